@@ -1,0 +1,1 @@
+"""Prints loops as C with GCC and Clang vector extensions."""

@@ -1,0 +1,87 @@
+// AVX-512. See x86.h for the notation.
+
+INLINE T rint_F(T x) {
+  __asm__("vrndscalep$s $8, %1, %0" : "=v"(x) : "v"(x));
+  return x;
+}
+
+INLINE T floor_F(T x) {
+  __asm__("vrndscalep$s $9, %1, %0" : "=v"(x) : "v"(x));
+  return x;
+}
+
+INLINE T ceil_F(T x) {
+  __asm__("vrndscalep$s $10, %1, %0" : "=v"(x) : "v"(x));
+  return x;
+}
+
+INLINE T trunc_F(T x) {
+  __asm__("vrndscalep$s $11, %1, %0" : "=v"(x) : "v"(x));
+  return x;
+}
+
+INLINE int any_S(T mask) {
+  u64 bits;
+  __asm__("vpmov$w2m %1, %0" : "=k"(bits) : "v"(mask));
+  return bits != 0;
+}
+
+INLINE T scale_F(T x, T n) {
+  __asm__("vscalefp$s %2, %1, %0" : "=v"(x) : "v"(x), "v"(n));
+  return x;
+}
+
+INLINE T maximum_F(T a, T b) {
+  u64 is_number;
+  __asm__("vcmpordp$s %0, %0, %1\n\tvmaxp$s %2, %0, %0%{%1%}" : "+v"(a), "=Yk"(is_number) : "v"(b));
+  return a;
+}
+
+INLINE T minimum_F(T a, T b) {
+  u64 is_number;
+  __asm__("vcmpordp$s %0, %0, %1\n\tvminp$s %2, %0, %0%{%1%}" : "+v"(a), "=Yk"(is_number) : "v"(b));
+  return a;
+}
+
+INLINE T log_reduce_F(T x, T *n) {
+  T m, exponent;
+  __asm__("vgetexpp$s %1, %0" : "=v"(exponent) : "v"(x));
+  __asm__("vgetmantp$s $4, %1, %0" : "=v"(m) : "v"(x));
+  T step = (T)((I)(m >= 2 * (E)0.7071067811865476) & (I)splat_T(1));
+  *n = exponent + step;
+  return scale_T(m, -step) - 1;
+}
+
+INLINE T load_part_T(const E *p, i64 active) {
+  union { T part; REGISTER(T) whole; } x;
+  u64 mask = __builtin_ia32_bzhi_di(-1, active);
+  __asm__("vmovdquBITS %1, %0%{%2%}%{z%}" : "=v"(x.whole) : "m"(*(const char (*)[sizeof(T)])p), "Yk"(mask));
+  return x.part;
+}
+
+INLINE void store_part_T(E *p, T part, i64 active) {
+  union { T part; REGISTER(T) whole; } x = {part};
+  u64 mask = __builtin_ia32_bzhi_di(-1, active);
+  __asm__("vmovdquBITS %1, %0%{%2%}" : "+m"(*(char (*)[sizeof(T)])p) : "v"(x.whole), "Yk"(mask));
+}
+
+INLINE iWIDTHxN sign_extendWIDTH_S(T part) {
+  union { T part; REGISTER(T) whole; } x = {part};
+  union { iWIDTHxN part; REGISTER(iWIDTHxN) whole; } y;
+  __asm__("vpmovsx$w$W %1, %0" : "=v"(y.whole) : "v"(x.whole));
+  return y.part;
+}
+
+INLINE iWIDTHxN zero_extendWIDTH_S(T part) {
+  union { T part; REGISTER(T) whole; } x = {part};
+  union { iWIDTHxN part; REGISTER(iWIDTHxN) whole; } y;
+  __asm__("vpmovzx$w$W %1, %0" : "=v"(y.whole) : "v"(x.whole));
+  return y.part;
+}
+
+INLINE iWIDTHxN truncateWIDTH_S(T part) {
+  union { T part; REGISTER(T) whole; } x = {part};
+  union { iWIDTHxN part; REGISTER(iWIDTHxN) whole; } y;
+  __asm__("vpmov$w$W %1, %0" : "=v"(y.whole) : "v"(x.whole));
+  return y.part;
+}

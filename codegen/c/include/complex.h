@@ -1,0 +1,14 @@
+// Complex functions from the C library, which is also where NumPy gets them. The compiler merges the two calls that
+// the two parts of a result make.
+
+INLINE T real_FOLD_F(T x, T y) { return (T){{{n:__real__ __builtin_FOLD(__builtin_complex((f64)x[n], (f64)y[n]))}}}; }
+
+INLINE T imag_FOLD_F(T x, T y) { return (T){{{n:__imag__ __builtin_FOLD(__builtin_complex((f64)x[n], (f64)y[n]))}}}; }
+
+INLINE T real_cpow_F(T x, T y, T u, T v) {
+  return (T){{{n:__real__ __builtin_cpow(__builtin_complex((f64)x[n], (f64)y[n]), __builtin_complex((f64)u[n], (f64)v[n]))}}};
+}
+
+INLINE T imag_cpow_F(T x, T y, T u, T v) {
+  return (T){{{n:__imag__ __builtin_cpow(__builtin_complex((f64)x[n], (f64)y[n]), __builtin_complex((f64)u[n], (f64)v[n]))}}};
+}

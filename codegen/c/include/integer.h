@@ -1,0 +1,107 @@
+// Integer operations with NumPy's results where C has none: overflow, long shifts and division by zero.
+
+INLINE T add_S(T a, T b) { return (T)((U)a + (U)b); }
+
+INLINE T subtract_S(T a, T b) { return (T)((U)a - (U)b); }
+
+INLINE T multiply_S(T a, T b) { return (T)((U)a * (U)b); }
+
+INLINE T negative_Z(T x) { return (T)-(U)x; }
+
+INLINE T absolute_S(T x) { return where_T(x < 0, negative_T(x), x); }
+
+INLINE T absolute_U(T x) { return x; }
+
+INLINE T maximum_Z(T a, T b) { return where_T((I)(a > b), a, b); }
+
+INLINE T minimum_Z(T a, T b) { return where_T((I)(a < b), a, b); }
+
+INLINE T left_shift_Z(T x, T by) { return (T)((U)x << ((U)by & (BITS - 1))) & (T)((U)by < BITS); }
+
+INLINE T right_shift_U(T x, T by) { return (x >> (by & (BITS - 1))) & (T)(by < BITS); }
+
+INLINE T right_shift_S(T x, T by) { return x >> (T)minimum_U((U)by, splat_U(BITS - 1)); }
+
+INLINE T bitwise_count_U(T x) {
+  x -= x >> 1 & (E)0x5555555555555555;
+  x = (x & (E)0x3333333333333333) + (x >> 2 & (E)0x3333333333333333);
+  x = (x + (x >> 4)) & (E)0x0f0f0f0f0f0f0f0f;
+  return x * (E)0x0101010101010101 >> (BITS - 8);
+}
+
+// Float division is exact enough for narrow integers, and unlike integer division it is vectorised. `b` is not 0.
+INLINE T quotient_U(T a, T b) {
+  f32xN x = __builtin_convertvector((i32xN)zero_extend32_I((I)a), f32xN);
+  f32xN y = __builtin_convertvector((i32xN)zero_extend32_I((I)b), f32xN);
+  return (T)truncateBITS_i32xN(__builtin_convertvector(x / y, i32xN));
+}
+
+INLINE T quotient_u32xN(T a, T b) {
+  return __builtin_convertvector(__builtin_convertvector(a, f64xN) / __builtin_convertvector(b, f64xN), T);
+}
+
+INLINE T quotient_u64xN(T a, T b) {
+  if (any_I((I)((a | b) >> 52 != 0))) return a / b;
+  return __builtin_convertvector(__builtin_convertvector(a, f64xN) / __builtin_convertvector(b, f64xN), T);
+}
+
+INLINE T floor_divide_U(T a, T b) { return quotient_T(a, b - (T)(b == 0)) & (T)(b != 0); }
+
+INLINE T remainder_U(T a, T b) { return (a - quotient_T(a, b - (T)(b == 0)) * b) & (T)(b != 0); }
+
+INLINE T fmod_U(T a, T b) { return remainder_T(a, b); }
+
+INLINE T floor_divide_S(T a, T b) {
+  U x = (U)absolute_T(a), y = (U)absolute_T(b), quotient = floor_divide_U(x, y);
+  T rounded_down = (T)(-quotient + (U)(quotient * y != x));
+  return where_T((a ^ b) < 0, rounded_down, (T)quotient) & (b != 0);
+}
+
+INLINE T remainder_S(T a, T b) { return subtract_T(a, multiply_T(floor_divide_T(a, b), b)) & (b != 0); }
+
+INLINE T fmod_S(T a, T b) {
+  T magnitude = (T)remainder_U((U)absolute_T(a), (U)absolute_T(b));
+  return where_T(a < 0, negative_T(magnitude), magnitude);
+}
+
+INLINE T gcd_Z(T a, T b) {
+  U x = (U)absolute_T(a), y = (U)absolute_T(b);
+  while (any_I((I)(y != 0))) {
+    U rest = remainder_U(x, y);
+    x = where_U((I)(y != 0), y, x);
+    y = rest;
+  }
+  return (T)x;
+}
+
+INLINE T power_Z(T base, T exponent) {
+  U result = splat_U(1), square = (U)base;
+  for (U bits = (U)exponent; any_I((I)(bits != 0)); bits >>= 1, square *= square)
+    result = where_U((I)((bits & 1) != 0), result * square, result);
+  return (T)result;
+}
+
+// Compilers vectorise a change of width only if it goes one step at a time.
+INLINE i16xN sign_extend16_S(T x) { return __builtin_convertvector(x, i16xN); }
+
+INLINE i32xN sign_extend32_S(T x) { return __builtin_convertvector(__builtin_convertvector(x, i16xN), i32xN); }
+
+INLINE i64xN sign_extend64_S(T x) { return __builtin_convertvector(sign_extend32_T(x), i64xN); }
+
+INLINE i64xN sign_extend64_i32xN(T x) { return __builtin_convertvector(x, i64xN); }
+
+INLINE i16xN zero_extend16_S(T x) { return __builtin_convertvector((U)x, i16xN); }
+
+INLINE i32xN zero_extend32_S(T x) { return __builtin_convertvector(__builtin_convertvector((U)x, u16xN), i32xN); }
+
+INLINE i64xN zero_extend64_S(T x) { return __builtin_convertvector(zero_extend32_T(x), i64xN); }
+
+INLINE i64xN zero_extend64_i32xN(T x) { return __builtin_convertvector((U)x, i64xN); }
+
+INLINE i32xN truncate32_S(T x) { return __builtin_convertvector(x, i32xN); }
+
+INLINE i16xN truncate16_S(T x) { return __builtin_convertvector(__builtin_convertvector(x, i32xN), i16xN); }
+
+INLINE i8xN truncate8_S(T x) { return __builtin_convertvector(truncate16_T(x), i8xN); }
+
+INLINE i8xN truncate8_i16xN(T x) { return __builtin_convertvector(x, i8xN); }

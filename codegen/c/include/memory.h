@@ -1,0 +1,114 @@
+// Loads and stores. None touches a byte beyond its first and last active elements.
+
+INLINE T load_T(const E *p) {
+  T x;
+  __builtin_memcpy(&x, p, sizeof x);
+  return x;
+}
+
+INLINE void store_T(E *p, T x) { __builtin_memcpy(p, &x, sizeof x); }
+
+INLINE T load_one_T(const E *p) {
+  E x;
+  __builtin_memcpy(&x, p, sizeof x);
+  return splat_T(x);
+}
+
+INLINE void store_one_T(E *p, T x) {
+  E first = x[0];
+  __builtin_memcpy(p, &first, sizeof first);
+}
+
+// Idle lanes repeat the first, so they hold nothing that would send a math function down its slow path.
+COLD void load_lanes_T(T *x, const E *p, i64 stride, i64 active) {
+  for (i64 lane = 0; lane < LANES; lane++) (*x)[lane] = p[lane < active ? lane * stride : 0];
+}
+
+COLD void store_lanes_T(E *p, const T *x, i64 stride, i64 active) {
+  for (i64 lane = 0; lane < active; lane++) p[lane * stride] = (*x)[lane];
+}
+
+INLINE T load_few_T(const E *p, i64 stride, i64 active) {
+  T x;
+  load_lanes_T(&x, p, stride, active);
+  return x;
+}
+
+INLINE void store_few_T(E *p, T x, i64 stride, i64 active) { store_lanes_T(p, &x, stride, active); }
+
+INLINE T load_part_T(const E *p, i64 active) { return active == LANES ? load_T(p) : load_few_T(p, 1, active); }
+
+INLINE void store_part_T(E *p, T x, i64 active) {
+  if (active == LANES) store_T(p, x);
+  else store_few_T(p, x, 1, active);
+}
+
+INLINE T load_strided_T(const E *p, i64 stride, i64 active) {
+  return active == LANES ? (T){{{n:p[n * stride]}}} : load_few_T(p, stride, active);
+}
+
+INLINE void store_strided_T(E *p, T x, i64 stride, i64 active) {
+  if (active == LANES) {{n:p[n * stride] = x[n]}};
+  else store_few_T(p, x, stride, active);
+}
+
+INLINE T load_reversed_T(const E *p, i64 active) {
+  if (active < LANES) return load_few_T(p, -1, active);
+  T x = load_T(p - (LANES - 1));
+  return SHUFFLE(I, x, x, {{n:LANES - 1 - n}});
+}
+
+INLINE T load_every2_T(const E *p, i64 active) {
+  if (active < LANES) return load_few_T(p, 2, active);
+  return SHUFFLE(I, load_T(p), load_T(p + LANES - 1), {{n:2 * n + (2 * n >= LANES)}});
+}
+
+INLINE T load_every3_T(const E *p, i64 active) {
+  if (active < LANES) return load_few_T(p, 3, active);
+  T head = SHUFFLE(I, load_T(p), load_T(p + LANES), {{n:3 * n % (2 * LANES)}});
+  return SHUFFLE(I, head, load_T(p + 2 * LANES - 2), {{n:3 * n < 2 * LANES ? n : 3 * n + 2 - LANES}});
+}
+
+INLINE T load_every4_T(const E *p, i64 active) {
+  if (active < LANES) return load_few_T(p, 4, active);
+  T low = load_every2_T(p, LANES), high = load_every2_T(p + 2 * LANES - 2, LANES);
+  return SHUFFLE(I, low, high, {{n:2 * n + (2 * n >= LANES)}});
+}
+
+INLINE T zip_low_T(T a, T b) { return SHUFFLE(I, a, b, {{n:n / 2 + n % 2 * LANES}}); }
+
+INLINE T zip_high_T(T a, T b) { return SHUFFLE(I, a, b, {{n:(n + LANES) / 2 + n % 2 * LANES}}); }
+
+// Stores the `number`-th vector of a run of `count` elements.
+INLINE void store_run_T(E *p, T x, i64 number, i64 count) {
+  if (count > number * LANES) store_part_T(p + number * LANES, x, minimum_i64(LANES, count - number * LANES));
+}
+
+INLINE void store_zipped2_T(E *p, T a, T b, i64 active) {
+  store_run_T(p, zip_low_T(a, b), 0, 2 * active);
+  store_run_T(p, zip_high_T(a, b), 1, 2 * active);
+}
+
+INLINE void store_zipped3_T(E *p, T a, T b, T c, i64 active) {
+#define ZIP3(at) SHUFFLE(I, \
+    SHUFFLE(I, a, b, {{n:(at + n) / 3 + ((at + n) % 3 == 1) * LANES}}), c, \
+    {{n:(at + n) % 3 == 2 ? (at + n) / 3 + LANES : n}})
+  store_run_T(p, ZIP3(0), 0, 3 * active);
+  store_run_T(p, ZIP3(LANES), 1, 3 * active);
+  store_run_T(p, ZIP3(2 * LANES), 2, 3 * active);
+#undef ZIP3
+}
+
+INLINE void store_zipped4_T(E *p, T a, T b, T c, T d, i64 active) {
+  store_zipped2_T(p, zip_low_T(a, c), zip_low_T(b, d), minimum_i64(LANES, 2 * active));
+  if (2 * active > LANES) store_zipped2_T(p + 2 * LANES, zip_high_T(a, c), zip_high_T(b, d), 2 * active - LANES);
+}
+
+INLINE T gather_T(const E *p, i64xN at, i64 active) {
+  at = where_active_i64xN(active, at, splat_i64xN(at[0]));
+  return (T){{{n:p[at[n]]}}};
+}
+
+INLINE void prefetch_T(const E *p, i64 ahead) {
+  __builtin_prefetch((const void *)((__UINTPTR_TYPE__)p + ahead * sizeof(E)), 0, 2);
+}

@@ -1,0 +1,86 @@
+"""Instantiates the definitions in `include/` that a kernel needs, and no others.
+
+A header is a list of definitions with blank lines between them. One that is named `exp_F` is a template for all float
+vectors; `_S` is for signed, `_U` for unsigned, `_Z` for all integers, `_T` for all types and `_f32xN` for one element
+type. In a template:
+
+T, E              the vector type and its element
+I, U              the signed and the unsigned vector of that width
+LANES, BITS       their measures; `f32xN` is a vector of as many lanes
+BY_WIDTH(a, b)    `a` for 32-bit elements, `b` for 64-bit ones
+{{n:text}}        `text` for each lane `n`, with commas between
+FOLD, WIDTH       in a name, match any operation and any number
+"""
+
+import re
+from functools import cache
+from pathlib import Path
+
+from ..target import Target
+
+_INCLUDE = Path(__file__).with_name("include")
+_PORTABLE = ("vector", "memory", "integer", "real", "polynomials", "exponential", "trigonometric", "complex")
+_INSTANCE = re.compile(r"\b(?:(\w+)_)?([fiu])(8|16|32|64)x(\d+)\b")
+_KINDS = {"f": "FT", "i": "SZT", "u": "UZT"}
+_LETTERS = {"8": "b", "16": "w", "32": "d", "64": "q"}
+# What the compiler defines where a header's instructions exist. Without it, the C falls back on the portable text.
+_OVERRIDES = {
+    "avx512": "__AVX512BW__ && __AVX512DQ__ && __AVX512VL__ && __BMI2__ && __FMA__",
+    "avx2": "__AVX2__ && __FMA__",
+}
+
+
+def definitions_for(code: str, target: Target) -> tuple[str, ...]:
+    needed: dict[str, None] = {_read("prelude").strip(): None}
+    for match in dict.fromkeys(_INSTANCE.findall(code)):
+        needed.update(dict.fromkeys(_with_dependencies(match, target)))
+    return tuple(needed)
+
+
+@cache
+def _read(header: str) -> str:
+    return (_INCLUDE / f"{header}.h").read_text(encoding="utf-8")
+
+
+@cache
+def _templates(*headers: str) -> dict[str, str]:
+    blocks = (block.strip() for header in headers for block in _read(header).split("\n\n"))
+    return {name[1]: block for block in blocks if (name := re.search(r"^(?:INLINE|COLD) \w+ (\w+)\(", block, re.M))}
+
+
+@cache
+def _with_dependencies(instance: tuple[str, str, str, str], target: Target) -> tuple[str, ...]:
+    name, kind, bits, lanes = instance
+    size = int(bits) // 8 * int(lanes)
+    if not name:
+        return (f"typedef {kind}{bits} {kind}{bits}x{lanes} __attribute__((vector_size({size})));",)
+    text = _instantiate(_templates(*_PORTABLE), *instance)
+    assert text, f"no definition of {name} for {kind}{bits}"
+    if target.overrides and (special := _instantiate(_templates("x86", target.overrides), *instance)):
+        sizes = [int(bits) // 8 * int(lanes) for _, _, bits, lanes in _INSTANCE.findall(special)]
+        if 16 <= max(sizes) <= target.vector_bytes:
+            text = f"#if {_OVERRIDES[target.overrides]}\n{special}\n#else\n{text}\n#endif"
+    uses = (use for use in dict.fromkeys(_INSTANCE.findall(text)) if use != instance)
+    return tuple(dict.fromkeys([*(definition for use in uses for definition in _with_dependencies(use, target)), text]))
+
+
+def _instantiate(templates: dict[str, str], name: str, kind: str, bits: str, lanes: str) -> str | None:
+    patterns = (name, re.sub(r"\d+$", "WIDTH", name), re.sub(r"_.*", "_FOLD", name))
+    keys = (f"{pattern}_{suffix}" for pattern in patterns for suffix in (f"{kind}{bits}xN", *_KINDS[kind]))
+    if (key := next((key for key in keys if key in templates), None)) is None:
+        return None
+    own, width = f"{kind}{bits}x{lanes}", re.sub(r"\D", "", name)
+    text = templates[key].replace(f" {key}(", f" {name}_{own}(", 1)
+    text = re.sub(r"BY_WIDTH\(([^,]+), ([^()]+)\)", lambda match: match[1 if bits == "32" else 2], text)
+    parts = {"FOLD": name.partition("_")[2], "WIDTH": width, "BITS": bits, "LANES": lanes, "xN": f"x{lanes}"}
+    parts |= {"$s": "s" if bits == "32" else "d", "$w": _LETTERS[bits], "$W": _LETTERS.get(width, "")}
+    for placeholder, replacement in parts.items():
+        text = text.replace(placeholder, replacement)
+    types = {"T": own, "I": f"i{bits}x{lanes}", "U": f"u{bits}x{lanes}", "E": kind + bits}
+    text = re.sub(r"(?:\b|(?<=_))[TIUE]\b", lambda match: types[match[0]], text)
+    text = re.sub(r"REGISTER\((.)(\d+)x\d+\)", lambda m: f"{m[1]}{m[2]}x{max(int(lanes), 128 // int(m[2]))}", text)
+    return re.sub(r"\{\{n:(.*?)\}\}", lambda match: _for_each_lane(match[1], int(lanes)), text)
+
+
+def _for_each_lane(text: str, lanes: int) -> str:
+    return ", ".join(re.sub(r"\bn\b", str(lane), text) for lane in range(lanes))

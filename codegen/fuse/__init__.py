@@ -1,0 +1,1 @@
+"""Cuts a graph into kernels and decides where each stored value lives."""

@@ -1,0 +1,187 @@
+"""A kernel in the making: its axes, and the nodes that it computes at each index."""
+
+from __future__ import annotations
+
+from itertools import product
+from math import prod
+from typing import NamedTuple
+
+from ..graph.nodes import TINY_EXTENT, Node, stack_maps
+from ..graph.ops import COST
+from ..graph.strided import Shape, Strided
+from ..kernel import Axes, Terms
+
+_MOST_UNROLLED = 16
+# Consumers of a reduction revisit its row, so they share a kernel only if the row stays in cache ...
+_CACHED_ROW = 1 << 15
+_CACHED_COLUMN = 512
+# ... or if there are rows enough for every thread.
+_PARALLEL_ROWS = 16
+
+
+class Index(NamedTuple):
+    """A flat position in a node, as a function of a group's axes."""
+
+    terms: Terms = ()
+    offset: int = 0
+
+
+class Nest(NamedTuple):
+    """The loops around a use, and the one of them that walks through memory in the shortest steps."""
+
+    axes: Axes
+    innermost: int | None
+
+
+class Member(NamedTuple):
+    node: Node
+    index: Index
+    operands: tuple[tuple[Node, Index], ...]
+    access: Index = Index()  # where a gather reads, or which operand a stack picks
+
+
+class Output(NamedTuple):
+    node: Node
+    index: Index  # where it is stored
+    operands: tuple[tuple[Node, Index], ...]  # the value, and the offsets of a scatter
+
+
+def is_tiny_reduction(node: Node) -> bool:
+    extents = [node.operands[0].shape[axis] for axis in node.params[1]]
+    return max(extents, default=1) <= TINY_EXTENT and prod(extents) <= _MOST_UNROLLED
+
+
+def domain_of(root: Node) -> Shape:
+    """The shape that a kernel ranges over to produce `root`."""
+    shape: Shape = root.params[0].shape if root.op == "update" else root.shape
+    return shape
+
+
+class Group:
+    def __init__(self, root: Node, step: int) -> None:
+        self.root = root
+        self.step = step  # counted from the end of the program
+        self.extents = [extent for extent in domain_of(root) if extent != 1]
+        self.axes = tuple(range(len(self.extents)))
+        self.in_order = root.op == "update" and len(root.operands) == 3
+        self.is_sequential = self.in_order or root.op == "scan"
+        self.unrolled = frozenset() if self.is_sequential else self._tiny_axes()
+        looped = [axis for axis in self.axes if axis not in self.unrolled]
+        self.nest = Nest(frozenset(looped), looped[-1] if looped else None)
+        self.levels = {self.nest.axes}  # a chain: each is a prefix of the result's loops
+        self.nests = {self.nest.axes}  # also those of reductions
+        self.members: list[Member] = []  # users before their operands
+        self.outputs: list[Output] = []
+        self.reduced_axes: dict[tuple[Node, Index], tuple[int, ...]] = {}
+        self.demanded: set[Node] = set()
+        self.weight = 0
+        self.is_full = False
+        self._inner_axes: dict[tuple[Axes, Shape], tuple[int, ...]] = {}
+
+    def _tiny_axes(self) -> Axes:
+        tiny: list[int] = []
+        for axis in reversed(self.axes):
+            if self.extents[axis] <= TINY_EXTENT and self.size([*tiny, axis]) <= _MOST_UNROLLED:
+                tiny.append(axis)
+        return frozenset(tiny)
+
+    def size(self, axes: Axes | list[int]) -> int:
+        return prod(self.extents[axis] for axis in axes)
+
+    def looped(self, index: Index) -> Axes:
+        return frozenset([axis for axis, _ in index.terms]) - self.unrolled
+
+    def copies(self, index: Index) -> int:
+        return self.size([axis for axis, _ in index.terms if axis in self.unrolled])
+
+    def index_of(self, view: Strided) -> Index:
+        """`view`, which has the group's own shape, over the group's axes."""
+        strides = [stride for extent, stride in zip(view.shape, view.strides, strict=True) if extent != 1]
+        return Index(tuple((axis, stride) for axis, stride in enumerate(strides) if stride), view.offset)
+
+    def strided(self, index: Index) -> Strided:
+        extents = tuple([self.extents[axis] for axis, _ in index.terms])
+        return Strided(extents, tuple([stride for _, stride in index.terms]), index.offset)
+
+    def through(self, index: Index, view: Strided) -> Index | None:
+        mapped = self.strided(index).through(view)
+        if mapped is None:
+            return None
+        terms = zip(index.terms, mapped.strides, strict=True)
+        return Index(tuple([(axis, stride) for (axis, _), stride in terms if stride]), mapped.offset)
+
+    def can_hoist(self, axes: Axes, nest: Nest) -> bool:
+        """Whether a value that varies along `axes` can be computed just once for each of its points."""
+        if axes == nest.axes or axes in self.nests:
+            return True
+        if self.is_sequential or not axes <= self.nest.axes:
+            return False
+        if not all(axes <= level or level <= axes for level in self.levels):
+            return False
+        row = self.size(nest.axes - axes)
+        if nest.innermost in axes:
+            return row <= _CACHED_COLUMN
+        return row <= _CACHED_ROW or self.size(axes) >= _PARALLEL_ROWS
+
+    def hoist(self, axes: Axes, nest: Nest) -> Nest:
+        if axes == nest.axes:
+            return nest
+        if axes <= self.nest.axes:
+            self.levels.add(axes)
+            self.nests.add(axes)
+        return Nest(axes, nest.innermost if nest.innermost in axes else max(axes, default=None))
+
+    def expand(self, node: Node, index: Index) -> Member | None:
+        """Where `node` at `index` reads its operands; None if that is not affine. Changes nothing."""
+        if node.op in COST or node.op in ("iota", "scan", "check"):
+            return Member(node, index, tuple([(x, index if x.shape else Index()) for x in node.operands]))
+        source = node.operands[0]
+        if node.op == "stack":
+            which, where = (self.through(index, part) for part in stack_maps(node))
+            return which and where and Member(node, index, tuple((x, where) for x in node.operands), which)
+        if node.op == "reduce":
+            kept = [axis for axis in range(len(source.shape)) if axis not in node.params[1]]
+            mapped = self.through(index, Strided.dense(source.shape).take_axes(kept))
+        else:
+            mapped = self.through(index, node.params[0])
+        if mapped and node.op == "gather":
+            offsets = node.operands[1]
+            return Member(node, index, ((offsets, index if offsets.shape else Index()),), mapped)
+        return mapped and Member(node, index, ((source, mapped),))
+
+    def admit(self, member: Member, nest: Nest) -> tuple[Member, Nest]:
+        """Adds an expanded member. Returns it with its final operands, and the loops around those."""
+        node = member.node
+        if node.op == "reduce":
+            member, nest = self._open_reduction(member, nest)
+        elif node.op == "gather":
+            self.demanded.add(node.operands[0])
+        self.members.append(member)
+        self.demanded.update([operand for operand, _ in member.operands])
+        if node.op != "view":
+            self.weight += (1 + COST.get(node.op, 0) // 8) * self.copies(member.index)
+        return member, nest
+
+    def _open_reduction(self, member: Member, nest: Nest) -> tuple[Member, Nest]:
+        ((source, start),) = member.operands
+        reduced = Strided.dense(source.shape).take_axes(a for a in member.node.params[1] if source.shape[a] != 1)
+        if is_tiny_reduction(member.node):
+            steps = (range(0, n * stride, stride) for n, stride in zip(reduced.shape, reduced.strides, strict=True))
+            operands = tuple((source, start._replace(offset=start.offset + sum(step))) for step in product(*steps))
+            return member._replace(operands=operands), nest
+        outer = self.looped(member.index)
+        inner = self.reduced_axes[member.node, member.index] = self._axes_inside(outer, reduced.shape)
+        terms = tuple(sorted([*start.terms, *zip(inner, reduced.strides, strict=True)]))
+        innermost = min((abs(stride), axis) for axis, stride in terms if axis not in self.unrolled)[1]
+        self.nests.add(outer.union(inner))
+        return member._replace(operands=((source, Index(terms, start.offset)),)), Nest(outer.union(inner), innermost)
+
+    def _axes_inside(self, outer: Axes, shape: Shape) -> tuple[int, ...]:
+        """Loops of one shape in one place share their axes, so that they can share their values too."""
+        rest = tuple(sorted(self.nest.axes - outer))
+        if outer <= self.nest.axes and shape == tuple(self.extents[axis] for axis in rest):
+            return rest
+        if (outer, shape) not in self._inner_axes:
+            self._inner_axes[outer, shape] = tuple(range(len(self.extents), len(self.extents) + len(shape)))
+            self.extents += shape
+        return self._inner_axes[outer, shape]

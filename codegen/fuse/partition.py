@@ -1,0 +1,169 @@
+"""Decides which nodes are stored, and which kernel computes each of the others.
+
+The walk runs from the last node to the first, so all uses of a node are known when its turn comes. It is then
+computed in place at each use, or stored: by its first user's kernel, by the next kernel, or by a new one.
+"""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from ..graph.nodes import IN_MEMORY, Graph, Node
+from ..graph.ops import COST
+from ..graph.strided import Strided
+from .group import Group, Index, Member, Nest, Output, domain_of, is_tiny_reduction
+from .versions import deadlines
+
+# Writing a vector and reading it back, in the units of `COST`.
+_STORE_COST = 16
+# The C compiler's time grows faster than a kernel does. Past the first weight, a kernel ends where the user's loop
+# began its step, so that the pieces come out equal; at the second, it ends anywhere.
+_COMFORTABLE_WEIGHT = 120
+_LARGEST_WEIGHT = 400
+
+Uses = dict[tuple[Group, Index], list[Nest]]
+Step = Group | Node  # a kernel or a commit
+
+
+class _Recompute(NamedTuple):
+    """What it takes to compute a node from memory."""
+
+    cost: int
+    reduces: bool
+
+
+def partition(graph: Graph) -> list[Step]:
+    return _Partition(graph).steps[::-1]
+
+
+class _Partition:
+    def __init__(self, graph: Graph) -> None:
+        nodes = graph.live_nodes()
+        self.steps: list[Step] = []
+        self.step_of: dict[Node, int] = {}
+        self.uses: defaultdict[Node, Uses] = defaultdict(dict)
+        self.deadline = deadlines(nodes)
+        self.addressed = {node.operands[0] for node in nodes if node.op in ("update", "commit", "gather")}
+        self.stored = self.addressed.union(graph.results)
+        self.recompute: dict[Node, _Recompute] = {}
+        for node in nodes:
+            self.recompute[node] = self._estimate(node)
+        for node in reversed(nodes):
+            self._place(node, self.uses.pop(node, {}))
+
+    def _estimate(self, node: Node) -> _Recompute:
+        cost = COST.get(node.op, 0 if node.op == "view" else 1)
+        reduces = node.op == "reduce" and not is_tiny_reduction(node)
+        repeats = node.operands[0].size // node.size if node.op == "reduce" else 1
+        for operand in dict.fromkeys(node.operands):
+            is_broadcast = operand.size < node.size and node.op != "stack"
+            if operand.op in IN_MEMORY or operand.op == "scan" or operand in self.stored or is_broadcast:
+                cost += repeats * (operand.op != "const")
+            else:
+                cost += repeats * self.recompute[operand].cost
+                reduces |= self.recompute[operand].reduces
+        return _Recompute(min(cost, 1 << 20), reduces)
+
+    def _place(self, node: Node, uses: Uses) -> None:
+        if node.op == "commit":
+            self.step_of[node] = len(self.steps)
+            self.steps.append(node)
+        elif node.op in ("input", "param", "empty") or (node.op == "const" and node not in self.stored):
+            return
+        elif node.op in ("update", "scan", "check", "const") or not (self._inline(node, uses) or self._tap(node, uses)):
+            self._add_root(node)
+
+    def _inline(self, node: Node, uses: Uses) -> bool:
+        if node in self.stored or not all(self._may_compute(node, group) for group, _ in uses):
+            return False
+        if node.op != "view" and not self._is_worth_recomputing(node, uses):
+            return False
+        members = [group.expand(node, index) for group, index in uses]
+        if None in members:
+            return False
+        for member, ((group, index), nests) in zip(members, uses.items(), strict=True):
+            assert member
+            if node.op != "view" and self.recompute[node].reduces:
+                nests = [group.hoist(group.looped(index), nest) for nest in nests]
+            self._admit(group, member, nests)
+        return True
+
+    def _tap(self, node: Node, uses: Uses) -> bool:
+        """Lets the first kernel that uses `node` store it in passing."""
+        group = max((group for group, _ in uses), key=lambda group: group.step, default=None)
+        if group is None or node in self.addressed:
+            return False
+        own = [(index, nests) for (user, index), nests in uses.items() if user is group]
+        index, nests = own[0]
+        axes = group.looped(index)
+        if len(own) > 1 or group.is_sequential or not self._may_compute(node, group):
+            return False
+        if not group.strided(index).covers(node.size) or not all(group.can_hoist(axes, nest) for nest in nests):
+            return False
+        if (member := group.expand(node, index)) is None:
+            return False
+        group.outputs.append(Output(node, index, ((node, index),)))
+        self._admit(group, member, [group.hoist(axes, nest) for nest in nests])
+        return True
+
+    def _add_root(self, node: Node) -> None:
+        group = self.steps[-1] if self.steps else None
+        if not (isinstance(group, Group) and self._can_join(node, group)):
+            group = Group(node, len(self.steps))
+            self.steps.append(group)
+        self.step_of[node] = group.step
+        index = group.index_of(Strided.dense(domain_of(node)))
+        if node.op == "update":
+            operands = tuple((operand, index if operand.shape else Index()) for operand in node.operands[1:])
+            group.outputs.append(Output(node, group.index_of(node.params[0]), operands))
+            group.demanded.update(node.operands)
+            for operand, at in operands:
+                self._use(operand, group, at, [group.nest])
+        else:
+            group.outputs.append(Output(node, index, ((node, index),)))
+            if node.op != "const":
+                member = group.expand(node, index)
+                assert member
+                self._admit(group, member, [group.nest])
+
+    def _can_join(self, node: Node, group: Group) -> bool:
+        if node in group.demanded or group.is_full or group.is_sequential or group.root.op == "check":
+            return False
+        if node.op in ("scan", "check") or (node.op == "update" and len(node.operands) == 3):
+            return False
+        own, other = ([extent for extent in domain_of(root) if extent != 1] for root in (node, group.root))
+        return own == other and group.weight < _COMFORTABLE_WEIGHT
+
+    def _may_compute(self, node: Node, group: Group) -> bool:
+        """Whether the memory that `node` reads is still intact when `group` runs, and the group has room."""
+        if node in self.deadline:
+            overwrite = self.step_of[self.deadline[node]]
+            if overwrite > group.step or (overwrite == group.step and group.in_order):
+                return False
+        if node.op == "view":
+            return True
+        is_next_step = node.origin == group.root.origin and node.op == group.root.op
+        group.is_full |= group.weight > (_COMFORTABLE_WEIGHT if is_next_step else _LARGEST_WEIGHT)
+        return not group.is_full
+
+    def _is_worth_recomputing(self, node: Node, uses: Uses) -> bool:
+        cost, reduces = self.recompute[node]
+        if reduces:
+            # Never twice: two orders of addition would give one node two values, and break `x == x.max()`.
+            (group, index), nests = next(iter(uses.items()))
+            return len(uses) == 1 and all(group.can_hoist(group.looped(index), nest) for nest in nests)
+        evaluations = 0
+        for (group, index), nests in uses.items():
+            axes = group.looped(index)
+            loops = (axes if sorted(axes) == sorted(nest.axes)[: len(axes)] else nest.axes for nest in nests)
+            evaluations += max(map(group.size, loops)) * group.copies(index)
+        is_trivial = cost <= 2 and len(uses) <= _STORE_COST
+        return is_trivial or (evaluations - node.size) * cost <= _STORE_COST * node.size
+
+    def _admit(self, group: Group, member: Member, nests: list[Nest]) -> None:
+        admitted, nest = group.admit(member, nests[0])
+        for operand, index in admitted.operands:
+            self._use(operand, group, index, nests if nest is nests[0] else [nest])
+
+    def _use(self, node: Node, group: Group, index: Index, nests: list[Nest]) -> None:
+        known = self.uses[node].setdefault((group, index), [])
+        known += [nest for nest in nests if nest not in known]

@@ -1,0 +1,1 @@
+"""The tensor graph: its nodes, index maps, printer and reference interpreter."""

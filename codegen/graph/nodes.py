@@ -1,0 +1,220 @@
+"""Immutable, interned nodes and the graph that holds them in program order.
+
+Beside the element-wise primitives of `ops.COST`, whose 0-d operands broadcast, a node is one of:
+
+input(slot, dense)    memory that the caller owns; unless dense, it has gaps that are not ours to write
+param(slot)           a number given at run time
+const(bytes)          a number known now
+empty()               unspecified values
+iota()                each element's flat position
+view(map)             the operand's elements at the map's positions
+gather(map)           the same, with the second operand added to the positions
+stack(axis)           a few operands side by side along a new axis
+reduce(op, axes)      the operand folded over those axes
+scan(op, axis)        the running fold along that axis
+update(map, combine)  the first operand with the second written at the map's positions, plus the third if any
+commit(slot)          makes the operand, a version of that input, visible to the caller
+check(number)         stops the program if the operand is not zero
+
+The element-wise `copy` pins the time of a read, and `fresh` is a copy that never merges with another.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .ops import BOOL, COMMUTATIVE, COMPARISONS, FLOAT16, FLOAT32, FLOAT64, DType
+from .strided import Shape, Strided
+
+# An axis this short is unrolled, and its extent is a constant of the kernel.
+TINY_EXTENT = 4
+
+# These stand for memory, whatever their consumers are.
+IN_MEMORY = frozenset({"input", "param", "empty", "update", "commit"})
+
+
+class Origin(NamedTuple):
+    """A line of the user's code."""
+
+    file: str
+    line: int
+    text: str = ""
+
+
+class Node:
+    __slots__ = ("dtype", "op", "operands", "origin", "params", "shape", "size", "time")
+
+    def __init__(
+        self,
+        op: str,
+        operands: tuple[Node, ...],
+        params: tuple[Any, ...],
+        dtype: DType,
+        shape: Shape,
+        origin: Origin | None,
+        time: int,
+    ) -> None:
+        self.op = op
+        self.operands = operands
+        self.params = params
+        self.dtype = dtype
+        self.shape = shape
+        self.size = prod(shape)
+        self.origin = origin
+        self.time = time
+
+    @property
+    def value(self) -> Any:
+        """The NumPy scalar of a `const` node; None for any other."""
+        return np.frombuffer(self.params[0], self.dtype)[0] if self.op == "const" else None
+
+
+class Graph:
+    """Builds nodes. `results` are returned in new arrays; `effects` are the commits and checks."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self.results: list[Node] = []
+        self.effects: list[Node] = []
+        self.names: dict[tuple[str, int], str] = {}  # of inputs and params, by op and slot
+        self.origin: Origin | None = None  # given to new nodes
+        self._interned: dict[Hashable, Node] = {}
+
+    def add(self, op: str, operands: tuple[Node, ...], params: tuple[Any, ...], dtype: DType, shape: Shape) -> Node:
+        if op in COMMUTATIVE and operands[0].time > operands[1].time:
+            key = (op, (operands[1].time, operands[0].time), params, dtype, shape)
+        else:
+            key = (op, tuple([operand.time for operand in operands]), params, dtype, shape)  # type: ignore[assignment]
+        node = self._interned.get(key)
+        if node is None:
+            node = self._interned[key] = Node(op, operands, params, dtype, shape, self.origin, len(self.nodes))
+            self.nodes.append(node)
+            if op in ("commit", "check"):
+                self.effects.append(node)
+        return node
+
+    def structure(self) -> Hashable:
+        """Equal for two graphs exactly when they compute the same thing in the same way."""
+        return tuple(self._interned), tuple(node.time for node in self.results)
+
+    def const(self, value: Any, dtype: DType) -> Node:
+        return self.add("const", (), (dtype.type(value).tobytes(),), dtype, ())
+
+    def empty(self, shape: Shape, dtype: DType) -> Node:
+        return self.add("empty", (), (len(self.nodes),), dtype, shape)
+
+    def iota(self, extent: int, dtype: DType) -> Node:
+        return self.add("iota", (), (), dtype, (extent,))
+
+    def fresh(self, node: Node) -> Node:
+        return self.add("fresh", (node,), (len(self.nodes),), node.dtype, node.shape)
+
+    def apply(self, op: str, *operands: Node, dtype: DType | None = None) -> Node:
+        if dtype is None:
+            dtype = BOOL if op in COMPARISONS else operands[op == "where"].dtype
+        shape: Shape = ()
+        for operand in operands:
+            shape = shape or operand.shape
+        return self.add(op, operands, (), dtype, shape)
+
+    def cast(self, node: Node, dtype: DType) -> Node:
+        if node.dtype == dtype:
+            return node
+        if FLOAT16 in (node.dtype, dtype) and node.dtype not in (FLOAT32, FLOAT64) and dtype != FLOAT32:
+            return self.cast(self.cast(node, FLOAT32), dtype)
+        if dtype == BOOL:
+            return self.apply("not_equal", node, self.const(0, node.dtype))
+        if node.dtype == BOOL:
+            return self.apply("where", node, self.const(1, dtype), self.const(0, dtype))
+        return self.apply("cast", node, dtype=dtype)
+
+    def view(self, node: Node, view: Strided) -> Node:
+        if view.size == 0:
+            return self.empty(view.shape, node.dtype)
+        while inner := _look_through(node, view):
+            node, view = inner
+        if view.shape == node.shape and view.offset == 0 and view.is_dense():
+            return node
+        if 1 in view.shape:
+            view = view.broadcast_to(view.shape)  # the stride of a single element says nothing
+        return self.add("view", (node,), (view,), node.dtype, view.shape)
+
+    def broadcast(self, node: Node, shape: Shape) -> Node:
+        return node if node.shape == shape else self.view(node, Strided.dense(node.shape).broadcast_to(shape))
+
+    def reshape(self, node: Node, shape: Shape) -> Node:
+        return node if node.shape == shape else self.view(node, Strided.dense(shape))
+
+    def transpose(self, node: Node, axes: Sequence[int]) -> Node:
+        return self.view(node, Strided.dense(node.shape).take_axes(axes))
+
+    def stack(self, nodes: Sequence[Node], axis: int) -> Node:
+        shape = nodes[0].shape
+        return self.add("stack", tuple(nodes), (axis,), nodes[0].dtype, (*shape[:axis], len(nodes), *shape[axis:]))
+
+    def reduce(self, op: str, node: Node, axes: Sequence[int]) -> Node:
+        shape = tuple(extent for axis, extent in enumerate(node.shape) if axis not in axes)
+        return self.add("reduce", (node,), (op, tuple(sorted(axes))), node.dtype, shape)
+
+    def scan(self, op: str, node: Node, axis: int) -> Node:
+        return self.add("scan", (node,), (op, axis), node.dtype, node.shape)
+
+    def gather(self, node: Node, view: Strided, offsets: Node) -> Node:
+        source = self.fresh(node) if node.op == "param" else node
+        return self.add("gather", (source, offsets), (view,), node.dtype, view.shape)
+
+    def update(self, base: Node, view: Strided, value: Node) -> Node:
+        return self.add("update", (base, value), (view, ""), base.dtype, base.shape)
+
+    def scatter(self, base: Node, view: Strided, value: Node, offsets: Node, combine: str) -> Node:
+        operands = (base, self.apply("copy", value), self.apply("copy", offsets))
+        return self.add("update", operands, (view, combine), base.dtype, base.shape)
+
+    def live_nodes(self) -> list[Node]:
+        """What the results and effects need, in program order."""
+        live = {*self.results, *self.effects}
+        for node in reversed(self.nodes):
+            if node in live:
+                live.update(node.operands)
+        return [node for node in self.nodes if node in live]
+
+    def rewritten(self, build: Callable[[Graph, Node, tuple[Node, ...]], Node]) -> Graph:
+        """A new graph in which `build(graph, node, new operands)` stands for each live node."""
+        graph, new = Graph(), dict[Node, Node]()
+        graph.names = self.names
+        for node in self.live_nodes():
+            graph.origin = node.origin
+            new[node] = build(graph, node, tuple([new[operand] for operand in node.operands]))
+        graph.results = [new[node] for node in self.results]
+        return graph
+
+    def rebuild(self, node: Node, operands: tuple[Node, ...]) -> Node:
+        """A node of another graph, on operands of this one."""
+        if node.op == "fresh":
+            return self.fresh(*operands)
+        if node.op == "empty":
+            return self.empty(node.shape, node.dtype)
+        return self.add(node.op, operands, node.params, node.dtype, node.shape)
+
+
+def stack_maps(node: Node) -> tuple[Strided, Strided]:
+    """From a position in a `stack`: which operand holds it, and where."""
+    (axis,) = node.params
+    inner = Strided.dense(node.operands[0].shape).strides
+    which = tuple(int(a == axis) for a in range(len(node.shape)))
+    return Strided(node.shape, which), Strided(node.shape, (*inner[:axis], 0, *inner[axis:]))
+
+
+def _look_through(node: Node, view: Strided) -> tuple[Node, Strided] | None:
+    """The same view as one of an operand of `node`, where the node only moves elements."""
+    if node.op == "view" and (composed := view.through(node.params[0])):
+        return node.operands[0], composed
+    if node.op == "stack":
+        which, where = (view.through(part) for part in stack_maps(node))
+        if which and where and not any(which.strides):
+            return node.operands[which.offset], where
+    return None

@@ -1,0 +1,173 @@
+"""Index maps. Every node is indexed by its flat C-order position, and a view is affine in those."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from math import gcd, prod
+from typing import NamedTuple
+
+Shape = tuple[int, ...]
+
+
+@lru_cache(maxsize=1024)
+def dense_strides(shape: Shape) -> Shape:
+    strides, step = [], 1
+    for extent in reversed(shape):
+        strides.append(step)
+        step *= extent or 1
+    return tuple(reversed(strides))
+
+
+class Strided(NamedTuple):
+    """Maps an index `i` within `shape` to the position `offset + strides . i`."""
+
+    shape: Shape
+    strides: Shape
+    offset: int = 0
+
+    @staticmethod
+    def dense(shape: Shape) -> Strided:
+        return Strided(shape, dense_strides(shape))
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    def bounds(self) -> tuple[int, int]:
+        """The lowest and the highest position reached."""
+        low = high = self.offset
+        for extent, stride in zip(self.shape, self.strides, strict=True):
+            if stride < 0:
+                low += (extent - 1) * stride
+            else:
+                high += (extent - 1) * stride
+        return low, high
+
+    def take_axes(self, axes: Iterable[int]) -> Strided:
+        axes = tuple(axes)
+        return Strided(tuple(self.shape[a] for a in axes), tuple(self.strides[a] for a in axes), self.offset)
+
+    def memory_order(self) -> tuple[int, ...]:
+        """The axes from the longest step to the shortest."""
+        return tuple(sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis])))
+
+    def broadcast_to(self, shape: Shape) -> Strided:
+        added = len(shape) - len(self.shape)
+        if added < 0 or any(old not in (1, new) for old, new in zip(self.shape, shape[added:], strict=True)):
+            raise ValueError(f"shape {self.shape} does not broadcast to {shape}")
+        kept = tuple(0 if extent == 1 else stride for extent, stride in zip(self.shape, self.strides, strict=True))
+        return Strided(shape, (0,) * added + kept, self.offset)
+
+    def collapsed(self) -> Strided:
+        """The same positions in the same order, over as few axes as possible."""
+        return _collapse(self)
+
+    def ascending(self) -> Strided:
+        """The same set of positions, visited from the lowest up."""
+        forward = Strided(self.shape, tuple(map(abs, self.strides)), self.bounds()[0])
+        return forward.take_axes(forward.memory_order()).collapsed()
+
+    def is_dense(self) -> bool:
+        """Whether the positions are consecutive, in C order."""
+        return self.collapsed().strides in ((), (1,))
+
+    def covers(self, size: int) -> bool:
+        """Whether each position below `size` is reached exactly once."""
+        return self.size == size and self.bounds()[0] == 0 and self.ascending().is_dense()
+
+    def is_injective(self) -> bool:
+        """True only if no position is reached twice."""
+        reach = 0
+        shape, strides, _ = self.ascending()
+        for extent, stride in zip(reversed(shape), reversed(strides), strict=True):
+            if stride <= reach:
+                return False
+            reach += (extent - 1) * stride
+        return True
+
+    def is_disjoint(self, other: Strided) -> bool:
+        """True only if no position is reached by both."""
+        (low, high), (other_low, other_high) = self.bounds(), other.bounds()
+        if high < other_low or other_high < low:
+            return True
+        steps = {abs(stride) for view in (self, other) for stride in view.collapsed().strides} - {0}
+        periods = steps | {gcd(*steps)} if steps else steps
+        return any(_apart_within(period, self, other) for period in periods)
+
+    def coordinates(self, shape: Shape) -> list[Strided] | None:
+        """Reads the positions as flat indices into `shape`: one affine map for each of its axes, if such exist."""
+        origin = _unravel(self.offset, shape)
+        steps = [
+            _unravel(self.offset + stride, shape) if extent > 1 else origin
+            for extent, stride in zip(self.shape, self.strides, strict=True)
+        ]
+        maps = [Strided(self.shape, tuple(step[a] - start for step in steps), start) for a, start in enumerate(origin)]
+        for coordinate, extent in zip(maps, shape, strict=True):
+            low, high = coordinate.bounds()
+            if low < 0 or high >= extent:
+                return None
+        return maps
+
+    def through(self, view: Strided) -> Strided | None:
+        """Follows these positions in `view` on to the view's source, if the result is still affine."""
+        return _compose(self, view)
+
+    def reshaped(self, shape: Shape) -> Strided | None:
+        return Strided.dense(shape).through(self)
+
+    def gaps(self, size: int) -> list[Strided]:
+        """The positions below `size` that this injective map leaves out."""
+        shape, strides, low = self.ascending()
+        gaps, reach = [], 1
+        for axis in reversed(range(len(shape))):
+            between = (*shape[:axis], shape[axis] - 1, strides[axis] - reach)
+            gaps.append(Strided(between, (*strides[: axis + 1], 1), low + reach))
+            reach += (shape[axis] - 1) * strides[axis]
+        gaps += [Strided((low,), (1,)), Strided((size - low - reach,), (1,), low + reach)]
+        return [gap for gap in gaps if gap.size]
+
+
+def _unravel(position: int, shape: Shape) -> Sequence[int]:
+    index = []
+    for stride in dense_strides(shape):
+        coordinate, position = divmod(position, stride)
+        index.append(coordinate)
+    return index
+
+
+def _apart_within(period: int, first: Strided, second: Strided) -> bool:
+    """Whether two maps keep to different columns when positions are laid out in rows of `period`."""
+    (low, high), (other_low, other_high) = (
+        view.take_axes(a for a, stride in enumerate(view.strides) if stride % period).bounds()
+        for view in (first, second)
+    )
+    distance = (other_low - low) % period
+    return high - low < distance and distance + other_high - other_low < period
+
+
+@lru_cache(maxsize=4096)
+def _collapse(view: Strided) -> Strided:
+    shape: list[int] = []
+    strides: list[int] = []
+    for extent, stride in zip(view.shape, view.strides, strict=True):
+        if extent == 1:
+            continue
+        if shape and strides[-1] == extent * stride:
+            shape[-1] *= extent
+            strides[-1] = stride
+        else:
+            shape.append(extent)
+            strides.append(stride)
+    return Strided(tuple(shape), tuple(strides), view.offset)
+
+
+@lru_cache(maxsize=4096)
+def _compose(outer: Strided, view: Strided) -> Strided | None:
+    view = view.collapsed()
+    coordinates = outer.coordinates(view.shape)
+    if coordinates is None:
+        return None
+    pairs = list(zip(coordinates, view.strides, strict=True))
+    strides = tuple(sum(c.strides[axis] * stride for c, stride in pairs) for axis in range(len(outer.shape)))
+    return Strided(outer.shape, strides, view.offset + sum(c.offset * stride for c, stride in pairs))

@@ -1,0 +1,28 @@
+"""Prints a graph, one node a line."""
+
+from .nodes import Graph, Node
+from .ops import short_name
+from .strided import Strided
+
+
+def format_graph(graph: Graph) -> str:
+    names: dict[Node, str] = {}
+    lines: list[str] = []
+    origin = None
+    for node in graph.live_nodes():
+        if node.op == "const":
+            names[node] = str(node.value)
+            continue
+        given = graph.names.get((node.op, node.params[0])) if node.op in ("input", "param") else None
+        if not given and node.origin not in (None, origin) and (origin := node.origin):
+            lines.append(f"# line {origin.line}: {origin.text}")
+        names[node] = given or f"%{len(names)}"
+        params = () if node.op in ("fresh", "empty") else node.params[: 1 if node.op == "input" else None]
+        arguments = [names[operand] for operand in node.operands] + [_param(p) for p in params if p != ""]
+        kind = f"{short_name(node.dtype)}[{','.join(map(str, node.shape))}]"
+        lines.append(f"{names[node]}: {kind} = {node.op}({', '.join(arguments)})")
+    return "\n".join([*lines, f"return {', '.join(names[node] for node in graph.results)}".rstrip(), ""])
+
+
+def _param(param: object) -> str:
+    return f"strides={param.strides}, offset={param.offset}" if isinstance(param, Strided) else str(param)

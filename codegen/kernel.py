@@ -1,0 +1,116 @@
+"""A fused kernel: scalar values over numbered axes, with no loops yet.
+
+Beside the element-wise primitives, a value is one of:
+
+load     the element of `slot` at `terms`; an argument, if any, is added to the position
+store    writes its first argument there, combined by `fold` if set; a second is added to the position
+const    `literal`, or the number in `slot`
+index    the number in `slot` plus `terms`
+choose   the argument whose number is `literal` plus `terms`
+reduce   its argument folded over `axes`, once for each point of `terms`
+scan     the running fold of its argument along `axes`
+
+Addresses, and all but the commonest constants, are left to slots. So a step repeated in a loop is one kernel.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from math import prod
+from typing import Any, NamedTuple
+
+from .graph.ops import COST, DType
+
+Terms = tuple[tuple[int, int], ...]  # (axis, stride), by axis
+Axes = frozenset[int]
+
+
+class Value(NamedTuple):
+    op: str
+    dtype: DType
+    args: tuple[int, ...] = ()
+    slot: int | None = None
+    terms: Terms = ()
+    literal: Any = None
+    fold: str = ""
+    axes: tuple[int, ...] = ()
+
+    def stride(self, axis: int) -> int:
+        return dict(self.terms).get(axis, 0)
+
+    @property
+    def cost(self) -> int:
+        return COST.get(self.fold or self.op, 1)
+
+
+class Ragged(NamedTuple):
+    """`axis` runs over one chunk of `total` elements, `chunks` says which, and the last may be short."""
+
+    axis: int
+    chunks: int
+    total: int
+
+
+class Kernel(NamedTuple):
+    values: tuple[Value, ...]  # arguments come before their users
+    extents: tuple[int, ...]
+    axes: tuple[int, ...]  # of the results; a reduction may range over some of them again
+    unrolled: Axes = frozenset()
+    in_order: bool = False  # stores may collide, so the last one must win
+    ragged: Ragged | None = None
+
+    def size(self, axes: Iterable[int]) -> int:
+        return prod(self.extents[axis] for axis in axes)
+
+    def positions(self, op: str) -> list[int]:
+        return [position for position, value in enumerate(self.values) if value.op == op]
+
+    def free_axes(self) -> list[Axes]:
+        """For each value, the axes along which it varies."""
+        free: list[Axes] = []
+        for value in self.values:
+            axes = frozenset([axis for axis, _ in value.terms]).union(*[free[arg] for arg in value.args])
+            free.append(axes.difference(value.axes) if value.op == "reduce" else axes.union(value.axes))
+        return free
+
+    def looped_axes(self) -> list[Axes]:
+        """For each value, the axes whose loops must be open around it."""
+        return [axes - self.unrolled for axes in self.free_axes()]
+
+    def stages(self) -> list[int]:
+        """For each value, the longest chain of reductions that ends in it."""
+        stages: list[int] = []
+        for value in self.values:
+            stages.append(max((stages[arg] for arg in value.args), default=0) + (value.op == "reduce"))
+        return stages
+
+    def needed_by(self, roots: Iterable[int], stop: Callable[[int], bool] = lambda _: False) -> list[int]:
+        """The roots and all that they use, not looking past values that `stop`."""
+        needed = set(roots)
+        for position in range(max(needed, default=0), -1, -1):
+            if position in needed and not stop(position):
+                needed.update(self.values[position].args)
+        return sorted(needed)
+
+    def keeping(self, stores: Iterable[int]) -> Kernel:
+        """The kernel reduced to these stores."""
+        new = {old: position for position, old in enumerate(self.needed_by(stores))}
+        kept = (self.values[old] for old in new)
+        return self._replace(values=tuple(v._replace(args=tuple(new[arg] for arg in v.args)) for v in kept))
+
+    def next_slot(self) -> int:
+        return 1 + max(value.slot for value in self.values if value.slot is not None)
+
+
+def dense_terms(axes: Iterable[int], extents: tuple[int, ...]) -> Terms:
+    """C order over `axes`, the last being contiguous."""
+    terms, step = [], 1
+    for axis in reversed(tuple(axes)):
+        terms.append((axis, step))
+        step *= extents[axis]
+    return tuple(sorted(terms))
+
+
+def copy_kernel(dtype: DType, extents: tuple[int, ...], source: Terms, target: Terms, slots: tuple[int, int]) -> Kernel:
+    values = (Value("load", dtype, (), slots[0], source), Value("store", dtype, (0,), slots[1], target))
+    return Kernel(values, extents, tuple(axis for axis, _ in target))

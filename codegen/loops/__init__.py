@@ -1,0 +1,1 @@
+"""Explicit loops, loads, stores and accumulators."""

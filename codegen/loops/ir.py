@@ -1,0 +1,97 @@
+"""The loop IR."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, TypeAlias
+
+
+class Type(NamedTuple):
+    element: str  # "f32", "u8" and so on; a mask is a signed integer that is 0 or -1
+    lanes: int = 0  # 0 for a scalar
+
+    def __str__(self) -> str:
+        return f"{self.element}x{self.lanes}" if self.lanes else self.element
+
+
+INDEX = Type("i64")
+
+
+class Literal(NamedTuple):
+    value: int | float
+    type: Type
+
+
+class Op(NamedTuple):
+    """`type` is that of the operands, or of the result for a cast, whose operand is then of type `source`."""
+
+    name: str
+    type: Type
+    args: tuple[Expr, ...]
+    source: Type | None = None
+
+
+Expr: TypeAlias = str | int | Literal | Op
+
+
+class Let(NamedTuple):
+    name: str
+    type: Type
+    value: Expr
+    is_mutable: bool = False
+
+
+class Assign(NamedTuple):
+    name: str
+    value: Expr
+
+
+class Loop(NamedTuple):
+    variable: str
+    start: Expr
+    stop: Expr
+    step: int
+    body: list[Statement]
+
+
+Statement: TypeAlias = Let | Assign | Loop | Op
+
+
+class Parameter(NamedTuple):
+    """A word of the launch: the argument in `slot`, or else `number`."""
+
+    name: str
+    type: Type
+    slot: int | None = None
+    number: int = 0
+    access: str | None = None  # "read" or "write" for a pointer to elements of `type`
+
+
+class Function(NamedTuple):
+    parameters: list[Parameter]
+    ranges: list[str]  # loop variables whose `_begin` and `_end` the launch supplies
+    rows: list[tuple[str, Type]]  # pointers into scratch memory, `row_bytes` apart
+    body: list[Statement]
+
+
+def add(*terms: Expr) -> Expr:
+    constant = sum(term for term in terms if isinstance(term, int))
+    rest: list[Any] = [term for term in terms if not isinstance(term, int)]
+    if constant or not rest:
+        rest.append(constant)
+    return Op("add", INDEX, tuple(rest)) if len(rest) > 1 else rest[0]
+
+
+def multiply(left: Expr, right: Expr) -> Expr:
+    if isinstance(left, int) and isinstance(right, int):
+        return left * right
+    if left == 0 or right == 0:
+        return 0
+    return right if left == 1 else left if right == 1 else Op("multiply", INDEX, (left, right))
+
+
+def subtract(left: Expr, right: Expr) -> Expr:
+    return left if right == 0 else Op("subtract", INDEX, (left, right))
+
+
+def minimum(left: Expr, right: Expr) -> Expr:
+    return Op("minimum", INDEX, (left, right))

@@ -1,0 +1,253 @@
+"""Lowers a scheduled kernel to loops. Each value is computed in the outermost block where its axes are known."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from ..graph.ops import identity
+from ..kernel import Kernel
+from ..schedule.cpu import PLAIN_SUM_TERMS, Schedule
+from .ir import INDEX, Assign, Expr, Function, Loop, Op, Parameter, Type, add, minimum, multiply, subtract
+from .scope import Point, Scope, restrict
+from .values import ValueLowering
+
+# Each accumulator of a long float sum takes this many terms, and is then added to a compensated total.
+_TERMS_PER_BLOCK = 16
+_CACHE_LINE = 64
+
+Accumulators = dict[tuple[int, Point], list[str]]
+
+
+def lower(kernel: Kernel, schedule: Schedule) -> Function:
+    return _Lowering(kernel, schedule).function()
+
+
+class _Lowering:
+    def __init__(self, kernel: Kernel, schedule: Schedule) -> None:
+        self.kernel = kernel
+        self.schedule = schedule
+        self.values = ValueLowering(kernel, schedule)
+        self.free, self.looped, self.stages = self.values.free, kernel.looped_axes(), kernel.stages()
+        self.tiles = dict(schedule.tiles)
+        self.rows: dict[tuple[int, Point], tuple[str, Type]] = {}
+        self.row_bytes = 0
+        self.running: dict[tuple[int, Point], str] = {}  # the accumulators of scans
+        result = frozenset(kernel.axes)
+        self.stores = [store for store in kernel.positions("store") if self.looped[store] <= result]
+        self.inner_stores: dict[int, list[int]] = {}  # by the reduction in whose loop they happen
+        for store in kernel.positions("store"):
+            if store not in self.stores:
+                self.inner_stores.setdefault(self._host_of(store), []).append(store)
+
+    def _host_of(self, store: int) -> int:
+        values = self.kernel.values
+        return next(
+            position
+            for position in self.kernel.positions("reduce")
+            if self.looped[position].union(values[position].axes) == self.looped[store]
+            and values[store].args[0] in self.kernel.needed_by([position])
+        )
+
+    def function(self) -> Function:
+        scope = Scope({axis: self.kernel.extents[axis] for axis in self.kernel.unrolled})
+        self._nest(scope, [axis for axis in self.schedule.order if axis in self.kernel.axes])
+        ranges = [self.values.variable(axis) for axis in self.schedule.parallel]
+        if self.rows:
+            self.values.parameters["row_bytes"] = Parameter("row_bytes", INDEX, number=self.row_bytes)
+        parameters = sorted(self.values.parameters.values(), key=lambda p: (p.access is None, p.slot is None))
+        return Function(parameters, ranges, list(self.rows.values()), scope.statements)
+
+    def _nest(self, scope: Scope, axes: list[int]) -> None:
+        """The loops over the results. Stores come last, so a kernel may overwrite what it has read."""
+        self._compute(scope, self.stores)
+        if axes:
+            for position in self.kernel.positions("scan"):
+                if self.kernel.values[position].axes == (axes[0],):
+                    self._start_scan(scope, position)
+            for inner in self._loops(scope, axes[0], *self._bounds(scope, axes[0])):
+                self._nest(inner, axes[1:])
+        self._store(scope, [store for store in self.stores if self.looped[store] == scope.axes])
+
+    def _bounds(self, scope: Scope, axis: int) -> tuple[Expr, Expr]:
+        variable, ragged = self.values.variable(axis), self.kernel.ragged
+        if axis in self.schedule.parallel:
+            return f"{variable}_begin", f"{variable}_end"
+        extent = self.values.number(("extent", axis), "n", self.kernel.extents[axis])
+        if ragged and ragged.axis == axis:
+            done = multiply(self.values.variable(ragged.chunks), extent)
+            left = subtract(self.values.number("total", "n", ragged.total), done)
+            return 0, self.values.let(scope, "stop", INDEX, minimum(extent, left))
+        return 0, extent
+
+    def _loops(self, scope: Scope, axis: int, start: Expr, stop: Expr) -> Iterator[Scope]:
+        """Opens the main loop over whole tiles, if the axis has one, and then the loop over what is left."""
+        variable, width = self.values.variable(axis), self.schedule.lanes if axis in self.schedule.vector else 1
+        if axis in self.tiles:
+            step = self.tiles[axis] * width
+            left_over = Op("remainder", INDEX, (subtract(stop, start), step))
+            rest = self.values.let(scope, "rest", INDEX, subtract(stop, left_over))
+            inner = scope.inside(axis, self.tiles[axis])
+            scope.statements.append(Loop(variable, start, rest, step, inner.statements))
+            yield inner
+            start = rest
+        inner = scope.inside(axis, 1)
+        if axis in self.schedule.vector:
+            inner.active = self.values.let(inner, "active", INDEX, minimum(width, subtract(stop, variable)))
+        scope.statements.append(Loop(variable, start, stop, width, inner.statements))
+        yield inner
+
+    def _compute(self, scope: Scope, wanted: Iterable[int]) -> None:
+        """Emits all that `wanted` needs and that this block can know. Independent reductions share their loops."""
+        values = self.kernel.values
+        needed = self.kernel.needed_by(wanted, lambda position: scope.has(position) or position in scope.rows)
+        due = [p for p in needed if self.looped[p] <= scope.axes and not scope.has(p) and values[p].op != "store"]
+
+        def turn(position: int) -> tuple[int, bool, tuple[int, ...]]:
+            is_reduction = values[position].op == "reduce" and position not in scope.rows
+            return self.stages[position], not is_reduction, values[position].axes if is_reduction else ()
+
+        for (_, is_plain, _), group in groupby(sorted(due, key=turn), turn):
+            positions = list(group)
+            if is_plain:
+                for position in positions:
+                    self._emit(scope, position)
+            else:
+                self._reduce(scope, positions)
+                for position in positions:
+                    self._keep(scope, position)
+
+    def _emit(self, scope: Scope, position: int) -> None:
+        value = self.kernel.values[position]
+        type = self.values.type_of(value.dtype)
+        for point in scope.points(self.free[position]):
+            if position in scope.rows:
+                result: Expr = Op("load", type, (self._row_address(scope, position, point),))
+            elif value.op == "scan":
+                result = self.running[position, point]
+                term = self.values.operand(scope, value.args[0], point)
+                scope.statements.append(Assign(self.running[position, point], Op(value.fold, type, (result, term))))
+            else:
+                result = self.values.expression(scope, value, point)
+            scope.names[position, point] = result if isinstance(result, str) else self.values.let(scope, "v", type, result)
+        self._keep(scope, position)
+
+    def _keep(self, scope: Scope, position: int) -> None:
+        if position in self.schedule.kept and position not in scope.rows:
+            type = self.values.type_of(self.kernel.values[position].dtype)
+            for point in scope.points(self.free[position]):
+                address = self._row_address(scope, position, point)
+                scope.statements.append(Op("store", type, (address, scope.names[position, point])))
+
+    def _row_address(self, scope: Scope, position: int, point: Point) -> Expr:
+        axis, lanes, dtype = scope.innermost, self.schedule.lanes, self.kernel.values[position].dtype
+        assert axis is not None
+        row = position, restrict(point, self.free[position] - {axis})
+        if row not in self.rows:
+            self.rows[row] = self.values.fresh_name("row"), Type(self.values.type_of(dtype).element)
+        spacing = 1 if axis in self.schedule.vector else lanes
+        row_bytes = (self.kernel.extents[axis] + lanes) * spacing * dtype.itemsize
+        self.row_bytes = max(self.row_bytes, row_bytes + -row_bytes % _CACHE_LINE)
+        return add(self.rows[row][0], multiply(self.values.coordinate(axis, point), spacing))
+
+    def _store(self, scope: Scope, stores: list[int]) -> None:
+        for store in stores:
+            self.values.store(scope, store)
+
+    def _start_scan(self, scope: Scope, position: int) -> None:
+        value = self.kernel.values[position]
+        start = -0.0 if value.fold == "add" else identity(value.fold, value.dtype)
+        for point in scope.points(self.free[position]):
+            type, first = self.values.type_of(value.dtype), self.values.constant(start, value.dtype)
+            self.running[position, point] = self.values.let(scope, "running", type, first, is_mutable=True)
+
+    def _reduce(self, scope: Scope, reductions: list[int]) -> None:
+        values = self.kernel.values
+        axes = [axis for axis in self.schedule.order if axis in values[reductions[0]].axes]
+        across_lanes = bool(self.schedule.vector.intersection(axes))
+        is_long = across_lanes or self.kernel.size(axes) > PLAIN_SUM_TERMS
+        in_blocks = is_long and any(self._is_float_sum(position) for position in reductions)
+        # In blocks, a sum holds its total and its rounding error; otherwise there is one accumulator for each copy.
+        totals = self._declare(scope, reductions, "total", 2 if in_blocks else self.tiles.get(axes[-1], 1))
+        self._fold(scope, axes, reductions, totals, in_blocks)
+        for (position, point), names in totals.items():
+            type = self.values.type_of(values[position].dtype)
+            total = names[0] if in_blocks else self._combined(position, names)
+            if across_lanes:
+                total = Op(f"across_{values[position].fold}", type, (total,))
+            scope.names[position, point] = self.values.let(scope, "v", type, total)
+        computed = self.kernel.needed_by(self._terms(reductions), scope.has)
+        nest = scope.axes.union(axes)
+        scope.rows |= {p for p in computed if p in self.schedule.kept and axes[-1] in self.looped[p] <= nest}
+
+    def _fold(self, scope: Scope, axes: list[int], reductions: list[int], totals: Accumulators, in_blocks: bool) -> None:
+        stores = [store for position in reductions for store in self.inner_stores.get(position, ())]
+        self._compute(scope, [*self._terms(reductions), *stores])
+        if not axes:
+            self._accumulate(scope, totals)
+            self._store(scope, stores)
+            return
+        axis, (start, stop) = axes[0], self._bounds(scope, axes[0])
+        if len(axes) > 1 or not in_blocks:
+            for inner in self._loops(scope, axis, start, stop):
+                self._fold(inner, axes[1:], reductions, totals, in_blocks)
+            return
+        copies, block, first = self.tiles.get(axis, 1), Scope(scope.copies, scope), self.values.fresh_name("block")
+        length = _TERMS_PER_BLOCK * (copies * self.schedule.lanes if axis in self.schedule.vector else 2)
+        scope.statements.append(Loop(first, start, stop, length, block.statements))
+        parts = self._declare(block, reductions, "part", copies, like=totals)
+        last = self.values.let(block, "stop", INDEX, minimum(stop, add(first, length)))
+        for inner in self._loops(block, axis, first, last):
+            self._fold(inner, [], reductions, parts, False)
+        for key, (total, *error) in totals.items():
+            position, part = key[0], self._combined(key[0], parts[key])
+            if self._is_float_sum(position):
+                type = self.values.type_of(self.kernel.values[position].dtype)
+                block.statements.append(Op("add_compensated", type, (_address_of(total), _address_of(error[0]), part)))
+            else:
+                block.statements.append(Assign(total, self._combined(position, [total, part])))
+
+    def _declare(
+        self, scope: Scope, reductions: list[int], prefix: str, count: int, like: Accumulators | None = None
+    ) -> Accumulators:
+        accumulators: Accumulators = {}
+        for position, point in like or [(p, point) for p in reductions for point in scope.points(self.free[p])]:
+            value = self.kernel.values[position]
+            type = self.values.type_of(value.dtype)
+            start = self.values.constant(identity(value.fold, value.dtype), value.dtype)
+            accumulators[position, point] = [self.values.let(scope, prefix, type, start, True) for _ in range(count)]
+        return accumulators
+
+    def _accumulate(self, scope: Scope, accumulators: Accumulators) -> None:
+        axis = scope.innermost
+        assert axis is not None
+        for (position, outer), names in accumulators.items():
+            value = self.kernel.values[position]
+            type = self.values.type_of(value.dtype)
+            for copy, name in enumerate(names[: scope.copies[axis]]):
+                point = tuple(sorted([*outer, (axis, copy)])) if copy else outer
+                terms = tuple(self.values.operand(scope, term, point) for term in self._terms([position]))
+                step = Op("fma", type, (*terms, name)) if len(terms) == 2 else Op(value.fold, type, (name, *terms))
+                if scope.active and self.schedule.vector.intersection(value.axes):
+                    step = Op("where_active", type, (scope.active, step, name))
+                scope.statements.append(Assign(name, step))
+
+    def _is_float_sum(self, position: int) -> bool:
+        return self.kernel.values[position].fold == "add" and self.kernel.values[position].dtype.kind == "f"
+
+    def _terms(self, reductions: list[int]) -> list[int]:
+        """What the reductions take in at each step. A float sum of products takes the factors, for a fused add."""
+        terms: list[int] = []
+        for position in reductions:
+            (term,) = self.kernel.values[position].args
+            is_product = self.kernel.values[term].op == "multiply" and term not in self.schedule.kept
+            terms += self.kernel.values[term].args if is_product and self._is_float_sum(position) else [term]
+        return terms
+
+    def _combined(self, position: int, parts: Iterable[Expr]) -> Expr:
+        value, queue = self.kernel.values[position], list(parts)
+        while len(queue) > 1:
+            queue = [*queue[2:], Op(value.fold, self.values.type_of(value.dtype), (queue[0], queue[1]))]
+        return queue[0]
+
+
+def _address_of(name: str) -> Expr:
+    return Op("address_of", INDEX, (name,))

@@ -1,0 +1,181 @@
+"""Lowers single values: their types, addresses and expressions. Loops and reductions are `lower`'s job."""
+
+import numpy as np
+
+from ..graph.nodes import TINY_EXTENT
+from ..graph.ops import BOOL, COMPARISONS, FLOAT16, DType, short_name
+from ..kernel import Kernel, Terms, Value
+from ..schedule.cpu import Schedule
+from .ir import INDEX, Expr, Let, Literal, Op, Parameter, Type, add, multiply
+from .scope import Point, Scope, restrict
+
+_SHUFFLED_LOADS: dict[Expr, str] = {-1: "load_reversed", 2: "load_every2", 3: "load_every3", 4: "load_every4"}
+
+
+def stored_element(dtype: DType) -> str:
+    return "u8" if dtype == BOOL else "u16" if dtype == FLOAT16 else short_name(dtype)
+
+
+class ValueLowering:
+    def __init__(self, kernel: Kernel, schedule: Schedule) -> None:
+        self.kernel = kernel
+        self.vector = schedule.vector
+        self.lanes = schedule.lanes
+        self.free = kernel.free_axes()
+        self.parameters: dict[object, Parameter] = {}
+        varying = (v for v, axes in zip(kernel.values, self.free, strict=True) if axes & self.vector or not self.vector)
+        self.mask = Type(f"i{8 * max((value.dtype.itemsize for value in varying), default=1)}", self.lanes)
+        self._axis_numbers = {axis: number for number, axis in enumerate(schedule.order)}
+        self._counts: dict[str, int] = {}
+
+    def fresh_name(self, prefix: str) -> str:
+        self._counts[prefix] = self._counts.get(prefix, -1) + 1
+        return f"{prefix}{self._counts[prefix]}"
+
+    def let(self, scope: Scope, prefix: str, type: Type, value: Expr, is_mutable: bool = False) -> str:
+        name = self.fresh_name(prefix)
+        scope.statements.append(Let(name, type, value, is_mutable))
+        return name
+
+    def variable(self, axis: int) -> str:
+        return f"i{self._axis_numbers[axis]}"
+
+    def type_of(self, dtype: DType) -> Type:
+        return self.mask if dtype == BOOL else Type(stored_element(dtype), self.lanes)
+
+    def number(self, key: object, prefix: str, number: int) -> str:
+        """An extent or a stride that the launch supplies."""
+        if key not in self.parameters:
+            self.parameters[key] = Parameter(self.fresh_name(prefix), INDEX, number=number)
+        return self.parameters[key].name
+
+    def _argument(self, value: Value, access: str | None = None) -> str:
+        if value.slot not in self.parameters:
+            name, type = self.fresh_name("p" if access else "c"), Type(stored_element(value.dtype))
+            self.parameters[value.slot] = Parameter(name, type, value.slot, access=access)
+        return self.parameters[value.slot].name
+
+    def constant(self, number: object, dtype: DType) -> Expr:
+        scalar = np.array(number, dtype)
+        plain = -int(scalar) if dtype == BOOL else scalar.view(np.uint16).item() if dtype == FLOAT16 else scalar.item()
+        type = self.type_of(dtype)
+        return Op("splat", type, (Literal(plain, Type(type.element)),))
+
+    def _stride(self, terms: Terms, axis: int) -> Expr:
+        stride = dict(terms).get(axis, 0)
+        is_interleaved = axis in self.vector and abs(stride) <= TINY_EXTENT
+        return stride if stride in (0, 1) or is_interleaved else self.number((terms, axis), "s", stride)
+
+    def coordinate(self, axis: int, point: Point) -> Expr:
+        copy = dict(point).get(axis, 0)
+        if axis in self.kernel.unrolled:
+            return copy
+        return add(self.variable(axis), copy * (self.lanes if axis in self.vector else 1))
+
+    def _position(self, terms: Terms, point: Point) -> list[Expr]:
+        return [multiply(self.coordinate(axis, point), self._stride(terms, axis)) for axis, _ in terms]
+
+    def _lane_stride(self, terms: Terms) -> Expr:
+        return next((self._stride(terms, axis) for axis, _ in terms if axis in self.vector), 0)
+
+    def operand(self, scope: Scope, position: int, point: Point) -> Expr:
+        return scope.names[position, restrict(point, self.free[position])]
+
+    def select(self, mask: Expr, type: Type, chosen: Expr, other: Expr) -> Expr:
+        return Op("where", type, (_convert(mask, self.mask, _mask_of(type)), chosen, other))
+
+    def expression(self, scope: Scope, value: Value, point: Point) -> Expr:
+        args, type = [self.operand(scope, arg, point) for arg in value.args], self.type_of(value.dtype)
+        if value.op == "load":
+            return self._load(scope, value, point, args)
+        if value.op == "const":
+            if value.slot is None:
+                return self.constant(np.frombuffer(value.literal, value.dtype)[0], value.dtype)
+            return Op("splat", type, (self._argument(value),))
+        if value.op == "index":
+            return self._index(value.terms, point, self._argument(value), type)
+        if value.op == "choose":
+            return self._choose(value, point, args)
+        if value.op == "where":
+            return self.select(args[0], type, args[1], args[2])
+        source_dtype = self.kernel.values[value.args[0]].dtype
+        source = self.type_of(source_dtype)
+        if value.op in COMPARISONS:
+            return _convert(Op(value.op, source, tuple(args)), _mask_of(source), self.mask)
+        if value.op == "cast" and FLOAT16 in (value.dtype, source_dtype):
+            return Op("to_half", source, tuple(args)) if value.dtype == FLOAT16 else Op("from_half", type, tuple(args))
+        return Op(value.op, type, tuple(args), source if value.op in ("cast", "bitcast") else None)
+
+    def _index(self, terms: Terms, point: Point, start: Expr, type: Type) -> Expr:
+        return Op("ramp", type, (add(start, *self._position(terms, point)), self._lane_stride(terms)))
+
+    def _choose(self, value: Value, point: Point, options: list[Expr]) -> Expr:
+        if self.kernel.unrolled.issuperset(dict(value.terms)):
+            number: int = value.literal + sum(value.stride(axis) * copy for axis, copy in point)
+            return options[number]
+        which, chosen = self._index(value.terms, point, value.literal, self.mask), options[0]
+        for number, option in enumerate(options[1:], 1):
+            is_it = Op("equal", self.mask, (which, Op("splat", self.mask, (number,))))
+            chosen = self.select(is_it, self.type_of(value.dtype), option, chosen)
+        return chosen
+
+    def _address(self, value: Value, point: Point, access: str, offsets: list[Expr]) -> Expr:
+        first_lanes = [Op("first_lane", Type("i64", self.lanes), (offset,)) for offset in offsets]
+        return add(self._argument(value, access), *self._position(value.terms, point), *first_lanes)
+
+    def _load(self, scope: Scope, value: Value, point: Point, offsets: list[Expr]) -> Expr:
+        type, stride = Type(stored_element(value.dtype), self.lanes), self._lane_stride(value.terms)
+        active = scope.active or self.lanes
+        if offsets and self.free[value.args[0]] & self.vector:
+            steps = Op("ramp", Type("i64", self.lanes), (0, stride))
+            positions = Op("add", steps.type, (*offsets, steps)) if stride else offsets[0]
+            loaded = Op("gather", type, (self._address(value, point, "read", []), positions, active))
+        else:
+            loaded = _access("load", type, (self._address(value, point, "read", offsets),), stride, scope.active)
+        return self._from_memory(loaded, value.dtype)
+
+    def _from_memory(self, loaded: Op, dtype: DType) -> Expr:
+        if dtype != BOOL:
+            return loaded
+        return Op("not_equal", self.mask, (_convert(loaded, loaded.type, self.mask), Op("splat", self.mask, (0,))))
+
+    def store(self, scope: Scope, position: int) -> None:
+        value, axes = self.kernel.values[position], self.free[position]
+        type, stride = Type(stored_element(value.dtype), self.lanes), self._lane_stride(value.terms)
+        # Channels that lie side by side in memory are stored together.
+        channel = next((a for a in axes & self.kernel.unrolled if (value.stride(a), self.kernel.extents[a]) == (1, stride)), None)
+        for point in scope.points(axes - {channel}):
+            offsets = [self.operand(scope, arg, point) for arg in value.args[1:]]
+            address = self._address(value, point, "write", offsets)
+            if channel is None:
+                data = self._to_memory(self.operand(scope, value.args[0], point), value, address)
+                scope.statements.append(_access("store", type, (address, data), stride, scope.active))
+            else:
+                points = (tuple(sorted(point + own)) for own in scope.points(frozenset({channel})))
+                parts = [self._to_memory(self.operand(scope, value.args[0], at), value, address) for at in points]
+                scope.statements.append(Op(f"store_zipped{stride}", type, (address, *parts, scope.active or self.lanes)))
+
+    def _to_memory(self, data: Expr, store: Value, address: Expr) -> Expr:
+        type = Type(stored_element(store.dtype), self.lanes)
+        if store.fold:
+            old = self._from_memory(Op("load_one", type, (address,)), store.dtype)
+            data = Op(store.fold, self.type_of(store.dtype), (old, data))
+        return _convert(Op("negative", self.mask, (data,)), self.mask, type) if store.dtype == BOOL else data
+
+
+def _access(kind: str, type: Type, args: tuple[Expr, ...], stride: Expr, active: Expr | None) -> Op:
+    if stride == 0:
+        return Op(f"{kind}_one", type, args)
+    if stride == 1:
+        return Op(f"{kind}_part", type, (*args, active)) if active else Op(kind, type, args)
+    if kind == "load" and stride in _SHUFFLED_LOADS:
+        return Op(_SHUFFLED_LOADS[stride], type, (*args, active or type.lanes))
+    return Op(f"{kind}_strided", type, (*args, stride, active or type.lanes))
+
+
+def _mask_of(type: Type) -> Type:
+    return Type(f"i{type.element[1:]}", type.lanes)
+
+
+def _convert(value: Expr, source: Type, type: Type) -> Expr:
+    return value if source == type else Op("cast", type, (value,), source)

@@ -1,0 +1,1 @@
+"""Chooses the order, vector axes and tiles of each kernel, as plain data."""

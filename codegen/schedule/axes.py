@@ -1,0 +1,82 @@
+"""Merges axes that memory allows to be one, and puts the rest in order."""
+
+from itertools import permutations
+
+from ..kernel import Axes, Kernel, Value
+
+
+def collapse(kernel: Kernel) -> Kernel:
+    while pair := next((pair for pair in permutations(_used_axes(kernel), 2) if _can_merge(kernel, *pair)), None):
+        kernel = _merge(kernel, *pair)
+    return kernel._replace(unrolled=frozenset(axis for axis in kernel.unrolled if _needs_unrolling(kernel, axis)))
+
+
+def _used_axes(kernel: Kernel) -> list[int]:
+    return sorted({*kernel.axes, *(axis for value in kernel.values for axis in value.axes)})
+
+
+def _can_merge(kernel: Kernel, outer: int, inner: int) -> bool:
+    if (outer in kernel.axes) != (inner in kernel.axes):
+        return False
+    if kernel.in_order and outer in kernel.axes and kernel.axes.index(inner) != kernel.axes.index(outer) + 1:
+        return False
+    for value in kernel.values:
+        if (outer in value.axes) != (inner in value.axes):
+            return False
+        strides = dict(value.terms)
+        if strides.get(outer) != (strides[inner] * kernel.extents[inner] if inner in strides else None):
+            return False
+    return True
+
+
+def _merge(kernel: Kernel, outer: int, inner: int) -> Kernel:
+    def without_outer(value: Value) -> Value:
+        terms = tuple(term for term in value.terms if term[0] != outer)
+        return value._replace(terms=terms, axes=tuple(axis for axis in value.axes if axis != outer))
+
+    extents = list(kernel.extents)
+    extents[outer], extents[inner] = 1, extents[outer] * extents[inner]
+    return kernel._replace(
+        values=tuple(map(without_outer, kernel.values)),
+        extents=tuple(extents),
+        axes=tuple(axis for axis in kernel.axes if axis != outer),
+        unrolled=kernel.unrolled - ({outer} if outer in kernel.unrolled else {outer, inner}),
+    )
+
+
+def _needs_unrolling(kernel: Kernel, axis: int) -> bool:
+    """A tiny axis that gains nothing from unrolling stays a loop, whose extent can change without a new kernel."""
+    for value, free in zip(kernel.values, kernel.free_axes(), strict=True):
+        if value.op == "choose" and value.stride(axis):
+            return True
+        if value.op in ("reduce", "store") and axis not in free:
+            return True
+    looped = [other for other in kernel.axes if other not in kernel.unrolled]
+    return bool(looped) and _step(kernel, axis) < min(_step(kernel, other) for other in looped)
+
+
+def _step(kernel: Kernel, axis: int) -> float:
+    """How far the axis moves through memory, on average over the accesses that it moves."""
+    strides = [abs(v.stride(axis)) for v in kernel.values if v.op in ("load", "store") and v.stride(axis)]
+    return sum(stride**0.25 for stride in strides) / len(strides) if strides else 0
+
+
+def levels(kernel: Kernel) -> list[Axes]:
+    """The sets of result axes at which something is reduced or stored, each within the next."""
+    result = frozenset(kernel.axes) - kernel.unrolled
+    pairs = zip(kernel.values, kernel.looped_axes(), strict=True)
+    found = {axes for value, axes in pairs if value.op in ("reduce", "store") and axes <= result}
+    found |= {result.difference(value.axes) for value in kernel.values if value.op == "scan"}
+    return sorted(found | {result}, key=len)
+
+
+def memory_order(kernel: Kernel) -> list[int]:
+    """The looped axes, from the longest step to the shortest."""
+    looped = [axis for axis in _used_axes(kernel) if axis not in kernel.unrolled]
+    return looped if kernel.in_order else sorted(looped, key=lambda axis: -_step(kernel, axis))
+
+
+def loop_order(kernel: Kernel, vector: Axes) -> tuple[int, ...]:
+    """Outermost first: level by level, and within one the vector axis last."""
+    chain = levels(kernel)
+    return tuple(sorted(memory_order(kernel), key=lambda axis: (sum(axis not in level for level in chain), axis in vector)))

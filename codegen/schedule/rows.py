@@ -1,0 +1,34 @@
+"""Finds values that several loops over one row would each compute, and that are cheaper to keep in scratch memory."""
+
+from ..graph.ops import BOOL
+from ..kernel import Kernel
+
+_WORTH_KEEPING = 12
+
+
+def kept_values(kernel: Kernel) -> frozenset[int]:
+    looped, stages = kernel.looped_axes(), kernel.stages()
+    result, last_stage = frozenset(kernel.axes) - kernel.unrolled, len(kernel.values)
+    reductions = [position for position in kernel.positions("reduce") if len(kernel.values[position].axes) == 1]
+    kept = set()
+    for outer, (axis,) in {(looped[position], kernel.values[position].axes) for position in reductions}:
+        nest = outer | {axis}
+        loops: list[set[int]] = [set() for _ in kernel.values]  # by stage: those that need each value
+        costs: list[int] = []
+        for position, value in enumerate(kernel.values):
+            own = _WORTH_KEEPING if value.op == "reduce" else value.cost
+            costs.append(min(_WORTH_KEEPING, own + sum(costs[arg] for arg in value.args)) * (axis in looped[position]))
+        for position, value in reversed(list(enumerate(kernel.values))):
+            needed_in = loops[position]
+            if value.op == "reduce" and (looped[position], value.axes) == (outer, (axis,)):
+                needed_in = {stages[position]}
+            elif value.op == "store" and looped[position] == nest == result:
+                needed_in = {last_stage}
+            elif len(needed_in) > 1 and looped[position] <= nest and value.dtype != BOOL:
+                if costs[position] == _WORTH_KEEPING:
+                    kept.add(position)
+                    needed_in = {min(needed_in)}
+            for arg in value.args:
+                if axis in looped[arg]:
+                    loops[arg] |= needed_in
+    return frozenset(kept)

@@ -1,0 +1,91 @@
+"""Splits a long reduction into chunks, so that threads share it and columns are summed while their rows are in cache.
+
+Chunks depend on extents alone, so the bits of the result do not depend on the number of threads.
+"""
+
+from ..kernel import Kernel, Ragged, Value, dense_terms
+from .axes import levels, memory_order
+
+_CHUNK_ELEMENTS = 1 << 14
+_FEWEST_CHUNK_ROWS = 32
+_PARALLEL_ROWS = 16
+
+
+def split_reductions(kernel: Kernel, temporaries: dict[int, int], first_slot: int) -> list[Kernel]:
+    """Kernels to run in turn. The bytes that each new slot needs are added to `temporaries`."""
+    looped = kernel.looped_axes()
+    result = frozenset(kernel.axes) - kernel.unrolled
+    outermost = [position for position in kernel.positions("reduce") if looped[position] <= result]
+    inside = kernel.needed_by(arg for position in outermost for arg in kernel.values[position].args)
+    if len(levels(kernel)) > 1 or set(outermost) & set(inside) or kernel.in_order:
+        return [kernel]
+    kernels = []
+    for axes in dict.fromkeys(kernel.values[position].axes for position in outermost):
+        if chunking := _choose_chunks(kernel, axes):
+            partial, kernel = _split(kernel, axes, *chunking, temporaries, first_slot)
+            kernels.append(partial)
+    return [*kernels, kernel]
+
+
+def _split(
+    kernel: Kernel, axes: tuple[int, ...], axis: int, length: int, temporaries: dict[int, int], first_slot: int
+) -> tuple[Kernel, Kernel]:
+    """A kernel that reduces each chunk, and the original with its reductions running over those partial results."""
+    chunks, total = len(kernel.extents), kernel.extents[axis]
+    extents = (*kernel.extents, -(-total // length))
+    partial = [_in_chunks(value, axis, chunks, length) for value in kernel.values]
+    final: list[Value] = []
+    moved: list[int] = []
+    for position, value in enumerate(kernel.values):
+        if value.op == "reduce" and value.axes == axes:
+            slot, kept = first_slot + len(temporaries), dict(value.terms)
+            terms = dense_terms((chunks, *kept), extents)
+            temporaries[slot] = extents[chunks] * kernel.size(kept) * value.dtype.itemsize
+            partial[position] = value._replace(terms=(*value.terms, (chunks, 0)))
+            partial.append(Value("store", value.dtype, (position,), slot, terms))
+            final.append(Value("load", value.dtype, (), slot, terms))
+            final.append(value._replace(args=(len(final) - 1,), axes=(chunks,)))
+        else:
+            final.append(value._replace(args=tuple(moved[arg] for arg in value.args)))
+        moved.append(len(final) - 1)
+    free = kernel.free_axes()
+    inner_stores = [position for position in kernel.positions("store") if axis in free[position]]
+    first = Kernel(
+        tuple(partial),
+        (*extents[:axis], length, *extents[axis + 1 :]),
+        (chunks, *kernel.axes),
+        kernel.unrolled,
+        ragged=Ragged(axis, chunks, total),
+    ).keeping([*inner_stores, *range(len(kernel.values), len(partial))])
+    second = kernel._replace(values=tuple(final), extents=extents)
+    return first, second.keeping(moved[store] for store in kernel.positions("store") if store not in inner_stores)
+
+
+def _choose_chunks(kernel: Kernel, axes: tuple[int, ...]) -> tuple[int, int] | None:
+    """Which of the reduced axes to cut, and into pieces of what length."""
+    order = memory_order(kernel)
+    reduced = [axis for axis in order if axis in axes]
+    rows, total = kernel.size(axis for axis in kernel.axes if axis in order), kernel.size(axes)
+    nested = {axis for value in kernel.values for axis in value.axes}
+    is_columnwise = not nested.issuperset(order[-1:]) and not _is_reused(kernel, axes)
+    if is_columnwise:
+        wanted = total > 2 * _FEWEST_CHUNK_ROWS
+    else:
+        wanted = rows == 1 or (rows < _PARALLEL_ROWS and total > 2 * _CHUNK_ELEMENTS)
+    if not wanted:
+        return None
+    axis = next((axis for axis in reduced if kernel.extents[axis] >= _PARALLEL_ROWS), reduced[-1])
+    per_step = total // kernel.extents[axis] * (rows if is_columnwise else 1)
+    return axis, max(_CHUNK_ELEMENTS // per_step, _FEWEST_CHUNK_ROWS if is_columnwise else 1)
+
+
+def _is_reused(kernel: Kernel, axes: tuple[int, ...]) -> bool:
+    """Whether every operand is read many times, as in a matrix product, so that none merely streams past."""
+    domain = kernel.size({*kernel.axes, *axes})
+    return all(_PARALLEL_ROWS * kernel.size(dict(v.terms)) <= domain for v in kernel.values if v.op == "load")
+
+
+def _in_chunks(value: Value, axis: int, chunks: int, length: int) -> Value:
+    if axis not in dict(value.terms):
+        return value
+    return value._replace(terms=(*value.terms, (chunks, length * value.stride(axis))))

@@ -1,0 +1,95 @@
+"""Picks the vector axes by estimating what each choice costs. They need be neither innermost nor reduced."""
+
+from math import prod
+from typing import NamedTuple
+
+from ..graph.nodes import TINY_EXTENT
+from ..graph.ops import BOOL
+from ..kernel import Axes, Kernel, Value
+from ..target import Target
+from .axes import loop_order, memory_order
+
+_ACROSS_LANES_COST = 16
+_MASKED_COST = 2
+# A strided operand that is read this many times is first copied into a contiguous one.
+_PACKING_REUSE = 8
+
+
+class Vectorisation(NamedTuple):
+    cost: int  # of the whole kernel, in the units of `COST`
+    axes: Axes
+    lanes: int
+    packed: tuple[int, ...]  # the loads to pack
+
+
+def vectorise(kernel: Kernel, target: Target) -> Vectorisation:
+    looped = kernel.looped_axes()
+    nests = [frozenset(kernel.axes) - kernel.unrolled]
+    nests += [looped[position].union(kernel.values[position].axes) for position in kernel.positions("reduce")]
+    banned = {axis for value in kernel.values if value.op == "scan" for axis in value.axes}
+    banned |= set(kernel.axes) if kernel.in_order else set()
+    banned |= {kernel.ragged.chunks} if kernel.ragged else set()
+    allowed = [axis for axis in reversed(memory_order(kernel)) if axis not in banned]
+
+    def completed(first: int) -> Axes:
+        """`first`, and for each nest of loops without it, the best axis that no nest then has two of."""
+        chosen = {first}
+        for axis in allowed:
+            if not any(axis in nest and chosen & nest for nest in nests):
+                chosen.add(axis)
+        return frozenset(chosen)
+
+    candidates = dict.fromkeys(map(completed, allowed)) or {frozenset(): None}
+    best, *others = (_estimate(kernel, axes, nests, target) for axes in candidates)
+    # The innermost choice keeps close calls, so that nearby sizes agree on one kernel.
+    return min([best, *(other for other in others if 4 * other.cost < 3 * best.cost)], key=lambda choice: choice.cost)
+
+
+def _lanes(kernel: Kernel, vector: Axes, target: Target) -> int:
+    sizes = [(v.dtype.itemsize, bool(free & vector)) for v, free in zip(kernel.values, kernel.free_axes(), strict=True)]
+    widest = max(size for size, _ in sizes)
+    if not vector:
+        return 16 // max(widest, 4)
+    # A value that is the same in all lanes may take two registers.
+    return target.vector_bytes // max(size if varies else size // 2 for size, varies in sizes)
+
+
+def _estimate(kernel: Kernel, vector: Axes, nests: list[Axes], target: Target) -> Vectorisation:
+    lanes, order = _lanes(kernel, vector, target), loop_order(kernel, vector)
+    ordered = [[axis for axis in order if axis in nest] for nest in nests]
+    prefixes = sorted({frozenset(nest[:depth]) for nest in ordered for depth in range(len(nest) + 1)}, key=len)
+
+    def trips(axes: Axes) -> int:
+        return prod(-(-kernel.extents[axis] // lanes) if axis in vector else kernel.extents[axis] for axis in axes)
+
+    cost, packed = 0, []
+    for position, (value, free) in enumerate(zip(kernel.values, kernel.free_axes(), strict=True)):
+        around = next((prefix for prefix in prefixes if prefix >= free - kernel.unrolled), free)
+        runs = trips(around | free)
+        if value.op == "reduce":
+            cost += runs * trips(frozenset(value.axes)) * value.cost
+            cost += runs * _ACROSS_LANES_COST * bool(vector.intersection(value.axes))
+        elif value.op in ("load", "store") and _is_strided(kernel, value, vector, free):
+            if _can_pack(kernel, value) and runs >= _PACKING_REUSE * trips(free):
+                packed.append(position)
+                cost += runs + trips(free) * lanes
+            else:
+                cost += runs * _strided_cost(value, vector, lanes)
+        else:
+            cost += runs * value.cost * (_MASKED_COST if value.dtype == BOOL and value.op == "store" else 1)
+    return Vectorisation(cost, vector, lanes, tuple(packed))
+
+
+def _is_strided(kernel: Kernel, value: Value, vector: Axes, free: Axes) -> bool:
+    is_gather = value.op == "load" and any(vector & kernel.free_axes()[arg] for arg in value.args)
+    return is_gather or any(abs(value.stride(axis)) > 1 for axis in vector & free)
+
+
+def _strided_cost(value: Value, vector: Axes, lanes: int) -> int:
+    """Interleaved channels take a few shuffles; anything else goes lane by lane."""
+    stride = max(value.stride(axis) for axis in vector)
+    return stride if 1 < stride <= TINY_EXTENT and len(value.args) == (value.op == "store") else lanes
+
+
+def _can_pack(kernel: Kernel, value: Value) -> bool:
+    return value.op == "load" and not value.args and not (kernel.ragged and value.stride(kernel.ragged.axis))

@@ -1,0 +1,17 @@
+"""What the code generator knows of the machine."""
+
+from typing import NamedTuple
+
+
+class Target(NamedTuple):
+    vector_bytes: int
+    # The header in c/include whose definitions take the place of the portable ones.
+    overrides: str | None
+    flags: tuple[str, ...]
+
+
+_AVX2_FLAGS = ("-mavx2", "-mfma")
+
+BASELINE = Target(16, None, ())
+AVX2 = Target(32, "avx2", _AVX2_FLAGS)
+AVX512 = Target(64, "avx512", (*_AVX2_FLAGS, "-mbmi2", "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"))

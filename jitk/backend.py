@@ -1,0 +1,59 @@
+"""From a graph to a loaded program, for this machine."""
+
+from collections import OrderedDict
+from collections.abc import Hashable, Sequence
+
+from .codegen.graph.nodes import Graph
+from .codegen.pipeline import Compilation, compile_graph
+from .codegen.target import AVX2, AVX512, BASELINE, Target
+from .runtime.host import has_features
+from .runtime.program import Input, Program
+
+_MOST_PROGRAMS = 256
+
+
+def host_target() -> Target:
+    if not has_features("AVX2", "FMA3"):
+        return BASELINE
+    return AVX512 if has_features("AVX512_SKX") else AVX2
+
+
+class Stats:
+    """Counts for one jitted function."""
+
+    __slots__ = ("calls", "compiles", "numpy_calls", "traces")
+
+    def __init__(self) -> None:
+        self.calls = 0
+        self.traces = 0  # calls that ran the function's Python on stand-ins
+        self.compiles = 0  # runs of the C compiler
+        self.numpy_calls = 0  # calls in which NumPy did some or all of the array work
+
+    def __repr__(self) -> str:
+        return f"Stats(calls={self.calls}, traces={self.traces}, compiles={self.compiles}, numpy_calls={self.numpy_calls})"
+
+
+class Backend:
+    """Holds one function's programs, and finds them again by the structure of their graphs."""
+
+    def __init__(self, name: str, stats: Stats) -> None:
+        self.name = name
+        self.stats = stats
+        self.target = host_target()
+        self.plans_made = 0
+        self._programs: OrderedDict[Hashable, Program] = OrderedDict()
+
+    def compile(self, graph: Graph) -> Compilation:
+        return compile_graph(graph, self.name, self.target)
+
+    def program(self, graph: Graph, inputs: Sequence[Input]) -> Program:
+        key = graph.structure(), tuple(inputs)
+        program = self._programs.pop(key, None)
+        if program is None:
+            program = Program(self.compile(graph).plan, self.target.flags, inputs, len(graph.results))
+            self.plans_made += 1
+            self.stats.compiles += program.compiler_runs
+        self._programs[key] = program
+        if len(self._programs) > _MOST_PROGRAMS:
+            self._programs.popitem(last=False)
+        return program

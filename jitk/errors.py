@@ -1,0 +1,10 @@
+class UnsupportedError(Exception):
+    """Under `strict=True`, some array work could only be done by NumPy. The message gives the line and a remedy."""
+
+
+class Untraceable(Exception):
+    """A rule cannot express this call as a graph, so NumPy is to run it. Users never see this."""
+
+    def __init__(self, reason: str, remedy: str = "") -> None:
+        super().__init__(reason)
+        self.remedy = remedy

@@ -1,0 +1,147 @@
+"""The decorator. A call is replayed, runs as plain NumPy, or is traced, whichever its guards say."""
+
+from __future__ import annotations
+
+import functools
+import os
+import types
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+
+import numpy as np
+
+from .backend import Backend, Stats
+from .call import TracedCall
+from .python.objects import Inlined
+from .python.script import MISS, Replay
+from .trace.session import Trace
+
+if TYPE_CHECKING:
+    from .report.explanation import Explanation
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_MOST_SIGNATURES = 512
+_MOST_REPLAYS = 64  # for one signature
+_MOST_PLAIN_GUARDS = 8
+# If a signature has been traced this often, and most calls still need a trace, a pinned value keeps changing.
+_RESTLESS_TRACES = 64
+
+
+def _never(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return MISS
+
+
+class Jitted(Inlined, Generic[P, R]):
+    """A function under `@jit`."""
+
+    def __init__(self, function: Callable[P, R], strict: bool, fastmath: bool) -> None:
+        if not callable(function):
+            raise TypeError(f"jit takes a function, not {type(function).__name__}; options go by keyword")
+        functools.update_wrapper(self, function, updated=())
+        self.stats = Stats()
+        self._is_strict = strict
+        self._backend = Backend(getattr(function, "__name__", "kernel"), self.stats)
+        self._latest: Replay = _never
+        self._replays: dict[Hashable, list[Replay]] = {}
+        self._plain_guards: list[Replay] = []
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        self.stats.calls += 1
+        result: R = self._latest(args, kwargs)
+        if result is not MISS:
+            return result
+        for is_plain in self._plain_guards:
+            if is_plain(args, kwargs) is None:
+                self.stats.numpy_calls += 1
+                return self.__wrapped__(*args, **kwargs)  # type: ignore[no-any-return]
+        result = self._find_or_trace(args, kwargs)
+        return result
+
+    def _find_or_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        signature = tuple([(x.shape, x.dtype) if type(x) is np.ndarray else type(x) for x in (*args, *kwargs.values())])
+        replays = self._replays.get(signature, [])
+        for replay in replays:
+            if replay is not self._latest and (result := replay(args, kwargs)) is not MISS:
+                self._latest = replay
+                return result
+        if os.environ.get("JITK_DISABLE", "0") not in ("", "0"):
+            self.stats.numpy_calls += 1
+            return self.__wrapped__(*args, **kwargs)
+        self.stats.traces += 1
+        call = TracedCall(Trace(self.__wrapped__, self._backend, self._is_strict), self.__wrapped__, args, kwargs)
+        try:
+            result = call.run()
+        finally:
+            self.stats.numpy_calls += call.trace.used_numpy
+        is_restless = len(replays) >= _RESTLESS_TRACES and 8 * self.stats.traces > self.stats.calls
+        # New lists take the place of old ones, since other threads may be walking those.
+        if call.replay and (call.is_worth_tracing or not is_restless):
+            self._latest = call.replay
+            self._replays[signature] = [call.replay, *replays[: _MOST_REPLAYS - 1]]
+            if len(self._replays) > _MOST_SIGNATURES:
+                self._replays = dict(list(self._replays.items())[_MOST_SIGNATURES // 2 :])
+        elif not call.is_worth_tracing:
+            self._latest = _never
+            self._plain_guards = [call.plain_guard(), *self._plain_guards[: _MOST_PLAIN_GUARDS - 1]]
+        return result
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else _BoundJitted(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<jitted {self.__wrapped__!r}>"
+
+    def __reduce__(self) -> Any:
+        import sys
+
+        found: Any = sys.modules.get(self.__module__)
+        name = getattr(self, "__qualname__", "<unnamed>")
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        return name if found is self and self.__module__ != "__main__" else (Jitted, (self.__wrapped__, self._is_strict, False))
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
+        """What a call with these arguments does. It runs the function's Python, and writes to no array."""
+        from .report.explanation import explanation_of
+
+        trace = Trace(self.__wrapped__, self._backend, self._is_strict, is_dry=True)
+        call = TracedCall(trace, self.__wrapped__, args, kwargs)
+        call.run()
+        return explanation_of(call)
+
+    def source(self, /, *args: Any, **kwargs: Any) -> str:
+        """The C for a call with these arguments. A `Spec` may stand for any array."""
+        return self.explain(*args, **kwargs).stage("c")
+
+
+class _BoundJitted(functools.partial[Any]):
+    """A jitted method of one object."""
+
+    func: Jitted[..., Any]
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self.func, name)
+        return functools.partial(found, *self.args) if name in ("source", "explain") else found
+
+    @property
+    def __wrapped__(self) -> Any:
+        return types.MethodType(self.func.__wrapped__, self.args[0])
+
+
+@overload
+def jit(function: Callable[P, R], /, *, strict: bool = ..., fastmath: bool = ..., device: str | None = ...) -> Jitted[P, R]: ...
+@overload
+def jit(*, strict: bool = ..., fastmath: bool = ..., device: str | None = ...) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
+def jit(function: Any = None, /, *, strict: bool = False, fastmath: bool = False, device: str | None = None) -> Any:
+    """Compiles a NumPy function to fused C kernels.
+
+    With `strict`, it always compiles, and array work that only NumPy could do raises `UnsupportedError`.
+    `fastmath` allows real-number algebra on finite values. `device` is None or "cpu".
+    """
+    if device not in (None, "cpu"):
+        raise ValueError(f"device must be None or 'cpu', not {device!r}")
+    if function is None:
+        return lambda function: Jitted(function, strict, fastmath)
+    return Jitted(function, strict, fastmath)

@@ -1,0 +1,26 @@
+"""Functions that NumPy writes in Python on top of others. Their own source is traced, so they round as NumPy does."""
+
+from __future__ import annotations
+
+import inspect
+from typing import TYPE_CHECKING, Any
+
+from .registry import rule
+
+if TYPE_CHECKING:
+    from ..trace.session import Trace
+
+
+def _trace_source(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> Any:
+    return trace.membrane.call_inside(inspect.unwrap(function), None, args, kwargs)
+
+
+rule(
+    "atleast_1d atleast_2d atleast_3d hstack vstack dstack column_stack append unstack tile roll pad resize",
+    "diff gradient trapezoid cumulative_sum cumulative_prod ptp outer kron cross tensordot polyval vander",
+    "isclose isposinf isneginf iscomplex isreal nan_to_num select sinc angle fix tril triu take_along_axis put_along_axis",
+    "linalg.norm linalg.vector_norm linalg.matrix_norm linalg.outer linalg.cross linalg.trace linalg.tensordot",
+    "linalg.matrix_power fft.fftshift fft.ifftshift meshgrid",
+    takes_function=True,
+)(_trace_source)
+rule("tri identity indices", makes_arrays=True, takes_function=True)(_trace_source)

@@ -1,0 +1,42 @@
+"""Operations that may raise on their data."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..codegen.graph.ops import UINT64
+from ..trace.array import Array
+from ..trace.segment import Failure
+from ..trace.values import parts, read
+
+if TYPE_CHECKING:
+    from ..trace.session import Trace
+
+
+def require_none(trace: Trace, witnesses: Any, failure: Failure) -> None:
+    """Raises, when the program gets here, if any of the witnesses is not zero."""
+    if witnesses.size:
+        worst = np.max(witnesses.astype(UINT64))
+        known = trace.known(worst)
+        if known is None:
+            trace.check(lambda: parts(read(worst))[0], failure)
+        elif known:
+            raise failure(int(known))
+
+
+def checked_indices(trace: Trace, indices: Array, extent: int, axis: int) -> Any:
+    """The indices as int64 within `range(extent)`. One that is out of range raises IndexError."""
+    if indices.dtype.kind not in "iu" or (not extent and indices.size):
+        raise IndexError("these are no indices for this axis")
+    given: Any = indices.astype(np.int64)
+    wrapped = np.where(given < 0, given + extent, given)
+    is_outside = (wrapped < 0) | (wrapped >= extent)
+
+    def failure(index: int) -> Exception:
+        return IndexError(f"index {index} is out of bounds for axis {axis} with size {extent}")
+
+    require_none(trace, np.where(is_outside, given, 0), failure)
+    # Another thread could change the indices after the check; that must not reach outside the array.
+    return np.where(is_outside, 0, wrapped)

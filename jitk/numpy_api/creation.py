@@ -1,0 +1,206 @@
+"""New arrays: filled, counted, copied and converted."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..codegen.graph.ops import INT32, INT64, DType
+from ..codegen.graph.strided import Shape
+from ..errors import Untraceable
+from ..python.provenance import pin_all
+from ..trace.array import Array
+from ..trace.memory import component
+from ..trace.number import Number, is_scalar
+from ..trace.values import Complex, new_array
+from .operands import as_array, as_axis, as_shape, assign, checked_dtype, copy_of, is_array, leaves, plain, result_type
+from .order import Order, copy_order, named_order
+from .registry import family, rule
+from .selection import elementwise, is_selection
+
+if TYPE_CHECKING:
+    from ..trace.session import Trace
+
+_FILLS = {"zeros": 0, "ones": 1, "empty": None}
+
+
+def empty(trace: Trace, shape: Shape, dtype: DType, order: Order = None) -> Array:
+    if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize >= 2**62:
+        raise ValueError("no array has this shape")
+    node = trace.graph.empty(tuple(shape[axis] for axis in order) if order else shape, component(dtype))
+    return new_array(trace, Complex(node, node) if dtype.kind == "c" else node, dtype, shape, order)
+
+
+def iota(trace: Trace, extent: int, dtype: DType = INT64) -> Any:
+    return new_array(trace, trace.graph.iota(extent, dtype), dtype, (extent,))
+
+
+def _filled(array: Array, fill: Any) -> Array:
+    if fill is not None:
+        assign(array, fill)
+    return array
+
+
+def _on_cpu(options: dict[str, Any]) -> None:
+    if options.keys() - {"device", "like", "subok"} or options.get("device") not in (None, "cpu") or options.get("like") is not None:
+        raise TypeError("an argument is not understood")
+
+
+@rule("zeros ones empty", makes_arrays=True, takes_function=True)
+def _blank(function: Any, trace: Trace, shape: Any, dtype: Any = None, order: Any = "C", **options: Any) -> Array:
+    _on_cpu(options)
+    shape = as_shape(shape)
+    return _filled(empty(trace, shape, checked_dtype(dtype), named_order(order, len(shape))), _FILLS[function.__name__])
+
+
+@rule("full", makes_arrays=True)
+def _full(trace: Trace, shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", **options: Any) -> Array:
+    dtype = as_array(trace, fill_value).dtype if dtype is None else dtype
+    return _filled(_blank(np.empty, trace, shape, dtype, order, **options), fill_value)
+
+
+@rule("zeros_like ones_like empty_like", makes_arrays=True, takes_function=True)
+def _blank_like(function: Any, trace: Trace, a: Any, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None, **options: Any) -> Any:
+    _on_cpu(options)
+    if is_selection(a) and shape is None:
+        return elementwise(lambda values: function(values, dtype), a)
+    model = as_array(trace, a)
+    shape = model.shape if shape is None else as_shape(shape)
+    axes = copy_order(model, order) if len(shape) == model.ndim else named_order("C" if order == "K" else order, len(shape))
+    array = empty(trace, shape, checked_dtype(model.dtype if dtype is None else dtype), axes)
+    return _filled(array, _FILLS[function.__name__.removesuffix("_like")])
+
+
+@rule("full_like", makes_arrays=True)
+def _full_like(trace: Trace, a: Any, fill_value: Any, *args: Any, **options: Any) -> Array:
+    return _filled(_blank_like(np.empty_like, trace, a, *args, **options), fill_value)
+
+
+@rule("array", makes_arrays=True)
+def _array(trace: Trace, object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0, **options: Any) -> Any:
+    _on_cpu(options)
+    if trace.depth > 1 and not any(is_array(leaf) or type(leaf) is Number for leaf in leaves(object)):
+        return np.array(object, dtype, copy=copy, order=order, ndmin=ndmin)  # NumPy's own code is to look into it
+    if is_selection(object) and ndmin <= 1:
+        return object if not copy and dtype in (None, object.dtype) else object.astype(dtype or object.dtype)
+    array = as_array(trace, object, dtype)
+    wanted = array.dtype if dtype is None else checked_dtype(dtype)
+    is_fit = wanted == array.dtype and (order not in ("C", "F") or array.is_contiguous(order))
+    if copy or not is_fit or array is not object or array.is_scalar:
+        if copy is False:
+            raise ValueError("a copy is needed")
+        array = copy_of(array, wanted, copy_order(array, order))
+    return array[(None,) * (ndmin - array.ndim)] if ndmin > array.ndim else array
+
+
+@rule("asarray asanyarray", makes_arrays=True)
+def _asarray(trace: Trace, a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None, **options: Any) -> Any:
+    return _array(trace, a, dtype, copy=copy, order=order, **options)
+
+
+@rule("ascontiguousarray asfortranarray", makes_arrays=True, takes_function=True)
+def _contiguous(function: Any, trace: Trace, a: Any, dtype: Any = None) -> Any:
+    return _array(trace, a, dtype, copy=None, order="F" if function is np.asfortranarray else "C", ndmin=1)
+
+
+@rule("copy")
+def _copy(trace: Trace, a: Any, order: Any = "K", subok: bool = False) -> Any:
+    return _array(trace, a, order=order)
+
+
+@rule(".copy")
+def _copy_method(trace: Trace, a: Array, order: Any = "C") -> Any:
+    return a if a.is_scalar else _array(trace, a, order=order)
+
+
+@rule("astype .astype")
+def _astype(trace: Trace, a: Array, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True) -> Any:
+    if not np.can_cast(a.dtype, dtype, casting):
+        raise TypeError("the cast is not allowed")
+    if is_selection(a):
+        return elementwise(lambda values: values.astype(dtype), a)
+    if a.is_scalar:
+        return copy_of(a, checked_dtype(dtype), is_scalar=True)
+    return _array(trace, a, np.dtype(dtype), copy=copy or None, order=order)
+
+
+@family("scalar type")
+def _scalar_type(kind: type, trace: Trace, value: Any) -> Any:
+    array = _array(trace, value, kind, copy=None)
+    return array if array.ndim else array[()]
+
+
+@rule("arange", makes_arrays=True)
+def _arange(trace: Trace, start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None, **options: Any) -> Any:
+    _on_cpu(options)
+    start, stop = (0, start) if stop is None else (start, stop)
+    start, stop, step = (trace.value_of(x) if is_array(x) else pin_all(x) for x in (start, stop, 1 if step is None else step))
+    dtype = checked_dtype(np.result_type(np.intp, *(np.asarray(x).dtype for x in (start, stop, step))) if dtype is None else dtype)
+    count = max(math.ceil((stop - start) / step), 0)
+    if count <= 2 or dtype.kind not in "iuf" or dtype.char == "e":
+        return copy_of(trace.constant(np.arange(start, stop, step, dtype)))
+    # As NumPy does it: the first two elements are converted, and their difference is the step.
+    first, second = np.array([start, start + step], dtype)
+    with np.errstate(all="ignore"):
+        counted = iota(trace, count, INT32 if count < 2**31 and dtype.itemsize < 8 else INT64).astype(dtype)
+        values = first + counted * (second - first)
+    if dtype.kind == "f" and (first + (second - first)).tobytes() + (first + 0).tobytes() != second.tobytes() + first.tobytes():
+        return np.where(counted == 0, first, np.where(counted == 1, second, values))
+    return values
+
+
+@rule("linspace", makes_arrays=True)
+def _linspace(
+    trace: Trace, start: Any, stop: Any, num: Any = 50, endpoint: bool = True, retstep: bool = False, dtype: Any = None, axis: Any = 0, **options: Any
+) -> Any:
+    _on_cpu(options)
+    count, ends = operator.index(num), [x if is_scalar(x) else as_array(trace, x) for x in (start, stop)]
+    kind, intervals = result_type(*ends, 0.0), count - bool(endpoint)
+    first, last = (as_array(trace, end, kind).astype(kind) for end in ends)
+    delta = last - first
+    position = iota(trace, range(count + 1)[-1]).reshape(-1, *[1] * delta.ndim)
+    steps, step = position.astype(kind), delta / intervals if intervals > 0 else np.nan
+    # A step that underflows to zero is applied in two parts.
+    values = np.where(np.any(step == 0), steps / intervals * delta, steps * step) if intervals > 0 and not _is_clear(ends, intervals) else steps * (step if intervals > 0 else delta)
+    values = values + first
+    if endpoint and count > 1:
+        values = np.where(position == count - 1, last, values)
+    values = np.moveaxis(values, 0, as_axis(axis, values.ndim)) if axis else values
+    if dtype is not None:
+        values = (np.floor(values) if np.issubdtype(dtype, np.integer) else values).astype(dtype, copy=False)
+    return (values, step) if retstep else values
+
+
+def _is_clear(ends: list[Any], intervals: int) -> bool:
+    """Whether the step between two numbers is sure not to underflow in any dtype that they may have."""
+    return all(type(plain(end)) in (int, float) for end in ends) and abs(ends[1] - ends[0]) / intervals > 1e-300
+
+
+@rule("eye", makes_arrays=True)
+def _eye(trace: Trace, N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: Any = "C", **options: Any) -> Any:
+    _on_cpu(options)
+    rows, columns = as_shape((N, N if M is None else M))
+    if min(rows, columns) < 0:
+        raise ValueError("no array has this shape")
+    return (iota(trace, rows)[:, None] + operator.index(k) == iota(trace, columns)).astype(dtype, order=order)
+
+
+@rule("diag")
+def _diag(trace: Trace, v: Any, k: Any = 0) -> Any:
+    array, k = as_array(trace, v), operator.index(k)
+    if array.ndim == 2:
+        return np.diagonal(array, k)
+    (length,) = array.shape
+    result = _blank(np.zeros, trace, (length + abs(k),) * 2, array.dtype)
+    assign(result.viewed(np.diagonal(result, k).layout), array)
+    return result
+
+
+@rule("fill_diagonal")
+def _fill_diagonal(trace: Trace, a: Array, val: Any, wrap: bool = False) -> None:
+    if a.ndim != 2 or wrap or np.size(val) not in (1, min(a.shape)):
+        raise Untraceable("jitk compiles it for a matrix, with one value or one for each element")
+    assign(a.viewed(np.diagonal(a).layout), val if is_scalar(val) else np.ravel(as_array(trace, val)))

@@ -1,0 +1,276 @@
+"""Reading and writing through an index: slices, masks and integer arrays."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ..codegen.graph.ops import BOOL, INT64
+from ..codegen.graph.strided import Strided
+from ..errors import Untraceable
+from ..trace.array import Array
+from ..trace.number import is_scalar, pinned
+from ..trace.values import new_array, read, write
+from .checks import checked_indices
+from .operands import (
+    after_write,
+    as_array,
+    as_axis,
+    assign,
+    broadcast_shape,
+    copy_of,
+    deliver,
+    fitted,
+    is_array,
+    isolate,
+    result_type,
+    value_of,
+    writable,
+)
+from .order import miniature, order_of
+from .registry import family, rule
+from .selection import Selection, at_full_size, is_selection
+from .terms import boolean_op
+from .views import basic_index
+
+if TYPE_CHECKING:
+    from ..trace.session import Trace
+
+_ALL = slice(None)
+
+
+class _Key(NamedTuple):
+    entries: list[Any]  # with the ellipsis written out; a mask stands for all of its axes
+    is_element: bool  # integers alone, one for each axis
+    ellipsis: int | None  # where it stood
+
+
+def _parse(trace: Trace, array: Array, key: Any, is_read: bool) -> _Key:
+    entries = [_entry(trace, entry) for entry in (key if type(key) is tuple else (key,))]
+    used = sum(e.ndim if is_array(e) and e.dtype == BOOL else e is not None and e is not ... for e in entries)
+    dots = [position for position, entry in enumerate(entries) if entry is ...]
+    if used > array.ndim or len(dots) > 1:
+        raise IndexError("the index does not fit")
+    is_element = not dots and used == array.ndim and all(map(_is_integer, entries))
+    at = dots[0] if dots else len(entries)
+    entries[at : at + 1] = [_ALL] * (array.ndim - used)
+    if is_read and not is_element and all(not is_array(entry) or (entry.is_scalar and _is_integer(entry)) for entry in entries):
+        # The result is a view, and a view must know where it is.
+        entries = [operator.index(entry) if is_array(entry) else entry for entry in entries]
+    return _Key(entries, is_element, dots[0] if dots else None)
+
+
+def _entry(trace: Trace, entry: Any) -> Any:
+    if entry is None or entry is ... or type(entry) in (int, slice):
+        return entry
+    if is_scalar(entry) and not isinstance(entry, bool | np.bool_):
+        return operator.index(pinned(entry))
+    index = as_array(trace, entry, INT64 if type(entry) is list and not entry else None)
+    if index.is_scalar and _is_integer(index) and (known := trace.known(index)) is not None:
+        return int(known)
+    return index
+
+
+def _is_integer(entry: Any) -> bool:
+    return type(entry) is int or (is_array(entry) and not entry.ndim and entry.dtype.kind in "iu")
+
+
+def _lone_mask(array: Array, entries: list[Any]) -> tuple[Array, Array, int] | None:
+    """If the only array in the index is a mask of unknown value: the view it applies to, itself, and its first axis."""
+    arrays = [position for position, entry in enumerate(entries) if is_array(entry)]
+    if len(arrays) != 1 or entries[arrays[0]].dtype != BOOL or not _are_adjacent(entries):
+        return None
+    at, mask = arrays[0], entries[arrays[0]]
+    view = array.viewed(basic_index(array, [*entries[:at], *[_ALL] * mask.ndim, *entries[at + 1 :]]))
+    first = sum(type(entry) is not int for entry in entries[:at])
+    if view.shape[first : first + mask.ndim] != mask.shape:
+        raise IndexError("the mask does not fit")
+    return view, mask, first
+
+
+def _are_adjacent(entries: list[Any]) -> bool:
+    advanced = [position for position, entry in enumerate(entries) if type(entry) is int or is_array(entry)]
+    return advanced[-1] - advanced[0] + 1 == len(advanced)
+
+
+def _without_masks(trace: Trace, array: Array, entries: list[Any]) -> list[Any]:
+    expanded: list[Any] = []
+    for entry in entries:
+        if not is_array(entry) or entry.dtype != BOOL:
+            expanded.append(entry)
+            continue
+        axis, known = sum(e is not None for e in expanded), trace.known(entry)
+        if known is None or not known.ndim:
+            raise Untraceable("the length of its result depends on the data", "put the mask first, or use np.where")
+        if known.shape != array.shape[axis : axis + known.ndim]:
+            raise IndexError("the mask does not fit")
+        expanded += map(trace.constant, known.nonzero())
+    return expanded
+
+
+def _locate(trace: Trace, array: Array, key: _Key) -> tuple[Strided, Array]:
+    """The layout of an integer-array index with all its arrays at 0, and the offsets that they add."""
+    entries = _without_masks(trace, array, key.entries)
+    axes = [entry for entry in entries if entry is not None]
+    block = broadcast_shape(*axes)
+    offsets: Any = np.int64(0)
+    for axis, entry in enumerate(axes):
+        if is_array(entry):
+            offsets = offsets + checked_indices(trace, entry, array.shape[axis], axis) * array.layout.strides[axis]
+    rest = basic_index(array, [slice(0, 1) if is_array(entry) else entry for entry in entries])
+    kept = [entry for entry in entries if type(entry) is not int]
+    rest = rest.take_axes(axis for axis, entry in enumerate(kept) if not is_array(entry))
+    advanced = [position for position, entry in enumerate(entries) if type(entry) is int or is_array(entry)]
+    # An ellipsis parts two arrays even if it stands for no axis.
+    is_parted = not _are_adjacent(entries) or (key.ellipsis is not None and len(entries) == len(key.entries) and advanced[0] < key.ellipsis <= advanced[-1])
+    at = 0 if is_parted else advanced[0]
+    shape = (*rest.shape[:at], *block, *rest.shape[at:])
+    layout = Strided(shape, (*rest.strides[:at], *[0] * len(block), *rest.strides[at:]), rest.offset)
+    return layout, offsets[(..., *[None] * (len(rest.shape) - at))]
+
+
+def _gather(array: Array, key: _Key, is_c_order: bool = False) -> Array:
+    trace = array.trace
+    layout, offsets = _locate(trace, array, key)
+    order = None
+    if not is_c_order and len(layout.shape) > 1 and layout.size:
+        small = [_small_entry(entry) for entry in _without_masks(trace, array, key.entries)]
+        probe = miniature(array)[tuple(small)]
+        order = order_of(probe) if probe.ndim == len(layout.shape) else None
+    at: Any = value_of(trace, offsets, INT64, layout.shape, order)
+    value = read(array, layout.take_axes(order) if order else layout, at)
+    return new_array(trace, value, array.dtype, layout.shape, order, is_scalar=key.is_element)
+
+
+def _small_entry(entry: Any) -> Any:
+    return miniature(entry) if is_array(entry) else 0 if type(entry) is int else entry and _ALL
+
+
+def _scatter(array: Array, key: _Key, source: Any, combine: str = "") -> None:
+    trace = writable(array).trace
+    layout, offsets = _locate(trace, array, key)
+    source, offsets = isolate(array, fitted(trace, source, array, layout.shape), offsets)
+    at: Any = value_of(trace, offsets, INT64, layout.shape)
+    write(array, value_of(trace, source, array.dtype, layout.shape), layout, at, combine)
+    after_write(array)
+
+
+@rule(operator.getitem)
+def _getitem(trace: Trace, array: Any, index: Any) -> Any:
+    if is_selection(array):
+        return _within_selection(array, index)
+    if not is_array(array):
+        raise Untraceable("jitk does not compile it")
+    key = _parse(trace, array, index, is_read=True)
+    if not any(map(is_array, key.entries)):
+        source = copy_of(array) if array.is_scalar else array
+        view = source.viewed(basic_index(source, key.entries))
+        return copy_of(view, view.dtype.newbyteorder("="), is_scalar=True) if key.is_element else view
+    if (masked := _lone_mask(array, key.entries)) and not masked[2] and trace.known(masked[1]) is None:
+        return Selection(copy_of(masked[0]), copy_of(masked[1]))
+    return _gather(array, key)
+
+
+def _within_selection(selection: Selection, index: Any) -> Selection:
+    first, *rest = index if type(index) is tuple else (index,)
+    is_basic = all(entry is None or entry is ... or isinstance(entry, int | slice) and not is_array(entry) for entry in rest)
+    is_whole = first == _ALL if type(first) is slice else first is ... and sum(e is not None for e in rest) < selection.ndim
+    if not is_whole or not is_basic:
+        raise Untraceable("it indexes into an array selected by a mask", "use np.where")
+    # A view of a selection would have to see writes to it, so this makes a copy only where none can follow.
+    return Selection(selection.values[(*[_ALL] * selection.mask.ndim, *([...] if first is ... else []), *rest)], selection.mask)
+
+
+@rule(operator.setitem)
+def _setitem(trace: Trace, array: Any, index: Any, source: Any) -> None:
+    key = _parse(trace, writable(array), index, is_read=False)
+    if not any(map(is_array, key.entries)):
+        if key.is_element and np.ndim(source):
+            raise ValueError("an element takes a scalar")
+        assign(array.viewed(basic_index(array, key.entries)), source)
+    elif (masked := _lone_mask(array, key.entries)) and _is_same_for_all(source, *masked, trace):
+        view, mask, first = masked
+        trailing = view.ndim - first - mask.ndim
+        source = source if first else at_full_size(source, mask, trailing + 1)
+        assign(view, source, mask[(..., *[None] * trailing)])
+    else:
+        _scatter(array, key, source)
+
+
+def _is_same_for_all(source: Any, view: Array, mask: Array, first: int, trace: Trace) -> bool:
+    """Whether assigning `source` through the mask needs no count of the selected elements."""
+    if is_selection(source):
+        return not first
+    trailing = view.ndim - first - mask.ndim
+    return np.ndim(source) <= trailing or (not first and np.ndim(source) == trailing + 1 and len(source) == 1)
+
+
+@family("at")
+def _at(ufunc: np.ufunc, trace: Trace, array: Any, index: Any, operand: Any) -> None:
+    source = as_array(trace, operand)
+    dtype, op = array.dtype, boolean_op(ufunc.__name__, array.dtype)
+    is_by_parts = dtype.kind != "c" or ufunc in (np.add, np.subtract)
+    is_plain = dtype.isnative and dtype.char != "e" and array.storage.dtype.kind == dtype.kind.replace("c", "f")
+    is_exact = result_type(array, source) == dtype or (dtype.kind in "iu" and source.dtype.kind in "iu" and op in ("add", "subtract", "multiply"))
+    is_rounded_alike = dtype.kind == "f" and is_scalar(operand) and dtype.type(pinned(operand)) == np.float64(operand)
+    if op not in _COMBINING or not (is_by_parts and is_plain and (is_exact or is_rounded_alike)):
+        raise Untraceable(f"jitk has no {ufunc.__name__}.at from {source.dtype} into {dtype}", "give both the same dtype")
+    ufunc.resolve_dtypes((dtype, dtype, dtype))
+    key = _parse(trace, array, index, is_read=False)
+    if any(map(is_array, key.entries)) and not _lone_mask(array, key.entries):
+        _scatter(array, key, source, op)
+    else:
+        array[index] = ufunc(array[index], source)
+
+
+_COMBINING = {"add", "subtract", "multiply", "divide", "maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor"}
+
+
+@rule("take .take")
+def _take(trace: Trace, a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Any:
+    array, index = as_array(trace, a), as_array(trace, indices)
+    array = np.ravel(array) if axis is None else array
+    axis = as_axis(axis or 0, array.ndim)
+    index = _in_mode(index.astype(INT64, casting="same_kind"), array.shape[axis], mode)
+    key = _Key([*[_ALL] * axis, index, *[_ALL] * (array.ndim - axis - 1)], array.ndim == 1 and not index.ndim, None)
+    return deliver(_gather(array, key, is_c_order=True), out)
+
+
+def _in_mode(indices: Any, extent: int, mode: str) -> Any:
+    return {"raise": lambda: indices, "wrap": lambda: indices % extent, "clip": lambda: np.clip(indices, 0, extent - 1)}[mode]()
+
+
+@rule("repeat .repeat")
+def _repeat(trace: Trace, a: Any, repeats: Any, axis: Any = None) -> Any:
+    array: Any = as_array(trace, a)
+    array = np.ravel(array) if axis is None else array
+    axis = as_axis(axis or 0, array.ndim)
+    counts = np.asarray(trace.value_of(as_array(trace, repeats)))
+    if counts.size != 1:
+        return np.take(array, np.repeat(np.arange(array.shape[axis]), counts), axis)
+    before, count, after = array.shape[: axis + 1], operator.index(counts.item()), array.shape[axis + 1 :]
+    spread = np.broadcast_to(array[(*[_ALL] * len(before), None)], (*before, count, *after))
+    return copy_of(spread).reshape(*before[:-1], before[-1] * count, *after)
+
+
+@rule("copyto")
+def _copyto(trace: Trace, dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    source = src if is_scalar(src) else as_array(trace, src)
+    np.copyto(np.empty(0, dst.dtype), np.empty(0, source.dtype) if is_array(source) else source.__class__(), casting)
+    assign(dst, source, None if where is True else as_array(trace, where).astype(BOOL, casting="safe"))
+
+
+@rule("putmask")
+def _putmask(trace: Trace, a: Any, mask: Any, values: Any) -> None:
+    if np.size(values) != 1 and np.shape(values) != a.shape:
+        raise Untraceable("its values repeat", "pass one value, or one for each element")
+    np.copyto(a, values, "safe" if is_array(values) else "unsafe", as_array(trace, mask).astype(BOOL).reshape(a.shape))
+
+
+@rule(".fill")
+def _fill(trace: Trace, array: Array, value: Any) -> None:
+    if np.ndim(value):
+        raise ValueError("fill takes a scalar")
+    assign(array, value)

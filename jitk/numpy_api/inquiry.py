@@ -1,0 +1,48 @@
+"""Questions about arrays whose answers are Python objects."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..trace.array import Array
+from .operands import is_array, plain
+from .registry import rule
+
+if TYPE_CHECKING:
+    from ..trace.session import Trace
+
+
+def _hollow(value: Any, needs_shape: bool) -> Any:
+    """Something of the same type, dtype and shape that holds no data."""
+    if type(value) in (list, tuple):
+        return type(value)(_hollow(item, True) for item in value)
+    if not is_array(value):
+        return plain(value)
+    element = np.zeros((), value.dtype)
+    return element[()] if value.is_scalar else np.broadcast_to(element, value.shape if needs_shape else (1,) * value.ndim)
+
+
+@rule("shape size ndim result_type can_cast iscomplexobj isrealobj isscalar iterable common_type", makes_arrays=True, takes_function=True)
+def _describe(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> Any:
+    needs_shape = function in (np.shape, np.size)
+    return function(*(_hollow(arg, needs_shape) for arg in args), **kwargs)
+
+
+@rule(".item .tolist .tobytes .is_integer .as_integer_ratio", is_atomic=False, takes_function=True)
+def _to_python(function: Any, trace: Trace, array: Array, *args: Any, **kwargs: Any) -> Any:
+    return function(trace.value_of(array), *args, **kwargs)
+
+
+@rule("allclose", is_atomic=False)
+def _allclose(trace: Trace, *args: Any, **kwargs: Any) -> bool:
+    return bool(np.all(np.isclose(*args, **kwargs)))
+
+
+@rule("array_equal", is_atomic=False)
+def _array_equal(trace: Trace, a1: Any, a2: Any, equal_nan: bool = False) -> bool:
+    if np.shape(a1) != np.shape(a2):
+        return False
+    same = np.equal(a1, a2)
+    return bool(np.all(same | (np.isnan(a1) & np.isnan(a2)) if equal_nan else same))

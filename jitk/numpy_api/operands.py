@@ -1,0 +1,191 @@
+"""Turns arguments into stand-ins and values, and assigns one stand-in to another."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..codegen.graph.ops import DType
+from ..codegen.graph.strided import Shape
+from ..errors import Untraceable
+from ..python.provenance import pin_all
+from ..trace.array import Array
+from ..trace.memory import is_supported
+from ..trace.number import Number, is_scalar
+from ..trace.values import Value, convert, each_part, new_array, read, scalar, write
+from .order import kept_order
+
+if TYPE_CHECKING:
+    from ..trace.session import Trace
+
+# A list with more run-time numbers than this is a table, and its numbers are pinned.
+_MOST_LISTED_NUMBERS = 32
+
+
+def is_array(value: Any) -> bool:
+    return issubclass(type(value), Array)
+
+
+def checked_dtype(dtype: Any) -> DType:
+    found: DType = np.dtype(dtype)
+    if not is_supported(found):
+        raise Untraceable(f"jitk has no arrays of {found}", "use a boolean, integer, float or complex dtype")
+    return found
+
+
+def plain(value: Any) -> Any:
+    """A number's value, to choose a dtype by. This pins nothing."""
+    return value.value if type(value) is Number else value
+
+
+def promotion_key(operand: Any) -> Any:
+    """A dtype, or the type of a Python number, which is weak."""
+    value = plain(operand)
+    return type(value) if type(value) in (int, float, complex) else np.dtype(bool) if type(value) is bool else value.dtype
+
+
+def result_type(*operands: Any) -> DType:
+    return np.result_type(*(x.dtype if is_array(x) else plain(x) for x in operands))
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    if type(value) in (list, tuple):
+        for item in value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def as_operand(trace: Trace, value: Any) -> Any:
+    """A stand-in, unless it is a single number."""
+    return value if is_scalar(value) else as_array(trace, value)
+
+
+def as_array(trace: Trace, value: Any, dtype: Any = None) -> Array:
+    """`np.asarray(value)`, which may be read-only. `dtype` only guides the reading of numbers and lists."""
+    if is_array(value):
+        if value.trace is trace:
+            return value  # type: ignore[no-any-return]
+        trace.stop_replay("it uses a stand-in that escaped from another call")
+        value = value.trace.value_of(value)
+    if is_scalar(value):
+        found = checked_dtype(np.asarray(plain(value)).dtype if dtype is None else dtype)
+        return new_array(trace, scalar(trace, value, found), found, ())
+    items = list(leaves(value))
+    if not all(is_array(item) or is_scalar(item) or type(item) in (np.ndarray, range) for item in items):
+        strange = next(item for item in items if not (is_array(item) or is_scalar(item)))
+        raise Untraceable(f"an operand is a {strange.__class__.__name__}", "pass plain arrays")
+    numbers = sum(type(item) is Number for item in items)
+    if any(map(is_array, items)) or 0 < numbers <= _MOST_LISTED_NUMBERS:
+        common = np.result_type(*(x.dtype if is_array(x) else np.asarray(plain(x)).dtype for x in items)) if dtype is None else dtype
+        return np.stack([as_array(trace, item, common) for item in value], dtype=common, casting="unsafe")  # type: ignore[no-any-return]
+    table = value if type(value) is np.ndarray else np.array(pin_all(value), dtype)
+    checked_dtype(table.dtype)
+    return trace.constant(table)
+
+
+def as_shape(shape: Any) -> Shape:
+    return tuple(map(operator.index, shape)) if np.iterable(shape) else (operator.index(shape),)
+
+
+def as_axes(axis: Any, ndim: int) -> tuple[int, ...]:
+    if axis is None:
+        return tuple(range(ndim))
+    if isinstance(axis, bool | list):
+        raise TypeError("an axis is an integer or a tuple of them")
+    return np.lib.array_utils.normalize_axis_tuple(as_shape(axis), ndim)  # type: ignore[no-any-return]
+
+
+def as_axis(axis: Any, ndim: int) -> int:
+    return as_axes(operator.index(axis), ndim)[0]
+
+
+def broadcast_shape(*operands: Any) -> Shape:
+    shapes = {x.layout.shape for x in operands if is_array(x)} - {()}
+    return next(iter(shapes), ()) if len(shapes) < 2 else np.broadcast_shapes(*shapes)
+
+
+def value_of(trace: Trace, operand: Any, dtype: DType, shape: Shape, order: Sequence[int] | None = None) -> Value:
+    """An operand as `dtype`, broadcast to `shape` unless it is 0-d, with its axes in `order`."""
+    if not is_array(operand):
+        return scalar(trace, operand, dtype)
+    layout = operand.layout
+    if layout.shape and (layout.shape != shape or order):
+        layout = layout.broadcast_to(shape)
+        layout = layout.take_axes(order) if order else layout
+    value = read(operand, layout)
+    return value if operand.dtype is dtype else convert(trace.graph, value, dtype)
+
+
+def copy_of(array: Array, dtype: DType | None = None, order: Sequence[int] | None = None, is_scalar: bool = False) -> Array:
+    dtype = array.dtype if dtype is None else dtype
+    return new_array(array.trace, value_of(array.trace, array, dtype, array.shape, order), dtype, array.shape, order, is_scalar)
+
+
+def writable(target: Any) -> Array:
+    if not is_array(target) or target.is_scalar or not target.is_writeable:
+        raise ValueError("the destination cannot be written")
+    if target.size and not target.layout.is_injective():
+        raise Untraceable("it writes to an array whose elements overlap each other", "write to a copy")
+    return target  # type: ignore[no-any-return]
+
+
+def fitted(trace: Trace, source: Any, target: Array, shape: Shape) -> Any:
+    """What is assigned to `shape` elements of `target`, less the leading axes of length 1 that NumPy forgives."""
+    if is_scalar(source):
+        if target.dtype.kind in "iu" and plain(source) != plain(source):
+            raise ValueError("NaN is no integer")
+        return source
+    array = as_array(trace, source, target.dtype)
+    while array.ndim > len(shape) and array.shape[0] == 1:
+        array = array.viewed(array.layout.take_axes(range(1, array.ndim)))
+    array.layout.broadcast_to(shape)
+    return array
+
+
+def assign(target: Any, source: Any, mask: Array | None = None) -> None:
+    """`target[...] = source`, where `mask` is true."""
+    target = writable(target)
+    trace, shape = target.trace, target.shape
+    source = fitted(trace, source, target, shape)
+    if is_array(source) and (source.storage, source.layout, source.dtype) == (target.storage, target.layout, target.dtype):
+        return
+    if mask is not None:
+        mask.layout.broadcast_to(shape)
+    source, mask = isolate(target, source, mask)
+    order = kept_order(target)
+    value = value_of(trace, source, target.dtype, shape, order)
+    layout = target.layout.take_axes(order) if order else target.layout
+    if mask is not None:
+        chosen = value_of(trace, mask, mask.dtype, shape, order)
+        value = each_part(lambda new, old: trace.graph.apply("where", chosen, new, old), value, read(target, layout))  # type: ignore[arg-type]
+    write(target, value, layout)
+    after_write(target)
+
+
+def isolate(target: Array, *operands: Any) -> list[Any]:
+    """If other arrays overlap `target`, works the operands out first, so that the write has its program to itself."""
+    if not target.trace.is_shared(target.storage):
+        return list(operands)
+    copies = [copy_of(operand) if is_array(operand) else operand for operand in operands]
+    after_write(target)
+    return copies
+
+
+def after_write(target: Array) -> None:
+    if target.storage.is_shared:
+        target.trace.flush("two of its arrays overlap, and one is written", "pass arrays that do not overlap")
+
+
+def deliver(result: Array, out: Any, casting: Any = "unsafe") -> Any:
+    """Honours an `out` argument."""
+    (out,) = out if type(out) is tuple else (out,)
+    if out is None:
+        return result
+    if writable(out).shape != result.shape or not np.can_cast(result.dtype, out.dtype, casting):
+        raise ValueError("the result does not fit `out`")
+    assign(out, result)
+    return out

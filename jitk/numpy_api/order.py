@@ -1,0 +1,76 @@
+"""The memory order of results. NumPy itself is asked, on miniatures of the operands."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ..codegen.graph.strided import Shape, Strided
+from ..errors import Untraceable
+from ..trace.array import Array
+from ..trace.memory import Real
+
+# Axes from the slowest to the fastest; None is C order.
+Order = tuple[int, ...] | None
+
+_MOST_AXES = 20
+
+
+def miniature(array: Array) -> Real:
+    """Zeros of the same dtype, with no axis longer than 2, whose strides rank as the array's do."""
+    return _miniature(_outline(array.layout), array.dtype)
+
+
+def _outline(layout: Strided) -> tuple[Shape, Shape]:
+    steps = sorted({abs(stride) for extent, stride in zip(layout.shape, layout.strides, strict=True) if extent > 1} - {0})
+    if len(steps) > _MOST_AXES:
+        raise Untraceable(f"an array has more than {_MOST_AXES} axes", "reshape it")
+    strides = (1 << steps.index(abs(stride)) if abs(stride) in steps else 0 for stride in layout.strides)
+    return tuple(min(extent, 2) for extent in layout.shape), tuple(strides)
+
+
+@lru_cache(maxsize=1024)
+def _miniature(outline: tuple[Shape, Shape], dtype: Any) -> Real:
+    shape, strides = outline
+    memory = np.zeros(1 + sum(strides), dtype)
+    return np.ndarray(shape, dtype, memory, 0, tuple(stride * dtype.itemsize for stride in strides))
+
+
+def order_of(result: Any) -> Order:
+    if np.ndim(result) < 2 or result.flags.c_contiguous:
+        return None
+    return Strided(result.shape, result.strides).memory_order()
+
+
+def _is_c_like(layout: Strided) -> bool:
+    steps = [abs(stride) for extent, stride in zip(layout.shape, layout.strides, strict=True) if extent > 1 and stride]
+    return steps == sorted(steps, reverse=True)
+
+
+def kept_order(*operands: Any) -> Order:
+    """That of an element-wise result."""
+    arrays = [x for x in operands if issubclass(type(x), Array) and len(x.layout.shape) > 1]
+    if all(_is_c_like(array.layout) for array in arrays):
+        return None
+    walk = np.nditer([*map(miniature, arrays), None], ["zerosize_ok"], op_dtypes=[None] * len(arrays) + [np.uint8])  # type: ignore[arg-type]
+    return order_of(walk.operands[-1])
+
+
+def copy_order(array: Array, order: Any) -> Order:
+    """That of a copy made with NumPy's `order` argument."""
+    if order in ("A", "a"):
+        order = "F" if array.flags.fnc else "C"
+    if order in ("K", "k", None) and array.is_contiguous("C"):
+        return None
+    return order_of(np.empty_like(miniature(array), order=order))
+
+
+def named_order(order: Any, ndim: int) -> Order:
+    if order not in ("C", "F", None):
+        raise ValueError("order is C or F")
+    return tuple(reversed(range(ndim))) if order == "F" else None
+
+
+def inverse(order: Sequence[int]) -> tuple[int, ...]:
+    return tuple(sorted(range(len(order)), key=order.__getitem__))

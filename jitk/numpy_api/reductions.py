@@ -1,0 +1,206 @@
+"""Folds and running folds over axes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..codegen.graph.nodes import Node
+from ..codegen.graph.ops import BOOL, FLOAT16, FLOAT32, INT32, INT64, REDUCIBLE, DType, identity
+from ..errors import Untraceable
+from ..trace.array import Array
+from ..trace.memory import component
+from ..trace.values import convert, each_part, new_array
+from .checks import require_none
+from .creation import empty, iota
+from .operands import as_array, as_axes, as_axis, assign, checked_dtype, copy_of, deliver, value_of
+from .order import kept_order
+from .registry import family, rule
+from .selection import Selection, is_selection
+from .terms import boolean_op
+
+if TYPE_CHECKING:
+    from ..trace.session import Trace
+
+NO_VALUE: Any = np._NoValue  # type: ignore[attr-defined]
+_LOGICAL = {"logical_and": "bitwise_and", "logical_or": "bitwise_or", "logical_xor": "bitwise_xor"}
+_UFUNCS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum, "any": np.logical_or, "all": np.logical_and}
+# These give the same result however their operands are bracketed, so any of them can be folded as a tree.
+_ASSOCIATIVE = (np.multiply, np.maximum, np.minimum, np.fmax, np.fmin, np.gcd, np.lcm, np.hypot, np.logaddexp, np.logaddexp2)
+_LONGEST_WRITTEN_OUT = 4096
+
+
+@lru_cache(maxsize=1024)
+def _fold_dtype(ufunc: np.ufunc, given: DType, dtype: Any) -> DType:
+    with np.errstate(all="ignore"):
+        return checked_dtype(ufunc.reduce(np.ones(1, given), dtype=dtype).dtype)
+
+
+def _primitive(ufunc: np.ufunc, dtype: DType) -> str | None:
+    op = boolean_op(_LOGICAL.get(ufunc.__name__, ufunc.__name__), dtype)
+    return op if op in REDUCIBLE and (dtype.kind != "c" or op == "add") else None
+
+
+def _fold(array: Array, op: str, axes: tuple[int, ...], dtype: DType) -> Array:
+    trace, graph = array.trace, array.trace.graph
+    order = kept_order(array) or tuple(range(array.ndim))
+    kept = [axis for axis in range(array.ndim) if axis not in axes]
+
+    def fold(node: Node) -> Node:
+        wide = graph.cast(node, FLOAT32) if node.dtype == FLOAT16 else node
+        if not prod(array.shape[axis] for axis in axes):
+            return graph.const(identity(op, wide.dtype), component(dtype))
+        return graph.cast(graph.reduce(op, wide, [order.index(axis) for axis in axes]), node.dtype)
+
+    value = each_part(fold, value_of(trace, array, dtype, array.shape, order))
+    shape = tuple(array.shape[axis] for axis in kept)
+    return new_array(trace, value, dtype, shape, [kept.index(axis) for axis in order if axis in kept])
+
+
+def _fold_as_tree(ufunc: np.ufunc, array: Any, axis: int) -> Any:
+    rows = np.moveaxis(array, axis, 0)
+    if ufunc not in _ASSOCIATIVE:
+        total = rows[0]
+        for row in _written_out(rows[1:]):
+            total = ufunc(total, row, dtype=array.dtype)
+        return total
+    spare = None
+    while len(rows) > 1:
+        if len(rows) % 2:
+            spare = rows[-1] if spare is None else ufunc(rows[-1], spare)
+        rows = ufunc(rows[:-1:2], rows[1::2])
+    return rows[0] if spare is None else ufunc(rows[0], spare)
+
+
+def _written_out(rows: Any) -> Any:
+    if len(rows) > _LONGEST_WRITTEN_OUT:
+        raise Untraceable(f"it must take its steps one by one, and has over {_LONGEST_WRITTEN_OUT} of them")
+    return (rows[position] for position in range(len(rows)))
+
+
+def shaped(result: Any, shape: tuple[int, ...], axes: tuple[int, ...], keepdims: Any, out: Any) -> Any:
+    """A result that lacks the reduced axes, as the caller asked for it."""
+    if keepdims is not NO_VALUE and keepdims and shape:
+        return deliver(result[tuple(None if axis in axes else slice(None) for axis in range(len(shape)))], out)
+    return deliver(result if result.ndim else result[()], out)
+
+
+def over_selection(function: Callable[..., Any], selection: Selection, axis: Any, keepdims: Any, out: Any) -> Any:
+    """Applies `function(values, axes, mask)`, where the mask is None if the selected axis is not reduced."""
+    axes, leading = as_axes(axis, selection.ndim), selection.mask.ndim
+    inner = tuple(axis + leading - 1 for axis in axes if axis)
+    if 0 in axes:
+        result = function(selection.values, (*range(leading), *inner), selection.full_mask())
+        return shaped(result, (1,) * selection.ndim, axes, keepdims, out)
+    result = shaped(function(selection.values, inner, True), selection.values.shape, inner, keepdims, None)
+    return deliver(Selection(result, selection.mask), out)
+
+
+@family("reduce")
+def reduce(
+    ufunc: np.ufunc, trace: Trace, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None, keepdims: Any = False, initial: Any = NO_VALUE, where: Any = True
+) -> Any:
+    where = True if where is NO_VALUE else where
+    if is_selection(array) and where is True:
+        return over_selection(lambda *given: _reduce_selected(ufunc, trace, *given, dtype, initial), array, axis, keepdims, out)
+    source: Any = as_array(trace, array)
+    axes = as_axes(None if not source.ndim and axis in (0, -1) else axis, source.ndim)
+    (target,) = out if type(out) is tuple else (out,)
+    if dtype is None and target is not None and target.dtype != source.dtype and ufunc not in (np.logical_and, np.logical_or):
+        dtype = np.result_type(source.dtype, target.dtype)
+    dtype = _fold_dtype(ufunc, source.dtype, None if dtype is None else np.dtype(dtype))
+    has_initial, is_empty = initial is not NO_VALUE and initial is not None, any(not source.shape[axis] for axis in axes)
+    if (where is not True or is_empty) and not has_initial and (ufunc.identity is None or initial is None):
+        raise ValueError("there is nothing to start from")
+    op = _primitive(ufunc, dtype)
+    if where is not True:
+        neutral = identity(op, dtype) if op else ufunc.identity if ufunc.identity is not None else initial
+        mask = np.broadcast_to(as_array(trace, where).astype(BOOL, casting="safe"), source.shape)
+        source = np.where(mask, source.astype(dtype), dtype.type(neutral))
+    if op:
+        result: Any = _fold(source, op, axes, dtype)
+    elif is_empty:
+        result = empty(trace, tuple(n for axis, n in enumerate(source.shape) if axis not in axes), dtype)
+        assign(result, initial if has_initial else ufunc.identity)
+        has_initial = False
+    else:
+        if ufunc not in _ASSOCIATIVE and (len(axes) > 1 or has_initial or where is not True):
+            raise Untraceable("jitk compiles it over one axis, without `initial` or `where`")
+        result = source.astype(dtype)
+        for reduced in sorted(axes, reverse=True):
+            result = _fold_as_tree(ufunc, result, reduced)
+        result = ufunc(dtype.type(ufunc.identity), result) if ufunc in (np.gcd, np.hypot) else result
+        result = copy_of(result, order=kept_order(result))
+    if has_initial:
+        result = ufunc(as_array(trace, initial, dtype).astype(dtype), result)
+    return shaped(result, source.shape, axes, keepdims, target)
+
+
+def _reduce_selected(ufunc: np.ufunc, trace: Trace, values: Any, axes: Any, mask: Any, dtype: Any, initial: Any) -> Any:
+    if mask is not True and ufunc.identity is None and initial is NO_VALUE:
+        op, message = _primitive(ufunc, values.dtype), f"zero-size array to reduction operation {ufunc.__name__} which has no identity"
+        if op is None or any(not values.shape[axis] for axis in axes):
+            raise Untraceable("the mask may select nothing", "pass `initial`")
+        require_none(trace, ~np.any(mask), lambda _: ValueError(message))
+        initial = identity(op, values.dtype)
+    return reduce(ufunc, trace, values, axes, dtype, initial=initial, where=mask)
+
+
+@rule("sum .sum prod .prod", takes_function=True)
+def _sum(function: Any, trace: Trace, a: Any, axis: Any = None, *args: Any, **options: Any) -> Any:
+    return reduce(_UFUNCS[function.__name__], trace, a, axis, *args, **options)
+
+
+@rule("max amax .max min amin .min any .any all .all", takes_function=True)
+def _extreme(function: Any, trace: Trace, a: Any, axis: Any = None, *args: Any, **options: Any) -> Any:
+    ufunc = _UFUNCS.get(function.__name__) or _UFUNCS[function.__name__[1:]]
+    return reduce(ufunc, trace, a, axis, None, *args, **options)
+
+
+@rule("argmax .argmax argmin .argmin", takes_function=True)
+def _position_of_extreme(function: Any, trace: Trace, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    array: Any = as_array(trace, a)
+    if array.dtype.kind == "c":
+        raise Untraceable("jitk compiles it for real arrays", "take np.abs or .real first")
+    axes = as_axes(None, array.ndim) if axis is None else (as_axis(axis, array.ndim),)
+    best = (np.max if function.__name__ == "argmax" else np.min)(array, axes, keepdims=True)
+    count = best.size and array.size // best.size
+    positions = iota(trace, count, INT32 if count < 2**31 and array.itemsize < 8 else INT64)
+    positions = positions.reshape([n if axis in axes else 1 for axis, n in enumerate(array.shape)]) if array.size else 0
+    is_best = (array == best) | (array != array) if array.dtype.kind == "f" else array == best
+    first = np.min(np.where(is_best, positions, count), axes)
+    return shaped(copy_of(first, INT64), array.shape, axes, keepdims, out)
+
+
+@family("accumulate")
+def _accumulate(ufunc: np.ufunc, trace: Trace, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
+    source, graph = as_array(trace, array), trace.graph
+    axis, order = as_axis(axis, source.ndim), kept_order(source)
+    dtype = _fold_dtype(ufunc, source.dtype, None if dtype is None else np.dtype(dtype))
+    op = _primitive(ufunc, dtype)
+    if source.shape[axis] < 2:
+        return deliver(copy_of(source, dtype, order), out)
+    if op and (dtype != FLOAT16 or op in ("maximum", "minimum")):
+        value = value_of(trace, source, FLOAT32 if dtype == FLOAT16 else dtype, source.shape, order)
+        running = each_part(lambda node: graph.scan(op, node, order.index(axis) if order else axis), value)
+        return deliver(new_array(trace, convert(graph, running, dtype), dtype, source.shape, order), out)
+    result: Any = copy_of(source, dtype, order)
+    rows = np.moveaxis(result, axis, 0)
+    if ufunc in _ASSOCIATIVE and dtype != FLOAT16 and len(rows) > _LONGEST_WRITTEN_OUT:
+        for distance in (1 << level for level in range((len(rows) - 1).bit_length())):
+            rows[distance:] = ufunc(rows[:-distance], rows[distance:])
+    else:
+        for position, row in enumerate(_written_out(rows[1:])):
+            rows[position + 1] = ufunc(rows[position], row, dtype=dtype)
+    return deliver(result, out)
+
+
+@rule("cumsum .cumsum cumprod .cumprod", takes_function=True)
+def _cumulative(function: Any, trace: Trace, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    array = as_array(trace, a)
+    source = np.ravel(array) if axis is None or not array.ndim else array
+    return _accumulate(_UFUNCS[function.__name__.removeprefix("cum")], trace, source, axis or 0, dtype, out)

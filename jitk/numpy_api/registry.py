@@ -1,0 +1,74 @@
+"""Which NumPy functions have a rule.
+
+A rule takes the trace and then the function's own arguments. It may call NumPy on stand-ins. It need not check for
+bad arguments: if it raises before it has written anything, NumPy gets the call.
+"""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ..trace.array import method
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Rule(NamedTuple):
+    build: Callable[..., Any]
+    makes_arrays: bool = False  # it applies even if no argument is a stand-in
+    is_atomic: bool = True  # otherwise it may ask for values, and each call that it makes succeeds or fails by itself
+
+
+RULES: dict[Any, Rule] = {}
+# By ufunc method, "__call__" among them, and under "scalar type" for calls such as `np.float32(x)`.
+FAMILIES: dict[str, Callable[..., Any]] = {}
+
+
+def resolve(names: str) -> list[Any]:
+    """`sum` is `np.sum` and `.sum` the method. Names that the installed NumPy lacks are skipped."""
+    found = []
+    for name in names.split():
+        try:
+            found.append(method(name[1:]) if name[0] == "." else operator.attrgetter(name)(np))
+        except AttributeError:
+            continue
+    return found
+
+
+def rule(*functions: Any, makes_arrays: bool = False, is_atomic: bool = True, takes_function: bool = False) -> Callable[[F], F]:
+    """Files a rule under functions, or strings of their names. One that `takes_function` is told which was called."""
+
+    def register(build: F) -> F:
+        for entry in functions:
+            for function in resolve(entry) if isinstance(entry, str) else [entry]:
+                bound = partial(build, function) if takes_function else build
+                RULES[function] = Rule(bound, makes_arrays, is_atomic)
+        return build
+
+    return register
+
+
+def family(name: str) -> Callable[[F], F]:
+    def register(build: F) -> F:
+        FAMILIES[name] = build
+        return build
+
+    return register
+
+
+def find_rule(function: Any) -> Rule | None:
+    try:
+        if found := RULES.get(function):
+            return found
+    except TypeError:  # it is not hashable
+        return None
+    if isinstance(function, np.ufunc):
+        return Rule(partial(FAMILIES["__call__"], function))
+    if isinstance(owner := getattr(function, "__self__", None), np.ufunc) and function.__name__ in FAMILIES:
+        return Rule(partial(FAMILIES[function.__name__], owner))
+    if isinstance(function, type) and issubclass(function, np.number | np.bool_):
+        return Rule(partial(FAMILIES["scalar type"], function))
+    return None

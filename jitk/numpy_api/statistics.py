@@ -1,0 +1,148 @@
+"""Means, variances and the functions that pass over NaN, in terms of sums."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..codegen.graph.ops import BOOL, FLOAT16, FLOAT32, FLOAT64
+from .checks import require_none
+from .operands import as_array, as_axes, result_type
+from .reductions import NO_VALUE, over_selection, shaped
+from .registry import rule
+from .selection import is_selection
+
+if TYPE_CHECKING:
+    from ..trace.session import Trace
+
+
+def _count(array: Any, axes: tuple[int, ...], mask: Any, keepdims: bool = False) -> Any:
+    if mask is True:
+        return prod(array.shape[axis] for axis in axes)
+    return np.sum(np.broadcast_to(mask, array.shape), axes, keepdims=keepdims)
+
+
+def _per(total: Any, count: Any) -> Any:
+    """The total over a count, in the total's dtype."""
+    if total.dtype.kind in "biu":
+        return (total / count).astype(total.dtype)
+    return total / (count if isinstance(count, int | float) else count.astype(total.real.dtype))
+
+
+def _mean(array: Any, axes: tuple[int, ...], mask: Any, dtype: Any, keepdims: bool = False) -> Any:
+    kind = np.dtype(dtype) if dtype is not None else FLOAT64 if array.dtype.kind in "biu" else array.dtype.newbyteorder("=")
+    total = np.sum(array, axes, FLOAT32 if kind == FLOAT16 else kind, keepdims=keepdims, where=mask)
+    mean = _per(total, _count(array, axes, mask, keepdims))
+    return mean.astype(kind) if kind == FLOAT16 else mean
+
+
+def _variance(array: Any, axes: tuple[int, ...], mask: Any, dtype: Any, ddof: Any, mean: Any, skips_nan: bool) -> Any:
+    deviation = array - (_mean(array, axes, mask, dtype, True) if mean is None or mean is NO_VALUE else mean)
+    squares = deviation.real**2 + deviation.imag**2 if deviation.dtype.kind == "c" else deviation * deviation
+    count = _count(array, axes, mask) - ddof
+    total = np.sum(squares, axes, dtype, where=mask)
+    wide = total.astype(FLOAT32) if total.dtype == FLOAT16 else total
+    variance = _per(wide, max(count, 0) if mask is True else np.maximum(count, 0)).astype(total.dtype)
+    return np.where(count > 0, variance, np.nan) if skips_nan and mask is not True else variance
+
+
+def _statistic(compute: Any, function: Any, trace: Trace, a: Any, axis: Any, out: Any, keepdims: Any, where: Any) -> Any:
+    def on(array: Any, axes: tuple[int, ...], mask: Any) -> Any:
+        if function.__name__.startswith("nan") and array.dtype.kind in "fc":
+            mask = ~np.isnan(array) & mask
+        return compute(array, axes, mask)
+
+    where = True if where is NO_VALUE else where
+    if is_selection(a) and where is True:
+        return over_selection(on, a, axis, keepdims, out)
+    array = as_array(trace, a)
+    axes = as_axes(axis, array.ndim)
+    return shaped(on(array, axes, where if where is True else as_array(trace, where)), array.shape, axes, keepdims, out)
+
+
+@rule("mean .mean nanmean", takes_function=True)
+def _mean_rule(function: Any, trace: Trace, a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> Any:
+    return _statistic(lambda *given: _mean(*given, dtype), function, trace, a, axis, out, keepdims, where)
+
+
+@rule("var .var nanvar std .std nanstd", takes_function=True)
+def _spread(
+    function: Any,
+    trace: Trace,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: Any = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+    correction: Any = None,
+) -> Any:
+    def compute(*given: Any) -> Any:
+        lost = ddof if correction is None or correction is NO_VALUE else correction
+        variance = _variance(*given, dtype, lost, mean, function.__name__.startswith("nan"))
+        return np.sqrt(variance).astype(variance.dtype) if function.__name__.endswith("std") else variance
+
+    return _statistic(compute, function, trace, a, axis, out, keepdims, where)
+
+
+def _without_nan(trace: Trace, a: Any, replacement: float) -> Any:
+    array = a if is_selection(a) else as_array(trace, a)
+    return np.where(np.isnan(array), replacement, array) if array.dtype.kind in "fc" else array
+
+
+@rule("nansum nanprod nancumsum nancumprod", takes_function=True)
+def _nan_as_neutral(function: Any, trace: Trace, a: Any, *args: Any, **options: Any) -> Any:
+    name = function.__name__.removeprefix("nan")
+    return getattr(np, name)(_without_nan(trace, a, name.endswith("prod")), *args, **options)
+
+
+@rule("nanmax nanmin", takes_function=True)
+def _nan_extreme(function: Any, trace: Trace, a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+    def compute(array: Any, axes: tuple[int, ...], mask: Any) -> Any:
+        fold, worst = (np.max, -np.inf) if function is np.nanmax else (np.min, np.inf)
+        if array.dtype.kind != "f":
+            return (np.fmax if function is np.nanmax else np.fmin).reduce(array, axes) if array.dtype.kind == "c" else fold(array, axes)
+        return np.where(np.any(mask, axes), fold(np.where(mask, array, worst), axes), np.nan)
+
+    return _statistic(compute, function, trace, as_array(trace, a), axis, out, keepdims, True)
+
+
+@rule("nanargmax nanargmin", takes_function=True)
+def _nan_position(function: Any, trace: Trace, a: Any, axis: Any = None, out: Any = None, **options: Any) -> Any:
+    array, is_max = as_array(trace, a), function is np.nanargmax
+    result = (np.argmax if is_max else np.argmin)(_without_nan(trace, array, -np.inf if is_max else np.inf), axis, **options)
+    require_none(trace, np.all(np.isnan(array), axis), lambda _: ValueError("All-NaN slice encountered"))
+    return shaped(result, (), (), False, out)
+
+
+@rule("average")
+def _average(trace: Trace, a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: Any = False) -> Any:
+    array: Any = as_array(trace, a)
+    axes = as_axes(axis, array.ndim)
+    if weights is None:
+        average = np.mean(array, axes, keepdims=keepdims)
+        scale = as_array(trace, average.dtype.type(array.size / average.size))[()]
+    else:
+        given: Any = as_array(trace, weights)
+        dtype = result_type(array, given, *[np.float64(0)] * (array.dtype.kind in "biu"))
+        if given.shape != array.shape:
+            if axis is None or given.shape != tuple(array.shape[axis] for axis in axes):
+                raise ValueError("the weights do not fit")
+            given = given.transpose(np.argsort(axes)).reshape([n if axis in axes else 1 for axis, n in enumerate(array.shape)])
+        scale = np.sum(given, axes, dtype, keepdims=keepdims)
+        require_none(trace, scale == 0, lambda _: ZeroDivisionError("Weights sum to zero, can't be normalized"))
+        average = np.multiply(array, given, dtype=dtype).sum(axes, keepdims=keepdims) / scale
+    if returned and scale.shape != average.shape:
+        scale = np.broadcast_to(scale, average.shape).copy()
+    return (average, scale) if returned else average
+
+
+@rule("count_nonzero", is_atomic=False)
+def _count_nonzero(trace: Trace, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    count = np.sum((a if is_selection(a) else as_array(trace, a)).astype(BOOL), axis, np.intp, keepdims=keepdims)
+    return int(count) if axis is None and not keepdims and type(np.count_nonzero(0)) is int else count

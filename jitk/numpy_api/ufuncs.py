@@ -1,0 +1,263 @@
+"""Element-wise functions: ufuncs, the operators that stand for them, `where` and `clip`."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..codegen.graph.ops import BOOL, FLOAT16, FLOAT32, DType
+from ..errors import Untraceable
+from ..trace.array import Array
+from ..trace.memory import component
+from ..trace.number import Number, is_scalar
+from ..trace.values import Complex, Value, convert, each_part, new_array
+from . import complex_formulas, real_formulas
+from .checks import require_none
+from .complex_formulas import Pair
+from .operands import (
+    as_array,
+    as_operand,
+    assign,
+    broadcast_shape,
+    checked_dtype,
+    deliver,
+    is_array,
+    plain,
+    promotion_key,
+    result_type,
+    value_of,
+    writable,
+)
+from .order import kept_order, named_order
+from .registry import family, rule
+from .selection import Selection, elementwise, is_selection
+from .terms import Term
+
+if TYPE_CHECKING:
+    from ..trace.session import Trace
+
+_OPERATORS = {
+    **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide},
+    **{"mod": np.remainder, "and_": np.bitwise_and, "or_": np.bitwise_or, "xor": np.bitwise_xor},
+    **{"lshift": np.left_shift, "rshift": np.right_shift, "neg": np.negative, "pos": np.positive, "abs": np.absolute},
+    **{"invert": np.invert, "lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal},
+    **{"eq": np.equal, "ne": np.not_equal},
+}
+_COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
+# NumPy gives these exponents loops of their own, whose bits jitk must match. So a run-time exponent is tested for them.
+_EXACT_EXPONENTS = (-1, 0, 0.5, 1, 2)
+
+
+@lru_cache(maxsize=4096)
+def loop_dtypes(ufunc: np.ufunc, given: tuple[Any, ...], dtype: Any, casting: Any) -> tuple[DType, ...]:
+    is_scipys = getattr(sys.modules.get("scipy.special"), ufunc.__name__, None) is ufunc
+    is_known = ufunc.__name__ in real_formulas.FROM_SCIPY if is_scipys else vars(np).get(ufunc.__name__) is ufunc
+    if not is_known or ufunc.__name__ not in real_formulas.FORMULAS:
+        raise Untraceable("jitk does not compile it")
+    options = {} if dtype is None else {"signature": (None,) * ufunc.nin + (dtype,) * ufunc.nout}
+    return tuple(map(checked_dtype, ufunc.resolve_dtypes(given, casting=casting, **options)))  # type: ignore[call-overload]
+
+
+@family("__call__")
+def call_ufunc(
+    ufunc: np.ufunc,
+    trace: Trace,
+    *args: Any,
+    out: Any = None,
+    where: Any = True,
+    dtype: Any = None,
+    casting: Any = "same_kind",
+    order: Any = "K",
+    subok: bool = True,
+    is_operator: bool = False,
+) -> Any:
+    inputs, given_outs = args[: ufunc.nin], args[ufunc.nin :] or (out if type(out) is tuple else (out,) * ufunc.nout)
+    outs = [target for target in given_outs if target is not None]
+    if any(map(is_selection, inputs)) and where is True:
+        return _on_selections(ufunc, trace, inputs, outs, dtype, is_operator)
+    operands = [as_operand(trace, value) for value in inputs]
+    keys = (*map(promotion_key, operands), *[None if target is None else writable(target).dtype for target in given_outs])
+    dtypes = loop_dtypes(ufunc, keys, None if dtype is None else np.dtype(dtype), casting)
+    mask = None if where is True else as_array(trace, where)
+    if mask is not None and (mask.dtype != BOOL or len(outs) != ufunc.nout):
+        raise Untraceable("`where` leaves elements unset without `out`", "pass `out`")
+    shape = broadcast_shape(*operands, *outs)
+    if any(target.shape != shape for target in outs):
+        raise ValueError("an output cannot be broadcast")
+    axes = kept_order(*(outs or operands)) if order == "K" else named_order(order, len(shape))
+    values = _compute(ufunc, trace, operands, dtypes, partial(value_of, trace, shape=shape, order=axes), mask, is_operator)
+    results = [new_array(trace, v, kind, shape, axes, not shape) for v, kind in zip(values, dtypes[ufunc.nin :], strict=True)]
+    for number, target in enumerate(given_outs):
+        if target is not None:
+            assign(target, results[number], mask)
+            results[number] = target
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def _compute(
+    ufunc: np.ufunc, trace: Trace, operands: list[Any], dtypes: tuple[DType, ...], fetch: Any, mask: Array | None, is_operator: bool
+) -> list[Value]:
+    graph, name = trace.graph, ufunc.__name__
+    if ufunc in _COMPARISONS and (settled := _settled_by_range(ufunc, operands, dtypes)) is not None:
+        return [graph.const(settled, BOOL)]
+    if ufunc is np.power:
+        name, operands = _plan_power(trace, *operands, dtypes[0], mask, is_operator)
+        graph = trace.graph
+    terms: list[Any] = []
+    for operand, dtype in zip(operands, dtypes, strict=False):
+        value = fetch(operand, dtype)
+        if isinstance(value, Complex):
+            terms.append(Pair(Term(graph, value.real), Term(graph, value.imag)))
+        else:
+            terms.append(Term(graph, graph.cast(value, FLOAT32) if dtype == FLOAT16 and name not in real_formulas.ON_BITS else value))
+    if name == "root_or_power":
+        results = terms[1].equals(0.5).pick(terms[0].sqrt(), terms[0].power(terms[1]))
+    else:
+        results = (complex_formulas if dtypes[0].kind == "c" else real_formulas).FORMULAS[name](*terms)
+    return [
+        Complex(result.re.node, result.im.node) if type(result) is Pair else graph.cast(result.node, component(dtype))
+        for result, dtype in zip(results if type(results) is tuple else [results], dtypes[ufunc.nin :], strict=True)
+    ]
+
+
+def _settled_by_range(ufunc: np.ufunc, operands: list[Any], dtypes: tuple[DType, ...]) -> bool | None:
+    """The outcome of comparing integers with a Python int that their dtype cannot hold."""
+    for side, (operand, dtype) in enumerate(zip(operands, dtypes, strict=False)):
+        if type(plain(operand)) is int and dtype.kind in "iu":
+            direction = 1 if operand > np.iinfo(dtype).max else -1 if operand < np.iinfo(dtype).min else 0
+            if direction:
+                return bool(ufunc(*((0, direction) if side else (direction, 0))))
+    return None
+
+
+def _plan_power(trace: Trace, base: Any, exponent: Any, dtype: DType, mask: Array | None, is_operator: bool) -> tuple[str, list[Any]]:
+    """The formula for a power, and its operands."""
+    if dtype.kind == "i" and promotion_key(exponent) not in (BOOL,) and np.dtype(promotion_key(exponent)).kind != "u":
+        if is_array(exponent):
+            is_negative = np.broadcast_to(exponent, broadcast_shape(base, exponent)) < 0
+            error = ValueError("Integers to negative integer powers are not allowed.")
+            require_none(trace, is_negative if mask is None else is_negative & mask, lambda _: type(error)(*error.args))
+        elif exponent < 0:
+            raise ValueError("a negative power of an integer")
+    if type(exponent) is Number and any(exponent == special for special in _EXACT_EXPONENTS):
+        exponent = exponent.pinned()
+    if dtype.kind in "fc" and (exponent.size == 1 and dtype.kind == "f" if is_array(exponent) else plain(exponent) == 0.5):
+        is_scalar_base = not is_array(base) or base.is_scalar
+        kind = exponent.dtype if is_array(exponent) else type(plain(exponent))
+        if _takes_root(dtype, kind, is_operator, is_scalar_base and (is_scalar(exponent) or exponent.is_scalar)):
+            return ("root_or_power", [base, exponent]) if is_array(exponent) else ("sqrt", [base])
+    # Wrapped so that it stays a constant of the graph, for the simplifier to expand.
+    if is_scalar(exponent) and type(exponent) is not Number:
+        exponent = new_array(trace, convert(trace.graph, _literal(trace, exponent, dtype), dtype), dtype, ())
+    return "power", [base, exponent]
+
+
+def _literal(trace: Trace, number: Any, dtype: DType) -> Value:
+    value, unit = dtype.type(number), component(dtype)
+    real = trace.graph.const(value.real, unit)
+    return Complex(real, trace.graph.const(value.imag, unit)) if dtype.kind == "c" else real
+
+
+@lru_cache(maxsize=256)
+def _takes_root(dtype: DType, exponent_kind: Any, is_operator: bool, on_scalars: bool) -> bool:
+    """Whether this NumPy computes such a power of a half as a square root. They differ at -inf."""
+    base, half = np.full(3, -np.inf, dtype), np.array(0.5, exponent_kind) if isinstance(exponent_kind, np.dtype) else exponent_kind(0.5)
+    with np.errstate(all="ignore"):
+        result = (operator.pow if is_operator else np.power)(base[0] if on_scalars else base, half)
+        return bool(np.array_equal(np.ravel(result)[0], np.sqrt(base)[0], equal_nan=True))
+
+
+def _on_selections(ufunc: np.ufunc, trace: Trace, inputs: Any, outs: list[Any], dtype: Any, is_operator: bool) -> Any:
+    if ufunc is np.power and is_array(inputs[1]) and result_type(*inputs).kind == "i":
+        raise Untraceable("the exponents that the mask leaves out might be negative", "use np.where")
+    result = elementwise(partial(call_ufunc, ufunc, trace, dtype=dtype, is_operator=is_operator), *inputs)
+    if not outs:
+        return result
+    (target,) = outs
+    if not is_selection(target) or target.values.shape != result.values.shape or not target.has_mask(result.mask):
+        raise Untraceable("the length of an array selected by a mask depends on the data", "use np.where")
+    target.values = result.values.astype(target.dtype, casting="same_kind")
+    return target
+
+
+def _operator(ufunc: np.ufunc, is_in_place: bool, trace: Trace, *args: Any) -> Any:
+    out = args[0] if is_in_place else None
+    if ufunc is np.power and is_array(args[0]) and not args[0].is_scalar and type(plain(args[1])) is int and args[1] == 2:
+        return call_ufunc(np.square, trace, args[0], out=out)
+    return call_ufunc(ufunc, trace, *args, out=out, is_operator=True)
+
+
+for _name, _ufunc in (_OPERATORS | {"pow": np.power}).items():
+    rule(getattr(operator, _name))(partial(_operator, _ufunc, False))
+    if _ufunc.nin == 2 and _ufunc not in _COMPARISONS:
+        rule(getattr(operator, f"i{_name.rstrip('_')}"))(partial(_operator, _ufunc, True))
+rule(divmod)(partial(_operator, np.divmod, False))
+
+
+@family("outer")
+def _outer(ufunc: np.ufunc, trace: Trace, a: Any, b: Any, **options: Any) -> Any:
+    a, b = as_array(trace, a), as_array(trace, b)
+    return ufunc(a[(..., *[None] * b.ndim)], b, **options)
+
+
+@rule("where")
+def _where(trace: Trace, *operands: Any) -> Any:
+    if len(operands) != 3:
+        raise Untraceable("the length of its result depends on the data", "use np.where(condition, x, y) or a mask")
+    if any(map(is_selection, operands)):
+        return elementwise(np.where, *operands)
+    condition, x, y = (as_operand(trace, operand) for operand in operands)
+    dtype, shape, order = result_type(x, y), broadcast_shape(condition, x, y), kept_order(condition, x, y)
+    mask: Any = value_of(trace, as_array(trace, condition), BOOL, shape, order)
+    chosen, other = (value_of(trace, operand, dtype, shape, order) for operand in (x, y))
+    return new_array(trace, each_part(partial(trace.graph.apply, "where", mask), chosen, other), dtype, shape, order)
+
+
+@rule("clip .clip")
+def _clip(trace: Trace, a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    low, high = (new if old is None else old for old, new in ((a_min, min), (a_max, max)))
+    result = a if is_selection(a) else as_array(trace, a)
+    bounds = [(ufunc, as_operand(trace, bound)) for ufunc, bound in ((np.maximum, low), (np.minimum, high)) if bound is not None]
+    dtype = result_type(result, *(bound for _, bound in bounds))
+    # On a tie, which only zeros of two signs can show, NumPy keeps the operand if both bounds are scalars.
+    keeps_ties = len(bounds) == 2 and all(is_scalar(bound) or not bound.ndim for _, bound in bounds) and _clip_keeps_ties(dtype)
+    for ufunc, bound in bounds:
+        if dtype.kind in "iu" and type(plain(bound)) is int and _ignores_wide_bounds():
+            if bound <= np.iinfo(dtype).min if ufunc is np.maximum else bound >= np.iinfo(dtype).max:
+                continue
+        result = ufunc(*((bound, result) if keeps_ties else (result, bound)), dtype=dtype)
+    return deliver(np.positive(result) if result is a else result, out, "same_kind")
+
+
+@lru_cache
+def _clip_keeps_ties(dtype: DType) -> bool:
+    return dtype.kind == "f" and bool(np.signbit(np.clip(np.array([-0.0], dtype), 0, 1)[0]))
+
+
+def _ignores_wide_bounds() -> bool:
+    return np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+
+
+@rule("round around .round")
+def _round(trace: Trace, a: Any, decimals: Any = 0, out: Any = None) -> Any:
+    digits = operator.index(decimals)
+    if a.dtype.kind == "c":
+        result = a.copy()
+        result.real, result.imag = np.round(a.real, digits), np.round(a.imag, digits)
+    elif a.dtype.kind in "iu" and digits >= 0:
+        result = a if np.round(probe := np.zeros(1, int)) is probe else +a
+    elif not digits:
+        result = np.rint(a)
+    else:
+        factor = 10.0 ** abs(digits)
+        result = (np.rint(a * factor) / factor if digits > 0 else np.rint(a / factor) * factor).astype(a.dtype)
+    return deliver(result, out)
+
+
+@rule(".conj .conjugate")
+def _conjugate(trace: Trace, a: Array | Selection) -> Any:
+    return np.conjugate(a) if a.dtype.kind == "c" else a

@@ -1,0 +1,1 @@
+"""What `explain` says, for a terminal, a notebook and a program."""

@@ -1,0 +1,226 @@
+"""The stand-in for an array or a NumPy scalar. It knows where its elements are, and hands all work to its trace."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..codegen.graph.ops import DType
+from ..codegen.graph.strided import Shape, Strided
+from .memory import Real, Storage
+from .number import ARITHMETIC, COMPARISONS
+
+if TYPE_CHECKING:
+    from .session import Trace
+
+
+@cache
+def method(name: str) -> Callable[..., Any]:
+    """A function that calls this method of its first argument, or reads this attribute. Rules are filed under it."""
+    is_callable = callable(getattr(np.ndarray, name, None) or getattr(np.float64, name, None) or getattr(np.int64, name))
+
+    def call(array: Any, *args: Any, **kwargs: Any) -> Any:
+        found = getattr(array, name)
+        return found(*args, **kwargs) if is_callable else found
+
+    call.__name__, call.__module__ = name, "numpy.ndarray"
+    return call
+
+
+class Array:
+    __slots__ = ("__weakref__", "dtype", "is_owner", "is_scalar", "is_writeable", "layout", "actual", "storage", "trace")
+
+    def __init__(
+        self,
+        trace: Trace,
+        storage: Storage,
+        layout: Strided,
+        dtype: DType,
+        is_scalar: bool = False,
+        is_owner: bool = False,
+        is_writeable: bool = True,
+    ) -> None:
+        self.trace = trace
+        self.storage = storage
+        self.layout = layout
+        self.dtype = dtype
+        self.is_scalar = is_scalar
+        self.is_owner = is_owner  # it is the storage's memory itself, and no view of it
+        self.is_writeable = is_writeable
+        self.actual: Real | None = None  # the real array, once one was needed
+
+    def viewed(self, layout: Strided, dtype: DType | None = None, is_writeable: bool = True) -> Array:
+        dtype = self.dtype if dtype is None else dtype
+        return Array(self.trace, self.storage, layout, dtype, is_writeable=is_writeable and self.is_writeable)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return self.dtype.type if self.is_scalar else np.ndarray
+
+    @property
+    def shape(self) -> Shape:
+        return self.layout.shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        self.trace.give_up("it assigns to an array's shape", "use reshape")
+        self.trace.call(setattr, (self, "shape", shape), {})
+        self.layout = self.layout.reshaped(self.trace.real(self).shape) or self.layout
+
+    @property
+    def ndim(self) -> int:
+        return len(self.layout.shape)
+
+    @property
+    def size(self) -> int:
+        return self.layout.size
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def strides(self) -> Shape:
+        return self.storage.owner.strides if self.is_owner else self.storage.window(self.layout, self.dtype).strides
+
+    @property
+    def device(self) -> str:
+        return "cpu"
+
+    @property
+    def flags(self) -> Any:
+        return _Flags(self) if self.trace.is_recording else self.trace.real(self).flags
+
+    def is_contiguous(self, order: str) -> bool:
+        layout = self.layout if order == "C" else self.layout.take_axes(reversed(range(self.ndim)))
+        step = self.dtype.itemsize // self.storage.dtype.itemsize
+        return self.size == 0 or layout.collapsed().strides in ((), (step,))
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self.__class__, name, None)
+        if found is None or name.startswith("__array"):
+            kind = self.__class__
+            raise AttributeError(f"'{kind.__module__}.{kind.__name__}' object has no attribute {name!r}")
+        if name in ("base", "data", "ctypes", "flat", "resize", "setflags"):
+            self.trace.give_up(f"`.{name}` gives direct access to an array's memory", "index or reshape the array")
+            return getattr(self.trace.real(self), name)
+        if callable(found):
+            return lambda *args, **kwargs: self.trace.call(method(name), (self, *args), kwargs)
+        return self.trace.call(method(name), (self,), {})
+
+    def __array_ufunc__(self, ufunc: np.ufunc, how: str, *args: Any, **kwargs: Any) -> Any:
+        return self.trace.call(ufunc if how == "__call__" else getattr(ufunc, how), args, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return self.trace.call(function, args, kwargs)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        return self.trace.membrane.enter_fixed(np.empty(0).__array_namespace__(api_version=api_version))  # type: ignore[arg-type]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Real:
+        self.trace.give_up("code that jitk cannot see into asked for an array's memory", "call it by its own name")
+        return np.array(self.trace.real(self), dtype, copy=None if self.is_scalar else copy)
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        if not self.ndim:
+            raise TypeError("iteration over a 0-d array")
+        return (self.trace.element(self, position) for position in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.trace.call(operator.getitem, (self, key), {})
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.trace.call(operator.setitem, (self, key, value), {})
+
+    def __contains__(self, item: Any) -> bool:
+        return bool((self == item).any())
+
+    def __copy__(self) -> Any:
+        return self.copy(order="K")
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self.copy(order="K")
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self.trace.value_of(self).__reduce_ex__(protocol)
+
+    def __round__(self, digits: Any = None) -> Any:
+        return self.round(digits) if self.is_scalar and digits is not None else round(self.trace.value_of(self), digits)
+
+    if TYPE_CHECKING:
+
+        def _operator(self, other: Any = None) -> Any: ...
+
+        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _operator
+        __floordiv__ = __mod__ = __pow__ = __and__ = __or__ = __xor__ = __neg__ = __invert__ = __abs__ = _operator
+        __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = __matmul__ = _operator
+
+
+class _Flags:
+    def __init__(self, array: Array) -> None:
+        c, f = array.is_contiguous("C"), array.is_contiguous("F")
+        vars(self).update(_array=array, c_contiguous=c, contiguous=c, f_contiguous=f, fnc=f and not c, forc=f or c)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._array.trace.value_of(self._array, may_fold=False).flags, name)
+
+    def __getitem__(self, key: str) -> Any:
+        return getattr(self, {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable"}.get(key, key.lower()))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._array.setflags  # noqa: B018 - gives up the trace
+        setattr(self._array.flags, name, value)
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        setattr(self, "writeable" if key == "W" else key.lower(), value)
+
+
+def _in_place(function: Callable[..., Any]) -> Callable[..., Any]:
+    def apply(self: Array, other: Any) -> Any:
+        if self.is_scalar:
+            return NotImplemented
+        self.trace.call(function, (self, other), {})
+        return self
+
+    return apply
+
+
+def _part(name: str) -> property:
+    return property(
+        lambda self: self.trace.call(method(name), (self,), {}),
+        lambda self, value: self.trace.call(method(name), (self,), {}).__setitem__(..., value),
+    )
+
+
+def _install() -> None:
+    for name in [*ARITHMETIC, *COMPARISONS, "matmul", "divmod"]:
+        function = getattr(operator, f"__{name}__", divmod)
+        setattr(Array, f"__{name}__", lambda self, other, f=function: self.trace.call(f, (self, other), {}))
+        if name not in COMPARISONS:
+            setattr(Array, f"__r{name}__", lambda self, other, f=function: self.trace.call(f, (other, self), {}))
+        if name in ARITHMETIC or name == "matmul":
+            setattr(Array, f"__i{name}__", _in_place(getattr(operator, f"__i{name}__")))
+    for name in ("neg", "pos", "abs", "invert"):
+        setattr(Array, f"__{name}__", lambda self, f=getattr(operator, name): self.trace.call(f, (self,), {}))
+    by_value: list[Any] = [bool, float, int, complex, operator.index, hash, str, repr, format, math.trunc]
+    for function in by_value:
+        setattr(Array, f"__{function.__name__}__", lambda self, *args, f=function: f(self.trace.value_of(self), *args))
+    for name in ("real", "imag"):
+        setattr(Array, name, _part(name))
+
+
+_install()

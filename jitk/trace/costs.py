@@ -1,0 +1,33 @@
+"""The cost model that decides whether tracing and compiling pay. Times are rough microseconds on a server core.
+
+A replayed call always pays. Any other runs its Python on stand-ins each time, and must win that back.
+"""
+
+from ..codegen.graph.nodes import Graph
+from ..codegen.graph.ops import COST
+
+TRACED_CALL = 400.0
+TRACED_OPERATION = 40.0
+TRACED_LOOKUP = 8.0
+FLUSH = 120.0
+PLAN = 3000.0
+
+# A call that has fallen this far behind NumPy finishes without jitk.
+LARGEST_LOSS = 20_000.0
+# So does one with this many operations on single elements, or in all.
+MOST_SCALAR_OPERATIONS = 5_000
+MOST_OPERATIONS = 200_000
+
+_NUMPY_PER_ELEMENT = 0.001
+_NUMPY_PER_COST = 0.0001
+_SHARE_SAVED = 0.5
+
+
+def saving(graph: Graph) -> float:
+    """What running the graph compiled saves over running it with NumPy."""
+    total = 0.0
+    for node in graph.live_nodes():
+        if node.op in COST or node.op in ("reduce", "scan", "gather"):
+            size = node.operands[0].size if node.op == "reduce" else node.size
+            total += size * (_NUMPY_PER_ELEMENT + _NUMPY_PER_COST * COST.get(node.op, 1))
+    return _SHARE_SAVED * total

@@ -1,0 +1,123 @@
+"""NumPy's memory model: storage that views share, and real arrays laid over it."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from math import gcd
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from ..codegen.graph.nodes import Node
+from ..codegen.graph.ops import DType
+from ..codegen.graph.strided import Shape, Strided
+
+Real = np.ndarray[Any, Any]
+
+
+def is_supported(dtype: DType) -> bool:
+    return dtype.char in "?bBhHiIlLqQefdFD"
+
+
+@lru_cache(maxsize=64)
+def component(dtype: DType) -> DType:
+    """The native dtype of a real element, or of one part of a complex one."""
+    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype.newbyteorder("=")
+
+
+class Window(NamedTuple):
+    """An array's place in a storage, in bytes."""
+
+    shape: Shape
+    dtype: DType
+    offset: int
+    strides: Shape
+    is_writeable: bool = True
+
+    def allocate(self) -> Real:
+        return np.ndarray(self.shape, self.dtype, strides=self.strides if 0 not in self.shape else None)
+
+    def over(self, memory: Real, size: int) -> Real:
+        """This window on the `size` bytes that `memory` spans."""
+        if 0 in self.shape:
+            array = np.empty(self.shape, self.dtype)
+        else:
+            array = np.ndarray(self.shape, self.dtype, span(memory, size), self.offset, self.strides)
+        if not self.is_writeable:
+            array.flags.writeable = False
+        return array.view(np.memmap) if isinstance(memory, np.memmap) else array
+
+
+def span(memory: Real, size: int) -> Real:
+    """A contiguous array over the `size` bytes from the lowest element of `memory` on."""
+    if memory.flags.c_contiguous:
+        return memory
+    lowest = memory[tuple(slice(-1, None) if stride < 0 else slice(1) for stride in memory.strides)]
+    return as_strided(np.asarray(lowest).reshape(1).view(np.uint8), (size,), (1,))
+
+
+class Storage:
+    """A block of memory. Its contents are `node` if that is set, and otherwise what `memory` holds."""
+
+    __slots__ = (
+        "__weakref__",
+        "dtype",
+        "is_constant",
+        "is_dense",
+        "is_private",
+        "is_shared",
+        "memory",
+        "name",
+        "node",
+        "owner",
+        "shape",
+        "size",
+        "source",
+        "version",
+    )
+
+    def __init__(self, shape: Shape, dtype: DType, owner: Window, name: str = "tmp") -> None:
+        self.shape = shape
+        self.size = Strided.dense(shape).size
+        self.dtype = dtype  # the unit in which views count
+        self.owner = owner  # the array that `memory` is, or is to be
+        self.name = name
+        self.node: Node | None = None
+        self.version: Node | None = None  # the last in the chain of in-place updates
+        self.memory: Real | None = None
+        self.source: str | None = None  # the variable that holds `memory` in a replay
+        self.is_dense = True
+        self.is_constant = False
+        self.is_private = True  # the caller cannot see it
+        self.is_shared: bool | None = None  # with another storage; None until that is known
+
+    @property
+    def bytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def window(self, layout: Strided, dtype: DType, is_writeable: bool = True) -> Window:
+        unit = self.dtype.itemsize
+        return Window(layout.shape, dtype, layout.offset * unit, tuple(s * unit for s in layout.strides), is_writeable)
+
+    def flat(self) -> Real:
+        assert self.memory is not None
+        return np.asarray(self.window(Strided.dense((self.size,)), self.dtype).over(self.memory, self.bytes))
+
+
+def storage_like(shape: Shape, dtype: DType, strides: Shape, address: int, name: str) -> tuple[Storage, Strided]:
+    """A storage for an array that exists already, and that array's layout in it."""
+    unit = component(dtype)
+    steps = [stride if extent > 1 and 0 not in shape else 0 for extent, stride in zip(shape, strides, strict=True)]
+    if (granule := gcd(unit.itemsize, address, *steps)) < unit.itemsize:
+        unit = np.dtype(f"u{granule}")  # unaligned elements are read in pieces
+    pieces = dtype.itemsize // unit.itemsize
+    layout = Strided(shape, tuple(step // unit.itemsize for step in steps))
+    low, high = layout.bounds()
+    layout, size = layout._replace(offset=-low), 0 if 0 in shape else high - low + pieces
+    whole = Strided((*shape, pieces), (*layout.strides, 1), layout.offset)
+    is_dense = whole.covers(size)
+    own_shape = layout.take_axes(layout.memory_order()).shape + (pieces,) * (pieces > 1) if is_dense else (size,)
+    storage = Storage(own_shape, unit, Window(shape, dtype, -low * unit.itemsize, strides), name)
+    storage.is_dense, storage.is_private = is_dense, False
+    return storage, layout

@@ -1,0 +1,140 @@
+"""Stand-ins for numbers that come from outside the function.
+
+Arithmetic among them stays in Python, and is repeated on each replay. Any use that needs the value itself pins it.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .memory import is_supported
+
+if TYPE_CHECKING:
+    from .session import Trace
+
+# Beyond this many results, a loop is doing scalar arithmetic, and its inputs are pinned instead.
+_MOST_DERIVED = 4096
+ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"}
+ARITHMETIC |= {"and": "&", "or": "|", "xor": "^", "lshift": "<<", "rshift": ">>"}
+COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
+_SYMBOLS = {getattr(operator, f"__{name}__"): symbol for name, symbol in (ARITHMETIC | COMPARISONS).items()}
+
+
+def is_number(value: Any) -> bool:
+    """Whether `value` is a real number object that may become a run-time parameter. Booleans steer, so they may not."""
+    kind = type(value)
+    return kind in (float, int, complex) or (issubclass(kind, np.number) and is_supported(value.dtype))
+
+
+def is_scalar(value: Any) -> bool:
+    return type(value) in (Number, bool, np.bool_) or is_number(value)
+
+
+class Number:
+    __slots__ = ("name", "source", "trace", "value")
+
+    def __init__(self, trace: Trace, value: Any, source: str, name: str = "") -> None:
+        self.trace = trace
+        self.value = value
+        self.source = source
+        self.name = name
+
+    def pinned(self) -> Any:
+        self.trace.script.require_equal(self.source, self.value)
+        return self.value
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self.value)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("real", "imag"):
+            return self.trace.numbers.derive(getattr, self, name)
+        is_static = name in ("dtype", "shape", "ndim", "size", "itemsize") or not hasattr(self.value, name)
+        return getattr(self.value if is_static else self.pinned(), name)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        return self.trace.call(ufunc if method == "__call__" else getattr(ufunc, method), args, kwargs)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(self.pinned(), dtype)
+
+    def __bool__(self) -> bool:
+        return bool(self.trace.numbers.derive(bool, self))
+
+    def __round__(self, *digits: Any) -> Any:
+        return self.trace.numbers.derive(round, self, *digits)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return operator.getitem, ((self.pinned(),), 0)
+
+
+class Numbers:
+    """Derives numbers from numbers."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self._derived: dict[str, Number] = {}
+
+    def derive(self, function: Callable[..., Any], *args: Any) -> Any:
+        trace, script = self.trace, self.trace.script
+        if function is type(args[0].value if type(args[0]) is Number else None):
+            return args[0]
+        if not (trace.is_recording and script.is_replayable) or len(self._derived) > _MOST_DERIVED:
+            return function(*map(pinned, args))
+        try:
+            value = function(*[arg.value if type(arg) is Number else arg for arg in args])
+        except Exception:
+            list(map(pinned, args))  # the function may catch it, and go another way
+            raise
+        terms = [arg.source if type(arg) is Number else script.constant(arg) for arg in args]
+        symbol = _SYMBOLS.get(function) if len(terms) == 2 else None
+        source = script.bind(f" {symbol} ".join(terms) if symbol else f"{script.constant(function)}({', '.join(terms)})")
+        if type(value) in (bool, np.bool_):
+            script.require_equal(source, value)
+        elif not is_number(value):
+            list(map(pinned, args))
+        else:
+            if symbol in (None, "**"):
+                script.require_type(source, type(value))
+            name = next((arg.name for arg in args if type(arg) is Number), "")
+            return self._derived.setdefault(source, Number(trace, value, source, f"from {name.removeprefix('from ')}"))
+        return value
+
+
+def pinned(value: Any) -> Any:
+    return value.pinned() if type(value) is Number else value
+
+
+def _binary(function: Callable[[Any, Any], Any], is_reflected: bool) -> Callable[..., Any]:
+    def method(self: Number, other: Any, *modulus: Any) -> Any:
+        args = (other, self) if is_reflected else (self, other)
+        if is_scalar(other):
+            return self.trace.numbers.derive(pow if modulus else function, *args, *modulus)
+        if isinstance(other, (np.ndarray, np.generic)):
+            return self.trace.call(function, args, {})
+        return function(*map(pinned, args))
+
+    return method
+
+
+def _install() -> None:
+    for name in [*ARITHMETIC, *COMPARISONS, "divmod"]:
+        function = getattr(operator, f"__{name}__", divmod)
+        setattr(Number, f"__{name}__", _binary(function, False))
+        if name not in COMPARISONS:
+            setattr(Number, f"__r{name}__", _binary(function, True))
+    derived: list[Any] = [operator.neg, operator.pos, abs, operator.invert, math.floor, math.ceil, math.trunc]
+    for function in derived:
+        setattr(Number, f"__{function.__name__}__", lambda self, f=function: self.trace.numbers.derive(f, self))
+    pinning: list[Any] = [float, int, complex, operator.index, hash, str, repr, format]
+    for function in pinning:
+        setattr(Number, f"__{function.__name__}__", lambda self, *args, f=function: f(self.pinned(), *args))
+
+
+_install()

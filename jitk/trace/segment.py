@@ -1,0 +1,163 @@
+"""The work that is pending since the last flush: one graph, and the memory and numbers that it is bound to."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from ..codegen.graph.interpret import CheckFailed, evaluate, interpret
+from ..codegen.graph.nodes import Graph, Node
+from ..codegen.graph.ops import UINT64
+from ..codegen.graph.strided import Strided
+from ..runtime.program import FIRST_CHECK, NO_MEMORY, Input, Program
+from .memory import Real, Storage
+from .number import Number
+
+# Values that depend on no input are worked out while tracing, if that takes no more than this.
+_MOST_FOLDED_NODES = 200
+_LARGEST_FOLDED = 1 << 16
+
+Failure = Callable[[int], Exception]  # from a check's witness
+
+
+class Segment:
+    def __init__(self) -> None:
+        self.graph = Graph()
+        self.inputs: list[Storage] = []
+        self.written: dict[Storage, int] = {}  # inputs, with their slots
+        self.params: list[tuple[Number | None, Any]] = []  # where each comes from, and its value as a NumPy scalar
+        self.failures: list[Failure] = []
+        self.results: list[Storage] = []
+        self._param_nodes: dict[tuple[Any, Any], Node] = {}
+        self._locals: WeakValueDictionary[int, Storage] = WeakValueDictionary()
+        self._local_count = 0
+        self._folded: dict[Node, Real] = {}
+
+    def add_local(self, storage: Storage) -> None:
+        self._local_count += 1
+        self._locals[self._local_count] = storage
+
+    def live_locals(self) -> list[Storage]:
+        return list(self._locals.values())
+
+    def contents(self, storage: Storage) -> Node:
+        if storage.node is None:
+            slot = len(self.inputs)
+            self.inputs.append(storage)
+            self.graph.names["input", slot] = storage.name
+            storage.node = storage.version = self.graph.add(
+                "input", (), (slot, storage.is_dense), storage.dtype, storage.shape
+            )
+        return storage.node
+
+    def updatable(self, storage: Storage) -> Node:
+        """The storage's contents, as a version that an update may overwrite."""
+        node, graph = self.contents(storage), self.graph
+        if node is storage.version:
+            return node
+        if storage.version and storage in self.written:
+            return graph.update(storage.version, Strided.dense(node.shape), node)
+        return graph.empty(node.shape, node.dtype) if node.op == "empty" else graph.fresh(node)
+
+    def note_write(self, storage: Storage) -> None:
+        if storage not in self.written and (storage.memory is not None or not storage.is_private):
+            self.written[storage] = self.inputs.index(storage)
+
+    def param(self, number: Number | None, value: Any) -> Node:
+        key = (number.source if number is not None else value.tobytes(), value.dtype)
+        if key not in self._param_nodes:
+            self.graph.names["param", len(self.params)] = number.name if number is not None else str(value)
+            self._param_nodes[key] = self.graph.add("param", (), (len(self.params),), value.dtype, ())
+            self.params.append((number, value))
+        return self._param_nodes[key]
+
+    def commit(self) -> None:
+        """Makes the writes so far land before whatever comes next."""
+        pending = [(s, slot) for s, slot in self.written.items() if s.node and s.node.op != "commit"]
+        versions = [self.updatable(storage) for storage, _ in pending]
+        for (storage, slot), version in zip(pending, versions, strict=True):
+            storage.node = storage.version = self.graph.add("commit", (version,), (slot,), version.dtype, version.shape)
+
+    def check(self, witness: Node, failure: Failure) -> None:
+        self.commit()
+        self.graph.add("check", (witness,), (len(self.failures),), UINT64, ())
+        self.failures.append(failure)
+
+    def close(self, results: list[Storage]) -> None:
+        self.commit()
+        self.results = results
+        self.graph.results = [self.contents(storage) for storage in results]
+
+    def is_empty(self) -> bool:
+        return not self.graph.effects and not self.results
+
+    def fold(self, node: Node) -> Real | None:
+        """The node's value, if it follows from constants and numbers alone. Those numbers are then pinned."""
+        needed, pending = set(), [node]
+        while pending:
+            if (current := pending.pop()) in needed or current in self._folded:
+                continue
+            is_unknown = current.op == "input" and not self.inputs[current.params[0]].is_constant
+            if is_unknown or current.size > _LARGEST_FOLDED or len(needed) > _MOST_FOLDED_NODES:
+                return None
+            needed.add(current)
+            pending += current.operands
+        for current in sorted(needed, key=lambda node: node.time):
+            operands = [self._folded[operand] for operand in current.operands]
+            if current.op == "input":
+                self._folded[current] = self.inputs[current.params[0]].flat().reshape(current.shape)
+            elif current.op == "param":
+                number, value = self.params[current.params[0]]
+                if number is not None:
+                    number.pinned()
+                self._folded[current] = np.asarray(value)
+            else:
+                self._folded[current] = evaluate(current, [x.copy() for x in operands] if current.op == "update" else operands)
+        return self._folded[node]
+
+    def input_table(self) -> list[Input]:
+        return [Input(-s.owner.offset, s.bytes, s.dtype.itemsize, s in self.written) for s in self.inputs]
+
+    def frame(self) -> struct.Struct:
+        words = (f"{_STRUCT_CODES[v.dtype.kind, v.itemsize]}{8 - v.itemsize}x" for _, v in self.params)
+        return struct.Struct(f"={len(self.inputs) + len(self.results)}Q{''.join(words)}")
+
+    def run(self, program: Program | None) -> None:
+        """Runs the closed segment, with NumPy if there is no program. Its results then have memory."""
+        try:
+            for storage in self.results:
+                storage.memory = storage.owner.allocate()
+            if program is None:
+                self._interpret()
+                return
+            arrays = [id(storage.memory) for storage in self.inputs + self.results]
+            if status := program.run(program.table, self.frame().pack(*arrays, *[v.item() for _, v in self.params])):
+                raise error_for(status, program, self.failures)
+        finally:
+            self.release()
+
+    def release(self) -> None:
+        for storage in self.inputs + self.results:
+            storage.node = storage.version = None
+
+    def _interpret(self) -> None:
+        try:
+            values = interpret(self.graph, [s.flat() for s in self.inputs], [value for _, value in self.params])
+        except CheckFailed as failed:
+            raise self.failures[failed.number](failed.witness) from None
+        for storage, value in zip(self.results, values, strict=True):
+            storage.flat()[:] = value.reshape(-1)
+
+
+_STRUCT_CODES = {(np.dtype(code).kind, np.dtype(code).itemsize): code for code in "bBhHiIqQefd"}
+
+
+def error_for(status: int, program: Program, failures: list[Failure]) -> Exception:
+    if status == NO_MEMORY:
+        return MemoryError("unable to allocate the temporary arrays of a jitted function")
+    assert status >= FIRST_CHECK, "the tracer let overlapping arrays into one program"
+    return failures[status - FIRST_CHECK](program.witness())

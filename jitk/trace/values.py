@@ -1,0 +1,172 @@
+"""Moves values between stand-ins and the graph. A complex value is a pair of real nodes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ..codegen.graph.nodes import IN_MEMORY, Graph, Node
+from ..codegen.graph.ops import BOOL, UINT8, DType
+from ..codegen.graph.strided import Shape, Strided, dense_strides
+from ..errors import Untraceable
+from .array import Array
+from .memory import Storage, Window, component
+from .number import Number
+
+if TYPE_CHECKING:
+    from .session import Trace
+
+
+class Complex(NamedTuple):
+    real: Node
+    imag: Node
+
+
+Value = Node | Complex
+
+
+def parts(value: Value) -> tuple[Node, ...]:
+    return value if isinstance(value, Complex) else (value,)
+
+
+def each_part(function: Callable[..., Node], *values: Value) -> Value:
+    nodes = [function(*group) for group in zip(*map(parts, values), strict=True)]
+    return Complex(*nodes) if len(nodes) == 2 else nodes[0]
+
+
+def convert(graph: Graph, value: Value, dtype: DType) -> Value:
+    unit = component(dtype)
+    if not isinstance(value, Complex):
+        return Complex(graph.cast(value, unit), graph.const(0, unit)) if dtype.kind == "c" else graph.cast(value, unit)
+    if dtype.kind == "b":
+        return graph.apply("bitwise_or", *(graph.cast(part, BOOL) for part in value))
+    if dtype.kind != "c":
+        raise Untraceable("the cast discards an imaginary part, which NumPy warns of", "take `.real` first")
+    return each_part(lambda part: graph.cast(part, unit), value)
+
+
+def read(array: Array, layout: Strided | None = None, offsets: Node | None = None) -> Value:
+    """The array's elements, or those at another layout in its storage, with `offsets` added to the positions."""
+    trace, storage, dtype = array.trace, array.storage, array.dtype
+    graph, source, unit, at = trace.graph, trace.segment.contents(storage), component(dtype), layout or array.layout
+
+    def piece(number: int) -> Node:
+        view = at._replace(offset=at.offset + number) if number else at
+        return graph.view(source, view) if offsets is None else graph.gather(source, view, offsets)
+
+    if dtype is storage.dtype:
+        return piece(0)
+    count = unit.itemsize // storage.dtype.itemsize
+    nodes = [_join(graph, [piece(first + n) for n in range(count)], unit) for first in (0, count)[: 1 + (dtype.kind == "c")]]
+    nodes = nodes if dtype.isnative else [graph.apply("byteswap", node) for node in nodes]
+    return Complex(*nodes) if len(nodes) == 2 else nodes[0]
+
+
+def _reinterpret(graph: Graph, node: Node, dtype: DType) -> Node:
+    if node.dtype == dtype:
+        return node
+    if BOOL in (node.dtype, dtype) and UINT8 not in (node.dtype, dtype):
+        return _reinterpret(graph, _reinterpret(graph, node, UINT8), dtype)
+    return graph.cast(node, dtype) if BOOL in (node.dtype, dtype) else graph.apply("bitcast", node, dtype=dtype)
+
+
+def _join(graph: Graph, pieces: list[Node], dtype: DType) -> Node:
+    """One element from its pieces, the least significant first."""
+    if len(pieces) == 1:
+        return _reinterpret(graph, pieces[0], dtype)
+    size, bits = pieces[0].dtype.itemsize, np.dtype(f"u{dtype.itemsize}")
+    wide = [graph.cast(_reinterpret(graph, piece, np.dtype(f"u{size}")), bits) for piece in pieces]
+    shifted = [graph.apply("left_shift", part, graph.const(8 * size * n, bits)) for n, part in enumerate(wide)]
+    return _reinterpret(graph, reduce(lambda a, b: graph.apply("bitwise_or", a, b), shifted), dtype)
+
+
+def _cut(graph: Graph, node: Node, unit: DType) -> list[Node]:
+    if node.dtype.itemsize == unit.itemsize:
+        return [_reinterpret(graph, node, unit)]
+    bits = _reinterpret(graph, node, np.dtype(f"u{node.dtype.itemsize}"))
+    shifts = (graph.const(shift, bits.dtype) for shift in range(0, 8 * bits.dtype.itemsize, 8 * unit.itemsize))
+    narrow = (graph.cast(graph.apply("right_shift", bits, shift), np.dtype(f"u{unit.itemsize}")) for shift in shifts)
+    return [_reinterpret(graph, piece, unit) for piece in narrow]
+
+
+def settled(graph: Graph, node: Node) -> Node:
+    """The node's present value, which later writes to the memory under it must not change."""
+    source = node.operands[0] if node.op == "view" else node
+    return graph.apply("copy", node) if source.op in IN_MEMORY and source.op not in ("param", "empty") else node
+
+
+def _encode(graph: Graph, value: Value, dtype: DType, unit: DType, shape: Shape) -> Node:
+    """The value as it lies in memory, with a last axis if an element takes several units."""
+    nodes = [part if dtype.isnative else graph.apply("byteswap", part) for part in parts(value)]
+    pieces = [graph.broadcast(settled(graph, piece), shape) for node in nodes for piece in _cut(graph, node, unit)]
+    return pieces[0] if len(pieces) == 1 else graph.stack(pieces, len(shape))
+
+
+def new_array(
+    trace: Trace, value: Value, dtype: DType, shape: Shape, order: Sequence[int] | None = None, is_scalar: bool = False
+) -> Array:
+    """A stand-in with new storage. `order` lists its axes as they lie in memory, and `value` has them in that order."""
+    unit = component(dtype)
+    in_memory = shape if order is None else tuple([shape[axis] for axis in order])
+    node = _encode(trace.graph, value, dtype, unit, in_memory)
+    strides = dense_strides(node.shape)[: len(shape)]
+    if order is not None:
+        strides = tuple([strides[order.index(axis)] for axis in range(len(shape))])
+    storage = Storage(node.shape, unit, Window(shape, dtype, 0, tuple([s * unit.itemsize for s in strides])))
+    storage.node = node
+    trace.segment.add_local(storage)
+    return Array(trace, storage, Strided(shape, strides), dtype, is_scalar=is_scalar, is_owner=True)
+
+
+def write(array: Array, value: Value, layout: Strided | None = None, offsets: Node | None = None, combine: str = "") -> None:
+    """Stores a value of the array's dtype, as `read` would find it."""
+    graph, segment, storage, at = array.trace.graph, array.trace.segment, array.storage, layout or array.layout
+    if at.size == 0:
+        return
+    node = _encode(graph, value, array.dtype, storage.dtype, at.shape)
+    if node.shape != at.shape:
+        at = Strided(node.shape, (*at.strides, 1), at.offset)
+        if offsets is not None and offsets.shape:
+            offsets = graph.broadcast(graph.reshape(offsets, (*offsets.shape, 1)), at.shape)
+    segment.contents(storage)
+    if offsets is not None:
+        storage.node = storage.version = graph.scatter(segment.updatable(storage), at, node, offsets, combine)
+    elif at.covers(storage.size):
+        storage.node = graph.view(node, _in_memory_order(at))
+    else:
+        order = at.memory_order()
+        base = segment.updatable(storage)
+        storage.node = storage.version = graph.update(base, at.take_axes(order), graph.transpose(node, order))
+    segment.note_write(storage)
+
+
+def _in_memory_order(layout: Strided) -> Strided:
+    """Positions in a value of the layout's shape, in the order in which the layout stores them."""
+    dense = dense_strides(layout.shape)
+    signed = tuple(-step if stride < 0 else step for step, stride in zip(dense, layout.strides, strict=True))
+    view = Strided(layout.shape, signed)
+    return view._replace(offset=-view.bounds()[0]).take_axes(layout.memory_order())
+
+
+def scalar(trace: Trace, number: Any, dtype: DType) -> Value:
+    """A Python number, a NumPy scalar or a stand-in for one, as `dtype`."""
+    plain = number.value if type(number) is Number else number
+    graph, unit = trace.graph, component(dtype)
+    if isinstance(plain, np.generic) and plain.dtype != dtype:
+        return convert(graph, scalar(trace, number, plain.dtype), dtype)
+    if dtype.kind == "c":
+        return Complex(*(parts(scalar(trace, part, unit))[0] for part in (number.real, number.imag)))
+    with np.errstate(all="ignore"):
+        converted = unit.type(plain)
+    if type(number) is Number and dtype.kind != "b":
+        return trace.segment.param(trace.numbers.derive(float if unit.kind == "f" else int, number), converted)
+    if type(number) is Number:
+        return graph.const(bool(number), BOOL)
+    if trace.flushes and dtype.kind == "f" and math.frexp(abs(converted))[0] not in (0, 0.5, math.inf):
+        # Python is running again and again, perhaps with new numbers each time; they should not need new plans.
+        return trace.segment.param(None, converted)
+    return graph.const(converted, unit)

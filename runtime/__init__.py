@@ -1,0 +1,1 @@
+"""Compiles, caches, loads and runs what the code generator planned."""

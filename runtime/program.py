@@ -1,0 +1,54 @@
+"""A plan, loaded and ready to run in one call."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..codegen.plan import Address, Plan
+from .host import thread_count
+from .loader import ffi, load
+
+# What `run` returns, as in executor.c. 0 is success.
+NO_MEMORY, UNSUITABLE_ARRAYS, FIRST_CHECK = 1, 2, 3
+
+# The data pointer is the first field of NumPy's array struct. Reading it in C saves a buffer request for each array.
+_DATA_OFFSET = object.__basicsize__
+
+
+class Input(NamedTuple):
+    first_byte: int  # from the array's data pointer; negative strides put it below
+    bytes: int
+    alignment: int
+    is_written: bool
+
+
+class Program:
+    """`run(table, frame)` executes it, without the GIL.
+
+    The frame is a string of 8-byte words: the `id` of each input array, that of each result array, and the parameters.
+    """
+
+    def __init__(self, plan: Plan, flags: tuple[str, ...], inputs: Sequence[Input], results: int) -> None:
+        addresses, (self.run, self.witness), self.compiler_runs = load(plan.kernels, flags)
+        first = {"arena": 2, "input": 3, "result": 3 + len(inputs)}
+
+        def encode(argument: Address | int) -> tuple[int, int]:
+            if isinstance(argument, int):
+                return 0, argument
+            if argument.base == "param":
+                return 1, 8 * argument.number
+            return first[argument.base] + argument.number, argument.offset
+
+        threads = thread_count() if any(launch.grain for launch in plan.launches) else 1
+        scratch = max((launch.scratch_bytes for launch in plan.launches), default=0)
+        words = [_DATA_OFFSET, len(inputs), len(inputs) + results, len(plan.launches), threads, plan.arena_bytes, scratch]
+        for array in [*inputs, *[Input(0, 0, 1, False)] * results]:
+            words += array
+        for launch in plan.launches:
+            check, witness = launch.check or (-1, 0)
+            words += [addresses[launch.kernel], len(launch.extents), len(launch.arguments), launch.shared_range]
+            words += [launch.grain, check, *encode(witness), *launch.extents]
+            for argument in launch.arguments:
+                words += encode(argument)
+        self.table = ffi.from_buffer(np.array(words, np.int64))
