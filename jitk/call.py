@@ -38,7 +38,7 @@ class TracedCall:
         trace = self.trace
         if cause := self._obstacle():
             if trace.is_strict:
-                raise UnsupportedError(cause)
+                raise UnsupportedError(str(cause))
             trace.gave_up = trace.script.obstacle = cause
             trace.used_numpy = True
             return None if trace.is_dry else self.function(*self.args, **self.kwargs)

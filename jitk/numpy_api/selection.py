@@ -42,7 +42,7 @@ class Selection(Array):
         if trace.depth:
             raise Untraceable(reason, _REMEDY)
         if trace.is_strict:
-            raise UnsupportedError(trace.cause(reason, _REMEDY))
+            raise UnsupportedError(str(trace.cause(reason, _REMEDY)))
         selected = trace.call(boolean_indexing, (self.values, self.mask), {})
         selected = selected if is_array(selected) else trace.adopt(selected, None, "selected")
         self.storage, self.layout, self.actual = selected.storage, selected.layout, selected.actual

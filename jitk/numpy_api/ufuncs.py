@@ -13,7 +13,7 @@ from ..codegen.graph.ops import BOOL, FLOAT16, FLOAT32, DType
 from ..errors import Untraceable
 from ..trace.array import Array
 from ..trace.memory import component
-from ..trace.number import Number, is_scalar
+from ..trace.number import Number, is_scalar, pinned
 from ..trace.values import Complex, Value, convert, each_part, new_array
 from . import complex_formulas, real_formulas
 from .checks import require_none
@@ -212,6 +212,9 @@ def _where(trace: Trace, *operands: Any) -> Any:
         return elementwise(np.where, *operands)
     condition, x, y = (as_operand(trace, operand) for operand in operands)
     dtype, shape, order = result_type(x, y), broadcast_shape(condition, x, y), kept_order(condition, x, y)
+    if dtype.kind in "iu":  # unlike a ufunc, `where` may wrap a Python int around
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        x, y = (np.where(True, pinned(v), dtype.type(0))[()] if type(plain(v)) is int and not low <= v <= high else v for v in (x, y))
     mask: Any = value_of(trace, as_array(trace, condition), BOOL, shape, order)
     chosen, other = (value_of(trace, operand, dtype, shape, order) for operand in (x, y))
     return new_array(trace, each_part(partial(trace.graph.apply, "where", mask), chosen, other), dtype, shape, order)

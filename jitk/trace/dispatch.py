@@ -106,14 +106,19 @@ def _run_foreign(
     reason = str(problem) if isinstance(problem, Untraceable) else f"jitk cannot compile it with these arguments ({problem})"
     cause = trace.cause(f"{name} is left to NumPy: {reason}", remedy)
     if trace.is_strict and has_arrays and is_array_library and isinstance(problem, Untraceable):
-        raise UnsupportedError(cause)
+        raise UnsupportedError(str(cause))
     del problem
     trace.flush(f"it calls {name}, which jitk cannot see into", "call it outside the function")
     trace.balance -= costs.TRACED_OPERATION
-    result = trace.membrane.call_outside(function, args, kwargs)
+    # If the arguments were bad, NumPy's own error is to come out, and no complaint of strictness before it.
+    is_strict, trace.is_strict = trace.is_strict, False
+    try:
+        result = trace.membrane.call_outside(function, args, kwargs)
+    finally:
+        trace.is_strict = is_strict
     if is_array_library and (has_arrays or Array in _kinds_within([result])):
         if trace.is_strict:
-            raise UnsupportedError(cause)
+            raise UnsupportedError(str(cause))
         trace.used_numpy = True
         if trace.is_dry:
             trace.events.append(RanNumpy(name, cause._replace(reason=reason)))

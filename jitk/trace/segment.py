@@ -120,7 +120,7 @@ class Segment:
         return self._folded[node]
 
     def input_table(self) -> list[Input]:
-        return [Input(-s.owner.offset, s.bytes, s.dtype.itemsize, s in self.written) for s in self.inputs]
+        return [Input(-s.owner.offset, s.bytes, s.dtype.itemsize if s.size else 1, s in self.written) for s in self.inputs]
 
     def frame(self) -> struct.Struct:
         words = (f"{_STRUCT_CODES[v.dtype.kind, v.itemsize]}{8 - v.itemsize}x" for _, v in self.params)

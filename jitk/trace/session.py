@@ -152,7 +152,7 @@ class Trace:
     def _memory(self, storage: Storage) -> Real:
         if storage.memory is None:
             reason = "this needs the values of an array, and a Spec has none"
-            raise UnsupportedError(self.cause(reason, "pass a real array"))
+            raise UnsupportedError(str(self.cause(reason, "pass a real array")))
         if self.is_dry and not storage.is_private and not storage.is_constant:
             storage.memory = storage.owner.over(storage.flat().copy(), storage.bytes)
             storage.is_private, storage.is_shared = True, False
@@ -202,7 +202,7 @@ class Trace:
             raise Untraceable(reason, remedy)
         cause = self.cause(reason, remedy)
         if self.is_strict:
-            raise UnsupportedError(cause)
+            raise UnsupportedError(str(cause))
         self.gave_up, self.used_numpy = cause, True
         if self.is_dry:
             raise Abandoned

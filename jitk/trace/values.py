@@ -163,7 +163,8 @@ def scalar(trace: Trace, number: Any, dtype: DType) -> Value:
     with np.errstate(all="ignore"):
         converted = unit.type(plain)
     if type(number) is Number and dtype.kind != "b":
-        return trace.segment.param(trace.numbers.derive(float if unit.kind == "f" else int, number), converted)
+        given = trace.numbers.derive(float if unit.kind == "f" else int, number)
+        return trace.segment.param(given if type(given) is Number else None, converted)
     if type(number) is Number:
         return graph.const(bool(number), BOOL)
     if trace.flushes and dtype.kind == "f" and math.frexp(abs(converted))[0] not in (0, 0.5, math.inf):
