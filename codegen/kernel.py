@@ -62,6 +62,12 @@ class Kernel(NamedTuple):
     def size(self, axes: Iterable[int]) -> int:
         return prod(self.extents[axis] for axis in axes)
 
+    def points(self, axes: Axes) -> int:
+        """How many points the loops over these axes visit."""
+        if self.ragged and {self.ragged.axis, self.ragged.chunks} <= axes:
+            return self.ragged.total * self.size(axes - {self.ragged.axis, self.ragged.chunks})
+        return self.size(axes)
+
     def positions(self, op: str) -> list[int]:
         return [position for position, value in enumerate(self.values) if value.op == op]
 

@@ -8,3 +8,7 @@ class Untraceable(Exception):
     def __init__(self, reason: str, remedy: str = "") -> None:
         super().__init__(reason)
         self.remedy = remedy
+
+
+class ValuePending(Untraceable):
+    """A rule needs a value that is not computed yet. It is tried again after a flush."""

@@ -104,12 +104,12 @@ class Jitted(Inlined, Generic[P, R]):
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """What a call with these arguments does. It runs the function's Python, and writes to no array."""
-        from .report.explanation import explanation_of
+        from .report.explanation import Explanation
 
         trace = Trace(self.__wrapped__, self._backend, self._is_strict, is_dry=True)
         call = TracedCall(trace, self.__wrapped__, args, kwargs)
         call.run()
-        return explanation_of(call)
+        return Explanation(call)
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
         """The C for a call with these arguments. A `Spec` may stand for any array."""

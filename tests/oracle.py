@@ -63,7 +63,7 @@ def _assert_same_array(got, want, ulp, scale):
         return
     with np.errstate(all="ignore"):
         info = np.finfo(want.dtype)
-        magnitude = np.maximum(np.abs(want.astype(np.clongdouble)), scale)
+        magnitude = np.fmax(np.abs(want.astype(np.clongdouble)), scale)
         allowed = ulp * np.maximum(np.nan_to_num(magnitude, posinf=0) * info.eps, info.smallest_subnormal)
         for ours, theirs in [(got.real, want.real), (got.imag, want.imag)]:
             is_right = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))

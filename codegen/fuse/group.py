@@ -112,11 +112,10 @@ class Group:
 
     def can_hoist(self, axes: Axes, nest: Nest) -> bool:
         """Whether a value that varies along `axes` can be computed just once for each of its points."""
-        if axes == nest.axes or axes in self.nests:
+        if axes == nest.axes:
             return True
-        if self.is_sequential or not axes <= self.nest.axes:
-            return False
-        if not all(axes <= level or level <= axes for level in self.levels):
+        is_prefix = axes <= self.nest.axes and all(axes <= level or level <= axes for level in self.levels)
+        if axes not in self.nests and (self.is_sequential or not is_prefix):
             return False
         row = self.size(nest.axes - axes)
         if nest.innermost in axes:

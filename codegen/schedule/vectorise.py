@@ -51,7 +51,7 @@ def _lanes(kernel: Kernel, vector: Axes, target: Target) -> int:
     if not vector:
         return 16 // max(widest, 4)
     # A value that is the same in all lanes may take two registers.
-    return target.vector_bytes // max(size if varies else size // 2 for size, varies in sizes)
+    return target.vector_bytes // max(size if varies else -(-size // 2) for size, varies in sizes)
 
 
 def _estimate(kernel: Kernel, vector: Axes, nests: list[Axes], target: Target) -> Vectorisation:

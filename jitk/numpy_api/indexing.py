@@ -179,8 +179,8 @@ def _within_selection(selection: Selection, index: Any) -> Selection:
     is_whole = first == _ALL if type(first) is slice else first is ... and sum(e is not None for e in rest) < selection.ndim
     if not is_whole or not is_basic:
         raise Untraceable("it indexes into an array selected by a mask", "use np.where")
-    # A view of a selection would have to see writes to it, so this makes a copy only where none can follow.
-    return Selection(selection.values[(*[_ALL] * selection.mask.ndim, *([...] if first is ... else []), *rest)], selection.mask)
+    values = selection.values[(*[_ALL] * selection.mask.ndim, *([...] if first is ... else []), *rest)]
+    return Selection(values, selection.mask, (selection, operator.itemgetter(index)))
 
 
 @rule(operator.setitem)

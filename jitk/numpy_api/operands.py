@@ -151,7 +151,8 @@ def assign(target: Any, source: Any, mask: Array | None = None) -> None:
     target = writable(target)
     trace, shape = target.trace, target.shape
     source = fitted(trace, source, target, shape)
-    if is_array(source) and (source.storage, source.layout, source.dtype) == (target.storage, target.layout, target.dtype):
+    itself = target.storage, target.layout, target.dtype
+    if is_array(source) and (not target.size or (source.storage, source.layout, source.dtype) == itself):
         return
     if mask is not None:
         mask.layout.broadcast_to(shape)

@@ -25,11 +25,17 @@ boolean_indexing.__module__ = "numpy"
 class Selection(Array):
     """`values[mask]`, for a mask over the leading axes. The rest of an Array's fields are filled in on first use."""
 
-    __slots__ = ("is_pending", "mask", "values")
+    __slots__ = ("_is_pending", "_view_of", "mask", "values")
 
-    def __init__(self, values: Array, mask: Array) -> None:
+    def __init__(self, values: Array, mask: Array, view_of: tuple[Selection, Callable[[Any], Any]] | None = None) -> None:
         self.trace, self.dtype, self.is_scalar = values.trace, values.dtype, False
-        self.values, self.mask, self.is_pending = values, mask, True
+        self.values, self.mask = values, mask
+        self._is_pending = True
+        self._view_of = view_of  # another selection whose memory this shares, and how to view that
+
+    @property
+    def is_pending(self) -> bool:
+        return self._is_pending and (self._view_of is None or self._view_of[0].is_pending)
 
     @property
     def ndim(self) -> int:
@@ -43,11 +49,14 @@ class Selection(Array):
             raise Untraceable(reason, _REMEDY)
         if trace.is_strict:
             raise UnsupportedError(str(trace.cause(reason, _REMEDY)))
-        selected = trace.call(boolean_indexing, (self.values, self.mask), {})
+        if self._view_of:
+            parent, view = self._view_of
+            selected = view(parent.viewed(parent.layout))
+        else:
+            selected = trace.call(boolean_indexing, (self.values, self.mask), {})
         selected = selected if is_array(selected) else trace.adopt(selected, None, "selected")
         self.storage, self.layout, self.actual = selected.storage, selected.layout, selected.actual
-        self.is_owner = self.is_writeable = True
-        self.is_pending = False
+        self.is_owner, self.is_writeable, self._is_pending = selected.is_owner, selected.is_writeable, False
         del self.values, self.mask
         return getattr(self, name)
 

@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from ..trace.session import Trace
 
 
-def _count(array: Any, axes: tuple[int, ...], mask: Any, keepdims: bool = False) -> Any:
+def _count(array: Any, axes: tuple[int, ...], mask: Any) -> Any:
     if mask is True:
         return prod(array.shape[axis] for axis in axes)
-    return np.sum(np.broadcast_to(mask, array.shape), axes, keepdims=keepdims)
+    return np.sum(np.broadcast_to(mask, array.shape), axes)
 
 
 def _per(total: Any, count: Any) -> Any:
@@ -31,15 +31,17 @@ def _per(total: Any, count: Any) -> Any:
     return total / (count if isinstance(count, int | float) else count.astype(total.real.dtype))
 
 
-def _mean(array: Any, axes: tuple[int, ...], mask: Any, dtype: Any, keepdims: bool = False) -> Any:
+def _mean(array: Any, axes: tuple[int, ...], mask: Any, dtype: Any) -> Any:
     kind = np.dtype(dtype) if dtype is not None else FLOAT64 if array.dtype.kind in "biu" else array.dtype.newbyteorder("=")
-    total = np.sum(array, axes, FLOAT32 if kind == FLOAT16 else kind, keepdims=keepdims, where=mask)
-    mean = _per(total, _count(array, axes, mask, keepdims))
+    total = np.sum(array, axes, FLOAT32 if kind == FLOAT16 else kind, where=mask)
+    mean = _per(total, _count(array, axes, mask))
     return mean.astype(kind) if kind == FLOAT16 else mean
 
 
 def _variance(array: Any, axes: tuple[int, ...], mask: Any, dtype: Any, ddof: Any, mean: Any, skips_nan: bool) -> Any:
-    deviation = array - (_mean(array, axes, mask, dtype, True) if mean is None or mean is NO_VALUE else mean)
+    if mean is None or mean is NO_VALUE:
+        mean = shaped(_mean(array, axes, mask, dtype), array.shape, axes, True, None)
+    deviation = array - mean
     squares = deviation.real**2 + deviation.imag**2 if deviation.dtype.kind == "c" else deviation * deviation
     count = _count(array, axes, mask) - ddof
     total = np.sum(squares, axes, dtype, where=mask)

@@ -180,7 +180,7 @@ def _on_selections(ufunc: np.ufunc, trace: Trace, inputs: Any, outs: list[Any], 
     (target,) = outs
     if not is_selection(target) or target.values.shape != result.values.shape or not target.has_mask(result.mask):
         raise Untraceable("the length of an array selected by a mask depends on the data", "use np.where")
-    target.values = result.values.astype(target.dtype, casting="same_kind")
+    deliver(result.values, target.values, "same_kind")
     return target
 
 

@@ -18,7 +18,7 @@ from ..trace.memory import Real, component
 from .operands import as_array, as_shape, broadcast_shape, checked_dtype, copy_of, is_array
 from .order import copy_order
 from .registry import rule
-from .selection import elementwise, is_selection
+from .selection import Selection, is_selection
 
 if TYPE_CHECKING:
     from ..trace.session import Trace
@@ -120,10 +120,10 @@ def _broadcast_arrays(trace: Trace, *args: Any, subok: bool = False) -> tuple[An
 @rule("real .real imag .imag", takes_function=True)
 def _part(function: Any, trace: Trace, value: Any) -> Any:
     if is_selection(value):
-        return elementwise(function, value)
+        return Selection(function(value.values), value.mask, (value, function))
     array, is_real = as_array(trace, value), function.__name__ == "real"
     if array.dtype.kind != "c":
-        zeros = array if is_real else np.zeros_like(array)
+        zeros = array if is_real else np.zeros_like(array, order="A")
         return zeros if is_real else zeros[()] if array.is_scalar else zeros.viewed(zeros.layout, is_writeable=False)
     part = component(array.dtype)
     offset = array.layout.offset + (not is_real) * part.itemsize // array.storage.dtype.itemsize

@@ -1,6 +1,164 @@
-from ..codegen.plan import translation_unit
+"""The facts of one call: how it is dispatched, which kernels it launches, and what is left to NumPy."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..codegen.graph.nodes import Origin
+from ..codegen.graph.ops import COST
+from ..codegen.graph.text import format_graph
+from ..codegen.launches import Lowered
+from ..codegen.loops.text import format_loops
+from ..codegen.pipeline import Compilation
+from ..codegen.plan import KernelSource, translation_unit
+from ..runtime.toolchain import find_compiler
+from ..trace.events import Cause, Compiled, RanNumpy
+
+if TYPE_CHECKING:
+    from ..call import TracedCall
+
+STAGES = ("graph", "simplified", "loops", "c", "asm")
+
+_SUMMARIES = {
+    "replayed": "is replayed: a call checks its guards and runs compiled code, with none of the function's Python",
+    "traced": "runs its Python on every call, with compiled code between the stops",
+    "numpy": "runs as plain NumPy",
+}
+
+
+class KernelReport(NamedTuple):
+    """One kernel, with the totals of all its launches."""
+
+    name: str
+    lines: tuple[Origin, ...]
+    launches: int
+    reads: tuple[str, ...]
+    writes: tuple[str, ...]
+    bytes_read: int
+    bytes_written: int
+    operations: dict[str, int]  # on single elements
+    lanes: int
+    is_threaded: bool
+    after: tuple[str, ...]  # the kernels whose results it reads
+
+
+class NumpyReport(NamedTuple):
+    name: str
+    cause: Cause
+    calls: int
+
+
 class Explanation:
-    def __init__(self, call): self.call=call
-    def stage(self, s):
-        return "".join(translation_unit(e.compilation.plan.kernels) for e in self.call.trace.events if hasattr(e,'compilation'))
-def explanation_of(call): return Explanation(call)
+    """Prints in a terminal and renders in a notebook. `to_dict` gives the same facts as plain data."""
+
+    def __init__(self, call: TracedCall) -> None:
+        trace = call.trace
+        self.function = trace.backend.name
+        self.mode = "replayed" if trace.script.is_replayable else "traced" if call.is_worth_tracing else "numpy"
+        self.cause = trace.gave_up or trace.script.obstacle
+        if self.cause and self.mode == "numpy" and not trace.gave_up:
+            reason = f"{self.cause.reason}, and on arrays this small, running its Python through jitk would not pay"
+            self.cause = self.cause._replace(reason=reason)
+        compiled = [event for event in trace.events if isinstance(event, Compiled)]
+        self._compilations = [event.compilation for event in compiled]
+        self._flags = trace.backend.target.flags
+        self.kernels = [] if self.mode == "numpy" else _kernels([e.compilation for e in compiled if e.is_worthwhile])
+        self.temporary_bytes = max((c.plan.arena_bytes for c in self._compilations), default=0) if self.kernels else 0
+        steps = Counter(event for event in trace.events if isinstance(event, RanNumpy))
+        steps.update(_too_small(event.compilation) for event in compiled if not event.is_worthwhile and self.mode != "numpy")
+        self.numpy = [NumpyReport(*step, calls) for step, calls in steps.items()]
+
+    @property
+    def summary(self) -> str:
+        return f"{self.function} {_SUMMARIES[self.mode]}."
+
+    def _sources(self) -> list[KernelSource]:
+        return list({k.identity: k for c in reversed(self._compilations) for k in reversed(c.plan.kernels)}.values())[::-1]
+
+    def stage(self, stage: str) -> str:
+        if not self._sources():
+            reason = self.cause.reason if self.cause else "it has no array work to do"
+            return f"{'//' if stage == 'c' else '#'} No kernels: {' '.join(reason.split())}.\n"
+        if stage in ("graph", "simplified"):
+            graphs = (c.traced if stage == "graph" else c.simplified for c in self._compilations)
+            return "\n".join(dict.fromkeys(map(format_graph, graphs)))
+        if stage == "loops":
+            functions = {name: lowered.function for name, lowered, _ in _launches(self._compilations)}
+            return "\n".join(format_loops(name, function) for name, function in functions.items())
+        source = translation_unit(self._sources())
+        return source if stage == "c" else find_compiler().assembly(source, self._flags)
+
+    def to_dict(self) -> dict[str, Any]:
+        def line(origin: Origin | None) -> dict[str, Any] | None:
+            return origin._asdict() if origin else None
+
+        def why(cause: Cause) -> dict[str, Any]:
+            return {"reason": cause.reason, "remedy": cause.advice, "line": line(cause.origin)}
+
+        return {
+            "function": self.function,
+            "mode": self.mode,
+            "why": self.cause and why(self.cause),
+            "kernels": [kernel._asdict() | {"lines": list(map(line, kernel.lines))} for kernel in self.kernels],
+            "temporary_bytes": self.temporary_bytes,
+            "numpy": [{"name": step.name, "calls": step.calls, **why(step.cause)} for step in self.numpy],
+        }
+
+    def __str__(self) -> str:
+        from .text import as_text
+
+        return as_text(self)
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        from .notebook import as_html
+
+        return as_html(self, "\n\n".join(kernel.text for kernel in self._sources()))
+
+
+def _too_small(compilation: Compilation) -> RanNumpy:
+    origin = next((node.origin for node in compilation.traced.live_nodes() if node.origin), None)
+    return RanNumpy("small operations", Cause("a compiled piece this small would not pay", "use strict=True to compile it", origin))
+
+
+def _launches(compilations: list[Compilation]) -> list[tuple[str, Lowered, bool]]:
+    return [
+        (compilation.plan.kernels[launch.kernel].symbol, lowered, bool(launch.grain))
+        for compilation in compilations
+        for launch, lowered in zip(compilation.plan.launches, compilation.lowered, strict=True)
+    ]
+
+
+def _kernels(compilations: list[Compilation]) -> list[KernelReport]:
+    reports: dict[str, KernelReport] = {}
+    writers: dict[Any, str] = {}
+    for name, lowered, is_threaded in _launches(compilations):
+        kernel, operations = lowered.kernel, Counter[str]()
+        moved: dict[str, dict[Any, int]] = {"load": {}, "store": {}}
+        for value, free in zip(kernel.values, kernel.free_axes(), strict=True):
+            count = kernel.points(free.union(value.axes))
+            if value.op in moved and value.slot is not None:
+                buffer = lowered.arguments[value.slot].buffer
+                moved[value.op][buffer] = min(buffer.size, moved[value.op].get(buffer, 0) + count * value.dtype.itemsize)
+            elif value.fold or value.op in COST:
+                operations[value.fold or value.op] += count
+        old = reports.get(name, KernelReport(name, (), 0, (), (), 0, 0, {}, lowered.schedule.lanes, False, ()))
+        reports[name] = old._replace(
+            lines=tuple(sorted({*old.lines, *lowered.origins})),
+            launches=old.launches + 1,
+            reads=_merged(old.reads, (buffer.name for buffer in moved["load"])),
+            writes=_merged(old.writes, (buffer.name for buffer in moved["store"])),
+            bytes_read=old.bytes_read + sum(moved["load"].values()),
+            bytes_written=old.bytes_written + sum(moved["store"].values()),
+            operations=dict(operations + Counter(old.operations)),
+            is_threaded=old.is_threaded or is_threaded,
+            after=_merged(old.after, (writers[buffer] for buffer in moved["load"] if buffer in writers)),
+        )
+        writers |= dict.fromkeys(moved["store"], name)
+    return list(reports.values())
+
+
+def _merged(old: tuple[str, ...], new: Any) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([*old, *new]))

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import UnsupportedError, Untraceable
+from ..errors import UnsupportedError, Untraceable, ValuePending
 from ..numpy_api import find_rule
 from ..numpy_api.operands import as_array
+from ..numpy_api.registry import Rule
 from ..python import provenance
 from ..python.proxy import Proxy
 from . import costs
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 # A rule need not validate its arguments. If it trips over them, NumPy gets the call and raises its own error.
 _MISFITS = (TypeError, ValueError, IndexError, OverflowError, AttributeError, KeyError, ZeroDivisionError)
 _LARGEST_CONSTANT = 1 << 20
+
+NEEDS_VALUE = "it needs the value of an array in Python", "use np.where, or move that step out of the function"
 
 
 def dispatch(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -43,11 +46,7 @@ def dispatch(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[st
             raise Untraceable("jitk does not compile it")
         if trace.membrane.may_trap and {"raise", "call"} & {*np.geterr().values()}:
             raise Untraceable("np.errstate asks for floating-point errors to be raised", "test the results instead")
-        trace.depth += rule.is_atomic
-        try:
-            result = rule.build(trace, *args, **kwargs)
-        finally:
-            trace.depth -= rule.is_atomic
+        result = _apply(trace, rule, args, kwargs)
     except (Untraceable, *_MISFITS) as error:
         if trace.depth or error is trace.raised:
             raise
@@ -57,6 +56,21 @@ def dispatch(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[st
             trace.count_operation(result)
         return result
     return _run_foreign(trace, function, args, kwargs, problem, Array in kinds)
+
+
+def _apply(trace: Trace, rule: Rule, args: tuple[Any, ...], kwargs: dict[str, Any], may_flush: bool = True) -> Any:
+    trace.depth += rule.is_atomic
+    try:
+        return rule.build(trace, *args, **kwargs)
+    except ValuePending:
+        if trace.depth > 1 or not may_flush:
+            raise
+    finally:
+        trace.depth -= rule.is_atomic
+    trace.flush(*NEEDS_VALUE)
+    if not trace.is_recording:
+        raise Untraceable("the trace was given up")
+    return _apply(trace, rule, args, kwargs, may_flush=False)
 
 
 def _kinds_within(values: Any, depth: int = 0) -> set[type]:

@@ -15,7 +15,7 @@ import numpy as np
 from ..backend import Backend
 from ..codegen.graph.nodes import Node, Origin
 from ..codegen.graph.strided import dense_strides
-from ..errors import UnsupportedError, Untraceable
+from ..errors import UnsupportedError, Untraceable, ValuePending
 from ..python.membrane import Membrane
 from ..python.namespace import Namespace
 from ..python.script import Script
@@ -24,7 +24,7 @@ from ..runtime.toolchain import CompilerError
 from ..spec import Spec
 from . import costs
 from .array import Array
-from .dispatch import dispatch
+from .dispatch import NEEDS_VALUE, dispatch
 from .events import Cause, Compiled, Event
 from .memory import Real, Storage, storage_like
 from .number import Numbers
@@ -173,9 +173,12 @@ class Trace:
         if self.is_recording:
             if may_fold and (known := self.known(array)) is not None:
                 return known[()] if array.is_scalar else known
-            if self.depth:
-                raise Untraceable("what it does depends on the values in an array")
-            self.flush("it needs the value of an array in Python", "use np.where, or move the test out of the function")
+            if array.storage.memory is not None and array.storage not in self.segment.written:
+                self.stop_replay(*NEEDS_VALUE)
+            elif self.depth:
+                raise ValuePending("what it does depends on the values in an array")
+            else:
+                self.flush(*NEEDS_VALUE)
         return self.real(array)
 
     def element(self, array: Array, position: int) -> Any:

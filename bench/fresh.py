@@ -1,0 +1,41 @@
+"""Run in a new process by `overheads`: the cost of importing jitk and calling one program for the first time."""
+
+import json
+import resource
+import sys
+import time
+
+import numpy as np
+
+from .programs import PROGRAMS
+
+
+def _peak_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def main(name: str) -> None:
+    function, make_args = PROGRAMS[name]
+    args = make_args()
+    start = time.perf_counter()
+    import jitk
+
+    imported, jitted = time.perf_counter(), jitk.jit(function, strict=True)
+    # Making the arguments may have left a peak above the present use. This brings the two level.
+    ballast, before = [], _peak_bytes()
+    while _peak_bytes() == before:
+        ballast.append(np.ones(1 << 15))
+    before, called = _peak_bytes(), time.perf_counter()
+    result = jitted(*args)
+    first, grown = time.perf_counter() - called, _peak_bytes() - before
+    called = time.perf_counter()
+    kept = jitted(*args)
+    second = time.perf_counter() - called
+    results = [x for x in (result if isinstance(kept, tuple) else [result]) if not any(x is arg for arg in args)]
+    extra = max(grown - sum(x.nbytes for x in results), 0)
+    facts = {"import": imported - start, "first": first, "second": second, "extra_bytes": extra}
+    print(json.dumps(facts | {"compiles": jitted.stats.compiles, "sympy": "sympy" in sys.modules}))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

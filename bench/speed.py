@@ -1,0 +1,62 @@
+"""Times jitk beside NumPy and the installed peers. Contenders take turns, so that all meet the same noise."""
+
+import importlib.util
+import multiprocessing
+import statistics
+import time
+from collections.abc import Iterable, Iterator
+
+from .worker import CONTENDERS, serve
+
+_ROUNDS = 5
+_SECONDS_PER_TURN = 0.12
+_PAUSE = 0.06  # until the threads of the one before have stopped spinning
+
+Row = dict[str, float | str]  # by contender: the median seconds, or why there are none
+
+
+def installed() -> list[str]:
+    return [name for name, module in CONTENDERS.items() if importlib.util.find_spec(module)]
+
+
+def measure(names: Iterable[str], contenders: list[str]) -> Iterator[tuple[str, Row]]:
+    context, workers = multiprocessing.get_context("spawn"), {}
+    for contender in contenders:
+        workers[contender], far_end = context.Pipe()
+        context.Process(target=serve, args=(contender, far_end), daemon=True).start()
+    for name in names:
+        for connection in workers.values():
+            connection.send(name)
+        row: Row = {contender: connection.recv() for contender, connection in workers.items()}
+        times: dict[str, list[float]] = {contender: [] for contender, state in row.items() if state == "ok"}
+        for _ in range(_ROUNDS):
+            for contender in times:
+                time.sleep(_PAUSE)
+                workers[contender].send(_SECONDS_PER_TURN)
+                times[contender] += workers[contender].recv()
+        yield name, row | {contender: statistics.median(seconds) for contender, seconds in times.items()}
+    for connection in workers.values():
+        connection.send(None)
+
+
+def ratios(row: Row) -> tuple[float, float] | None:
+    """jitk's speed over NumPy's, and over that of the fastest other contender."""
+    times = {contender: seconds for contender, seconds in row.items() if isinstance(seconds, float)}
+    if ours := times.pop("jitk", None):
+        return times["numpy"] / ours, min(times.values()) / ours
+    return None
+
+
+def report(names: Iterable[str], contenders: list[str]) -> bool:
+    """Prints the table, and says whether all of jitk's results were right."""
+    print(f"| {'ms':<17}|" + "".join(f"{title:>14} |" for title in [*contenders, "over NumPy", "over the best"]))
+    print(f"|{'-' * 18}|" + f"{'-' * 14}:|" * (len(contenders) + 2))
+    rows = []
+    for name, row in measure(names, contenders):
+        rows.append(found := ratios(row))
+        cells = [f"{value * 1e3:.3g}" if isinstance(value, float) else value for value in row.values()]
+        cells += [f"{ratio:.2f}x" for ratio in found] if found else ["", ""]
+        print(f"| {name:<17}|" + "".join(f"{cell:>14} |" for cell in cells), flush=True)
+    means = [f"{statistics.geometric_mean(column):.2f}x" for column in zip(*filter(None, rows), strict=True)]
+    print(f"| {'geometric mean':<17}|" + "".join(f"{cell:>14} |" for cell in [""] * len(contenders) + means))
+    return all(rows)

@@ -1,0 +1,78 @@
+"""One contender in a process of its own, which prepares, checks and times workloads on request."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+
+from .programs import PROGRAMS
+
+# The module that each contender needs.
+CONTENDERS = {"numpy": "numpy", "jitk": "jitk", "jax": "jax", "torch": "torch", "torch.compile": "torch", "numba": "numba"}
+_SHORTEST_TIMED = 2e-4  # quicker calls are timed in batches
+
+
+def _prepare(contender: str, name: str) -> Callable[[], Any]:
+    function, make_args = PROGRAMS[name]
+    args = make_args()
+    if contender == "numpy":
+        return partial(function, *args)
+    if contender == "jitk":
+        import jitk
+
+        return partial(jitk.jit(function, strict=True), *args)
+    if contender == "jax":
+        from .peers import with_jax
+
+        return with_jax.prepare(name, function, args)
+    if contender == "numba":
+        from .peers import with_numba
+
+        return with_numba.prepare(name, function, args)
+    from .peers import with_torch
+
+    return with_torch.prepare(name, function, args, is_compiled=contender == "torch.compile")
+
+
+def agrees(got: Any, want: Any) -> bool:
+    if isinstance(want, tuple):
+        return all(map(agrees, got, want))
+    got, want = np.asarray(got), np.asarray(want)
+    if want.dtype.kind not in "fc":
+        return got.shape == want.shape and np.count_nonzero(got != want) <= 1e-4 * want.size  # a near tie may flip
+    tolerance = 2e-4 if want.real.itemsize == 4 else 1e-9
+    return (got.dtype, got.shape) == (want.dtype, want.shape) and np.allclose(got, want, tolerance, tolerance * np.abs(want).mean())
+
+
+def time_calls(call: Callable[[], Any], seconds: float) -> list[float]:
+    times, batch, deadline = list[float](), 1, time.perf_counter() + seconds
+    while not times or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        for _ in range(batch):
+            call()
+        elapsed = time.perf_counter() - start
+        if elapsed < _SHORTEST_TIMED:
+            batch *= 2
+        else:
+            times.append(elapsed / batch)
+    return times
+
+
+def serve(contender: str, connection: Connection) -> None:
+    """Answers a workload's name with "ok" or a complaint, and a number of seconds with the times of calls."""
+    while (request := connection.recv()) is not None:
+        if isinstance(request, str):
+            try:
+                call = _prepare(contender, request)
+                function, make_args = PROGRAMS[request]
+                connection.send("ok" if agrees(call(), function(*make_args())) else "wrong")
+            except KeyError:
+                connection.send("-")  # it has no spelling of this workload
+            except Exception as error:
+                connection.send(type(error).__name__)
+        else:
+            call()
+            connection.send(time_calls(call, request))

@@ -1,0 +1,101 @@
+"""The commands and their options."""
+
+import argparse
+import inspect
+import json
+import os
+import re
+import sys
+import traceback
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from typing import Any, NoReturn
+
+from .. import __version__
+from ..errors import UnsupportedError
+from ..function import Jitted, jit
+from ..report.explanation import STAGES
+from ..runtime.toolchain import CompilerError
+from .arguments import UsageError, describe, load_function, parse_arguments
+from .run import run
+
+_LEXERS = {"graph": "python", "simplified": "python", "loops": "python", "c": "c", "asm": "gas"}
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # -1e-3 is an argument, and no option
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(message)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="jitk", description="Compiles a NumPy function to fused C kernels.")
+    parser.add_argument("--version", action="version", version=f"jitk {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        own = commands.add_parser(name, help=purpose, description=purpose)
+        own.add_argument("function", help="FILE.py:NAME or package.module:NAME, decorated or not")
+        own.add_argument("arguments", nargs="*", default=[], help="dtype[dims] such as 'f32[64,1024]', a .npy file, a Python literal, or name= one of these")
+        return own
+
+    show = command("show", "print the generated C, or another stage of the compiler")
+    show.add_argument("--stage", choices=STAGES, default="c")
+    show.add_argument("--target", choices=["cpu"], default="cpu")
+    command("explain", "say what is compiled, what NumPy runs, and why").add_argument("--json", action="store_true")
+    command("run", "run the function, check it against NumPy and print both times")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        options, more = _parser().parse_known_args(argv)  # arguments may follow options
+        if unknown := [word for word in more if word.startswith("--")]:
+            raise UsageError(f"unrecognized option: {unknown[0]}")
+        return _execute(options, [*options.arguments, *more])
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # as in `jitk show ... | head`
+        return 0
+    except (UsageError, UnsupportedError, CompilerError) as error:
+        print(f"jitk: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+
+
+def _execute(options: argparse.Namespace, words: list[str]) -> int:
+    with redirect_stdout(sys.stderr):  # what the user's code prints must stay out of the C
+        function = load_function(options.function)
+    jitted = function if isinstance(function, Jitted) else jit(function)
+    args, kwargs = parse_arguments(words)
+    try:
+        inspect.signature(jitted.__wrapped__).bind(*args, **kwargs)
+    except TypeError as error:
+        raise UsageError(f"{options.function}: {error}") from error
+    except ValueError:
+        pass  # a builtin has no signature to hold them against
+    try:
+        if options.command == "run":
+            return 0 if run(jitted, args, kwargs) else 1
+        with redirect_stdout(sys.stderr):
+            explanation = jitted.explain(*args, **kwargs)
+    except (UnsupportedError, BrokenPipeError):
+        raise
+    except Exception as error:
+        file = getattr(getattr(jitted.__wrapped__, "__code__", None), "co_filename", None)
+        places = [f" at {frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
+        raise UsageError(f"{options.function} failed{''.join(places[-1:])}: {describe(error)}") from error
+    if options.command == "explain":
+        print(json.dumps(explanation.to_dict(), indent=2) if options.json else explanation)
+    else:
+        print_code(explanation.stage(options.stage), _LEXERS[options.stage])
+    return 0
+
+
+def print_code(code: str, language: str) -> None:
+    if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
+        from pygments import formatters, highlight, lexers
+
+        code = highlight(code, lexers.get_lexer_by_name(language), formatters.get_formatter_by_name("terminal"))
+    print(code, end="", flush=True)

@@ -1,0 +1,57 @@
+"""An explanation as HTML, with a picture of the fused graph. Every piece of text goes through `escape`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from html import escape
+from typing import TYPE_CHECKING
+
+from pygments import highlight
+from pygments.formatters.html import HtmlFormatter
+from pygments.lexers.c_cpp import CLexer
+
+from ..codegen.graph.nodes import Origin
+from ..trace.events import Cause
+from .picture import fused_graph
+from .text import how_it_runs, plural, what_it_computes, what_it_moves
+
+if TYPE_CHECKING:
+    from .explanation import Explanation
+
+_CELL = 'style="text-align:left;vertical-align:top;padding:4px 10px;border-top:1px solid #8884"'
+
+
+def _lines(origins: Iterable[Origin]) -> str:
+    text = "\n".join(f"{origin.line:>4} | {origin.text}" for origin in origins)
+    return f'<pre style="margin:0;white-space:pre-wrap">{escape(text)}</pre>'
+
+
+def _cause(cause: Cause) -> str:
+    return f"{escape(cause.reason)}.{_lines([cause.origin] if cause.origin else [])}To change that, {escape(cause.advice)}."
+
+
+def _table(title: str, rows: list[list[str]]) -> str:
+    body = "".join(f"<tr>{''.join(f'<td {_CELL}>{cell}</td>' for cell in row)}</tr>" for row in rows)
+    return f'<h4>{title}</h4><table style="border-collapse:collapse">{body}</table>' if rows else ""
+
+
+def as_html(explanation: Explanation, source: str) -> str:
+    kernels = [
+        [
+            f"<code>{escape(kernel.name)}</code><br>{escape(how_it_runs(kernel))}",
+            _lines(kernel.lines),
+            f"{escape(what_it_moves(kernel))}<br>{escape(what_it_computes(kernel))}",
+        ]
+        for kernel in explanation.kernels
+    ]
+    steps = [[f"<code>{escape(s.name)}</code><br>{plural(s.calls, 'call')}", _cause(s.cause)] for s in explanation.numpy]
+    parts = [f"<p><b>{escape(explanation.summary)}</b></p>"]
+    if explanation.cause:
+        parts.append(f"<div>Why: {_cause(explanation.cause)}</div>")
+    if kernels:
+        parts += [fused_graph(explanation.kernels), _table("Kernels", kernels)]
+    parts.append(_table("Left to NumPy", steps))
+    if kernels:
+        code = highlight(source, CLexer(), HtmlFormatter(noclasses=True, prestyles="color:#222;padding:8px;overflow:auto"))
+        parts.append(f"<details open><summary>The C, without its helpers</summary>{code}</details>")
+    return f"<div>{''.join(parts)}</div>"
