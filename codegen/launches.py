@@ -67,7 +67,7 @@ def make_plan(lowered: list[Lowered], name: str, target: Target) -> Plan:
         scratch = len(function.rows) * sum(p.number for p in function.parameters if p.name == "row_bytes")
         check = launch.check and (launch.check[0], address(launch.check[1]))
         launches.append(Launch(kernel, arguments, extents, *sharing, scratch, check))
-    return Plan(sources, launches, arena_bytes)
+    return Plan(sources, launches, arena_bytes, sum(launch.schedule.cost for launch in lowered))
 
 
 def places(launch: Lowered) -> list[Place]:

@@ -30,6 +30,7 @@ class Plan(NamedTuple):
     kernels: list[KernelSource]
     launches: list[Launch]
     arena_bytes: int
+    work: int  # in simple vector instructions
 
 
 def translation_unit(kernels: list[KernelSource]) -> str:

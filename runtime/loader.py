@@ -1,6 +1,7 @@
 """Gets machine code for kernels: from this process, from the disk cache, or from the compiler."""
 
 import os
+import sys
 import threading
 from collections.abc import Sequence
 from functools import cache
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 import _cffi_backend
 
 from ..codegen.plan import KernelSource, translation_unit
+from . import buffers
 from . import cache as disk
 from .host import thread_count
 from .toolchain import FLAGS, Compiler, CompilerError, find_compiler
@@ -18,6 +20,8 @@ from .toolchain import FLAGS, Compiler, CompilerError, find_compiler
 ffi: Any = _cffi_backend.FFI()
 # A compiler takes about as long to start as to compile this much text.
 _WORTH_A_PROCESS = 4000
+# The executor finds Python's functions in the running interpreter, which macOS must be told. It is not worth -O2.
+_EXECUTOR_FLAGS = ("-O1", "-pthread", *(("-undefined", "dynamic_lookup") if sys.platform == "darwin" else ()))
 
 
 class Executor(NamedTuple):
@@ -44,7 +48,7 @@ def load(kernels: Sequence[KernelSource], flags: tuple[str, ...]) -> Loaded:
     compiler_runs = len(jobs)
     executor_key = _key(_executor_source(), (), compiler)
     if not _executor and not disk.find(root, executor_key):
-        jobs.append(({executor_key: _executor_source()}, ("-pthread",)))
+        jobs.append(({executor_key: _executor_source()}, _EXECUTOR_FLAGS))
     _build_all(root, compiler, jobs)
     if not _executor:
         _executor.append(_load_executor(root, executor_key))
@@ -60,8 +64,9 @@ def _key(kernel: KernelSource, flags: tuple[str, ...], compiler: Compiler) -> st
 
 @cache
 def _executor_source() -> KernelSource:
-    text = Path(__file__).with_name("executor.c").read_text(encoding="utf-8")
-    return KernelSource("jitk_run", text, (), text)
+    files = (Path(__file__).with_name(f"{name}.c") for name in ("blocks", "pool", "executor", "bindings"))
+    text = "\n".join(file.read_text(encoding="utf-8") for file in files)
+    return KernelSource("jitk_bind", text, (), text)
 
 
 def _open(path: Path) -> Any:
@@ -85,9 +90,10 @@ def _load_executor(root: Path, key: str) -> Executor:
     found = disk.find(root, key)
     if found is None:
         raise CompilerError(f"the executor vanished from the cache in {root} as soon as it was compiled")
-    library = _open(found[0])
-    run = library.load_function(ffi.typeof("int(*)(void *, char *)"), "jitk_run")
-    return Executor(run, library.load_function(ffi.typeof("int64_t(*)(void)"), "jitk_witness"))
+    builtins: dict[str, Any] = {}
+    _open(found[0]).load_function(ffi.typeof("void(*)(uintptr_t)"), found[1])(id(builtins))
+    buffers.install(builtins["use_blocks"])
+    return Executor(builtins["run"], builtins["witness"])
 
 
 def _batches(kernels: dict[str, KernelSource]) -> list[dict[str, KernelSource]]:

@@ -7,13 +7,15 @@ import numpy as np
 
 from ..codegen.plan import Address, Plan
 from .host import thread_count
-from .loader import ffi, load
+from .loader import load
 
 # What `run` returns, as in executor.c. 0 is success.
 NO_MEMORY, UNSUITABLE_ARRAYS, FIRST_CHECK = 1, 2, 3
 
 # The data pointer is the first field of NumPy's array struct. Reading it in C saves a buffer request for each array.
 _DATA_OFFSET = object.__basicsize__
+# A program of about a microsecond keeps the GIL, as NumPy's small operations do: getting it back could take far longer.
+_BRIEF_WORK = 2000
 
 
 class Input(NamedTuple):
@@ -24,10 +26,7 @@ class Input(NamedTuple):
 
 
 class Program:
-    """`run(table, frame)` executes it, without the GIL.
-
-    The frame is a string of 8-byte words: the `id` of each input array, that of each result array, and the parameters.
-    """
+    """`run(table, parameters, *inputs, *results)` executes it. The parameters are bytes, eight for each."""
 
     def __init__(self, plan: Plan, flags: tuple[str, ...], inputs: Sequence[Input], results: int) -> None:
         addresses, (self.run, self.witness), self.compiler_runs = load(plan.kernels, flags)
@@ -43,6 +42,7 @@ class Program:
         threads = thread_count() if any(launch.grain for launch in plan.launches) else 1
         scratch = max((launch.scratch_bytes for launch in plan.launches), default=0)
         words = [_DATA_OFFSET, len(inputs), len(inputs) + results, len(plan.launches), threads, plan.arena_bytes, scratch]
+        words.append(plan.work < _BRIEF_WORK)
         for array in [*inputs, *[Input(0, 0, 1, False)] * results]:
             words += array
         for launch in plan.launches:
@@ -51,4 +51,4 @@ class Program:
             words += [launch.grain, check, *encode(witness), *launch.extents]
             for argument in launch.arguments:
                 words += encode(argument)
-        self.table = ffi.from_buffer(np.array(words, np.int64))
+        self.table = np.array(words, np.int64).tobytes()

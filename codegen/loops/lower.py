@@ -81,7 +81,8 @@ class _Lowering:
     def _loops(self, scope: Scope, axis: int, start: Expr, stop: Expr) -> Iterator[Scope]:
         """Opens the main loop over whole tiles, if the axis has one, and then the loop over what is left."""
         variable, width = self.values.variable(axis), self.schedule.lanes if axis in self.schedule.vector else 1
-        if axis in self.tiles:
+        copies = self.tiles[axis] if axis in self.schedule.overlapped else 1
+        if axis in self.tiles and copies == 1:
             step = self.tiles[axis] * width
             left_over = Op("remainder", INDEX, (subtract(stop, start), step))
             rest = self.values.let(scope, "rest", INDEX, subtract(stop, left_over))
@@ -89,10 +90,13 @@ class _Lowering:
             scope.statements.append(Loop(variable, start, rest, step, inner.statements))
             yield inner
             start = rest
-        inner = scope.inside(axis, 1)
+        inner = scope.inside(axis, copies)
         if axis in self.schedule.vector:
-            inner.active = self.values.let(inner, "active", INDEX, minimum(width, subtract(stop, variable)))
-        scope.statements.append(Loop(variable, start, stop, width, inner.statements))
+            later = (Op("within", INDEX, (add(variable, copy * width), stop, variable)) for copy in range(1, copies))
+            firsts = [variable, *(self.values.let(inner, f"{variable}_", INDEX, first) for first in later)]
+            counts = (self.values.let(inner, "active", INDEX, minimum(width, subtract(stop, first))) for first in firsts)
+            inner.partial = {axis: list(zip(firsts, counts, strict=True))}
+        scope.statements.append(Loop(variable, start, stop, copies * width, inner.statements))
         yield inner
 
     def _compute(self, scope: Scope, wanted: Iterable[int]) -> None:
@@ -146,11 +150,16 @@ class _Lowering:
         spacing = 1 if axis in self.schedule.vector else lanes
         row_bytes = (self.kernel.extents[axis] + lanes) * spacing * dtype.itemsize
         self.row_bytes = max(self.row_bytes, row_bytes + -row_bytes % _CACHE_LINE)
-        return add(self.rows[row][0], multiply(self.values.coordinate(axis, point), spacing))
+        return add(self.rows[row][0], multiply(self.values.coordinate(scope, axis, point), spacing))
 
     def _store(self, scope: Scope, stores: list[int]) -> None:
         for store in stores:
             self.values.store(scope, store)
+
+    def _prefetch(self, scope: Scope, stage: int) -> None:
+        for prefetch in self.schedule.prefetches:
+            if prefetch.stage == stage and self.looped[prefetch.access] == scope.axes:
+                self.values.prefetch(scope, prefetch)
 
     def _start_scan(self, scope: Scope, position: int) -> None:
         value = self.kernel.values[position]
@@ -183,6 +192,7 @@ class _Lowering:
         self._compute(scope, [*self._terms(reductions), *stores])
         if not axes:
             self._accumulate(scope, totals)
+            self._prefetch(scope, self.stages[reductions[0]])
             self._store(scope, stores)
             return
         axis, (start, stop) = axes[0], self._bounds(scope, axes[0])
@@ -226,8 +236,8 @@ class _Lowering:
                 point = tuple(sorted([*outer, (axis, copy)])) if copy else outer
                 terms = tuple(self.values.operand(scope, term, point) for term in self._terms([position]))
                 step = Op("fma", type, (*terms, name)) if len(terms) == 2 else Op(value.fold, type, (name, *terms))
-                if scope.active and self.schedule.vector.intersection(value.axes):
-                    step = Op("where_active", type, (scope.active, step, name))
+                if (active := scope.active(point)) and self.schedule.vector.intersection(value.axes):
+                    step = Op("where_active", type, (active, step, name))
                 scope.statements.append(Assign(name, step))
 
     def _is_float_sum(self, position: int) -> bool:

@@ -22,7 +22,8 @@ class Scope:
         self.copies = copies  # by axis: how many steps one iteration takes
         self.axes: Axes = parent.axes if parent else frozenset()  # those with an open loop
         self.innermost: int | None = parent.innermost if parent else None
-        self.active: Expr | None = parent.active if parent else None  # lanes in use, unless all are
+        # For each copy of the vector axis, unless all lanes are in use: its first element, and the lanes that are.
+        self.partial: dict[int, list[tuple[Expr, Expr]]] = parent.partial if parent else {}
         self.names: dict[tuple[int, Point], Expr] = dict(parent.names) if parent else {}
         self.rows: set[int] = set(parent.rows) if parent else set()  # values that scratch memory holds
 
@@ -30,6 +31,9 @@ class Scope:
         scope = Scope({**self.copies, axis: copies}, self)
         scope.axes, scope.innermost = self.axes | {axis}, axis
         return scope
+
+    def active(self, point: Point) -> Expr | None:
+        return next((copies[dict(point).get(axis, 0)][1] for axis, copies in self.partial.items()), None)
 
     def has(self, position: int) -> bool:
         return (position, ()) in self.names

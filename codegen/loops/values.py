@@ -6,6 +6,7 @@ from ..graph.nodes import TINY_EXTENT
 from ..graph.ops import BOOL, COMPARISONS, FLOAT16, DType, short_name
 from ..kernel import Kernel, Terms, Value
 from ..schedule.cpu import Schedule
+from ..schedule.prefetch import Prefetch
 from .ir import INDEX, Expr, Let, Literal, Op, Parameter, Type, add, multiply
 from .scope import Point, Scope, restrict
 
@@ -66,14 +67,16 @@ class ValueLowering:
         is_interleaved = axis in self.vector and abs(stride) <= TINY_EXTENT
         return stride if stride in (0, 1) or is_interleaved else self.number((terms, axis), "s", stride)
 
-    def coordinate(self, axis: int, point: Point) -> Expr:
+    def coordinate(self, scope: Scope, axis: int, point: Point) -> Expr:
         copy = dict(point).get(axis, 0)
+        if axis in scope.partial:
+            return scope.partial[axis][copy][0]
         if axis in self.kernel.unrolled:
             return copy
         return add(self.variable(axis), copy * (self.lanes if axis in self.vector else 1))
 
-    def _position(self, terms: Terms, point: Point) -> list[Expr]:
-        return [multiply(self.coordinate(axis, point), self._stride(terms, axis)) for axis, _ in terms]
+    def _position(self, scope: Scope, terms: Terms, point: Point) -> list[Expr]:
+        return [multiply(self.coordinate(scope, axis, point), self._stride(terms, axis)) for axis, _ in terms]
 
     def _lane_stride(self, terms: Terms) -> Expr:
         return next((self._stride(terms, axis) for axis, _ in terms if axis in self.vector), 0)
@@ -93,9 +96,9 @@ class ValueLowering:
                 return self.constant(np.frombuffer(value.literal, value.dtype)[0], value.dtype)
             return Op("splat", type, (self._argument(value),))
         if value.op == "index":
-            return self._index(value.terms, point, self._argument(value), type)
+            return self._index(scope, value.terms, point, self._argument(value), type)
         if value.op == "choose":
-            return self._choose(value, point, args)
+            return self._choose(scope, value, point, args)
         if value.op == "where":
             return self.select(args[0], type, args[1], args[2])
         source_dtype = self.kernel.values[value.args[0]].dtype
@@ -106,32 +109,32 @@ class ValueLowering:
             return Op("to_half", source, tuple(args)) if value.dtype == FLOAT16 else Op("from_half", type, tuple(args))
         return Op(value.op, type, tuple(args), source if value.op in ("cast", "bitcast") else None)
 
-    def _index(self, terms: Terms, point: Point, start: Expr, type: Type) -> Expr:
-        return Op("ramp", type, (add(start, *self._position(terms, point)), self._lane_stride(terms)))
+    def _index(self, scope: Scope, terms: Terms, point: Point, start: Expr, type: Type) -> Expr:
+        return Op("ramp", type, (add(start, *self._position(scope, terms, point)), self._lane_stride(terms)))
 
-    def _choose(self, value: Value, point: Point, options: list[Expr]) -> Expr:
+    def _choose(self, scope: Scope, value: Value, point: Point, options: list[Expr]) -> Expr:
         if self.kernel.unrolled.issuperset(dict(value.terms)):
             number: int = value.literal + sum(value.stride(axis) * copy for axis, copy in point)
             return options[number]
-        which, chosen = self._index(value.terms, point, value.literal, self.mask), options[0]
+        which, chosen = self._index(scope, value.terms, point, value.literal, self.mask), options[0]
         for number, option in enumerate(options[1:], 1):
             is_it = Op("equal", self.mask, (which, Op("splat", self.mask, (number,))))
             chosen = self.select(is_it, self.type_of(value.dtype), option, chosen)
         return chosen
 
-    def _address(self, value: Value, point: Point, access: str, offsets: list[Expr]) -> Expr:
+    def _address(self, scope: Scope, value: Value, point: Point, access: str, offsets: list[Expr]) -> Expr:
         first_lanes = [Op("first_lane", Type("i64", self.lanes), (offset,)) for offset in offsets]
-        return add(self._argument(value, access), *self._position(value.terms, point), *first_lanes)
+        return add(self._argument(value, access), *self._position(scope, value.terms, point), *first_lanes)
 
     def _load(self, scope: Scope, value: Value, point: Point, offsets: list[Expr]) -> Expr:
         type, stride = Type(stored_element(value.dtype), self.lanes), self._lane_stride(value.terms)
-        active = scope.active or self.lanes
+        active = scope.active(point) or self.lanes
         if offsets and self.free[value.args[0]] & self.vector:
             steps = Op("ramp", Type("i64", self.lanes), (0, stride))
             positions = Op("add", steps.type, (*offsets, steps)) if stride else offsets[0]
-            loaded = Op("gather", type, (self._address(value, point, "read", []), positions, active))
+            loaded = Op("gather", type, (self._address(scope, value, point, "read", []), positions, active))
         else:
-            loaded = _access("load", type, (self._address(value, point, "read", offsets),), stride, scope.active)
+            loaded = _access("load", type, (self._address(scope, value, point, "read", offsets),), stride, scope.active(point))
         return self._from_memory(loaded, value.dtype)
 
     def _from_memory(self, loaded: Op, dtype: DType) -> Expr:
@@ -146,14 +149,21 @@ class ValueLowering:
         channel = next((a for a in axes & self.kernel.unrolled if (value.stride(a), self.kernel.extents[a]) == (1, stride)), None)
         for point in scope.points(axes - {channel}):
             offsets = [self.operand(scope, arg, point) for arg in value.args[1:]]
-            address = self._address(value, point, "write", offsets)
+            address = self._address(scope, value, point, "write", offsets)
             if channel is None:
                 data = self._to_memory(self.operand(scope, value.args[0], point), value, address)
-                scope.statements.append(_access("store", type, (address, data), stride, scope.active))
+                scope.statements.append(_access("store", type, (address, data), stride, scope.active(point)))
             else:
                 points = (tuple(sorted(point + own)) for own in scope.points(frozenset({channel})))
                 parts = [self._to_memory(self.operand(scope, value.args[0], at), value, address) for at in points]
-                scope.statements.append(Op(f"store_zipped{stride}", type, (address, *parts, scope.active or self.lanes)))
+                scope.statements.append(Op(f"store_zipped{stride}", type, (address, *parts, scope.active(point) or self.lanes)))
+
+    def prefetch(self, scope: Scope, prefetch: Prefetch) -> None:
+        value = self.kernel.values[prefetch.access]
+        ahead = multiply(prefetch.steps, self._stride(value.terms, prefetch.axis))
+        for point in scope.points(self.free[prefetch.access]):
+            address = self._address(scope, value, point, "read" if value.op == "load" else "write", [])
+            scope.statements.append(Op("prefetch", Type(stored_element(value.dtype), self.lanes), (address, ahead)))
 
     def _to_memory(self, data: Expr, store: Value, address: Expr) -> Expr:
         type = Type(stored_element(store.dtype), self.lanes)

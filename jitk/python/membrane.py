@@ -300,7 +300,8 @@ class Membrane:
             self.namespaces[id(function.__globals__)] = Namespace(self, function.__globals__, is_users)
         if source:
             script.require_same(f"{source}.__code__", code)
-            script.require_same(f"{source}.__globals__", function.__globals__)
+            if source not in script.constants:
+                script.require_same(f"{source}.__globals__", function.__globals__)
 
         def part(path: str, value: Any, name: str = "") -> Any:
             return self.enter(value, source and script.bind(source + path), name)

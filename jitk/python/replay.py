@@ -6,8 +6,6 @@ import types
 from collections import OrderedDict
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from ..runtime.program import UNSUITABLE_ARRAYS, Program
 from ..trace.array import Array
 from ..trace.memory import Storage
@@ -126,16 +124,13 @@ class ReplayWriter:
             script.miss_if(f"not {storage.source}.flags.writeable")
         guards, body = list(script.guards), []
         for storage, name in self.storages.items():
-            owner = storage.owner
-            if owner.strides == np.ndarray((0, *owner.shape), owner.dtype).strides[1:] or len(owner.shape) < 2:
-                guards.append(f"{name} = {constant(np.empty)}({owner.shape}, {constant(owner.dtype)})")
-            else:
-                guards.append(f"{name} = {constant(owner.allocate)}()")
+            allocate, *args = storage.owner.allocation()
+            guards.append(f"{name} = {constant(allocate)}({', '.join(map(constant, args))})")
         if program:
-            arrays = [*(storage.source for storage in segment.inputs), *self.storages.values()]
-            words = [f"id({name})" for name in arrays] + [number.source for number, _ in segment.params if number is not None]
+            arrays = ", ".join([*(str(storage.source) for storage in segment.inputs), *self.storages.values()])
+            numbers = ", ".join(number.source for number, _ in segment.params if number is not None)
             # Packing fails for a number that its dtype cannot hold, and a new trace then does as NumPy does.
-            guards.append(f"frame = {constant(segment.frame().pack)}({', '.join(words)})")
+            guards.append(f"parameters = {constant(segment.frame().pack)}({numbers})" if numbers else 'parameters = b""')
             failures = segment.failures
 
             def failed(status: int) -> Any:
@@ -143,7 +138,7 @@ class ReplayWriter:
                     return MISS
                 raise error_for(status, program, failures)
 
-            body = [f"if status := {constant(program.run)}({constant(program.table)}, frame):"]
+            body = [f"if status := {constant(program.run)}({constant(program.table)}, parameters, {arrays}):"]
             body.append(f"    return {constant(failed)}(status)")
         return script.build(guards, body + self._lines)
 

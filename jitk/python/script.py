@@ -54,10 +54,13 @@ class Script:
         self.guards[f"if {condition}: return MISS"] = None
 
     def require_type(self, source: str, kind: type) -> None:
-        self.miss_if(f"type({source}) is not {self.constant(kind)}")
+        if source not in self.constants:
+            self.miss_if(f"type({source}) is not {self.constant(kind)}")
 
     def require_same(self, source: str, value: Any) -> None:
-        self.miss_if(f"{source} is not {value if value is None or type(value) is bool else self.constant(value)}")
+        if source not in self.constants:
+            self.guards.pop(f"if type({source}) is not {self.constant(type(value))}: return MISS", None)
+            self.miss_if(f"{source} is not {value if value is None or type(value) is bool else self.constant(value)}")
 
     def require_equal(self, source: str, value: Any) -> None:
         """The type is guarded already. Equality alone would confuse 0.0 with -0.0, and miss NaN."""

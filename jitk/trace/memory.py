@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from math import gcd
+from math import gcd, prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from ..codegen.graph.nodes import Node
 from ..codegen.graph.ops import DType
-from ..codegen.graph.strided import Shape, Strided
+from ..codegen.graph.strided import Shape, Strided, dense_strides
+from ..runtime.buffers import POOLED_BYTES, pooled
 
 Real = np.ndarray[Any, Any]
 
@@ -35,8 +36,16 @@ class Window(NamedTuple):
     strides: Shape
     is_writeable: bool = True
 
+    def allocation(self) -> tuple[Any, ...]:
+        """A function and its arguments, which make an array for this window to be the whole of."""
+        size = prod(self.shape) * self.dtype.itemsize
+        is_c_order = not size or self.strides == tuple([step * self.dtype.itemsize for step in dense_strides(self.shape)])
+        call = (np.empty, self.shape, self.dtype) if is_c_order else (np.ndarray, self.shape, self.dtype, None, 0, self.strides)
+        return (pooled, *call) if size >= POOLED_BYTES else call
+
     def allocate(self) -> Real:
-        return np.ndarray(self.shape, self.dtype, strides=self.strides if 0 not in self.shape else None)
+        function, *args = self.allocation()
+        return function(*args)  # type: ignore[no-any-return]
 
     def over(self, memory: Real, size: int) -> Real:
         """This window on the `size` bytes that `memory` spans."""

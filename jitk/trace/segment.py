@@ -124,7 +124,7 @@ class Segment:
 
     def frame(self) -> struct.Struct:
         words = (f"{_STRUCT_CODES[v.dtype.kind, v.itemsize]}{8 - v.itemsize}x" for _, v in self.params)
-        return struct.Struct(f"={len(self.inputs) + len(self.results)}Q{''.join(words)}")
+        return struct.Struct(f"={''.join(words)}")
 
     def run(self, program: Program | None) -> None:
         """Runs the closed segment, with NumPy if there is no program. Its results then have memory."""
@@ -134,8 +134,8 @@ class Segment:
             if program is None:
                 self._interpret()
                 return
-            arrays = [id(storage.memory) for storage in self.inputs + self.results]
-            if status := program.run(program.table, self.frame().pack(*arrays, *[v.item() for _, v in self.params])):
+            parameters = self.frame().pack(*[value.item() for _, value in self.params])
+            if status := program.run(program.table, parameters, *[s.memory for s in self.inputs + self.results]):
                 raise error_for(status, program, self.failures)
         finally:
             self.release()

@@ -6,6 +6,7 @@
 #ifdef __clang__
 #define SHUFFLE(indices, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
+#pragma GCC optimize("fp-contract=off", "no-math-errno", "schedule-insns", "sched-pressure")
 #define SHUFFLE(indices, a, b, ...) __builtin_shuffle(a, b, (indices){__VA_ARGS__})
 #endif
 typedef __INT8_TYPE__ i8; typedef __INT16_TYPE__ i16; typedef __INT32_TYPE__ i32; typedef __INT64_TYPE__ i64;
@@ -16,3 +17,4 @@ typedef union {
   i8 i8; i16 i16; i32 i32; i64 i64; u8 u8; u16 u16; u32 u32; u64 u64; f32 f32; f64 f64;
 } word;
 INLINE i64 minimum_i64(i64 a, i64 b) { return a < b ? a : b; }
+INLINE i64 within_i64(i64 wanted, i64 stop, i64 otherwise) { return wanted < stop ? wanted : otherwise; }

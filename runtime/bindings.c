@@ -1,0 +1,64 @@
+// The executor as Python builtins. A call through libffi costs a microsecond, as much as all else in a small replay.
+// Users need no Python headers: these few declarations are part of CPython's stable ABI and of NumPy's C API.
+typedef struct object object;
+typedef struct { const char *name; void *function; int flags; const char *doc; } method;
+enum { METH_FASTCALL = 0x80, NUMPY_SET_HANDLER = 304 };
+
+object *PyCFunction_NewEx(method *, object *, object *);
+object *PyCapsule_New(void *, const char *, void *);
+object *PyLong_FromLongLong(long long);
+void *PyCapsule_GetPointer(object *, const char *);
+char *PyBytes_AsString(object *);
+int PyDict_SetItemString(object *, const char *, object *);
+void *PyEval_SaveThread(void);
+void PyEval_RestoreThread(void *);
+int PyGILState_Ensure(void);
+void PyGILState_Release(int);
+
+// run(table, parameters, *inputs, *results)
+static object *run(object *self, object **args, intptr_t count) {
+  const program *table = (const program *)PyBytes_AsString(args[0]);
+  const char *parameters = PyBytes_AsString(args[1]);
+  void *thread = table->is_brief ? NULL : PyEval_SaveThread();
+  const int status = run_program(table, parameters, (const char *const *)args + 2);
+  if (thread) PyEval_RestoreThread(thread);
+  return PyLong_FromLongLong(status);
+}
+
+// What the last failed check on this thread found.
+static object *witness(object *self, object **args, intptr_t count) { return PyLong_FromLongLong(last_witness); }
+
+static void *numpy_malloc(void *context, size_t bytes) { return take_block(bytes); }
+
+static void *numpy_calloc(void *context, size_t count, size_t bytes) { return new_block(count * bytes); }
+
+static void numpy_free(void *context, void *memory, size_t bytes) {
+  if (memory) return_block(memory);
+}
+
+static void *numpy_realloc(void *context, void *memory, size_t bytes) {
+  void *moved = take_block(bytes);
+  if (moved && memory) {
+    const size_t capacity = ((block *)memory - 1)->capacity;
+    memcpy(moved, memory, capacity < bytes ? capacity : bytes);
+    return_block(memory);
+  }
+  return moved;
+}
+
+// use_blocks(NumPy's API capsule): arrays made in the current context get their memory from blocks.c, as in NEP 49.
+static object *use_blocks(object *self, object **args, intptr_t count) {
+  static struct { char name[127]; uint8_t version; void *context, *functions[4]; } handler = {
+      "jitk", 1, NULL, {numpy_malloc, numpy_calloc, numpy_realloc, numpy_free}};
+  void **api = PyCapsule_GetPointer(args[0], NULL);
+  object *capsule = api ? PyCapsule_New(&handler, "mem_handler", NULL) : NULL;
+  return capsule ? ((object *(*)(object *))api[NUMPY_SET_HANDLER])(capsule) : NULL;
+}
+
+void jitk_bind(object *dictionary) {
+  static method methods[] = {{"run", run, METH_FASTCALL}, {"witness", witness, METH_FASTCALL}, {"use_blocks", use_blocks, METH_FASTCALL}};
+  const int state = PyGILState_Ensure();
+  for (size_t i = 0; i < sizeof methods / sizeof *methods; i++)
+    PyDict_SetItemString(dictionary, methods[i].name, PyCFunction_NewEx(methods + i, NULL, NULL));
+  PyGILState_Release(state);
+}

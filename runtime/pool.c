@@ -1,0 +1,146 @@
+// One pool of threads, which shares out one launch at a time. It starts on first use, and anew after a fork.
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <time.h>
+
+enum { MOST_THREADS = 256, MOST_RANGES = 64 };
+// A worker waits this long for more work before it sleeps. That bridges the gap between calls in a Python loop.
+enum { SPIN_NANOSECONDS = 300000 };
+
+typedef void kernel(const int64_t *arguments, const int64_t *range, char *scratch);
+
+// With NUMBER as the base, the offset is the value; with PARAMETER, it says which one.
+enum { NUMBER, PARAMETER, ARENA, FIRST_ARRAY };
+typedef struct { int64_t base, offset; } address;
+
+// In the table this is followed by its extents and then its arguments.
+typedef struct {
+  kernel *function;
+  int64_t ranges, arguments, shared_range, grain, check;
+  address witness;
+} launch;
+
+typedef struct {
+  const launch *launch;
+  const int64_t *arguments;
+  char *scratch;
+  int64_t scratch_bytes, threads;
+} job;
+
+// Each thread starts on its own run of pieces, which keeps data in its cache from launch to launch, then helps others.
+typedef struct { _Alignas(CACHE_LINE) _Atomic int64_t next; int64_t stop; } share;
+
+static struct {
+  pthread_mutex_t lock;
+  pthread_cond_t wake;
+  atomic_flag in_use;
+  int workers;
+  job job;
+  share shares[MOST_THREADS];
+  _Alignas(CACHE_LINE) _Atomic uint64_t epoch;  // odd while a job is open
+  _Alignas(CACHE_LINE) _Atomic int helpers;
+  _Atomic int sleepers;
+} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER, .in_use = ATOMIC_FLAG_INIT};
+
+static inline void relax(void) {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  __asm__ volatile("yield");
+#endif
+}
+
+static int64_t nanoseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+static void whole_ranges(const launch *launch, int64_t *range) {
+  const int64_t *extents = (const int64_t *)(launch + 1);
+  for (int64_t i = 0; i < launch->ranges; i++) range[2 * i] = 0, range[2 * i + 1] = extents[i];
+}
+
+static void work(const job *job, int64_t thread) {
+  const launch *launch = job->launch;
+  int64_t range[2 * MOST_RANGES], *cut = range + 2 * launch->shared_range;
+  whole_ranges(launch, range);
+  const int64_t extent = cut[1];
+  for (int64_t turn = 0; turn < job->threads; turn++) {
+    share *share = &pool.shares[(thread + turn) % job->threads];
+    for (int64_t piece; share->next < share->stop && (piece = share->next++) < share->stop;) {
+      cut[0] = piece * launch->grain;
+      cut[1] = cut[0] + launch->grain < extent ? cut[0] + launch->grain : extent;
+      launch->function(job->arguments, range, job->scratch + thread * job->scratch_bytes);
+    }
+  }
+}
+
+static void wait_for_change(uint64_t epoch) {
+  for (const int64_t deadline = nanoseconds() + SPIN_NANOSECONDS; nanoseconds() < deadline;)
+    for (int spin = 0; spin < 64; spin++, relax())
+      if (pool.epoch != epoch) return;
+  pthread_mutex_lock(&pool.lock);
+  pool.sleepers++;
+  while (pool.epoch == epoch) pthread_cond_wait(&pool.wake, &pool.lock);
+  pool.sleepers--;
+  pthread_mutex_unlock(&pool.lock);
+}
+
+static void *serve(void *number) {
+  for (;;) {
+    const uint64_t epoch = pool.epoch;
+    if (epoch & 1) {
+      // The caller closes the job and then waits for helpers, so one that still sees it open may safely read it.
+      pool.helpers++;
+      if (pool.epoch == epoch && (intptr_t)number < pool.job.threads) work(&pool.job, (intptr_t)number);
+      pool.helpers--;
+    }
+    wait_for_change(epoch);
+  }
+  return NULL;
+}
+
+// Only the forking thread lives on in a child, so its pool starts anew.
+static void forget_workers(void) {
+  pthread_mutex_init(&pool.lock, NULL);
+  pthread_cond_init(&pool.wake, NULL);
+  pool.workers = pool.helpers = pool.sleepers = 0;
+  pool.epoch = 0;
+  atomic_flag_clear(&pool.in_use);
+}
+
+__attribute__((constructor)) static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_workers); }
+
+static void start_workers(int64_t count) {
+  sigset_t all, previous;  // signals belong to Python's threads
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &previous);
+  for (pthread_t thread; pool.workers < count; pool.workers++) {
+    if (pthread_create(&thread, NULL, serve, (void *)(intptr_t)(pool.workers + 1))) break;
+    pthread_detach(thread);
+  }
+  pthread_sigmask(SIG_SETMASK, &previous, NULL);
+}
+
+static void run_shared(job job) {
+  const int64_t extent = ((const int64_t *)(job.launch + 1))[job.launch->shared_range];
+  const int64_t pieces = (extent + job.launch->grain - 1) / job.launch->grain;
+  if (job.threads > pieces) job.threads = pieces;
+  if (pool.workers < job.threads - 1) start_workers(job.threads - 1);
+  for (int64_t thread = 0; thread < job.threads; thread++) {
+    pool.shares[thread].next = pieces * thread / job.threads;
+    pool.shares[thread].stop = pieces * (thread + 1) / job.threads;
+  }
+  pool.job = job;
+  pool.epoch++;
+  if (pool.sleepers) {
+    pthread_mutex_lock(&pool.lock);
+    pthread_cond_broadcast(&pool.wake);
+    pthread_mutex_unlock(&pool.lock);
+  }
+  work(&job, 0);
+  pool.epoch++;
+  for (int spin = 0; pool.helpers; spin++) spin < 4096 ? relax() : (void)sched_yield();
+}
