@@ -78,15 +78,16 @@ def _library(name: str) -> Callable[..., Pair]:
 
 
 def _power(base: Pair, exponent: Pair) -> Pair:
-    n, is_real = exponent.re.node.value, exponent.im.node.value == 0
-    if is_real and n is not None and 0 < abs(n) <= _LARGEST_MULTIPLIED_POWER and n == int(n):
-        result = base
-        for bit in bin(abs(int(n)))[3:]:
-            result = multiply(result, result)
-            result = multiply(result, base) if bit == "1" else result
-        result = result if n > 0 else _divide(base.constant(1), result)
-    else:
-        result = _library("cpow")(base, exponent)
+    """As in NumPy, a small whole exponent is done by multiplying. For a constant one, the rest folds away."""
+    n = exponent.re
+    is_small = exponent.im.equals(0) & n.equals(n.rint()) & (abs(n) <= _LARGEST_MULTIPLIED_POWER)
+    count, result, square = is_small.pick(abs(n), 0).to("i4"), base.constant(1), base
+    for bit in range(_LARGEST_MULTIPLIED_POWER.bit_length()):
+        result, square = pick((count & (1 << bit)).differs(0), multiply(result, square), result), multiply(square, square)
+    result = pick(n < 0, _divide(base.constant(1), result), result)
+    for whole, product in enumerate([base, multiply(base, base), multiply(base, multiply(base, base))], 1):
+        result = pick(n.equals(whole), product, result)
+    result = pick(is_small, result, _library("cpow")(base, exponent))
     at_zero = pick(exponent.re > 0, base.constant(0), base.constant(np.nan, np.nan))
     return pick(exponent.is_zero(), base.constant(1), pick(base.is_zero(), at_zero, result))
 

@@ -188,7 +188,7 @@ def _setitem(trace: Trace, array: Any, index: Any, source: Any) -> None:
     key = _parse(trace, writable(array), index, is_read=False)
     if not any(map(is_array, key.entries)):
         if key.is_element and np.ndim(source):
-            raise ValueError("an element takes a scalar")
+            np.zeros(1, array.dtype)[0] = miniature(as_array(trace, source))  # NumPy may refuse, or warn
         assign(array.viewed(basic_index(array, key.entries)), source)
     elif (masked := _lone_mask(array, key.entries)) and _is_same_for_all(source, *masked, trace):
         view, mask, first = masked

@@ -249,7 +249,7 @@ class Membrane:
         for owner in self._published.values():
             self.leave(owner, changed)
         for (_, name), (proxy, value) in self.objects.stores.items():
-            setattr(state_of(proxy).target, name, self.leave(value, changed))
+            object.__setattr__(state_of(proxy).target, name, self.leave(value, changed))
         self.objects.stores.clear()
         for view in self.namespaces.values():
             for name in view.stores():

@@ -108,18 +108,19 @@ class Objects:
         access = f"{state.source}.{name}" if is_simple else f"getattr({state.source}, {name!r})"
         return self.membrane.enter(value, state.source and script.bind(access), name)
 
-    def set(self, proxy: Proxy, name: str, value: Any) -> None:
+    def set(self, proxy: Proxy, name: str, value: Any, setter: Any = None) -> None:
         state = state_of(proxy)
         target, kind = state.target, type(state.target)
         found = _class_attribute(kind, name)
-        is_plain = kind.__setattr__ in (object.__setattr__, types.SimpleNamespace.__setattr__) and not self.trace.is_finished
+        setter = setter or kind.__setattr__
+        is_plain = setter in (object.__setattr__, types.SimpleNamespace.__setattr__) and not self.trace.is_finished
         is_slot = isinstance(found, types.MemberDescriptorType)
         if is_plain and isinstance(found, property) and _is_python(found.fset):
             self._accessor(kind, name, "fset")(proxy, value)
         elif not is_plain or not (is_slot or (hasattr(target, "__dict__") and not hasattr(found, "__set__"))):
-            self.trace.call(setattr, (proxy, name, value), {})
+            self.trace.call(setter, (proxy, name, value), {})
         elif state.is_local:
-            setattr(target, name, value)
+            setter(target, name, value)
         else:
             self.stores[id(target), name] = proxy, value
 
@@ -153,6 +154,8 @@ class Objects:
         target = state.target
         if _is_python(target) and self.membrane.can_enter(target):
             return self.membrane.call_inside(target, state.source, args, kwargs)
+        if target is object.__setattr__ and is_proxy(args[0]):  # how a frozen dataclass fills itself in
+            return self.set(*args, setter=target)
         if isinstance(target, Inlined):
             return self._read(proxy, "__wrapped__")(*args, **kwargs)
         if type(target) is types.MethodType and self.membrane.can_enter(inspect.unwrap(target.__func__)):

@@ -39,7 +39,7 @@ class ReplayWriter:
     def _write_stores(self) -> None:
         membrane, constant = self.trace.membrane, self.script.constant
         for (_, name), (proxy, value) in membrane.objects.stores.items():
-            self._store(f"setattr({self._express(proxy)}, {name!r}, {self._express(value)})")
+            self._store(f"object.__setattr__({self._express(proxy)}, {name!r}, {self._express(value)})")
         for view in membrane.namespaces.values():
             for name, value in view.stores().items():
                 self._store(f"{constant(view.real)}[{name!r}] = {self._express(value)}")

@@ -113,7 +113,7 @@ INLINE T log1p_F(T x) {
 INLINE T arcsinh_F(T x) {
   T size = absolute_T(x), capped = smaller_T(splat_T(0x1p30), size), square = capped * capped;
   I is_large = (I)(size > (E)0x1p30);
-  T y = log1p_T(where_T(is_large, size, size + square / (1 + sqrt_T(1 + square))));
+  T y = log1p_T(where_T(is_large, size - 1, size + square / (1 + sqrt_T(1 + square))));
   return flip_sign_T(y + (T)(is_large & (I)splat_T(0.6931471805599453)), sign_bit_T(x));
 }
 

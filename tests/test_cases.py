@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+from cases import CASES
+from oracle import check
+
+from bench.workloads import WORKLOADS
+
+LEFT_TO_NUMPY = {"masked_array_input", "topk_stable_ties", "topk_with_nan", "errstate_raise_is_honoured"}
+# In ULP, and of what magnitude at least. All other cases are bit for bit.
+TOLERANCES = {
+    "pow_half_special_values": (4, 0),
+    "int_base_float_exponent": (4, 0),
+    "exp_log_round_trips": (4, 0),
+    "decay_must_not_overflow": (8, 0),
+    "float32_long_sum": (4, 0),
+    "negative_strides": (16, 1),
+    "matmul_no_bias_ignores_old_output": (8, 1),
+    "addmm_beta_zero_keeps_nan": (8, 1),
+    "addmm_scales_survive_epilogue": (8, 1),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_known_traps(name):
+    ulp, scale = TOLERANCES.get(name, (0, 0))
+    check(*CASES[name], ulp=ulp, scale=scale, strict=name not in LEFT_TO_NUMPY)
+
+
+@pytest.mark.parametrize("name", sorted(WORKLOADS.keys() - {"top_logits", "knn"}))
+def test_workloads_compile_whole(name):
+    function, make_args = WORKLOADS[name]
+
+    def smaller(arg):
+        return arg[tuple(slice(37 if n > 64 else n) for n in arg.shape)].copy() if isinstance(arg, np.ndarray) else arg
+
+    args = list(map(smaller, make_args()))
+    scale = max(np.abs(function(*map(smaller, args))).max(), 1)
+    check(function, *args, ulp=32, scale=scale)
