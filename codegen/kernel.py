@@ -9,6 +9,7 @@ index    the number in `slot` plus `terms`
 choose   the argument whose number is `literal` plus `terms`
 reduce   its argument folded over `axes`, once for each point of `terms`
 scan     the running fold of its argument along `axes`
+topk     the pairs that the ranking in `literal` picks from its argument along `axes`; a second argument renames positions
 
 Addresses, and all but the commonest constants, are left to slots. So a step repeated in a loop is one kernel.
 """
@@ -76,7 +77,7 @@ class Kernel(NamedTuple):
         free: list[Axes] = []
         for value in self.values:
             axes = frozenset([axis for axis, _ in value.terms]).union(*[free[arg] for arg in value.args])
-            free.append(axes.difference(value.axes) if value.op == "reduce" else axes.union(value.axes))
+            free.append(axes.difference(value.axes) if value.op in ("reduce", "topk") else axes.union(value.axes))
         return free
 
     def looped_axes(self) -> list[Axes]:

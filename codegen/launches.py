@@ -1,77 +1,67 @@
-"""Schedules, lowers and prints each distinct kernel once, and binds every call of it to memory."""
+"""Prints each distinct kernel once, and binds every launch of it to memory."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 from .arena import lay_out
 from .c.printer import print_kernel
-from .fuse.calls import Buffer, Call, Param, Place
-from .graph.nodes import Origin
-from .kernel import Kernel
-from .loops.ir import Function
-from .loops.lower import lower
-from .plan import Address, KernelSource, Launch, Plan
-from .schedule.cpu import Schedule, schedule
-from .schedule.threads import share_out
+from .fuse.calls import Buffer, Param, Place
+from .lowered import Lowered, Stage, Tiled
+from .plan import Address, KernelSource, Launch, Move, Plan
 from .target import Target
 
 
-class Lowered(NamedTuple):
-    """One launch, before its addresses are known."""
-
-    kernel: Kernel
-    schedule: Schedule
-    function: Function
-    arguments: dict[int, Any]  # by slot
-    origins: tuple[Origin, ...]
-    check: tuple[int, Place] | None
-
-
-def lower_calls(calls: list[Call], target: Target) -> list[Lowered]:
-    known: dict[Kernel, tuple[list[tuple[Kernel, Schedule, Function]], dict[int, int]]] = {}
-    lowered = []
-    for call in calls:
-        if call.kernel not in known:
-            parts, temporaries = schedule(call.kernel, target)
-            known[call.kernel] = [(*part, lower(*part)) for part in parts], temporaries
-        functions, temporaries = known[call.kernel]
-        arguments = dict(enumerate(call.arguments)) | {slot: Place(Buffer(size)) for slot, size in temporaries.items()}
-        lowered += [Lowered(*part, arguments, call.origins, None) for part in functions]
-        if call.check is not None:
-            lowered[-1] = lowered[-1]._replace(check=(call.check, call.arguments[-1]))
-    return lowered
-
-
-def make_plan(lowered: list[Lowered], name: str, target: Target) -> Plan:
-    offsets, arena_bytes = lay_out([[place.buffer for place in places(launch)] for launch in lowered])
-
-    def address(place: Place) -> Address:
-        if place.buffer.home:
-            return Address(*place.buffer.home, place.offset)
-        return Address("arena", 0, offsets[place.buffer] + place.offset)
-
+def make_plan(stages: list[Stage], name: str, target: Target) -> Plan:
+    offsets, arena_bytes = lay_out([[b for tiled in s.launches for b in _buffers(tiled) if b not in s.tiles] for s in stages])
     sources: list[KernelSource] = []
     by_identity: dict[str, int] = {}
-    by_function: dict[int, tuple[int, tuple[int, int]]] = {}
-    launches = []
-    for launch in lowered:
-        function = launch.function
-        if id(function) not in by_function:
-            source = print_kernel(name, function, launch.arguments, launch.origins, target)
-            if by_identity.setdefault(source.identity, len(sources)) == len(sources):
-                sources.append(source)
-            by_function[id(function)] = by_identity[source.identity], share_out(launch.kernel, launch.schedule)
-        kernel, sharing = by_function[id(function)]
-        given = (p.number if p.slot is None else launch.arguments[p.slot] for p in function.parameters)
-        arguments = tuple([address(value) if isinstance(value, Place) else _word(value) for value in given])
-        extents = tuple(launch.kernel.extents[axis] for axis in launch.schedule.parallel)
-        scratch = len(function.rows) * sum(p.number for p in function.parameters if p.name == "row_bytes")
-        check = launch.check and (launch.check[0], address(launch.check[1]))
-        launches.append(Launch(kernel, arguments, extents, *sharing, scratch, check))
-    return Plan(sources, launches, arena_bytes, sum(launch.schedule.cost for launch in lowered))
+    by_function: dict[int, int] = {}
+    launches, scratch_bytes = [], 0
+    for stage in stages:
+        # A thread's scratch memory holds what the kernels use themselves, and then the stage's tiles.
+        own_bytes = max(_scratch_bytes(tiled.launch) for tiled in stage.launches)
+        sizes = {buffer: size for buffer, (_, size) in stage.tiles.items()}
+        starts, tile_bytes = lay_out([[b for b in _buffers(tiled) if b in sizes] for tiled in stage.launches], sizes)
+        scratch_bytes = max(scratch_bytes, own_bytes + tile_bytes)
+        tiles = {buffer: own_bytes + start - stage.tiles[buffer][0] for buffer, start in starts.items()}
+        for position, tiled in enumerate(stage.launches):
+            launch = tiled.launch
+            if id(launch.function) not in by_function:
+                source = print_kernel(name, launch.function, launch.arguments, launch.origins, target)
+                if by_identity.setdefault(source.identity, len(sources)) == len(sources):
+                    sources.append(source)
+                by_function[id(launch.function)] = by_identity[source.identity]
+            given = (p.number if p.slot is None else launch.arguments[p.slot] for p in launch.function.parameters)
+            arguments = tuple([_address(v, offsets, tiles) if isinstance(v, Place) else _word(v) for v in given])
+            check = launch.check and (launch.check[0], _address(launch.check[1], offsets, tiles))
+            followers, moves = len(stage.launches) - 1 - position, tuple(_moves(tiled, tiles)) if tiles else ()
+            launches.append(Launch(by_function[id(launch.function)], arguments, tiled.cuts, moves, followers, check))
+    work = sum(tiled.launch.schedule.cost for stage in stages for tiled in stage.launches)
+    return Plan(sources, launches, arena_bytes, scratch_bytes, work)
 
 
-def places(launch: Lowered) -> list[Place]:
-    return [launch.arguments[p.slot] for p in launch.function.parameters if p.access and p.slot is not None]
+def _buffers(tiled: Tiled) -> list[Buffer]:
+    return [buffer for _, buffer in tiled.launch.accesses()]
+
+
+def _scratch_bytes(launch: Lowered) -> int:
+    return len(launch.function.rows) and len(launch.function.rows) * sum(p.number for p in launch.function.parameters if p.name == "row_bytes")
+
+
+def _address(place: Place, offsets: dict[Buffer, int], tiles: dict[Buffer, int]) -> Address:
+    if place.buffer.home:
+        return Address(*place.buffer.home, place.offset)
+    if place.buffer in tiles:
+        return Address("scratch", 0, tiles[place.buffer] + place.offset)
+    return Address("arena", 0, offsets[place.buffer] + place.offset)
+
+
+def _moves(tiled: Tiled, tiles: dict[Buffer, int]) -> Iterator[Move]:
+    launch = tiled.launch
+    numbers = {parameter.slot: number for number, parameter in enumerate(launch.function.parameters)}
+    for access, buffer in launch.accesses():
+        for axis in tiled.moving if buffer in tiles else ():
+            yield Move(numbers[access.slot], launch.schedule.parallel.index(axis), -access.stride(axis) * access.dtype.itemsize)
 
 
 def _word(value: Any) -> Address | int:

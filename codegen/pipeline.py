@@ -6,9 +6,11 @@ from .fuse.calls import build_calls
 from .fuse.partition import partition
 from .fuse.versions import separate_results, snapshot_late_reads
 from .graph.nodes import Graph
-from .launches import Lowered, lower_calls, make_plan
+from .launches import make_plan
+from .lowered import Stage, lower_calls
 from .plan import Plan
 from .simplify.rules import simplify
+from .strips import form_stages
 from .target import Target
 
 
@@ -17,13 +19,13 @@ class Compilation(NamedTuple):
 
     traced: Graph
     simplified: Graph
-    lowered: list[Lowered]
+    stages: list[Stage]
     plan: Plan
 
 
-def compile_graph(traced: Graph, name: str, target: Target) -> Compilation:
+def compile_graph(traced: Graph, name: str, target: Target, threads: int) -> Compilation:
     simplified = simplify(traced)
     graph = snapshot_late_reads(separate_results(simplified))
     calls = build_calls(graph, partition(graph))
-    lowered = lower_calls(calls, target)
-    return Compilation(traced, simplified, lowered, make_plan(lowered, name, target))
+    stages = form_stages(lower_calls(calls, target), target, threads)
+    return Compilation(traced, simplified, stages, make_plan(stages, name, target))

@@ -1,5 +1,6 @@
 """What the runtime is given: source text, and a table of launches over it."""
 
+from math import prod
 from typing import NamedTuple
 
 
@@ -11,25 +12,49 @@ class KernelSource(NamedTuple):
 
 
 class Address(NamedTuple):
-    base: str  # "input", "result" or "arena"; or "param", which stands for that parameter's value
+    base: str  # "input", "result", "arena" or the thread's "scratch"; or "param", which stands for that parameter's value
     number: int
     offset: int  # in bytes
+
+
+class Cut(NamedTuple):
+    """One of a kernel's ranges, in pieces of `grain` that start anew at each multiple of `period`."""
+
+    extent: int
+    grain: int
+    period: int
+
+    @property
+    def pieces(self) -> int:
+        return self.extent // self.period * -(-self.period // self.grain)
+
+
+class Move(NamedTuple):
+    """An argument changes by `step` times the start of a range. That keeps each piece of a temporary in one place."""
+
+    argument: int
+    range: int
+    step: int
 
 
 class Launch(NamedTuple):
     kernel: int
     arguments: tuple[Address | int, ...]  # an int is a 64-bit word
-    extents: tuple[int, ...]  # of the kernel's ranges
-    shared_range: int  # the one that threads share out ...
-    grain: int  # ... in pieces of this length; 0 if one thread does it all
-    scratch_bytes: int  # for each thread
+    cuts: tuple[Cut, ...]
+    moves: tuple[Move, ...]
+    followers: int  # the launches after this one that each piece goes through at once
     check: tuple[int, Address] | None  # its number and its witness, to test afterwards
+
+    @property
+    def pieces(self) -> int:
+        return prod([cut.pieces for cut in self.cuts])
 
 
 class Plan(NamedTuple):
     kernels: list[KernelSource]
     launches: list[Launch]
     arena_bytes: int
+    scratch_bytes: int  # for each thread
     work: int  # in simple vector instructions
 
 

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from .codegen.graph.nodes import Graph
 from .codegen.pipeline import Compilation, compile_graph
 from .codegen.target import AVX2, AVX512, BASELINE, Target
-from .runtime.host import has_features
+from .runtime.host import has_features, thread_count
 from .runtime.program import Input, Program
 
 _MOST_PROGRAMS = 256
@@ -44,7 +44,7 @@ class Backend:
         self._programs: OrderedDict[Hashable, Program] = OrderedDict()
 
     def compile(self, graph: Graph) -> Compilation:
-        return compile_graph(graph, self.name, self.target)
+        return compile_graph(graph, self.name, self.target, thread_count())
 
     def program(self, graph: Graph, inputs: Sequence[Input]) -> Program:
         key = graph.structure(), tuple(inputs)

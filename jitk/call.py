@@ -87,7 +87,7 @@ class TracedCall:
         return {k: self.trace.membrane.enter(v, script.bind(f"kwargs[{k!r}]"), k) for k, v in self.kwargs.items()}
 
     def _finish(self, result: Any) -> Any:
-        trace, membrane, segment = self.trace, self.trace.membrane, self.trace.segment
+        trace, membrane = self.trace, self.trace.membrane
         writer = None
         try:
             if trace.script.is_replayable:
@@ -95,6 +95,8 @@ class TracedCall:
                     writer = ReplayWriter(trace, result)
                 except Unrepeatable as reason:
                     trace.stop_replay(str(reason))
+            # Asking for a result's storage may have had NumPy work it out, and that ends the replay.
+            writer, segment = writer if trace.script.is_replayable else None, trace.segment
             must_run = not trace.is_dry or membrane.has_changes()
             program = trace.run_segment(list(writer.storages) if writer else segment.live_locals(), must_run)
             if writer and trace.script.is_replayable and not trace.is_dry:

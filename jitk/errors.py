@@ -1,3 +1,6 @@
+from collections.abc import Callable
+
+
 class UnsupportedError(Exception):
     """Under `strict=True`, some array work could only be done by NumPy. The message gives the line and a remedy."""
 
@@ -11,4 +14,8 @@ class Untraceable(Exception):
 
 
 class ValuePending(Untraceable):
-    """A rule needs a value that is not computed yet. It is tried again after a flush."""
+    """A rule needs a value that is not computed yet. It is tried again after `obtain`, or else after a flush."""
+
+    def __init__(self, reason: str, obtain: Callable[[], object] | None = None) -> None:
+        super().__init__(reason)
+        self.obtain = obtain

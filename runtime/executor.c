@@ -8,6 +8,22 @@ typedef struct { int64_t first_byte, bytes, alignment, is_written; } array;
 // In the table this is followed by its arrays and then its launches.
 typedef struct { int64_t data_offset, inputs, arrays, launches, threads, arena_bytes, scratch_bytes, is_brief; } program;
 
+// With NUMBER as the base, the offset is the value; with PARAMETER, it says which one.
+enum { NUMBER, PARAMETER, ARENA, SCRATCH, FIRST_ARRAY };
+typedef struct { int64_t base, offset; } address;
+typedef struct { int64_t extent, grain, period; } cut;
+typedef struct { int64_t argument, range, step; } move;
+
+// In the table this is followed by its cuts, its arguments and its moves. codegen/plan.py says what they mean.
+typedef struct {
+  void (*kernel)(const int64_t *arguments, const int64_t *range, char *scratch);
+  int64_t cuts, arguments, moves, pieces, followers, check;
+  address witness;
+} launch;
+
+typedef struct { const launch *first; const int64_t *bases; int64_t scratch_bytes; } stage;
+enum { WHOLE = -1 };
+
 static _Thread_local int64_t last_witness;
 
 // The program was planned for aligned inputs, none of which overlaps one that is written.
@@ -20,25 +36,49 @@ static int are_suitable(const program *program, const array *arrays, const int64
   return 1;
 }
 
-static int run_launch(const program *program, const launch *launch, const int64_t *bases, char *scratch) {
-  const address *given = (const address *)((const int64_t *)(launch + 1) + launch->ranges);
-  int64_t arguments[launch->arguments + 1];
+static const launch *launch_after(const launch *one) {
+  return (const launch *)((const move *)((const address *)((const cut *)(one + 1) + one->cuts) + one->arguments) + one->moves);
+}
+
+static void call(const launch *launch, const int64_t *bases, int64_t piece, int64_t scratch_offset) {
+  const cut *cuts = (const cut *)(launch + 1);
+  const address *given = (const address *)(cuts + launch->cuts);
+  const move *moves = (const move *)(given + launch->arguments);
+  int64_t range[2 * launch->cuts + 1], arguments[launch->arguments + 1];
+  for (int64_t i = launch->cuts - 1; i >= 0; i--) {
+    const cut cut = cuts[i];
+    range[2 * i] = 0, range[2 * i + 1] = cut.extent;
+    if (piece == WHOLE || cut.grain >= cut.extent) continue;
+    const int64_t in_period = (cut.period + cut.grain - 1) / cut.grain, count = cut.extent / cut.period * in_period;
+    const int64_t period_start = piece % count / in_period * cut.period, within = piece % in_period * cut.grain;
+    range[2 * i] = period_start + within;
+    range[2 * i + 1] = period_start + (within + cut.grain < cut.period ? within + cut.grain : cut.period);
+    piece /= count;
+  }
   for (int64_t i = 0; i < launch->arguments; i++) {
-    arguments[i] = bases[given[i].base] + given[i].offset;
+    arguments[i] = bases[given[i].base] + given[i].offset + (given[i].base == SCRATCH ? scratch_offset : 0);
     if (given[i].base == PARAMETER) memcpy(&arguments[i], (const char *)arguments[i], sizeof *arguments);
   }
-  if (launch->grain && program->threads > 1 && !atomic_flag_test_and_set(&pool.in_use)) {
-    const int64_t threads = program->threads < MOST_THREADS ? program->threads : MOST_THREADS;
-    run_shared((job){launch, arguments, scratch, program->scratch_bytes, threads});
-    atomic_flag_clear(&pool.in_use);
-  } else {
-    int64_t range[2 * MOST_RANGES];
-    whole_ranges(launch, range);
-    launch->function(arguments, range, scratch);
+  for (int64_t i = 0; i < launch->moves; i++) arguments[moves[i].argument] += moves[i].step * range[2 * moves[i].range];
+  launch->kernel(arguments, range, (char *)(bases[SCRATCH] + scratch_offset));
+}
+
+static void run_piece(const void *context, int64_t piece, int64_t thread) {
+  const stage *stage = context;
+  const launch *next = stage->first;
+  for (int64_t i = 0; i <= stage->first->followers; i++, next = launch_after(next))
+    call(next, stage->bases, piece, thread * stage->scratch_bytes);
+}
+
+static int run_stage(const program *program, const launch *first, const int64_t *bases) {
+  const stage stage = {first, bases, program->scratch_bytes};
+  if (first->pieces == 1 || !run_shared((job){run_piece, &stage, first->pieces, program->threads})) {
+    if (!first->followers) call(first, bases, WHOLE, 0);
+    for (int64_t piece = 0; first->followers && piece < first->pieces; piece++) run_piece(&stage, piece, 0);
   }
-  if (launch->check < 0) return DONE;
-  memcpy(&last_witness, (const char *)(bases[launch->witness.base] + launch->witness.offset), sizeof last_witness);
-  return last_witness ? FIRST_CHECK + launch->check : DONE;
+  if (first->check < 0) return DONE;
+  memcpy(&last_witness, (const char *)(bases[first->witness.base] + first->witness.offset), sizeof last_witness);
+  return last_witness ? FIRST_CHECK + first->check : DONE;
 }
 
 static int run_program(const program *program, const char *parameters, const char *const *array_objects) {
@@ -52,13 +92,14 @@ static int run_program(const program *program, const char *parameters, const cha
   const size_t bytes = program->arena_bytes + program->threads * program->scratch_bytes;
   char *memory = bytes > sizeof small ? take_block(bytes) : small;
   if (!memory) return NO_MEMORY;
-  bases[NUMBER] = 0, bases[ARENA] = (intptr_t)memory, bases[PARAMETER] = (intptr_t)parameters;
+  bases[NUMBER] = 0, bases[PARAMETER] = (intptr_t)parameters;
+  bases[ARENA] = (intptr_t)memory, bases[SCRATCH] = (intptr_t)memory + program->arena_bytes;
 
   int status = DONE;
   const launch *next = (const launch *)(arrays + program->arrays);
-  for (int64_t i = 0; i < program->launches && status == DONE; i++) {
-    status = run_launch(program, next, bases, memory + program->arena_bytes);
-    next = (const launch *)((const int64_t *)(next + 1) + next->ranges + 2 * next->arguments);
+  for (int64_t done = 0; done < program->launches && status == DONE;) {
+    status = run_stage(program, next, bases);
+    for (int64_t left = next->followers; left >= 0; left--, done++) next = launch_after(next);
   }
   if (memory != small) return_block(memory);
   return status;

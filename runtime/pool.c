@@ -1,31 +1,18 @@
-// One pool of threads, which shares out one launch at a time. It starts on first use, and anew after a fork.
+// One pool of threads, which shares out one job at a time. It starts on first use, and anew after a fork.
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <time.h>
 
-enum { MOST_THREADS = 256, MOST_RANGES = 64 };
+enum { MOST_THREADS = 256 };
 // A worker waits this long for more work before it sleeps. That bridges the gap between calls in a Python loop.
 enum { SPIN_NANOSECONDS = 300000 };
 
-typedef void kernel(const int64_t *arguments, const int64_t *range, char *scratch);
-
-// With NUMBER as the base, the offset is the value; with PARAMETER, it says which one.
-enum { NUMBER, PARAMETER, ARENA, FIRST_ARRAY };
-typedef struct { int64_t base, offset; } address;
-
-// In the table this is followed by its extents and then its arguments.
+// `run` is called once for each piece, by any of the threads.
 typedef struct {
-  kernel *function;
-  int64_t ranges, arguments, shared_range, grain, check;
-  address witness;
-} launch;
-
-typedef struct {
-  const launch *launch;
-  const int64_t *arguments;
-  char *scratch;
-  int64_t scratch_bytes, threads;
+  void (*run)(const void *context, int64_t piece, int64_t thread);
+  const void *context;
+  int64_t pieces, threads;
 } job;
 
 // Each thread starts on its own run of pieces, which keeps data in its cache from launch to launch, then helps others.
@@ -57,23 +44,11 @@ static int64_t nanoseconds(void) {
   return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
-static void whole_ranges(const launch *launch, int64_t *range) {
-  const int64_t *extents = (const int64_t *)(launch + 1);
-  for (int64_t i = 0; i < launch->ranges; i++) range[2 * i] = 0, range[2 * i + 1] = extents[i];
-}
-
 static void work(const job *job, int64_t thread) {
-  const launch *launch = job->launch;
-  int64_t range[2 * MOST_RANGES], *cut = range + 2 * launch->shared_range;
-  whole_ranges(launch, range);
-  const int64_t extent = cut[1];
   for (int64_t turn = 0; turn < job->threads; turn++) {
     share *share = &pool.shares[(thread + turn) % job->threads];
-    for (int64_t piece; share->next < share->stop && (piece = share->next++) < share->stop;) {
-      cut[0] = piece * launch->grain;
-      cut[1] = cut[0] + launch->grain < extent ? cut[0] + launch->grain : extent;
-      launch->function(job->arguments, range, job->scratch + thread * job->scratch_bytes);
-    }
+    for (int64_t piece; share->next < share->stop && (piece = share->next++) < share->stop;)
+      job->run(job->context, piece, thread);
   }
 }
 
@@ -124,14 +99,15 @@ static void start_workers(int64_t count) {
   pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 
-static void run_shared(job job) {
-  const int64_t extent = ((const int64_t *)(job.launch + 1))[job.launch->shared_range];
-  const int64_t pieces = (extent + job.launch->grain - 1) / job.launch->grain;
-  if (job.threads > pieces) job.threads = pieces;
+// Says whether it ran the job: it does not while the pool serves another caller.
+static int run_shared(job job) {
+  if (job.threads > job.pieces) job.threads = job.pieces;
+  if (job.threads > MOST_THREADS) job.threads = MOST_THREADS;
+  if (job.threads < 2 || atomic_flag_test_and_set(&pool.in_use)) return 0;
   if (pool.workers < job.threads - 1) start_workers(job.threads - 1);
   for (int64_t thread = 0; thread < job.threads; thread++) {
-    pool.shares[thread].next = pieces * thread / job.threads;
-    pool.shares[thread].stop = pieces * (thread + 1) / job.threads;
+    pool.shares[thread].next = job.pieces * thread / job.threads;
+    pool.shares[thread].stop = job.pieces * (thread + 1) / job.threads;
   }
   pool.job = job;
   pool.epoch++;
@@ -143,4 +119,6 @@ static void run_shared(job job) {
   work(&job, 0);
   pool.epoch++;
   for (int spin = 0; pool.helpers; spin++) spin < 4096 ? relax() : (void)sched_yield();
+  atomic_flag_clear(&pool.in_use);
+  return 1;
 }

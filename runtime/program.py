@@ -30,7 +30,7 @@ class Program:
 
     def __init__(self, plan: Plan, flags: tuple[str, ...], inputs: Sequence[Input], results: int) -> None:
         addresses, (self.run, self.witness), self.compiler_runs = load(plan.kernels, flags)
-        first = {"arena": 2, "input": 3, "result": 3 + len(inputs)}
+        first = {"arena": 2, "scratch": 3, "input": 4, "result": 4 + len(inputs)}
 
         def encode(argument: Address | int) -> tuple[int, int]:
             if isinstance(argument, int):
@@ -39,16 +39,15 @@ class Program:
                 return 1, 8 * argument.number
             return first[argument.base] + argument.number, argument.offset
 
-        threads = thread_count() if any(launch.grain for launch in plan.launches) else 1
-        scratch = max((launch.scratch_bytes for launch in plan.launches), default=0)
-        words = [_DATA_OFFSET, len(inputs), len(inputs) + results, len(plan.launches), threads, plan.arena_bytes, scratch]
-        words.append(plan.work < _BRIEF_WORK)
+        threads = thread_count() if any(launch.pieces > 1 for launch in plan.launches) else 1
+        words = [_DATA_OFFSET, len(inputs), len(inputs) + results, len(plan.launches), threads, plan.arena_bytes]
+        words += [plan.scratch_bytes, plan.work < _BRIEF_WORK]
         for array in [*inputs, *[Input(0, 0, 1, False)] * results]:
             words += array
         for launch in plan.launches:
             check, witness = launch.check or (-1, 0)
-            words += [addresses[launch.kernel], len(launch.extents), len(launch.arguments), launch.shared_range]
-            words += [launch.grain, check, *encode(witness), *launch.extents]
-            for argument in launch.arguments:
-                words += encode(argument)
+            words += [addresses[launch.kernel], len(launch.cuts), len(launch.arguments), len(launch.moves)]
+            words += [launch.pieces, launch.followers, check, *encode(witness)]
+            for entry in (*launch.cuts, *map(encode, launch.arguments), *launch.moves):
+                words += entry
         self.table = np.array(words, np.int64).tobytes()

@@ -5,7 +5,7 @@ from oracle import check
 
 from bench.workloads import WORKLOADS
 
-LEFT_TO_NUMPY = {"masked_array_input", "topk_stable_ties", "topk_with_nan", "errstate_raise_is_honoured"}
+LEFT_TO_NUMPY = {"masked_array_input", "errstate_raise_is_honoured"}
 # In ULP, and of what magnitude at least. All other cases are bit for bit.
 TOLERANCES = {
     "pow_half_special_values": (4, 0),
@@ -26,7 +26,7 @@ def test_known_traps(name):
     check(*CASES[name], ulp=ulp, scale=scale, strict=name not in LEFT_TO_NUMPY)
 
 
-@pytest.mark.parametrize("name", sorted(WORKLOADS.keys() - {"top_logits", "knn"}))
+@pytest.mark.parametrize("name", WORKLOADS)
 def test_workloads_compile_whole(name):
     function, make_args = WORKLOADS[name]
 

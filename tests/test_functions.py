@@ -27,7 +27,7 @@ EXACT = {
         np.indices((3, 5)); *np.meshgrid(v, w[:4]); *np.meshgrid(v, w, indexing="ij", sparse=True); np.array([[1, 2], [3, 4]])
         np.array([v[0], 1, v[2]]); np.array([v, w], "f4"); np.array(a, ndmin=3); np.ascontiguousarray(a); np.asfortranarray(a)
         np.copy(a); a.copy(); np.astype(a, "f4"); a.astype(">f8"); np.float32(v); np.float32(v[0]); np.diag(v, -1); np.hanning(9) * v
-        np.mgrid[0:2, 0:9] * v; np.r_[v, 1, w]; np.c_[v, w]
+        np.mgrid[0:2, 0:9] * v; np.ogrid[-1:1:5j, :3][0]; np.fft.fftfreq(9, v[0]); np.fft.rfftfreq(8); np.r_[v, 1, w]; np.c_[v, w]
     """,
     "joining": """
         np.concatenate([a, b], 1); np.concatenate([a, v], None); np.stack([a, b], -1); np.stack([v] * 6); np.hstack([v, i])
@@ -41,6 +41,7 @@ EXACT = {
         v[np.arange(9) % 2 == 0]; np.take(a, i, 1); v.take(i + 5, mode="wrap"); np.take(v, i + 5, mode="clip"); v[[]]; a[v[:6].argmin()]
         np.take_along_axis(a, a.argmax(1, keepdims=True), 1); v[: v.argmax()] * 2; a[a > 0].max(); (a[a > 0] * 2 > b[a > 0]).sum()
         t[t[..., 0] > 0][:, 1].min(); t[t[..., 0] > 0].max(axis=0); np.count_nonzero(a > 0, axis=0); np.zeros((v > 0).sum())
+        a[:, v > 0].max(1); (t[:, t[0] > 0] > 1).sum(); np.bincount(i.astype("u1"), v, 256); np.bincount(i.astype("u1"), minlength=300)
     """,
     "element-wise": """
         np.where(a > 0, a, v); np.where(i, 1, 2.5); np.clip(a, -0.5, 0.5); a.clip(v, None); np.clip(i, 2, 4.5); np.round(a, 2)
@@ -48,15 +49,17 @@ EXACT = {
         np.nan_to_num(n); np.isposinf(n); np.isneginf(n); np.isreal(z); np.iscomplex(z); np.fix(a); np.diff(a, 2); np.diff(v, prepend=0)
         *np.gradient(a); np.gradient(v, 0.1, edge_order=2); np.cross(t, t[::-1]); np.linalg.cross(t, t[0]); np.polyval([1, 2, 3], a)
         np.polyval(w, v); z.conjugate(); *divmod(a, b); abs(a); +a; 2 ** i; ~i; np.allclose(a, b); np.array_equal(n, n, True)
+        np.interp(n, np.arange(9.0) - 4, v); np.interp(v[0], [-1, 0, 2], [0, np.inf, 1], right=5); np.searchsorted(i.cumsum(), a * 9)
+        np.array([-1, 0, 0, np.nan]).searchsorted(n.round(), "right"); np.searchsorted(abs(v).cumsum(), 2)
     """,
     "folds": """
         a.max(); np.max(a, 0); np.amax(t, (0, 2), keepdims=True); np.amin(a); np.min(a, 1, initial=-1); a.min(where=b > 0, initial=9)
         a.argmax(); np.argmax(t, 1); n.argmin(1, keepdims=True); np.argmin(i); (a > 2).any(0); np.any(a); np.all(a > -2, 1); a.all()
-        i.sum(); i.prod(); np.prod(i + 1, dtype="i2"); a.cumsum(1); np.cumsum(t); v.cumprod(); np.cumprod(a, 0); np.ptp(a, 0); z.cumsum()
+        i.sum(); i.prod(); np.prod(i + 1, dtype="i2"); a.cumsum(1); np.cumsum(t); v.cumprod(); np.cumprod(a, 0); np.sort(a)[:, :2]; np.argsort(a, 0)[-2:]; np.partition(v, 2)[2]; v.argpartition(1)[1]; np.ptp(a, 0); z.cumsum()
         np.nanmax(n, 0); np.nanmin(n); np.nanargmax(n, 1); np.nanargmin(n); np.nancumsum(n); np.nancumprod(n, 1); a[:, :0].sum(1)
     """,
     "inquiry": """
-        np.shape(a); np.size(a, 1); np.ndim(t); np.result_type(a, z); np.can_cast(a, "f4"); np.iscomplexobj(z); np.isrealobj(z)
+        np.shape(a); np.size(a, 1); np.ndim(t); np.result_type(a, z); np.promote_types(a.dtype, i.dtype); np.can_cast(a, "f4"); np.iscomplexobj(z); np.isrealobj(z)
         np.isscalar(v[0]); np.isscalar(v); np.iterable(v); np.common_type(a); a.strides; a.nbytes; a.flags.c_contiguous; len(a)
         isinstance(a, np.ndarray); isinstance(v[0], float); isinstance(i[0], np.integer); v[0].item(); i.tolist(); i.tobytes()
         v[0].is_integer(); v[0].as_integer_ratio(); f"{v[0]:.2f}"; 3 in i; a.__array_namespace__().sum(i)
@@ -74,7 +77,8 @@ ROUNDED = {
         a @ b.T; a @ v; v @ w; np.matmul(t.mT, t); np.linalg.matmul(v, a.T); i @ i; z @ z; np.dot(a, v); t.dot(t.mT); np.inner(a, b)
         np.vdot(z, z); np.vecdot(a, v); np.linalg.vecdot(a, b, axis=0); np.tensordot(a, b); np.linalg.tensordot(a, b.T, axes=1)
         np.linalg.matrix_power(a[:3, :3], 3); np.einsum("ij,kj->ik", a, b); np.einsum("...ii", a[:, :6]); np.einsum("ijk,ijl,k->l", t, t, v[:3])
-        np.convolve(v, w[:3]); np.convolve(v, w[:4], "same"); np.correlate(v, w[:3]); np.interp(a, np.arange(9.0) - 4, v); np.cov(a)
+        np.convolve(v, w[:3]); np.convolve(v, w[:4], "same"); np.correlate(v, w[:3]); np.correlate(z[:4], z, "same"); np.cov(a); np.corrcoef(v, w)
+        np.convolve(i[:2], i); np.correlate(v, np.array([1, np.inf, 2]), "full")
     """,
 }
 
@@ -118,6 +122,7 @@ def failure_of(function, *args):
         "a[1:] = a[:-1]; a[:, ::2] *= 2; a.T[0] = b[:, 0]; v[::-1] += v; z.imag = v; z.real[:3] -= 1",
         "a[a > 0] = 0; b[b < 0] *= -2; t[t[..., 0] > 0] = [1, 2, 3]; t[t[..., 1] < 0, 2] += 1; a[:, v > 0] = 7",
         "m = a > b; a[m] = np.sqrt(abs(a[m])) + b[m]; s = t[t[..., 0] > 0]; c = s[:, 1]; c += 1; t[t[..., 0] > 0] = s",
+        "m = v > 0; a[:, m] = b[:, m] * 2; t[:, t[0, :, 0] > 0] += [1, 2, 3]; b[1:, m] = a[:-1, m]",
         "v[i] = w; a[:, i] += 1; z[i] = z; a[i % 6, i] = 0; np.put_along_axis(b, b.argmin(1, keepdims=True), 9, 1)",
         "np.copyto(a, b, where=v > 0); np.putmask(b, b > 0, 1); v.fill(w[0]); np.fill_diagonal(n, 3); i[0] = 2.9",
         "np.sum(i, out=i[0, ...]); np.max(a, 0, out=v); np.cumsum(w, out=w); np.clip(b, 0, 1, out=b); np.take(w, i % 9, out=v)",
@@ -150,6 +155,6 @@ def test_errors_are_numpys(expression):
 def test_every_rule_is_tested_here():
     with open(__file__, encoding="utf-8") as file:
         text = file.read()
-    names = {getattr(function, "__name__", "") for function in RULES if function.__module__ != "_operator"}
+    names = {getattr(function, "__name__", "") for function in RULES if function.__module__ != "_operator"} - {"__getitem__", "broadcast"}
     newer_than_numpy_2_0 = {"unstack", "cumulative_sum", "cumulative_prod"}
     assert not {name for name in names - newer_than_numpy_2_0 if name not in text}

@@ -268,7 +268,7 @@ def test_events_keep_their_order_around_a_bad_index():
                 call(x, np.array([index]), log)
             except IndexError as error:
                 assert str(error) == f"index {index} is out of bounds for axis 0 with size 9"
-            assert_same((x, log), (np.r_[7, 7, X[2:] if is_bad else [8] * 7], {"reached": not is_bad}))
+            assert_same((x, log), (np.r_[7, 7, X[2:] if is_bad else [8.0] * 7], {"reached": not is_bad}))
 
 
 def test_try_catches_an_error_in_the_data():

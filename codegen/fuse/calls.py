@@ -193,7 +193,13 @@ class _KernelBuilder:
             own = sum(extent != 1 for extent in node.shape[:axis])
             position = self._add(Value("scan", dtype, args, terms=_flat(index), fold=fold, axes=(own,)))
         elif axes := self.group.reduced_axes.get((node, index)):
-            position = self._add(Value("reduce", dtype, args, terms=_flat(index), fold=node.params[0], axes=axes))
+            value = Value("reduce", dtype, args, terms=_flat(index), axes=axes)
+            if node.op == "gemm":
+                position = self._add(value._replace(args=(self._add(Value("multiply", dtype, args)),), fold="add"))
+            elif node.op == "topk":
+                position = self._add(value._replace(op="topk", literal=node.params[0]))
+            else:
+                position = self._add(value._replace(fold=node.params[0]))
         elif node.op == "reduce":
             position = self._unrolled_fold(node, args)
         else:

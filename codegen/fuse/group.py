@@ -53,8 +53,14 @@ def is_tiny_reduction(node: Node) -> bool:
 
 def domain_of(root: Node) -> Shape:
     """The shape that a kernel ranges over to produce `root`."""
-    shape: Shape = root.params[0].shape if root.op == "update" else root.shape
+    shape: Shape = root.params[0].shape if root.op == "update" else root.shape[:-2] if root.op == "topk" else root.shape
     return shape
+
+
+def _first_factors(product: Node) -> tuple[Strided, Strided]:
+    """From a position in a `gemm`, to those of the first term of its sum in the two operands."""
+    left, right = (Strided.dense(operand.shape).strides for operand in product.operands)
+    return Strided(product.shape, (*left[:-1], 0)), Strided(product.shape, (*right[:-2], 0, 1))
 
 
 class Group:
@@ -64,8 +70,8 @@ class Group:
         self.extents = [extent for extent in domain_of(root) if extent != 1]
         self.axes = tuple(range(len(self.extents)))
         self.in_order = root.op == "update" and len(root.operands) == 3
-        self.is_sequential = self.in_order or root.op == "scan"
-        self.unrolled = frozenset() if self.is_sequential else self._tiny_axes()
+        self.is_sequential = self.in_order or root.op in ("scan", "topk")
+        self.unrolled = frozenset() if self.is_sequential or root.op == "gemm" else self._tiny_axes()
         looped = [axis for axis in self.axes if axis not in self.unrolled]
         self.nest = Nest(frozenset(looped), looped[-1] if looped else None)
         self.levels = {self.nest.axes}  # a chain: each is a prefix of the result's loops
@@ -76,6 +82,7 @@ class Group:
         self.demanded: set[Node] = set()
         self.weight = 0
         self.is_full = False
+        self.has_product = False  # then all else in the kernel is its epilogue
         self._inner_axes: dict[tuple[Axes, Shape], tuple[int, ...]] = {}
 
     def _tiny_axes(self) -> Axes:
@@ -115,12 +122,20 @@ class Group:
         if axes == nest.axes:
             return True
         is_prefix = axes <= self.nest.axes and all(axes <= level or level <= axes for level in self.levels)
-        if axes not in self.nests and (self.is_sequential or not is_prefix):
+        if self.has_product or (axes not in self.nests and (self.is_sequential or not is_prefix)):
             return False
         row = self.size(nest.axes - axes)
         if nest.innermost in axes:
             return row <= _CACHED_COLUMN
         return row <= _CACHED_ROW or self.size(axes) >= _PARALLEL_ROWS
+
+    def can_be_epilogue(self, product: Node, index: Index) -> bool:
+        """Whether the kernel is element-wise, with one of its axes for the product's rows and one for its columns."""
+        if self.is_sequential or self.reduced_axes or self.unrolled or len(self.levels) > 1 or self.root.op == "check":
+            return False
+        own = self.strided(index)
+        coordinates = own.coordinates(product.shape) if own.covers(product.size) and own.shape == tuple(self.extents) else None
+        return coordinates is not None and all(sum(map(abs, each.strides)) == 1 for each in coordinates[-2:])
 
     def hoist(self, axes: Axes, nest: Nest) -> Nest:
         if axes == nest.axes:
@@ -135,6 +150,11 @@ class Group:
         if node.op in COST or node.op in ("iota", "scan", "check"):
             return Member(node, index, tuple([(x, index if x.shape else Index()) for x in node.operands]))
         source = node.operands[0]
+        if node.op == "topk":
+            return Member(node, index, ((source, self.index_of(Strided.dense(source.shape).take_axes(range(len(source.shape) - 1)))),))
+        if node.op == "gemm":
+            left, right = (self.through(index, first) for first in _first_factors(node))
+            return left and right and Member(node, index, ((source, left), (node.operands[1], right)))
         if node.op == "stack":
             which, where = (self.through(index, part) for part in stack_maps(node))
             return which and where and Member(node, index, tuple((x, where) for x in node.operands), which)
@@ -153,6 +173,8 @@ class Group:
         node = member.node
         if node.op == "reduce":
             member, nest = self._open_reduction(member, nest)
+        elif node.op in ("gemm", "topk"):
+            member, nest = self._open_row(member, nest)
         elif node.op == "gather":
             self.demanded.add(node.operands[0])
         self.members.append(member)
@@ -174,6 +196,16 @@ class Group:
         innermost = min((abs(stride), axis) for axis, stride in terms if axis not in self.unrolled)[1]
         self.nests.add(outer.union(inner))
         return member._replace(operands=((source, Index(terms, start.offset)),)), Nest(outer.union(inner), innermost)
+
+    def _open_row(self, member: Member, nest: Nest) -> tuple[Member, Nest]:
+        """Adds the axis that a product sums over, or that a selection searches."""
+        node, axis = member.node, len(self.extents)
+        self.extents.append(node.operands[0].shape[-1])
+        self.reduced_axes[node, member.index] = (axis,)
+        self.has_product = node.op == "gemm"
+        pairs = zip(member.operands, (1, node.shape[-1]), strict=False)
+        operands = tuple((operand, at._replace(terms=(*at.terms, (axis, stride)))) for (operand, at), stride in pairs)
+        return member._replace(operands=operands), Nest(nest.axes | {axis}, axis)
 
     def _axes_inside(self, outer: Axes, shape: Shape) -> tuple[int, ...]:
         """Loops of one shape in one place share their axes, so that they can share their values too."""

@@ -35,6 +35,10 @@ def partition(graph: Graph) -> list[Step]:
     return _Partition(graph).steps[::-1]
 
 
+def _viewed(node: Node) -> Node:
+    return node.operands[0] if node.op == "view" else node
+
+
 class _Partition:
     def __init__(self, graph: Graph) -> None:
         nodes = graph.live_nodes()
@@ -43,6 +47,7 @@ class _Partition:
         self.uses: defaultdict[Node, Uses] = defaultdict(dict)
         self.deadline = deadlines(nodes)
         self.addressed = {node.operands[0] for node in nodes if node.op in ("update", "commit", "gather")}
+        self.addressed |= {_viewed(x) for node in nodes if node.op in ("gemm", "topk") for x in node.operands}
         self.stored = self.addressed.union(graph.results)
         self.recompute: dict[Node, _Recompute] = {}
         for node in nodes:
@@ -56,7 +61,7 @@ class _Partition:
         repeats = node.operands[0].size // node.size if node.op == "reduce" else 1
         for operand in dict.fromkeys(node.operands):
             is_broadcast = operand.size < node.size and node.op != "stack"
-            if operand.op in IN_MEMORY or operand.op == "scan" or operand in self.stored or is_broadcast:
+            if operand.op in IN_MEMORY or operand.op in ("scan", "gemm", "topk") or operand in self.stored or is_broadcast:
                 cost += repeats * (operand.op != "const")
             else:
                 cost += repeats * self.recompute[operand].cost
@@ -69,8 +74,18 @@ class _Partition:
             self.steps.append(node)
         elif node.op in ("input", "param", "empty") or (node.op == "const" and node not in self.stored):
             return
-        elif node.op in ("update", "scan", "check", "const") or not (self._inline(node, uses) or self._tap(node, uses)):
+        elif node.op == "gemm":
+            self._place_product(node, uses)
+        elif node.op in ("update", "scan", "topk", "check", "const") or not (self._inline(node, uses) or self._tap(node, uses)):
             self._add_root(node)
+
+    def _place_product(self, node: Node, uses: Uses) -> None:
+        if len(uses) == 1 and node not in self.stored:
+            ((group, index),) = uses
+            if group.can_be_epilogue(node, index) and self._may_compute(node, group) and (member := group.expand(node, index)):
+                self._admit(group, member, [group.nest])
+                return
+        self._add_root(node)
 
     def _inline(self, node: Node, uses: Uses) -> bool:
         if node in self.stored or not all(self._may_compute(node, group) for group, _ in uses):
@@ -119,6 +134,7 @@ class _Partition:
             for operand, at in operands:
                 self._use(operand, group, at, [group.nest])
         else:
+            index = group.index_of(Strided.dense(node.shape).take_axes(range(len(domain_of(node)))))
             group.outputs.append(Output(node, index, ((node, index),)))
             if node.op != "const":
                 member = group.expand(node, index)
@@ -126,9 +142,9 @@ class _Partition:
                 self._admit(group, member, [group.nest])
 
     def _can_join(self, node: Node, group: Group) -> bool:
-        if node in group.demanded or group.is_full or group.is_sequential or group.root.op == "check":
+        if node in group.demanded or group.is_full or group.is_sequential or group.has_product or group.root.op == "check":
             return False
-        if node.op in ("scan", "check") or (node.op == "update" and len(node.operands) == 3):
+        if node.op in ("scan", "gemm", "topk", "check") or (node.op == "update" and len(node.operands) == 3):
             return False
         own, other = ([extent for extent in domain_of(root) if extent != 1] for root in (node, group.root))
         return own == other and group.weight < _COMFORTABLE_WEIGHT
@@ -141,6 +157,8 @@ class _Partition:
                 return False
         if node.op == "view":
             return True
+        if group.has_product and node.op == "reduce" and not is_tiny_reduction(node):
+            return False
         is_next_step = node.origin == group.root.origin and node.op == group.root.op
         group.is_full |= group.weight > (_COMFORTABLE_WEIGHT if is_next_step else _LARGEST_WEIGHT)
         return not group.is_full

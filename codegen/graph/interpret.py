@@ -79,6 +79,16 @@ def _power(node: Node, base: Array, exponent: Array) -> Array:
     return np.power(np.full((*node.shape, 2), base[..., None]), np.full((*node.shape, 2), exponent[..., None]))[..., 0]
 
 
+def _topk(node: Node, x: Array) -> Array:
+    (ranking,) = node.params
+    positions = np.broadcast_to(np.arange(x.shape[-1]), x.shape)
+    keys = x if ranking.smallest_first else -x if x.dtype.kind == "f" else ~x
+    ties = -positions if ranking.later_ties_first else positions
+    chosen = np.lexsort((ties, keys, np.isnan(x) != ranking.nan_first))[..., : ranking.k]
+    chosen = chosen if ranking.is_sorted else np.sort(chosen)
+    return np.stack([chosen, np.take_along_axis(x, chosen, -1).view(f"i{x.itemsize}")], -1)
+
+
 def _complex_part(node: Node, *parts: Array) -> Any:
     part, _, name = node.op.partition("_")
     numbers = np.stack(np.broadcast_arrays(*parts), -1).astype(np.float64, order="C").view(np.complex128)
@@ -102,5 +112,7 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     "stack": lambda node, *xs: np.stack(xs, node.params[0]),
     "reduce": lambda node, x: getattr(np, node.params[0]).reduce(x, node.params[1], node.dtype),
     "scan": lambda node, x: getattr(np, node.params[0]).accumulate(x, node.params[1], node.dtype),
+    "gemm": lambda node, a, b: a @ b,
+    "topk": _topk,
     "update": _update,
 }

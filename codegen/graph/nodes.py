@@ -12,6 +12,8 @@ gather(map)           the same, with the second operand added to the positions
 stack(axis)           a few operands side by side along a new axis
 reduce(op, axes)      the operand folded over those axes
 scan(op, axis)        the running fold along that axis
+gemm()                the matrix product of two operands with equal leading axes
+topk(ranking)         for each row along the last axis, k pairs: a position, and the bits of the element there
 update(map, combine)  the first operand with the second written at the map's positions, plus the third if any
 commit(slot)          makes the operand, a version of that input, visible to the caller
 check(number)         stops the program if the operand is not zero
@@ -27,7 +29,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .ops import BOOL, COMMUTATIVE, COMPARISONS, FLOAT16, FLOAT32, FLOAT64, DType
+from .ops import BOOL, COMMUTATIVE, COMPARISONS, FLOAT16, FLOAT32, FLOAT64, INT64, DType
 from .strided import Shape, Strided
 
 # An axis this short is unrolled, and its extent is a constant of the kernel.
@@ -43,6 +45,21 @@ class Origin(NamedTuple):
     file: str
     line: int
     text: str = ""
+
+
+class Ranking(NamedTuple):
+    """Which k elements of a row come first."""
+
+    k: int
+    smallest_first: bool
+    nan_first: bool = False
+    later_ties_first: bool = False
+    is_sorted: bool = True  # otherwise they keep the order that they have in the row
+
+
+def is_blocked_product(dtype: DType, rows: int, terms: int, columns: int) -> bool:
+    """Whether a product is worth packing. Others are sums of products, which fuse with their neighbours."""
+    return dtype in (FLOAT32, FLOAT64) and min(rows, terms, columns) > TINY_EXTENT and rows * terms * columns >= 2048
 
 
 class Node:
@@ -162,6 +179,12 @@ class Graph:
 
     def scan(self, op: str, node: Node, axis: int) -> Node:
         return self.add("scan", (node,), (op, axis), node.dtype, node.shape)
+
+    def gemm(self, left: Node, right: Node) -> Node:
+        return self.add("gemm", (left, right), (), left.dtype, (*left.shape[:-1], right.shape[-1]))
+
+    def topk(self, node: Node, ranking: Ranking) -> Node:
+        return self.add("topk", (node,), (ranking,), INT64, (*node.shape[:-1], ranking.k, 2))
 
     def gather(self, node: Node, view: Strided, offsets: Node) -> Node:
         source = self.fresh(node) if node.op == "param" else node

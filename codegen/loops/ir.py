@@ -49,7 +49,7 @@ class Loop(NamedTuple):
     variable: str
     start: Expr
     stop: Expr
-    step: int
+    step: Expr
     body: list[Statement]
 
 

@@ -17,18 +17,14 @@ _CACHE_LINE = 64
 Accumulators = dict[tuple[int, Point], list[str]]
 
 
-def lower(kernel: Kernel, schedule: Schedule) -> Function:
-    return _Lowering(kernel, schedule).function()
-
-
-class _Lowering:
+class Lowering:
     def __init__(self, kernel: Kernel, schedule: Schedule) -> None:
         self.kernel = kernel
         self.schedule = schedule
         self.values = ValueLowering(kernel, schedule)
         self.free, self.looped, self.stages = self.values.free, kernel.looped_axes(), kernel.stages()
         self.tiles = dict(schedule.tiles)
-        self.rows: dict[tuple[int, Point], tuple[str, Type]] = {}
+        self.rows: dict[object, tuple[str, Type]] = {}
         self.row_bytes = 0
         self.running: dict[tuple[int, Point], str] = {}  # the accumulators of scans
         result = frozenset(kernel.axes)
@@ -49,36 +45,47 @@ class _Lowering:
 
     def function(self) -> Function:
         scope = Scope({axis: self.kernel.extents[axis] for axis in self.kernel.unrolled})
-        self._nest(scope, [axis for axis in self.schedule.order if axis in self.kernel.axes])
+        self.nest(scope, [axis for axis in self.schedule.order if axis in self.kernel.axes])
         ranges = [self.values.variable(axis) for axis in self.schedule.parallel]
         if self.rows:
             self.values.parameters["row_bytes"] = Parameter("row_bytes", INDEX, number=self.row_bytes)
         parameters = sorted(self.values.parameters.values(), key=lambda p: (p.access is None, p.slot is None))
         return Function(parameters, ranges, list(self.rows.values()), scope.statements)
 
-    def _nest(self, scope: Scope, axes: list[int]) -> None:
+    def scratch(self, key: object, type: Type, size: int) -> str:
+        """A pointer to at least `size` bytes that belong to the thread."""
+        if key not in self.rows:
+            self.rows[key] = self.values.fresh_name(key if isinstance(key, str) else "row"), type
+        self.row_bytes = max(self.row_bytes, size + -size % _CACHE_LINE)
+        return self.rows[key][0]
+
+    def is_given(self, position: int) -> bool:
+        """Whether a value comes from elsewhere, so that its arguments are not needed."""
+        return False
+
+    def nest(self, scope: Scope, axes: list[int]) -> None:
         """The loops over the results. Stores come last, so a kernel may overwrite what it has read."""
         self._compute(scope, self.stores)
         if axes:
             for position in self.kernel.positions("scan"):
                 if self.kernel.values[position].axes == (axes[0],):
                     self._start_scan(scope, position)
-            for inner in self._loops(scope, axes[0], *self._bounds(scope, axes[0])):
-                self._nest(inner, axes[1:])
+            for inner in self.loops(scope, axes[0], *self.bounds(scope, axes[0])):
+                self.nest(inner, axes[1:])
         self._store(scope, [store for store in self.stores if self.looped[store] == scope.axes])
 
-    def _bounds(self, scope: Scope, axis: int) -> tuple[Expr, Expr]:
+    def bounds(self, scope: Scope, axis: int) -> tuple[Expr, Expr]:
         variable, ragged = self.values.variable(axis), self.kernel.ragged
         if axis in self.schedule.parallel:
             return f"{variable}_begin", f"{variable}_end"
-        extent = self.values.number(("extent", axis), "n", self.kernel.extents[axis])
+        extent = self.values.extent(axis)
         if ragged and ragged.axis == axis:
             done = multiply(self.values.variable(ragged.chunks), extent)
             left = subtract(self.values.number("total", "n", ragged.total), done)
             return 0, self.values.let(scope, "stop", INDEX, minimum(extent, left))
         return 0, extent
 
-    def _loops(self, scope: Scope, axis: int, start: Expr, stop: Expr) -> Iterator[Scope]:
+    def loops(self, scope: Scope, axis: int, start: Expr, stop: Expr) -> Iterator[Scope]:
         """Opens the main loop over whole tiles, if the axis has one, and then the loop over what is left."""
         variable, width = self.values.variable(axis), self.schedule.lanes if axis in self.schedule.vector else 1
         copies = self.tiles[axis] if axis in self.schedule.overlapped else 1
@@ -102,7 +109,7 @@ class _Lowering:
     def _compute(self, scope: Scope, wanted: Iterable[int]) -> None:
         """Emits all that `wanted` needs and that this block can know. Independent reductions share their loops."""
         values = self.kernel.values
-        needed = self.kernel.needed_by(wanted, lambda position: scope.has(position) or position in scope.rows)
+        needed = self.kernel.needed_by(wanted, lambda p: scope.has(p) or p in scope.rows or self.is_given(p))
         due = [p for p in needed if self.looped[p] <= scope.axes and not scope.has(p) and values[p].op != "store"]
 
         def turn(position: int) -> tuple[int, bool, tuple[int, ...]]:
@@ -115,7 +122,7 @@ class _Lowering:
                 for position in positions:
                     self._emit(scope, position)
             else:
-                self._reduce(scope, positions)
+                self.reduce(scope, positions)
                 for position in positions:
                     self._keep(scope, position)
 
@@ -144,13 +151,11 @@ class _Lowering:
     def _row_address(self, scope: Scope, position: int, point: Point) -> Expr:
         axis, lanes, dtype = scope.innermost, self.schedule.lanes, self.kernel.values[position].dtype
         assert axis is not None
-        row = position, restrict(point, self.free[position] - {axis})
-        if row not in self.rows:
-            self.rows[row] = self.values.fresh_name("row"), Type(self.values.type_of(dtype).element)
         spacing = 1 if axis in self.schedule.vector else lanes
-        row_bytes = (self.kernel.extents[axis] + lanes) * spacing * dtype.itemsize
-        self.row_bytes = max(self.row_bytes, row_bytes + -row_bytes % _CACHE_LINE)
-        return add(self.rows[row][0], multiply(self.values.coordinate(scope, axis, point), spacing))
+        size = (self.kernel.extents[axis] + lanes) * spacing * dtype.itemsize
+        key = position, restrict(point, self.free[position] - {axis})
+        row = self.scratch(key, Type(self.values.type_of(dtype).element), size)
+        return add(row, multiply(self.values.coordinate(scope, axis, point), spacing))
 
     def _store(self, scope: Scope, stores: list[int]) -> None:
         for store in stores:
@@ -168,7 +173,7 @@ class _Lowering:
             type, first = self.values.type_of(value.dtype), self.values.constant(start, value.dtype)
             self.running[position, point] = self.values.let(scope, "running", type, first, is_mutable=True)
 
-    def _reduce(self, scope: Scope, reductions: list[int]) -> None:
+    def reduce(self, scope: Scope, reductions: list[int]) -> None:
         values = self.kernel.values
         axes = [axis for axis in self.schedule.order if axis in values[reductions[0]].axes]
         across_lanes = bool(self.schedule.vector.intersection(axes))
@@ -195,9 +200,9 @@ class _Lowering:
             self._prefetch(scope, self.stages[reductions[0]])
             self._store(scope, stores)
             return
-        axis, (start, stop) = axes[0], self._bounds(scope, axes[0])
+        axis, (start, stop) = axes[0], self.bounds(scope, axes[0])
         if len(axes) > 1 or not in_blocks:
-            for inner in self._loops(scope, axis, start, stop):
+            for inner in self.loops(scope, axis, start, stop):
                 self._fold(inner, axes[1:], reductions, totals, in_blocks)
             return
         copies, block, first = self.tiles.get(axis, 1), Scope(scope.copies, scope), self.values.fresh_name("block")
@@ -205,7 +210,7 @@ class _Lowering:
         scope.statements.append(Loop(first, start, stop, length, block.statements))
         parts = self._declare(block, reductions, "part", copies, like=totals)
         last = self.values.let(block, "stop", INDEX, minimum(stop, add(first, length)))
-        for inner in self._loops(block, axis, first, last):
+        for inner in self.loops(block, axis, first, last):
             self._fold(inner, [], reductions, parts, False)
         for key, (total, *error) in totals.items():
             position, part = key[0], self._combined(key[0], parts[key])

@@ -50,6 +50,16 @@ class ValueLowering:
             self.parameters[key] = Parameter(self.fresh_name(prefix), INDEX, number=number)
         return self.parameters[key].name
 
+    def extent(self, axis: int) -> str:
+        return self.number(("extent", axis), "n", self.kernel.extents[axis])
+
+    def matrix(self, position: int, corner: dict[int, Expr], *axes: int) -> list[Expr]:
+        """For a routine: the address of a load or a store with some axes at `corner`, and its strides along `axes`."""
+        value = self.kernel.values[position]
+        steps = (multiply(corner.get(axis, self.variable(axis)), self._stride(value.terms, axis)) for axis, _ in value.terms)
+        address = add(self._argument(value, "read" if value.op == "load" else "write"), *steps)
+        return [address, *(self._stride(value.terms, axis) for axis in axes)]
+
     def _argument(self, value: Value, access: str | None = None) -> str:
         if value.slot not in self.parameters:
             name, type = self.fresh_name("p" if access else "c"), Type(stored_element(value.dtype))

@@ -2,13 +2,15 @@
 
 from typing import NamedTuple
 
-from ..kernel import Axes, Kernel, copy_kernel, dense_terms
+from ..kernel import Axes, Kernel, Value, dense_terms
 from ..target import Target
 from .axes import collapse, levels, loop_order
 from .prefetch import Prefetch, prefetches
+from .products import Product, find_product
 from .rows import kept_values
+from .selection import in_two_rounds, ranking_of, stretch_for
 from .split import split_reductions
-from .vectorise import Vectorisation, vectorise
+from .vectorise import Vectorisation, vectorise, vectorise_along
 
 # A loop body up to this cost is repeated, for independent accumulators and less overhead.
 _LIGHT_BODY = 16
@@ -16,6 +18,8 @@ _LIGHT_BODY = 16
 _MEDIUM_BODY = 64
 # Heavy bodies are long chains of dependent instructions. Up to this cost in all, a few run side by side.
 _LARGEST_INTERLEAVED = 700
+# What the TopK routine spends on a vector of its input, and on an element of its result.
+_RANKING_COST, _RANKED_COST = 8, 150
 # A sum of this many terms may run in one accumulator without losing more than NumPy's pairwise sum does.
 PLAIN_SUM_TERMS = 64
 
@@ -32,6 +36,8 @@ class Schedule(NamedTuple):
     kept: frozenset[int]  # the values that stay in scratch memory from one loop over a row to the next
     prefetches: tuple[Prefetch, ...]
     cost: int
+    product: Product | None = None
+    routine_lanes: int = 0  # of the library's routine for a product or a TopK
 
 
 class Scheduled(NamedTuple):
@@ -40,24 +46,67 @@ class Scheduled(NamedTuple):
 
 
 def schedule(kernel: Kernel, target: Target) -> Scheduled:
-    first_slot, scheduled = kernel.next_slot(), Scheduled([], {})
-    for part in split_reductions(collapse(kernel), scheduled.temporaries, first_slot):
-        choice = vectorise(part, target)
-        for position in choice.packed:
-            packer, part = _pack(part, position, choice.axes, first_slot + len(scheduled.temporaries))
-            scheduled.temporaries[packer.next_slot() - 1] = packer.size(packer.axes) * packer.values[0].dtype.itemsize
-            scheduled.kernels.append((packer, _complete(packer, vectorise(packer, target))))
-        scheduled.kernels.append((part, _complete(part, choice)))
+    first_slot, scheduled, kernel = kernel.next_slot(), Scheduled([], {}), collapse(kernel)
+
+    def packed(part: Kernel, position: int, contiguous: Axes) -> Kernel:
+        slot = first_slot + len(scheduled.temporaries)
+        packer, part = _pack(part, position, contiguous, slot)
+        scheduled.temporaries[slot] = packer.size(packer.axes) * packer.values[-1].dtype.itemsize
+        scheduled.kernels.append((packer, _complete(packer, vectorise(packer, target))))
+        return part
+
+    if product := find_product(kernel):
+        scheduled.kernels.append((kernel, _for_product(kernel, product, target)))
+    elif topk := ranking_of(kernel):
+        row = kernel.values[topk.args[0]]
+        if row.op != "load" or row.args or row.stride(*topk.axes) != 1:
+            kernel = packed(kernel, topk.args[0], frozenset(topk.axes))
+        parts = [kernel]
+        if stretch := stretch_for(kernel, topk):
+            slots = first_slot + len(scheduled.temporaries), first_slot + len(scheduled.temporaries) + 1
+            parts[0], second, sizes = in_two_rounds(kernel, stretch, slots)
+            parts.append(second)
+            scheduled.temporaries.update(zip(slots, sizes, strict=True))
+        scheduled.kernels.extend((part, _for_topk(part, target)) for part in parts)
+    else:
+        for part in split_reductions(kernel, scheduled.temporaries, first_slot):
+            choice = vectorise(part, target)
+            for position in choice.packed:
+                part = packed(part, position, choice.axes)
+            scheduled.kernels.append((part, _complete(part, choice)))
     return scheduled
 
 
-def _pack(kernel: Kernel, position: int, vector: Axes, slot: int) -> tuple[Kernel, Kernel]:
-    """A kernel that copies one operand so that it is contiguous along the vector axis, and one that reads the copy."""
-    load = kernel.values[position]
-    assert load.slot is not None
-    terms = dense_terms(sorted(dict(load.terms), key=lambda axis: axis in vector), kernel.extents)
-    values = (*kernel.values[:position], load._replace(slot=slot, terms=terms), *kernel.values[position + 1 :])
-    return copy_kernel(load.dtype, kernel.extents, load.terms, terms, (load.slot, slot)), kernel._replace(values=values)
+def _pack(kernel: Kernel, position: int, contiguous: Axes, slot: int) -> tuple[Kernel, Kernel]:
+    """A kernel that stores one value so that it is contiguous along an axis, and one that loads it from there."""
+    value = kernel.values[position]
+    axes = kernel.free_axes()[position] | (contiguous if kernel.positions("topk") else frozenset())
+    terms = dense_terms(sorted(axes, key=lambda axis: (axis in contiguous, axis)), kernel.extents)
+    store = Value("store", value.dtype, (position,), slot, terms)
+    packer = Kernel((*kernel.values, store), kernel.extents, tuple(sorted(axes))).keeping([len(kernel.values)])
+    values = (*kernel.values[:position], Value("load", value.dtype, (), slot, terms), *kernel.values[position + 1 :])
+    return packer, kernel._replace(values=values).keeping(kernel.positions("store"))
+
+
+def _for_product(kernel: Kernel, product: Product, target: Target) -> Schedule:
+    own = (product.row, product.column)
+    parallel = (*(axis for axis in kernel.axes if axis not in {*own, *kernel.unrolled}), *own)
+    values = list(kernel.values)
+    values[product.position] = values[product.position]._replace(op="load", args=(), fold="", axes=())
+    epilogue = kernel._replace(values=tuple(values)).keeping(kernel.positions("store"))
+    choice = vectorise_along(epilogue, frozenset({product.column}), target)
+    lanes = target.vector_bytes // kernel.values[product.position].dtype.itemsize
+    cost = choice.cost + kernel.size((*parallel, product.inner)) // lanes
+    return _complete(epilogue, choice)._replace(
+        order=(*parallel, product.inner), parallel=parallel, cost=cost, product=product, routine_lanes=lanes
+    )
+
+
+def _for_topk(kernel: Kernel, target: Target) -> Schedule:
+    topk = kernel.values[kernel.positions("topk")[0]]
+    lanes = target.vector_bytes // kernel.values[topk.args[0]].dtype.itemsize
+    cost = kernel.size(kernel.axes) * (kernel.size(topk.axes) * _RANKING_COST // lanes + topk.literal.k * _RANKED_COST)
+    return Schedule((*kernel.axes, *topk.axes), frozenset(), 1, (), frozenset(), kernel.axes, frozenset(), (), cost, None, lanes)
 
 
 def _complete(kernel: Kernel, choice: Vectorisation) -> Schedule:

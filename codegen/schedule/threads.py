@@ -1,26 +1,55 @@
-"""Decides whether a launch is worth threads. This changes no code, so one kernel serves every size."""
+"""Cuts a launch into pieces, if it is worth threads. This changes no code, so one kernel serves every size."""
 
 from ..kernel import Kernel
+from ..plan import Cut
 from .cpu import Schedule
+from .products import TILE_COLUMNS, TILE_ROWS, even_share
 
 # In the units of `COST`, a few to the nanosecond: waking a thread takes tens of microseconds.
 _WORTH_THREADS = 100_000
 _SMALLEST_PIECE = 20_000
 _MOST_PIECES = 256
 _BYTES_PER_UNIT = 8
+# Each piece of a product packs its own operands, so pieces are few, and no thinner than this many tiles if possible.
+_PRODUCT_PIECES_PER_THREAD = 4
+_FEWEST_TILE_COLUMNS, _FEWEST_TILE_ROWS = 2, 8
 
 
-def share_out(kernel: Kernel, schedule: Schedule) -> tuple[int, int]:
-    """Which parallel axis to cut, and the length of a piece; 0 for no threads."""
+def share_out(kernel: Kernel, schedule: Schedule, threads: int) -> tuple[Cut, ...]:
+    """A cut for each parallel axis."""
+    grains = {axis: kernel.extents[axis] for axis in schedule.parallel}
     work = schedule.cost + bytes_moved(kernel) // _BYTES_PER_UNIT
-    if work < _WORTH_THREADS or not schedule.parallel:
-        return 0, 0
-    tiles = dict(schedule.tiles)
-    steps = [tiles.get(axis, 1) * (schedule.lanes if axis in schedule.vector else 1) for axis in schedule.parallel]
-    counts = [-(-kernel.extents[axis] // step) for axis, step in zip(schedule.parallel, steps, strict=True)]
-    pieces = min(work // _SMALLEST_PIECE, _MOST_PIECES)
-    which = max(range(len(counts)), key=lambda number: min(counts[number], pieces, 32))
-    return which, steps[which] * -(-counts[which] // pieces)
+    if work >= _WORTH_THREADS and threads > 1 and grains:
+        pieces = min(work // _SMALLEST_PIECE, _MOST_PIECES)
+        grains |= (_product_grains if schedule.product else _grains)(kernel, schedule, pieces, threads)
+    return tuple(Cut(kernel.extents[axis], grain, kernel.extents[axis]) for axis, grain in grains.items())
+
+
+def step_of(schedule: Schedule, axis: int) -> int:
+    """How far one iteration of the axis's main loop goes."""
+    if schedule.product and axis == schedule.product.row:
+        return TILE_ROWS
+    return dict(schedule.tiles).get(axis, 1) * (schedule.lanes if axis in schedule.vector else 1)
+
+
+def _grains(kernel: Kernel, schedule: Schedule, pieces: int, threads: int) -> dict[int, int]:
+    counts = {axis: -(-kernel.extents[axis] // step_of(schedule, axis)) for axis in schedule.parallel}
+    axis = max(counts, key=lambda axis: min(counts[axis], pieces, 16 * threads))
+    return {axis: step_of(schedule, axis) * -(-counts[axis] // pieces)}
+
+
+def _product_grains(kernel: Kernel, schedule: Schedule, pieces: int, threads: int) -> dict[int, int]:
+    """Batches are parted first, then columns, and rows only if there are still too few pieces."""
+    assert schedule.product
+    *batches, row, column = schedule.parallel
+    grains, wanted = {}, min(pieces, _PRODUCT_PIECES_PER_THREAD * threads)
+    steps = [(column, TILE_COLUMNS, _FEWEST_TILE_COLUMNS), (row, TILE_ROWS, _FEWEST_TILE_ROWS)]
+    for axis, step, fewest in [(batch, 1, 1) for batch in batches] + steps:
+        extent = kernel.extents[axis]
+        most = max(-(-extent // (pieces if axis in batches and wanted > 1 else wanted)), step * fewest)
+        grains[axis] = even_share(extent, min(most, schedule.product.block_columns) if axis == column else most, step)
+        wanted = -(-wanted // -(-extent // grains[axis]))
+    return grains
 
 
 def bytes_moved(kernel: Kernel) -> int:

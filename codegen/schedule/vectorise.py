@@ -45,6 +45,11 @@ def vectorise(kernel: Kernel, target: Target) -> Vectorisation:
     return min([best, *(other for other in others if 4 * other.cost < 3 * best.cost)], key=lambda choice: choice.cost)
 
 
+def vectorise_along(kernel: Kernel, axes: Axes, target: Target) -> Vectorisation:
+    """For a kernel without reductions, whose vector axis is settled."""
+    return _estimate(kernel, axes, [frozenset(kernel.axes) - kernel.unrolled], target)
+
+
 def _lanes(kernel: Kernel, vector: Axes, target: Target) -> int:
     sizes = [(v.dtype.itemsize, bool(free & vector)) for v, free in zip(kernel.values, kernel.free_axes(), strict=True)]
     widest = max(size for size, _ in sizes)

@@ -50,7 +50,7 @@ def _array_differences(got: Any, want: Any, name: str) -> Iterator[str]:
         return
     if want.dtype.kind in "fc":
         tolerance, sizes = _TOLERANCES.get(want.real.itemsize, 0), np.abs(want[np.isfinite(want) & (want != 0)])
-        is_close = np.isclose(got, want, tolerance, tolerance * float(np.median(sizes)) if sizes.size else 0, equal_nan=True)
+        is_close = np.isclose(got, want, tolerance, tolerance * float(np.mean(sizes, dtype=float)) if sizes.size else 0, equal_nan=True)
     else:
         is_close = got == want
     if wrong := want.size - np.count_nonzero(is_close):

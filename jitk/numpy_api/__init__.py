@@ -1,18 +1,7 @@
 """NumPy's functions as graph builders. Importing a module files its rules."""
 
-from . import borrowed, creation, indexing, inquiry, joining, products, reductions, statistics, ufuncs, views
+from . import borrowed, creation, einsum, indexing, inquiry, joining, products, reductions  # noqa: F401
+from . import signals, sorting, statistics, ufuncs, views  # noqa: F401
 from .registry import find_rule
 
-__all__ = [
-    "borrowed",
-    "creation",
-    "find_rule",
-    "indexing",
-    "inquiry",
-    "joining",
-    "products",
-    "reductions",
-    "statistics",
-    "ufuncs",
-    "views",
-]
+__all__ = ["find_rule"]

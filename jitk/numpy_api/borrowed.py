@@ -5,22 +5,26 @@ from __future__ import annotations
 import inspect
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from .registry import rule
 
 if TYPE_CHECKING:
     from ..trace.session import Trace
 
 
-def _trace_source(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> Any:
+def trace_source(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> Any:
+    if inspect.ismethod(function):
+        function, args = function.__func__, (function.__self__, *args)
     return trace.membrane.call_inside(inspect.unwrap(function), None, args, kwargs)
 
 
 rule(
-    "atleast_1d atleast_2d atleast_3d hstack vstack dstack column_stack append unstack tile roll pad resize",
+    "atleast_1d atleast_2d atleast_3d hstack vstack dstack column_stack append unstack tile pad resize",
     "diff gradient trapezoid cumulative_sum cumulative_prod ptp outer kron cross tensordot polyval vander",
     "isclose isposinf isneginf iscomplex isreal nan_to_num select sinc angle fix tril triu take_along_axis put_along_axis",
     "linalg.norm linalg.vector_norm linalg.matrix_norm linalg.outer linalg.cross linalg.trace linalg.tensordot",
-    "linalg.matrix_power fft.fftshift fft.ifftshift meshgrid",
+    "linalg.matrix_power fft.fftfreq fft.rfftfreq fft.fftshift fft.ifftshift meshgrid cov corrcoef",
     takes_function=True,
-)(_trace_source)
-rule("tri identity indices", makes_arrays=True, takes_function=True)(_trace_source)
+)(trace_source)
+rule("tri identity indices", np.mgrid.__getitem__, np.ogrid.__getitem__, makes_arrays=True, takes_function=True)(trace_source)

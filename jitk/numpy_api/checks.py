@@ -31,6 +31,8 @@ def checked_indices(trace: Trace, indices: Array, extent: int, axis: int) -> Any
     if indices.dtype.kind not in "iu" or (not extent and indices.size):
         raise IndexError("these are no indices for this axis")
     given: Any = indices.astype(np.int64)
+    if indices.dtype.kind == "u" and np.iinfo(indices.dtype).max < extent:
+        return given
     wrapped = np.where(given < 0, given + extent, given)
     is_outside = (wrapped < 0) | (wrapped >= extent)
 

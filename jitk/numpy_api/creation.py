@@ -185,7 +185,7 @@ def _eye(trace: Trace, N: Any, M: Any = None, k: Any = 0, dtype: Any = float, or
     rows, columns = as_shape((N, N if M is None else M))
     if min(rows, columns) < 0:
         raise ValueError("no array has this shape")
-    return (iota(trace, rows)[:, None] + operator.index(k) == iota(trace, columns)).astype(dtype, order=order)
+    return (iota(trace, rows)[:, None] + operator.index(k) == iota(trace, columns)).astype(np.dtype(dtype), order=order)
 
 
 @rule("diag")

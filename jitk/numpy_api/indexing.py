@@ -132,7 +132,7 @@ def _locate(trace: Trace, array: Array, key: _Key) -> tuple[Strided, Array]:
 
 
 def _gather(array: Array, key: _Key, is_c_order: bool = False) -> Array:
-    trace = array.trace
+    trace = array.tracer
     layout, offsets = _locate(trace, array, key)
     order = None
     if not is_c_order and len(layout.shape) > 1 and layout.size:
@@ -144,12 +144,21 @@ def _gather(array: Array, key: _Key, is_c_order: bool = False) -> Array:
     return new_array(trace, value, array.dtype, layout.shape, order, is_scalar=key.is_element)
 
 
+def take_unchecked(table: Array, indices: Any) -> Any:
+    """`table[indices]` for a vector, and int64 indices that cannot be negative or out of range."""
+    trace, (stride,) = table.tracer, table.layout.strides
+    offsets = as_array(trace, indices * stride)
+    at: Any = value_of(trace, offsets, INT64, offsets.shape)
+    value = read(table, Strided(offsets.shape, (0,) * offsets.ndim, table.layout.offset), at)
+    return new_array(trace, value, table.dtype, offsets.shape, is_scalar=not offsets.shape)
+
+
 def _small_entry(entry: Any) -> Any:
     return miniature(entry) if is_array(entry) else 0 if type(entry) is int else entry and _ALL
 
 
 def _scatter(array: Array, key: _Key, source: Any, combine: str = "") -> None:
-    trace = writable(array).trace
+    trace = writable(array).tracer
     layout, offsets = _locate(trace, array, key)
     source, offsets = isolate(array, fitted(trace, source, array, layout.shape), offsets)
     at: Any = value_of(trace, offsets, INT64, layout.shape)
@@ -168,8 +177,8 @@ def _getitem(trace: Trace, array: Any, index: Any) -> Any:
         source = copy_of(array) if array.is_scalar else array
         view = source.viewed(basic_index(source, key.entries))
         return copy_of(view, view.dtype.newbyteorder("="), is_scalar=True) if key.is_element else view
-    if (masked := _lone_mask(array, key.entries)) and not masked[2] and trace.known(masked[1]) is None:
-        return Selection(copy_of(masked[0]), copy_of(masked[1]))
+    if (masked := _lone_mask(array, key.entries)) and trace.known(masked[1]) is None:
+        return Selection(copy_of(masked[0]), copy_of(masked[1]), skipped=masked[2])
     return _gather(array, key)
 
 
@@ -177,10 +186,10 @@ def _within_selection(selection: Selection, index: Any) -> Selection:
     first, *rest = index if type(index) is tuple else (index,)
     is_basic = all(entry is None or entry is ... or isinstance(entry, int | slice) and not is_array(entry) for entry in rest)
     is_whole = first == _ALL if type(first) is slice else first is ... and sum(e is not None for e in rest) < selection.ndim
-    if not is_whole or not is_basic:
+    if not is_whole or not is_basic or selection.skipped:
         raise Untraceable("it indexes into an array selected by a mask", "use np.where")
-    values = selection.values[(*[_ALL] * selection.mask.ndim, *([...] if first is ... else []), *rest)]
-    return Selection(values, selection.mask, (selection, operator.itemgetter(index)))
+    values = selection.full[(*[_ALL] * selection.selector.ndim, *([...] if first is ... else []), *rest)]
+    return selection.with_values(values, operator.itemgetter(index))
 
 
 @rule(operator.setitem)
@@ -193,7 +202,7 @@ def _setitem(trace: Trace, array: Any, index: Any, source: Any) -> None:
     elif (masked := _lone_mask(array, key.entries)) and _is_same_for_all(source, *masked, trace):
         view, mask, first = masked
         trailing = view.ndim - first - mask.ndim
-        source = source if first else at_full_size(source, mask, trailing + 1)
+        source = at_full_size(source, mask, first, first + trailing + 1)
         assign(view, source, mask[(..., *[None] * trailing)])
     else:
         _scatter(array, key, source)
@@ -202,7 +211,7 @@ def _setitem(trace: Trace, array: Any, index: Any, source: Any) -> None:
 def _is_same_for_all(source: Any, view: Array, mask: Array, first: int, trace: Trace) -> bool:
     """Whether assigning `source` through the mask needs no count of the selected elements."""
     if is_selection(source):
-        return not first
+        return True
     trailing = view.ndim - first - mask.ndim
     return np.ndim(source) <= trailing or (not first and np.ndim(source) == trailing + 1 and len(source) == 1)
 
@@ -274,3 +283,15 @@ def _fill(trace: Trace, array: Array, value: Any) -> None:
     if np.ndim(value):
         raise ValueError("fill takes a scalar")
     assign(array, value)
+
+
+@rule("bincount")
+def _bincount(trace: Trace, x: Any, weights: Any = None, minlength: Any = 0) -> Any:
+    indices: Any = as_array(trace, x)
+    if indices.ndim != 1 or not indices.size or operator.index(minlength) < 0 or np.shape(x if weights is None else weights) != indices.shape:
+        raise Untraceable("jitk compiles it for a vector that is not empty")
+    if indices.dtype.kind != "u" or np.iinfo(indices.dtype).max >= minlength:
+        raise Untraceable("the length of its result depends on the data", "use np.add.at on an array of zeros")
+    counts = np.zeros_like(indices, INT64 if weights is None else float, shape=operator.index(minlength))
+    np.add.at(counts, indices, 1 if weights is None else as_array(trace, weights).astype(float, casting="safe"))
+    return counts

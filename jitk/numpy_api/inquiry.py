@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..errors import Untraceable
 from ..trace.array import Array
 from .operands import is_array, plain
 from .registry import rule
@@ -24,10 +26,17 @@ def _hollow(value: Any, needs_shape: bool) -> Any:
     return element[()] if value.is_scalar else np.broadcast_to(element, value.shape if needs_shape else (1,) * value.ndim)
 
 
-@rule("shape size ndim result_type can_cast iscomplexobj isrealobj isscalar iterable common_type", makes_arrays=True, takes_function=True)
+@rule("shape size ndim result_type promote_types can_cast iscomplexobj isrealobj isscalar iterable common_type", makes_arrays=True, takes_function=True)
 def _describe(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> Any:
     needs_shape = function in (np.shape, np.size)
     return function(*(_hollow(arg, needs_shape) for arg in args), **kwargs)
+
+
+@rule("broadcast")
+def _broadcast(trace: Trace, *operands: Any) -> Any:
+    if trace.depth < 2:
+        raise Untraceable("jitk does not compile it", "use np.broadcast_shapes or np.broadcast_arrays")
+    return SimpleNamespace(shape=np.broadcast_shapes(*map(np.shape, operands)))  # all that NumPy's own code asks of it
 
 
 @rule(".item .tolist .tobytes .is_integer .as_integer_ratio", is_atomic=False, takes_function=True)

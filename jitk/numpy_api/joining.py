@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..codegen.graph.nodes import TINY_EXTENT
+from ..errors import Untraceable
+from ..python.provenance import pin_all
 from ..trace.values import each_part, new_array, settled
 from .creation import empty
-from .operands import as_array, as_axis, assign, checked_dtype, deliver, value_of
+from .operands import as_array, as_axis, as_operand, as_shape, assign, checked_dtype, deliver, result_type, value_of
 from .order import miniature, order_of
 from .registry import rule
 
@@ -52,3 +55,32 @@ def _stack(trace: Trace, arrays: Any, axis: Any = 0, out: Any = None, **options:
     pieces = [as_array(trace, array) for array in arrays]
     axis = as_axis(axis, pieces[0].ndim + 1)
     return _concatenate(trace, [piece[(*[slice(None)] * axis, None)] for piece in pieces], axis, out, **options)
+
+
+@rule(np.r_.__getitem__, np.c_.__getitem__, takes_function=True)
+def _in_a_row(function: Any, trace: Trace, key: Any) -> Any:
+    items = key if type(key) is tuple else (key,)
+    if any(type(item) is str for item in items):
+        raise Untraceable("jitk compiles it without a directive string", "use np.concatenate")
+    operands = [as_operand(trace, np.r_[pin_all(item)] if type(item) is slice else item) for item in items]
+    dtype = result_type(*operands)
+    pieces = [np.atleast_1d(as_array(trace, operand, dtype).astype(dtype, copy=False)) for operand in operands]
+    if function.__self__ is np.r_:
+        return np.concatenate(pieces)
+    return np.concatenate([piece if piece.ndim > 1 else piece[:, None] for piece in pieces], -1)
+
+
+@rule("roll")
+def _roll(trace: Trace, a: Any, shift: Any, axis: Any = None) -> Any:
+    array: Any = as_array(trace, a)
+    if axis is None:
+        return _roll(trace, array.ravel(), shift, 0).reshape(array.shape)
+    totals = [0] * array.ndim
+    for steps, along in zip(*np.broadcast_arrays(as_shape(shift), as_shape(axis)), strict=True):
+        totals[as_axis(along, array.ndim)] += int(steps)
+    cuts = [(total % extent if extent else 0, extent) for total, extent in zip(totals, array.shape, strict=True)]
+    halves = [[(slice(cut, n), slice(n - cut)), (slice(cut), slice(n - cut, n))][: 1 + bool(cut)] for cut, n in cuts]
+    result = np.empty_like(array)
+    for blocks in itertools.product(*halves):
+        assign(result[(*(target for target, _ in blocks), ...)], array[(*(source for _, source in blocks), ...)])
+    return result

@@ -38,7 +38,7 @@ def checked_dtype(dtype: Any) -> DType:
 
 def plain(value: Any) -> Any:
     """A number's value, to choose a dtype by. This pins nothing."""
-    return value.value if type(value) is Number else value
+    return value.concrete if type(value) is Number else value
 
 
 def promotion_key(operand: Any) -> Any:
@@ -67,10 +67,10 @@ def as_operand(trace: Trace, value: Any) -> Any:
 def as_array(trace: Trace, value: Any, dtype: Any = None) -> Array:
     """`np.asarray(value)`, which may be read-only. `dtype` only guides the reading of numbers and lists."""
     if is_array(value):
-        if value.trace is trace:
+        if value.tracer is trace:
             return value  # type: ignore[no-any-return]
         trace.stop_replay("it uses a stand-in that escaped from another call")
-        value = value.trace.value_of(value)
+        value = value.tracer.value_of(value)
     if is_scalar(value):
         found = checked_dtype(np.asarray(plain(value)).dtype if dtype is None else dtype)
         return new_array(trace, scalar(trace, value, found), found, ())
@@ -122,7 +122,7 @@ def value_of(trace: Trace, operand: Any, dtype: DType, shape: Shape, order: Sequ
 
 def copy_of(array: Array, dtype: DType | None = None, order: Sequence[int] | None = None, is_scalar: bool = False) -> Array:
     dtype = array.dtype if dtype is None else dtype
-    return new_array(array.trace, value_of(array.trace, array, dtype, array.shape, order), dtype, array.shape, order, is_scalar)
+    return new_array(array.tracer, value_of(array.tracer, array, dtype, array.shape, order), dtype, array.shape, order, is_scalar)
 
 
 def writable(target: Any) -> Array:
@@ -149,7 +149,7 @@ def fitted(trace: Trace, source: Any, target: Array, shape: Shape) -> Any:
 def assign(target: Any, source: Any, mask: Array | None = None) -> None:
     """`target[...] = source`, where `mask` is true."""
     target = writable(target)
-    trace, shape = target.trace, target.shape
+    trace, shape = target.tracer, target.shape
     source = fitted(trace, source, target, shape)
     itself = target.storage, target.layout, target.dtype
     if is_array(source) and (not target.size or (source.storage, source.layout, source.dtype) == itself):
@@ -169,7 +169,7 @@ def assign(target: Any, source: Any, mask: Array | None = None) -> None:
 
 def isolate(target: Array, *operands: Any) -> list[Any]:
     """If other arrays overlap `target`, works the operands out first, so that the write has its program to itself."""
-    if not target.trace.is_shared(target.storage):
+    if not target.tracer.is_shared(target.storage):
         return list(operands)
     copies = [copy_of(operand) if is_array(operand) else operand for operand in operands]
     after_write(target)
@@ -178,7 +178,7 @@ def isolate(target: Array, *operands: Any) -> list[Any]:
 
 def after_write(target: Array) -> None:
     if target.storage.is_shared:
-        target.trace.flush("two of its arrays overlap, and one is written", "pass arrays that do not overlap")
+        target.tracer.flush("two of its arrays overlap, and one is written", "pass arrays that do not overlap")
 
 
 def deliver(result: Array, out: Any, casting: Any = "unsafe") -> Any:

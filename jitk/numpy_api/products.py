@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..codegen.graph.nodes import is_blocked_product
 from ..codegen.graph.ops import FLOAT16, FLOAT32
-from ..errors import Untraceable
-from .operands import as_array, deliver, result_type
+from ..trace.array import Array
+from ..trace.memory import component
+from ..trace.values import Complex, Value, new_array, parts
+from .operands import as_array, copy_of, deliver, result_type, value_of
+from .order import miniature, order_of
 from .registry import rule
 
 if TYPE_CHECKING:
     from ..trace.session import Trace
-
-# Beyond this many multiplications, a float product of two matrices is left to NumPy's BLAS.
-_LARGEST_FUSED = 1 << 18
 
 
 @rule("matmul linalg.matmul", operator.matmul)
@@ -25,15 +26,26 @@ def _matmul(trace: Trace, x1: Any, x2: Any, out: Any = None) -> Any:
     left: Any = a if a.ndim > 1 else a[None]
     right: Any = b if b.ndim > 1 else b[:, None]
     (rows, inner), (other_inner, columns), dtype = left.shape[-2:], right.shape[-2:], result_type(a, b)
-    if inner != other_inner:
+    if inner != other_inner or not (a.ndim and b.ndim):
         raise ValueError("the shapes do not fit")
-    if not trace.is_strict and dtype.kind in "fc" and min(rows, columns) > 4 and rows * inner * columns > _LARGEST_FUSED:
-        raise Untraceable("its BLAS is faster at a large product")
     wide = FLOAT32 if dtype == FLOAT16 else dtype
-    terms = np.multiply(left[..., None, :], right.mT[..., None, :, :], dtype=wide, order="C")
-    product = np.sum(terms, -1, wide).astype(dtype, copy=False)
+    if is_blocked_product(component(wide), rows, inner, columns):
+        product = _blocked(trace, left.astype(wide, copy=False), right.astype(wide, copy=False))
+    else:
+        product = np.sum(np.multiply(left[..., None, :], right.mT[..., None, :, :], dtype=wide, order="C"), -1, wide)
     product = product[(..., slice(None) if a.ndim > 1 else 0, slice(None) if b.ndim > 1 else 0)]
-    return deliver(product if product.ndim else product[()], out, "same_kind")
+    order = order_of(miniature(a) @ miniature(b)) if max(a.ndim, b.ndim) > 3 else None
+    return deliver(copy_of(product, dtype, order, is_scalar=not product.ndim), out, "same_kind")
+
+
+def _blocked(trace: Trace, left: Array, right: Array) -> Any:
+    graph, batch = trace.graph, np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    a, b = (parts(value_of(trace, x, x.dtype, batch + x.shape[-2:])) for x in (left, right))
+    value: Value = graph.gemm(a[0], b[0])
+    if left.dtype.kind == "c":
+        real = graph.apply("subtract", graph.gemm(a[0], b[0]), graph.gemm(a[1], b[1]))
+        value = Complex(real, graph.apply("add", graph.gemm(a[0], b[1]), graph.gemm(a[1], b[0])))
+    return new_array(trace, value, left.dtype, (*batch, left.shape[-2], right.shape[-1]))
 
 
 @rule(operator.imatmul)

@@ -46,7 +46,7 @@ def _primitive(ufunc: np.ufunc, dtype: DType) -> str | None:
 
 
 def _fold(array: Array, op: str, axes: tuple[int, ...], dtype: DType) -> Array:
-    trace, graph = array.trace, array.trace.graph
+    trace, graph = array.tracer, array.tracer.graph
     order = kept_order(array) or tuple(range(array.ndim))
     kept = [axis for axis in range(array.ndim) if axis not in axes]
 
@@ -91,13 +91,15 @@ def shaped(result: Any, shape: tuple[int, ...], axes: tuple[int, ...], keepdims:
 
 def over_selection(function: Callable[..., Any], selection: Selection, axis: Any, keepdims: Any, out: Any) -> Any:
     """Applies `function(values, axes, mask)`, where the mask is None if the selected axis is not reduced."""
-    axes, leading = as_axes(axis, selection.ndim), selection.mask.ndim
-    inner = tuple(axis + leading - 1 for axis in axes if axis)
-    if 0 in axes:
-        result = function(selection.values, (*range(leading), *inner), selection.full_mask())
+    axes, masked, at = as_axes(axis, selection.ndim), selection.selector.ndim, selection.skipped
+    inner = tuple(axis + (masked - 1) * (axis > at) for axis in axes if axis != at)
+    if at in axes:
+        result = function(selection.full, (*range(at, at + masked), *inner), selection.full_mask())
         return shaped(result, (1,) * selection.ndim, axes, keepdims, out)
-    result = shaped(function(selection.values, inner, True), selection.values.shape, inner, keepdims, None)
-    return deliver(Selection(result, selection.mask), out)
+    result = shaped(function(selection.full, inner, True), selection.full.shape, inner, keepdims, None)
+    if at:
+        raise Untraceable("jitk compiles it over the masked axis, or for a mask that comes first", "use np.where")
+    return deliver(selection.with_values(result), out)
 
 
 @family("reduce")

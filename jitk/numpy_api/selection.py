@@ -15,21 +15,21 @@ from .operands import copy_of, is_array
 _REMEDY = "use np.where, or assign it back through the same mask"
 
 
-def boolean_indexing(values: Any, mask: Any) -> Any:
-    return values[mask]
+def boolean_indexing(values: Any, mask: Any, skipped: int) -> Any:
+    return values[(*[slice(None)] * skipped, mask)]
 
 
 boolean_indexing.__module__ = "numpy"
 
 
 class Selection(Array):
-    """`values[mask]`, for a mask over the leading axes. The rest of an Array's fields are filled in on first use."""
+    """`full[selector]`, with the mask after `skipped` axes. The rest of an Array's fields are filled in on first use."""
 
-    __slots__ = ("_is_pending", "_view_of", "mask", "values")
+    __slots__ = ("_is_pending", "_view_of", "full", "selector", "skipped")
 
-    def __init__(self, values: Array, mask: Array, view_of: tuple[Selection, Callable[[Any], Any]] | None = None) -> None:
-        self.trace, self.dtype, self.is_scalar = values.trace, values.dtype, False
-        self.values, self.mask = values, mask
+    def __init__(self, values: Array, mask: Array, view_of: tuple[Selection, Callable[[Any], Any]] | None = None, skipped: int = 0) -> None:
+        self.tracer, self.dtype, self.is_scalar = values.tracer, values.dtype, False
+        self.full, self.selector, self.skipped = values, mask, skipped
         self._is_pending = True
         self._view_of = view_of  # another selection whose memory this shares, and how to view that
 
@@ -39,12 +39,12 @@ class Selection(Array):
 
     @property
     def ndim(self) -> int:
-        return self.values.ndim - self.mask.ndim + 1 if self.is_pending else super().ndim
+        return self.full.ndim - self.selector.ndim + 1 if self.is_pending else super().ndim
 
     def __getattr__(self, name: str) -> Any:
         if name not in Array.__slots__:
             return super().__getattr__(name)
-        trace, reason = self.trace, "the length of an array selected by a mask depends on the data"
+        trace, reason = self.tracer, "the length of an array selected by a mask depends on the data"
         if trace.depth:
             raise Untraceable(reason, _REMEDY)
         if trace.is_strict:
@@ -53,31 +53,36 @@ class Selection(Array):
             parent, view = self._view_of
             selected = view(parent.viewed(parent.layout))
         else:
-            selected = trace.call(boolean_indexing, (self.values, self.mask), {})
+            selected = trace.call(boolean_indexing, (self.full, self.selector, self.skipped), {})
         selected = selected if is_array(selected) else trace.adopt(selected, None, "selected")
         self.storage, self.layout, self.actual = selected.storage, selected.layout, selected.actual
         self.is_owner, self.is_writeable, self._is_pending = selected.is_owner, selected.is_writeable, False
-        del self.values, self.mask
+        del self.full, self.selector
         return getattr(self, name)
 
     def full_mask(self) -> Any:
         """The mask, with axes added to broadcast against the values."""
-        return self.mask[(..., *[None] * (self.values.ndim - self.mask.ndim))]
+        return self.selector[(..., *[None] * (self.full.ndim - self.selector.ndim - self.skipped))]
 
-    def has_mask(self, mask: Array) -> bool:
-        return mask is self.mask or (mask.shape == self.mask.shape and read(copy_of(mask)) is read(self.mask))
+    def has_mask(self, mask: Array, skipped: int) -> bool:
+        is_same = mask is self.selector or (mask.shape == self.selector.shape and read(copy_of(mask)) is read(self.selector))
+        return is_same and skipped == self.skipped
+
+    def with_values(self, values: Array, view: Callable[[Any], Any] | None = None) -> Selection:
+        return Selection(values, self.selector, view and (self, view), self.skipped)
 
 
 def is_selection(value: Any) -> bool:
     return type(value) is Selection and value.is_pending
 
 
-def at_full_size(operand: Any, mask: Array, ndim: int) -> Any:
+def at_full_size(operand: Any, mask: Array, skipped: int, ndim: int) -> Any:
     """What stands at full size for an operand of an operation on `ndim`-dimensional selections."""
     if is_selection(operand):
-        if operand.ndim != ndim or not operand.has_mask(mask):
+        if operand.ndim != ndim or not operand.has_mask(mask, skipped):
             raise Untraceable("it combines arrays selected by different masks", _REMEDY)
-        return operand.values
+        return operand.full
+    ndim -= skipped
     if np.ndim(operand) > ndim or (np.ndim(operand) == ndim and len(operand) != 1):
         raise Untraceable("it combines an array selected by a mask with one of a fixed length", _REMEDY)
     return operand[0] if np.ndim(operand) == ndim else operand
@@ -86,5 +91,5 @@ def at_full_size(operand: Any, mask: Array, ndim: int) -> Any:
 def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
     """Applies an element-wise function of which some operands are selections."""
     first = next(filter(is_selection, operands))
-    result = function(*(at_full_size(operand, first.mask, first.ndim) for operand in operands))
-    return tuple(Selection(part, first.mask) for part in result) if type(result) is tuple else Selection(result, first.mask)
+    result = function(*(at_full_size(operand, first.selector, first.skipped, first.ndim) for operand in operands))
+    return tuple(map(first.with_values, result)) if type(result) is tuple else first.with_values(result)

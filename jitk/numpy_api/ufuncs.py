@@ -178,9 +178,9 @@ def _on_selections(ufunc: np.ufunc, trace: Trace, inputs: Any, outs: list[Any], 
     if not outs:
         return result
     (target,) = outs
-    if not is_selection(target) or target.values.shape != result.values.shape or not target.has_mask(result.mask):
+    if not is_selection(target) or target.full.shape != result.full.shape or not target.has_mask(result.selector, result.skipped):
         raise Untraceable("the length of an array selected by a mask depends on the data", "use np.where")
-    deliver(result.values, target.values, "same_kind")
+    deliver(result.full, target.full, "same_kind")
     return target
 
 

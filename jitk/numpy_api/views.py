@@ -18,7 +18,7 @@ from ..trace.memory import Real, component
 from .operands import as_array, as_shape, broadcast_shape, checked_dtype, copy_of, is_array
 from .order import copy_order
 from .registry import rule
-from .selection import Selection, is_selection
+from .selection import is_selection
 
 if TYPE_CHECKING:
     from ..trace.session import Trace
@@ -120,7 +120,7 @@ def _broadcast_arrays(trace: Trace, *args: Any, subok: bool = False) -> tuple[An
 @rule("real .real imag .imag", takes_function=True)
 def _part(function: Any, trace: Trace, value: Any) -> Any:
     if is_selection(value):
-        return Selection(function(value.values), value.mask, (value, function))
+        return value.with_values(function(value.full), function)
     array, is_real = as_array(trace, value), function.__name__ == "real"
     if array.dtype.kind != "c":
         zeros = array if is_real else np.zeros_like(array, order="A")

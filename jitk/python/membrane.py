@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from ..numpy_api import find_rule
 from ..spec import Spec
 from ..trace import costs
 from ..trace.array import Array
@@ -51,7 +52,7 @@ class Membrane:
         """What traced code sees for `value`. A replay finds it in `source`, and is guarded to find one like it."""
         trace, kind = self.trace, type(value)
         if issubclass(kind, (Array, Number, Proxy)):
-            owner = state_of(value).membrane.trace if is_proxy(value) else value.trace
+            owner = state_of(value).membrane.trace if is_proxy(value) else value.tracer
             if owner is trace or trace.is_finished:
                 return value
             trace.stop_replay("it was given a stand-in that escaped from another call")
@@ -184,9 +185,11 @@ class Membrane:
         """The real object for `value`. What the call made itself is changed in place, and noted in `changed`."""
         kind = type(value)
         if issubclass(kind, Array):
-            return value.trace.real(value)
+            return value.tracer.real(value)
         if kind is Number:
-            return value.value
+            return value.concrete
+        if kind in (int, float, np.float64):
+            return value
         if id(value) in self.shadows:
             return self.shadows[id(value)].real
         changed = {} if changed is None else changed
@@ -317,7 +320,7 @@ class Membrane:
     def call_outside(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Runs code that jitk cannot see into, on real objects. Nothing may be pending."""
         trace, changed = self.trace, dict[int, Any]()
-        if trace.is_finished or (trace.gave_up and provenance.is_pure(function)):
+        if trace.is_finished or (trace.gave_up and (find_rule(function) or provenance.is_pure(function))):
             return function(*[self.leave(arg) for arg in args], **{k: self.leave(v) for k, v in kwargs.items()})
         if provenance.starts_threads(function):
             trace.give_up("it starts or uses threads", "call the jitted function from the threads instead")

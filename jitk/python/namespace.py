@@ -28,7 +28,7 @@ class Namespace(dict[str, Any]):
         self.membrane = membrane
         self.real = real
         self.is_users = is_users  # NumPy's own source is traced too, and needs no guards
-        self._seen: dict[str, tuple[Any, Any]] = {}
+        self._seen: dict[tuple[str, bool, bool], tuple[Any, Any]] = {}
 
     def stores(self) -> dict[str, Any]:
         return {} if len(self) == len(_OWN_KEYS) else {k: v for k, v in self.items() if k not in _OWN_KEYS}
@@ -37,9 +37,9 @@ class Namespace(dict[str, Any]):
         if name in self:
             return super().__getitem__(name)
         value = self.real[name] if name in self.real else vars(builtins).get(name, _OWN_KEYS)
-        seen = self._seen.get(name)
-        if seen is None or seen[0] is not value or not self.membrane.trace.is_recording:
-            seen = self._seen[name] = value, self._enter(name, value)
+        seen = self._seen.get(key := (name, self.membrane.trace.is_recording, self.membrane.trace.is_finished))
+        if seen is None or seen[0] is not value:
+            seen = self._seen[key] = value, self._enter(name, value)
         if id(value) in _LOOK_AT_FRAMES:
             return self._inspector(value)
         return as_callee(self.membrane, seen[1], 1)

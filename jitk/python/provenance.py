@@ -55,6 +55,7 @@ def _module_of(value: Any) -> str:
         if not isinstance(value.__self__, (types.ModuleType, type(None))):
             return _module_of(value.__self__)
     has_own = isinstance(value, (type, types.FunctionType, types.BuiltinFunctionType, type(np.sum)))
+    has_own = has_own or type(value).__name__ == "cython_function_or_method"
     return (value if has_own else type(value)).__module__ or ""
 
 

@@ -78,7 +78,7 @@ class ReplayWriter:
 
     def _build(self, value: Any) -> str:
         constant, shadow = self.script.constant, self.trace.membrane.shadows.get(id(value))
-        if type(value) is Array:
+        if issubclass(type(value), Array):
             return self._array(value)
         if shadow and shadow.source:
             return shadow.source

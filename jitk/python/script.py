@@ -50,6 +50,9 @@ class Script:
         expressions = list(self._variables)
         return re.sub(r"""'[^']*'|"[^"]*"|\bv(\d+)\b""", lambda m: self.path(expressions[int(m[1])]) if m[1] else m[0], source)
 
+    def is_argument(self, source: str) -> bool:
+        return bool(re.fullmatch(r"(kw)?args\[[^]]*\]", self.path(source)))
+
     def miss_if(self, condition: str) -> None:
         self.guards[f"if {condition}: return MISS"] = None
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..codegen.graph.nodes import Origin
 from ..codegen.graph.ops import COST
 from ..codegen.graph.text import format_graph
-from ..codegen.launches import Lowered
 from ..codegen.loops.text import format_loops
+from ..codegen.lowered import Lowered, Stage
 from ..codegen.pipeline import Compilation
 from ..codegen.plan import KernelSource, translation_unit
 from ..runtime.toolchain import find_compiler
@@ -40,6 +40,7 @@ class KernelReport(NamedTuple):
     operations: dict[str, int]  # on single elements
     lanes: int
     is_threaded: bool
+    in_strips: bool  # it takes turns with its neighbours, on pieces that stay in cache
     after: tuple[str, ...]  # the kernels whose results it reads
 
 
@@ -84,7 +85,7 @@ class Explanation:
             graphs = (c.traced if stage == "graph" else c.simplified for c in self._compilations)
             return "\n".join(dict.fromkeys(map(format_graph, graphs)))
         if stage == "loops":
-            functions = {name: lowered.function for name, lowered, _ in _launches(self._compilations)}
+            functions = {name: lowered.function for name, lowered, _, _ in _launches(self._compilations)}
             return "\n".join(format_loops(name, function) for name, function in functions.items())
         source = translation_unit(self._sources())
         return source if stage == "c" else find_compiler().assembly(source, self._flags)
@@ -123,28 +124,29 @@ def _too_small(compilation: Compilation) -> RanNumpy:
     return RanNumpy("small operations", Cause("a compiled piece this small would not pay", "use strict=True to compile it", origin))
 
 
-def _launches(compilations: list[Compilation]) -> list[tuple[str, Lowered, bool]]:
+def _launches(compilations: list[Compilation]) -> list[tuple[str, Lowered, Stage, bool]]:
     return [
-        (compilation.plan.kernels[launch.kernel].symbol, lowered, bool(launch.grain))
+        (compilation.plan.kernels[launch.kernel].symbol, lowered, stage, launch.pieces > 1)
         for compilation in compilations
-        for launch, lowered in zip(compilation.plan.launches, compilation.lowered, strict=True)
+        for launch, (lowered, stage) in zip(compilation.plan.launches, [(t.launch, s) for s in compilation.stages for t in s.launches], strict=True)
     ]
 
 
 def _kernels(compilations: list[Compilation]) -> list[KernelReport]:
     reports: dict[str, KernelReport] = {}
     writers: dict[Any, str] = {}
-    for name, lowered, is_threaded in _launches(compilations):
+    for name, lowered, stage, is_threaded in _launches(compilations):
         kernel, operations = lowered.kernel, Counter[str]()
         moved: dict[str, dict[Any, int]] = {"load": {}, "store": {}}
         for value, free in zip(kernel.values, kernel.free_axes(), strict=True):
             count = kernel.points(free.union(value.axes))
-            if value.op in moved and value.slot is not None:
-                buffer = lowered.arguments[value.slot].buffer
-                moved[value.op][buffer] = min(buffer.size, moved[value.op].get(buffer, 0) + count * value.dtype.itemsize)
-            elif value.fold or value.op in COST:
+            if value.op in moved:
+                buffer = lowered.place(value).buffer
+                total = min(buffer.size, moved[value.op].get(buffer, 0) + count * value.dtype.itemsize)
+                moved[value.op][buffer] = 0 if buffer in stage.tiles else total
+            elif value.fold or value.op in COST or value.op == "topk":
                 operations[value.fold or value.op] += count
-        old = reports.get(name, KernelReport(name, (), 0, (), (), 0, 0, {}, lowered.schedule.lanes, False, ()))
+        old = reports.get(name, KernelReport(name, (), 0, (), (), 0, 0, {}, lowered.schedule.routine_lanes or lowered.schedule.lanes, False, False, ()))
         reports[name] = old._replace(
             lines=tuple(sorted({*old.lines, *lowered.origins})),
             launches=old.launches + 1,
@@ -153,6 +155,7 @@ def _kernels(compilations: list[Compilation]) -> list[KernelReport]:
             bytes_read=old.bytes_read + sum(moved["load"].values()),
             bytes_written=old.bytes_written + sum(moved["store"].values()),
             operations=dict(operations + Counter(old.operations)),
+            in_strips=old.in_strips or len(stage.launches) > 1,
             is_threaded=old.is_threaded or is_threaded,
             after=_merged(old.after, (writers[buffer] for buffer in moved["load"] if buffer in writers)),
         )

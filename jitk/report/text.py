@@ -32,7 +32,8 @@ def plural(count: int, noun: str) -> str:
 
 
 def how_it_runs(kernel: KernelReport) -> str:
-    return f"{plural(kernel.launches, 'launch')}, {kernel.lanes} lanes, {'threaded' if kernel.is_threaded else 'one thread'}"
+    threads, strips = "threaded" if kernel.is_threaded else "one thread", ", in strips that stay in cache" * kernel.in_strips
+    return f"{plural(kernel.launches, 'launch')}, {kernel.lanes} lanes, {threads}{strips}"
 
 
 def what_it_moves(kernel: KernelReport) -> str:
@@ -41,7 +42,7 @@ def what_it_moves(kernel: KernelReport) -> str:
 
 
 def what_it_computes(kernel: KernelReport) -> str:
-    heaviest = sorted(kernel.operations.items(), key=lambda entry: -entry[1] * COST[entry[0]])
+    heaviest = sorted(kernel.operations.items(), key=lambda entry: -entry[1] * COST.get(entry[0], 8))
     listed = ", ".join(f"{amount(count)} {op}" for op, count in heaviest[:_MOST_OPERATIONS])
     return f"computes {listed}{', ...' * (len(heaviest) > _MOST_OPERATIONS)}" if listed else "only copies"
 

@@ -33,7 +33,7 @@ def method(name: str) -> Callable[..., Any]:
 
 
 class Array:
-    __slots__ = ("__weakref__", "dtype", "is_owner", "is_scalar", "is_writeable", "layout", "actual", "storage", "trace")
+    __slots__ = ("__weakref__", "dtype", "is_owner", "is_scalar", "is_writeable", "layout", "actual", "storage", "tracer")
 
     def __init__(
         self,
@@ -45,7 +45,7 @@ class Array:
         is_owner: bool = False,
         is_writeable: bool = True,
     ) -> None:
-        self.trace = trace
+        self.tracer = trace
         self.storage = storage
         self.layout = layout
         self.dtype = dtype
@@ -56,7 +56,7 @@ class Array:
 
     def viewed(self, layout: Strided, dtype: DType | None = None, is_writeable: bool = True) -> Array:
         dtype = self.dtype if dtype is None else dtype
-        return Array(self.trace, self.storage, layout, dtype, is_writeable=is_writeable and self.is_writeable)
+        return Array(self.tracer, self.storage, layout, dtype, is_writeable=is_writeable and self.is_writeable)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -68,9 +68,15 @@ class Array:
 
     @shape.setter
     def shape(self, shape: Any) -> None:
-        self.trace.give_up("it assigns to an array's shape", "use reshape")
-        self.trace.call(setattr, (self, "shape", shape), {})
-        self.layout = self.layout.reshaped(self.trace.real(self).shape) or self.layout
+        is_ours_alone = self.tracer.is_recording and self.actual is None and not self.is_scalar
+        if is_ours_alone and (self.storage.memory is None or not self.is_owner):
+            if (reshaped := self.reshape(shape)).storage is not self.storage:
+                raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()` to make a copy.")
+            self.layout, self.is_owner = reshaped.layout, False
+            return
+        self.tracer.give_up("it assigns to the shape of an array from outside", "use reshape")
+        self.tracer.call(setattr, (self, "shape", shape), {})
+        self.layout = self.layout.reshaped(self.tracer.real(self).shape) or self.layout
 
     @property
     def ndim(self) -> int:
@@ -98,7 +104,7 @@ class Array:
 
     @property
     def flags(self) -> Any:
-        return _Flags(self) if self.trace.is_recording else self.trace.real(self).flags
+        return _Flags(self) if self.tracer.is_recording else self.tracer.real(self).flags
 
     def is_contiguous(self, order: str) -> bool:
         layout = self.layout if order == "C" else self.layout.take_axes(reversed(range(self.ndim)))
@@ -111,24 +117,24 @@ class Array:
             kind = self.__class__
             raise AttributeError(f"'{kind.__module__}.{kind.__name__}' object has no attribute {name!r}")
         if name in ("base", "data", "ctypes", "flat", "resize", "setflags"):
-            self.trace.give_up(f"`.{name}` gives direct access to an array's memory", "index or reshape the array")
-            return getattr(self.trace.real(self), name)
+            self.tracer.give_up(f"`.{name}` gives direct access to an array's memory", "index or reshape the array")
+            return getattr(self.tracer.real(self), name)
         if callable(found):
-            return lambda *args, **kwargs: self.trace.call(method(name), (self, *args), kwargs)
-        return self.trace.call(method(name), (self,), {})
+            return lambda *args, **kwargs: self.tracer.call(method(name), (self, *args), kwargs)
+        return self.tracer.call(method(name), (self,), {})
 
     def __array_ufunc__(self, ufunc: np.ufunc, how: str, *args: Any, **kwargs: Any) -> Any:
-        return self.trace.call(ufunc if how == "__call__" else getattr(ufunc, how), args, kwargs)
+        return self.tracer.call(ufunc if how == "__call__" else getattr(ufunc, how), args, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return self.trace.call(function, args, kwargs)
+        return self.tracer.call(function, args, kwargs)
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
-        return self.trace.membrane.enter_fixed(np.empty(0).__array_namespace__(api_version=api_version))  # type: ignore[arg-type]
+        return self.tracer.membrane.enter_fixed(np.empty(0).__array_namespace__(api_version=api_version))  # type: ignore[arg-type]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Real:
-        self.trace.give_up("code that jitk cannot see into asked for an array's memory", "call it by its own name")
-        return np.array(self.trace.real(self), dtype, copy=None if self.is_scalar else copy)
+        self.tracer.give_up("code that jitk cannot see into asked for an array's memory", "call it by its own name")
+        return np.array(self.tracer.real(self), dtype, copy=None if self.is_scalar else copy)
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -138,13 +144,15 @@ class Array:
     def __iter__(self) -> Iterator[Any]:
         if not self.ndim:
             raise TypeError("iteration over a 0-d array")
-        return (self.trace.element(self, position) for position in range(len(self)))
+        return (self.tracer.element(self, position) for position in range(len(self)))
 
     def __getitem__(self, key: Any) -> Any:
-        return self.trace.call(operator.getitem, (self, key), {})
+        if type(key) is int and not self.tracer.is_recording:  # the scalar loop that made the trace give up goes on
+            return self.tracer.real(self)[key]
+        return self.tracer.call(operator.getitem, (self, key), {})
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self.trace.call(operator.setitem, (self, key, value), {})
+        self.tracer.call(operator.setitem, (self, key, value), {})
 
     def __contains__(self, item: Any) -> bool:
         return bool((self == item).any())
@@ -156,10 +164,10 @@ class Array:
         return self.copy(order="K")
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return self.trace.value_of(self).__reduce_ex__(protocol)
+        return self.tracer.value_of(self).__reduce_ex__(protocol)
 
     def __round__(self, digits: Any = None) -> Any:
-        return self.round(digits) if self.is_scalar and digits is not None else round(self.trace.value_of(self), digits)
+        return self.round(digits) if self.is_scalar and digits is not None else round(self.tracer.value_of(self), digits)
 
     if TYPE_CHECKING:
 
@@ -176,7 +184,7 @@ class _Flags:
         vars(self).update(_array=array, c_contiguous=c, contiguous=c, f_contiguous=f, fnc=f and not c, forc=f or c)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._array.trace.value_of(self._array, may_fold=False).flags, name)
+        return getattr(self._array.tracer.value_of(self._array, may_fold=False).flags, name)
 
     def __getitem__(self, key: str) -> Any:
         return getattr(self, {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable"}.get(key, key.lower()))
@@ -193,7 +201,7 @@ def _in_place(function: Callable[..., Any]) -> Callable[..., Any]:
     def apply(self: Array, other: Any) -> Any:
         if self.is_scalar:
             return NotImplemented
-        self.trace.call(function, (self, other), {})
+        self.tracer.call(function, (self, other), {})
         return self
 
     return apply
@@ -201,24 +209,24 @@ def _in_place(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _part(name: str) -> property:
     return property(
-        lambda self: self.trace.call(method(name), (self,), {}),
-        lambda self, value: self.trace.call(method(name), (self,), {}).__setitem__(..., value),
+        lambda self: self.tracer.call(method(name), (self,), {}),
+        lambda self, value: self.tracer.call(method(name), (self,), {}).__setitem__(..., value),
     )
 
 
 def _install() -> None:
     for name in [*ARITHMETIC, *COMPARISONS, "matmul", "divmod"]:
         function = getattr(operator, f"__{name}__", divmod)
-        setattr(Array, f"__{name}__", lambda self, other, f=function: self.trace.call(f, (self, other), {}))
+        setattr(Array, f"__{name}__", lambda self, other, f=function: self.tracer.call(f, (self, other), {}))
         if name not in COMPARISONS:
-            setattr(Array, f"__r{name}__", lambda self, other, f=function: self.trace.call(f, (other, self), {}))
+            setattr(Array, f"__r{name}__", lambda self, other, f=function: self.tracer.call(f, (other, self), {}))
         if name in ARITHMETIC or name == "matmul":
             setattr(Array, f"__i{name}__", _in_place(getattr(operator, f"__i{name}__")))
     for name in ("neg", "pos", "abs", "invert"):
-        setattr(Array, f"__{name}__", lambda self, f=getattr(operator, name): self.trace.call(f, (self,), {}))
+        setattr(Array, f"__{name}__", lambda self, f=getattr(operator, name): self.tracer.call(f, (self,), {}))
     by_value: list[Any] = [bool, float, int, complex, operator.index, hash, str, repr, format, math.trunc]
     for function in by_value:
-        setattr(Array, f"__{function.__name__}__", lambda self, *args, f=function: f(self.trace.value_of(self), *args))
+        setattr(Array, f"__{function.__name__}__", lambda self, *args, f=function: f(self.tracer.value_of(self), *args))
     for name in ("real", "imag"):
         setattr(Array, name, _part(name))
 

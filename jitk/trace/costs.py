@@ -21,13 +21,16 @@ MOST_OPERATIONS = 200_000
 _NUMPY_PER_ELEMENT = 0.001
 _NUMPY_PER_COST = 0.0001
 _SHARE_SAVED = 0.5
+_SAVED_PER_PRODUCT = 0.000_002  # little, since NumPy has a BLAS
 
 
 def saving(graph: Graph) -> float:
     """What running the graph compiled saves over running it with NumPy."""
     total = 0.0
     for node in graph.live_nodes():
-        if node.op in COST or node.op in ("reduce", "scan", "gather"):
-            size = node.operands[0].size if node.op == "reduce" else node.size
+        if node.op in COST or node.op in ("reduce", "scan", "gather", "topk"):
+            size = node.operands[0].size if node.op in ("reduce", "topk") else node.size
             total += size * (_NUMPY_PER_ELEMENT + _NUMPY_PER_COST * COST.get(node.op, 1))
+        elif node.op == "gemm":
+            total += node.size * node.operands[0].shape[-1] * _SAVED_PER_PRODUCT
     return _SHARE_SAVED * total

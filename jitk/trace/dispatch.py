@@ -62,15 +62,19 @@ def _apply(trace: Trace, rule: Rule, args: tuple[Any, ...], kwargs: dict[str, An
     trace.depth += rule.is_atomic
     try:
         return rule.build(trace, *args, **kwargs)
-    except ValuePending:
-        if trace.depth > 1 or not may_flush:
+    except ValuePending as pending:
+        obtain = pending.obtain
+        if trace.depth > 1 or not (obtain or may_flush):
             raise
     finally:
         trace.depth -= rule.is_atomic
-    trace.flush(*NEEDS_VALUE)
+    if obtain:
+        obtain()
+    else:
+        trace.flush(*NEEDS_VALUE)
     if not trace.is_recording:
         raise Untraceable("the trace was given up")
-    return _apply(trace, rule, args, kwargs, may_flush=False)
+    return _apply(trace, rule, args, kwargs, may_flush=may_flush and bool(obtain))
 
 
 def _kinds_within(values: Any, depth: int = 0) -> set[type]:

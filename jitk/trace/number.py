@@ -36,39 +36,40 @@ def is_scalar(value: Any) -> bool:
 
 
 class Number:
-    __slots__ = ("name", "source", "trace", "value")
+    # Duck typing must find no `value` or `name` here, since a number has none.
+    __slots__ = ("concrete", "label", "source", "tracer")
 
     def __init__(self, trace: Trace, value: Any, source: str, name: str = "") -> None:
-        self.trace = trace
-        self.value = value
+        self.tracer = trace
+        self.concrete = value
         self.source = source
-        self.name = name
+        self.label = name
 
     def pinned(self) -> Any:
-        self.trace.script.require_equal(self.source, self.value)
-        return self.value
+        self.tracer.script.require_equal(self.source, self.concrete)
+        return self.concrete
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return type(self.value)
+        return type(self.concrete)
 
     def __getattr__(self, name: str) -> Any:
         if name in ("real", "imag"):
-            return self.trace.numbers.derive(getattr, self, name)
-        is_static = name in ("dtype", "shape", "ndim", "size", "itemsize") or not hasattr(self.value, name)
-        return getattr(self.value if is_static else self.pinned(), name)
+            return self.tracer.numbers.derive(getattr, self, name)
+        is_static = name in ("dtype", "shape", "ndim", "size", "itemsize") or not hasattr(self.concrete, name)
+        return getattr(self.concrete if is_static else self.pinned(), name)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        return self.trace.call(ufunc if method == "__call__" else getattr(ufunc, method), args, kwargs)
+        return self.tracer.call(ufunc if method == "__call__" else getattr(ufunc, method), args, kwargs)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self.pinned(), dtype)
 
     def __bool__(self) -> bool:
-        return bool(self.trace.numbers.derive(bool, self))
+        return bool(self.tracer.numbers.derive(bool, self))
 
     def __round__(self, *digits: Any) -> Any:
-        return self.trace.numbers.derive(round, self, *digits)
+        return self.tracer.numbers.derive(round, self, *digits)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return operator.getitem, ((self.pinned(),), 0)
@@ -78,17 +79,17 @@ class Numbers:
     """Derives numbers from numbers."""
 
     def __init__(self, trace: Trace) -> None:
-        self.trace = trace
+        self.tracer = trace
         self._derived: dict[str, Number] = {}
 
     def derive(self, function: Callable[..., Any], *args: Any) -> Any:
-        trace, script = self.trace, self.trace.script
-        if function is type(args[0].value if type(args[0]) is Number else None):
+        trace, script = self.tracer, self.tracer.script
+        if function is type(args[0].concrete if type(args[0]) is Number else None):
             return args[0]
         if not (trace.is_recording and script.is_replayable) or len(self._derived) > _MOST_DERIVED:
             return function(*map(pinned, args))
         try:
-            value = function(*[arg.value if type(arg) is Number else arg for arg in args])
+            value = function(*[arg.concrete if type(arg) is Number else arg for arg in args])
         except Exception:
             list(map(pinned, args))  # the function may catch it, and go another way
             raise
@@ -102,7 +103,7 @@ class Numbers:
         else:
             if symbol in (None, "**"):
                 script.require_type(source, type(value))
-            name = next((arg.name for arg in args if type(arg) is Number), "")
+            name = next((arg.label for arg in args if type(arg) is Number), "")
             return self._derived.setdefault(source, Number(trace, value, source, f"from {name.removeprefix('from ')}"))
         return value
 
@@ -115,9 +116,9 @@ def _binary(function: Callable[[Any, Any], Any], is_reflected: bool) -> Callable
     def method(self: Number, other: Any, *modulus: Any) -> Any:
         args = (other, self) if is_reflected else (self, other)
         if is_scalar(other):
-            return self.trace.numbers.derive(pow if modulus else function, *args, *modulus)
+            return self.tracer.numbers.derive(pow if modulus else function, *args, *modulus)
         if isinstance(other, (np.ndarray, np.generic)):
-            return self.trace.call(function, args, {})
+            return self.tracer.call(function, args, {})
         return function(*map(pinned, args))
 
     return method
@@ -131,7 +132,7 @@ def _install() -> None:
             setattr(Number, f"__r{name}__", _binary(function, True))
     derived: list[Any] = [operator.neg, operator.pos, abs, operator.invert, math.floor, math.ceil, math.trunc]
     for function in derived:
-        setattr(Number, f"__{function.__name__}__", lambda self, f=function: self.trace.numbers.derive(f, self))
+        setattr(Number, f"__{function.__name__}__", lambda self, f=function: self.tracer.numbers.derive(f, self))
     pinning: list[Any] = [float, int, complex, operator.index, hash, str, repr, format]
     for function in pinning:
         setattr(Number, f"__{function.__name__}__", lambda self, *args, f=function: f(self.pinned(), *args))

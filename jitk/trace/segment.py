@@ -70,7 +70,7 @@ class Segment:
     def param(self, number: Number | None, value: Any) -> Node:
         key = (number.source if number is not None else value.tobytes(), value.dtype)
         if key not in self._param_nodes:
-            self.graph.names["param", len(self.params)] = number.name if number is not None else str(value)
+            self.graph.names["param", len(self.params)] = number.label if number is not None else str(value)
             self._param_nodes[key] = self.graph.add("param", (), (len(self.params),), value.dtype, ())
             self.params.append((number, value))
         return self._param_nodes[key]
@@ -95,17 +95,28 @@ class Segment:
     def is_empty(self) -> bool:
         return not self.graph.effects and not self.results
 
-    def fold(self, node: Node) -> Real | None:
-        """The node's value, if it follows from constants and numbers alone. Those numbers are then pinned."""
-        needed, pending = set(), [node]
+    def fold(self, node: Node, on_read: Callable[[Storage], None] | None = None) -> Real | None:
+        """The node's value, if it follows from constants and numbers alone. Those numbers are then pinned.
+
+        With `on_read`, integer arithmetic on inputs is worked out too, since NumPy and a kernel agree on its bits.
+        """
+        needed, pending, inputs = set(), [node], []
         while pending:
             if (current := pending.pop()) in needed or current in self._folded:
                 continue
-            is_unknown = current.op == "input" and not self.inputs[current.params[0]].is_constant
-            if is_unknown or current.size > _LARGEST_FOLDED or len(needed) > _MOST_FOLDED_NODES:
+            if current.op == "input" and not (storage := self.inputs[current.params[0]]).is_constant:
+                if on_read is None or storage.memory is None:
+                    return None
+                inputs.append(storage)
+            if current.size > _LARGEST_FOLDED or len(needed) > _MOST_FOLDED_NODES:
                 return None
             needed.add(current)
             pending += current.operands
+        if inputs and any(current.dtype.kind == "f" for current in needed):
+            return None
+        for storage in inputs:
+            assert on_read
+            on_read(storage)
         for current in sorted(needed, key=lambda node: node.time):
             operands = [self._folded[operand] for operand in current.operands]
             if current.op == "input":

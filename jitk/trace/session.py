@@ -31,6 +31,9 @@ from .number import Numbers
 from .segment import Failure, Segment
 
 
+_LARGEST_PINNED = 256
+
+
 class Abandoned(BaseException):
     """Ends a dry run that could go on only by letting NumPy write to the user's arrays."""
 
@@ -159,19 +162,28 @@ class Trace:
             self._outside.discard(storage)
         return storage.memory
 
-    def known(self, array: Array) -> Real | None:
-        """The array's value, if it depends on no array from outside."""
+    def known(self, array: Array, may_read: bool = False) -> Real | None:
+        """The array's value, if it depends on no array from outside but those that it `may_read`."""
         storage = array.storage
         if storage.is_constant:
             return self.real(array)  # type: ignore[no-any-return]
-        if storage.node is None or (flat := self.segment.fold(storage.node)) is None:
+        node = self.segment.contents(storage) if may_read and storage.dtype.kind != "f" else storage.node
+        if node is None or (flat := self.segment.fold(node, self._pin if may_read else None)) is None:
             return None
         return storage.window(array.layout, array.dtype).over(flat, storage.bytes)
+
+    def _pin(self, storage: Storage) -> None:
+        """A small table that is no argument seldom changes, so a replay may depend on its contents."""
+        assert storage.memory is not None
+        if storage.source and storage.size <= _LARGEST_PINNED and not self.script.is_argument(storage.source):
+            self.script.miss_if(f"{storage.source}.tobytes() != {self.script.constant(storage.memory.tobytes())}")
+        else:
+            self.stop_replay(*NEEDS_VALUE)
 
     def value_of(self, array: Array, may_fold: bool = True) -> Any:
         """A real array or scalar, for Python to look at."""
         if self.is_recording:
-            if may_fold and (known := self.known(array)) is not None:
+            if may_fold and (known := self.known(array, may_read=True)) is not None:
                 return known[()] if array.is_scalar else known
             if array.storage.memory is not None and array.storage not in self.segment.written:
                 self.stop_replay(*NEEDS_VALUE)

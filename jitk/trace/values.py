@@ -51,7 +51,7 @@ def convert(graph: Graph, value: Value, dtype: DType) -> Value:
 
 def read(array: Array, layout: Strided | None = None, offsets: Node | None = None) -> Value:
     """The array's elements, or those at another layout in its storage, with `offsets` added to the positions."""
-    trace, storage, dtype = array.trace, array.storage, array.dtype
+    trace, storage, dtype = array.tracer, array.storage, array.dtype
     graph, source, unit, at = trace.graph, trace.segment.contents(storage), component(dtype), layout or array.layout
 
     def piece(number: int) -> Node:
@@ -124,7 +124,7 @@ def new_array(
 
 def write(array: Array, value: Value, layout: Strided | None = None, offsets: Node | None = None, combine: str = "") -> None:
     """Stores a value of the array's dtype, as `read` would find it."""
-    graph, segment, storage, at = array.trace.graph, array.trace.segment, array.storage, layout or array.layout
+    graph, segment, storage, at = array.tracer.graph, array.tracer.segment, array.storage, layout or array.layout
     if at.size == 0:
         return
     node = _encode(graph, value, array.dtype, storage.dtype, at.shape)
@@ -154,7 +154,7 @@ def _in_memory_order(layout: Strided) -> Strided:
 
 def scalar(trace: Trace, number: Any, dtype: DType) -> Value:
     """A Python number, a NumPy scalar or a stand-in for one, as `dtype`."""
-    plain = number.value if type(number) is Number else number
+    plain = number.concrete if type(number) is Number else number
     graph, unit = trace.graph, component(dtype)
     if isinstance(plain, np.generic) and plain.dtype != dtype:
         return convert(graph, scalar(trace, number, plain.dtype), dtype)

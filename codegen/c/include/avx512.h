@@ -20,10 +20,22 @@ INLINE T trunc_F(T x) {
   return x;
 }
 
-INLINE int any_S(T mask) {
+INLINE u64 set_lanes_S(T mask) {
   u64 bits;
   __asm__("vpmov$w2m %1, %0" : "=k"(bits) : "v"(mask));
-  return bits != 0;
+  return bits;
+}
+
+INLINE int any_S(T mask) { return set_lanes_T(mask) != 0; }
+
+INLINE T maximum_S(T a, T b) {
+  __asm__("vpmaxs$w %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+  return a;
+}
+
+INLINE T minimum_S(T a, T b) {
+  __asm__("vpmins$w %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+  return a;
 }
 
 INLINE T scale_F(T x, T n) {

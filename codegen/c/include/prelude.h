@@ -3,15 +3,18 @@
 #pragma GCC diagnostic ignored "-Wpsabi"
 #define INLINE static inline __attribute__((always_inline))
 #define COLD static __attribute__((noinline, cold))
+#define ROUTINE static __attribute__((noinline))
 #ifdef __clang__
+#define UNSCHEDULED
 #define SHUFFLE(indices, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
+#define UNSCHEDULED __attribute__((optimize("no-schedule-insns")))
 #pragma GCC optimize("fp-contract=off", "no-math-errno", "schedule-insns", "sched-pressure")
 #define SHUFFLE(indices, a, b, ...) __builtin_shuffle(a, b, (indices){__VA_ARGS__})
 #endif
 typedef __INT8_TYPE__ i8; typedef __INT16_TYPE__ i16; typedef __INT32_TYPE__ i32; typedef __INT64_TYPE__ i64;
 typedef __UINT8_TYPE__ u8; typedef __UINT16_TYPE__ u16; typedef __UINT32_TYPE__ u32; typedef __UINT64_TYPE__ u64;
-typedef float f32; typedef double f64;
+typedef float f32; typedef double f64; typedef void *ptr;
 typedef union {
   void *pointer;
   i8 i8; i16 i16; i32 i32; i64 i64; u8 u8; u16 u16; u32 u32; u64 u64; f32 f32; f64 f64;

@@ -16,6 +16,13 @@ INLINE int any_S(T mask) {
   return all != 0;
 }
 
+// A bit for each lane of the mask.
+INLINE u64 set_lanes_S(T mask) {
+  u64 bits = 0;
+  for (int lane = 0; lane < LANES; lane++) bits |= (u64)(mask[lane] & 1) << lane;
+  return bits;
+}
+
 // Swaps each lane with the one `distance` away, which must be a power of two.
 INLINE T exchange_T(T x, int distance) {
   T y;

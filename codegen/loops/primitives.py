@@ -1,0 +1,109 @@
+"""Lowers the kernels whose inner loops are routines of the C library: GEMM and TopK."""
+
+from ..graph.nodes import Ranking
+from ..kernel import Kernel
+from ..schedule.cpu import Schedule
+from ..schedule.selection import group_depth, scratch_entries
+from .ir import INDEX, Expr, Function, Loop, Op, Type, add, minimum, multiply, subtract
+from .lower import Lowering
+from .scope import Scope
+from .values import stored_element
+
+
+def lower(kernel: Kernel, schedule: Schedule) -> Function:
+    kind = _ProductLowering if schedule.product else _TopKLowering if kernel.positions("topk") else Lowering
+    return kind(kernel, schedule).function()
+
+
+class _ProductLowering(Lowering):
+    """Each block of sums is worked out by the routine, and then goes through the epilogue while it is in cache."""
+
+    def __init__(self, kernel: Kernel, schedule: Schedule) -> None:
+        super().__init__(kernel, schedule)
+        assert schedule.product
+        self.product = schedule.product
+        self.dtype = kernel.values[self.product.position].dtype
+        self.block: dict[int, tuple[str, str]] = {}  # the bounds of the present block, by axis
+        self.packed = self._scratch("packed")
+        self.sums = "" if self.product.is_direct else self._scratch("sums")
+
+    def _scratch(self, name: str) -> str:
+        return self.scratch(name, Type(stored_element(self.dtype)), self.product.scratch_elements() * self.dtype.itemsize)
+
+    def nest(self, scope: Scope, axes: list[int]) -> None:
+        if axes != [self.product.row, self.product.column]:
+            return super().nest(scope, axes)
+        for axis, length in ((self.product.column, self.product.block_columns), (self.product.row, self.product.block_rows)):
+            (start, stop), step = super().bounds(scope, axis), self.values.number(("block", axis), "n", length)
+            first, block = self.values.fresh_name("block"), Scope(scope.copies, scope)
+            scope.statements.append(Loop(first, start, stop, step, block.statements))
+            self.block[axis] = first, self.values.let(block, "stop", INDEX, minimum(stop, add(first, step)))
+            scope = block
+        scope.statements.append(self._call())
+        if not self.product.is_direct:
+            super().nest(scope, axes)
+
+    def _call(self) -> Op:
+        product, values = self.product, self.values
+        corner: dict[int, Expr] = {product.inner: 0, **{axis: first for axis, (first, _) in self.block.items()}}
+        if product.is_direct:
+            target = values.matrix(self.stores[0], corner, product.row)
+        else:
+            target = [self.sums, self._sums_row()]
+        left = values.matrix(product.left, corner, product.row, product.inner)
+        right = values.matrix(product.right, corner, product.inner, product.column)
+        sizes = [subtract(self.block[axis][1], self.block[axis][0]) for axis in (product.row, product.column)]
+        sizes += [values.number("terms", "n", self.kernel.extents[product.inner]), values.number("depth", "n", product.block_depth)]
+        return Op("gemm", Type(stored_element(self.dtype), self.schedule.routine_lanes), (*target, *left, *right, *sizes, self.packed))
+
+    def _sums_row(self) -> str:
+        return self.values.number("sums", "s", self.product.sums_row())
+
+    def bounds(self, scope: Scope, axis: int) -> tuple[Expr, Expr]:
+        return self.block.get(axis) or super().bounds(scope, axis)
+
+    def reduce(self, scope: Scope, reductions: list[int]) -> None:
+        type = self.values.type_of(self.dtype)
+        for point in scope.points(self.free[self.product.position]):
+            row, column = (
+                subtract(self.values.coordinate(scope, axis, point), self.block[axis][0])
+                for axis in (self.product.row, self.product.column)
+            )
+            address, active = add(self.sums, multiply(row, self._sums_row()), column), scope.active(point)
+            loaded = Op("load_part", type, (address, active)) if active else Op("load", type, (address,))
+            scope.names[self.product.position, point] = self.values.let(scope, "v", type, loaded)
+
+    def is_given(self, position: int) -> bool:
+        return position == self.product.position
+
+
+class _TopKLowering(Lowering):
+    def nest(self, scope: Scope, axes: list[int]) -> None:
+        if axes:
+            for inner in self.loops(scope, axes[0], *self.bounds(scope, axes[0])):
+                self.nest(inner, axes[1:])
+            return
+        kernel, values, lanes = self.kernel, self.values, self.schedule.routine_lanes
+        topk = kernel.values[kernel.positions("topk")[0]]
+        (axis,), ranking = topk.axes, topk.literal
+        _, count = self.bounds(scope, axis)
+        targets, sources = ([values.matrix(p, {axis: 0})[0] for p in group] for group in (self.stores, topk.args))
+        if kernel.ragged:
+            name, origin = "shortlist", multiply(values.variable(kernel.ragged.chunks), values.extent(axis))
+        else:
+            name, origin = "top_k", sources[1] if len(sources) > 1 else 0
+        room = scratch_entries(kernel.extents[axis], ranking, lanes)
+        settings = [
+            minimum(count, values.number("k", "k", ranking.k)),
+            values.number("order", "order", _order_bits(ranking)),
+            values.number("depth", "n", group_depth(kernel.extents[axis], ranking, lanes)),
+            values.number("room", "n", room),
+            self.scratch("candidates", INDEX, 3 * 8 * room),
+        ]
+        type = Type(stored_element(kernel.values[topk.args[0]].dtype), lanes)
+        scope.statements.append(Op(name, type, (*targets, sources[0], origin, count, *settings)))
+
+
+def _order_bits(ranking: Ranking) -> int:
+    flags = (ranking.smallest_first, ranking.nan_first, ranking.later_ties_first, ranking.is_sorted)
+    return sum(flag << bit for bit, flag in enumerate(flags))

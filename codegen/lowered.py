@@ -1,0 +1,63 @@
+"""Launches before their addresses are known."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from .fuse.calls import Buffer, Call, Place
+from .graph.nodes import Origin
+from .kernel import Kernel, Value
+from .loops.ir import Function
+from .loops.primitives import lower
+from .plan import Cut
+from .schedule.cpu import Schedule, schedule
+from .target import Target
+
+
+class Lowered(NamedTuple):
+    kernel: Kernel
+    schedule: Schedule
+    function: Function
+    arguments: dict[int, Any]  # by slot
+    origins: tuple[Origin, ...]
+    check: tuple[int, Place] | None
+
+    def place(self, access: Value) -> Place:
+        assert access.slot is not None
+        place: Place = self.arguments[access.slot]
+        return place
+
+    def accesses(self) -> Iterator[tuple[Value, Buffer]]:
+        return ((value, self.place(value).buffer) for value in self.kernel.values if value.op in ("load", "store"))
+
+
+class Tiled(NamedTuple):
+    launch: Lowered
+    cuts: tuple[Cut, ...]  # one for each parallel axis
+    moving: tuple[int, ...] = ()  # the axes along which the stage's tiles follow the piece
+
+
+class Stage(NamedTuple):
+    """Launches with equally many pieces. A thread takes a piece through all of them."""
+
+    launches: list[Tiled]
+    # Temporaries that exist one piece at a time: the first byte that the first piece uses, and how many it does.
+    tiles: Mapping[Buffer, tuple[int, int]] = MappingProxyType({})
+
+
+def lower_calls(calls: list[Call], target: Target) -> list[Lowered]:
+    """Schedules and lowers each distinct kernel once."""
+    known: dict[Kernel, tuple[list[tuple[Kernel, Schedule, Function]], dict[int, int]]] = {}
+    lowered = []
+    for call in calls:
+        if call.kernel not in known:
+            parts, temporaries = schedule(call.kernel, target)
+            known[call.kernel] = [(*part, lower(*part)) for part in parts], temporaries
+        functions, temporaries = known[call.kernel]
+        arguments = dict(enumerate(call.arguments)) | {slot: Place(Buffer(size)) for slot, size in temporaries.items()}
+        lowered += [Lowered(*part, arguments, call.origins, None) for part in functions]
+        if call.check is not None:
+            lowered[-1] = lowered[-1]._replace(check=(call.check, call.arguments[-1]))
+    return lowered

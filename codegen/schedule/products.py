@@ -1,0 +1,77 @@
+"""Recognises a kernel that is a matrix product and its epilogue, and chooses the blocks for include/gemm.h."""
+
+from typing import NamedTuple
+
+from ..graph.nodes import is_blocked_product
+from ..kernel import Kernel
+from .axes import levels, memory_order
+
+# A sum is taken this many terms at a time. That bounds its rounding error, as it does in a BLAS.
+_DEEPEST_BLOCK = 384
+# For a packed block of the right operand, and for the sums that await the epilogue. Both share the L2 cache.
+_PACKED_BYTES = 384 << 10
+_SUMS_BYTES = 1 << 20
+_PACKED_ROWS = 48
+_WIDEST_BLOCK = 1024
+# Blocks and pieces are multiples of the largest register tile, and of a cache line in depth.
+TILE_ROWS, TILE_COLUMNS, _DEPTH_STEP = 6, 64, 16
+
+
+class Product(NamedTuple):
+    position: int  # of the sum
+    left: int  # the positions of the two loads
+    right: int
+    row: int  # axes
+    column: int
+    inner: int
+    block_rows: int
+    block_columns: int
+    block_depth: int
+    is_direct: bool  # there is no epilogue, so sums gather in the result itself
+
+    def scratch_elements(self) -> int:
+        packed = (_PACKED_ROWS + self.block_columns) * self.block_depth
+        return max(packed, 0 if self.is_direct else self.block_rows * self.sums_row())
+
+    def sums_row(self) -> int:
+        """A little more than a block's width, so that rows fall in different cache sets."""
+        return self.block_columns + _DEPTH_STEP
+
+
+def find_product(kernel: Kernel) -> Product | None:
+    values, sums = kernel.values, kernel.positions("reduce")
+    if len(sums) != 1 or len(levels(kernel)) > 1 or kernel.in_order or kernel.ragged or kernel.positions("scan"):
+        return None
+    total = values[sums[0]]
+    term = values[total.args[0]]
+    if (total.fold, len(total.axes), term.op) != ("add", 1, "multiply") or total.axes[0] in kernel.axes:
+        return None
+    if any(values[arg].op != "load" or values[arg].args for arg in term.args):
+        return None
+    stores = [values[position] for position in kernel.positions("store")]
+    if any(total.axes[0] in dict(store.terms) for store in stores) or kernel.unrolled & set(dict(total.terms)):
+        return None
+    own = {
+        load: [axis for axis in memory_order(kernel) if values[load].stride(axis) and not values[other].stride(axis)]
+        for load, other in (term.args, term.args[::-1])
+    }
+    longest = {load: max(axes, key=kernel.extents.__getitem__) for load, axes in own.items() if axes}
+    if len(longest) < 2 or total.axes[0] in longest.values():
+        return None
+    # Columns are the axis along which the result lies in memory.
+    (left, row), (right, column) = sorted(longest.items(), key=lambda entry: -abs(stores[-1].stride(entry[1])))
+    rows, columns, terms = (kernel.extents[axis] for axis in (row, column, *total.axes))
+    if not is_blocked_product(total.dtype, rows, terms, columns):
+        return None
+    depth = even_share(terms, _DEEPEST_BLOCK, _DEPTH_STEP)
+    width = even_share(columns, min(_PACKED_BYTES // (depth * total.dtype.itemsize), _WIDEST_BLOCK), TILE_COLUMNS)
+    is_direct = len(stores) == 1 and stores[0].args == (sums[0],) and stores[0].stride(column) == 1
+    height = even_share(rows, rows if is_direct else _SUMS_BYTES // (width * total.dtype.itemsize), TILE_ROWS)
+    return Product(sums[0], left, right, row, column, total.axes[0], height, width, depth, is_direct)
+
+
+def even_share(total: int, most: int, step: int) -> int:
+    """The length of the fewest equal parts of about `most` or less, as a multiple of `step`."""
+    steps = -(-total // step)
+    parts = -(-steps // -(-most // step))
+    return step * -(-steps // parts)

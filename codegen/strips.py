@@ -1,0 +1,178 @@
+"""Runs a chain of kernels a strip at a time, so that what one hands to the next is still in cache.
+
+This is fusion between launches. It changes no code: each kernel is given the range of a strip, and a temporary that
+never leaves the chain shrinks to one strip for each thread. So attention stores no score matrix.
+
+A chain is cut into units, such as rows. It is legal if each unit keeps to its own slab of every buffer that the chain
+both writes and shares.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import accumulate
+from math import gcd, lcm, prod
+from operator import mul
+from typing import NamedTuple
+
+from .fuse.calls import Buffer
+from .kernel import Value
+from .lowered import Lowered, Stage, Tiled
+from .plan import Cut
+from .schedule.threads import bytes_moved, share_out, step_of
+from .streams import streamed
+from .target import Target
+
+# What a strip's share of the buffers may take of the L2 cache, and the least that is worth keeping out of memory.
+_STRIP_BYTES = 384 << 10
+_WORTH_STRIPS = 1 << 20
+_LONGEST_CHAIN = 48
+# A product packs its right operand anew for each strip, which this many rows repay.
+_FEWEST_PRODUCT_ROWS = 48
+
+
+class _Slab(NamedTuple):
+    """The bytes that unit 0 touches, and how far on each next unit does the same."""
+
+    low: int
+    high: int
+    advance: int
+
+
+class _Chain(NamedTuple):
+    """Launches under one choice of units."""
+
+    units: int
+    launches: tuple[Lowered, ...] = ()
+    slabs: dict[Buffer, _Slab | None] = {}  # noqa: RUF012 - never changed; None for a buffer that is read all over
+    written: frozenset[Buffer] = frozenset()
+
+    def extended(self, launch: Lowered) -> _Chain | None:
+        axes = _unit_axes(launch, self.units)
+        if axes is None:
+            return None
+        slabs, written = dict(self.slabs), set(self.written)
+        for value, buffer in launch.accesses():
+            slab, known = _slab(launch, value, axes, self.units), slabs.get(buffer, ...)
+            slabs[buffer] = slab if known is ... else _united(slab, known)
+            written.update([buffer] * (value.op == "store"))
+        shared = {buffer for _, buffer in launch.accesses() if buffer in self.slabs}
+        if any(slabs[buffer] is None for buffer in shared & written):
+            return None
+        return _Chain(self.units, (*self.launches, launch), slabs, frozenset(written))
+
+
+def form_stages(launches: Sequence[Lowered], target: Target, threads: int) -> list[Stage]:
+    uses = Counter(buffer for launch in launches for _, buffer in launch.accesses())
+    cuts: dict[int, tuple[Cut, ...]] = {}
+    stages: list[Stage] = []
+    start = 0
+    while start < len(launches):
+        first = launches[start]
+        if start + 1 < len(launches) and (pair := streamed(first, launches[start + 1], uses, target, threads)):
+            stages += pair
+            start += 2
+            continue
+        stage = _longest_stage(launches, start, uses, threads)
+        if stage is None:
+            if id(first.schedule) not in cuts:
+                cuts[id(first.schedule)] = share_out(first.kernel, first.schedule, threads)
+            stage = Stage([Tiled(first, cuts[id(first.schedule)])])
+        stages.append(stage)
+        start += len(stage.launches)
+    return stages
+
+
+def _may_chain(launch: Lowered) -> bool:
+    return bool(launch.schedule.parallel) and launch.check is None and not launch.kernel.ragged
+
+
+def _longest_stage(launches: Sequence[Lowered], start: int, uses: Counter[Buffer], threads: int) -> Stage | None:
+    chains: dict[int, _Chain | None] = {}
+    best, touched = None, set[Buffer]()
+    for end, launch in enumerate(launches[start : start + _LONGEST_CHAIN], start):
+        buffers = {buffer for _, buffer in launch.accesses() if buffer.size >= _WORTH_STRIPS}
+        if not (_may_chain(launch) and (buffers & touched if end > start else buffers)):
+            break
+        touched |= buffers
+        chains = {units: chain and chain.extended(launch) for units, chain in chains.items()}
+        for units in set(_counts(launch)) - set(chains):
+            chain: _Chain | None = _Chain(units)
+            for member in launches[start : end + 1]:
+                chain = chain and chain.extended(member)
+            chains[units] = chain
+        sized = [(chain, grain) for chain in chains.values() if chain and (grain := _grain(chain, threads))]
+        if not sized and end > start:
+            break
+        best = max(sized, key=lambda entry: entry[0].units) if end > start else None
+    return best and _as_stage(*best, uses)
+
+
+def _counts(launch: Lowered) -> list[int]:
+    axes = launch.schedule.parallel[: -1 if launch.schedule.product else None]
+    return list(accumulate((launch.kernel.extents[axis] for axis in axes), mul))
+
+
+def _unit_axes(launch: Lowered, units: int) -> tuple[int, ...] | None:
+    """The leading parallel axes, of which the last is cut into whole units."""
+    for length, (outer, count) in enumerate(zip([1, *_counts(launch)], _counts(launch), strict=False), 1):
+        if units % outer == 0 and count % units == 0:
+            return launch.schedule.parallel[:length]
+    return None
+
+
+def _slab(launch: Lowered, access: Value, axes: tuple[int, ...], units: int) -> _Slab | None:
+    kernel, stride = launch.kernel, access.stride(axes[-1])
+    is_in_step = all(access.stride(axis) == stride * kernel.size(axes[after:]) for after, axis in enumerate(axes, 1))
+    if stride <= 0 or not is_in_step or len(access.args) > (access.op == "store"):
+        return None
+    steps = kernel.size(axes) // units
+    reaches = [(kernel.extents[axis] - 1) * step for axis, step in access.terms if axis not in axes] + [(steps - 1) * stride]
+    is_pairs = access.op == "store" and kernel.values[access.args[0]].op == "topk"
+    low, high = sum(min(reach, 0) for reach in reaches), stride * steps if is_pairs else sum(max(reach, 0) for reach in reaches) + 1
+    offset, size = launch.place(access).offset, access.dtype.itemsize
+    return _united(slab := _Slab(offset + low * size, offset + high * size, stride * steps * size), slab)
+
+
+def _united(first: _Slab | None, second: _Slab | None) -> _Slab | None:
+    if first is None or second is None or first.advance != second.advance:
+        return None
+    low, high = min(first.low, second.low), max(first.high, second.high)
+    return _Slab(low, high, first.advance) if high - low <= first.advance else None
+
+
+def _period(chain: _Chain) -> int:
+    """No strip crosses a multiple of this many units, where some kernel's outer axis takes a step."""
+    outer = (launch.kernel.size((_unit_axes(launch, chain.units) or ())[:-1]) for launch in chain.launches)
+    return gcd(*(chain.units // count for count in outer))
+
+
+def _grain(chain: _Chain, threads: int) -> int:
+    """The units in a strip; 0 if strips would not pay."""
+    unit_bytes = sum(slab.advance for slab in chain.slabs.values() if slab)
+    fewest = multiple = 1
+    for launch in chain.launches:
+        axes, kernel, product = _unit_axes(launch, chain.units) or (), launch.kernel, launch.schedule.product
+        steps, step = kernel.size(axes) // chain.units, step_of(launch.schedule, axes[-1])
+        multiple = lcm(multiple, step // gcd(step, steps))
+        if product and axes[-1] == product.row:
+            rows = max(_FEWEST_PRODUCT_ROWS, min(kernel.extents[product.inner], kernel.extents[product.column]))
+            fewest = max(fewest, -(-rows // steps))
+    grain = max(fewest, min(_STRIP_BYTES // max(unit_bytes, 1), chain.units // (4 * threads)))
+    grain = min(grain + -grain % multiple, _period(chain))
+    moved = sum(bytes_moved(launch.kernel) for launch in chain.launches)
+    return grain if unit_bytes and chain.units >= 2 * threads * grain and moved * grain >= chain.units * (16 << 10) else 0
+
+
+def _as_stage(chain: _Chain, grain: int, uses: Counter[Buffer]) -> Stage:
+    own = Counter(buffer for launch in chain.launches for _, buffer in launch.accesses())
+    inside = {buffer: slab for buffer, slab in chain.slabs.items() if slab and not buffer.home and own[buffer] == uses[buffer]}
+    tiled, period = [], _period(chain)
+    for launch in chain.launches:
+        axes, extents = _unit_axes(launch, chain.units) or (), launch.kernel.extents
+        steps = prod(extents[axis] for axis in axes) // chain.units
+        cuts = {axis: Cut(extents[axis], 1 if axis in axes else extents[axis], extents[axis]) for axis in launch.schedule.parallel}
+        cuts[axes[-1]] = Cut(extents[axes[-1]], grain * steps, period * steps)
+        tiled.append(Tiled(launch, tuple(cuts.values()), axes))
+    return Stage(tiled, {buffer: (slab.low, grain * slab.advance) for buffer, slab in inside.items()})

@@ -1,0 +1,1 @@
+"""Programs to read and to run. None is part of the package."""

@@ -1,0 +1,100 @@
+"""Functions of one-dimensional tables: convolution, search and interpolation."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ..errors import Untraceable
+from .indexing import take_unchecked
+from .operands import as_array, result_type
+from .registry import rule
+
+if TYPE_CHECKING:
+    from ..trace.session import Trace
+
+
+def _slide(signal: Any, taps: Any, mode: str) -> Any:
+    """Dot products of `taps` with each stretch of a signal that is at least as long."""
+    size = len(taps)
+    before, after = {"valid": (0, 0), "same": (size // 2, size - size // 2 - 1), "full": (size - 1, size - 1)}[mode]
+    inner = sliding_window_view(signal, size) @ taps
+
+    def overhanging(stretch: Any, widths: tuple[int, int]) -> Any:
+        # Products with the padding are left out, not taken as zero: a tap may be infinite.
+        is_real = sliding_window_view(np.pad(np.ones(size - 1, bool), widths), size)
+        return np.sum(sliding_window_view(np.pad(stretch, widths), size) * taps, 1, inner.dtype, where=is_real)
+
+    head = [overhanging(signal[: size - 1], (before, 0))] if before else []
+    tail = [overhanging(signal[1 - size :], (0, after))] if after else []
+    return np.concatenate([*head, inner, *tail]) if head or tail else inner
+
+
+def _vectors(trace: Trace, *operands: Any) -> list[Any]:
+    arrays = [as_array(trace, operand) for operand in operands]
+    if any(array.ndim != 1 or not array.size for array in arrays):
+        raise Untraceable("jitk compiles it for one-dimensional arrays that are not empty")
+    return [array.astype(result_type(*arrays), copy=False) for array in arrays]
+
+
+@rule("convolve")
+def _convolve(trace: Trace, a: Any, v: Any, mode: str = "full") -> Any:
+    signal, taps = sorted(_vectors(trace, a, v), key=len, reverse=True)
+    return _slide(signal, taps[::-1], mode)
+
+
+@rule("correlate")
+def _correlate(trace: Trace, a: Any, v: Any, mode: str = "valid") -> Any:
+    first, second = _vectors(trace, a, v)
+    if len(first) >= len(second):
+        return _slide(first, second.conj(), mode)
+    return _slide(second.conj(), first, mode)[::-1].copy()
+
+
+def _count_before(table: Any, is_before: Any) -> Any:
+    """How many leading entries of the table satisfy `is_before`, by a bisection without branches."""
+    start: Any = np.int64(0)
+    length = len(table)
+    while length > 1:
+        half = length // 2
+        start = start + is_before(take_unchecked(table, start + half)) * np.int64(half)
+        length -= half
+    return start + is_before(take_unchecked(table, start))
+
+
+@rule("searchsorted .searchsorted")
+def _searchsorted(trace: Trace, a: Any, v: Any, side: str = "left", sorter: None = None) -> Any:
+    (table,), keys = _vectors(trace, a), as_array(trace, v)
+    dtype = result_type(table, keys)
+    if sorter is not None or dtype.kind == "c":
+        raise Untraceable("jitk compiles it for a real array that is sorted already", "sort the array first")
+    table, keys = table.astype(dtype, copy=False), keys.astype(dtype, order="C", copy=False)
+    tests = {"left": lambda entry: _precedes(entry, keys), "right": lambda entry: ~_precedes(keys, entry)}
+    return _count_before(table, tests[side])
+
+
+def _precedes(a: Any, b: Any) -> Any:
+    """The order of `np.sort`, in which NaN comes last."""
+    return (a < b) | ((b != b) & (a == a)) if a.dtype.kind == "f" else a < b
+
+
+@rule("interp")
+def _interp(trace: Trace, x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: None = None) -> Any:
+    (knots,), (heights,) = _vectors(trace, xp), _vectors(trace, fp)
+    if period is not None or len(knots) < 2 or len(heights) != len(knots):
+        raise Untraceable("jitk compiles it for two or more points, without a period")
+    at, knots, heights = (y.astype(float, "C", "safe") for y in (as_array(trace, x), knots, heights))
+    piece = np.clip(_count_before(knots, lambda knot: knot <= at) - 1, 0, len(knots) - 2)
+    (x0, x1), (y0, y1) = ([take_unchecked(table, piece + n) for n in (0, 1)] for table in (knots, heights))
+    slope = take_unchecked(np.diff(heights) / np.diff(knots), piece)
+    # Where an infinite height makes one formula NaN, NumPy tries the others.
+    value = slope * (at - x0) + y0
+    value = np.where(np.isnan(value), slope * (at - x1) + y1, value)
+    value = np.where((np.isnan(value) & (y0 == y1)) | (at == x0), y0, value)
+    value = np.where(at == knots[-1], heights[-1], value)
+    value = np.where(at < knots[0], heights[0] if left is None else np.float64(left), value)
+    value = np.where(at > knots[-1], heights[-1] if right is None else np.float64(right), value)
+    value = np.where(np.isnan(at), at, value)
+    return value if at.ndim else value[()]
