@@ -27,6 +27,7 @@ from .target import Target
 # What a strip's share of the buffers may take of the L2 cache, and the least that is worth keeping out of memory.
 _STRIP_BYTES = 384 << 10
 _WORTH_STRIPS = 1 << 20
+_LEAST_MOVED = 16 << 10  # by a strip, so that its launches cost little
 _LONGEST_CHAIN = 48
 # A product packs its right operand anew for each strip, which this many rows repay.
 _FEWEST_PRODUCT_ROWS = 48
@@ -162,7 +163,7 @@ def _grain(chain: _Chain, threads: int) -> int:
     grain = max(fewest, min(_STRIP_BYTES // max(unit_bytes, 1), chain.units // (4 * threads)))
     grain = min(grain + -grain % multiple, _period(chain))
     moved = sum(bytes_moved(launch.kernel) for launch in chain.launches)
-    return grain if unit_bytes and chain.units >= 2 * threads * grain and moved * grain >= chain.units * (16 << 10) else 0
+    return grain if unit_bytes and chain.units >= 2 * threads * grain and moved * grain >= chain.units * _LEAST_MOVED else 0
 
 
 def _as_stage(chain: _Chain, grain: int, uses: Counter[Buffer]) -> Stage:

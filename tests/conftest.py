@@ -2,6 +2,11 @@ import os
 
 import pytest
 
+from jitk import backend
+from jitk.codegen.target import AVX2, AVX512, BASELINE
+
+TARGETS = [target for target in (BASELINE, AVX2, AVX512) if target.vector_bytes <= backend.host_target().vector_bytes]
+
 
 @pytest.fixture(scope="session", autouse=True)
 def session_cache(tmp_path_factory):
@@ -15,3 +20,9 @@ def session_cache(tmp_path_factory):
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("JITK_CACHE_DIR", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+@pytest.fixture(params=TARGETS, ids=lambda target: target.overrides or "baseline")
+def target(request, monkeypatch):
+    """Each instruction set of this machine in turn, for functions that are jitted within the test."""
+    monkeypatch.setattr(backend, "host_target", lambda: request.param)

@@ -5,11 +5,15 @@ other values, and the arguments after the call, must agree bit for bit.
 """
 
 import warnings
+from contextlib import ExitStack
+from unittest import mock
 
 import numpy as np
 from oracle import aliasing, assert_same, outcome, special_values
 
 import jitk
+from jitk.codegen import strips
+from jitk.codegen.schedule import threads
 
 DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f4", "f4", "f8", "f8", "f8", "c8", "c16"]
 EXTENTS = [0, 1, 1, 2, 2, 3, 3, 3, 4, 5, 5, 7, 8, 9, 15, 16, 17, 31, 33, 64, 67, 130]
@@ -77,6 +81,7 @@ class Program:
             self.makers.append(_layout(rng, _array(rng, own, np.dtype(dtype if rng.random() < 0.6 else rng.choice(DTYPES)))))
         self.overlap = rng.choice(["", "[...]", "[::-1]", ".T"]) if rng.random() < 0.1 and self.makers[0]().ndim else None
         self.numbers = rng.choice([0.25, -3.0, 1e-3, 0.0]), rng.choice([0, 1, 2, 5, -2])
+        self.is_cut_fine = rng.random() < 0.5  # so that small arrays, too, are shared among threads and run in strips
         self.names = [f"a{n}" for n in range(len(self.arguments()) - 2)]
         self.parameters = [*self.names, "s", "k"]
         self.scope = {"np": np, **dict(zip(self.parameters, self.arguments(), strict=True))}
@@ -94,7 +99,7 @@ class Program:
 
     def _extend(self):
         kinds = [self.elementwise] * 5 + [self.view] * 3 + [self.write] * 4 + [self.reduction] * 3
-        kinds += [self.rearrangement, self.masked, self.indexed, self.creation, self.rounded, self.loop]
+        kinds += [self.rearrangement, self.masked, self.indexed, self.creation, self.rounded, self.loop, self.product, self.sorted_end]
         for _ in range(0 if self.raises else 20):
             try:
                 with warnings.catch_warnings():
@@ -244,6 +249,27 @@ class Program:
             tolerance = self._sum_tolerance(x, expression)
         self._define(expression, tolerance)
 
+    def product(self):
+        x, y = self.pick(), self.pick()
+        a, b = self._value(x), self._value(y)
+        if a.size * b.size > 10**8 or not a.ndim or not b.ndim:
+            raise Rejected
+        for value in (a, b):  # any order of addition must give the same bits
+            parts = np.abs(np.stack([value.real, value.imag]).astype(float))
+            if np.result_type(a, b).kind in "fc" and not ((parts <= 16).all() and (parts * 2 % 1 == 0).all() and max(a.shape) < 2000):
+                raise Rejected
+        forms = [f"{x} @ {y}.swapaxes(-1, {max(b.ndim - 2, 0)})", f"{x}.T @ {y}", f"np.inner({x}, {y})", f"np.einsum('...i,...i', {x}, {y})"]
+        if np.result_type(a, b) == np.float16:
+            raise Rejected
+        self._define(f"{self.rng.choice(forms)} + False")  # a zero sum may have either sign
+
+    def sorted_end(self):
+        x, end = self.pick(), self.rng.choice([":1", ":3", "-2:", "-1", ":-6:-1", "1:9:2"])
+        if self._value(x).dtype.kind == "c":
+            raise Rejected
+        axis = self.axis(x) % self.scope[x].ndim
+        self._define(f"np.{self.rng.choice(['sort', 'argsort'])}({x}, {axis}, 'stable')[{':, ' * axis}{end}].copy()")
+
     def rearrangement(self):
         x, y, axis = (x := self.pick()), self.rng.choice([x, self.pick()]), self.axis(x)
         forms = [f"np.concatenate([{x}, {y}], {axis})", f"np.stack([{x}, {y}, {x}], {axis})", f"np.roll({x}, k, {axis})"]
@@ -295,6 +321,13 @@ class Program:
         self._define(power if self.rng.random() < 0.3 else f"np.{self.rng.choice(ROUNDED.split())}({x})", (8, 0.0))
 
     def check(self):
+        with ExitStack() as stack:
+            if self.is_cut_fine:
+                stack.enter_context(mock.patch.multiple(strips, _STRIP_BYTES=512, _WORTH_STRIPS=16, _LEAST_MOVED=0, _FEWEST_PRODUCT_ROWS=6))
+                stack.enter_context(mock.patch.multiple(threads, _WORTH_THREADS=50, _SMALLEST_PIECE=10))
+            self._compare()
+
+    def _compare(self):
         scope = {"np": np}
         exec(self.source, scope)
         jitted = jitk.jit(scope["program"], strict=True)

@@ -77,7 +77,7 @@ ROUNDED = {
         a @ b.T; a @ v; v @ w; np.matmul(t.mT, t); np.linalg.matmul(v, a.T); i @ i; z @ z; np.dot(a, v); t.dot(t.mT); np.inner(a, b)
         np.vdot(z, z); np.vecdot(a, v); np.linalg.vecdot(a, b, axis=0); np.tensordot(a, b); np.linalg.tensordot(a, b.T, axes=1)
         np.linalg.matrix_power(a[:3, :3], 3); np.einsum("ij,kj->ik", a, b); np.einsum("...ii", a[:, :6]); np.einsum("ijk,ijl,k->l", t, t, v[:3])
-        np.convolve(v, w[:3]); np.convolve(v, w[:4], "same"); np.correlate(v, w[:3]); np.correlate(z[:4], z, "same"); np.cov(a); np.corrcoef(v, w)
+        np.convolve(v, w[:3]); np.convolve(v, w[:4], "same"); np.correlate(v, w[:3]); np.correlate(z[:4], z, "same"); np.cov(a); np.linalg.multi_dot([a, b.T, a]); np.corrcoef(v, w)
         np.convolve(i[:2], i); np.correlate(v, np.array([1, np.inf, 2]), "full")
     """,
 }

@@ -7,23 +7,15 @@ import scipy.special
 from oracle import assert_same, special_values
 
 import jitk
-from jitk import backend
 from jitk.codegen.simplify.power import FLOAT_EXPANSIONS
-from jitk.codegen.target import AVX2, AVX512, BASELINE
 
 UNARY = "exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh cbrt"
-TARGETS = [target for target in (BASELINE, AVX2, AVX512) if target.vector_bytes <= backend.host_target().vector_bytes]
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::RuntimeWarning"),
     pytest.mark.parametrize("dtype", [np.float32, np.float64]),
     pytest.mark.usefixtures("target"),
 ]
-
-
-@pytest.fixture(params=TARGETS, ids=lambda target: target.overrides or "baseline")
-def target(request, monkeypatch):
-    monkeypatch.setattr(backend, "host_target", lambda: request.param)
 
 
 def wider(dtype):

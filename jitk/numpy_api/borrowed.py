@@ -24,7 +24,7 @@ rule(
     "diff gradient trapezoid cumulative_sum cumulative_prod ptp outer kron cross tensordot polyval vander",
     "isclose isposinf isneginf iscomplex isreal nan_to_num select sinc angle fix tril triu take_along_axis put_along_axis",
     "linalg.norm linalg.vector_norm linalg.matrix_norm linalg.outer linalg.cross linalg.trace linalg.tensordot",
-    "linalg.matrix_power fft.fftfreq fft.rfftfreq fft.fftshift fft.ifftshift meshgrid cov corrcoef",
+    "linalg.matrix_power linalg.multi_dot fft.fftfreq fft.rfftfreq fft.fftshift fft.ifftshift meshgrid cov corrcoef",
     takes_function=True,
 )(trace_source)
 rule("tri identity indices", np.mgrid.__getitem__, np.ogrid.__getitem__, makes_arrays=True, takes_function=True)(trace_source)

@@ -115,6 +115,12 @@ def _as_stand_ins(trace: Trace, result: Any) -> Any:
     return trace.adopt(result, None, "table")
 
 
+def _zeros_for(value: Any) -> Any:
+    if type(value) in (tuple, list, dict):
+        return {k: _zeros_for(v) for k, v in value.items()} if type(value) is dict else type(value)(map(_zeros_for, value))
+    return np.zeros(value.shape, value.dtype) if issubclass(type(value), Array) else provenance.pin_all(value)
+
+
 def _run_foreign(
     trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], problem: Exception, has_arrays: bool
 ) -> Any:
@@ -125,6 +131,8 @@ def _run_foreign(
     cause = trace.cause(f"{name} is left to NumPy: {reason}", remedy)
     if trace.is_strict and has_arrays and is_array_library and isinstance(problem, Untraceable):
         raise UnsupportedError(str(cause))
+    if trace.has_specs and not isinstance(problem, Untraceable):
+        function(*_zeros_for(args), **_zeros_for(kwargs))  # so that a mistake is named even if a Spec has no values
     del problem
     trace.flush(f"it calls {name}, which jitk cannot see into", "call it outside the function")
     trace.balance -= costs.TRACED_OPERATION

@@ -45,6 +45,7 @@ class Trace:
         self.is_dry = is_dry  # for a report: the caller's arrays are not written
         self.is_recording = True  # otherwise stand-ins act as their arrays
         self.is_finished = False
+        self.has_specs = False
         self.script = Script()
         self.numbers = Numbers(self)
         self.membrane = Membrane(self, function)
@@ -103,6 +104,7 @@ class Trace:
         if (known := self._stand_ins.get(id(array))) is not None:
             return known
         if isinstance(array, Spec):
+            self.has_specs = True
             strides = tuple(stride * array.dtype.itemsize for stride in dense_strides(array.shape))
             storage, layout = storage_like(array.shape, array.dtype, strides, 0, name)
         else:

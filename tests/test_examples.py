@@ -1,0 +1,17 @@
+import numpy as np
+import pytest
+from oracle import assert_same
+
+import jitk
+from examples.science import PROGRAMS
+
+# These call what only NumPy has: a Fourier transform or a random draw.
+USES_NUMPY = {"split_step", "asian_option"}
+
+
+@pytest.mark.parametrize("function", PROGRAMS, ids=lambda function: function.__name__)
+def test_scientific_programs(function):
+    size = 250 if function.__name__ in USES_NUMPY else 20
+    jitted = jitk.jit(function, strict=function.__name__ not in USES_NUMPY)
+    ours, theirs = PROGRAMS[function](size), PROGRAMS[function](size)
+    assert_same((jitted(*ours), ours), (function(*theirs), theirs), ulp=1024, scale=1)
