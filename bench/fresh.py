@@ -7,7 +7,7 @@ import time
 
 import numpy as np
 
-from .programs import PROGRAMS
+from .workloads import WORKLOADS
 
 
 def _peak_bytes() -> int:
@@ -15,7 +15,7 @@ def _peak_bytes() -> int:
 
 
 def main(name: str) -> None:
-    function, make_args = PROGRAMS[name]
+    function, make_args = WORKLOADS[name]
     args = make_args()
     start = time.perf_counter()
     import jitk

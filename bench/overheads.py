@@ -1,5 +1,6 @@
 """What jitk costs: start-up, memory, compile time, and calls that it cannot speed up."""
 
+import compileall
 import json
 import os
 import statistics
@@ -16,6 +17,7 @@ import numpy as np
 import jitk
 
 from .programs import GROUPS
+from .speed import PAUSE
 from .unfriendly import UNFRIENDLY, converge, long_chain, tangle
 from .worker import time_calls
 
@@ -28,6 +30,8 @@ def _fresh(name: str, cache: str) -> dict[str, Any]:
 
 
 def start_up() -> None:
+    for package in (jitk, jitk.codegen, jitk.runtime):  # as pip does when it installs
+        compileall.compile_dir(package.__path__[0], quiet=1)
     print("| program          | first call, empty cache (s) | import and first call, warm cache (ms) | memory beyond results (MB) |")
     print("|---|--:|--:|--:|")
     for name in [*GROUPS["fusion"], "heat", "escape_time"]:
@@ -45,7 +49,9 @@ def _compare(function: Callable[..., Any], args: Any) -> tuple[float, float, flo
     jitted(*args)
     first, plain, ours = time.perf_counter() - start, list[float](), list[float]()
     for _ in range(9):
+        time.sleep(PAUSE)
         plain += time_calls(partial(function, *args), 0.04)
+        time.sleep(PAUSE)
         ours += time_calls(partial(jitted, *args), 0.04)
     return first, statistics.median(plain), statistics.median(ours)
 

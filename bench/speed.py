@@ -10,7 +10,7 @@ from .worker import CONTENDERS, serve
 
 _ROUNDS = 5
 _SECONDS_PER_TURN = 0.12
-_PAUSE = 0.06  # until the threads of the one before have stopped spinning
+PAUSE = 0.12  # until the threads of the one before have stopped spinning
 
 Row = dict[str, float | str]  # by contender: the median seconds, or why there are none
 
@@ -31,7 +31,7 @@ def measure(names: Iterable[str], contenders: list[str]) -> Iterator[tuple[str, 
         times: dict[str, list[float]] = {contender: [] for contender, state in row.items() if state == "ok"}
         for _ in range(_ROUNDS):
             for contender in times:
-                time.sleep(_PAUSE)
+                time.sleep(PAUSE)
                 workers[contender].send(_SECONDS_PER_TURN)
                 times[contender] += workers[contender].recv()
         yield name, row | {contender: statistics.median(seconds) for contender, seconds in times.items()}
@@ -49,14 +49,14 @@ def ratios(row: Row) -> tuple[float, float] | None:
 
 def report(names: Iterable[str], contenders: list[str]) -> bool:
     """Prints the table, and says whether all of jitk's results were right."""
-    print(f"| {'ms':<17}|" + "".join(f"{title:>14} |" for title in [*contenders, "over NumPy", "over the best"]))
-    print(f"|{'-' * 18}|" + f"{'-' * 14}:|" * (len(contenders) + 2))
+    print(f"| {'ms':<19}|" + "".join(f"{title:>14} |" for title in [*contenders, "over NumPy", "over the best"]))
+    print(f"|{'-' * 20}|" + f"{'-' * 14}:|" * (len(contenders) + 2))
     rows = []
     for name, row in measure(names, contenders):
         rows.append(found := ratios(row))
         cells = [f"{value * 1e3:.3g}" if isinstance(value, float) else value for value in row.values()]
         cells += [f"{ratio:.2f}x" for ratio in found] if found else ["", ""]
-        print(f"| {name:<17}|" + "".join(f"{cell:>14} |" for cell in cells), flush=True)
+        print(f"| {name:<19}|" + "".join(f"{cell:>14} |" for cell in cells), flush=True)
     means = [f"{statistics.geometric_mean(column):.2f}x" for column in zip(*filter(None, rows), strict=True)]
-    print(f"| {'geometric mean':<17}|" + "".join(f"{cell:>14} |" for cell in [""] * len(contenders) + means))
+    print(f"| {'geometric mean':<19}|" + "".join(f"{cell:>14} |" for cell in [""] * len(contenders) + means))
     return all(rows)

@@ -17,7 +17,7 @@ _SHORTEST_TIMED = 2e-4  # quicker calls are timed in batches
 
 def _prepare(contender: str, name: str) -> Callable[[], Any]:
     function, make_args = PROGRAMS[name]
-    args = make_args()
+    args, name = make_args(), function.__name__
     if contender == "numpy":
         return partial(function, *args)
     if contender == "jitk":

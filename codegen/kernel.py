@@ -76,6 +76,9 @@ class Kernel(NamedTuple):
         """For each value, the axes along which it varies."""
         free: list[Axes] = []
         for value in self.values:
+            if len(value.args) == 2 and not value.terms and not value.axes:  # the commonest kind
+                free.append(free[value.args[0]] | free[value.args[1]])
+                continue
             axes = frozenset([axis for axis, _ in value.terms]).union(*[free[arg] for arg in value.args])
             free.append(axes.difference(value.axes) if value.op in ("reduce", "topk") else axes.union(value.axes))
         return free

@@ -15,6 +15,9 @@ from .plan import Cut
 from .schedule.cpu import Schedule, schedule
 from .target import Target
 
+# In a program with more code than this, the C compiler's time matters more than the last of the speed.
+_MOST_INTERLEAVED_VALUES = 1500
+
 
 class Lowered(NamedTuple):
     kernel: Kernel
@@ -51,6 +54,8 @@ def lower_calls(calls: list[Call], target: Target) -> list[Lowered]:
     """Schedules and lowers each distinct kernel once."""
     known: dict[Kernel, tuple[list[tuple[Kernel, Schedule, Function]], dict[int, int]]] = {}
     lowered = []
+    if sum(len(kernel.values) for kernel in {call.kernel for call in calls}) > _MOST_INTERLEAVED_VALUES:
+        target = target._replace(interleaves=False)
     for call in calls:
         if call.kernel not in known:
             parts, temporaries = schedule(call.kernel, target)

@@ -10,7 +10,7 @@ both writes and shares.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import accumulate
 from math import gcd, lcm, prod
 from operator import mul
@@ -68,6 +68,7 @@ def form_stages(launches: Sequence[Lowered], target: Target, threads: int) -> li
     uses = Counter(buffer for launch in launches for _, buffer in launch.accesses())
     cuts: dict[int, tuple[Cut, ...]] = {}
     stages: list[Stage] = []
+    refused: set[Hashable] = set()
     start = 0
     while start < len(launches):
         first = launches[start]
@@ -75,14 +76,24 @@ def form_stages(launches: Sequence[Lowered], target: Target, threads: int) -> li
             stages += pair
             start += 2
             continue
-        stage = _longest_stage(launches, start, uses, threads)
+        pattern = _pattern(launches[start : start + 2])
+        stage = None if pattern in refused else _longest_stage(launches, start, uses, threads)
         if stage is None:
+            refused.add(pattern)
             if id(first.schedule) not in cuts:
                 cuts[id(first.schedule)] = share_out(first.kernel, first.schedule, threads)
             stage = Stage([Tiled(first, cuts[id(first.schedule)])])
         stages.append(stage)
         start += len(stage.launches)
     return stages
+
+
+def _pattern(pair: Sequence[Lowered]) -> Hashable:
+    """All that decides whether a chain can begin with these two launches. The steps of a loop repeat it."""
+    numbers: dict[Buffer, int] = {}
+    places = [launch.place(value) for launch in pair for value, _ in launch.accesses()]
+    numbered = [(numbers.setdefault(buffer, len(numbers)), buffer.size, offset) for buffer, offset in places]
+    return (*(id(launch.function) for launch in pair), *numbered)
 
 
 def _may_chain(launch: Lowered) -> bool:

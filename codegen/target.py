@@ -8,6 +8,7 @@ class Target(NamedTuple):
     # The header in c/include whose definitions take the place of the portable ones.
     overrides: str | None
     flags: tuple[str, ...]
+    interleaves: bool = True  # heavy loop bodies may be repeated side by side
 
 
 _AVX2_FLAGS = ("-mavx2", "-mfma")

@@ -107,7 +107,7 @@ class TracedCall:
         return None if trace.is_dry else membrane.leave(result)
 
     def plain_guard(self) -> Replay:
-        """Accepts calls much like this one, for which tracing would not pay either. It must be quick, not exact."""
+        """Runs plain NumPy for calls much like this one, which would not pay either. It must be quick, not exact."""
         script, lines = self.trace.script, [f"if len(args) != {len(self.args)}: return MISS"]
         given = {f"args[{n}]": v for n, v in enumerate(self.args)} | {f"kwargs[{k!r}]": v for k, v in self.kwargs.items()}
         size, largest = self.trace.largest
@@ -119,4 +119,6 @@ class TracedCall:
                 conditions.append(f"{path}.size > {2 * value.size}" if is_numeric else f"{path}.dtype.kind != {value.dtype.kind!r}")
             elif is_number(value) and isinstance(value, int | np.integer):
                 conditions.append(f"{path} > {max(2 * int(value), 16)}")
-        return script.build(lines + [f"if {condition}: return MISS" for condition in conditions], [])
+        stats, function = script.constant(self.trace.backend.stats), script.constant(self.function)
+        body = [f"{stats}.numpy_calls += 1", f"return {function}(*args, **kwargs)"]
+        return script.build(lines + [f"if {condition}: return MISS" for condition in conditions], body)

@@ -50,19 +50,12 @@ class Jitted(Inlined, Generic[P, R]):
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         self.stats.calls += 1
         result: R = self._latest(args, kwargs)
-        if result is not MISS:
-            return result
-        for is_plain in self._plain_guards:
-            if is_plain(args, kwargs) is None:
-                self.stats.numpy_calls += 1
-                return self.__wrapped__(*args, **kwargs)  # type: ignore[no-any-return]
-        result = self._find_or_trace(args, kwargs)
-        return result
+        return self._find_or_trace(args, kwargs) if result is MISS else result
 
-    def _find_or_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _find_or_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> R:
         signature = tuple([(x.shape, x.dtype) if type(x) is np.ndarray else type(x) for x in (*args, *kwargs.values())])
         replays = self._replays.get(signature, [])
-        for replay in replays:
+        for replay in (*replays, *self._plain_guards):
             if replay is not self._latest and (result := replay(args, kwargs)) is not MISS:
                 self._latest = replay
                 return result
@@ -83,8 +76,8 @@ class Jitted(Inlined, Generic[P, R]):
             if len(self._replays) > _MOST_SIGNATURES:
                 self._replays = dict(list(self._replays.items())[_MOST_SIGNATURES // 2 :])
         elif not call.is_worth_tracing:
-            self._latest = _never
-            self._plain_guards = [call.plain_guard(), *self._plain_guards[: _MOST_PLAIN_GUARDS - 1]]
+            self._latest = call.plain_guard()
+            self._plain_guards = [self._latest, *self._plain_guards[: _MOST_PLAIN_GUARDS - 1]]
         return result
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:

@@ -160,6 +160,8 @@ class Program:
 
     def _castable(self, source, dtype):
         value = self._value(source)
+        if value.dtype.kind == "c" and dtype.kind not in "bc":
+            raise Rejected
         if value.dtype.kind == "f" and dtype.kind in "iu" and not ((value >= 0) & (value < 127)).all():
             raise Rejected
 

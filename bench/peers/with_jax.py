@@ -42,6 +42,8 @@ def with_jnp(function: Any) -> Any:
 
 
 def prepare(name: str, function: Any, args: tuple[Any, ...]) -> Callable[[], Any]:
+    if name == "next_logits":
+        raise KeyError(name)  # its target is set against PyTorch
     compiled = jax.jit(OWN_SPELLINGS.get(name) or with_jnp(function))
     placed = [jnp.asarray(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
     return lambda: jax.block_until_ready(compiled(*placed))

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
+from torch.utils._pytree import tree_map_only
 
-from .. import workloads
+from .. import awkward, workloads
 
 
 def black_scholes(spot: Any, strike: Any, years: Any, rate: float, vol: float) -> Any:
@@ -46,6 +47,35 @@ def lorenz_step(s: Any, dt: float) -> Any:
     return s + dt * torch.stack((10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z))
 
 
+def gpt2(tokens: Any, model: Any) -> Any:
+    def normed(x: Any, own: Any) -> Any:
+        return F.layer_norm(x, x.shape[-1:], **own)
+
+    def linear(x: Any, own: Any) -> Any:
+        return torch.addmm(own["bias"], x, own["weight"])
+
+    x = model["wte"]["weight"][tokens] + model["wpe"]["weight"][: len(tokens)]
+    for block in model["blocks"]:
+        qkv = linear(normed(x, block["ln_1"]), block["attn"]["c_attn"]).view(1, len(x), 3, model["heads"], -1)
+        mixed = F.scaled_dot_product_attention(*qkv.permute(2, 0, 3, 1, 4), is_causal=True)
+        x = x + linear(mixed[0].transpose(0, 1).reshape(x.shape), block["attn"]["c_proj"])
+        hidden = F.gelu(linear(normed(x, block["ln_2"]), block["mlp"]["c_fc"]), approximate="tanh")
+        x = x + linear(hidden, block["mlp"]["c_proj"])
+    return model["wte"]["weight"] @ normed(x[-1], model["ln_f"])
+
+
+def blur_then_edges(image: Any) -> Any:
+    x = F.pad(image[None], (2, 2, 2, 2), mode="replicate")[0]
+    x = (x[:, :-2] + 2 * x[:, 1:-1] + x[:, 2:]) / 4
+    x = (x[:-2] + 2 * x[1:-1] + x[2:]) / 4
+    return ((x[2:, 1:-1] - x[:-2, 1:-1]) ** 2 + (x[1:-1, 2:] - x[1:-1, :-2]) ** 2).sqrt()
+
+
+def luminance(rgb: Any) -> Any:
+    wide = rgb.int()
+    return ((77 * wide[..., 0] + 150 * wide[..., 1] + 29 * wide[..., 2]) // 255).byte()
+
+
 SPELLINGS: dict[str, Callable[..., Any]] = {
     "black_scholes": black_scholes,
     "gelu": lambda x: F.gelu(x, approximate="tanh"),
@@ -65,11 +95,27 @@ SPELLINGS: dict[str, Callable[..., Any]] = {
     "top_logits": lambda x: torch.topk(x, 50).indices,
     "knn": lambda queries, corpus: torch.topk(queries @ corpus.T, 10).values.flip(-1),
     "lorenz_step": lorenz_step,
+    "next_logits": gpt2,
+    "log_sum_exp": lambda x: torch.logsumexp(x, -1),
+    "unit_vectors": lambda v: v / torch.linalg.vector_norm(v, dim=-1, keepdim=True),
+    "middle_moments": lambda x: x.mean(1) + x.amax(1) - x.amin(1),
+    "column_argmax": lambda x: x.abs().argmax(0),
+    "manhattan": lambda a, b: (a[:, None, :] - b[None, :, :]).abs().sum(-1),
+    "kernel_density": lambda points, samples: (-0.5 * ((points[:, None, :] - samples) ** 2).sum(-1)).exp().mean(1),
+    "symmetrise": awkward.symmetrise,
+    "luminance": luminance,
+    "periodic_laplacian": lambda u: u.roll(1, 0) + u.roll(-1, 0) + u.roll(1, 1) + u.roll(-1, 1) - 4 * u,
+    "blur_then_edges": blur_then_edges,
+    "rotary": lambda x, cos, sin: x * cos + torch.cat([-x[..., 37:], x[..., :37]], -1) * sin,
+    "look_up": lambda table, indices, weights: (table[indices] * weights[..., None]).sum(1),
+    "digit_sums": awkward.digit_sums,
 }
 # `cdist` is held to the same arithmetic: through a matrix product it loses digits for points that are close.
 EAGER_SPELLINGS: dict[str, Callable[..., Any]] = {
     "pairwise": lambda a, b: torch.cdist(a, b, compute_mode="donot_use_mm_for_euclid_dist"),
     "nearest_centre": lambda a, b: torch.cdist(a, b, compute_mode="donot_use_mm_for_euclid_dist").argmin(1),
+    "manhattan": lambda a, b: torch.cdist(a, b, p=1),
+    "look_up": lambda table, indices, weights: F.embedding_bag(indices, table, mode="sum", per_sample_weights=weights),
 }
 
 
@@ -98,5 +144,5 @@ def prepare(name: str, function: Any, args: tuple[Any, ...], is_compiled: bool =
         spelled = _looped(name, wrap)
     else:
         spelled = wrap(SPELLINGS[name] if is_compiled else (SPELLINGS | EAGER_SPELLINGS)[name])
-    tensors = [torch.from_numpy(arg).clone() if isinstance(arg, np.ndarray) else arg for arg in args]
+    tensors = tree_map_only(np.ndarray, lambda array: torch.from_numpy(array).clone(), args)
     return lambda: spelled(*tensors)

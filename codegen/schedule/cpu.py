@@ -52,7 +52,7 @@ def schedule(kernel: Kernel, target: Target) -> Scheduled:
         slot = first_slot + len(scheduled.temporaries)
         packer, part = _pack(part, position, contiguous, slot)
         scheduled.temporaries[slot] = packer.size(packer.axes) * packer.values[-1].dtype.itemsize
-        scheduled.kernels.append((packer, _complete(packer, vectorise(packer, target))))
+        scheduled.kernels.append((packer, _complete(packer, vectorise(packer, target), target)))
         return part
 
     if product := find_product(kernel):
@@ -73,7 +73,7 @@ def schedule(kernel: Kernel, target: Target) -> Scheduled:
             choice = vectorise(part, target)
             for position in choice.packed:
                 part = packed(part, position, choice.axes)
-            scheduled.kernels.append((part, _complete(part, choice)))
+            scheduled.kernels.append((part, _complete(part, choice, target)))
     return scheduled
 
 
@@ -97,7 +97,7 @@ def _for_product(kernel: Kernel, product: Product, target: Target) -> Schedule:
     choice = vectorise_along(epilogue, frozenset({product.column}), target)
     lanes = target.vector_bytes // kernel.values[product.position].dtype.itemsize
     cost = choice.cost + kernel.size((*parallel, product.inner)) // lanes
-    return _complete(epilogue, choice)._replace(
+    return _complete(epilogue, choice, target)._replace(
         order=(*parallel, product.inner), parallel=parallel, cost=cost, product=product, routine_lanes=lanes
     )
 
@@ -109,14 +109,14 @@ def _for_topk(kernel: Kernel, target: Target) -> Schedule:
     return Schedule((*kernel.axes, *topk.axes), frozenset(), 1, (), frozenset(), kernel.axes, frozenset(), (), cost, None, lanes)
 
 
-def _complete(kernel: Kernel, choice: Vectorisation) -> Schedule:
+def _complete(kernel: Kernel, choice: Vectorisation, target: Target) -> Schedule:
     order = loop_order(kernel, choice.axes)
     parallel = () if kernel.in_order else tuple(axis for axis in order if axis in levels(kernel)[0])
-    tiles, overlapped = _tiles(kernel, choice.axes, parallel)
+    tiles, overlapped = _tiles(kernel, choice.axes, parallel, target)
     return Schedule(order, choice.axes, choice.lanes, tuple(tiles.items()), overlapped, parallel, kept_values(kernel), prefetches(kernel, choice.axes, parallel), choice.cost)
 
 
-def _tiles(kernel: Kernel, vector: Axes, parallel: tuple[int, ...]) -> tuple[dict[int, int], Axes]:
+def _tiles(kernel: Kernel, vector: Axes, parallel: tuple[int, ...], target: Target) -> tuple[dict[int, int], Axes]:
     free = kernel.free_axes()
     reduced = {axis for value in kernel.values for axis in value.axes}
     tiles, overlapped = {}, set()
@@ -128,7 +128,7 @@ def _tiles(kernel: Kernel, vector: Axes, parallel: tuple[int, ...]) -> tuple[dic
             tiles[axis] = 4 if body <= _LIGHT_BODY else 2
         elif body <= _LIGHT_BODY:
             tiles[axis] = 1
-        elif axis not in reduced and (copies := min(_LARGEST_INTERLEAVED // body, 3)) > 1:
+        elif target.interleaves and axis not in reduced and (copies := min(_LARGEST_INTERLEAVED // body, 3)) > 1:
             tiles[axis] = copies
             overlapped.add(axis)
         if axis in parallel[1:] and axis not in reduced and accumulates and body <= _LIGHT_BODY:

@@ -148,13 +148,15 @@ def _left_to_numpy(function: Any, *args: Any, **options: Any) -> Callable[[Any, 
     return call
 
 
-def _put_off(trace: Trace, function: Any, a: Any, axis: Any, *args: Any, **options: Any) -> Sorted:
+def _put_off(trace: Trace, function: Any, a: Any, axis: Any, *args: Any, **options: Any) -> Any:
     array = as_array(trace, a)
     array = as_array(trace, np.ravel(array)) if axis is None else array
     axis, gives_positions = as_axis(-1 if axis is None else axis, array.ndim), function.__name__.startswith("arg")
-    if array.dtype.kind == "c" or not array.size:
-        raise Untraceable("jitk compiles it for real arrays that are not empty")
+    if array.dtype.kind == "c":
+        raise Untraceable("jitk compiles it for real arrays")
     function(np.zeros(1, array.dtype), *[0] * len(args), **options)  # NumPy checks the options
+    if not array.size:
+        return np.empty_like(array, INT64 if gives_positions else None)
     order = (None if gives_positions else copy_order(array, "K")) or tuple(range(array.ndim))
     source = copy_of(array.viewed(array.layout.take_axes(order)))
     sorting, request = _Sorting(source.shape, order.index(axis), gives_positions), _Request(source, _left_to_numpy(function, *args, **options))

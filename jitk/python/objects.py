@@ -47,6 +47,7 @@ class Objects:
         self.membrane = membrane
         self.trace = membrane.trace
         self.stores: dict[tuple[int, str], tuple[Proxy, Any]] = {}  # attributes that are yet to be set
+        self._from_modules: dict[tuple[Any, ...], tuple[Any, Any]] = {}  # each as it was read, and as it entered
 
     def _member(self, kind: type, name: str) -> Any:
         """An attribute as the class holds it, guarded."""
@@ -73,7 +74,12 @@ class Objects:
         elif isinstance(target, _PLAIN_OBJECTS):
             if kind is types.ModuleType and name in (stores := self.membrane.global_stores(vars(target))):
                 return stores[name]
-            return as_callee(self.membrane, self._read(proxy, name), 2)
+            if kind is not types.ModuleType or name not in vars(target):
+                return as_callee(self.membrane, self._read(proxy, name), 2)
+            key, value = (id(target), name, state.source, trace.is_recording), vars(target)[name]
+            if key not in self._from_modules or self._from_modules[key][0] is not value:
+                self._from_modules[key] = value, self._read(proxy, name)
+            return as_callee(self.membrane, self._from_modules[key][1], 2)
         elif not _is_python(kind.__getattribute__):
             found = _class_attribute(kind, name)
             if isinstance(found, property) and _is_python(found.fget):

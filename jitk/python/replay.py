@@ -6,6 +6,8 @@ import types
 from collections import OrderedDict
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ..runtime.program import UNSUITABLE_ARRAYS, Program
 from ..trace.array import Array
 from ..trace.memory import Storage
@@ -111,8 +113,13 @@ class ReplayWriter:
         else:
             raise Unrepeatable("it returns or stores an array that jitk cannot find again")
         if not array.is_owner:
-            window = storage.window(array.layout, array.dtype, array.is_writeable)
-            memory = f"{self.script.constant(window.over)}({memory}, {storage.bytes})"
+            window, constant = storage.window(array.layout, array.dtype, array.is_writeable), self.script.constant
+            if not storage.is_private and not array.is_writeable and storage.memory is not None:
+                self.script.miss_if(f"{memory}.flags.writeable != {storage.memory.flags.writeable}")
+            if array.size and array.is_writeable and storage.owner.is_c_order() and type(storage.memory) is not np.memmap:
+                memory = f"{constant(np.ndarray)}({window.shape}, {constant(window.dtype)}, {memory}, {window.offset}, {window.strides})"
+            else:
+                memory = f"{constant(window.over)}({memory}, {storage.bytes})"
         return f"{memory}[()]" if array.is_scalar else memory
 
     def build(self, segment: Segment, program: Program | None) -> Replay:

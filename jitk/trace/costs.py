@@ -6,10 +6,10 @@ A replayed call always pays. Any other runs its Python on stand-ins each time, a
 from ..codegen.graph.nodes import Graph
 from ..codegen.graph.ops import COST
 
-TRACED_CALL = 400.0
-TRACED_OPERATION = 40.0
+TRACED_CALL = 700.0
+TRACED_OPERATION = 50.0
 TRACED_LOOKUP = 8.0
-FLUSH = 120.0
+FLUSH = 200.0
 PLAN = 3000.0
 
 # A call that has fallen this far behind NumPy finishes without jitk.
@@ -28,9 +28,10 @@ def saving(graph: Graph) -> float:
     """What running the graph compiled saves over running it with NumPy."""
     total = 0.0
     for node in graph.live_nodes():
-        if node.op in COST or node.op in ("reduce", "scan", "gather", "topk"):
+        if COST.get(node.op) or node.op in ("reduce", "scan", "gather", "topk"):
             size = node.operands[0].size if node.op in ("reduce", "topk") else node.size
             total += size * (_NUMPY_PER_ELEMENT + _NUMPY_PER_COST * COST.get(node.op, 1))
         elif node.op == "gemm":
             total += node.size * node.operands[0].shape[-1] * _SAVED_PER_PRODUCT
-    return _SHARE_SAVED * total
+    copied = sum(node.size for node in graph.results if node.op in ("copy", "fresh", "view"))
+    return _SHARE_SAVED * total - copied * _NUMPY_PER_ELEMENT

@@ -36,11 +36,13 @@ class Window(NamedTuple):
     strides: Shape
     is_writeable: bool = True
 
+    def is_c_order(self) -> bool:
+        return self.strides == tuple([step * self.dtype.itemsize for step in dense_strides(self.shape)])
+
     def allocation(self) -> tuple[Any, ...]:
         """A function and its arguments, which make an array for this window to be the whole of."""
         size = prod(self.shape) * self.dtype.itemsize
-        is_c_order = not size or self.strides == tuple([step * self.dtype.itemsize for step in dense_strides(self.shape)])
-        call = (np.empty, self.shape, self.dtype) if is_c_order else (np.ndarray, self.shape, self.dtype, None, 0, self.strides)
+        call = (np.empty, self.shape, self.dtype) if not size or self.is_c_order() else (np.ndarray, self.shape, self.dtype, None, 0, self.strides)
         return (pooled, *call) if size >= POOLED_BYTES else call
 
     def allocate(self) -> Real:
