@@ -1,25 +1,34 @@
 import argparse
 import sys
 
-from . import overheads, speed
+from . import accuracy, limits, overheads, sizes, speed
 from .programs import GROUPS, PROGRAMS
+
+SECTIONS = {
+    "start-up": overheads.start_up,
+    "never-slower": overheads.never_slower,
+    "compile-time": overheads.compile_time,
+    "sizes": sizes.report,
+    "limits": limits.report,
+    "accuracy": accuracy.report,
+}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench", description="Measures jitk beside NumPy and its peers.")
-    parser.add_argument("what", nargs="*", help=f"programs, or any of: {', '.join([*GROUPS, *overheads.SECTIONS])}")
+    parser.add_argument("what", nargs="*", help=f"programs, or any of: {', '.join([*GROUPS, *SECTIONS])}")
     parser.add_argument("--alone", action="store_true", help="leave out the peers")
     options = parser.parse_args()
     contenders = ["numpy", "jitk"] if options.alone else speed.installed()
-    wanted = options.what or ["workloads", *overheads.SECTIONS]
-    if unknown := set(wanted) - {*GROUPS, *PROGRAMS, *overheads.SECTIONS}:
+    wanted = options.what or ["workloads"]
+    if unknown := set(wanted) - {*GROUPS, *PROGRAMS, *SECTIONS}:
         parser.error(f"there is no program, group or section {min(unknown)!r}")
     tables = [GROUPS[word] for word in wanted if word in GROUPS] + [[word for word in wanted if word in PROGRAMS]]
     is_right = [speed.report(names, contenders) for names in tables if names]
     for word in wanted:
-        if word in overheads.SECTIONS:
+        if word in SECTIONS:
             print()
-            overheads.SECTIONS[word]()
+            SECTIONS[word]()
     return not all(is_right)
 
 

@@ -86,7 +86,10 @@ AWKWARD: dict[str, tuple[Callable[..., Any], Callable[[], Any]]] = {
             (periodic_laplacian, lambda: normal(F64, (1021, 650))),
             (blur_then_edges, lambda: uniform(F32, 0, 1, (2047, 2047))),
             (rotary, lambda: normal(F32, (37, 1021, 74), (1021, 74), (1021, 74))),
-            (look_up, lambda: (*normal(F32, (5003, 37)), _integers(np.int64, 5003, 20_011, 9), *normal(F32, (20_011, 9)))),
+            (
+                look_up,
+                lambda: (*normal(F32, (5003, 37)), _integers(np.int64, 5003, 20_011, 9), *normal(F32, (20_011, 9))),
+            ),
             (digit_sums, lambda: (_integers(np.int32, 10_000, 2047 * 2047),)),
         ]
     )

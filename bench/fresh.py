@@ -7,6 +7,7 @@ import time
 
 import numpy as np
 
+from .small import shrunk
 from .workloads import WORKLOADS
 
 
@@ -14,22 +15,23 @@ def _peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def main(name: str) -> None:
+def main(name: str, contender: str) -> None:
     function, make_args = WORKLOADS[name]
-    args = make_args()
+    args = shrunk(make_args())
     start = time.perf_counter()
     import jitk
 
     imported, jitted = time.perf_counter(), jitk.jit(function, strict=True)
+    call = jitted if contender == "jitk" else function
     # Making the arguments may have left a peak above the present use. This brings the two level.
     ballast, before = [], _peak_bytes()
     while _peak_bytes() == before:
         ballast.append(np.ones(1 << 15))
     before, called = _peak_bytes(), time.perf_counter()
-    result = jitted(*args)
+    result = call(*args)
     first, grown = time.perf_counter() - called, _peak_bytes() - before
     called = time.perf_counter()
-    kept = jitted(*args)
+    kept = call(*args)
     second = time.perf_counter() - called
     results = [x for x in (result if isinstance(kept, tuple) else [result]) if not any(x is arg for arg in args)]
     extra = max(grown - sum(x.nbytes for x in results), 0)
@@ -38,4 +40,4 @@ def main(name: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -8,9 +8,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,25 +23,44 @@ from .unfriendly import UNFRIENDLY, converge, long_chain, tangle
 from .worker import time_calls
 
 
-def _fresh(name: str, cache: str) -> dict[str, Any]:
-    command = [sys.executable, "-m", "bench.fresh", name]
-    done = subprocess.run(command, env=os.environ | {"JITK_CACHE_DIR": cache}, capture_output=True, text=True, check=True)
+class StartUp(NamedTuple):
+    name: str
+    cold: float  # the seconds of the first call, with an empty cache
+    warm: float  # of the import and the first call, less the time of the kernels themselves
+    extra_bytes: int  # at the peak, beyond arguments and results
+    numpys_extra_bytes: int
+
+
+def _fresh(name: str, cache: str, contender: str = "jitk") -> dict[str, Any]:
+    command, environment = (
+        [sys.executable, "-m", "bench.fresh", name, contender],
+        os.environ | {"JITK_CACHE_DIR": cache},
+    )
+    done = subprocess.run(command, env=environment, cwd=Path(__file__).parents[1], capture_output=True, check=True)
     facts: dict[str, Any] = json.loads(done.stdout)
     return facts
 
 
-def start_up() -> None:
+def measure_start_up(names: Iterable[str]) -> Iterator[StartUp]:
     for package in (jitk, jitk.codegen, jitk.runtime):  # as pip does when it installs
         compileall.compile_dir(package.__path__[0], quiet=1)
-    print("| program          | first call, empty cache (s) | import and first call, warm cache (ms) | memory beyond results (MB) |")
-    print("|---|--:|--:|--:|")
-    for name in [*GROUPS["fusion"], "heat", "escape_time"]:
+    for name in names:
         with tempfile.TemporaryDirectory() as cache:
-            cold, warm = _fresh(name, cache), [_fresh(name, cache) for _ in range(3)]
-        assert not any(run["compiles"] or run["sympy"] for run in warm), "a warm start ran the compiler or imported SymPy"
-        # The time of the kernels themselves is no cost of starting.
+            cold, warm, plain = (
+                _fresh(name, cache),
+                [_fresh(name, cache) for _ in range(3)],
+                _fresh(name, cache, "numpy"),
+            )
+        assert not any(run["compiles"] or run["sympy"] for run in warm), "a warm start compiled, or imported SymPy"
         added = statistics.median(run["import"] + run["first"] - run["second"] for run in warm)
-        print(f"| {name:<16} | {cold['first']:.2f} | {added * 1e3:.0f} | {warm[0]['extra_bytes'] / 1e6:.1f} |", flush=True)
+        yield StartUp(name, cold["first"], added, warm[0]["extra_bytes"], plain["extra_bytes"])
+
+
+def start_up() -> None:
+    print("| program | first call, empty cache (s) | import and first call, warm cache (ms) | extra MB | NumPy's |")
+    print("|---|--:|--:|--:|--:|")
+    for name, cold, warm, ours, plain in measure_start_up(GROUPS["workloads"]):
+        print(f"| {name} | {cold:.2f} | {warm * 1e3:.0f} | {ours / 1e6:.1f} | {plain / 1e6:.0f} |", flush=True)
 
 
 def _compare(function: Callable[..., Any], args: Any) -> tuple[float, float, float]:
@@ -63,7 +83,9 @@ def never_slower() -> None:
         verdict = "yes" if ours <= 1.05 * plain + 2e-6 else "NO"
         print(f"| {name:<24} | {first * 1e3:.0f} | {plain * 1e6:,.1f} | {ours * 1e6:,.1f} | {verdict} |", flush=True)
     _, plain, ours = _compare(converge, [np.random.default_rng(0).random((1000, 1000)), 0.02])
-    print(f"\nA convergence loop on 1000x1000: NumPy {plain * 1e3:.0f} ms, jitk {ours * 1e3:.0f} ms, {plain / ours:.1f}x")
+    print(
+        f"\nA convergence loop on 1000x1000: NumPy {plain * 1e3:.0f} ms, jitk {ours * 1e3:.0f} ms, {plain / ours:.1f}x"
+    )
 
 
 def compile_time() -> None:
@@ -77,6 +99,3 @@ def compile_time() -> None:
                 seconds.append(time.perf_counter() - start)
             del os.environ["JITK_CACHE_DIR"]
         print(f"| {count:,} | {seconds[0]:.2f} | {seconds[1]:.2f} |", flush=True)
-
-
-SECTIONS = {"start-up": start_up, "never-slower": never_slower, "compile-time": compile_time}

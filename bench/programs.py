@@ -8,6 +8,7 @@ import numpy as np
 from examples.gpt2 import next_logits, random_model
 
 from .awkward import AWKWARD
+from .small import shrunk
 from .workloads import F32, F64, WORKLOADS, matmul, normal
 
 Program = tuple[Callable[..., Any], Callable[[], Any]]
@@ -37,3 +38,9 @@ GROUPS = {
     "products": list(PRODUCTS),
     "awkward": list(AWKWARD),
 }
+
+
+def program(name: str) -> tuple[Callable[..., Any], list[Any]]:
+    """The function, and fresh arguments for it."""
+    function, make_args = PROGRAMS[name]
+    return function, shrunk(make_args())

@@ -6,11 +6,12 @@ import statistics
 import time
 from collections.abc import Iterable, Iterator
 
+from .small import IS_SMALL
 from .worker import CONTENDERS, serve
 
-_ROUNDS = 5
-_SECONDS_PER_TURN = 0.12
-PAUSE = 0.12  # until the threads of the one before have stopped spinning
+_ROUNDS = 1 if IS_SMALL else 5
+_SECONDS_PER_TURN = 0.01 if IS_SMALL else 0.12
+PAUSE = 0 if IS_SMALL else 0.12  # until the threads of the one before have stopped spinning
 
 Row = dict[str, float | str]  # by contender: the median seconds, or why there are none
 

@@ -8,16 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from .programs import PROGRAMS
+from .programs import program
 
 # The module that each contender needs.
-CONTENDERS = {"numpy": "numpy", "jitk": "jitk", "jax": "jax", "torch": "torch", "torch.compile": "torch", "numba": "numba"}
+CONTENDERS = {
+    "numpy": "numpy",
+    "jitk": "jitk",
+    "jax": "jax",
+    "torch": "torch",
+    "torch.compile": "torch",
+    "numba": "numba",
+}
 _SHORTEST_TIMED = 2e-4  # quicker calls are timed in batches
 
 
 def _prepare(contender: str, name: str) -> Callable[[], Any]:
-    function, make_args = PROGRAMS[name]
-    args, name = make_args(), function.__name__
+    function, given = program(name)
+    args, name = tuple(given), function.__name__
     if contender == "numpy":
         return partial(function, *args)
     if contender == "jitk":
@@ -44,7 +51,9 @@ def agrees(got: Any, want: Any) -> bool:
     if want.dtype.kind not in "fc":
         return got.shape == want.shape and np.count_nonzero(got != want) <= 1e-4 * want.size  # a near tie may flip
     tolerance = 2e-4 if want.real.itemsize == 4 else 1e-9
-    return (got.dtype, got.shape) == (want.dtype, want.shape) and np.allclose(got, want, tolerance, tolerance * np.abs(want).mean())
+    return (got.dtype, got.shape) == (want.dtype, want.shape) and np.allclose(
+        got, want, tolerance, tolerance * np.abs(want).mean()
+    )
 
 
 def time_calls(call: Callable[[], Any], seconds: float) -> list[float]:
@@ -67,8 +76,8 @@ def serve(contender: str, connection: Connection) -> None:
         if isinstance(request, str):
             try:
                 call = _prepare(contender, request)
-                function, make_args = PROGRAMS[request]
-                connection.send("ok" if agrees(call(), function(*make_args())) else "wrong")
+                function, args = program(request)
+                connection.send("ok" if agrees(call(), function(*args)) else "wrong")
             except KeyError:
                 connection.send("-")  # it has no spelling of this workload
             except Exception as error:

@@ -8,7 +8,9 @@ from .fuse.calls import Buffer
 _ALIGNMENT = 64
 
 
-def lay_out(uses: Sequence[Sequence[Buffer]], sizes: Mapping[Buffer, int] | None = None) -> tuple[dict[Buffer, int], int]:
+def lay_out(
+    uses: Sequence[Sequence[Buffer]], sizes: Mapping[Buffer, int] | None = None
+) -> tuple[dict[Buffer, int], int]:
     """The offset of each temporary, and the size of the block, given the buffers that each launch touches."""
 
     def padded(buffer: Buffer) -> int:

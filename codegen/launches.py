@@ -12,7 +12,9 @@ from .target import Target
 
 
 def make_plan(stages: list[Stage], name: str, target: Target) -> Plan:
-    offsets, arena_bytes = lay_out([[b for tiled in s.launches for b in _buffers(tiled) if b not in s.tiles] for s in stages])
+    offsets, arena_bytes = lay_out(
+        [[b for tiled in s.launches for b in _buffers(tiled) if b not in s.tiles] for s in stages]
+    )
     sources: list[KernelSource] = []
     by_identity: dict[str, int] = {}
     by_function: dict[int, int] = {}
@@ -45,7 +47,9 @@ def _buffers(tiled: Tiled) -> list[Buffer]:
 
 
 def _scratch_bytes(launch: Lowered) -> int:
-    return len(launch.function.rows) and len(launch.function.rows) * sum(p.number for p in launch.function.parameters if p.name == "row_bytes")
+    return len(launch.function.rows) and len(launch.function.rows) * sum(
+        p.number for p in launch.function.parameters if p.name == "row_bytes"
+    )
 
 
 def _address(place: Place, offsets: dict[Buffer, int], tiles: dict[Buffer, int]) -> Address:
@@ -61,7 +65,9 @@ def _moves(tiled: Tiled, tiles: dict[Buffer, int]) -> Iterator[Move]:
     numbers = {parameter.slot: number for number, parameter in enumerate(launch.function.parameters)}
     for access, buffer in launch.accesses():
         for axis in tiled.moving if buffer in tiles else ():
-            yield Move(numbers[access.slot], launch.schedule.parallel.index(axis), -access.stride(axis) * access.dtype.itemsize)
+            yield Move(
+                numbers[access.slot], launch.schedule.parallel.index(axis), -access.stride(axis) * access.dtype.itemsize
+            )
 
 
 def _word(value: Any) -> Address | int:

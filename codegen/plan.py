@@ -12,7 +12,9 @@ class KernelSource(NamedTuple):
 
 
 class Address(NamedTuple):
-    base: str  # "input", "result", "arena" or the thread's "scratch"; or "param", which stands for that parameter's value
+    base: (
+        str  # "input", "result", "arena" or the thread's "scratch"; or "param", which stands for that parameter's value
+    )
     number: int
     offset: int  # in bytes
 

@@ -21,17 +21,26 @@ _FEWEST_ROWS = 96
 _COLUMNS_PER_RESULT = 96
 
 
-def streamed(producer: Lowered, search: Lowered, uses: Counter[Buffer], target: Target, threads: int) -> list[Stage] | None:
+def streamed(
+    producer: Lowered, search: Lowered, uses: Counter[Buffer], target: Target, threads: int
+) -> list[Stage] | None:
     """Stages to stand for the two launches, if the first is a product that only the second, a TopK, reads."""
     product, topk = producer.schedule.product, ranking_of(search.kernel)
-    if not product or not topk or len(producer.schedule.parallel) != 2 or len(search.kernel.axes) != 1 or len(search.kernel.values) != 3:
+    if (
+        not product
+        or not topk
+        or len(producer.schedule.parallel) != 2
+        or len(search.kernel.axes) != 1
+        or len(search.kernel.values) != 3
+    ):
         return None
     rows, columns = (producer.kernel.extents[axis] for axis in producer.schedule.parallel)
     load, stores = search.kernel.values[0], [producer.kernel.values[p] for p in producer.kernel.positions("store")]
     scores = search.place(load)
     is_same_matrix = (
         [producer.place(store) for store in stores] == [scores]
-        and (stores[0].stride(product.row), stores[0].stride(product.column), load.stride(*search.kernel.axes)) == (columns, 1, columns)
+        and (stores[0].stride(product.row), stores[0].stride(product.column), load.stride(*search.kernel.axes))
+        == (columns, 1, columns)
         and (search.kernel.size(search.kernel.axes), search.kernel.size(topk.axes)) == (rows, columns)
     )
     width = _COLUMNS_PER_RESULT * max(topk.literal.k, 10)
@@ -41,7 +50,9 @@ def streamed(producer: Lowered, search: Lowered, uses: Counter[Buffer], target: 
     height = even_share(rows, max(_BLOCK_BYTES // (width * load.dtype.itemsize), _FEWEST_ROWS), TILE_ROWS)
     slots = search.kernel.next_slot(), search.kernel.next_slot() + 1
     first, second, sizes = in_two_rounds(search.kernel, width, slots)
-    search = search._replace(arguments=search.arguments | {slot: Place(Buffer(size)) for slot, size in zip(slots, sizes, strict=True)})
+    search = search._replace(
+        arguments=search.arguments | {slot: Place(Buffer(size)) for slot, size in zip(slots, sizes, strict=True)}
+    )
     block = _rebuilt(producer, _with_row_stride(producer.kernel, stores[0], product.row, width), target)
     shortlist = _rebuilt(search, _with_row_stride(first, first.values[0], first.axes[0], width), target)
     final, blocks = _rebuilt(search, second, target), first.extents[first.axes[1]]

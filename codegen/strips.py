@@ -140,9 +140,14 @@ def _slab(launch: Lowered, access: Value, axes: tuple[int, ...], units: int) -> 
     if stride <= 0 or not is_in_step or len(access.args) > (access.op == "store"):
         return None
     steps = kernel.size(axes) // units
-    reaches = [(kernel.extents[axis] - 1) * step for axis, step in access.terms if axis not in axes] + [(steps - 1) * stride]
+    reaches = [(kernel.extents[axis] - 1) * step for axis, step in access.terms if axis not in axes] + [
+        (steps - 1) * stride
+    ]
     is_pairs = access.op == "store" and kernel.values[access.args[0]].op == "topk"
-    low, high = sum(min(reach, 0) for reach in reaches), stride * steps if is_pairs else sum(max(reach, 0) for reach in reaches) + 1
+    low, high = (
+        sum(min(reach, 0) for reach in reaches),
+        stride * steps if is_pairs else sum(max(reach, 0) for reach in reaches) + 1,
+    )
     offset, size = launch.place(access).offset, access.dtype.itemsize
     return _united(slab := _Slab(offset + low * size, offset + high * size, stride * steps * size), slab)
 
@@ -174,17 +179,26 @@ def _grain(chain: _Chain, threads: int) -> int:
     grain = max(fewest, min(_STRIP_BYTES // max(unit_bytes, 1), chain.units // (4 * threads)))
     grain = min(grain + -grain % multiple, _period(chain))
     moved = sum(bytes_moved(launch.kernel) for launch in chain.launches)
-    return grain if unit_bytes and chain.units >= 2 * threads * grain and moved * grain >= chain.units * _LEAST_MOVED else 0
+    return (
+        grain
+        if unit_bytes and chain.units >= 2 * threads * grain and moved * grain >= chain.units * _LEAST_MOVED
+        else 0
+    )
 
 
 def _as_stage(chain: _Chain, grain: int, uses: Counter[Buffer]) -> Stage:
     own = Counter(buffer for launch in chain.launches for _, buffer in launch.accesses())
-    inside = {buffer: slab for buffer, slab in chain.slabs.items() if slab and not buffer.home and own[buffer] == uses[buffer]}
+    inside = {
+        buffer: slab for buffer, slab in chain.slabs.items() if slab and not buffer.home and own[buffer] == uses[buffer]
+    }
     tiled, period = [], _period(chain)
     for launch in chain.launches:
         axes, extents = _unit_axes(launch, chain.units) or (), launch.kernel.extents
         steps = prod(extents[axis] for axis in axes) // chain.units
-        cuts = {axis: Cut(extents[axis], 1 if axis in axes else extents[axis], extents[axis]) for axis in launch.schedule.parallel}
+        cuts = {
+            axis: Cut(extents[axis], 1 if axis in axes else extents[axis], extents[axis])
+            for axis in launch.schedule.parallel
+        }
         cuts[axes[-1]] = Cut(extents[axes[-1]], grain * steps, period * steps)
         tiled.append(Tiled(launch, tuple(cuts.values()), axes))
     return Stage(tiled, {buffer: (slab.low, grain * slab.advance) for buffer, slab in inside.items()})

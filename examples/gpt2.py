@@ -49,7 +49,9 @@ def next_logits(tokens: Array, model: dict[str, Any]) -> Array:
     """The forward pass: how likely each token is to come next."""
     x = model["wte"]["weight"][tokens] + model["wpe"]["weight"][: len(tokens)]
     for block in model["blocks"]:
-        x = x + attention(layer_norm(x, **block["ln_1"]), block["attn"]["c_attn"], block["attn"]["c_proj"], model["heads"])
+        x = x + attention(
+            layer_norm(x, **block["ln_1"]), block["attn"]["c_attn"], block["attn"]["c_proj"], model["heads"]
+        )
         x = x + linear(gelu(linear(layer_norm(x, **block["ln_2"]), **block["mlp"]["c_fc"])), **block["mlp"]["c_proj"])
     return model["wte"]["weight"] @ layer_norm(x[-1], **model["ln_f"])
 
@@ -61,7 +63,9 @@ def next_token(tokens: Array, model: dict[str, Any], k: int, draw: float) -> Any
     return likeliest[np.minimum((np.cumsum(softmax(logits[likeliest])) < draw).sum(), k - 1)]
 
 
-def generate(step: Callable[..., Any], prompt: list[int], model: dict[str, Any], k: int, draws: Iterable[float]) -> list[int]:
+def generate(
+    step: Callable[..., Any], prompt: list[int], model: dict[str, Any], k: int, draws: Iterable[float]
+) -> list[int]:
     tokens, context = list(prompt), len(model["wpe"]["weight"])
     for draw in draws:
         tokens.append(int(step(np.array(tokens[-context:]), model, k, draw)))
@@ -131,7 +135,9 @@ def main() -> int:
 
     want, got = run("greedy, NumPy", next_token, 1), run("greedy, jitk, compiling", jitted, 1)
     run("greedy, jitk, again", jitted, 1)
-    print(f"The tokens {'are the same' if got == want else 'DIFFER'}; the C compiler ran {jitted.stats.compiles} times.")
+    print(
+        f"The tokens {'are the same' if got == want else 'DIFFER'}; the C compiler ran {jitted.stats.compiles} times."
+    )
     run(f"top-{options.top_k} sampling, jitk", jitted, min(options.top_k, len(model["wte"]["weight"])))
     return got != want
 

@@ -30,7 +30,9 @@ class Stats:
         self.numpy_calls = 0  # calls in which NumPy did some or all of the array work
 
     def __repr__(self) -> str:
-        return f"Stats(calls={self.calls}, traces={self.traces}, compiles={self.compiles}, numpy_calls={self.numpy_calls})"
+        return (
+            f"Stats(calls={self.calls}, traces={self.traces}, compiles={self.compiles}, numpy_calls={self.numpy_calls})"
+        )
 
 
 class Backend:

@@ -19,7 +19,9 @@ from .trace.session import Abandoned, Trace, origin_of
 
 
 class TracedCall:
-    def __init__(self, trace: Trace, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def __init__(
+        self, trace: Trace, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
         self.trace = trace
         self.function = function
         self.args = args
@@ -61,15 +63,23 @@ class TracedCall:
     def _obstacle(self) -> Cause | None:
         """Why the call is not even begun."""
         origin = self.trace.graph.origin
-        if self._code and self._code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
-            return Cause("it is a generator or a coroutine", "jit the function that does each step's array work", origin)
+        if self._code and self._code.co_flags & (
+            inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+        ):
+            return Cause(
+                "it is a generator or a coroutine", "jit the function that does each step's array work", origin
+            )
         if self._code and (obstacle := provenance.facts_of(self._code).obstacle):
             return Cause(obstacle, "move that out of the function", origin)
         for value in (*self.args, *self.kwargs.values()):
             kind = type(value)
             if kind in (np.ndarray, np.memmap) and not is_supported(value.dtype):
                 return Cause(f"it is given an array of {value.dtype}", "pass arrays of numbers", origin)
-            if kind not in (np.ndarray, np.memmap) and hasattr(kind, "__array_ufunc__") and not kind.__module__.startswith("jitk."):
+            if (
+                kind not in (np.ndarray, np.memmap)
+                and hasattr(kind, "__array_ufunc__")
+                and not kind.__module__.startswith("jitk.")
+            ):
                 return Cause(f"it is given a {kind.__name__}, which has rules of its own", "pass plain arrays", origin)
         return None
 
@@ -109,14 +119,20 @@ class TracedCall:
     def plain_guard(self) -> Replay:
         """Runs plain NumPy for calls much like this one, which would not pay either. It must be quick, not exact."""
         script, lines = self.trace.script, [f"if len(args) != {len(self.args)}: return MISS"]
-        given = {f"args[{n}]": v for n, v in enumerate(self.args)} | {f"kwargs[{k!r}]": v for k, v in self.kwargs.items()}
+        given = {f"args[{n}]": v for n, v in enumerate(self.args)} | {
+            f"kwargs[{k!r}]": v for k, v in self.kwargs.items()
+        }
         size, largest = self.trace.largest
-        conditions = [f"{script.path(largest)}.size > {2 * size}"] if largest and script.path(largest) not in given else []
+        conditions = (
+            [f"{script.path(largest)}.size > {2 * size}"] if largest and script.path(largest) not in given else []
+        )
         for path, value in given.items():
             conditions.append(f"type({path}) is not {script.constant(type(value))}")
             if type(value) is np.ndarray:
                 is_numeric = is_supported(value.dtype)
-                conditions.append(f"{path}.size > {2 * value.size}" if is_numeric else f"{path}.dtype.kind != {value.dtype.kind!r}")
+                conditions.append(
+                    f"{path}.size > {2 * value.size}" if is_numeric else f"{path}.dtype.kind != {value.dtype.kind!r}"
+                )
             elif is_number(value) and isinstance(value, int | np.integer):
                 conditions.append(f"{path} > {max(2 * int(value), 16)}")
         stats, function = script.constant(self.trace.backend.stats), script.constant(self.function)

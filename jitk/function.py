@@ -93,7 +93,11 @@ class Jitted(Inlined, Generic[P, R]):
         name = getattr(self, "__qualname__", "<unnamed>")
         for part in name.split("."):
             found = getattr(found, part, None)
-        return name if found is self and self.__module__ != "__main__" else (Jitted, (self.__wrapped__, self._is_strict, False))
+        return (
+            name
+            if found is self and self.__module__ != "__main__"
+            else (Jitted, (self.__wrapped__, self._is_strict, False))
+        )
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """What a call with these arguments does. It runs the function's Python, and writes to no array."""
@@ -124,9 +128,13 @@ class _BoundJitted(functools.partial[Any]):
 
 
 @overload
-def jit(function: Callable[P, R], /, *, strict: bool = ..., fastmath: bool = ..., device: str | None = ...) -> Jitted[P, R]: ...
+def jit(
+    function: Callable[P, R], /, *, strict: bool = ..., fastmath: bool = ..., device: str | None = ...
+) -> Jitted[P, R]: ...
 @overload
-def jit(*, strict: bool = ..., fastmath: bool = ..., device: str | None = ...) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
+def jit(
+    *, strict: bool = ..., fastmath: bool = ..., device: str | None = ...
+) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
 def jit(function: Any = None, /, *, strict: bool = False, fastmath: bool = False, device: str | None = None) -> Any:
     """Compiles a NumPy function to fused C kernels.
 

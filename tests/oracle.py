@@ -34,7 +34,9 @@ def special_values(dtype):
 
 
 def _memory_order(array):
-    return sorted((axis for axis in range(array.ndim) if array.shape[axis] > 1), key=lambda axis: -abs(array.strides[axis]))
+    return sorted(
+        (axis for axis in range(array.ndim) if array.shape[axis] > 1), key=lambda axis: -abs(array.strides[axis])
+    )
 
 
 def assert_same(got, want, ulp=0, scale=0.0):
@@ -102,7 +104,9 @@ def check(function, *args, ulp=0, scale=0.0, strict=True):
 
 
 def aliasing(result, args):
-    arrays = [x for x in [*(result if isinstance(result, tuple | list) else [result]), *args] if isinstance(x, np.ndarray)]
+    arrays = [
+        x for x in [*(result if isinstance(result, tuple | list) else [result]), *args] if isinstance(x, np.ndarray)
+    ]
     return [(a is b, np.shares_memory(a, b), a.flags.writeable) for n, a in enumerate(arrays) for b in arrays[: n + 1]]
 
 

@@ -18,7 +18,9 @@ from jitk.codegen.schedule import threads
 DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f4", "f4", "f8", "f8", "f8", "c8", "c16"]
 EXTENTS = [0, 1, 1, 2, 2, 3, 3, 3, 4, 5, 5, 7, 8, 9, 15, 16, 17, 31, 33, 64, 67, 130]
 NUMBERS = ["0", "1", "2", "-1", "3", "7", "0.0", "-0.0", "0.5", "2.0", "-1.5", "0.1", "np.inf", "True", "s", "s", "k"]
-UNARY = "negative absolute sign square isnan isinf isfinite floor ceil trunc rint sqrt logical_not invert real imag conj"
+UNARY = (
+    "negative absolute sign square isnan isinf isfinite floor ceil trunc rint sqrt logical_not invert real imag conj"
+)
 BINARY = "+ + + - - * * * / / // % < <= > >= == != & | ^ << >>"
 FUNCTIONS = "maximum minimum logical_and logical_or logical_xor fmod"
 ROUNDED = "exp log sin cos tanh arctan log1p expm1 cbrt arcsinh"
@@ -78,8 +80,12 @@ class Program:
         self.makers = []
         for _ in range(rng.randint(1, 3)):
             own = [1 if rng.random() < 0.1 else extent for extent in shape[rng.choice([0, 0, 0, 0, 1, 3]) :]]
-            self.makers.append(_layout(rng, _array(rng, own, np.dtype(dtype if rng.random() < 0.6 else rng.choice(DTYPES)))))
-        self.overlap = rng.choice(["", "[...]", "[::-1]", ".T"]) if rng.random() < 0.1 and self.makers[0]().ndim else None
+            self.makers.append(
+                _layout(rng, _array(rng, own, np.dtype(dtype if rng.random() < 0.6 else rng.choice(DTYPES))))
+            )
+        self.overlap = (
+            rng.choice(["", "[...]", "[::-1]", ".T"]) if rng.random() < 0.1 and self.makers[0]().ndim else None
+        )
         self.numbers = rng.choice([0.25, -3.0, 1e-3, 0.0]), rng.choice([0, 1, 2, 5, -2])
         self.is_cut_fine = rng.random() < 0.5  # so that small arrays, too, are shared among threads and run in strips
         self.names = [f"a{n}" for n in range(len(self.arguments()) - 2)]
@@ -99,7 +105,16 @@ class Program:
 
     def _extend(self):
         kinds = [self.elementwise] * 5 + [self.view] * 3 + [self.write] * 4 + [self.reduction] * 3
-        kinds += [self.rearrangement, self.masked, self.indexed, self.creation, self.rounded, self.loop, self.product, self.sorted_end]
+        kinds += [
+            self.rearrangement,
+            self.masked,
+            self.indexed,
+            self.creation,
+            self.rounded,
+            self.loop,
+            self.product,
+            self.sorted_end,
+        ]
         for _ in range(0 if self.raises else 20):
             try:
                 with warnings.catch_warnings():
@@ -194,14 +209,25 @@ class Program:
 
     def view(self):
         x = self.pick()
-        forms = ["{}.T", "{}.reshape(-1)", "{}.ravel()", "{}.reshape(-1, 2)", "{}.reshape(3, -1)", "{}.copy()", "np.flip({})"]
+        forms = [
+            "{}.T",
+            "{}.reshape(-1)",
+            "{}.ravel()",
+            "{}.reshape(-1, 2)",
+            "{}.reshape(3, -1)",
+            "{}.copy()",
+            "np.flip({})",
+        ]
         forms += ["np.moveaxis({}, 0, -1)", "np.squeeze({})", "{}.diagonal()", "np.broadcast_to({0}, (3, *{0}.shape))"]
         forms += ["np.lib.stride_tricks.sliding_window_view({}, 3, -1)", "np.array({})", "np.ascontiguousarray({})"]
         self._define(self.index(x) if self.rng.random() < 0.55 else self.rng.choice(forms).format(x))
 
     def _write_line(self):
         rng, x = self.rng, self.pick()
-        target, shifted = self.index(x), rng.choice([("1:", ":-1"), (":-1", "1:"), ("::-1", ":"), ("..., 1:", "..., :-1")])
+        target, shifted = (
+            self.index(x),
+            rng.choice([("1:", ":-1"), (":-1", "1:"), ("::-1", ":"), ("..., 1:", "..., :-1")]),
+        )
         source = rng.choice([self.operand, self.expression, lambda: self.index(self.pick())])()
         if rng.random() < 0.3:
             target, source = (f"{x}[{key}]" for key in shifted)
@@ -211,7 +237,9 @@ class Program:
             return f"{target} = {source}"
         self._exact(op := rng.choice("++-*"), x, source)
         ufunc, where = {"+": "add", "-": "subtract", "*": "multiply"}[op], rng.choice(["", f", where={target} != 1"])
-        return rng.choice([f"{target} {op}= {source}", f"{x} {op}= {source}", f"np.{ufunc}({target}, {source}, out={target}{where})"])
+        return rng.choice(
+            [f"{target} {op}= {source}", f"{x} {op}= {source}", f"np.{ufunc}({target}, {source}, out={target}{where})"]
+        )
 
     def write(self):
         self._run(self._write_line())
@@ -228,16 +256,24 @@ class Program:
         if values.dtype.kind not in "fc":
             return None
         parts = np.abs(np.stack([values.real, values.imag]).astype(float))
-        if np.isfinite(parts).all() and (parts * 8 % 1 == 0).all() and parts.sum() * 8 < 2 ** np.finfo(values.dtype).nmant:
+        if (
+            np.isfinite(parts).all()
+            and (parts * 8 % 1 == 0).all()
+            and parts.sum() * 8 < 2 ** np.finfo(values.dtype).nmant
+        ):
             return None
         if parts[np.isfinite(parts)].sum() > np.finfo(values.dtype).max / 4:
             raise Rejected  # whether it overflows depends on the order
         count = values.size // max(self._value(summed).size, 1)
-        return 4 + count, np.nan_to_num(self._value(summed.replace(terms, f"np.abs({terms})", 1)).real, posinf=0) + 1e-300
+        return 4 + count, np.nan_to_num(
+            self._value(summed.replace(terms, f"np.abs({terms})", 1)).real, posinf=0
+        ) + 1e-300
 
     def reduction(self):
         rng, x = self.rng, self.pick()
-        how = rng.choice(["sum", "sum", "sum", "max", "min", "argmax", "argmin", "any", "all", "cumsum", "prod", "mean"])
+        how = rng.choice(
+            ["sum", "sum", "sum", "max", "min", "argmax", "argmin", "any", "all", "cumsum", "prod", "mean"]
+        )
         axis = rng.choice([None, self.axis(x), self.axis(x), (0, -1)])
         expression = f"{x}.{how}(axis={axis}{'' if how == 'cumsum' or rng.random() < 0.5 else ', keepdims=True'})"
         dtype, tolerance = self._value(x).dtype, None
@@ -245,7 +281,9 @@ class Program:
             self._exact("maximum", x)
         if (how == "prod" and dtype.kind in "fc") or (how == "cumsum" and dtype.char == "e"):
             raise Rejected
-        if how == "mean" and (dtype.kind == "c" or dtype.char == "e" or np.abs(self._value(x).astype(float)).sum() > 2**50):
+        if how == "mean" and (
+            dtype.kind == "c" or dtype.char == "e" or np.abs(self._value(x).astype(float)).sum() > 2**50
+        ):
             raise Rejected
         if how in ("sum", "mean"):
             tolerance = self._sum_tolerance(x, expression)
@@ -258,9 +296,16 @@ class Program:
             raise Rejected
         for value in (a, b):  # any order of addition must give the same bits
             parts = np.abs(np.stack([value.real, value.imag]).astype(float))
-            if np.result_type(a, b).kind in "fc" and not ((parts <= 16).all() and (parts * 2 % 1 == 0).all() and max(a.shape) < 2000):
+            if np.result_type(a, b).kind in "fc" and not (
+                (parts <= 16).all() and (parts * 2 % 1 == 0).all() and max(a.shape) < 2000
+            ):
                 raise Rejected
-        forms = [f"{x} @ {y}.swapaxes(-1, {max(b.ndim - 2, 0)})", f"{x}.T @ {y}", f"np.inner({x}, {y})", f"np.einsum('...i,...i', {x}, {y})"]
+        forms = [
+            f"{x} @ {y}.swapaxes(-1, {max(b.ndim - 2, 0)})",
+            f"{x}.T @ {y}",
+            f"np.inner({x}, {y})",
+            f"np.einsum('...i,...i', {x}, {y})",
+        ]
         if np.result_type(a, b) == np.float16:
             raise Rejected
         self._define(f"{self.rng.choice(forms)} + False")  # a zero sum may have either sign
@@ -274,7 +319,11 @@ class Program:
 
     def rearrangement(self):
         x, y, axis = (x := self.pick()), self.rng.choice([x, self.pick()]), self.axis(x)
-        forms = [f"np.concatenate([{x}, {y}], {axis})", f"np.stack([{x}, {y}, {x}], {axis})", f"np.roll({x}, k, {axis})"]
+        forms = [
+            f"np.concatenate([{x}, {y}], {axis})",
+            f"np.stack([{x}, {y}, {x}], {axis})",
+            f"np.roll({x}, k, {axis})",
+        ]
         forms += [f"np.diff({x}, axis={axis})", f"np.pad({x}, 1, '{self.rng.choice(['constant', 'edge', 'wrap'])}')"]
         forms += [f"np.tile({x}, 2)", f"np.repeat({x}, 2, {axis})", f"np.triu({x})", f"np.stack([{x}] * 5, {axis})"]
         self._define(self.rng.choice(forms))
@@ -304,7 +353,11 @@ class Program:
             raise Rejected
         if rng.random() < 0.5:
             self._define(rng.choice([item, f"np.take({x}, {index}, {axis})"]))
-        elif self.scope[x].dtype.str in ("<f8", "<i8", "<f4", "<i4") and self.scope[x].flags.aligned and rng.random() < 0.4:
+        elif (
+            self.scope[x].dtype.str in ("<f8", "<i8", "<f4", "<i4")
+            and self.scope[x].flags.aligned
+            and rng.random() < 0.4
+        ):
             self._run(f"np.add.at({x}, ({'slice(None), ' * axis}{index},), {item})")
         else:
             self._run(rng.choice([f"{item} = 1", f"{item} += {item}"]))
@@ -325,7 +378,11 @@ class Program:
     def check(self):
         with ExitStack() as stack:
             if self.is_cut_fine:
-                stack.enter_context(mock.patch.multiple(strips, _STRIP_BYTES=512, _WORTH_STRIPS=16, _LEAST_MOVED=0, _FEWEST_PRODUCT_ROWS=6))
+                stack.enter_context(
+                    mock.patch.multiple(
+                        strips, _STRIP_BYTES=512, _WORTH_STRIPS=16, _LEAST_MOVED=0, _FEWEST_PRODUCT_ROWS=6
+                    )
+                )
                 stack.enter_context(mock.patch.multiple(threads, _WORTH_THREADS=50, _SMALLEST_PIECE=10))
             self._compare()
 

@@ -18,7 +18,12 @@ def reference(x, mean, var, weight, bias, training, momentum=0.1, eps=1e-5):
 
 
 def parameters(dtype):
-    return noise(5, dtype=dtype), abs(noise(5, dtype=dtype, seed=1)), noise(5, dtype=dtype, seed=2), noise(5, dtype=dtype, seed=3)
+    return (
+        noise(5, dtype=dtype),
+        abs(noise(5, dtype=dtype, seed=1)),
+        noise(5, dtype=dtype, seed=2),
+        noise(5, dtype=dtype, seed=3),
+    )
 
 
 @pytest.mark.parametrize("training", [True, False])

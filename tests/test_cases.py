@@ -3,6 +3,7 @@ import pytest
 from cases import CASES
 from oracle import check
 
+from bench.small import shrunk
 from bench.workloads import WORKLOADS
 
 LEFT_TO_NUMPY = {"masked_array_input", "errstate_raise_is_honoured"}
@@ -30,9 +31,6 @@ def test_known_traps(name):
 def test_workloads_compile_whole(name):
     function, make_args = WORKLOADS[name]
 
-    def smaller(arg):
-        return arg[tuple(slice(37 if n > 64 else n) for n in arg.shape)].copy() if isinstance(arg, np.ndarray) else arg
-
-    args = list(map(smaller, make_args()))
-    scale = max(np.abs(function(*map(smaller, args))).max(), 1)
+    args = shrunk(make_args(), True)
+    scale = max(np.abs(function(*shrunk(args, True))).max(), 1)
     check(function, *args, ulp=32, scale=scale)

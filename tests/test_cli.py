@@ -43,14 +43,18 @@ def output(capsys, *words):
     return capsys.readouterr().out
 
 
-@pytest.mark.parametrize("words", [("model.py:softmax", "f32[64,1024]"), ("model.py:layer", "f64[64,32]", "f64[32,99]")])
+@pytest.mark.parametrize(
+    "words", [("model.py:softmax", "f32[64,1024]"), ("model.py:layer", "f64[64,32]", "f64[32,99]")]
+)
 def test_piped_c_compiles(capsys, words):
     source = output(capsys, "show", *words)
     assert "\x1b" not in source and "loading" not in source and "x_0" in source and "// line " in source
     subprocess.run([*find_compiler().command, "-x", "c", "-", "-c", "-o", "out.o"], input=source.encode(), check=True)
 
 
-@pytest.mark.parametrize(("stage", "sign"), [("graph", "= exp("), ("simplified", "reduce("), ("loops", "for i0 in"), ("asm", "softmax_")])
+@pytest.mark.parametrize(
+    ("stage", "sign"), [("graph", "= exp("), ("simplified", "reduce("), ("loops", "for i0 in"), ("asm", "softmax_")]
+)
 def test_stages(capsys, stage, sign):
     assert sign in output(capsys, "show", "model.py:softmax", "--stage", stage, "float32[64,1024]", "température=2.5")
 
@@ -80,7 +84,9 @@ def test_a_file_as_windows_saves_it(capsys, tmp_path):
     path = tmp_path / "mes modèles" / "le modèle.py"
     path.parent.mkdir()
     path.write_text(MODEL, encoding="utf-8-sig", newline="\r\n")
-    assert output(capsys, "show", f"{path}:softmax", "f32[9,99]") == output(capsys, "show", "model.py:softmax", "f32[9,99]")
+    assert output(capsys, "show", f"{path}:softmax", "f32[9,99]") == output(
+        capsys, "show", "model.py:softmax", "f32[9,99]"
+    )
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,11 @@ def test_random_draws_happen_once_a_call():
     ids=lambda value: f"{type(value).__name__}-{value.dtype}",
 )
 def test_other_kinds_of_array(value):
-    for function, arg in [(lambda x: x + x, value), (lambda x: x[0] + x[0], [value]), (lambda _: np.add(value, value), 0)]:
+    for function, arg in [
+        (lambda x: x + x, value),
+        (lambda x: x[0] + x[0], [value]),
+        (lambda _: np.add(value, value), 0),
+    ]:
         jitted = jitk.jit(function)
         for _ in range(2):
             got, want = jitted(arg), function(arg)
@@ -144,7 +148,9 @@ def test_strict_names_the_line_and_a_remedy():
         return np.linalg.inv(y)
 
     line = function.__code__.co_firstlineno + 2
-    with pytest.raises(jitk.UnsupportedError, match=rf"(?s)test_fallback.py:{line}: numpy.linalg.inv.*inv\(y\).*To fix"):
+    with pytest.raises(
+        jitk.UnsupportedError, match=rf"(?s)test_fallback.py:{line}: numpy.linalg.inv.*inv\(y\).*To fix"
+    ):
         jitk.jit(function, strict=True)(np.eye(3))
 
 

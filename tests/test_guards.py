@@ -187,7 +187,12 @@ def test_nested_arguments_and_results():
     def function(point, pair, frozen, state, nested):
         x, y = point
         assert isinstance(pair, Pair) and isinstance(pair, tuple) and type(nested) is OrderedDict
-        made = [Point(x + 1, y), Pair(pair.total(), 1.5), Frozen(frozen.value * frozen.scale), State(state.value, 3).value]
+        made = [
+            Point(x + 1, y),
+            Pair(pair.total(), 1.5),
+            Frozen(frozen.value * frozen.scale),
+            State(state.value, 3).value,
+        ]
         return {"made": made, "same": nested["a"][0], "parts": (slice(1, y), None, "text")}
 
     jitted = strict(function)
@@ -250,7 +255,9 @@ def test_what_was_stored_is_real_after_an_exception():
     x = X.copy()
     with pytest.raises(KeyError) as raised:
         function(x, holder)
-    assert_same((x, holder.latest, holder.items, raised.value.args), (X + 1, {"doubled": [(X + 1) * 2]}, [x[0]], (x[1],)))
+    assert_same(
+        (x, holder.latest, holder.items, raised.value.args), (X + 1, {"doubled": [(X + 1) * 2]}, [x[0]], (x[1],))
+    )
 
 
 def test_events_keep_their_order_around_a_bad_index():

@@ -9,7 +9,9 @@ from oracle import assert_same, special_values
 import jitk
 from jitk.codegen.simplify.power import FLOAT_EXPANSIONS
 
-UNARY = "exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh cbrt"
+UNARY = (
+    "exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh cbrt"
+)
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::RuntimeWarning"),
@@ -30,7 +32,11 @@ def every_exponent(dtype, seed=0):
     near_one = 1 + np.ldexp(rng.uniform(-1, 1, 20_000), rng.integers(-info.nmant, 0, 20_000))
     quarter_turns = rng.integers(1, 2 ** rng.integers(2, 40, 20_000)) * (np.arctan(np.longdouble(1)) * 2)
     limits = np.log(info.max) * rng.uniform(0.97, 1.2, 5000)
-    spans = [np.ldexp(rng.uniform(1, 2, exponents.size), exponents), rng.uniform(0, 8, 40_000), rng.uniform(0, 100, 10_000)]
+    spans = [
+        np.ldexp(rng.uniform(1, 2, exponents.size), exponents),
+        rng.uniform(0, 8, 40_000),
+        rng.uniform(0, 100, 10_000),
+    ]
     sizes = np.concatenate([*spans, near_one, quarter_turns, limits, limits / np.log(2)]).astype(dtype)
     return rng.permutation(np.concatenate([sizes, -sizes, special_values(dtype)]))
 
@@ -51,7 +57,9 @@ def worst_error(got, exact):
 def test_unary_functions(dtype):
     x, functions = every_exponent(dtype), [getattr(np, name) for name in UNARY.split()]
     results = jitk.jit(lambda x: [function(x) for function in functions], strict=True)(x)
-    errors = {f.__name__: worst_error(got, f(x.astype(wider(dtype)))) for f, got in zip(functions, results, strict=True)}
+    errors = {
+        f.__name__: worst_error(got, f(x.astype(wider(dtype)))) for f, got in zip(functions, results, strict=True)
+    }
     assert max(errors.values()) <= 4, errors
 
 
@@ -72,7 +80,9 @@ def test_binary_functions(dtype):
 
 def test_float_division_and_remainders_are_exact(dtype):
     x, rng = np.sort(every_exponent(dtype))[::8], np.random.default_rng(3)
-    y = np.concatenate([rng.permutation(x), x / rng.integers(1, 1000, x.size), x * rng.uniform(-1, 1, x.size)], dtype=dtype)
+    y = np.concatenate(
+        [rng.permutation(x), x / rng.integers(1, 1000, x.size), x * rng.uniform(-1, 1, x.size)], dtype=dtype
+    )
 
     def function(x, y):
         return x // y, x % y, np.fmod(x, y), np.floor(x), np.ceil(x), np.trunc(x), np.rint(x), np.sqrt(x)
@@ -94,7 +104,9 @@ def test_constant_exponents(dtype):
 
 def test_whole_results_are_exact(dtype):
     n = np.arange(11, dtype=dtype)
-    tens, twos, cubes = (np.array([f(k) for k in range(11)], dtype) for f in (lambda k: 10**k, lambda k: 2**k, lambda k: k**3))
+    tens, twos, cubes = (
+        np.array([f(k) for k in range(11)], dtype) for f in (lambda k: 10**k, lambda k: 2**k, lambda k: k**3)
+    )
     function = jitk.jit(lambda n, a, b, c: (np.log10(a), np.log2(b), np.cbrt(c), np.exp2(n), 2**n), strict=True)
     assert_same(function(n, tens, twos, cubes), (n, n, n, twos, twos))
 
@@ -119,6 +131,8 @@ def test_long_sums_are_as_accurate_as_numpys(dtype):
 def test_float16_conversions(dtype):
     halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
     ties = (halves[:-1].astype(dtype) + halves[1:]) / 2
-    x = np.concatenate([ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), every_exponent(dtype), [65519.9, 65520]], dtype=dtype)
+    x = np.concatenate(
+        [ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), every_exponent(dtype), [65519.9, 65520]], dtype=dtype
+    )
     got = jitk.jit(lambda halves, x: (halves.astype(x.dtype), x.astype(np.float16)), strict=True)(halves, x)
     assert_same(got, (halves.astype(dtype), x.astype(np.float16)))

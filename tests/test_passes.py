@@ -25,7 +25,12 @@ def candidates(graph, dtype):
     x, y = (graph.add("input", (), (slot, True), dtype, (special_values(dtype).size ** 2,)) for slot in (0, 1))
     unary = ["invert"] * (dtype.kind != "f") + ["negative", "absolute"] * (dtype.kind != "b")
     constants = [0, 1, -0.0, -1, 2, 4, 3, 0.125] if dtype.kind != "b" else [0, 1]
-    return [x, y, *(graph.apply(op, x) for op in unary), *(graph.const(np.array(c).astype(dtype), dtype) for c in constants)]
+    return [
+        x,
+        y,
+        *(graph.apply(op, x) for op in unary),
+        *(graph.const(np.array(c).astype(dtype), dtype) for c in constants),
+    ]
 
 
 @pytest.mark.parametrize("dtype", map(np.dtype, ["?", "i1", "u4", "i8", "f4", "f8"]), ids=str)
@@ -53,12 +58,16 @@ def test_common_constant_and_dead_work_goes():
     assert explain(function, noise(10)).kernels[0].operations == {"exp": 10, "multiply": 10, "add": 10}
 
 
-@pytest.mark.parametrize(("exponent", "needs_pow"), [(2, False), (3, False), (0.5, False), (-1.5, False), (2.4, True), (40, True)])
+@pytest.mark.parametrize(
+    ("exponent", "needs_pow"), [(2, False), (3, False), (0.5, False), (-1.5, False), (2.4, True), (40, True)]
+)
 def test_constant_powers(exponent, needs_pow):
     assert ("power" in explain(eval(f"lambda x: x ** {exponent}"), noise(10)).kernels[0].operations) == needs_pow
 
 
-@pytest.mark.parametrize("name", ["black_scholes", "gelu", "haversine", "adamw", "srgb_decode", "softmax", "layer_norm"])
+@pytest.mark.parametrize(
+    "name", ["black_scholes", "gelu", "haversine", "adamw", "srgb_decode", "softmax", "layer_norm"]
+)
 def test_one_kernel_and_no_temporary(name):
     function, make_args = workloads.WORKLOADS[name]
     explanation = explain(function, *make_args())
@@ -75,13 +84,21 @@ def test_a_thousand_steps_are_a_few_kernels():
         for row in range(1, len(a)):
             a[row] -= 0.5 * a[row - 1]
 
-    for function, args in [(workloads.heat, (noise(20, 30), 1000)), (sweep, (noise(1000, 9),)), (long_chain, (noise(9) / 9, 3000))]:
+    for function, args in [
+        (workloads.heat, (noise(20, 30), 1000)),
+        (sweep, (noise(1000, 9),)),
+        (long_chain, (noise(9) / 9, 3000)),
+    ]:
         assert len(check(function, *args).explain(*args).kernels) <= 4
 
 
 def test_split_copies_nothing():
     x = noise(12, 10)
-    for function in (lambda x: np.split(x, 3), lambda x: np.array_split(x, 4, 1), lambda x: np.split(x, [2, 7, 30], -1)):
+    for function in (
+        lambda x: np.split(x, 3),
+        lambda x: np.array_split(x, 4, 1),
+        lambda x: np.split(x, [2, 7, 30], -1),
+    ):
         assert not check(function, x).explain(x).kernels
     explanation = explain(lambda x: np.multiply(*np.split(x, 2, 1)), x)
     assert (len(explanation.kernels), explanation.temporary_bytes) == (1, 0)
@@ -101,16 +118,38 @@ def test_kernels_take_turns_on_strips():
 def test_nodes_that_differ_in_one_parameter_stay_apart():
     """In one graph, and as the keys under which programs are found again."""
     square, ranking = Strided.dense((6, 6)), Ranking(2, False)
-    builders = [lambda g, x, view=view: g.view(x, view) for view in (square.take_axes((1, 0)), Strided((6, 6), (6, 0)), Strided((6, 6), (6, 0), 1))]
-    builders += [lambda g, x, r=ranking._replace(**{f: v + 1 if f == "k" else not v}): g.topk(x, r) for f, v in ranking._asdict().items()]
-    builders += [lambda g, x: g.topk(x, ranking), lambda g, x: g.gemm(x, x), lambda g, x: g.gemm(x, g.transpose(x, (1, 0)))]
-    builders += [lambda g, x: g.gemm(g.transpose(x, (1, 0)), x), lambda g, x: g.cast(x, FLOAT64), lambda g, x: g.cast(x, INT64)]
+    builders = [
+        lambda g, x, view=view: g.view(x, view)
+        for view in (square.take_axes((1, 0)), Strided((6, 6), (6, 0)), Strided((6, 6), (6, 0), 1))
+    ]
+    builders += [
+        lambda g, x, r=ranking._replace(**{f: v + 1 if f == "k" else not v}): g.topk(x, r)
+        for f, v in ranking._asdict().items()
+    ]
+    builders += [
+        lambda g, x: g.topk(x, ranking),
+        lambda g, x: g.gemm(x, x),
+        lambda g, x: g.gemm(x, g.transpose(x, (1, 0))),
+    ]
+    builders += [
+        lambda g, x: g.gemm(g.transpose(x, (1, 0)), x),
+        lambda g, x: g.cast(x, FLOAT64),
+        lambda g, x: g.cast(x, INT64),
+    ]
     for op, axis in itertools.product(["add", "maximum"], [0, 1]):
-        builders += [lambda g, x, op=op, axis=axis: g.reduce(op, x, [axis]), lambda g, x, op=op, axis=axis: g.scan(op, x, axis)]
-        builders += [lambda g, x, op=op, axis=axis: g.scatter(x, square._replace(offset=axis), x, g.const(0, INT64), op)]
+        builders += [
+            lambda g, x, op=op, axis=axis: g.reduce(op, x, [axis]),
+            lambda g, x, op=op, axis=axis: g.scan(op, x, axis),
+        ]
+        builders += [
+            lambda g, x, op=op, axis=axis: g.scatter(x, square._replace(offset=axis), x, g.const(0, INT64), op)
+        ]
     for n in (0, 1):
         builders += [lambda g, x, n=n: g.stack([x, x], n), lambda g, x, n=n: g.update(x, Strided((6, 6), (1, 1), n), x)]
-        builders += [lambda g, x, n=n: g.gather(x, Strided((3,), (1,), n), g.const(0, INT64)), lambda g, x, n=n: g.iota(3 + n, INT64)]
+        builders += [
+            lambda g, x, n=n: g.gather(x, Strided((3,), (1,), n), g.const(0, INT64)),
+            lambda g, x, n=n: g.iota(3 + n, INT64),
+        ]
     builders += [lambda g, x, c=c: g.apply("power", x, g.const(c, FLOAT32)) for c in (0.0, -0.0, 2.4, 2.41)]
 
     def built(*chosen):
@@ -124,10 +163,26 @@ def test_nodes_that_differ_in_one_parameter_stay_apart():
 def test_calls_that_differ_in_one_parameter_share_no_wrong_entry(empty_cache):
     x, stats = noise(16, 16), (np.zeros(16), np.ones(16))
     families = [
-        (lambda f, k=3, **o: f(x, k, **o), jitk.top_k, [{}, {"k": 4}, {"axis": 0}, {"mode": "smallest"}, {"sorted": False}]),
-        (lambda f, **o: f(x, x, x, **o), jitk.gemm, [{}, {"alpha": 2}, {"beta": 2}, {"beta": 0}, {"activation": "relu"}, {"activation": "gelu"}]),
-        (lambda f, **o: f(x, *map(np.copy, stats), **o), jitk.nn.batch_norm, [{}, {"eps": 1}, {"relu": True}, {"training": True}]),
-        (lambda f, at=2, axis=0: f(x, at, axis), jitk.jit(lambda *a: np.split(*a)[1] + 1), [{}, {"at": 4}, {"at": [2]}, {"axis": 1}]),
+        (
+            lambda f, k=3, **o: f(x, k, **o),
+            jitk.top_k,
+            [{}, {"k": 4}, {"axis": 0}, {"mode": "smallest"}, {"sorted": False}],
+        ),
+        (
+            lambda f, **o: f(x, x, x, **o),
+            jitk.gemm,
+            [{}, {"alpha": 2}, {"beta": 2}, {"beta": 0}, {"activation": "relu"}, {"activation": "gelu"}],
+        ),
+        (
+            lambda f, **o: f(x, *map(np.copy, stats), **o),
+            jitk.nn.batch_norm,
+            [{}, {"eps": 1}, {"relu": True}, {"training": True}],
+        ),
+        (
+            lambda f, at=2, axis=0: f(x, at, axis),
+            jitk.jit(lambda *a: np.split(*a)[1] + 1),
+            [{}, {"at": 4}, {"at": [2]}, {"axis": 1}],
+        ),
     ]
     for call, function, variants in families:
         for options in variants:

@@ -25,18 +25,35 @@ def kernels(function, *args):
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_sizes_around_tiles_and_blocks(dtype):
     product = jitk.jit(lambda a, b: (a @ b, np.maximum(a.T.copy().T @ b.T.copy().T + b[0], -3)), strict=True)
-    sizes = [(5, 90, 5), (6, 16, 64), (7, 17, 65), (13, 385, 31), (50, 40, 129), (97, 800, 47), (300, 9, 1100), (1300, 70, 300)]
+    sizes = [
+        (5, 90, 5),
+        (6, 16, 64),
+        (7, 17, 65),
+        (13, 385, 31),
+        (50, 40, 129),
+        (97, 800, 47),
+        (300, 9, 1100),
+        (1300, 70, 300),
+    ]
     for m, k, n in sizes:
         a, b = whole(m, k, dtype=dtype), whole(k, n, dtype=dtype, seed=1)
         assert_same(product(a, b), product.__wrapped__(a, b), scale=1)
 
 
-LAYOUTS = [np.asarray, np.asfortranarray, lambda x: np.repeat(x, 2, 1)[:, ::2], lambda x: x[::-1, ::-1], lambda x: np.broadcast_to(x[:1], x.shape)]
+LAYOUTS = [
+    np.asarray,
+    np.asfortranarray,
+    lambda x: np.repeat(x, 2, 1)[:, ::2],
+    lambda x: x[::-1, ::-1],
+    lambda x: np.broadcast_to(x[:1], x.shape),
+]
 
 
 @pytest.mark.parametrize("left", LAYOUTS)
 def test_any_strides(left):
-    exactly(lambda a, *rights: [a @ b for b in rights], left(whole(53, 41)), *(right(whole(41, 70)) for right in LAYOUTS))
+    exactly(
+        lambda a, *rights: [a @ b for b in rights], left(whole(53, 41)), *(right(whole(41, 70)) for right in LAYOUTS)
+    )
 
 
 @pytest.mark.parametrize("dtypes", ["f4 f8", "f2 f2", "i1 i1", "i8 u4", "? ?", "c8 c8", "c16 f8", "i4 f4", ">f4 f4"])
@@ -48,8 +65,21 @@ def test_other_dtypes(dtypes):
 @pytest.mark.parametrize(
     "shapes",
     [
-        *[((3, 20, 17), (17, 30)), ((2, 1, 9, 33), (3, 33, 21)), ((20, 17), (4, 17, 30)), ((700, 300), (300,)), ((300,), (300, 700))],
-        *[((900, 3, 3), (3, 3)), ((2, 300), (300, 90)), ((90, 300), (300, 3)), ((40, 2), (2, 50)), ((20, 0), (0, 30)), ((0, 9), (9, 30))],
+        *[
+            ((3, 20, 17), (17, 30)),
+            ((2, 1, 9, 33), (3, 33, 21)),
+            ((20, 17), (4, 17, 30)),
+            ((700, 300), (300,)),
+            ((300,), (300, 700)),
+        ],
+        *[
+            ((900, 3, 3), (3, 3)),
+            ((2, 300), (300, 90)),
+            ((90, 300), (300, 3)),
+            ((40, 2), (2, 50)),
+            ((20, 0), (0, 30)),
+            ((0, 9), (9, 30)),
+        ],
     ],
     ids=str,
 )
@@ -74,7 +104,9 @@ def test_spellings(expression):
     exactly(eval(f"lambda a, t: ({expression})"), whole(20, 24), whole(3, 18, 24))
 
 
-@pytest.mark.parametrize("statement", ["a @= b", "a[1:] += a[:-1] @ b", "np.matmul(b, a, out=a)", "c = a @ b; a[0] = 0; b += c"])
+@pytest.mark.parametrize(
+    "statement", ["a @= b", "a[1:] += a[:-1] @ b", "np.matmul(b, a, out=a)", "c = a @ b; a[0] = 0; b += c"]
+)
 def test_a_product_written_over_its_operand(statement):
     scope = {"np": np}
     exec(f"def function(a, b):\n {statement}", scope)
@@ -109,7 +141,11 @@ def test_attention_stores_no_scores(shape):
 def test_gemm(activation, bias_shape):
     a, b, bias = noise(20, 40), noise(40, 30, seed=1), noise(*bias_shape, seed=2)
     y = 0.5 * a @ b - 2 * bias
-    want = {None: y, "relu": np.maximum(y, 0), "gelu": y / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (y + 0.044715 * y**3)))}[activation]
+    want = {
+        None: y,
+        "relu": np.maximum(y, 0),
+        "gelu": y / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (y + 0.044715 * y**3))),
+    }[activation]
 
     def call(a, b, bias):
         return jitk.gemm(a, b, bias, alpha=0.5, beta=-2, activation=activation)
@@ -131,7 +167,9 @@ def test_gemm_reads_neither_an_unused_bias_nor_old_contents(size):
 
 
 def test_gemm_with_an_inner_size_of_zero():
-    assert_same(jitk.gemm(np.ones((9, 0)), np.ones((0, 7)), np.arange(7.0), beta=2), np.tile(np.arange(7.0) * 2, (9, 1)))
+    assert_same(
+        jitk.gemm(np.ones((9, 0)), np.ones((0, 7)), np.arange(7.0), beta=2), np.tile(np.arange(7.0) * 2, (9, 1))
+    )
 
 
 def test_gemm_names_what_is_wrong():

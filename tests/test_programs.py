@@ -1,16 +1,27 @@
 import os
 
+import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from programs import Program
 
-# `make fuzz` sets these for a long run.
-COUNT = int(os.environ.get("FUZZ_PROGRAMS", "150"))
-SEED = int(os.environ.get("FUZZ_SEED", "0"))
+# `make fuzz` asks for more. Each batch has its own seed, so that workers can share them.
+COUNT = int(os.environ.get("FUZZ_PROGRAMS", "100"))
+BATCH = 50
 
 
-@seed(SEED)
-@settings(max_examples=COUNT, deadline=None, database=None, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
-@given(st.randoms(use_true_random=True).map(Program))
-def test_random_programs_agree_with_numpy(program):
-    program.check()
+@pytest.mark.parametrize("batch", range(COUNT // BATCH))
+def test_random_programs_agree_with_numpy(batch):
+    @seed(batch)
+    @settings(
+        max_examples=BATCH,
+        deadline=None,
+        database=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(st.randoms(use_true_random=True).map(Program))
+    def agrees(program):
+        program.check()
+
+    agrees()

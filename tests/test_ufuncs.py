@@ -49,10 +49,14 @@ def test_real_ufuncs(dtype):
 
 @pytest.mark.parametrize("dtype", ["c8", "c16"])
 def test_complex_ufuncs(dtype):
-    check_all(UFUNCS, *(np.r_[edges, noise(99, dtype=dtype, seed=n)] for n, edges in enumerate(pairs(dtype))), lambda f: 6)
+    check_all(
+        UFUNCS, *(np.r_[edges, noise(99, dtype=dtype, seed=n)] for n, edges in enumerate(pairs(dtype))), lambda f: 6
+    )
 
 
-@pytest.mark.parametrize(("first", "second"), [("i8", "u8"), ("u8", "i1"), ("u1", "i1"), ("f4", "i4"), ("f2", "i2"), ("?", "f4")])
+@pytest.mark.parametrize(
+    ("first", "second"), [("i8", "u8"), ("u8", "i1"), ("u1", "i1"), ("f4", "i4"), ("f2", "i2"), ("?", "f4")]
+)
 def test_promotion(first, second):
     names = "add subtract multiply floor_divide less less_equal greater equal not_equal maximum ldexp"
     check_all([getattr(np, name) for name in names.split()], *pairs(first, second), lambda f: 0)
@@ -65,7 +69,9 @@ def test_casts(source):
     check(lambda x, y: [(y if dtype[0] in "iu" else x).astype(dtype) for dtype in [*REAL_DTYPES, "c8"]], x, in_range)
 
 
-@pytest.mark.parametrize("number", [3, 2.5, True, 1j, 300, -1, 2**70, 1e300, np.float64(0.1), np.int64(3), np.float32(2)])
+@pytest.mark.parametrize(
+    "number", [3, 2.5, True, 1j, 300, -1, 2**70, 1e300, np.float64(0.1), np.int64(3), np.float32(2)]
+)
 @pytest.mark.parametrize("dtype", ["u1", "f4"])
 def test_python_numbers_are_weak(number, dtype):
     x = noise(9, dtype=dtype)
@@ -89,8 +95,14 @@ def test_negative_integer_powers_raise():
 @pytest.mark.parametrize("method", ["reduce", "accumulate"])
 def test_ufunc_methods(dtype, method):
     x = noise(7, 3, dtype=dtype) if dtype != "i2" else np.arange(21, dtype=dtype).reshape(7, 3) % 5
-    skipped = {np.power, np.float_power, np.floor_divide, np.remainder, np.fmod, np.arctan2} if dtype[0] in "fc" else set()
-    usable = [f for f in UFUNCS if f.nin == 2 and f not in skipped | {np.ldexp} and outcome(getattr(f, method), x, 1)[1] is None]
+    skipped = (
+        {np.power, np.float_power, np.floor_divide, np.remainder, np.fmod, np.arctan2} if dtype[0] in "fc" else set()
+    )
+    usable = [
+        f
+        for f in UFUNCS
+        if f.nin == 2 and f not in skipped | {np.ldexp} and outcome(getattr(f, method), x, 1)[1] is None
+    ]
     check(lambda x: [getattr(f, method)(x, 1) for f in usable], x, ulp=8, scale=1)
 
 
@@ -119,7 +131,9 @@ def test_scipy_special():
     check(lambda x, p: (scipy.special.expit(x), scipy.special.logit(p)), x, np.linspace(0, 1, 201), ulp=4)
 
 
-@pytest.mark.parametrize("size", [0, 1, 2, 3, 7, 8, 9, 15, 16, 17, 31, 32, 33, 47, 48, 49, 63, 64, 65, 127, 129, 200_003])
+@pytest.mark.parametrize(
+    "size", [0, 1, 2, 3, 7, 8, 9, 15, 16, 17, 31, 32, 33, 47, 48, 49, 63, 64, 65, 127, 129, 200_003]
+)
 def test_sizes_around_the_vector_width(size):
     def function(x, y, b):
         y[1:-1] = np.exp(y[1:-1]) * 0 + 2  # a heavy loop, which must leave both neighbours alone

@@ -19,7 +19,18 @@ from pathlib import Path
 from ..target import Target
 
 _INCLUDE = Path(__file__).with_name("include")
-_PORTABLE = ("vector", "memory", "integer", "real", "polynomials", "exponential", "trigonometric", "complex", "gemm", "topk")
+_PORTABLE = (
+    "vector",
+    "memory",
+    "integer",
+    "real",
+    "polynomials",
+    "exponential",
+    "trigonometric",
+    "complex",
+    "gemm",
+    "topk",
+)
 _INSTANCE = re.compile(r"\b(?:(\w+)_)?([fiu])(8|16|32|64)x(\d+)\b")
 _KINDS = {"f": "FT", "i": "SZT", "u": "UZT"}
 _LETTERS = {"8": "b", "16": "w", "32": "d", "64": "q"}
@@ -45,7 +56,9 @@ def _read(header: str) -> str:
 @cache
 def _templates(*headers: str) -> dict[str, str]:
     blocks = (block.strip() for header in headers for block in _read(header).split("\n\n"))
-    return {name[1]: block for block in blocks if (name := re.search(r"^(?:INLINE|COLD|ROUTINE) \w+ (\w+)\(", block, re.M))}
+    return {
+        name[1]: block for block in blocks if (name := re.search(r"^(?:INLINE|COLD|ROUTINE) \w+ (\w+)\(", block, re.M))
+    }
 
 
 @cache

@@ -216,7 +216,9 @@ class _KernelBuilder:
         terms, combine = index.terms, node.params[1] if node.op == "update" else ""
         if self.group.in_order:
             terms = tuple((axis, dict(terms).get(axis, 0)) for axis in self.group.axes)
-        self._add(Value("store", node.dtype, tuple(values), self._place(buffer, index, node.dtype), terms, fold=combine))
+        self._add(
+            Value("store", node.dtype, tuple(values), self._place(buffer, index, node.dtype), terms, fold=combine)
+        )
 
     def finish(self) -> Call:
         group = self.group

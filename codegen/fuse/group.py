@@ -134,7 +134,9 @@ class Group:
         if self.is_sequential or self.reduced_axes or self.unrolled or len(self.levels) > 1 or self.root.op == "check":
             return False
         own = self.strided(index)
-        coordinates = own.coordinates(product.shape) if own.covers(product.size) and own.shape == tuple(self.extents) else None
+        coordinates = (
+            own.coordinates(product.shape) if own.covers(product.size) and own.shape == tuple(self.extents) else None
+        )
         return coordinates is not None and all(sum(map(abs, each.strides)) == 1 for each in coordinates[-2:])
 
     def hoist(self, axes: Axes, nest: Nest) -> Nest:
@@ -151,7 +153,11 @@ class Group:
             return Member(node, index, tuple([(x, index if x.shape else Index()) for x in node.operands]))
         source = node.operands[0]
         if node.op == "topk":
-            return Member(node, index, ((source, self.index_of(Strided.dense(source.shape).take_axes(range(len(source.shape) - 1)))),))
+            return Member(
+                node,
+                index,
+                ((source, self.index_of(Strided.dense(source.shape).take_axes(range(len(source.shape) - 1)))),),
+            )
         if node.op == "gemm":
             left, right = (self.through(index, first) for first in _first_factors(node))
             return left and right and Member(node, index, ((source, left), (node.operands[1], right)))

@@ -61,7 +61,12 @@ class _Partition:
         repeats = node.operands[0].size // node.size if node.op == "reduce" else 1
         for operand in dict.fromkeys(node.operands):
             is_broadcast = operand.size < node.size and node.op != "stack"
-            if operand.op in IN_MEMORY or operand.op in ("scan", "gemm", "topk") or operand in self.stored or is_broadcast:
+            if (
+                operand.op in IN_MEMORY
+                or operand.op in ("scan", "gemm", "topk")
+                or operand in self.stored
+                or is_broadcast
+            ):
                 cost += repeats * (operand.op != "const")
             else:
                 cost += repeats * self.recompute[operand].cost
@@ -76,13 +81,19 @@ class _Partition:
             return
         elif node.op == "gemm":
             self._place_product(node, uses)
-        elif node.op in ("update", "scan", "topk", "check", "const") or not (self._inline(node, uses) or self._tap(node, uses)):
+        elif node.op in ("update", "scan", "topk", "check", "const") or not (
+            self._inline(node, uses) or self._tap(node, uses)
+        ):
             self._add_root(node)
 
     def _place_product(self, node: Node, uses: Uses) -> None:
         if len(uses) == 1 and node not in self.stored:
             ((group, index),) = uses
-            if group.can_be_epilogue(node, index) and self._may_compute(node, group) and (member := group.expand(node, index)):
+            if (
+                group.can_be_epilogue(node, index)
+                and self._may_compute(node, group)
+                and (member := group.expand(node, index))
+            ):
                 self._admit(group, member, [group.nest])
                 return
         self._add_root(node)
@@ -142,7 +153,13 @@ class _Partition:
                 self._admit(group, member, [group.nest])
 
     def _can_join(self, node: Node, group: Group) -> bool:
-        if node in group.demanded or group.is_full or group.is_sequential or group.has_product or group.root.op == "check":
+        if (
+            node in group.demanded
+            or group.is_full
+            or group.is_sequential
+            or group.has_product
+            or group.root.op == "check"
+        ):
             return False
         if node.op in ("scan", "gemm", "topk", "check") or (node.op == "update" and len(node.operands) == 3):
             return False

@@ -33,7 +33,10 @@ COST = {
 # The parts of a complex function that the C library computes, from the parts of its arguments.
 COMPLEX_FUNCTIONS = {"csqrt": "sqrt", "clog": "log", "cpow": "power"}
 COMPLEX_FUNCTIONS |= {
-    f"c{arc[:1]}{name}{h}": f"{arc}{name}{h}" for arc in ("", "arc") for name in ("sin", "cos", "tan") for h in ("", "h")
+    f"c{arc[:1]}{name}{h}": f"{arc}{name}{h}"
+    for arc in ("", "arc")
+    for name in ("sin", "cos", "tan")
+    for h in ("", "h")
 }
 COST |= {f"{part}_{name}": 400 for name in COMPLEX_FUNCTIONS for part in ("real", "imag")}
 

@@ -101,7 +101,9 @@ class Lowering:
         if axis in self.schedule.vector:
             later = (Op("within", INDEX, (add(variable, copy * width), stop, variable)) for copy in range(1, copies))
             firsts = [variable, *(self.values.let(inner, f"{variable}_", INDEX, first) for first in later)]
-            counts = (self.values.let(inner, "active", INDEX, minimum(width, subtract(stop, first))) for first in firsts)
+            counts = (
+                self.values.let(inner, "active", INDEX, minimum(width, subtract(stop, first))) for first in firsts
+            )
             inner.partial = {axis: list(zip(firsts, counts, strict=True))}
         scope.statements.append(Loop(variable, start, stop, copies * width, inner.statements))
         yield inner
@@ -138,7 +140,9 @@ class Lowering:
                 scope.statements.append(Assign(self.running[position, point], Op(value.fold, type, (result, term))))
             else:
                 result = self.values.expression(scope, value, point)
-            scope.names[position, point] = result if isinstance(result, str) else self.values.let(scope, "v", type, result)
+            scope.names[position, point] = (
+                result if isinstance(result, str) else self.values.let(scope, "v", type, result)
+            )
         self._keep(scope, position)
 
     def _keep(self, scope: Scope, position: int) -> None:
@@ -192,7 +196,9 @@ class Lowering:
         nest = scope.axes.union(axes)
         scope.rows |= {p for p in computed if p in self.schedule.kept and axes[-1] in self.looped[p] <= nest}
 
-    def _fold(self, scope: Scope, axes: list[int], reductions: list[int], totals: Accumulators, in_blocks: bool) -> None:
+    def _fold(
+        self, scope: Scope, axes: list[int], reductions: list[int], totals: Accumulators, in_blocks: bool
+    ) -> None:
         stores = [store for position in reductions for store in self.inner_stores.get(position, ())]
         self._compute(scope, [*self._terms(reductions), *stores])
         if not axes:

@@ -28,12 +28,17 @@ class _ProductLowering(Lowering):
         self.sums = "" if self.product.is_direct else self._scratch("sums")
 
     def _scratch(self, name: str) -> str:
-        return self.scratch(name, Type(stored_element(self.dtype)), self.product.scratch_elements() * self.dtype.itemsize)
+        return self.scratch(
+            name, Type(stored_element(self.dtype)), self.product.scratch_elements() * self.dtype.itemsize
+        )
 
     def nest(self, scope: Scope, axes: list[int]) -> None:
         if axes != [self.product.row, self.product.column]:
             return super().nest(scope, axes)
-        for axis, length in ((self.product.column, self.product.block_columns), (self.product.row, self.product.block_rows)):
+        for axis, length in (
+            (self.product.column, self.product.block_columns),
+            (self.product.row, self.product.block_rows),
+        ):
             (start, stop), step = super().bounds(scope, axis), self.values.number(("block", axis), "n", length)
             first, block = self.values.fresh_name("block"), Scope(scope.copies, scope)
             scope.statements.append(Loop(first, start, stop, step, block.statements))
@@ -53,8 +58,15 @@ class _ProductLowering(Lowering):
         left = values.matrix(product.left, corner, product.row, product.inner)
         right = values.matrix(product.right, corner, product.inner, product.column)
         sizes = [subtract(self.block[axis][1], self.block[axis][0]) for axis in (product.row, product.column)]
-        sizes += [values.number("terms", "n", self.kernel.extents[product.inner]), values.number("depth", "n", product.block_depth)]
-        return Op("gemm", Type(stored_element(self.dtype), self.schedule.routine_lanes), (*target, *left, *right, *sizes, self.packed))
+        sizes += [
+            values.number("terms", "n", self.kernel.extents[product.inner]),
+            values.number("depth", "n", product.block_depth),
+        ]
+        return Op(
+            "gemm",
+            Type(stored_element(self.dtype), self.schedule.routine_lanes),
+            (*target, *left, *right, *sizes, self.packed),
+        )
 
     def _sums_row(self) -> str:
         return self.values.number("sums", "s", self.product.sums_row())

@@ -56,7 +56,9 @@ class ValueLowering:
     def matrix(self, position: int, corner: dict[int, Expr], *axes: int) -> list[Expr]:
         """For a routine: the address of a load or a store with some axes at `corner`, and its strides along `axes`."""
         value = self.kernel.values[position]
-        steps = (multiply(corner.get(axis, self.variable(axis)), self._stride(value.terms, axis)) for axis, _ in value.terms)
+        steps = (
+            multiply(corner.get(axis, self.variable(axis)), self._stride(value.terms, axis)) for axis, _ in value.terms
+        )
         address = add(self._argument(value, "read" if value.op == "load" else "write"), *steps)
         return [address, *(self._stride(value.terms, axis) for axis in axes)]
 
@@ -144,7 +146,9 @@ class ValueLowering:
             positions = Op("add", steps.type, (*offsets, steps)) if stride else offsets[0]
             loaded = Op("gather", type, (self._address(scope, value, point, "read", []), positions, active))
         else:
-            loaded = _access("load", type, (self._address(scope, value, point, "read", offsets),), stride, scope.active(point))
+            loaded = _access(
+                "load", type, (self._address(scope, value, point, "read", offsets),), stride, scope.active(point)
+            )
         return self._from_memory(loaded, value.dtype)
 
     def _from_memory(self, loaded: Op, dtype: DType) -> Expr:
@@ -156,7 +160,9 @@ class ValueLowering:
         value, axes = self.kernel.values[position], self.free[position]
         type, stride = Type(stored_element(value.dtype), self.lanes), self._lane_stride(value.terms)
         # Channels that lie side by side in memory are stored together.
-        channel = next((a for a in axes & self.kernel.unrolled if (value.stride(a), self.kernel.extents[a]) == (1, stride)), None)
+        channel = next(
+            (a for a in axes & self.kernel.unrolled if (value.stride(a), self.kernel.extents[a]) == (1, stride)), None
+        )
         for point in scope.points(axes - {channel}):
             offsets = [self.operand(scope, arg, point) for arg in value.args[1:]]
             address = self._address(scope, value, point, "write", offsets)
@@ -166,7 +172,9 @@ class ValueLowering:
             else:
                 points = (tuple(sorted(point + own)) for own in scope.points(frozenset({channel})))
                 parts = [self._to_memory(self.operand(scope, value.args[0], at), value, address) for at in points]
-                scope.statements.append(Op(f"store_zipped{stride}", type, (address, *parts, scope.active(point) or self.lanes)))
+                scope.statements.append(
+                    Op(f"store_zipped{stride}", type, (address, *parts, scope.active(point) or self.lanes))
+                )
 
     def prefetch(self, scope: Scope, prefetch: Prefetch) -> None:
         value = self.kernel.values[prefetch.access]

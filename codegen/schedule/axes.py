@@ -79,4 +79,6 @@ def memory_order(kernel: Kernel) -> list[int]:
 def loop_order(kernel: Kernel, vector: Axes) -> tuple[int, ...]:
     """Outermost first: level by level, and within one the vector axis last."""
     chain = levels(kernel)
-    return tuple(sorted(memory_order(kernel), key=lambda axis: (sum(axis not in level for level in chain), axis in vector)))
+    return tuple(
+        sorted(memory_order(kernel), key=lambda axis: (sum(axis not in level for level in chain), axis in vector))
+    )

@@ -106,14 +106,26 @@ def _for_topk(kernel: Kernel, target: Target) -> Schedule:
     topk = kernel.values[kernel.positions("topk")[0]]
     lanes = target.vector_bytes // kernel.values[topk.args[0]].dtype.itemsize
     cost = kernel.size(kernel.axes) * (kernel.size(topk.axes) * _RANKING_COST // lanes + topk.literal.k * _RANKED_COST)
-    return Schedule((*kernel.axes, *topk.axes), frozenset(), 1, (), frozenset(), kernel.axes, frozenset(), (), cost, None, lanes)
+    return Schedule(
+        (*kernel.axes, *topk.axes), frozenset(), 1, (), frozenset(), kernel.axes, frozenset(), (), cost, None, lanes
+    )
 
 
 def _complete(kernel: Kernel, choice: Vectorisation, target: Target) -> Schedule:
     order = loop_order(kernel, choice.axes)
     parallel = () if kernel.in_order else tuple(axis for axis in order if axis in levels(kernel)[0])
     tiles, overlapped = _tiles(kernel, choice.axes, parallel, target)
-    return Schedule(order, choice.axes, choice.lanes, tuple(tiles.items()), overlapped, parallel, kept_values(kernel), prefetches(kernel, choice.axes, parallel), choice.cost)
+    return Schedule(
+        order,
+        choice.axes,
+        choice.lanes,
+        tuple(tiles.items()),
+        overlapped,
+        parallel,
+        kept_values(kernel),
+        prefetches(kernel, choice.axes, parallel),
+        choice.cost,
+    )
 
 
 def _tiles(kernel: Kernel, vector: Axes, parallel: tuple[int, ...], target: Target) -> tuple[dict[int, int], Axes]:

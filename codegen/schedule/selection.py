@@ -32,7 +32,9 @@ def in_two_rounds(kernel: Kernel, stretch: int, slots: tuple[int, int]) -> tuple
     listed = (count - 1) * ranking.k + min(ranking.k, total - (count - 1) * stretch)
     extents = (*kernel.extents[:axis], listed, *kernel.extents[axis + 1 :])
     terms = dense_terms((*kernel.axes, axis), extents)
-    lists = [Value("load", dtype, (), slot, terms) for dtype, slot in zip((load.dtype, store.dtype), slots, strict=True)]
+    lists = [
+        Value("load", dtype, (), slot, terms) for dtype, slot in zip((load.dtype, store.dtype), slots, strict=True)
+    ]
     second = kernel._replace(values=(*lists, topk._replace(args=(0, 1)), store._replace(args=(2,))), extents=extents)
     written = (*(term for term in terms if term[0] != axis), (stretches, ranking.k))
     values = (

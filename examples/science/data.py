@@ -57,6 +57,15 @@ def viterbi(start: Array, transition: Array, emission: Array, observed: Array) -
 PROGRAMS = {
     k_means: lambda n: (default_rng(0).random((100 * n, 3)), default_rng(1).random((5, 3)), 4),
     gaussian_mixture: lambda n: (default_rng(0).standard_normal(200 * n), np.array([-1.0, 0.2, 1.5]), 5),
-    logistic_regression: lambda n: (default_rng(0).random((100 * n, 20)), default_rng(1).integers(2, size=100 * n), 0.1, 10),
-    viterbi: lambda n: (np.full(40, 1 / 40), *default_rng(0).random((2, 40, 40)), default_rng(1).integers(40, size=n // 2)),
+    logistic_regression: lambda n: (
+        default_rng(0).random((100 * n, 20)),
+        default_rng(1).integers(2, size=100 * n),
+        0.1,
+        10,
+    ),
+    viterbi: lambda n: (
+        np.full(40, 1 / 40),
+        *default_rng(0).random((2, 40, 40)),
+        default_rng(1).integers(40, size=n // 2),
+    ),
 }

@@ -127,5 +127,5 @@ PROGRAMS = {
     leapfrog: lambda n: (Bodies(*default_rng(0).standard_normal((2, 2 * n, 3)), np.full(2 * n, 1 / n)), 0.001, 3),
     lennard_jones: lambda n: (1.1 * _grid(n) + default_rng(1).uniform(0, 0.1, _grid(n).shape), 20.0, 2.5),
     thomas: lambda n: tuple(default_rng(0).random((4, n, 4 * n)) + np.array([0, 3, 0, 0])[:, None, None]),
-    split_step: lambda n: (np.exp(-np.linspace(-9, 9, 256 * n) ** 2) + 0j, np.linspace(-9, 9, 256 * n), 1e-4, 3),
+    split_step: lambda n: (np.exp(-(np.linspace(-9, 9, 256 * n) ** 2)) + 0j, np.linspace(-9, 9, 256 * n), 1e-4, 3),
 }

@@ -43,7 +43,9 @@ def epidemic(contact: Array, recovery: float, days: int) -> Array:
 
     def slope(state: Array) -> Array:
         susceptible, infected, _ = state
-        return np.array([-contact * susceptible * infected, (contact * susceptible - recovery) * infected, recovery * infected])
+        return np.array(
+            [-contact * susceptible * infected, (contact * susceptible - recovery) * infected, recovery * infected]
+        )
 
     state = np.outer([0.99, 0.01, 0], np.ones_like(contact))
     history = []
@@ -79,7 +81,9 @@ def kepler(mean_anomaly: Array, eccentricity: Array) -> Array:
         anomaly -= step
         if np.all(np.abs(step) < 1e-10):
             break
-    return 2 * np.arctan2(np.sqrt(1 + eccentricity) * np.sin(anomaly / 2), np.sqrt(1 - eccentricity) * np.cos(anomaly / 2))
+    return 2 * np.arctan2(
+        np.sqrt(1 + eccentricity) * np.sin(anomaly / 2), np.sqrt(1 - eccentricity) * np.cos(anomaly / 2)
+    )
 
 
 PROGRAMS = {

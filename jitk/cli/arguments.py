@@ -38,7 +38,9 @@ def load_function(target: str) -> Callable[..., Any]:
         import difflib
 
         near = difflib.get_close_matches(name, [key for key, value in vars(module).items() if callable(value)], 1)
-        raise UsageError(f"{place} has no function {name!r}" + (f"; did you mean {near[0]!r}?" if near else "")) from None
+        raise UsageError(
+            f"{place} has no function {name!r}" + (f"; did you mean {near[0]!r}?" if near else "")
+        ) from None
     if not callable(function):
         raise UsageError(f"{name!r} in {place} is a {type(function).__name__}, not a function")
     return function
@@ -85,7 +87,9 @@ def _value(text: str) -> Any:
             with open(text, "rb") as file:
                 return np.lib.format.read_array(file)
         except (OSError, ValueError) as error:
-            raise UsageError(f"cannot read {text}: {getattr(error, 'strerror', None) or ' '.join(str(error).split())}") from error
+            raise UsageError(
+                f"cannot read {text}: {getattr(error, 'strerror', None) or ' '.join(str(error).split())}"
+            ) from error
     if match := re.fullmatch(r"\s*([A-Za-z]\w*)\s*\[(.*)\]\s*", text):
         extents = [extent.strip() for extent in match[2].split(",") if extent.strip()]
         if not all(re.fullmatch(r"[0-9][0-9_]*", extent) for extent in extents):
@@ -94,7 +98,9 @@ def _value(text: str) -> Any:
     try:
         return ast.literal_eval(text.strip())
     except (ValueError, SyntaxError):
-        raise UsageError(f"cannot read the argument {text!r}: write dtype[dims], a .npy file or a Python literal") from None
+        raise UsageError(
+            f"cannot read the argument {text!r}: write dtype[dims], a .npy file or a Python literal"
+        ) from None
 
 
 def _dtype(name: str, text: str) -> np.dtype[Any]:

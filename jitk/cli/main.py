@@ -39,7 +39,12 @@ def _parser() -> argparse.ArgumentParser:
     def command(name: str, purpose: str) -> argparse.ArgumentParser:
         own = commands.add_parser(name, help=purpose, description=purpose)
         own.add_argument("function", help="FILE.py:NAME or package.module:NAME, decorated or not")
-        own.add_argument("arguments", nargs="*", default=[], help="dtype[dims] such as 'f32[64,1024]', a .npy file, a Python literal, or name= one of these")
+        own.add_argument(
+            "arguments",
+            nargs="*",
+            default=[],
+            help="dtype[dims] such as 'f32[64,1024]', a .npy file, a Python literal, or name= one of these",
+        )
         return own
 
     show = command("show", "print the generated C, or another stage of the compiler")
@@ -84,7 +89,11 @@ def _execute(options: argparse.Namespace, words: list[str]) -> int:
         raise
     except Exception as error:
         file = getattr(getattr(jitted.__wrapped__, "__code__", None), "co_filename", None)
-        places = [f" at {frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
+        places = [
+            f" at {frame.filename}:{frame.lineno}"
+            for frame in traceback.extract_tb(error.__traceback__)
+            if frame.filename == file
+        ]
         raise UsageError(f"{options.function} failed{''.join(places[-1:])}: {describe(error)}") from error
     if options.command == "explain":
         print(json.dumps(explanation.to_dict(), indent=2) if options.json else explanation)

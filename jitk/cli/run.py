@@ -23,7 +23,9 @@ def sample(value: Any, rng: np.random.Generator) -> Any:
         return value
     if value.dtype.kind in "biu":
         return rng.integers(2 if value.dtype.kind == "b" else 10, size=value.shape).astype(value.dtype)
-    return np.asarray(rng.random(value.shape) + (1j * rng.random(value.shape) if value.dtype.kind == "c" else 0), value.dtype)
+    return np.asarray(
+        rng.random(value.shape) + (1j * rng.random(value.shape) if value.dtype.kind == "c" else 0), value.dtype
+    )
 
 
 def differences(got: Any, want: Any, name: str) -> Iterator[str]:
@@ -50,7 +52,9 @@ def _array_differences(got: Any, want: Any, name: str) -> Iterator[str]:
         return
     if want.dtype.kind in "fc":
         tolerance, sizes = _TOLERANCES.get(want.real.itemsize, 0), np.abs(want[np.isfinite(want) & (want != 0)])
-        is_close = np.isclose(got, want, tolerance, tolerance * float(np.mean(sizes, dtype=float)) if sizes.size else 0, equal_nan=True)
+        is_close = np.isclose(
+            got, want, tolerance, tolerance * float(np.mean(sizes, dtype=float)) if sizes.size else 0, equal_nan=True
+        )
     else:
         is_close = got == want
     if wrong := want.size - np.count_nonzero(is_close):
@@ -69,7 +73,13 @@ def _median_seconds(function: Callable[..., Any], make: Callable[[], tuple[Any, 
 
 
 def _duration(seconds: float) -> str:
-    return f"{seconds * 1e6:.3g} us" if seconds < 9.995e-4 else f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
+    return (
+        f"{seconds * 1e6:.3g} us"
+        if seconds < 9.995e-4
+        else f"{seconds * 1e3:.3g} ms"
+        if seconds < 0.9995
+        else f"{seconds:.3g} s"
+    )
 
 
 def run(jitted: Jitted[..., Any], args: list[Any], kwargs: dict[str, Any]) -> bool:

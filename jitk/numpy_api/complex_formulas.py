@@ -83,7 +83,10 @@ def _power(base: Pair, exponent: Pair) -> Pair:
     is_small = exponent.im.equals(0) & n.equals(n.rint()) & (abs(n) <= _LARGEST_MULTIPLIED_POWER)
     count, result, square = is_small.pick(abs(n), 0).to("i4"), base.constant(1), base
     for bit in range(_LARGEST_MULTIPLIED_POWER.bit_length()):
-        result, square = pick((count & (1 << bit)).differs(0), multiply(result, square), result), multiply(square, square)
+        result, square = (
+            pick((count & (1 << bit)).differs(0), multiply(result, square), result),
+            multiply(square, square),
+        )
     result = pick(n < 0, _divide(base.constant(1), result), result)
     for whole, product in enumerate([base, multiply(base, base), multiply(base, multiply(base, base))], 1):
         result = pick(n.equals(whole), product, result)

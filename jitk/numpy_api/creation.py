@@ -45,7 +45,11 @@ def _filled(array: Array, fill: Any) -> Array:
 
 
 def _on_cpu(options: dict[str, Any]) -> None:
-    if options.keys() - {"device", "like", "subok"} or options.get("device") not in (None, "cpu") or options.get("like") is not None:
+    if (
+        options.keys() - {"device", "like", "subok"}
+        or options.get("device") not in (None, "cpu")
+        or options.get("like") is not None
+    ):
         raise TypeError("an argument is not understood")
 
 
@@ -63,13 +67,26 @@ def _full(trace: Trace, shape: Any, fill_value: Any, dtype: Any = None, order: A
 
 
 @rule("zeros_like ones_like empty_like", makes_arrays=True, takes_function=True)
-def _blank_like(function: Any, trace: Trace, a: Any, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None, **options: Any) -> Any:
+def _blank_like(
+    function: Any,
+    trace: Trace,
+    a: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: bool = True,
+    shape: Any = None,
+    **options: Any,
+) -> Any:
     _on_cpu(options)
     if is_selection(a) and shape is None:
         return elementwise(lambda values: function(values, dtype), a)
     model = as_array(trace, a)
     shape = model.shape if shape is None else as_shape(shape)
-    axes = copy_order(model, order) if len(shape) == model.ndim else named_order("C" if order == "K" else order, len(shape))
+    axes = (
+        copy_order(model, order)
+        if len(shape) == model.ndim
+        else named_order("C" if order == "K" else order, len(shape))
+    )
     array = empty(trace, shape, checked_dtype(model.dtype if dtype is None else dtype), axes)
     return _filled(array, _FILLS[function.__name__.removesuffix("_like")])
 
@@ -80,7 +97,9 @@ def _full_like(trace: Trace, a: Any, fill_value: Any, *args: Any, **options: Any
 
 
 @rule("array", makes_arrays=True)
-def _array(trace: Trace, object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0, **options: Any) -> Any:
+def _array(
+    trace: Trace, object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0, **options: Any
+) -> Any:
     _on_cpu(options)
     if trace.depth > 1 and not any(is_array(leaf) or type(leaf) is Number for leaf in leaves(object)):
         return np.array(object, dtype, copy=copy, order=order, ndmin=ndmin)  # NumPy's own code is to look into it
@@ -117,7 +136,9 @@ def _copy_method(trace: Trace, a: Array, order: Any = "C") -> Any:
 
 
 @rule("astype .astype")
-def _astype(trace: Trace, a: Array, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True) -> Any:
+def _astype(
+    trace: Trace, a: Array, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+) -> Any:
     if not np.can_cast(a.dtype, dtype, casting):
         raise TypeError("the cast is not allowed")
     if is_selection(a):
@@ -137,8 +158,12 @@ def _scalar_type(kind: type, trace: Trace, value: Any) -> Any:
 def _arange(trace: Trace, start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None, **options: Any) -> Any:
     _on_cpu(options)
     start, stop = (0, start) if stop is None else (start, stop)
-    start, stop, step = (trace.value_of(x) if is_array(x) else pin_all(x) for x in (start, stop, 1 if step is None else step))
-    dtype = checked_dtype(np.result_type(np.intp, *(np.asarray(x).dtype for x in (start, stop, step))) if dtype is None else dtype)
+    start, stop, step = (
+        trace.value_of(x) if is_array(x) else pin_all(x) for x in (start, stop, 1 if step is None else step)
+    )
+    dtype = checked_dtype(
+        np.result_type(np.intp, *(np.asarray(x).dtype for x in (start, stop, step))) if dtype is None else dtype
+    )
     count = max(math.ceil((stop - start) / step), 0)
     if count <= 2 or dtype.kind not in "iuf" or dtype.char == "e":
         return copy_of(trace.constant(np.arange(start, stop, step, dtype)))
@@ -147,14 +172,25 @@ def _arange(trace: Trace, start: Any = 0, stop: Any = None, step: Any = None, dt
     with np.errstate(all="ignore"):
         counted = iota(trace, count, INT32 if count < 2**31 and dtype.itemsize < 8 else INT64).astype(dtype)
         values = first + counted * (second - first)
-    if dtype.kind == "f" and (first + (second - first)).tobytes() + (first + 0).tobytes() != second.tobytes() + first.tobytes():
+    if (
+        dtype.kind == "f"
+        and (first + (second - first)).tobytes() + (first + 0).tobytes() != second.tobytes() + first.tobytes()
+    ):
         return np.where(counted == 0, first, np.where(counted == 1, second, values))
     return values
 
 
 @rule("linspace", makes_arrays=True)
 def _linspace(
-    trace: Trace, start: Any, stop: Any, num: Any = 50, endpoint: bool = True, retstep: bool = False, dtype: Any = None, axis: Any = 0, **options: Any
+    trace: Trace,
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: Any = 0,
+    **options: Any,
 ) -> Any:
     _on_cpu(options)
     count, ends = operator.index(num), [x if is_scalar(x) else as_array(trace, x) for x in (start, stop)]
@@ -164,7 +200,11 @@ def _linspace(
     position = iota(trace, range(count + 1)[-1]).reshape(-1, *[1] * delta.ndim)
     steps, step = position.astype(kind), delta / intervals if intervals > 0 else np.nan
     # A step that underflows to zero is applied in two parts.
-    values = np.where(np.any(step == 0), steps / intervals * delta, steps * step) if intervals > 0 and not _is_clear(ends, intervals) else steps * (step if intervals > 0 else delta)
+    values = (
+        np.where(np.any(step == 0), steps / intervals * delta, steps * step)
+        if intervals > 0 and not _is_clear(ends, intervals)
+        else steps * (step if intervals > 0 else delta)
+    )
     values = values + first
     if endpoint and count > 1:
         values = np.where(position == count - 1, last, values)

@@ -36,7 +36,9 @@ class _Factor(NamedTuple):
         layout = self.array.layout
         axes = [[axis for axis, own in enumerate(self.labels) if own == label] for label in labels]
         shape = tuple(layout.shape[same[0]] if same else 1 for same in axes)
-        return self.array.viewed(Strided(shape, tuple(sum(layout.strides[axis] for axis in same) for same in axes), layout.offset))
+        return self.array.viewed(
+            Strided(shape, tuple(sum(layout.strides[axis] for axis in same) for same in axes), layout.offset)
+        )
 
     def summed_to(self, needed: str) -> _Factor:
         labels = "".join(label for label in self.labels if label in needed)
@@ -69,14 +71,20 @@ def _einsum(trace: Trace, *operands: Any, out: Any = None, optimize: Any = False
     probe = np.einsum(subscripts, *map(miniature, arrays), optimize=pin_all(optimize), **options)
     inputs, arrow, output = subscripts.partition("->")
     if not arrow:
-        output = "..." + "".join(sorted(label for label, count in Counter(inputs).items() if count == 1 and label.isalpha()))
+        output = "..." + "".join(
+            sorted(label for label, count in Counter(inputs).items() if count == 1 and label.isalpha())
+        )
     output = _written_out(output, np.ndim(probe))
-    factors = [_Factor(array, _written_out(term, array.ndim)) for array, term in zip(arrays, inputs.split(","), strict=True)]
+    factors = [
+        _Factor(array, _written_out(term, array.ndim)) for array, term in zip(arrays, inputs.split(","), strict=True)
+    ]
     extents = _extents(factors)
     if len(factors) == 1 and set(factors[0].labels) <= set(output) and out is None and output and is_array(given[0]):
         return factors[0].arranged(output)
     dtype = probe.dtype if out is None or "dtype" in options else np.result_type(probe.dtype, out.dtype)
-    result = _contract([_prepared(factor, extents, FLOAT32 if dtype == FLOAT16 else dtype) for factor in factors], output, extents)
+    result = _contract(
+        [_prepared(factor, extents, FLOAT32 if dtype == FLOAT16 else dtype) for factor in factors], output, extents
+    )
     return deliver(copy_of(result, dtype, order_of(probe), is_scalar=not output), out, options.get("casting", "safe"))
 
 
@@ -85,13 +93,18 @@ def _extents(factors: list[_Factor]) -> dict[str, int]:
     for array, labels in factors:
         if len(set(zip(labels, array.shape, strict=True))) != len(set(labels)):
             raise ValueError("a diagonal's axes differ in length")
-        extents |= {label: np.broadcast_shapes(n, extents.get(label, 1))[0] for label, n in zip(labels, array.shape, strict=True)}
+        extents |= {
+            label: np.broadcast_shapes(n, extents.get(label, 1))[0]
+            for label, n in zip(labels, array.shape, strict=True)
+        }
     return extents
 
 
 def _prepared(factor: _Factor, extents: dict[str, int], dtype: Any) -> _Factor:
     """In the dtype of the sum, without repeated labels, and without axes that are only there to be broadcast."""
-    labels = "".join({label: 0 for label, n in zip(factor.labels, factor.array.shape, strict=True) if n == extents[label]})
+    labels = "".join(
+        {label: 0 for label, n in zip(factor.labels, factor.array.shape, strict=True) if n == extents[label]}
+    )
     return _Factor(factor.arranged(labels).astype(dtype, copy=False), labels)
 
 
@@ -107,20 +120,28 @@ def _contract(factors: list[_Factor], output: str, extents: dict[str, int]) -> A
         while others:
             other = others.pop()
             needed = output + "".join(factor.labels for factor in factors + others)
-            total = _product(other.summed_to(needed + total.labels), total.summed_to(needed + other.labels), needed, extents)
+            total = _product(
+                other.summed_to(needed + total.labels), total.summed_to(needed + other.labels), needed, extents
+            )
         factors.append(total)
     result: Array = factors[0].summed_to(output).arranged(output)
     return result
 
 
 def _product(a: _Factor, b: _Factor, needed: str, extents: dict[str, int]) -> _Factor:
-    rows, columns = ("".join(label for label in own.labels if label not in other.labels) for own, other in ((a, b), (b, a)))
-    batch, inner = ("".join(x for x in a.labels if x in b.labels and (x in needed) == is_kept) for is_kept in (True, False))
+    rows, columns = (
+        "".join(label for label in own.labels if label not in other.labels) for own, other in ((a, b), (b, a))
+    )
+    batch, inner = (
+        "".join(x for x in a.labels if x in b.labels and (x in needed) == is_kept) for is_kept in (True, False)
+    )
     m, k, n = (prod(extents[label] for label in labels) for labels in (rows, inner, columns))
     if not is_blocked_product(component(a.array.dtype), m, k, n):
         larger, smaller = sorted((a, b), key=lambda factor: -factor.array.size)
         labels = "".join(dict.fromkeys(larger.labels + smaller.labels))
         return _Factor(a.arranged(labels) * b.arranged(labels), labels).summed_to(needed)
     leading, labels = [extents[label] for label in batch], batch + rows + columns
-    product = a.arranged(batch + rows + inner).reshape(*leading, m, k) @ b.arranged(batch + inner + columns).reshape(*leading, k, n)
+    product = a.arranged(batch + rows + inner).reshape(*leading, m, k) @ b.arranged(batch + inner + columns).reshape(
+        *leading, k, n
+    )
     return _Factor(product.reshape([extents[label] for label in labels]), labels)

@@ -56,7 +56,11 @@ def _parse(trace: Trace, array: Array, key: Any, is_read: bool) -> _Key:
     is_element = not dots and used == array.ndim and all(map(_is_integer, entries))
     at = dots[0] if dots else len(entries)
     entries[at : at + 1] = [_ALL] * (array.ndim - used)
-    if is_read and not is_element and all(not is_array(entry) or (entry.is_scalar and _is_integer(entry)) for entry in entries):
+    if (
+        is_read
+        and not is_element
+        and all(not is_array(entry) or (entry.is_scalar and _is_integer(entry)) for entry in entries)
+    ):
         # The result is a view, and a view must know where it is.
         entries = [operator.index(entry) if is_array(entry) else entry for entry in entries]
     return _Key(entries, is_element, dots[0] if dots else None)
@@ -124,7 +128,9 @@ def _locate(trace: Trace, array: Array, key: _Key) -> tuple[Strided, Array]:
     rest = rest.take_axes(axis for axis, entry in enumerate(kept) if not is_array(entry))
     advanced = [position for position, entry in enumerate(entries) if type(entry) is int or is_array(entry)]
     # An ellipsis parts two arrays even if it stands for no axis.
-    is_parted = not _are_adjacent(entries) or (key.ellipsis is not None and len(entries) == len(key.entries) and advanced[0] < key.ellipsis <= advanced[-1])
+    is_parted = not _are_adjacent(entries) or (
+        key.ellipsis is not None and len(entries) == len(key.entries) and advanced[0] < key.ellipsis <= advanced[-1]
+    )
     at = 0 if is_parted else advanced[0]
     shape = (*rest.shape[:at], *block, *rest.shape[at:])
     layout = Strided(shape, (*rest.strides[:at], *[0] * len(block), *rest.strides[at:]), rest.offset)
@@ -184,8 +190,12 @@ def _getitem(trace: Trace, array: Any, index: Any) -> Any:
 
 def _within_selection(selection: Selection, index: Any) -> Selection:
     first, *rest = index if type(index) is tuple else (index,)
-    is_basic = all(entry is None or entry is ... or isinstance(entry, int | slice) and not is_array(entry) for entry in rest)
-    is_whole = first == _ALL if type(first) is slice else first is ... and sum(e is not None for e in rest) < selection.ndim
+    is_basic = all(
+        entry is None or entry is ... or (isinstance(entry, int | slice) and not is_array(entry)) for entry in rest
+    )
+    is_whole = (
+        first == _ALL if type(first) is slice else first is ... and sum(e is not None for e in rest) < selection.ndim
+    )
     if not is_whole or not is_basic or selection.skipped:
         raise Untraceable("it indexes into an array selected by a mask", "use np.where")
     values = selection.full[(*[_ALL] * selection.selector.ndim, *([...] if first is ... else []), *rest)]
@@ -222,10 +232,14 @@ def _at(ufunc: np.ufunc, trace: Trace, array: Any, index: Any, operand: Any) -> 
     dtype, op = array.dtype, boolean_op(ufunc.__name__, array.dtype)
     is_by_parts = dtype.kind != "c" or ufunc in (np.add, np.subtract)
     is_plain = dtype.isnative and dtype.char != "e" and array.storage.dtype.kind == dtype.kind.replace("c", "f")
-    is_exact = result_type(array, source) == dtype or (dtype.kind in "iu" and source.dtype.kind in "iu" and op in ("add", "subtract", "multiply"))
+    is_exact = result_type(array, source) == dtype or (
+        dtype.kind in "iu" and source.dtype.kind in "iu" and op in ("add", "subtract", "multiply")
+    )
     is_rounded_alike = dtype.kind == "f" and is_scalar(operand) and dtype.type(pinned(operand)) == np.float64(operand)
     if op not in _COMBINING or not (is_by_parts and is_plain and (is_exact or is_rounded_alike)):
-        raise Untraceable(f"jitk has no {ufunc.__name__}.at from {source.dtype} into {dtype}", "give both the same dtype")
+        raise Untraceable(
+            f"jitk has no {ufunc.__name__}.at from {source.dtype} into {dtype}", "give both the same dtype"
+        )
     ufunc.resolve_dtypes((dtype, dtype, dtype))
     key = _parse(trace, array, index, is_read=False)
     if any(map(is_array, key.entries)) and not _lone_mask(array, key.entries):
@@ -248,7 +262,11 @@ def _take(trace: Trace, a: Any, indices: Any, axis: Any = None, out: Any = None,
 
 
 def _in_mode(indices: Any, extent: int, mode: str) -> Any:
-    return {"raise": lambda: indices, "wrap": lambda: indices % extent, "clip": lambda: np.clip(indices, 0, extent - 1)}[mode]()
+    return {
+        "raise": lambda: indices,
+        "wrap": lambda: indices % extent,
+        "clip": lambda: np.clip(indices, 0, extent - 1),
+    }[mode]()
 
 
 @rule("repeat .repeat")
@@ -288,7 +306,12 @@ def _fill(trace: Trace, array: Array, value: Any) -> None:
 @rule("bincount")
 def _bincount(trace: Trace, x: Any, weights: Any = None, minlength: Any = 0) -> Any:
     indices: Any = as_array(trace, x)
-    if indices.ndim != 1 or not indices.size or operator.index(minlength) < 0 or np.shape(x if weights is None else weights) != indices.shape:
+    if (
+        indices.ndim != 1
+        or not indices.size
+        or operator.index(minlength) < 0
+        or np.shape(x if weights is None else weights) != indices.shape
+    ):
         raise Untraceable("jitk compiles it for a vector that is not empty")
     if indices.dtype.kind != "u" or np.iinfo(indices.dtype).max >= minlength:
         raise Untraceable("the length of its result depends on the data", "use np.add.at on an array of zeros")

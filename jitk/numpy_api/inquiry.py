@@ -23,10 +23,16 @@ def _hollow(value: Any, needs_shape: bool) -> Any:
     if not is_array(value):
         return plain(value)
     element = np.zeros((), value.dtype)
-    return element[()] if value.is_scalar else np.broadcast_to(element, value.shape if needs_shape else (1,) * value.ndim)
+    return (
+        element[()] if value.is_scalar else np.broadcast_to(element, value.shape if needs_shape else (1,) * value.ndim)
+    )
 
 
-@rule("shape size ndim result_type promote_types can_cast iscomplexobj isrealobj isscalar iterable common_type", makes_arrays=True, takes_function=True)
+@rule(
+    "shape size ndim result_type promote_types can_cast iscomplexobj isrealobj isscalar iterable common_type",
+    makes_arrays=True,
+    takes_function=True,
+)
 def _describe(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> Any:
     needs_shape = function in (np.shape, np.size)
     return function(*(_hollow(arg, needs_shape) for arg in args), **kwargs)

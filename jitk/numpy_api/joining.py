@@ -27,7 +27,9 @@ def _probe(function: Any, arrays: list[Any], axis: int, **options: Any) -> Any:
 
 
 @rule("concatenate")
-def _concatenate(trace: Trace, arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+def _concatenate(
+    trace: Trace, arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Any:
     pieces: list[Any] = [as_array(trace, array) for array in arrays]
     pieces = [np.ravel(piece) for piece in pieces] if axis is None else pieces
     axis = as_axis(axis or 0, pieces[0].ndim)
@@ -35,11 +37,18 @@ def _concatenate(trace: Trace, arrays: Any, axis: Any = 0, out: Any = None, *, d
     if others:
         raise ValueError("the shapes do not fit")
     probe = _probe(np.concatenate, pieces, axis, dtype=dtype, casting=casting)
-    shape, kind, order = (*before, sum(piece.shape[axis] for piece in pieces), *after), checked_dtype(probe.dtype), order_of(probe)
+    shape, kind, order = (
+        (*before, sum(piece.shape[axis] for piece in pieces), *after),
+        checked_dtype(probe.dtype),
+        order_of(probe),
+    )
     if 1 < len(pieces) <= TINY_EXTENT and all(piece.shape[axis] == 1 for piece in pieces) and order is None:
         graph = trace.graph
         values = [value_of(trace, piece[(*[slice(None)] * axis, 0, ...)], kind, before + after) for piece in pieces]
-        joined = each_part(lambda *nodes: graph.stack([graph.broadcast(settled(graph, n), before + after) for n in nodes], axis), *values)
+        joined = each_part(
+            lambda *nodes: graph.stack([graph.broadcast(settled(graph, n), before + after) for n in nodes], axis),
+            *values,
+        )
         return deliver(new_array(trace, joined, kind, shape), out, casting)
     result, start = empty(trace, shape, kind, order), 0
     for piece in pieces:

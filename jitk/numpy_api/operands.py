@@ -44,7 +44,9 @@ def plain(value: Any) -> Any:
 def promotion_key(operand: Any) -> Any:
     """A dtype, or the type of a Python number, which is weak."""
     value = plain(operand)
-    return type(value) if type(value) in (int, float, complex) else np.dtype(bool) if type(value) is bool else value.dtype
+    return (
+        type(value) if type(value) in (int, float, complex) else np.dtype(bool) if type(value) is bool else value.dtype
+    )
 
 
 def result_type(*operands: Any) -> DType:
@@ -80,7 +82,11 @@ def as_array(trace: Trace, value: Any, dtype: Any = None) -> Array:
         raise Untraceable(f"an operand is a {strange.__class__.__name__}", "pass plain arrays")
     numbers = sum(type(item) is Number for item in items)
     if any(map(is_array, items)) or 0 < numbers <= _MOST_LISTED_NUMBERS:
-        common = np.result_type(*(x.dtype if is_array(x) else np.asarray(plain(x)).dtype for x in items)) if dtype is None else dtype
+        common = (
+            np.result_type(*(x.dtype if is_array(x) else np.asarray(plain(x)).dtype for x in items))
+            if dtype is None
+            else dtype
+        )
         return np.stack([as_array(trace, item, common) for item in value], dtype=common, casting="unsafe")  # type: ignore[no-any-return]
     table = value if type(value) is np.ndarray else np.array(pin_all(value), dtype)
     checked_dtype(table.dtype)
@@ -120,9 +126,13 @@ def value_of(trace: Trace, operand: Any, dtype: DType, shape: Shape, order: Sequ
     return value if operand.dtype is dtype else convert(trace.graph, value, dtype)
 
 
-def copy_of(array: Array, dtype: DType | None = None, order: Sequence[int] | None = None, is_scalar: bool = False) -> Array:
+def copy_of(
+    array: Array, dtype: DType | None = None, order: Sequence[int] | None = None, is_scalar: bool = False
+) -> Array:
     dtype = array.dtype if dtype is None else dtype
-    return new_array(array.tracer, value_of(array.tracer, array, dtype, array.shape, order), dtype, array.shape, order, is_scalar)
+    return new_array(
+        array.tracer, value_of(array.tracer, array, dtype, array.shape, order), dtype, array.shape, order, is_scalar
+    )
 
 
 def writable(target: Any) -> Array:

@@ -23,7 +23,9 @@ def miniature(array: Array) -> Real:
 
 
 def _outline(layout: Strided) -> tuple[Shape, Shape]:
-    steps = sorted({abs(stride) for extent, stride in zip(layout.shape, layout.strides, strict=True) if extent > 1} - {0})
+    steps = sorted(
+        {abs(stride) for extent, stride in zip(layout.shape, layout.strides, strict=True) if extent > 1} - {0}
+    )
     if len(steps) > _MOST_AXES:
         raise Untraceable(f"an array has more than {_MOST_AXES} axes", "reshape it")
     strides = (1 << steps.index(abs(stride)) if abs(stride) in steps else 0 for stride in layout.strides)

@@ -80,5 +80,7 @@ def _vecdot(trace: Trace, x1: Any, x2: Any, *, axis: Any = -1) -> Any:
 
 
 @rule("trace .trace")
-def _trace(trace: Trace, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None, out: Any = None) -> Any:
+def _trace(
+    trace: Trace, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None, out: Any = None
+) -> Any:
     return np.sum(np.diagonal(a, offset, axis1, axis2), -1, dtype, out)

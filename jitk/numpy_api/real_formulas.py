@@ -74,7 +74,11 @@ def _expit(x: Term) -> Term:
 
 
 FORMULAS: dict[str, Callable[..., Any]] = {
-    **{op: (lambda x, *rest, op=op: x.apply(op, *rest)) for op in COST if op == "erf" or isinstance(getattr(np, op, None), np.ufunc)},
+    **{
+        op: (lambda x, *rest, op=op: x.apply(op, *rest))
+        for op in COST
+        if op == "erf" or isinstance(getattr(np, op, None), np.ufunc)
+    },
     **{op: (lambda x, y, op=op: _compare(op, x, y)) for op in ("less", "less_equal", "equal", "not_equal")},
     **{op: _rounding(op) for op in ("floor", "ceil", "trunc")},
     "greater": lambda x, y: _compare("less", y, x),

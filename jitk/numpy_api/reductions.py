@@ -28,9 +28,27 @@ if TYPE_CHECKING:
 
 NO_VALUE: Any = np._NoValue  # type: ignore[attr-defined]
 _LOGICAL = {"logical_and": "bitwise_and", "logical_or": "bitwise_or", "logical_xor": "bitwise_xor"}
-_UFUNCS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum, "any": np.logical_or, "all": np.logical_and}
+_UFUNCS = {
+    "sum": np.add,
+    "prod": np.multiply,
+    "max": np.maximum,
+    "min": np.minimum,
+    "any": np.logical_or,
+    "all": np.logical_and,
+}
 # These give the same result however their operands are bracketed, so any of them can be folded as a tree.
-_ASSOCIATIVE = (np.multiply, np.maximum, np.minimum, np.fmax, np.fmin, np.gcd, np.lcm, np.hypot, np.logaddexp, np.logaddexp2)
+_ASSOCIATIVE = (
+    np.multiply,
+    np.maximum,
+    np.minimum,
+    np.fmax,
+    np.fmin,
+    np.gcd,
+    np.lcm,
+    np.hypot,
+    np.logaddexp,
+    np.logaddexp2,
+)
 _LONGEST_WRITTEN_OUT = 4096
 
 
@@ -104,18 +122,36 @@ def over_selection(function: Callable[..., Any], selection: Selection, axis: Any
 
 @family("reduce")
 def reduce(
-    ufunc: np.ufunc, trace: Trace, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None, keepdims: Any = False, initial: Any = NO_VALUE, where: Any = True
+    ufunc: np.ufunc,
+    trace: Trace,
+    array: Any,
+    axis: Any = 0,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = NO_VALUE,
+    where: Any = True,
 ) -> Any:
     where = True if where is NO_VALUE else where
     if is_selection(array) and where is True:
-        return over_selection(lambda *given: _reduce_selected(ufunc, trace, *given, dtype, initial), array, axis, keepdims, out)
+        return over_selection(
+            lambda *given: _reduce_selected(ufunc, trace, *given, dtype, initial), array, axis, keepdims, out
+        )
     source: Any = as_array(trace, array)
     axes = as_axes(None if not source.ndim and axis in (0, -1) else axis, source.ndim)
     (target,) = out if type(out) is tuple else (out,)
-    if dtype is None and target is not None and target.dtype != source.dtype and ufunc not in (np.logical_and, np.logical_or):
+    if (
+        dtype is None
+        and target is not None
+        and target.dtype != source.dtype
+        and ufunc not in (np.logical_and, np.logical_or)
+    ):
         dtype = np.result_type(source.dtype, target.dtype)
     dtype = _fold_dtype(ufunc, source.dtype, None if dtype is None else np.dtype(dtype))
-    has_initial, is_empty = initial is not NO_VALUE and initial is not None, any(not source.shape[axis] for axis in axes)
+    has_initial, is_empty = (
+        initial is not NO_VALUE and initial is not None,
+        any(not source.shape[axis] for axis in axes),
+    )
     if (where is not True or is_empty) and not has_initial and (ufunc.identity is None or initial is None):
         raise ValueError("there is nothing to start from")
     op = _primitive(ufunc, dtype)
@@ -144,7 +180,10 @@ def reduce(
 
 def _reduce_selected(ufunc: np.ufunc, trace: Trace, values: Any, axes: Any, mask: Any, dtype: Any, initial: Any) -> Any:
     if mask is not True and ufunc.identity is None and initial is NO_VALUE:
-        op, message = _primitive(ufunc, values.dtype), f"zero-size array to reduction operation {ufunc.__name__} which has no identity"
+        op, message = (
+            _primitive(ufunc, values.dtype),
+            f"zero-size array to reduction operation {ufunc.__name__} which has no identity",
+        )
         if op is None or any(not values.shape[axis] for axis in axes):
             raise Untraceable("the mask may select nothing", "pass `initial`")
         require_none(trace, ~np.any(mask), lambda _: ValueError(message))
@@ -164,7 +203,9 @@ def _extreme(function: Any, trace: Trace, a: Any, axis: Any = None, *args: Any, 
 
 
 @rule("argmax .argmax argmin .argmin", takes_function=True)
-def _position_of_extreme(function: Any, trace: Trace, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+def _position_of_extreme(
+    function: Any, trace: Trace, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False
+) -> Any:
     array: Any = as_array(trace, a)
     if array.dtype.kind == "c":
         raise Untraceable("jitk compiles it for real arrays", "take np.abs or .real first")

@@ -20,6 +20,7 @@ class Rule(NamedTuple):
     build: Callable[..., Any]
     makes_arrays: bool = False  # it applies even if no argument is a stand-in
     is_atomic: bool = True  # otherwise it may ask for values, and each call that it makes succeeds or fails by itself
+    name: str = ""  # in the table of supported functions
 
 
 RULES: dict[Any, Rule] = {}
@@ -27,25 +28,27 @@ RULES: dict[Any, Rule] = {}
 FAMILIES: dict[str, Callable[..., Any]] = {}
 
 
-def resolve(names: str) -> list[Any]:
+def resolve(names: str) -> dict[Any, str]:
     """`sum` is `np.sum` and `.sum` the method. Names that the installed NumPy lacks are skipped."""
-    found = []
+    found = {}
     for name in names.split():
         try:
-            found.append(method(name[1:]) if name[0] == "." else operator.attrgetter(name)(np))
+            found[method(name[1:]) if name[0] == "." else operator.attrgetter(name)(np)] = name
         except AttributeError:
             continue
     return found
 
 
-def rule(*functions: Any, makes_arrays: bool = False, is_atomic: bool = True, takes_function: bool = False) -> Callable[[F], F]:
+def rule(
+    *functions: Any, makes_arrays: bool = False, is_atomic: bool = True, takes_function: bool = False
+) -> Callable[[F], F]:
     """Files a rule under functions, or strings of their names. One that `takes_function` is told which was called."""
 
     def register(build: F) -> F:
         for entry in functions:
-            for function in resolve(entry) if isinstance(entry, str) else [entry]:
+            for function, name in (resolve(entry) if isinstance(entry, str) else {entry: ""}).items():
                 bound = partial(build, function) if takes_function else build
-                RULES[function] = Rule(bound, makes_arrays, is_atomic)
+                RULES[function] = Rule(bound, makes_arrays, is_atomic, name)
         return build
 
     return register

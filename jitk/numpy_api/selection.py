@@ -27,7 +27,13 @@ class Selection(Array):
 
     __slots__ = ("_is_pending", "_view_of", "full", "selector", "skipped")
 
-    def __init__(self, values: Array, mask: Array, view_of: tuple[Selection, Callable[[Any], Any]] | None = None, skipped: int = 0) -> None:
+    def __init__(
+        self,
+        values: Array,
+        mask: Array,
+        view_of: tuple[Selection, Callable[[Any], Any]] | None = None,
+        skipped: int = 0,
+    ) -> None:
         self.tracer, self.dtype, self.is_scalar = values.tracer, values.dtype, False
         self.full, self.selector, self.skipped = values, mask, skipped
         self._is_pending = True
@@ -65,7 +71,9 @@ class Selection(Array):
         return self.selector[(..., *[None] * (self.full.ndim - self.selector.ndim - self.skipped))]
 
     def has_mask(self, mask: Array, skipped: int) -> bool:
-        is_same = mask is self.selector or (mask.shape == self.selector.shape and read(copy_of(mask)) is read(self.selector))
+        is_same = mask is self.selector or (
+            mask.shape == self.selector.shape and read(copy_of(mask)) is read(self.selector)
+        )
         return is_same and skipped == self.skipped
 
     def with_values(self, values: Array, view: Callable[[Any], Any] | None = None) -> Selection:

@@ -59,8 +59,14 @@ class _Sorting:
         low, high = maps[self.axis].bounds() if maps else (-1, -1)
         if not maps or low < part.start or high >= part.start + part.array.shape[self.axis]:
             return None
-        steps = tuple(sum(m.strides[axis] * s for m, s in zip(maps, strides, strict=True)) for axis in range(len(place.shape)))
-        return Strided(place.shape, steps, sum(m.offset * s for m, s in zip(maps, strides, strict=True)) - part.start * strides[self.axis])
+        steps = tuple(
+            sum(m.strides[axis] * s for m, s in zip(maps, strides, strict=True)) for axis in range(len(place.shape))
+        )
+        return Strided(
+            place.shape,
+            steps,
+            sum(m.offset * s for m, s in zip(maps, strides, strict=True)) - part.start * strides[self.axis],
+        )
 
     def add_end(self, source: Array, start: int, stop: int) -> None:
         is_last = start > 0
@@ -93,7 +99,9 @@ class Sorted(Array):
 
     __slots__ = ("in_whole", "sorting", "to_whole", "whole_of")
 
-    def __init__(self, trace: Trace, sorting: _Sorting, in_whole: Strided, dtype: DType, whole_of: _Request | None) -> None:
+    def __init__(
+        self, trace: Trace, sorting: _Sorting, in_whole: Strided, dtype: DType, whole_of: _Request | None
+    ) -> None:
         self.tracer, self.sorting, self.dtype, self.whole_of = trace, sorting, dtype, whole_of
         self.layout = self.in_whole = in_whole
         self.to_whole = Strided.dense(sorting.shape)  # from positions in the storage
@@ -110,7 +118,9 @@ class Sorted(Array):
         if view.whole_of and self.tracer.is_recording and (maps := in_whole.coordinates(self.sorting.shape)):
             (low, high), length = maps[self.sorting.axis].bounds(), self.sorting.shape[self.sorting.axis]
             start, stop = (0, high + 1) if high < length - low else (low, length)
-            is_few = stop - start <= (length // 2 if self.tracer.is_strict else max(length // _LARGEST_SHARE, min(_ALWAYS_FEW, length // 2)))
+            is_few = stop - start <= (
+                length // 2 if self.tracer.is_strict else max(length // _LARGEST_SHARE, min(_ALWAYS_FEW, length // 2))
+            )
             if is_few:
                 self.sorting.add_end(view.whole_of.source, start, stop)
         return view
@@ -159,19 +169,28 @@ def _put_off(trace: Trace, function: Any, a: Any, axis: Any, *args: Any, **optio
         return np.empty_like(array, INT64 if gives_positions else None)
     order = (None if gives_positions else copy_order(array, "K")) or tuple(range(array.ndim))
     source = copy_of(array.viewed(array.layout.take_axes(order)))
-    sorting, request = _Sorting(source.shape, order.index(axis), gives_positions), _Request(source, _left_to_numpy(function, *args, **options))
-    whole = Sorted(trace, sorting, source.layout.take_axes(inverse(order)), INT64 if gives_positions else array.dtype, request)
+    sorting, request = (
+        _Sorting(source.shape, order.index(axis), gives_positions),
+        _Request(source, _left_to_numpy(function, *args, **options)),
+    )
+    whole = Sorted(
+        trace, sorting, source.layout.take_axes(inverse(order)), INT64 if gives_positions else array.dtype, request
+    )
     whole.is_owner = True
     return whole
 
 
 @rule("sort argsort .argsort", takes_function=True)
-def _sort(function: Any, trace: Trace, a: Any, axis: Any = -1, kind: Any = None, order: None = None, *, stable: Any = None) -> Any:
+def _sort(
+    function: Any, trace: Trace, a: Any, axis: Any = -1, kind: Any = None, order: None = None, *, stable: Any = None
+) -> Any:
     return _put_off(trace, getattr(np, function.__name__), a, axis, kind=kind, order=order, stable=stable)
 
 
 @rule("partition argpartition .argpartition", takes_function=True)
-def _partition(function: Any, trace: Trace, a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: None = None) -> Any:
+def _partition(
+    function: Any, trace: Trace, a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: None = None
+) -> Any:
     length = np.size(a, axis)
     positions = [operator.index(position) for position in (pin_all(kth) if np.ndim(kth) else [kth])]
     if not all(-length <= position < length for position in positions) or isinstance(kth, bool):

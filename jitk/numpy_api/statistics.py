@@ -32,7 +32,13 @@ def _per(total: Any, count: Any) -> Any:
 
 
 def _mean(array: Any, axes: tuple[int, ...], mask: Any, dtype: Any) -> Any:
-    kind = np.dtype(dtype) if dtype is not None else FLOAT64 if array.dtype.kind in "biu" else array.dtype.newbyteorder("=")
+    kind = (
+        np.dtype(dtype)
+        if dtype is not None
+        else FLOAT64
+        if array.dtype.kind in "biu"
+        else array.dtype.newbyteorder("=")
+    )
     total = np.sum(array, axes, FLOAT32 if kind == FLOAT16 else kind, where=mask)
     mean = _per(total, _count(array, axes, mask))
     return mean.astype(kind) if kind == FLOAT16 else mean
@@ -50,7 +56,9 @@ def _variance(array: Any, axes: tuple[int, ...], mask: Any, dtype: Any, ddof: An
     return np.where(count > 0, variance, np.nan) if skips_nan and mask is not True else variance
 
 
-def _statistic(compute: Any, function: Any, trace: Trace, a: Any, axis: Any, out: Any, keepdims: Any, where: Any) -> Any:
+def _statistic(
+    compute: Any, function: Any, trace: Trace, a: Any, axis: Any, out: Any, keepdims: Any, where: Any
+) -> Any:
     def on(array: Any, axes: tuple[int, ...], mask: Any) -> Any:
         if function.__name__.startswith("nan") and array.dtype.kind in "fc":
             mask = ~np.isnan(array) & mask
@@ -65,7 +73,17 @@ def _statistic(compute: Any, function: Any, trace: Trace, a: Any, axis: Any, out
 
 
 @rule("mean .mean nanmean", takes_function=True)
-def _mean_rule(function: Any, trace: Trace, a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> Any:
+def _mean_rule(
+    function: Any,
+    trace: Trace,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    *,
+    where: Any = True,
+) -> Any:
     return _statistic(lambda *given: _mean(*given, dtype), function, trace, a, axis, out, keepdims, where)
 
 
@@ -108,7 +126,11 @@ def _nan_extreme(function: Any, trace: Trace, a: Any, axis: Any = None, out: Any
     def compute(array: Any, axes: tuple[int, ...], mask: Any) -> Any:
         fold, worst = (np.max, -np.inf) if function is np.nanmax else (np.min, np.inf)
         if array.dtype.kind != "f":
-            return (np.fmax if function is np.nanmax else np.fmin).reduce(array, axes) if array.dtype.kind == "c" else fold(array, axes)
+            return (
+                (np.fmax if function is np.nanmax else np.fmin).reduce(array, axes)
+                if array.dtype.kind == "c"
+                else fold(array, axes)
+            )
         return np.where(np.any(mask, axes), fold(np.where(mask, array, worst), axes), np.nan)
 
     return _statistic(compute, function, trace, as_array(trace, a), axis, out, keepdims, True)
@@ -117,13 +139,17 @@ def _nan_extreme(function: Any, trace: Trace, a: Any, axis: Any = None, out: Any
 @rule("nanargmax nanargmin", takes_function=True)
 def _nan_position(function: Any, trace: Trace, a: Any, axis: Any = None, out: Any = None, **options: Any) -> Any:
     array, is_max = as_array(trace, a), function is np.nanargmax
-    result = (np.argmax if is_max else np.argmin)(_without_nan(trace, array, -np.inf if is_max else np.inf), axis, **options)
+    result = (np.argmax if is_max else np.argmin)(
+        _without_nan(trace, array, -np.inf if is_max else np.inf), axis, **options
+    )
     require_none(trace, np.all(np.isnan(array), axis), lambda _: ValueError("All-NaN slice encountered"))
     return shaped(result, (), (), False, out)
 
 
 @rule("average")
-def _average(trace: Trace, a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: Any = False) -> Any:
+def _average(
+    trace: Trace, a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: Any = False
+) -> Any:
     array: Any = as_array(trace, a)
     axes = as_axes(axis, array.ndim)
     if weights is None:
@@ -135,7 +161,9 @@ def _average(trace: Trace, a: Any, axis: Any = None, weights: Any = None, return
         if given.shape != array.shape:
             if axis is None or given.shape != tuple(array.shape[axis] for axis in axes):
                 raise ValueError("the weights do not fit")
-            given = given.transpose(np.argsort(axes)).reshape([n if axis in axes else 1 for axis, n in enumerate(array.shape)])
+            given = given.transpose(np.argsort(axes)).reshape(
+                [n if axis in axes else 1 for axis, n in enumerate(array.shape)]
+            )
         scale = np.sum(given, axes, dtype, keepdims=keepdims)
         require_none(trace, scale == 0, lambda _: ZeroDivisionError("Weights sum to zero, can't be normalized"))
         average = np.multiply(array, given, dtype=dtype).sum(axes, keepdims=keepdims) / scale

@@ -80,7 +80,10 @@ def call_ufunc(
     if any(map(is_selection, inputs)) and where is True:
         return _on_selections(ufunc, trace, inputs, outs, dtype, is_operator)
     operands = [as_operand(trace, value) for value in inputs]
-    keys = (*map(promotion_key, operands), *[None if target is None else writable(target).dtype for target in given_outs])
+    keys = (
+        *map(promotion_key, operands),
+        *[None if target is None else writable(target).dtype for target in given_outs],
+    )
     dtypes = loop_dtypes(ufunc, keys, None if dtype is None else np.dtype(dtype), casting)
     mask = None if where is True else as_array(trace, where)
     if mask is not None and (mask.dtype != BOOL or len(outs) != ufunc.nout):
@@ -89,8 +92,12 @@ def call_ufunc(
     if any(target.shape != shape for target in outs):
         raise ValueError("an output cannot be broadcast")
     axes = kept_order(*(outs or operands)) if order == "K" else named_order(order, len(shape))
-    values = _compute(ufunc, trace, operands, dtypes, partial(value_of, trace, shape=shape, order=axes), mask, is_operator)
-    results = [new_array(trace, v, kind, shape, axes, not shape) for v, kind in zip(values, dtypes[ufunc.nin :], strict=True)]
+    values = _compute(
+        ufunc, trace, operands, dtypes, partial(value_of, trace, shape=shape, order=axes), mask, is_operator
+    )
+    results = [
+        new_array(trace, v, kind, shape, axes, not shape) for v, kind in zip(values, dtypes[ufunc.nin :], strict=True)
+    ]
     for number, target in enumerate(given_outs):
         if target is not None:
             assign(target, results[number], mask)
@@ -99,7 +106,13 @@ def call_ufunc(
 
 
 def _compute(
-    ufunc: np.ufunc, trace: Trace, operands: list[Any], dtypes: tuple[DType, ...], fetch: Any, mask: Array | None, is_operator: bool
+    ufunc: np.ufunc,
+    trace: Trace,
+    operands: list[Any],
+    dtypes: tuple[DType, ...],
+    fetch: Any,
+    mask: Array | None,
+    is_operator: bool,
 ) -> list[Value]:
     graph, name = trace.graph, ufunc.__name__
     if ufunc in _COMPARISONS and (settled := _settled_by_range(ufunc, operands, dtypes)) is not None:
@@ -113,7 +126,12 @@ def _compute(
         if isinstance(value, Complex):
             terms.append(Pair(Term(graph, value.real), Term(graph, value.imag)))
         else:
-            terms.append(Term(graph, graph.cast(value, FLOAT32) if dtype == FLOAT16 and name not in real_formulas.ON_BITS else value))
+            terms.append(
+                Term(
+                    graph,
+                    graph.cast(value, FLOAT32) if dtype == FLOAT16 and name not in real_formulas.ON_BITS else value,
+                )
+            )
     if name == "root_or_power":
         results = terms[1].equals(0.5).pick(terms[0].sqrt(), terms[0].power(terms[1]))
     else:
@@ -134,7 +152,9 @@ def _settled_by_range(ufunc: np.ufunc, operands: list[Any], dtypes: tuple[DType,
     return None
 
 
-def _plan_power(trace: Trace, base: Any, exponent: Any, dtype: DType, mask: Array | None, is_operator: bool) -> tuple[str, list[Any]]:
+def _plan_power(
+    trace: Trace, base: Any, exponent: Any, dtype: DType, mask: Array | None, is_operator: bool
+) -> tuple[str, list[Any]]:
     """The formula for a power, and its operands."""
     if dtype.kind == "i" and promotion_key(exponent) not in (BOOL,) and np.dtype(promotion_key(exponent)).kind != "u":
         if is_array(exponent):
@@ -145,7 +165,9 @@ def _plan_power(trace: Trace, base: Any, exponent: Any, dtype: DType, mask: Arra
             raise ValueError("a negative power of an integer")
     if type(exponent) is Number and any(exponent == special for special in _EXACT_EXPONENTS):
         exponent = exponent.pinned()
-    if dtype.kind in "fc" and (exponent.size == 1 and dtype.kind == "f" if is_array(exponent) else plain(exponent) == 0.5):
+    if dtype.kind in "fc" and (
+        exponent.size == 1 and dtype.kind == "f" if is_array(exponent) else plain(exponent) == 0.5
+    ):
         is_scalar_base = not is_array(base) or base.is_scalar
         kind = exponent.dtype if is_array(exponent) else type(plain(exponent))
         if _takes_root(dtype, kind, is_operator, is_scalar_base and (is_scalar(exponent) or exponent.is_scalar)):
@@ -165,7 +187,10 @@ def _literal(trace: Trace, number: Any, dtype: DType) -> Value:
 @lru_cache(maxsize=256)
 def _takes_root(dtype: DType, exponent_kind: Any, is_operator: bool, on_scalars: bool) -> bool:
     """Whether this NumPy computes such a power of a half as a square root. They differ at -inf."""
-    base, half = np.full(3, -np.inf, dtype), np.array(0.5, exponent_kind) if isinstance(exponent_kind, np.dtype) else exponent_kind(0.5)
+    base, half = (
+        np.full(3, -np.inf, dtype),
+        np.array(0.5, exponent_kind) if isinstance(exponent_kind, np.dtype) else exponent_kind(0.5),
+    )
     with np.errstate(all="ignore"):
         result = (operator.pow if is_operator else np.power)(base[0] if on_scalars else base, half)
         return bool(np.array_equal(np.ravel(result)[0], np.sqrt(base)[0], equal_nan=True))
@@ -178,7 +203,11 @@ def _on_selections(ufunc: np.ufunc, trace: Trace, inputs: Any, outs: list[Any], 
     if not outs:
         return result
     (target,) = outs
-    if not is_selection(target) or target.full.shape != result.full.shape or not target.has_mask(result.selector, result.skipped):
+    if (
+        not is_selection(target)
+        or target.full.shape != result.full.shape
+        or not target.has_mask(result.selector, result.skipped)
+    ):
         raise Untraceable("the length of an array selected by a mask depends on the data", "use np.where")
     deliver(result.full, target.full, "same_kind")
     return target
@@ -186,7 +215,13 @@ def _on_selections(ufunc: np.ufunc, trace: Trace, inputs: Any, outs: list[Any], 
 
 def _operator(ufunc: np.ufunc, is_in_place: bool, trace: Trace, *args: Any) -> Any:
     out = args[0] if is_in_place else None
-    if ufunc is np.power and is_array(args[0]) and not args[0].is_scalar and type(plain(args[1])) is int and args[1] == 2:
+    if (
+        ufunc is np.power
+        and is_array(args[0])
+        and not args[0].is_scalar
+        and type(plain(args[1])) is int
+        and args[1] == 2
+    ):
         return call_ufunc(np.square, trace, args[0], out=out)
     return call_ufunc(ufunc, trace, *args, out=out, is_operator=True)
 
@@ -214,20 +249,31 @@ def _where(trace: Trace, *operands: Any) -> Any:
     dtype, shape, order = result_type(x, y), broadcast_shape(condition, x, y), kept_order(condition, x, y)
     if dtype.kind in "iu":  # unlike a ufunc, `where` may wrap a Python int around
         low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-        x, y = (np.where(True, pinned(v), dtype.type(0))[()] if type(plain(v)) is int and not low <= v <= high else v for v in (x, y))
+        x, y = (
+            np.where(True, pinned(v), dtype.type(0))[()] if type(plain(v)) is int and not low <= v <= high else v
+            for v in (x, y)
+        )
     mask: Any = value_of(trace, as_array(trace, condition), BOOL, shape, order)
     chosen, other = (value_of(trace, operand, dtype, shape, order) for operand in (x, y))
     return new_array(trace, each_part(partial(trace.graph.apply, "where", mask), chosen, other), dtype, shape, order)
 
 
 @rule("clip .clip")
-def _clip(trace: Trace, a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Any:
+def _clip(
+    trace: Trace, a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None
+) -> Any:
     low, high = (new if old is None else old for old, new in ((a_min, min), (a_max, max)))
     result = a if is_selection(a) else as_array(trace, a)
-    bounds = [(ufunc, as_operand(trace, bound)) for ufunc, bound in ((np.maximum, low), (np.minimum, high)) if bound is not None]
+    bounds = [
+        (ufunc, as_operand(trace, bound))
+        for ufunc, bound in ((np.maximum, low), (np.minimum, high))
+        if bound is not None
+    ]
     dtype = result_type(result, *(bound for _, bound in bounds))
     # On a tie, which only zeros of two signs can show, NumPy keeps the operand if both bounds are scalars.
-    keeps_ties = len(bounds) == 2 and all(is_scalar(bound) or not bound.ndim for _, bound in bounds) and _clip_keeps_ties(dtype)
+    keeps_ties = (
+        len(bounds) == 2 and all(is_scalar(bound) or not bound.ndim for _, bound in bounds) and _clip_keeps_ties(dtype)
+    )
     for ufunc, bound in bounds:
         if dtype.kind in "iu" and type(plain(bound)) is int and _ignores_wide_bounds():
             if bound <= np.iinfo(dtype).min if ufunc is np.maximum else bound >= np.iinfo(dtype).max:

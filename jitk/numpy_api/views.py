@@ -62,10 +62,14 @@ def _as_numpy_would(function: Any, trace: Trace, array: Any, *args: Any, **kwarg
 
 
 @rule(as_strided)
-def _as_strided(trace: Trace, x: Array, shape: Any = None, strides: Any = None, subok: bool = False, writeable: bool = True) -> Array:
+def _as_strided(
+    trace: Trace, x: Array, shape: Any = None, strides: Any = None, subok: bool = False, writeable: bool = True
+) -> Array:
     unit = x.storage.dtype.itemsize
     steps = x.strides if strides is None else as_shape(strides)
-    layout = Strided(x.shape if shape is None else as_shape(shape), tuple(step // unit for step in steps), x.layout.offset)
+    layout = Strided(
+        x.shape if shape is None else as_shape(shape), tuple(step // unit for step in steps), x.layout.offset
+    )
     low, high = layout.bounds()
     if any(step % unit for step in steps) or low < 0 or high * unit + x.itemsize > x.storage.bytes:
         raise Untraceable("the strides reach outside the array", "use sliding_window_view")
@@ -73,7 +77,9 @@ def _as_strided(trace: Trace, x: Array, shape: Any = None, strides: Any = None, 
 
 
 @rule("reshape")
-def _reshape(trace: Trace, a: Any, shape: Any = None, order: Any = "C", *, newshape: Any = None, copy: bool | None = None) -> Any:
+def _reshape(
+    trace: Trace, a: Any, shape: Any = None, order: Any = "C", *, newshape: Any = None, copy: bool | None = None
+) -> Any:
     array, wanted = as_array(trace, a), list(as_shape(newshape if shape is None else shape))
     if wanted.count(-1) == 1:
         wanted[wanted.index(-1)] = array.size // -prod(wanted)

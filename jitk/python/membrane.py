@@ -96,7 +96,9 @@ class Membrane:
         return provenance.is_transparent(value)
 
     def is_small(self, container: Any) -> bool:
-        return self._depth < _DEEPEST_COPIED and (type(container) is types.CellType or len(container) <= _LONGEST_COPIED)
+        return self._depth < _DEEPEST_COPIED and (
+            type(container) is types.CellType or len(container) <= _LONGEST_COPIED
+        )
 
     def _enter_array(self, value: Any, source: str | None, name: str) -> Array:
         script = self.trace.script
@@ -161,7 +163,14 @@ class Membrane:
             script.miss_if(f"list({source}) != {script.constant(keys)}")
             if not all(type(key) is str for key in keys):
                 script.miss_if(f"list(map(type, {source})) != {script.constant(list(map(type, keys)))}")
-            if not all(is_number(key) or provenance.is_immutable(key) or type(key) in (tuple, bool) or key is None or provenance.is_transparent(key) for key in keys):
+            if not all(
+                is_number(key)
+                or provenance.is_immutable(key)
+                or type(key) in (tuple, bool)
+                or key is None
+                or provenance.is_transparent(key)
+                for key in keys
+            ):
                 self.trace.stop_replay("a container has objects as keys")
         elif source and type(value) is list:
             script.miss_if(f"len({source}) != {len(value)}")
@@ -288,7 +297,9 @@ class Membrane:
         file = getattr(sys.modules.get(kind.__module__), "__file__", None)
         if package in ("jitk", "numpy") or not kind.__flags__ & (1 << 9):  # not a heap type, so written in C
             return False
-        return package == self._package or not (provenance.is_library_file(file) if file else package in sys.stdlib_module_names)
+        return package == self._package or not (
+            provenance.is_library_file(file) if file else package in sys.stdlib_module_names
+        )
 
     def call_inside(self, function: Any, source: str | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Runs a Python function against a view of its globals, cells and defaults."""
@@ -312,7 +323,9 @@ class Membrane:
         cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
         closure = tuple(part(f".__closure__[{n}]", cell, name) for n, (name, cell) in enumerate(cells))
         defaults = function.__defaults__ and part(".__defaults__", function.__defaults__, "default")
-        traced = types.FunctionType(code, self.namespaces[id(function.__globals__)], function.__name__, defaults, closure)
+        traced = types.FunctionType(
+            code, self.namespaces[id(function.__globals__)], function.__name__, defaults, closure
+        )
         traced.__kwdefaults__ = function.__kwdefaults__ and part(".__kwdefaults__", function.__kwdefaults__)
         traced.__qualname__ = function.__qualname__
         return traced(*args, **kwargs)
@@ -354,5 +367,12 @@ def _references_to_a_new_result() -> int:
 
 
 def attributes_of(value: Any) -> dict[str, Any]:
-    slots = (name for base in type(value).__mro__ for name, member in vars(base).items() if inspect.ismemberdescriptor(member))
-    return {name: getattr(value, name) for name in slots if not name.startswith("__") and hasattr(value, name)} | getattr(value, "__dict__", {})
+    slots = (
+        name
+        for base in type(value).__mro__
+        for name, member in vars(base).items()
+        if inspect.ismemberdescriptor(member)
+    )
+    return {
+        name: getattr(value, name) for name in slots if not name.startswith("__") and hasattr(value, name)
+    } | getattr(value, "__dict__", {})

@@ -54,7 +54,9 @@ class Namespace(dict[str, Any]):
         if value is super and not membrane.trace.is_finished:
             return membrane.objects.super
         is_guarded = self.is_users and name in self.real and not membrane.trace.is_finished
-        return membrane.enter(value, script.bind(f"{script.constant(self.real)}[{name!r}]") if is_guarded else None, name)
+        return membrane.enter(
+            value, script.bind(f"{script.constant(self.real)}[{name!r}]") if is_guarded else None, name
+        )
 
     def _inspector(self, function: Any) -> Any:
         """A builtin that looks at the calling frame, or at an object's identity."""
@@ -67,7 +69,9 @@ class Namespace(dict[str, Any]):
             if function in (eval, exec) and len(args) == 1:
                 args = (*args, self.real, frame.f_locals)
             if not args and function is not id:
-                return self.real if function is globals else sorted(frame.f_locals) if function is dir else frame.f_locals
+                return (
+                    self.real if function is globals else sorted(frame.f_locals) if function is dir else frame.f_locals
+                )
             return trace.call(function, args, kwargs)
 
         return inspect

@@ -108,9 +108,13 @@ class Objects:
             if state.source:
                 script.miss_if(f"hasattr({state.source}, {name!r})")
             raise
-        if type(value) is float and isinstance(state.target, types.ModuleType) and state.target.__name__ in ("numpy", "math"):
+        if (
+            type(value) is float
+            and isinstance(state.target, types.ModuleType)
+            and state.target.__name__ in ("numpy", "math")
+        ):
             return value
-        is_simple = name.isascii() and name.isidentifier() and name.startswith("_") or hasattr(np, name)
+        is_simple = (name.isascii() and name.isidentifier() and name.startswith("_")) or hasattr(np, name)
         access = f"{state.source}.{name}" if is_simple else f"getattr({state.source}, {name!r})"
         return self.membrane.enter(value, state.source and script.bind(access), name)
 
@@ -182,7 +186,9 @@ class Objects:
         """Makes an instance of a plain class of the user's, whose methods are then traced too."""
         if type(kind).__call__ is not type.__call__ or not self.membrane.is_users_class(kind):
             return None
-        if issubclass(kind, tuple) and "_fields" in vars(next(base for base in kind.__mro__ if "__new__" in vars(base))):
+        if issubclass(kind, tuple) and "_fields" in vars(
+            next(base for base in kind.__mro__ if "__new__" in vars(base))
+        ):
             return make_proxy(self.membrane, kind(*args, **kwargs), None, is_local=True)
         if kind.__new__ is not object.__new__ or hasattr(kind, "__del__"):
             return None

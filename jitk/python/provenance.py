@@ -31,7 +31,22 @@ _TRANSPARENT = {
     *map(id, (np.ndarray, np.dtype, np.finfo, np.iinfo, np.errstate, np.ufunc)),
 }
 _IMMUTABLE = (str, bytes, range, frozenset, np.dtype, np.bool_, np.str_)
-_IMPURE_IN_NUMPY = ("load", "save", "from", "gen", "set", "get", "print", "show", "info", "test", "array2", "array_r", "array_s", "err")
+_IMPURE_IN_NUMPY = (
+    "load",
+    "save",
+    "from",
+    "gen",
+    "set",
+    "get",
+    "print",
+    "show",
+    "info",
+    "test",
+    "array2",
+    "array_r",
+    "array_s",
+    "err",
+)
 _PURE_MODULES = ("math", "cmath", "numpy", "scipy.special")
 
 
@@ -40,7 +55,12 @@ def is_transparent(value: Any) -> bool:
         return True
     if isinstance(value, type) and issubclass(value, (BaseException, np.generic, enum.Enum)):
         return True
-    return isinstance(value, enum.Enum) or _module_of(value) in ("typing", "numbers", "collections.abc", "numpy._globals")
+    return isinstance(value, enum.Enum) or _module_of(value) in (
+        "typing",
+        "numbers",
+        "collections.abc",
+        "numpy._globals",
+    )
 
 
 def is_immutable(value: Any) -> bool:
@@ -65,7 +85,7 @@ def is_pure(function: Any) -> bool:
     if module.startswith(("numpy.random", "numpy.testing", "numpy.ma", "numpy.ctypeslib", "numpy.lib.format")):
         return False
     if module.startswith("numpy"):
-        is_object = not name or isinstance(function, (np.vectorize, types.MethodType)) and name != "__getitem__"
+        is_object = not name or (isinstance(function, (np.vectorize, types.MethodType)) and name != "__getitem__")
         return not is_object and not name.startswith(_IMPURE_IN_NUMPY) and name not in ("memmap", "vectorize", "nditer")
     return module.startswith(_PURE_MODULES) and module.partition(".")[0] in ("math", "cmath", "scipy")
 
@@ -113,7 +133,8 @@ def facts_of(code: types.CodeType, is_nested: bool = False) -> CodeFacts:
     obstacles = {
         "it defines a class": "LOAD_BUILD_CLASS" in used,
         "it matches on a class or a container": used & {"MATCH_CLASS", "MATCH_MAPPING"},
-        "it deletes a global, or assigns to one in an inner function": "DELETE_GLOBAL" in used or (is_nested and "STORE_GLOBAL" in used),
+        "it deletes a global, or assigns to one in an inner function": "DELETE_GLOBAL" in used
+        or (is_nested and "STORE_GLOBAL" in used),
     }
     obstacle = next((text for text, applies in obstacles.items() if applies), None)
     return CodeFacts(

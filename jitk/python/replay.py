@@ -65,7 +65,9 @@ class ReplayWriter:
         if type(value) is Number:
             return value.source
         is_constant = is_number(value) or value is None or type(value) in (bool, type(...))
-        if is_constant or (not is_proxy(value) and (provenance.is_immutable(value) or provenance.is_transparent(value))):
+        if is_constant or (
+            not is_proxy(value) and (provenance.is_immutable(value) or provenance.is_transparent(value))
+        ):
             return self.script.constant(value)
         if id(value) not in self._names:
             self._names[id(value)] = value, None
@@ -95,7 +97,13 @@ class ReplayWriter:
             return f"slice(*{self._express((value.start, value.stop, value.step))})"
         if isinstance(value, tuple | list):
             items = "".join(f"{self._express(item)}, " for item in value)
-            return f"[{items}]" if kind is list else f"({items})" if kind is tuple else f"tuple.__new__({constant(kind)}, ({items}))"
+            return (
+                f"[{items}]"
+                if kind is list
+                else f"({items})"
+                if kind is tuple
+                else f"tuple.__new__({constant(kind)}, ({items}))"
+            )
         pairs = (value if isinstance(value, dict) else attributes_of(value)).items()
         entries = f"{{{', '.join(f'{self._express(key)}: {self._express(item)}' for key, item in pairs)}}}"
         if isinstance(value, dict):
@@ -116,7 +124,12 @@ class ReplayWriter:
             window, constant = storage.window(array.layout, array.dtype, array.is_writeable), self.script.constant
             if not storage.is_private and not array.is_writeable and storage.memory is not None:
                 self.script.miss_if(f"{memory}.flags.writeable != {storage.memory.flags.writeable}")
-            if array.size and array.is_writeable and storage.owner.is_c_order() and type(storage.memory) is not np.memmap:
+            if (
+                array.size
+                and array.is_writeable
+                and storage.owner.is_c_order()
+                and type(storage.memory) is not np.memmap
+            ):
                 memory = f"{constant(np.ndarray)}({window.shape}, {constant(window.dtype)}, {memory}, {window.offset}, {window.strides})"
             else:
                 memory = f"{constant(window.over)}({memory}, {storage.bytes})"
@@ -137,7 +150,9 @@ class ReplayWriter:
             arrays = ", ".join([*(str(storage.source) for storage in segment.inputs), *self.storages.values()])
             numbers = ", ".join(number.source for number, _ in segment.params if number is not None)
             # Packing fails for a number that its dtype cannot hold, and a new trace then does as NumPy does.
-            guards.append(f"parameters = {constant(segment.frame().pack)}({numbers})" if numbers else 'parameters = b""')
+            guards.append(
+                f"parameters = {constant(segment.frame().pack)}({numbers})" if numbers else 'parameters = b""'
+            )
             failures = segment.failures
 
             def failed(status: int) -> Any:

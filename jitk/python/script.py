@@ -48,7 +48,9 @@ class Script:
     def path(self, source: str) -> str:
         """One expression for a source, which needs none of the script's variables."""
         expressions = list(self._variables)
-        return re.sub(r"""'[^']*'|"[^"]*"|\bv(\d+)\b""", lambda m: self.path(expressions[int(m[1])]) if m[1] else m[0], source)
+        return re.sub(
+            r"""'[^']*'|"[^"]*"|\bv(\d+)\b""", lambda m: self.path(expressions[int(m[1])]) if m[1] else m[0], source
+        )
 
     def is_argument(self, source: str) -> bool:
         return bool(re.fullmatch(r"(kw)?args\[[^]]*\]", self.path(source)))
@@ -67,7 +69,9 @@ class Script:
 
     def require_equal(self, source: str, value: Any) -> None:
         """The type is guarded already. Equality alone would confuse 0.0 with -0.0, and miss NaN."""
-        if isinstance(value, (float, complex, np.inexact)) and (value != value or not value.real or isinstance(value, complex | np.complexfloating)):
+        if isinstance(value, (float, complex, np.inexact)) and (
+            value != value or not value.real or isinstance(value, complex | np.complexfloating)
+        ):
             self.miss_if(f"repr({source}) != {repr(value)!r}")
         else:
             self.miss_if(f"{source} != {self.constant(value)}")
@@ -76,7 +80,9 @@ class Script:
         lines = ["def replay(args, kwargs):", "    try:", *(f"        {line}" for line in guards or ["pass"])]
         lines += ["    except Exception:", "        return MISS", *(f"    {line}" for line in body)]
         text = "\n".join(lines)
-        namespace = {name: self.constants[name] for name in ["MISS", *re.findall(r"\bc\d+\b", text)] if name in self.constants}
+        namespace = {
+            name: self.constants[name] for name in ["MISS", *re.findall(r"\bc\d+\b", text)] if name in self.constants
+        }
         exec(compile(text, "<jitk replay>", "exec"), namespace)
         replay: Replay = namespace.pop("replay")
         return replay

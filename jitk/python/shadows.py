@@ -33,7 +33,11 @@ def refill(container: Any, items: Items) -> None:
             container.cell_contents = items[0][1]
         else:
             del container.cell_contents
-    elif isinstance(container, dict) and list(container) == [key for key, _ in items] and all(type(k) is str for k in container):
+    elif (
+        isinstance(container, dict)
+        and list(container) == [key for key, _ in items]
+        and all(type(k) is str for k in container)
+    ):
         container.update(items)  # a loop over it may be under way
     else:
         container.clear()
@@ -45,7 +49,8 @@ def refill(container: Any, items: Items) -> None:
 
 def are_same(items: Items, others: Items) -> bool:
     return len(items) == len(others) and all(
-        (key is other_key or key == other_key) and item is other for (key, item), (other_key, other) in zip(items, others, strict=True)
+        (key is other_key or key == other_key) and item is other
+        for (key, item), (other_key, other) in zip(items, others, strict=True)
     )
 
 

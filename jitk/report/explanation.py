@@ -67,7 +67,9 @@ class Explanation:
         self.kernels = [] if self.mode == "numpy" else _kernels([e.compilation for e in compiled if e.is_worthwhile])
         self.temporary_bytes = max((c.plan.arena_bytes for c in self._compilations), default=0) if self.kernels else 0
         steps = Counter(event for event in trace.events if isinstance(event, RanNumpy))
-        steps.update(_too_small(event.compilation) for event in compiled if not event.is_worthwhile and self.mode != "numpy")
+        steps.update(
+            _too_small(event.compilation) for event in compiled if not event.is_worthwhile and self.mode != "numpy"
+        )
         self.numpy = [NumpyReport(*step, calls) for step, calls in steps.items()]
 
     @property
@@ -75,7 +77,9 @@ class Explanation:
         return f"{self.function} {_SUMMARIES[self.mode]}."
 
     def _sources(self) -> list[KernelSource]:
-        return list({k.identity: k for c in reversed(self._compilations) for k in reversed(c.plan.kernels)}.values())[::-1]
+        return list({k.identity: k for c in reversed(self._compilations) for k in reversed(c.plan.kernels)}.values())[
+            ::-1
+        ]
 
     def stage(self, stage: str) -> str:
         if not self._sources():
@@ -121,14 +125,18 @@ class Explanation:
 
 def _too_small(compilation: Compilation) -> RanNumpy:
     origin = next((node.origin for node in compilation.traced.live_nodes() if node.origin), None)
-    return RanNumpy("small operations", Cause("a compiled piece this small would not pay", "use strict=True to compile it", origin))
+    return RanNumpy(
+        "small operations", Cause("a compiled piece this small would not pay", "use strict=True to compile it", origin)
+    )
 
 
 def _launches(compilations: list[Compilation]) -> list[tuple[str, Lowered, Stage, bool]]:
     return [
         (compilation.plan.kernels[launch.kernel].symbol, lowered, stage, launch.pieces > 1)
         for compilation in compilations
-        for launch, (lowered, stage) in zip(compilation.plan.launches, [(t.launch, s) for s in compilation.stages for t in s.launches], strict=True)
+        for launch, (lowered, stage) in zip(
+            compilation.plan.launches, [(t.launch, s) for s in compilation.stages for t in s.launches], strict=True
+        )
     ]
 
 
@@ -146,7 +154,23 @@ def _kernels(compilations: list[Compilation]) -> list[KernelReport]:
                 moved[value.op][buffer] = 0 if buffer in stage.tiles else total
             elif value.fold or value.op in COST or value.op == "topk":
                 operations[value.fold or value.op] += count
-        old = reports.get(name, KernelReport(name, (), 0, (), (), 0, 0, {}, lowered.schedule.routine_lanes or lowered.schedule.lanes, False, False, ()))
+        old = reports.get(
+            name,
+            KernelReport(
+                name,
+                (),
+                0,
+                (),
+                (),
+                0,
+                0,
+                {},
+                lowered.schedule.routine_lanes or lowered.schedule.lanes,
+                False,
+                False,
+                (),
+            ),
+        )
         reports[name] = old._replace(
             lines=tuple(sorted({*old.lines, *lowered.origins})),
             launches=old.launches + 1,

@@ -44,7 +44,9 @@ def as_html(explanation: Explanation, source: str) -> str:
         ]
         for kernel in explanation.kernels
     ]
-    steps = [[f"<code>{escape(s.name)}</code><br>{plural(s.calls, 'call')}", _cause(s.cause)] for s in explanation.numpy]
+    steps = [
+        [f"<code>{escape(s.name)}</code><br>{plural(s.calls, 'call')}", _cause(s.cause)] for s in explanation.numpy
+    ]
     parts = [f"<p><b>{escape(explanation.summary)}</b></p>"]
     if explanation.cause:
         parts.append(f"<div>Why: {_cause(explanation.cause)}</div>")
@@ -52,6 +54,8 @@ def as_html(explanation: Explanation, source: str) -> str:
         parts += [fused_graph(explanation.kernels), _table("Kernels", kernels)]
     parts.append(_table("Left to NumPy", steps))
     if kernels:
-        code = highlight(source, CLexer(), HtmlFormatter(noclasses=True, prestyles="color:#222;padding:8px;overflow:auto"))
+        code = highlight(
+            source, CLexer(), HtmlFormatter(noclasses=True, prestyles="color:#222;padding:8px;overflow:auto")
+        )
         parts.append(f"<details open><summary>The C, without its helpers</summary>{code}</details>")
     return f"<div>{''.join(parts)}</div>"

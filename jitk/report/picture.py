@@ -35,7 +35,10 @@ def _boxes(kernels: list[KernelReport]) -> dict[str, _Box]:
         operations = " ".join(sorted(kernel.operations, key=lambda op: -COST[op])) or "copy"
         lines = f"lines {', '.join(str(origin.line) for origin in kernel.lines)}"
         title = kernel.name + (f" \N{MULTIPLICATION SIGN}{kernel.launches}" if kernel.launches > 1 else "")
-        labels = [text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}…" for text in (title, lines, operations)]
+        labels = [
+            text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}…"
+            for text in (title, lines, operations)
+        ]
         boxes[kernel.name] = _Box(labels, True, [*arguments, *(name for name in kernel.after if name in boxes)])
         written.update(kernel.writes)
     for name in sorted(name for name in written if not name.startswith("tmp") and not name.endswith("_next")):

@@ -32,7 +32,10 @@ def plural(count: int, noun: str) -> str:
 
 
 def how_it_runs(kernel: KernelReport) -> str:
-    threads, strips = "threaded" if kernel.is_threaded else "one thread", ", in strips that stay in cache" * kernel.in_strips
+    threads, strips = (
+        "threaded" if kernel.is_threaded else "one thread",
+        ", in strips that stay in cache" * kernel.in_strips,
+    )
     return f"{plural(kernel.launches, 'launch')}, {kernel.lanes} lanes, {threads}{strips}"
 
 
@@ -71,7 +74,10 @@ def as_text(explanation: Explanation) -> str:
         lines += _cause("Why", explanation.cause)
     if kernels := explanation.kernels:
         launches = plural(sum(kernel.launches for kernel in kernels), "launch")
-        lines += ["", f"{plural(len(kernels), 'kernel')}, {launches}, {amount(explanation.temporary_bytes, 'B')} of temporaries"]
+        lines += [
+            "",
+            f"{plural(len(kernels), 'kernel')}, {launches}, {amount(explanation.temporary_bytes, 'B')} of temporaries",
+        ]
     largest = sorted(kernels, key=lambda kernel: -kernel.bytes_read - kernel.bytes_written)[:_MOST_ENTRIES]
     for kernel in (kernel for kernel in kernels if kernel in largest):
         lines += [f"  {kernel.name}: {how_it_runs(kernel)}", *_quoted(kernel.lines)]

@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 @cache
 def method(name: str) -> Callable[..., Any]:
     """A function that calls this method of its first argument, or reads this attribute. Rules are filed under it."""
-    is_callable = callable(getattr(np.ndarray, name, None) or getattr(np.float64, name, None) or getattr(np.int64, name))
+    is_callable = callable(
+        getattr(np.ndarray, name, None) or getattr(np.float64, name, None) or getattr(np.int64, name)
+    )
 
     def call(array: Any, *args: Any, **kwargs: Any) -> Any:
         found = getattr(array, name)
@@ -33,7 +35,17 @@ def method(name: str) -> Callable[..., Any]:
 
 
 class Array:
-    __slots__ = ("__weakref__", "dtype", "is_owner", "is_scalar", "is_writeable", "layout", "actual", "storage", "tracer")
+    __slots__ = (
+        "__weakref__",
+        "actual",
+        "dtype",
+        "is_owner",
+        "is_scalar",
+        "is_writeable",
+        "layout",
+        "storage",
+        "tracer",
+    )
 
     def __init__(
         self,
@@ -167,7 +179,9 @@ class Array:
         return self.tracer.value_of(self).__reduce_ex__(protocol)
 
     def __round__(self, digits: Any = None) -> Any:
-        return self.round(digits) if self.is_scalar and digits is not None else round(self.tracer.value_of(self), digits)
+        return (
+            self.round(digits) if self.is_scalar and digits is not None else round(self.tracer.value_of(self), digits)
+        )
 
     if TYPE_CHECKING:
 

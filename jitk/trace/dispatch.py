@@ -85,7 +85,7 @@ def _kinds_within(values: Any, depth: int = 0) -> set[type]:
             kinds |= _kinds_within(value, depth + 1)
         elif kind is dict and depth < 32:
             kinds |= _kinds_within(value.values(), depth + 1)
-        elif issubclass(kind, Array) or kind is np.ndarray and not depth and value.size > _LARGEST_CONSTANT:
+        elif issubclass(kind, Array) or (kind is np.ndarray and not depth and value.size > _LARGEST_CONSTANT):
             kinds.add(Array)
         else:
             kinds.add(Proxy if issubclass(kind, Proxy) or kind is FunctionType else kind)
@@ -117,7 +117,9 @@ def _as_stand_ins(trace: Trace, result: Any) -> Any:
 
 def _zeros_for(value: Any) -> Any:
     if type(value) in (tuple, list, dict):
-        return {k: _zeros_for(v) for k, v in value.items()} if type(value) is dict else type(value)(map(_zeros_for, value))
+        return (
+            {k: _zeros_for(v) for k, v in value.items()} if type(value) is dict else type(value)(map(_zeros_for, value))
+        )
     return np.zeros(value.shape, value.dtype) if issubclass(type(value), Array) else provenance.pin_all(value)
 
 
@@ -127,7 +129,9 @@ def _run_foreign(
     name = provenance.name_of(function)
     is_array_library = find_rule(function) is not None or not provenance.is_standard(function)
     remedy = getattr(problem, "remedy", "") or "call it outside the function, or leave out strict=True"
-    reason = str(problem) if isinstance(problem, Untraceable) else f"jitk cannot compile it with these arguments ({problem})"
+    reason = (
+        str(problem) if isinstance(problem, Untraceable) else f"jitk cannot compile it with these arguments ({problem})"
+    )
     cause = trace.cause(f"{name} is left to NumPy: {reason}", remedy)
     if trace.is_strict and has_arrays and is_array_library and isinstance(problem, Untraceable):
         raise UnsupportedError(str(cause))

@@ -42,7 +42,11 @@ class Window(NamedTuple):
     def allocation(self) -> tuple[Any, ...]:
         """A function and its arguments, which make an array for this window to be the whole of."""
         size = prod(self.shape) * self.dtype.itemsize
-        call = (np.empty, self.shape, self.dtype) if not size or self.is_c_order() else (np.ndarray, self.shape, self.dtype, None, 0, self.strides)
+        call = (
+            (np.empty, self.shape, self.dtype)
+            if not size or self.is_c_order()
+            else (np.ndarray, self.shape, self.dtype, None, 0, self.strides)
+        )
         return (pooled, *call) if size >= POOLED_BYTES else call
 
     def allocate(self) -> Real:

@@ -95,7 +95,9 @@ class Numbers:
             raise
         terms = [arg.source if type(arg) is Number else script.constant(arg) for arg in args]
         symbol = _SYMBOLS.get(function) if len(terms) == 2 else None
-        source = script.bind(f" {symbol} ".join(terms) if symbol else f"{script.constant(function)}({', '.join(terms)})")
+        source = script.bind(
+            f" {symbol} ".join(terms) if symbol else f"{script.constant(function)}({', '.join(terms)})"
+        )
         if type(value) in (bool, np.bool_):
             script.require_equal(source, value)
         elif not is_number(value):

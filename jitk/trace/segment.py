@@ -127,11 +127,15 @@ class Segment:
                     number.pinned()
                 self._folded[current] = np.asarray(value)
             else:
-                self._folded[current] = evaluate(current, [x.copy() for x in operands] if current.op == "update" else operands)
+                self._folded[current] = evaluate(
+                    current, [x.copy() for x in operands] if current.op == "update" else operands
+                )
         return self._folded[node]
 
     def input_table(self) -> list[Input]:
-        return [Input(-s.owner.offset, s.bytes, s.dtype.itemsize if s.size else 1, s in self.written) for s in self.inputs]
+        return [
+            Input(-s.owner.offset, s.bytes, s.dtype.itemsize if s.size else 1, s in self.written) for s in self.inputs
+        ]
 
     def frame(self) -> struct.Struct:
         words = (f"{_STRUCT_CODES[v.dtype.kind, v.itemsize]}{8 - v.itemsize}x" for _, v in self.params)

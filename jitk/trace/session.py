@@ -30,7 +30,6 @@ from .memory import Real, Storage, storage_like
 from .number import Numbers
 from .segment import Failure, Segment
 
-
 _LARGEST_PINNED = 256
 
 
@@ -93,9 +92,13 @@ class Trace:
             if not self.operations % costs.MOST_OPERATIONS:
                 self.flush("its trace is too long to keep in one piece")
         elif self.scalar_operations > costs.MOST_SCALAR_OPERATIONS:
-            self.give_up(f"it makes over {costs.MOST_SCALAR_OPERATIONS:,} operations on single elements", "work on whole arrays")
+            self.give_up(
+                f"it makes over {costs.MOST_SCALAR_OPERATIONS:,} operations on single elements", "work on whole arrays"
+            )
         elif self.operations > costs.MOST_OPERATIONS:
-            self.give_up(f"it makes over {costs.MOST_OPERATIONS:,} operations", "jit the body of the loop, not the loop")
+            self.give_up(
+                f"it makes over {costs.MOST_OPERATIONS:,} operations", "jit the body of the loop, not the loop"
+            )
 
     # Arrays that come and go
 
@@ -231,7 +234,11 @@ class Trace:
         self.stop_replay(reason, remedy)
         self.run_segment(self.segment.live_locals())
         self.flushes += 1
-        if self.balance < -costs.LARGEST_LOSS and self.flushes > 8 and not (self.is_strict or self.depth or self.gave_up):
+        if (
+            self.balance < -costs.LARGEST_LOSS
+            and self.flushes > 8
+            and not (self.is_strict or self.depth or self.gave_up)
+        ):
             self.give_up("it stops for Python too often to gain from compiling arrays this small", remedy)
 
     def run_segment(self, results: list[Storage], must_run: bool = True) -> Program | None:

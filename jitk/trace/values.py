@@ -61,7 +61,9 @@ def read(array: Array, layout: Strided | None = None, offsets: Node | None = Non
     if dtype is storage.dtype:
         return piece(0)
     count = unit.itemsize // storage.dtype.itemsize
-    nodes = [_join(graph, [piece(first + n) for n in range(count)], unit) for first in (0, count)[: 1 + (dtype.kind == "c")]]
+    nodes = [
+        _join(graph, [piece(first + n) for n in range(count)], unit) for first in (0, count)[: 1 + (dtype.kind == "c")]
+    ]
     nodes = nodes if dtype.isnative else [graph.apply("byteswap", node) for node in nodes]
     return Complex(*nodes) if len(nodes) == 2 else nodes[0]
 
@@ -122,7 +124,9 @@ def new_array(
     return Array(trace, storage, Strided(shape, strides), dtype, is_scalar=is_scalar, is_owner=True)
 
 
-def write(array: Array, value: Value, layout: Strided | None = None, offsets: Node | None = None, combine: str = "") -> None:
+def write(
+    array: Array, value: Value, layout: Strided | None = None, offsets: Node | None = None, combine: str = ""
+) -> None:
     """Stores a value of the array's dtype, as `read` would find it."""
     graph, segment, storage, at = array.tracer.graph, array.tracer.segment, array.storage, layout or array.layout
     if at.size == 0:

@@ -1,0 +1,51 @@
+# Each target sets up what it needs in .venv. `make test ARGS=...` and `make bench ARGS=...` pass options on.
+PYTHON ?= python3
+VENV ?= .venv
+RUN := $(VENV)/bin/python
+# A BLAS that is held to an old kernel would flatter jitk.
+FAIRLY := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
+
+.PHONY: demo test lint fuzz bench peers notebook gpt2 science docs
+
+demo: $(VENV)/.has-demo
+	$(RUN) examples/demo.py
+
+test: $(VENV)/.has-test
+	$(RUN) -m pytest -q -n auto --maxprocesses 8 $(ARGS)
+
+# mypy cannot follow setuptools' package-dir, so it is given the installed layout as links.
+lint: $(VENV)/.has-lint
+	$(RUN) -m ruff check .
+	$(RUN) -m ruff format --check .
+	rm -rf build/typed && mkdir -p build/typed/jitk
+	ln -s "$(CURDIR)"/jitk/* "$(CURDIR)/codegen" "$(CURDIR)/runtime" build/typed/jitk
+	cd build/typed && "$(abspath $(VENV))/bin/python" -m mypy --config-file ../../pyproject.toml -p jitk
+
+fuzz: $(VENV)/.has-test
+	FUZZ_PROGRAMS=20000 $(RUN) -m pytest -q -n auto tests/test_programs.py
+
+bench: $(VENV)/.has-demo
+	$(FAIRLY) $(RUN) -m bench $(ARGS)
+
+peers: $(VENV)/.has-peers
+
+notebook: $(VENV)/.has-notebook
+	$(FAIRLY) $(RUN) -m nbconvert --to notebook --execute --ExecutePreprocessor.timeout=-1 \
+		--ClearMetadataPreprocessor.enabled=True --ClearMetadataPreprocessor.preserve_nb_metadata_mask=kernelspec \
+		$(or $(ARGS),--inplace) bench/benchmark.ipynb
+
+gpt2: $(VENV)/.has-gpt2
+	$(FAIRLY) $(RUN) -m examples.gpt2 $(ARGS)
+
+science: $(VENV)/.has-demo
+	$(RUN) -m examples.science $(ARGS)
+
+docs: $(VENV)/.has-test
+	$(RUN) tools/supported.py > docs/functions.md
+
+$(RUN):
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-%: pyproject.toml | $(RUN)
+	$(RUN) -m pip install -q -e ".[$*]"
+	touch $@
