@@ -59,7 +59,8 @@ def measure(names: Iterable[str], machine: Machine) -> Iterator[Distance]:
 def report() -> None:
     machine = measure_machine()
     print(
-        f"Memory: {machine.bytes_per_second / 1e9:.1f} GB/s. Arithmetic: {machine.vectors_per_second / 1e9:.1f} G vectors/s.\n"
+        f"Memory: {machine.bytes_per_second / 1e9:.1f} GB/s.",
+        f"Arithmetic: {machine.vectors_per_second / 1e9:.1f} G vectors/s.\n",
     )
     print("| ms | jitk | memory floor | arithmetic floor | times the higher floor |\n|---|--:|--:|--:|--:|")
     for name, *seconds in measure(GROUPS["workloads"][:-1], machine):

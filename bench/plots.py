@@ -34,7 +34,8 @@ def against_the_best(rows: Mapping[str, Row]) -> Any:
     found = dict(
         sorted(((name, pair[1]) for name, row in rows.items() if (pair := ratios(row))), key=lambda entry: -entry[1])
     )
-    title = f"jitk against the fastest peer of each program: geometric mean {statistics.geometric_mean(found.values()):.2f}x"
+    mean = statistics.geometric_mean(found.values())
+    title = f"jitk against the fastest peer of each program: geometric mean {mean:.2f}x"
     axes = _chart(list(found), title, "jitk's speed over the peer's; below 1x, jitk loses")
     for place, (name, ratio) in enumerate(found.items()):
         times = {peer: seconds for peer, seconds in rows[name].items() if peer != "jitk" and isinstance(seconds, float)}

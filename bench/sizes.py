@@ -51,9 +51,8 @@ def measure() -> Iterator[tuple[str, int, float, float]]:
 
 
 def report() -> None:
-    print(
-        f"| ns for each element (speed over NumPy's) | {' | '.join(f'{size:.0e}' for size in SIZES)} |\n|---|{'--:|' * len(SIZES)}"
-    )
+    print(f"| ns for each element (speed over NumPy's) | {' | '.join(f'{size:.0e}' for size in SIZES)} |")
+    print(f"|---|{'--:|' * len(SIZES)}")
     for name, size, plain, ours in measure():
         start, end = f"| {name} |" * (size == SIZES[0]), "\n" * (size == SIZES[-1])
         print(f"{start} {ours / size * 1e9:.3g} ({plain / ours:.1f}x) |", end=end, flush=True)

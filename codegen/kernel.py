@@ -9,7 +9,7 @@ index    the number in `slot` plus `terms`
 choose   the argument whose number is `literal` plus `terms`
 reduce   its argument folded over `axes`, once for each point of `terms`
 scan     the running fold of its argument along `axes`
-topk     the pairs that the ranking in `literal` picks from its argument along `axes`; a second argument renames positions
+topk     the pairs that the ranking in `literal` picks from its argument along `axes`; a second renames positions
 
 Addresses, and all but the commonest constants, are left to slots. So a step repeated in a loop is one kernel.
 """

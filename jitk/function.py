@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 import numpy as np
@@ -44,7 +44,7 @@ class Jitted(Inlined, Generic[P, R]):
         self._is_strict = strict
         self._backend = Backend(getattr(function, "__name__", "kernel"), self.stats)
         self._latest: Replay = _never
-        self._replays: dict[Hashable, list[Replay]] = {}
+        self._replays: dict[tuple[Any, ...], list[Replay]] = {}
         self._plain_guards: list[Replay] = []
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -52,7 +52,7 @@ class Jitted(Inlined, Generic[P, R]):
         result: R = self._latest(args, kwargs)
         return self._find_or_trace(args, kwargs) if result is MISS else result
 
-    def _find_or_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> R:
+    def _find_or_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         signature = tuple([(x.shape, x.dtype) if type(x) is np.ndarray else type(x) for x in (*args, *kwargs.values())])
         replays = self._replays.get(signature, [])
         for replay in (*replays, *self._plain_guards):

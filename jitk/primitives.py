@@ -18,7 +18,7 @@ from .trace.session import Trace
 def top_k(a: Any, k: int, /, *, axis: int = -1, mode: str = "largest", sorted: bool = True) -> tuple[Any, Any]:
     """The `k` largest or smallest elements along an axis, and their int64 indices.
 
-    Ties go to the lower index, and NaN comes last in both modes. Unless `sorted`, they come in the order of the indices.
+    Ties go to the lower index, and NaN comes last in both modes. Unless `sorted`, they keep the order they had.
     """
     a = np.asarray(a)
     axis, ranking = checked_ranking(a, k, axis, mode, sorted)

@@ -3,7 +3,7 @@
 import os
 import warnings
 
-from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
+from numpy._core._multiarray_umath import __cpu_features__
 
 
 def has_features(*names: str) -> bool:

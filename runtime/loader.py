@@ -72,7 +72,7 @@ def _executor_source() -> KernelSource:
 def _open(path: Path) -> Any:
     if path not in _libraries:
         try:
-            _libraries[path] = _cffi_backend.load_library(str(path), os.RTLD_NOW)  # type: ignore[attr-defined]
+            _libraries[path] = _cffi_backend.load_library(str(path), os.RTLD_NOW)
         except OSError as error:
             raise CompilerError(f"{error}; set JITK_CACHE_DIR to a folder from which code may run") from error
     return _libraries[path]

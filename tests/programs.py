@@ -169,9 +169,9 @@ class Program:
         if any(value.dtype.kind == "c" for value in values) and op not in EXACT_ON_COMPLEX:
             raise Rejected
         # Which of two zeros is the larger differs from one of NumPy's loops to another.
-        if op in ("maximum", "minimum") and any(value.dtype.kind == "f" for value in values):
-            if any((np.signbit(value) & (value == 0)).any() for value in values):
-                raise Rejected
+        compares_floats = op in ("maximum", "minimum") and any(value.dtype.kind == "f" for value in values)
+        if compares_floats and any((np.signbit(value) & (value == 0)).any() for value in values):
+            raise Rejected
 
     def _castable(self, source, dtype):
         value = self._value(source)

@@ -123,7 +123,7 @@ def test_nodes_that_differ_in_one_parameter_stay_apart():
         for view in (square.take_axes((1, 0)), Strided((6, 6), (6, 0)), Strided((6, 6), (6, 0), 1))
     ]
     builders += [
-        lambda g, x, r=ranking._replace(**{f: v + 1 if f == "k" else not v}): g.topk(x, r)
+        lambda g, x, f=f, v=v: g.topk(x, ranking._replace(**{f: v + 1 if f == "k" else not v}))
         for f, v in ranking._asdict().items()
     ]
     builders += [

@@ -84,20 +84,28 @@ def test_other_dtypes(dtypes):
     ids=str,
 )
 def test_batched_thin_and_empty(shapes):
-    exactly(lambda a, b: (a @ b, a @ b * 2 + 1), *map(lambda shape: whole(*shape), shapes))
+    exactly(lambda a, b: (a @ b, a @ b * 2 + 1), *(whole(*shape) for shape in shapes))
 
 
 @pytest.mark.parametrize(
     "expression",
     [
-        "np.einsum('bij,bkj->bik', t, t), np.einsum('bij,bkj->kib', t, t), np.einsum('bij,jk', t, a.T), np.einsum('bij,bij->b', t, t)",
-        "np.einsum('...j,kj', t, a), np.einsum(t, [0, 1, 2], a, [3, 2], [3, 0, 1]), np.einsum('ij,ij', a, a), np.einsum('i,j', a[0], a[1])",
-        "np.einsum('ij,kj,kl,bml->bim', a, a, a, t), np.einsum('ij,jk,kl', a, a.T, a[:, :2], optimize=True) * 1, np.einsum(',ij', 2, a)",
-        "np.einsum('ij->ji', a), np.einsum('ii->i', a[:, :20]), np.einsum('bij->j', t), np.einsum('ij,ij->ij', a, a[:1]), np.einsum('ii', a[:, :20])",
-        "np.einsum('ij,kj->ik', a, a, dtype='f8', order='F'), np.einsum('ij->i', a > 0), np.einsum('ij,j', a, a[0], out=np.empty(20))",
-        "np.dot(t, a.T), np.dot(t, t.mT), np.inner(t, a), np.tensordot(t, t, ([0, 2], [0, 2])), np.linalg.multi_dot([a, a.T, a])",
-        "(a @ a.T).T.copy(), (a @ a.T)[::-1] + 1, (a @ a.T).reshape(100, 4) * a[0, :4], (a @ a.T).sum(0), a @ a.T + (a * 2) @ a.T",
-        "np.matmul(t[None].repeat(2, 0).swapaxes(0, 1), a.T), np.ones((20, 20), 'f4') @ a, np.empty_like(a).__imul__(0).shape",
+        "np.einsum('bij,bkj->bik', t, t), np.einsum('bij,bkj->kib', t, t)",
+        "np.einsum('bij,jk', t, a.T), np.einsum('bij,bij->b', t, t)",
+        "np.einsum('...j,kj', t, a), np.einsum(t, [0, 1, 2], a, [3, 2], [3, 0, 1])",
+        "np.einsum('ij,ij', a, a), np.einsum('i,j', a[0], a[1])",
+        "np.einsum('ij,kj,kl,bml->bim', a, a, a, t), np.einsum('ij,jk,kl', a, a.T, a[:, :2], optimize=True) * 1",
+        "np.einsum(',ij', 2, a)",
+        "np.einsum('ij->ji', a), np.einsum('ii->i', a[:, :20]), np.einsum('bij->j', t)",
+        "np.einsum('ij,ij->ij', a, a[:1]), np.einsum('ii', a[:, :20])",
+        "np.einsum('ij,kj->ik', a, a, dtype='f8', order='F'), np.einsum('ij->i', a > 0)",
+        "np.einsum('ij,j', a, a[0], out=np.empty(20))",
+        "np.dot(t, a.T), np.dot(t, t.mT), np.inner(t, a)",
+        "np.tensordot(t, t, ([0, 2], [0, 2])), np.linalg.multi_dot([a, a.T, a])",
+        "(a @ a.T).T.copy(), (a @ a.T)[::-1] + 1, (a @ a.T).reshape(100, 4) * a[0, :4]",
+        "(a @ a.T).sum(0), a @ a.T + (a * 2) @ a.T",
+        "np.matmul(t[None].repeat(2, 0).swapaxes(0, 1), a.T), np.ones((20, 20), 'f4') @ a",
+        "np.empty_like(a).__imul__(0).shape",
     ],
 )
 def test_spellings(expression):
@@ -173,7 +181,7 @@ def test_gemm_with_an_inner_size_of_zero():
 
 
 def test_gemm_names_what_is_wrong():
-    with pytest.raises(ValueError, match="activation.*'tanh'"):
+    with pytest.raises(ValueError, match=r"activation.*'tanh'"):
         jitk.gemm(np.eye(2), np.eye(2), activation="tanh")
     with pytest.raises(ValueError, match="mismatch"):
         jitk.gemm(np.eye(2), np.eye(3))

@@ -100,9 +100,12 @@ def test_bad_arguments_are_named(a, k, options, message):
     "expression",
     [
         "np.argsort(x, kind='stable')[:, :7], np.argsort(x, kind='stable')[:, -7:], np.argsort(-x, stable=True)[:, :7]",
-        "x.argsort(kind='stable')[:, ::-1][:, :7], np.flip(np.argsort(x, 1, 'stable'), 1)[1:, 2:9:3], np.argsort(x, None, 'stable')[:5]",
-        "np.sort(x, kind='stable')[:, :7], np.sort(x.T, 0, kind='stable')[-7:], np.sort(x[0], kind='stable')[-2], np.sort(x + 0)[:, 0]",
-        "np.sort(np.partition(x + 0, 7)[:, :7])[:, :3], np.partition(x + 0, -7)[:, -7], np.sort(np.argpartition(y, -7)[:, -7:])[:, :3]",
+        "x.argsort(kind='stable')[:, ::-1][:, :7], np.flip(np.argsort(x, 1, 'stable'), 1)[1:, 2:9:3]",
+        "np.argsort(x, None, 'stable')[:5]",
+        "np.sort(x, kind='stable')[:, :7], np.sort(x.T, 0, kind='stable')[-7:]",
+        "np.sort(x[0], kind='stable')[-2], np.sort(x + 0)[:, 0]",
+        "np.sort(np.partition(x + 0, 7)[:, :7])[:, :3], np.partition(x + 0, -7)[:, -7]",
+        "np.sort(np.argpartition(y, -7)[:, -7:])[:, :3]",
     ],
 )
 @pytest.mark.parametrize("strict", [True, False])

@@ -33,7 +33,7 @@ arguments that its rule does not cover; [`explain`](explain.md) says when that h
 
 def page() -> str:
     groups = defaultdict(set)
-    for function, rule in RULES.items():
+    for rule in RULES.values():
         module = getattr(rule.build, "func", rule.build).__module__.rpartition(".")[2]
         if module in TITLES and rule.name:
             groups[TITLES[module]].add(rule.name)

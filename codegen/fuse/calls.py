@@ -98,7 +98,7 @@ class _Memory:
             if output.node.op == "update":
                 buffer, index = self._destination(group, output, builder.reads, afterwards)
             else:
-                buffer, index = self.buffer(output.node), output.index
+                buffer, index = self.buffer(output.node), output.at
             builder.store(output.node, buffer, index, values)
         self.calls += [builder.finish(), *afterwards]
 
@@ -110,20 +110,20 @@ class _Memory:
         base = self._buffers[node] = self.buffer(node.operands[0])
         spare, differs_in = self._spares.pop(base, (None, None))
         clashes = (
-            read != output.index and not (read and group.strided(read).is_disjoint(region))
+            read != output.at and not (read and group.strided(read).is_disjoint(region))
             for read in reads.get(node.operands[0], ())
         )
         if not any(clashes):
             if spare:
                 self._spares[base] = (spare, None)
-            return base, output.index
+            return base, output.at
         if 2 * region.size >= node.size and base not in self._with_gaps:
             # Two buffers take turns, so that a time step is one pass and no copy.
             other = self._buffers[node] = spare or Buffer(base.size, f"{base.name}_next")
             if differs_in != region:
                 self.calls += [_copy(node, base, gap, other, gap) for gap in region.gaps(node.size)]
             self._spares[other] = (base, region)
-            return other, output.index
+            return other, output.at
         staging, dense = Buffer(region.size * node.dtype.itemsize), Strided.dense(domain_of(node))
         afterwards.append(_copy(node, staging, dense, base, region))
         return staging, group.index_of(dense)

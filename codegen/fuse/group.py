@@ -35,14 +35,14 @@ class Nest(NamedTuple):
 
 class Member(NamedTuple):
     node: Node
-    index: Index
+    at: Index
     operands: tuple[tuple[Node, Index], ...]
     access: Index = Index()  # where a gather reads, or which operand a stack picks
 
 
 class Output(NamedTuple):
     node: Node
-    index: Index  # where it is stored
+    at: Index  # where it is stored
     operands: tuple[tuple[Node, Index], ...]  # the value, and the offsets of a scatter
 
 
@@ -186,7 +186,7 @@ class Group:
         self.members.append(member)
         self.demanded.update([operand for operand, _ in member.operands])
         if node.op != "view":
-            self.weight += (1 + COST.get(node.op, 0) // 8) * self.copies(member.index)
+            self.weight += (1 + COST.get(node.op, 0) // 8) * self.copies(member.at)
         return member, nest
 
     def _open_reduction(self, member: Member, nest: Nest) -> tuple[Member, Nest]:
@@ -196,8 +196,8 @@ class Group:
             steps = (range(0, n * stride, stride) for n, stride in zip(reduced.shape, reduced.strides, strict=True))
             operands = tuple((source, start._replace(offset=start.offset + sum(step))) for step in product(*steps))
             return member._replace(operands=operands), nest
-        outer = self.looped(member.index)
-        inner = self.reduced_axes[member.node, member.index] = self._axes_inside(outer, reduced.shape)
+        outer = self.looped(member.at)
+        inner = self.reduced_axes[member.node, member.at] = self._axes_inside(outer, reduced.shape)
         terms = tuple(sorted([*start.terms, *zip(inner, reduced.strides, strict=True)]))
         innermost = min((abs(stride), axis) for axis, stride in terms if axis not in self.unrolled)[1]
         self.nests.add(outer.union(inner))
@@ -207,7 +207,7 @@ class Group:
         """Adds the axis that a product sums over, or that a selection searches."""
         node, axis = member.node, len(self.extents)
         self.extents.append(node.operands[0].shape[-1])
-        self.reduced_axes[node, member.index] = (axis,)
+        self.reduced_axes[node, member.at] = (axis,)
         self.has_product = node.op == "gemm"
         pairs = zip(member.operands, (1, node.shape[-1]), strict=False)
         operands = tuple((operand, at._replace(terms=(*at.terms, (axis, stride)))) for (operand, at), stride in pairs)

@@ -1,4 +1,4 @@
-"""Runs a graph with NumPy. It is the reference for every pass, folds constants, and runs what is too small to compile."""
+"""Runs a graph with NumPy. That checks the passes, folds constants, and runs what is too small to compile."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -74,7 +74,7 @@ def _update(node: Node, base: Array, value: Array, offsets: Array | None = None)
     return base
 
 
-def _power(node: Node, base: Array, exponent: Array) -> Array:
+def _power(node: Node, base: Array, exponent: Array) -> Any:
     # An exponent of full size keeps NumPy from taking 0.5 for a square root.
     return np.power(np.full((*node.shape, 2), base[..., None]), np.full((*node.shape, 2), exponent[..., None]))[..., 0]
 

@@ -24,10 +24,14 @@ def kept_values(kernel: Kernel) -> frozenset[int]:
                 needed_in = {stages[position]}
             elif value.op == "store" and looped[position] == nest == result:
                 needed_in = {last_stage}
-            elif len(needed_in) > 1 and looped[position] <= nest and value.dtype != BOOL:
-                if costs[position] == _WORTH_KEEPING:
-                    kept.add(position)
-                    needed_in = {min(needed_in)}
+            elif (
+                len(needed_in) > 1
+                and looped[position] <= nest
+                and value.dtype != BOOL
+                and costs[position] == _WORTH_KEEPING
+            ):
+                kept.add(position)
+                needed_in = {min(needed_in)}
             for arg in value.args:
                 if axis in looped[arg]:
                     loops[arg] |= needed_in

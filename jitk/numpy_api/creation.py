@@ -158,15 +158,14 @@ def _scalar_type(kind: type, trace: Trace, value: Any) -> Any:
 def _arange(trace: Trace, start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None, **options: Any) -> Any:
     _on_cpu(options)
     start, stop = (0, start) if stop is None else (start, stop)
-    start, stop, step = (
-        trace.value_of(x) if is_array(x) else pin_all(x) for x in (start, stop, 1 if step is None else step)
-    )
+    step = 1 if step is None else step
+    start, stop, step = (trace.value_of(x) if is_array(x) else pin_all(x) for x in (start, stop, step))
     dtype = checked_dtype(
         np.result_type(np.intp, *(np.asarray(x).dtype for x in (start, stop, step))) if dtype is None else dtype
     )
     count = max(math.ceil((stop - start) / step), 0)
     if count <= 2 or dtype.kind not in "iuf" or dtype.char == "e":
-        return copy_of(trace.constant(np.arange(start, stop, step, dtype)))
+        return copy_of(trace.constant(np.arange(start, stop, step, dtype=dtype)))
     # As NumPy does it: the first two elements are converted, and their difference is the step.
     first, second = np.array([start, start + step], dtype)
     with np.errstate(all="ignore"):
@@ -235,7 +234,7 @@ def _diag(trace: Trace, v: Any, k: Any = 0) -> Any:
         return np.diagonal(array, k)
     (length,) = array.shape
     result = _blank(np.zeros, trace, (length + abs(k),) * 2, array.dtype)
-    assign(result.viewed(np.diagonal(result, k).layout), array)
+    assign(result.viewed(result.diagonal(k).layout), array)
     return result
 
 
@@ -243,4 +242,4 @@ def _diag(trace: Trace, v: Any, k: Any = 0) -> Any:
 def _fill_diagonal(trace: Trace, a: Array, val: Any, wrap: bool = False) -> None:
     if a.ndim != 2 or wrap or np.size(val) not in (1, min(a.shape)):
         raise Untraceable("jitk compiles it for a matrix, with one value or one for each element")
-    assign(a.viewed(np.diagonal(a).layout), val if is_scalar(val) else np.ravel(as_array(trace, val)))
+    assign(a.viewed(a.diagonal().layout), val if is_scalar(val) else np.ravel(as_array(trace, val)))

@@ -254,7 +254,7 @@ _COMBINING = {"add", "subtract", "multiply", "divide", "maximum", "minimum", "bi
 @rule("take .take")
 def _take(trace: Trace, a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Any:
     array, index = as_array(trace, a), as_array(trace, indices)
-    array = np.ravel(array) if axis is None else array
+    array = array.ravel() if axis is None else array
     axis = as_axis(axis or 0, array.ndim)
     index = _in_mode(index.astype(INT64, casting="same_kind"), array.shape[axis], mode)
     key = _Key([*[_ALL] * axis, index, *[_ALL] * (array.ndim - axis - 1)], array.ndim == 1 and not index.ndim, None)
@@ -278,7 +278,7 @@ def _repeat(trace: Trace, a: Any, repeats: Any, axis: Any = None) -> Any:
     if counts.size != 1:
         return np.take(array, np.repeat(np.arange(array.shape[axis]), counts), axis)
     before, count, after = array.shape[: axis + 1], operator.index(counts.item()), array.shape[axis + 1 :]
-    spread = np.broadcast_to(array[(*[_ALL] * len(before), None)], (*before, count, *after))
+    spread: Any = np.broadcast_to(array[(*[_ALL] * len(before), None)], (*before, count, *after))
     return copy_of(spread).reshape(*before[:-1], before[-1] * count, *after)
 
 

@@ -87,7 +87,7 @@ def as_array(trace: Trace, value: Any, dtype: Any = None) -> Array:
             if dtype is None
             else dtype
         )
-        return np.stack([as_array(trace, item, common) for item in value], dtype=common, casting="unsafe")  # type: ignore[no-any-return]
+        return np.stack([as_array(trace, item, common) for item in value], dtype=common, casting="unsafe")  # type: ignore[return-value]
     table = value if type(value) is np.ndarray else np.array(pin_all(value), dtype)
     checked_dtype(table.dtype)
     return trace.constant(table)
@@ -102,7 +102,7 @@ def as_axes(axis: Any, ndim: int) -> tuple[int, ...]:
         return tuple(range(ndim))
     if isinstance(axis, bool | list):
         raise TypeError("an axis is an integer or a tuple of them")
-    return np.lib.array_utils.normalize_axis_tuple(as_shape(axis), ndim)  # type: ignore[no-any-return]
+    return np.lib.array_utils.normalize_axis_tuple(as_shape(axis), ndim)
 
 
 def as_axis(axis: Any, ndim: int) -> int:
@@ -172,7 +172,7 @@ def assign(target: Any, source: Any, mask: Array | None = None) -> None:
     layout = target.layout.take_axes(order) if order else target.layout
     if mask is not None:
         chosen = value_of(trace, mask, mask.dtype, shape, order)
-        value = each_part(lambda new, old: trace.graph.apply("where", chosen, new, old), value, read(target, layout))  # type: ignore[arg-type]
+        value = each_part(lambda new, old: trace.graph.apply("where", chosen, new, old), value, read(target, layout))
     write(target, value, layout)
     after_write(target)
 
@@ -191,7 +191,7 @@ def after_write(target: Array) -> None:
         target.tracer.flush("two of its arrays overlap, and one is written", "pass arrays that do not overlap")
 
 
-def deliver(result: Array, out: Any, casting: Any = "unsafe") -> Any:
+def deliver(result: Any, out: Any, casting: Any = "unsafe") -> Any:
     """Honours an `out` argument."""
     (out,) = out if type(out) is tuple else (out,)
     if out is None:

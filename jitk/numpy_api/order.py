@@ -55,7 +55,7 @@ def kept_order(*operands: Any) -> Order:
     arrays = [x for x in operands if issubclass(type(x), Array) and len(x.layout.shape) > 1]
     if all(_is_c_like(array.layout) for array in arrays):
         return None
-    walk = np.nditer([*map(miniature, arrays), None], ["zerosize_ok"], op_dtypes=[None] * len(arrays) + [np.uint8])  # type: ignore[arg-type]
+    walk = np.nditer([*map(miniature, arrays), None], ["zerosize_ok"], op_dtypes=[None] * len(arrays) + [np.uint8])
     return order_of(walk.operands[-1])
 
 

@@ -75,7 +75,8 @@ def _vdot(trace: Trace, a: Any, b: Any) -> Any:
 
 @rule("vecdot linalg.vecdot")
 def _vecdot(trace: Trace, x1: Any, x2: Any, *, axis: Any = -1) -> Any:
-    a, b = (np.moveaxis(as_array(trace, x), axis, -1) for x in (x1, x2))
+    given: list[Any] = [as_array(trace, x1), as_array(trace, x2)]
+    a, b = (np.moveaxis(x, axis, -1) for x in given)
     return (a.conj()[..., None, :] @ b[..., None])[..., 0, 0][()]
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from ..codegen.graph.nodes import Ranking
 from ..codegen.graph.ops import FLOAT32, INT32, INT64
-from ..trace.array import Array
 from ..trace.values import new_array, read
 
 _TOP_BIT = np.uint64(1 << 63)
@@ -32,7 +31,7 @@ def checked_ranking(array: Any, k: Any, axis: Any, mode: str, is_sorted: Any) ->
     return axis, Ranking(k, mode == "smallest", is_sorted=bool(is_sorted))
 
 
-def ranked(array: Array, axis: int, ranking: Ranking) -> tuple[Any, Any]:
+def ranked(array: Any, axis: int, ranking: Ranking) -> tuple[Any, Any]:
     """The values and the positions of the elements that come first. Both are views, in no particular memory order."""
     trace, dtype = array.tracer, array.dtype
     rows: Any = np.moveaxis(array, axis, -1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +26,7 @@ from .terms import boolean_op
 if TYPE_CHECKING:
     from ..trace.session import Trace
 
-NO_VALUE: Any = np._NoValue  # type: ignore[attr-defined]
+NO_VALUE: Any = np._NoValue
 _LOGICAL = {"logical_and": "bitwise_and", "logical_or": "bitwise_or", "logical_xor": "bitwise_xor"}
 _UFUNCS = {
     "sum": np.add,
@@ -135,7 +135,7 @@ def reduce(
     where = True if where is NO_VALUE else where
     if is_selection(array) and where is True:
         return over_selection(
-            lambda *given: _reduce_selected(ufunc, trace, *given, dtype, initial), array, axis, keepdims, out
+            partial(_reduce_selected, ufunc, trace, dtype=dtype, initial=initial), array, axis, keepdims, out
         )
     source: Any = as_array(trace, array)
     axes = as_axes(None if not source.ndim and axis in (0, -1) else axis, source.ndim)

@@ -23,7 +23,7 @@ boolean_indexing.__module__ = "numpy"
 
 
 class Selection(Array):
-    """`full[selector]`, with the mask after `skipped` axes. The rest of an Array's fields are filled in on first use."""
+    """`full[selector]`, with the mask after `skipped` axes. An Array's other fields are filled in on first use."""
 
     __slots__ = ("_is_pending", "_view_of", "full", "selector", "skipped")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -84,7 +85,7 @@ def _mean_rule(
     *,
     where: Any = True,
 ) -> Any:
-    return _statistic(lambda *given: _mean(*given, dtype), function, trace, a, axis, out, keepdims, where)
+    return _statistic(partial(_mean, dtype=dtype), function, trace, a, axis, out, keepdims, where)
 
 
 @rule("var .var nanvar std .std nanstd", takes_function=True)
@@ -102,9 +103,9 @@ def _spread(
     mean: Any = None,
     correction: Any = None,
 ) -> Any:
-    def compute(*given: Any) -> Any:
+    def compute(array: Any, axes: tuple[int, ...], mask: Any) -> Any:
         lost = ddof if correction is None or correction is NO_VALUE else correction
-        variance = _variance(*given, dtype, lost, mean, function.__name__.startswith("nan"))
+        variance = _variance(array, axes, mask, dtype, lost, mean, function.__name__.startswith("nan"))
         return np.sqrt(variance).astype(variance.dtype) if function.__name__.endswith("std") else variance
 
     return _statistic(compute, function, trace, a, axis, out, keepdims, where)
@@ -175,4 +176,4 @@ def _average(
 @rule("count_nonzero", is_atomic=False)
 def _count_nonzero(trace: Trace, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     count = np.sum((a if is_selection(a) else as_array(trace, a)).astype(BOOL), axis, np.intp, keepdims=keepdims)
-    return int(count) if axis is None and not keepdims and type(np.count_nonzero(0)) is int else count
+    return int(count) if axis is None and not keepdims and isinstance(np.count_nonzero(0), int) else count

@@ -49,7 +49,7 @@ _OPERATORS = {
 }
 _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 # NumPy gives these exponents loops of their own, whose bits jitk must match. So a run-time exponent is tested for them.
-_EXACT_EXPONENTS = (-1, 0, 0.5, 1, 2)
+_EXACT_EXPONENTS: tuple[Any, ...] = (-1, 0, 0.5, 1, 2)
 
 
 @lru_cache(maxsize=4096)
@@ -58,8 +58,8 @@ def loop_dtypes(ufunc: np.ufunc, given: tuple[Any, ...], dtype: Any, casting: An
     is_known = ufunc.__name__ in real_formulas.FROM_SCIPY if is_scipys else vars(np).get(ufunc.__name__) is ufunc
     if not is_known or ufunc.__name__ not in real_formulas.FORMULAS:
         raise Untraceable("jitk does not compile it")
-    options = {} if dtype is None else {"signature": (None,) * ufunc.nin + (dtype,) * ufunc.nout}
-    return tuple(map(checked_dtype, ufunc.resolve_dtypes(given, casting=casting, **options)))  # type: ignore[call-overload]
+    options: Any = {} if dtype is None else {"signature": (None,) * ufunc.nin + (dtype,) * ufunc.nout}
+    return tuple(map(checked_dtype, ufunc.resolve_dtypes(given, casting=casting, **options)))
 
 
 @family("__call__")
@@ -118,7 +118,7 @@ def _compute(
     if ufunc in _COMPARISONS and (settled := _settled_by_range(ufunc, operands, dtypes)) is not None:
         return [graph.const(settled, BOOL)]
     if ufunc is np.power:
-        name, operands = _plan_power(trace, *operands, dtypes[0], mask, is_operator)
+        name, operands = _plan_power(trace, operands[0], operands[1], dtypes[0], mask, is_operator)
         graph = trace.graph
     terms: list[Any] = []
     for operand, dtype in zip(operands, dtypes, strict=False):
@@ -163,13 +163,13 @@ def _plan_power(
             require_none(trace, is_negative if mask is None else is_negative & mask, lambda _: type(error)(*error.args))
         elif exponent < 0:
             raise ValueError("a negative power of an integer")
-    if type(exponent) is Number and any(exponent == special for special in _EXACT_EXPONENTS):
+    if type(exponent) is Number and exponent in _EXACT_EXPONENTS:
         exponent = exponent.pinned()
     if dtype.kind in "fc" and (
         exponent.size == 1 and dtype.kind == "f" if is_array(exponent) else plain(exponent) == 0.5
     ):
         is_scalar_base = not is_array(base) or base.is_scalar
-        kind = exponent.dtype if is_array(exponent) else type(plain(exponent))
+        kind: Any = exponent.dtype if is_array(exponent) else type(plain(exponent))
         if _takes_root(dtype, kind, is_operator, is_scalar_base and (is_scalar(exponent) or exponent.is_scalar)):
             return ("root_or_power", [base, exponent]) if is_array(exponent) else ("sqrt", [base])
     # Wrapped so that it stays a constant of the graph, for the simplifier to expand.
@@ -275,9 +275,9 @@ def _clip(
         len(bounds) == 2 and all(is_scalar(bound) or not bound.ndim for _, bound in bounds) and _clip_keeps_ties(dtype)
     )
     for ufunc, bound in bounds:
-        if dtype.kind in "iu" and type(plain(bound)) is int and _ignores_wide_bounds():
-            if bound <= np.iinfo(dtype).min if ufunc is np.maximum else bound >= np.iinfo(dtype).max:
-                continue
+        may_be_wide = dtype.kind in "iu" and type(plain(bound)) is int and _ignores_wide_bounds()
+        if may_be_wide and (bound <= np.iinfo(dtype).min if ufunc is np.maximum else bound >= np.iinfo(dtype).max):
+            continue
         result = ufunc(*((bound, result) if keeps_ties else (result, bound)), dtype=dtype)
     return deliver(np.positive(result) if result is a else result, out, "same_kind")
 

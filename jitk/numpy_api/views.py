@@ -35,8 +35,8 @@ def _address(array: Real) -> int:
 
 @rule(
     "transpose matrix_transpose linalg.matrix_transpose swapaxes moveaxis rollaxis squeeze flip fliplr flipud rot90",
-    "broadcast_to diagonal linalg.diagonal split array_split hsplit vsplit dsplit lib.stride_tricks.sliding_window_view",
-    ".T .mT .transpose .swapaxes .squeeze .diagonal",
+    "broadcast_to diagonal linalg.diagonal split array_split hsplit vsplit dsplit",
+    "lib.stride_tricks.sliding_window_view .T .mT .transpose .swapaxes .squeeze .diagonal",
     takes_function=True,
 )
 def _as_numpy_would(function: Any, trace: Trace, array: Any, *args: Any, **kwargs: Any) -> Any:
@@ -129,7 +129,7 @@ def _part(function: Any, trace: Trace, value: Any) -> Any:
         return value.with_values(function(value.full), function)
     array, is_real = as_array(trace, value), function.__name__ == "real"
     if array.dtype.kind != "c":
-        zeros = array if is_real else np.zeros_like(array, order="A")
+        zeros: Any = array if is_real else np.zeros_like(array, order="A")
         return zeros if is_real else zeros[()] if array.is_scalar else zeros.viewed(zeros.layout, is_writeable=False)
     part = component(array.dtype)
     offset = array.layout.offset + (not is_real) * part.itemsize // array.storage.dtype.itemsize

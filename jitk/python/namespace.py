@@ -83,7 +83,7 @@ class Namespace(dict[str, Any]):
 
 
 def as_callee(membrane: Membrane, value: Any, frames_up: int) -> Any:
-    """Types such as `float` must stay themselves, to serve as dtypes. Only where one is called does a tracer step in."""
+    """Types such as `float` must stay themselves, to serve as dtypes. The tracer steps in only where one is called."""
     if type(value) is not type or not (value in (float, int, complex, type) or issubclass(value, np.generic)):
         return value
     frame, trace = sys._getframe(frames_up + 1), membrane.trace

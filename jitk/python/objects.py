@@ -165,7 +165,7 @@ class Objects:
         if _is_python(target) and self.membrane.can_enter(target):
             return self.membrane.call_inside(target, state.source, args, kwargs)
         if target is object.__setattr__ and is_proxy(args[0]):  # how a frozen dataclass fills itself in
-            return self.set(*args, setter=target)
+            return self.set(args[0], args[1], args[2], target)
         if isinstance(target, Inlined):
             return self._read(proxy, "__wrapped__")(*args, **kwargs)
         if type(target) is types.MethodType and self.membrane.can_enter(inspect.unwrap(target.__func__)):

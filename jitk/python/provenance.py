@@ -71,9 +71,9 @@ def is_immutable(value: Any) -> bool:
 def _module_of(value: Any) -> str:
     if isinstance(value, np.ufunc):
         return "numpy" if "O" not in value.types[0] or value.__name__ in vars(np) else ""
-    if isinstance(value, (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)):
-        if not isinstance(value.__self__, (types.ModuleType, type(None))):
-            return _module_of(value.__self__)
+    is_bound = isinstance(value, (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType))
+    if is_bound and not isinstance(value.__self__, (types.ModuleType, type(None))):
+        return _module_of(value.__self__)
     has_own = isinstance(value, (type, types.FunctionType, types.BuiltinFunctionType, type(np.sum)))
     has_own = has_own or type(value).__name__ == "cython_function_or_method"
     return (value if has_own else type(value)).__module__ or ""

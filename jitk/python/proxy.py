@@ -54,7 +54,8 @@ def is_proxy(value: Any) -> bool:
 
 
 def make_proxy(membrane: Membrane, target: Any, source: str | None, is_local: bool = False) -> Proxy:
-    proxy = _proxy_class(type(target), isinstance(target, type))()
+    kind: type = type(target)
+    proxy = _proxy_class(kind, isinstance(target, type))()
     object.__setattr__(proxy, "_state", Proxied(membrane, target, source, is_local))
     return proxy
 

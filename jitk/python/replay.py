@@ -130,7 +130,8 @@ class ReplayWriter:
                 and storage.owner.is_c_order()
                 and type(storage.memory) is not np.memmap
             ):
-                memory = f"{constant(np.ndarray)}({window.shape}, {constant(window.dtype)}, {memory}, {window.offset}, {window.strides})"
+                place = f"{memory}, {window.offset}, {window.strides}"
+                memory = f"{constant(np.ndarray)}({window.shape}, {constant(window.dtype)}, {place})"
             else:
                 memory = f"{constant(window.over)}({memory}, {storage.bytes})"
         return f"{memory}[()]" if array.is_scalar else memory

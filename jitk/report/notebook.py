@@ -27,7 +27,8 @@ def _lines(origins: Iterable[Origin]) -> str:
 
 
 def _cause(cause: Cause) -> str:
-    return f"{escape(cause.reason)}.{_lines([cause.origin] if cause.origin else [])}To change that, {escape(cause.advice)}."
+    line = _lines([cause.origin] if cause.origin else [])
+    return f"{escape(cause.reason)}.{line}To change that, {escape(cause.advice)}."
 
 
 def _table(title: str, rows: list[list[str]]) -> str:

@@ -62,7 +62,8 @@ def fused_graph(kernels: list[KernelReport]) -> str:
     edges = [_edge(corners[s], boxes[s], corners[key], box) for key, box in boxes.items() for s in box.sources]
     shapes = [_shape(corners[key], box) for key, box in boxes.items()]
     size = f'viewBox="0 0 {x:.0f} {height:.0f}" width="{x:.0f}" style="max-width:100%"'
-    return f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="monospace" font-size="12">{"".join(edges + shapes)}</svg>'
+    font = 'font-family="monospace" font-size="12"'
+    return f'<svg xmlns="http://www.w3.org/2000/svg" {size} {font}>{"".join(edges + shapes)}</svg>'
 
 
 def _edge(start: tuple[float, float], source: _Box, end: tuple[float, float], target: _Box) -> str:

@@ -237,7 +237,8 @@ def _install() -> None:
         if name in ARITHMETIC or name == "matmul":
             setattr(Array, f"__i{name}__", _in_place(getattr(operator, f"__i{name}__")))
     for name in ("neg", "pos", "abs", "invert"):
-        setattr(Array, f"__{name}__", lambda self, f=getattr(operator, name): self.tracer.call(f, (self,), {}))
+        function = getattr(operator, name)
+        setattr(Array, f"__{name}__", lambda self, f=function: self.tracer.call(f, (self,), {}))
     by_value: list[Any] = [bool, float, int, complex, operator.index, hash, str, repr, format, math.trunc]
     for function in by_value:
         setattr(Array, f"__{function.__name__}__", lambda self, *args, f=function: f(self.tracer.value_of(self), *args))

@@ -37,9 +37,8 @@ def dispatch(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[st
     kinds = _kinds_within((*args, *kwargs.values()))
     rule = find_rule(function)
     try:
-        if Array not in kinds and not (rule and rule.makes_arrays) and provenance.is_pure(function):
-            if Proxy not in kinds:
-                return _on_constants(trace, function, args, kwargs, Number in kinds)
+        if kinds.isdisjoint((Array, Proxy)) and not (rule and rule.makes_arrays) and provenance.is_pure(function):
+            return _on_constants(trace, function, args, kwargs, Number in kinds)
         if rule is None and trace.depth and isinstance(function, FunctionType):
             return trace.membrane.call_inside(function, None, args, kwargs)  # one of NumPy's private helpers
         if rule is None:

@@ -100,7 +100,7 @@ class Segment:
 
         With `on_read`, integer arithmetic on inputs is worked out too, since NumPy and a kernel agree on its bits.
         """
-        needed, pending, inputs = set(), [node], []
+        needed, pending, inputs = set[Node](), [node], []
         while pending:
             if (current := pending.pop()) in needed or current in self._folded:
                 continue
