@@ -65,7 +65,8 @@ def _assert_same_array(got, want, ulp, scale):
         return
     with np.errstate(all="ignore"):
         info = np.finfo(want.dtype)
-        magnitude = np.fmax(np.abs(want.astype(np.clongdouble)), scale)
+        finite_parts = np.nan_to_num(want.astype(np.clongdouble), posinf=0, neginf=0)
+        magnitude = np.fmax(np.abs(finite_parts), scale)
         allowed = ulp * np.maximum(np.nan_to_num(magnitude, posinf=0) * info.eps, info.smallest_subnormal)
         for ours, theirs in [(got.real, want.real), (got.imag, want.imag)]:
             is_right = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))

@@ -7,7 +7,7 @@ from oracle import noise
 import jitk
 from bench import workloads
 
-LARGE = noise(600, 600)
+LARGE = noise(1500, 1000)
 
 
 def test_a_replayed_function():

@@ -14,7 +14,7 @@ from oracle import assert_same, check, noise
 
 import jitk
 
-LARGE = noise(700, 700)
+LARGE = noise(1000, 1000)
 
 
 @pytest.mark.parametrize(

@@ -170,9 +170,5 @@ def test_errors_are_numpys(expression):
 def test_every_rule_is_tested_here():
     with open(__file__, encoding="utf-8") as file:
         text = file.read()
-    names = {getattr(function, "__name__", "") for function in RULES if function.__module__ != "_operator"} - {
-        "__getitem__",
-        "broadcast",
-    }
-    newer_than_numpy_2_0 = {"unstack", "cumulative_sum", "cumulative_prod"}
-    assert not {name for name in names - newer_than_numpy_2_0 if name not in text}
+    untested = {rule.name for rule in RULES.values() if rule.name.rpartition(".")[2] not in text}
+    assert untested <= {"unstack", "cumulative_sum", "cumulative_prod", "top_k"}  # newer than NumPy 2.0

@@ -33,7 +33,7 @@ def candidates(graph, dtype):
     ]
 
 
-@pytest.mark.parametrize("dtype", map(np.dtype, ["?", "i1", "u4", "i8", "f4", "f8"]), ids=str)
+@pytest.mark.parametrize("dtype", [*map(np.dtype, ["?", "i1", "u4", "i8", "f4", "f8"])], ids=str)
 def test_every_rule_keeps_every_bit(dtype):
     graph = Graph()
     operands = candidates(graph, dtype)

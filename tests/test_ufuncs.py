@@ -95,14 +95,11 @@ def test_negative_integer_powers_raise():
 @pytest.mark.parametrize("method", ["reduce", "accumulate"])
 def test_ufunc_methods(dtype, method):
     x = noise(7, 3, dtype=dtype) if dtype != "i2" else np.arange(21, dtype=dtype).reshape(7, 3) % 5
-    skipped = (
-        {np.power, np.float_power, np.floor_divide, np.remainder, np.fmod, np.arctan2} if dtype[0] in "fc" else set()
-    )
-    usable = [
-        f
-        for f in UFUNCS
-        if f.nin == 2 and f not in skipped | {np.ldexp} and outcome(getattr(f, method), x, 1)[1] is None
-    ]
+    # NumPy's AVX-512 loop of arctan2 loses the running value, and gives arctan2(first, last).
+    skipped = {np.ldexp, np.arctan2}
+    if dtype[0] in "fc":
+        skipped |= {np.power, np.float_power, np.floor_divide, np.remainder, np.fmod}
+    usable = [f for f in UFUNCS if f.nin == 2 and f not in skipped and outcome(getattr(f, method), x, 1)[1] is None]
     check(lambda x: [getattr(f, method)(x, 1) for f in usable], x, ulp=8, scale=1)
 
 

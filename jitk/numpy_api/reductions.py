@@ -132,6 +132,8 @@ def reduce(
     initial: Any = NO_VALUE,
     where: Any = True,
 ) -> Any:
+    if out is ...:  # it asks for an array even if that is 0-d
+        return np.asarray(reduce(ufunc, trace, array, axis, dtype, None, keepdims, initial, where))
     where = True if where is NO_VALUE else where
     if is_selection(array) and where is True:
         return over_selection(

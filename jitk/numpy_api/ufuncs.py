@@ -75,6 +75,7 @@ def call_ufunc(
     subok: bool = True,
     is_operator: bool = False,
 ) -> Any:
+    wants_array, out = out is ..., None if out is ... else out
     inputs, given_outs = args[: ufunc.nin], args[ufunc.nin :] or (out if type(out) is tuple else (out,) * ufunc.nout)
     outs = [target for target in given_outs if target is not None]
     if any(map(is_selection, inputs)) and where is True:
@@ -96,7 +97,7 @@ def call_ufunc(
         ufunc, trace, operands, dtypes, partial(value_of, trace, shape=shape, order=axes), mask, is_operator
     )
     results = [
-        new_array(trace, v, kind, shape, axes, not shape) for v, kind in zip(values, dtypes[ufunc.nin :], strict=True)
+        new_array(trace, v, kind, shape, axes, not (shape or wants_array)) for v, kind in zip(values, dtypes[ufunc.nin :], strict=True)
     ]
     for number, target in enumerate(given_outs):
         if target is not None:

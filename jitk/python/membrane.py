@@ -197,7 +197,7 @@ class Membrane:
             return value.tracer.real(value)
         if kind is Number:
             return value.concrete
-        if kind in (int, float, np.float64):
+        if kind in (int, float, np.float64) or id(value) in self.namespaces:  # real globals hold no stand-ins
             return value
         if id(value) in self.shadows:
             return self.shadows[id(value)].real
