@@ -23,6 +23,7 @@ def main() -> int:
     wanted = options.what or ["workloads"]
     if unknown := set(wanted) - {*GROUPS, *PROGRAMS, *SECTIONS}:
         parser.error(f"there is no program, group or section {min(unknown)!r}")
+    print(speed.machine(), end="\n\n")
     tables = [GROUPS[word] for word in wanted if word in GROUPS] + [[word for word in wanted if word in PROGRAMS]]
     is_right = [speed.report(names, contenders) for names in tables if names]
     for word in wanted:

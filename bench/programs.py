@@ -8,7 +8,7 @@ import numpy as np
 from examples.gpt2 import next_logits, random_model
 
 from .awkward import AWKWARD
-from .small import shrunk
+from .small import IS_SMALL, shrunk
 from .workloads import F32, F64, WORKLOADS, matmul, normal
 
 Program = tuple[Callable[..., Any], Callable[[], Any]]
@@ -38,6 +38,7 @@ GROUPS = {
     "products": list(PRODUCTS),
     "awkward": list(AWKWARD),
 }
+NOTEBOOK = ["gelu", "softmax", "lorenz_step"] if IS_SMALL else GROUPS["workloads"]
 
 
 def program(name: str) -> tuple[Callable[..., Any], list[Any]]:

@@ -1,10 +1,15 @@
 """Times jitk beside NumPy and the installed peers. Contenders take turns, so that all meet the same noise."""
 
+import importlib.metadata
 import importlib.util
 import multiprocessing
+import platform
 import statistics
 import time
 from collections.abc import Iterable, Iterator
+
+from jitk.backend import host_target
+from jitk.runtime.host import thread_count
 
 from .small import IS_SMALL
 from .worker import CONTENDERS, serve
@@ -18,6 +23,14 @@ Row = dict[str, float | str]  # by contender: the median seconds, or why there a
 
 def installed() -> list[str]:
     return [name for name, module in CONTENDERS.items() if importlib.util.find_spec(module)]
+
+
+def machine() -> str:
+    """What a reader needs to know to compare runs."""
+    modules = dict.fromkeys(CONTENDERS[contender] for contender in installed())
+    versions = ", ".join(f"{module} {importlib.metadata.version(module)}" for module in modules)
+    vector_bits = 8 * host_target().vector_bytes
+    return f"{thread_count()} threads on {platform.machine()} with {vector_bits}-bit vectors; {versions}"
 
 
 def measure(names: Iterable[str], contenders: list[str]) -> Iterator[tuple[str, Row]]:

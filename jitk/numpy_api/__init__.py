@@ -1,6 +1,6 @@
 """NumPy's functions as graph builders. Importing a module files its rules."""
 
-from . import (  # noqa: F401  # noqa: F401
+from . import (  # noqa: F401
     borrowed,
     creation,
     einsum,
