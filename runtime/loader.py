@@ -22,6 +22,8 @@ ffi: Any = _cffi_backend.FFI()
 _WORTH_A_PROCESS = 4000
 # The executor finds Python's functions in the running interpreter, which macOS must be told. It is not worth -O2.
 _EXECUTOR_FLAGS = ("-O1", "-pthread", *(("-undefined", "dynamic_lookup") if sys.platform == "darwin" else ()))
+# cffi closes its libraries when the interpreter exits, while the pool's threads may still be running in one.
+_LOAD_FLAGS = os.RTLD_NOW | os.RTLD_NODELETE
 
 
 class Executor(NamedTuple):
@@ -72,7 +74,7 @@ def _executor_source() -> KernelSource:
 def _open(path: Path) -> Any:
     if path not in _libraries:
         try:
-            _libraries[path] = _cffi_backend.load_library(str(path), os.RTLD_NOW)
+            _libraries[path] = _cffi_backend.load_library(str(path), _LOAD_FLAGS)
         except OSError as error:
             raise CompilerError(f"{error}; set JITK_CACHE_DIR to a folder from which code may run") from error
     return _libraries[path]

@@ -64,7 +64,9 @@ RULES: dict[str, list[Rule]] = {
     "divide": [
         lambda g, x, y: _is(y, 1) and x,
         # A mean keeps its division, which costs little, so that one kernel serves every count.
-        lambda g, x, y: x.op != "reduce" and _has_exact_reciprocal(y) and g.apply("multiply", x, g.const(1 / y.value, y.dtype)),
+        lambda g, x, y: (
+            x.op != "reduce" and _has_exact_reciprocal(y) and g.apply("multiply", x, g.const(1 / y.value, y.dtype))
+        ),
     ],
     "floor_divide": [
         lambda g, x, y: _exact(x) and _is(y, 1) and x,

@@ -97,7 +97,8 @@ def call_ufunc(
         ufunc, trace, operands, dtypes, partial(value_of, trace, shape=shape, order=axes), mask, is_operator
     )
     results = [
-        new_array(trace, v, kind, shape, axes, not (shape or wants_array)) for v, kind in zip(values, dtypes[ufunc.nin :], strict=True)
+        new_array(trace, v, kind, shape, axes, not (shape or wants_array))
+        for v, kind in zip(values, dtypes[ufunc.nin :], strict=True)
     ]
     for number, target in enumerate(given_outs):
         if target is not None:
