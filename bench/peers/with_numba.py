@@ -101,6 +101,18 @@ def layer_norm(x: Any, gain: Any, bias: Any) -> Any:
 
 
 @kernel
+def batch_norm(x: Any, gain: Any, bias: Any) -> Any:
+    planes = x.reshape(x.shape[0], x.shape[1], -1)
+    out = np.empty_like(planes)
+    for c in prange(x.shape[1]):
+        mean, scale = _moments(planes[:, c])
+        for i in range(len(planes)):
+            for j in range(planes.shape[2]):
+                out[i, c, j] = max((planes[i, c, j] - mean) * scale * gain[c] + bias[c], F32(0))
+    return out.reshape(x.shape)
+
+
+@kernel
 def column_scores(x: Any) -> Any:
     rows, columns = x.shape
     mean, spread, peak = np.zeros(columns), np.zeros(columns), np.zeros(columns)
@@ -185,6 +197,88 @@ def escape_time(c: Any, steps: int) -> Any:
 def lorenz_step(s: Any, dt: float) -> Any:
     out, (x, y, z) = np.empty(3), s
     out[0], out[1], out[2] = x + dt * (10 * (y - x)), y + dt * (x * (28 - z) - y), z + dt * (x * y - 8 / 3 * z)
+    return out
+
+
+@kernel
+def log_sum_exp(x: Any) -> Any:
+    out = np.empty(len(x), F32)
+    for i in prange(len(x)):
+        top, total = x[i].max(), F32(0)
+        for j in range(x.shape[1]):
+            total += np.exp(x[i, j] - top)
+        out[i] = np.log(total) + top
+    return out
+
+
+@kernel
+def unit_vectors(v: Any) -> Any:
+    out = np.empty_like(v)
+    for i in prange(len(v)):
+        length = math.sqrt(v[i, 0] ** 2 + v[i, 1] ** 2 + v[i, 2] ** 2)
+        out[i, 0], out[i, 1], out[i, 2] = v[i, 0] / length, v[i, 1] / length, v[i, 2] / length
+    return out
+
+
+@kernel
+def middle_moments(x: Any) -> Any:
+    out = np.empty((len(x), x.shape[2]), F32)
+    for i in prange(len(x)):
+        total, high, low = x[i, 0].copy(), x[i, 0].copy(), x[i, 0].copy()
+        for j in range(1, x.shape[1]):
+            for k in range(x.shape[2]):
+                total[k], high[k], low[k] = total[k] + x[i, j, k], max(high[k], x[i, j, k]), min(low[k], x[i, j, k])
+        for k in range(x.shape[2]):
+            out[i, k] = total[k] / F32(x.shape[1]) + high[k] - low[k]
+    return out
+
+
+@kernel
+def manhattan(a: Any, b: Any) -> Any:
+    out, columns = np.zeros((len(a), len(b)), a.dtype), np.ascontiguousarray(b.T)
+    for i in prange(len(a)):
+        for k in range(a.shape[1]):
+            for j in range(len(b)):
+                out[i, j] += abs(a[i, k] - columns[k, j])
+    return out
+
+
+@kernel
+def luminance(rgb: Any) -> Any:
+    flat, out = rgb.reshape(-1), np.empty(rgb.size // 3, np.uint8)
+    for i in prange(len(out)):
+        out[i] = np.uint16(77 * flat[3 * i] + 150 * flat[3 * i + 1] + 29 * flat[3 * i + 2]) // np.uint16(255)
+    return out.reshape(rgb.shape[:2])
+
+
+@kernel
+def periodic_laplacian(u: Any) -> Any:
+    out, (rows, columns) = np.empty_like(u), u.shape
+    for i in prange(rows):
+        above, own, below = u[(i + rows - 1) % rows], u[i], u[(i + 1) % rows]
+        for j in range(1, columns - 1):
+            out[i, j] = above[j] + below[j] + own[j - 1] + own[j + 1] - 4 * own[j]
+        for j in (0, columns - 1):
+            out[i, j] = above[j] + below[j] + own[j - 1] + own[(j + 1) % columns] - 4 * own[j]
+    return out
+
+
+@kernel
+def look_up(table: Any, indices: Any, weights: Any) -> Any:
+    out = np.zeros((len(indices), table.shape[1]), F32)
+    for i in prange(len(indices)):
+        for j in range(indices.shape[1]):
+            row = table[indices[i, j]]
+            for k in range(len(row)):
+                out[i, k] += row[k] * weights[i, j]
+    return out
+
+
+@kernel
+def digit_sums(n: Any) -> Any:
+    out = np.empty_like(n)
+    for i in prange(len(n)):
+        out[i] = n[i] % 10 + n[i] // 10 % 10 + n[i] // 100 % 10 + n[i] // 1000
     return out
 
 
