@@ -16,7 +16,7 @@ Addresses, and all but the commonest constants, are left to slots. So a step rep
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from math import prod
 from typing import Any, NamedTuple
 
@@ -68,6 +68,11 @@ class Kernel(NamedTuple):
         if self.ragged and {self.ragged.axis, self.ragged.chunks} <= axes:
             return self.ragged.total * self.size(axes - {self.ragged.axis, self.ragged.chunks})
         return self.size(axes)
+
+    def reach(self, access: Value, fixed: Collection[int]) -> tuple[int, int]:
+        """The lowest and the highest position of a load or a store while the `fixed` axes are at 0."""
+        spans = [(self.extents[axis] - 1) * stride for axis, stride in access.terms if axis not in fixed]
+        return sum(min(span, 0) for span in spans), sum(max(span, 0) for span in spans)
 
     def positions(self, op: str) -> list[int]:
         return [position for position, value in enumerate(self.values) if value.op == op]

@@ -6,9 +6,14 @@ from typing import Any
 from .arena import lay_out
 from .c.printer import print_kernel
 from .fuse.calls import Buffer, Param, Place
+from .loops.ir import MISALIGNED
 from .lowered import Lowered, Stage, Tiled
 from .plan import Address, KernelSource, Launch, Move, Plan
+from .schedule.threads import bytes_moved
 from .target import Target
+
+# What a kernel must touch for its first results to have left the last cache by the time that it ends.
+_PAST_CACHE = 24 << 20
 
 
 def make_plan(stages: list[Stage], name: str, target: Target) -> Plan:
@@ -33,13 +38,31 @@ def make_plan(stages: list[Stage], name: str, target: Target) -> Plan:
                 if by_identity.setdefault(source.identity, len(sources)) == len(sources):
                     sources.append(source)
                 by_function[id(launch.function)] = by_identity[source.identity]
-            given = (p.number if p.slot is None else launch.arguments[p.slot] for p in launch.function.parameters)
+            numbers = {MISALIGNED: target.vector_bytes - 1} if _streams(stage, target) else {}
+            given = (
+                numbers.get(p.name, p.number) if p.slot is None else launch.arguments[p.slot]
+                for p in launch.function.parameters
+            )
             arguments = tuple([_address(v, offsets, tiles) if isinstance(v, Place) else _word(v) for v in given])
             check = launch.check and (launch.check[0], _address(launch.check[1], offsets, tiles))
             followers, moves = len(stage.launches) - 1 - position, tuple(_moves(tiled, tiles)) if tiles else ()
             launches.append(Launch(by_function[id(launch.function)], arguments, tiled.cuts, moves, followers, check))
     work = sum(tiled.launch.schedule.cost for stage in stages for tiled in stage.launches)
     return Plan(sources, launches, arena_bytes, scratch_bytes, work)
+
+
+def _streams(stage: Stage, target: Target) -> bool:
+    """Whether results should go straight to memory. That saves reading their old contents into the cache first."""
+    launch = stage.launches[0].launch
+    kernel, stores = launch.kernel, [launch.kernel.values[position] for position in launch.schedule.streamed]
+    if len(stage.launches) > 1 or not any(launch.place(store).buffer.size >= _PAST_CACHE // 4 for store in stores):
+        return False
+    read = {buffer for access, buffer in launch.accesses() if access.op == "load"}
+    steps = (stride * store.dtype.itemsize for store in stores for _, stride in store.terms if stride != 1)
+    is_aligned = not any(step % target.vector_bytes for step in steps)
+    is_fresh = read.isdisjoint(launch.place(store).buffer for store in stores)
+    touched = min(bytes_moved(kernel), sum(buffer.size for buffer in set(_buffers(stage.launches[0]))))
+    return is_aligned and is_fresh and touched >= _PAST_CACHE
 
 
 def _buffers(tiled: Tiled) -> list[Buffer]:

@@ -27,6 +27,10 @@ class Lowered(NamedTuple):
     origins: tuple[Origin, ...]
     check: tuple[int, Place] | None
 
+    @property
+    def may_chain(self) -> bool:
+        return bool(self.schedule.parallel) and self.check is None and not self.kernel.ragged
+
     def place(self, access: Value) -> Place:
         assert access.slot is not None
         place: Place = self.arguments[access.slot]
@@ -48,6 +52,7 @@ class Stage(NamedTuple):
     launches: list[Tiled]
     # Temporaries that exist one piece at a time: the first byte that the first piece uses, and how many it does.
     tiles: Mapping[Buffer, tuple[int, int]] = MappingProxyType({})
+    is_sequel: bool = False  # it does what the stage before left of the same launches
 
 
 def lower_calls(calls: list[Call], target: Target) -> list[Lowered]:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from .fuse.calls import build_calls
 from .fuse.partition import partition
+from .fuse.pieces import read_pieces_in_place
 from .fuse.versions import separate_results, snapshot_late_reads
 from .graph.nodes import Graph
 from .launches import make_plan
@@ -25,7 +26,7 @@ class Compilation(NamedTuple):
 
 def compile_graph(traced: Graph, name: str, target: Target, threads: int) -> Compilation:
     simplified = simplify(traced)
-    graph = snapshot_late_reads(separate_results(simplified))
+    graph = snapshot_late_reads(separate_results(read_pieces_in_place(simplified)))
     calls = build_calls(graph, partition(graph))
     stages = form_stages(lower_calls(calls, target), target, threads)
     return Compilation(traced, simplified, stages, make_plan(stages, name, target))

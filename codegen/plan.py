@@ -12,9 +12,8 @@ class KernelSource(NamedTuple):
 
 
 class Address(NamedTuple):
-    base: (
-        str  # "input", "result", "arena" or the thread's "scratch"; or "param", which stands for that parameter's value
-    )
+    # "input", "result", "arena" or the thread's "scratch"; or "param", which stands for that parameter's value.
+    base: str
     number: int
     offset: int  # in bytes
 
@@ -25,6 +24,10 @@ class Cut(NamedTuple):
     extent: int
     grain: int
     period: int
+    # These are added to each piece's start and stop, which are then held between 0 and `limit`, if that is set.
+    lead: int = 0
+    trail: int = 0
+    limit: int = 0
 
     @property
     def pieces(self) -> int:

@@ -23,6 +23,7 @@ from .plan import Cut
 from .schedule.threads import bytes_moved, share_out, step_of
 from .streams import streamed
 from .target import Target
+from .trapezoids import in_bands
 
 # What a strip's share of the buffers may take of the L2 cache, and the least that is worth keeping out of memory.
 _STRIP_BYTES = 384 << 10
@@ -77,14 +78,17 @@ def form_stages(launches: Sequence[Lowered], target: Target, threads: int) -> li
             start += 2
             continue
         pattern = _pattern(launches[start : start + 2])
-        stage = None if pattern in refused else _longest_stage(launches, start, uses, threads)
-        if stage is None:
+        chain = None
+        if pattern not in refused:
+            stage = _longest_stage(launches, start, uses, threads)
+            chain = [stage] if stage else in_bands(launches, start, threads)
+        if chain is None:
             refused.add(pattern)
             if id(first.schedule) not in cuts:
                 cuts[id(first.schedule)] = share_out(first.kernel, first.schedule, threads)
-            stage = Stage([Tiled(first, cuts[id(first.schedule)])])
-        stages.append(stage)
-        start += len(stage.launches)
+            chain = [Stage([Tiled(first, cuts[id(first.schedule)])])]
+        stages += chain
+        start += len(chain[0].launches)
     return stages
 
 
@@ -96,16 +100,12 @@ def _pattern(pair: Sequence[Lowered]) -> Hashable:
     return (*(id(launch.function) for launch in pair), *numbered)
 
 
-def _may_chain(launch: Lowered) -> bool:
-    return bool(launch.schedule.parallel) and launch.check is None and not launch.kernel.ragged
-
-
 def _longest_stage(launches: Sequence[Lowered], start: int, uses: Counter[Buffer], threads: int) -> Stage | None:
     chains: dict[int, _Chain | None] = {}
     best, touched = None, set[Buffer]()
     for end, launch in enumerate(launches[start : start + _LONGEST_CHAIN], start):
         buffers = {buffer for _, buffer in launch.accesses() if buffer.size >= _WORTH_STRIPS}
-        if not (_may_chain(launch) and (buffers & touched if end > start else buffers)):
+        if not (launch.may_chain and (buffers & touched if end > start else buffers)):
             break
         touched |= buffers
         chains = {units: chain and chain.extended(launch) for units, chain in chains.items()}
@@ -122,7 +122,8 @@ def _longest_stage(launches: Sequence[Lowered], start: int, uses: Counter[Buffer
 
 
 def _counts(launch: Lowered) -> list[int]:
-    axes = launch.schedule.parallel[: -1 if launch.schedule.product else None]
+    axes, blocks = launch.schedule.parallel, launch.schedule.product or launch.schedule.transposition
+    axes = axes[: axes.index(blocks.row) + 1] if blocks else axes  # a routine needs several whole rows
     return list(accumulate((launch.kernel.extents[axis] for axis in axes), mul))
 
 
@@ -140,14 +141,9 @@ def _slab(launch: Lowered, access: Value, axes: tuple[int, ...], units: int) -> 
     if stride <= 0 or not is_in_step or len(access.args) > (access.op == "store"):
         return None
     steps = kernel.size(axes) // units
-    reaches = [(kernel.extents[axis] - 1) * step for axis, step in access.terms if axis not in axes] + [
-        (steps - 1) * stride
-    ]
     is_pairs = access.op == "store" and kernel.values[access.args[0]].op == "topk"
-    low, high = (
-        sum(min(reach, 0) for reach in reaches),
-        stride * steps if is_pairs else sum(max(reach, 0) for reach in reaches) + 1,
-    )
+    low, high = kernel.reach(access, axes)
+    high = stride * steps if is_pairs else high + (steps - 1) * stride + 1
     offset, size = launch.place(access).offset, access.dtype.itemsize
     return _united(slab := _Slab(offset + low * size, offset + high * size, stride * steps * size), slab)
 

@@ -14,8 +14,9 @@ static struct { atomic_flag in_use; int count; size_t bytes; block *blocks[MOST_
 
 static void *new_block(size_t bytes) {
   // Blocks start at different offsets in their pages, so that the streams of one kernel fall in different cache sets.
+  // None is near the start, where NumPy's large arrays begin: a load waits for a recent store at the same offset.
   static _Atomic unsigned turn;
-  const size_t offset = turn++ % 12 * 5 * CACHE_LINE, alignment = bytes >= 2 * HUGE_PAGE ? HUGE_PAGE : PAGE;
+  const size_t offset = (16 + turn++ * 3 % 7 * 5) * CACHE_LINE, alignment = bytes >= 2 * HUGE_PAGE ? HUGE_PAGE : PAGE;
   const size_t mapped = bytes + PAGE + 2 * alignment;
   if (mapped < bytes) return NULL;
   char *mapping = mmap(NULL, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -11,7 +11,7 @@ typedef struct { int64_t data_offset, inputs, arrays, launches, threads, arena_b
 // With NUMBER as the base, the offset is the value; with PARAMETER, it says which one.
 enum { NUMBER, PARAMETER, ARENA, SCRATCH, FIRST_ARRAY };
 typedef struct { int64_t base, offset; } address;
-typedef struct { int64_t extent, grain, period; } cut;
+typedef struct { int64_t extent, grain, period, lead, trail, limit; } cut;
 typedef struct { int64_t argument, range, step; } move;
 
 // In the table this is followed by its cuts, its arguments and its moves. codegen/plan.py says what they mean.
@@ -54,6 +54,10 @@ static void call(const launch *launch, const int64_t *bases, int64_t piece, int6
     range[2 * i] = period_start + within;
     range[2 * i + 1] = period_start + (within + cut.grain < cut.period ? within + cut.grain : cut.period);
     piece /= count;
+    if (!cut.limit) continue;
+    range[2 * i] = range[2 * i] + cut.lead > 0 ? range[2 * i] + cut.lead : 0;
+    range[2 * i + 1] = range[2 * i + 1] + cut.trail < cut.limit ? range[2 * i + 1] + cut.trail : cut.limit;
+    if (range[2 * i] >= range[2 * i + 1]) return;
   }
   for (int64_t i = 0; i < launch->arguments; i++) {
     arguments[i] = bases[given[i].base] + given[i].offset + (given[i].base == SCRATCH ? scratch_offset : 0);
@@ -61,6 +65,9 @@ static void call(const launch *launch, const int64_t *bases, int64_t piece, int6
   }
   for (int64_t i = 0; i < launch->moves; i++) arguments[moves[i].argument] += moves[i].step * range[2 * moves[i].range];
   launch->kernel(arguments, range, (char *)(bases[SCRATCH] + scratch_offset));
+#ifdef __x86_64__
+  if (piece != WHOLE) __builtin_ia32_sfence();  // streaming stores are not ordered with the pool's own
+#endif
 }
 
 static void run_piece(const void *context, int64_t piece, int64_t thread) {

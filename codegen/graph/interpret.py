@@ -106,6 +106,7 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     "bitcast": lambda node, x: x.view(node.dtype).copy(),
     "byteswap": lambda node, x: x.byteswap(),
     "erf": lambda node, x: np.vectorize(math.erf, otypes=[float])(x),
+    "multiply_high": lambda node, a, b: a.astype(object) * b.astype(object) >> 8 * a.itemsize,
     "power": _power,
     "view": lambda node, x: _window(x, node.params[0]).copy(),
     "gather": lambda node, x, offsets: x.ravel()[_positions(node.params[0], offsets)],

@@ -22,7 +22,7 @@ COST = {
     **dict.fromkeys(["bitwise_and", "bitwise_or", "bitwise_xor", "invert"], 1),
     **dict.fromkeys(["less", "less_equal", "equal", "not_equal"], 1),
     **dict.fromkeys(["where", "maximum", "minimum", "floor", "ceil", "trunc", "rint"], 2),
-    **dict.fromkeys(["left_shift", "right_shift"], 3),
+    **dict.fromkeys(["left_shift", "right_shift", "multiply_high"], 3),
     **dict.fromkeys(["divide", "sqrt", "byteswap", "bitwise_count"], 12),
     **dict.fromkeys(["exp", "exp2", "expm1", "sin", "cos"], 20),
     **dict.fromkeys(["log", "log1p", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "hypot"], 35),

@@ -14,6 +14,8 @@ class Type(NamedTuple):
 
 
 INDEX = Type("i64")
+# The parameter that switches streaming stores on, with the address bits that rule one out. -1 rules them all out.
+MISALIGNED = "misaligned"
 
 
 class Literal(NamedTuple):

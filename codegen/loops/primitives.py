@@ -1,4 +1,4 @@
-"""Lowers the kernels whose inner loops are routines of the C library: GEMM and TopK."""
+"""Lowers the kernels whose inner loops are routines of the C library: GEMM, TopK and transposition."""
 
 from ..graph.nodes import Ranking
 from ..kernel import Kernel
@@ -11,6 +11,8 @@ from .values import stored_element
 
 
 def lower(kernel: Kernel, schedule: Schedule) -> Function:
+    if schedule.transposition:
+        return _TransposingLowering(kernel, schedule).function()
     kind = _ProductLowering if schedule.product else _TopKLowering if kernel.positions("topk") else Lowering
     return kind(kernel, schedule).function()
 
@@ -114,6 +116,22 @@ class _TopKLowering(Lowering):
         ]
         type = Type(stored_element(kernel.values[topk.args[0]].dtype), lanes)
         scope.statements.append(Op(name, type, (*targets, sources[0], origin, count, *settings)))
+
+
+class _TransposingLowering(Lowering):
+    def nest(self, scope: Scope, axes: list[int]) -> None:
+        assert self.schedule.transposition
+        row, column = own = self.schedule.transposition
+        if others := [axis for axis in axes if axis not in own]:
+            for inner in self.loops(scope, others[0], *self.bounds(scope, others[0])):
+                self.nest(inner, others[1:])
+            return
+        bounds = {axis: self.bounds(scope, axis) for axis in own}
+        corner = {axis: start for axis, (start, _) in bounds.items()}
+        target, source = self.values.matrix(1, corner, row), self.values.matrix(0, corner, column)
+        type = Type(stored_element(self.kernel.values[0].dtype), self.schedule.routine_lanes)
+        sizes = (subtract(stop, start) for start, stop in bounds.values())
+        scope.statements.append(Op("copy_transposed", type, (*target, *source, *sizes)))
 
 
 def _order_bits(ranking: Ranking) -> int:

@@ -7,7 +7,7 @@ from ..graph.ops import BOOL, COMPARISONS, FLOAT16, DType, short_name
 from ..kernel import Kernel, Terms, Value
 from ..schedule.cpu import Schedule
 from ..schedule.prefetch import Prefetch
-from .ir import INDEX, Expr, Let, Literal, Op, Parameter, Type, add, multiply
+from .ir import INDEX, MISALIGNED, Expr, Let, Literal, Op, Parameter, Type, add, multiply
 from .scope import Point, Scope, restrict
 
 _SHUFFLED_LOADS: dict[Expr, str] = {-1: "load_reversed", 2: "load_every2", 3: "load_every3", 4: "load_every4"}
@@ -22,6 +22,7 @@ class ValueLowering:
         self.kernel = kernel
         self.vector = schedule.vector
         self.lanes = schedule.lanes
+        self.streamed = schedule.streamed
         self.free = kernel.free_axes()
         self.parameters: dict[object, Parameter] = {}
         varying = (v for v, axes in zip(kernel.values, self.free, strict=True) if axes & self.vector or not self.vector)
@@ -168,7 +169,11 @@ class ValueLowering:
             address = self._address(scope, value, point, "write", offsets)
             if channel is None:
                 data = self._to_memory(self.operand(scope, value.args[0], point), value, address)
-                scope.statements.append(_access("store", type, (address, data), stride, scope.active(point)))
+                if position in self.streamed:
+                    active = scope.active(point) or self.lanes
+                    scope.statements.append(Op("stream", type, (address, data, active, self._misaligned())))
+                else:
+                    scope.statements.append(_access("store", type, (address, data), stride, scope.active(point)))
             else:
                 points = (tuple(sorted(point + own)) for own in scope.points(frozenset({channel})))
                 parts = [self._to_memory(self.operand(scope, value.args[0], at), value, address) for at in points]
@@ -176,12 +181,19 @@ class ValueLowering:
                     Op(f"store_zipped{stride}", type, (address, *parts, scope.active(point) or self.lanes))
                 )
 
+    def _misaligned(self) -> str:
+        return self.parameters.setdefault(MISALIGNED, Parameter(MISALIGNED, INDEX, number=-1)).name
+
     def prefetch(self, scope: Scope, prefetch: Prefetch) -> None:
         value = self.kernel.values[prefetch.access]
         ahead = multiply(prefetch.steps, self._stride(value.terms, prefetch.axis))
         for point in scope.points(self.free[prefetch.access]):
             address = self._address(scope, value, point, "read" if value.op == "load" else "write", [])
-            scope.statements.append(Op("prefetch", Type(stored_element(value.dtype), self.lanes), (address, ahead)))
+            type = Type(stored_element(value.dtype), self.lanes)
+            if prefetch.access in self.streamed:
+                scope.statements.append(Op("prefetch_unless_streamed", type, (address, self._misaligned())))
+            else:
+                scope.statements.append(Op("prefetch", type, (address, ahead)))
 
     def _to_memory(self, data: Expr, store: Value, address: Expr) -> Expr:
         type = Type(stored_element(store.dtype), self.lanes)

@@ -10,7 +10,8 @@ from .products import Product, find_product
 from .rows import kept_values
 from .selection import in_two_rounds, ranking_of, stretch_for
 from .split import split_reductions
-from .vectorise import Vectorisation, vectorise, vectorise_along
+from .transpose import LARGEST_SQUARE, Transposition, find_transposition
+from .vectorise import TRANSPOSING_COST, Vectorisation, vectorise, vectorise_along
 
 # A loop body up to this cost is repeated, for independent accumulators and less overhead.
 _LIGHT_BODY = 16
@@ -37,7 +38,9 @@ class Schedule(NamedTuple):
     prefetches: tuple[Prefetch, ...]
     cost: int
     product: Product | None = None
-    routine_lanes: int = 0  # of the library's routine for a product or a TopK
+    routine_lanes: int = 0  # of the library's routine for a product, a TopK or a transposition
+    transposition: Transposition | None = None
+    streamed: frozenset[int] = frozenset()  # the stores that write whole vectors in order, and so may bypass the caches
 
 
 class Scheduled(NamedTuple):
@@ -52,11 +55,13 @@ def schedule(kernel: Kernel, target: Target) -> Scheduled:
         slot = first_slot + len(scheduled.temporaries)
         packer, part = _pack(part, position, contiguous, slot)
         scheduled.temporaries[slot] = packer.size(packer.axes) * packer.values[-1].dtype.itemsize
-        scheduled.kernels.append((packer, _complete(packer, vectorise(packer, target), target)))
+        scheduled.kernels.append((packer, _transposing(packer, target) or _complete(packer, vectorise(packer, target), target)))
         return part
 
     if product := find_product(kernel):
         scheduled.kernels.append((kernel, _for_product(kernel, product, target)))
+    elif transposing := _transposing(kernel, target):
+        scheduled.kernels.append((kernel, transposing))
     elif topk := ranking_of(kernel):
         row = kernel.values[topk.args[0]]
         if row.op != "load" or row.args or row.stride(*topk.axes) != 1:
@@ -98,7 +103,7 @@ def _for_product(kernel: Kernel, product: Product, target: Target) -> Schedule:
     lanes = target.vector_bytes // kernel.values[product.position].dtype.itemsize
     cost = choice.cost + kernel.size((*parallel, product.inner)) // lanes
     return _complete(epilogue, choice, target)._replace(
-        order=(*parallel, product.inner), parallel=parallel, cost=cost, product=product, routine_lanes=lanes
+        order=(*parallel, product.inner), parallel=parallel, cost=cost, product=product, routine_lanes=lanes, streamed=frozenset()
     )
 
 
@@ -111,10 +116,19 @@ def _for_topk(kernel: Kernel, target: Target) -> Schedule:
     )
 
 
+def _transposing(kernel: Kernel, target: Target) -> Schedule | None:
+    if (found := find_transposition(kernel)) is None:
+        return None
+    store, lanes = kernel.values[-1], min(target.vector_bytes // kernel.values[-1].dtype.itemsize, LARGEST_SQUARE)
+    order = tuple(sorted(kernel.axes, key=lambda axis: -abs(store.stride(axis))))
+    tiles, cost = ((found.row, 2 * lanes), (found.column, lanes)), kernel.size(order) * TRANSPOSING_COST // lanes
+    return Schedule(order, frozenset(), 1, tiles, frozenset(), order, frozenset(), (), cost, None, lanes, found)
+
+
 def _complete(kernel: Kernel, choice: Vectorisation, target: Target) -> Schedule:
     order = loop_order(kernel, choice.axes)
     parallel = () if kernel.in_order else tuple(axis for axis in order if axis in levels(kernel)[0])
-    tiles, overlapped = _tiles(kernel, choice.axes, parallel, target)
+    tiles, overlapped = _tiles(kernel, choice, parallel, target)
     return Schedule(
         order,
         choice.axes,
@@ -125,11 +139,24 @@ def _complete(kernel: Kernel, choice: Vectorisation, target: Target) -> Schedule
         kept_values(kernel),
         prefetches(kernel, choice.axes, parallel),
         choice.cost,
+        streamed=_streamed(kernel, choice, order, target),
     )
 
 
-def _tiles(kernel: Kernel, vector: Axes, parallel: tuple[int, ...], target: Target) -> tuple[dict[int, int], Axes]:
-    free = kernel.free_axes()
+def _streamed(kernel: Kernel, choice: Vectorisation, order: tuple[int, ...], target: Target) -> frozenset[int]:
+    innermost = [axis for axis in order if axis in kernel.axes][-1:]
+    if not target.overrides or kernel.ragged or not choice.axes.intersection(innermost):
+        return frozenset()
+    stores = {position: kernel.values[position] for position in kernel.positions("store")}
+    return frozenset(
+        position
+        for position, store in stores.items()
+        if store.stride(*innermost) == 1 and store.dtype.itemsize * choice.lanes == target.vector_bytes
+    )
+
+
+def _tiles(kernel: Kernel, choice: Vectorisation, parallel: tuple[int, ...], target: Target) -> tuple[dict[int, int], Axes]:
+    free, vector, lanes = kernel.free_axes(), choice.axes, choice.lanes
     reduced = {axis for value in kernel.values for axis in value.axes}
     tiles, overlapped = {}, set()
     for axis in sorted(vector):
@@ -138,12 +165,16 @@ def _tiles(kernel: Kernel, vector: Axes, parallel: tuple[int, ...], target: Targ
         accumulates = axis in reduced or any(value.op in ("reduce", "scan") for value, _ in varying)
         if accumulates and body <= _MEDIUM_BODY:
             tiles[axis] = 4 if body <= _LIGHT_BODY else 2
+            if axis not in reduced and lanes < kernel.extents[axis] < tiles[axis] * lanes:
+                # Too short for one whole tile: all its vectors still advance together.
+                tiles[axis] = -(-kernel.extents[axis] // lanes)
+                overlapped.add(axis)
         elif body <= _LIGHT_BODY:
             tiles[axis] = 1
         elif target.interleaves and axis not in reduced and (copies := min(_LARGEST_INTERLEAVED // body, 3)) > 1:
             tiles[axis] = copies
             overlapped.add(axis)
-        if axis in parallel[1:] and axis not in reduced and accumulates and body <= _LIGHT_BODY:
+        if axis in parallel[1:] and axis not in reduced and accumulates and body <= _LIGHT_BODY and axis not in overlapped:
             # A register tile: rows share the vectors that they load.
             row = parallel[-2]
             if any(value.op == "load" and axes & reduced and row not in axes for value, axes in varying):

@@ -1,11 +1,11 @@
-"""A kernel that visits each row several times waits for memory in the first visit and the last, and never between.
+"""Asks for memory early, in the two cases where the hardware cannot foresee what a kernel will read."""
 
-So its last reduction, which reads from cache, asks for the next row and for the place of this row's results.
-"""
-
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..kernel import Axes, Kernel
+
+_BYTES_AHEAD = 512
 
 
 class Prefetch(NamedTuple):
@@ -16,14 +16,31 @@ class Prefetch(NamedTuple):
 
 
 def prefetches(kernel: Kernel, vector: Axes, parallel: tuple[int, ...]) -> tuple[Prefetch, ...]:
+    return (*_next_row(kernel, vector, parallel), *_next_columns(kernel, vector))
+
+
+def _next_row(kernel: Kernel, vector: Axes, parallel: tuple[int, ...]) -> Iterator[Prefetch]:
+    """A kernel that visits each row several times waits for memory in the first visit and the last, never between.
+
+    So its last reduction, which reads from cache, asks for the next row and for the place of this row's results.
+    """
     result, stages = frozenset(kernel.axes) - kernel.unrolled, kernel.stages()
-    row = tuple(result.difference(parallel))
-    over_the_row = [stages[position] for position in kernel.positions("reduce") if kernel.values[position].axes == row]
-    if not over_the_row or not parallel or len(row) != 1 or row[0] not in vector:
-        return ()
-    return tuple(
-        Prefetch(position, max(over_the_row), parallel[-1], int(value.op == "load"))
-        for position, value in enumerate(kernel.values)
-        if value.op in ("load", "store") and len(value.args) == (value.op == "store")
-        if value.stride(row[0]) == 1 and frozenset(dict(value.terms)) == result
-    )
+    row = result.difference(parallel)
+    over_the_row = [stages[p] for p in kernel.positions("reduce") if frozenset(kernel.values[p].axes) == row]
+    if not over_the_row or not parallel or not row & vector:
+        return
+    for position, value in enumerate(kernel.values):
+        is_affine = value.op in ("load", "store") and len(value.args) == (value.op == "store")
+        if is_affine and value.stride(min(row & vector)) == 1 and frozenset(dict(value.terms)) == result:
+            yield Prefetch(position, max(over_the_row), parallel[-1], int(value.op == "load"))
+
+
+def _next_columns(kernel: Kernel, vector: Axes) -> Iterator[Prefetch]:
+    """Folding columns reads from more rows at once than the hardware follows."""
+    if not kernel.ragged or kernel.ragged.axis in vector:
+        return
+    for position in kernel.positions("load"):
+        load = kernel.values[position]
+        for axis in vector if load.stride(kernel.ragged.axis) and not load.args else ():
+            if load.stride(axis) == 1:
+                yield Prefetch(position, 1, axis, _BYTES_AHEAD // load.dtype.itemsize)

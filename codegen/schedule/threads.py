@@ -6,7 +6,7 @@ from .cpu import Schedule
 from .products import TILE_COLUMNS, TILE_ROWS, even_share
 
 # In the units of `COST`, a few to the nanosecond: waking a thread takes tens of microseconds.
-_WORTH_THREADS = 100_000
+_WORTH_THREADS = 60_000
 _SMALLEST_PIECE = 20_000
 _MOST_PIECES = 256
 _BYTES_PER_UNIT = 8

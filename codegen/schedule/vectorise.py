@@ -8,9 +8,11 @@ from ..graph.ops import BOOL
 from ..kernel import Axes, Kernel, Value
 from ..target import Target
 from .axes import loop_order, memory_order
+from .transpose import crossing_axis
 
 _ACROSS_LANES_COST = 16
 _MASKED_COST = 2
+TRANSPOSING_COST = 3
 # A strided operand that is read this many times is first copied into a contiguous one.
 _PACKING_REUSE = 8
 
@@ -78,6 +80,9 @@ def _estimate(kernel: Kernel, vector: Axes, nests: list[Axes], target: Target) -
             if _can_pack(kernel, value) and runs >= _PACKING_REUSE * trips(free):
                 packed.append(position)
                 cost += runs + trips(free) * lanes
+            elif len(nests) == 1 and _can_pack(kernel, value) and crossing_axis(kernel, value, vector) is not None:
+                packed.append(position)
+                cost += runs + trips(free) * TRANSPOSING_COST
             else:
                 cost += runs * _strided_cost(value, vector, lanes)
         else:

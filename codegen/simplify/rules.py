@@ -13,6 +13,7 @@ import numpy as np
 from ..graph.interpret import evaluate
 from ..graph.nodes import Graph, Node
 from ..graph.ops import COMMUTATIVE, COST, identity
+from .division import expand_floor_divide, expand_remainder
 from .power import expand_power
 
 # A rule takes the graph and a node's operands, and gives a simpler node or something false.
@@ -71,8 +72,9 @@ RULES: dict[str, list[Rule]] = {
     "floor_divide": [
         lambda g, x, y: _exact(x) and _is(y, 1) and x,
         lambda g, x, y: _log2(y) and g.apply("right_shift", x, g.const(_log2(y), y.dtype)),
+        expand_floor_divide,
     ],
-    "remainder": [lambda g, x, y: _log2(y) and g.apply("bitwise_and", x, g.const(y.value - 1, y.dtype))],
+    "remainder": [lambda g, x, y: _log2(y) and g.apply("bitwise_and", x, g.const(y.value - 1, y.dtype)), expand_remainder],
     "negative": [lambda g, x: x.op == "negative" and x.operands[0]],
     "invert": [lambda g, x: x.op == "invert" and x.operands[0]],
     "absolute": [

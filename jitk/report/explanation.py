@@ -137,6 +137,7 @@ def _launches(compilations: list[Compilation]) -> list[tuple[str, Lowered, Stage
         for launch, (lowered, stage) in zip(
             compilation.plan.launches, [(t.launch, s) for s in compilation.stages for t in s.launches], strict=True
         )
+        if not stage.is_sequel
     ]
 
 

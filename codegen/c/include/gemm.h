@@ -1,14 +1,6 @@
 // The blocked matrix product. A block of B is packed into panels that stay in the L2 cache, and six rows of A at a time
 // meet each panel in a tile of registers. ../../schedule/products.py chooses the sizes of the blocks.
 
-INLINE void transpose_T(T *rows) {
-#pragma GCC unroll 6
-  for (int done = 1; done < LANES; done *= 2) {
-    T old[LANES] = {{{n:rows[n]}}};
-    {{n:rows[n] = n % 2 ? zip_high_T(old[n / 2], old[(n + LANES) / 2]) : zip_low_T(old[n / 2], old[(n + LANES) / 2])}};
-  }
-}
-
 // Copies a matrix into panels of `width` columns, each with its rows side by side. Its last vectors are filled up.
 ROUTINE void pack_F(E *panels, i64 width, const E *from, i64 row_step, i64 column_step, i64 rows, i64 columns) {
   i64 transposed = 0;

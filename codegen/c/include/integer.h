@@ -29,6 +29,21 @@ INLINE T bitwise_count_U(T x) {
   return x * (E)0x0101010101010101 >> (BITS - 8);
 }
 
+// The product of the low halves.
+INLINE T multiply_halves_u64xN(T a, T b) { return (a & 0xffffffff) * (b & 0xffffffff); }
+
+// The upper half of the full product.
+INLINE T multiply_high_u16xN(T a, T b) {
+  return (T)truncate16_i32xN((i32xN)((u32xN)zero_extend32_I((I)a) * (u32xN)zero_extend32_I((I)b) >> 16));
+}
+
+INLINE T multiply_high_u32xN(T a, T b) { return (T){{{n:(u64)a[n] * b[n] >> 32}}}; }
+
+INLINE T multiply_high_u64xN(T a, T b) {
+  const T middle = multiply_halves_T(a >> 32, b) + (multiply_halves_T(a, b) >> 32);
+  return multiply_halves_T(a >> 32, b >> 32) + (middle >> 32) + ((multiply_halves_T(a, b >> 32) + (middle & 0xffffffff)) >> 32);
+}
+
 // Float division is exact enough for narrow integers, and unlike integer division it is vectorised. `b` is not 0.
 INLINE T quotient_U(T a, T b) {
   f32xN x = __builtin_convertvector((i32xN)zero_extend32_I((I)a), f32xN);

@@ -43,6 +43,9 @@ INLINE void store_part_T(E *p, T x, i64 active) {
   else store_few_T(p, x, 1, active);
 }
 
+// A store that may bypass the caches, if its address has none of the bits of `misaligned`.
+INLINE void stream_T(E *p, T x, i64 active, i64 misaligned) { store_part_T(p, x, active); }
+
 INLINE T load_strided_T(const E *p, i64 stride, i64 active) {
   return active == LANES ? (T){{{n:p[n * stride]}}} : load_few_T(p, stride, active);
 }
@@ -79,6 +82,35 @@ INLINE T zip_low_T(T a, T b) { return SHUFFLE(I, a, b, {{n:n / 2 + n % 2 * LANES
 
 INLINE T zip_high_T(T a, T b) { return SHUFFLE(I, a, b, {{n:(n + LANES) / 2 + n % 2 * LANES}}); }
 
+INLINE void transpose_T(T *rows) {
+#pragma GCC unroll 6
+  for (int done = 1; done < LANES; done *= 2) {
+    T old[LANES] = {{{n:rows[n]}}};
+    {{n:rows[n] = n % 2 ? zip_high_T(old[n / 2], old[(n + LANES) / 2]) : zip_low_T(old[n / 2], old[(n + LANES) / 2])}};
+  }
+}
+
+// Copies a matrix that is contiguous down its columns into one that is contiguous along its rows.
+ROUTINE void copy_transposed_T(E *to, i64 to_row, const E *from, i64 from_column, i64 rows, i64 columns) {
+  for (i64 first = 0; first < rows; first += 4 * LANES) {
+    for (i64 j = 0; j < columns; j += LANES) {
+      for (i64 i = first; i < minimum_i64(rows, first + 4 * LANES); i += LANES) {
+        const i64 height = minimum_i64(LANES, rows - i), width = minimum_i64(LANES, columns - j);
+        const E *corner = from + j * from_column + i;
+        if (height < LANES || width < LANES) {
+          for (i64 row = 0; row < height; row++)
+            for (i64 column = 0; column < width; column++) to[(i + row) * to_row + j + column] = corner[column * from_column + row];
+          continue;
+        }
+        T square[LANES] = {{{n:load_T(corner + n * from_column)}}};
+        {{n:prefetch_T(corner, (n + 2 * LANES) * from_column + LANES - 1)}};
+        transpose_T(square);
+        {{n:store_T(to + (i + n) * to_row + j, square[n])}};
+      }
+    }
+  }
+}
+
 // Stores the `number`-th vector of a run of `count` elements.
 INLINE void store_run_T(E *p, T x, i64 number, i64 count) {
   if (count > number * LANES) store_part_T(p + number * LANES, x, minimum_i64(LANES, count - number * LANES));
@@ -111,4 +143,8 @@ INLINE T gather_T(const E *p, i64xN at, i64 active) {
 
 INLINE void prefetch_T(const E *p, i64 ahead) {
   __builtin_prefetch((const void *)((__UINTPTR_TYPE__)p + ahead * sizeof(E)), 0, 2);
+}
+
+INLINE void prefetch_unless_streamed_T(const E *p, i64 misaligned) {
+  if (misaligned < 0) prefetch_T(p, 0);
 }

@@ -29,3 +29,27 @@ INLINE T fma_F(T a, T b, T c) {
   return __builtin_ia32_vfmaddp$s(a, b, c);
 #endif
 }
+
+INLINE T multiply_halves_u64xN(T a, T b) {
+  __asm__("vpmuludq %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+  return a;
+}
+
+INLINE T multiply_high_u16xN(T a, T b) {
+  __asm__("vpmulhuw %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+  return a;
+}
+
+INLINE T multiply_high_u32xN(T a, T b) {
+  typedef u64 pairs __attribute__((vector_size(sizeof(T))));
+  pairs even, odd;
+  __asm__("vpmuludq %2, %1, %0" : "=v"(even) : "v"(a), "v"(b));
+  __asm__("vpmuludq %2, %1, %0" : "=v"(odd) : "v"((pairs)a >> 32), "v"((pairs)b >> 32));
+  return (T)(even >> 32 | (odd & 0xffffffff00000000));
+}
+
+INLINE void stream_T(E *p, T x, i64 active, i64 misaligned) {
+  if (!((__UINTPTR_TYPE__)p & misaligned) && active == LANES) __asm__("vmovntdq %1, %0" : "=m"(*(T *)p) : "v"(x));
+  else if (__builtin_constant_p(active) && active == LANES) store_T(p, x);
+  else store_part_T(p, x, active);
+}

@@ -1,0 +1,31 @@
+"""Recognises a copy that transposes, which the library does a square of vectors at a time."""
+
+from typing import NamedTuple
+
+from ..kernel import Axes, Kernel, Value
+
+LARGEST_SQUARE = 16
+_FEWEST_ELEMENTS = 1 << 12
+
+
+class Transposition(NamedTuple):
+    row: int  # the axis along which the source is contiguous
+    column: int  # and the one along which the target is
+
+
+def crossing_axis(kernel: Kernel, load: Value, vector: Axes) -> int | None:
+    """The axis along which a load is contiguous, if transposing it to run along the vector axis would pay."""
+    own = [axis for axis, _ in load.terms]
+    long = [axis for axis in own if kernel.extents[axis] >= LARGEST_SQUARE and axis not in kernel.unrolled]
+    if load.args or kernel.size(own) < _FEWEST_ELEMENTS or not vector.intersection(long):
+        return None
+    return next((axis for axis in long if load.stride(axis) == 1 and axis not in vector), None)
+
+
+def find_transposition(kernel: Kernel) -> Transposition | None:
+    if [value.op for value in kernel.values] != ["load", "store"] or kernel.in_order or kernel.unrolled:
+        return None
+    load, store = kernel.values
+    column = next((axis for axis, stride in store.terms if stride == 1), None)
+    row = None if column is None else crossing_axis(kernel, load, frozenset({column}))
+    return None if row is None or column is None else Transposition(row, column)
