@@ -80,8 +80,9 @@ def form_stages(launches: Sequence[Lowered], target: Target, threads: int) -> li
         pattern = _pattern(launches[start : start + 2])
         chain = None
         if pattern not in refused:
-            stage = _longest_stage(launches, start, uses, threads)
-            chain = [stage] if stage else in_bands(launches, start, threads)
+            strips, chain = _longest_stage(launches, start, uses, threads), in_bands(launches, start, threads)
+            if strips and (not chain or len(strips.launches) >= len(chain[0].launches)):
+                chain = [strips]
         if chain is None:
             refused.add(pattern)
             if id(first.schedule) not in cuts:

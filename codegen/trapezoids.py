@@ -61,7 +61,9 @@ def _footprint(launch: Lowered, access: Value) -> _Footprint:
     is_written, offset = access.op == "store", launch.place(access).offset
     is_affine = len(access.args) == is_written and not kernel.positions("topk")
     low, high = kernel.reach(access, {row})
-    return _Footprint(offset + low * size, offset + (high + 1) * size, is_affine * access.stride(row) * size, is_written)
+    return _Footprint(
+        offset + low * size, offset + (high + 1) * size, is_affine * access.stride(row) * size, is_written
+    )
 
 
 def _distance(first: _Footprint, second: _Footprint) -> int | None:

@@ -138,7 +138,8 @@ class _Cutter:
             return None
         spans = ([range(*pair) for pair in pairwise(sorted(own))] for own in edges)
         result = graph.empty(root.shape, root.dtype)
-        for box in (_box(root.shape, ranges) for ranges in product(*spans)):
+        # The tallest go last, where they can form a chain with the kernels that read them.
+        for box in sorted((_box(root.shape, ranges) for ranges in product(*spans)), key=lambda box: box.shape):
             parts = {}
             for leaf in leaves:
                 whole, view = _viewed(leaf)

@@ -55,7 +55,9 @@ def schedule(kernel: Kernel, target: Target) -> Scheduled:
         slot = first_slot + len(scheduled.temporaries)
         packer, part = _pack(part, position, contiguous, slot)
         scheduled.temporaries[slot] = packer.size(packer.axes) * packer.values[-1].dtype.itemsize
-        scheduled.kernels.append((packer, _transposing(packer, target) or _complete(packer, vectorise(packer, target), target)))
+        scheduled.kernels.append(
+            (packer, _transposing(packer, target) or _complete(packer, vectorise(packer, target), target))
+        )
         return part
 
     if product := find_product(kernel):
@@ -103,7 +105,12 @@ def _for_product(kernel: Kernel, product: Product, target: Target) -> Schedule:
     lanes = target.vector_bytes // kernel.values[product.position].dtype.itemsize
     cost = choice.cost + kernel.size((*parallel, product.inner)) // lanes
     return _complete(epilogue, choice, target)._replace(
-        order=(*parallel, product.inner), parallel=parallel, cost=cost, product=product, routine_lanes=lanes, streamed=frozenset()
+        order=(*parallel, product.inner),
+        parallel=parallel,
+        cost=cost,
+        product=product,
+        routine_lanes=lanes,
+        streamed=frozenset(),
     )
 
 
@@ -155,7 +162,9 @@ def _streamed(kernel: Kernel, choice: Vectorisation, order: tuple[int, ...], tar
     )
 
 
-def _tiles(kernel: Kernel, choice: Vectorisation, parallel: tuple[int, ...], target: Target) -> tuple[dict[int, int], Axes]:
+def _tiles(
+    kernel: Kernel, choice: Vectorisation, parallel: tuple[int, ...], target: Target
+) -> tuple[dict[int, int], Axes]:
     free, vector, lanes = kernel.free_axes(), choice.axes, choice.lanes
     reduced = {axis for value in kernel.values for axis in value.axes}
     tiles, overlapped = {}, set()
@@ -174,7 +183,13 @@ def _tiles(kernel: Kernel, choice: Vectorisation, parallel: tuple[int, ...], tar
         elif target.interleaves and axis not in reduced and (copies := min(_LARGEST_INTERLEAVED // body, 3)) > 1:
             tiles[axis] = copies
             overlapped.add(axis)
-        if axis in parallel[1:] and axis not in reduced and accumulates and body <= _LIGHT_BODY and axis not in overlapped:
+        if (
+            axis in parallel[1:]
+            and axis not in reduced
+            and accumulates
+            and body <= _LIGHT_BODY
+            and axis not in overlapped
+        ):
             # A register tile: rows share the vectors that they load.
             row = parallel[-2]
             if any(value.op == "load" and axes & reduced and row not in axes for value, axes in varying):

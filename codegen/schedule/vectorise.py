@@ -69,7 +69,7 @@ def _estimate(kernel: Kernel, vector: Axes, nests: list[Axes], target: Target) -
     def trips(axes: Axes) -> int:
         return prod(-(-kernel.extents[axis] // lanes) if axis in vector else kernel.extents[axis] for axis in axes)
 
-    cost, packed = 0, []
+    cost, packed, is_elementwise = 0, [], not any(value.axes for value in kernel.values)
     for position, (value, free) in enumerate(zip(kernel.values, kernel.free_axes(), strict=True)):
         around = next((prefix for prefix in prefixes if prefix >= free - kernel.unrolled), free)
         runs = trips(around | free)
@@ -80,7 +80,7 @@ def _estimate(kernel: Kernel, vector: Axes, nests: list[Axes], target: Target) -
             if _can_pack(kernel, value) and runs >= _PACKING_REUSE * trips(free):
                 packed.append(position)
                 cost += runs + trips(free) * lanes
-            elif len(nests) == 1 and _can_pack(kernel, value) and crossing_axis(kernel, value, vector) is not None:
+            elif is_elementwise and _can_pack(kernel, value) and crossing_axis(kernel, value, vector) is not None:
                 packed.append(position)
                 cost += runs + trips(free) * TRANSPOSING_COST
             else:

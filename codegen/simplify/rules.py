@@ -74,7 +74,10 @@ RULES: dict[str, list[Rule]] = {
         lambda g, x, y: _log2(y) and g.apply("right_shift", x, g.const(_log2(y), y.dtype)),
         expand_floor_divide,
     ],
-    "remainder": [lambda g, x, y: _log2(y) and g.apply("bitwise_and", x, g.const(y.value - 1, y.dtype)), expand_remainder],
+    "remainder": [
+        lambda g, x, y: _log2(y) and g.apply("bitwise_and", x, g.const(y.value - 1, y.dtype)),
+        expand_remainder,
+    ],
     "negative": [lambda g, x: x.op == "negative" and x.operands[0]],
     "invert": [lambda g, x: x.op == "invert" and x.operands[0]],
     "absolute": [

@@ -28,8 +28,8 @@ ROUTINE void pack_F(E *panels, i64 width, const E *from, i64 row_step, i64 colum
   }
 }
 
-// Six rows by a constant number of vectors, all in registers. It meanwhile asks for the memory at `ahead`.
-INLINE void multiply_tile_F(const int vectors, E *c, i64 c_row, const E *const *a, const E *panel, i64 depth, int adds, const E *ahead) {
+// Six rows by a constant number of vectors, all in registers. It meanwhile asks for a row of A and a column of B.
+INLINE void multiply_tile_F(const int vectors, E *c, i64 c_row, const E *const *a, const E *panel, i64 depth, int adds, const E *ahead, const E *next_b, i64 next_step) {
   enum { MOST_VECTORS = BITS * LANES == 512 ? 4 : 2 };
   const E *a0 = a[0], *a1 = a[1], *a2 = a[2], *a3 = a[3], *a4 = a[4], *a5 = a[5];
   T sum[6][MOST_VECTORS];
@@ -40,7 +40,7 @@ INLINE void multiply_tile_F(const int vectors, E *c, i64 c_row, const E *const *
   }
   for (i64 p = 0; p < depth; p++, panel += MOST_VECTORS * LANES) {
     const E factors[6] = {a0[p], a1[p], a2[p], a3[p], a4[p], a5[p]};
-    prefetch_T(ahead, p);
+    prefetch_T(ahead, p), prefetch_T(next_b, p * next_step);
 #pragma GCC unroll 24
     for (int at = 0; at < 6 * vectors; at++) {
       const int i = at / vectors, v = at % vectors;
@@ -56,14 +56,14 @@ INLINE void multiply_tile_F(const int vectors, E *c, i64 c_row, const E *const *
 
 // The scheduler would move loads about until the accumulators no longer fit in registers.
 UNSCHEDULED
-ROUTINE void multiply_panel_F(int vectors, E *c, i64 c_row, const E *const *a, const E *panel, i64 depth, int adds, const E *ahead) {
-  if (BITS * LANES == 512 && vectors > 2) multiply_tile_T(4, c, c_row, a, panel, depth, adds, ahead);
-  else if (vectors == 2) multiply_tile_T(2, c, c_row, a, panel, depth, adds, ahead);
-  else multiply_tile_T(1, c, c_row, a, panel, depth, adds, ahead);
+ROUTINE void multiply_panel_F(int vectors, E *c, i64 c_row, const E *const *a, const E *panel, i64 depth, int adds, const E *ahead, const E *next_b, i64 next_step) {
+  if (BITS * LANES == 512 && vectors > 2) multiply_tile_T(4, c, c_row, a, panel, depth, adds, ahead, next_b, next_step);
+  else if (vectors == 2) multiply_tile_T(2, c, c_row, a, panel, depth, adds, ahead, next_b, next_step);
+  else multiply_tile_T(1, c, c_row, a, panel, depth, adds, ahead, next_b, next_step);
 }
 
 // Up to six rows of A times a packed block of B.
-INLINE void multiply_rows_F(E *c, i64 c_row, const E *a, i64 a_row, const E *panels, i64 rows, i64 columns, i64 depth, int adds) {
+INLINE void multiply_rows_F(E *c, i64 c_row, const E *a, i64 a_row, const E *panels, i64 rows, i64 columns, i64 depth, int adds, const E *next_b, i64 next_step) {
   enum { PANEL = (BITS * LANES == 512 ? 4 : 2) * LANES };
   const E *starts[6];
   for (int i = 0; i < 6; i++) starts[i] = a + minimum_i64(i, rows - 1) * a_row;
@@ -72,7 +72,7 @@ INLINE void multiply_rows_F(E *c, i64 c_row, const E *a, i64 a_row, const E *pan
     const E *ahead = (const E *)((__UINTPTR_TYPE__)a + (6 + j / PANEL % 6) * a_row * sizeof(E));
     const int is_whole = rows == 6 && width == PANEL;
     E edge[6 * PANEL];
-    multiply_panel_T((width + LANES - 1) / LANES, is_whole ? c + j : edge, is_whole ? c_row : PANEL, starts, panels + j * depth, depth, adds && is_whole, ahead);
+    multiply_panel_T((width + LANES - 1) / LANES, is_whole ? c + j : edge, is_whole ? c_row : PANEL, starts, panels + j * depth, depth, adds && is_whole, ahead, next_b + j, next_step);
     for (i64 i = 0; !is_whole && i < rows; i++) {
       for (i64 v = 0; v < width; v += LANES) {
         const i64 active = minimum_i64(LANES, width - v);
@@ -85,16 +85,18 @@ INLINE void multiply_rows_F(E *c, i64 c_row, const E *a, i64 a_row, const E *pan
 
 // C = A B, `block` terms of each sum at a time. `scratch` has room for that many rows of B and columns of 48 rows of A.
 ROUTINE void gemm_F(E *c, i64 c_row, const E *a, i64 a_row, i64 a_step, const E *b, i64 b_step, i64 b_column, i64 rows, i64 columns, i64 terms, i64 block, E *scratch) {
-  enum { PANEL = (BITS * LANES == 512 ? 4 : 2) * LANES, PACKED_ROWS = 48 };
+  enum { PANEL = (BITS * LANES == 512 ? 4 : 2) * LANES, PACKED_ROWS = 48, LINE = 64 / sizeof(E) };
   E *packed_a = scratch, *panels = scratch + PACKED_ROWS * block;
   for (i64 first = 0; first < terms; first += block) {
     const i64 depth = minimum_i64(block, terms - first);
     pack_T(panels, PANEL, b + first * b_step, b_step, b_column, depth, columns);
+    const E *next_b = first + block < terms ? b + (first + block) * b_step : b + columns;
     for (i64 i = 0; i < rows; i += 6) {
+      const int asks = b_column == 1 && i > 0 && i / 6 <= PANEL / LINE;
       const E *from = a + i * a_row + first * a_step;
       if (a_step != 1 && i % PACKED_ROWS == 0) pack_T(packed_a, block, from, a_row, a_step, minimum_i64(PACKED_ROWS, rows - i), depth);
       if (a_step != 1) from = packed_a + i % PACKED_ROWS * block;
-      multiply_rows_T(c + i * c_row, c_row, from, a_step == 1 ? a_row : block, panels, minimum_i64(6, rows - i), columns, depth, first > 0);
+      multiply_rows_T(c + i * c_row, c_row, from, a_step == 1 ? a_row : block, panels, minimum_i64(6, rows - i), columns, depth, first > 0, asks ? next_b + (i / 6 - 1) * LINE : panels, asks ? b_step : 0);
     }
   }
 }
