@@ -5,6 +5,7 @@ launch to launch, which makes the bands independent. A second stage then fills t
 """
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from .fuse.calls import Buffer
@@ -28,42 +29,66 @@ class _Footprint(NamedTuple):
     is_written: bool
 
 
+class _Link(NamedTuple):
+    launch: Lowered
+    steps: int  # of its first parallel axis in one row; more than 1 if its rows and columns were merged
+
+    @property
+    def axis(self) -> int:
+        return self.launch.schedule.parallel[0]
+
+    @property
+    def rows(self) -> int:
+        return -(-self.launch.kernel.extents[self.axis] // self.steps)
+
+    def footprint(self, access: Value) -> _Footprint:
+        kernel, size, stride = self.launch.kernel, access.dtype.itemsize, access.stride(self.axis)
+        is_written, offset = access.op == "store", self.launch.place(access).offset
+        is_affine = len(access.args) == is_written and not kernel.positions("topk")
+        low, high = kernel.reach(access, {self.axis})
+        high += (self.steps - 1) * stride + 1
+        return _Footprint(offset + low * size, offset + high * size, is_affine * self.steps * stride * size, is_written)
+
+
 def in_bands(launches: Sequence[Lowered], start: int, threads: int) -> list[Stage] | None:
     """Two stages to stand for the longest chain from `start` on that gains from them."""
+    chain = _links(list(takewhile(_may_chain, launches[start : start + _LONGEST_CHAIN])))
     footprints: dict[Buffer, set[_Footprint]] = {}
     halo, best = 0, None
-    for count, launch in enumerate(launches[start : start + _LONGEST_CHAIN], 1):
-        large = {buffer for _, buffer in launch.accesses() if buffer.size >= _WORTH_BANDS}
-        if not launch.may_chain or launch.schedule.product or not (large & set(footprints) if footprints else large):
+    for count, link in enumerate(chain, 1):
+        own = [(buffer, link.footprint(access)) for access, buffer in link.launch.accesses()]
+        if footprints and not any(buffer in footprints and buffer.size >= _WORTH_BANDS for buffer, _ in own):
             break
-        own = [(buffer, _footprint(launch, access)) for access, buffer in launch.accesses()]
         distances = [_distance(new, old) for buffer, new in own for old in footprints.get(buffer, ())]
         for buffer, footprint in own:
             footprints.setdefault(buffer, set()).add(footprint)
         if None in distances or sum(any(f.is_written for f in seen) for seen in footprints.values()) > _MOST_WRITTEN:
             break
-        halo = max([halo, *filter(None, distances)])
-        rows = max(map(_rows, launches[start : start + count]))
+        halo, rows = max([halo, *filter(None, distances)]), max(member.rows for member in chain[:count])
         row_bytes = sum(max(f.advance for f in seen) for seen in footprints.values())
         bands = threads * -(-rows * row_bytes // (threads * _BAND_BYTES))
         if bands < 2 or rows // bands < 2 * count * halo:
             break
-        best = (count, halo, bands, -(-rows // bands)) if halo else None
-    return best and _stages(launches[start : start + best[0]], *best[1:])
+        best = (chain[:count], halo, bands, -(-rows // bands)) if halo else None
+    return best and _stages(*best)
 
 
-def _rows(launch: Lowered) -> int:
-    return launch.kernel.extents[launch.schedule.parallel[0]]
+def _may_chain(launch: Lowered) -> bool:
+    is_large = any(buffer.size >= _WORTH_BANDS for _, buffer in launch.accesses())
+    return is_large and launch.may_chain and not launch.schedule.product
 
 
-def _footprint(launch: Lowered, access: Value) -> _Footprint:
-    kernel, row, size = launch.kernel, launch.schedule.parallel[0], access.dtype.itemsize
-    is_written, offset = access.op == "store", launch.place(access).offset
-    is_affine = len(access.args) == is_written and not kernel.positions("topk")
-    low, high = kernel.reach(access, {row})
-    return _Footprint(
-        offset + low * size, offset + (high + 1) * size, is_affine * access.stride(row) * size, is_written
-    )
+def _links(launches: Sequence[Lowered]) -> list[_Link]:
+    """A buffer's row is the longest step that any of the launches takes in it."""
+    advances = [
+        [(buffer, access.stride(launch.schedule.parallel[0])) for access, buffer in launch.accesses()]
+        for launch in launches
+    ]
+    rows = dict(sorted((entry for own in advances for entry in own), key=lambda entry: entry[1]))
+    return [
+        _Link(launch, max((rows[buffer] // advance for buffer, advance in own if advance > 0), default=1))
+        for launch, own in zip(launches, advances, strict=True)
+    ]
 
 
 def _distance(first: _Footprint, second: _Footprint) -> int | None:
@@ -75,12 +100,13 @@ def _distance(first: _Footprint, second: _Footprint) -> int | None:
     return (max(first.high - second.low, second.high - first.low) - 1) // first.advance
 
 
-def _stages(chain: Sequence[Lowered], halo: int, bands: int, height: int) -> list[Stage]:
-    def tiled(launch: Lowered, pieces: int, lead: int, trail: int) -> Tiled:
-        rows, *others = (launch.kernel.extents[axis] for axis in launch.schedule.parallel)
-        first = Cut(pieces * height, height, pieces * height, lead, trail, rows)
-        return Tiled(launch, (first, *(Cut(extent, extent, extent) for extent in others)))
+def _stages(chain: Sequence[_Link], halo: int, bands: int, height: int) -> list[Stage]:
+    def tiled(link: _Link, pieces: int, lead: int, trail: int) -> Tiled:
+        limit, *others = (link.launch.kernel.extents[axis] for axis in link.launch.schedule.parallel)
+        grain = height * link.steps
+        first = Cut(pieces * grain, grain, pieces * grain, lead * link.steps, trail * link.steps, limit)
+        return Tiled(link.launch, (first, *(Cut(extent, extent, extent) for extent in others)))
 
-    narrowing = [tiled(launch, bands, step * halo, -step * halo) for step, launch in enumerate(chain)]
-    widening = [tiled(launch, bands + 1, -step * halo, step * halo - height) for step, launch in enumerate(chain)]
+    narrowing = [tiled(link, bands, step * halo, -step * halo) for step, link in enumerate(chain)]
+    widening = [tiled(link, bands + 1, -step * halo, step * halo - height) for step, link in enumerate(chain)]
     return [Stage(narrowing), Stage(widening, is_sequel=True)]

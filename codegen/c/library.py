@@ -5,6 +5,7 @@ vectors; `_S` is for signed, `_U` for unsigned, `_Z` for all integers, `_T` for 
 type. In a template:
 
 T, E              the vector type and its element
+S                 the vector of one such element
 I, U              the signed and the unsigned vector of that width
 LANES, BITS       their measures; `f32xN` is a vector of as many lanes
 BY_WIDTH(a, b)    `a` for 32-bit elements, `b` for 64-bit ones
@@ -69,7 +70,7 @@ def _with_dependencies(instance: tuple[str, str, str, str], target: Target) -> t
         return (f"typedef {kind}{bits} {kind}{bits}x{lanes} __attribute__((vector_size({size})));",)
     text = _instantiate(_templates(*_PORTABLE), *instance)
     assert text, f"no definition of {name} for {kind}{bits}"
-    if target.overrides and (special := _instantiate(_templates("x86", target.overrides), *instance)):
+    if target.overrides and lanes != "1" and (special := _instantiate(_templates("x86", target.overrides), *instance)):
         sizes = [int(bits) // 8 * int(lanes) for _, _, bits, lanes in _INSTANCE.findall(special)]
         if 16 <= max(sizes) <= target.vector_bytes:
             text = f"#if {_OVERRIDES[target.overrides]}\n{special}\n#else\n{text}\n#endif"
@@ -89,8 +90,8 @@ def _instantiate(templates: dict[str, str], name: str, kind: str, bits: str, lan
     parts |= {"$s": "s" if bits == "32" else "d", "$w": _LETTERS[bits], "$W": _LETTERS.get(width, "")}
     for placeholder, replacement in parts.items():
         text = text.replace(placeholder, replacement)
-    types = {"T": own, "I": f"i{bits}x{lanes}", "U": f"u{bits}x{lanes}", "E": kind + bits}
-    text = re.sub(r"(?:\b|(?<=_))[TIUE]\b", lambda match: types[match[0]], text)
+    types = {"T": own, "S": f"{kind}{bits}x1", "I": f"i{bits}x{lanes}", "U": f"u{bits}x{lanes}", "E": kind + bits}
+    text = re.sub(r"(?:\b|(?<=_))[TSIUE]\b", lambda match: types[match[0]], text)
     text = re.sub(r"REGISTER\((.)(\d+)x\d+\)", lambda m: f"{m[1]}{m[2]}x{max(int(lanes), 128 // int(m[2]))}", text)
     return re.sub(r"\{\{n:(.*?)\}\}", lambda match: _for_each_lane(match[1], int(lanes)), text)
 

@@ -143,8 +143,7 @@ class ValueLowering:
         type, stride = Type(stored_element(value.dtype), self.lanes), self._lane_stride(value.terms)
         active = scope.active(point) or self.lanes
         if offsets and self.free[value.args[0]] & self.vector:
-            steps = Op("ramp", Type("i64", self.lanes), (0, stride))
-            positions = Op("add", steps.type, (*offsets, steps)) if stride else offsets[0]
+            positions = self._spread(offsets[0], stride)
             loaded = Op("gather", type, (self._address(scope, value, point, "read", []), positions, active))
         else:
             loaded = _access(
@@ -160,15 +159,16 @@ class ValueLowering:
     def store(self, scope: Scope, position: int) -> None:
         value, axes = self.kernel.values[position], self.free[position]
         type, stride = Type(stored_element(value.dtype), self.lanes), self._lane_stride(value.terms)
+        if self.kernel.in_order:
+            return self._scatter(scope, value)
         # Channels that lie side by side in memory are stored together.
         channel = next(
             (a for a in axes & self.kernel.unrolled if (value.stride(a), self.kernel.extents[a]) == (1, stride)), None
         )
         for point in scope.points(axes - {channel}):
-            offsets = [self.operand(scope, arg, point) for arg in value.args[1:]]
-            address = self._address(scope, value, point, "write", offsets)
+            address = self._address(scope, value, point, "write", [])
             if channel is None:
-                data = self._to_memory(self.operand(scope, value.args[0], point), value, address)
+                data = self._to_memory(self.operand(scope, value.args[0], point), value.dtype)
                 if position in self.streamed:
                     active = scope.active(point) or self.lanes
                     scope.statements.append(Op("stream", type, (address, data, active, self._misaligned())))
@@ -176,10 +176,28 @@ class ValueLowering:
                     scope.statements.append(_access("store", type, (address, data), stride, scope.active(point)))
             else:
                 points = (tuple(sorted(point + own)) for own in scope.points(frozenset({channel})))
-                parts = [self._to_memory(self.operand(scope, value.args[0], at), value, address) for at in points]
+                parts = [self._to_memory(self.operand(scope, value.args[0], at), value.dtype) for at in points]
                 scope.statements.append(
                     Op(f"store_zipped{stride}", type, (address, *parts, scope.active(point) or self.lanes))
                 )
+
+    def _scatter(self, scope: Scope, store: Value) -> None:
+        """Lanes go one by one, since they may collide; but not those of a row that is moved as a whole."""
+        type, stride = Type(stored_element(store.dtype), self.lanes), self._lane_stride(store.terms)
+        data, offsets = (self.operand(scope, arg, ()) for arg in store.args)
+        data, active = self._to_memory(data, store.dtype), scope.active(())
+        if stride == 1 and not self.free[store.args[1]] & self.vector:
+            address = self._address(scope, store, (), "write", [offsets])
+            data = Op(store.fold, type, (_access("load", type, (address,), 1, active), data)) if store.fold else data
+            scope.statements.append(_access("store", type, (address, data), 1, active))
+        else:
+            arguments = self._address(scope, store, (), "write", []), self._spread(offsets, stride), data, active or 1
+            scope.statements.append(Op(f"scatter_{store.fold or 'last'}", type, arguments))
+
+    def _spread(self, offsets: Expr, stride: Expr) -> Expr:
+        """Each lane's distance from the first lane's address."""
+        steps = Op("ramp", Type("i64", self.lanes), (0, stride))
+        return Op("add", steps.type, (offsets, steps)) if stride else offsets
 
     def _misaligned(self) -> str:
         return self.parameters.setdefault(MISALIGNED, Parameter(MISALIGNED, INDEX, number=-1)).name
@@ -195,12 +213,9 @@ class ValueLowering:
             else:
                 scope.statements.append(Op("prefetch", type, (address, ahead)))
 
-    def _to_memory(self, data: Expr, store: Value, address: Expr) -> Expr:
-        type = Type(stored_element(store.dtype), self.lanes)
-        if store.fold:
-            old = self._from_memory(Op("load_one", type, (address,)), store.dtype)
-            data = Op(store.fold, self.type_of(store.dtype), (old, data))
-        return _convert(Op("negative", self.mask, (data,)), self.mask, type) if store.dtype == BOOL else data
+    def _to_memory(self, data: Expr, dtype: DType) -> Expr:
+        type = Type(stored_element(dtype), self.lanes)
+        return _convert(Op("negative", self.mask, (data,)), self.mask, type) if dtype == BOOL else data
 
 
 def _access(kind: str, type: Type, args: tuple[Expr, ...], stride: Expr, active: Expr | None) -> Op:

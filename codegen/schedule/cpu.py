@@ -135,7 +135,7 @@ def _transposing(kernel: Kernel, target: Target) -> Schedule | None:
 def _complete(kernel: Kernel, choice: Vectorisation, target: Target) -> Schedule:
     order = loop_order(kernel, choice.axes)
     parallel = () if kernel.in_order else tuple(axis for axis in order if axis in levels(kernel)[0])
-    tiles, overlapped = _tiles(kernel, choice, parallel, target)
+    tiles, overlapped = ({}, frozenset[int]()) if kernel.in_order else _tiles(kernel, choice, parallel, target)
     return Schedule(
         order,
         choice.axes,
@@ -152,7 +152,7 @@ def _complete(kernel: Kernel, choice: Vectorisation, target: Target) -> Schedule
 
 def _streamed(kernel: Kernel, choice: Vectorisation, order: tuple[int, ...], target: Target) -> frozenset[int]:
     innermost = [axis for axis in order if axis in kernel.axes][-1:]
-    if not target.overrides or kernel.ragged or not choice.axes.intersection(innermost):
+    if not target.overrides or kernel.ragged or kernel.in_order or not choice.axes.intersection(innermost):
         return frozenset()
     stores = {position: kernel.values[position] for position in kernel.positions("store")}
     return frozenset(

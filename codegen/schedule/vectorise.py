@@ -29,7 +29,7 @@ def vectorise(kernel: Kernel, target: Target) -> Vectorisation:
     nests = [frozenset(kernel.axes) - kernel.unrolled]
     nests += [looped[position].union(kernel.values[position].axes) for position in kernel.positions("reduce")]
     banned = {axis for value in kernel.values if value.op == "scan" for axis in value.axes}
-    banned |= set(kernel.axes) if kernel.in_order else set()
+    banned |= set(kernel.axes[:-1]) if kernel.in_order else set()
     banned |= {kernel.ragged.chunks} if kernel.ragged else set()
     allowed = [axis for axis in reversed(memory_order(kernel)) if axis not in banned]
 
@@ -56,7 +56,7 @@ def _lanes(kernel: Kernel, vector: Axes, target: Target) -> int:
     sizes = [(v.dtype.itemsize, bool(free & vector)) for v, free in zip(kernel.values, kernel.free_axes(), strict=True)]
     widest = max(size for size, _ in sizes)
     if not vector:
-        return 16 // max(widest, 4)
+        return 16 // max(widest, 4) if any(value.dtype.kind == "f" for value in kernel.values) else 1
     # A value that is the same in all lanes may take two registers.
     return target.vector_bytes // max(size if varies else -(-size // 2) for size, varies in sizes)
 
@@ -92,12 +92,16 @@ def _estimate(kernel: Kernel, vector: Axes, nests: list[Axes], target: Target) -
 
 def _is_strided(kernel: Kernel, value: Value, vector: Axes, free: Axes) -> bool:
     is_gather = value.op == "load" and any(vector & kernel.free_axes()[arg] for arg in value.args)
-    return is_gather or any(abs(value.stride(axis)) > 1 for axis in vector & free)
+    return (
+        is_gather
+        or (value.op == "store" and kernel.in_order)
+        or any(abs(value.stride(axis)) > 1 for axis in vector & free)
+    )
 
 
 def _strided_cost(value: Value, vector: Axes, lanes: int) -> int:
     """Interleaved channels take a few shuffles; anything else goes lane by lane."""
-    stride = max(value.stride(axis) for axis in vector)
+    stride = max((value.stride(axis) for axis in vector), default=0)
     return stride if 1 < stride <= TINY_EXTENT and len(value.args) == (value.op == "store") else lanes
 
 

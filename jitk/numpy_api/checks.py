@@ -33,12 +33,11 @@ def checked_indices(trace: Trace, indices: Array, extent: int, axis: int) -> Any
     given: Any = indices.astype(np.int64)
     if indices.dtype.kind == "u" and np.iinfo(indices.dtype).max < extent:
         return given
-    wrapped = np.where(given < 0, given + extent, given)
-    is_outside = (wrapped < 0) | (wrapped >= extent)
+    wrapped = np.where(given < 0, given + extent, given).astype(UINT64)  # one that is still negative is now huge
 
     def failure(index: int) -> Exception:
         return IndexError(f"index {index} is out of bounds for axis {axis} with size {extent}")
 
-    require_none(trace, np.where(is_outside, given, 0), failure)
+    require_none(trace, np.where(wrapped >= extent, given, 0), failure)
     # Another thread could change the indices after the check; that must not reach outside the array.
-    return np.where(is_outside, 0, wrapped)
+    return np.minimum(wrapped, max(extent - 1, 0)).astype(np.int64)

@@ -141,6 +141,14 @@ INLINE T gather_T(const E *p, i64xN at, i64 active) {
   return (T){{{n:p[at[n]]}}};
 }
 
+INLINE void scatter_FOLD_T(E *p, i64xN at, T x, i64 active) {
+  const i64 places[LANES] = {{{n:at[n]}}};
+  const E values[LANES] = {{{n:x[n]}}};
+#pragma GCC unroll 8
+  for (i64 lane = 0; lane < LANES; lane++)
+    if (lane < active) p[places[lane]] = FOLD_S((S){p[places[lane]]}, (S){values[lane]})[0];
+}
+
 INLINE void prefetch_T(const E *p, i64 ahead) {
   __builtin_prefetch((const void *)((__UINTPTR_TYPE__)p + ahead * sizeof(E)), 0, 2);
 }
