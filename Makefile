@@ -5,7 +5,7 @@ RUN := $(VENV)/bin/python
 # A BLAS that is held to an old kernel would flatter jitk.
 FAIRLY := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
-.PHONY: demo test lint fuzz bench peers notebook gpt2 science docs
+.PHONY: demo test lint fuzz bench peers notebook gpt2 digits science docs
 
 demo: $(VENV)/.has-demo
 	$(RUN) examples/demo.py
@@ -24,7 +24,7 @@ lint: $(VENV)/.has-lint
 fuzz: $(VENV)/.has-test
 	FUZZ_PROGRAMS=20000 $(RUN) -m pytest -q -n auto tests/test_programs.py
 
-bench: $(VENV)/.has-demo
+bench: $(VENV)/.has-bench
 	$(FAIRLY) $(RUN) -m bench $(ARGS)
 
 peers: $(VENV)/.has-peers
@@ -36,6 +36,9 @@ notebook: $(VENV)/.has-notebook
 
 gpt2: $(VENV)/.has-gpt2
 	$(FAIRLY) $(RUN) -m examples.gpt2 $(ARGS)
+
+digits: $(VENV)/.has-digits
+	$(RUN) -m examples.digits $(ARGS)
 
 science: $(VENV)/.has-demo
 	$(RUN) -m examples.science $(ARGS)

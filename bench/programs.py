@@ -9,6 +9,7 @@ from examples.gpt2 import next_logits, random_model
 
 from .awkward import AWKWARD
 from .small import IS_SMALL, shrunk
+from .training import STEPS
 from .workloads import F32, F64, WORKLOADS, matmul, normal
 
 Program = tuple[Callable[..., Any], Callable[[], Any]]
@@ -30,13 +31,14 @@ PRODUCTS: dict[str, Program] = {
     "gpt2": (next_logits, _gpt2_arguments),
 }
 
-PROGRAMS: dict[str, Program] = {**WORKLOADS, **PRODUCTS, **AWKWARD}
+PROGRAMS: dict[str, Program] = {**WORKLOADS, **PRODUCTS, **AWKWARD, **STEPS}
 
 GROUPS = {
     "fusion": ["black_scholes", "gelu", "haversine", "adamw", "srgb_decode", "softmax", "layer_norm", "lorenz_step"],
     "workloads": list(WORKLOADS),
     "products": list(PRODUCTS),
     "awkward": list(AWKWARD),
+    "training": list(STEPS),
 }
 NOTEBOOK = ["gelu", "softmax", "lorenz_step"] if IS_SMALL else GROUPS["workloads"]
 

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import importlib.util
+import math
 import multiprocessing
 import platform
 import statistics
@@ -57,8 +58,12 @@ def ratios(row: Row) -> tuple[float, float] | None:
     """jitk's speed over NumPy's, and over that of the fastest other contender."""
     times = {contender: seconds for contender, seconds in row.items() if isinstance(seconds, float)}
     if ours := times.pop("jitk", None):
-        return times["numpy"] / ours, min(times.values()) / ours
+        return times.get("numpy", math.nan) / ours, min(times.values(), default=math.nan) / ours
     return None
+
+
+def _factor(ratio: float) -> str:
+    return "-" if math.isnan(ratio) else f"{ratio:.2f}x"
 
 
 def report(names: Iterable[str], contenders: list[str]) -> bool:
@@ -69,8 +74,8 @@ def report(names: Iterable[str], contenders: list[str]) -> bool:
     for name, row in measure(names, contenders):
         rows.append(found := ratios(row))
         cells = [f"{value * 1e3:.3g}" if isinstance(value, float) else value for value in row.values()]
-        cells += [f"{ratio:.2f}x" for ratio in found] if found else ["", ""]
+        cells += list(map(_factor, found)) if found else ["", ""]
         print(f"| {name:<19}|" + "".join(f"{cell:>14} |" for cell in cells), flush=True)
-    means = [f"{statistics.geometric_mean(column):.2f}x" for column in zip(*filter(None, rows), strict=True)]
+    means = [_factor(math.prod(column) ** (1 / len(column))) for column in zip(*filter(None, rows), strict=True)]
     print(f"| {'geometric mean':<19}|" + "".join(f"{cell:>14} |" for cell in [""] * len(contenders) + means))
     return all(rows)

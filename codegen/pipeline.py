@@ -10,8 +10,10 @@ from .graph.nodes import Graph
 from .launches import make_plan
 from .lowered import Stage, lower_calls
 from .plan import Plan
+from .simplify.expand import expand
 from .simplify.rules import simplify
 from .strips import form_stages
+from .symbolic.regions import Algebra, Rewrite, rewrite_algebraically
 from .target import Target
 
 
@@ -19,14 +21,18 @@ class Compilation(NamedTuple):
     """The outcome of every stage."""
 
     traced: Graph
+    rewrites: list[Rewrite]
     simplified: Graph
     stages: list[Stage]
     plan: Plan
 
 
-def compile_graph(traced: Graph, name: str, target: Target, threads: int) -> Compilation:
-    simplified = simplify(traced)
+def compile_graph(
+    traced: Graph, name: str, target: Target, threads: int, algebra: Algebra, fastmath: bool
+) -> Compilation:
+    simplified, rewrites = rewrite_algebraically(simplify(traced), algebra, fastmath)
+    simplified = expand(simplify(simplified) if rewrites else simplified, fastmath)
     graph = snapshot_late_reads(separate_results(read_pieces_in_place(simplified)))
     calls = build_calls(graph, partition(graph))
     stages = form_stages(lower_calls(calls, target), target, threads)
-    return Compilation(traced, simplified, stages, make_plan(stages, name, target))
+    return Compilation(traced, rewrites, simplified, stages, make_plan(stages, name, target))

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from .codegen.graph.nodes import Graph
 from .codegen.pipeline import Compilation, compile_graph
 from .codegen.target import AVX2, AVX512, BASELINE, Target
+from .rewrites import cheaper
 from .runtime.host import has_features, thread_count
 from .runtime.program import Input, Program
 
@@ -38,17 +39,18 @@ class Stats:
 class Backend:
     """Holds one function's programs, and finds them again by the structure of their graphs."""
 
-    def __init__(self, name: str, stats: Stats) -> None:
+    def __init__(self, name: str, stats: Stats, fastmath: bool = False) -> None:
         self.name = name
+        self.fastmath = fastmath
         self.stats = stats
         self.target = host_target()
         self.plans_made = 0
         self._programs: OrderedDict[Hashable, Program] = OrderedDict()
 
     def compile(self, graph: Graph) -> Compilation:
-        return compile_graph(graph, self.name, self.target, thread_count())
+        return compile_graph(graph, self.name, self.target, thread_count(), cheaper, self.fastmath)
 
-    def program(self, graph: Graph, inputs: Sequence[Input]) -> Program:
+    def program(self, graph: Graph, inputs: Sequence[Input]) -> Program | None:
         key = graph.structure(), tuple(inputs)
         program = self._programs.pop(key, None)
         if program is None:
@@ -59,3 +61,13 @@ class Backend:
         if len(self._programs) > _MOST_PROGRAMS:
             self._programs.popitem(last=False)
         return program
+
+
+class Interpreter(Backend):
+    """Compiles nothing, so NumPy runs every graph."""
+
+    def __init__(self) -> None:
+        super().__init__("", Stats())
+
+    def program(self, graph: Graph, inputs: Sequence[Input]) -> None:
+        return None

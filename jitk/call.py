@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .backend import Interpreter
 from .errors import UnsupportedError
 from .python import provenance
 from .python.replay import ReplayWriter, Unrepeatable
@@ -34,12 +35,12 @@ class TracedCall:
 
     @property
     def is_worth_tracing(self) -> bool:
-        return self.trace.is_strict or (self.trace.balance > 0 and not self.trace.gave_up)
+        return self.trace.is_strict or self.trace.has_gradients or (self.trace.balance > 0 and not self.trace.gave_up)
 
     def run(self) -> Any:
         trace = self.trace
         if cause := self._obstacle():
-            if trace.is_strict:
+            if trace.is_strict or isinstance(trace.backend, Interpreter):
                 raise UnsupportedError(str(cause))
             trace.gave_up = trace.script.obstacle = cause
             trace.used_numpy = True

@@ -6,7 +6,7 @@ import functools
 import os
 import types
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
 import numpy as np
 
@@ -29,6 +29,11 @@ _MOST_PLAIN_GUARDS = 8
 _RESTLESS_TRACES = 64
 
 
+class Options(NamedTuple):
+    strict: bool = False
+    fastmath: bool = False
+
+
 def _never(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return MISS
 
@@ -36,13 +41,13 @@ def _never(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 class Jitted(Inlined, Generic[P, R]):
     """A function under `@jit`."""
 
-    def __init__(self, function: Callable[P, R], strict: bool, fastmath: bool) -> None:
+    def __init__(self, function: Callable[P, R], options: Options = Options()) -> None:  # noqa: B008
         if not callable(function):
             raise TypeError(f"jit takes a function, not {type(function).__name__}; options go by keyword")
         functools.update_wrapper(self, function, updated=())
         self.stats = Stats()
-        self._is_strict = strict
-        self._backend = Backend(getattr(function, "__name__", "kernel"), self.stats)
+        self.options = options
+        self._backend = Backend(getattr(function, "__name__", "kernel"), self.stats, options.fastmath)
         self._latest: Replay = _never
         self._replays: dict[tuple[Any, ...], list[Replay]] = {}
         self._plain_guards: list[Replay] = []
@@ -63,7 +68,7 @@ class Jitted(Inlined, Generic[P, R]):
             self.stats.numpy_calls += 1
             return self.__wrapped__(*args, **kwargs)
         self.stats.traces += 1
-        call = TracedCall(Trace(self.__wrapped__, self._backend, self._is_strict), self.__wrapped__, args, kwargs)
+        call = TracedCall(Trace(self.__wrapped__, self._backend, self.options.strict), self.__wrapped__, args, kwargs)
         try:
             result = call.run()
         finally:
@@ -93,17 +98,13 @@ class Jitted(Inlined, Generic[P, R]):
         name = getattr(self, "__qualname__", "<unnamed>")
         for part in name.split("."):
             found = getattr(found, part, None)
-        return (
-            name
-            if found is self and self.__module__ != "__main__"
-            else (Jitted, (self.__wrapped__, self._is_strict, False))
-        )
+        return name if found is self and self.__module__ != "__main__" else (Jitted, (self.__wrapped__, self.options))
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """What a call with these arguments does. It runs the function's Python, and writes to no array."""
         from .report.explanation import Explanation
 
-        trace = Trace(self.__wrapped__, self._backend, self._is_strict, is_dry=True)
+        trace = Trace(self.__wrapped__, self._backend, self.options.strict, is_dry=True)
         call = TracedCall(trace, self.__wrapped__, args, kwargs)
         call.run()
         return Explanation(call)
@@ -144,5 +145,5 @@ def jit(function: Any = None, /, *, strict: bool = False, fastmath: bool = False
     if device not in (None, "cpu"):
         raise ValueError(f"device must be None or 'cpu', not {device!r}")
     if function is None:
-        return lambda function: Jitted(function, strict, fastmath)
-    return Jitted(function, strict, fastmath)
+        return lambda function: Jitted(function, Options(strict, fastmath))
+    return Jitted(function, Options(strict, fastmath))

@@ -6,7 +6,7 @@ Files appear by rename, so a reader sees all of one or nothing. Whatever is miss
 import hashlib
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 # Part of every key. Raise it when kernels are called differently, or entries are laid out differently.
@@ -59,3 +59,18 @@ def publish(root: Path, built: Path, symbols: Mapping[str, str]) -> Path:
         entry.write_text(f"{name} {symbol}\n", encoding="ascii")
         entry.replace(root / entry.name)
     return library
+
+
+def read_note(key: str) -> str | None:
+    """A small text that was costly to work out."""
+    try:
+        check, _, text = (folder() / f"{key}.note").read_bytes().partition(b"\n")
+    except OSError:
+        return None
+    return text.decode() if check == digest(text).encode() else None
+
+
+def write_note(key: str, text: str) -> None:
+    with suppress(OSError), workspace(root := folder()) as own:
+        (own / "note").write_bytes(f"{digest(text.encode())}\n{text}".encode())
+        (own / "note").replace(root / f"{key}.note")

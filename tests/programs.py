@@ -12,8 +12,6 @@ import numpy as np
 from oracle import aliasing, assert_same, outcome, special_values
 
 import jitk
-from jitk.codegen import strips
-from jitk.codegen.schedule import threads
 
 DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f4", "f4", "f8", "f8", "f8", "c8", "c16"]
 EXTENTS = [0, 1, 1, 2, 2, 3, 3, 3, 4, 5, 5, 7, 8, 9, 15, 16, 17, 31, 33, 64, 67, 130]
@@ -29,6 +27,22 @@ EXACT_ON_COMPLEX = ("+", "-", "==", "!=", "negative", "real", "imag", "conj", "i
 
 class Rejected(Exception):
     pass
+
+
+# With these limits, small arrays get the schedules of large ones.
+AS_IF_LARGE = {
+    "fuse.pieces._SMALLEST_ARRAY": 2,
+    "launches._PAST_CACHE": 1,
+    "schedule.threads._SMALLEST_PIECE": 10,
+    "schedule.threads._WORTH_THREADS": 50,
+    "schedule.transpose._FEWEST_ELEMENTS": 1,
+    "strips._FEWEST_PRODUCT_ROWS": 6,
+    "strips._LEAST_MOVED": 0,
+    "strips._STRIP_BYTES": 512,
+    "strips._WORTH_STRIPS": 16,
+    "trapezoids._BAND_BYTES": 2048,
+    "trapezoids._WORTH_BANDS": 16,
+}
 
 
 def _array(rng, shape, dtype):
@@ -286,6 +300,8 @@ class Program:
         ):
             raise Rejected
         if how in ("sum", "mean"):
+            if dtype.kind == "f" and np.isposinf(self._value(x)).any() and np.isneginf(self._value(x)).any():
+                raise Rejected  # one may be a product that overflowed, which a fused add does not round
             tolerance = self._sum_tolerance(x, expression)
         self._define(expression, tolerance)
 
@@ -355,7 +371,7 @@ class Program:
             self._define(rng.choice([item, f"np.take({x}, {index}, {axis})"]))
         elif (
             self.scope[x].dtype.str in ("<f8", "<i8", "<f4", "<i4")
-            and self.scope[x].flags.aligned
+            and self.scope[x].flags.behaved  # `at` ignores that an array is read-only, and jitk leaves that to NumPy
             and rng.random() < 0.4
         ):
             self._run(f"np.add.at({x}, ({'slice(None), ' * axis}{index},), {item})")
@@ -377,13 +393,8 @@ class Program:
 
     def check(self):
         with ExitStack() as stack:
-            if self.is_cut_fine:
-                stack.enter_context(
-                    mock.patch.multiple(
-                        strips, _STRIP_BYTES=512, _WORTH_STRIPS=16, _LEAST_MOVED=0, _FEWEST_PRODUCT_ROWS=6
-                    )
-                )
-                stack.enter_context(mock.patch.multiple(threads, _WORTH_THREADS=50, _SMALLEST_PIECE=10))
+            for name, limit in AS_IF_LARGE.items() if self.is_cut_fine else ():
+                stack.enter_context(mock.patch(f"jitk.codegen.{name}", limit))
             self._compare()
 
     def _compare(self):

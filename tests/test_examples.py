@@ -2,6 +2,7 @@ import pytest
 from oracle import assert_same
 
 import jitk
+from examples import digits
 from examples.science import PROGRAMS
 
 # These call what only NumPy has: a Fourier transform or a random draw.
@@ -14,3 +15,8 @@ def test_scientific_programs(function):
     jitted = jitk.jit(function, strict=function.__name__ not in USES_NUMPY)
     ours, theirs = PROGRAMS[function](size), PROGRAMS[function](size)
     assert_same((jitted(*ours), ours), (function(*theirs), theirs), ulp=1024, scale=1)
+
+
+def test_the_digits_are_learned():
+    losses, accuracy = digits.train(range(6), 6)
+    assert accuracy >= 0.95 and losses[-1] < losses[0] / 10 and digits.training_step.stats.traces == 1

@@ -37,7 +37,7 @@ def candidates(graph, dtype):
 def test_every_rule_keeps_every_bit(dtype):
     graph = Graph()
     operands = candidates(graph, dtype)
-    for op in RULES.keys() - {"power", "where"}:
+    for op in RULES.keys() - {"where"}:
         if f"{dtype.char * getattr(np, op).nin}->{dtype.char}" in getattr(np, op).types:
             for chosen in itertools.product(operands, repeat=getattr(np, op).nin):
                 if dtype != BOOL or op.startswith(("bitwise", "invert")):

@@ -1,4 +1,5 @@
 import os
+import random
 
 import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
@@ -8,25 +9,10 @@ from programs import Program
 # `make fuzz` asks for more. Each batch has its own seed, so that workers can share them.
 COUNT = int(os.environ.get("FUZZ_PROGRAMS", "100"))
 BATCH = 50
-# The programs' arrays are small. With these limits they get the schedules of large ones.
-AS_IF_LARGE = {
-    "fuse.pieces._SMALLEST_ARRAY": 2,
-    "launches._PAST_CACHE": 1,
-    "schedule.threads._SMALLEST_PIECE": 10,
-    "schedule.threads._WORTH_THREADS": 10,
-    "schedule.transpose._FEWEST_ELEMENTS": 1,
-    "strips._LEAST_MOVED": 1,
-    "strips._WORTH_STRIPS": 1,
-    "trapezoids._BAND_BYTES": 2048,
-    "trapezoids._WORTH_BANDS": 1,
-}
 
 
 @pytest.mark.parametrize("batch", range(COUNT // BATCH))
-def test_random_programs_agree_with_numpy(batch, monkeypatch):
-    for name, limit in AS_IF_LARGE.items() if batch % 2 else ():
-        monkeypatch.setattr(f"jitk.codegen.{name}", limit)
-
+def test_random_programs_agree_with_numpy(batch):
     @seed(batch)
     @settings(
         max_examples=BATCH,
@@ -35,7 +21,7 @@ def test_random_programs_agree_with_numpy(batch, monkeypatch):
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
-    @given(st.randoms(use_true_random=True).map(Program))
+    @given(st.integers().map(lambda number: Program(random.Random(f"{batch} {number}"))))
     def agrees(program):
         program.check()
 

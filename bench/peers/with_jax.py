@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..training import LEARNING_RATE, STEPS
+
 jax.config.update("jax_enable_x64", True)
 
 
@@ -41,7 +43,52 @@ def with_jnp(function: Any) -> Any:
     return scope[function.__name__]
 
 
+def _adamw(params: Any, grads: Any, moments: Any, steps: Any) -> Any:
+    means = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, moments[0], grads)
+    squares = jax.tree.map(lambda v, g: 0.999 * v + 0.001 * g * g, moments[1], grads)
+    rate, scale = LEARNING_RATE / (1 - 0.9**steps), (1 - 0.999**steps) ** -0.5
+
+    def moved(p: Any, m: Any, v: Any) -> Any:
+        return p * (1 - LEARNING_RATE * 0.01) - rate * m / (jnp.sqrt(v) * scale + 1e-8)
+
+    return jax.tree.map(moved, params, means, squares), (means, squares), steps + 1
+
+
+def _loss(layers: Any, running: Any, x: Any, labels: Any) -> Any:
+    moved = []
+    for layer, moments in zip(layers[:-1], running, strict=True):
+        x = x @ layer["weight"]
+        mean, variance = x.mean(0), x.var(0)
+        moved.append(moments + 0.1 * (jnp.stack([mean, variance]) - moments))
+        x = jax.nn.relu((x - mean) * (layer["gain"] * jax.lax.rsqrt(variance + 1e-5)) + layer["bias"])
+    scores = jax.nn.log_softmax(x @ layers[-1]["weight"] + layers[-1]["bias"])
+    return -(scores * jax.nn.one_hot(labels, 10, dtype=scores.dtype)).sum(1).mean(), moved
+
+
+def _stepper(name: str, params: Any, *rest: Any) -> Callable[[], Any]:
+    """One compiled step, which reuses the memory of its state."""
+
+    def train(params: Any, moments: Any, steps: Any, running: Any, *batch: Any) -> Any:
+        (loss, running), grads = jax.value_and_grad(_loss, has_aux=True)(params, running, *batch)
+        return (*_adamw(params, grads, moments, steps), running), loss
+
+    def update(params: Any, moments: Any, steps: Any, grads: Any) -> Any:
+        return _adamw(params, grads, moments, steps), None
+
+    kept = int(name == "training_step")
+    state = [params, tuple(jax.tree.map(jnp.zeros_like, params) for _ in range(2)), jnp.float32(1), *rest[:kept]]
+    compiled = jax.jit(train if kept else update, donate_argnums=range(len(state)))
+
+    def step() -> Any:
+        state[:], loss = compiled(*state, *rest[kept:])
+        return (loss if kept else state[0]).block_until_ready()
+
+    return step
+
+
 def prepare(name: str, function: Any, args: tuple[Any, ...]) -> Callable[[], Any]:
+    if name in STEPS:
+        return _stepper(name, *jax.tree.map(jnp.array, args))
     if name == "next_logits":
         raise KeyError(name)  # its target is set against PyTorch
     compiled = jax.jit(OWN_SPELLINGS.get(name) or with_jnp(function))

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from .. import awkward, workloads
+from ..training import LEARNING_RATE, STEPS
 
 
 def black_scholes(spot: Any, strike: Any, years: Any, rate: float, vol: float) -> Any:
@@ -137,12 +138,35 @@ def _looped(name: str, wrap: Callable[[Any], Any]) -> Callable[..., Any]:
     return heat if name == "heat" else escape_time
 
 
+def _loss(layers: Any, running: Any, x: Any, labels: Any) -> Any:
+    for layer, (mean, variance) in zip(layers[:-1], running, strict=True):
+        x = F.batch_norm(x @ layer["weight"], mean, variance, layer["gain"], layer["bias"], training=True).relu_()
+    return F.cross_entropy(torch.addmm(layers[-1]["bias"], x, layers[-1]["weight"]), labels)
+
+
+def _stepper(name: str, loss_of: Callable[..., Any], params: Any, *rest: Any) -> Callable[[], Any]:
+    optimizer = torch.optim.AdamW([p.requires_grad_() for p in tree_leaves(params)], LEARNING_RATE, fused=True)
+
+    def train() -> Any:
+        optimizer.zero_grad()
+        (loss := loss_of(params, *rest)).backward()
+        optimizer.step()
+        return loss.detach()
+
+    if name == "training_step":
+        return train
+    params.grad = rest[0]
+    return lambda: optimizer.step() or params.detach()
+
+
 def prepare(name: str, function: Any, args: tuple[Any, ...], is_compiled: bool = False) -> Callable[[], Any]:
-    torch.set_grad_enabled(False)
+    torch.set_grad_enabled(name in STEPS)
+    tensors = tree_map_only(np.ndarray, lambda array: torch.from_numpy(array).clone(), args)
     wrap: Callable[[Any], Any] = (lambda f: torch.compile(f, dynamic=False)) if is_compiled else lambda f: f
+    if name in STEPS:
+        return _stepper(name, wrap(_loss), *tensors)
     if name in ("heat", "escape_time"):
         spelled = _looped(name, wrap)
     else:
         spelled = wrap(SPELLINGS[name] if is_compiled else (SPELLINGS | EAGER_SPELLINGS)[name])
-    tensors = tree_map_only(np.ndarray, lambda array: torch.from_numpy(array).clone(), args)
     return lambda: spelled(*tensors)

@@ -16,6 +16,7 @@ gemm()                the matrix product of two operands with equal leading axes
 topk(ranking)         for each row along the last axis, k pairs: a position, and the bits of the element there
 update(map, combine)  the first operand with the second written at the map's positions, plus the third if any
 commit(slot)          makes the operand, a version of that input, visible to the caller
+variable(identity)    its operand, as something to differentiate by; the simplifier removes it
 check(number)         stops the program if the operand is not zero
 
 The element-wise `copy` pins the time of a read, and `fresh` is a copy that never merges with another.

@@ -18,7 +18,7 @@ FLOAT64: DType = np.dtype(np.float64)
 # The price of one vector of results, in simple vector instructions.
 COST = {
     **dict.fromkeys(["copy", "fresh", "bitcast"], 0),
-    **dict.fromkeys(["add", "subtract", "multiply", "negative", "absolute", "copysign", "cast"], 1),
+    **dict.fromkeys(["add", "subtract", "multiply", "fma", "negative", "absolute", "copysign", "cast"], 1),
     **dict.fromkeys(["bitwise_and", "bitwise_or", "bitwise_xor", "invert"], 1),
     **dict.fromkeys(["less", "less_equal", "equal", "not_equal"], 1),
     **dict.fromkeys(["where", "maximum", "minimum", "floor", "ceil", "trunc", "rint"], 2),

@@ -17,7 +17,7 @@ def format_graph(graph: Graph) -> str:
         if not given and node.origin not in (None, origin) and (origin := node.origin):
             lines.append(f"# line {origin.line}: {origin.text}")
         names[node] = given or f"%{len(names)}"
-        params = () if node.op in ("fresh", "empty") else node.params[: 1 if node.op == "input" else None]
+        params = () if node.op in ("fresh", "empty", "variable") else node.params[: 1 if node.op == "input" else None]
         arguments = [names[operand] for operand in node.operands] + [_param(p) for p in params if p != ""]
         kind = f"{short_name(node.dtype)}[{','.join(map(str, node.shape))}]"
         lines.append(f"{names[node]}: {kind} = {node.op}({', '.join(arguments)})")

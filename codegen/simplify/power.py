@@ -13,12 +13,19 @@ from ..graph.nodes import Graph, Node
 _LARGEST_INTEGER_EXPONENT = 64
 
 
-def expand_power(graph: Graph, base: Node, exponent: Node) -> Node | None:
+def expand_power(graph: Graph, base: Node, exponent: Node, fastmath: bool) -> Node | None:
     if exponent.op != "const":
         return None
+    value = exponent.value.item()
     if base.dtype.kind != "f":
-        return _repeated(graph, base, int(exponent.value)) if 0 <= exponent.value <= _LARGEST_INTEGER_EXPONENT else None
-    expansion = FLOAT_EXPANSIONS.get(float(exponent.value))
+        return _repeated(graph, base, value) if 0 <= value <= _LARGEST_INTEGER_EXPONENT else None
+    if fastmath and abs(value) <= _LARGEST_INTEGER_EXPONENT and (2 * value).is_integer():
+        factors = [_repeated(graph, base, int(abs(value)))] * (abs(value) != 0.5) + [graph.apply("sqrt", base)] * bool(
+            value % 1
+        )
+        product = graph.apply("multiply", *factors) if len(factors) == 2 else factors[0]
+        return _reciprocal(graph, product) if value < 0 else product
+    expansion = FLOAT_EXPANSIONS.get(value)
     return expansion(graph, base) if expansion else None
 
 

@@ -13,8 +13,6 @@ import numpy as np
 from ..graph.interpret import evaluate
 from ..graph.nodes import Graph, Node
 from ..graph.ops import COMMUTATIVE, COST, identity
-from .division import expand_floor_divide, expand_remainder
-from .power import expand_power
 
 # A rule takes the graph and a node's operands, and gives a simpler node or something false.
 Rule = Callable[..., Any]
@@ -72,11 +70,9 @@ RULES: dict[str, list[Rule]] = {
     "floor_divide": [
         lambda g, x, y: _exact(x) and _is(y, 1) and x,
         lambda g, x, y: _log2(y) and g.apply("right_shift", x, g.const(_log2(y), y.dtype)),
-        expand_floor_divide,
     ],
     "remainder": [
         lambda g, x, y: _log2(y) and g.apply("bitwise_and", x, g.const(y.value - 1, y.dtype)),
-        expand_remainder,
     ],
     "negative": [lambda g, x: x.op == "negative" and x.operands[0]],
     "invert": [lambda g, x: x.op == "invert" and x.operands[0]],
@@ -100,7 +96,6 @@ RULES: dict[str, list[Rule]] = {
         lambda g, mask, x, y: mask.op == "const" and (x if mask.value else y),
         lambda g, mask, x, y: mask.op == "invert" and g.apply("where", *mask.operands, y, x),
     ],
-    "power": [expand_power],
 }
 
 
@@ -111,6 +106,8 @@ def simplify(graph: Graph) -> Graph:
 def _simplify_node(graph: Graph, node: Node, operands: tuple[Node, ...]) -> Node:
     if node.size == 0:
         return graph.empty(node.shape, node.dtype)
+    if node.op == "variable":
+        return operands[0]
     if node.op == "view":
         return graph.view(operands[0], node.params[0])
     if node.op not in COST or node.op == "fresh":

@@ -45,6 +45,7 @@ def _parser() -> argparse.ArgumentParser:
             default=[],
             help="dtype[dims] such as 'f32[64,1024]', a .npy file, a Python literal, or name= one of these",
         )
+        own.add_argument("--fastmath", action="store_true", help="as jit(fastmath=True) does")
         return own
 
     show = command("show", "print the generated C, or another stage of the compiler")
@@ -73,6 +74,8 @@ def _execute(options: argparse.Namespace, words: list[str]) -> int:
     with redirect_stdout(sys.stderr):  # what the user's code prints must stay out of the C
         function = load_function(options.function)
     jitted = function if isinstance(function, Jitted) else jit(function)
+    if options.fastmath:
+        jitted = Jitted(jitted.__wrapped__, jitted.options._replace(fastmath=True))
     args, kwargs = parse_arguments(words)
     try:
         inspect.signature(jitted.__wrapped__).bind(*args, **kwargs)

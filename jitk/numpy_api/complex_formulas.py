@@ -66,7 +66,7 @@ def _exp(z: Pair) -> Pair:
     result = Pair(z.im.cos(), z.im.sin()).scaled(first).scaled(is_large.pick(first, 1))
     at_infinity = Pair(first, (z.re < 0).pick(first.copysign(z.im), np.nan))
     result = pick(z.re.is_inf() & ~z.im.is_finite(), at_infinity, result)
-    return Pair(result.re, z.im.equals(0).pick(z.im, result.im))
+    return Pair(result.re, (z.im.equals(0) & ~first.is_finite()).pick(z.im, result.im))
 
 
 def _library(name: str) -> Callable[..., Pair]:

@@ -38,7 +38,10 @@ def _rounding(op: str) -> Callable[[Term], Term]:
 def _logaddexp(x: Term, y: Term, base: str) -> Term:
     gain = (-abs(x - y)).apply(base).log1p()
     gain, doubling = (gain, math.log(2)) if base == "exp" else (gain * math.log2(math.e), 1)
-    return x.equals(y).pick(x + doubling, (x > y).pick(x, y) + gain)
+    # At a tie `half` is 0. Its terms are there for the derivatives.
+    half = x.is_inf().pick(0, (x - y) * 0.5)
+    at_a_tie = x - half + (doubling + half * half * (math.log(2) / doubling / 2))
+    return x.equals(y).pick(at_a_tie, (x > y).pick(x, y) + gain)
 
 
 def _nextafter(x: Term, toward: Term) -> Term:

@@ -58,6 +58,8 @@ class Selection(Array):
         if self._view_of:
             parent, view = self._view_of
             selected = view(parent.viewed(parent.layout))
+        elif trace.tape:
+            selected = self.full[(*[slice(None)] * self.skipped, *np.nonzero(trace.value_of(self.selector)))]
         else:
             selected = trace.call(boolean_indexing, (self.full, self.selector, self.skipped), {})
         selected = selected if is_array(selected) else trace.adopt(selected, None, "selected")

@@ -130,7 +130,7 @@ class Sorted(Array):
             return super().__getattr__(name)
         assert self.whole_of
         trace, sorting, (source, by_numpy) = self.tracer, self.sorting, self.whole_of
-        if trace.is_strict and trace.is_recording:
+        if (trace.is_strict or trace.tape) and trace.is_recording:
             sorting.add_end(source, 0, sorting.shape[sorting.axis])
         elif trace.depth:
             raise ValuePending("it needs all of a sorted array", lambda: self.storage)

@@ -168,7 +168,7 @@ def _plan_power(
     if type(exponent) is Number and exponent in _EXACT_EXPONENTS:
         exponent = exponent.pinned()
     if dtype.kind in "fc" and (
-        exponent.size == 1 and dtype.kind == "f" if is_array(exponent) else plain(exponent) == 0.5
+        exponent.size == 1 and dtype.kind == "f" and not trace.tape if is_array(exponent) else plain(exponent) == 0.5
     ):
         is_scalar_base = not is_array(base) or base.is_scalar
         kind: Any = exponent.dtype if is_array(exponent) else type(plain(exponent))

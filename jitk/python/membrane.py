@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 # A container longer or deeper than this is not copied, and each use of it is a foreign call.
 _LONGEST_COPIED = 1024
 _DEEPEST_COPIED = 32
+# Our own code that is plain NumPy and Python, and is traced as if it were the user's.
+_TRACED_MODULES = ("jitk.optim", "jitk.trees", "jitk.gradients.check")
 
 
 class Membrane:
@@ -287,7 +289,10 @@ class Membrane:
         """Whether this is Python code of the user's, which is traced, and not a library's, which is called."""
         if not isinstance(function, types.FunctionType) or type(function.__globals__) is Namespace:
             return False
-        code, package = function.__code__, str(function.__globals__.get("__name__")).partition(".")[0]
+        code, module = function.__code__, str(function.__globals__.get("__name__"))
+        if module in _TRACED_MODULES:
+            return True
+        package = module.partition(".")[0]
         if package in ("jitk", "numpy") or provenance.facts_of(code).obstacle:
             return False
         return package == self._package or not provenance.is_library_file(code.co_filename)
@@ -339,7 +344,8 @@ class Membrane:
             trace.give_up("it starts or uses threads", "call the jitted function from the threads instead")
         self.may_trap = True
         self.synchronise()
-        args, named = self.leave((args, tuple(kwargs.values())), changed)
+        with trace.looking() as differentiated:
+            args, named = self.leave((args, tuple(kwargs.values())), changed)
         was_recording, trace.is_recording = trace.is_recording, False  # a callback acts as plain NumPy
         try:
             result = function(*args, **dict(zip(kwargs, named, strict=True)))
@@ -347,6 +353,8 @@ class Membrane:
             trace.is_recording = was_recording
             self.synchronise()
             self.reclaim(changed)
+        if trace.tape and differentiated:
+            trace.tape.judge(provenance.name_of(function), result)
         return self._enter_result(result, changed)
 
     def _enter_result(self, result: Any, changed: dict[int, Any]) -> Any:

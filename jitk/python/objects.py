@@ -17,6 +17,7 @@ from .namespace import as_callee, real_class
 from .proxy import Proxy, is_proxy, make_proxy, state_of
 
 if TYPE_CHECKING:
+    from ..trace.session import Trace
     from .membrane import Membrane
 
 _ABSENT = object()
@@ -32,6 +33,13 @@ class Inlined:
     """A wrapper, such as a jitted function, that traced code sees through."""
 
     __wrapped__: Any
+
+
+class Intrinsic:
+    """A callable that never changes, and that adds itself to a trace."""
+
+    def traced(self, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        raise NotImplementedError
 
 
 def _class_attribute(kind: type, name: str) -> Any:
@@ -87,7 +95,7 @@ class Objects:
             is_own = name in getattr(target, "__dict__", ()) or isinstance(found, types.MemberDescriptorType)
             if state.is_local and is_own:
                 return getattr(target, name)
-            if state.is_local and _is_python(found):
+            if (state.is_local and _is_python(found)) or (isinstance(found, Inlined) and not is_own):
                 return functools.partial(self._member(kind, name), proxy)
             if not is_own and found is _ABSENT and _is_python(_class_attribute(kind, "__getattr__")):
                 if state.source:
@@ -168,6 +176,10 @@ class Objects:
             return self.set(args[0], args[1], args[2], target)
         if isinstance(target, Inlined):
             return self._read(proxy, "__wrapped__")(*args, **kwargs)
+        if isinstance(target, Intrinsic) and self.trace.is_recording:
+            if state.source:
+                self.trace.script.require_same(state.source, target)
+            return target.traced(self.trace, args, kwargs)
         if type(target) is types.MethodType and self.membrane.can_enter(inspect.unwrap(target.__func__)):
             return self._read(proxy, "__func__")(self._read(proxy, "__self__"), *args, **kwargs)
         if type(target) is functools.partial:

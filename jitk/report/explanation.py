@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..codegen.graph.nodes import Origin
@@ -12,6 +13,7 @@ from ..codegen.loops.text import format_loops
 from ..codegen.lowered import Lowered, Stage
 from ..codegen.pipeline import Compilation
 from ..codegen.plan import KernelSource, translation_unit
+from ..codegen.symbolic.regions import Rewrite
 from ..runtime.toolchain import find_compiler
 from ..trace.events import Cause, Compiled, RanNumpy
 
@@ -50,6 +52,13 @@ class NumpyReport(NamedTuple):
     calls: int
 
 
+class RewriteReport(NamedTuple):
+    line: Origin | None
+    before: str
+    after: str
+    latex: str
+
+
 class Explanation:
     """Prints in a terminal and renders in a notebook. `to_dict` gives the same facts as plain data."""
 
@@ -71,6 +80,11 @@ class Explanation:
             _too_small(event.compilation) for event in compiled if not event.is_worthwhile and self.mode != "numpy"
         )
         self.numpy = [NumpyReport(*step, calls) for step, calls in steps.items()]
+
+    @cached_property
+    def rewrites(self) -> list[RewriteReport]:
+        found = dict.fromkeys(rewrite for c in self._compilations if self.kernels for rewrite in c.rewrites)
+        return list(map(_rewrite, found))
 
     @property
     def summary(self) -> str:
@@ -106,6 +120,7 @@ class Explanation:
             "mode": self.mode,
             "why": self.cause and why(self.cause),
             "kernels": [kernel._asdict() | {"lines": list(map(line, kernel.lines))} for kernel in self.kernels],
+            "rewrites": [{"line": line(r.line), "before": r.before, "after": r.after} for r in self.rewrites],
             "temporary_bytes": self.temporary_bytes,
             "numpy": [{"name": step.name, "calls": step.calls, **why(step.cause)} for step in self.numpy],
         }
@@ -121,6 +136,14 @@ class Explanation:
         from .notebook import as_html
 
         return as_html(self, "\n\n".join(kernel.text for kernel in self._sources()))
+
+
+def _rewrite(rewrite: Rewrite) -> RewriteReport:
+    from ..codegen.symbolic.typeset import as_latex, as_text
+
+    origin, before, after, names = rewrite
+    latex = rf"{as_latex(before, names)} \quad\longrightarrow\quad {as_latex(after, names)}"
+    return RewriteReport(origin, as_text(before, names), as_text(after, names), latex)
 
 
 def _too_small(compilation: Compilation) -> RanNumpy:

@@ -53,6 +53,8 @@ def as_html(explanation: Explanation, source: str) -> str:
         parts.append(f"<div>Why: {_cause(explanation.cause)}</div>")
     if kernels:
         parts += [fused_graph(explanation.kernels), _table("Kernels", kernels)]
+    rewrites = [[_lines([r.line] if r.line else []), rf"\({escape(r.latex)}\)"] for r in explanation.rewrites]
+    parts.append(_table("Rewritten by algebra", rewrites))
     parts.append(_table("Left to NumPy", steps))
     if kernels:
         code = highlight(

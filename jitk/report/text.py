@@ -84,6 +84,13 @@ def as_text(explanation: Explanation) -> str:
         lines += _wrapped(f"{what_it_moves(kernel)}; {what_it_computes(kernel)}", 4)
     if len(kernels) > _MOST_ENTRIES:
         lines.append(f"  and {plural(len(kernels) - _MOST_ENTRIES, 'smaller kernel')}")
+    if explanation.rewrites:
+        lines += ["", "Rewritten by algebra"]
+    for rewrite in explanation.rewrites:
+        lines += [
+            *_quoted([rewrite.line] if rewrite.line else []),
+            *_wrapped(f"{rewrite.before}  ->  {rewrite.after}", 4),
+        ]
     if explanation.numpy:
         lines += ["", "Left to NumPy"]
     for step in explanation.numpy[:_MOST_ENTRIES]:

@@ -179,9 +179,7 @@ class Array:
         return self.tracer.value_of(self).__reduce_ex__(protocol)
 
     def __round__(self, digits: Any = None) -> Any:
-        return (
-            self.round(digits) if self.is_scalar and digits is not None else round(self.tracer.value_of(self), digits)
-        )
+        return self.round(digits) if self.is_scalar and digits is not None else round(_look_at(self), digits)
 
     if TYPE_CHECKING:
 
@@ -209,6 +207,11 @@ class _Flags:
 
     def __setitem__(self, key: str, value: Any) -> None:
         setattr(self, "writeable" if key == "W" else key.lower(), value)
+
+
+def _look_at(array: Array) -> Any:
+    with array.tracer.looking():
+        return array.tracer.value_of(array)
 
 
 def _in_place(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -239,9 +242,11 @@ def _install() -> None:
     for name in ("neg", "pos", "abs", "invert"):
         function = getattr(operator, name)
         setattr(Array, f"__{name}__", lambda self, f=function: self.tracer.call(f, (self,), {}))
-    by_value: list[Any] = [bool, float, int, complex, operator.index, hash, str, repr, format, math.trunc]
-    for function in by_value:
-        setattr(Array, f"__{function.__name__}__", lambda self, *args, f=function: f(self.tracer.value_of(self), *args))
+    for function in (float, complex):
+        setattr(Array, f"__{function.__name__}__", lambda self, f=function: f(self.tracer.value_of(self)))
+    discrete: list[Any] = [bool, int, operator.index, hash, str, repr, format, math.trunc]
+    for function in discrete:
+        setattr(Array, f"__{function.__name__}__", lambda self, *args, f=function: f(_look_at(self), *args))
     for name in ("real", "imag"):
         setattr(Array, name, _part(name))
 

@@ -82,6 +82,7 @@ class Storage:
         "is_dense",
         "is_private",
         "is_shared",
+        "is_written",
         "memory",
         "name",
         "node",
@@ -103,7 +104,7 @@ class Storage:
         self.memory: Real | None = None
         self.source: str | None = None  # the variable that holds `memory` in a replay
         self.is_dense = True
-        self.is_constant = False
+        self.is_constant = self.is_written = False
         self.is_private = True  # the caller cannot see it
         self.is_shared: bool | None = None  # with another storage; None until that is known
 

@@ -64,6 +64,7 @@ class Segment:
         return graph.empty(node.shape, node.dtype) if node.op == "empty" else graph.fresh(node)
 
     def note_write(self, storage: Storage) -> None:
+        storage.is_written = True
         if storage not in self.written and (storage.memory is not None or not storage.is_private):
             self.written[storage] = self.inputs.index(storage)
 
@@ -108,7 +109,7 @@ class Segment:
                 if on_read is None or storage.memory is None:
                     return None
                 inputs.append(storage)
-            if current.size > _LARGEST_FOLDED or len(needed) > _MOST_FOLDED_NODES:
+            if current.op == "variable" or current.size > _LARGEST_FOLDED or len(needed) > _MOST_FOLDED_NODES:
                 return None
             needed.add(current)
             pending += current.operands

@@ -6,6 +6,7 @@ import linecache
 import sys
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from types import CodeType, FrameType
 from typing import Any
 from weakref import WeakSet, WeakValueDictionary
@@ -29,6 +30,7 @@ from .events import Cause, Compiled, Event
 from .memory import Real, Storage, storage_like
 from .number import Numbers
 from .segment import Failure, Segment
+from .tape import Tape
 
 _LARGEST_PINNED = 256
 
@@ -44,7 +46,8 @@ class Trace:
         self.is_dry = is_dry  # for a report: the caller's arrays are not written
         self.is_recording = True  # otherwise stand-ins act as their arrays
         self.is_finished = False
-        self.has_specs = False
+        self.has_specs = self.has_gradients = False
+        self.tape: Tape | None = None  # while a function is being differentiated
         self.script = Script()
         self.numbers = Numbers(self)
         self.membrane = Membrane(self, function)
@@ -88,7 +91,7 @@ class Trace:
         self.balance -= costs.TRACED_OPERATION
         self.operations += 1
         self.scalar_operations += type(result) is Array and not result.layout.shape
-        if self.is_strict:
+        if self.is_strict or self.has_gradients:
             if not self.operations % costs.MOST_OPERATIONS:
                 self.flush("its trace is too long to keep in one piece")
         elif self.scalar_operations > costs.MOST_SCALAR_OPERATIONS:
@@ -146,6 +149,8 @@ class Trace:
 
     def real(self, array: Array) -> Any:
         """The array or NumPy scalar that a stand-in stands for. Nothing may be pending."""
+        if self.tape:
+            self.tape.note_escape(array)
         if array.actual is None:
             storage = array.storage
             memory = self._memory(storage)
@@ -156,6 +161,10 @@ class Trace:
             if not array.is_scalar and not self.is_finished:
                 self._stand_ins[id(array.actual)] = array
         return array.actual[()] if array.is_scalar else array.actual
+
+    def looking(self) -> AbstractContextManager[list[Array]]:
+        """For a use of real values that passes on no gradient."""
+        return self.tape.looking() if self.tape else nullcontext([])
 
     def _memory(self, storage: Storage) -> Real:
         if storage.memory is None:
@@ -220,6 +229,8 @@ class Trace:
             return
         if self.depth:
             raise Untraceable(reason, remedy)
+        if self.tape:
+            raise self.tape.error(reason, remedy)
         cause = self.cause(reason, remedy)
         if self.is_strict:
             raise UnsupportedError(str(cause))
@@ -237,7 +248,7 @@ class Trace:
         if (
             self.balance < -costs.LARGEST_LOSS
             and self.flushes > 8
-            and not (self.is_strict or self.depth or self.gave_up)
+            and not (self.is_strict or self.has_gradients or self.depth or self.gave_up)
         ):
             self.give_up("it stops for Python too often to gain from compiling arrays this small", remedy)
 
@@ -246,7 +257,7 @@ class Trace:
         segment.close(results)
         self.segment = Segment()
         self.segment.graph.origin, self.graph = self.graph.origin, self.segment.graph
-        if segment.is_empty():
+        if segment.is_empty() and not self.tape:
             segment.release()
             return None
         saving = costs.saving(segment.graph)
@@ -258,7 +269,9 @@ class Trace:
                 return None
         for storage in segment.inputs:
             self._memory(storage)
-        program = self._program(segment) if is_worthwhile else None
+        if self.tape:
+            self.tape.record(segment)
+        program = self._program(segment) if is_worthwhile and not segment.is_empty() else None
         self.used_numpy |= program is None
         try:
             segment.run(program)

@@ -112,16 +112,26 @@ def new_array(
     trace: Trace, value: Value, dtype: DType, shape: Shape, order: Sequence[int] | None = None, is_scalar: bool = False
 ) -> Array:
     """A stand-in with new storage. `order` lists its axes as they lie in memory, and `value` has them in that order."""
-    unit = component(dtype)
     in_memory = shape if order is None else tuple([shape[axis] for axis in order])
-    node = _encode(trace.graph, value, dtype, unit, in_memory)
+    array = _holding(trace, _encode(trace.graph, value, dtype, component(dtype), in_memory), dtype, shape, order)
+    array.is_scalar = is_scalar
+    trace.segment.add_local(array.storage)
+    return array
+
+
+def stand_in_for(trace: Trace, node: Node) -> Array:
+    """For a rule to read the node through. Unlike a new array it is no copy, and it must not outlive the rule."""
+    return _holding(trace, node, node.dtype, node.shape, None)
+
+
+def _holding(trace: Trace, node: Node, dtype: DType, shape: Shape, order: Sequence[int] | None) -> Array:
+    unit = component(dtype)
     strides = dense_strides(node.shape)[: len(shape)]
     if order is not None:
         strides = tuple([strides[order.index(axis)] for axis in range(len(shape))])
     storage = Storage(node.shape, unit, Window(shape, dtype, 0, tuple([s * unit.itemsize for s in strides])))
     storage.node = node
-    trace.segment.add_local(storage)
-    return Array(trace, storage, Strided(shape, strides), dtype, is_scalar=is_scalar, is_owner=True)
+    return Array(trace, storage, Strided(shape, strides), dtype, is_owner=True)
 
 
 def write(

@@ -1,0 +1,44 @@
+"""Arrays nested in tuples, lists, dictionaries and dataclasses. This also works on a trace's stand-ins for them."""
+
+from collections.abc import Callable
+from typing import Any
+
+Path = tuple[Any, ...]
+
+
+def _children(tree: Any) -> dict[Any, Any] | None:
+    if isinstance(tree, dict):
+        return dict(tree.items())
+    if isinstance(tree, (tuple, list)):
+        return dict(enumerate(tree))
+    fields = getattr(tree.__class__, "__dataclass_fields__", None)
+    return None if fields is None else {name: getattr(tree, name) for name in fields}
+
+
+def leaves(tree: Any, path: Path = ()) -> dict[Path, Any]:
+    children = _children(tree)
+    if children is None:
+        return {path: tree}
+    return {below: leaf for key, child in children.items() for below, leaf in leaves(child, (*path, key)).items()}
+
+
+def mapped(function: Callable[[Any], Any], tree: Any, adopt: Callable[[Any], Any] = lambda made: made) -> Any:
+    """The same structure with `function` of each leaf. Each new object of a user's class goes through `adopt`."""
+    children, kind = _children(tree), tree.__class__
+    if children is None:
+        return function(tree)
+    new = {key: mapped(function, child, adopt) for key, child in children.items()}
+    if issubclass(kind, dict):
+        return new
+    if kind is tuple or issubclass(kind, list):
+        return kind(new.values())
+    if issubclass(kind, tuple):
+        return adopt(tuple.__new__(kind, new.values()))
+    instance = object.__new__(kind)
+    for name, child in new.items():
+        object.__setattr__(instance, name, child)
+    return adopt(instance)
+
+
+def spelled(path: Path) -> str:
+    return "".join(f"[{key!r}]" for key in path)
