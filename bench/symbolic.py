@@ -18,7 +18,7 @@ from .worker import time_calls
 _ALGEBRA = """
 import sys, time, numpy as np, jitk
 def f(x, y):
-    return [(np.sin(x + n) ** 2 * np.exp(y) * np.exp(x) + np.cos(x + n) ** 2) * (x**3 - y**3) / (x - y) for n in range(1, 40)]
+    return [(np.sin(x + n) ** 2 + np.cos(x + n) ** 2) * (x**n - y**n) / (n * x - y) for n in range(2, 40)]
 start = time.perf_counter()
 jitk.jit(f, fastmath=sys.argv[1] == "fast").source(*[np.ones(9)] * 2)
 print(time.perf_counter() - start)
@@ -78,6 +78,4 @@ def report() -> None:
     with tempfile.TemporaryDirectory() as cache:
         run = partial(subprocess.check_output, env=os.environ | {"JITK_CACHE_DIR": cache})
         exact, cold, warm = (float(run([sys.executable, "-c", _ALGEBRA, mode])) for mode in ("exact", "fast", "fast"))
-    print(
-        f"\nAlgebra that uses up its budget adds {cold - exact:.2f} s to a cold compile, and {warm - exact:.2f} s to a warm one."
-    )
+    print(f"\nAlgebra at its budget adds {cold - exact:.2f} s to a cold compile, {warm - exact:.2f} s to a warm one.")

@@ -85,9 +85,7 @@ def main() -> int:
     )
     options.plot.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(options.plot)
-    print(
-        f"{accuracy:.1%} of the held-out digits are right. The loss is plotted in {options.plot}.\n{training_step.stats}"
-    )
+    print(f"{accuracy:.1%} of the held-out digits are right. The loss is plotted in {options.plot}.")
     return accuracy < 0.95
 
 

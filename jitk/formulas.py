@@ -29,7 +29,10 @@ def _erf(x: Any) -> Any:
 
 
 def _piecewise(*pairs: tuple[Any, Any]) -> Any:
-    return reduce(lambda other, pair: np.where(pair[1], pair[0], other), reversed(pairs), np.nan)
+    result: Any = np.nan
+    for value, condition in reversed(pairs):
+        result = np.where(condition, value, result)
+    return result
 
 
 _SAME_NAME = "exp expm1 log log1p log2 log10 sin cos tan sinh cosh tanh floor sign conjugate hypot"
@@ -58,7 +61,7 @@ def _flattened(pattern: Any, given: Any) -> Iterator[Any]:
     """The items of `given` that stand where the pattern has symbols."""
     if not isinstance(pattern, list):
         yield given
-    elif not np.iterable(given) or len(given) != len(pattern):
+    elif not hasattr(given, "__len__") or len(given) != len(pattern):
         raise TypeError(f"the function needs {len(pattern)} values for {pattern}")
     else:
         for own, item in zip(pattern, given, strict=True):

@@ -4,7 +4,7 @@ The walk runs from the last node to the first, so all uses of a node are known w
 computed in place at each use, or stored: by its first user's kernel, by the next kernel, or by a new one.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from ..graph.nodes import IN_MEMORY, Graph, Node
@@ -19,6 +19,7 @@ _STORE_COST = 16
 # began its step, so that the pieces come out equal; at the second, it ends anywhere.
 _COMFORTABLE_WEIGHT = 120
 _LARGEST_WEIGHT = 400
+_MOST_FILLS = 64
 
 Uses = dict[tuple[Group, Index], list[Nest]]
 Step = Group | Node  # a kernel or a commit
@@ -49,6 +50,9 @@ class _Partition:
         self.addressed = {node.operands[0] for node in nodes if node.op in ("update", "commit", "gather")}
         self.addressed |= {_viewed(x) for node in nodes if node.op in ("gemm", "topk") for x in node.operands}
         self.stored = self.addressed.union(graph.results)
+        readers = Counter(operand for node in nodes for operand in node.operands)
+        # Updates that overwrite a version that nothing else reads, as in filling an array part by part.
+        self.fills = {node for node in nodes if node.op == "update" and readers[node.operands[0]] == 1}
         self.recompute: dict[Node, _Recompute] = {}
         for node in nodes:
             self.recompute[node] = self._estimate(node)
@@ -154,7 +158,7 @@ class _Partition:
 
     def _can_join(self, node: Node, group: Group) -> bool:
         if (
-            node in group.demanded
+            (node in group.demanded and not self._fills_beside(node, group))
             or group.is_full
             or group.is_sequential
             or group.has_product
@@ -165,6 +169,15 @@ class _Partition:
             return False
         own, other = ([extent for extent in domain_of(root) if extent != 1] for root in (node, group.root))
         return own == other and group.weight < _COMFORTABLE_WEIGHT
+
+    def _fills_beside(self, node: Node, group: Group) -> bool:
+        """Whether the group only fills in other parts of the array that `node` fills."""
+        later = {output.node.operands[0]: output.node for output in group.outputs if output.node.op == "update"}
+        chain = [node]
+        while chain[-1] in later:
+            chain.append(later[chain[-1]])
+        is_filling = 1 < len(chain) <= _MOST_FILLS and self.fills.issuperset(chain)
+        return is_filling and all(node.params[0].is_disjoint(other.params[0]) for other in chain[1:])
 
     def _may_compute(self, node: Node, group: Group) -> bool:
         """Whether the memory that `node` reads is still intact when `group` runs, and the group has room."""

@@ -1,7 +1,7 @@
 """Has SymPy propose other forms of a formula, and keeps the cheapest that agrees with it on sample points."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import reduce
 from math import comb, prod
@@ -18,10 +18,16 @@ from .regions import number
 _FUNCTIONS = {name: getattr(sympy, name) for name in ("exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh")}
 _FUNCTIONS |= {"absolute": sympy.Abs, "invert": sympy.Not}
 _CONNECTIVES = {"bitwise_and": sympy.And, "bitwise_or": sympy.Or, "bitwise_xor": sympy.Xor}
-_TO_SYMPY: dict[str, Callable[..., Any]] = {
-    **{"add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "divide": operator.truediv},
-    **{"negative": operator.neg, "power": operator.pow, "sqrt": sympy.sqrt, **_FUNCTIONS, **_CONNECTIVES},
+_OPERATORS = {
+    "add": "add",
+    "subtract": "sub",
+    "multiply": "mul",
+    "divide": "truediv",
+    "negative": "neg",
+    "power": "pow",
 }
+_TO_SYMPY = {op: getattr(operator, name) for op, name in _OPERATORS.items()}
+_TO_SYMPY |= {"sqrt": sympy.sqrt, **_FUNCTIONS, **_CONNECTIVES}
 _FROM_SYMPY = {kind: name for name, kind in (_FUNCTIONS | _CONNECTIVES).items()}
 
 # Expanding and factoring take time that grows quickly with these.
@@ -98,11 +104,10 @@ def _measures(expr: Any) -> tuple[int, int]:
         return comb(terms + count - 1, count), degree * count
     if not expr.args:
         return 1, int(expr.is_Symbol)
-    terms, degrees = zip(*map(_measures, expr.args), strict=True)  # type: ignore[assignment]
+    counts, degrees = ([measures[which] for measures in map(_measures, expr.args)] for which in (0, 1))
     if expr.is_Add:
-        below = prod(_measures(sympy.denom(term))[0] for term in expr.args)
-        return sum(terms) * below, max(degrees)  # type: ignore[call-overload]
-    return (prod(terms), sum(degrees)) if expr.is_Mul else (1 if max(terms) <= 2 else _MOST_TERMS, 1)  # type: ignore[call-overload]
+        return sum(counts) * prod(_measures(sympy.denom(term))[0] for term in expr.args), max(degrees)
+    return (prod(counts), sum(degrees)) if expr.is_Mul else (1 if max(counts) <= 2 else _MOST_TERMS, 1)
 
 
 def _is_tame(expr: Any) -> bool:
@@ -208,7 +213,7 @@ def _evaluate(formula: Formula, leaves: Sequence[Any], wide: Any = None) -> Any:
         )
 
 
-def _agrees(candidate: Formula, original: Formula) -> bool:
+def _agrees(candidate: Formula, original: Formula) -> Any:
     """For floats: it is finite wherever the original is, and on the whole it loses few more digits."""
     rng, dtype, shape = np.random.default_rng(0), np.dtype(original.dtype), (original.leaf_count, _SAMPLES)
     if dtype.kind != "f":

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ..graph.ops import COST
 
-# ("array", number) or ("scalar", number) for a leaf, ("const", text), or an operation and the positions of its operands.
+# ("array", number) or ("scalar", number) for a leaf, ("const", text), or an operation and its operands' positions.
 Step = tuple[Any, ...]
 LEAVES = ("array", "scalar")
 

@@ -5,11 +5,12 @@ Integer polynomials are exact even under wrap-around, and so is logic. Floats ar
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..graph.nodes import Graph, Node, Origin
+from ..graph.ops import DType
 from .formula import Formula, Step
 
 _RING = frozenset({"add", "subtract", "multiply", "negative", "power"})
@@ -66,7 +67,7 @@ def rewrite_algebraically(graph: Graph, algebra: Algebra, fastmath: bool) -> tup
     return graph.rewritten(build) if cheaper else graph, list(rewrites.values())
 
 
-def number(text: str, dtype: np.dtype[np.generic]) -> np.generic:
+def number(text: str, dtype: DType) -> Any:
     if dtype.kind in "iu":
         return np.array(int(text) % (1 << 8 * dtype.itemsize), f"u{dtype.itemsize}").view(dtype)[()]
     return dtype.type(text == "True" if dtype.kind == "b" else text)

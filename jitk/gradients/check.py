@@ -65,6 +65,5 @@ def check_grad(f: Callable[..., Any], *args: Any) -> None:
             ours, measured = float(np.sum(gradient * direction)), float(ahead - behind) / (2 * step)
             allowed = max(1e-5, precision ** (1 / 3)) * abs(measured) + 16 * precision * max(magnitude, step) / step
             if not abs(ours - measured) <= allowed:
-                raise AssertionError(
-                    f"the derivative by args{trees.spelled(path)} {where} is {ours}, but central differences give {measured}"
-                )
+                place = f"args{trees.spelled(path)} {where}"
+                raise AssertionError(f"the derivative by {place} is {ours}, but central differences give {measured}")
