@@ -5,7 +5,7 @@ RUN := $(VENV)/bin/python
 # A BLAS that is held to an old kernel would flatter jitk.
 FAIRLY := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
-.PHONY: demo test lint fuzz bench peers notebook gpt2 digits science docs
+.PHONY: demo test lint fuzz bench peers notebook gpt2 digits dask portability science docs
 
 demo: $(VENV)/.has-demo
 	$(RUN) examples/demo.py
@@ -39,6 +39,12 @@ gpt2: $(VENV)/.has-gpt2
 
 digits: $(VENV)/.has-digits
 	$(RUN) -m examples.digits $(ARGS)
+
+dask: $(VENV)/.has-dask
+	$(RUN) -m examples.out_of_core $(ARGS)
+
+portability: $(VENV)/.has-test
+	tools/portability.sh $(RUN) $(ARGS)
 
 science: $(VENV)/.has-demo
 	$(RUN) -m examples.science $(ARGS)

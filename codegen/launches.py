@@ -7,7 +7,7 @@ from .arena import lay_out
 from .c.printer import print_kernel
 from .fuse.calls import Buffer, Param, Place
 from .loops.ir import MISALIGNED
-from .lowered import Lowered, Stage, Tiled
+from .lowered import Stage, Tiled
 from .plan import Address, KernelSource, Launch, Move, Plan
 from .schedule.threads import bytes_moved
 from .target import Target
@@ -23,10 +23,15 @@ def make_plan(stages: list[Stage], name: str, target: Target) -> Plan:
     sources: list[KernelSource] = []
     by_identity: dict[str, int] = {}
     by_function: dict[int, int] = {}
+    measures: dict[int, dict[str, int]] = {}  # by schedule
     launches, scratch_bytes = [], 0
     for stage in stages:
         # A thread's scratch memory holds what the kernels use themselves, and then the stage's tiles.
-        own_bytes = max(_scratch_bytes(tiled.launch) for tiled in stage.launches)
+        for launch in (tiled.launch for tiled in stage.launches if id(tiled.launch.schedule) not in measures):
+            measures[id(launch.schedule)] = launch.measures()
+        own_bytes = max(
+            len(t.launch.function.rows) * measures[id(t.launch.schedule)].get("row_bytes", 0) for t in stage.launches
+        )
         sizes = {buffer: size for buffer, (_, size) in stage.tiles.items()}
         starts, tile_bytes = lay_out([[b for b in _buffers(tiled) if b in sizes] for tiled in stage.launches], sizes)
         scratch_bytes = max(scratch_bytes, own_bytes + tile_bytes)
@@ -38,10 +43,11 @@ def make_plan(stages: list[Stage], name: str, target: Target) -> Plan:
                 if by_identity.setdefault(source.identity, len(sources)) == len(sources):
                     sources.append(source)
                 by_function[id(launch.function)] = by_identity[source.identity]
-            numbers = {MISALIGNED: target.vector_bytes - 1} if _streams(stage, target) else {}
+            numbers = measures[id(launch.schedule)] | (
+                {MISALIGNED: target.vector_bytes - 1} if _streams(stage, target) else {}
+            )
             given = (
-                numbers.get(p.name, p.number) if p.slot is None else launch.arguments[p.slot]
-                for p in launch.function.parameters
+                numbers[p.name] if p.slot is None else launch.arguments[p.slot] for p in launch.function.parameters
             )
             arguments = tuple([_address(v, offsets, tiles) if isinstance(v, Place) else _word(v) for v in given])
             check = launch.check and (launch.check[0], _address(launch.check[1], offsets, tiles))
@@ -67,12 +73,6 @@ def _streams(stage: Stage, target: Target) -> bool:
 
 def _buffers(tiled: Tiled) -> list[Buffer]:
     return [buffer for _, buffer in tiled.launch.accesses()]
-
-
-def _scratch_bytes(launch: Lowered) -> int:
-    return len(launch.function.rows) and len(launch.function.rows) * sum(
-        p.number for p in launch.function.parameters if p.name == "row_bytes"
-    )
 
 
 def _address(place: Place, offsets: dict[Buffer, int], tiles: dict[Buffer, int]) -> Address:

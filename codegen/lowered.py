@@ -10,7 +10,7 @@ from .fuse.calls import Buffer, Call, Place
 from .graph.nodes import Origin
 from .kernel import Kernel, Value
 from .loops.ir import Function
-from .loops.primitives import lower
+from .loops.reuse import lowered
 from .plan import Cut
 from .schedule.cpu import Schedule, schedule
 from .target import Target
@@ -30,6 +30,10 @@ class Lowered(NamedTuple):
     @property
     def may_chain(self) -> bool:
         return bool(self.schedule.parallel) and self.check is None and not self.kernel.ragged
+
+    def measures(self) -> dict[str, int]:
+        """The parameters that are sizes, by name."""
+        return {p.name: p.measure(self.kernel, self.schedule) for p in self.function.parameters if p.slot is None}
 
     def place(self, access: Value) -> Place:
         assert access.slot is not None
@@ -58,16 +62,16 @@ class Stage(NamedTuple):
 def lower_calls(calls: list[Call], target: Target) -> list[Lowered]:
     """Schedules and lowers each distinct kernel once."""
     known: dict[Kernel, tuple[list[tuple[Kernel, Schedule, Function]], dict[int, int]]] = {}
-    lowered = []
+    launches = []
     if sum(len(kernel.values) for kernel in {call.kernel for call in calls}) > _MOST_INTERLEAVED_VALUES:
         target = target._replace(interleaves=False)
     for call in calls:
         if call.kernel not in known:
             parts, temporaries = schedule(call.kernel, target)
-            known[call.kernel] = [(*part, lower(*part)) for part in parts], temporaries
+            known[call.kernel] = [(*part, lowered(*part)) for part in parts], temporaries
         functions, temporaries = known[call.kernel]
         arguments = dict(enumerate(call.arguments)) | {slot: Place(Buffer(size)) for slot, size in temporaries.items()}
-        lowered += [Lowered(*part, arguments, call.origins, None) for part in functions]
+        launches += [Lowered(*part, arguments, call.origins, None) for part in functions]
         if call.check is not None:
-            lowered[-1] = lowered[-1]._replace(check=(call.check, call.arguments[-1]))
-    return lowered
+            launches[-1] = launches[-1]._replace(check=(call.check, call.arguments[-1]))
+    return launches

@@ -7,7 +7,7 @@ from collections import Counter
 
 from .fuse.calls import Buffer, Place
 from .kernel import Kernel, Value
-from .loops.primitives import lower
+from .loops.reuse import lowered
 from .lowered import Lowered, Stage, Tiled
 from .plan import Cut
 from .schedule.cpu import schedule
@@ -71,4 +71,4 @@ def _with_row_stride(kernel: Kernel, access: Value, row: int, stride: int) -> Ke
 
 def _rebuilt(launch: Lowered, kernel: Kernel, target: Target) -> Lowered:
     (part,), _ = schedule(kernel, target)
-    return launch._replace(kernel=part[0], schedule=part[1], function=lower(*part))
+    return launch._replace(kernel=part[0], schedule=part[1], function=lowered(*part))

@@ -98,7 +98,7 @@ def _pattern(pair: Sequence[Lowered]) -> Hashable:
     numbers: dict[Buffer, int] = {}
     places = [launch.place(value) for launch in pair for value, _ in launch.accesses()]
     numbered = [(numbers.setdefault(buffer, len(numbers)), buffer.size, offset) for buffer, offset in places]
-    return (*(id(launch.function) for launch in pair), *numbered)
+    return (*(id(launch.schedule) for launch in pair), *numbered)
 
 
 def _longest_stage(launches: Sequence[Lowered], start: int, uses: Counter[Buffer], threads: int) -> Stage | None:

@@ -7,16 +7,17 @@ from .codegen.graph.nodes import Graph
 from .codegen.pipeline import Compilation, compile_graph
 from .codegen.target import AVX2, AVX512, BASELINE, Target
 from .rewrites import cheaper
-from .runtime.host import has_features, thread_count
+from .runtime.host import cpu_features, thread_count
 from .runtime.program import Input, Program
 
 _MOST_PROGRAMS = 256
 
 
 def host_target() -> Target:
-    if not has_features("AVX2", "FMA3"):
+    features = cpu_features()
+    if "AVX2" not in features or "FMA3" not in features:
         return BASELINE
-    return AVX512 if has_features("AVX512_SKX") else AVX2
+    return AVX512 if "AVX512_SKX" in features else AVX2
 
 
 class Stats:
@@ -45,6 +46,7 @@ class Backend:
         self.stats = stats
         self.target = host_target()
         self.plans_made = 0
+        self.is_warm = False  # `warmup` has run, and no compile has been reported since
         self._programs: OrderedDict[Hashable, Program] = OrderedDict()
 
     def compile(self, graph: Graph) -> Compilation:
@@ -57,10 +59,19 @@ class Backend:
             program = Program(self.compile(graph).plan, self.target.flags, inputs, len(graph.results))
             self.plans_made += 1
             self.stats.compiles += program.compiler_runs
+            if self.is_warm and program.compiler_runs:
+                self._report_compile(graph)
         self._programs[key] = program
         if len(self._programs) > _MOST_PROGRAMS:
             self._programs.popitem(last=False)
         return program
+
+    def _report_compile(self, graph: Graph) -> None:
+        import logging
+
+        self.is_warm = False
+        arrays = ", ".join(f"{node.dtype}{list(node.shape)}" for node in graph.nodes if node.op == "input")
+        logging.getLogger("jitk").warning("%s ran the C compiler after its warm-up, for %s", self.name, arrays)
 
 
 class Interpreter(Backend):

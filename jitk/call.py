@@ -108,7 +108,8 @@ class TracedCall:
                     trace.stop_replay(str(reason))
             # Asking for a result's storage may have had NumPy work it out, and that ends the replay.
             writer, segment = writer if trace.script.is_replayable else None, trace.segment
-            must_run = not trace.is_dry or membrane.has_changes()
+            trace.has_stores = membrane.has_changes()
+            must_run = not trace.is_dry or (trace.has_stores and not trace.has_specs)
             program = trace.run_segment(list(writer.storages) if writer else segment.live_locals(), must_run)
             if writer and trace.script.is_replayable and not trace.is_dry:
                 self.replay = writer.build(segment, program)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
@@ -12,12 +13,17 @@ import numpy as np
 
 from .backend import Backend, Stats
 from .call import TracedCall
+from .errors import UnsupportedError
 from .python.objects import Inlined
 from .python.script import MISS, Replay
+from .runtime.toolchain import CompilerError
+from .trace.events import Compiled
 from .trace.session import Trace
 
 if TYPE_CHECKING:
+    from .codegen.pipeline import Compilation
     from .report.explanation import Explanation
+    from .warmup import Bucket
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -32,6 +38,10 @@ _RESTLESS_TRACES = 64
 class Options(NamedTuple):
     strict: bool = False
     fastmath: bool = False
+
+
+def _is_disabled() -> bool:
+    return os.environ.get("JITK_DISABLE", "0") not in ("", "0")
 
 
 def _never(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -64,7 +74,7 @@ class Jitted(Inlined, Generic[P, R]):
             if replay is not self._latest and (result := replay(args, kwargs)) is not MISS:
                 self._latest = replay
                 return result
-        if os.environ.get("JITK_DISABLE", "0") not in ("", "0"):
+        if _is_disabled():
             self.stats.numpy_calls += 1
             return self.__wrapped__(*args, **kwargs)
         self.stats.traces += 1
@@ -92,22 +102,46 @@ class Jitted(Inlined, Generic[P, R]):
         return f"<jitted {self.__wrapped__!r}>"
 
     def __reduce__(self) -> Any:
-        import sys
-
         found: Any = sys.modules.get(self.__module__)
         name = getattr(self, "__qualname__", "<unnamed>")
         for part in name.split("."):
             found = getattr(found, part, None)
-        return name if found is self and self.__module__ != "__main__" else (Jitted, (self.__wrapped__, self.options))
+        if found is self and (self.__module__ != "__main__" or not isinstance(self.__wrapped__, types.FunctionType)):
+            return name
+        return Jitted, (self._renamed if found is self else self.__wrapped__, self.options)
+
+    @functools.cached_property
+    def _renamed(self) -> Any:
+        """The function under a name that leads to it. Pickle then refers to it, and cloudpickle sends its code."""
+        old = self.__wrapped__
+        new = types.FunctionType(old.__code__, old.__globals__, old.__name__, old.__defaults__, old.__closure__)
+        new.__kwdefaults__, new.__qualname__ = old.__kwdefaults__, f"{old.__qualname__}._renamed"
+        return new
+
+    def _dry_run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> TracedCall:
+        trace = Trace(self.__wrapped__, self._backend, self.options.strict, is_dry=True)
+        call = TracedCall(trace, self.__wrapped__, args, kwargs)
+        call.run()
+        return call
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """What a call with these arguments does. It runs the function's Python, and writes to no array."""
         from .report.explanation import Explanation
 
-        trace = Trace(self.__wrapped__, self._backend, self.options.strict, is_dry=True)
-        call = TracedCall(trace, self.__wrapped__, args, kwargs)
-        call.run()
-        return Explanation(call)
+        return Explanation(self._dry_run(args, kwargs))
+
+    def warmup(self, /, *args: Any, **kwargs: Any) -> list[Bucket]:
+        """Compiles all that calls with these arguments need. A `Spec` stands for an array, `Buckets` for a size."""
+        from .warmup import warm_up
+
+        def plan(*args: Any, **kwargs: Any) -> list[Compilation]:
+            events = self._dry_run(args, kwargs).trace.events
+            return [event.compilation for event in events if isinstance(event, Compiled) and event.is_worthwhile]
+
+        try:
+            return [] if _is_disabled() else warm_up(self._backend, plan, args, kwargs)
+        except CompilerError as error:
+            raise UnsupportedError(str(error)) from error
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
         """The C for a call with these arguments. A `Spec` may stand for any array."""
@@ -121,7 +155,7 @@ class _BoundJitted(functools.partial[Any]):
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self.func, name)
-        return functools.partial(found, *self.args) if name in ("source", "explain") else found
+        return functools.partial(found, *self.args) if name in ("source", "explain", "warmup") else found
 
     @property
     def __wrapped__(self) -> Any:

@@ -11,13 +11,14 @@ import numpy as np
 
 from . import trees
 from .function import jit
+from .python.objects import KeptByDryRuns
 
 __all__ = ["SGD", "Adam", "AdamW"]
 
 _STATE_FORMAT = 1
 
 
-class _Optimizer:
+class _Optimizer(KeptByDryRuns):
     _OPTIONS: tuple[str, ...]
     lr: float
     weight_decay: float
@@ -31,7 +32,7 @@ class _Optimizer:
         self._paths: list[list[trees.Path]] = []  # for each distinct array, the places where it is listed
         self._arrays = self._distinct_arrays()
         self._buffers = {name: [np.zeros_like(array) for array in self._arrays] for name in buffers}
-        self._steps = [0] * len(self._arrays)
+        self._steps = (0,) * len(self._arrays)
 
     def _distinct_arrays(self) -> list[Any]:
         found: dict[Any, tuple[Any, list[trees.Path]]] = {}
@@ -53,13 +54,14 @@ class _Optimizer:
     @jit
     def step(self, grads: Any) -> None:
         """Updates the parameters in place. `grads` has their structure; a parameter whose gradient is None stays."""
-        for number, terms in enumerate(self._matched(grads)):
+        matched = self._matched(grads)
+        for number, terms in enumerate(matched):
             if terms:
                 param = self._arrays[number]
                 grad = sum(terms[1:], terms[0]).astype(param.dtype, copy=False)
                 buffers = {name: arrays[number] for name, arrays in self._buffers.items()}
                 self._update(param, -grad if self.maximize else grad, self._steps[number], **buffers)
-                self._steps[number] += 1
+        self._steps = tuple([steps + bool(terms) for steps, terms in zip(self._steps, matched, strict=True)])
 
     def _matched(self, grads: Any) -> list[list[Any]]:
         given, matched = trees.leaves(grads), []
@@ -96,7 +98,7 @@ class _Optimizer:
         for name, arrays in self._buffers.items():
             for number, array in enumerate(arrays):
                 array[...] = state[f"{name}.{number}"]
-        self._steps = np.asarray(state["steps"]).tolist()
+        self._steps = tuple(np.asarray(state["steps"]).tolist())
         for name in self._OPTIONS:
             value = np.asarray(state[name]).tolist()
             setattr(self, name, tuple(value) if isinstance(value, list) else value)

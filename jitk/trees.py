@@ -5,6 +5,8 @@ from typing import Any
 
 Path = tuple[Any, ...]
 
+_DEEPEST = 32
+
 
 def _children(tree: Any) -> dict[Any, Any] | None:
     if isinstance(tree, dict):
@@ -19,6 +21,8 @@ def leaves(tree: Any, path: Path = ()) -> dict[Path, Any]:
     children = _children(tree)
     if children is None:
         return {path: tree}
+    if len(path) > _DEEPEST:
+        raise ValueError(f"a structure of arrays contains itself, or is over {_DEEPEST} levels deep")
     return {below: leaf for key, child in children.items() for below, leaf in leaves(child, (*path, key)).items()}
 
 

@@ -12,21 +12,38 @@ char *PyBytes_AsString(object *);
 int PyDict_SetItemString(object *, const char *, object *);
 void *PyEval_SaveThread(void);
 void PyEval_RestoreThread(void *);
+int PyErr_CheckSignals(void);
+long PyLong_AsLong(object *);
 int PyGILState_Ensure(void);
 void PyGILState_Release(int);
+
+// Only this thread runs Python's signal handlers.
+static uintptr_t main_thread;
+
+static void become_main_thread(void) { main_thread = (uintptr_t)pthread_self(); }
+
+static int has_handler_raised(void *thread) {
+  PyEval_RestoreThread(thread);
+  const int has_raised = PyErr_CheckSignals();
+  PyEval_SaveThread();
+  return has_raised;
+}
 
 // run(table, parameters, *inputs, *results)
 static object *run(object *self, object **args, intptr_t count) {
   const program *table = (const program *)PyBytes_AsString(args[0]);
   const char *parameters = PyBytes_AsString(args[1]);
   void *thread = table->is_brief ? NULL : PyEval_SaveThread();
-  const int status = run_program(table, parameters, (const char *const *)args + 2);
+  const poller poller = {thread && (uintptr_t)pthread_self() == main_thread ? has_handler_raised : NULL, thread};
+  const int status = run_program(table, parameters, (const char *const *)args + 2, poller);
   if (thread) PyEval_RestoreThread(thread);
-  return PyLong_FromLongLong(status);
+  return status == INTERRUPTED ? NULL : PyLong_FromLongLong(status);
 }
 
 // What the last failed check on this thread found.
 static object *witness(object *self, object **args, intptr_t count) { return PyLong_FromLongLong(last_witness); }
+
+static object *limit_threads(object *self, object **args, intptr_t count) { return PyLong_FromLongLong(pool.limit = PyLong_AsLong(args[0])); }
 
 static void *numpy_malloc(void *context, size_t bytes) { return take_block(bytes); }
 
@@ -55,8 +72,11 @@ static object *use_blocks(object *self, object **args, intptr_t count) {
   return capsule ? ((object *(*)(object *))api[NUMPY_SET_HANDLER])(capsule) : NULL;
 }
 
-void jitk_bind(object *dictionary) {
-  static method methods[] = {{"run", run, METH_FASTCALL}, {"witness", witness, METH_FASTCALL}, {"use_blocks", use_blocks, METH_FASTCALL}};
+void jitk_bind(object *dictionary, uintptr_t main) {
+  static method methods[] = {{"run", run, METH_FASTCALL}, {"witness", witness, METH_FASTCALL},
+                             {"use_blocks", use_blocks, METH_FASTCALL}, {"limit_threads", limit_threads, METH_FASTCALL}};
+  main_thread = main;
+  pthread_atfork(NULL, NULL, become_main_thread);
   const int state = PyGILState_Ensure();
   for (size_t i = 0; i < sizeof methods / sizeof *methods; i++)
     PyDict_SetItemString(dictionary, methods[i].name, PyCFunction_NewEx(methods + i, NULL, NULL));

@@ -1,16 +1,25 @@
-"""The disk cache. A library is named after its own digest, and a small entry leads to it from each key that it serves.
+"""The disk cache. A library is named after its own digest, and a small note leads to it from each key that it serves.
 
-Files appear by rename, so a reader sees all of one or nothing. Whatever is missing or damaged is a miss.
+Files appear by rename, so a reader sees all of one or nothing. Whatever is missing, damaged or open to other users is
+a miss, and whatever cannot be written is left out.
 """
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+import re
+import stat
+from contextlib import suppress
 from pathlib import Path
 
-# Part of every key. Raise it when kernels are called differently, or entries are laid out differently.
+from .host import positive_setting
+
+# Part of every key. Raise it when kernels are called differently, or notes are laid out differently.
 _FORMAT = 1
+_OWN_FILE = re.compile(r"[0-9a-f]{40}\.(so|note)(\.[0-9a-f]{16}\.part)?")
+_DEFAULT_MEGABYTES = 256
+_BLOCK = 4096
+# The folder is measured about this many times while it fills, and is then cut to this share of its limit.
+_SURVEYS, _SHARE_KEPT = 32, 0.75
 
 
 def digest(data: bytes) -> str:
@@ -18,7 +27,7 @@ def digest(data: bytes) -> str:
 
 
 def key_of(*parts: str) -> str:
-    return digest(repr((_FORMAT, parts)).encode())
+    return digest("\0".join([str(_FORMAT), *parts]).encode())
 
 
 def folder() -> Path:
@@ -29,48 +38,89 @@ def folder() -> Path:
     return platformdirs.user_cache_path("jitk")
 
 
-def find(root: Path, key: str) -> tuple[Path, str] | None:
-    """The library that serves `key`, and the symbol in it."""
+def size_limit() -> int:
+    return (positive_setting("JITK_CACHE_MB") or _DEFAULT_MEGABYTES) * 1_000_000
+
+
+def _is_exposed(status: os.stat_result, writers: int = stat.S_IWGRP | stat.S_IWOTH) -> bool:
+    return status.st_uid not in (0, os.geteuid()) or bool(status.st_mode & writers)
+
+
+def exposed_folder(root: Path) -> Path | None:
+    """The cache's folder, or one above it, if another user could change what is loaded."""
+    root = root.resolve()
+    for path in (root, *root.parents):
+        with suppress(OSError):
+            status = path.stat()
+            # In a sticky folder, such as /tmp, nobody can replace what is ours.
+            if (
+                _is_exposed(status)
+                if path == root
+                else _is_exposed(status, 0 if status.st_mode & stat.S_ISVTX else stat.S_IWOTH)
+            ):
+                return path
+    return None
+
+
+def _read(path: Path) -> bytes:
     try:
-        name, symbol = (root / f"{key}.entry").read_text(encoding="ascii").split()
-        library = root / f"{name}.so"
-        # Loading a truncated library would kill the process.
-        return (library, symbol) if digest(library.read_bytes()) == name else None
-    except (OSError, ValueError):
-        return None
-
-
-@contextmanager
-def workspace(root: Path) -> Iterator[Path]:
-    """A private folder from which files can be renamed into the cache."""
-    import tempfile
-
-    root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="building-", dir=root) as name:
-        yield Path(name)
-
-
-def publish(root: Path, built: Path, symbols: Mapping[str, str]) -> Path:
-    """Moves a library from its workspace into the cache, with an entry for each key in `symbols`."""
-    name = digest(built.read_bytes())
-    library = built.replace(root / f"{name}.so")
-    for key, symbol in symbols.items():
-        entry = built.with_name(f"{key}.entry")
-        entry.write_text(f"{name} {symbol}\n", encoding="ascii")
-        entry.replace(root / entry.name)
-    return library
-
-
-def read_note(key: str) -> str | None:
-    """A small text that was costly to work out."""
-    try:
-        check, _, text = (folder() / f"{key}.note").read_bytes().partition(b"\n")
+        data = b"" if _is_exposed(path.stat()) else path.read_bytes()
     except OSError:
-        return None
-    return text.decode() if check == digest(text).encode() else None
+        return b""
+    with suppress(OSError):
+        os.utime(path)  # what was used longest ago is evicted first
+    return data
 
 
-def write_note(key: str, text: str) -> None:
-    with suppress(OSError), workspace(root := folder()) as own:
-        (own / "note").write_bytes(f"{digest(text.encode())}\n{text}".encode())
-        (own / "note").replace(root / f"{key}.note")
+def _write(path: Path, data: bytes) -> None:
+    part = path.with_name(f"{path.name}.{os.urandom(8).hex()}.part")
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        with open(part, "xb", opener=lambda name, flags: os.open(name, flags, 0o644)) as file:
+            file.write(data)
+        part.replace(path)
+    finally:
+        part.unlink(missing_ok=True)
+
+
+def read_note(root: Path, key: str) -> str | None:
+    check, _, text = _read(root / f"{key}.note").partition(b"\n")
+    return text.decode() if check == digest(key.encode() + text).encode() else None
+
+
+def write_note(root: Path, key: str, text: str) -> None:
+    _write(root / f"{key}.note", f"{digest((key + text).encode())}\n{text}".encode())
+
+
+def find_library(root: Path, name: str) -> Path | None:
+    """Loading a truncated library would kill the process, so all of it is checked."""
+    return path if digest(_read(path := root / f"{name}.so")) == name else None
+
+
+def add_library(root: Path, code: bytes) -> str:
+    name = digest(code)
+    # The digest stands in for a die, so that processes need no shared count to survey now and then.
+    if int(name, 16) % (1 + size_limit() // (_SURVEYS * (len(code) + 2 * _BLOCK))) == 0:
+        _evict(root, size_limit() - len(code))
+    _write(root / f"{name}.so", code)
+    return name
+
+
+def own_files(root: Path) -> dict[Path, int]:
+    """jitk's files and the space that each takes, from the one used longest ago."""
+    found = []
+    for path in root.glob("*"):
+        with suppress(OSError):
+            if _OWN_FILE.fullmatch(path.name) and stat.S_ISREG((status := path.lstat()).st_mode):
+                found.append((status.st_mtime_ns, path, status.st_size + -status.st_size % _BLOCK))
+    return {path: size for _, path, size in sorted(found)}
+
+
+def _evict(root: Path, limit: int) -> None:
+    files = own_files(root)
+    excess = sum(files.values()) - _SHARE_KEPT * limit if sum(files.values()) > limit else 0
+    for path, size in files.items():
+        if excess <= 0:
+            break
+        path.unlink(missing_ok=True)
+        excess -= size

@@ -1,28 +1,23 @@
-// Walks a table of launches, which program.py writes. It is compiled together with blocks.c and pool.c.
+// Runs a program, which program.py writes. It is compiled together with blocks.c, pool.c and launch.c.
 
-enum { DONE, NO_MEMORY, UNSUITABLE_ARRAYS, FIRST_CHECK };
-enum { STACK_ARENA = 16384 };
+enum { DONE, NO_MEMORY, UNSUITABLE_ARRAYS, FIRST_CHECK, INTERRUPTED = -1 };
+enum { STACK_ARENA = 16384, NANOSECONDS_BETWEEN_POLLS = 100000000, STAGES_BETWEEN_CLOCKS = 16 };
 
 typedef struct { int64_t first_byte, bytes, alignment, is_written; } array;
 
 // In the table this is followed by its arrays and then its launches.
 typedef struct { int64_t data_offset, inputs, arrays, launches, threads, arena_bytes, scratch_bytes, is_brief; } program;
 
-// With NUMBER as the base, the offset is the value; with PARAMETER, it says which one.
-enum { NUMBER, PARAMETER, ARENA, SCRATCH, FIRST_ARRAY };
-typedef struct { int64_t base, offset; } address;
-typedef struct { int64_t extent, grain, period, lead, trail, limit; } cut;
-typedef struct { int64_t argument, range, step; } move;
+// Now and then, the calling thread asks this whether to stop.
+typedef struct { int (*is_interrupted)(void *); void *context; } poller;
 
-// In the table this is followed by its cuts, its arguments and its moves. codegen/plan.py says what they mean.
 typedef struct {
-  void (*kernel)(const int64_t *arguments, const int64_t *range, char *scratch);
-  int64_t cuts, arguments, moves, pieces, followers, check;
-  address witness;
-} launch;
-
-typedef struct { const launch *first; const int64_t *bases; int64_t scratch_bytes; } stage;
-enum { WHOLE = -1 };
+  const launch *first;
+  const int64_t *bases;
+  int64_t scratch_bytes, stages, next_poll;
+  poller poller;
+  _Atomic int is_stopped;
+} progress;
 
 static _Thread_local int64_t last_witness;
 
@@ -36,59 +31,30 @@ static int are_suitable(const program *program, const array *arrays, const int64
   return 1;
 }
 
-static const launch *launch_after(const launch *one) {
-  return (const launch *)((const move *)((const address *)((const cut *)(one + 1) + one->cuts) + one->arguments) + one->moves);
+static void poll_if_due(progress *progress) {
+  const int64_t now = nanoseconds();
+  if (now < progress->next_poll) return;
+  if (progress->next_poll && progress->poller.is_interrupted(progress->poller.context)) progress->is_stopped = 1;
+  progress->next_poll = now + NANOSECONDS_BETWEEN_POLLS;
 }
 
-static void call(const launch *launch, const int64_t *bases, int64_t piece, int64_t scratch_offset) {
-  const cut *cuts = (const cut *)(launch + 1);
-  const address *given = (const address *)(cuts + launch->cuts);
-  const move *moves = (const move *)(given + launch->arguments);
-  int64_t range[2 * launch->cuts + 1], arguments[launch->arguments + 1];
-  for (int64_t i = launch->cuts - 1; i >= 0; i--) {
-    const cut cut = cuts[i];
-    range[2 * i] = 0, range[2 * i + 1] = cut.extent;
-    if (piece == WHOLE || cut.grain >= cut.extent) continue;
-    const int64_t in_period = (cut.period + cut.grain - 1) / cut.grain, count = cut.extent / cut.period * in_period;
-    const int64_t period_start = piece % count / in_period * cut.period, within = piece % in_period * cut.grain;
-    range[2 * i] = period_start + within;
-    range[2 * i + 1] = period_start + (within + cut.grain < cut.period ? within + cut.grain : cut.period);
-    piece /= count;
-    if (!cut.limit) continue;
-    range[2 * i] = range[2 * i] + cut.lead > 0 ? range[2 * i] + cut.lead : 0;
-    range[2 * i + 1] = range[2 * i + 1] + cut.trail < cut.limit ? range[2 * i + 1] + cut.trail : cut.limit;
-    if (range[2 * i] >= range[2 * i + 1]) return;
-  }
-  for (int64_t i = 0; i < launch->arguments; i++) {
-    arguments[i] = bases[given[i].base] + given[i].offset + (given[i].base == SCRATCH ? scratch_offset : 0);
-    if (given[i].base == PARAMETER) memcpy(&arguments[i], (const char *)arguments[i], sizeof *arguments);
-  }
-  for (int64_t i = 0; i < launch->moves; i++) arguments[moves[i].argument] += moves[i].step * range[2 * moves[i].range];
-  launch->kernel(arguments, range, (char *)(bases[SCRATCH] + scratch_offset));
-#ifdef __x86_64__
-  if (piece != WHOLE) __builtin_ia32_sfence();  // streaming stores are not ordered with the pool's own
-#endif
+static void take_piece(void *context, int64_t piece, int64_t thread) {
+  progress *progress = context;
+  if (progress->is_stopped) return;
+  run_piece(progress->first, progress->bases, piece, thread * progress->scratch_bytes);
+  if (thread || !progress->poller.is_interrupted) return;
+  if (progress->first->pieces > 1 || ++progress->stages % STAGES_BETWEEN_CLOCKS == 0) poll_if_due(progress);
 }
 
-static void run_piece(const void *context, int64_t piece, int64_t thread) {
-  const stage *stage = context;
-  const launch *next = stage->first;
-  for (int64_t i = 0; i <= stage->first->followers; i++, next = launch_after(next))
-    call(next, stage->bases, piece, thread * stage->scratch_bytes);
+static int run_stage(const program *program, progress *progress) {
+  const launch *first = progress->first;
+  if (first->pieces == 1 || !run_shared((job){take_piece, progress, first->pieces, program->threads}))
+    for (int64_t piece = 0; piece < first->pieces; piece++) take_piece(progress, piece, 0);
+  if (progress->is_stopped) return INTERRUPTED;
+  return first->check >= 0 && (last_witness = witness_of(first, progress->bases)) ? FIRST_CHECK + first->check : DONE;
 }
 
-static int run_stage(const program *program, const launch *first, const int64_t *bases) {
-  const stage stage = {first, bases, program->scratch_bytes};
-  if (first->pieces == 1 || !run_shared((job){run_piece, &stage, first->pieces, program->threads})) {
-    if (!first->followers) call(first, bases, WHOLE, 0);
-    for (int64_t piece = 0; first->followers && piece < first->pieces; piece++) run_piece(&stage, piece, 0);
-  }
-  if (first->check < 0) return DONE;
-  memcpy(&last_witness, (const char *)(bases[first->witness.base] + first->witness.offset), sizeof last_witness);
-  return last_witness ? FIRST_CHECK + first->check : DONE;
-}
-
-static int run_program(const program *program, const char *parameters, const char *const *array_objects) {
+static int run_program(const program *program, const char *parameters, const char *const *array_objects, poller poller) {
   const array *arrays = (const array *)(program + 1);
   int64_t bases[FIRST_ARRAY + program->arrays];
   for (int64_t i = 0; i < program->arrays; i++)
@@ -103,11 +69,13 @@ static int run_program(const program *program, const char *parameters, const cha
   bases[ARENA] = (intptr_t)memory, bases[SCRATCH] = (intptr_t)memory + program->arena_bytes;
 
   int status = DONE;
-  const launch *next = (const launch *)(arrays + program->arrays);
-  for (int64_t done = 0; done < program->launches && status == DONE;) {
-    status = run_stage(program, next, bases);
-    for (int64_t left = next->followers; left >= 0; left--, done++) next = launch_after(next);
+  progress progress = {(const launch *)(arrays + program->arrays), bases, program->scratch_bytes, .poller = poller};
+  if (!program->is_brief) pool.callers++;
+  for (int64_t done = 0; done < program->launches && status == DONE; progress.first = stage_after(progress.first)) {
+    status = run_stage(program, &progress);
+    done += 1 + progress.first->followers;
   }
+  if (!program->is_brief) pool.callers--;
   if (memory != small) return_block(memory);
   return status;
 }

@@ -1,21 +1,47 @@
 """Facts about this machine."""
 
+import math
 import os
 import warnings
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 
 from numpy._core._multiarray_umath import __cpu_features__
 
 
-def has_features(*names: str) -> bool:
+def cpu_features() -> list[str]:
     """NumPy has already asked the CPU and the operating system, and obeys NPY_DISABLE_CPU_FEATURES."""
-    return all(__cpu_features__.get(name) for name in names)
+    return [name for name, is_present in __cpu_features__.items() if is_present]
+
+
+def positive_setting(variable: str) -> int | None:
+    # OpenMP's may list a count for each level of nesting.
+    text = os.environ.get(variable, "").partition(",")[0].strip()
+    if text.isdecimal() and int(text) > 0:
+        return int(text)
+    if text:
+        warnings.warn(f"jitk ignores {variable}={text!r}, which is not a positive whole number", stacklevel=2)
+    return None
 
 
 def thread_count() -> int:
-    for variable in ("JITK_NUM_THREADS", "OMP_NUM_THREADS"):
-        # OpenMP's may list a count for each level of nesting.
-        if text := os.environ.get(variable, "").partition(",")[0].strip():
-            if text.isdecimal() and int(text) > 0:
-                return int(text)
-            warnings.warn(f"jitk ignores {variable}={text!r}, which is not a positive whole number", stacklevel=2)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if chosen := positive_setting("JITK_NUM_THREADS") or positive_setting("OMP_NUM_THREADS"):
+        return chosen
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([allowed, *cpu_quotas()])
+
+
+@cache
+def cpu_quotas(groups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> list[int]:
+    """The CPUs that each control group around this process may keep busy, in either version of cgroups."""
+    quotas = []
+    for line in membership.read_text(errors="replace").splitlines() if membership.exists() else ():
+        _, controllers, name = line.split(":", 2)
+        files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+        for group in (Path(name), *Path(name).parents) if "cpu" in (controllers or "cpu").split(",") else ():
+            with suppress(OSError, ValueError):  # no such group in this container, or its quota is "max"
+                words = " ".join((groups / controllers / group.relative_to("/") / file).read_text() for file in files)
+                quota, period = map(int, words.split())
+                quotas += [math.ceil(quota / period)] * (quota > 0)
+    return quotas

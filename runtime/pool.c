@@ -6,12 +6,13 @@
 
 enum { MOST_THREADS = 256 };
 // A worker waits this long for more work before it sleeps. That bridges the gap between calls in a Python loop.
+// It yields meanwhile, so that it takes no core from another process.
 enum { SPIN_NANOSECONDS = 300000 };
 
 // `run` is called once for each piece, by any of the threads.
 typedef struct {
-  void (*run)(const void *context, int64_t piece, int64_t thread);
-  const void *context;
+  void (*run)(void *context, int64_t piece, int64_t thread);
+  void *context;
   int64_t pieces, threads;
 } job;
 
@@ -28,6 +29,8 @@ static struct {
   _Alignas(CACHE_LINE) _Atomic uint64_t epoch;  // odd while a job is open
   _Alignas(CACHE_LINE) _Atomic int helpers;
   _Atomic int sleepers;
+  _Atomic int callers;  // threads that are running a program, each on a core of its own
+  _Atomic int limit;  // from threadpoolctl; 0 for none
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER, .in_use = ATOMIC_FLAG_INIT};
 
 static inline void relax(void) {
@@ -53,8 +56,8 @@ static void work(const job *job, int64_t thread) {
 }
 
 static void wait_for_change(uint64_t epoch) {
-  for (const int64_t deadline = nanoseconds() + SPIN_NANOSECONDS; nanoseconds() < deadline;)
-    for (int spin = 0; spin < 64; spin++, relax())
+  for (const int64_t deadline = nanoseconds() + SPIN_NANOSECONDS; nanoseconds() < deadline; sched_yield())
+    for (int spin = 0; spin < 256; spin++, relax())
       if (pool.epoch != epoch) return;
   pthread_mutex_lock(&pool.lock);
   pool.sleepers++;
@@ -81,7 +84,7 @@ static void *serve(void *number) {
 static void forget_workers(void) {
   pthread_mutex_init(&pool.lock, NULL);
   pthread_cond_init(&pool.wake, NULL);
-  pool.workers = pool.helpers = pool.sleepers = 0;
+  pool.workers = pool.helpers = pool.sleepers = pool.callers = 0;
   pool.epoch = 0;
   atomic_flag_clear(&pool.in_use);
 }
@@ -101,6 +104,8 @@ static void start_workers(int64_t count) {
 
 // Says whether it ran the job: it does not while the pool serves another caller.
 static int run_shared(job job) {
+  if (pool.limit && job.threads > pool.limit) job.threads = pool.limit;
+  if (pool.callers > 1) job.threads -= pool.callers - 1;
   if (job.threads > job.pieces) job.threads = job.pieces;
   if (job.threads > MOST_THREADS) job.threads = MOST_THREADS;
   if (job.threads < 2 || atomic_flag_test_and_set(&pool.in_use)) return 0;

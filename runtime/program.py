@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..codegen.plan import Address, Plan
+from ..codegen.plan import Plan
 from .host import thread_count
 from .loader import load
+from .table import launch_rows
 
 # What `run` returns, as in executor.c. 0 is success.
 NO_MEMORY, UNSUITABLE_ARRAYS, FIRST_CHECK = 1, 2, 3
@@ -29,25 +30,12 @@ class Program:
     """`run(table, parameters, *inputs, *results)` executes it. The parameters are bytes, eight for each."""
 
     def __init__(self, plan: Plan, flags: tuple[str, ...], inputs: Sequence[Input], results: int) -> None:
-        addresses, (self.run, self.witness), self.compiler_runs = load(plan.kernels, flags)
-        first = {"arena": 2, "scratch": 3, "input": 4, "result": 4 + len(inputs)}
-
-        def encode(argument: Address | int) -> tuple[int, int]:
-            if isinstance(argument, int):
-                return 0, argument
-            if argument.base == "param":
-                return 1, 8 * argument.number
-            return first[argument.base] + argument.number, argument.offset
-
+        self._codes, (self.run, self.witness), self.compiler_runs = load(plan.kernels, flags)
         threads = thread_count() if any(launch.pieces > 1 for launch in plan.launches) else 1
         words = [_DATA_OFFSET, len(inputs), len(inputs) + results, len(plan.launches), threads, plan.arena_bytes]
         words += [plan.scratch_bytes, plan.work < _BRIEF_WORK]
         for array in [*inputs, *[Input(0, 0, 1, False)] * results]:
             words += array
-        for launch in plan.launches:
-            check, witness = launch.check or (-1, 0)
-            words += [addresses[launch.kernel], len(launch.cuts), len(launch.arguments), len(launch.moves)]
-            words += [launch.pieces, launch.followers, check, *encode(witness)]
-            for entry in (*launch.cuts, *map(encode, launch.arguments), *launch.moves):
-                words += entry
+        for row in launch_rows(plan, len(inputs), [code.address for code in self._codes]):
+            words += row
         self.table = np.array(words, np.int64).tobytes()

@@ -4,17 +4,26 @@ import importlib.util
 import os
 import shlex
 import shutil
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 # Contraction would change NumPy's rounding. Kernels are vectorised already, and errno is never read.
-FLAGS = ("-std=gnu11", "-O2", "-fPIC", "-pipe", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing")
-FLAGS += ("-fno-tree-vectorize", "-w")  # type: ignore[assignment]
+FLAGS: tuple[str, ...] = ("-std=gnu11", "-O2", "-fPIC", "-pipe", "-ffp-contract=off", "-fno-math-errno")
+FLAGS += ("-fno-strict-aliasing", "-fno-tree-vectorize", "-w")
 
-_LONGEST_COMPILE_SECONDS = 120
+# A compiler that takes longer than this hangs. Zig builds its own libraries on first use.
+PATIENCE_SECONDS, _ZIG_PATIENCE, _CHARACTERS_PER_SECOND = 30, 10, 2000
+_REMEDY = "install gcc or clang, set CC to one that works, or add the extra `jitk[cc]`"
+
+# A process that is forked while another is being started would hold on to that one's pipes.
+_starting = threading.Lock()
+os.register_at_fork(before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_starting.release)
 
 
 class CompilerError(RuntimeError):
@@ -25,42 +34,71 @@ class Compiler(NamedTuple):
     command: tuple[str, ...]
     fingerprint: str  # changes when the compiler is replaced, and is known without running it
 
-    def run(self, source: str, arguments: Sequence[str]) -> bytes:
+    def run_all(self, jobs: Sequence[tuple[Path, Sequence[str]]]) -> Generator[bytes, None, None]:
+        """Compiles source files side by side, and gives what each prints. No process outlives this."""
         import subprocess
 
-        command = [*self.command, "-x", "c", "-", *FLAGS, *arguments]
-        try:
-            done = subprocess.run(command, input=source.encode(), capture_output=True, timeout=_LONGEST_COMPILE_SECONDS)
-        except (OSError, subprocess.TimeoutExpired) as error:
-            raise CompilerError(f"the C compiler {shlex.join(self.command)} did not run: {error}") from error
-        if done.returncode:
-            details = done.stderr.decode(errors="replace").strip()[:2000] or f"exit status {done.returncode}"
-            raise CompilerError(f"the C compiler {shlex.join(self.command)} failed: {details}")
-        return done.stdout
-
-    def shared_library(self, source: str, flags: Sequence[str], path: Path) -> None:
-        self.run(source, [*flags, "-shared", "-o", str(path), "-lm"])
+        name, processes = shlex.join(self.command), []
+        patience = PATIENCE_SECONDS * (_ZIG_PATIENCE if "ziglang" in self.command else 1)
+        with ExitStack() as stack:
+            try:
+                for source, arguments in jobs:
+                    command, pipe = [*self.command, str(source), *FLAGS, *arguments], subprocess.PIPE
+                    with _starting:
+                        process = subprocess.Popen(
+                            command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, process_group=0
+                        )
+                    processes.append(stack.enter_context(process))
+                for process, (source, _) in zip(processes, jobs, strict=True):
+                    output, errors = process.communicate(
+                        timeout=patience + source.stat().st_size / _CHARACTERS_PER_SECOND
+                    )
+                    if process.returncode:
+                        details = errors.decode(errors="replace").strip()[:1000] or f"exit status {process.returncode}"
+                        raise CompilerError(f"the C compiler {name} failed ({details}); {_REMEDY}")
+                    yield output
+            except subprocess.TimeoutExpired as error:
+                raise CompilerError(f"the C compiler {name} hung for {error.timeout:.0f} s; {_REMEDY}") from None
+            except OSError as error:
+                raise CompilerError(f"the C compiler {name} did not run ({error}); {_REMEDY}") from error
+            finally:
+                for process in (process for process in processes if process.returncode is None):
+                    with suppress(OSError):
+                        os.killpg(process.pid, signal.SIGKILL)
 
     def assembly(self, source: str, flags: Sequence[str]) -> str:
-        return self.run(source, [*flags, "-S", "-o", "-"]).decode()
+        import tempfile
+
+        with tempfile.TemporaryDirectory() as folder:
+            (file := Path(folder, "kernels.c")).write_text(source, encoding="utf-8")
+            (text,) = self.run_all([(file, [*flags, "-S", "-o", "-"])])
+        return text.decode()
+
+
+def requested_words() -> list[str]:
+    try:
+        return shlex.split(os.environ.get("CC", ""))
+    except ValueError:  # a quote is left open, so it can only be a name
+        return [os.environ["CC"]]
 
 
 def find_compiler() -> Compiler:
-    return _find(os.environ.get("CC", ""), os.environ.get("PATH"))
+    return _find(tuple(requested_words()), os.environ.get("PATH"))
 
 
 @cache
-def _find(requested: str, path: str | None) -> Compiler:
-    for program, *arguments in [shlex.split(requested)] if requested.strip() else [["cc"], ["gcc"], ["clang"]]:
+def _find(requested: tuple[str, ...], path: str | None) -> Compiler:
+    for program, *arguments in [requested] if requested else [("cc",), ("gcc",), ("clang",)]:
         if found := shutil.which(program, path=path):
             return _compiler((found, *arguments), found)
-    if requested.strip():
-        raise CompilerError(f"CC={requested} names no program; set it to a C compiler, or unset it")
+    if requested:
+        raise CompilerError(f"CC={shlex.join(requested)} names no program; set it to a C compiler, or unset it")
     if (zig := importlib.util.find_spec("ziglang")) and zig.origin:
-        return _compiler((sys.executable, "-m", "ziglang", "cc"), zig.origin)
-    raise CompilerError("no C compiler was found; install gcc or clang, set CC, or run `pip install ziglang`")
+        # Without a CPU named, Zig builds for the one that it runs on.
+        return _compiler((sys.executable, "-m", "ziglang", "cc", "-mcpu=baseline"), zig.origin)
+    raise CompilerError(f"no C compiler was found; {_REMEDY}")
 
 
 def _compiler(command: tuple[str, ...], file: str) -> Compiler:
     status = os.stat(file)
-    return Compiler(command, repr((command[1:], os.path.realpath(file), status.st_size, status.st_mtime_ns)))
+    return Compiler(command, repr((os.path.realpath(file), status.st_size, status.st_mtime_ns)))

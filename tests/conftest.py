@@ -8,6 +8,21 @@ from jitk.codegen.target import AVX2, AVX512, BASELINE
 TARGETS = [target for target in (BASELINE, AVX2, AVX512) if target.vector_bytes <= backend.host_target().vector_bytes]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--widest-vectors", type=int, help="run each test once, on vectors of at most these bytes")
+
+
+def pytest_configure(config):
+    if widest := config.getoption("--widest-vectors"):
+        TARGETS[:] = [target for target in TARGETS if target.vector_bytes <= widest][-1:]
+        backend.host_target = lambda: TARGETS[0]
+
+
+def pytest_generate_tests(metafunc):
+    if "target" in metafunc.fixturenames:
+        metafunc.parametrize("target", TARGETS, indirect=True, ids=lambda target: target.overrides or "baseline")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def session_cache(tmp_path_factory):
     """One kernel cache for the run, shared by its workers and apart from the user's."""
@@ -22,7 +37,7 @@ def empty_cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
-@pytest.fixture(params=TARGETS, ids=lambda target: target.overrides or "baseline")
+@pytest.fixture
 def target(request, monkeypatch):
     """Each instruction set of this machine in turn, for functions that are jitted within the test."""
     monkeypatch.setattr(backend, "host_target", lambda: request.param)

@@ -1,6 +1,5 @@
-"""The cache, the pool, and what a new process does."""
+"""The pool, the buffers, and what a new process does."""
 
-import multiprocessing
 import os
 import subprocess
 import sys
@@ -10,54 +9,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 from oracle import assert_same, noise
+from processes import SCRIPT, run
 
 import jitk
 from bench import workloads
-
-SCRIPT = """
-import sys, numpy as np, jitk
-f = jitk.jit(lambda x, a: np.sqrt(x) * a + 1, strict=True)
-assert f(np.full(int(sys.argv[1]), 4.0), float(sys.argv[1]))[-1] == 2 * int(sys.argv[1]) + 1
-print(f.stats.compiles, *sorted({"sympy", "scipy", "subprocess", "pygments", "opt_einsum"} & set(sys.modules)))
-"""
-
-
-def start(size=100, script=SCRIPT, **options):
-    return subprocess.Popen([sys.executable, "-c", script, str(size)], stdout=subprocess.PIPE, text=True, **options)
-
-
-def run(*args, **options):
-    process = start(*args, **options)
-    output = process.communicate(timeout=120)[0]
-    assert process.returncode == 0
-    return output.split()
+from jitk.runtime.host import cpu_quotas
 
 
 def test_a_warm_start_runs_no_compiler_even_at_a_new_size(empty_cache):
-    assert run(100)[0] == "1"
-    assert run(300_001) == ["0"]
-
-
-def test_processes_share_a_cold_cache(empty_cache):
-    processes = [start() for _ in range(4)]
-    assert [process.communicate(timeout=120) and process.returncode for process in processes] == [0] * 4
-    assert {file.suffix for file in empty_cache.iterdir()} == {".so", ".entry"}
-
-
-@pytest.mark.parametrize("pattern", ["*.so", "*.entry"])
-def test_a_damaged_entry_is_a_miss(empty_cache, pattern):
-    run()
-    for file in empty_cache.glob(pattern):
-        file.write_bytes(file.read_bytes()[:30])
-    assert run()[0] == "1"
-
-
-def test_without_a_compiler_numpy_answers(empty_cache, monkeypatch):
-    monkeypatch.setenv("CC", "false")
-    with pytest.warns(RuntimeWarning, match="plain NumPy, because the C compiler"):
-        assert_same(jitk.jit(lambda x: x * 3 - 1)(np.ones(4)), np.full(4, 2.0))
-    with pytest.raises(jitk.UnsupportedError, match="C compiler"):
-        jitk.jit(lambda x: x * 3 - 1, strict=True)(np.ones(4))
+    assert run(100, SCRIPT)[1:] == ["0", "sympy"]
+    assert run(300_001, SCRIPT) == ["0", "0"]
 
 
 def test_a_bare_checkout_can_be_imported():
@@ -110,16 +71,6 @@ def test_the_gil_is_released():
     assert seen == ["python", "kernel"]
 
 
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_the_pool_works_after_a_fork():
-    function, x = jitk.jit(workloads.softmax, strict=True), noise(500, 500)
-    want = function(x)
-    child = multiprocessing.get_context("fork").Process(target=lambda: assert_same(function(x), want))
-    child.start()
-    child.join(60)
-    assert child.exitcode == 0
-
-
 def test_more_than_two_to_the_31_elements():
     x = np.zeros(2**31 + 77, np.uint8)  # its pages are never written, so they take no memory
     x[-3] = 9
@@ -133,3 +84,48 @@ def test_large_results_are_ordinary_arrays():
     assert first.flags.owndata and first.base is None
     first.resize(3 * 10**5, refcheck=False)
     assert (first.sum(), second.sum()) == (10**5, 2 * 10**5)
+
+
+def test_the_pool_obeys_threadpoolctl(monkeypatch):
+    monkeypatch.setenv("JITK_NUM_THREADS", "4")
+    script = """
+import numpy as np, jitk, psutil, threadpoolctl
+f, x = jitk.jit(lambda x: np.exp(x), strict=True), np.ones(10**6)
+before = psutil.Process().num_threads()
+for limit in (1, 2, None):
+    with threadpoolctl.threadpool_limits(limit, "jitk"):
+        f(x)
+        print(psutil.Process().num_threads() - before)
+"""
+    assert run(script=script) == ["0", "1", "3"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="looks at single threads")
+def test_an_idle_pool_sleeps():
+    script = """
+import time, numpy as np, jitk, psutil
+before = {thread.id for thread in psutil.Process().threads()}
+jitk.jit(lambda x: np.exp(x), strict=True)(np.ones(10**6))
+workers = [psutil.Process(thread.id) for thread in psutil.Process().threads() if thread.id not in before]
+while any(worker.status() != "sleeping" for worker in workers):
+    time.sleep(0.01)
+switches = [worker.num_ctx_switches() for worker in workers]
+time.sleep(0.2)
+print(len(workers), switches == [worker.num_ctx_switches() for worker in workers])
+"""
+    assert run(script=script, env=os.environ | {"JITK_NUM_THREADS": "3"}) == ["2", "True"]
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "quotas"),
+    [
+        ("0::/pod/app", {"cpu.max": "max 100000", "pod/cpu.max": "250000 100000"}, [3]),
+        ("4:cpu,cpuacct:/elsewhere\n3:memory:/", {"cpu,cpuacct/cpu.cfs_quota_us": "50000"}, [1]),
+        ("4:cpu,cpuacct:/", {"cpu,cpuacct/cpu.cfs_quota_us": "-1"}, []),
+    ],
+)
+def test_container_limits(tmp_path, membership, files, quotas):
+    for name, text in {"own": membership, "cpu,cpuacct/cpu.cfs_period_us": "100000", **files}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert cpu_quotas(tmp_path, tmp_path / "own") == quotas

@@ -4,6 +4,7 @@ import hashlib
 import math
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from ..fuse.calls import Place
@@ -26,20 +27,26 @@ _SIGNATURE = "void {}(const word *arg, const i64 *range, char *scratch) {{"
 def print_kernel(
     name: str, function: Function, arguments: Mapping[int, Any], origins: tuple[Origin, ...], target: Target
 ) -> KernelSource:
+    body, identity, helpers = _printed(function, target)
+    symbol = f"{identifier(name)}_{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+    header = [f"// {comment(f'line {origin.line}: {origin.text}')}" for origin in origins]
+    text = "\n".join([*header, _SIGNATURE.format(symbol), _with_names(body, function, arguments)])
+    return KernelSource(symbol, text, helpers, identity)
+
+
+@lru_cache(maxsize=512)
+def _printed(function: Function, target: Target) -> tuple[str, str, tuple[str, ...]]:
     body = "\n".join([*_preamble(function), *_block(function.body, 1), "}"])
     identity = f"{_SIGNATURE.format('kernel')}\n{body}"
-    symbol = f"{_identifier(name)}_{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
-    header = [f"// {_comment(f'line {origin.line}: {origin.text}')}" for origin in origins]
-    text = "\n".join([*header, _SIGNATURE.format(symbol), _with_names(body, function, arguments)])
-    return KernelSource(symbol, text, definitions_for(identity, target), identity)
+    return body, identity, definitions_for(identity, target)
 
 
-def _identifier(text: str) -> str:
+def identifier(text: str) -> str:
     name = re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_")[:32]
     return name if name[:1].isalpha() else f"x{name}"
 
 
-def _comment(text: str) -> str:
+def comment(text: str) -> str:
     """A backslash at the end, or the trigraph for one, would pull the next line into the comment."""
     return "".join(char if char.isprintable() else " " for char in text).replace("??/", "?? /").rstrip("\\ ")
 
@@ -51,12 +58,12 @@ def _with_names(body: str, function: Function, arguments: Mapping[int, Any]) -> 
         argument = None if parameter.slot is None else arguments[parameter.slot]
         if isinstance(argument, Place):
             # The suffix keeps the name apart from keywords, macros and everything that jitk defines.
-            stem = _identifier(argument.buffer.name)
+            stem = identifier(argument.buffer.name)
             counts[stem] = counts.get(stem, -1) + 1
             names[parameter.name] = f"{stem}_{counts[stem]}"
         elif argument is not None:
             source = f"arg[{number}].{parameter.type};"
-            body = body.replace(source, f"{source}  // {_comment(str(argument))}")
+            body = body.replace(source, f"{source}  // {comment(str(argument))}")
     return re.sub(r"\bp\d+\b", lambda match: names[match[0]], body)
 
 

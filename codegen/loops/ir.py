@@ -2,7 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
+
+from ..kernel import Kernel
+from ..schedule.cpu import Schedule
+
+# A size, from any kernel of the form that was lowered.
+Measure = Callable[[Kernel, Schedule], int]
 
 
 class Type(NamedTuple):
@@ -59,16 +67,17 @@ Statement: TypeAlias = Let | Assign | Loop | Op
 
 
 class Parameter(NamedTuple):
-    """A word of the launch: the argument in `slot`, or else `number`."""
+    """A word of the launch: the argument in `slot`, or else what `measure` gives."""
 
     name: str
     type: Type
     slot: int | None = None
-    number: int = 0
+    measure: Measure = lambda kernel, schedule: 0
     access: str | None = None  # "read" or "write" for a pointer to elements of `type`
 
 
-class Function(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Function:
     parameters: list[Parameter]
     ranges: list[str]  # loop variables whose `_begin` and `_end` the launch supplies
     rows: list[tuple[str, Type]]  # pointers into scratch memory, `row_bytes` apart

@@ -1,12 +1,13 @@
 """Lowers a scheduled kernel to loops. Each value is computed in the outermost block where its axes are known."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import groupby
 
 from ..graph.ops import identity
 from ..kernel import Kernel
 from ..schedule.cpu import PLAIN_SUM_TERMS, Schedule
-from .ir import INDEX, Assign, Expr, Function, Loop, Op, Parameter, Type, add, minimum, multiply, subtract
+from .ir import INDEX, Assign, Expr, Function, Loop, Measure, Op, Parameter, Type, add, minimum, multiply, subtract
 from .scope import Point, Scope, restrict
 from .values import ValueLowering
 
@@ -25,7 +26,7 @@ class Lowering:
         self.free, self.looped, self.stages = self.values.free, kernel.looped_axes(), kernel.stages()
         self.tiles = dict(schedule.tiles)
         self.rows: dict[object, tuple[str, Type]] = {}
-        self.row_bytes = 0
+        self.row_sizes: list[Measure] = []
         self.running: dict[tuple[int, Point], str] = {}  # the accumulators of scans
         result = frozenset(kernel.axes)
         self.stores = [store for store in kernel.positions("store") if self.looped[store] <= result]
@@ -48,15 +49,17 @@ class Lowering:
         self.nest(scope, [axis for axis in self.schedule.order if axis in self.kernel.axes])
         ranges = [self.values.variable(axis) for axis in self.schedule.parallel]
         if self.rows:
-            self.values.parameters["row_bytes"] = Parameter("row_bytes", INDEX, number=self.row_bytes)
+            self.values.parameters["row_bytes"] = Parameter(
+                "row_bytes", INDEX, measure=partial(_longest, self.row_sizes)
+            )
         parameters = sorted(self.values.parameters.values(), key=lambda p: (p.access is None, p.slot is None))
         return Function(parameters, ranges, list(self.rows.values()), scope.statements)
 
-    def scratch(self, key: object, type: Type, size: int) -> str:
+    def scratch(self, key: object, type: Type, size: Measure) -> str:
         """A pointer to at least `size` bytes that belong to the thread."""
         if key not in self.rows:
             self.rows[key] = self.values.fresh_name(key if isinstance(key, str) else "row"), type
-        self.row_bytes = max(self.row_bytes, size + -size % _CACHE_LINE)
+        self.row_sizes.append(size)
         return self.rows[key][0]
 
     def is_given(self, position: int) -> bool:
@@ -81,7 +84,9 @@ class Lowering:
         extent = self.values.extent(axis)
         if ragged and ragged.axis == axis:
             done = multiply(self.values.variable(ragged.chunks), extent)
-            left = subtract(self.values.number("total", "n", ragged.total), done)
+            left = subtract(
+                self.values.number("total", "n", lambda kernel, _: kernel.ragged.total if kernel.ragged else 0), done
+            )
             return 0, self.values.let(scope, "stop", INDEX, minimum(extent, left))
         return 0, extent
 
@@ -156,9 +161,12 @@ class Lowering:
         axis, lanes, dtype = scope.innermost, self.schedule.lanes, self.kernel.values[position].dtype
         assert axis is not None
         spacing = 1 if axis in self.schedule.vector else lanes
-        size = (self.kernel.extents[axis] + lanes) * spacing * dtype.itemsize
         key = position, restrict(point, self.free[position] - {axis})
-        row = self.scratch(key, Type(self.values.type_of(dtype).element), size)
+        row = self.scratch(
+            key,
+            Type(self.values.type_of(dtype).element),
+            lambda kernel, _: (kernel.extents[axis] + lanes) * spacing * dtype.itemsize,
+        )
         return add(row, multiply(self.values.coordinate(scope, axis, point), spacing))
 
     def _store(self, scope: Scope, stores: list[int]) -> None:
@@ -268,6 +276,11 @@ class Lowering:
         while len(queue) > 1:
             queue = [*queue[2:], Op(value.fold, self.values.type_of(value.dtype), (queue[0], queue[1]))]
         return queue[0]
+
+
+def _longest(sizes: list[Measure], kernel: Kernel, schedule: Schedule) -> int:
+    size = max(measure(kernel, schedule) for measure in sizes)
+    return size + -size % _CACHE_LINE
 
 
 def _address_of(name: str) -> Expr:

@@ -1,10 +1,13 @@
 """Lowers the kernels whose inner loops are routines of the C library: GEMM, TopK and transposition."""
 
+from collections.abc import Callable
+
 from ..graph.nodes import Ranking
 from ..kernel import Kernel
 from ..schedule.cpu import Schedule
+from ..schedule.products import Product
 from ..schedule.selection import group_depth, scratch_entries
-from .ir import INDEX, Expr, Function, Loop, Op, Type, add, minimum, multiply, subtract
+from .ir import INDEX, Expr, Function, Loop, Measure, Op, Type, add, minimum, multiply, subtract
 from .lower import Lowering
 from .scope import Scope
 from .values import stored_element
@@ -15,6 +18,10 @@ def lower(kernel: Kernel, schedule: Schedule) -> Function:
         return _TransposingLowering(kernel, schedule).function()
     kind = _ProductLowering if schedule.product else _TopKLowering if kernel.positions("topk") else Lowering
     return kind(kernel, schedule).function()
+
+
+def _of_product(measure: Callable[[Product], int]) -> Measure:
+    return lambda _, schedule: measure(schedule.product) if schedule.product else 0
 
 
 class _ProductLowering(Lowering):
@@ -30,16 +37,17 @@ class _ProductLowering(Lowering):
         self.sums = "" if self.product.is_direct else self._scratch("sums")
 
     def _scratch(self, name: str) -> str:
+        itemsize = self.dtype.itemsize
         return self.scratch(
-            name, Type(stored_element(self.dtype)), self.product.scratch_elements() * self.dtype.itemsize
+            name, Type(stored_element(self.dtype)), _of_product(lambda p: p.scratch_elements() * itemsize)
         )
 
     def nest(self, scope: Scope, axes: list[int]) -> None:
         if axes != [self.product.row, self.product.column]:
             return super().nest(scope, axes)
         for axis, length in (
-            (self.product.column, self.product.block_columns),
-            (self.product.row, self.product.block_rows),
+            (self.product.column, _of_product(lambda product: product.block_columns)),
+            (self.product.row, _of_product(lambda product: product.block_rows)),
         ):
             (start, stop), step = super().bounds(scope, axis), self.values.number(("block", axis), "n", length)
             first, block = self.values.fresh_name("block"), Scope(scope.copies, scope)
@@ -61,8 +69,8 @@ class _ProductLowering(Lowering):
         right = values.matrix(product.right, corner, product.inner, product.column)
         sizes = [subtract(self.block[axis][1], self.block[axis][0]) for axis in (product.row, product.column)]
         sizes += [
-            values.number("terms", "n", self.kernel.extents[product.inner]),
-            values.number("depth", "n", product.block_depth),
+            values.extent(product.inner),
+            values.number("depth", "n", _of_product(lambda product: product.block_depth)),
         ]
         return Op(
             "gemm",
@@ -71,7 +79,7 @@ class _ProductLowering(Lowering):
         )
 
     def _sums_row(self) -> str:
-        return self.values.number("sums", "s", self.product.sums_row())
+        return self.values.number("sums", "s", _of_product(Product.sums_row))
 
     def bounds(self, scope: Scope, axis: int) -> tuple[Expr, Expr]:
         return self.block.get(axis) or super().bounds(scope, axis)
@@ -98,21 +106,24 @@ class _TopKLowering(Lowering):
                 self.nest(inner, axes[1:])
             return
         kernel, values, lanes = self.kernel, self.values, self.schedule.routine_lanes
-        topk = kernel.values[kernel.positions("topk")[0]]
-        (axis,), ranking = topk.axes, topk.literal
+        topk = kernel.values[position := kernel.positions("topk")[0]]
+        (axis,) = topk.axes
         _, count = self.bounds(scope, axis)
         targets, sources = ([values.matrix(p, {axis: 0})[0] for p in group] for group in (self.stores, topk.args))
         if kernel.ragged:
             name, origin = "shortlist", multiply(values.variable(kernel.ragged.chunks), values.extent(axis))
         else:
             name, origin = "top_k", sources[1] if len(sources) > 1 else 0
-        room = scratch_entries(kernel.extents[axis], ranking, lanes)
+
+        def of_row(measure: Callable[[int, Ranking, int], int]) -> Measure:
+            return lambda kernel, _: measure(kernel.extents[axis], kernel.values[position].literal, lanes)
+
         settings = [
-            minimum(count, values.number("k", "k", ranking.k)),
-            values.number("order", "order", _order_bits(ranking)),
-            values.number("depth", "n", group_depth(kernel.extents[axis], ranking, lanes)),
-            values.number("room", "n", room),
-            self.scratch("candidates", INDEX, 3 * 8 * room),
+            minimum(count, values.number("k", "k", of_row(lambda _, ranking, lanes: ranking.k))),
+            values.number("order", "order", of_row(lambda _, ranking, lanes: _order_bits(ranking))),
+            values.number("depth", "n", of_row(group_depth)),
+            values.number("room", "n", of_row(scratch_entries)),
+            self.scratch("candidates", INDEX, of_row(lambda *row: 3 * 8 * scratch_entries(*row))),
         ]
         type = Type(stored_element(kernel.values[topk.args[0]].dtype), lanes)
         scope.statements.append(Op(name, type, (*targets, sources[0], origin, count, *settings)))

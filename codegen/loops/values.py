@@ -7,7 +7,7 @@ from ..graph.ops import BOOL, COMPARISONS, FLOAT16, DType, short_name
 from ..kernel import Kernel, Terms, Value
 from ..schedule.cpu import Schedule
 from ..schedule.prefetch import Prefetch
-from .ir import INDEX, MISALIGNED, Expr, Let, Literal, Op, Parameter, Type, add, multiply
+from .ir import INDEX, MISALIGNED, Expr, Let, Literal, Measure, Op, Parameter, Type, add, multiply
 from .scope import Point, Scope, restrict
 
 _SHUFFLED_LOADS: dict[Expr, str] = {-1: "load_reversed", 2: "load_every2", 3: "load_every3", 4: "load_every4"}
@@ -28,6 +28,7 @@ class ValueLowering:
         varying = (v for v, axes in zip(kernel.values, self.free, strict=True) if axes & self.vector or not self.vector)
         self.mask = Type(f"i{8 * max((value.dtype.itemsize for value in varying), default=1)}", self.lanes)
         self._axis_numbers = {axis: number for number, axis in enumerate(schedule.order)}
+        self._with_terms = {value.terms: position for position, value in enumerate(kernel.values)}
         self._counts: dict[str, int] = {}
 
     def fresh_name(self, prefix: str) -> str:
@@ -45,14 +46,14 @@ class ValueLowering:
     def type_of(self, dtype: DType) -> Type:
         return self.mask if dtype == BOOL else Type(stored_element(dtype), self.lanes)
 
-    def number(self, key: object, prefix: str, number: int) -> str:
+    def number(self, key: object, prefix: str, measure: Measure) -> str:
         """An extent or a stride that the launch supplies."""
         if key not in self.parameters:
-            self.parameters[key] = Parameter(self.fresh_name(prefix), INDEX, number=number)
+            self.parameters[key] = Parameter(self.fresh_name(prefix), INDEX, measure=measure)
         return self.parameters[key].name
 
     def extent(self, axis: int) -> str:
-        return self.number(("extent", axis), "n", self.kernel.extents[axis])
+        return self.number(("extent", axis), "n", lambda kernel, _: kernel.extents[axis])
 
     def matrix(self, position: int, corner: dict[int, Expr], *axes: int) -> list[Expr]:
         """For a routine: the address of a load or a store with some axes at `corner`, and its strides along `axes`."""
@@ -78,7 +79,10 @@ class ValueLowering:
     def _stride(self, terms: Terms, axis: int) -> Expr:
         stride = dict(terms).get(axis, 0)
         is_interleaved = axis in self.vector and abs(stride) <= TINY_EXTENT
-        return stride if stride in (0, 1) or is_interleaved else self.number((terms, axis), "s", stride)
+        if stride in (0, 1) or is_interleaved:
+            return stride
+        position = self._with_terms[terms]
+        return self.number((terms, axis), "s", lambda kernel, _: kernel.values[position].stride(axis))
 
     def coordinate(self, scope: Scope, axis: int, point: Point) -> Expr:
         copy = dict(point).get(axis, 0)
@@ -200,7 +204,7 @@ class ValueLowering:
         return Op("add", steps.type, (offsets, steps)) if stride else offsets
 
     def _misaligned(self) -> str:
-        return self.parameters.setdefault(MISALIGNED, Parameter(MISALIGNED, INDEX, number=-1)).name
+        return self.parameters.setdefault(MISALIGNED, Parameter(MISALIGNED, INDEX, measure=lambda *_: -1)).name
 
     def prefetch(self, scope: Scope, prefetch: Prefetch) -> None:
         value = self.kernel.values[prefetch.access]

@@ -7,6 +7,7 @@ from .products import TILE_COLUMNS, TILE_ROWS, even_share
 
 # In the units of `COST`, a few to the nanosecond: waking a thread takes tens of microseconds.
 _WORTH_THREADS = 60_000
+_WORTH_INTERRUPTING = 10**9  # Ctrl-C is seen between pieces
 _SMALLEST_PIECE = 20_000
 _MOST_PIECES = 256
 _BYTES_PER_UNIT = 8
@@ -19,8 +20,8 @@ def share_out(kernel: Kernel, schedule: Schedule, threads: int) -> tuple[Cut, ..
     """A cut for each parallel axis."""
     grains = {axis: kernel.extents[axis] for axis in schedule.parallel}
     work = schedule.cost + bytes_moved(kernel) // _BYTES_PER_UNIT
-    if work >= _WORTH_THREADS and threads > 1 and grains:
-        pieces = min(work // _SMALLEST_PIECE, _MOST_PIECES)
+    if work >= (_WORTH_THREADS if threads > 1 else _WORTH_INTERRUPTING) and grains:
+        pieces = min(work // _SMALLEST_PIECE, _MOST_PIECES + 4 * work // _WORTH_INTERRUPTING)
         grains |= (_product_grains if schedule.product else _grains)(kernel, schedule, pieces, threads)
     return tuple(Cut(kernel.extents[axis], grain, kernel.extents[axis]) for axis, grain in grains.items())
 

@@ -9,16 +9,22 @@ import sys
 import traceback
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import Any, NoReturn
 
 from .. import __version__
+from ..backend import host_target
+from ..codegen.target import AVX2, AVX512, BASELINE
 from ..errors import UnsupportedError
 from ..function import Jitted, jit
 from ..report.explanation import STAGES
 from ..runtime.toolchain import CompilerError
 from .arguments import UsageError, describe, load_function, parse_arguments
+from .export import export
 from .run import run
+from .upkeep import cache_summary, clear_cache, doctor
 
+_VECTORS = {"baseline": BASELINE, "avx2": AVX2, "avx512": AVX512}
 _LEXERS = {"graph": "python", "simplified": "python", "loops": "python", "c": "c", "asm": "gas"}
 
 
@@ -53,14 +59,26 @@ def _parser() -> argparse.ArgumentParser:
     show.add_argument("--target", choices=["cpu"], default="cpu")
     command("explain", "say what is compiled, what NumPy runs, and why").add_argument("--json", action="store_true")
     command("run", "run the function, check it against NumPy and print both times")
+    exporter = command("export", "write the function as a .c and a .h file that need no Python")
+    exporter.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
+    exporter.add_argument(
+        "--vectors", choices=_VECTORS, help="the instruction set to write for; this machine's by default"
+    )
+    commands.add_parser("cache", help="show or empty the disk cache").add_argument("action", choices=["info", "clear"])
+    commands.add_parser("doctor", help="report on this machine, and run a kernel")
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
         options, more = _parser().parse_known_args(argv)  # arguments may follow options
-        if unknown := [word for word in more if word.startswith("--")]:
+        if unknown := [word for word in more if word.startswith("--") or "function" not in options]:
             raise UsageError(f"unrecognized option: {unknown[0]}")
+        if options.command == "doctor":
+            return 0 if doctor() else 1
+        if options.command == "cache":
+            print(cache_summary() if options.action == "info" else clear_cache())
+            return 0
         return _execute(options, [*options.arguments, *more])
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # as in `jitk show ... | head`
@@ -86,9 +104,13 @@ def _execute(options: argparse.Namespace, words: list[str]) -> int:
     try:
         if options.command == "run":
             return 0 if run(jitted, args, kwargs) else 1
+        if options.command == "export":
+            name, target = options.function.rpartition(":")[2], _VECTORS.get(options.vectors) or host_target()
+            print(*export(jitted, args, kwargs, name, options.output, target), sep="\n")
+            return 0
         with redirect_stdout(sys.stderr):
             explanation = jitted.explain(*args, **kwargs)
-    except (UnsupportedError, BrokenPipeError):
+    except (UsageError, UnsupportedError, BrokenPipeError):
         raise
     except Exception as error:
         file = getattr(getattr(jitted.__wrapped__, "__code__", None), "co_filename", None)

@@ -96,6 +96,7 @@ class Derivative(Intrinsic):
     def _with_variables(self, trace: Trace, args: tuple[Any, ...]) -> tuple[dict[int, Any], Any]:
         if not all(-len(args) <= number < len(args) for number in self.numbers):
             raise TypeError(f"argnums={self.argnums} is out of range for {len(args)} positional arguments")
+        trees.leaves([args[number] for number in self.numbers])  # refuses a structure that contains itself
         chosen = {
             n: trees.mapped(lambda leaf, n=n: None if leaf is None else _Variable(trace, leaf, n), args[n])  # type: ignore[misc]
             for n in dict.fromkeys(number % len(args) for number in self.numbers)

@@ -35,6 +35,10 @@ class Inlined:
     __wrapped__: Any
 
 
+class KeptByDryRuns:
+    """Its attributes go with its arrays, so a run that writes to no array leaves them alone too."""
+
+
 class Intrinsic:
     """A callable that never changes, and that adds itself to a trace."""
 
@@ -139,7 +143,7 @@ class Objects:
             self.trace.call(setter, (proxy, name, value), {})
         elif state.is_local:
             setter(target, name, value)
-        else:
+        elif not (self.trace.is_dry and isinstance(target, KeptByDryRuns)):
             self.stores[id(target), name] = proxy, value
 
     def special(self, proxy: Proxy, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ..codegen.graph.nodes import Origin
 from ..codegen.pipeline import Compilation
+from .segment import Segment
 
 
 class Cause(NamedTuple):
@@ -24,6 +25,7 @@ class Cause(NamedTuple):
 class Compiled(NamedTuple):
     compilation: Compilation
     is_worthwhile: bool  # otherwise NumPy runs this graph
+    segment: Segment
 
 
 class RanNumpy(NamedTuple):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import linecache
 import sys
-import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from types import CodeType, FrameType
@@ -20,8 +19,10 @@ from ..errors import UnsupportedError, Untraceable, ValuePending
 from ..python.membrane import Membrane
 from ..python.namespace import Namespace
 from ..python.script import Script
+from ..runtime import cache as disk
+from ..runtime.notices import warn_once
 from ..runtime.program import Program
-from ..runtime.toolchain import CompilerError
+from ..runtime.toolchain import CompilerError, requested_words
 from ..spec import Spec
 from . import costs
 from .array import Array
@@ -46,7 +47,7 @@ class Trace:
         self.is_dry = is_dry  # for a report: the caller's arrays are not written
         self.is_recording = True  # otherwise stand-ins act as their arrays
         self.is_finished = False
-        self.has_specs = self.has_gradients = False
+        self.has_specs = self.has_gradients = self.has_stores = False
         self.tape: Tape | None = None  # while a function is being differentiated
         self.script = Script()
         self.numbers = Numbers(self)
@@ -110,6 +111,8 @@ class Trace:
         if (known := self._stand_ins.get(id(array))) is not None:
             return known
         if isinstance(array, Spec):
+            if not all(type(extent) is int for extent in array.shape):
+                raise TypeError(f"only `warmup` takes sizes that vary, as in {array}")
             self.has_specs = True
             strides = tuple(stride * array.dtype.itemsize for stride in dense_strides(array.shape))
             storage, layout = storage_like(array.shape, array.dtype, strides, 0, name)
@@ -264,7 +267,7 @@ class Trace:
         is_worthwhile = self.is_strict or self.script.is_replayable or (saving > costs.FLUSH and not self.gave_up)
         self.balance += saving * is_worthwhile - costs.FLUSH
         if self.is_dry:
-            self.events.append(Compiled(self.backend.compile(segment.graph), is_worthwhile))
+            self.events.append(Compiled(self.backend.compile(segment.graph), is_worthwhile, segment))
             if not must_run:
                 return None
         for storage in segment.inputs:
@@ -292,7 +295,7 @@ class Trace:
             if self.is_strict:
                 self.raised = UnsupportedError(str(error))
                 raise self.raised from error
-            warnings.warn(f"jitk runs functions as plain NumPy, because {error}", RuntimeWarning, stacklevel=1)
+            warn_once((disk.folder(), *requested_words()), f"jitk runs functions as plain NumPy, because {error}")
             self.stop_replay(str(error))
             self.balance = -np.inf
             return None

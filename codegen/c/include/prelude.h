@@ -5,6 +5,7 @@
 #define COLD static __attribute__((noinline, cold))
 #define ROUTINE static __attribute__((noinline))
 #ifdef __clang__
+#pragma STDC FP_CONTRACT OFF
 #define UNSCHEDULED
 #define SHUFFLE(indices, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else

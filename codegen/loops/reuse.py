@@ -1,0 +1,47 @@
+"""Lowers each form of kernel once. Sizes reach the loops only as parameters, so a new size finds its loops made."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from ..graph.nodes import TINY_EXTENT
+from ..kernel import Kernel, Terms, Value
+from ..schedule.cpu import PLAIN_SUM_TERMS, Schedule
+from .ir import Function
+from .primitives import lower
+
+
+@dataclass(frozen=True)
+class _Form:
+    outline: Hashable
+    kernel: Kernel = field(compare=False)
+    schedule: Schedule = field(compare=False)
+
+
+def lowered(kernel: Kernel, schedule: Schedule) -> Function:
+    return _lower(_Form(_outline(kernel, schedule), kernel, schedule))
+
+
+@lru_cache(maxsize=512)
+def _lower(form: _Form) -> Function:
+    return lower(form.kernel, form.schedule)
+
+
+def _outline(kernel: Kernel, schedule: Schedule) -> Hashable:
+    """All that lowering may look at other than through a `Measure`."""
+    numbers: dict[Terms, int] = {}  # accesses with equal strides share their parameters
+
+    def of(value: Value) -> Hashable:
+        if not (value.terms or value.axes):
+            return value
+        strides = tuple([(axis, stride if abs(stride) <= TINY_EXTENT else None) for axis, stride in value.terms])
+        own = numbers.setdefault(value.terms, len(numbers)), strides, kernel.size(value.axes) > PLAIN_SUM_TERMS
+        return value._replace(terms=(), literal=None if value.op == "topk" else value.literal), own
+
+    product = schedule.product and schedule.product._replace(block_rows=0, block_columns=0, block_depth=0)
+    return (
+        tuple(map(of, kernel.values)),
+        kernel._replace(values=(), extents=(), ragged=kernel.ragged and kernel.ragged._replace(total=0)),
+        tuple([kernel.extents[axis] for axis in sorted(kernel.unrolled)]),
+        schedule._replace(cost=0, product=product),
+    )

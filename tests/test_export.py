@@ -1,0 +1,119 @@
+"""Exported C, built with a `main` and run without Python. With a cross compiler and qemu, also for aarch64."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from oracle import assert_same, noise, special_values
+
+from jitk.cli.arguments import load_function
+from jitk.cli.main import main
+
+MODEL = """
+import numpy as np
+
+TABLE = np.linspace(0, 1, 9, dtype=np.float32)
+
+def attend(q, scale):
+    e = np.exp((s := q @ q.mT * scale) - s.max(-1, keepdims=True))
+    return e @ q / e.sum(-1, keepdims=True), {"best": np.argsort(-q, kind="stable")[..., :3].T, "total": q.sum()}
+
+def heat(u, steps):
+    for _ in range(steps):
+        u[1:-1, 1:-1] += 0.2 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1])
+    return u
+
+def main(index):
+    return TABLE[index] * 2, index // 3, (index > 2).astype(np.float16)
+
+def maths(x):
+    return [f(x) for f in (np.exp, np.log, np.sin, np.tanh, np.sqrt, np.floor)], x**1.7, np.maximum(x, 1), x * x + x
+
+def branch(x):
+    return x if x.sum() else -x
+"""
+CALLS = {
+    "attend": ([noise(2, 150, 40, dtype="f4") / 4, 0.3], 64),
+    "heat": ([noise(700, 300), 7], 0),
+    "main": ([noise(101, dtype="i2") % 9], 0),
+    "maths": ([np.concatenate([special_values("f4"), noise(99, dtype="f4") * 9])], 8),
+}
+MACHINES = {
+    "no flags": (shlex.split(os.environ.get("CC") or "cc"), [], []),
+    "sanitised": (["cc", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"], [], ["--vectors=baseline"]),
+    "aarch64": (["aarch64-linux-gnu-gcc", "-static"], ["qemu-aarch64"], ["--vectors=baseline"]),
+}
+
+
+@pytest.fixture(autouse=True)
+def model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.delenv("LD_PRELOAD", raising=False)
+    (tmp_path / "exported.py").write_text(MODEL)
+    return tmp_path
+
+
+def flattened(result):
+    items = result.values() if isinstance(result, dict) else result if isinstance(result, tuple | list) else None
+    return [np.array(result, order="C")] if items is None else [x for item in items for x in flattened(item)]
+
+
+def run_in_c(name, args, outputs, machine):
+    """The status, and each array after the call."""
+    (compiler, launcher, options), words = MACHINES[machine], []
+    for number, arg in enumerate(args):
+        words.append(f"{number}.npy" if isinstance(arg, np.ndarray) else repr(arg))
+        np.save(f"{number}.npy", arg)
+    assert main(["export", f"exported.py:{name}", *words, "-o", "out put", *options]) == 0
+    arrays = [arg for arg in args if isinstance(arg, np.ndarray)] + outputs
+    each = [
+        f"static _Alignas(8) char a{n}[{x.nbytes}]; fread(a{n}, 1, sizeof a{n}, stdin);" for n, x in enumerate(arrays)
+    ]
+    each.append(f"int status = jitk_{name}({', '.join(f'(void *)a{n}' for n in range(len(arrays)))});")
+    each += [f"fwrite(a{n}, 1, sizeof a{n}, stdout);" for n in range(len(arrays))]
+    source = f'#include <stdio.h>\n#include "out put/{name}.h"\nint main(void) {{ {" ".join(each)} return status; }}'
+    subprocess.run(
+        [*compiler, "-O1" if options else "-O2", f"out put/{name}.c", "-xc", "-", "-lm"],
+        input=source.encode(),
+        check=True,
+    )
+    done = subprocess.run([*launcher, "./a.out"], input=b"".join(x.tobytes() for x in arrays), stdout=subprocess.PIPE)
+    starts = np.cumsum([0, *(x.nbytes for x in arrays)])
+    return done.returncode, [
+        np.ndarray(x.shape, x.dtype, done.stdout, at) for x, at in zip(arrays, starts, strict=False)
+    ]
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+@pytest.mark.parametrize("name", CALLS)
+def test_exported_c_agrees_with_numpy(name, machine):
+    if missing := [tool for tool in (MACHINES[machine][0][0], *MACHINES[machine][1]) if not shutil.which(tool)]:
+        pytest.skip(f"{missing[0]} is not installed")
+    (args, ulp), function = CALLS[name], load_function(f"exported.py:{name}")
+    with np.errstate(all="ignore"):
+        result = function(*(theirs := [np.copy(args[0]), *args[1:]]))
+    outputs = [] if result is theirs[0] else flattened(result)
+    status, arrays = run_in_c(name, args, list(map(np.zeros_like, outputs)), machine)
+    assert status == 0
+    assert_same(arrays, [theirs[0], *outputs], ulp, scale=ulp > 8)
+
+
+def test_an_index_out_of_range_is_a_status(model):
+    outputs = [np.zeros(1, dtype) for dtype in ("f4", "i8", "f2")]
+    assert run_in_c("main", [np.array([9])], outputs, "no flags")[0] == 2
+    assert re.search(r"2: NumPy would raise IndexError", (model / "out put" / "main.h").read_text())
+
+
+def test_refusals(model, capsys):
+    np.save("x.npy", np.ones(3))
+    assert main(["export", "exported.py:branch", "x.npy", "-o", "."]) == 1
+    assert "needs the value" in capsys.readouterr().err
+    (model / "maths.c").write_text("int mine;")
+    assert main(["export", "exported.py:maths", "f32[3]", "-o", "."]) == 2
+    assert (model / "maths.c").read_text() == "int mine;" and not (model / "maths.h").exists()
