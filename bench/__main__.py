@@ -1,7 +1,7 @@
 import argparse
 import sys
 
-from . import accuracy, limits, overheads, sizes, speed, symbolic
+from . import accuracy, gpu, limits, overheads, sizes, speed, symbolic
 from .programs import GROUPS, PROGRAMS
 
 SECTIONS = {
@@ -11,6 +11,7 @@ SECTIONS = {
     "sizes": sizes.report,
     "limits": limits.report,
     "accuracy": accuracy.report,
+    "gpu": gpu.report,
     "symbolic": symbolic.report,
 }
 

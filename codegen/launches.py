@@ -52,7 +52,18 @@ def make_plan(stages: list[Stage], name: str, target: Target) -> Plan:
             arguments = tuple([_address(v, offsets, tiles) if isinstance(v, Place) else _word(v) for v in given])
             check = launch.check and (launch.check[0], _address(launch.check[1], offsets, tiles))
             followers, moves = len(stage.launches) - 1 - position, tuple(_moves(tiled, tiles)) if tiles else ()
-            launches.append(Launch(by_function[id(launch.function)], arguments, tiled.cuts, moves, followers, check))
+            launches.append(
+                Launch(
+                    by_function[id(launch.function)],
+                    arguments,
+                    tiled.cuts,
+                    moves,
+                    followers,
+                    check,
+                    launch.function.team,
+                    launch.function.library,
+                )
+            )
     work = sum(tiled.launch.schedule.cost for stage in stages for tiled in stage.launches)
     return Plan(sources, launches, arena_bytes, scratch_bytes, work)
 

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from .fuse.calls import Buffer, Call, Place
 from .graph.nodes import Origin
 from .kernel import Kernel, Value
-from .loops.ir import Function
+from .loops.ir import Function, Parameter, Type
 from .loops.reuse import lowered
-from .plan import Cut
-from .schedule.cpu import Schedule, schedule
+from .plan import Cut, LibraryProduct
+from .schedule.general import Schedule, Scheduled
 from .target import Target
 
 # In a program with more code than this, the C compiler's time matters more than the last of the speed.
@@ -59,15 +59,18 @@ class Stage(NamedTuple):
     is_sequel: bool = False  # it does what the stage before left of the same launches
 
 
-def lower_calls(calls: list[Call], target: Target) -> list[Lowered]:
+def lower_calls(calls: list[Call], target: Target, schedule: Callable[[Kernel, Target], Scheduled]) -> list[Lowered]:
     """Schedules and lowers each distinct kernel once."""
     known: dict[Kernel, tuple[list[tuple[Kernel, Schedule, Function]], dict[int, int]]] = {}
     launches = []
     if sum(len(kernel.values) for kernel in {call.kernel for call in calls}) > _MOST_INTERLEAVED_VALUES:
         target = target._replace(interleaves=False)
     for call in calls:
+        if call.library:
+            launches.append(_library_launch(call, call.library))
+            continue
         if call.kernel not in known:
-            parts, temporaries = schedule(call.kernel, target)
+            parts, temporaries, _ = schedule(call.kernel, target)
             known[call.kernel] = [(*part, lowered(*part)) for part in parts], temporaries
         functions, temporaries = known[call.kernel]
         arguments = dict(enumerate(call.arguments)) | {slot: Place(Buffer(size)) for slot, size in temporaries.items()}
@@ -75,3 +78,20 @@ def lower_calls(calls: list[Call], target: Target) -> list[Lowered]:
         if call.check is not None:
             launches[-1] = launches[-1]._replace(check=(call.check, call.arguments[-1]))
     return launches
+
+
+def _library_launch(call: Call, library: LibraryProduct) -> Lowered:
+    names, none = ("left", "right", "result", "bias"), frozenset[int]()
+    pointers = [
+        Parameter(name, Type(f"f{library.dtype[-2:]}"), slot, access="write" if name == "result" else "read")
+        for name, slot in zip(names, library.slots, strict=False)
+    ]
+    schedule = Schedule((), none, 1, (), none, (), none, (), library.rows[0] * library.columns[0] * library.terms[0])
+    return Lowered(
+        call.kernel,
+        schedule,
+        Function(pointers, [], [], [], library=library),
+        dict(enumerate(call.arguments)),
+        call.origins,
+        None,
+    )

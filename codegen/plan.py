@@ -3,6 +3,9 @@
 from math import prod
 from typing import NamedTuple
 
+# On a GPU, a block holds as many teams as fit this, or one larger team.
+BLOCK_THREADS = 256
+
 
 class KernelSource(NamedTuple):
     symbol: str
@@ -42,6 +45,19 @@ class Move(NamedTuple):
     step: int
 
 
+class LibraryProduct(NamedTuple):
+    """A matrix product for cuBLASLt. An axis is its extent, and its strides in the left, the right and the result."""
+
+    dtype: str
+    rows: tuple[int, ...]
+    columns: tuple[int, ...]
+    terms: tuple[int, ...]
+    batches: tuple[tuple[int, ...], ...]  # from the shortest
+    activation: str  # "", "relu" or "gelu"
+    may_round_inputs: bool  # to TF32
+    slots: tuple[int | None, ...]  # of the left, the right, the result, and the bias if there is one
+
+
 class Launch(NamedTuple):
     kernel: int
     arguments: tuple[Address | int, ...]  # an int is a 64-bit word
@@ -49,6 +65,8 @@ class Launch(NamedTuple):
     moves: tuple[Move, ...]
     followers: int  # the launches after this one that each piece goes through at once
     check: tuple[int, Address] | None  # its number and its witness, to test afterwards
+    team: int = 1  # the threads that take each piece together
+    library: LibraryProduct | None = None  # what runs in place of the kernel
 
     @property
     def pieces(self) -> int:

@@ -70,5 +70,5 @@ def _with_row_stride(kernel: Kernel, access: Value, row: int, stride: int) -> Ke
 
 
 def _rebuilt(launch: Lowered, kernel: Kernel, target: Target) -> Lowered:
-    (part,), _ = schedule(kernel, target)
+    (part,) = schedule(kernel, target).kernels
     return launch._replace(kernel=part[0], schedule=part[1], function=lowered(*part))

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 
 class Target(NamedTuple):
-    vector_bytes: int
+    vector_bytes: int  # for each thread
     # The header in c/include whose definitions take the place of the portable ones.
     overrides: str | None
     flags: tuple[str, ...]
     interleaves: bool = True  # heavy loop bodies may be repeated side by side
+    name: str = "cpu"
 
 
 _AVX2_FLAGS = ("-mavx2", "-mfma")
@@ -16,3 +17,4 @@ _AVX2_FLAGS = ("-mavx2", "-mfma")
 BASELINE = Target(16, None, ())
 AVX2 = Target(32, "avx2", _AVX2_FLAGS)
 AVX512 = Target(64, "avx512", (*_AVX2_FLAGS, "-mbmi2", "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"))
+CUDA = Target(16, None, ("--fmad=false", "-std=c++17"), interleaves=False, name="cuda")

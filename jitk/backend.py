@@ -1,14 +1,19 @@
 """From a graph to a loaded program, for this machine."""
 
+from __future__ import annotations
+
 from collections import OrderedDict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 from .codegen.graph.nodes import Graph
 from .codegen.pipeline import Compilation, compile_graph
+from .codegen.plan import KernelSource, Plan
 from .codegen.target import AVX2, AVX512, BASELINE, Target
 from .rewrites import cheaper
 from .runtime.host import cpu_features, thread_count
-from .runtime.program import Input, Program
+from .runtime.loader import load
+from .runtime.program import Input, Program, Runnable
 
 _MOST_PROGRAMS = 256
 
@@ -40,6 +45,8 @@ class Stats:
 class Backend:
     """Holds one function's programs, and finds them again by the structure of their graphs."""
 
+    moves_arrays = False  # from NumPy to a GPU and back
+
     def __init__(self, name: str, stats: Stats, fastmath: bool = False) -> None:
         self.name = name
         self.fastmath = fastmath
@@ -47,16 +54,30 @@ class Backend:
         self.target = host_target()
         self.plans_made = 0
         self.is_warm = False  # `warmup` has run, and no compile has been reported since
-        self._programs: OrderedDict[Hashable, Program] = OrderedDict()
+        self._programs: OrderedDict[Hashable, Runnable] = OrderedDict()
+        self._for_gpus: dict[int, Backend] = {}
+
+    def on_gpu(self, ordinal: int) -> Backend:
+        if ordinal not in self._for_gpus:
+            from .cuda import CudaBackend
+
+            self._for_gpus[ordinal] = CudaBackend(self.name, self.stats, self.fastmath, ordinal, self.moves_arrays)
+        return self._for_gpus[ordinal]
+
+    def prepare(self, kernels: Sequence[KernelSource], on_progress: Callable[[int], Any]) -> None:
+        self.stats.compiles += load(kernels, self.target.flags, on_progress).compiler_runs
+
+    def _load(self, plan: Plan, inputs: Sequence[Input], results: int) -> Runnable:
+        return Program(plan, self.target.flags, inputs, results)
 
     def compile(self, graph: Graph) -> Compilation:
         return compile_graph(graph, self.name, self.target, thread_count(), cheaper, self.fastmath)
 
-    def program(self, graph: Graph, inputs: Sequence[Input]) -> Program | None:
+    def program(self, graph: Graph, inputs: Sequence[Input]) -> Runnable | None:
         key = graph.structure(), tuple(inputs)
         program = self._programs.pop(key, None)
         if program is None:
-            program = Program(self.compile(graph).plan, self.target.flags, inputs, len(graph.results))
+            program = self._load(self.compile(graph).plan, inputs, len(graph.results))
             self.plans_made += 1
             self.stats.compiles += program.compiler_runs
             if self.is_warm and program.compiler_runs:

@@ -13,6 +13,7 @@ from .errors import UnsupportedError
 from .python import provenance
 from .python.replay import ReplayWriter, Unrepeatable
 from .python.script import Replay
+from .runtime.cuda.arrays import is_on_device
 from .trace.events import Cause
 from .trace.memory import is_supported
 from .trace.number import is_number
@@ -35,7 +36,7 @@ class TracedCall:
 
     @property
     def is_worth_tracing(self) -> bool:
-        return self.trace.is_strict or self.trace.has_gradients or (self.trace.balance > 0 and not self.trace.gave_up)
+        return self.trace.must_compile or (self.trace.balance > 0 and not self.trace.gave_up)
 
     def run(self) -> Any:
         trace = self.trace
@@ -80,6 +81,7 @@ class TracedCall:
                 kind not in (np.ndarray, np.memmap)
                 and hasattr(kind, "__array_ufunc__")
                 and not kind.__module__.startswith("jitk.")
+                and not is_on_device(value)
             ):
                 return Cause(f"it is given a {kind.__name__}, which has rules of its own", "pass plain arrays", origin)
         return None

@@ -16,6 +16,7 @@ from .call import TracedCall
 from .errors import UnsupportedError
 from .python.objects import Inlined
 from .python.script import MISS, Replay
+from .runtime.cuda.arrays import library_of
 from .runtime.toolchain import CompilerError
 from .trace.events import Compiled
 from .trace.session import Trace
@@ -38,6 +39,15 @@ _RESTLESS_TRACES = 64
 class Options(NamedTuple):
     strict: bool = False
     fastmath: bool = False
+    device: str | None = None
+
+
+def _backend_class(device: str | None) -> type[Backend]:
+    if device != "cuda":
+        return Backend
+    from .cuda import CudaBackend
+
+    return CudaBackend
 
 
 def _is_disabled() -> bool:
@@ -57,7 +67,9 @@ class Jitted(Inlined, Generic[P, R]):
         functools.update_wrapper(self, function, updated=())
         self.stats = Stats()
         self.options = options
-        self._backend = Backend(getattr(function, "__name__", "kernel"), self.stats, options.fastmath)
+        self._backend = _backend_class(options.device)(
+            getattr(function, "__name__", "kernel"), self.stats, options.fastmath
+        )
         self._latest: Replay = _never
         self._replays: dict[tuple[Any, ...], list[Replay]] = {}
         self._plain_guards: list[Replay] = []
@@ -68,7 +80,12 @@ class Jitted(Inlined, Generic[P, R]):
         return self._find_or_trace(args, kwargs) if result is MISS else result
 
     def _find_or_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        signature = tuple([(x.shape, x.dtype) if type(x) is np.ndarray else type(x) for x in (*args, *kwargs.values())])
+        signature = tuple(
+            [
+                (x.shape, x.dtype) if type(x) is np.ndarray or library_of(type(x)) else type(x)
+                for x in (*args, *kwargs.values())
+            ]
+        )
         replays = self._replays.get(signature, [])
         for replay in (*replays, *self._plain_guards):
             if replay is not self._latest and (result := replay(args, kwargs)) is not MISS:
@@ -174,10 +191,11 @@ def jit(function: Any = None, /, *, strict: bool = False, fastmath: bool = False
     """Compiles a NumPy function to fused C kernels.
 
     With `strict`, it always compiles, and array work that only NumPy could do raises `UnsupportedError`.
-    `fastmath` allows real-number algebra on finite values. `device` is None or "cpu".
+    `fastmath` allows real-number algebra on finite values. With `device="cuda"`, NumPy arrays are moved to the GPU
+    and results back. Arrays that are on a GPU already are used there in any case.
     """
-    if device not in (None, "cpu"):
-        raise ValueError(f"device must be None or 'cpu', not {device!r}")
+    if device not in (None, "cpu", "cuda"):
+        raise ValueError(f"device must be None, 'cpu' or 'cuda', not {device!r}")
     if function is None:
-        return lambda function: Jitted(function, Options(strict, fastmath))
-    return Jitted(function, Options(strict, fastmath))
+        return lambda function: Jitted(function, Options(strict, fastmath, device))
+    return Jitted(function, Options(strict, fastmath, device))

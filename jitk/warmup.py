@@ -21,7 +21,6 @@ from .codegen.graph.nodes import TINY_EXTENT
 from .codegen.pipeline import Compilation
 from .codegen.plan import KernelSource
 from .runtime.host import thread_count
-from .runtime.loader import load
 from .spec import Buckets, Spec
 
 _MOST_PLANNED_ONE_BY_ONE = 600
@@ -50,9 +49,7 @@ def warm_up(
         desc=f"compiling {backend.name}", total=len(search.kernels), unit="kernel", leave=False, disable=None
     ) as bar:
         start = time.perf_counter()
-        backend.stats.compiles += load(
-            [kernel for kernel, _ in search.kernels.values()], backend.target.flags, bar.update
-        ).compiler_runs
+        backend.prepare([kernel for kernel, _ in search.kernels.values()], bar.update)
         compiling = time.perf_counter() - start
     # Kernels are compiled together, so each is charged by its length.
     length = sum(map(len, search.kernels))

@@ -1,7 +1,7 @@
 """A plan, loaded and ready to run in one call."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -24,6 +24,19 @@ class Input(NamedTuple):
     bytes: int
     alignment: int
     is_written: bool
+
+
+class Runnable(Protocol):
+    """What each target gives for a plan."""
+
+    compiler_runs: int
+
+    @property
+    def table(self) -> Any: ...
+    @property
+    def run(self) -> Callable[..., int]: ...
+    @property
+    def witness(self) -> Callable[[], int]: ...
 
 
 class Program:

@@ -1,5 +1,6 @@
 import os
 
+import gpu
 import pytest
 
 from jitk import backend
@@ -41,3 +42,20 @@ def empty_cache(tmp_path, monkeypatch):
 def target(request, monkeypatch):
     """Each instruction set of this machine in turn, for functions that are jitted within the test."""
     monkeypatch.setattr(backend, "host_target", lambda: request.param)
+
+
+@pytest.fixture
+def emulated(monkeypatch):
+    pytest.importorskip("cuda.bindings")
+    if not gpu.real_gpu_problem():
+        pytest.skip("there is a real GPU")
+    gpu.emulate(monkeypatch)
+
+
+@pytest.fixture(params=["cpu", "emulated", "cuda"])
+def device(request):
+    if request.param == "emulated":
+        request.getfixturevalue("emulated")
+    elif request.param == "cuda" and (problem := gpu.real_gpu_problem()):
+        pytest.skip(problem)
+    return "cpu" if request.param == "cpu" else "cuda"

@@ -86,13 +86,13 @@ def outcome(function, *args):
             return None, error
 
 
-def check(function, *args, ulp=0, scale=0.0, strict=True):
+def check(function, *args, ulp=0, scale=0.0, strict=True, device=None):
     """Compares a traced call and the next with NumPy: results, errors, aliasing and the arguments afterwards.
 
     The arguments are copied for each call, unless one callable is given that makes them.
     """
     make = args[0] if len(args) == 1 and callable(args[0]) else lambda: [_copy(arg) for arg in args]
-    jitted = jitk.jit(function, strict=strict)
+    jitted = jitk.jit(function, strict=strict, device=device)
     for _ in range(2):
         ours, theirs = make(), make()
         (got, raised), (want, expected) = outcome(jitted, *ours), outcome(function, *theirs)

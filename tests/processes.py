@@ -6,13 +6,13 @@ import sys
 # Prints the runs of the compiler, the calls that NumPy did, and the heavy modules that were imported.
 SCRIPT = """
 import sys, numpy as np, jitk
-f, size = jitk.jit(lambda x, a, n: np.sqrt(x) * a + ((n + 1) ** 2 - n * n).sum()), int(sys.argv[1])
+f, size = jitk.jit(lambda x, a, n: (np.sqrt(x) * a + 81, (n + 1) ** 2 - n * n)), int(sys.argv[1])
 for _ in range(2):
-    assert f(np.full(size, 4.0), float(size), np.arange(9))[-1] == 2 * size + 81
+    assert f(np.full(size, 4.0), float(size), np.arange(9))[0][-1] == 2 * size + 81
 print(f.stats.compiles, f.stats.numpy_calls, *sorted({"sympy", "scipy", "tqdm", "pygments"} & set(sys.modules)))
 """
 # The same without the algebra, which makes it quicker.
-QUICK = SCRIPT.replace("((n + 1) ** 2 - n * n).sum()", "81")
+QUICK = SCRIPT.replace("(n + 1) ** 2 - n * n", "n")
 
 
 def start(size=100, script=QUICK, **options):

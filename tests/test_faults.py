@@ -60,7 +60,8 @@ except KeyboardInterrupt:
 """
 ENDLESS = {
     "one kernel": "f = jitk.jit(lambda x: np.sin(x[:, None] - x).sum(1), strict=True); args = [np.ones(10**6)]",
-    "many steps": "f = jitk.jit(lambda x: [np.power(x, x, out=x)[0] + x.sum() for _ in range(2000)][-1]); args = [np.ones(10**7)]",
+    "many steps": "f = jitk.jit(lambda x: [np.power(x, x, out=x).cumsum(out=x) for _ in range(2000)])\n"
+    "args = [np.ones(10**7)]",
 }
 
 
@@ -79,10 +80,10 @@ def test_ctrl_c_during_a_long_program(name, threads):
     """The signal is sent once the program has been running for a while, which would be minutes."""
     alarm = """
 from jitk.trace.segment import Segment
-def run_with_alarm(segment, program, run=Segment.run):
+def run_with_alarm(*args, run=Segment.run):
     Segment.run = run
     signal.signal(signal.SIGALRM, signal.default_int_handler), signal.setitimer(signal.ITIMER_REAL, 0.3)
-    run(segment, program)
+    run(*args)
 Segment.run, call = run_with_alarm, lambda: f(*args)
 """
     script = INTERRUPTED.format(ENDLESS[name] + alarm)
@@ -111,8 +112,10 @@ def test_an_allocation_too_large():
 
 
 def test_rows_too_long_for_the_stack():
+    x = np.broadcast_to(noise(2_500_000, dtype="f4"), (16, 2_500_000)) * np.float32(1)
     with ThreadPoolExecutor(1) as thread:
-        thread.submit(check, workloads.softmax, noise(16, 1_500_000, dtype="f4"), ulp=16).result()
+        got = thread.submit(jitk.jit(workloads.softmax, strict=True), x).result()
+    np.testing.assert_allclose(got[-1], workloads.softmax(x[-1]), 2e-6)
 
 
 def test_a_self_referential_argument():

@@ -60,8 +60,7 @@ def kernels_at(function, specs):
 def test_long_ranges_are_searched(function, ranges, shapes, monkeypatch):
     """The kernels are only collected here, since compiling them all would take long."""
     found, jitted = set(), jitk.jit(function, strict=True)
-    nothing = jitk.runtime.loader.Loaded([], None, 0)
-    monkeypatch.setattr("jitk.warmup.load", lambda kernels, *_: found.update(k.identity for k in kernels) or nothing)
+    monkeypatch.setattr(jitted._backend, "prepare", lambda kernels, _: found.update(k.identity for k in kernels))
     jitted.warmup(*(Spec(shape, "f4") for shape in shapes(*(Buckets(*own) for own in ranges))))
     for exponents in np.random.default_rng(0).uniform(0.4, 1, (120, len(ranges))):
         sizes = [int(own[2] ** exponent) for own, exponent in zip(ranges, exponents, strict=True)]

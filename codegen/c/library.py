@@ -43,7 +43,7 @@ _OVERRIDES = {
 
 
 def definitions_for(code: str, target: Target) -> tuple[str, ...]:
-    needed: dict[str, None] = {_read("prelude").strip(): None}
+    needed: dict[str, None] = {_read("cuda_prelude" if target.name == "cuda" else "prelude").strip(): None}
     for match in dict.fromkeys(_INSTANCE.findall(code)):
         needed.update(dict.fromkeys(_with_dependencies(match, target)))
     return tuple(needed)
@@ -66,14 +66,19 @@ def _templates(*headers: str) -> dict[str, str]:
 def _with_dependencies(instance: tuple[str, str, str, str], target: Target) -> tuple[str, ...]:
     name, kind, bits, lanes = instance
     size = int(bits) // 8 * int(lanes)
+    if not name and target.name == "cuda":
+        return (f"typedef vec<{kind}{bits}, {lanes}> {kind}{bits}x{lanes};",)
     if not name:
         return (f"typedef {kind}{bits} {kind}{bits}x{lanes} __attribute__((vector_size({size})));",)
-    text = _instantiate(_templates(*_PORTABLE), *instance)
+    text = _instantiate(_templates("cuda", "cuda_topk"), *instance) if target.name == "cuda" else None
+    text = text or _instantiate(_templates(*_PORTABLE), *instance)
     assert text, f"no definition of {name} for {kind}{bits}"
     if target.overrides and lanes != "1" and (special := _instantiate(_templates("x86", target.overrides), *instance)):
         sizes = [int(bits) // 8 * int(lanes) for _, _, bits, lanes in _INSTANCE.findall(special)]
         if 16 <= max(sizes) <= target.vector_bytes:
             text = f"#if {_OVERRIDES[target.overrides]}\n{special}\n#else\n{text}\n#endif"
+    if target.name == "cuda":
+        text = re.sub(r"\((\w+x\d+)\)\{", r"\1{", text)  # C++ has no compound literals
     uses = (use for use in dict.fromkeys(_INSTANCE.findall(text)) if use != instance)
     return tuple(dict.fromkeys([*(definition for use in uses for definition in _with_dependencies(use, target)), text]))
 

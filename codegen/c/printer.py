@@ -1,4 +1,4 @@
-"""Prints one kernel as a C function."""
+"""Prints one kernel as a function of C or of CUDA C. The two differ in the signature and in where ranges come from."""
 
 import hashlib
 import math
@@ -10,7 +10,7 @@ from typing import Any
 from ..fuse.calls import Place
 from ..graph.nodes import Origin
 from ..loops.ir import INDEX, Assign, Expr, Function, Let, Literal, Loop, Op, Statement, Type
-from ..plan import KernelSource
+from ..plan import BLOCK_THREADS, KernelSource
 from ..target import Target
 from .library import definitions_for
 
@@ -21,24 +21,43 @@ _COMPARISONS = {"less": "<", "less_equal": "<=", "equal": "==", "not_equal": "!=
 _INFIX = {"f": _ARITHMETIC, "u": _ARITHMETIC | _BITWISE, "i": _BITWISE}
 _INDEX_INFIX = _ARITHMETIC | {"remainder": "%"}
 _PREFIX = {"invert": "~", "address_of": "&"}
-_SIGNATURE = "void {}(const word *arg, const i64 *range, char *scratch) {{"
 
 
 def print_kernel(
     name: str, function: Function, arguments: Mapping[int, Any], origins: tuple[Origin, ...], target: Target
 ) -> KernelSource:
     body, identity, helpers = _printed(function, target)
-    symbol = f"{identifier(name)}_{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+    symbol = (
+        f"{'cublasLt' if function.library else identifier(name)}_{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+    )
     header = [f"// {comment(f'line {origin.line}: {origin.text}')}" for origin in origins]
-    text = "\n".join([*header, _SIGNATURE.format(symbol), _with_names(body, function, arguments)])
+    if function.library:
+        return KernelSource(symbol, "\n".join([*header, body]), helpers, identity)
+    text = "\n".join([*header, _signature(symbol, function, target), _with_names(body, function, arguments)])
     return KernelSource(symbol, text, helpers, identity)
 
 
 @lru_cache(maxsize=512)
 def _printed(function: Function, target: Target) -> tuple[str, str, tuple[str, ...]]:
-    body = "\n".join([*_preamble(function), *_block(function.body, 1), "}"])
-    identity = f"{_SIGNATURE.format('kernel')}\n{body}"
+    if product := function.library:
+        shapes = f"{product.rows[0]}x{product.terms[0]} by {product.terms[0]}x{product.columns[0]}"
+        facts = [
+            product.dtype,
+            *(f"{batch[0]} times" for batch in product.batches),
+            *(p.name for p in function.parameters[3:]),
+        ]
+        note = f"// cuBLASLt multiplies {shapes}: {', '.join(filter(None, [*facts, product.activation]))}"
+        return note, note, ()
+    body = "\n".join([*_preamble(function, target), *_block(function.body, 1), "}"])
+    identity = f"{_signature('kernel', function, target)}\n{body}"
     return body, identity, definitions_for(identity, target)
+
+
+def _signature(symbol: str, function: Function, target: Target) -> str:
+    if target.name == "cpu":
+        return f"void {symbol}(const word *arg, const i64 *range, char *scratch) {{"
+    words, threads = len(function.parameters) + 3 * max(len(function.ranges), 1), max(function.team, BLOCK_THREADS)
+    return f'extern "C" __global__ void __launch_bounds__({threads}) {symbol}(const words<{words}> arg) {{'
 
 
 def identifier(text: str) -> str:
@@ -67,10 +86,15 @@ def _with_names(body: str, function: Function, arguments: Mapping[int, Any]) -> 
     return re.sub(r"\bp\d+\b", lambda match: names[match[0]], body)
 
 
-def _preamble(function: Function) -> Iterator[str]:
+def _preamble(function: Function, target: Target) -> Iterator[str]:
+    if target.name == "cuda":
+        count = max(len(function.ranges), 1)
+        yield f"  i64 range[{2 * count}];  // for a team of {function.team}"
+        yield f"  if (!find_piece<{count}>(range, arg)) return;"
     for number, (name, type, _, _, access) in enumerate(function.parameters):
         if access:
-            yield f"  {'const ' * (access == 'read')}{type} *{name} = arg[{number}].pointer;"
+            cast = f"({type} *)" if target.name == "cuda" else ""
+            yield f"  {'const ' * (access == 'read')}{type} *{name} = {cast}arg[{number}].pointer;"
         else:
             yield f"  const {type} {name} = arg[{number}].{type};"
     for number, variable in enumerate(function.ranges):

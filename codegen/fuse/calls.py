@@ -10,6 +10,7 @@ from ..graph.nodes import Graph, Node, Origin
 from ..graph.ops import DType
 from ..graph.strided import Strided
 from ..kernel import Kernel, Value, copy_kernel
+from ..plan import LibraryProduct
 from .group import Group, Index, Member, Output, domain_of
 from .partition import Step
 
@@ -43,6 +44,7 @@ class Call(NamedTuple):
     arguments: tuple[Any, ...]  # for each slot, a Place, a Param or a NumPy scalar
     origins: tuple[Origin, ...]
     check: int | None = None  # the number of the check whose witness the last slot receives
+    library: LibraryProduct | None = None
 
 
 def build_calls(graph: Graph, steps: list[Step]) -> list[Call]:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from ..kernel import Kernel
-from ..schedule.cpu import Schedule
+from ..plan import LibraryProduct
+from ..schedule.general import Schedule
 
 # A size, from any kernel of the form that was lowered.
 Measure = Callable[[Kernel, Schedule], int]
@@ -82,6 +83,8 @@ class Function:
     ranges: list[str]  # loop variables whose `_begin` and `_end` the launch supplies
     rows: list[tuple[str, Type]]  # pointers into scratch memory, `row_bytes` apart
     body: list[Statement]
+    team: int = 1
+    library: LibraryProduct | None = None  # then the body is empty
 
 
 def add(*terms: Expr) -> Expr:

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from ..graph.ops import identity
 from ..kernel import Kernel
-from ..schedule.cpu import PLAIN_SUM_TERMS, Schedule
+from ..schedule.general import PLAIN_SUM_TERMS, Schedule
 from .ir import INDEX, Assign, Expr, Function, Loop, Measure, Op, Parameter, Type, add, minimum, multiply, subtract
 from .scope import Point, Scope, restrict
 from .values import ValueLowering
@@ -53,7 +53,7 @@ class Lowering:
                 "row_bytes", INDEX, measure=partial(_longest, self.row_sizes)
             )
         parameters = sorted(self.values.parameters.values(), key=lambda p: (p.access is None, p.slot is None))
-        return Function(parameters, ranges, list(self.rows.values()), scope.statements)
+        return Function(parameters, ranges, list(self.rows.values()), scope.statements, self.schedule.team)
 
     def scratch(self, key: object, type: Type, size: Measure) -> str:
         """A pointer to at least `size` bytes that belong to the thread."""
@@ -140,9 +140,7 @@ class Lowering:
             if position in scope.rows:
                 result: Expr = Op("load", type, (self._row_address(scope, position, point),))
             elif value.op == "scan":
-                result = self.running[position, point]
-                term = self.values.operand(scope, value.args[0], point)
-                scope.statements.append(Assign(self.running[position, point], Op(value.fold, type, (result, term))))
+                result = self._advance_scan(scope, position, point)
             else:
                 result = self.values.expression(scope, value, point)
             scope.names[position, point] = (
@@ -184,6 +182,18 @@ class Lowering:
         for point in scope.points(self.free[position]):
             type, first = self.values.type_of(value.dtype), self.values.constant(start, value.dtype)
             self.running[position, point] = self.values.let(scope, "running", type, first, is_mutable=True)
+
+    def _advance_scan(self, scope: Scope, position: int, point: Point) -> Expr:
+        value, running = self.kernel.values[position], self.running[position, point]
+        type, term = self.values.type_of(value.dtype), self.values.operand(scope, value.args[0], point)
+        if not self.schedule.vector.intersection(value.axes):
+            scope.statements.append(Assign(running, Op(value.fold, type, (running, term))))
+            return running
+        result = self.values.let(
+            scope, "v", type, Op(value.fold, type, (running, Op(f"prefix_{value.fold}", type, (term,))))
+        )
+        scope.statements.append(Assign(running, Op("final_lane", type, (result,))))
+        return result
 
     def reduce(self, scope: Scope, reductions: list[int]) -> None:
         values = self.kernel.values

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ..graph.nodes import Ranking
 from ..kernel import Kernel
-from ..schedule.cpu import Schedule
+from ..schedule.general import Schedule
 from ..schedule.products import Product
 from ..schedule.selection import group_depth, scratch_entries
 from .ir import INDEX, Expr, Function, Loop, Measure, Op, Type, add, minimum, multiply, subtract
@@ -121,10 +121,13 @@ class _TopKLowering(Lowering):
         settings = [
             minimum(count, values.number("k", "k", of_row(lambda _, ranking, lanes: ranking.k))),
             values.number("order", "order", of_row(lambda _, ranking, lanes: _order_bits(ranking))),
-            values.number("depth", "n", of_row(group_depth)),
-            values.number("room", "n", of_row(scratch_entries)),
-            self.scratch("candidates", INDEX, of_row(lambda *row: 3 * 8 * scratch_entries(*row))),
         ]
+        if self.schedule.team == 1:  # a team works in the result itself
+            settings += [
+                values.number("depth", "n", of_row(group_depth)),
+                values.number("room", "n", of_row(scratch_entries)),
+                self.scratch("candidates", INDEX, of_row(lambda *row: 3 * 8 * scratch_entries(*row))),
+            ]
         type = Type(stored_element(kernel.values[topk.args[0]].dtype), lanes)
         scope.statements.append(Op(name, type, (*targets, sources[0], origin, count, *settings)))
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from ..graph.nodes import TINY_EXTENT
 from ..kernel import Kernel, Terms, Value
-from ..schedule.cpu import PLAIN_SUM_TERMS, Schedule
+from ..schedule.general import PLAIN_SUM_TERMS, Schedule
 from .ir import Function
 from .primitives import lower
 

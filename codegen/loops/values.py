@@ -5,7 +5,7 @@ import numpy as np
 from ..graph.nodes import TINY_EXTENT
 from ..graph.ops import BOOL, COMPARISONS, FLOAT16, DType, short_name
 from ..kernel import Kernel, Terms, Value
-from ..schedule.cpu import Schedule
+from ..schedule.general import Schedule
 from ..schedule.prefetch import Prefetch
 from .ir import INDEX, MISALIGNED, Expr, Let, Literal, Measure, Op, Parameter, Type, add, multiply
 from .scope import Point, Scope, restrict
@@ -22,11 +22,12 @@ class ValueLowering:
         self.kernel = kernel
         self.vector = schedule.vector
         self.lanes = schedule.lanes
+        self.width = schedule.lanes // schedule.team  # the lanes of one thread
         self.streamed = schedule.streamed
         self.free = kernel.free_axes()
         self.parameters: dict[object, Parameter] = {}
         varying = (v for v, axes in zip(kernel.values, self.free, strict=True) if axes & self.vector or not self.vector)
-        self.mask = Type(f"i{8 * max((value.dtype.itemsize for value in varying), default=1)}", self.lanes)
+        self.mask = Type(f"i{8 * max((value.dtype.itemsize for value in varying), default=1)}", self.width)
         self._axis_numbers = {axis: number for number, axis in enumerate(schedule.order)}
         self._with_terms = {value.terms: position for position, value in enumerate(kernel.values)}
         self._counts: dict[str, int] = {}
@@ -44,7 +45,7 @@ class ValueLowering:
         return f"i{self._axis_numbers[axis]}"
 
     def type_of(self, dtype: DType) -> Type:
-        return self.mask if dtype == BOOL else Type(stored_element(dtype), self.lanes)
+        return self.mask if dtype == BOOL else Type(stored_element(dtype), self.width)
 
     def number(self, key: object, prefix: str, measure: Measure) -> str:
         """An extent or a stride that the launch supplies."""
@@ -140,17 +141,17 @@ class ValueLowering:
         return chosen
 
     def _address(self, scope: Scope, value: Value, point: Point, access: str, offsets: list[Expr]) -> Expr:
-        first_lanes = [Op("first_lane", Type("i64", self.lanes), (offset,)) for offset in offsets]
+        first_lanes = [Op("first_lane", Type("i64", self.width), (offset,)) for offset in offsets]
         return add(self._argument(value, access), *self._position(scope, value.terms, point), *first_lanes)
 
     def _load(self, scope: Scope, value: Value, point: Point, offsets: list[Expr]) -> Expr:
-        type, stride = Type(stored_element(value.dtype), self.lanes), self._lane_stride(value.terms)
+        type, stride = Type(stored_element(value.dtype), self.width), self._lane_stride(value.terms)
         active = scope.active(point) or self.lanes
         if offsets and self.free[value.args[0]] & self.vector:
             positions = self._spread(offsets[0], stride)
             loaded = Op("gather", type, (self._address(scope, value, point, "read", []), positions, active))
         else:
-            loaded = _access(
+            loaded = self._access(
                 "load", type, (self._address(scope, value, point, "read", offsets),), stride, scope.active(point)
             )
         return self._from_memory(loaded, value.dtype)
@@ -162,7 +163,7 @@ class ValueLowering:
 
     def store(self, scope: Scope, position: int) -> None:
         value, axes = self.kernel.values[position], self.free[position]
-        type, stride = Type(stored_element(value.dtype), self.lanes), self._lane_stride(value.terms)
+        type, stride = Type(stored_element(value.dtype), self.width), self._lane_stride(value.terms)
         if self.kernel.in_order:
             return self._scatter(scope, value)
         # Channels that lie side by side in memory are stored together.
@@ -177,7 +178,7 @@ class ValueLowering:
                     active = scope.active(point) or self.lanes
                     scope.statements.append(Op("stream", type, (address, data, active, self._misaligned())))
                 else:
-                    scope.statements.append(_access("store", type, (address, data), stride, scope.active(point)))
+                    scope.statements.append(self._access("store", type, (address, data), stride, scope.active(point)))
             else:
                 points = (tuple(sorted(point + own)) for own in scope.points(frozenset({channel})))
                 parts = [self._to_memory(self.operand(scope, value.args[0], at), value.dtype) for at in points]
@@ -187,20 +188,22 @@ class ValueLowering:
 
     def _scatter(self, scope: Scope, store: Value) -> None:
         """Lanes go one by one, since they may collide; but not those of a row that is moved as a whole."""
-        type, stride = Type(stored_element(store.dtype), self.lanes), self._lane_stride(store.terms)
+        type, stride = Type(stored_element(store.dtype), self.width), self._lane_stride(store.terms)
         data, offsets = (self.operand(scope, arg, ()) for arg in store.args)
         data, active = self._to_memory(data, store.dtype), scope.active(())
-        if stride == 1 and not self.free[store.args[1]] & self.vector:
+        if stride == 1 and not self.free[store.args[1]] & self.vector and self.width == self.lanes:
             address = self._address(scope, store, (), "write", [offsets])
-            data = Op(store.fold, type, (_access("load", type, (address,), 1, active), data)) if store.fold else data
-            scope.statements.append(_access("store", type, (address, data), 1, active))
+            data = (
+                Op(store.fold, type, (self._access("load", type, (address,), 1, active), data)) if store.fold else data
+            )
+            scope.statements.append(self._access("store", type, (address, data), 1, active))
         else:
             arguments = self._address(scope, store, (), "write", []), self._spread(offsets, stride), data, active or 1
             scope.statements.append(Op(f"scatter_{store.fold or 'last'}", type, arguments))
 
     def _spread(self, offsets: Expr, stride: Expr) -> Expr:
         """Each lane's distance from the first lane's address."""
-        steps = Op("ramp", Type("i64", self.lanes), (0, stride))
+        steps = Op("ramp", Type("i64", self.width), (0, stride))
         return Op("add", steps.type, (offsets, steps)) if stride else offsets
 
     def _misaligned(self) -> str:
@@ -211,25 +214,24 @@ class ValueLowering:
         ahead = multiply(prefetch.steps, self._stride(value.terms, prefetch.axis))
         for point in scope.points(self.free[prefetch.access]):
             address = self._address(scope, value, point, "read" if value.op == "load" else "write", [])
-            type = Type(stored_element(value.dtype), self.lanes)
+            type = Type(stored_element(value.dtype), self.width)
             if prefetch.access in self.streamed:
                 scope.statements.append(Op("prefetch_unless_streamed", type, (address, self._misaligned())))
             else:
                 scope.statements.append(Op("prefetch", type, (address, ahead)))
 
     def _to_memory(self, data: Expr, dtype: DType) -> Expr:
-        type = Type(stored_element(dtype), self.lanes)
+        type = Type(stored_element(dtype), self.width)
         return _convert(Op("negative", self.mask, (data,)), self.mask, type) if dtype == BOOL else data
 
-
-def _access(kind: str, type: Type, args: tuple[Expr, ...], stride: Expr, active: Expr | None) -> Op:
-    if stride == 0:
-        return Op(f"{kind}_one", type, args)
-    if stride == 1:
-        return Op(f"{kind}_part", type, (*args, active)) if active else Op(kind, type, args)
-    if kind == "load" and stride in _SHUFFLED_LOADS:
-        return Op(_SHUFFLED_LOADS[stride], type, (*args, active or type.lanes))
-    return Op(f"{kind}_strided", type, (*args, stride, active or type.lanes))
+    def _access(self, kind: str, type: Type, args: tuple[Expr, ...], stride: Expr, active: Expr | None) -> Op:
+        if stride == 0:
+            return Op(f"{kind}_one", type, args)
+        if stride == 1:
+            return Op(f"{kind}_part", type, (*args, active)) if active else Op(kind, type, args)
+        if kind == "load" and stride in _SHUFFLED_LOADS:
+            return Op(_SHUFFLED_LOADS[stride], type, (*args, active or self.lanes))
+        return Op(f"{kind}_strided", type, (*args, stride, active or self.lanes))
 
 
 def _mask_of(type: Type) -> Type:

@@ -1,60 +1,26 @@
 """The schedule policy for CPUs."""
 
-from typing import NamedTuple
-
-from ..kernel import Axes, Kernel, Value, dense_terms
+from ..kernel import Axes, Kernel
 from ..target import Target
-from .axes import collapse, levels, loop_order
-from .prefetch import Prefetch, prefetches
+from .axes import collapse
+from .general import Schedule, Scheduled, complete
+from .prefetch import prefetches
 from .products import Product, find_product
 from .rows import kept_values
-from .selection import in_two_rounds, ranking_of, stretch_for
+from .selection import ranking_of
 from .split import split_reductions
-from .transpose import LARGEST_SQUARE, Transposition, find_transposition
+from .transpose import LARGEST_SQUARE, find_transposition
 from .vectorise import TRANSPOSING_COST, Vectorisation, vectorise, vectorise_along
 
-# A loop body up to this cost is repeated, for independent accumulators and less overhead.
-_LIGHT_BODY = 16
-# Up to this cost, whole vectors get a loop of their own; beyond it, masking every step costs nothing that shows.
-_MEDIUM_BODY = 64
-# Heavy bodies are long chains of dependent instructions. Up to this cost in all, a few run side by side.
-_LARGEST_INTERLEAVED = 700
 # What the TopK routine spends on a vector of its input, and on an element of its result.
 _RANKING_COST, _RANKED_COST = 8, 150
-# A sum of this many terms may run in one accumulator without losing more than NumPy's pairwise sum does.
-PLAIN_SUM_TERMS = 64
-
-
-class Schedule(NamedTuple):
-    order: tuple[int, ...]  # of all loops, outermost first
-    vector: Axes  # no nest of loops has two of these
-    lanes: int
-    # Steps per iteration of an axis's main loop; a second loop does the rest. An axis not listed has only that one.
-    tiles: tuple[tuple[int, int], ...]
-    # Axes whose tiles need no second loop: a step past the end repeats the tile's first.
-    overlapped: Axes
-    parallel: tuple[int, ...]  # any of these may be shared out among threads
-    kept: frozenset[int]  # the values that stay in scratch memory from one loop over a row to the next
-    prefetches: tuple[Prefetch, ...]
-    cost: int
-    product: Product | None = None
-    routine_lanes: int = 0  # of the library's routine for a product, a TopK or a transposition
-    transposition: Transposition | None = None
-    streamed: frozenset[int] = frozenset()  # the stores that write whole vectors in order, and so may bypass the caches
-
-
-class Scheduled(NamedTuple):
-    kernels: list[tuple[Kernel, Schedule]]  # to run in turn
-    temporaries: dict[int, int]  # bytes, by slot
 
 
 def schedule(kernel: Kernel, target: Target) -> Scheduled:
-    first_slot, scheduled, kernel = kernel.next_slot(), Scheduled([], {}), collapse(kernel)
+    scheduled, kernel = Scheduled([], {}, kernel.next_slot()), collapse(kernel)
 
-    def packed(part: Kernel, position: int, contiguous: Axes) -> Kernel:
-        slot = first_slot + len(scheduled.temporaries)
-        packer, part = _pack(part, position, contiguous, slot)
-        scheduled.temporaries[slot] = packer.size(packer.axes) * packer.values[-1].dtype.itemsize
+    def pack(part: Kernel, position: int, contiguous: Axes) -> Kernel:
+        packer, part = scheduled.packed(part, position, contiguous)
         scheduled.kernels.append(
             (packer, _transposing(packer, target) or _complete(packer, vectorise(packer, target), target))
         )
@@ -64,35 +30,16 @@ def schedule(kernel: Kernel, target: Target) -> Scheduled:
         scheduled.kernels.append((kernel, _for_product(kernel, product, target)))
     elif transposing := _transposing(kernel, target):
         scheduled.kernels.append((kernel, transposing))
-    elif topk := ranking_of(kernel):
-        row = kernel.values[topk.args[0]]
-        if row.op != "load" or row.args or row.stride(*topk.axes) != 1:
-            kernel = packed(kernel, topk.args[0], frozenset(topk.axes))
-        parts = [kernel]
-        if stretch := stretch_for(kernel, topk):
-            slots = first_slot + len(scheduled.temporaries), first_slot + len(scheduled.temporaries) + 1
-            parts[0], second, sizes = in_two_rounds(kernel, stretch, slots)
-            parts.append(second)
-            scheduled.temporaries.update(zip(slots, sizes, strict=True))
+    elif ranking_of(kernel):
+        parts = scheduled.searches(kernel, pack)
         scheduled.kernels.extend((part, _for_topk(part, target)) for part in parts)
     else:
-        for part in split_reductions(kernel, scheduled.temporaries, first_slot):
+        for part in split_reductions(kernel, scheduled.temporaries, scheduled.first_slot):
             choice = vectorise(part, target)
             for position in choice.packed:
-                part = packed(part, position, choice.axes)
+                part = pack(part, position, choice.axes)
             scheduled.kernels.append((part, _complete(part, choice, target)))
     return scheduled
-
-
-def _pack(kernel: Kernel, position: int, contiguous: Axes, slot: int) -> tuple[Kernel, Kernel]:
-    """A kernel that stores one value so that it is contiguous along an axis, and one that loads it from there."""
-    value = kernel.values[position]
-    axes = kernel.free_axes()[position] | (contiguous if kernel.positions("topk") else frozenset())
-    terms = dense_terms(sorted(axes, key=lambda axis: (axis in contiguous, axis)), kernel.extents)
-    store = Value("store", value.dtype, (position,), slot, terms)
-    packer = Kernel((*kernel.values, store), kernel.extents, tuple(sorted(axes))).keeping([len(kernel.values)])
-    values = (*kernel.values[:position], Value("load", value.dtype, (), slot, terms), *kernel.values[position + 1 :])
-    return packer, kernel._replace(values=values).keeping(kernel.positions("store"))
 
 
 def _for_product(kernel: Kernel, product: Product, target: Target) -> Schedule:
@@ -133,20 +80,11 @@ def _transposing(kernel: Kernel, target: Target) -> Schedule | None:
 
 
 def _complete(kernel: Kernel, choice: Vectorisation, target: Target) -> Schedule:
-    order = loop_order(kernel, choice.axes)
-    parallel = () if kernel.in_order else tuple(axis for axis in order if axis in levels(kernel)[0])
-    tiles, overlapped = ({}, frozenset[int]()) if kernel.in_order else _tiles(kernel, choice, parallel, target)
-    return Schedule(
-        order,
-        choice.axes,
-        choice.lanes,
-        tuple(tiles.items()),
-        overlapped,
-        parallel,
-        kept_values(kernel),
-        prefetches(kernel, choice.axes, parallel),
-        choice.cost,
-        streamed=_streamed(kernel, choice, order, target),
+    own = complete(kernel, choice, target)
+    return own._replace(
+        kept=kept_values(kernel),
+        prefetches=prefetches(kernel, choice.axes, own.parallel),
+        streamed=_streamed(kernel, choice, own.order, target),
     )
 
 
@@ -160,40 +98,3 @@ def _streamed(kernel: Kernel, choice: Vectorisation, order: tuple[int, ...], tar
         for position, store in stores.items()
         if store.stride(*innermost) == 1 and store.dtype.itemsize * choice.lanes == target.vector_bytes
     )
-
-
-def _tiles(
-    kernel: Kernel, choice: Vectorisation, parallel: tuple[int, ...], target: Target
-) -> tuple[dict[int, int], Axes]:
-    free, vector, lanes = kernel.free_axes(), choice.axes, choice.lanes
-    reduced = {axis for value in kernel.values for axis in value.axes}
-    tiles, overlapped = {}, set()
-    for axis in sorted(vector):
-        varying = [(value, axes) for value, axes in zip(kernel.values, free, strict=True) if axis in axes]
-        body = sum(value.cost * kernel.size(axes & kernel.unrolled) for value, axes in varying)
-        accumulates = axis in reduced or any(value.op in ("reduce", "scan") for value, _ in varying)
-        if accumulates and body <= _MEDIUM_BODY:
-            tiles[axis] = 4 if body <= _LIGHT_BODY else 2
-            if axis not in reduced and lanes < kernel.extents[axis] < tiles[axis] * lanes:
-                # Too short for one whole tile: all its vectors still advance together.
-                tiles[axis] = -(-kernel.extents[axis] // lanes)
-                overlapped.add(axis)
-        elif body <= _LIGHT_BODY:
-            tiles[axis] = 1
-        elif target.interleaves and axis not in reduced and (copies := min(_LARGEST_INTERLEAVED // body, 3)) > 1:
-            tiles[axis] = copies
-            overlapped.add(axis)
-        if (
-            axis in parallel[1:]
-            and axis not in reduced
-            and accumulates
-            and body <= _LIGHT_BODY
-            and axis not in overlapped
-        ):
-            # A register tile: rows share the vectors that they load.
-            row = parallel[-2]
-            if any(value.op == "load" and axes & reduced and row not in axes for value, axes in varying):
-                tiles[row], tiles[axis] = 4, 2
-    if kernel.ragged:
-        tiles.pop(kernel.ragged.chunks, None)
-    return tiles, frozenset(overlapped)

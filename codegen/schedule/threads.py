@@ -2,7 +2,7 @@
 
 from ..kernel import Kernel
 from ..plan import Cut
-from .cpu import Schedule
+from .general import Schedule
 from .products import TILE_COLUMNS, TILE_ROWS, even_share
 
 # In the units of `COST`, a few to the nanosecond: waking a thread takes tens of microseconds.

@@ -12,6 +12,7 @@ from .transpose import crossing_axis
 
 _ACROSS_LANES_COST = 16
 _MASKED_COST = 2
+_DEAREST_ACCESS = 32
 TRANSPOSING_COST = 3
 # A strided operand that is read this many times is first copied into a contiguous one.
 _PACKING_REUSE = 8
@@ -25,10 +26,17 @@ class Vectorisation(NamedTuple):
 
 
 def vectorise(kernel: Kernel, target: Target) -> Vectorisation:
+    best, *others = choices(kernel, target)
+    # The innermost choice keeps close calls, so that nearby sizes agree on one kernel.
+    return min([best, *(other for other in others if 4 * other.cost < 3 * best.cost)], key=lambda choice: choice.cost)
+
+
+def choices(kernel: Kernel, target: Target, lanes: int = 0) -> list[Vectorisation]:
+    """From the innermost axis on. Unless `lanes` is given, vectors fill the target's width."""
     looped = kernel.looped_axes()
     nests = [frozenset(kernel.axes) - kernel.unrolled]
     nests += [looped[position].union(kernel.values[position].axes) for position in kernel.positions("reduce")]
-    banned = {axis for value in kernel.values if value.op == "scan" for axis in value.axes}
+    banned = {axis for value in kernel.values if value.op == "scan" and target.name == "cpu" for axis in value.axes}
     banned |= set(kernel.axes[:-1]) if kernel.in_order else set()
     banned |= {kernel.ragged.chunks} if kernel.ragged else set()
     allowed = [axis for axis in reversed(memory_order(kernel)) if axis not in banned]
@@ -42,9 +50,7 @@ def vectorise(kernel: Kernel, target: Target) -> Vectorisation:
         return frozenset(chosen)
 
     candidates = dict.fromkeys(map(completed, allowed)) or {frozenset(): None}
-    best, *others = (_estimate(kernel, axes, nests, target) for axes in candidates)
-    # The innermost choice keeps close calls, so that nearby sizes agree on one kernel.
-    return min([best, *(other for other in others if 4 * other.cost < 3 * best.cost)], key=lambda choice: choice.cost)
+    return [_estimate(kernel, axes, nests, target, lanes) for axes in candidates]
 
 
 def vectorise_along(kernel: Kernel, axes: Axes, target: Target) -> Vectorisation:
@@ -61,26 +67,28 @@ def _lanes(kernel: Kernel, vector: Axes, target: Target) -> int:
     return target.vector_bytes // max(size if varies else -(-size // 2) for size, varies in sizes)
 
 
-def _estimate(kernel: Kernel, vector: Axes, nests: list[Axes], target: Target) -> Vectorisation:
-    lanes, order = _lanes(kernel, vector, target), loop_order(kernel, vector)
+def _estimate(kernel: Kernel, vector: Axes, nests: list[Axes], target: Target, lanes: int = 0) -> Vectorisation:
+    lanes, order = lanes or _lanes(kernel, vector, target), loop_order(kernel, vector)
     ordered = [[axis for axis in order if axis in nest] for nest in nests]
     prefixes = sorted({frozenset(nest[:depth]) for nest in ordered for depth in range(len(nest) + 1)}, key=len)
 
     def trips(axes: Axes) -> int:
         return prod(-(-kernel.extents[axis] // lanes) if axis in vector else kernel.extents[axis] for axis in axes)
 
-    cost, packed, is_elementwise = 0, [], not any(value.axes for value in kernel.values)
+    cost, packed, may_transpose = 0, [], target.name == "cpu" and not any(value.axes for value in kernel.values)
     for position, (value, free) in enumerate(zip(kernel.values, kernel.free_axes(), strict=True)):
         around = next((prefix for prefix in prefixes if prefix >= free - kernel.unrolled), free)
         runs = trips(around | free)
         if value.op == "reduce":
             cost += runs * trips(frozenset(value.axes)) * value.cost
             cost += runs * _ACROSS_LANES_COST * bool(vector.intersection(value.axes))
+        elif value.op == "scan" and vector.intersection(value.axes):
+            cost += runs * _ACROSS_LANES_COST
         elif value.op in ("load", "store") and _is_strided(kernel, value, vector, free):
             if _can_pack(kernel, value) and runs >= _PACKING_REUSE * trips(free):
                 packed.append(position)
-                cost += runs + trips(free) * lanes
-            elif is_elementwise and _can_pack(kernel, value) and crossing_axis(kernel, value, vector) is not None:
+                cost += runs + trips(free) * min(lanes, _DEAREST_ACCESS)
+            elif may_transpose and _can_pack(kernel, value) and crossing_axis(kernel, value, vector) is not None:
                 packed.append(position)
                 cost += runs + trips(free) * TRANSPOSING_COST
             else:
@@ -102,7 +110,11 @@ def _is_strided(kernel: Kernel, value: Value, vector: Axes, free: Axes) -> bool:
 def _strided_cost(value: Value, vector: Axes, lanes: int) -> int:
     """Interleaved channels take a few shuffles; anything else goes lane by lane."""
     stride = max((value.stride(axis) for axis in vector), default=0)
-    return stride if 1 < stride <= TINY_EXTENT and len(value.args) == (value.op == "store") else lanes
+    return (
+        stride
+        if 1 < stride <= TINY_EXTENT and len(value.args) == (value.op == "store")
+        else min(lanes, _DEAREST_ACCESS)
+    )
 
 
 def _can_pack(kernel: Kernel, value: Value) -> bool:

@@ -18,6 +18,7 @@ from ..codegen.target import AVX2, AVX512, BASELINE
 from ..errors import UnsupportedError
 from ..function import Jitted, jit
 from ..report.explanation import STAGES
+from ..runtime.cuda.driver import CudaError
 from ..runtime.toolchain import CompilerError
 from .arguments import UsageError, describe, load_function, parse_arguments
 from .export import export
@@ -52,11 +53,12 @@ def _parser() -> argparse.ArgumentParser:
             help="dtype[dims] such as 'f32[64,1024]', a .npy file, a Python literal, or name= one of these",
         )
         own.add_argument("--fastmath", action="store_true", help="as jit(fastmath=True) does")
+        if name != "export":
+            own.add_argument("--target", choices=["cpu", "cuda"], help="as jit(device=...) does")
         return own
 
     show = command("show", "print the generated C, or another stage of the compiler")
     show.add_argument("--stage", choices=STAGES, default="c")
-    show.add_argument("--target", choices=["cpu"], default="cpu")
     command("explain", "say what is compiled, what NumPy runs, and why").add_argument("--json", action="store_true")
     command("run", "run the function, check it against NumPy and print both times")
     exporter = command("export", "write the function as a .c and a .h file that need no Python")
@@ -83,7 +85,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # as in `jitk show ... | head`
         return 0
-    except (UsageError, UnsupportedError, CompilerError) as error:
+    except (UsageError, UnsupportedError, CompilerError, CudaError) as error:
         print(f"jitk: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
 
@@ -92,8 +94,10 @@ def _execute(options: argparse.Namespace, words: list[str]) -> int:
     with redirect_stdout(sys.stderr):  # what the user's code prints must stay out of the C
         function = load_function(options.function)
     jitted = function if isinstance(function, Jitted) else jit(function)
-    if options.fastmath:
-        jitted = Jitted(jitted.__wrapped__, jitted.options._replace(fastmath=True))
+    device = getattr(options, "target", None) or jitted.options.device
+    jitted = Jitted(
+        jitted.__wrapped__, jitted.options._replace(fastmath=jitted.options.fastmath or options.fastmath, device=device)
+    )
     args, kwargs = parse_arguments(words)
     try:
         inspect.signature(jitted.__wrapped__).bind(*args, **kwargs)
@@ -110,7 +114,7 @@ def _execute(options: argparse.Namespace, words: list[str]) -> int:
             return 0
         with redirect_stdout(sys.stderr):
             explanation = jitted.explain(*args, **kwargs)
-    except (UsageError, UnsupportedError, BrokenPipeError):
+    except (UsageError, UnsupportedError, CudaError, BrokenPipeError):
         raise
     except Exception as error:
         file = getattr(getattr(jitted.__wrapped__, "__code__", None), "co_filename", None)

@@ -3,6 +3,7 @@
 import os
 import platform
 import shlex
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +13,12 @@ from ..errors import UnsupportedError
 from ..function import jit
 from ..report.text import amount, plural
 from ..runtime import cache as disk
+from ..runtime.cuda.driver import CudaError, current_ordinal, gpu
 from ..runtime.host import thread_count
 from ..runtime.toolchain import CompilerError, find_compiler
 from .arguments import UsageError
+
+_PROBE: Any = np.sqrt
 
 
 def cache_summary() -> str:
@@ -49,6 +53,15 @@ def _compiler() -> str:
     return f"{shlex.join(command)} ({(version.splitlines() or ['of unknown version'])[0]})"
 
 
+def _gpu() -> str:
+    try:
+        device, x = gpu(current_ordinal()), np.arange(1e6)
+        is_right = np.array_equal(jit(_PROBE, device="cuda")(x), np.sqrt(x))
+    except CudaError as error:
+        return f"none: {error}"
+    return f"{device.name} ({device.architecture}); a kernel {'agrees with' if is_right else 'DIFFERS from'} NumPy"
+
+
 def doctor() -> bool:
     """Prints the facts, and says whether a kernel ran and was right."""
     target, x = host_target(), np.arange(1e6)
@@ -57,8 +70,9 @@ def doctor() -> bool:
     print(f"vectors   {8 * target.vector_bytes} bits ({target.overrides or 'baseline'}, {platform.machine()})")
     print(f"threads   {thread_count()}")
     print(f"cache     {cache_summary()}")
+    print(f"GPU       {_gpu()}")
     try:
-        function = jit(lambda x: np.sqrt(x) * 3 + 1, strict=True)
+        function = jit(_PROBE, strict=True)
         is_right = np.array_equal(function(x), function.__wrapped__(x)) and not function.stats.numpy_calls
         outcome = "not run: JITK_DISABLE is set" if function.stats.numpy_calls else "DIFFERS from NumPy"
         print(f"kernel    {'ran, and agrees with NumPy' if is_right else outcome}")

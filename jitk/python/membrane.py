@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from ..numpy_api import find_rule
+from ..runtime.cuda.arrays import describe, is_on_device
 from ..spec import Spec
 from ..trace import costs
 from ..trace.array import Array
@@ -70,6 +71,8 @@ class Membrane:
             return Number(trace, value, source, name)
         if (kind in (np.ndarray, np.memmap) or (kind is Spec and trace.is_dry)) and is_supported(value.dtype):
             return self._enter_array(value, source, name) if trace.is_recording else value
+        if is_on_device(value) and is_supported(describe(value).dtype):
+            return self._enter_array(value, source, name) if trace.is_recording else value
         if kind is slice or (kind is tuple and self.is_small(value)):
             items = self.enter_items(value, source, name)
             return slice(*items) if kind is slice else items
@@ -109,12 +112,17 @@ class Membrane:
             if source != first:
                 script.miss_if(f"{source} is not {first}")
             return stand_in
-        stand_in = self.trace.adopt(value, source, name or "in")
+        memory, found_in = value, source
+        if not isinstance(value, np.ndarray | Spec):
+            memory, found_in = describe(value), source and script.bind(f"{script.constant(describe)}({source})")
+        stand_in = self.trace.adopt(memory, found_in, name or "in")
         if source and script.is_replayable and type(value) is not Spec:
             self.array_sources[id(value)] = value, stand_in, source
             script.require_type(source, type(value))
-            script.miss_if(f"{source}.shape != {value.shape} or {source}.strides != {value.strides}")
-            script.miss_if(f"{source}.dtype != {script.constant(value.dtype)}")
+            script.miss_if(f"{found_in}.shape != {memory.shape} or {found_in}.strides != {memory.strides}")
+            script.miss_if(f"{found_in}.dtype != {script.constant(memory.dtype)}")
+            if memory is not value:
+                script.require_same(f"{found_in}.home", memory.home)
         return stand_in
 
     def enter_items(self, value: Any, source: str | None, name: str) -> tuple[Any, ...]:

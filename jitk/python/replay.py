@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..runtime.program import UNSUITABLE_ARRAYS, Program
+from ..runtime.program import UNSUITABLE_ARRAYS, Runnable
 from ..trace.array import Array
 from ..trace.memory import Storage
 from ..trace.number import Number, is_number
@@ -120,6 +120,7 @@ class ReplayWriter:
             return "None"
         else:
             raise Unrepeatable("it returns or stores an array that jitk cannot find again")
+        is_on_device = storage.is_on_device or (storage.is_private and self.trace.home is not None)
         if not array.is_owner:
             window, constant = storage.window(array.layout, array.dtype, array.is_writeable), self.script.constant
             if not storage.is_private and not array.is_writeable and storage.memory is not None:
@@ -129,14 +130,15 @@ class ReplayWriter:
                 and array.is_writeable
                 and storage.owner.is_c_order()
                 and type(storage.memory) is not np.memmap
+                and not is_on_device
             ):
                 place = f"{memory}, {window.offset}, {window.strides}"
                 memory = f"{constant(np.ndarray)}({window.shape}, {constant(window.dtype)}, {place})"
             else:
                 memory = f"{constant(window.over)}({memory}, {storage.bytes})"
-        return f"{memory}[()]" if array.is_scalar else memory
+        return f"{memory}.handle" if is_on_device else f"{memory}[()]" if array.is_scalar else memory
 
-    def build(self, segment: Segment, program: Program | None) -> Replay:
+    def build(self, segment: Segment, program: Runnable | None) -> Replay:
         script, membrane, constant = self.script, self.trace.membrane, self.script.constant
         distinct = membrane.distinct + [source for _, _, source in membrane.array_sources.values()]
         if membrane.compares_identity and len(distinct) > 1:
@@ -145,7 +147,7 @@ class ReplayWriter:
             script.miss_if(f"not {storage.source}.flags.writeable")
         guards, body = list(script.guards), []
         for storage, name in self.storages.items():
-            allocate, *args = storage.owner.allocation()
+            allocate, *args = storage.owner.allocation(self.trace.home)
             guards.append(f"{name} = {constant(allocate)}({', '.join(map(constant, args))})")
         if program:
             arrays = ", ".join([*(str(storage.source) for storage in segment.inputs), *self.storages.values()])

@@ -72,7 +72,7 @@ class Explanation:
             self.cause = self.cause._replace(reason=reason)
         compiled = [event for event in trace.events if isinstance(event, Compiled)]
         self._compilations = [event.compilation for event in compiled]
-        self._flags = trace.backend.target.flags
+        self._target = trace.backend.target
         self.kernels = [] if self.mode == "numpy" else _kernels([e.compilation for e in compiled if e.is_worthwhile])
         self.temporary_bytes = max((c.plan.arena_bytes for c in self._compilations), default=0) if self.kernels else 0
         steps = Counter(event for event in trace.events if isinstance(event, RanNumpy))
@@ -106,7 +106,11 @@ class Explanation:
             functions = {name: lowered.function for name, lowered, _, _ in _launches(self._compilations)}
             return "\n".join(format_loops(name, function) for name, function in functions.items())
         source = translation_unit(self._sources())
-        return source if stage == "c" else find_compiler().assembly(source, self._flags)
+        if stage == "asm" and self._target.name == "cuda":
+            from ..runtime.cuda.nvrtc import compile_source
+
+            return compile_source(source, self._target.flags, "compute_80", "PTX").rstrip(b"\0").decode()
+        return source if stage == "c" else find_compiler().assembly(source, self._target.flags)
 
     def to_dict(self) -> dict[str, Any]:
         def line(origin: Origin | None) -> dict[str, Any] | None:
@@ -155,7 +159,12 @@ def _too_small(compilation: Compilation) -> RanNumpy:
 
 def _launches(compilations: list[Compilation]) -> list[tuple[str, Lowered, Stage, bool]]:
     return [
-        (compilation.plan.kernels[launch.kernel].symbol, lowered, stage, launch.pieces > 1)
+        (
+            compilation.plan.kernels[launch.kernel].symbol,
+            lowered,
+            stage,
+            launch.pieces > 1 or launch.team > 1 or bool(launch.library),
+        )
         for compilation in compilations
         for launch, (lowered, stage) in zip(
             compilation.plan.launches, [(t.launch, s) for s in compilation.stages for t in s.launches], strict=True

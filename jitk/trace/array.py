@@ -64,7 +64,7 @@ class Array:
         self.is_scalar = is_scalar
         self.is_owner = is_owner  # it is the storage's memory itself, and no view of it
         self.is_writeable = is_writeable
-        self.actual: Real | None = None  # the real array, once one was needed
+        self.actual: Any = None  # the real array, once one was needed
 
     def viewed(self, layout: Strided, dtype: DType | None = None, is_writeable: bool = True) -> Array:
         dtype = self.dtype if dtype is None else dtype

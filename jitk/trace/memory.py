@@ -13,6 +13,7 @@ from ..codegen.graph.nodes import Node
 from ..codegen.graph.ops import DType
 from ..codegen.graph.strided import Shape, Strided, dense_strides
 from ..runtime.buffers import POOLED_BYTES, pooled
+from ..runtime.cuda.arrays import DeviceArray, Home
 
 Real = np.ndarray[Any, Any]
 
@@ -39,8 +40,10 @@ class Window(NamedTuple):
     def is_c_order(self) -> bool:
         return self.strides == tuple([step * self.dtype.itemsize for step in dense_strides(self.shape)])
 
-    def allocation(self) -> tuple[Any, ...]:
+    def allocation(self, home: Home | None) -> tuple[Any, ...]:
         """A function and its arguments, which make an array for this window to be the whole of."""
+        if home:
+            return home.allocate, self.shape, self.dtype, self.strides
         size = prod(self.shape) * self.dtype.itemsize
         call = (
             (np.empty, self.shape, self.dtype)
@@ -49,12 +52,14 @@ class Window(NamedTuple):
         )
         return (pooled, *call) if size >= POOLED_BYTES else call
 
-    def allocate(self) -> Real:
-        function, *args = self.allocation()
-        return function(*args)  # type: ignore[no-any-return]
+    def allocate(self, home: Home | None) -> Any:
+        function, *args = self.allocation(home)
+        return function(*args)
 
-    def over(self, memory: Real, size: int) -> Real:
+    def over(self, memory: Real | DeviceArray, size: int) -> Any:
         """This window on the `size` bytes that `memory` spans."""
+        if isinstance(memory, DeviceArray):
+            return memory.viewed(self.shape, self.dtype, self.offset, self.strides)
         if 0 in self.shape:
             array = np.empty(self.shape, self.dtype)
         else:
@@ -101,7 +106,7 @@ class Storage:
         self.name = name
         self.node: Node | None = None
         self.version: Node | None = None  # the last in the chain of in-place updates
-        self.memory: Real | None = None
+        self.memory: Any = None  # an ndarray or a DeviceArray
         self.source: str | None = None  # the variable that holds `memory` in a replay
         self.is_dense = True
         self.is_constant = self.is_written = False
@@ -116,8 +121,14 @@ class Storage:
         unit = self.dtype.itemsize
         return Window(layout.shape, dtype, layout.offset * unit, tuple(s * unit for s in layout.strides), is_writeable)
 
+    @property
+    def is_on_device(self) -> bool:
+        return type(self.memory) is DeviceArray
+
     def flat(self) -> Real:
-        assert self.memory is not None
+        """From a GPU, this is a copy."""
+        if self.is_on_device:
+            return self.memory.downloaded().view(self.dtype)  # type: ignore[no-any-return]
         return np.asarray(self.window(Strided.dense((self.size,)), self.dtype).over(self.memory, self.bytes))
 
 

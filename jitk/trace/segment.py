@@ -13,7 +13,8 @@ from ..codegen.graph.interpret import CheckFailed, evaluate, interpret
 from ..codegen.graph.nodes import Graph, Node
 from ..codegen.graph.ops import UINT64
 from ..codegen.graph.strided import Strided
-from ..runtime.program import FIRST_CHECK, NO_MEMORY, Input, Program
+from ..runtime.cuda.arrays import Home
+from ..runtime.program import FIRST_CHECK, NO_MEMORY, Input, Runnable
 from .memory import Real, Storage
 from .number import Number
 
@@ -106,7 +107,7 @@ class Segment:
             if (current := pending.pop()) in needed or current in self._folded:
                 continue
             if current.op == "input" and not (storage := self.inputs[current.params[0]]).is_constant:
-                if on_read is None or storage.memory is None:
+                if on_read is None or storage.memory is None or storage.is_on_device:
                     return None
                 inputs.append(storage)
             if current.op == "variable" or current.size > _LARGEST_FOLDED or len(needed) > _MOST_FOLDED_NODES:
@@ -142,11 +143,11 @@ class Segment:
         words = (f"{_STRUCT_CODES[v.dtype.kind, v.itemsize]}{8 - v.itemsize}x" for _, v in self.params)
         return struct.Struct(f"={''.join(words)}")
 
-    def run(self, program: Program | None) -> None:
+    def run(self, program: Runnable | None, home: Home | None) -> None:
         """Runs the closed segment, with NumPy if there is no program. Its results then have memory."""
         try:
             for storage in self.results:
-                storage.memory = storage.owner.allocate()
+                storage.memory = storage.owner.allocate(home)
             if program is None:
                 self._interpret()
                 return
@@ -172,7 +173,7 @@ class Segment:
 _STRUCT_CODES = {(np.dtype(code).kind, np.dtype(code).itemsize): code for code in "bBhHiIqQefd"}
 
 
-def error_for(status: int, program: Program, failures: list[Failure]) -> Exception:
+def error_for(status: int, program: Runnable, failures: list[Failure]) -> Exception:
     if status == NO_MEMORY:
         return MemoryError("unable to allocate the temporary arrays of a jitted function")
     assert status >= FIRST_CHECK, "the tracer let overlapping arrays into one program"

@@ -20,8 +20,9 @@ from ..python.membrane import Membrane
 from ..python.namespace import Namespace
 from ..python.script import Script
 from ..runtime import cache as disk
+from ..runtime.cuda.arrays import DeviceArray, Home, may_overlap
 from ..runtime.notices import warn_once
-from ..runtime.program import Program
+from ..runtime.program import Runnable
 from ..runtime.toolchain import CompilerError, requested_words
 from ..spec import Spec
 from . import costs
@@ -48,6 +49,7 @@ class Trace:
         self.is_recording = True  # otherwise stand-ins act as their arrays
         self.is_finished = False
         self.has_specs = self.has_gradients = self.has_stores = False
+        self.home: Home | None = None  # of the arrays that are on a GPU, and so of the results
         self.tape: Tape | None = None  # while a function is being differentiated
         self.script = Script()
         self.numbers = Numbers(self)
@@ -67,6 +69,11 @@ class Trace:
         self._outside: WeakSet[Storage] = WeakSet()
         self._constants: dict[Any, Array] = {}
         self._plans_before = backend.plans_made
+
+    @property
+    def must_compile(self) -> bool:
+        """Whether plain NumPy is no way out, however little there is to gain."""
+        return self.is_strict or self.has_gradients or self.backend.target.name != "cpu"
 
     def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Every NumPy function, operator and method on a stand-in comes through here."""
@@ -92,7 +99,7 @@ class Trace:
         self.balance -= costs.TRACED_OPERATION
         self.operations += 1
         self.scalar_operations += type(result) is Array and not result.layout.shape
-        if self.is_strict or self.has_gradients:
+        if self.must_compile:
             if not self.operations % costs.MOST_OPERATIONS:
                 self.flush("its trace is too long to keep in one piece")
         elif self.scalar_operations > costs.MOST_SCALAR_OPERATIONS:
@@ -106,9 +113,10 @@ class Trace:
 
     # Arrays that come and go
 
-    def adopt(self, array: Real | Spec, source: str | None, name: str) -> Array:
+    def adopt(self, array: Real | DeviceArray | Spec, source: str | None, name: str) -> Array:
         """The stand-in for an array from outside."""
-        if (known := self._stand_ins.get(id(array))) is not None:
+        handle = array.handle if isinstance(array, DeviceArray) else array
+        if (known := self._stand_ins.get(id(handle))) is not None:
             return known
         if isinstance(array, Spec):
             if not all(type(extent) is int for extent in array.shape):
@@ -117,11 +125,15 @@ class Trace:
             strides = tuple(stride * array.dtype.itemsize for stride in dense_strides(array.shape))
             storage, layout = storage_like(array.shape, array.dtype, strides, 0, name)
         else:
-            address = 0 if array.flags.aligned else array.__array_interface__["data"][0]
+            if isinstance(array, DeviceArray):
+                address = array.address
+                self._move_to(array.home, name)
+            else:
+                address = 0 if array.flags.aligned else array.__array_interface__["data"][0]
             storage, layout = storage_like(array.shape, array.dtype, array.strides, address, name)
             storage.memory = array
             for other in self._outside:
-                if other.is_shared is False and np.may_share_memory(array, other.memory):
+                if other.is_shared is False and may_overlap(array, other.memory):
                     other.is_shared = True
                     self.flush("two of its arrays overlap, and one is written")
             self._outside.add(storage)
@@ -129,9 +141,29 @@ class Trace:
         self.largest = max(self.largest, (layout.size, source), key=lambda entry: entry[0]) if source else self.largest
         is_writeable = isinstance(array, Spec) or array.flags.writeable
         stand_in = Array(self, storage, layout, array.dtype, is_owner=True, is_writeable=is_writeable)
-        if isinstance(array, np.ndarray):
-            self._stand_ins[id(array)] = stand_in
+        if not isinstance(array, Spec):
+            self._stand_ins[id(handle)] = stand_in
         return stand_in
+
+    def _move_to(self, home: Home, name: str) -> None:
+        if self.home not in (None, home):
+            raise ValueError(f"the arrays are on mixed devices: {name} is with {home}, and another with {self.home}")
+        if self.home is None:
+            self.home, self.backend = home, self.backend.on_gpu(home.ordinal)
+            self._plans_before = self.backend.plans_made
+
+    def _check_devices(self, segment: Segment) -> None:
+        for storage in segment.inputs if self.home and not self.backend.moves_arrays else ():
+            if (
+                storage.source
+                and storage.shape
+                and not (storage.is_on_device or storage.is_private or storage.is_constant)
+            ):
+                remedy = 'move it there, or use jit(device="cuda")'
+                self.raised = ValueError(
+                    f"the arrays are on mixed devices: {storage.name} is not with {self.home}; {remedy}"
+                )
+                raise self.raised
 
     def constant(self, array: Real) -> Array:
         """A stand-in for the present contents of an array that nothing guards. It must not be written."""
@@ -147,7 +179,7 @@ class Trace:
         """Whether a write to this storage may show in another."""
         if storage.is_shared is None and storage.memory is not None:
             others = (other.memory for other in self._outside if other is not storage)
-            storage.is_shared = any(np.may_share_memory(storage.memory, other) for other in others)
+            storage.is_shared = any(may_overlap(storage.memory, other) for other in others)
         return bool(storage.is_shared)
 
     def real(self, array: Array) -> Any:
@@ -161,15 +193,17 @@ class Trace:
                 array.actual = memory
             else:
                 array.actual = storage.window(array.layout, array.dtype, array.is_writeable).over(memory, storage.bytes)
+            if storage.is_on_device:
+                array.actual = array.actual.handle
             if not array.is_scalar and not self.is_finished:
                 self._stand_ins[id(array.actual)] = array
-        return array.actual[()] if array.is_scalar else array.actual
+        return array.actual if array.storage.is_on_device else array.actual[()] if array.is_scalar else array.actual
 
     def looking(self) -> AbstractContextManager[list[Array]]:
         """For a use of real values that passes on no gradient."""
         return self.tape.looking() if self.tape else nullcontext([])
 
-    def _memory(self, storage: Storage) -> Real:
+    def _memory(self, storage: Storage) -> Any:
         if storage.memory is None:
             reason = "this needs the values of an array, and a Spec has none"
             raise UnsupportedError(str(self.cause(reason, "pass a real array")))
@@ -187,7 +221,8 @@ class Trace:
         node = self.segment.contents(storage) if may_read and storage.dtype.kind != "f" else storage.node
         if node is None or (flat := self.segment.fold(node, self._pin if may_read else None)) is None:
             return None
-        return storage.window(array.layout, array.dtype).over(flat, storage.bytes)
+        value: Real = storage.window(array.layout, array.dtype).over(flat, storage.bytes)
+        return value
 
     def _pin(self, storage: Storage) -> None:
         """A small table that is no argument seldom changes, so a replay may depend on its contents."""
@@ -208,7 +243,14 @@ class Trace:
                 raise ValuePending("what it does depends on the values in an array")
             else:
                 self.flush(*NEEDS_VALUE)
-        return self.real(array)
+        value, storage = self.real(array), array.storage
+        if storage.is_on_device:
+            value = storage.memory.viewed(*storage.window(array.layout, array.dtype)[:4])
+            copy = np.ndarray(
+                value.shape, value.dtype, value.downloaded(), value.address - value.bounds()[0], value.strides
+            )
+            return copy[()] if array.is_scalar else copy
+        return value
 
     def element(self, array: Array, position: int) -> Any:
         """An item of an iteration. Those of a range such as `np.arange(n)` are real, so that they can steer."""
@@ -251,11 +293,11 @@ class Trace:
         if (
             self.balance < -costs.LARGEST_LOSS
             and self.flushes > 8
-            and not (self.is_strict or self.has_gradients or self.depth or self.gave_up)
+            and not (self.must_compile or self.depth or self.gave_up)
         ):
             self.give_up("it stops for Python too often to gain from compiling arrays this small", remedy)
 
-    def run_segment(self, results: list[Storage], must_run: bool = True) -> Program | None:
+    def run_segment(self, results: list[Storage], must_run: bool = True) -> Runnable | None:
         segment = self.segment
         segment.close(results)
         self.segment = Segment()
@@ -264,12 +306,18 @@ class Trace:
             segment.release()
             return None
         saving = costs.saving(segment.graph)
-        is_worthwhile = self.is_strict or self.script.is_replayable or (saving > costs.FLUSH and not self.gave_up)
+        is_worthwhile = (
+            self.is_strict
+            or self.backend.target.name != "cpu"
+            or self.script.is_replayable
+            or (saving > costs.FLUSH and not self.gave_up)
+        )
         self.balance += saving * is_worthwhile - costs.FLUSH
         if self.is_dry:
             self.events.append(Compiled(self.backend.compile(segment.graph), is_worthwhile, segment))
             if not must_run:
                 return None
+        self._check_devices(segment)
         for storage in segment.inputs:
             self._memory(storage)
         if self.tape:
@@ -277,7 +325,7 @@ class Trace:
         program = self._program(segment) if is_worthwhile and not segment.is_empty() else None
         self.used_numpy |= program is None
         try:
-            segment.run(program)
+            segment.run(program, self.home)
         except Exception as error:
             self.raised = error
             self.stop_replay("it raised an exception")
@@ -287,7 +335,7 @@ class Trace:
             self._outside.add(storage)
         return program
 
-    def _program(self, segment: Segment) -> Program | None:
+    def _program(self, segment: Segment) -> Runnable | None:
         plans = self.backend.plans_made
         try:
             program = self.backend.program(segment.graph, segment.input_table())

@@ -1,0 +1,142 @@
+// What a team of threads does together. Each thread has LANES consecutive lanes, and `active` counts the team's.
+
+INLINE T where_T(I mask, T a, T b) { return T({{n:mask[n] ? a[n] : b[n]}}); }
+
+INLINE T ramp_Z(i64 start, i64 step) { return T({{n:(u64)start + (u64)step * (threadIdx.x * LANES + n)}}); }
+
+INLINE T where_active_T(i64 active, T a, T b) { return T({{n:threadIdx.x * LANES + n < (u32)active ? a[n] : b[n]}}); }
+
+INLINE T load_strided_T(const E *p, i64 stride, i64 active) {
+  const u32 first = threadIdx.x * LANES;
+  return T({{n:first + n < (u32)active ? p[(first + n) * stride] : 0}});
+}
+
+INLINE void store_strided_T(E *p, T x, i64 stride, i64 active) {
+  const u32 first = threadIdx.x * LANES;
+#pragma unroll
+  for (int lane = 0; lane < LANES; lane++)
+    if (first + lane < (u32)active) p[(first + lane) * stride] = x[lane];
+}
+
+// Whether this thread's lanes can be moved by one instruction.
+INLINE bool is_whole_T(const E *p, i64 active) { return (threadIdx.x + 1) * LANES <= (u32)active && (u64)p % alignof(T) == 0; }
+
+INLINE T load_part_T(const E *p, i64 active) { return is_whole_T(p, active) ? ((const T *)p)[threadIdx.x] : load_strided_T(p, 1, active); }
+
+INLINE void store_part_T(E *p, T x, i64 active) {
+  if (is_whole_T(p, active)) ((T *)p)[threadIdx.x] = x;
+  else store_strided_T(p, x, 1, active);
+}
+
+INLINE T load_T(const E *p) { return load_part_T(p, 1024 * LANES); }
+
+INLINE void store_T(E *p, T x) { store_part_T(p, x, 1024 * LANES); }
+
+INLINE T load_one_T(const E *p) { return splat_T(*p); }
+
+// The other threads may not have read the old value yet.
+INLINE void store_one_T(E *p, T x) {
+  sync_team();
+  if (threadIdx.x == 0) *p = x[0];
+}
+
+INLINE T load_reversed_T(const E *p, i64 active) { return load_strided_T(p, -1, active); }
+
+INLINE T load_everyWIDTH_T(const E *p, i64 active) { return load_strided_T(p, WIDTH, active); }
+
+INLINE void store_zipped2_T(E *p, T a, T b, i64 active) { store_strided_T(p, a, 2, active), store_strided_T(p + 1, b, 2, active); }
+
+INLINE void store_zipped3_T(E *p, T a, T b, T c, i64 active) {
+  store_strided_T(p, a, 3, active), store_strided_T(p + 1, b, 3, active), store_strided_T(p + 2, c, 3, active);
+}
+
+INLINE void store_zipped4_T(E *p, T a, T b, T c, T d, i64 active) {
+  store_strided_T(p, a, 4, active), store_strided_T(p + 1, b, 4, active), store_strided_T(p + 2, c, 4, active), store_strided_T(p + 3, d, 4, active);
+}
+
+INLINE T gather_T(const E *p, i64xN at, i64 active) { return T({{n:threadIdx.x * LANES + n < (u32)active ? p[at[n]] : 0}}); }
+
+// Every warp sees every element, and writes those whose place it owns, in order. That needs no atomics, so the last
+// write wins and sums come out the same in each run.
+INLINE void scatter_FOLD_T(E *p, i64xN at, T x, i64 active) {
+  E *place = p + at[0];
+  const bool is_mine = threadIdx.x < (u32)active && (u32)((u64)place / 32) % (gridDim.x * blockDim.y) == team_number();
+  if (!__any_sync(ALL_THREADS, is_mine)) return;
+  const int turn = __popc(__match_any_sync(ALL_THREADS, is_mine ? (u64)place : 0) & ((1u << threadIdx.x) - 1));
+  for (int now = 0; __any_sync(ALL_THREADS, is_mine && turn >= now); now++) {
+    if (is_mine && turn == now) *place = FOLD_S(S(*place), x)[0];
+    __syncwarp();
+  }
+}
+
+// The value that another thread of the warp has.
+INLINE S from_thread_T(S x, int thread) { return S(__shfl_sync(ALL_THREADS, +x[0], thread)); }
+
+INLINE T across_FOLD_T(T x) {
+  __shared__ E of_warps[32];
+  const int thread = threadIdx.x % 32, warps = blockDim.x / 32;
+  S total = x[0];
+#pragma unroll
+  for (int lane = 1; lane < LANES; lane++) total = FOLD_S(total, S(x[lane]));
+#pragma unroll
+  for (int distance = 16; distance; distance /= 2) total = FOLD_S(total, from_thread_S(total, thread ^ distance));
+  if (warps > 1) {
+    __syncthreads();
+    if (thread == 0) of_warps[threadIdx.x / 32] = total[0];
+    __syncthreads();
+    total = of_warps[thread % warps];
+    for (int distance = warps / 2; distance; distance /= 2) total = FOLD_S(total, from_thread_S(total, thread ^ distance));
+  }
+  return splat_T(from_thread_S(total, 0)[0]);
+}
+
+// Each lane folded with all before it.
+INLINE T prefix_FOLD_T(T x) {
+  __shared__ E of_warps[32];
+  const int thread = threadIdx.x % 32;
+#pragma unroll
+  for (int lane = 1; lane < LANES; lane++) x[lane] = FOLD_S(S(x[lane - 1]), S(x[lane]))[0];
+  S total = x[LANES - 1];
+#pragma unroll
+  for (int distance = 1; distance < 32; distance *= 2) {
+    const S earlier = from_thread_S(total, (thread - distance) & 31);
+    if (thread >= distance) total = FOLD_S(earlier, total);
+  }
+  const S before = from_thread_S(total, (thread - 1) & 31);
+  if (thread) x = FOLD_T(splat_T(before[0]), x);
+  if (blockDim.x > 32) {
+    __syncthreads();
+    if (thread == 31) of_warps[threadIdx.x / 32] = total[0];
+    __syncthreads();
+    total = of_warps[0];
+    for (u32 warp = 1; warp < threadIdx.x / 32; warp++) total = FOLD_S(total, S(of_warps[warp]));
+    if (threadIdx.x >= 32) x = FOLD_T(splat_T(total[0]), x);
+  }
+  return x;
+}
+
+INLINE T final_lane_T(T x) {
+  __shared__ E last;
+  if (blockDim.x == 32) return splat_T(from_thread_S(S(x[LANES - 1]), 31)[0]);
+  __syncthreads();
+  if (threadIdx.x == blockDim.x - 1) last = x[LANES - 1];
+  __syncthreads();
+  return splat_T(last);
+}
+
+INLINE T maximum_F(T a, T b) { return T({{n:a[n] > b[n] || a[n] != a[n] ? a[n] : b[n]}}); }
+
+INLINE T minimum_F(T a, T b) { return T({{n:a[n] < b[n] || a[n] != a[n] ? a[n] : b[n]}}); }
+
+// CUDA's own are within 2 ULP for any argument, and are quicker to compile and to run.
+INLINE T exp_F(T x) { return T({{n:BY_WIDTH(expf, exp)(x[n])}}); }
+
+INLINE T log_F(T x) { return T({{n:BY_WIDTH(logf, log)(x[n])}}); }
+
+INLINE T tanh_F(T x) { return T({{n:BY_WIDTH(tanhf, tanh)(x[n])}}); }
+
+INLINE T sin_F(T x) { return T({{n:BY_WIDTH(sinf, sin)(x[n])}}); }
+
+INLINE T cos_F(T x) { return T({{n:BY_WIDTH(cosf, cos)(x[n])}}); }
+
+INLINE T tan_F(T x) { return T({{n:tan((f64)x[n])}}); }

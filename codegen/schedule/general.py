@@ -1,0 +1,129 @@
+"""A schedule as plain data, and the decisions that all targets share."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ..kernel import Axes, Kernel, Value, dense_terms
+from ..target import Target
+from .axes import levels, loop_order
+from .prefetch import Prefetch
+from .products import Product
+from .selection import in_two_rounds, ranking_of, stretch_for
+from .transpose import Transposition
+from .vectorise import Vectorisation
+
+# A loop body up to this cost is repeated, for independent accumulators and less overhead.
+_LIGHT_BODY = 16
+# Up to this cost, whole vectors get a loop of their own; beyond it, masking every step costs nothing that shows.
+_MEDIUM_BODY = 64
+# Heavy bodies are long chains of dependent instructions. Up to this cost in all, a few run side by side.
+_LARGEST_INTERLEAVED = 700
+# A sum of this many terms may run in one accumulator without losing more than NumPy's pairwise sum does.
+PLAIN_SUM_TERMS = 64
+
+
+class Schedule(NamedTuple):
+    order: tuple[int, ...]  # of all loops, outermost first
+    vector: Axes  # no nest of loops has two of these
+    lanes: int
+    # Steps per iteration of an axis's main loop; a second loop does the rest. An axis not listed has only that one.
+    tiles: tuple[tuple[int, int], ...]
+    # Axes whose tiles need no second loop: a step past the end repeats the tile's first.
+    overlapped: Axes
+    parallel: tuple[int, ...]  # any of these may be shared out among threads
+    kept: frozenset[int]  # the values that stay in scratch memory from one loop over a row to the next
+    prefetches: tuple[Prefetch, ...]
+    cost: int
+    product: Product | None = None
+    routine_lanes: int = 0  # of the library's routine for a product, a TopK or a transposition
+    transposition: Transposition | None = None
+    streamed: frozenset[int] = frozenset()  # the stores that write whole vectors in order, and so may bypass the caches
+    team: int = 1  # the threads that hold a vector between them
+
+
+class Scheduled(NamedTuple):
+    kernels: list[tuple[Kernel, Schedule]]  # to run in turn
+    temporaries: dict[int, int]  # bytes, by slot
+    first_slot: int
+
+    def temporary(self, size: int) -> int:
+        self.temporaries[slot := self.first_slot + len(self.temporaries)] = size
+        return slot
+
+    def packed(self, kernel: Kernel, position: int, contiguous: Axes, last_but_one: int = -1) -> tuple[Kernel, Kernel]:
+        """A kernel that stores one value so that it is contiguous along an axis, and one that loads it from there."""
+        value, is_searched = kernel.values[position], bool(kernel.positions("topk"))
+        axes = kernel.free_axes()[position] | (contiguous if is_searched or last_but_one >= 0 else frozenset())
+        terms = dense_terms(
+            sorted(axes, key=lambda axis: (axis in contiguous, axis == last_but_one, axis)), kernel.extents
+        )
+        slot = self.temporary(kernel.size(axes) * value.dtype.itemsize)
+        store = Value("store", value.dtype, (position,), slot, terms)
+        packer = Kernel((*kernel.values, store), kernel.extents, tuple(sorted(axes))).keeping([len(kernel.values)])
+        values = (
+            *kernel.values[:position],
+            Value("load", value.dtype, (), slot, terms),
+            *kernel.values[position + 1 :],
+        )
+        return packer, kernel._replace(values=values).keeping(kernel.positions("store"))
+
+    def searches(self, kernel: Kernel, pack: Callable[[Kernel, int, Axes], Kernel]) -> list[Kernel]:
+        """A TopK kernel as one or two rounds over contiguous rows."""
+        topk = ranking_of(kernel)
+        assert topk
+        row = kernel.values[topk.args[0]]
+        if row.op != "load" or row.args or row.stride(*topk.axes) != 1:
+            kernel = pack(kernel, topk.args[0], frozenset(topk.axes))
+        if not (stretch := stretch_for(kernel, topk)):
+            return [kernel]
+        slots = self.temporary(0), self.temporary(0)
+        first, second, sizes = in_two_rounds(kernel, stretch, slots)
+        self.temporaries.update(zip(slots, sizes, strict=True))
+        return [first, second]
+
+
+def complete(kernel: Kernel, choice: Vectorisation, target: Target) -> Schedule:
+    order = loop_order(kernel, choice.axes)
+    parallel = () if kernel.in_order else tuple(axis for axis in order if axis in levels(kernel)[0])
+    is_sequential = kernel.in_order or any(choice.axes & {*kernel.values[p].axes} for p in kernel.positions("scan"))
+    tiles, overlapped = ({}, frozenset[int]()) if is_sequential else _tiles(kernel, choice, parallel, target)
+    return Schedule(
+        order, choice.axes, choice.lanes, tuple(tiles.items()), overlapped, parallel, frozenset(), (), choice.cost
+    )
+
+
+def _tiles(
+    kernel: Kernel, choice: Vectorisation, parallel: tuple[int, ...], target: Target
+) -> tuple[dict[int, int], Axes]:
+    free, vector, lanes = kernel.free_axes(), choice.axes, choice.lanes
+    reduced = {axis for value in kernel.values for axis in value.axes}
+    tiles, overlapped = {}, set()
+    for axis in sorted(vector):
+        varying = [(value, axes) for value, axes in zip(kernel.values, free, strict=True) if axis in axes]
+        body = sum(value.cost * kernel.size(axes & kernel.unrolled) for value, axes in varying)
+        accumulates = axis in reduced or any(value.op in ("reduce", "scan") for value, _ in varying)
+        if accumulates and body <= _MEDIUM_BODY:
+            tiles[axis] = 4 if body <= _LIGHT_BODY else 2
+            if axis not in reduced and lanes < kernel.extents[axis] < tiles[axis] * lanes:
+                # Too short for one whole tile: all its vectors still advance together.
+                tiles[axis] = -(-kernel.extents[axis] // lanes)
+                overlapped.add(axis)
+        elif body <= _LIGHT_BODY:
+            tiles[axis] = 1
+        elif target.interleaves and axis not in reduced and (copies := min(_LARGEST_INTERLEAVED // body, 3)) > 1:
+            tiles[axis] = copies
+            overlapped.add(axis)
+        if (
+            axis in parallel[1:]
+            and axis not in reduced
+            and accumulates
+            and body <= _LIGHT_BODY
+            and axis not in overlapped
+        ):
+            # A register tile: rows share the vectors that they load.
+            row = parallel[-2]
+            if any(value.op == "load" and axes & reduced and row not in axes for value, axes in varying):
+                tiles[row], tiles[axis] = 4, 2
+    if kernel.ragged:
+        tiles.pop(kernel.ragged.chunks, None)
+    return tiles, frozenset(overlapped)
