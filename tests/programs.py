@@ -391,7 +391,8 @@ class Program:
         power = f"{x} ** {self.rng.choice(['3', '-1.0', '0.5', '1.5', '-0.5', '2.4', '-2.0'])}"
         self._define(power if self.rng.random() < 0.3 else f"np.{self.rng.choice(ROUNDED.split())}({x})", (8, 0.0))
 
-    def check(self):
+    def check(self, device=None):
+        self.device = device
         with ExitStack() as stack:
             for name, limit in AS_IF_LARGE.items() if self.is_cut_fine else ():
                 stack.enter_context(mock.patch(f"jitk.codegen.{name}", limit))
@@ -400,7 +401,7 @@ class Program:
     def _compare(self):
         scope = {"np": np}
         exec(self.source, scope)
-        jitted = jitk.jit(scope["program"], strict=True)
+        jitted = jitk.jit(scope["program"], strict=True, device=self.device)
         for _ in range(2):
             ours, theirs = self.arguments(), self.arguments()
             (got, raised), (want, expected) = outcome(jitted, *ours), outcome(scope["program"], *theirs)

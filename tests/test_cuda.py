@@ -11,25 +11,45 @@ from oracle import assert_same, noise
 from processes import run
 
 import jitk
-from bench import gpu as on_gpu
 from bench import workloads
 from bench.small import shrunk
 from jitk.cli.main import main
-from jitk.codegen.target import CUDA
-from jitk.runtime.cuda.nvrtc import compile_source
 
 pytest.importorskip("cuda.bindings")
 
 
-@pytest.mark.parametrize("name", workloads.WORKLOADS)
-def test_every_workload_compiles_to_a_cubin(name):
-    function, make_args = workloads.WORKLOADS[name]
-    source = jitk.jit(function, strict=True, device="cuda").source(*on_gpu.SPECS.get(name) or make_args())
-    assert compile_source(source, CUDA.flags, "sm_90").startswith(b"\x7fELF")
+@pytest.mark.parametrize("half", [0, 1])
+def test_every_workload_compiles_to_a_cubin(half):
+    """In another process, since NVRTC calls into any driver that is loaded, and the emulator is no whole one."""
+    script = """
+import sys, jitk
+from bench import gpu, workloads
+from jitk.codegen.target import CUDA
+from jitk.runtime.cuda.nvrtc import compile_source
+for name, (function, make_args) in list(workloads.WORKLOADS.items())[int(sys.argv[1]) :: 2]:
+    source = jitk.jit(function, strict=True, device="cuda").source(*gpu.SPECS.get(name) or make_args())
+    print(compile_source(source, CUDA.flags, "sm_90")[1:4].decode())
+"""
+    assert run(half, script) == ["ELF"] * 10
 
 
 def test_show_needs_no_gpu_and_nvcc_takes_its_file(tmp_path, capsys):
-    assert main(["show", "bench.workloads:mlp", "f32[64,32]", "f32[32,99]", "f32[99]", "f32[99,40]", "f32[40]", "--target", "cuda"]) == 0
+    assert (
+        main(
+            [
+                "show",
+                "bench.workloads:mlp",
+                "f32[64,32]",
+                "f32[32,99]",
+                "f32[99]",
+                "f32[99,40]",
+                "f32[40]",
+                "--target",
+                "cuda",
+            ]
+        )
+        == 0
+    )
     (tmp_path / "mlp.cu").write_text(source := capsys.readouterr().out)
     assert "__global__" in source and "cuBLASLt multiplies 64x99 by 99x40: float32, bias" in source
     if shutil.which("nvcc"):
@@ -39,7 +59,9 @@ def test_show_needs_no_gpu_and_nvcc_takes_its_file(tmp_path, capsys):
 def test_no_gpu_is_a_clear_error():
     if not gpu.real_gpu_problem():
         pytest.skip("there is a GPU")
-    script = "import jitk, numpy\ntry: jitk.jit(numpy.exp, device='cuda')(numpy.ones(3))\nexcept RuntimeError as e: print(e)"
+    script = (
+        "import jitk, numpy\ntry: jitk.jit(numpy.exp, device='cuda')(numpy.ones(3))\nexcept RuntimeError as e: print(e)"
+    )
     assert run(script=script)[:2] == ["no", "GPU"]
 
 
@@ -120,7 +142,8 @@ def test_the_stream_the_pool_and_the_cache(emulated, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("activation", "fastmath", "epilogue"), [(None, False, 4), ("relu", False, 1), ("relu", True, 6), ("gelu", True, 36)]
+    ("activation", "fastmath", "epilogue"),
+    [(None, False, 4), ("relu", False, 1), ("relu", True, 6), ("gelu", True, 36)],
 )
 def test_epilogues(emulated, activation, fastmath, epilogue):
     def layer(a, b, bias):

@@ -68,7 +68,11 @@ def test_writes_in_place(device):
 @pytest.mark.parametrize(("dtype", "shape"), [("f4", (3, 1500)), ("i8", (2, 700)), ("f4", (140_000,))])
 def test_top_k(dtype, shape, device):
     def function(x):
-        return jitk.top_k(x, 37), jitk.top_k(x, 300, mode="smallest", sorted=False), np.argsort(x, kind="stable")[..., -9:].copy()
+        return (
+            jitk.top_k(x, 37),
+            jitk.top_k(x, 300, mode="smallest", sorted=False),
+            np.argsort(x, kind="stable")[..., -9:].copy(),
+        )
 
     x = (noise(*shape) * 20).round()
     x[..., 5:400:77] = np.nan if dtype == "f4" else 0
@@ -93,7 +97,7 @@ def test_programs(name, device):
     function, make_args = (workloads.WORKLOADS | awkward.AWKWARD)[name]
     args = [noise(3, 9, 74), noise(9, 74), noise(9, 74)] if name == "rotary" else shrunk(make_args(), True)
     args = [args[0][:3, :5], args[1][:5], args[2][:5]] if name == "batch_norm" else args
-    check(function, *args[:-1], 5 if name == "escape_time" else args[-1], ulp=256, scale=1, device=device)
+    check(function, *args[:-1], 2 if name == "escape_time" else args[-1], ulp=256, scale=1, device=device)
 
 
 def test_gradients(device):

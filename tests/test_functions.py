@@ -172,3 +172,12 @@ def test_every_rule_is_tested_here():
         text = file.read()
     untested = {rule.name for rule in RULES.values() if rule.name.rpartition(".")[2] not in text}
     assert untested <= {"unstack", "cumulative_sum", "cumulative_prod", "top_k"}  # newer than NumPy 2.0
+
+
+def test_take_from_no_rows_checks_no_index():
+    check(lambda x: np.take(x, [0, -1, 5], 2), np.ones((3, 0, 0)))
+
+
+def test_float16_ties_between_zeros():
+    a, b = np.float16([0, -0.0, 0, -0.0]), np.float16([0, 0, -0.0, -0.0])
+    check(lambda a, b: (np.maximum(a, b), np.minimum(a, b), np.clip(a, 0, 1), np.clip(a, -1, b)), a, b)

@@ -26,3 +26,13 @@ def test_random_programs_agree_with_numpy(batch):
         program.check()
 
     agrees()
+
+
+@pytest.mark.parametrize("batch", range(COUNT // 100))
+def test_random_programs_on_the_emulated_gpu(batch, emulated):
+    for number in range(3):
+        program = Program(random.Random(f"gpu {batch} {number}"))
+        try:
+            program.check("cuda")
+        except AssertionError as error:
+            assert "of complex numbers on a GPU" in str(error), program

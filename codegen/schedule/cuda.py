@@ -70,7 +70,9 @@ def _best(kernel: Kernel, target: Target) -> tuple[Vectorisation, int]:
         own = _in_teams(kernel, choice, team, target)
         teams = prod(_steps(kernel, own, axis) for axis in own.parallel)
         barriers = teams * _BLOCK_BARRIER * (team > _WARP) * sum(bool(choice.axes & {*v.axes}) for v in kernel.values)
-        row = kernel.size({axis for value in kernel.values for axis in value.axes}) * target.vector_bytes // choice.lanes
+        row = (
+            kernel.size({axis for value in kernel.values for axis in value.axes}) * target.vector_bytes // choice.lanes
+        )
         rereads = _REREADING if len(levels(kernel)) > 1 and row > _CACHED_BYTES else 1
         # Addresses and counts cost a thread about as much as one more lane.
         return (choice.cost * (choice.lanes // team + 1) + barriers) * rereads * team / min(teams * team, _BUSY_THREADS)
@@ -84,7 +86,11 @@ def _in_teams(kernel: Kernel, choice: Vectorisation, team: int, target: Target) 
     # A tile hides latency only where there are too few threads to do so. Elsewhere it just slows the compiler.
     is_busy = prod(_steps(kernel, own, axis) for axis in own.parallel) * team >= _BUSY_THREADS
     shares_loads = any(axis not in own.vector for axis, _ in own.tiles)
-    return own._replace(team=team) if shares_loads or not is_busy else own._replace(team=team, tiles=(), overlapped=frozenset())
+    return (
+        own._replace(team=team)
+        if shares_loads or not is_busy
+        else own._replace(team=team, tiles=(), overlapped=frozenset())
+    )
 
 
 def _steps(kernel: Kernel, schedule: Schedule, axis: int) -> int:

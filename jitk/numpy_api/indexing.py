@@ -257,6 +257,10 @@ def _take(trace: Trace, a: Any, indices: Any, axis: Any = None, out: Any = None,
     array = array.ravel() if axis is None else array
     axis = as_axis(axis or 0, array.ndim)
     index = _in_mode(index.astype(INT64, casting="same_kind"), array.shape[axis], mode)
+    if 0 in array.shape[:axis]:  # NumPy then looks at no index
+        return deliver(
+            np.empty_like(array, order="C", shape=array.shape[:axis] + index.shape + array.shape[axis + 1 :]), out
+        )
     key = _Key([*[_ALL] * axis, index, *[_ALL] * (array.ndim - axis - 1)], array.ndim == 1 and not index.ndim, None)
     return deliver(_gather(array, key, is_c_order=True), out)
 

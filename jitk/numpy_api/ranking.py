@@ -44,9 +44,12 @@ def ranked(array: Any, axis: int, ranking: Ranking) -> tuple[Any, Any]:
         native = np.promote_types(dtype, FLOAT32 if dtype.kind == "f" else INT32)
         keys = (rows ^ _TOP_BIT).view(INT64) if is_unsigned else rows.astype(native, copy=False)
         source: Any = read(keys)
+        is_negated = source.op == "negative" and dtype.kind == "f"  # as in argsort(-x), which then needs no pass for it
+        if is_negated:
+            source, ranking = source.operands[0], ranking._replace(smallest_first=not ranking.smallest_first)
         pairs: Any = new_array(trace, trace.graph.topk(source, ranking), INT64, (*shape, 2))
         values, positions = pairs[..., 1].astype(f"i{keys.itemsize}").view(keys.dtype), pairs[..., 0]
-        values = (values.view(np.uint64) ^ _TOP_BIT if is_unsigned else values).astype(dtype)
+        values = (values.view(np.uint64) ^ _TOP_BIT if is_unsigned else -values if is_negated else values).astype(dtype)
         if trace.tape:  # a gather can be differentiated, and bits cannot
             values = np.take_along_axis(rows, positions, -1)
     return np.moveaxis(values, -1, axis), np.moveaxis(positions, -1, axis)

@@ -134,6 +134,8 @@ def _compute(
                     graph.cast(value, FLOAT32) if dtype == FLOAT16 and name not in real_formulas.ON_BITS else value,
                 )
             )
+    if dtypes[0] == FLOAT16 and name in ("maximum", "minimum"):
+        terms.reverse()  # of two zeros, NumPy's float16 loop keeps the first, and its others the second
     if name == "root_or_power":
         results = terms[1].equals(0.5).pick(terms[0].sqrt(), terms[0].power(terms[1]))
     else:
@@ -286,7 +288,7 @@ def _clip(
 
 @lru_cache
 def _clip_keeps_ties(dtype: DType) -> bool:
-    return dtype.kind == "f" and bool(np.signbit(np.clip(np.array([-0.0], dtype), 0, 1)[0]))
+    return dtype.char in "fd" and bool(np.signbit(np.clip(np.array([-0.0], dtype), 0, 1)[0]))
 
 
 def _ignores_wide_bounds() -> bool:

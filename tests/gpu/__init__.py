@@ -32,7 +32,10 @@ def _folder():
 @functools.cache
 def libraries():
     path = Path(_folder().name, "libcuda.so.1")
-    subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", HERE / "libraries.c", "-o", path, "-lm"], check=True)
+    subprocess.run(
+        ["cc", "-O2", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", HERE / "libraries.c", "-o", path, "-lm"],
+        check=True,
+    )
     return ctypes.CDLL(str(path))
 
 
@@ -43,7 +46,14 @@ def recorded(name):
 def _compile(source, flags, architecture):
     path = Path(_folder().name, f"{hashlib.sha256(source.encode()).hexdigest()}.so")
     source += "".join(f"EMULATE({name})\n" for name in re.findall(r"__launch_bounds__\(\d+\) (\w+)", source))
-    options = ["-std=c++17", "-w", "-ffp-contract=off", "-fno-strict-aliasing", "-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]
+    options = [
+        "-std=c++17",
+        "-w",
+        "-ffp-contract=off",
+        "-fno-strict-aliasing",
+        "-fsanitize=alignment",
+        "-fsanitize-undefined-trap-on-error",
+    ]
     command = [*shlex.split(os.environ.get("CXX", "c++")), *options, "-include", HERE / "device.h", "-shared", "-fPIC"]
     subprocess.run([*command, "-xc++", "-", "-o", path], input=source.encode(), check=True)
     return bytes(path) + b"\0"
