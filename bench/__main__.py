@@ -8,6 +8,7 @@ SECTIONS = {
     "start-up": overheads.start_up,
     "never-slower": overheads.never_slower,
     "compile-time": overheads.compile_time,
+    "new-sizes": overheads.new_sizes,
     "sizes": sizes.report,
     "limits": limits.report,
     "accuracy": accuracy.report,

@@ -16,7 +16,8 @@ Addresses, and all but the commonest constants, are left to slots. So a step rep
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -37,7 +38,7 @@ class Value(NamedTuple):
     axes: tuple[int, ...] = ()
 
     def stride(self, axis: int) -> int:
-        return dict(self.terms).get(axis, 0)
+        return dict(self.terms).get(axis, 0) if self.terms else 0
 
     @property
     def cost(self) -> int:
@@ -77,16 +78,9 @@ class Kernel(NamedTuple):
     def positions(self, op: str) -> list[int]:
         return [position for position, value in enumerate(self.values) if value.op == op]
 
-    def free_axes(self) -> list[Axes]:
+    def free_axes(self) -> Sequence[Axes]:
         """For each value, the axes along which it varies."""
-        free: list[Axes] = []
-        for value in self.values:
-            if len(value.args) == 2 and not value.terms and not value.axes:  # the commonest kind
-                free.append(free[value.args[0]] | free[value.args[1]])
-                continue
-            axes = frozenset([axis for axis, _ in value.terms]).union(*[free[arg] for arg in value.args])
-            free.append(axes.difference(value.axes) if value.op in ("reduce", "topk") else axes.union(value.axes))
-        return free
+        return _free_axes(_ByIdentity(self.values))
 
     def looped_axes(self) -> list[Axes]:
         """For each value, the axes whose loops must be open around it."""
@@ -115,6 +109,31 @@ class Kernel(NamedTuple):
 
     def next_slot(self) -> int:
         return 1 + max(value.slot for value in self.values if value.slot is not None)
+
+
+class _ByIdentity:
+    """A schedule asks for the free axes often, and hashing the values would cost as much as finding them."""
+
+    def __init__(self, values: tuple[Value, ...]) -> None:
+        self.values = values
+
+    def __hash__(self) -> int:
+        return id(self.values)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _ByIdentity) and other.values is self.values
+
+
+@lru_cache(maxsize=16)
+def _free_axes(key: _ByIdentity) -> Sequence[Axes]:
+    free: list[Axes] = []
+    for value in key.values:
+        if len(value.args) == 2 and not value.terms and not value.axes:  # the commonest kind
+            free.append(free[value.args[0]] | free[value.args[1]])
+            continue
+        axes = frozenset([axis for axis, _ in value.terms]).union(*[free[arg] for arg in value.args])
+        free.append(axes.difference(value.axes) if value.op in ("reduce", "topk") else axes.union(value.axes))
+    return free
 
 
 def dense_terms(axes: Iterable[int], extents: tuple[int, ...]) -> Terms:

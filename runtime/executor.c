@@ -6,7 +6,7 @@ enum { STACK_ARENA = 16384, NANOSECONDS_BETWEEN_POLLS = 100000000, STAGES_BETWEE
 typedef struct { int64_t first_byte, bytes, alignment, is_written; } array;
 
 // In the table this is followed by its arrays and then its launches.
-typedef struct { int64_t data_offset, inputs, arrays, launches, threads, arena_bytes, scratch_bytes, is_brief; } program;
+typedef struct { int64_t data_offset, inputs, arrays, launches, threads, arena_bytes, scratch_bytes, is_brief, has_long_stages; } program;
 
 // Now and then, the calling thread asks this whether to stop.
 typedef struct { int (*is_interrupted)(void *); void *context; } poller;
@@ -14,7 +14,7 @@ typedef struct { int (*is_interrupted)(void *); void *context; } poller;
 typedef struct {
   const launch *first;
   const int64_t *bases;
-  int64_t scratch_bytes, stages, next_poll;
+  int64_t scratch_bytes, has_long_stages, stages, next_poll;
   poller poller;
   _Atomic int is_stopped;
 } progress;
@@ -43,7 +43,7 @@ static void take_piece(void *context, int64_t piece, int64_t thread) {
   if (progress->is_stopped) return;
   run_piece(progress->first, progress->bases, piece, thread * progress->scratch_bytes);
   if (thread || !progress->poller.is_interrupted) return;
-  if (progress->first->pieces > 1 || ++progress->stages % STAGES_BETWEEN_CLOCKS == 0) poll_if_due(progress);
+  if (progress->first->pieces > 1 || progress->has_long_stages || ++progress->stages % STAGES_BETWEEN_CLOCKS == 0) poll_if_due(progress);
 }
 
 static int run_stage(const program *program, progress *progress) {
@@ -69,7 +69,7 @@ static int run_program(const program *program, const char *parameters, const cha
   bases[ARENA] = (intptr_t)memory, bases[SCRATCH] = (intptr_t)memory + program->arena_bytes;
 
   int status = DONE;
-  progress progress = {(const launch *)(arrays + program->arrays), bases, program->scratch_bytes, .poller = poller};
+  progress progress = {(const launch *)(arrays + program->arrays), bases, program->scratch_bytes, program->has_long_stages, .poller = poller};
   if (!program->is_brief) pool.callers++;
   for (int64_t done = 0; done < program->launches && status == DONE; progress.first = stage_after(progress.first)) {
     status = run_stage(program, &progress);

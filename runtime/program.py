@@ -46,7 +46,7 @@ class Program:
         self._codes, (self.run, self.witness), self.compiler_runs = load(plan.kernels, flags)
         threads = thread_count() if any(launch.pieces > 1 for launch in plan.launches) else 1
         words = [_DATA_OFFSET, len(inputs), len(inputs) + results, len(plan.launches), threads, plan.arena_bytes]
-        words += [plan.scratch_bytes, plan.work < _BRIEF_WORK]
+        words += [plan.scratch_bytes, plan.work < _BRIEF_WORK, plan.work > _BRIEF_WORK * len(plan.launches)]
         for array in [*inputs, *[Input(0, 0, 1, False)] * results]:
             words += array
         for row in launch_rows(plan, len(inputs), [code.address for code in self._codes]):

@@ -63,9 +63,11 @@ def _assert_same_array(got, want, ulp, scale):
     if want.dtype.kind not in "fc":
         np.testing.assert_array_equal(got, want)
         return
+    if got.tobytes() == want.tobytes():
+        return
     with np.errstate(all="ignore"):
         info = np.finfo(want.dtype)
-        finite_parts = np.nan_to_num(want.astype(np.clongdouble), posinf=0, neginf=0)
+        finite_parts = np.nan_to_num(want, posinf=0, neginf=0).astype(np.promote_types(want.dtype, np.longdouble))
         magnitude = np.fmax(np.abs(finite_parts), scale)
         allowed = ulp * np.maximum(np.nan_to_num(magnitude, posinf=0) * info.eps, info.smallest_subnormal)
         for ours, theirs in [(got.real, want.real), (got.imag, want.imag)]:

@@ -279,9 +279,8 @@ class Program:
         if parts[np.isfinite(parts)].sum() > np.finfo(values.dtype).max / 4:
             raise Rejected  # whether it overflows depends on the order
         count = values.size // max(self._value(summed).size, 1)
-        return 4 + count, np.nan_to_num(
-            self._value(summed.replace(terms, f"np.abs({terms})", 1)).real, posinf=0
-        ) + 1e-300
+        sizes = f"np.abs(np.nan_to_num({terms}, posinf=0, neginf=0))"  # a NaN in one part leaves the other its scale
+        return 4 + count, np.nan_to_num(self._value(summed.replace(terms, sizes, 1)).real, posinf=0) + 1e-300
 
     def reduction(self):
         rng, x = self.rng, self.pick()

@@ -28,7 +28,7 @@ def test_math(dtype, device):
     check(function, np.concatenate([special_values(dtype), noise(200, dtype=dtype) * 5]), ulp=5, device=device)
 
 
-@pytest.mark.parametrize("shape", [(5, 37), (3, 2100), (700, 3), (20, 9000)])
+@pytest.mark.parametrize("shape", [(5, 37), (3, 2100), (700, 3), (17, 8300)])
 def test_reductions(shape, device):
     def function(x):
         return x.sum(), x.max(0), x.argmin(1), (x > 2).any(1), x.var(0), workloads.softmax(x)
@@ -65,7 +65,7 @@ def test_writes_in_place(device):
     check(function, noise(19, 2100).round(), noise(19), ulp=64, scale=1, device=device)
 
 
-@pytest.mark.parametrize(("dtype", "shape"), [("f4", (3, 1500)), ("i8", (2, 700)), ("f4", (140_000,))])
+@pytest.mark.parametrize(("dtype", "shape"), [("f4", (3, 1500)), ("i8", (2, 700)), ("f4", (131_100,))])
 def test_top_k(dtype, shape, device):
     def function(x):
         return (

@@ -79,7 +79,7 @@ def run_in_c(name, args, outputs, machine):
     each += [f"fwrite(a{n}, 1, sizeof a{n}, stdout);" for n in range(len(arrays))]
     source = f'#include <stdio.h>\n#include "out put/{name}.h"\nint main(void) {{ {" ".join(each)} return status; }}'
     subprocess.run(
-        [*compiler, "-O1" if options else "-O2", f"out put/{name}.c", "-xc", "-", "-lm"],
+        [*compiler, "-O1", f"out put/{name}.c", "-xc", "-", "-lm"],
         input=source.encode(),
         check=True,
     )

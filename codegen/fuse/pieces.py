@@ -47,15 +47,18 @@ def _box(shape: Shape, ranges: tuple[range, ...]) -> Strided:
 
 def _pieces(node: Node) -> list[_Piece]:
     """The last written first; none unless the node is a new array that is filled in a few boxes."""
-    pieces: list[_Piece] = []
-    while node.op == "update" and len(node.operands) == 2 and len(pieces) < _MOST_PIECES:
-        maps = node.params[0].coordinates(node.shape) or ()
-        ranges = tuple(range(low, high + 1) for low, high in map(Strided.bounds, maps))
-        if not maps or _box(node.shape, ranges).collapsed() != node.params[0].collapsed():
-            return []
-        pieces.append(_Piece(ranges, node.operands[1]))
+    updates: list[Node] = []
+    while node.op == "update" and len(node.operands) == 2 and len(updates) < _MOST_PIECES:
+        updates.append(node)
         node = node.operands[0]
-    return pieces if node.op == "empty" else []
+    pieces = []
+    for update in updates if node.op == "empty" else ():
+        maps = update.params[0].coordinates(node.shape) or ()
+        ranges = tuple(range(low, high + 1) for low, high in map(Strided.bounds, maps))
+        if not maps or _box(node.shape, ranges).collapsed() != update.params[0].collapsed():
+            return []
+        pieces.append(_Piece(ranges, update.operands[1]))
+    return pieces
 
 
 def _seams(operand: Node) -> Iterator[tuple[int, int]]:

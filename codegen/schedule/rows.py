@@ -7,6 +7,8 @@ _WORTH_KEEPING = 12
 
 
 def kept_values(kernel: Kernel) -> frozenset[int]:
+    if not kernel.positions("reduce"):
+        return frozenset()
     looped, stages = kernel.looped_axes(), kernel.stages()
     result, last_stage = frozenset(kernel.axes) - kernel.unrolled, len(kernel.values)
     reductions = [position for position in kernel.positions("reduce") if len(kernel.values[position].axes) == 1]

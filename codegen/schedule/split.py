@@ -13,6 +13,8 @@ _PARALLEL_ROWS = 16
 
 def split_reductions(kernel: Kernel, temporaries: dict[int, int], first_slot: int) -> list[Kernel]:
     """Kernels to run in turn. The bytes that each new slot needs are added to `temporaries`."""
+    if not kernel.positions("reduce"):
+        return [kernel]
     looped = kernel.looped_axes()
     result = frozenset(kernel.axes) - kernel.unrolled
     outermost = [position for position in kernel.positions("reduce") if looped[position] <= result]
