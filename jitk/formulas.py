@@ -77,12 +77,16 @@ class Formula(Intrinsic):
         import sympy
 
         def listed(symbols: Any) -> Any:
-            return [listed(symbol) for symbol in symbols] if np.iterable(symbols) else symbols
+            is_group = isinstance(symbols, list | tuple | np.ndarray | sympy.Tuple | sympy.MatrixBase)
+            return [listed(symbol) for symbol in symbols] if is_group else symbols
 
-        self.pattern = listed(symbols) if np.iterable(symbols) else [symbols]
+        pattern = listed(symbols)
+        self.pattern = pattern if isinstance(pattern, list) else [pattern]
         flat = list(_flattened(self.pattern, self.pattern))
-        if len(set(flat)) < len(flat) or not all(isinstance(x, sympy.Basic) and x.free_symbols for x in flat):
-            raise TypeError(f"the arguments of a formula must be distinct SymPy symbols, not {symbols!r}")
+        if len(set(flat)) < len(flat) or not all(
+            isinstance(x, sympy.Basic) and x.free_symbols and not np.iterable(x) for x in flat
+        ):
+            raise TypeError(f"the arguments of a formula must be distinct scalar SymPy symbols, not {symbols!r}")
         self.steps: list[tuple[str, Any]] = []
         self._positions = {symbol: position for position, symbol in enumerate(flat)}
         self._dummies = {symbol: sympy.Dummy() for symbol in flat if not symbol.is_Symbol}  # such as q(t)

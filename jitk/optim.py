@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, ValuesView
 from itertools import combinations
 from typing import Any
 
@@ -25,7 +25,7 @@ class _Optimizer(KeptByDryRuns):
     maximize: bool
 
     def __init__(self, params: Any, buffers: list[str]) -> None:
-        self.params = list(params) if isinstance(params, Iterator) else params
+        self.params = list(params) if isinstance(params, Iterator | ValuesView) else params
         for name in self._OPTIONS:
             if not np.all(np.asarray(getattr(self, name)) >= 0):
                 raise ValueError(f"{name} must not be negative, but it is {getattr(self, name)}")

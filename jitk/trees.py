@@ -1,5 +1,6 @@
 """Arrays nested in tuples, lists, dictionaries and dataclasses. This also works on a trace's stand-ins for them."""
 
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
@@ -33,7 +34,7 @@ def mapped(function: Callable[[Any], Any], tree: Any, adopt: Callable[[Any], Any
         return function(tree)
     new = {key: mapped(function, child, adopt) for key, child in children.items()}
     if issubclass(kind, dict):
-        return new
+        return OrderedDict(new) if kind is OrderedDict else new
     if kind is tuple or issubclass(kind, list):
         return kind(new.values())
     if issubclass(kind, tuple):

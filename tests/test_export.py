@@ -112,8 +112,9 @@ def test_an_index_out_of_range_is_a_status(model):
 
 def test_refusals(model, capsys):
     np.save("x.npy", np.ones(3))
-    assert main(["export", "exported.py:branch", "x.npy", "-o", "."]) == 1
-    assert "needs the value" in capsys.readouterr().err
+    for argument in ("x.npy", "f32[3]"):
+        assert main(["export", "exported.py:branch", argument, "-o", "."]) == 1
+        assert "cannot be exported" in capsys.readouterr().err
     (model / "maths.c").write_text("int mine;")
     assert main(["export", "exported.py:maths", "f32[3]", "-o", "."]) == 2
     assert (model / "maths.c").read_text() == "int mine;" and not (model / "maths.h").exists()

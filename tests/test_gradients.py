@@ -203,6 +203,13 @@ def test_stops_for_python_keep_the_gradient(capsys):
     assert capsys.readouterr().out.count("\n") == 1
 
 
+def forgiving(x):
+    try:
+        return np.linalg.solve(np.eye(2), x).sum()
+    except Exception:
+        return x.sum()
+
+
 @pytest.mark.parametrize(
     ("function", "complaint"),
     [
@@ -210,6 +217,7 @@ def test_stops_for_python_keep_the_gradient(capsys):
         (lambda x: np.median(x) + x.sum(), "median is left to NumPy"),
         (lambda x: float(x.sum()) * x[0, 0], "Python takes a value"),
         (lambda x: sum(x[0].tolist()) + x.sum(), "Python takes a value"),
+        (forgiving, "solve is left to NumPy"),
         (lambda x: sum(x.flat), "direct access"),
         (lambda x: (x.view("i8") + 1).view("f8").sum(), "bits"),
     ],
@@ -242,3 +250,14 @@ def test_gradients_need_no_compiler(monkeypatch):
     monkeypatch.setenv("JITK_DISABLE", "1")
     function = jitk.grad(lambda x: (x**3).sum())
     assert (function(np.array([1.0, 2])).tolist(), function.stats.compiles) == ([3, 12], 0)
+
+
+def test_check_grad_suits_tiny_and_huge_arguments():
+    jitk.check_grad(lambda x, y: np.log(x).sum() + np.sin(y).sum(), np.array([1e-7, 2e-5]), np.array([1e4, 3e5]))
+
+
+def test_a_norm_at_zero_spoils_no_gradient():
+    def distances(p):
+        return np.linalg.norm(p[:, None] - p, axis=-1).sum() + np.hypot(*p[0]) + p[0].std()
+
+    assert_same(strict_grad(distances)(np.array([[0.0, 0], [3, 4]])), np.array([[-1.2, -1.6], [1.2, 1.6]]), ulp=4)

@@ -52,5 +52,8 @@ def test_mistakes_are_named():
         jitk.lambdify(x, 1 + sp.besselj(0, x))
     with pytest.raises(ValueError, match="symbol y"):
         jitk.lambdify(x, x + y)
+    for symbols in ("x", sp.IndexedBase("v"), [x, x]):
+        with pytest.raises(TypeError, match="scalar SymPy symbols"):
+            jitk.lambdify(symbols, x)
     with pytest.raises(TypeError, match="needs 2 values"):
         jitk.lambdify([x, y], x + y)(1.0)

@@ -79,7 +79,13 @@ def export(
     function, backend = _WithNewResults(jitted.__wrapped__), Backend(name, Stats(), jitted.options.fastmath)
     backend.target = target
     trace = Trace(function, backend, is_strict=True, is_dry=True)
-    TracedCall(trace, function, tuple(args), kwargs).run()
+    try:
+        TracedCall(trace, function, tuple(args), kwargs).run()
+    except UnsupportedError:
+        if not (
+            trace.has_specs and trace.events
+        ):  # otherwise a Spec lacked a value, and the stop that asked for it is the real cause
+            raise
     if trace.script.obstacle or trace.has_stores or not trace.events:
         reason = trace.script.obstacle or (
             "it stores outside its arguments" if trace.has_stores else "it does no array work"

@@ -49,7 +49,8 @@ def check_grad(f: Callable[..., Any], *args: Any) -> None:
         )
 
     rng, results = np.random.default_rng(0), floats_from(*copied(list(point.values())))
-    weights = [rng.uniform(0.5, 1.5, np.shape(result)) for result in results]
+    is_scalar = sum(map(np.size, results)) == 1
+    weights = [1.0 if is_scalar else rng.uniform(0.5, 1.5, np.shape(result)) for result in results]
 
     def total(floats: list[Any]) -> Any:
         return sum(
@@ -60,10 +61,15 @@ def check_grad(f: Callable[..., Any], *args: Any) -> None:
     magnitude = sum(float(np.abs(result).sum()) for result in results)
     for (path, x), gradient in zip(point.items(), grad(total)(list(point.values())), strict=True):
         for where, direction in _directions(x, rng):
-            step = precision ** (1 / 3) * max(np.abs(x[direction != 0]).mean(), 0.01)
-            ahead, behind = (total(list((point | {path: x + s * direction}).values())) for s in (step, -step))
-            ours, measured = float(np.sum(gradient * direction)), float(ahead - behind) / (2 * step)
-            allowed = max(1e-5, precision ** (1 / 3)) * abs(measured) + 16 * precision * max(magnitude, step) / step
-            if not abs(ours - measured) <= allowed:
+            ours, size = float(np.sum(gradient * direction)), float(np.abs(x[direction != 0]).mean())
+            # The function may vary on the scale of 1, or on that of its argument.
+            for step in (precision ** (1 / 3) * scale for scale in (max(size, 0.01), 1, size) if scale):
+                ahead, behind = (total(list((point | {path: x + s * direction}).values())) for s in (step, -step))
+                measured = float(ahead - behind) / (2 * step)
+                # A tiny step is all noise, which must excuse nothing.
+                noise = 16 * precision * max(magnitude, step) / max(step, 0.01 * precision ** (1 / 3))
+                if abs(ours - measured) <= max(1e-5, precision ** (1 / 3)) * abs(measured) + noise:
+                    break
+            else:
                 place = f"args{trees.spelled(path)} {where}"
                 raise AssertionError(f"the derivative by {place} is {ours}, but central differences give {measured}")

@@ -44,7 +44,7 @@ SLOPES: Rules = {
     "sqrt": (lambda y, x: 0.5 / y,),
     "cbrt": (lambda y, x: 1 / (3 * y * y),),
     "power": (_by_base, lambda y, x, n: y * np.log(np.where(x == 0, 1, x))),
-    "hypot": (lambda y, a, b: a / y, lambda y, a, b: b / y),
+    "hypot": (lambda y, a, b: a / np.where(y == 0, 1, y), lambda y, a, b: b / np.where(y == 0, 1, y)),
     "exp": (lambda y, x: y,),
     "exp2": (lambda y, x: y * math.log(2),),
     "expm1": (lambda y, x: np.exp(x),),
@@ -80,10 +80,11 @@ def complex_slope(part: str, name: str, number: int, *parts: Any) -> Any:
 
 
 def chained(g: Any, slope: Any) -> Any:
-    """Where nothing depends on a value, as outside a mask, even an infinite or undefined slope gives 0."""
+    """Where nothing depends on a value, as outside a mask, even an infinite or undefined slope gives 0.
+
+    So does a slope of 0 against an infinite gradient, as in the norm of a zero vector.
+    """
     product = g * slope
-    return (
-        product
-        if type(slope) in (int, float) and math.isfinite(slope)
-        else np.where((g == 0) & (product != product), 0, product)
-    )
+    if type(slope) in (int, float) and math.isfinite(slope) and slope:
+        return product
+    return np.where((product != product) & ((g == 0) | (np.isinf(g) & (slope == 0))), 0, product)

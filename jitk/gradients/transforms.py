@@ -85,6 +85,8 @@ class Derivative(Intrinsic):
         try:
             arguments, variables = self._with_variables(trace, args)
             value = function(*arguments.values(), **kwargs)
+            if tape.failure:
+                raise tape.failure
             derivative = _mapped(trace, lambda output: self._of(trace, tape, output, variables), self._checked(value))
             for variable in trees.leaves(variables).values():
                 if variable is not None:

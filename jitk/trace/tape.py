@@ -32,6 +32,7 @@ def depends_smoothly(node: Node, active: set[Node]) -> bool:
 class Tape:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
+        self.failure: UnsupportedError | None = None  # it stands even if the function catches it
         self._past: list[Node] = []  # of the graphs that have run, in order
         self._links: dict[Node, Node] = {}  # from an input to the node that an earlier graph stored there
         self._values: dict[Node, Any] = {}  # of the other inputs and the parameters of those graphs
@@ -98,14 +99,18 @@ class Tape:
         return [new[node] for node in wanted]
 
     def error(self, reason: str, remedy: str) -> UnsupportedError:
-        return UnsupportedError(str(self.trace.cause(f"jitk cannot differentiate this: {reason}", remedy)))
+        self.failure = UnsupportedError(str(self.trace.cause(f"jitk cannot differentiate this: {reason}", remedy)))
+        return self.failure
 
     def note_escape(self, array: Array) -> None:
         """Python is about to get the real values of a stand-in."""
         if array.storage not in self._stored:
             return
         if self._seen is None:
-            raise self.error("Python takes a value that the gradient depends on", "keep it an array or a NumPy scalar")
+            raise self.error(
+                "Python takes a value that the gradient depends on",
+                "keep it a NumPy value, and print it in an f-string",
+            )
         self._seen.append(array)
 
     @contextmanager
