@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 from cases import CASES
-from oracle import check
+from oracle import assert_same, check
 
+import jitk
 from bench.small import shrunk
 from bench.workloads import WORKLOADS
 
@@ -13,7 +14,6 @@ TOLERANCES = {
     "int_base_float_exponent": (4, 0),
     "exp_log_round_trips": (4, 0),
     "decay_must_not_overflow": (8, 0),
-    "float32_long_sum": (4, 0),
     "negative_strides": (16, 1),
     "matmul_no_bias_ignores_old_output": (8, 1),
     "addmm_beta_zero_keeps_nan": (8, 1),
@@ -34,3 +34,9 @@ def test_workloads_compile_whole(name):
     args = shrunk(make_args(), True)
     scale = max(np.abs(function(*shrunk(args, True))).max(), 1)
     check(function, *args, ulp=32, scale=scale)
+
+
+def test_a_long_float32_sum_keeps_its_digits():
+    x = np.full(20_000_000, 0.7, np.float32)
+    got = jitk.jit(lambda x: (x.sum(), x.mean()), strict=True)(x)
+    assert_same(got, (np.float32(float(x[0]) * x.size), x[0]), ulp=4)

@@ -10,7 +10,10 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_the_table_of_functions_is_current():
-    assert (ROOT / "docs" / "functions.md").read_text(encoding="utf-8") == supported.page() + "\n", "run `make docs`"
+    page = (ROOT / "docs" / "functions.md").read_text(encoding="utf-8")
+    if f"{supported.SERIES}." not in page:
+        pytest.skip("the page was made with another NumPy, which has other functions")
+    assert page == supported.page() + "\n", "run `make docs`"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

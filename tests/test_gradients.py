@@ -100,6 +100,7 @@ PROGRAMS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_programs(name):
     jitk.check_grad(PROGRAMS[name], inside_the_unit(4, 5))

@@ -7,6 +7,7 @@ from oracle import assert_same, check, noise, outcome, special_values
 
 import jitk
 
+IS_NUMPY_2_0 = np.__version__.startswith("2.0.")
 UFUNCS = sorted({f for f in vars(np).values() if isinstance(f, np.ufunc) and not f.signature} - {np.isnat}, key=repr)
 REAL_DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
 ROUNDED = (
@@ -49,8 +50,10 @@ def test_real_ufuncs(dtype):
 
 @pytest.mark.parametrize("dtype", ["c8", "c16"])
 def test_complex_ufuncs(dtype):
+    # NumPy 2.0 has its own code for these, which differs from the C library's where one part is NaN.
+    ufuncs = [f for f in UFUNCS if not (IS_NUMPY_2_0 and f in (np.arccosh, np.arcsin, np.arcsinh))]
     check_all(
-        UFUNCS, *(np.r_[edges, noise(99, dtype=dtype, seed=n)] for n, edges in enumerate(pairs(dtype))), lambda f: 6
+        ufuncs, *(np.r_[edges, noise(99, dtype=dtype, seed=n)] for n, edges in enumerate(pairs(dtype))), lambda f: 6
     )
 
 
@@ -82,7 +85,11 @@ def test_python_numbers_are_weak(number, dtype):
 @pytest.mark.parametrize("exponent", [2, 2.0, 0.5, -1, -0.5, 3, np.float32(0.5), np.array(0.5)])
 def test_run_time_exponents_take_numpys_paths(exponent):
     x = special_values("f8")
-    check(lambda x, e: (x**e, np.power(x, e), x[25] ** e), x, exponent, ulp=0 if exponent in (2, 0.5, -1) else 4)
+    is_exact = exponent in (2, 0.5, -1)
+    check(lambda x, e: x**e, x, exponent, ulp=0 if is_exact else 4)
+    # In NumPy 2.0, only the operator on an array takes those paths.
+    check(lambda x, e: (np.power(x, e), x[25] ** e), x, exponent, ulp=0 if is_exact and not IS_NUMPY_2_0 else 4)
+    check(lambda x, e: x**e, np.float32([1, 4, 16]), np.float64(exponent), ulp=4)
 
 
 def test_negative_integer_powers_raise():

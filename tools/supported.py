@@ -24,9 +24,12 @@ TITLES = {
     "borrowed": "Traced through NumPy's own Python source",
 }
 
-INTRODUCTION = """# Supported functions
+SERIES = f"NumPy {np.__version__.rpartition('.')[0]}"
+INTRODUCTION = f"""# Supported functions
 
-`make docs` generates this page from the code. All of these compile under `strict=True`, as do Python's operators and
+`make docs` generates this page from the code, here with {SERIES}.
+
+All of these compile under `strict=True`, as do Python's operators and
 indexing. A name with a dot before it is a method or an attribute. NumPy runs any other function, and any of these with
 arguments that its rule does not cover; [`explain`](explain.md) says when that happens."""
 

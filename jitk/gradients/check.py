@@ -64,7 +64,8 @@ def check_grad(f: Callable[..., Any], *args: Any) -> None:
             ours, size = float(np.sum(gradient * direction)), float(np.abs(x[direction != 0]).mean())
             # The function may vary on the scale of 1, or on that of its argument.
             for step in (precision ** (1 / 3) * scale for scale in (max(size, 0.01), 1, size) if scale):
-                ahead, behind = (total(list((point | {path: x + s * direction}).values())) for s in (step, -step))
+                with np.errstate(all="ignore"):  # a step may leave the function's domain
+                    ahead, behind = (total(list((point | {path: x + s * direction}).values())) for s in (step, -step))
                 measured = float(ahead - behind) / (2 * step)
                 # A tiny step is all noise, which must excuse nothing.
                 noise = 16 * precision * max(magnitude, step) / max(step, 0.01 * precision ** (1 / 3))
