@@ -22,7 +22,7 @@ def trace_source(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> Any:
 rule(
     "atleast_1d atleast_2d atleast_3d hstack vstack dstack column_stack append unstack tile pad resize",
     "diff gradient trapezoid cumulative_sum cumulative_prod ptp outer kron cross tensordot polyval vander",
-    "isclose isposinf isneginf iscomplex isreal nan_to_num select sinc angle fix tril triu",
+    "isclose isposinf isneginf iscomplex isreal nan_to_num select sinc angle tril triu",
     "take_along_axis put_along_axis",
     "linalg.norm linalg.vector_norm linalg.matrix_norm linalg.outer linalg.cross linalg.trace linalg.tensordot",
     "linalg.matrix_power linalg.multi_dot fft.fftfreq fft.rfftfreq fft.fftshift fft.ifftshift meshgrid cov corrcoef",

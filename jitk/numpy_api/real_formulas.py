@@ -48,8 +48,9 @@ def _nextafter(x: Term, toward: Term) -> Term:
     bits = x.bits_as("u")
     moved = ((x < toward) ^ (x < 0)).pick(bits + 1, bits - 1).bits_as("f")
     from_zero = x.like(np.finfo(x.dtype).smallest_subnormal).copysign(toward)
-    # NumPy's own float16 code returns the first of two equal operands; C's returns the second.
-    stepped = x.equals(toward).pick(x if x.dtype.itemsize == 2 else toward, x.equals(0).pick(from_zero, moved))
+    # Of two equal operands C returns the second, but the float16 code of some NumPy releases the first.
+    keeps_first = not np.signbit(np.nextafter(*np.array([0.0, -0.0], x.dtype)))
+    stepped = x.equals(toward).pick(x if keeps_first else toward, x.equals(0).pick(from_zero, moved))
     return (x.is_nan() | toward.is_nan()).pick(np.nan, stepped)
 
 

@@ -174,7 +174,7 @@ def _plan_power(
     ):
         is_scalar_base = not is_array(base) or base.is_scalar
         kind: Any = exponent.dtype if is_array(exponent) else type(plain(exponent))
-        if _takes_root(dtype, kind, is_operator, is_scalar_base and (is_scalar(exponent) or exponent.is_scalar)):
+        if _takes_root(dtype, kind, is_operator, is_scalar_base, is_scalar(exponent) or exponent.is_scalar):
             return ("root_or_power", [base, exponent]) if is_array(exponent) else ("sqrt", [base])
     # Wrapped so that it stays a constant of the graph, for the simplifier to expand.
     if is_scalar(exponent) and type(exponent) is not Number:
@@ -189,14 +189,15 @@ def _literal(trace: Trace, number: Any, dtype: DType) -> Value:
 
 
 @lru_cache(maxsize=256)
-def _takes_root(dtype: DType, exponent_kind: Any, is_operator: bool, on_scalars: bool) -> bool:
+def _takes_root(
+    dtype: DType, exponent_kind: Any, is_operator: bool, is_scalar_base: bool, is_scalar_exponent: bool
+) -> bool:
     """Whether this NumPy computes such a power of a half as a square root. They differ at -inf."""
-    base, half = (
-        np.full(3, -np.inf, dtype),
-        np.array(0.5, exponent_kind) if isinstance(exponent_kind, np.dtype) else exponent_kind(0.5),
-    )
+    base = np.full(3, -np.inf, dtype)
+    half = np.array(0.5, exponent_kind) if isinstance(exponent_kind, np.dtype) else exponent_kind(0.5)
+    half = half[()] if is_scalar_exponent and isinstance(half, np.ndarray) else half
     with np.errstate(all="ignore"):
-        result = (operator.pow if is_operator else np.power)(base[0] if on_scalars else base, half)
+        result = (operator.pow if is_operator else np.power)(base[0] if is_scalar_base else base, half)
         return bool(np.array_equal(np.ravel(result)[0], np.sqrt(base)[0], equal_nan=True))
 
 
@@ -314,6 +315,11 @@ def _round(trace: Trace, a: Any, decimals: Any = 0, out: Any = None) -> Any:
         factor = 10.0 ** abs(digits)
         result = (np.rint(a * factor) / factor if digits > 0 else np.rint(a / factor) * factor).astype(a.dtype)
     return deliver(result, out)
+
+
+@rule("fix")
+def _fix(trace: Trace, x: Any, out: Any = None) -> Any:
+    return call_ufunc(np.trunc, trace, x, out=out)
 
 
 @rule(".conj .conjugate")
