@@ -43,7 +43,10 @@ static object *run(object *self, object **args, intptr_t count) {
 // What the last failed check on this thread found.
 static object *witness(object *self, object **args, intptr_t count) { return PyLong_FromLongLong(last_witness); }
 
-static object *limit_threads(object *self, object **args, intptr_t count) { return PyLong_FromLongLong(pool.limit = PyLong_AsLong(args[0])); }
+static object *limit_threads(object *self, object **args, intptr_t count) {
+  pool.limit = PyLong_AsLong(args[0]);
+  return PyLong_FromLongLong(0);
+}
 
 static void *numpy_malloc(void *context, size_t bytes) { return take_block(bytes); }
 

@@ -84,7 +84,7 @@ static void *serve(void *number) {
 static void forget_workers(void) {
   pthread_mutex_init(&pool.lock, NULL);
   pthread_cond_init(&pool.wake, NULL);
-  pool.workers = pool.helpers = pool.sleepers = pool.callers = 0;
+  pool.workers = 0, pool.helpers = 0, pool.sleepers = 0, pool.callers = 0;
   pool.epoch = 0;
   atomic_flag_clear(&pool.in_use);
 }

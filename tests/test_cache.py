@@ -1,5 +1,6 @@
 """Whatever happens to the cache or the compiler, the answer is NumPy's."""
 
+import importlib.util
 import os
 import shutil
 import time
@@ -140,3 +141,10 @@ def test_info_clear_and_doctor(empty_cache, capsys):
     (empty_cache / f"{'0' * 40}.so").mkdir()
     assert main(["cache", "clear"]) == 0
     assert len(list(empty_cache.iterdir())) == 2 and "Removed" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", ["clang", "ziglang"])
+def test_other_compilers(empty_cache, name):
+    if not (shutil.which(name) or importlib.util.find_spec(name)):
+        pytest.skip(f"{name} is not installed")
+    assert run(env=os.environ | ({"CC": name} if name == "clang" else {"CC": "", "PATH": ""})) == COMPILED
