@@ -31,27 +31,17 @@ ROUTINE void pack_F(E *panels, i64 width, const E *from, i64 row_step, i64 colum
 // Six rows by a constant number of vectors, all in registers. It meanwhile asks for a row of A and a column of B.
 INLINE void multiply_tile_F(const int vectors, E *c, i64 c_row, const E *const *a, const E *panel, i64 depth, int adds, const E *ahead, const E *next_b, i64 next_step) {
   enum { MOST_VECTORS = BITS * LANES == 512 ? 4 : 2 };
-  const E *a0 = a[0], *a1 = a[1], *a2 = a[2], *a3 = a[3], *a4 = a[4], *a5 = a[5];
+  const E *const rows[6] = {a[0], a[1], a[2], a[3], a[4], a[5]};
   T sum[6][MOST_VECTORS];
-#pragma GCC unroll 24
-  for (int at = 0; at < 6 * vectors; at++) {
-    sum[at / vectors][at % vectors] = splat_T(0);
-    __builtin_prefetch(c + at / vectors * c_row + at % vectors * LANES, 1);
-  }
+  // With bounds that are constant even before inlining, clang too unrolls in time to keep the sums out of memory.
+#define EACH_SUM _Pragma("GCC unroll 6") for (int i = 0; i < 6; i++) _Pragma("GCC unroll 4") for (int v = 0; v < MOST_VECTORS; v++) if (v < vectors)
+  EACH_SUM sum[i][v] = splat_T(0), __builtin_prefetch(c + i * c_row + v * LANES, 1);
   for (i64 p = 0; p < depth; p++, panel += MOST_VECTORS * LANES) {
-    const E factors[6] = {a0[p], a1[p], a2[p], a3[p], a4[p], a5[p]};
     prefetch_T(ahead, p), prefetch_T(next_b, p * next_step);
-#pragma GCC unroll 24
-    for (int at = 0; at < 6 * vectors; at++) {
-      const int i = at / vectors, v = at % vectors;
-      sum[i][v] = fma_T(splat_T(factors[i]), load_T(panel + v * LANES), sum[i][v]);
-    }
+    EACH_SUM sum[i][v] = fma_T(splat_T(rows[i][p]), load_T(panel + v * LANES), sum[i][v]);
   }
-#pragma GCC unroll 24
-  for (int at = 0; at < 6 * vectors; at++) {
-    E *to = c + at / vectors * c_row + at % vectors * LANES;
-    store_T(to, adds ? load_T(to) + sum[at / vectors][at % vectors] : sum[at / vectors][at % vectors]);
-  }
+  EACH_SUM store_T(c + i * c_row + v * LANES, adds ? load_T(c + i * c_row + v * LANES) + sum[i][v] : sum[i][v]);
+#undef EACH_SUM
 }
 
 // The scheduler would move loads about until the accumulators no longer fit in registers.
