@@ -62,6 +62,16 @@ def test_one_long_row_is_shared_out(length):
     assert len(top_k.explain(row, 7).kernels) >= 3
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_the_last_stretch_of_a_row_may_have_any_length(dtype, target):
+    jitted = jitk.jit(lambda row: jitk.top_k(row, 40), strict=True)
+    for last in (1, 3, 9, 17, 39, 40, 41, 150, 1300):
+        row = noise(2 * 65_536 + last, dtype=dtype)
+        row[-last:] += 10
+        order = np.argsort(-row, kind="stable")[:40].copy()
+        assert_same(jitted(row), (row[order], order))
+
+
 def test_unsorted_results_keep_their_order_in_the_row():
     a = with_ties("f8", 4, 300)
     values, indices = top_k(a, 40, sorted=False)

@@ -49,7 +49,7 @@ def in_two_rounds(kernel: Kernel, stretch: int, slots: tuple[int, int]) -> tuple
 
 
 def group_depth(length: int, ranking: Ranking, lanes: int) -> int:
-    """Deeper groups leave fewer maxima to bisect, but more elements to look at again. At least k groups have any."""
+    """Deeper groups leave fewer maxima to bisect, but more elements to look at again. A whole row has k or more."""
     return max(1, min(isqrt(length // ranking.k), length // (2 * ranking.k + 2 * lanes), _DEEPEST_GROUP))
 
 

@@ -68,7 +68,8 @@ ROUTINE ptr select_T(const E *row, i64 count, i64 k, i64 order, i64 depth, i64 r
     if (block == blocks - 1 && i < count) most = where_active_I(count - i, maximum_I(most, rank_T(load_part_T(row + i, count - i), flip, of_nan)), most);
     store_I(maxima + block * LANES, most);
   }
-  iBITS bound = threshold_I(maxima, blocks * LANES, k);
+  // The last stretch of a row may have fewer groups than k. All of it is then looked at again.
+  iBITS bound = blocks * LANES < k ? lowest_I()[0] : threshold_I(maxima, blocks * LANES, k);
   // Candidates are gathered in the order of ties, so no more than k that merely equal the bound are needed.
   for (i64 turn = 0; turn < blocks; turn++) {
     const i64 block = direction > 0 ? turn : blocks - 1 - turn, vectors = (minimum_i64(span, count - block * span) + LANES - 1) / LANES;
