@@ -144,3 +144,7 @@ def test_sizes_around_the_vector_width(size):
         return x * 2 + 1, b + 1, x.max(initial=0), b.sum()
 
     check(function, noise(size, dtype="f4"), noise(size + 2), noise(size, dtype="u1"))
+
+
+def test_an_exponent_may_be_computed():
+    check(lambda x: (x ** x.max(), x ** x[0]), np.array([0.5, 2.0, 1.25]), ulp=4)

@@ -231,7 +231,7 @@ def _operator(ufunc: np.ufunc, is_in_place: bool, trace: Trace, *args: Any) -> A
     if ufunc is np.power and is_array(args[0]) and args[0].dtype.kind == "f" and isinstance(plain(args[1]), np.number):
         # NumPy 2.0 keeps the array's dtype for the exponents that have loops of their own.
         base = np.ones(() if args[0].is_scalar else 1, args[0].dtype)[()]
-        if args[1] in _EXACT_EXPONENTS and (base ** plain(args[1])).dtype != result_type(*args):
+        if (base ** promotion_key(args[1]).type(2)).dtype != result_type(*args) and args[1] in _EXACT_EXPONENTS:
             args = args[0], float(pinned(args[1]))
     return call_ufunc(ufunc, trace, *args, out=out, is_operator=True)
 
