@@ -10,8 +10,10 @@ FAIRLY := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 demo: $(VENV)/.has-demo
 	$(RUN) examples/demo.py
 
+# The tests start many processes, which would each compile the package if Python is told to write no bytecode.
 test: $(VENV)/.has-test
-	$(RUN) -m pytest -q -n auto --maxprocesses 8 $(ARGS)
+	$(RUN) -m compileall -q jitk codegen runtime
+	$(RUN) -m pytest -q -n auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 # mypy cannot follow setuptools' package-dir, so it is given the installed layout as links.
 lint: $(VENV)/.has-lint
@@ -22,7 +24,7 @@ lint: $(VENV)/.has-lint
 	cd build/typed && "$(abspath $(VENV))/bin/python" -m mypy --config-file ../../pyproject.toml -p jitk
 
 fuzz: $(VENV)/.has-test
-	FUZZ_PROGRAMS=20000 $(RUN) -m pytest -q -n auto tests/test_programs.py
+	FUZZ_PROGRAMS=20000 $(RUN) -m pytest -q -n auto tests/test_programs.py tests/test_sizes.py
 
 bench: $(VENV)/.has-bench
 	$(FAIRLY) $(RUN) -m bench $(ARGS)

@@ -70,7 +70,7 @@ def column_sums_of_a_gather(x):
 # The axes of each argument, and the largest extent of each axis. A lone "k" is a number of results.
 PROGRAMS = {
     nearest: ("qd cd k", {"q": 260, "d": 40, "c": 20_000}),
-    best_of_rows: ("rn k", {"r": 20, "n": 400_000}),
+    best_of_rows: ("rn k", {"r": 3, "n": 400_000}),
     two_layers: ("md dh h hn", {"m": 700, "d": 800, "h": 1500, "n": 300}),
     hard_attention: ("bqd bcd bcn", {"b": 4, "q": 600, "d": 70, "c": 1100, "n": 70}),
     transposed_products: ("dm dn", {"d": 1200, "m": 1100, "n": 300}),
@@ -84,7 +84,7 @@ PROGRAMS = {
 
 
 def extent(rng, most):
-    block = rng.choice([block for block in BLOCKS if block <= most][-3:] or [1])
+    block = rng.choice([block for block in BLOCKS if block <= most][-2:] or [1])
     return block * rng.randint(1, most // block) + rng.choice([-1, 0, 1, 2, 5, 9, 17, 33]) * (block > 1)
 
 
@@ -97,10 +97,12 @@ def test_large_and_awkward_sizes(function, seed):
         while prod(extents[axis] for axis in axes) > 1_500_000:
             axis = rng.choice(axes)
             extents[axis] = extent(rng, max(extents[axis] // 4, 3))
-    k, dtype, values = min(rng.choice([1, 10, 13, 50]), max(extents.values())), rng.choice("fd"), rng.choice([2, 9])
-    source = np.random.default_rng(seed)
-    args = [
-        k if axes == "k" else source.integers(-values, values + 1, [extents[axis] for axis in axes]).astype(dtype)
-        for axes in signature.split()
-    ]
+    k, dtype, values = min(rng.choice([1, 10, 20, 50]), max(extents.values())), rng.choice("fd"), rng.choice([2, 9])
+    source, args = np.random.default_rng(seed), []
+    for axes in signature.split():
+        if axes == "k":
+            args.append(k)
+        else:
+            args.append(source.integers(-values, values + 1, [extents[axis] for axis in axes]).astype(dtype))
+            args[-1].reshape(-1)[-200:] *= 2  # so that the ends win
     check(function, *args, scale=1)

@@ -10,7 +10,7 @@ trap 'rm -rf "$work"' EXIT
 numerical() {
   local interpreter=$1
   shift
-  "$interpreter" -m pytest -q -n auto tests/test_{ufuncs,math,functions,products,top_k,schedules,programs}.py "$@"
+  "$interpreter" -m pytest -q -n auto tests/test_{ufuncs,math,functions,products,top_k,schedules,sizes,programs}.py "$@"
 }
 
 in_a_new_environment() {

@@ -9,6 +9,7 @@ import hashlib
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -43,19 +44,20 @@ def recorded(name):
     return ctypes.c_long.in_dll(libraries(), name).value
 
 
+@functools.cache
+def _compiler():
+    """With device.h precompiled, since the standard headers take longer than most kernels."""
+    command = [*shlex.split(os.environ.get("CXX", "c++")), "-std=c++17", "-w", "-fPIC", "-ffp-contract=off"]
+    command += ["-fno-strict-aliasing", "-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]
+    header = shutil.copy(HERE / "device.h", _folder().name)
+    subprocess.run([*command, "-xc++-header", header, "-o", f"{header}.gch"], check=True)
+    return [*command, "-include", header, "-shared", "-xc++", "-"]
+
+
 def _compile(source, flags, architecture):
     path = Path(_folder().name, f"{hashlib.sha256(source.encode()).hexdigest()}.so")
     source += "".join(f"EMULATE({name})\n" for name in re.findall(r"__launch_bounds__\(\d+\) (\w+)", source))
-    options = [
-        "-std=c++17",
-        "-w",
-        "-ffp-contract=off",
-        "-fno-strict-aliasing",
-        "-fsanitize=alignment",
-        "-fsanitize-undefined-trap-on-error",
-    ]
-    command = [*shlex.split(os.environ.get("CXX", "c++")), *options, "-include", HERE / "device.h", "-shared", "-fPIC"]
-    subprocess.run([*command, "-xc++", "-", "-o", path], input=source.encode(), check=True)
+    subprocess.run([*_compiler(), "-o", path], input=source.encode(), check=True)
     return bytes(path) + b"\0"
 
 

@@ -1,5 +1,7 @@
 // Lets a C++ compiler run CUDA C on the CPU. Each thread of a block is a coroutine, which yields at each barrier.
+#undef _FORTIFY_SOURCE  // its longjmp refuses to change stacks
 #include <math.h>
+#include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +20,8 @@ static dimensions threadIdx, blockIdx, blockDim, gridDim;
 namespace emulator {
 enum { MOST_THREADS = 1024, STACK = 1 << 17 };
 struct barrier { int arrived, round; };
-static ucontext_t scheduler, threads[MOST_THREADS];
+// A context only starts a thread. Jumps then switch without the system call of swapcontext.
+static jmp_buf scheduler, threads[MOST_THREADS];
 static barrier of_block, of_warps[MOST_THREADS / 32];
 static unsigned long long offered[MOST_THREADS];
 static bool is_done[MOST_THREADS];
@@ -30,7 +33,8 @@ static void wait(barrier &barrier, int threads_in_all) {
   const int round = barrier.round;
   progress++;
   if (++barrier.arrived == threads_in_all) barrier.arrived = 0, barrier.round++;
-  while (barrier.round == round) swapcontext(&threads[current], &scheduler);
+  while (barrier.round == round)
+    if (!_setjmp(threads[current])) _longjmp(scheduler, 1);
 }
 
 // Shows `use` the values that the threads of this warp, or of the whole block, give.
@@ -44,26 +48,40 @@ template <class T, class F> auto exchange(bool in_warp, T value, F use) {
   return result;
 }
 
-static void run_thread() { body(parameter), is_done[current] = true, progress++; }
+static void run_thread() {
+  for (;; is_done[current] = true, progress++) {
+    if (!_setjmp(threads[current])) _longjmp(scheduler, 1);
+    body(parameter);
+  }
+}
+
+static void start_thread() {
+  ucontext_t context;
+  getcontext(&context);
+  context.uc_stack.ss_sp = malloc(STACK), context.uc_stack.ss_size = STACK;
+  makecontext(&context, run_thread, 0);
+  if (!_setjmp(scheduler)) setcontext(&context);
+}
+
+static void resume_thread() {
+  if (!_setjmp(scheduler)) _longjmp(threads[current], 1);
+}
 
 // Blocks and threads go backwards in every other launch, so that a race is likely to show.
 static void launch(void (*kernel)(void *), void *given, unsigned blocks, unsigned x, unsigned y) {
-  static char *stacks = (char *)malloc((size_t)MOST_THREADS * STACK);
+  static int started;
   static bool is_backwards;
   const int count = x * y;
   body = kernel, parameter = given, gridDim = {blocks, 1}, blockDim = {x, y}, is_backwards ^= 1;
+  while (started < count) current = started++, start_thread();
   for (unsigned block = 0; block < blocks; block++) {
     blockIdx.x = is_backwards ? blocks - 1 - block : block;
-    for (int thread = 0; thread < count; thread++) {
-      if (!threads[thread].uc_link) getcontext(&threads[thread]);
-      threads[thread].uc_stack = {stacks + (size_t)thread * STACK, 0, STACK}, threads[thread].uc_link = &scheduler;
-      makecontext(&threads[thread], run_thread, 0), is_done[thread] = false;
-    }
+    memset(is_done, 0, sizeof is_done);
     for (int left = count; left;) {
       left = progress = 0;
       for (int turn = 0; turn < count; turn++) {
         current = is_backwards ? count - 1 - turn : turn, threadIdx = {current % x, current / x};
-        if (!is_done[current]) swapcontext(&scheduler, &threads[current]), left += !is_done[current];
+        if (!is_done[current]) resume_thread(), left += !is_done[current];
       }
       if (!progress) fputs("some threads wait at a barrier that others never reach\n", stderr), abort();
     }
