@@ -44,7 +44,7 @@ def make_plan(stages: list[Stage], name: str, target: Target) -> Plan:
                     sources.append(source)
                 by_function[id(launch.function)] = by_identity[source.identity]
             numbers = measures[id(launch.schedule)] | (
-                {MISALIGNED: target.vector_bytes - 1} if _streams(stage, target) else {}
+                {MISALIGNED: target.vector_bytes - 1} if target.streams and _streams(stage, target) else {}
             )
             given = (
                 numbers[p.name] if p.slot is None else launch.arguments[p.slot] for p in launch.function.parameters

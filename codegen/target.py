@@ -10,6 +10,7 @@ class Target(NamedTuple):
     flags: tuple[str, ...]
     interleaves: bool = True  # heavy loop bodies may be repeated side by side
     name: str = "cpu"
+    streams: bool = True  # stores that bypass the caches are the quicker way to memory
 
 
 _AVX2_FLAGS = ("-mavx2", "-mfma")

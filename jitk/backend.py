@@ -22,7 +22,10 @@ def host_target() -> Target:
     features = cpu_features()
     if "AVX2" not in features or "FMA3" not in features:
         return BASELINE
-    return AVX512 if "AVX512_SKX" in features else AVX2
+    if "AVX512_SKX" not in features:
+        return AVX2
+    # Before Ice Lake, one core of a Xeon streams more slowly than it stores through its caches.
+    return AVX512._replace(streams="AVX512_ICL" in features)
 
 
 class Stats:

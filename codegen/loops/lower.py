@@ -75,6 +75,8 @@ class Lowering:
                     self._start_scan(scope, position)
             for inner in self.loops(scope, axes[0], *self.bounds(scope, axes[0])):
                 self.nest(inner, axes[1:])
+        else:
+            self._prefetch(scope, 0)
         self._store(scope, [store for store in self.stores if self.looped[store] == scope.axes])
 
     def bounds(self, scope: Scope, axis: int) -> tuple[Expr, Expr]:

@@ -216,7 +216,7 @@ class ValueLowering:
             address = self._address(scope, value, point, "read" if value.op == "load" else "write", [])
             type = Type(stored_element(value.dtype), self.width)
             if prefetch.access in self.streamed:
-                scope.statements.append(Op("prefetch_unless_streamed", type, (address, self._misaligned())))
+                scope.statements.append(Op("prefetch_unless_streamed", type, (address, ahead, self._misaligned())))
             else:
                 scope.statements.append(Op("prefetch", type, (address, ahead)))
 

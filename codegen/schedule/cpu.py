@@ -57,6 +57,7 @@ def _for_product(kernel: Kernel, product: Product, target: Target) -> Schedule:
         cost=cost,
         product=product,
         routine_lanes=lanes,
+        prefetches=(),
         streamed=frozenset(),
     )
 

@@ -113,13 +113,9 @@ def _tiles(
         elif target.interleaves and axis not in reduced and (copies := min(_LARGEST_INTERLEAVED // body, 3)) > 1:
             tiles[axis] = copies
             overlapped.add(axis)
-        if (
-            axis in parallel[1:]
-            and axis not in reduced
-            and accumulates
-            and body <= _LIGHT_BODY
-            and axis not in overlapped
-        ):
+        summed = sum(value.cost * kernel.size(axes & kernel.unrolled) for value, axes in varying if axes & reduced)
+        is_light = summed <= _LIGHT_BODY and body <= _MEDIUM_BODY
+        if axis in parallel[1:] and axis not in reduced and accumulates and is_light and axis not in overlapped:
             # A register tile: rows share the vectors that they load.
             row = parallel[-2]
             if any(value.op == "load" and axes & reduced and row not in axes for value, axes in varying):

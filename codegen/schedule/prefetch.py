@@ -1,22 +1,24 @@
-"""Asks for memory early, in the two cases where the hardware cannot foresee what a kernel will read."""
+"""Asks for memory early, where the hardware cannot foresee what a kernel will read, or does not look far enough."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..kernel import Axes, Kernel
+from ..kernel import Axes, Kernel, Value
 
-_BYTES_AHEAD = 512
+_BYTES_AHEAD, _STREAM_BYTES_AHEAD = 512, 1024
+# More loads than this are those of a stencil, most of which find their rows in cache.
+_MOST_LOADS = 4
 
 
 class Prefetch(NamedTuple):
     access: int  # a load or a store
-    stage: int  # of the reductions in whose loop it happens
+    stage: int  # of the reductions in whose loop it happens; 0 for the loop over the results
     axis: int
     steps: int  # ahead along that axis
 
 
 def prefetches(kernel: Kernel, vector: Axes, parallel: tuple[int, ...]) -> tuple[Prefetch, ...]:
-    return (*_next_row(kernel, vector, parallel), *_next_columns(kernel, vector))
+    return (*_next_row(kernel, vector, parallel), *_next_columns(kernel, vector), *_streams(kernel, vector))
 
 
 def _next_row(kernel: Kernel, vector: Axes, parallel: tuple[int, ...]) -> Iterator[Prefetch]:
@@ -30,8 +32,7 @@ def _next_row(kernel: Kernel, vector: Axes, parallel: tuple[int, ...]) -> Iterat
     if not over_the_row or not parallel or not row & vector:
         return
     for position, value in enumerate(kernel.values):
-        is_affine = value.op in ("load", "store") and len(value.args) == (value.op == "store")
-        if is_affine and value.stride(min(row & vector)) == 1 and frozenset(dict(value.terms)) == result:
+        if _is_affine(value) and value.stride(min(row & vector)) == 1 and frozenset(dict(value.terms)) == result:
             yield Prefetch(position, max(over_the_row), parallel[-1], int(value.op == "load"))
 
 
@@ -44,3 +45,20 @@ def _next_columns(kernel: Kernel, vector: Axes) -> Iterator[Prefetch]:
         for axis in vector if load.stride(kernel.ragged.axis) and not load.args else ():
             if load.stride(axis) == 1:
                 yield Prefetch(position, 1, axis, _BYTES_AHEAD // load.dtype.itemsize)
+
+
+def _streams(kernel: Kernel, vector: Axes) -> list[Prefetch]:
+    """Element-wise work fills the core's window, which then holds too few loads to hide the wait for memory."""
+    if kernel.in_order or not vector or any(value.axes for value in kernel.values):
+        return []
+    axis, result = min(vector), frozenset(kernel.axes)
+    found = [
+        Prefetch(position, 0, axis, _STREAM_BYTES_AHEAD // value.dtype.itemsize)
+        for position, value in enumerate(kernel.values)
+        if _is_affine(value) and value.stride(axis) == 1 and frozenset(dict(value.terms)) == result
+    ]
+    return found if sum(kernel.values[own.access].op == "load" for own in found) <= _MOST_LOADS else []
+
+
+def _is_affine(value: Value) -> bool:
+    return value.op in ("load", "store") and len(value.args) == (value.op == "store")

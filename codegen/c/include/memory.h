@@ -150,9 +150,9 @@ INLINE void scatter_FOLD_T(E *p, i64xN at, T x, i64 active) {
 }
 
 INLINE void prefetch_T(const E *p, i64 ahead) {
-  __builtin_prefetch((const void *)((__UINTPTR_TYPE__)p + ahead * sizeof(E)), 0, 2);
+  __builtin_prefetch((const void *)((__UINTPTR_TYPE__)p + ahead * sizeof(E)));
 }
 
-INLINE void prefetch_unless_streamed_T(const E *p, i64 misaligned) {
-  if (misaligned < 0) prefetch_T(p, 0);
+INLINE void prefetch_unless_streamed_T(const E *p, i64 ahead, i64 misaligned) {
+  if (misaligned < 0) prefetch_T(p, ahead);
 }
