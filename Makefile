@@ -24,7 +24,7 @@ lint: $(VENV)/.has-lint
 	cd build/typed && "$(abspath $(VENV))/bin/python" -m mypy --config-file ../../pyproject.toml -p jitk
 
 fuzz: $(VENV)/.has-test
-	FUZZ_PROGRAMS=20000 $(RUN) -m pytest -q -n auto tests/test_programs.py tests/test_sizes.py
+	FUZZ_PROGRAMS=20000 $(RUN) -m pytest -q -n auto --all tests/test_programs.py tests/test_sizes.py
 
 bench: $(VENV)/.has-bench
 	$(FAIRLY) $(RUN) -m bench $(ARGS)
@@ -32,7 +32,7 @@ bench: $(VENV)/.has-bench
 peers: $(VENV)/.has-peers
 
 notebook: $(VENV)/.has-notebook
-	$(FAIRLY) $(RUN) -m nbconvert --to notebook --execute --ExecutePreprocessor.timeout=-1 \
+	$(FAIRLY) $(RUN) -m nbconvert --to notebook --execute --ExecutePreprocessor.timeout=-1 --coalesce-streams \
 		--ClearMetadataPreprocessor.enabled=True --ClearMetadataPreprocessor.preserve_nb_metadata_mask=kernelspec \
 		$(or $(ARGS),--inplace) bench/benchmark.ipynb
 

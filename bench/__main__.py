@@ -28,7 +28,7 @@ def main() -> int:
         parser.error(f"there is no program, group or section {min(unknown)!r}")
     print(speed.machine(), end="\n\n")
     tables = [GROUPS[word] for word in wanted if word in GROUPS] + [[word for word in wanted if word in PROGRAMS]]
-    is_right = [speed.report(names, contenders) for names in tables if names]
+    is_right = [speed.ratios(row) for names in tables if names for row in speed.report(names, contenders).values()]
     for word in wanted:
         if word in SECTIONS:
             print()

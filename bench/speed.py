@@ -35,10 +35,11 @@ def machine() -> str:
 
 
 def measure(names: Iterable[str], contenders: list[str]) -> Iterator[tuple[str, Row]]:
-    context, workers = multiprocessing.get_context("spawn"), {}
+    context, workers, processes = multiprocessing.get_context("spawn"), {}, []
     for contender in contenders:
         workers[contender], far_end = context.Pipe()
-        context.Process(target=serve, args=(contender, far_end), daemon=True).start()
+        processes.append(context.Process(target=serve, args=(contender, far_end), daemon=True))
+        processes[-1].start()
     for name in names:
         for connection in workers.values():
             connection.send(name)
@@ -50,8 +51,9 @@ def measure(names: Iterable[str], contenders: list[str]) -> Iterator[tuple[str, 
                 workers[contender].send(_SECONDS_PER_TURN)
                 times[contender] += workers[contender].recv()
         yield name, row | {contender: statistics.median(seconds) for contender, seconds in times.items()}
-    for connection in workers.values():
+    for connection, process in zip(workers.values(), processes, strict=True):
         connection.send(None)
+        process.join()
 
 
 def ratios(row: Row) -> tuple[float, float] | None:
@@ -66,16 +68,17 @@ def _factor(ratio: float) -> str:
     return "-" if math.isnan(ratio) else f"{ratio:.2f}x"
 
 
-def report(names: Iterable[str], contenders: list[str]) -> bool:
-    """Prints the table, and says whether all of jitk's results were right."""
+def report(names: Iterable[str], contenders: list[str]) -> dict[str, Row]:
+    """Prints the table as it is measured."""
     print(f"| {'ms':<19}|" + "".join(f"{title:>14} |" for title in [*contenders, "over NumPy", "over the best"]))
     print(f"|{'-' * 20}|" + f"{'-' * 14}:|" * (len(contenders) + 2))
-    rows = []
+    rows = {}
     for name, row in measure(names, contenders):
-        rows.append(found := ratios(row))
+        rows[name], found = row, ratios(row)
         cells = [f"{value * 1e3:.3g}" if isinstance(value, float) else value for value in row.values()]
         cells += list(map(_factor, found)) if found else ["", ""]
         print(f"| {name:<19}|" + "".join(f"{cell:>14} |" for cell in cells), flush=True)
-    means = [_factor(math.prod(column) ** (1 / len(column))) for column in zip(*filter(None, rows), strict=True)]
+    columns = zip(*filter(None, map(ratios, rows.values())), strict=True)
+    means = [_factor(math.prod(column) ** (1 / len(column))) for column in columns]
     print(f"| {'geometric mean':<19}|" + "".join(f"{cell:>14} |" for cell in [""] * len(contenders) + means))
-    return all(rows)
+    return rows

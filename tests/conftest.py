@@ -1,4 +1,6 @@
 import os
+from collections import defaultdict
+from itertools import count
 
 import gpu
 import pytest
@@ -10,13 +12,24 @@ TARGETS = [target for target in (BASELINE, AVX2, AVX512) if target.vector_bytes 
 
 
 def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="run every case of the sampled tests, and optimise all kernels")
     parser.addoption("--widest-vectors", type=int, help="run each test once, on vectors of at most these bytes")
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "sampled(n): without --all, only every n-th case of this test runs")
     if widest := config.getoption("--widest-vectors"):
         TARGETS[:] = [target for target in TARGETS if target.vector_bytes <= widest][-1:]
         backend.host_target = lambda: TARGETS[0]
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--all"):
+        turns = defaultdict(count)
+        marks = ((item, item.get_closest_marker("sampled")) for item in items)
+        left_out = {item for item, mark in marks if mark and next(turns[item.function]) % mark.args[0]}
+        config.hook.pytest_deselected(items=list(left_out))
+        items[:] = [item for item in items if item not in left_out]
 
 
 def pytest_generate_tests(metafunc):
@@ -30,6 +43,14 @@ def session_cache(tmp_path_factory):
     folder = tmp_path_factory.getbasetemp()
     os.environ["JITK_CACHE_DIR"] = str((folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "kernels")
     os.environ.pop("JITK_DISABLE", None)
+
+
+@pytest.fixture(autouse=True)
+def quick_compiles(request, monkeypatch):
+    """The C compiler takes most of the suite's time, so it optimises only for the tests that take a `target`."""
+    if not request.config.getoption("--all") and "target" not in request.fixturenames:
+        host = backend.host_target()
+        monkeypatch.setattr(backend, "host_target", lambda: host._replace(flags=(*host.flags, "-Og")))
 
 
 @pytest.fixture

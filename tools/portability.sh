@@ -10,13 +10,13 @@ trap 'rm -rf "$work"' EXIT
 numerical() {
   local interpreter=$1
   shift
-  "$interpreter" -m pytest -q -n auto tests/test_{ufuncs,math,functions,products,top_k,schedules,sizes,programs}.py "$@"
+  "$interpreter" -m pytest -q -n auto --all tests/test_{ufuncs,math,functions,products,top_k,schedules,sizes,programs}.py "$@"
 }
 
 in_a_new_environment() {
   "$1" -m venv --clear "$work/venv"
   "$work/venv/bin/python" -m pip install -q -e '.[test]' "$2"
-  "$work/venv/bin/python" -m pytest -q -n auto
+  "$work/venv/bin/python" -m pytest -q -n auto --all
 }
 
 for part in ${@:-gcc clang sanitisers aarch64 oldest newest}; do
