@@ -32,7 +32,8 @@ bench: $(VENV)/.has-bench
 peers: $(VENV)/.has-peers
 
 notebook: $(VENV)/.has-notebook
-	$(FAIRLY) $(RUN) -m nbconvert --to notebook --execute --ExecutePreprocessor.timeout=-1 --coalesce-streams \
+	$(FAIRLY) $(RUN) -m nbconvert --to notebook --execute --ExecutePreprocessor.timeout=-1 \
+		--ExecutePreprocessor.coalesce_streams=True \
 		--ClearMetadataPreprocessor.enabled=True --ClearMetadataPreprocessor.preserve_nb_metadata_mask=kernelspec \
 		$(or $(ARGS),--inplace) bench/benchmark.ipynb
 

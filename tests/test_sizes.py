@@ -1,4 +1,4 @@
-"""Programs at random sizes that are large enough for blocks, stretches, strips and bands, and end just past their edges.
+"""Programs at random sizes that are large enough for blocks, strips and bands, and end just past their edges.
 
 The data is small whole numbers, so that every sum is exact in any order and there are many ties.
 """
