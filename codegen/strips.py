@@ -30,8 +30,8 @@ _STRIP_BYTES = 384 << 10
 _WORTH_STRIPS = 1 << 20
 _LEAST_MOVED = 16 << 10  # by a strip, so that its launches cost little
 _LONGEST_CHAIN = 48
-# A product packs its right operand anew for each strip, which this many rows repay.
-_FEWEST_PRODUCT_ROWS = 48
+# A product packs its right operand anew for each strip, which takes this many rows to repay, and more to hide.
+_FEWEST_PRODUCT_ROWS, _AMPLE_PRODUCT_ROWS = 48, 144
 
 
 class _Slab(NamedTuple):
@@ -165,15 +165,15 @@ def _period(chain: _Chain) -> int:
 def _grain(chain: _Chain, threads: int) -> int:
     """The units in a strip; 0 if strips would not pay."""
     unit_bytes = sum(slab.advance for slab in chain.slabs.values() if slab)
-    fewest = multiple = 1
+    wanted, fewest, multiple = _STRIP_BYTES // max(unit_bytes, 1), 1, 1
     for launch in chain.launches:
         axes, kernel, product = _unit_axes(launch, chain.units) or (), launch.kernel, launch.schedule.product
         steps, step = kernel.size(axes) // chain.units, step_of(launch.schedule, axes[-1])
         multiple = lcm(multiple, step // gcd(step, steps))
         if product and axes[-1] == product.row:
             rows = max(_FEWEST_PRODUCT_ROWS, min(kernel.extents[product.inner], kernel.extents[product.column]))
-            fewest = max(fewest, -(-rows // steps))
-    grain = max(fewest, min(_STRIP_BYTES // max(unit_bytes, 1), chain.units // (4 * threads)))
+            wanted, fewest = max(wanted, _AMPLE_PRODUCT_ROWS // steps), max(fewest, -(-rows // steps))
+    grain = max(fewest, min(wanted, chain.units // (4 * threads)))
     grain = min(grain + -grain % multiple, _period(chain))
     moved = sum(bytes_moved(launch.kernel) for launch in chain.launches)
     return (

@@ -108,7 +108,7 @@ def load(folder: Path | None) -> tuple[dict[str, Any], Any]:
     config, weights, tokenizer = (folder / name for name in FILES)
     if missing := [file.name for file in (config, weights, tokenizer) if not file.is_file()]:
         sys.exit(f"{folder} lacks {', '.join(missing)}")
-    return as_model(load_file(weights), json.loads(config.read_bytes())), Tokenizer.from_file(str(tokenizer))
+    return as_model(load_file(weights), json.loads(config.read_bytes())), Tokenizer.from_file(tokenizer).compile()
 
 
 def main() -> int:
@@ -124,7 +124,7 @@ def main() -> int:
     if not options.prompt or min(options.tokens, options.top_k) < 1:
         parser.error("the prompt must not be empty, and --tokens and --top-k must be at least 1")
     model, tokenizer = load(options.model)
-    prompt, jitted = tokenizer.encode(options.prompt).ids, jitk.jit(next_token, strict=True)
+    prompt, jitted = list(tokenizer.encode(options.prompt).ids), jitk.jit(next_token, strict=True)
     draws = np.random.default_rng(options.seed).random(options.tokens).tolist()
 
     def run(title: str, step: Callable[..., Any], k: int) -> list[int]:

@@ -36,6 +36,7 @@ AS_IF_LARGE = {
     "schedule.threads._SMALLEST_PIECE": 10,
     "schedule.threads._WORTH_THREADS": 50,
     "schedule.transpose._FEWEST_ELEMENTS": 1,
+    "strips._AMPLE_PRODUCT_ROWS": 6,
     "strips._FEWEST_PRODUCT_ROWS": 6,
     "strips._LEAST_MOVED": 0,
     "strips._STRIP_BYTES": 512,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..kernel import Axes, Kernel, Value
 
-_BYTES_AHEAD, _STREAM_BYTES_AHEAD = 512, 1024
+_BYTES_AHEAD, _STREAM_BYTES_AHEAD, _FOLD_BYTES_AHEAD = 512, 1024, 4096
 # More loads than this are those of a stencil, most of which find their rows in cache.
 _MOST_LOADS = 4
 
@@ -18,7 +18,8 @@ class Prefetch(NamedTuple):
 
 
 def prefetches(kernel: Kernel, vector: Axes, parallel: tuple[int, ...]) -> tuple[Prefetch, ...]:
-    return (*_next_row(kernel, vector, parallel), *_next_columns(kernel, vector), *_streams(kernel, vector))
+    along_rows = list(_next_row(kernel, vector, parallel)) or _streams(kernel, vector)
+    return (*along_rows, *_next_columns(kernel, vector))
 
 
 def _next_row(kernel: Kernel, vector: Axes, parallel: tuple[int, ...]) -> Iterator[Prefetch]:
@@ -48,14 +49,15 @@ def _next_columns(kernel: Kernel, vector: Axes) -> Iterator[Prefetch]:
 
 
 def _streams(kernel: Kernel, vector: Axes) -> list[Prefetch]:
-    """Element-wise work fills the core's window, which then holds too few loads to hide the wait for memory."""
-    if kernel.in_order or not vector or any(value.axes for value in kernel.values):
+    """A single pass fills the core's window with work, which leaves too few loads in it to hide the wait for memory."""
+    folded, stage = {axis for value in kernel.values for axis in value.axes}, max(kernel.stages())
+    if kernel.in_order or len(vector) != 1 or stage > 1 or (folded and not (stage and vector <= folded)):
         return []
-    axis, result = min(vector), frozenset(kernel.axes)
+    (axis,), domain, ahead = vector, folded.union(kernel.axes), _FOLD_BYTES_AHEAD if stage else _STREAM_BYTES_AHEAD
     found = [
-        Prefetch(position, 0, axis, _STREAM_BYTES_AHEAD // value.dtype.itemsize)
+        Prefetch(position, stage, axis, ahead // value.dtype.itemsize)
         for position, value in enumerate(kernel.values)
-        if _is_affine(value) and value.stride(axis) == 1 and frozenset(dict(value.terms)) == result
+        if _is_affine(value) and value.stride(axis) == 1 and set(dict(value.terms)) == domain
     ]
     return found if sum(kernel.values[own.access].op == "load" for own in found) <= _MOST_LOADS else []
 

@@ -7,7 +7,7 @@ from ..kernel import Kernel, Ragged, Value, dense_terms
 from .axes import levels, memory_order
 
 _CHUNK_ELEMENTS = 1 << 14
-_FEWEST_CHUNK_ROWS = 32
+_FEWEST_CHUNK_ROWS = 16
 _PARALLEL_ROWS = 16
 
 
@@ -71,7 +71,7 @@ def _choose_chunks(kernel: Kernel, axes: tuple[int, ...]) -> tuple[int, int] | N
     nested = {axis for value in kernel.values for axis in value.axes}
     is_columnwise = not nested.issuperset(order[-1:]) and not _is_reused(kernel, axes)
     if is_columnwise:
-        wanted = total > 2 * _FEWEST_CHUNK_ROWS
+        wanted = total > 4 * _FEWEST_CHUNK_ROWS
     else:
         wanted = rows == 1 or (rows < _PARALLEL_ROWS and total > 2 * _CHUNK_ELEMENTS)
     if not wanted:
