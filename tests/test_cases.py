@@ -40,3 +40,8 @@ def test_a_long_float32_sum_keeps_its_digits():
     x = np.full(20_000_000, 0.7, np.float32)
     got = jitk.jit(lambda x: (x.sum(), x.mean()), strict=True)(x)
     assert_same(got, (np.float32(float(x[0]) * x.size), x[0]), ulp=4)
+
+
+def test_an_element_of_a_byte_swapped_array_is_native():
+    x = np.arange(5.0).astype(np.dtype("f8").newbyteorder())
+    check(lambda x: [np.array(element) for element in (x[2], x[x.argmax()], x.take(x.argmin()))], x)

@@ -182,7 +182,7 @@ def _getitem(trace: Trace, array: Any, index: Any) -> Any:
     if not any(map(is_array, key.entries)):
         source = copy_of(array) if array.is_scalar else array
         view = source.viewed(basic_index(source, key.entries))
-        return copy_of(view, view.dtype.newbyteorder("="), is_scalar=True) if key.is_element else view
+        return copy_of(view, is_scalar=True) if key.is_element else view
     if (masked := _lone_mask(array, key.entries)) and trace.known(masked[1]) is None:
         return Selection(copy_of(masked[0]), copy_of(masked[1]), skipped=masked[2])
     return _gather(array, key)

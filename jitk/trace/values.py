@@ -113,6 +113,8 @@ def new_array(
 ) -> Array:
     """A stand-in with new storage. `order` lists its axes as they lie in memory, and `value` has them in that order."""
     in_memory = shape if order is None else tuple([shape[axis] for axis in order])
+    if is_scalar and not dtype.isnative:
+        dtype = dtype.newbyteorder()  # a NumPy scalar has no other byte order
     array = _holding(trace, _encode(trace.graph, value, dtype, component(dtype), in_memory), dtype, shape, order)
     array.is_scalar = is_scalar
     trace.segment.add_local(array.storage)
