@@ -4,11 +4,13 @@ A value that the contract lets differ from NumPy's is returned with its toleranc
 other values, and the arguments after the call, must agree bit for bit.
 """
 
+import resource
 import warnings
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from unittest import mock
 
 import numpy as np
+import psutil
 from oracle import aliasing, assert_same, outcome, special_values
 
 import jitk
@@ -44,6 +46,17 @@ AS_IF_LARGE = {
     "trapezoids._BAND_BYTES": 2048,
     "trapezoids._WORTH_BANDS": 16,
 }
+
+
+@contextmanager
+def _little_memory():
+    """A statement is tried before its size is known, and a broadcast may ask for all of the machine's memory."""
+    limits = resource.getrlimit(resource.RLIMIT_AS)
+    resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + (1 << 30), limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, limits)
 
 
 def _array(rng, shape, dtype):
@@ -107,8 +120,9 @@ class Program:
         self.parameters = [*self.names, "s", "k"]
         self.scope = {"np": np, **dict(zip(self.parameters, self.arguments(), strict=True))}
         self.lines, self.tolerances, self.raises = [], {}, False
-        for _ in range(rng.randint(2, 12)):
-            self._extend()
+        with _little_memory():
+            for _ in range(rng.randint(2, 12)):
+                self._extend()
         made = [name for name in self.names if name not in self.parameters]
         self.returned = [*made[-1:], *(name for name in self.names[:-1] if rng.random() < 0.2), *self.tolerances]
         body = [*self.lines, f"return [{', '.join(self.returned)}]"]
@@ -143,7 +157,7 @@ class Program:
     def _run(self, line):
         try:
             exec(line, self.scope)
-        except Warning:
+        except (Warning, MemoryError):
             raise Rejected from None
         except Exception:
             if self.rng.random() > 0.02:
