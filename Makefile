@@ -33,7 +33,6 @@ peers: $(VENV)/.has-peers
 
 notebook: $(VENV)/.has-notebook
 	$(FAIRLY) $(RUN) -m nbconvert --to notebook --execute --ExecutePreprocessor.timeout=-1 \
-		--ExecutePreprocessor.coalesce_streams=True \
 		--ClearMetadataPreprocessor.enabled=True --ClearMetadataPreprocessor.preserve_nb_metadata_mask=kernelspec \
 		$(or $(ARGS),--inplace) bench/benchmark.ipynb
 

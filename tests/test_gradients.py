@@ -102,6 +102,7 @@ PROGRAMS = {
 
 @pytest.mark.filterwarnings("ignore:invalid value")
 @pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.sampled(2)
 def test_programs(name):
     jitk.check_grad(PROGRAMS[name], inside_the_unit(4, 5))
 
@@ -135,14 +136,15 @@ def test_nesting():
     jitk.check_grad(jitk.grad(lambda x: sum(y.sum() for y in (overwrite(x), x[INDICES].prod()))), inside_the_unit(4, 5))
 
 
-def test_jacobians_agree_with_gradients():
+@pytest.mark.parametrize("name", ["views", "scatters", "reductions", "scans"])
+@pytest.mark.sampled(4)
+def test_jacobians_agree_with_gradients(name):
     x = np.asfortranarray(inside_the_unit(4, 5))
-    for name in ("views", "scatters", "reductions", "scans"):
-        weights = [noise(*np.shape(y)) for y in PROGRAMS[name](x)]
-        total = jitk.grad(lambda x, f, ws: sum((y * w).sum() for y, w in zip(f(x), ws, strict=True)))
-        jacobians = jitk.jacobian(PROGRAMS[name])(x)
-        want = sum(np.tensordot(w, j, w.ndim) for w, j in zip(weights, jacobians, strict=True))
-        assert_same(total(x, PROGRAMS[name], weights), np.asfortranarray(want), ulp=64, scale=1)
+    weights = [noise(*np.shape(y)) for y in PROGRAMS[name](x)]
+    total = jitk.grad(lambda x, f, ws: sum((y * w).sum() for y, w in zip(f(x), ws, strict=True)))
+    jacobians = jitk.jacobian(PROGRAMS[name])(x)
+    want = sum(np.tensordot(w, j, w.ndim) for w, j in zip(weights, jacobians, strict=True))
+    assert_same(total(x, PROGRAMS[name], weights), np.asfortranarray(want), ulp=64, scale=1)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -42,6 +42,7 @@ def pairs(first, second=None):
 
 
 @pytest.mark.parametrize("dtype", REAL_DTYPES)
+@pytest.mark.sampled(2)
 def test_real_ufuncs(dtype):
     # On integers, the rounded functions are a cast and then the float ones.
     ufuncs = [f for f in UFUNCS if dtype[0] == "f" or f.__name__ not in ROUNDED.split() or f in (np.exp, np.power)]
