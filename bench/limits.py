@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import jitk
-from jitk.codegen.graph.ops import COST
+from jitk.codegen.graph.primitive import primitive
 
 from .programs import GROUPS, program
 from .small import IS_SMALL
@@ -48,7 +48,9 @@ def measure(names: Iterable[str], machine: Machine) -> Iterator[Distance]:
         jitted, vectors = jitk.jit(function, strict=True), 0.0
         for kernel in jitted.explain(*args).kernels:
             fused = min(kernel.operations.get("add", 0), kernel.operations.get("multiply", 0))
-            vectors += (sum(COST.get(op, 1) * count for op, count in kernel.operations.items()) - fused) / kernel.lanes
+            vectors += (
+                sum(primitive(op).cost * count for op, count in kernel.operations.items()) - fused
+            ) / kernel.lanes
         result = jitted(*args)
         moved = sum(getattr(x, "nbytes", 0) for x in (*args, *(result if isinstance(result, tuple) else [result])))
         yield Distance(

@@ -9,8 +9,8 @@ import statistics
 import time
 from collections.abc import Iterable, Iterator
 
-from jitk.backend import host_target
-from jitk.runtime.host import thread_count
+from jitk.backend.host import host_target
+from jitk.runtime.build.host import thread_count
 
 from .small import IS_SMALL
 from .worker import CONTENDERS, serve

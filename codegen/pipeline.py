@@ -2,20 +2,21 @@
 
 from typing import NamedTuple
 
-from .fuse.calls import Call, build_calls
+from .algebra.regions import Algebra, Rewrite, rewrite_algebraically
+from .fuse.borders import read_parts_in_place
+from .fuse.calls import KernelCall, build_calls
 from .fuse.partition import partition
-from .fuse.pieces import read_pieces_in_place
 from .fuse.versions import separate_results, snapshot_late_reads
 from .graph.nodes import Graph
-from .launches import make_plan
-from .lowered import Stage, Tiled, lower_calls
-from .plan import Plan
+from .loops.calls import lower_calls
+from .plan.launches import make_plan
+from .plan.records import Plan
 from .schedule import cpu
+from .schedule.target import Target
 from .simplify.expand import expand
 from .simplify.rules import simplify
-from .strips import form_stages
-from .symbolic.regions import Algebra, Rewrite, rewrite_algebraically
-from .target import Target
+from .tile.strips import form_supersteps
+from .tile.supersteps import Superstep, Tiled
 
 
 class Compilation(NamedTuple):
@@ -24,26 +25,26 @@ class Compilation(NamedTuple):
     traced: Graph
     rewrites: list[Rewrite]
     simplified: Graph
-    stages: list[Stage]
+    supersteps: list[Superstep]
     plan: Plan
 
 
-def _for_cpu(calls: list[Call], target: Target, threads: int, fastmath: bool) -> list[Stage]:
-    return form_stages(lower_calls(calls, target, cpu.schedule), target, threads)
+def _for_cpu(calls: list[KernelCall], target: Target, threads: int, fastmath: bool) -> list[Superstep]:
+    return form_supersteps(lower_calls(calls, target, cpu.schedule), target, threads)
 
 
-def _for_cuda(calls: list[Call], target: Target, threads: int, fastmath: bool) -> list[Stage]:
-    from .blas import with_library_product
+def _for_cuda(calls: list[KernelCall], target: Target, threads: int, fastmath: bool) -> list[Superstep]:
     from .schedule import cuda
+    from .schedule.cublas import with_library_product
 
     parts = [part for call in calls for part in with_library_product(call, fastmath)]
     return [
-        Stage([Tiled(launch, () if launch.function.library else cuda.share_out(launch.kernel, launch.schedule))])
+        Superstep([Tiled(launch, () if launch.function.library else cuda.share_out(launch.kernel, launch.schedule))])
         for launch in lower_calls(parts, target, cuda.schedule)
     ]
 
 
-_STAGES = {"cpu": _for_cpu, "cuda": _for_cuda}
+_SUPERSTEPS = {"cpu": _for_cpu, "cuda": _for_cuda}
 
 
 def compile_graph(
@@ -51,7 +52,7 @@ def compile_graph(
 ) -> Compilation:
     simplified, rewrites = rewrite_algebraically(simplify(traced), algebra, fastmath)
     simplified = expand(simplify(simplified) if rewrites else simplified, fastmath)
-    graph = snapshot_late_reads(separate_results(read_pieces_in_place(simplified)))
+    graph = snapshot_late_reads(separate_results(read_parts_in_place(simplified)))
     calls = build_calls(graph, partition(graph))
-    stages = _STAGES[target.name](calls, target, threads, fastmath)
-    return Compilation(traced, rewrites, simplified, stages, make_plan(stages, name, target))
+    supersteps = _SUPERSTEPS[target.name](calls, target, threads, fastmath)
+    return Compilation(traced, rewrites, simplified, supersteps, make_plan(supersteps, name, target))

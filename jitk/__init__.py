@@ -50,4 +50,4 @@ __all__ = [
     "top_k",
     "value_and_grad",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"

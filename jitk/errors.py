@@ -1,4 +1,24 @@
+"""What jitk raises, and how it says why."""
+
 from collections.abc import Callable
+from typing import NamedTuple
+
+from .codegen.graph.nodes import Origin
+
+
+class Cause(NamedTuple):
+    reason: str
+    remedy: str
+    origin: Origin | None
+
+    @property
+    def advice(self) -> str:
+        return self.remedy or "do that outside the function"
+
+    def __str__(self) -> str:
+        place = f"{self.origin.file}:{self.origin.line}: " if self.origin else ""
+        line = f"\n    {self.origin.text}" if self.origin and self.origin.text else ""
+        return f"{place}{self.reason}{line}\nTo fix this, {self.advice}."
 
 
 class UnsupportedError(Exception):

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from .capture.objects import Intrinsic
 from .errors import UnsupportedError
 from .function import Jitted
 from .numpy_api.operands import as_array, plain
-from .python.objects import Intrinsic
 from .trace.number import is_scalar
 from .trace.session import Trace
 

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar, 
 
 import numpy as np
 
-from .backend import Backend, Stats
-from .call import TracedCall
+from .backend.host import Backend, Stats
+from .capture.objects import Inlined
+from .capture.script import MISS, Replay
+from .dispatch.traced import TracedCall
 from .errors import UnsupportedError
-from .python.objects import Inlined
-from .python.script import MISS, Replay
+from .runtime.build.toolchain import CompilerError
 from .runtime.cuda.arrays import library_of
-from .runtime.toolchain import CompilerError
 from .trace.events import Compiled
 from .trace.session import Trace
 
@@ -45,7 +45,7 @@ class Options(NamedTuple):
 def _backend_class(device: str | None) -> type[Backend]:
     if device != "cuda":
         return Backend
-    from .cuda import CudaBackend
+    from .backend.cuda import CudaBackend
 
     return CudaBackend
 

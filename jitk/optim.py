@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from . import trees
+from .capture.objects import KeptByDryRuns
 from .function import jit
-from .python.objects import KeptByDryRuns
 
 __all__ = ["SGD", "Adam", "AdamW"]
 

@@ -16,11 +16,12 @@ from math import prod
 from typing import Any, NamedTuple
 
 from . import trees
-from .backend import Backend
+from .backend.host import Backend
+from .codegen.c.source import KernelSource
+from .codegen.graph import ops
 from .codegen.graph.nodes import TINY_EXTENT
 from .codegen.pipeline import Compilation
-from .codegen.plan import KernelSource
-from .runtime.host import thread_count
+from .runtime.build.host import thread_count
 from .spec import Buckets, Spec
 
 _MOST_PLANNED_ONE_BY_ONE = 600
@@ -146,7 +147,7 @@ def _planned_bytes(compilation: Compilation) -> int:
 def _numbers(compilation: Compilation) -> Iterator[int]:
     for node in compilation.simplified.live_nodes():
         yield from (*node.shape, node.size)
-        if node.op == "const" and abs(node.value.item()) < 2**62:
+        if node.op is ops.CONST and abs(node.value.item()) < 2**62:
             yield abs(int(node.value))
 
 

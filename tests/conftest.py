@@ -5,8 +5,8 @@ from itertools import count
 import gpu
 import pytest
 
-from jitk import backend
-from jitk.codegen.target import AVX2, AVX512, BASELINE
+from jitk.backend import host as backend
+from jitk.codegen.schedule.target import AVX2, AVX512, BASELINE
 
 TARGETS = [target for target in (BASELINE, AVX2, AVX512) if target.vector_bytes <= backend.host_target().vector_bytes]
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 
 # Prints the runs of the compiler, the calls that NumPy did, and the heavy modules that were imported.
 SCRIPT = """
@@ -30,3 +31,17 @@ def run(*args, **options):
     output, errors = finish(start(*args, **options))
     assert "RuntimeWarning" not in errors
     return output
+
+
+def compiler(folder, text):
+    (path := folder / "my cc").write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return f"'{path}'"
+
+
+def wait_for(path):
+    deadline = time.monotonic() + 60
+    while not (path.exists() and path.read_text()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return int(path.read_text().split()[0])

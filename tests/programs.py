@@ -33,18 +33,18 @@ class Rejected(Exception):
 
 # With these limits, small arrays get the schedules of large ones.
 AS_IF_LARGE = {
-    "fuse.pieces._SMALLEST_ARRAY": 2,
-    "launches._PAST_CACHE": 1,
+    "fuse.borders._SMALLEST_ARRAY": 2,
+    "plan.launches._PAST_CACHE": 1,
     "schedule.threads._SMALLEST_PIECE": 10,
     "schedule.threads._WORTH_THREADS": 50,
     "schedule.transpose._FEWEST_ELEMENTS": 1,
-    "strips._AMPLE_PRODUCT_ROWS": 6,
-    "strips._FEWEST_PRODUCT_ROWS": 6,
-    "strips._LEAST_MOVED": 0,
-    "strips._STRIP_BYTES": 512,
-    "strips._WORTH_STRIPS": 16,
-    "trapezoids._BAND_BYTES": 2048,
-    "trapezoids._WORTH_BANDS": 16,
+    "tile.strips._AMPLE_PRODUCT_ROWS": 6,
+    "tile.strips._FEWEST_PRODUCT_ROWS": 6,
+    "tile.strips._LEAST_MOVED": 0,
+    "tile.strips._STRIP_BYTES": 512,
+    "tile.strips._WORTH_STRIPS": 16,
+    "tile.trapezoids._BAND_BYTES": 2048,
+    "tile.trapezoids._WORTH_BANDS": 16,
 }
 
 

@@ -10,7 +10,7 @@ trap 'rm -rf "$work"' EXIT
 numerical() {
   local interpreter=$1
   shift
-  "$interpreter" -m pytest -q -n auto --all tests/test_{ufuncs,math,functions,products,top_k,schedules,sizes,programs}.py "$@"
+  "$interpreter" -m pytest -q -n auto --all tests/numpy_api tests/codegen tests/whole/test_programs.py "$@"
 }
 
 in_a_new_environment() {
@@ -29,7 +29,7 @@ for part in ${@:-gcc clang sanitisers aarch64 oldest newest}; do
         LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)" numerical "$python" --widest-vectors 64 ;;
     aarch64)
       command -v aarch64-linux-gnu-gcc qemu-aarch64
-      "$python" -m pytest -q --all tests/test_export.py -k aarch64 ;;
+      "$python" -m pytest -q --all tests/cli/test_export.py -k aarch64 ;;
     oldest) in_a_new_environment python3.11 'numpy==2.0.*' ;;
     newest) in_a_new_environment "${NEWEST_PYTHON:?name a recent Python}" numpy ;;
     *) echo "no such part: $part" >&2; exit 2 ;;

@@ -17,7 +17,7 @@ import re
 from functools import cache
 from pathlib import Path
 
-from ..target import Target
+from ..schedule.target import Target
 
 _INCLUDE = Path(__file__).with_name("include")
 _PORTABLE = (
@@ -88,17 +88,36 @@ def _instantiate(templates: dict[str, str], name: str, kind: str, bits: str, lan
     keys = (f"{pattern}_{suffix}" for pattern in patterns for suffix in (f"{kind}{bits}xN", *_KINDS[kind]))
     if (key := next((key for key in keys if key in templates), None)) is None:
         return None
-    own, width = f"{kind}{bits}x{lanes}", re.sub(r"\D", "", name)
-    text = templates[key].replace(f" {key}(", f" {name}_{own}(", 1)
+    text = templates[key].replace(f" {key}(", f" {name}_{kind}{bits}x{lanes}(", 1)
+    text = _with_types(_with_measures(text, name, bits, lanes), kind, bits, lanes)
+    return re.sub(r"\{\{n:(.*?)\}\}", lambda match: _for_each_lane(match[1], int(lanes)), text)
+
+
+def _with_measures(text: str, name: str, bits: str, lanes: str) -> str:
+    width = re.sub(r"\D", "", name)
     text = re.sub(r"BY_WIDTH\(([^,]+), ([^()]+)\)", lambda match: match[1 if bits == "32" else 2], text)
     parts = {"FOLD": name.partition("_")[2], "WIDTH": width, "BITS": bits, "LANES": lanes, "xN": f"x{lanes}"}
     parts |= {"$s": "s" if bits == "32" else "d", "$w": _LETTERS[bits], "$W": _LETTERS.get(width, "")}
     for placeholder, replacement in parts.items():
         text = text.replace(placeholder, replacement)
-    types = {"T": own, "S": f"{kind}{bits}x1", "I": f"i{bits}x{lanes}", "U": f"u{bits}x{lanes}", "E": kind + bits}
+    return text
+
+
+def _with_types(text: str, kind: str, bits: str, lanes: str) -> str:
+    def whole_register(match: re.Match[str]) -> str:
+        own_kind, own_bits = match.groups()
+        return f"{own_kind}{own_bits}x{max(int(lanes), 128 // int(own_bits))}"
+
+    element = kind + bits
+    types = {
+        "T": f"{element}x{lanes}",
+        "S": f"{element}x1",
+        "I": f"i{bits}x{lanes}",
+        "U": f"u{bits}x{lanes}",
+        "E": element,
+    }
     text = re.sub(r"(?:\b|(?<=_))[TSIUE]\b", lambda match: types[match[0]], text)
-    text = re.sub(r"REGISTER\((.)(\d+)x\d+\)", lambda m: f"{m[1]}{m[2]}x{max(int(lanes), 128 // int(m[2]))}", text)
-    return re.sub(r"\{\{n:(.*?)\}\}", lambda match: _for_each_lane(match[1], int(lanes)), text)
+    return re.sub(r"REGISTER\((.)(\d+)x\d+\)", whole_register, text)
 
 
 def _for_each_lane(text: str, lanes: int) -> str:

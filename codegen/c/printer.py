@@ -1,89 +1,22 @@
 """Prints one kernel as a function of C or of CUDA C. The two differ in the signature and in where ranges come from."""
 
-import hashlib
 import math
-import re
-from collections.abc import Iterator, Mapping
-from functools import lru_cache
-from typing import Any
+from collections.abc import Iterator
 
-from ..fuse.calls import Place
-from ..graph.nodes import Origin
-from ..loops.ir import INDEX, Assign, Expr, Function, Let, Literal, Loop, Op, Statement, Type
-from ..plan import BLOCK_THREADS, KernelSource
-from ..target import Target
-from .library import definitions_for
-
-_ARITHMETIC = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
-_BITWISE = {"bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"}
-_COMPARISONS = {"less": "<", "less_equal": "<=", "equal": "==", "not_equal": "!="}
-# Signed arithmetic is left out: it must wrap, which the library does through unsigned types.
-_INFIX = {"f": _ARITHMETIC, "u": _ARITHMETIC | _BITWISE, "i": _BITWISE}
-_INDEX_INFIX = _ARITHMETIC | {"remainder": "%"}
-_PREFIX = {"invert": "~", "address_of": "&"}
+from ..loops.ir import Assign, Expr, Function, Let, Literal, Loop, Op, Statement
+from ..schedule.target import BLOCK_THREADS, Target
+from .select import Infix, Invocation, Prefix, Syntax, select
 
 
-def print_kernel(
-    name: str, function: Function, arguments: Mapping[int, Any], origins: tuple[Origin, ...], target: Target
-) -> KernelSource:
-    body, identity, helpers = _printed(function, target)
-    symbol = (
-        f"{'cublasLt' if function.library else identifier(name)}_{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
-    )
-    header = [f"// {comment(f'line {origin.line}: {origin.text}')}" for origin in origins]
-    if function.library:
-        return KernelSource(symbol, "\n".join([*header, body]), helpers, identity)
-    text = "\n".join([*header, _signature(symbol, function, target), _with_names(body, function, arguments)])
-    return KernelSource(symbol, text, helpers, identity)
-
-
-@lru_cache(maxsize=512)
-def _printed(function: Function, target: Target) -> tuple[str, str, tuple[str, ...]]:
-    if product := function.library:
-        shapes = f"{product.rows[0]}x{product.terms[0]} by {product.terms[0]}x{product.columns[0]}"
-        facts = [
-            product.dtype,
-            *(f"{batch[0]} times" for batch in product.batches),
-            *(p.name for p in function.parameters[3:]),
-        ]
-        note = f"// cuBLASLt multiplies {shapes}: {', '.join(filter(None, [*facts, product.activation]))}"
-        return note, note, ()
-    body = "\n".join([*_preamble(function, target), *_block(function.body, 1), "}"])
-    identity = f"{_signature('kernel', function, target)}\n{body}"
-    return body, identity, definitions_for(identity, target)
-
-
-def _signature(symbol: str, function: Function, target: Target) -> str:
+def print_signature(symbol: str, function: Function, target: Target) -> str:
     if target.name == "cpu":
         return f"void {symbol}(const word *arg, const i64 *range, char *scratch) {{"
     words, threads = len(function.parameters) + 3 * max(len(function.ranges), 1), max(function.team, BLOCK_THREADS)
     return f'extern "C" __global__ void __launch_bounds__({threads}) {symbol}(const words<{words}> arg) {{'
 
 
-def identifier(text: str) -> str:
-    name = re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_")[:32]
-    return name if name[:1].isalpha() else f"x{name}"
-
-
-def comment(text: str) -> str:
-    """A backslash at the end, or the trigraph for one, would pull the next line into the comment."""
-    return "".join(char if char.isprintable() else " " for char in text).replace("??/", "?? /").rstrip("\\ ")
-
-
-def _with_names(body: str, function: Function, arguments: Mapping[int, Any]) -> str:
-    """Names pointers after the user's arrays, and notes the constants of the first launch."""
-    names, counts = {}, dict[str, int]()
-    for number, parameter in enumerate(function.parameters):
-        argument = None if parameter.slot is None else arguments[parameter.slot]
-        if isinstance(argument, Place):
-            # The suffix keeps the name apart from keywords, macros and everything that jitk defines.
-            stem = identifier(argument.buffer.name)
-            counts[stem] = counts.get(stem, -1) + 1
-            names[parameter.name] = f"{stem}_{counts[stem]}"
-        elif argument is not None:
-            source = f"arg[{number}].{parameter.type};"
-            body = body.replace(source, f"{source}  // {comment(str(argument))}")
-    return re.sub(r"\bp\d+\b", lambda match: names[match[0]], body)
+def print_body(function: Function, target: Target) -> str:
+    return "\n".join([*_preamble(function, target), *_block(function.body, 1), "}"])
 
 
 def _preamble(function: Function, target: Target) -> Iterator[str]:
@@ -119,36 +52,22 @@ def _block(statements: list[Statement], depth: int) -> Iterator[str]:
                 yield f"{indent}{_expression(statement)};"
 
 
-def _expression(expr: Expr, nested: bool = False) -> str:
-    if isinstance(expr, Literal):
-        return _literal(expr)
-    if not isinstance(expr, Op):
-        return str(expr)
-    name, type, args, source = expr
-    if infix := (_INDEX_INFIX if type == INDEX else _INFIX[type.element[0]] | _COMPARISONS).get(name):
-        text = f" {infix} ".join(_expression(arg, True) for arg in args)
-        if name in _COMPARISONS:
-            return f"({Type('i' + type.element[1:], type.lanes)})({text})"
-        return f"({text})" if nested and not (type == INDEX and name == "multiply") else text
-    if name in _PREFIX:
-        return _PREFIX[name] + _expression(args[0], True)
-    if source:
-        return _cast(args[0], source, type) if name == "cast" else f"({type}){_expression(args[0], True)}"
-    return f"{name}_{type}({', '.join(map(_expression, args))})"
+def _expression(expr: Expr) -> str:
+    return _text(select(expr))
 
 
-def _cast(value: Expr, source: Type, type: Type) -> str:
-    """Compilers vectorise conversions between integers, and between a float and a type at least as wide."""
-    (kind, bits), (new_kind, new_bits) = ((t.element[0], int(t.element[1:])) for t in (source, type))
-    if (kind == "f") != (new_kind == "f") and (new_bits if kind == "f" else bits) < 32:
-        middle = Type("i32", type.lanes)
-        return _cast(Op("cast", middle, (value,), source), middle, type)
-    if "f" in (kind, new_kind):
-        return f"__builtin_convertvector({_expression(value)}, {type})"
-    if bits == new_bits:
-        return f"({type}){_expression(value, True)}"
-    how = "truncate" if new_bits < bits else "sign_extend" if kind == "i" else "zero_extend"
-    return f"({type}){how}{new_bits}_i{bits}x{type.lanes}((i{bits}x{type.lanes}){_expression(value, True)})"
+def _text(code: Syntax, is_operand: bool = False) -> str:
+    match code:
+        case Infix(symbol, operands, binds_tightly):
+            text = f" {symbol} ".join(_text(operand, True) for operand in operands)
+            return f"({text})" if is_operand and not binds_tightly else text
+        case Prefix(symbol, operand):
+            return symbol + _text(operand, True)
+        case Invocation(function, arguments):
+            return f"{function}({', '.join(map(_text, arguments))})"
+        case Literal():
+            return _literal(code)
+    return str(code)
 
 
 def _literal(literal: Literal) -> str:

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from functools import reduce
 from typing import Any, NamedTuple
 
+from ..graph import ops
+from ..graph.dtypes import DType
 from ..graph.nodes import Graph, Node, Origin
-from ..graph.ops import DType
 from ..graph.strided import Strided
-from ..kernel import Kernel, Value, copy_kernel
-from ..plan import LibraryProduct
 from .group import Group, Index, Member, Output, domain_of
-from .partition import Step
+from .kernel import Kernel, Value, copy_kernel
+from .partition import Task
 
 _LITERALS = (0, 1, float("inf"), float("-inf"))
 
@@ -39,7 +39,20 @@ class Param(NamedTuple):
         return self.name
 
 
-class Call(NamedTuple):
+class LibraryProduct(NamedTuple):
+    """A matrix product for cuBLASLt. An axis is its extent, and its strides in the left, the right and the result."""
+
+    dtype: str
+    rows: tuple[int, ...]
+    columns: tuple[int, ...]
+    terms: tuple[int, ...]
+    batches: tuple[tuple[int, ...], ...]  # from the shortest
+    activation: str  # "", "relu" or "gelu"
+    may_round_inputs: bool  # to TF32
+    slots: tuple[int | None, ...]  # of the left, the right, the result, and the bias if there is one
+
+
+class KernelCall(NamedTuple):
     kernel: Kernel
     arguments: tuple[Any, ...]  # for each slot, a Place, a Param or a NumPy scalar
     origins: tuple[Origin, ...]
@@ -47,7 +60,7 @@ class Call(NamedTuple):
     library: LibraryProduct | None = None
 
 
-def build_calls(graph: Graph, steps: list[Step]) -> list[Call]:
+def build_calls(graph: Graph, steps: list[Task]) -> list[KernelCall]:
     memory = _Memory(graph)
     for step in steps:
         if isinstance(step, Group):
@@ -63,7 +76,7 @@ def build_calls(graph: Graph, steps: list[Step]) -> list[Call]:
 class _Memory:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.calls: list[Call] = []
+        self.calls: list[KernelCall] = []
         self._buffers: dict[Node, Buffer] = {}
         self._inputs: dict[int, Buffer] = {}
         self._with_gaps: set[Buffer] = set()
@@ -73,9 +86,9 @@ class _Memory:
     def buffer(self, node: Node) -> Buffer:
         if node not in self._buffers:
             buffer = self._buffers[node] = Buffer(node.size * node.dtype.itemsize)
-            if node.op == "input":
+            if node.op is ops.INPUT:
                 buffer.home = ("input", node.params[0])
-                buffer.name = self.graph.names.get(buffer.home, "in")
+                buffer.name = self.graph.names.get((node.op, node.params[0]), "in")
                 self._inputs[node.params[0]] = buffer
                 if not node.params[1]:
                     self._with_gaps.add(buffer)
@@ -94,10 +107,10 @@ class _Memory:
         for member in reversed(group.members):
             builder.compute(member)
         operands = [[builder.value(*operand) for operand in output.operands] for output in group.outputs]
-        afterwards: list[Call] = []
+        afterwards: list[KernelCall] = []
         # The group's own root goes last, since a check reads the last slot.
         for output, values in reversed(list(zip(group.outputs, operands, strict=True))):
-            if output.node.op == "update":
+            if output.node.op is ops.UPDATE:
                 buffer, index = self._destination(group, output, builder.reads, afterwards)
             else:
                 buffer, index = self.buffer(output.node), output.at
@@ -105,7 +118,7 @@ class _Memory:
         self.calls += [builder.finish(), *afterwards]
 
     def _destination(
-        self, group: Group, output: Output, reads: dict[Node, list[Index | None]], afterwards: list[Call]
+        self, group: Group, output: Output, reads: dict[Node, list[Index | None]], afterwards: list[KernelCall]
     ) -> tuple[Buffer, Index]:
         node = output.node
         region: Strided = node.params[0]
@@ -131,12 +144,12 @@ class _Memory:
         return staging, group.index_of(dense)
 
 
-def _copy(node: Node, source: Buffer, read: Strided, target: Buffer, written: Strided) -> Call:
+def _copy(node: Node, source: Buffer, read: Strided, target: Buffer, written: Strided) -> KernelCall:
     axes = [axis for axis, extent in enumerate(read.shape) if extent != 1]
     read, written, dtype = read.take_axes(axes), written.take_axes(axes), node.dtype
     kernel = copy_kernel(dtype, read.shape, tuple(enumerate(read.strides)), tuple(enumerate(written.strides)), (0, 1))
     places = Place(source, read.offset * dtype.itemsize), Place(target, written.offset * dtype.itemsize)
-    return Call(kernel, places, (node.origin,) if node.origin else ())
+    return KernelCall(kernel, places, (node.origin,) if node.origin else ())
 
 
 class _KernelBuilder:
@@ -161,48 +174,48 @@ class _KernelBuilder:
     def _load(self, node: Node, index: Index, offsets: tuple[int, ...] = ()) -> int:
         self.reads.setdefault(node, []).append(None if offsets else index)
         slot = self._place(self.memory.buffer(node), index, node.dtype)
-        return self._add(Value("load", node.dtype, offsets, slot, index.terms))
+        return self._add(Value(ops.LOAD, node.dtype, offsets, slot, index.terms))
 
     def value(self, node: Node, index: Index) -> int:
         if (node, index) not in self._computed:
-            if node.op == "empty":
-                position = self._add(Value("const", node.dtype, literal=bytes(node.dtype.itemsize)))
-            elif node.op == "param":
-                param = Param(node.params[0], self.memory.graph.names.get(("param", node.params[0]), "given"))
-                position = self._add(Value("const", node.dtype, slot=self._slot(param)))
-            elif node.op != "const":
+            if node.op is ops.EMPTY:
+                position = self._add(Value(ops.CONST, node.dtype, literal=bytes(node.dtype.itemsize)))
+            elif node.op is ops.PARAM:
+                param = Param(node.params[0], self.memory.graph.names.get((node.op, node.params[0]), "given"))
+                position = self._add(Value(ops.CONST, node.dtype, slot=self._slot(param)))
+            elif node.op is not ops.CONST:
                 position = self._load(node, index)
             elif node.value in _LITERALS:
-                position = self._add(Value("const", node.dtype, literal=node.params[0]))
+                position = self._add(Value(ops.CONST, node.dtype, literal=node.params[0]))
             else:
-                position = self._add(Value("const", node.dtype, slot=self._slot(node.value)))
+                position = self._add(Value(ops.CONST, node.dtype, slot=self._slot(node.value)))
             self._computed[node, index] = position
         return self._computed[node, index]
 
     def compute(self, member: Member) -> None:
         node, index, operands, access = member
         args, dtype = tuple([self.value(*operand) for operand in operands]), node.dtype
-        if node.op in ("view", "copy", "fresh", "check"):
+        if node.op.only_moves:
             position = args[0]
-        elif node.op == "gather":
+        elif node.op is ops.GATHER:
             position = self._load(node.operands[0], access, args)
-        elif node.op == "iota":
-            position = self._add(Value("index", dtype, slot=self._slot(dtype.type(index.offset)), terms=index.terms))
-        elif node.op == "stack":
-            position = self._add(Value("choose", dtype, args, terms=access.terms, literal=access.offset))
-        elif node.op == "scan":
+        elif node.op is ops.IOTA:
+            position = self._add(Value(ops.INDEX, dtype, slot=self._slot(dtype.type(index.offset)), terms=index.terms))
+        elif node.op is ops.STACK:
+            position = self._add(Value(ops.CHOOSE, dtype, args, terms=access.terms, literal=access.offset))
+        elif node.op is ops.SCAN:
             fold, axis = node.params
             own = sum(extent != 1 for extent in node.shape[:axis])
-            position = self._add(Value("scan", dtype, args, terms=_flat(index), fold=fold, axes=(own,)))
+            position = self._add(Value(ops.SCAN, dtype, args, terms=_flat(index), fold=fold, axes=(own,)))
         elif axes := self.group.reduced_axes.get((node, index)):
-            value = Value("reduce", dtype, args, terms=_flat(index), axes=axes)
-            if node.op == "gemm":
-                position = self._add(value._replace(args=(self._add(Value("multiply", dtype, args)),), fold="add"))
-            elif node.op == "topk":
-                position = self._add(value._replace(op="topk", literal=node.params[0]))
+            value = Value(ops.REDUCE, dtype, args, terms=_flat(index), axes=axes)
+            if node.op is ops.GEMM:
+                position = self._add(value._replace(args=(self._add(Value(ops.MULTIPLY, dtype, args)),), fold=ops.ADD))
+            elif node.op.is_routine:
+                position = self._add(value._replace(op=node.op, literal=node.params[0]))
             else:
                 position = self._add(value._replace(fold=node.params[0]))
-        elif node.op == "reduce":
+        elif node.op is ops.REDUCE:
             position = self._unrolled_fold(node, args)
         else:
             position = self._add(Value(node.op, dtype, args))
@@ -210,26 +223,26 @@ class _KernelBuilder:
 
     def _unrolled_fold(self, node: Node, args: tuple[int, ...]) -> int:
         fold = node.params[0]
-        if fold == "add" and node.dtype.kind == "f":  # a sum of -0.0 is 0.0
-            args = (self._add(Value("const", node.dtype, literal=bytes(node.dtype.itemsize))), *args)
+        if fold is ops.ADD and node.dtype.kind == "f":  # a sum of -0.0 is 0.0
+            args = (self._add(Value(ops.CONST, node.dtype, literal=bytes(node.dtype.itemsize))), *args)
         return reduce(lambda total, arg: self._add(Value(fold, node.dtype, (total, arg))), args)
 
     def store(self, node: Node, buffer: Buffer, index: Index, values: list[int]) -> None:
-        terms, combine = index.terms, node.params[1] if node.op == "update" else ""
+        terms, combine = index.terms, node.params[1] if node.op is ops.UPDATE else None
         if self.group.in_order:
             terms = tuple((axis, dict(terms).get(axis, 0)) for axis in self.group.axes)
         self._add(
-            Value("store", node.dtype, tuple(values), self._place(buffer, index, node.dtype), terms, fold=combine)
+            Value(ops.STORE, node.dtype, tuple(values), self._place(buffer, index, node.dtype), terms, fold=combine)
         )
 
-    def finish(self) -> Call:
+    def finish(self) -> KernelCall:
         group = self.group
         kernel = Kernel(tuple(self._positions), tuple(group.extents), group.axes, group.unrolled, group.in_order)
-        check = group.root.params[0] if group.root.op == "check" else None
-        return Call(kernel, tuple(self._arguments), tuple(dict.fromkeys(self._origins())), check)
+        check = group.root.params[0] if group.root.op is ops.CHECK else None
+        return KernelCall(kernel, tuple(self._arguments), tuple(dict.fromkeys(self._origins())), check)
 
     def _origins(self) -> Iterator[Origin]:
-        nodes = [member.node for member in reversed(self.group.members) if member.node.op != "view"]
+        nodes = [member.node for member in reversed(self.group.members) if member.node.op is not ops.VIEW]
         return (node.origin for node in nodes + [output.node for output in self.group.outputs] if node.origin)
 
 

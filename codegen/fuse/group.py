@@ -6,10 +6,10 @@ from itertools import product
 from math import prod
 from typing import NamedTuple
 
+from ..graph import ops
 from ..graph.nodes import TINY_EXTENT, Node, stack_maps
-from ..graph.ops import COST
 from ..graph.strided import Shape, Strided
-from ..kernel import Axes, Terms
+from .kernel import Axes, Terms
 
 _MOST_UNROLLED = 16
 # Consumers of a reduction revisit its row, so they share a kernel only if the row stays in cache ...
@@ -53,7 +53,7 @@ def is_tiny_reduction(node: Node) -> bool:
 
 def domain_of(root: Node) -> Shape:
     """The shape that a kernel ranges over to produce `root`."""
-    shape: Shape = root.params[0].shape if root.op == "update" else root.shape[:-2] if root.op == "topk" else root.shape
+    shape: Shape = root.params[0].shape if root.op is ops.UPDATE else root.shape[: len(root.shape) - root.op.own_axes]
     return shape
 
 
@@ -69,9 +69,9 @@ class Group:
         self.step = step  # counted from the end of the program
         self.extents = [extent for extent in domain_of(root) if extent != 1]
         self.axes = tuple(range(len(self.extents)))
-        self.in_order = root.op == "update" and len(root.operands) == 3
-        self.is_sequential = self.in_order or root.op in ("scan", "topk")
-        self.unrolled = frozenset() if self.is_sequential or root.op == "gemm" else self._tiny_axes()
+        self.in_order = root.op is ops.UPDATE and len(root.operands) == 3
+        self.is_sequential = self.in_order or root.op.is_sequential
+        self.unrolled = frozenset() if self.is_sequential or root.op.is_routine else self._tiny_axes()
         looped = [axis for axis in self.axes if axis not in self.unrolled]
         self.nest = Nest(frozenset(looped), looped[-1] if looped else None)
         self.levels = {self.nest.axes}  # a chain: each is a prefix of the result's loops
@@ -131,7 +131,13 @@ class Group:
 
     def can_be_epilogue(self, product: Node, index: Index) -> bool:
         """Whether the kernel is element-wise, with one of its axes for the product's rows and one for its columns."""
-        if self.is_sequential or self.reduced_axes or self.unrolled or len(self.levels) > 1 or self.root.op == "check":
+        if (
+            self.is_sequential
+            or self.reduced_axes
+            or self.unrolled
+            or len(self.levels) > 1
+            or self.root.op is ops.CHECK
+        ):
             return False
         own = self.strided(index)
         coordinates = (
@@ -149,27 +155,27 @@ class Group:
 
     def expand(self, node: Node, index: Index) -> Member | None:
         """Where `node` at `index` reads its operands; None if that is not affine. Changes nothing."""
-        if node.op in COST or node.op in ("iota", "scan", "check"):
+        if node.op.is_elementwise or node.op in (ops.IOTA, ops.SCAN, ops.CHECK):
             return Member(node, index, tuple([(x, index if x.shape else Index()) for x in node.operands]))
         source = node.operands[0]
-        if node.op == "topk":
+        if node.op.own_axes:
             return Member(
                 node,
                 index,
                 ((source, self.index_of(Strided.dense(source.shape).take_axes(range(len(source.shape) - 1)))),),
             )
-        if node.op == "gemm":
+        if node.op is ops.GEMM:
             left, right = (self.through(index, first) for first in _first_factors(node))
             return left and right and Member(node, index, ((source, left), (node.operands[1], right)))
-        if node.op == "stack":
+        if node.op is ops.STACK:
             which, where = (self.through(index, part) for part in stack_maps(node))
             return which and where and Member(node, index, tuple((x, where) for x in node.operands), which)
-        if node.op == "reduce":
+        if node.op is ops.REDUCE:
             kept = [axis for axis in range(len(source.shape)) if axis not in node.params[1]]
             mapped = self.through(index, Strided.dense(source.shape).take_axes(kept))
         else:
             mapped = self.through(index, node.params[0])
-        if mapped and node.op == "gather":
+        if mapped and node.op is ops.GATHER:
             offsets = node.operands[1]
             return Member(node, index, ((offsets, index if offsets.shape else Index()),), mapped)
         return mapped and Member(node, index, ((source, mapped),))
@@ -177,16 +183,16 @@ class Group:
     def admit(self, member: Member, nest: Nest) -> tuple[Member, Nest]:
         """Adds an expanded member. Returns it with its final operands, and the loops around those."""
         node = member.node
-        if node.op == "reduce":
+        if node.op is ops.REDUCE:
             member, nest = self._open_reduction(member, nest)
-        elif node.op in ("gemm", "topk"):
+        elif node.op.is_routine:
             member, nest = self._open_row(member, nest)
-        elif node.op == "gather":
+        elif node.op is ops.GATHER:
             self.demanded.add(node.operands[0])
         self.members.append(member)
         self.demanded.update([operand for operand, _ in member.operands])
-        if node.op != "view":
-            self.weight += (1 + COST.get(node.op, 0) // 8) * self.copies(member.at)
+        if node.op is not ops.VIEW:
+            self.weight += (1 + node.op.is_elementwise * node.op.cost // 8) * self.copies(member.at)
         return member, nest
 
     def _open_reduction(self, member: Member, nest: Nest) -> tuple[Member, Nest]:
@@ -208,7 +214,7 @@ class Group:
         node, axis = member.node, len(self.extents)
         self.extents.append(node.operands[0].shape[-1])
         self.reduced_axes[node, member.at] = (axis,)
-        self.has_product = node.op == "gemm"
+        self.has_product = node.op is ops.GEMM
         pairs = zip(member.operands, (1, node.shape[-1]), strict=False)
         operands = tuple((operand, at._replace(terms=(*at.terms, (axis, stride)))) for (operand, at), stride in pairs)
         return member._replace(operands=operands), Nest(nest.axes | {axis}, axis)

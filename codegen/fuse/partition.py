@@ -7,13 +7,13 @@ computed in place at each use, or stored: by its first user's kernel, by the nex
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from ..graph.nodes import IN_MEMORY, Graph, Node
-from ..graph.ops import COST
+from ..graph import ops
+from ..graph.nodes import Graph, Node
 from ..graph.strided import Strided
 from .group import Group, Index, Member, Nest, Output, domain_of, is_tiny_reduction
 from .versions import deadlines
 
-# Writing a vector and reading it back, in the units of `COST`.
+# Writing a vector and reading it back, in the units of a primitive's cost.
 _STORE_COST = 16
 # The C compiler's time grows faster than a kernel does. Past the first weight, a kernel ends where the user's loop
 # began its step, so that the pieces come out equal; at the second, it ends anywhere.
@@ -22,7 +22,7 @@ _LARGEST_WEIGHT = 400
 _MOST_FILLS = 64
 
 Uses = dict[tuple[Group, Index], list[Nest]]
-Step = Group | Node  # a kernel or a commit
+Task = Group | Node  # a kernel or a commit
 
 
 class _Recompute(NamedTuple):
@@ -32,27 +32,27 @@ class _Recompute(NamedTuple):
     reduces: bool
 
 
-def partition(graph: Graph) -> list[Step]:
+def partition(graph: Graph) -> list[Task]:
     return _Partition(graph).steps[::-1]
 
 
 def _viewed(node: Node) -> Node:
-    return node.operands[0] if node.op == "view" else node
+    return node.operands[0] if node.op is ops.VIEW else node
 
 
 class _Partition:
     def __init__(self, graph: Graph) -> None:
         nodes = graph.live_nodes()
-        self.steps: list[Step] = []
+        self.steps: list[Task] = []
         self.step_of: dict[Node, int] = {}
         self.uses: defaultdict[Node, Uses] = defaultdict(dict)
         self.deadline = deadlines(nodes)
-        self.addressed = {node.operands[0] for node in nodes if node.op in ("update", "commit", "gather")}
-        self.addressed |= {_viewed(x) for node in nodes if node.op in ("gemm", "topk") for x in node.operands}
+        self.addressed = {node.operands[0] for node in nodes if node.op.addresses}
+        self.addressed |= {_viewed(x) for node in nodes if node.op.is_routine for x in node.operands}
         self.stored = self.addressed.union(graph.results)
         readers = Counter(operand for node in nodes for operand in node.operands)
         # Updates that overwrite a version that nothing else reads, as in filling an array part by part.
-        self.fills = {node for node in nodes if node.op == "update" and readers[node.operands[0]] == 1}
+        self.fills = {node for node in nodes if node.op is ops.UPDATE and readers[node.operands[0]] == 1}
         self.recompute: dict[Node, _Recompute] = {}
         for node in nodes:
             self.recompute[node] = self._estimate(node)
@@ -60,33 +60,30 @@ class _Partition:
             self._place(node, self.uses.pop(node, {}))
 
     def _estimate(self, node: Node) -> _Recompute:
-        cost = COST.get(node.op, 0 if node.op == "view" else 1)
-        reduces = node.op == "reduce" and not is_tiny_reduction(node)
-        repeats = node.operands[0].size // node.size if node.op == "reduce" else 1
+        cost = node.op.cost
+        reduces = node.op is ops.REDUCE and not is_tiny_reduction(node)
+        repeats = node.operands[0].size // node.size if node.op is ops.REDUCE else 1
         for operand in dict.fromkeys(node.operands):
-            is_broadcast = operand.size < node.size and node.op != "stack"
-            if (
-                operand.op in IN_MEMORY
-                or operand.op in ("scan", "gemm", "topk")
-                or operand in self.stored
-                or is_broadcast
-            ):
-                cost += repeats * (operand.op != "const")
+            is_broadcast = operand.size < node.size and node.op is not ops.STACK
+            if operand.op.is_memory or operand.op.needs_own_kernel or operand in self.stored or is_broadcast:
+                cost += repeats * (operand.op is not ops.CONST)
             else:
                 cost += repeats * self.recompute[operand].cost
                 reduces |= self.recompute[operand].reduces
         return _Recompute(min(cost, 1 << 20), reduces)
 
     def _place(self, node: Node, uses: Uses) -> None:
-        if node.op == "commit":
+        if node.op is ops.COMMIT:
             self.step_of[node] = len(self.steps)
             self.steps.append(node)
-        elif node.op in ("input", "param", "empty") or (node.op == "const" and node not in self.stored):
+        elif node.op.is_given or (node.op is ops.CONST and node not in self.stored):
             return
-        elif node.op == "gemm":
+        elif node.op is ops.GEMM:
             self._place_product(node, uses)
-        elif node.op in ("update", "scan", "topk", "check", "const") or not (
-            self._inline(node, uses) or self._tap(node, uses)
+        elif (
+            node.op.needs_own_kernel
+            or node.op in (ops.UPDATE, ops.CHECK, ops.CONST)
+            or not (self._inline(node, uses) or self._tap(node, uses))
         ):
             self._add_root(node)
 
@@ -105,14 +102,14 @@ class _Partition:
     def _inline(self, node: Node, uses: Uses) -> bool:
         if node in self.stored or not all(self._may_compute(node, group) for group, _ in uses):
             return False
-        if node.op != "view" and not self._is_worth_recomputing(node, uses):
+        if node.op is not ops.VIEW and not self._is_worth_recomputing(node, uses):
             return False
         members = [group.expand(node, index) for group, index in uses]
         if None in members:
             return False
         for member, ((group, index), nests) in zip(members, uses.items(), strict=True):
             assert member
-            if node.op != "view" and self.recompute[node].reduces:
+            if node.op is not ops.VIEW and self.recompute[node].reduces:
                 nests = [group.hoist(group.looped(index), nest) for nest in nests]
             self._admit(group, member, nests)
         return True
@@ -142,7 +139,7 @@ class _Partition:
             self.steps.append(group)
         self.step_of[node] = group.step
         index = group.index_of(Strided.dense(domain_of(node)))
-        if node.op == "update":
+        if node.op is ops.UPDATE:
             operands = tuple((operand, index if operand.shape else Index()) for operand in node.operands[1:])
             group.outputs.append(Output(node, group.index_of(node.params[0]), operands))
             group.demanded.update(node.operands)
@@ -151,7 +148,7 @@ class _Partition:
         else:
             index = group.index_of(Strided.dense(node.shape).take_axes(range(len(domain_of(node)))))
             group.outputs.append(Output(node, index, ((node, index),)))
-            if node.op != "const":
+            if node.op is not ops.CONST:
                 member = group.expand(node, index)
                 assert member
                 self._admit(group, member, [group.nest])
@@ -162,17 +159,17 @@ class _Partition:
             or group.is_full
             or group.is_sequential
             or group.has_product
-            or group.root.op == "check"
+            or group.root.op is ops.CHECK
         ):
             return False
-        if node.op in ("scan", "gemm", "topk", "check") or (node.op == "update" and len(node.operands) == 3):
+        if node.op.needs_own_kernel or node.op is ops.CHECK or (node.op is ops.UPDATE and len(node.operands) == 3):
             return False
         own, other = ([extent for extent in domain_of(root) if extent != 1] for root in (node, group.root))
         return own == other and group.weight < _COMFORTABLE_WEIGHT
 
     def _fills_beside(self, node: Node, group: Group) -> bool:
         """Whether the group only fills in other parts of the array that `node` fills."""
-        later = {output.node.operands[0]: output.node for output in group.outputs if output.node.op == "update"}
+        later = {output.node.operands[0]: output.node for output in group.outputs if output.node.op is ops.UPDATE}
         chain = [node]
         while chain[-1] in later:
             chain.append(later[chain[-1]])
@@ -185,11 +182,11 @@ class _Partition:
             overwrite = self.step_of[self.deadline[node]]
             if overwrite > group.step or (overwrite == group.step and group.in_order):
                 return False
-        if node.op == "view":
+        if node.op is ops.VIEW:
             return True
-        if group.has_product and node.op == "reduce" and not is_tiny_reduction(node):
+        if group.has_product and node.op is ops.REDUCE and not is_tiny_reduction(node):
             return False
-        is_next_step = node.origin == group.root.origin and node.op == group.root.op
+        is_next_step = node.origin == group.root.origin and node.op is group.root.op
         group.is_full |= group.weight > (_COMFORTABLE_WEIGHT if is_next_step else _LARGEST_WEIGHT)
         return not group.is_full
 

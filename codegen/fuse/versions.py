@@ -1,11 +1,12 @@
 """An update overwrites its base in place. These passes keep earlier versions readable for as long as needed."""
 
-from ..graph.nodes import IN_MEMORY, Graph, Node
+from ..graph import ops
+from ..graph.nodes import Graph, Node
 
 
 def overwriters(nodes: list[Node]) -> dict[Node, Node]:
     """For each version, the node that takes over its memory."""
-    return {node.operands[0]: node for node in nodes if node.op in ("update", "commit")}
+    return {node.operands[0]: node for node in nodes if node.op.overwrites}
 
 
 def separate_results(graph: Graph) -> Graph:
@@ -13,7 +14,7 @@ def separate_results(graph: Graph) -> Graph:
     graph = graph.rewritten(Graph.rebuild)
     taken = set(overwriters(graph.nodes))
     for number, node in enumerate(graph.results):
-        if node in taken or node.op in ("input", "param", "const", "commit"):
+        if node in taken or node.op in (ops.INPUT, ops.PARAM, ops.CONST, ops.COMMIT):
             graph.results[number] = graph.fresh(node)
         taken.add(node)
     return graph
@@ -46,7 +47,7 @@ def deadlines(nodes: list[Node]) -> dict[Node, Node]:
     overwriter = overwriters(nodes)
     deadline: dict[Node, Node] = {}
     for node in nodes:
-        if node.op in IN_MEMORY:
+        if node.op.is_memory:
             continue
         candidates = (overwriter.get(operand) or deadline.get(operand) for operand in node.operands)
         if ahead := [candidate for candidate in candidates if candidate and candidate.time > node.time]:

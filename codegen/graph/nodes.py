@@ -1,26 +1,4 @@
-"""Immutable, interned nodes and the graph that holds them in program order.
-
-Beside the element-wise primitives of `ops.COST`, whose 0-d operands broadcast, a node is one of:
-
-input(slot, dense)    memory that the caller owns; unless dense, it has gaps that are not ours to write
-param(slot)           a number given at run time
-const(bytes)          a number known now
-empty()               unspecified values
-iota()                each element's flat position
-view(map)             the operand's elements at the map's positions
-gather(map)           the same, with the second operand added to the positions
-stack(axis)           a few operands side by side along a new axis
-reduce(op, axes)      the operand folded over those axes
-scan(op, axis)        the running fold along that axis
-gemm()                the matrix product of two operands with equal leading axes
-topk(ranking)         for each row along the last axis, k pairs: a position, and the bits of the element there
-update(map, combine)  the first operand with the second written at the map's positions, plus the third if any
-commit(slot)          makes the operand, a version of that input, visible to the caller
-variable(identity)    its operand, as something to differentiate by; the simplifier removes it
-check(number)         stops the program if the operand is not zero
-
-The element-wise `copy` pins the time of a read, and `fresh` is a copy that never merges with another.
-"""
+"""Immutable, interned nodes and the graph that holds them in program order. `ops` lists their kinds."""
 
 from __future__ import annotations
 
@@ -30,14 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .ops import BOOL, COMMUTATIVE, COMPARISONS, FLOAT16, FLOAT32, FLOAT64, INT64, DType
+from . import ops
+from .dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType
+from .primitive import Primitive, primitive
 from .strided import Shape, Strided
 
 # An axis this short is unrolled, and its extent is a constant of the kernel.
 TINY_EXTENT = 4
-
-# These stand for memory, whatever their consumers are.
-IN_MEMORY = frozenset({"input", "param", "empty", "update", "commit"})
 
 
 class Origin(NamedTuple):
@@ -68,7 +45,7 @@ class Node:
 
     def __init__(
         self,
-        op: str,
+        op: Primitive,
         operands: tuple[Node, ...],
         params: tuple[Any, ...],
         dtype: DType,
@@ -88,7 +65,7 @@ class Node:
     @property
     def value(self) -> Any:
         """The NumPy scalar of a `const` node; None for any other."""
-        return np.frombuffer(self.params[0], self.dtype)[0] if self.op == "const" else None
+        return np.frombuffer(self.params[0], self.dtype)[0] if self.op is ops.CONST else None
 
 
 class Graph:
@@ -98,12 +75,14 @@ class Graph:
         self.nodes: list[Node] = []
         self.results: list[Node] = []
         self.effects: list[Node] = []
-        self.names: dict[tuple[str, int], str] = {}  # of inputs and params, by op and slot
+        self.names: dict[tuple[Primitive, int], str] = {}  # of inputs and params, by op and slot
         self.origin: Origin | None = None  # given to new nodes
         self._interned: dict[Hashable, Node] = {}
 
-    def add(self, op: str, operands: tuple[Node, ...], params: tuple[Any, ...], dtype: DType, shape: Shape) -> Node:
-        if op in COMMUTATIVE and operands[0].time > operands[1].time:
+    def add(
+        self, op: Primitive, operands: tuple[Node, ...], params: tuple[Any, ...], dtype: DType, shape: Shape
+    ) -> Node:
+        if op.commutes and operands[0].time > operands[1].time:
             key = (op, (operands[1].time, operands[0].time), params, dtype, shape)
         else:
             key = (op, tuple([operand.time for operand in operands]), params, dtype, shape)  # type: ignore[assignment]
@@ -111,7 +90,7 @@ class Graph:
         if node is None:
             node = self._interned[key] = Node(op, operands, params, dtype, shape, self.origin, len(self.nodes))
             self.nodes.append(node)
-            if op in ("commit", "check"):
+            if op.is_effect:
                 self.effects.append(node)
         return node
 
@@ -120,20 +99,21 @@ class Graph:
         return tuple(self._interned), tuple(node.time for node in self.results)
 
     def const(self, value: Any, dtype: DType) -> Node:
-        return self.add("const", (), (dtype.type(value).tobytes(),), dtype, ())
+        return self.add(ops.CONST, (), (dtype.type(value).tobytes(),), dtype, ())
 
     def empty(self, shape: Shape, dtype: DType) -> Node:
-        return self.add("empty", (), (len(self.nodes),), dtype, shape)
+        return self.add(ops.EMPTY, (), (len(self.nodes),), dtype, shape)
 
     def iota(self, extent: int, dtype: DType) -> Node:
-        return self.add("iota", (), (), dtype, (extent,))
+        return self.add(ops.IOTA, (), (), dtype, (extent,))
 
     def fresh(self, node: Node) -> Node:
-        return self.add("fresh", (node,), (len(self.nodes),), node.dtype, node.shape)
+        return self.add(ops.FRESH, (node,), (len(self.nodes),), node.dtype, node.shape)
 
-    def apply(self, op: str, *operands: Node, dtype: DType | None = None) -> Node:
+    def apply(self, op: Primitive | str, *operands: Node, dtype: DType | None = None) -> Node:
+        op = primitive(op)
         if dtype is None:
-            dtype = BOOL if op in COMPARISONS else operands[op == "where"].dtype
+            dtype = BOOL if op.compares else operands[op is ops.WHERE].dtype
         shape: Shape = ()
         for operand in operands:
             shape = shape or operand.shape
@@ -159,7 +139,7 @@ class Graph:
             return node
         if 1 in view.shape:
             view = view.broadcast_to(view.shape)  # the stride of a single element says nothing
-        return self.add("view", (node,), (view,), node.dtype, view.shape)
+        return self.add(ops.VIEW, (node,), (view,), node.dtype, view.shape)
 
     def broadcast(self, node: Node, shape: Shape) -> Node:
         return node if node.shape == shape else self.view(node, Strided.dense(node.shape).broadcast_to(shape))
@@ -172,31 +152,31 @@ class Graph:
 
     def stack(self, nodes: Sequence[Node], axis: int) -> Node:
         shape = nodes[0].shape
-        return self.add("stack", tuple(nodes), (axis,), nodes[0].dtype, (*shape[:axis], len(nodes), *shape[axis:]))
+        return self.add(ops.STACK, tuple(nodes), (axis,), nodes[0].dtype, (*shape[:axis], len(nodes), *shape[axis:]))
 
-    def reduce(self, op: str, node: Node, axes: Sequence[int]) -> Node:
+    def reduce(self, op: Primitive, node: Node, axes: Sequence[int]) -> Node:
         shape = tuple(extent for axis, extent in enumerate(node.shape) if axis not in axes)
-        return self.add("reduce", (node,), (op, tuple(sorted(axes))), node.dtype, shape)
+        return self.add(ops.REDUCE, (node,), (op, tuple(sorted(axes))), node.dtype, shape)
 
-    def scan(self, op: str, node: Node, axis: int) -> Node:
-        return self.add("scan", (node,), (op, axis), node.dtype, node.shape)
+    def scan(self, op: Primitive, node: Node, axis: int) -> Node:
+        return self.add(ops.SCAN, (node,), (op, axis), node.dtype, node.shape)
 
     def gemm(self, left: Node, right: Node) -> Node:
-        return self.add("gemm", (left, right), (), left.dtype, (*left.shape[:-1], right.shape[-1]))
+        return self.add(ops.GEMM, (left, right), (), left.dtype, (*left.shape[:-1], right.shape[-1]))
 
     def topk(self, node: Node, ranking: Ranking) -> Node:
-        return self.add("topk", (node,), (ranking,), INT64, (*node.shape[:-1], ranking.k, 2))
+        return self.add(ops.TOPK, (node,), (ranking,), INT64, (*node.shape[:-1], ranking.k, 2))
 
     def gather(self, node: Node, view: Strided, offsets: Node) -> Node:
-        source = self.fresh(node) if node.op == "param" else node
-        return self.add("gather", (source, offsets), (view,), node.dtype, view.shape)
+        source = self.fresh(node) if node.op is ops.PARAM else node
+        return self.add(ops.GATHER, (source, offsets), (view,), node.dtype, view.shape)
 
     def update(self, base: Node, view: Strided, value: Node) -> Node:
-        return self.add("update", (base, value), (view, ""), base.dtype, base.shape)
+        return self.add(ops.UPDATE, (base, value), (view, None), base.dtype, base.shape)
 
-    def scatter(self, base: Node, view: Strided, value: Node, offsets: Node, combine: str) -> Node:
+    def scatter(self, base: Node, view: Strided, value: Node, offsets: Node, combine: Primitive | None) -> Node:
         operands = (base, self.apply("copy", value), self.apply("copy", offsets))
-        return self.add("update", operands, (view, combine), base.dtype, base.shape)
+        return self.add(ops.UPDATE, operands, (view, combine), base.dtype, base.shape)
 
     def live_nodes(self) -> list[Node]:
         """What the results and effects need, in program order."""
@@ -218,11 +198,8 @@ class Graph:
 
     def rebuild(self, node: Node, operands: tuple[Node, ...]) -> Node:
         """A node of another graph, on operands of this one."""
-        if node.op == "fresh":
-            return self.fresh(*operands)
-        if node.op == "empty":
-            return self.empty(node.shape, node.dtype)
-        return self.add(node.op, operands, node.params, node.dtype, node.shape)
+        params = (len(self.nodes),) if node.op.is_unique else node.params
+        return self.add(node.op, operands, params, node.dtype, node.shape)
 
 
 def stack_maps(node: Node) -> tuple[Strided, Strided]:
@@ -235,9 +212,9 @@ def stack_maps(node: Node) -> tuple[Strided, Strided]:
 
 def _look_through(node: Node, view: Strided) -> tuple[Node, Strided] | None:
     """The same view as one of an operand of `node`, where the node only moves elements."""
-    if node.op == "view" and (composed := view.through(node.params[0])):
+    if node.op is ops.VIEW and (composed := view.through(node.params[0])):
         return node.operands[0], composed
-    if node.op == "stack":
+    if node.op is ops.STACK:
         which, where = (view.through(part) for part in stack_maps(node))
         if which and where and not any(which.strides):
             return node.operands[which.offset], where

@@ -1,7 +1,8 @@
 """Prints a graph, one node a line."""
 
+from . import ops
+from .dtypes import short_name
 from .nodes import Graph, Node
-from .ops import short_name
 from .strided import Strided
 
 
@@ -10,15 +11,17 @@ def format_graph(graph: Graph) -> str:
     lines: list[str] = []
     origin = None
     for node in graph.live_nodes():
-        if node.op == "const":
+        if node.op is ops.CONST:
             names[node] = str(node.value)
             continue
-        given = graph.names.get((node.op, node.params[0])) if node.op in ("input", "param") else None
+        given = graph.names.get((node.op, node.params[0])) if node.op in (ops.INPUT, ops.PARAM) else None
         if not given and node.origin not in (None, origin) and (origin := node.origin):
             lines.append(f"# line {origin.line}: {origin.text}")
         names[node] = given or f"%{len(names)}"
-        params = () if node.op in ("fresh", "empty", "variable") else node.params[: 1 if node.op == "input" else None]
-        arguments = [names[operand] for operand in node.operands] + [_param(p) for p in params if p != ""]
+        params = (
+            () if node.op.is_unique or node.op is ops.VARIABLE else node.params[: 1 if node.op is ops.INPUT else None]
+        )
+        arguments = [names[operand] for operand in node.operands] + [_param(p) for p in params if p is not None]
         kind = f"{short_name(node.dtype)}[{','.join(map(str, node.shape))}]"
         lines.append(f"{names[node]}: {kind} = {node.op}({', '.join(arguments)})")
     return "\n".join([*lines, f"return {', '.join(names[node] for node in graph.results)}".rstrip(), ""])

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from ..kernel import Kernel
-from ..plan import LibraryProduct
+from ..fuse.calls import LibraryProduct
+from ..fuse.kernel import Kernel
 from ..schedule.general import Schedule
 
 # A size, from any kernel of the form that was lowered.
@@ -25,6 +25,7 @@ class Type(NamedTuple):
 INDEX = Type("i64")
 # The parameter that switches streaming stores on, with the address bits that rule one out. -1 rules them all out.
 MISALIGNED = "misaligned"
+ADDRESS_OF = "address_of"
 
 
 class Literal(NamedTuple):

@@ -4,10 +4,25 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import groupby
 
-from ..graph.ops import identity
-from ..kernel import Kernel
+from ..fuse.kernel import Kernel
+from ..graph import ops
 from ..schedule.general import PLAIN_SUM_TERMS, Schedule
-from .ir import INDEX, Assign, Expr, Function, Loop, Measure, Op, Parameter, Type, add, minimum, multiply, subtract
+from .ir import (
+    ADDRESS_OF,
+    INDEX,
+    Assign,
+    Expr,
+    Function,
+    Loop,
+    Measure,
+    Op,
+    Parameter,
+    Type,
+    add,
+    minimum,
+    multiply,
+    subtract,
+)
 from .scope import Point, Scope, restrict
 from .values import ValueLowering
 
@@ -23,15 +38,15 @@ class Lowering:
         self.kernel = kernel
         self.schedule = schedule
         self.values = ValueLowering(kernel, schedule)
-        self.free, self.looped, self.stages = self.values.free, kernel.looped_axes(), kernel.stages()
+        self.free, self.looped, self.passes = self.values.free, kernel.looped_axes(), kernel.passes()
         self.tiles = dict(schedule.tiles)
         self.rows: dict[object, tuple[str, Type]] = {}
         self.row_sizes: list[Measure] = []
         self.running: dict[tuple[int, Point], str] = {}  # the accumulators of scans
         result = frozenset(kernel.axes)
-        self.stores = [store for store in kernel.positions("store") if self.looped[store] <= result]
+        self.stores = [store for store in kernel.positions(ops.STORE) if self.looped[store] <= result]
         self.inner_stores: dict[int, list[int]] = {}  # by the reduction in whose loop they happen
-        for store in kernel.positions("store"):
+        for store in kernel.positions(ops.STORE):
             if store not in self.stores:
                 self.inner_stores.setdefault(self._host_of(store), []).append(store)
 
@@ -39,7 +54,7 @@ class Lowering:
         values = self.kernel.values
         return next(
             position
-            for position in self.kernel.positions("reduce")
+            for position in self.kernel.positions(ops.REDUCE)
             if self.looped[position].union(values[position].axes) == self.looped[store]
             and values[store].args[0] in self.kernel.needed_by([position])
         )
@@ -70,7 +85,7 @@ class Lowering:
         """The loops over the results. Stores come last, so a kernel may overwrite what it has read."""
         self._compute(scope, self.stores)
         if axes:
-            for position in self.kernel.positions("scan"):
+            for position in self.kernel.positions(ops.SCAN):
                 if self.kernel.values[position].axes == (axes[0],):
                     self._start_scan(scope, position)
             for inner in self.loops(scope, axes[0], *self.bounds(scope, axes[0])):
@@ -119,11 +134,11 @@ class Lowering:
         """Emits all that `wanted` needs and that this block can know. Independent reductions share their loops."""
         values = self.kernel.values
         needed = self.kernel.needed_by(wanted, lambda p: scope.has(p) or p in scope.rows or self.is_given(p))
-        due = [p for p in needed if self.looped[p] <= scope.axes and not scope.has(p) and values[p].op != "store"]
+        due = [p for p in needed if self.looped[p] <= scope.axes and not scope.has(p) and values[p].op is not ops.STORE]
 
         def turn(position: int) -> tuple[int, bool, tuple[int, ...]]:
-            is_reduction = values[position].op == "reduce" and position not in scope.rows
-            return self.stages[position], not is_reduction, values[position].axes if is_reduction else ()
+            is_reduction = values[position].op is ops.REDUCE and position not in scope.rows
+            return self.passes[position], not is_reduction, values[position].axes if is_reduction else ()
 
         for (_, is_plain, _), group in groupby(sorted(due, key=turn), turn):
             positions = list(group)
@@ -141,7 +156,7 @@ class Lowering:
         for point in scope.points(self.free[position]):
             if position in scope.rows:
                 result: Expr = Op("load", type, (self._row_address(scope, position, point),))
-            elif value.op == "scan":
+            elif value.op is ops.SCAN:
                 result = self._advance_scan(scope, position, point)
             else:
                 result = self.values.expression(scope, value, point)
@@ -173,14 +188,14 @@ class Lowering:
         for store in stores:
             self.values.store(scope, store)
 
-    def _prefetch(self, scope: Scope, stage: int) -> None:
+    def _prefetch(self, scope: Scope, pass_number: int) -> None:
         for prefetch in self.schedule.prefetches:
-            if prefetch.stage == stage and self.looped[prefetch.access] == scope.axes:
+            if prefetch.pass_number == pass_number and self.looped[prefetch.access] == scope.axes:
                 self.values.prefetch(scope, prefetch)
 
     def _start_scan(self, scope: Scope, position: int) -> None:
         value = self.kernel.values[position]
-        start = -0.0 if value.fold == "add" else identity(value.fold, value.dtype)
+        start = -0.0 if value.fold is ops.ADD else value.folding.identity(value.dtype)
         for point in scope.points(self.free[position]):
             type, first = self.values.type_of(value.dtype), self.values.constant(start, value.dtype)
             self.running[position, point] = self.values.let(scope, "running", type, first, is_mutable=True)
@@ -189,10 +204,10 @@ class Lowering:
         value, running = self.kernel.values[position], self.running[position, point]
         type, term = self.values.type_of(value.dtype), self.values.operand(scope, value.args[0], point)
         if not self.schedule.vector.intersection(value.axes):
-            scope.statements.append(Assign(running, Op(value.fold, type, (running, term))))
+            scope.statements.append(Assign(running, Op(value.folding.name, type, (running, term))))
             return running
         result = self.values.let(
-            scope, "v", type, Op(value.fold, type, (running, Op(f"prefix_{value.fold}", type, (term,))))
+            scope, "v", type, Op(value.folding.name, type, (running, Op(f"prefix_{value.fold}", type, (term,))))
         )
         scope.statements.append(Assign(running, Op("final_lane", type, (result,))))
         return result
@@ -223,7 +238,7 @@ class Lowering:
         self._compute(scope, [*self._terms(reductions), *stores])
         if not axes:
             self._accumulate(scope, totals)
-            self._prefetch(scope, self.stages[reductions[0]])
+            self._prefetch(scope, self.passes[reductions[0]])
             self._store(scope, stores)
             return
         axis, (start, stop) = axes[0], self.bounds(scope, axes[0])
@@ -253,7 +268,7 @@ class Lowering:
         for position, point in like or [(p, point) for p in reductions for point in scope.points(self.free[p])]:
             value = self.kernel.values[position]
             type = self.values.type_of(value.dtype)
-            start = self.values.constant(identity(value.fold, value.dtype), value.dtype)
+            start = self.values.constant(value.folding.identity(value.dtype), value.dtype)
             accumulators[position, point] = [self.values.let(scope, prefix, type, start, True) for _ in range(count)]
         return accumulators
 
@@ -266,27 +281,29 @@ class Lowering:
             for copy, name in enumerate(names[: scope.copies[axis]]):
                 point = tuple(sorted([*outer, (axis, copy)])) if copy else outer
                 terms = tuple(self.values.operand(scope, term, point) for term in self._terms([position]))
-                step = Op("fma", type, (*terms, name)) if len(terms) == 2 else Op(value.fold, type, (name, *terms))
+                step = (
+                    Op("fma", type, (*terms, name)) if len(terms) == 2 else Op(value.folding.name, type, (name, *terms))
+                )
                 if (active := scope.active(point)) and self.schedule.vector.intersection(value.axes):
                     step = Op("where_active", type, (active, step, name))
                 scope.statements.append(Assign(name, step))
 
     def _is_float_sum(self, position: int) -> bool:
-        return self.kernel.values[position].fold == "add" and self.kernel.values[position].dtype.kind == "f"
+        return self.kernel.values[position].fold is ops.ADD and self.kernel.values[position].dtype.kind == "f"
 
     def _terms(self, reductions: list[int]) -> list[int]:
         """What the reductions take in at each step. A float sum of products takes the factors, for a fused add."""
         terms: list[int] = []
         for position in reductions:
             (term,) = self.kernel.values[position].args
-            is_product = self.kernel.values[term].op == "multiply" and term not in self.schedule.kept
+            is_product = self.kernel.values[term].op is ops.MULTIPLY and term not in self.schedule.kept
             terms += self.kernel.values[term].args if is_product and self._is_float_sum(position) else [term]
         return terms
 
     def _combined(self, position: int, parts: Iterable[Expr]) -> Expr:
         value, queue = self.kernel.values[position], list(parts)
         while len(queue) > 1:
-            queue = [*queue[2:], Op(value.fold, self.values.type_of(value.dtype), (queue[0], queue[1]))]
+            queue = [*queue[2:], Op(value.folding.name, self.values.type_of(value.dtype), (queue[0], queue[1]))]
         return queue[0]
 
 
@@ -296,4 +313,4 @@ def _longest(sizes: list[Measure], kernel: Kernel, schedule: Schedule) -> int:
 
 
 def _address_of(name: str) -> Expr:
-    return Op("address_of", INDEX, (name,))
+    return Op(ADDRESS_OF, INDEX, (name,))

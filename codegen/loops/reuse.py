@@ -4,11 +4,11 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from ..fuse.kernel import Kernel, Terms, Value
 from ..graph.nodes import TINY_EXTENT
-from ..kernel import Kernel, Terms, Value
 from ..schedule.general import PLAIN_SUM_TERMS, Schedule
 from .ir import Function
-from .primitives import lower
+from .routines import lower
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def _outline(kernel: Kernel, schedule: Schedule) -> Hashable:
             return value
         strides = tuple([(axis, stride if abs(stride) <= TINY_EXTENT else None) for axis, stride in value.terms])
         own = numbers.setdefault(value.terms, len(numbers)), strides, kernel.size(value.axes) > PLAIN_SUM_TERMS
-        return value._replace(terms=(), literal=None if value.op == "topk" else value.literal), own
+        return value._replace(terms=(), literal=None if value.op.is_routine else value.literal), own
 
     product = schedule.product and schedule.product._replace(block_rows=0, block_columns=0, block_depth=0)
     return (

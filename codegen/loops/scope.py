@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import product
 
-from ..kernel import Axes
+from ..fuse.kernel import Axes
 from .ir import Expr, Statement
 
 # Which copy of each unrolled or tiled axis is meant. Copy 0 is left out.

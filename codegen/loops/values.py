@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from ..fuse.kernel import Kernel, Terms, Value
+from ..graph import ops
+from ..graph.dtypes import BOOL, FLOAT16, DType, short_name
 from ..graph.nodes import TINY_EXTENT
-from ..graph.ops import BOOL, COMPARISONS, FLOAT16, DType, short_name
-from ..kernel import Kernel, Terms, Value
 from ..schedule.general import Schedule
 from ..schedule.prefetch import Prefetch
 from .ir import INDEX, MISALIGNED, Expr, Let, Literal, Measure, Op, Parameter, Type, add, multiply
@@ -62,7 +63,7 @@ class ValueLowering:
         steps = (
             multiply(corner.get(axis, self.variable(axis)), self._stride(value.terms, axis)) for axis, _ in value.terms
         )
-        address = add(self._argument(value, "read" if value.op == "load" else "write"), *steps)
+        address = add(self._argument(value, "read" if value.op is ops.LOAD else "write"), *steps)
         return [address, *(self._stride(value.terms, axis) for axis in axes)]
 
     def _argument(self, value: Value, access: str | None = None) -> str:
@@ -107,25 +108,25 @@ class ValueLowering:
 
     def expression(self, scope: Scope, value: Value, point: Point) -> Expr:
         args, type = [self.operand(scope, arg, point) for arg in value.args], self.type_of(value.dtype)
-        if value.op == "load":
+        if value.op is ops.LOAD:
             return self._load(scope, value, point, args)
-        if value.op == "const":
+        if value.op is ops.CONST:
             if value.slot is None:
                 return self.constant(np.frombuffer(value.literal, value.dtype)[0], value.dtype)
             return Op("splat", type, (self._argument(value),))
-        if value.op == "index":
+        if value.op is ops.INDEX:
             return self._index(scope, value.terms, point, self._argument(value), type)
-        if value.op == "choose":
+        if value.op is ops.CHOOSE:
             return self._choose(scope, value, point, args)
-        if value.op == "where":
+        if value.op is ops.WHERE:
             return self.select(args[0], type, args[1], args[2])
         source_dtype = self.kernel.values[value.args[0]].dtype
         source = self.type_of(source_dtype)
-        if value.op in COMPARISONS:
-            return _convert(Op(value.op, source, tuple(args)), _mask_of(source), self.mask)
-        if value.op == "cast" and FLOAT16 in (value.dtype, source_dtype):
+        if value.op.compares:
+            return _convert(Op(value.op.name, source, tuple(args)), _mask_of(source), self.mask)
+        if value.op is ops.CAST and FLOAT16 in (value.dtype, source_dtype):
             return Op("to_half", source, tuple(args)) if value.dtype == FLOAT16 else Op("from_half", type, tuple(args))
-        return Op(value.op, type, tuple(args), source if value.op in ("cast", "bitcast") else None)
+        return Op(value.op.name, type, tuple(args), source if value.op in (ops.CAST, ops.BITCAST) else None)
 
     def _index(self, scope: Scope, terms: Terms, point: Point, start: Expr, type: Type) -> Expr:
         return Op("ramp", type, (add(start, *self._position(scope, terms, point)), self._lane_stride(terms)))
@@ -194,7 +195,9 @@ class ValueLowering:
         if stride == 1 and not self.free[store.args[1]] & self.vector and self.width == self.lanes:
             address = self._address(scope, store, (), "write", [offsets])
             data = (
-                Op(store.fold, type, (self._access("load", type, (address,), 1, active), data)) if store.fold else data
+                Op(store.fold.name, type, (self._access("load", type, (address,), 1, active), data))
+                if store.fold
+                else data
             )
             scope.statements.append(self._access("store", type, (address, data), 1, active))
         else:
@@ -213,7 +216,7 @@ class ValueLowering:
         value = self.kernel.values[prefetch.access]
         ahead = multiply(prefetch.steps, self._stride(value.terms, prefetch.axis))
         for point in scope.points(self.free[prefetch.access]):
-            address = self._address(scope, value, point, "read" if value.op == "load" else "write", [])
+            address = self._address(scope, value, point, "read" if value.op is ops.LOAD else "write", [])
             type = Type(stored_element(value.dtype), self.width)
             if prefetch.access in self.streamed:
                 scope.statements.append(Op("prefetch_unless_streamed", type, (address, ahead, self._misaligned())))

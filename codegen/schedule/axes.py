@@ -2,7 +2,8 @@
 
 from itertools import permutations
 
-from ..kernel import Axes, Kernel, Value
+from ..fuse.kernel import Axes, Kernel, Value
+from ..graph import ops
 
 
 def collapse(kernel: Kernel) -> Kernel:
@@ -47,9 +48,9 @@ def _merge(kernel: Kernel, outer: int, inner: int) -> Kernel:
 def _needs_unrolling(kernel: Kernel, axis: int) -> bool:
     """A tiny axis that gains nothing from unrolling stays a loop, whose extent can change without a new kernel."""
     for value, free in zip(kernel.values, kernel.free_axes(), strict=True):
-        if value.op == "choose" and value.stride(axis):
+        if value.op is ops.CHOOSE and value.stride(axis):
             return True
-        if value.op in ("reduce", "store") and axis not in free:
+        if value.op in (ops.REDUCE, ops.STORE) and axis not in free:
             return True
     looped = [other for other in kernel.axes if other not in kernel.unrolled]
     return bool(looped) and _step(kernel, axis) < min(_step(kernel, other) for other in looped)
@@ -57,7 +58,7 @@ def _needs_unrolling(kernel: Kernel, axis: int) -> bool:
 
 def _step(kernel: Kernel, axis: int) -> float:
     """How far the axis moves through memory, on average over the accesses that it moves."""
-    strides = [abs(v.stride(axis)) for v in kernel.values if v.op in ("load", "store") and v.stride(axis)]
+    strides = [abs(v.stride(axis)) for v in kernel.values if v.op.is_access and v.stride(axis)]
     return sum(stride**0.25 for stride in strides) / len(strides) if strides else 0
 
 
@@ -65,8 +66,8 @@ def levels(kernel: Kernel) -> list[Axes]:
     """The sets of result axes at which something is reduced or stored, each within the next."""
     result = frozenset(kernel.axes) - kernel.unrolled
     pairs = zip(kernel.values, kernel.looped_axes(), strict=True)
-    found = {axes for value, axes in pairs if value.op in ("reduce", "store") and axes <= result}
-    found |= {result.difference(value.axes) for value in kernel.values if value.op == "scan"}
+    found = {axes for value, axes in pairs if value.op in (ops.REDUCE, ops.STORE) and axes <= result}
+    found |= {result.difference(value.axes) for value in kernel.values if value.op is ops.SCAN}
     return sorted(found | {result}, key=len)
 
 

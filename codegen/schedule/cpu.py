@@ -1,19 +1,20 @@
 """The schedule policy for CPUs."""
 
-from ..kernel import Axes, Kernel
-from ..target import Target
+from ..fuse.kernel import Axes, Kernel
+from ..graph import ops
 from .axes import collapse
 from .general import Schedule, Scheduled, complete
 from .prefetch import prefetches
 from .products import Product, find_product
 from .rows import kept_values
-from .selection import ranking_of
 from .split import split_reductions
+from .target import Target
+from .topk import ranking_of
 from .transpose import LARGEST_SQUARE, find_transposition
 from .vectorise import TRANSPOSING_COST, Vectorisation, vectorise, vectorise_along
 
 # What the TopK routine spends on a vector of its input, and on an element of its result.
-_RANKING_COST, _RANKED_COST = 8, 150
+_RANKED_COST = 150
 
 
 def schedule(kernel: Kernel, target: Target) -> Scheduled:
@@ -46,8 +47,8 @@ def _for_product(kernel: Kernel, product: Product, target: Target) -> Schedule:
     own = (product.row, product.column)
     parallel = (*(axis for axis in kernel.axes if axis not in {*own, *kernel.unrolled}), *own)
     values = list(kernel.values)
-    values[product.position] = values[product.position]._replace(op="load", args=(), fold="", axes=())
-    epilogue = kernel._replace(values=tuple(values)).keeping(kernel.positions("store"))
+    values[product.position] = values[product.position]._replace(op=ops.LOAD, args=(), fold=None, axes=())
+    epilogue = kernel._replace(values=tuple(values)).keeping(kernel.positions(ops.STORE))
     choice = vectorise_along(epilogue, frozenset({product.column}), target)
     lanes = target.vector_bytes // kernel.values[product.position].dtype.itemsize
     cost = choice.cost + kernel.size((*parallel, product.inner)) // lanes
@@ -63,9 +64,10 @@ def _for_product(kernel: Kernel, product: Product, target: Target) -> Schedule:
 
 
 def _for_topk(kernel: Kernel, target: Target) -> Schedule:
-    topk = kernel.values[kernel.positions("topk")[0]]
+    topk = ranking_of(kernel)
+    assert topk
     lanes = target.vector_bytes // kernel.values[topk.args[0]].dtype.itemsize
-    cost = kernel.size(kernel.axes) * (kernel.size(topk.axes) * _RANKING_COST // lanes + topk.literal.k * _RANKED_COST)
+    cost = kernel.size(kernel.axes) * (kernel.size(topk.axes) * topk.cost // lanes + topk.literal.k * _RANKED_COST)
     return Schedule(
         (*kernel.axes, *topk.axes), frozenset(), 1, (), frozenset(), kernel.axes, frozenset(), (), cost, None, lanes
     )
@@ -93,7 +95,7 @@ def _streamed(kernel: Kernel, choice: Vectorisation, order: tuple[int, ...], tar
     innermost = [axis for axis in order if axis in kernel.axes][-1:]
     if not target.overrides or kernel.ragged or kernel.in_order or not choice.axes.intersection(innermost):
         return frozenset()
-    stores = {position: kernel.values[position] for position in kernel.positions("store")}
+    stores = {position: kernel.values[position] for position in kernel.positions(ops.STORE)}
     return frozenset(
         position
         for position, store in stores.items()

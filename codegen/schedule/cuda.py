@@ -6,20 +6,19 @@ team takes one piece of the parallel axes.
 
 from math import prod
 
-from ..kernel import Kernel
-from ..plan import BLOCK_THREADS, Cut
-from ..target import Target
+from ..fuse.kernel import Kernel
 from .axes import collapse, levels
 from .general import Schedule, Scheduled, complete
-from .selection import ranking_of
 from .split import split_reductions
-from .threads import step_of
+from .target import BLOCK_THREADS, Target
+from .threads import Cut, step_of
+from .topk import ranking_of
 from .vectorise import Vectorisation, choices
 
 _WARP, _TEAMS = 32, (32, BLOCK_THREADS, 1024)
 # About as many threads as hide the latency of a large GPU's memory.
 _BUSY_THREADS = 1 << 16
-# In the units of `COST`: finding its piece costs a team about a quarter of the first.
+# In the units of a primitive's cost: finding its piece costs a team about a quarter of the first.
 _SMALLEST_PIECE, _BLOCK_BARRIER = 64, 24
 # A row that is visited again has left the first cache if each thread has more of it than this.
 _CACHED_BYTES, _REREADING = 128, 2
@@ -40,7 +39,7 @@ def schedule(kernel: Kernel, target: Target) -> Scheduled:
 
     if ranking_of(kernel):
         for part in scheduled.searches(kernel, pack):
-            order, none = (*part.axes, *part.values[part.positions("topk")[0]].axes), frozenset[int]()
+            order, none = (*part.axes, *(axis for value in part.values for axis in value.axes)), frozenset[int]()
             own = Schedule(order, none, BLOCK_THREADS, (), none, part.axes, none, (), part.size(order), routine_lanes=1)
             scheduled.kernels.append((part, own._replace(team=BLOCK_THREADS)))
         return scheduled

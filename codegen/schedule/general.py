@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..kernel import Axes, Kernel, Value, dense_terms
-from ..target import Target
+from ..fuse.kernel import Axes, Kernel, Value, dense_terms
+from ..graph import ops
 from .axes import levels, loop_order
 from .prefetch import Prefetch
 from .products import Product
-from .selection import in_two_rounds, ranking_of, stretch_for
+from .target import Target
+from .topk import in_two_rounds, ranking_of, stretch_for
 from .transpose import Transposition
 from .vectorise import Vectorisation
 
@@ -52,27 +53,27 @@ class Scheduled(NamedTuple):
 
     def packed(self, kernel: Kernel, position: int, contiguous: Axes, last_but_one: int = -1) -> tuple[Kernel, Kernel]:
         """A kernel that stores one value so that it is contiguous along an axis, and one that loads it from there."""
-        value, is_searched = kernel.values[position], bool(kernel.positions("topk"))
+        value, is_searched = kernel.values[position], bool(ranking_of(kernel))
         axes = kernel.free_axes()[position] | (contiguous if is_searched or last_but_one >= 0 else frozenset())
         terms = dense_terms(
             sorted(axes, key=lambda axis: (axis in contiguous, axis == last_but_one, axis)), kernel.extents
         )
         slot = self.temporary(kernel.size(axes) * value.dtype.itemsize)
-        store = Value("store", value.dtype, (position,), slot, terms)
+        store = Value(ops.STORE, value.dtype, (position,), slot, terms)
         packer = Kernel((*kernel.values, store), kernel.extents, tuple(sorted(axes))).keeping([len(kernel.values)])
         values = (
             *kernel.values[:position],
-            Value("load", value.dtype, (), slot, terms),
+            Value(ops.LOAD, value.dtype, (), slot, terms),
             *kernel.values[position + 1 :],
         )
-        return packer, kernel._replace(values=values).keeping(kernel.positions("store"))
+        return packer, kernel._replace(values=values).keeping(kernel.positions(ops.STORE))
 
     def searches(self, kernel: Kernel, pack: Callable[[Kernel, int, Axes], Kernel]) -> list[Kernel]:
         """A TopK kernel as one or two rounds over contiguous rows."""
         topk = ranking_of(kernel)
         assert topk
         row = kernel.values[topk.args[0]]
-        if row.op != "load" or row.args or row.stride(*topk.axes) != 1:
+        if row.op is not ops.LOAD or row.args or row.stride(*topk.axes) != 1:
             kernel = pack(kernel, topk.args[0], frozenset(topk.axes))
         if not (stretch := stretch_for(kernel, topk)):
             return [kernel]
@@ -85,7 +86,7 @@ class Scheduled(NamedTuple):
 def complete(kernel: Kernel, choice: Vectorisation, target: Target) -> Schedule:
     order = loop_order(kernel, choice.axes)
     parallel = () if kernel.in_order else tuple(axis for axis in order if axis in levels(kernel)[0])
-    is_sequential = kernel.in_order or any(choice.axes & {*kernel.values[p].axes} for p in kernel.positions("scan"))
+    is_sequential = kernel.in_order or any(choice.axes & {*kernel.values[p].axes} for p in kernel.positions(ops.SCAN))
     tiles, overlapped = ({}, frozenset[int]()) if is_sequential else _tiles(kernel, choice, parallel, target)
     return Schedule(
         order, choice.axes, choice.lanes, tuple(tiles.items()), overlapped, parallel, frozenset(), (), choice.cost
@@ -101,7 +102,7 @@ def _tiles(
     for axis in sorted(vector):
         varying = [(value, axes) for value, axes in zip(kernel.values, free, strict=True) if axis in axes]
         body = sum(value.cost * kernel.size(axes & kernel.unrolled) for value, axes in varying)
-        accumulates = axis in reduced or any(value.op in ("reduce", "scan") for value, _ in varying)
+        accumulates = axis in reduced or any(value.op.folds for value, _ in varying)
         if accumulates and body <= _MEDIUM_BODY:
             tiles[axis] = 4 if body <= _LIGHT_BODY else 2
             if axis not in reduced and lanes < kernel.extents[axis] < tiles[axis] * lanes:
@@ -118,7 +119,7 @@ def _tiles(
         if axis in parallel[1:] and axis not in reduced and accumulates and is_light and axis not in overlapped:
             # A register tile: rows share the vectors that they load.
             row = parallel[-2]
-            if any(value.op == "load" and axes & reduced and row not in axes for value, axes in varying):
+            if any(value.op is ops.LOAD and axes & reduced and row not in axes for value, axes in varying):
                 tiles[row], tiles[axis] = 4, 2
     if kernel.ragged:
         tiles.pop(kernel.ragged.chunks, None)

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..kernel import Axes, Kernel, Value
+from ..fuse.kernel import Axes, Kernel, Value
+from ..graph import ops
 
 _BYTES_AHEAD, _STREAM_BYTES_AHEAD, _FOLD_BYTES_AHEAD = 512, 1024, 4096
 # More loads than this are those of a stencil, most of which find their rows in cache.
@@ -12,7 +13,7 @@ _MOST_LOADS = 4
 
 class Prefetch(NamedTuple):
     access: int  # a load or a store
-    stage: int  # of the reductions in whose loop it happens; 0 for the loop over the results
+    pass_number: int  # of the reductions in whose loop it happens; 0 for the loop over the results
     axis: int
     steps: int  # ahead along that axis
 
@@ -27,21 +28,21 @@ def _next_row(kernel: Kernel, vector: Axes, parallel: tuple[int, ...]) -> Iterat
 
     So its last reduction, which reads from cache, asks for the next row and for the place of this row's results.
     """
-    result, stages = frozenset(kernel.axes) - kernel.unrolled, kernel.stages()
+    result, passes = frozenset(kernel.axes) - kernel.unrolled, kernel.passes()
     row = result.difference(parallel)
-    over_the_row = [stages[p] for p in kernel.positions("reduce") if frozenset(kernel.values[p].axes) == row]
+    over_the_row = [passes[p] for p in kernel.positions(ops.REDUCE) if frozenset(kernel.values[p].axes) == row]
     if not over_the_row or not parallel or not row & vector:
         return
     for position, value in enumerate(kernel.values):
         if _is_affine(value) and value.stride(min(row & vector)) == 1 and frozenset(dict(value.terms)) == result:
-            yield Prefetch(position, max(over_the_row), parallel[-1], int(value.op == "load"))
+            yield Prefetch(position, max(over_the_row), parallel[-1], int(value.op is ops.LOAD))
 
 
 def _next_columns(kernel: Kernel, vector: Axes) -> Iterator[Prefetch]:
     """Folding columns reads from more rows at once than the hardware follows."""
     if not kernel.ragged or kernel.ragged.axis in vector:
         return
-    for position in kernel.positions("load"):
+    for position in kernel.positions(ops.LOAD):
         load = kernel.values[position]
         for axis in vector if load.stride(kernel.ragged.axis) and not load.args else ():
             if load.stride(axis) == 1:
@@ -50,17 +51,21 @@ def _next_columns(kernel: Kernel, vector: Axes) -> Iterator[Prefetch]:
 
 def _streams(kernel: Kernel, vector: Axes) -> list[Prefetch]:
     """A single pass fills the core's window with work, which leaves too few loads in it to hide the wait for memory."""
-    folded, stage = {axis for value in kernel.values for axis in value.axes}, max(kernel.stages())
-    if kernel.in_order or len(vector) != 1 or stage > 1 or (folded and not (stage and vector <= folded)):
+    folded, pass_number = {axis for value in kernel.values for axis in value.axes}, max(kernel.passes())
+    if kernel.in_order or len(vector) != 1 or pass_number > 1 or (folded and not (pass_number and vector <= folded)):
         return []
-    (axis,), domain, ahead = vector, folded.union(kernel.axes), _FOLD_BYTES_AHEAD if stage else _STREAM_BYTES_AHEAD
+    (axis,), domain, ahead = (
+        vector,
+        folded.union(kernel.axes),
+        _FOLD_BYTES_AHEAD if pass_number else _STREAM_BYTES_AHEAD,
+    )
     found = [
-        Prefetch(position, stage, axis, ahead // value.dtype.itemsize)
+        Prefetch(position, pass_number, axis, ahead // value.dtype.itemsize)
         for position, value in enumerate(kernel.values)
         if _is_affine(value) and value.stride(axis) == 1 and set(dict(value.terms)) == domain
     ]
-    return found if sum(kernel.values[own.access].op == "load" for own in found) <= _MOST_LOADS else []
+    return found if sum(kernel.values[own.access].op is ops.LOAD for own in found) <= _MOST_LOADS else []
 
 
 def _is_affine(value: Value) -> bool:
-    return value.op in ("load", "store") and len(value.args) == (value.op == "store")
+    return value.op.is_access and len(value.args) == (value.op is ops.STORE)

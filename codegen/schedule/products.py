@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
+from ..fuse.kernel import Kernel
+from ..graph import ops
 from ..graph.nodes import is_blocked_product
-from ..kernel import Kernel
 from .axes import levels, memory_order
 
 # A sum is taken this many terms at a time. That bounds its rounding error, as it does in a BLAS.
@@ -39,16 +40,16 @@ class Product(NamedTuple):
 
 
 def find_product(kernel: Kernel) -> Product | None:
-    values, sums = kernel.values, kernel.positions("reduce")
-    if len(sums) != 1 or len(levels(kernel)) > 1 or kernel.in_order or kernel.ragged or kernel.positions("scan"):
+    values, sums = kernel.values, kernel.positions(ops.REDUCE)
+    if len(sums) != 1 or len(levels(kernel)) > 1 or kernel.in_order or kernel.ragged or kernel.positions(ops.SCAN):
         return None
     total = values[sums[0]]
     term = values[total.args[0]]
-    if (total.fold, len(total.axes), term.op) != ("add", 1, "multiply") or total.axes[0] in kernel.axes:
+    if (total.fold, len(total.axes), term.op) != (ops.ADD, 1, ops.MULTIPLY) or total.axes[0] in kernel.axes:
         return None
-    if any(values[arg].op != "load" or values[arg].args for arg in term.args):
+    if any(values[arg].op is not ops.LOAD or values[arg].args for arg in term.args):
         return None
-    stores = [values[position] for position in kernel.positions("store")]
+    stores = [values[position] for position in kernel.positions(ops.STORE)]
     if any(total.axes[0] in dict(store.terms) for store in stores) or kernel.unrolled & set(dict(total.terms)):
         return None
     own = {

@@ -1,30 +1,31 @@
 """Finds values that several loops over one row would each compute, and that are cheaper to keep in scratch memory."""
 
-from ..graph.ops import BOOL
-from ..kernel import Kernel
+from ..fuse.kernel import Kernel
+from ..graph import ops
+from ..graph.dtypes import BOOL
 
 _WORTH_KEEPING = 12
 
 
 def kept_values(kernel: Kernel) -> frozenset[int]:
-    if not kernel.positions("reduce"):
+    if not kernel.positions(ops.REDUCE):
         return frozenset()
-    looped, stages = kernel.looped_axes(), kernel.stages()
+    looped, passes = kernel.looped_axes(), kernel.passes()
     result, last_stage = frozenset(kernel.axes) - kernel.unrolled, len(kernel.values)
-    reductions = [position for position in kernel.positions("reduce") if len(kernel.values[position].axes) == 1]
+    reductions = [position for position in kernel.positions(ops.REDUCE) if len(kernel.values[position].axes) == 1]
     kept = set()
     for outer, (axis,) in {(looped[position], kernel.values[position].axes) for position in reductions}:
         nest = outer | {axis}
-        loops: list[set[int]] = [set() for _ in kernel.values]  # by stage: those that need each value
+        loops: list[set[int]] = [set() for _ in kernel.values]  # by pass: those that need each value
         costs: list[int] = []
         for position, value in enumerate(kernel.values):
-            own = _WORTH_KEEPING if value.op == "reduce" else value.cost
+            own = _WORTH_KEEPING if value.op is ops.REDUCE else value.cost
             costs.append(min(_WORTH_KEEPING, own + sum(costs[arg] for arg in value.args)) * (axis in looped[position]))
         for position, value in reversed(list(enumerate(kernel.values))):
             needed_in = loops[position]
-            if value.op == "reduce" and (looped[position], value.axes) == (outer, (axis,)):
-                needed_in = {stages[position]}
-            elif value.op == "store" and looped[position] == nest == result:
+            if value.op is ops.REDUCE and (looped[position], value.axes) == (outer, (axis,)):
+                needed_in = {passes[position]}
+            elif value.op is ops.STORE and looped[position] == nest == result:
                 needed_in = {last_stage}
             elif (
                 len(needed_in) > 1

@@ -3,7 +3,8 @@
 Chunks depend on extents alone, so the bits of the result do not depend on the number of threads.
 """
 
-from ..kernel import Kernel, Ragged, Value, dense_terms
+from ..fuse.kernel import Kernel, Ragged, Value, dense_terms
+from ..graph import ops
 from .axes import levels, memory_order
 
 _CHUNK_ELEMENTS = 1 << 14
@@ -13,11 +14,11 @@ _PARALLEL_ROWS = 16
 
 def split_reductions(kernel: Kernel, temporaries: dict[int, int], first_slot: int) -> list[Kernel]:
     """Kernels to run in turn. The bytes that each new slot needs are added to `temporaries`."""
-    if not kernel.positions("reduce"):
+    if not kernel.positions(ops.REDUCE):
         return [kernel]
     looped = kernel.looped_axes()
     result = frozenset(kernel.axes) - kernel.unrolled
-    outermost = [position for position in kernel.positions("reduce") if looped[position] <= result]
+    outermost = [position for position in kernel.positions(ops.REDUCE) if looped[position] <= result]
     inside = kernel.needed_by(arg for position in outermost for arg in kernel.values[position].args)
     if len(levels(kernel)) > 1 or set(outermost) & set(inside) or kernel.in_order:
         return [kernel]
@@ -39,19 +40,19 @@ def _split(
     final: list[Value] = []
     moved: list[int] = []
     for position, value in enumerate(kernel.values):
-        if value.op == "reduce" and value.axes == axes:
+        if value.op is ops.REDUCE and value.axes == axes:
             slot, kept = first_slot + len(temporaries), dict(value.terms)
             terms = dense_terms((chunks, *kept), extents)
             temporaries[slot] = extents[chunks] * kernel.size(kept) * value.dtype.itemsize
             partial[position] = value._replace(terms=(*value.terms, (chunks, 0)))
-            partial.append(Value("store", value.dtype, (position,), slot, terms))
-            final.append(Value("load", value.dtype, (), slot, terms))
+            partial.append(Value(ops.STORE, value.dtype, (position,), slot, terms))
+            final.append(Value(ops.LOAD, value.dtype, (), slot, terms))
             final.append(value._replace(args=(len(final) - 1,), axes=(chunks,)))
         else:
             final.append(value._replace(args=tuple(moved[arg] for arg in value.args)))
         moved.append(len(final) - 1)
     free = kernel.free_axes()
-    inner_stores = [position for position in kernel.positions("store") if axis in free[position]]
+    inner_stores = [position for position in kernel.positions(ops.STORE) if axis in free[position]]
     first = Kernel(
         tuple(partial),
         (*extents[:axis], length, *extents[axis + 1 :]),
@@ -60,7 +61,7 @@ def _split(
         ragged=Ragged(axis, chunks, total),
     ).keeping([*inner_stores, *range(len(kernel.values), len(partial))])
     second = kernel._replace(values=tuple(final), extents=extents)
-    return first, second.keeping(moved[store] for store in kernel.positions("store") if store not in inner_stores)
+    return first, second.keeping(moved[store] for store in kernel.positions(ops.STORE) if store not in inner_stores)
 
 
 def _choose_chunks(kernel: Kernel, axes: tuple[int, ...]) -> tuple[int, int] | None:
@@ -84,7 +85,7 @@ def _choose_chunks(kernel: Kernel, axes: tuple[int, ...]) -> tuple[int, int] | N
 def _is_reused(kernel: Kernel, axes: tuple[int, ...]) -> bool:
     """Whether every operand is read many times, as in a matrix product, so that none merely streams past."""
     domain = kernel.size({*kernel.axes, *axes})
-    return all(_PARALLEL_ROWS * kernel.size(dict(v.terms)) <= domain for v in kernel.values if v.op == "load")
+    return all(_PARALLEL_ROWS * kernel.size(dict(v.terms)) <= domain for v in kernel.values if v.op is ops.LOAD)
 
 
 def _in_chunks(value: Value, axis: int, chunks: int, length: int) -> Value:

@@ -1,11 +1,13 @@
 """Cuts a launch into pieces, if it is worth threads. This changes no code, so one kernel serves every size."""
 
-from ..kernel import Kernel
-from ..plan import Cut
+from typing import NamedTuple
+
+from ..fuse.kernel import Kernel
+from ..graph import ops
 from .general import Schedule
 from .products import TILE_COLUMNS, TILE_ROWS, even_share
 
-# In the units of `COST`, a few to the nanosecond: waking a thread takes tens of microseconds.
+# In the units of a primitive's cost, a few to the nanosecond: waking a thread takes tens of microseconds.
 _WORTH_THREADS = 60_000
 _WORTH_INTERRUPTING = 10**9  # Ctrl-C is seen between pieces
 _SMALLEST_PIECE = 20_000
@@ -14,6 +16,22 @@ _BYTES_PER_UNIT = 8
 # Each piece of a product packs its own operands, so pieces are few, and no thinner than this many tiles if possible.
 _PRODUCT_PIECES_PER_THREAD = 4
 _FEWEST_TILE_COLUMNS, _FEWEST_TILE_ROWS = 2, 8
+
+
+class Cut(NamedTuple):
+    """One of a kernel's ranges, in pieces of `grain` that start anew at each multiple of `period`."""
+
+    extent: int
+    grain: int
+    period: int
+    # These are added to each piece's start and stop, which are then held between 0 and `limit`, if that is set.
+    lead: int = 0
+    trail: int = 0
+    limit: int = 0
+
+    @property
+    def pieces(self) -> int:
+        return self.extent // self.period * -(-self.period // self.grain)
 
 
 def share_out(kernel: Kernel, schedule: Schedule, threads: int) -> tuple[Cut, ...]:
@@ -58,6 +76,6 @@ def bytes_moved(kernel: Kernel) -> int:
     free = kernel.free_axes()
     total = 0
     for value, axes in zip(kernel.values, free, strict=True):
-        if value.op in ("load", "store"):
-            total += kernel.size(axes if value.op == "load" else dict(value.terms)) * value.dtype.itemsize
+        if value.op.is_access:
+            total += kernel.size(axes if value.op is ops.LOAD else dict(value.terms)) * value.dtype.itemsize
     return total

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from ..kernel import Axes, Kernel, Value
+from ..fuse.kernel import Axes, Kernel, Value
+from ..graph import ops
 
 LARGEST_SQUARE = 16
 _FEWEST_ELEMENTS = 1 << 12
@@ -23,7 +24,7 @@ def crossing_axis(kernel: Kernel, load: Value, vector: Axes) -> int | None:
 
 
 def find_transposition(kernel: Kernel) -> Transposition | None:
-    if [value.op for value in kernel.values] != ["load", "store"] or kernel.in_order or kernel.unrolled:
+    if [value.op for value in kernel.values] != [ops.LOAD, ops.STORE] or kernel.in_order or kernel.unrolled:
         return None
     load, store = kernel.values
     column = next((axis for axis, stride in store.terms if stride == 1), None)

@@ -3,11 +3,12 @@
 from math import prod
 from typing import NamedTuple
 
+from ..fuse.kernel import Axes, Kernel, Value
+from ..graph import ops
+from ..graph.dtypes import BOOL
 from ..graph.nodes import TINY_EXTENT
-from ..graph.ops import BOOL
-from ..kernel import Axes, Kernel, Value
-from ..target import Target
 from .axes import loop_order, memory_order
+from .target import Target
 from .transpose import crossing_axis
 
 _ACROSS_LANES_COST = 16
@@ -19,7 +20,7 @@ _PACKING_REUSE = 8
 
 
 class Vectorisation(NamedTuple):
-    cost: int  # of the whole kernel, in the units of `COST`
+    cost: int  # of the whole kernel, in the units of a primitive's cost
     axes: Axes
     lanes: int
     packed: tuple[int, ...]  # the loads to pack
@@ -35,8 +36,8 @@ def choices(kernel: Kernel, target: Target, lanes: int = 0) -> list[Vectorisatio
     """From the innermost axis on. Unless `lanes` is given, vectors fill the target's width."""
     looped = kernel.looped_axes()
     nests = [frozenset(kernel.axes) - kernel.unrolled]
-    nests += [looped[position].union(kernel.values[position].axes) for position in kernel.positions("reduce")]
-    banned = {axis for value in kernel.values if value.op == "scan" and target.name == "cpu" for axis in value.axes}
+    nests += [looped[position].union(kernel.values[position].axes) for position in kernel.positions(ops.REDUCE)]
+    banned = {axis for value in kernel.values if value.op is ops.SCAN and target.name == "cpu" for axis in value.axes}
     banned |= set(kernel.axes[:-1]) if kernel.in_order else set()
     banned |= {kernel.ragged.chunks} if kernel.ragged else set()
     allowed = [axis for axis in reversed(memory_order(kernel)) if axis not in banned]
@@ -79,12 +80,12 @@ def _estimate(kernel: Kernel, vector: Axes, nests: list[Axes], target: Target, l
     for position, (value, free) in enumerate(zip(kernel.values, kernel.free_axes(), strict=True)):
         around = next((prefix for prefix in prefixes if prefix >= free - kernel.unrolled), free)
         runs = trips(around | free)
-        if value.op == "reduce":
+        if value.op is ops.REDUCE:
             cost += runs * trips(frozenset(value.axes)) * value.cost
             cost += runs * _ACROSS_LANES_COST * bool(vector.intersection(value.axes))
-        elif value.op == "scan" and vector.intersection(value.axes):
+        elif value.op is ops.SCAN and vector.intersection(value.axes):
             cost += runs * _ACROSS_LANES_COST
-        elif value.op in ("load", "store") and _is_strided(kernel, value, vector, free):
+        elif value.op.is_access and _is_strided(kernel, value, vector, free):
             if _can_pack(kernel, value) and runs >= _PACKING_REUSE * trips(free):
                 packed.append(position)
                 cost += runs + trips(free) * min(lanes, _DEAREST_ACCESS)
@@ -94,15 +95,15 @@ def _estimate(kernel: Kernel, vector: Axes, nests: list[Axes], target: Target, l
             else:
                 cost += runs * _strided_cost(value, vector, lanes)
         else:
-            cost += runs * value.cost * (_MASKED_COST if value.dtype == BOOL and value.op == "store" else 1)
+            cost += runs * value.cost * (_MASKED_COST if value.dtype == BOOL and value.op is ops.STORE else 1)
     return Vectorisation(cost, vector, lanes, tuple(packed))
 
 
 def _is_strided(kernel: Kernel, value: Value, vector: Axes, free: Axes) -> bool:
-    is_gather = value.op == "load" and any(vector & kernel.free_axes()[arg] for arg in value.args)
+    is_gather = value.op is ops.LOAD and any(vector & kernel.free_axes()[arg] for arg in value.args)
     return (
         is_gather
-        or (value.op == "store" and kernel.in_order)
+        or (value.op is ops.STORE and kernel.in_order)
         or any(abs(value.stride(axis)) > 1 for axis in vector & free)
     )
 
@@ -112,10 +113,10 @@ def _strided_cost(value: Value, vector: Axes, lanes: int) -> int:
     stride = max((value.stride(axis) for axis in vector), default=0)
     return (
         stride
-        if 1 < stride <= TINY_EXTENT and len(value.args) == (value.op == "store")
+        if 1 < stride <= TINY_EXTENT and len(value.args) == (value.op is ops.STORE)
         else min(lanes, _DEAREST_ACCESS)
     )
 
 
 def _can_pack(kernel: Kernel, value: Value) -> bool:
-    return value.op == "load" and not value.args and not (kernel.ragged and value.stride(kernel.ragged.axis))
+    return value.op is ops.LOAD and not value.args and not (kernel.ragged and value.stride(kernel.ragged.axis))

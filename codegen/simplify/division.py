@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from ..graph import ops
 from ..graph.nodes import Graph, Node
 
 
 def expand_floor_divide(graph: Graph, x: Node, divisor: Node) -> Node | None:
-    if x.dtype.kind == "f" or divisor.op != "const" or divisor.value < 3:
+    if x.dtype.kind == "f" or divisor.op is not ops.CONST or divisor.value < 3:
         return None
     dtype = np.dtype(f"{x.dtype.kind}{max(x.dtype.itemsize, 2)}")  # no CPU multiplies vectors of bytes
     quotient = _unsigned if dtype.kind == "u" else _signed

@@ -8,13 +8,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..graph import ops
 from ..graph.nodes import Graph, Node
 
 _LARGEST_INTEGER_EXPONENT = 64
 
 
 def expand_power(graph: Graph, base: Node, exponent: Node, fastmath: bool) -> Node | None:
-    if exponent.op != "const":
+    if exponent.op is not ops.CONST:
         return None
     value = exponent.value.item()
     if base.dtype.kind != "f":

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from ..graph import ops
 from ..graph.interpret import evaluate
 from ..graph.nodes import Graph, Node
-from ..graph.ops import COMMUTATIVE, COST, identity
+from ..graph.primitive import Primitive
 
 # A rule takes the graph and a node's operands, and gives a simpler node or something false.
 Rule = Callable[..., Any]
@@ -20,7 +21,7 @@ Rule = Callable[..., Any]
 
 def _is(node: Node, value: Any) -> bool:
     """Whether `node` is that constant; 0.0 and -0.0 differ."""
-    return node.op == "const" and node.params[0] == node.dtype.type(value).tobytes()
+    return node.op is ops.CONST and node.params[0] == node.dtype.type(value).tobytes()
 
 
 def _exact(node: Node) -> bool:
@@ -28,11 +29,11 @@ def _exact(node: Node) -> bool:
 
 
 def _all_bits(node: Node) -> bool:
-    return _is(node, identity("bitwise_and", node.dtype))
+    return _is(node, ops.BITWISE_AND.identity(node.dtype))
 
 
 def _has_exact_reciprocal(node: Node) -> bool:
-    if node.op != "const":
+    if node.op is not ops.CONST:
         return False
     fraction, exponent = math.frexp(abs(node.value))
     return fraction == 0.5 and abs(exponent) < np.finfo(node.dtype).maxexp - 2
@@ -40,61 +41,63 @@ def _has_exact_reciprocal(node: Node) -> bool:
 
 def _log2(node: Node) -> int:
     """The exponent of an integer constant that is a power of two above 1; otherwise 0."""
-    value = int(node.value) if node.op == "const" and _exact(node) else 0
+    value = int(node.value) if node.op is ops.CONST and _exact(node) else 0
     return value.bit_length() - 1 if value > 1 and value.bit_count() == 1 else 0
 
 
-RULES: dict[str, list[Rule]] = {
-    "add": [
+RULES: dict[Primitive, list[Rule]] = {
+    ops.ADD: [
         lambda g, x, y: _is(y, -0.0) and x,
-        lambda g, x, y: y.op == "negative" and g.apply("subtract", x, *y.operands),
+        lambda g, x, y: y.op is ops.NEGATIVE and g.apply("subtract", x, *y.operands),
     ],
-    "subtract": [
+    ops.SUBTRACT: [
         lambda g, x, y: _is(y, 0) and x,
         lambda g, x, y: _exact(x) and x is y and g.const(0, x.dtype),
-        lambda g, x, y: y.op == "negative" and g.apply("add", x, *y.operands),
+        lambda g, x, y: y.op is ops.NEGATIVE and g.apply("add", x, *y.operands),
     ],
-    "multiply": [
+    ops.MULTIPLY: [
         lambda g, x, y: _is(y, 1) and x,
         lambda g, x, y: _exact(x) and _is(y, 0) and y,
         lambda g, x, y: x.dtype.kind != "u" and _is(y, -1) and g.apply("negative", x),
-        lambda g, x, y: x is y and x.op in ("negative", "absolute") and g.apply("multiply", *x.operands * 2),
+        lambda g, x, y: x is y and x.op in (ops.NEGATIVE, ops.ABSOLUTE) and g.apply("multiply", *x.operands * 2),
     ],
-    "divide": [
+    ops.DIVIDE: [
         lambda g, x, y: _is(y, 1) and x,
         # A mean keeps its division, which costs little, so that one kernel serves every count.
         lambda g, x, y: (
-            x.op != "reduce" and _has_exact_reciprocal(y) and g.apply("multiply", x, g.const(1 / y.value, y.dtype))
+            x.op is not ops.REDUCE
+            and _has_exact_reciprocal(y)
+            and g.apply("multiply", x, g.const(1 / y.value, y.dtype))
         ),
     ],
-    "floor_divide": [
+    ops.FLOOR_DIVIDE: [
         lambda g, x, y: _exact(x) and _is(y, 1) and x,
         lambda g, x, y: _log2(y) and g.apply("right_shift", x, g.const(_log2(y), y.dtype)),
     ],
-    "remainder": [
+    ops.REMAINDER: [
         lambda g, x, y: _log2(y) and g.apply("bitwise_and", x, g.const(y.value - 1, y.dtype)),
     ],
-    "negative": [lambda g, x: x.op == "negative" and x.operands[0]],
-    "invert": [lambda g, x: x.op == "invert" and x.operands[0]],
-    "absolute": [
+    ops.NEGATIVE: [lambda g, x: x.op is ops.NEGATIVE and x.operands[0]],
+    ops.INVERT: [lambda g, x: x.op is ops.INVERT and x.operands[0]],
+    ops.ABSOLUTE: [
         lambda g, x: x.dtype.kind == "u" and x,
-        lambda g, x: x.op in ("negative", "absolute") and g.apply("absolute", *x.operands),
+        lambda g, x: x.op in (ops.NEGATIVE, ops.ABSOLUTE) and g.apply("absolute", *x.operands),
     ],
-    "maximum": [lambda g, x, y: x is y and x],
-    "minimum": [lambda g, x, y: x is y and x],
-    "bitwise_and": [
+    ops.MAXIMUM: [lambda g, x, y: x is y and x],
+    ops.MINIMUM: [lambda g, x, y: x is y and x],
+    ops.BITWISE_AND: [
         lambda g, x, y: (x is y or _all_bits(y)) and x,
         lambda g, x, y: _is(y, 0) and y,
     ],
-    "bitwise_or": [
+    ops.BITWISE_OR: [
         lambda g, x, y: (x is y or _is(y, 0)) and x,
         lambda g, x, y: _all_bits(y) and y,
     ],
-    "bitwise_xor": [lambda g, x, y: _is(y, 0) and x],
-    "where": [
+    ops.BITWISE_XOR: [lambda g, x, y: _is(y, 0) and x],
+    ops.WHERE: [
         lambda g, mask, x, y: x is y and x,
-        lambda g, mask, x, y: mask.op == "const" and (x if mask.value else y),
-        lambda g, mask, x, y: mask.op == "invert" and g.apply("where", *mask.operands, y, x),
+        lambda g, mask, x, y: mask.op is ops.CONST and (x if mask.value else y),
+        lambda g, mask, x, y: mask.op is ops.INVERT and g.apply("where", *mask.operands, y, x),
     ],
 }
 
@@ -106,14 +109,14 @@ def simplify(graph: Graph) -> Graph:
 def _simplify_node(graph: Graph, node: Node, operands: tuple[Node, ...]) -> Node:
     if node.size == 0:
         return graph.empty(node.shape, node.dtype)
-    if node.op == "variable":
+    if node.op is ops.VARIABLE:
         return operands[0]
-    if node.op == "view":
+    if node.op is ops.VIEW:
         return graph.view(operands[0], node.params[0])
-    if node.op not in COST or node.op == "fresh":
+    if not node.op.is_elementwise or node.op.is_unique:
         return graph.rebuild(node, operands)
     operands = tuple([_as_scalar(operand) for operand in operands])
-    if all(operand.op == "const" for operand in operands):
+    if all(operand.op is ops.CONST for operand in operands):
         scalar = graph.apply(node.op, *operands, dtype=node.dtype)
         simpler = graph.const(evaluate(scalar, [np.asarray(operand.value) for operand in operands]), node.dtype)
     else:
@@ -123,12 +126,12 @@ def _simplify_node(graph: Graph, node: Node, operands: tuple[Node, ...]) -> Node
 
 def _as_scalar(node: Node) -> Node:
     """A broadcast scalar as the scalar itself, where rules can see it."""
-    return node.operands[0] if node.op == "view" and not node.operands[0].shape else node
+    return node.operands[0] if node.op is ops.VIEW and not node.operands[0].shape else node
 
 
-def _first_match(graph: Graph, op: str, operands: tuple[Node, ...]) -> Node | None:
+def _first_match(graph: Graph, op: Primitive, operands: tuple[Node, ...]) -> Node | None:
     for rule in RULES.get(op, ()):
-        simpler = rule(graph, *operands) or (op in COMMUTATIVE and rule(graph, *reversed(operands)))
+        simpler = rule(graph, *operands) or (op.commutes and rule(graph, *reversed(operands)))
         if isinstance(simpler, Node):
             return simpler
     return None

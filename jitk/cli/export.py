@@ -11,16 +11,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .. import __version__, trees
-from ..backend import Backend, Stats
-from ..call import TracedCall
-from ..codegen.c.printer import comment, identifier
-from ..codegen.plan import Plan, translation_unit
-from ..codegen.target import Target
+from ..backend.host import Backend, Stats
+from ..capture.objects import Intrinsic
+from ..codegen.c.emit import comment, identifier
+from ..codegen.c.source import translation_unit
+from ..codegen.plan.records import Plan
+from ..codegen.schedule.target import Target
+from ..dispatch.traced import TracedCall
 from ..errors import UnsupportedError
 from ..function import Jitted
 from ..numpy_api.operands import as_array, copy_of, is_array
-from ..python.objects import Intrinsic
-from ..runtime.table import launch_rows
+from ..runtime.native.table import launch_rows
 from ..trace.array import Array
 from ..trace.events import Compiled
 from ..trace.memory import component
@@ -163,7 +164,7 @@ def _source(stem: str, signature: str, parameters: list[_Parameter], segment: Se
     rows = launch_rows(plan, len(segment.inputs), [f"(intptr_t){kernel.symbol}" for kernel in plan.kernels])
     kernels = [k._replace(text=k.text.replace(f"void {k.symbol}(", f"static void {k.symbol}(")) for k in plan.kernels]
     arrays = ", ".join(f"(intptr_t){names[storage]}" for storage in segment.inputs + segment.results)
-    runtime, sizes = files("jitk.runtime"), f"{plan.arena_bytes}, {plan.scratch_bytes}"
+    runtime, sizes = files("jitk.runtime.native"), f"{plan.arena_bytes}, {plan.scratch_bytes}"
     return "\n".join(
         [
             f'#include "{stem}.h"\n',

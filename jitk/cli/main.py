@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from .. import __version__
-from ..backend import host_target
-from ..codegen.target import AVX2, AVX512, BASELINE
+from ..backend.host import host_target
+from ..codegen.schedule.target import AVX2, AVX512, BASELINE
 from ..errors import UnsupportedError
 from ..function import Jitted, jit
 from ..report.explanation import STAGES
+from ..runtime.build.toolchain import CompilerError
 from ..runtime.cuda.driver import CudaError
-from ..runtime.toolchain import CompilerError
 from .arguments import UsageError, describe, load_function, parse_arguments
 from .export import export
 from .run import run

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from .. import __version__
-from ..backend import host_target
+from ..backend.host import host_target
 from ..errors import UnsupportedError
 from ..function import jit
 from ..report.text import amount, plural
-from ..runtime import cache as disk
+from ..runtime.build import cache as disk
+from ..runtime.build.host import thread_count
+from ..runtime.build.toolchain import CompilerError, find_compiler
 from ..runtime.cuda.driver import CudaError, current_ordinal, gpu
-from ..runtime.host import thread_count
-from ..runtime.toolchain import CompilerError, find_compiler
 from .arguments import UsageError
 
 _PROBE: Any = np.sqrt

@@ -5,6 +5,7 @@ The gradient of a node has the node's shape, after a batch of axes with one entr
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 from math import prod
@@ -12,17 +13,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..codegen.graph import ops
+from ..codegen.graph.dtypes import FLOAT32, INT64
 from ..codegen.graph.nodes import Node
-from ..codegen.graph.ops import COMPLEX_FUNCTIONS, FLOAT32, INT64
+from ..codegen.graph.primitive import Primitive
 from ..codegen.graph.strided import Shape, Strided
-from ..errors import UnsupportedError
+from ..errors import Cause, UnsupportedError
 from ..numpy_api.creation import empty, iota
 from ..numpy_api.operands import as_array, assign, value_of
 from ..trace.array import Array
-from ..trace.events import Cause
 from ..trace.tape import depends_smoothly
 from ..trace.values import new_array, read, stand_in_for, write
-from .slopes import ROUTES, SLOPES, STEPS, chained, complex_slope
 
 if TYPE_CHECKING:
     from ..trace.session import Trace
@@ -35,7 +36,7 @@ class Sweep:
         self.ends = {variable.params: variable for variable in variables}
         self.nodes, self.active = list(trace.graph.nodes), set[Node]()
         for node in self.nodes:
-            if self._is_end(node) or (node.op not in STEPS and depends_smoothly(node, self.active)):
+            if self._is_end(node) or (not node.op.is_step and depends_smoothly(node, self.active)):
                 self.active.add(node)
         self.gradients: dict[Node, Any] = {}
 
@@ -52,7 +53,7 @@ class Sweep:
         return [self._accumulator(variable) for variable in self.variables]
 
     def _is_end(self, node: Node) -> bool:
-        return node.op == "variable" and node.params in self.ends
+        return node.op is ops.VARIABLE and node.params in self.ends
 
     def value(self, node: Node) -> Any:
         return stand_in_for(self.trace, node)
@@ -83,25 +84,22 @@ class Sweep:
         at: Any = value_of(self.trace, offsets, INT64, layout.shape)
         return new_array(self.trace, read(array, layout, at), array.dtype, layout.shape)
 
-    def _scatter(self, array: Array, layout: Strided, offsets: Any, values: Any, combine: str) -> Any:
+    def _scatter(self, array: Array, layout: Strided, offsets: Any, values: Any, combine: Primitive | None) -> Any:
         at: Any = value_of(self.trace, offsets, INT64, layout.shape)
         write(array, value_of(self.trace, values, array.dtype, layout.shape), layout, at, combine)
         return array
 
     def _elementwise(self, node: Node, g: Any) -> None:
         # A constant is given as a number, so that the rules can see it.
-        operands = [x.value.item() if x.op == "const" and node.op in SLOPES else self.value(x) for x in node.operands]
-        part, _, function = node.op.partition("_")
+        operands = [x.value.item() if x.op is ops.CONST and node.op.slopes else self.value(x) for x in node.operands]
 
         def gradient(number: int) -> Any:
-            if node.op in ROUTES:
-                return ROUTES[node.op][number](g, *operands)
-            if function in COMPLEX_FUNCTIONS:
-                return chained(g, complex_slope(part, COMPLEX_FUNCTIONS[function], number, *operands))
-            if node.op not in SLOPES:
+            if node.op.routes:
+                return node.op.routes[number](g, *operands)
+            if not node.op.slopes:
                 reason = "jitk cannot differentiate this: it makes a float from the bits of another"
                 raise UnsupportedError(str(Cause(reason, "use arithmetic instead", node.origin)))
-            return chained(g, SLOPES[node.op][number](self.value(node), *operands))
+            return _chained(g, node.op.slopes[number](self.value(node), *operands))
 
         for number, operand in enumerate(node.operands):
             self.add(operand, partial(gradient, number))
@@ -116,13 +114,13 @@ class Sweep:
             assign(place, g if is_first else place + g)
         else:  # windows that overlap
             order = sorted(range(g.ndim), key=layout.shape.__getitem__)
-            self._scatter(accumulator, layout.take_axes(order), 0, g.transpose(order), "add")
+            self._scatter(accumulator, layout.take_axes(order), 0, g.transpose(order), ops.ADD)
 
     def _gather(self, node: Node, g: Any) -> None:
         source, offsets = node.operands
         if source in self.active:
             layout = self._batched(source, node.params[0])
-            self._scatter(self._accumulator(source), layout, self.value(offsets), g, "add")
+            self._scatter(self._accumulator(source), layout, self.value(offsets), g, ops.ADD)
 
     def _stack(self, node: Node, g: Any) -> None:
         for operand, part in zip(node.operands, np.moveaxis(g, len(self.batch) + node.params[0], 0), strict=True):
@@ -137,9 +135,9 @@ class Sweep:
         (source,), (fold, axes) = node.operands, node.params
         x, kept = self.value(source), tuple(1 if axis in axes else n for axis, n in enumerate(source.shape))
         g = g.reshape(self.batch + kept)
-        if fold == "multiply":
-            g = chained(g, _product_of_the_others(x, axes))
-        elif fold != "add":
+        if fold is ops.MULTIPLY:
+            g = _chained(g, _product_of_the_others(x, axes))
+        elif fold is not ops.ADD:
             is_best = (x == self.value(node).reshape(kept)) | (x != x)
             g = np.where(is_best, g / is_best.sum(axes, g.dtype, keepdims=True), 0)
         self.add(source, lambda: g)
@@ -147,9 +145,9 @@ class Sweep:
     def _scan(self, node: Node, g: Any) -> None:
         (source,), (fold, axis) = node.operands, node.params
         last = axis - len(node.shape)
-        if fold == "add":
+        if fold is ops.ADD:
             self.add(source, lambda: np.flip(np.flip(g, last).cumsum(last), last))
-        elif fold == "multiply":
+        elif fold is ops.MULTIPLY:
             x, y, g = (np.moveaxis(array, last, -1) for array in (self.value(source), self.value(node), g))
             self.add(source, lambda: np.moveaxis(_shifted(y, 1, 1) * _discounted_sums(g, _shifted(x, -1, 0)), -1, last))
         else:  # each element stands until a later one replaces it
@@ -157,7 +155,7 @@ class Sweep:
             positions = iota(self.trace, node.size).reshape(node.shape)
             holders = np.maximum.accumulate(np.where(self.value(source) == self.value(node), positions, 0), axis)
             layout = self._batched(source, dense._replace(strides=(0,) * len(node.shape)))
-            self._scatter(self._accumulator(source), layout, holders, g, "add")
+            self._scatter(self._accumulator(source), layout, holders, g, ops.ADD)
 
     def _update(self, node: Node, g: Any) -> None:
         (base, value, *offsets), layout = node.operands, self._batched(node, node.params[0])
@@ -175,28 +173,34 @@ class Sweep:
         """Passes the gradient on to the values of a scatter, and gives that of the array before it."""
         (view, combine), (before, values, at) = node.params, map(self.value, node.operands)
         arriving, after = self._picked(g, layout, at), self.value(node)
-        if combine in ("add", "subtract"):
-            own = arriving if combine == "add" else -arriving
-        elif combine in ("multiply", "divide"):
-            own = arriving * self._picked(after, view, at) / (values if combine == "multiply" else -values)
+        if combine in (ops.ADD, ops.SUBTRACT):
+            own = arriving if combine is ops.ADD else -arriving
+        elif combine in (ops.MULTIPLY, ops.DIVIDE):
+            own = arriving * self._picked(after, view, at) / (values if combine is ops.MULTIPLY else -values)
             g = g * self._scatter(np.ones_like(before), view, at, values, combine)
         elif combine:
             is_best = values == self._picked(after, view, at)
-            ties = self._scatter((before == after).astype(g.dtype), view, at, is_best, "add")
+            ties = self._scatter((before == after).astype(g.dtype), view, at, is_best, ops.ADD)
             own, g = (
                 np.where(is_best, arriving / self._picked(ties, view, at), 0),
                 np.where(before == after, g / ties, 0),
             )
         else:  # of several writes to one place, the last counts
             turns = iota(self.trace, view.size).reshape(view.shape)
-            last = self._scatter(empty(self.trace, node.shape, INT64), view, at, turns, "")
-            own, g = np.where(self._picked(last, view, at) == turns, arriving, 0), self._scatter(g, layout, at, 0, "")
+            last = self._scatter(empty(self.trace, node.shape, INT64), view, at, turns, None)
+            own, g = np.where(self._picked(last, view, at) == turns, arriving, 0), self._scatter(g, layout, at, 0, None)
         self.add(node.operands[1], lambda: own)
         return g
 
 
-_STRUCTURAL: dict[str, Callable[[Sweep, Node, Any], None]] = {
-    op: getattr(Sweep, f"_{op}") for op in ("view", "gather", "stack", "gemm", "reduce", "scan", "update")
+_STRUCTURAL: dict[Primitive, Callable[[Sweep, Node, Any], None]] = {
+    ops.VIEW: Sweep._view,
+    ops.GATHER: Sweep._gather,
+    ops.STACK: Sweep._stack,
+    ops.GEMM: Sweep._gemm,
+    ops.REDUCE: Sweep._reduce,
+    ops.SCAN: Sweep._scan,
+    ops.UPDATE: Sweep._update,
 }
 
 
@@ -224,3 +228,14 @@ def _discounted_sums(terms: Any, factors: Any) -> Any:
     for distance in (1 << level for level in range((terms.shape[-1] - 1).bit_length())):
         terms, factors = terms + factors * _shifted(terms, -distance, 0), factors * _shifted(factors, -distance, 0)
     return terms
+
+
+def _chained(g: Any, slope: Any) -> Any:
+    """Where nothing depends on a value, as outside a mask, even an infinite or undefined slope gives 0.
+
+    So does a slope of 0 against an infinite gradient, as in the norm of a zero vector.
+    """
+    product = g * slope
+    if type(slope) in (int, float) and math.isfinite(slope) and slope:
+        return product
+    return np.where((product != product) & ((g == 0) | (np.isinf(g) & (slope == 0))), 0, product)

@@ -7,17 +7,18 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import trees
-from ..backend import Interpreter
-from ..call import TracedCall
+from ..backend.host import Interpreter
+from ..capture.objects import Intrinsic
+from ..capture.provenance import pin_all
+from ..capture.proxy import make_proxy
+from ..codegen.graph import ops
 from ..codegen.graph.nodes import Node
+from ..dispatch.traced import TracedCall
 from ..function import Jitted
 from ..numpy_api.creation import iota
 from ..numpy_api.operands import as_array, assign, copy_of, is_array, value_of
 from ..numpy_api.order import inverse, kept_order
 from ..numpy_api.registry import rule
-from ..python.objects import Intrinsic
-from ..python.provenance import pin_all
-from ..python.proxy import make_proxy
 from ..trace.memory import component
 from ..trace.number import is_scalar
 from ..trace.session import Trace
@@ -40,7 +41,7 @@ class _Variable:
         self.dtype, self.is_scalar = component(array.dtype), is_scalar(given) or array.is_scalar
         (value,) = parts(value_of(trace, array, self.dtype, array.shape, self.order))
         self.node = trace.graph.add(
-            "variable", (value,), (trace.flushes, len(trace.graph.nodes)), self.dtype, value.shape
+            ops.VARIABLE, (value,), (trace.flushes, len(trace.graph.nodes)), self.dtype, value.shape
         )
         self.copy = new_array(trace, self.node, self.dtype, array.shape, self.order, self.is_scalar)
         self.copy.is_writeable = array.is_writeable

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..codegen.graph.ops import UINT64
+from ..codegen.graph.dtypes import UINT64
 from ..trace.array import Array
 from ..trace.segment import Failure
 from ..trace.values import parts, read

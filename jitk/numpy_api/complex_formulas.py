@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..codegen.graph.ops import BOOL, COMPLEX_FUNCTIONS
+from ..codegen.graph import ops
+from ..codegen.graph.dtypes import BOOL
+from ..codegen.graph.primitive import Primitive
 from .terms import Term
 
 _LARGEST_MULTIPLIED_POWER = 99  # as in NumPy
@@ -69,10 +71,10 @@ def _exp(z: Pair) -> Pair:
     return Pair(result.re, (z.im.equals(0) & ~first.is_finite()).pick(z.im, result.im))
 
 
-def _library(name: str) -> Callable[..., Pair]:
+def _library(function: Primitive) -> Callable[..., Pair]:
     def call(*operands: Pair) -> Pair:
         first, *rest = (part for operand in operands for part in operand)
-        return Pair(first.apply(f"real_{name}", *rest), first.apply(f"imag_{name}", *rest))
+        return Pair(*(first.apply(part, *rest) for part in ops.COMPLEX_PARTS[function]))
 
     return call
 
@@ -90,7 +92,7 @@ def _power(base: Pair, exponent: Pair) -> Pair:
     result = pick(n < 0, _divide(base.constant(1), result), result)
     for whole, product in enumerate([base, multiply(base, base), multiply(base, multiply(base, base))], 1):
         result = pick(n.equals(whole), product, result)
-    result = pick(is_small, result, _library("cpow")(base, exponent))
+    result = pick(is_small, result, _library(ops.POWER)(base, exponent))
     at_zero = pick(exponent.re > 0, base.constant(0), base.constant(np.nan, np.nan))
     return pick(exponent.is_zero(), base.constant(1), pick(base.is_zero(), at_zero, result))
 
@@ -113,7 +115,7 @@ def _expm1(z: Pair) -> Pair:
 
 
 FORMULAS: dict[str, Callable[..., Any]] = {
-    **{ufunc: _library(name) for name, ufunc in COMPLEX_FUNCTIONS.items()},
+    **{function.name: _library(function) for function in ops.COMPLEX_PARTS},
     "add": lambda a, b: Pair(a.re + b.re, a.im + b.im),
     "subtract": lambda a, b: Pair(a.re - b.re, a.im - b.im),
     "multiply": multiply,
@@ -129,8 +131,8 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "exp": _exp,
     "exp2": lambda z: _exp(z.scaled(math.log(2))),
     "expm1": _expm1,
-    "log2": lambda z: _library("clog")(z).scaled(math.log2(math.e)),
-    "log10": lambda z: _library("clog")(z).scaled(math.log10(math.e)),
+    "log2": lambda z: _library(ops.LOG)(z).scaled(math.log2(math.e)),
+    "log10": lambda z: _library(ops.LOG)(z).scaled(math.log10(math.e)),
     "log1p": lambda z: Pair((z.re + 1).hypot(z.im).log(), z.im.arctan2(z.re + 1)),
     "power": _power,
     "float_power": _power,

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ..capture.provenance import pin_all
+from ..codegen.graph.dtypes import FLOAT16, FLOAT32
 from ..codegen.graph.nodes import is_blocked_product
-from ..codegen.graph.ops import FLOAT16, FLOAT32
 from ..codegen.graph.strided import Strided
-from ..python.provenance import pin_all
 from ..trace.array import Array
 from ..trace.memory import component
 from .operands import as_array, copy_of, deliver, is_array

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..codegen.graph.ops import BOOL, INT64
+from ..codegen.graph import ops
+from ..codegen.graph.dtypes import BOOL, INT64
+from ..codegen.graph.primitive import Primitive
 from ..codegen.graph.strided import Strided
 from ..errors import Untraceable
 from ..trace.array import Array
@@ -32,7 +34,7 @@ from .operands import (
 from .order import miniature, order_of
 from .registry import family, rule
 from .selection import Selection, at_full_size, is_selection
-from .terms import boolean_op
+from .terms import primitive_of
 from .views import basic_index
 
 if TYPE_CHECKING:
@@ -163,7 +165,7 @@ def _small_entry(entry: Any) -> Any:
     return miniature(entry) if is_array(entry) else 0 if type(entry) is int else entry and _ALL
 
 
-def _scatter(array: Array, key: _Key, source: Any, combine: str = "") -> None:
+def _scatter(array: Array, key: _Key, source: Any, combine: Primitive | None = None) -> None:
     trace = writable(array).tracer
     layout, offsets = _locate(trace, array, key)
     source, offsets = isolate(array, fitted(trace, source, array, layout.shape), offsets)
@@ -229,14 +231,16 @@ def _is_same_for_all(source: Any, view: Array, mask: Array, first: int, trace: T
 @family("at")
 def _at(ufunc: np.ufunc, trace: Trace, array: Any, index: Any, operand: Any) -> None:
     source = as_array(trace, operand)
-    dtype, op = array.dtype, boolean_op(ufunc.__name__, array.dtype)
+    dtype, op = array.dtype, primitive_of(ufunc, array.dtype)
     is_by_parts = dtype.kind != "c" or ufunc in (np.add, np.subtract)
     is_plain = dtype.isnative and dtype.char != "e" and array.storage.dtype.kind == dtype.kind.replace("c", "f")
     is_exact = result_type(array, source) == dtype or (
-        dtype.kind in "iu" and source.dtype.kind in "iu" and op in ("add", "subtract", "multiply")
+        dtype.kind in "iu" and source.dtype.kind in "iu" and op in (ops.ADD, ops.SUBTRACT, ops.MULTIPLY)
     )
     is_rounded_alike = dtype.kind == "f" and is_scalar(operand) and dtype.type(pinned(operand)) == np.float64(operand)
-    if op not in _COMBINING or not (is_by_parts and is_plain and (is_exact or is_rounded_alike)):
+    if not (op and (op.start or op in (ops.SUBTRACT, ops.DIVIDE))) or not (
+        is_by_parts and is_plain and (is_exact or is_rounded_alike)
+    ):
         raise Untraceable(
             f"jitk has no {ufunc.__name__}.at from {source.dtype} into {dtype}", "give both the same dtype"
         )
@@ -246,9 +250,6 @@ def _at(ufunc: np.ufunc, trace: Trace, array: Any, index: Any, operand: Any) -> 
         _scatter(array, key, source, op)
     else:
         array[index] = ufunc(array[index], source)
-
-
-_COMBINING = {"add", "subtract", "multiply", "divide", "maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor"}
 
 
 @rule("take .take")

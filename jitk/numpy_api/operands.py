@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..codegen.graph.ops import DType
+from ..capture.provenance import pin_all
+from ..codegen.graph.dtypes import DType
 from ..codegen.graph.strided import Shape
 from ..errors import Untraceable
-from ..python.provenance import pin_all
 from ..trace.array import Array
 from ..trace.memory import is_supported
 from ..trace.number import Number, is_scalar

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..codegen.graph.dtypes import FLOAT16, FLOAT32
 from ..codegen.graph.nodes import is_blocked_product
-from ..codegen.graph.ops import FLOAT16, FLOAT32
 from ..trace.array import Array
 from ..trace.memory import component
 from ..trace.values import Complex, Value, new_array, parts

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..codegen.graph import ops
+from ..codegen.graph.dtypes import FLOAT32, INT32, INT64
 from ..codegen.graph.nodes import Ranking
-from ..codegen.graph.ops import FLOAT32, INT32, INT64
 from ..trace.values import new_array, read
 
 _TOP_BIT = np.uint64(1 << 63)
@@ -44,7 +45,9 @@ def ranked(array: Any, axis: int, ranking: Ranking) -> tuple[Any, Any]:
         native = np.promote_types(dtype, FLOAT32 if dtype.kind == "f" else INT32)
         keys = (rows ^ _TOP_BIT).view(INT64) if is_unsigned else rows.astype(native, copy=False)
         source: Any = read(keys)
-        is_negated = source.op == "negative" and dtype.kind == "f"  # as in argsort(-x), which then needs no pass for it
+        is_negated = (
+            source.op is ops.NEGATIVE and dtype.kind == "f"
+        )  # as in argsort(-x), which then needs no pass for it
         if is_negated:
             source, ranking = source.operands[0], ranking._replace(smallest_first=not ranking.smallest_first)
         pairs: Any = new_array(trace, trace.graph.topk(source, ranking), INT64, (*shape, 2))

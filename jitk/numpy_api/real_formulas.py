@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..codegen.graph.ops import BOOL, COST
+from ..codegen.graph import ops
+from ..codegen.graph.dtypes import BOOL
 from .terms import Term
 
 
@@ -80,7 +81,7 @@ def _expit(x: Term) -> Term:
 FORMULAS: dict[str, Callable[..., Any]] = {
     **{
         op: (lambda x, *rest, op=op: x.apply(op, *rest))
-        for op in COST
+        for op in ops.ELEMENTWISE
         if op == "erf" or isinstance(getattr(np, op, None), np.ufunc)
     },
     **{op: (lambda x, y, op=op: _compare(op, x, y)) for op in ("less", "less_equal", "equal", "not_equal")},

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..codegen.graph import ops
+from ..codegen.graph.dtypes import BOOL, FLOAT16, FLOAT32, INT32, INT64, DType
 from ..codegen.graph.nodes import Node
-from ..codegen.graph.ops import BOOL, FLOAT16, FLOAT32, INT32, INT64, REDUCIBLE, DType, identity
+from ..codegen.graph.primitive import Primitive
 from ..errors import Untraceable
 from ..trace.array import Array
 from ..trace.memory import component
@@ -21,13 +23,17 @@ from .operands import as_array, as_axes, as_axis, assign, checked_dtype, copy_of
 from .order import kept_order
 from .registry import family, rule
 from .selection import Selection, is_selection
-from .terms import boolean_op
+from .terms import primitive_of
 
 if TYPE_CHECKING:
     from ..trace.session import Trace
 
 NO_VALUE: Any = np._NoValue
-_LOGICAL = {"logical_and": "bitwise_and", "logical_or": "bitwise_or", "logical_xor": "bitwise_xor"}
+_LOGICAL: dict[np.ufunc, Primitive] = {
+    np.logical_and: ops.BITWISE_AND,
+    np.logical_or: ops.BITWISE_OR,
+    np.logical_xor: ops.BITWISE_XOR,
+}
 _UFUNCS = {
     "sum": np.add,
     "prod": np.multiply,
@@ -58,12 +64,12 @@ def _fold_dtype(ufunc: np.ufunc, given: DType, dtype: Any) -> DType:
         return checked_dtype(ufunc.reduce(np.ones(1, given), dtype=dtype).dtype)
 
 
-def _primitive(ufunc: np.ufunc, dtype: DType) -> str | None:
-    op = boolean_op(_LOGICAL.get(ufunc.__name__, ufunc.__name__), dtype)
-    return op if op in REDUCIBLE and (dtype.kind != "c" or op == "add") else None
+def _primitive(ufunc: np.ufunc, dtype: DType) -> Primitive | None:
+    op = _LOGICAL.get(ufunc) or primitive_of(ufunc, dtype)
+    return op if op and op.start and (dtype.kind != "c" or op is ops.ADD) else None
 
 
-def _fold(array: Array, op: str, axes: tuple[int, ...], dtype: DType) -> Array:
+def _fold(array: Array, op: Primitive, axes: tuple[int, ...], dtype: DType) -> Array:
     trace, graph = array.tracer, array.tracer.graph
     order = kept_order(array) or tuple(range(array.ndim))
     kept = [axis for axis in range(array.ndim) if axis not in axes]
@@ -71,7 +77,7 @@ def _fold(array: Array, op: str, axes: tuple[int, ...], dtype: DType) -> Array:
     def fold(node: Node) -> Node:
         wide = graph.cast(node, FLOAT32) if node.dtype == FLOAT16 else node
         if not prod(array.shape[axis] for axis in axes):
-            return graph.const(identity(op, wide.dtype), component(dtype))
+            return graph.const(op.identity(wide.dtype), component(dtype))
         return graph.cast(graph.reduce(op, wide, [order.index(axis) for axis in axes]), node.dtype)
 
     value = each_part(fold, value_of(trace, array, dtype, array.shape, order))
@@ -158,7 +164,7 @@ def reduce(
         raise ValueError("there is nothing to start from")
     op = _primitive(ufunc, dtype)
     if where is not True:
-        neutral = identity(op, dtype) if op else ufunc.identity if ufunc.identity is not None else initial
+        neutral = op.identity(dtype) if op else ufunc.identity if ufunc.identity is not None else initial
         mask = np.broadcast_to(as_array(trace, where).astype(BOOL, casting="safe"), source.shape)
         source = np.where(mask, source.astype(dtype), dtype.type(neutral))
     if op:
@@ -189,7 +195,7 @@ def _reduce_selected(ufunc: np.ufunc, trace: Trace, values: Any, axes: Any, mask
         if op is None or any(not values.shape[axis] for axis in axes):
             raise Untraceable("the mask may select nothing", "pass `initial`")
         require_none(trace, ~np.any(mask), lambda _: ValueError(message))
-        initial = identity(op, values.dtype)
+        initial = op.identity(values.dtype)
     return reduce(ufunc, trace, values, axes, dtype, initial=initial, where=mask)
 
 
@@ -229,7 +235,7 @@ def _accumulate(ufunc: np.ufunc, trace: Trace, array: Any, axis: Any = 0, dtype:
     op = _primitive(ufunc, dtype)
     if source.shape[axis] < 2:
         return deliver(copy_of(source, dtype, order), out)
-    if op and (dtype != FLOAT16 or op in ("maximum", "minimum")):
+    if op and (dtype != FLOAT16 or op in (ops.MAXIMUM, ops.MINIMUM)):
         value = value_of(trace, source, FLOAT32 if dtype == FLOAT16 else dtype, source.shape, order)
         running = each_part(lambda node: graph.scan(op, node, order.index(axis) if order else axis), value)
         return deliver(new_array(trace, convert(graph, running, dtype), dtype, source.shape, order), out)

@@ -12,11 +12,11 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from ..capture.provenance import pin_all
+from ..codegen.graph.dtypes import INT64, DType
 from ..codegen.graph.nodes import Node, Ranking
-from ..codegen.graph.ops import INT64, DType
 from ..codegen.graph.strided import Shape, Strided, dense_strides
 from ..errors import Untraceable, ValuePending
-from ..python.provenance import pin_all
 from ..trace.array import Array
 from .operands import as_array, as_axis, assign, copy_of, is_array
 from .order import copy_order, inverse

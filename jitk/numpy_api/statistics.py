@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..codegen.graph.ops import BOOL, FLOAT16, FLOAT32, FLOAT64
+from ..codegen.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64
 from .checks import require_none
 from .operands import as_array, as_axes, result_type
 from .reductions import NO_VALUE, over_selection, shaped

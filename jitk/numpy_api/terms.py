@@ -7,14 +7,26 @@ from typing import Any
 
 import numpy as np
 
+from ..codegen.graph import ops
+from ..codegen.graph.dtypes import BOOL, FLOAT16, FLOAT32, UINT8, DType
 from ..codegen.graph.nodes import Graph, Node
-from ..codegen.graph.ops import BOOL, COMPARISONS, FLOAT16, FLOAT32, UINT8, DType
+from ..codegen.graph.primitive import Primitive, primitive
 
-_ON_BOOLEANS = {"add": "bitwise_or", "maximum": "bitwise_or", "multiply": "bitwise_and", "minimum": "bitwise_and"}
+_ON_BOOLEANS = {
+    ops.ADD: ops.BITWISE_OR,
+    ops.MAXIMUM: ops.BITWISE_OR,
+    ops.MULTIPLY: ops.BITWISE_AND,
+    ops.MINIMUM: ops.BITWISE_AND,
+}
 
 
-def boolean_op(op: str, dtype: DType) -> str:
+def boolean_op(op: Primitive, dtype: DType) -> Primitive:
     return _ON_BOOLEANS.get(op, op) if dtype == BOOL else op
+
+
+def primitive_of(ufunc: np.ufunc, dtype: DType) -> Primitive | None:
+    op = ops.ELEMENTWISE.get(ufunc.__name__) if vars(np).get(ufunc.__name__) is ufunc else None
+    return op and boolean_op(op, dtype)
 
 
 def _operator(op: str, is_reflected: bool = False) -> Callable[[Term, Any], Term]:
@@ -44,12 +56,12 @@ class Term:
     def bits_as(self, kind: str) -> Term:
         return Term(self.graph, self.graph.apply("bitcast", self.node, dtype=np.dtype(f"{kind}{self.dtype.itemsize}")))
 
-    def apply(self, op: str, *others: Any) -> Term:
-        operands = [self, *map(self.like, others)]
-        if self.dtype == FLOAT16 or (self.dtype == BOOL and op in COMPARISONS):
+    def apply(self, op: Primitive | str, *others: Any) -> Term:
+        op, operands = primitive(op), [self, *map(self.like, others)]
+        if self.dtype == FLOAT16 or (self.dtype == BOOL and op.compares):
             wide = [operand.to(FLOAT32 if self.dtype == FLOAT16 else UINT8) for operand in operands]
             result = wide[0].apply(op, *wide[1:])
-            return result if op in COMPARISONS else result.to(FLOAT16)
+            return result if op.compares else result.to(FLOAT16)
         return Term(self.graph, self.graph.apply(boolean_op(op, self.dtype), *[operand.node for operand in operands]))
 
     def pick(self, chosen: Any, other: Any) -> Term:

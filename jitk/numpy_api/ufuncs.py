@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..codegen.graph.ops import BOOL, FLOAT16, FLOAT32, DType
+from ..codegen.graph.dtypes import BOOL, FLOAT16, FLOAT32, DType
 from ..errors import Untraceable
 from ..trace.array import Array
 from ..trace.memory import component

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from ..capture.provenance import pin_all
 from ..codegen.graph.strided import Strided
 from ..errors import Untraceable
-from ..python.provenance import pin_all
 from ..trace.array import Array
 from ..trace.memory import Real, component
 from .operands import as_array, as_shape, broadcast_shape, checked_dtype, copy_of, is_array

@@ -6,19 +6,22 @@ from collections import Counter
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ..codegen.algebra.regions import Rewrite
+from ..codegen.c.source import KernelSource, translation_unit
+from ..codegen.graph import ops
 from ..codegen.graph.nodes import Origin
-from ..codegen.graph.ops import COST
+from ..codegen.graph.primitive import Primitive
 from ..codegen.graph.text import format_graph
+from ..codegen.loops.calls import Lowered
 from ..codegen.loops.text import format_loops
-from ..codegen.lowered import Lowered, Stage
 from ..codegen.pipeline import Compilation
-from ..codegen.plan import KernelSource, translation_unit
-from ..codegen.symbolic.regions import Rewrite
-from ..runtime.toolchain import find_compiler
-from ..trace.events import Cause, Compiled, RanNumpy
+from ..codegen.tile.supersteps import Superstep
+from ..errors import Cause
+from ..runtime.build.toolchain import find_compiler
+from ..trace.events import Compiled, RanNumpy
 
 if TYPE_CHECKING:
-    from ..call import TracedCall
+    from ..dispatch.traced import TracedCall
 
 STAGES = ("graph", "simplified", "loops", "c", "asm")
 
@@ -143,7 +146,7 @@ class Explanation:
 
 
 def _rewrite(rewrite: Rewrite) -> RewriteReport:
-    from ..codegen.symbolic.typeset import as_latex, as_text
+    from ..codegen.algebra.typeset import as_latex, as_text
 
     origin, before, after, names = rewrite
     latex = rf"{as_latex(before, names)} \quad\longrightarrow\quad {as_latex(after, names)}"
@@ -157,36 +160,36 @@ def _too_small(compilation: Compilation) -> RanNumpy:
     )
 
 
-def _launches(compilations: list[Compilation]) -> list[tuple[str, Lowered, Stage, bool]]:
+def _launches(compilations: list[Compilation]) -> list[tuple[str, Lowered, Superstep, bool]]:
     return [
         (
             compilation.plan.kernels[launch.kernel].symbol,
             lowered,
-            stage,
+            superstep,
             launch.pieces > 1 or launch.team > 1 or bool(launch.library),
         )
         for compilation in compilations
-        for launch, (lowered, stage) in zip(
-            compilation.plan.launches, [(t.launch, s) for s in compilation.stages for t in s.launches], strict=True
+        for launch, (lowered, superstep) in zip(
+            compilation.plan.launches, [(t.launch, s) for s in compilation.supersteps for t in s.launches], strict=True
         )
-        if not stage.is_sequel
+        if not superstep.is_sequel
     ]
 
 
 def _kernels(compilations: list[Compilation]) -> list[KernelReport]:
     reports: dict[str, KernelReport] = {}
     writers: dict[Any, str] = {}
-    for name, lowered, stage, is_threaded in _launches(compilations):
+    for name, lowered, superstep, is_threaded in _launches(compilations):
         kernel, operations = lowered.kernel, Counter[str]()
-        moved: dict[str, dict[Any, int]] = {"load": {}, "store": {}}
+        moved: dict[Primitive, dict[Any, int]] = {ops.LOAD: {}, ops.STORE: {}}
         for value, free in zip(kernel.values, kernel.free_axes(), strict=True):
             count = kernel.points(free.union(value.axes))
             if value.op in moved:
                 buffer = lowered.place(value).buffer
                 total = min(buffer.size, moved[value.op].get(buffer, 0) + count * value.dtype.itemsize)
-                moved[value.op][buffer] = 0 if buffer in stage.tiles else total
-            elif value.fold or value.op in COST or value.op == "topk":
-                operations[value.fold or value.op] += count
+                moved[value.op][buffer] = 0 if buffer in superstep.tiles else total
+            elif value.fold or value.op.is_elementwise or value.op.is_routine:
+                operations[(value.fold or value.op).name] += count
         old = reports.get(
             name,
             KernelReport(
@@ -207,16 +210,16 @@ def _kernels(compilations: list[Compilation]) -> list[KernelReport]:
         reports[name] = old._replace(
             lines=tuple(sorted({*old.lines, *lowered.origins})),
             launches=old.launches + 1,
-            reads=_merged(old.reads, (buffer.name for buffer in moved["load"])),
-            writes=_merged(old.writes, (buffer.name for buffer in moved["store"])),
-            bytes_read=old.bytes_read + sum(moved["load"].values()),
-            bytes_written=old.bytes_written + sum(moved["store"].values()),
+            reads=_merged(old.reads, (buffer.name for buffer in moved[ops.LOAD])),
+            writes=_merged(old.writes, (buffer.name for buffer in moved[ops.STORE])),
+            bytes_read=old.bytes_read + sum(moved[ops.LOAD].values()),
+            bytes_written=old.bytes_written + sum(moved[ops.STORE].values()),
             operations=dict(operations + Counter(old.operations)),
-            in_strips=old.in_strips or len(stage.launches) > 1,
+            in_strips=old.in_strips or len(superstep.launches) > 1,
             is_threaded=old.is_threaded or is_threaded,
-            after=_merged(old.after, (writers[buffer] for buffer in moved["load"] if buffer in writers)),
+            after=_merged(old.after, (writers[buffer] for buffer in moved[ops.LOAD] if buffer in writers)),
         )
-        writers |= dict.fromkeys(moved["store"], name)
+        writers |= dict.fromkeys(moved[ops.STORE], name)
     return list(reports.values())
 
 

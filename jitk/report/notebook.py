@@ -11,7 +11,7 @@ from pygments.formatters.html import HtmlFormatter
 from pygments.lexers.c_cpp import CLexer
 
 from ..codegen.graph.nodes import Origin
-from ..trace.events import Cause
+from ..errors import Cause
 from .picture import fused_graph
 from .text import how_it_runs, plural, what_it_computes, what_it_moves
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from html import escape
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..codegen.graph.ops import COST
+from ..codegen.graph.primitive import primitive
 
 if TYPE_CHECKING:
     from .explanation import KernelReport
@@ -32,7 +32,7 @@ def _boxes(kernels: list[KernelReport]) -> dict[str, _Box]:
     for kernel in kernels:
         arguments = {f"read {name}": name for name in kernel.reads if name not in written}
         boxes |= {key: _Box([name[:_LONGEST_LABEL]], False, []) for key, name in arguments.items()}
-        operations = " ".join(sorted(kernel.operations, key=lambda op: -COST[op])) or "copy"
+        operations = " ".join(sorted(kernel.operations, key=lambda op: -primitive(op).cost)) or "copy"
         lines = f"lines {', '.join(str(origin.line) for origin in kernel.lines)}"
         title = kernel.name + (f" \N{MULTIPLICATION SIGN}{kernel.launches}" if kernel.launches > 1 else "")
         labels = [

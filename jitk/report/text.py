@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from ..codegen.graph.nodes import Origin
-from ..codegen.graph.ops import COST
-from ..trace.events import Cause
+from ..codegen.graph.primitive import primitive
+from ..errors import Cause
 
 if TYPE_CHECKING:
     from .explanation import Explanation, KernelReport
@@ -45,7 +45,7 @@ def what_it_moves(kernel: KernelReport) -> str:
 
 
 def what_it_computes(kernel: KernelReport) -> str:
-    heaviest = sorted(kernel.operations.items(), key=lambda entry: -entry[1] * COST.get(entry[0], 8))
+    heaviest = sorted(kernel.operations.items(), key=lambda entry: -entry[1] * primitive(entry[0]).cost)
     listed = ", ".join(f"{amount(count)} {op}" for op, count in heaviest[:_MOST_OPERATIONS])
     return f"computes {listed}{', ...' * (len(heaviest) > _MOST_OPERATIONS)}" if listed else "only copies"
 

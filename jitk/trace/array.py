@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..codegen.graph.ops import DType
+from ..codegen.graph.dtypes import DType
 from ..codegen.graph.strided import Shape, Strided
 from .memory import Real, Storage
 from .number import ARITHMETIC, COMPARISONS

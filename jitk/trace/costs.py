@@ -3,8 +3,8 @@
 A replayed call always pays. Any other runs its Python on stand-ins each time, and must win that back.
 """
 
+from ..codegen.graph import ops
 from ..codegen.graph.nodes import Graph
-from ..codegen.graph.ops import COST
 
 TRACED_CALL = 700.0
 TRACED_OPERATION = 50.0
@@ -28,10 +28,11 @@ def saving(graph: Graph) -> float:
     """What running the graph compiled saves over running it with NumPy."""
     total = 0.0
     for node in graph.live_nodes():
-        if COST.get(node.op) or node.op in ("reduce", "scan", "gather", "topk"):
-            size = node.operands[0].size if node.op in ("reduce", "topk") else node.size
-            total += size * (_NUMPY_PER_ELEMENT + _NUMPY_PER_COST * COST.get(node.op, 1))
-        elif node.op == "gemm":
+        op = node.op
+        if op is ops.GEMM:
             total += node.size * node.operands[0].shape[-1] * _SAVED_PER_PRODUCT
-    copied = sum(node.size for node in graph.results if node.op in ("copy", "fresh", "view"))
+        elif op.cost and (op.is_elementwise or op.folds or op.is_routine or op is ops.GATHER):
+            size = node.operands[0].size if op.removes_axes else node.size
+            total += size * (_NUMPY_PER_ELEMENT + _NUMPY_PER_COST * op.cost)
+    copied = sum(node.size for node in graph.results if node.op.only_moves)
     return _SHARE_SAVED * total - copied * _NUMPY_PER_ELEMENT

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..capture import provenance
+from ..capture.proxy import Proxy
 from ..errors import UnsupportedError, Untraceable, ValuePending
 from ..numpy_api import find_rule
 from ..numpy_api.operands import as_array
 from ..numpy_api.registry import Rule
-from ..python import provenance
-from ..python.proxy import Proxy
 from . import costs
 from .array import Array
 from .events import RanNumpy

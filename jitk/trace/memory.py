@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from ..codegen.graph.dtypes import DType
 from ..codegen.graph.nodes import Node
-from ..codegen.graph.ops import DType
 from ..codegen.graph.strided import Shape, Strided, dense_strides
-from ..runtime.buffers import POOLED_BYTES, pooled
 from ..runtime.cuda.arrays import DeviceArray, Home
+from ..runtime.native.buffers import POOLED_BYTES, pooled
 
 Real = np.ndarray[Any, Any]
 

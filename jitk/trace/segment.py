@@ -9,12 +9,13 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from ..codegen.graph import ops
+from ..codegen.graph.dtypes import UINT64
 from ..codegen.graph.interpret import CheckFailed, evaluate, interpret
 from ..codegen.graph.nodes import Graph, Node
-from ..codegen.graph.ops import UINT64
 from ..codegen.graph.strided import Strided
 from ..runtime.cuda.arrays import Home
-from ..runtime.program import FIRST_CHECK, NO_MEMORY, Input, Runnable
+from ..runtime.native.program import FIRST_CHECK, NO_MEMORY, Input, Runnable
 from .memory import Real, Storage
 from .number import Number
 
@@ -49,9 +50,9 @@ class Segment:
         if storage.node is None:
             slot = len(self.inputs)
             self.inputs.append(storage)
-            self.graph.names["input", slot] = storage.name
+            self.graph.names[ops.INPUT, slot] = storage.name
             storage.node = storage.version = self.graph.add(
-                "input", (), (slot, storage.is_dense), storage.dtype, storage.shape
+                ops.INPUT, (), (slot, storage.is_dense), storage.dtype, storage.shape
             )
         return storage.node
 
@@ -62,7 +63,7 @@ class Segment:
             return node
         if storage.version and storage in self.written:
             return graph.update(storage.version, Strided.dense(node.shape), node)
-        return graph.empty(node.shape, node.dtype) if node.op == "empty" else graph.fresh(node)
+        return graph.empty(node.shape, node.dtype) if node.op is ops.EMPTY else graph.fresh(node)
 
     def note_write(self, storage: Storage) -> None:
         storage.is_written = True
@@ -72,21 +73,23 @@ class Segment:
     def param(self, number: Number | None, value: Any) -> Node:
         key = (number.source if number is not None else value.tobytes(), value.dtype)
         if key not in self._param_nodes:
-            self.graph.names["param", len(self.params)] = number.label if number is not None else str(value)
-            self._param_nodes[key] = self.graph.add("param", (), (len(self.params),), value.dtype, ())
+            self.graph.names[ops.PARAM, len(self.params)] = number.label if number is not None else str(value)
+            self._param_nodes[key] = self.graph.add(ops.PARAM, (), (len(self.params),), value.dtype, ())
             self.params.append((number, value))
         return self._param_nodes[key]
 
     def commit(self) -> None:
         """Makes the writes so far land before whatever comes next."""
-        pending = [(s, slot) for s, slot in self.written.items() if s.node and s.node.op != "commit"]
+        pending = [(s, slot) for s, slot in self.written.items() if s.node and s.node.op is not ops.COMMIT]
         versions = [self.updatable(storage) for storage, _ in pending]
         for (storage, slot), version in zip(pending, versions, strict=True):
-            storage.node = storage.version = self.graph.add("commit", (version,), (slot,), version.dtype, version.shape)
+            storage.node = storage.version = self.graph.add(
+                ops.COMMIT, (version,), (slot,), version.dtype, version.shape
+            )
 
     def check(self, witness: Node, failure: Failure) -> None:
         self.commit()
-        self.graph.add("check", (witness,), (len(self.failures),), UINT64, ())
+        self.graph.add(ops.CHECK, (witness,), (len(self.failures),), UINT64, ())
         self.failures.append(failure)
 
     def close(self, results: list[Storage]) -> None:
@@ -106,11 +109,11 @@ class Segment:
         while pending:
             if (current := pending.pop()) in needed or current in self._folded:
                 continue
-            if current.op == "input" and not (storage := self.inputs[current.params[0]]).is_constant:
+            if current.op is ops.INPUT and not (storage := self.inputs[current.params[0]]).is_constant:
                 if on_read is None or storage.memory is None or storage.is_on_device:
                     return None
                 inputs.append(storage)
-            if current.op == "variable" or current.size > _LARGEST_FOLDED or len(needed) > _MOST_FOLDED_NODES:
+            if current.op is ops.VARIABLE or current.size > _LARGEST_FOLDED or len(needed) > _MOST_FOLDED_NODES:
                 return None
             needed.add(current)
             pending += current.operands
@@ -121,16 +124,16 @@ class Segment:
             on_read(storage)
         for current in sorted(needed, key=lambda node: node.time):
             operands = [self._folded[operand] for operand in current.operands]
-            if current.op == "input":
+            if current.op is ops.INPUT:
                 self._folded[current] = self.inputs[current.params[0]].flat().reshape(current.shape)
-            elif current.op == "param":
+            elif current.op is ops.PARAM:
                 number, value = self.params[current.params[0]]
                 if number is not None:
                     number.pinned()
                 self._folded[current] = np.asarray(value)
             else:
                 self._folded[current] = evaluate(
-                    current, [x.copy() for x in operands] if current.op == "update" else operands
+                    current, [x.copy() for x in operands] if current.op is ops.UPDATE else operands
                 )
         return self._folded[node]
 

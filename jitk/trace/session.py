@@ -12,23 +12,23 @@ from weakref import WeakSet, WeakValueDictionary
 
 import numpy as np
 
-from ..backend import Backend
+from ..backend.host import Backend
+from ..capture.membrane import Membrane
+from ..capture.namespace import Namespace
+from ..capture.script import Script
 from ..codegen.graph.nodes import Node, Origin
 from ..codegen.graph.strided import dense_strides
-from ..errors import UnsupportedError, Untraceable, ValuePending
-from ..python.membrane import Membrane
-from ..python.namespace import Namespace
-from ..python.script import Script
-from ..runtime import cache as disk
+from ..errors import Cause, UnsupportedError, Untraceable, ValuePending
+from ..runtime.build import cache as disk
+from ..runtime.build.notices import warn_once
+from ..runtime.build.toolchain import CompilerError, requested_words
 from ..runtime.cuda.arrays import DeviceArray, Home, may_overlap
-from ..runtime.notices import warn_once
-from ..runtime.program import Runnable
-from ..runtime.toolchain import CompilerError, requested_words
+from ..runtime.native.program import Runnable
 from ..spec import Spec
 from . import costs
 from .array import Array
 from .dispatch import NEEDS_VALUE, dispatch
-from .events import Cause, Compiled, Event
+from .events import Compiled, Event
 from .memory import Real, Storage, storage_like
 from .number import Numbers
 from .segment import Failure, Segment

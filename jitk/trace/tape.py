@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..codegen.graph import ops
+from ..codegen.graph.dtypes import BOOL
 from ..codegen.graph.nodes import Node
-from ..codegen.graph.ops import BOOL
 from ..errors import UnsupportedError
 from .memory import Storage
 from .segment import Segment
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 def depends_smoothly(node: Node, active: set[Node]) -> bool:
     """Whether a change in an active operand moves the node. The bits of a float count, since they can come back."""
-    keeps_change = node.dtype.kind == "f" or node.op == "bitcast"
+    keeps_change = node.dtype.kind == "f" or node.op is ops.BITCAST
     return node.dtype != BOOL and any(x in active and (keeps_change or x.dtype.kind != "f") for x in node.operands)
 
 
@@ -42,9 +43,9 @@ class Tape:
 
     def _link(self, segment: Segment) -> None:
         for node in segment.graph.nodes:
-            if node.op == "input" and (storage := segment.inputs[node.params[0]]) in self._stored:
+            if node.op is ops.INPUT and (storage := segment.inputs[node.params[0]]) in self._stored:
                 self._links[node] = self._stored[storage]
-            if node.op == "variable" or node in self._links or depends_smoothly(node, self._active):
+            if node.op is ops.VARIABLE or node in self._links or depends_smoothly(node, self._active):
                 self._active.add(node)
 
     def record(self, segment: Segment) -> None:
@@ -52,9 +53,9 @@ class Tape:
         self._link(segment)
         self._past += segment.graph.nodes
         for node in segment.graph.nodes:
-            if node.op == "param":
+            if node.op is ops.PARAM:
                 self._values[node] = segment.params[node.params[0]][1]
-            elif node.op == "input" and node not in self._links:
+            elif node.op is ops.INPUT and node not in self._links:
                 self._values[node] = segment.inputs[node.params[0]].flat().copy()
         for storage in [*segment.results, *segment.written]:
             self._stored.pop(storage, None)
@@ -85,14 +86,14 @@ class Tape:
                 new[node] = graph.reshape(new[self._links[node]], node.shape)
             elif node in present and operands == node.operands:
                 new[node] = node
-            elif node.op == "param":
+            elif node.op is ops.PARAM:
                 new[node] = segment.param(None, self._values[node])
-            elif node.op == "input":
+            elif node.op is ops.INPUT:
                 table = self.trace.adopt(self._values[node], None, "saved")
                 new[node] = graph.reshape(segment.contents(table.storage), node.shape)
-            elif node.op == "commit":
+            elif node.op is ops.COMMIT:
                 new[node] = operands[0]
-            elif node.op == "update":
+            elif node.op is ops.UPDATE:
                 new[node] = graph.rebuild(node, (graph.fresh(operands[0]), *operands[1:]))
             else:
                 new[node] = graph.rebuild(node, operands)

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..codegen.graph.nodes import IN_MEMORY, Graph, Node
-from ..codegen.graph.ops import BOOL, UINT8, DType
+from ..codegen.graph import ops
+from ..codegen.graph.dtypes import BOOL, UINT8, DType
+from ..codegen.graph.nodes import Graph, Node
+from ..codegen.graph.primitive import Primitive
 from ..codegen.graph.strided import Shape, Strided, dense_strides
 from ..errors import Untraceable
 from .array import Array
@@ -97,8 +99,8 @@ def _cut(graph: Graph, node: Node, unit: DType) -> list[Node]:
 
 def settled(graph: Graph, node: Node) -> Node:
     """The node's present value, which later writes to the memory under it must not change."""
-    source = node.operands[0] if node.op == "view" else node
-    return graph.apply("copy", node) if source.op in IN_MEMORY and source.op not in ("param", "empty") else node
+    source = node.operands[0] if node.op is ops.VIEW else node
+    return graph.apply("copy", node) if source.op.is_memory and source.op not in (ops.PARAM, ops.EMPTY) else node
 
 
 def _encode(graph: Graph, value: Value, dtype: DType, unit: DType, shape: Shape) -> Node:
@@ -137,7 +139,11 @@ def _holding(trace: Trace, node: Node, dtype: DType, shape: Shape, order: Sequen
 
 
 def write(
-    array: Array, value: Value, layout: Strided | None = None, offsets: Node | None = None, combine: str = ""
+    array: Array,
+    value: Value,
+    layout: Strided | None = None,
+    offsets: Node | None = None,
+    combine: Primitive | None = None,
 ) -> None:
     """Stores a value of the array's dtype, as `read` would find it."""
     graph, segment, storage, at = array.tracer.graph, array.tracer.segment, array.storage, layout or array.layout

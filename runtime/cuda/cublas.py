@@ -10,7 +10,7 @@ from typing import Any
 
 import cffi
 
-from ...codegen.plan import LibraryProduct
+from ...codegen.fuse.calls import LibraryProduct
 from .driver import CudaError, Gpu
 
 WORKSPACE_BYTES = 4 << 20

@@ -6,8 +6,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from ...codegen.plan import KernelSource, translation_unit
-from .. import cache as disk
+from ...codegen.c.source import KernelSource, translation_unit
+from ..build import cache as disk
 from .driver import CudaError, Gpu, call
 
 

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...codegen.plan import BLOCK_THREADS, Launch, Plan
-from ..program import FIRST_CHECK, UNSUITABLE_ARRAYS, Input
-from ..table import ARENA, FIRST_ARRAY, PARAMETER, encode
+from ...codegen.plan.records import Launch, Plan
+from ...codegen.schedule.target import BLOCK_THREADS
+from ..native.program import FIRST_CHECK, UNSUITABLE_ARRAYS, Input
+from ..native.table import ARENA, FIRST_ARRAY, PARAMETER, encode
 from . import cublas, nvrtc
 from .arrays import DeviceArray, Home
 from .driver import Gpu, call
@@ -17,7 +18,7 @@ from .driver import Gpu, call
 _WORKSPACE_ALIGNMENT = 256
 
 
-class _Step(NamedTuple):
+class _BoundLaunch(NamedTuple):
     words: slice  # its arguments, among those of all steps
     kernel: Any
     dimensions: tuple[int, ...]  # of the grid and of a block
@@ -33,7 +34,7 @@ class CudaProgram:
         functions, self.compiler_runs = nvrtc.load(device, [plan.kernels[number] for number in own], flags)
         own.update(zip(own, functions, strict=True))
         words: list[tuple[int, int]] = []
-        self._steps = []
+        self._launches = []
         for launch in plan.launches:
             start, (check, witness) = len(words), launch.check or (None, 0)
             cuts = [number for cut in launch.cuts for number in (cut.extent, cut.grain, cut.pieces)]
@@ -42,7 +43,7 @@ class CudaProgram:
             ]
             with device:
                 kernel = cublas.Product(device, launch.library) if launch.library else own[launch.kernel]
-            self._steps.append(_Step(slice(start, len(words)), kernel, _dimensions(launch), check))
+            self._launches.append(_BoundLaunch(slice(start, len(words)), kernel, _dimensions(launch), check))
         self._bases, self._offsets = np.array(words, np.int64).reshape(-1, 2).T
         self._parameters = np.flatnonzero(self._bases == PARAMETER)
         self._workspace = plan.arena_bytes + -plan.arena_bytes % _WORKSPACE_ALIGNMENT
@@ -95,9 +96,9 @@ class CudaProgram:
         words = np.array(bases, np.int64)[self._bases] + self._offsets
         words[self._parameters] = np.frombuffer(parameters, np.int64)[self._offsets[self._parameters] // 8]
         # A kernel has one parameter, a structure of words, and the driver wants a pointer to a pointer to it.
-        pointers = words.ctypes.data + 8 * np.array([step.words.start for step in self._steps], np.int64)
+        pointers = words.ctypes.data + 8 * np.array([step.words.start for step in self._launches], np.int64)
         first = pointers.ctypes.data
-        for number, (own, kernel, dimensions, check) in enumerate(self._steps):
+        for number, (own, kernel, dimensions, check) in enumerate(self._launches):
             if isinstance(kernel, cublas.Product):
                 kernel.run(words[own].tolist(), bases[ARENA] + self._workspace, stream)
             else:

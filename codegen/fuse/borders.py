@@ -1,0 +1,156 @@
+"""Reads `roll`, `pad` and `concatenate` where their parts lie, so that they need not be put together first.
+
+Each is a chain of updates that fills an array box by box. Element-wise work on such arrays is cut into boxes too, in
+each of which every operand comes from one part. That gives a large interior and thin borders, none with a branch.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise, product
+from math import prod
+from typing import NamedTuple
+
+from ..graph import ops
+from ..graph.nodes import Graph, Node
+from ..graph.strided import Shape, Strided, dense_strides
+
+# Below this size the copies stay in cache, and cost less than compiling the borders.
+_SMALLEST_ARRAY = 1 << 15
+_MOST_PARTS = 9
+_MOST_OPERATIONS = 500  # in all boxes together
+
+
+class _Part(NamedTuple):
+    ranges: tuple[range, ...]  # by axis of the whole
+    value: Node
+
+
+def read_parts_in_place(graph: Graph) -> Graph:
+    nodes = graph.live_nodes()
+    if not any(node.op is ops.UPDATE and node.size >= _SMALLEST_ARRAY for node in nodes):
+        return graph
+    return graph.rewritten(_Cutter(graph, nodes).build)
+
+
+def _is_elementwise(node: Node) -> bool:
+    return node.op.is_elementwise and not node.op.only_moves
+
+
+def _viewed(node: Node) -> tuple[Node, Strided]:
+    return (node.operands[0], node.params[0]) if node.op is ops.VIEW else (node, Strided.dense(node.shape))
+
+
+def _box(shape: Shape, ranges: tuple[range, ...]) -> Strided:
+    strides = dense_strides(shape)
+    return Strided(tuple(map(len, ranges)), strides, sum(r.start * s for r, s in zip(ranges, strides, strict=True)))
+
+
+def _parts(node: Node) -> list[_Part]:
+    """The last written first; none unless the node is a new array that is filled in a few boxes."""
+    updates: list[Node] = []
+    while node.op is ops.UPDATE and len(node.operands) == 2 and len(updates) < _MOST_PARTS:
+        updates.append(node)
+        node = node.operands[0]
+    parts = []
+    for update in updates if node.op is ops.EMPTY else ():
+        maps = update.params[0].coordinates(node.shape) or ()
+        ranges = tuple(range(low, high + 1) for low, high in map(Strided.bounds, maps))
+        if not maps or _box(node.shape, ranges).collapsed() != update.params[0].collapsed():
+            return []
+        parts.append(_Part(ranges, update.operands[1]))
+    return parts
+
+
+def _seams(operand: Node) -> Iterator[tuple[int, int]]:
+    """The axes and positions at which an operand passes from one part to another."""
+    whole, view = _viewed(operand)
+    for part in _parts(whole):
+        for coordinate, span in zip(view.coordinates(whole.shape) or (), part.ranges, strict=False):
+            for axis, step in enumerate(coordinate.strides):
+                for edge in (span.start, span.stop) if step else ():
+                    distance = edge - coordinate.offset
+                    yield axis, -(-distance // step) if step > 0 else distance // step + 1
+
+
+def _located(whole: Node, view: Strided) -> tuple[Node, Strided] | None:
+    """The same elements in the part that holds them all."""
+    maps = view.coordinates(whole.shape)
+    for part in _parts(whole) if maps else ():
+        assert maps
+        pairs = list(zip(map(Strided.bounds, maps), part.ranges, strict=True))
+        if any(high < span.start or low >= span.stop for (low, high), span in pairs):
+            continue
+        if not all(low in span and high in span for (low, high), span in pairs):
+            return None
+        steps = list(zip(maps, part.ranges, dense_strides(tuple(map(len, part.ranges))), strict=True))
+        strides = tuple(sum(m.strides[axis] * step for m, _, step in steps) for axis in range(len(view.shape)))
+        inside = Strided(view.shape, strides, sum((m.offset - span.start) * step for m, span, step in steps))
+        # The border of a padded array is copied from its own interior.
+        source, read = _viewed(part.value.operands[0] if part.value.op is ops.COPY else part.value)
+        if _parts(source) and (further := inside.through(read)):
+            return _located(source, further) or (part.value, inside)
+        return part.value, inside
+    return None
+
+
+class _Cutter:
+    def __init__(self, graph: Graph, nodes: list[Node]) -> None:
+        self.results = set(graph.results)
+        self.users: defaultdict[Node, list[Node]] = defaultdict(list)
+        self.new: dict[Node, Node] = {}
+        for node in nodes:
+            for operand in node.operands:
+                self.users[operand].append(node)
+
+    def build(self, graph: Graph, node: Node, operands: tuple[Node, ...]) -> Node:
+        is_candidate = node.size >= _SMALLEST_ARRAY and _is_elementwise(node) and not self._is_inner(node)
+        self.new[node] = (is_candidate and self._in_boxes(graph, node)) or graph.rebuild(node, operands)
+        return self.new[node]
+
+    def _is_inner(self, node: Node) -> bool:
+        """Whether only element-wise work reads the node."""
+        return node not in self.results and all(map(_is_elementwise, self.users[node]))
+
+    def _is_avoidable(self, whole: Node) -> bool:
+        readers = (self._is_inner(user) if user.op is ops.VIEW else _is_elementwise(user) for user in self.users[whole])
+        return whole not in self.results and bool(_parts(whole)) and all(readers)
+
+    def _expression(self, root: Node) -> tuple[list[Node], list[Node]]:
+        """The work that ends in `root`, in order, and the arrays that it reads."""
+        work, leaves = [root], dict[Node, None]()
+        for node in work:
+            for operand in node.operands:
+                if not (operand.shape and _is_elementwise(operand) and self._is_inner(operand)):
+                    leaves[operand] = None
+                elif operand not in work:
+                    work.append(operand)
+            if len(work) > _MOST_OPERATIONS // 2:
+                return [], []
+        return sorted(work, key=lambda node: node.time), list(leaves)
+
+    def _in_boxes(self, graph: Graph, root: Node) -> Node | None:
+        work, leaves = self._expression(root)
+        avoided = [leaf for leaf in leaves if leaf.shape and self._is_avoidable(_viewed(leaf)[0])]
+        is_stored_anyway = root in self.results or len(self.users[root]) > 1
+        if len({_viewed(leaf)[0] for leaf in avoided}) < (1 if is_stored_anyway else 2):
+            return None
+        edges = [{0, extent} for extent in root.shape]
+        for axis, position in (seam for leaf in avoided for seam in _seams(leaf)):
+            edges[axis].add(min(max(position, 0), root.shape[axis]))
+        if prod(len(own) - 1 for own in edges) * len(work) > _MOST_OPERATIONS:
+            return None
+        spans = ([range(*pair) for pair in pairwise(sorted(own))] for own in edges)
+        result = graph.empty(root.shape, root.dtype)
+        # The tallest go last, where they can form a chain with the kernels that read them.
+        for box in sorted((_box(root.shape, ranges) for ranges in product(*spans)), key=lambda box: box.shape):
+            inside = {}
+            for leaf in leaves:
+                whole, view = _viewed(leaf)
+                found = leaf in avoided and (read := box.through(view)) and _located(whole, read)
+                source, where = found or (leaf, box)
+                inside[leaf] = graph.view(self.new[source], where) if leaf.shape else self.new[leaf]
+            for node in work:
+                graph.origin = node.origin
+                inside[node] = graph.apply(node.op, *(inside[operand] for operand in node.operands), dtype=node.dtype)
+            result = graph.update(result, box, graph.broadcast(inside[root], box.shape))
+        return result

@@ -1,0 +1,65 @@
+"""What the primitives compute that no one NumPy function does. Each takes the node, and then its operands' values."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .strided import Strided
+
+if TYPE_CHECKING:
+    from .nodes import Node
+
+Array = NDArray[Any]
+
+
+def _window(base: Array, view: Strided) -> Array:
+    strides = [stride * base.itemsize for stride in view.strides]
+    return np.ndarray(view.shape, base.dtype, base, view.offset * base.itemsize, strides)
+
+
+def _positions(view: Strided, offsets: Array) -> Array:
+    grid = np.indices(view.shape, sparse=True)
+    steps = (stride * index for stride, index in zip(view.strides, grid, strict=True))
+    return np.asarray(sum(steps, offsets + view.offset))
+
+
+def update(node: Node, base: Array, value: Array, offsets: Array | None = None) -> Array:
+    view, combine = node.params
+    if offsets is None:
+        _window(base, view)[...] = value
+    elif combine:
+        combine.ufunc.at(base.reshape(-1), _positions(view, offsets), value)
+    else:
+        base.reshape(-1)[_positions(view, offsets)] = value
+    return base
+
+
+def power(node: Node, base: Array, exponent: Array) -> Any:
+    # An exponent of full size keeps NumPy from taking 0.5 for a square root.
+    return np.power(np.full((*node.shape, 2), base[..., None]), np.full((*node.shape, 2), exponent[..., None]))[..., 0]
+
+
+def topk(node: Node, x: Array) -> Array:
+    (ranking,) = node.params
+    positions = np.broadcast_to(np.arange(x.shape[-1]), x.shape)
+    keys = x if ranking.smallest_first else -x if x.dtype.kind == "f" else ~x
+    ties = -positions if ranking.later_ties_first else positions
+    chosen = np.lexsort((ties, keys, np.isnan(x) != ranking.nan_first))[..., : ranking.k]
+    chosen = chosen if ranking.is_sorted else np.sort(chosen)
+    return np.stack([chosen, np.take_along_axis(x, chosen, -1).view(f"i{x.itemsize}")], -1)
+
+
+def view(node: Node, x: Array) -> Array:
+    return _window(x, node.params[0]).copy()
+
+
+def gather(node: Node, x: Array, offsets: Array) -> Any:
+    return x.ravel()[_positions(node.params[0], offsets)]
+
+
+def complex_part(function: np.ufunc, part: str, node: Node, *parts: Array) -> Any:
+    numbers = np.stack(np.broadcast_arrays(*parts), -1).astype(np.float64, order="C").view(np.complex128)
+    return getattr(function(*np.moveaxis(numbers, -1, 0)), part)

@@ -1,0 +1,1 @@
+"""The last stage: kernels and launches are bound to memory."""

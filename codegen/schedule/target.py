@@ -1,0 +1,24 @@
+"""What the code generator knows of the machine."""
+
+from typing import NamedTuple
+
+# On a GPU, a block holds as many teams as fit this, or one larger team.
+BLOCK_THREADS = 256
+
+
+class Target(NamedTuple):
+    vector_bytes: int  # for each thread
+    # The header in c/include whose definitions take the place of the portable ones.
+    overrides: str | None
+    flags: tuple[str, ...]
+    interleaves: bool = True  # heavy loop bodies may be repeated side by side
+    name: str = "cpu"
+    streams: bool = True  # stores that bypass the caches are the quicker way to memory
+
+
+_AVX2_FLAGS = ("-mavx2", "-mfma")
+
+BASELINE = Target(16, None, ())
+AVX2 = Target(32, "avx2", _AVX2_FLAGS)
+AVX512 = Target(64, "avx512", (*_AVX2_FLAGS, "-mbmi2", "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"))
+CUDA = Target(16, None, ("--fmad=false", "-std=c++17"), interleaves=False, name="cuda")

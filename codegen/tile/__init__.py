@@ -1,0 +1,1 @@
+"""Fusion between launches: a chain of kernels takes one tile at a time, while it is in cache."""

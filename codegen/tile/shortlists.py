@@ -1,0 +1,75 @@
+"""Searches the rows of a product without storing them, when they are too long for a strip to stay in cache.
+
+The product is worked out in blocks of columns, and each block is shortlisted at once. A second round ranks the lists.
+"""
+
+from collections import Counter
+
+from ..fuse.calls import Buffer, Place
+from ..fuse.kernel import Kernel, Value
+from ..graph import ops
+from ..loops.calls import Lowered
+from ..loops.reuse import lowered
+from ..schedule.cpu import schedule
+from ..schedule.products import TILE_COLUMNS, TILE_ROWS, even_share
+from ..schedule.target import Target
+from ..schedule.threads import Cut, share_out
+from ..schedule.topk import in_two_rounds, ranking_of
+from .supersteps import Superstep, Tiled
+
+_BLOCK_BYTES = 512 << 10
+_FEWEST_ROWS = 96
+_COLUMNS_PER_RESULT = 96
+
+
+def shortlisted(
+    producer: Lowered, search: Lowered, uses: Counter[Buffer], target: Target, threads: int
+) -> list[Superstep] | None:
+    """Stages to stand for the two launches, if the first is a product that only the second, a TopK, reads."""
+    product, topk = producer.schedule.product, ranking_of(search.kernel)
+    if (
+        not product
+        or not topk
+        or len(producer.schedule.parallel) != 2
+        or len(search.kernel.axes) != 1
+        or len(search.kernel.values) != 3
+    ):
+        return None
+    rows, columns = (producer.kernel.extents[axis] for axis in producer.schedule.parallel)
+    load, stores = search.kernel.values[0], [producer.kernel.values[p] for p in producer.kernel.positions(ops.STORE)]
+    scores = search.place(load)
+    is_same_matrix = (
+        [producer.place(store) for store in stores] == [scores]
+        and (stores[0].stride(product.row), stores[0].stride(product.column), load.stride(*search.kernel.axes))
+        == (columns, 1, columns)
+        and (search.kernel.size(search.kernel.axes), search.kernel.size(topk.axes)) == (rows, columns)
+    )
+    width = _COLUMNS_PER_RESULT * max(topk.literal.k, 10)
+    width += -width % TILE_COLUMNS
+    if not is_same_matrix or scores.buffer.home or uses[scores.buffer] != 2 or columns < 4 * width:
+        return None
+    height = even_share(rows, max(_BLOCK_BYTES // (width * load.dtype.itemsize), _FEWEST_ROWS), TILE_ROWS)
+    slots = search.kernel.next_slot(), search.kernel.next_slot() + 1
+    first, second, sizes = in_two_rounds(search.kernel, width, slots)
+    search = search._replace(
+        arguments=search.arguments | {slot: Place(Buffer(size)) for slot, size in zip(slots, sizes, strict=True)}
+    )
+    block = _rebuilt(producer, _with_row_stride(producer.kernel, stores[0], product.row, width), target)
+    shortlist = _rebuilt(search, _with_row_stride(first, first.values[0], first.axes[0], width), target)
+    final, blocks = _rebuilt(search, second, target), first.extents[first.axes[1]]
+    tiled = [
+        Tiled(block, (Cut(rows, height, rows), Cut(columns, width, columns)), block.schedule.parallel),
+        Tiled(shortlist, (Cut(rows, height, rows), Cut(blocks, 1, blocks)), shortlist.schedule.parallel),
+    ]
+    tiles = {scores.buffer: (scores.offset, height * width * load.dtype.itemsize)}
+    return [Superstep(tiled, tiles), Superstep([Tiled(final, share_out(final.kernel, final.schedule, threads))])]
+
+
+def _with_row_stride(kernel: Kernel, access: Value, row: int, stride: int) -> Kernel:
+    moved = access._replace(terms=tuple((axis, stride if axis == row else old) for axis, old in access.terms))
+    return kernel._replace(values=tuple(moved if value is access else value for value in kernel.values))
+
+
+def _rebuilt(launch: Lowered, kernel: Kernel, target: Target) -> Lowered:
+    (part,) = schedule(kernel, target).kernels
+    return launch._replace(kernel=part[0], schedule=part[1], function=lowered(*part))

@@ -1,0 +1,110 @@
+"""From a graph to a loaded program, for this machine."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from ..codegen.c.source import KernelSource
+from ..codegen.graph import ops
+from ..codegen.graph.nodes import Graph
+from ..codegen.pipeline import Compilation, compile_graph
+from ..codegen.plan.records import Plan
+from ..codegen.schedule.target import AVX2, AVX512, BASELINE, Target
+from ..runtime.build.host import cpu_features, thread_count
+from ..runtime.build.loader import load
+from ..runtime.native.program import Input, Program, Runnable
+from .rewrites import cheaper
+
+_MOST_PROGRAMS = 256
+
+
+def host_target() -> Target:
+    features = cpu_features()
+    if "AVX2" not in features or "FMA3" not in features:
+        return BASELINE
+    if "AVX512_SKX" not in features:
+        return AVX2
+    # Before Ice Lake, one core of a Xeon streams more slowly than it stores through its caches.
+    return AVX512._replace(streams="AVX512_ICL" in features)
+
+
+class Stats:
+    """Counts for one jitted function."""
+
+    __slots__ = ("calls", "compiles", "numpy_calls", "traces")
+
+    def __init__(self) -> None:
+        self.calls = 0
+        self.traces = 0  # calls that ran the function's Python on stand-ins
+        self.compiles = 0  # runs of the C compiler
+        self.numpy_calls = 0  # calls in which NumPy did some or all of the array work
+
+    def __repr__(self) -> str:
+        return (
+            f"Stats(calls={self.calls}, traces={self.traces}, compiles={self.compiles}, numpy_calls={self.numpy_calls})"
+        )
+
+
+class Backend:
+    """Holds one function's programs, and finds them again by the structure of their graphs."""
+
+    moves_arrays = False  # from NumPy to a GPU and back
+
+    def __init__(self, name: str, stats: Stats, fastmath: bool = False) -> None:
+        self.name = name
+        self.fastmath = fastmath
+        self.stats = stats
+        self.target = host_target()
+        self.plans_made = 0
+        self.is_warm = False  # `warmup` has run, and no compile has been reported since
+        self._programs: OrderedDict[Hashable, Runnable] = OrderedDict()
+        self._for_gpus: dict[int, Backend] = {}
+
+    def on_gpu(self, ordinal: int) -> Backend:
+        if ordinal not in self._for_gpus:
+            from .cuda import CudaBackend
+
+            self._for_gpus[ordinal] = CudaBackend(self.name, self.stats, self.fastmath, ordinal, self.moves_arrays)
+        return self._for_gpus[ordinal]
+
+    def prepare(self, kernels: Sequence[KernelSource], on_progress: Callable[[int], Any]) -> None:
+        self.stats.compiles += load(kernels, self.target.flags, on_progress).compiler_runs
+
+    def _load(self, plan: Plan, inputs: Sequence[Input], results: int) -> Runnable:
+        return Program(plan, self.target.flags, inputs, results)
+
+    def compile(self, graph: Graph) -> Compilation:
+        return compile_graph(graph, self.name, self.target, thread_count(), cheaper, self.fastmath)
+
+    def program(self, graph: Graph, inputs: Sequence[Input]) -> Runnable | None:
+        key = graph.structure(), tuple(inputs)
+        program = self._programs.pop(key, None)
+        if program is None:
+            program = self._load(self.compile(graph).plan, inputs, len(graph.results))
+            self.plans_made += 1
+            self.stats.compiles += program.compiler_runs
+            if self.is_warm and program.compiler_runs:
+                self._report_compile(graph)
+        self._programs[key] = program
+        if len(self._programs) > _MOST_PROGRAMS:
+            self._programs.popitem(last=False)
+        return program
+
+    def _report_compile(self, graph: Graph) -> None:
+        import logging
+
+        self.is_warm = False
+        arrays = ", ".join(f"{node.dtype}{list(node.shape)}" for node in graph.nodes if node.op is ops.INPUT)
+        logging.getLogger("jitk").warning("%s ran the C compiler after its warm-up, for %s", self.name, arrays)
+
+
+class Interpreter(Backend):
+    """Compiles nothing, so NumPy runs every graph."""
+
+    def __init__(self) -> None:
+        super().__init__("", Stats())
+
+    def program(self, graph: Graph, inputs: Sequence[Input]) -> None:
+        return None

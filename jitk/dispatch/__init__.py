@@ -1,0 +1,1 @@
+"""One call: look up a replay, else trace, else run NumPy."""

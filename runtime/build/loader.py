@@ -1,0 +1,200 @@
+"""Gets machine code for kernels: from this process, from the disk cache, or from the compiler."""
+
+import os
+import shutil
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+# cffi's own front end parses declarations with pycparser, whose import alone would use up a warm start's budget.
+import _cffi_backend
+
+from ...codegen.c.source import KernelSource, translation_unit
+from ..native import buffers, limits
+from . import cache as disk
+from .host import cpu_features, thread_count
+from .notices import warn_once
+from .toolchain import FLAGS, Compiler, CompilerError, find_compiler, requested_words
+
+ffi: Any = _cffi_backend.FFI()
+# A compiler takes about as long to start as to compile this much text.
+_WORTH_A_PROCESS = 4000
+_MOST_REMEMBERED = 4096
+# The executor finds Python's functions in the running interpreter, which macOS must be told. It is not worth -O2.
+_EXECUTOR_FLAGS = ("-O1", "-pthread", *(("-undefined", "dynamic_lookup") if sys.platform == "darwin" else ()))
+
+
+class Executor(NamedTuple):
+    run: Any
+    witness: Any
+
+
+class Code(NamedTuple):
+    address: int
+    library: Any  # it is unloaded when nothing refers to it
+
+
+class Loaded(NamedTuple):
+    codes: list[Code]
+    executor: Executor
+    compiler_runs: int  # for kernels; the executor is built once for all functions
+
+
+_remembered: dict[tuple[Path, str, str], Code] = {}
+_executor: list[Executor] = []
+_failures: dict[tuple[Path, Compiler], CompilerError] = {}
+_lock = threading.RLock()
+os.register_at_fork(after_in_child=lambda: globals().update(_lock=threading.RLock()))
+
+
+def load(kernels: Sequence[KernelSource], flags: tuple[str, ...], on_progress: Callable[[int], Any] = int) -> Loaded:
+    """`on_progress` is told the number of kernels each time that some are ready."""
+    with _lock:
+        source = _Source(on_progress)
+        keys = [_key(kernel, flags) for kernel in kernels]
+        wanted, executor_key = dict(zip(keys, kernels, strict=True)), "" if _executor else _key(_executor_source(), ())
+        missing = {key: kernel for key, kernel in wanted.items() if not source.find(key)}
+        on_progress(len(wanted) - len(missing))
+        jobs = [(batch, flags) for batch in _batches(missing)]
+        compiler_runs = len(jobs)
+        if executor_key and not source.find(executor_key):
+            jobs.append(({executor_key: _executor_source()}, _EXECUTOR_FLAGS))
+        try:
+            source.build(jobs)
+        except CompilerError:
+            # A cache that was warmed elsewhere serves a machine with no working compiler.
+            if not all(source.find(key, from_any_compiler=True) for batch, _ in jobs for key in batch):
+                raise
+            compiler_runs = 0
+        if executor_key:
+            _executor.append(_bind(source.found[executor_key]))
+        return Loaded([source.found[key] for key in keys], _executor[0], compiler_runs)
+
+
+def _key(kernel: KernelSource, flags: tuple[str, ...]) -> str:
+    options = requested_words()[1:]
+    # An option such as -march=native means something else on each CPU.
+    machine = os.uname().sysname, os.uname().machine, *(cpu_features() if options else ())
+    return disk.key_of(kernel.identity, *kernel.helpers, *FLAGS, *flags, *options, *machine)
+
+
+@cache
+def _executor_source() -> KernelSource:
+    files = (
+        Path(__file__).parents[1] / "native" / f"{name}.c"
+        for name in ("blocks", "pool", "launch", "executor", "bindings")
+    )
+    text = "\n".join(file.read_text(encoding="utf-8") for file in files)
+    return KernelSource("jitk_bind", text, (), text)
+
+
+def _bind(code: Code) -> Executor:
+    builtins: dict[str, Any] = {}
+    ffi.cast("void(*)(uintptr_t, uintptr_t)", code.address)(id(builtins), threading.main_thread().ident)
+    buffers.install(builtins["use_blocks"])
+    limits.obey(builtins["limit_threads"])
+    return Executor(builtins["run"], builtins["witness"])
+
+
+def _open(path: Path, symbol: str) -> Code:
+    # The executor stays for good: at exit, the pool's threads may still be running in it.
+    flags = os.RTLD_NOW | (os.RTLD_NODELETE if symbol == _executor_source().symbol else 0)
+    library: Any = _cffi_backend.load_library(str(path), flags)
+    return Code(int(ffi.cast("uintptr_t", library.load_function(ffi.typeof("void(*)(void)"), symbol))), library)
+
+
+class _Source:
+    """The cache and the compiler, as the environment names them now."""
+
+    def __init__(self, on_progress: Callable[[int], Any]) -> None:
+        self.root, self.on_progress = disk.folder(), on_progress
+        self.found: dict[str, Code] = {}
+        self._library = cache(disk.find_library)
+        self.fingerprint = ""
+        with suppress(CompilerError):
+            self.fingerprint = find_compiler().fingerprint
+
+    def _is_safe(self) -> bool:
+        if exposed := disk.exposed_folder(self.root):
+            problem = f"jitk does not use its cache, because other users can write to {exposed}"
+            warn_once(self.root, f"{problem}; take that right from them, or set JITK_CACHE_DIR to a folder of your own")
+        return not exposed
+
+    def _remember(self, key: str, code: Code) -> None:
+        self.found[key] = _remembered[self.root, self.fingerprint, key] = code
+        if len(_remembered) > _MOST_REMEMBERED:
+            del _remembered[next(iter(_remembered))]
+
+    def find(self, key: str, from_any_compiler: bool = False) -> bool:
+        if code := _remembered.pop((self.root, self.fingerprint, key), None):
+            self._remember(key, code)
+        elif self._is_safe() and (note := disk.read_note(self.root, key)):
+            name, symbol, fingerprint = note.split(" ", 2)
+            if (from_any_compiler or fingerprint == self.fingerprint) and (path := self._library(self.root, name)):
+                with suppress(OSError):  # it was evicted just now, or code may not run from this folder
+                    self._remember(key, _open(path, symbol))
+        return key in self.found
+
+    def build(self, jobs: list[tuple[dict[str, KernelSource], tuple[str, ...]]]) -> None:
+        """Builds outside the cache, so that kernels run even if it cannot be written."""
+        if not jobs:
+            return
+        import tempfile
+
+        compiler = find_compiler()
+        if failure := _failures.get((self.root, compiler)):
+            raise CompilerError(*failure.args)
+        folder = None
+        try:
+            folder = Path(tempfile.mkdtemp(prefix="jitk-"))
+            files = [folder / f"{number}.c" for number in range(len(jobs))]
+            for file, (kernels, _) in zip(files, jobs, strict=True):
+                file.write_text(translation_unit(list(kernels.values())), encoding="utf-8")
+            commands = [
+                (file, [*flags, "-shared", "-o", str(file.with_suffix(".so")), "-lm"])
+                for file, (_, flags) in zip(files, jobs, strict=True)
+            ]
+            with closing(compiler.run_all(commands)) as finished:
+                for _, file, (kernels, flags) in zip(finished, files, jobs, strict=True):
+                    self._take(file.with_suffix(".so"), kernels)
+                    self.on_progress(0 if flags is _EXECUTOR_FLAGS else len(kernels))
+        except CompilerError as error:
+            # Unless it has worked before, or if it hangs, the compiler is not tried again.
+            if " hung " in str(error) or not any(key[1] == self.fingerprint for key in _remembered):
+                _failures[self.root, compiler] = CompilerError(*error.args)
+            raise
+        except OSError as error:
+            raise CompilerError(f"building a kernel failed ({error}); check CC, and that TMPDIR has room") from error
+        finally:
+            if folder:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def _take(self, built: Path, kernels: dict[str, KernelSource]) -> None:
+        code = built.read_bytes()
+        try:
+            if self._is_safe():
+                name = disk.add_library(self.root, code)
+                self._library.cache_clear()
+                for key, kernel in kernels.items():
+                    disk.write_note(self.root, key, f"{name} {kernel.symbol} {self.fingerprint}")
+        except OSError as error:
+            warn_once(self.root, f"jitk cannot write to its cache ({error}); set JITK_CACHE_DIR to another folder")
+        for key, kernel in kernels.items():
+            if not self.find(key):
+                self._remember(key, _open(built, kernel.symbol))
+
+
+def _batches(kernels: dict[str, KernelSource]) -> list[dict[str, KernelSource]]:
+    """About equal shares of the text, one for each core that is worth starting."""
+    worthwhile = 1 + sum(len(kernel.identity) for kernel in kernels.values()) // _WORTH_A_PROCESS
+    batches: list[dict[str, KernelSource]] = [{} for _ in range(min(len(kernels), thread_count(), worthwhile))]
+    sizes = [0] * len(batches)
+    for key in sorted(kernels, key=lambda key: -len(kernels[key].identity)):
+        smallest = sizes.index(min(sizes))
+        batches[smallest][key] = kernels[key]
+        sizes[smallest] += len(kernels[key].identity)
+    return batches

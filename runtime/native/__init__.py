@@ -1,0 +1,1 @@
+"""Runs programs on the CPU: the executor, its thread pool and its memory."""

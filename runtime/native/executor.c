@@ -1,0 +1,81 @@
+// Runs a program, which program.py writes. It is compiled together with blocks.c, pool.c and launch.c.
+
+enum { DONE, NO_MEMORY, UNSUITABLE_ARRAYS, FIRST_CHECK, INTERRUPTED = -1 };
+enum { STACK_ARENA = 16384, NANOSECONDS_BETWEEN_POLLS = 100000000, SUPERSTEPS_BETWEEN_CLOCKS = 16 };
+
+typedef struct { int64_t first_byte, bytes, alignment, is_written; } array;
+
+// In the table this is followed by its arrays and then its launches.
+typedef struct { int64_t data_offset, inputs, arrays, launches, threads, arena_bytes, scratch_bytes, is_brief, has_long_supersteps; } program;
+
+// Now and then, the calling thread asks this whether to stop.
+typedef struct { int (*is_interrupted)(void *); void *context; } poller;
+
+typedef struct {
+  const launch *first;
+  const int64_t *bases;
+  int64_t scratch_bytes, has_long_supersteps, supersteps, next_poll;
+  poller poller;
+  _Atomic int is_stopped;
+} progress;
+
+static _Thread_local int64_t last_witness;
+
+// The program was planned for aligned inputs, none of which overlaps one that is written.
+static int are_suitable(const program *program, const array *arrays, const int64_t *starts) {
+  for (int64_t i = 0; i < program->inputs; i++) {
+    if (starts[i] & (arrays[i].alignment - 1)) return 0;
+    for (int64_t j = 0; arrays[i].is_written && j < program->inputs; j++)
+      if (j != i && starts[i] < starts[j] + arrays[j].bytes && starts[j] < starts[i] + arrays[i].bytes) return 0;
+  }
+  return 1;
+}
+
+static void poll_if_due(progress *progress) {
+  const int64_t now = nanoseconds();
+  if (now < progress->next_poll) return;
+  if (progress->next_poll && progress->poller.is_interrupted(progress->poller.context)) progress->is_stopped = 1;
+  progress->next_poll = now + NANOSECONDS_BETWEEN_POLLS;
+}
+
+static void take_piece(void *context, int64_t piece, int64_t thread) {
+  progress *progress = context;
+  if (progress->is_stopped) return;
+  run_piece(progress->first, progress->bases, piece, thread * progress->scratch_bytes);
+  if (thread || !progress->poller.is_interrupted) return;
+  if (progress->first->pieces > 1 || progress->has_long_supersteps || ++progress->supersteps % SUPERSTEPS_BETWEEN_CLOCKS == 0) poll_if_due(progress);
+}
+
+static int run_superstep(const program *program, progress *progress) {
+  const launch *first = progress->first;
+  if (first->pieces == 1 || !run_shared((job){take_piece, progress, first->pieces, program->threads}))
+    for (int64_t piece = 0; piece < first->pieces; piece++) take_piece(progress, piece, 0);
+  if (progress->is_stopped) return INTERRUPTED;
+  return first->check >= 0 && (last_witness = witness_of(first, progress->bases)) ? FIRST_CHECK + first->check : DONE;
+}
+
+static int run_program(const program *program, const char *parameters, const char *const *array_objects, poller poller) {
+  const array *arrays = (const array *)(program + 1);
+  int64_t bases[FIRST_ARRAY + program->arrays];
+  for (int64_t i = 0; i < program->arrays; i++)
+    bases[FIRST_ARRAY + i] = *(const int64_t *)(array_objects[i] + program->data_offset) + arrays[i].first_byte;
+  if (!are_suitable(program, arrays, bases + FIRST_ARRAY)) return UNSUITABLE_ARRAYS;
+
+  _Alignas(CACHE_LINE) char small[STACK_ARENA];
+  const size_t bytes = program->arena_bytes + program->threads * program->scratch_bytes;
+  char *memory = bytes > sizeof small ? take_block(bytes) : small;
+  if (!memory) return NO_MEMORY;
+  bases[NUMBER] = 0, bases[PARAMETER] = (intptr_t)parameters;
+  bases[ARENA] = (intptr_t)memory, bases[SCRATCH] = (intptr_t)memory + program->arena_bytes;
+
+  int status = DONE;
+  progress progress = {(const launch *)(arrays + program->arrays), bases, program->scratch_bytes, program->has_long_supersteps, .poller = poller};
+  if (!program->is_brief) pool.callers++;
+  for (int64_t done = 0; done < program->launches && status == DONE; progress.first = superstep_after(progress.first)) {
+    status = run_superstep(program, &progress);
+    done += 1 + progress.first->followers;
+  }
+  if (!program->is_brief) pool.callers--;
+  if (memory != small) return_block(memory);
+  return status;
+}

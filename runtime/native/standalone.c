@@ -1,0 +1,14 @@
+// Runs a table of launches on the calling thread. An exported function has this in place of the pool.
+#include <stdlib.h>
+
+static int run_alone(const launch *next, int64_t launches, int64_t *bases, size_t arena_bytes, size_t scratch_bytes) {
+  char *memory = malloc(arena_bytes + scratch_bytes + 64);
+  int status = !memory;
+  bases[ARENA] = (intptr_t)memory + -(uintptr_t)memory % 64, bases[SCRATCH] = bases[ARENA] + arena_bytes;
+  for (; launches && !status; launches -= 1 + next->followers, next = superstep_after(next)) {
+    for (int64_t piece = 0; piece < next->pieces; piece++) run_piece(next, bases, piece, 0);
+    if (witness_of(next, bases)) status = 2 + next->check;
+  }
+  free(memory);
+  return status;
+}

@@ -1,0 +1,162 @@
+"""Threads, forks, signals, exits and exhausted memory."""
+
+import os
+import signal
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import psutil
+import pytest
+from oracle import assert_same, check, noise
+from processes import compiler, finish, run, start, wait_for
+
+import jitk
+from bench import workloads
+from jitk.runtime.build import loader
+
+
+def test_many_threads_in_one_function(empty_cache):
+    function, inputs = jitk.jit(workloads.softmax, strict=True), [noise(200 + n % 5, 500, seed=n) for n in range(48)]
+    with ThreadPoolExecutor(8) as threads:
+        for _ in ("cold", "warm"):
+            assert_same(list(threads.map(function, inputs)), list(map(workloads.softmax, inputs)), ulp=16)
+    assert function.stats.compiles == 1
+
+
+FORK = """
+import os, sys, threading, time, numpy as np, jitk
+f, x = jitk.jit(lambda x: np.sqrt(x) + 1, strict=True), np.full(10**6, 4.0)
+thread = threading.Thread(target=f, args=(x,))
+thread.start()
+while not os.path.exists(os.environ["STARTED"]):
+    time.sleep(0.01)
+for when in ("during the compile", "after the pool has started"):
+    if not (child := os.fork()):
+        sys.exit(int(not (f(x) == 3).all()))
+    print(os.waitpid(child, 0)[1])
+    thread.join()
+print(f(x).max())
+"""
+
+
+def test_fork(empty_cache, tmp_path):
+    slow = compiler(tmp_path, 'touch "$STARTED"; sleep 0.3; exec cc "$@"')
+    assert run(script=FORK, env=os.environ | {"CC": slow, "STARTED": str(tmp_path / "started")}) == ["0", "0", "3.0"]
+
+
+INTERRUPTED = """
+import os, signal, numpy as np, jitk
+from bench import workloads
+signal.signal(signal.SIGINT, signal.default_int_handler)
+{}
+try:
+    call()
+except KeyboardInterrupt:
+    os.environ.pop("CC", None)
+    print("interrupted", jitk.jit(lambda x: x + 1, strict=True)(np.ones(10**6)).sum())
+"""
+ENDLESS = {
+    "one kernel": "f = jitk.jit(lambda x: np.sin(x[:, None] - x).sum(1), strict=True); args = [np.ones(10**6)]",
+    "many steps": "f = jitk.jit(lambda x: [np.power(x, x, out=x).cumsum(out=x) for _ in range(2000)])\n"
+    "args = [np.ones(10**7)]",
+}
+
+
+def test_ctrl_c_during_a_compile(empty_cache, tmp_path):
+    script = INTERRUPTED.format("call = lambda: jitk.jit(lambda x: x * 2)(np.ones(3))")
+    process = start(script=script, env=os.environ | {"CC": compiler(tmp_path, f"echo $$ >> {tmp_path}/pid; sleep 999")})
+    stuck = wait_for(tmp_path / "pid")
+    time.sleep(0.1)
+    process.send_signal(signal.SIGINT)
+    assert finish(process)[0] == ["interrupted", "2000000.0"] and not psutil.pid_exists(stuck)
+
+
+@pytest.mark.parametrize("threads", ["1", "2"])
+@pytest.mark.parametrize("name", ENDLESS)
+@pytest.mark.sampled(3)
+def test_ctrl_c_during_a_long_program(name, threads):
+    """The signal is sent once the program has been running for a while, which would be minutes."""
+    alarm = """
+from jitk.trace.segment import Segment
+def run_with_alarm(*args, run=Segment.run):
+    Segment.run = run
+    signal.signal(signal.SIGALRM, signal.default_int_handler), signal.setitimer(signal.ITIMER_REAL, 0.3)
+    run(*args)
+Segment.run, call = run_with_alarm, lambda: f(*args)
+"""
+    script = INTERRUPTED.format(ENDLESS[name] + alarm)
+    assert run(script=script, env=os.environ | {"JITK_NUM_THREADS": threads}) == ["interrupted", "2000000.0"]
+
+
+def test_the_interpreter_exits_while_kernels_run():
+    script = """
+import atexit, threading, numpy as np, jitk
+f, x = jitk.jit(lambda x: np.sin(x[:, None] - x).sum(1), strict=True), np.ones(3000)
+def forever():
+    while True:
+        f(x)
+atexit.register(lambda: print(f(x).sum()))
+f(x)
+threading.Thread(target=forever, daemon=True).start()
+"""
+    assert [run(script=script) for _ in range(3)] == [["0.0"]] * 3
+
+
+def test_an_allocation_too_large():
+    x = np.broadcast_to(1.0, 10**9)
+    for function in (lambda x: x[:, None] * x[: 10**8], lambda x: (x[:, None] * x[: 10**8]).cumsum()[-1]):
+        with pytest.raises(MemoryError):
+            jitk.jit(function, strict=True)(x)
+
+
+def test_rows_too_long_for_the_stack():
+    x = np.broadcast_to(noise(2_500_000, dtype="f4"), (16, 2_500_000)) * np.float32(1)
+    with ThreadPoolExecutor(1) as thread:
+        got = thread.submit(jitk.jit(workloads.softmax, strict=True), x).result()
+    np.testing.assert_allclose(got[-1], workloads.softmax(x[-1]), 2e-6)
+
+
+def test_a_self_referential_argument():
+    def function(tree):
+        return tree["self"][0]["self"][0]["x"] + 1
+
+    tree = {"x": np.ones(3)}
+    tree["self"] = [tree]
+    jitted = jitk.jit(function, strict=True)
+    assert_same([jitted(tree), jitted(tree)], [np.full(3, 2.0)] * 2)
+    for call in (jitk.grad(lambda tree: function(tree).sum()), jitk.optim.SGD, jitted.warmup):
+        with pytest.raises(ValueError, match="contains itself"):
+            call(tree)
+
+
+def test_a_million_calls_leave_memory_flat():
+    function, state = jitk.jit(workloads.lorenz_step, strict=True), np.ones(3)
+    for calls in (1000, 10**6):
+        before = sys.getallocatedblocks(), psutil.Process().memory_info().rss
+        for step in range(calls):
+            function(state, step * 1e-9)
+    assert sys.getallocatedblocks() - before[0] < 1000 and psutil.Process().memory_info().rss - before[1] < 4 << 20
+
+
+def test_caches_in_memory_are_bounded(empty_cache, monkeypatch):
+    for name in ("function._MOST_SIGNATURES", "backend.host._MOST_PROGRAMS", "runtime.build.loader._MOST_REMEMBERED"):
+        monkeypatch.setattr(f"jitk.{name}", 4)
+    monkeypatch.setattr(loader, "_remembered", {})
+    function = jitk.jit(lambda x: x + 1, strict=True)
+    for size, dtype in [*enumerate("bBhHiIfd", 5)] * 2:
+        assert_same(function(np.ones(size, dtype)), np.full(size, 2, dtype))
+    assert max(map(len, (function._replays, function._backend._programs, loader._remembered))) <= 4
+
+
+@pytest.mark.parametrize("name", ["größe */ \n#error", "int", "main", "9", "\\"])
+def test_names_stay_text(name, tmp_path):
+    source = 'def f(double, é, NULL):\n    """*/ \\n #error"""\n    return double * é + NULL  # */ ??/ \\\n'
+    (file := tmp_path / "a */ b\n#error".replace("/", "")).write_text(source, encoding="utf-8")
+    exec(compile(source, str(file), "exec"), scope := {})
+    scope["f"].__name__ = name
+    check(scope["f"], noise(9), noise(9), 2.5)
+    function = jitk.jit(lambda tree: tree[name] * tree[name + "\r"], strict=True)
+    assert "\n#error" not in function.source({name: noise(3), name + "\r": 2.0})
+    assert "vmul" in function.explain({name: noise(3), name + "\r": 2.0}).stage("asm").replace("mul", "vmul")
