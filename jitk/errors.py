@@ -39,3 +39,13 @@ class ValuePending(Untraceable):
     def __init__(self, reason: str, obtain: Callable[[], object] | None = None) -> None:
         super().__init__(reason)
         self.obtain = obtain
+
+
+class Fault(Exception):
+    """jitk's own code went wrong. It is made from the error that it raised."""
+
+    def __str__(self) -> str:
+        (error,) = self.args
+        return f"jitk has a fault ({type(error).__name__}: {error})"
+
+    remedy = "report it to jitk's maintainers, with the function and the output of `jitk doctor`"

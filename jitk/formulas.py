@@ -15,7 +15,7 @@ from .errors import UnsupportedError
 from .function import Jitted
 from .numpy_api.operands import as_array, plain
 from .trace.number import is_scalar
-from .trace.session import Trace
+from .trace.trace import Trace
 
 
 def _folded(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:

@@ -1,25 +1,18 @@
-"""The decorator. A call is replayed, runs as plain NumPy, or is traced, whichever its guards say."""
+"""The decorator, and what a jitted function offers besides being called."""
 
 from __future__ import annotations
 
 import functools
-import os
 import sys
 import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
-import numpy as np
-
 from .backend.host import Backend, Stats
-from .capture.objects import Inlined
-from .capture.script import MISS, Replay
-from .dispatch.traced import TracedCall
+from .dispatch.dispatcher import Dispatcher, is_disabled
 from .errors import UnsupportedError
 from .runtime.build.toolchain import CompilerError
-from .runtime.cuda.arrays import library_of
 from .trace.events import Compiled
-from .trace.session import Trace
 
 if TYPE_CHECKING:
     from .codegen.pipeline import Compilation
@@ -28,12 +21,6 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-_MOST_SIGNATURES = 512
-_MOST_REPLAYS = 64  # for one signature
-_MOST_PLAIN_GUARDS = 8
-# If a signature has been traced this often, and most calls still need a trace, a pinned value keeps changing.
-_RESTLESS_TRACES = 64
 
 
 class Options(NamedTuple):
@@ -50,67 +37,20 @@ def _backend_class(device: str | None) -> type[Backend]:
     return CudaBackend
 
 
-def _is_disabled() -> bool:
-    return os.environ.get("JITK_DISABLE", "0") not in ("", "0")
-
-
-def _never(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return MISS
-
-
-class Jitted(Inlined, Generic[P, R]):
+class Jitted(Dispatcher, Generic[P, R]):
     """A function under `@jit`."""
 
     def __init__(self, function: Callable[P, R], options: Options = Options()) -> None:  # noqa: B008
         if not callable(function):
             raise TypeError(f"jit takes a function, not {type(function).__name__}; options go by keyword")
         functools.update_wrapper(self, function, updated=())
-        self.stats = Stats()
         self.options = options
-        self._backend = _backend_class(options.device)(
-            getattr(function, "__name__", "kernel"), self.stats, options.fastmath
-        )
-        self._latest: Replay = _never
-        self._replays: dict[tuple[Any, ...], list[Replay]] = {}
-        self._plain_guards: list[Replay] = []
+        name = getattr(function, "__name__", "kernel")
+        super().__init__(_backend_class(options.device)(name, Stats(), options.fastmath), options.strict)
 
-    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        self.stats.calls += 1
-        result: R = self._latest(args, kwargs)
-        return self._find_or_trace(args, kwargs) if result is MISS else result
+    if TYPE_CHECKING:
 
-    def _find_or_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        signature = tuple(
-            [
-                (x.shape, x.dtype) if type(x) is np.ndarray or library_of(type(x)) else type(x)
-                for x in (*args, *kwargs.values())
-            ]
-        )
-        replays = self._replays.get(signature, [])
-        for replay in (*replays, *self._plain_guards):
-            if replay is not self._latest and (result := replay(args, kwargs)) is not MISS:
-                self._latest = replay
-                return result
-        if _is_disabled():
-            self.stats.numpy_calls += 1
-            return self.__wrapped__(*args, **kwargs)
-        self.stats.traces += 1
-        call = TracedCall(Trace(self.__wrapped__, self._backend, self.options.strict), self.__wrapped__, args, kwargs)
-        try:
-            result = call.run()
-        finally:
-            self.stats.numpy_calls += call.trace.used_numpy
-        is_restless = len(replays) >= _RESTLESS_TRACES and 8 * self.stats.traces > self.stats.calls
-        # New lists take the place of old ones, since other threads may be walking those.
-        if call.replay and (call.is_worth_tracing or not is_restless):
-            self._latest = call.replay
-            self._replays[signature] = [call.replay, *replays[: _MOST_REPLAYS - 1]]
-            if len(self._replays) > _MOST_SIGNATURES:
-                self._replays = dict(list(self._replays.items())[_MOST_SIGNATURES // 2 :])
-        elif not call.is_worth_tracing:
-            self._latest = call.plain_guard()
-            self._plain_guards = [self._latest, *self._plain_guards[: _MOST_PLAIN_GUARDS - 1]]
-        return result
+        def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else _BoundJitted(self, instance)
@@ -135,12 +75,6 @@ class Jitted(Inlined, Generic[P, R]):
         new.__kwdefaults__, new.__qualname__ = old.__kwdefaults__, f"{old.__qualname__}._renamed"
         return new
 
-    def _dry_run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> TracedCall:
-        trace = Trace(self.__wrapped__, self._backend, self.options.strict, is_dry=True)
-        call = TracedCall(trace, self.__wrapped__, args, kwargs)
-        call.run()
-        return call
-
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """What a call with these arguments does. It runs the function's Python, and writes to no array."""
         from .report.explanation import Explanation
@@ -152,11 +86,11 @@ class Jitted(Inlined, Generic[P, R]):
         from .warmup import warm_up
 
         def plan(*args: Any, **kwargs: Any) -> list[Compilation]:
-            events = self._dry_run(args, kwargs).trace.events
+            events = self._dry_run(args, kwargs).trace.runner.events
             return [event.compilation for event in events if isinstance(event, Compiled) and event.is_worthwhile]
 
         try:
-            return [] if _is_disabled() else warm_up(self._backend, plan, args, kwargs)
+            return [] if is_disabled() else warm_up(self._backend, plan, args, kwargs)
         except CompilerError as error:
             raise UnsupportedError(str(error)) from error
 

@@ -11,7 +11,7 @@ from .numpy_api.borrowed import trace_source
 from .numpy_api.operands import as_array
 from .numpy_api.ranking import checked_ranking, ranked
 from .numpy_api.registry import rule
-from .trace.session import Trace
+from .trace.trace import Trace
 
 
 @jit

@@ -12,6 +12,7 @@ from ..codegen.graph.nodes import Graph
 from ..codegen.pipeline import Compilation, compile_graph
 from ..codegen.plan.records import Plan
 from ..codegen.schedule.target import AVX2, AVX512, BASELINE, Target
+from ..errors import Fault
 from ..runtime.build.host import cpu_features, thread_count
 from ..runtime.build.loader import load
 from ..runtime.native.program import Input, Program, Runnable
@@ -59,6 +60,7 @@ class Backend:
         self.target = host_target()
         self.plans_made = 0
         self.is_warm = False  # `warmup` has run, and no compile has been reported since
+        self.has_reported_fault = False
         self._programs: OrderedDict[Hashable, Runnable] = OrderedDict()
         self._for_gpus: dict[int, Backend] = {}
 
@@ -76,7 +78,11 @@ class Backend:
         return Program(plan, self.target.flags, inputs, results)
 
     def compile(self, graph: Graph) -> Compilation:
-        return compile_graph(graph, self.name, self.target, thread_count(), cheaper, self.fastmath)
+        threads = thread_count()
+        try:
+            return compile_graph(graph, self.name, self.target, threads, cheaper, self.fastmath)
+        except Exception as error:
+            raise Fault(error) from error
 
     def program(self, graph: Graph, inputs: Sequence[Input]) -> Runnable | None:
         key = graph.structure(), tuple(inputs)

@@ -8,86 +8,108 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..replay.records import Test
+from ..runtime import internals
 from ..trace.number import Number
-from . import provenance
-from .proxy import is_proxy, state_of
+from ..trace.trace import Phase
+from .effects import Effect, effect_of
+from .proxy import is_proxy, state_of, unproxied
 
 if TYPE_CHECKING:
     from .membrane import Membrane
 
 _OWN_KEYS = ("__builtins__", "__name__")
-_LOOK_AT_FRAMES = tuple(map(id, (globals, locals, vars, dir, eval, exec, id)))
+_BUILTINS = vars(builtins)
+_ABSENT = object()
+
+
+class _Builtins(dict[str, Any]):
+    """A debugger's `eval` passes over the view of the globals, and asks here instead."""
+
+    real: dict[str, Any]
+
+    def __missing__(self, name: str) -> Any:
+        return self.real[name]
 
 
 class Namespace(dict[str, Any]):
     """Python writes globals straight into the dictionary, so its own items are the stores that are pending."""
 
     def __init__(self, membrane: Membrane, real: dict[str, Any], is_users: bool) -> None:
-        hooks = {**vars(builtins), "__import__": self._import}
+        hooks = _Builtins(_BUILTINS, __import__=self._import)
+        hooks.real = real
         super().__init__(__builtins__=hooks, __name__=real.get("__name__"))
         self.membrane = membrane
         self.real = real
         self.is_users = is_users  # NumPy's own source is traced too, and needs no guards
-        self._seen: dict[tuple[str, bool, bool], tuple[Any, Any]] = {}
+        self._seen: dict[tuple[str, Phase], tuple[Any, Any]] = {}
 
     def stores(self) -> dict[str, Any]:
         return {} if len(self) == len(_OWN_KEYS) else {k: v for k, v in self.items() if k not in _OWN_KEYS}
 
+    def close(self) -> None:
+        self._seen.clear()
+
     def __getitem__(self, name: str) -> Any:
         if name in self:
             return super().__getitem__(name)
-        value = self.real[name] if name in self.real else vars(builtins).get(name, _OWN_KEYS)
-        seen = self._seen.get(key := (name, self.membrane.trace.is_recording, self.membrane.trace.is_finished))
+        value = self.real[name] if name in self.real else _BUILTINS.get(name, _ABSENT)
+        seen = self._seen.get(key := (name, self.membrane.trace.phase))
         if seen is None or seen[0] is not value:
             seen = self._seen[key] = value, self._enter(name, value)
-        if id(value) in _LOOK_AT_FRAMES:
-            return self._inspector(value)
         return as_callee(self.membrane, seen[1], 1)
 
     def _enter(self, name: str, value: Any) -> Any:
         membrane, script = self.membrane, self.membrane.trace.script
-        is_guarded = self.is_users and script.is_replayable
+        is_guarded = self.is_users and not membrane.trace.is_finished
         if is_guarded and name not in self.real:
-            script.miss_if(f"{name!r} in {script.constant(self.real)}")
-        if value is _OWN_KEYS:
+            script.require(Test.LACKS_KEY, script.constant(self.real), name)
+        table = script.constant(self.real if name in self.real else _BUILTINS) if is_guarded else None
+        if value is _ABSENT:
+            script.require(Test.LACKS_KEY, table, name)
             raise KeyError(name)
         if value is super and not membrane.trace.is_finished:
+            script.require_same(script.item(table, name), value)
             return membrane.objects.super
-        is_guarded = self.is_users and name in self.real and not membrane.trace.is_finished
-        return membrane.enter(
-            value, script.bind(f"{script.constant(self.real)}[{name!r}]") if is_guarded else None, name
-        )
+        if effect_of(value) is Effect.READS_FRAME:
+            return self._with_frame(value)
+        return membrane.enter(value, script.item(table, name), name)
 
-    def _inspector(self, function: Any) -> Any:
-        """A builtin that looks at the calling frame, or at an object's identity."""
+    def _with_frame(self, function: Any) -> Any:
+        """A builtin that looks at the calling frame."""
         trace = self.membrane.trace
 
         def inspect(*args: Any, **kwargs: Any) -> Any:
-            frame = sys._getframe(1)
-            if function is not id:
-                trace.give_up(f"it calls {function.__name__}()", "name the variables directly")
+            frame = internals.frame_above(1)
+            trace.give_up(f"it calls {function.__name__}()", "name the variables directly")
             if function in (eval, exec) and len(args) == 1:
                 args = (*args, self.real, frame.f_locals)
-            if not args and function is not id:
-                return (
-                    self.real if function is globals else sorted(frame.f_locals) if function is dir else frame.f_locals
-                )
-            return trace.call(function, args, kwargs)
+            if args:
+                return trace.call(function, args, kwargs)
+            return self.real if function is globals else sorted(frame.f_locals) if function is dir else frame.f_locals
 
         return inspect
 
     def _import(self, name: str, _globals: Any = None, _locals: Any = None, names: Any = (), level: int = 0) -> Any:
+        trace, script = self.membrane.trace, self.membrane.trace.script
         if level or name not in sys.modules:
-            return self.membrane.trace.call(lambda: __import__(name, self.real, None, names, level), (), {})
+            return trace.call(lambda: __import__(name, self.real, None, names, level), (), {})
+        if self.is_users and not trace.is_finished:
+            script.require_same(script.item(script.constant(sys.modules), name), sys.modules[name])
         return self.membrane.enter_fixed(__import__(name, self.real, None, names, level))
 
 
 def as_callee(membrane: Membrane, value: Any, frames_up: int) -> Any:
-    """Types such as `float` must stay themselves, to serve as dtypes. The tracer steps in only where one is called."""
+    """What the frame gets for a value that it loads, perhaps to call it."""
+    trace = membrane.trace
+    if is_proxy(value) and not trace.is_finished and state_of(value).effect is Effect.DEBUGS:
+        stop = trace.flush if trace.must_compile else trace.give_up
+        stop("it starts a debugger", "remove the breakpoint")
+        return unproxied(value)  # it stops in the frame that calls it
+    # Types such as `float` must stay themselves, to serve as dtypes. The tracer steps in only where one is called.
     if type(value) is not type or not (value in (float, int, complex, type) or issubclass(value, np.generic)):
         return value
-    frame, trace = sys._getframe(frames_up + 1), membrane.trace
-    if trace.is_finished or frame.f_lasti not in provenance.callee_offsets(frame.f_code):
+    if trace.is_finished or not internals.is_loading_callee(internals.frame_above(frames_up + 1)):
         return value
 
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -100,7 +122,3 @@ def as_callee(membrane: Membrane, value: Any, frames_up: int) -> Any:
         return value(*args, **kwargs)
 
     return call
-
-
-def real_class(value: Any) -> Any:
-    return state_of(value).target if is_proxy(value) else value

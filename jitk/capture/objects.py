@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import inspect
+import math
 import operator
-import sys
 import types
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..replay.records import Source, Test
+from ..runtime import internals
 from ..trace import costs
-from . import provenance
-from .namespace import as_callee, real_class
-from .proxy import Proxy, is_proxy, make_proxy, state_of
+from .guardable import guarded_by
+from .namespace import as_callee
+from .provenance import owner_of
+from .proxy import Proxy, is_proxy, state_of, unproxied
 
 if TYPE_CHECKING:
-    from ..trace.session import Trace
+    from ..trace.trace import Trace
     from .membrane import Membrane
 
 _ABSENT = object()
@@ -46,6 +51,12 @@ class Intrinsic:
         raise NotImplementedError
 
 
+@functools.lru_cache(maxsize=1024)
+def _members_of(kind: type) -> Mapping[str, Any]:
+    """One live view for each class, so that its guards are made once."""
+    return vars(kind)
+
+
 def _class_attribute(kind: type, name: str) -> Any:
     return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), _ABSENT)
 
@@ -58,16 +69,30 @@ class Objects:
     def __init__(self, membrane: Membrane) -> None:
         self.membrane = membrane
         self.trace = membrane.trace
-        self.stores: dict[tuple[int, str], tuple[Proxy, Any]] = {}  # attributes that are yet to be set
         self._from_modules: dict[tuple[Any, ...], tuple[Any, Any]] = {}  # each as it was read, and as it entered
+
+    def close(self) -> None:
+        self._from_modules.clear()
+
+    def _require_lookup(self, kind: type, name: str) -> Source | None:
+        """Guards which class in the order of `kind` has the attribute, and gives its source."""
+        script = self.trace.script
+        for base in kind.__mro__:
+            members, can_change = script.constant(_members_of(base)), internals.is_python_class(base)
+            if name in members.value:
+                return script.item(members, name) if can_change else script.constant(members.value[name])
+            if can_change:
+                script.require(Test.LACKS_KEY, members, name)
+        return None
+
+    def _require_no_own(self, proxy: Proxy, name: str) -> None:
+        state, script = state_of(proxy), self.trace.script
+        if hasattr(state.target, "__dict__"):
+            script.require(Test.LACKS_KEY, script.attribute(state.source, "__dict__"), name)
 
     def _member(self, kind: type, name: str) -> Any:
         """An attribute as the class holds it, guarded."""
-        script = self.trace.script
-        owner = next(base for base in kind.__mro__ if name in vars(base))
-        for base in kind.__mro__[: kind.__mro__.index(owner)]:
-            script.miss_if(f"{name!r} in {script.constant(base)}.__dict__")
-        return self.membrane.enter(vars(owner)[name], script.bind(f"{script.constant(owner)}.__dict__[{name!r}]"), name)
+        return self.membrane.enter(_class_attribute(kind, name), self._require_lookup(kind, name), name)
 
     def _accessor(self, kind: type, name: str, which: str) -> Any:
         found = self._member(kind, name)
@@ -78,14 +103,15 @@ class Objects:
         target, kind = state.target, type(state.target)
         if trace.is_finished:
             return getattr(target, name)
-        trace.balance -= costs.TRACED_LOOKUP
-        if (id(target), name) in self.stores:
-            return self.stores[id(target), name][1]
+        trace.ledger.balance -= costs.TRACED_LOOKUP
+        if (id(target), name) in self.membrane.stores.attributes:
+            return self.membrane.stores.attributes[id(target), name][1]
         if name == "__dict__":
             trace.give_up("it reads an object's __dict__", "name the attributes directly")
         elif isinstance(target, _PLAIN_OBJECTS):
-            if kind is types.ModuleType and name in (stores := self.membrane.global_stores(vars(target))):
-                return stores[name]
+            view = self.membrane.namespaces.get(id(vars(target))) if kind is types.ModuleType else None
+            if view is not None and name in view.stores():
+                return view[name]
             if kind is not types.ModuleType or name not in vars(target):
                 return as_callee(self.membrane, self._read(proxy, name), 2)
             key, value = (id(target), name, state.source, trace.is_recording), vars(target)[name]
@@ -100,13 +126,16 @@ class Objects:
             if state.is_local and is_own:
                 return getattr(target, name)
             if (state.is_local and _is_python(found)) or (isinstance(found, Inlined) and not is_own):
+                self._require_no_own(proxy, name)
                 return functools.partial(self._member(kind, name), proxy)
             if not is_own and found is _ABSENT and _is_python(_class_attribute(kind, "__getattr__")):
-                if state.source:
-                    trace.script.miss_if(f"{name!r} in getattr({state.source}, '__dict__', ())")
+                self._require_no_own(proxy, name)
+                self._require_lookup(kind, name)
                 return self._member(kind, "__getattr__")(proxy, name)
             if is_own or isinstance(found, _PLAIN_DESCRIPTORS) or not hasattr(found, "__get__"):
                 return self._read(self.membrane.enter_fixed(kind) if state.is_local else proxy, name)
+            if name in ("name", "value") and found is vars(enum.Enum)[name]:
+                return self._read(proxy, f"_{name}_")
             if issubclass(kind, tuple):  # a field of a named tuple
                 return getattr(target, name) if state.is_local else self._read(proxy, name)
         return trace.call(getattr, (proxy, name), {})
@@ -117,18 +146,13 @@ class Objects:
         try:
             value = getattr(state.target, name)
         except AttributeError:
-            if state.source:
-                script.miss_if(f"hasattr({state.source}, {name!r})")
+            script.require(Test.LACKS_ATTRIBUTE, state.source, name)
             raise
-        if (
-            type(value) is float
-            and isinstance(state.target, types.ModuleType)
-            and state.target.__name__ in ("numpy", "math")
-        ):
-            return value
-        is_simple = (name.isascii() and name.isidentifier() and name.startswith("_")) or hasattr(np, name)
-        access = f"{state.source}.{name}" if is_simple else f"getattr({state.source}, {name!r})"
-        return self.membrane.enter(value, state.source and script.bind(access), name)
+        source = script.attribute(state.source, name)
+        if type(value) is float and (state.target is np or state.target is math):
+            script.require_same(source, value)
+            return value  # `pi` is a constant of the kernel, and no parameter
+        return self.membrane.enter(value, source, name)
 
     def set(self, proxy: Proxy, name: str, value: Any, setter: Any = None) -> None:
         state = state_of(proxy)
@@ -143,8 +167,10 @@ class Objects:
             self.trace.call(setter, (proxy, name, value), {})
         elif state.is_local:
             setter(target, name, value)
-        elif not (self.trace.is_dry and isinstance(target, KeptByDryRuns)):
-            self.stores[id(target), name] = proxy, value
+        elif not (self.trace.policy.is_dry and isinstance(target, KeptByDryRuns)):
+            self._require_lookup(kind, name)
+            self._require_lookup(kind, "__setattr__")
+            self.membrane.stores.attributes[id(target), name] = proxy, value
 
     def special(self, proxy: Proxy, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         state, trace = state_of(proxy), self.trace
@@ -153,16 +179,17 @@ class Objects:
         if trace.is_finished:
             return trace.call(target if name == "__call__" else getattr(target, name), args, kwargs)
         if name in ("__instancecheck__", "__subclasscheck__"):
-            return issubclass(args[0].__class__ if name == "__instancecheck__" else real_class(args[0]), target)
-        if _is_python(found) and self.membrane.can_enter(found):
+            return issubclass(args[0].__class__ if name == "__instancecheck__" else unproxied(args[0]), target)
+        if _is_python(found) and self.membrane.functions.can_enter(found):
             return self._member(kind, name)(proxy, *args, **kwargs)
         if name == "__call__":
             return self._call(proxy, args, kwargs)
         if name in ("__eq__", "__ne__") and found in (object.__eq__, object.__ne__):
-            return (proxy is args[0]) == (name == "__eq__") if is_proxy(args[0]) else NotImplemented
-        if name == "__hash__" and found is object.__hash__:
-            if state.source:
-                trace.script.require_same(state.source, target)
+            self.membrane.compares_identity = True
+            self._require_lookup(kind, name)
+            return name == "__eq__" if unproxied(args[0]) is target else NotImplemented
+        if name == "__hash__" and found in (object.__hash__, enum.Enum.__hash__):
+            trace.script.require_same(state.source, target)
             return hash(target)
         if issubclass(kind, tuple) and (state.is_local or self.membrane.is_small(target)):
             items = tuple(target) if state.is_local else self.membrane.enter_items(target, state.source, "")
@@ -172,43 +199,43 @@ class Objects:
         return trace.call(found.__get__(target, kind), args, kwargs)
 
     def _call(self, proxy: Proxy, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        state = state_of(proxy)
+        state, script = state_of(proxy), self.trace.script
         target = state.target
-        if _is_python(target) and self.membrane.can_enter(target):
-            return self.membrane.call_inside(target, state.source, args, kwargs)
+        if _is_python(target) and self.membrane.functions.can_enter(target):
+            return self.membrane.functions.call(target, state.source, args, kwargs)
         if target is object.__setattr__ and is_proxy(args[0]):  # how a frozen dataclass fills itself in
             return self.set(args[0], args[1], args[2], target)
         if isinstance(target, Inlined):
             return self._read(proxy, "__wrapped__")(*args, **kwargs)
         if isinstance(target, Intrinsic) and self.trace.is_recording:
-            if state.source:
-                self.trace.script.require_same(state.source, target)
+            script.require_same(state.source, target)
             return target.traced(self.trace, args, kwargs)
-        if type(target) is types.MethodType and self.membrane.can_enter(inspect.unwrap(target.__func__)):
+        if type(target) is types.MethodType and self.membrane.functions.can_enter(inspect.unwrap(target.__func__)):
             return self._read(proxy, "__func__")(self._read(proxy, "__self__"), *args, **kwargs)
         if type(target) is functools.partial:
             function, first, named = (self._read(proxy, name) for name in ("func", "args", "keywords"))
             return function(*first, *args, **{**named, **kwargs})
         if isinstance(target, type) and (instance := self._instantiate(target, args, kwargs)) is not None:
             return instance
-        if state.source and provenance.is_pure(target):
-            is_bound = isinstance(getattr(target, "__self__", None), np.ufunc)
-            (self.trace.script.require_equal if is_bound else self.trace.script.require_same)(state.source, target)
-        elif state.source:
-            self.trace.script.require_equal(state.source, target)
+        if (owner := owner_of(target)) is None:
+            script.require_same(state.source, target)
+        elif type(target) is not types.MethodType and guarded_by(owner) and not isinstance(owner, type):
+            return getattr(self._read(proxy, "__self__"), self._read(proxy, "__name__"))(*args, **kwargs)
+        else:
+            script.require(Test.EQUAL, state.source, target)  # each look-up binds a method anew
         return self.trace.call(target, args, kwargs)
 
     def _instantiate(self, kind: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Proxy | None:
         """Makes an instance of a plain class of the user's, whose methods are then traced too."""
-        if type(kind).__call__ is not type.__call__ or not self.membrane.is_users_class(kind):
+        if type(kind).__call__ is not type.__call__ or not self.membrane.users.has_class(kind):
             return None
         if issubclass(kind, tuple) and "_fields" in vars(
             next(base for base in kind.__mro__ if "__new__" in vars(base))
         ):
-            return make_proxy(self.membrane, kind(*args, **kwargs), None, is_local=True)
+            return self.membrane.adopt(kind(*args, **kwargs))
         if kind.__new__ is not object.__new__ or hasattr(kind, "__del__"):
             return None
-        instance = make_proxy(self.membrane, object.__new__(kind), None, is_local=True)
+        instance = self.membrane.adopt(object.__new__(kind))
         if _is_python(kind.__init__):
             self._member(kind, "__init__")(instance, *args, **kwargs)
         elif args or kwargs:
@@ -217,9 +244,9 @@ class Objects:
 
     def super(self, *args: Any) -> Any:
         if not args:
-            frame = sys._getframe(1)
+            frame = internals.frame_above(1)
             args = frame.f_locals["__class__"], frame.f_locals[frame.f_code.co_varnames[0]]
-        return _Super(self, real_class(args[0]), args[1])
+        return _Super(self, unproxied(args[0]), args[1])
 
 
 class _Super:
@@ -228,7 +255,7 @@ class _Super:
 
     def __getattribute__(self, name: str) -> Any:
         objects, start, instance = object.__getattribute__(self, "_context")
-        target = real_class(instance)
+        target = unproxied(instance)
         order = () if isinstance(target, type) else type(target).__mro__
         owner = next((base for base in order[order.index(start) + 1 :] if name in vars(base)), None) if order else None
         if owner and _is_python(vars(owner)[name]):

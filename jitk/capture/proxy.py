@@ -6,7 +6,9 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from ..trace.number import ARITHMETIC, COMPARISONS
+from ..replay.printer import ARITHMETIC, COMPARISONS
+from ..replay.records import Source
+from .effects import effect_of
 
 if TYPE_CHECKING:
     from .membrane import Membrane
@@ -20,12 +22,13 @@ _SPECIAL_METHODS = [f"__{name}__" for name in (*_OPERATORS, *COMPARISONS, *_PROT
 
 
 class Proxied:
-    __slots__ = ("is_local", "membrane", "source", "target")
+    __slots__ = ("effect", "is_local", "membrane", "source", "target")
 
-    def __init__(self, membrane: Membrane, target: Any, source: str | None, is_local: bool) -> None:
+    def __init__(self, membrane: Membrane, target: Any, source: Source | None, is_local: bool) -> None:
         self.membrane = membrane
         self.target = target
         self.source = source
+        self.effect = effect_of(target)
         self.is_local = is_local  # made during this call, so it holds stand-ins and needs no guards
 
 
@@ -53,7 +56,7 @@ def is_proxy(value: Any) -> bool:
     return issubclass(type(value), Proxy)
 
 
-def make_proxy(membrane: Membrane, target: Any, source: str | None, is_local: bool = False) -> Proxy:
+def make_proxy(membrane: Membrane, target: Any, source: Source | None, is_local: bool = False) -> Proxy:
     kind: type = type(target)
     proxy = _proxy_class(kind, isinstance(target, type))()
     object.__setattr__(proxy, "_state", Proxied(membrane, target, source, is_local))
@@ -70,3 +73,7 @@ def _proxy_class(kind: type, is_class: bool) -> type[Proxy]:
     has = {name for base in kind.__mro__ for name in vars(base)} | ({"__getitem__"} if is_class else set())
     methods = {name: _forwarder(name) for name in _SPECIAL_METHODS if name in has}
     return type(kind.__name__, (Proxy,), {"__slots__": (), **methods})
+
+
+def unproxied(value: Any) -> Any:
+    return state_of(value).target if is_proxy(value) else value

@@ -5,11 +5,13 @@ The copy is of the real type, so all of Python works on it. Changes on either si
 
 from collections import OrderedDict, deque
 from collections.abc import Callable
+from itertools import takewhile
 from types import CellType
 from typing import Any
 
-SHADOWED = (list, dict, OrderedDict, set, CellType)
-MUTABLE = (*SHADOWED, deque)
+from ..replay.records import Source
+
+MUTABLE = (list, dict, OrderedDict, set, CellType, deque)
 
 Items = list[tuple[Any, Any]]
 
@@ -18,7 +20,7 @@ def items_of(container: Any) -> Items:
     if isinstance(container, dict):
         return list(container.items())
     if isinstance(container, set):
-        return [(item, None) for item in container]
+        return [(item, None) for item in list(container)]
     if type(container) is not CellType:
         return list(enumerate(container))
     try:
@@ -31,7 +33,7 @@ def refill(container: Any, items: Items) -> None:
     if type(container) is CellType:
         if items:
             container.cell_contents = items[0][1]
-        else:
+        elif items_of(container):
             del container.cell_contents
     elif (
         isinstance(container, dict)
@@ -55,7 +57,7 @@ def are_same(items: Items, others: Items) -> bool:
 
 
 class Shadow:
-    def __init__(self, real: Any, source: str | None) -> None:
+    def __init__(self, real: Any, source: Source | None) -> None:
         self.real = real
         self.copy = type(real)()
         self.source = source
@@ -65,13 +67,50 @@ class Shadow:
     def is_changed(self) -> bool:
         return not are_same(items_of(self.copy), self.copy_items)
 
-    def pull(self, enter: Callable[[Any, Any], Any]) -> None:
+    def pull(self, enter: Callable[[Any, Any], Any], on_keys: Callable[[list[Any]], object] = len) -> None:
         self.real_items = items_of(self.real)
-        self.copy_items = [(key, enter(key, item)) for key, item in self.real_items]
-        refill(self.copy, self.copy_items)
+        on_keys([key for key, _ in self.real_items])
+        refill(self.copy, [(key, enter(key, item)) for key, item in self.real_items])
         self.copy_items = items_of(self.copy)
 
     def push(self, leave: Callable[[Any], Any]) -> None:
-        self.copy_items = items_of(self.copy)
-        refill(self.real, [(leave(key), leave(item)) for key, item in self.copy_items])
-        self.real_items = items_of(self.real)
+        """Repeats on the real container just what was done to the copy, since other threads may be changing it too."""
+        old, new = self.copy_items, items_of(self.copy)
+        if type(self.real) is list:
+            _push_list(self.real, old, new, leave)
+        elif type(self.real) is set:
+            before, after = {key for key, _ in old}, {key for key, _ in new}
+            self.real.difference_update(map(leave, before - after))
+            self.real.update(map(leave, after - before))
+        elif type(self.real) is CellType:
+            refill(self.real, [(key, leave(item)) for key, item in new])
+        else:
+            _push_dict(self.real, old, new, leave)
+        # What others have added then shows as a difference.
+        self.copy_items, self.real_items = new, items_of(self.real)[: len(new)]
+
+    def snapshot(self) -> Any:
+        if type(self.copy) is CellType:
+            return CellType(*(item for _, item in items_of(self.copy)))
+        return self.copy.copy()
+
+
+def _push_list(real: list[Any], old: Items, new: Items, leave: Callable[[Any], Any]) -> None:
+    if len(old) > min(len(new), len(real)):
+        real[: len(old)] = [leave(item) for _, item in new]
+        return
+    for (position, item), (_, before) in zip(new, old, strict=False):
+        if item is not before:
+            real[position] = leave(item)
+    real.extend([leave(item) for _, item in new[len(old) :]])
+
+
+def _push_dict(real: dict[Any, Any], old: Items, new: Items, leave: Callable[[Any], Any]) -> None:
+    before, remaining = dict(old), iter([key for key, _ in old])
+    # The keys that have kept their order stay where they are. The others were removed, or put at the end.
+    in_place = set(takewhile(lambda key: key in remaining, (key for key, _ in new)))
+    for key in before.keys() - in_place:
+        real.pop(leave(key), None)
+    for key, item in new:
+        if key not in in_place or item is not before[key]:
+            real[leave(key)] = leave(item)

@@ -26,7 +26,7 @@ from ..trace.array import Array
 from ..trace.events import Compiled
 from ..trace.memory import component
 from ..trace.segment import Segment
-from ..trace.session import Trace
+from ..trace.trace import Policy, Trace
 from .arguments import UsageError
 
 _C_TYPES = {"b1": "uint8_t", "f2": "uint16_t", "f4": "float", "f8": "double"}
@@ -68,7 +68,7 @@ class _WithNewResults(Intrinsic):
         self.arguments = {
             f"{n}_{name}": arg for n, (name, arg) in enumerate([*zip(names, args, strict=False), *kwargs.items()])
         }
-        for path, leaf in trees.leaves(trace.membrane.enter_fixed(self.__wrapped__)(*args, **kwargs)).items():
+        for path, leaf in trees.leaves(trace.capture.enter_fixed(self.__wrapped__)(*args, **kwargs)).items():
             if leaf is not None and not any(leaf is arg for arg in self.arguments.values() if is_array(arg)):
                 self.results[path] = copy_of(as_array(trace, leaf))
         return list(self.results.values())
@@ -79,20 +79,20 @@ def export(
 ) -> list[Path]:
     function, backend = _WithNewResults(jitted.__wrapped__), Backend(name, Stats(), jitted.options.fastmath)
     backend.target = target
-    trace = Trace(function, backend, is_strict=True, is_dry=True)
+    call = TracedCall(function, tuple(args), kwargs, backend, Policy(is_strict=True, is_dry=True))
+    trace = call.trace
     try:
-        TracedCall(trace, function, tuple(args), kwargs).run()
+        call.run()
     except UnsupportedError:
-        if not (
-            trace.has_specs and trace.events
-        ):  # otherwise a Spec lacked a value, and the stop that asked for it is the real cause
+        # If a Spec lacked a value, the graph break that asked for it is the real cause.
+        if not (trace.arrays.has_specs and trace.runner.events):
             raise
-    if trace.script.obstacle or trace.has_stores or not trace.events:
+    if trace.script.obstacle or call.has_stores or not trace.runner.events:
         reason = trace.script.obstacle or (
-            "it stores outside its arguments" if trace.has_stores else "it does no array work"
+            "it stores outside its arguments" if call.has_stores else "it does no array work"
         )
         raise UnsupportedError(f"{name} cannot be exported: {reason}")
-    (event,), stem = trace.events, identifier(name)
+    (event,), stem = trace.runner.events, identifier(name)
     assert isinstance(event, Compiled)
     parameters = list(_parameters(function, event.segment))
     signature = f"int jitk_{stem}({', '.join(parameter.declaration for parameter in parameters)})"

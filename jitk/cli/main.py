@@ -20,6 +20,7 @@ from ..function import Jitted, jit
 from ..report.explanation import STAGES
 from ..runtime.build.toolchain import CompilerError
 from ..runtime.cuda.driver import CudaError
+from ..runtime.internals import accept_negative_numbers
 from .arguments import UsageError, describe, load_function, parse_arguments
 from .export import export
 from .run import run
@@ -32,7 +33,7 @@ _LEXERS = {"graph": "python", "simplified": "python", "loops": "python", "c": "c
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        self._negative_number_matcher = re.compile(r"-\.?\d")  # -1e-3 is an argument, and no option
+        accept_negative_numbers(self, re.compile(r"-\.?\d"))  # -1e-3 is an argument, and no option
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(message)

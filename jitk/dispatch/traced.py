@@ -4,59 +4,85 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from ..backend.host import Interpreter
-from ..capture import provenance
-from ..capture.replay import ReplayWriter, Unrepeatable
-from ..capture.script import Replay
+from ..backend.host import Backend, Interpreter
+from ..capture.bytecode import facts_of
+from ..capture.membrane import Membrane
+from ..capture.namespace import Namespace
+from ..capture.outside import Changed
 from ..errors import Cause, UnsupportedError
+from ..replay.records import ARGS, KWARGS, Check, Computed, Step, Test
+from ..runtime import internals
+from ..runtime.build.notices import warn_once
 from ..runtime.cuda.arrays import is_on_device
+from ..trace.array import Array
 from ..trace.memory import is_supported
-from ..trace.number import is_number
-from ..trace.session import Abandoned, Trace, origin_of
+from ..trace.number import Number
+from ..trace.trace import Abandoned, Policy, Trace, origin_of
+from ..tracebacks import entries_of
+from .writer import ReplayWriter, Unrepeatable
+
+_RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 class TracedCall:
     def __init__(
-        self, trace: Trace, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+        self,
+        function: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        backend: Backend,
+        policy: Policy,
     ) -> None:
-        self.trace = trace
         self.function = function
         self.args = args
         self.kwargs = kwargs
-        self.replay: Replay | None = None
+        self.trace = Trace(backend, policy, lambda trace: Membrane(trace, function))
+        self.membrane = cast(Membrane, self.trace.capture)
+        self.records: tuple[list[Check], list[Step]] | None = None  # of its replay
+        self.has_stores = False
         inner = inspect.unwrap(getattr(function, "func", function))
         self._code = getattr(inner, "__code__", None)
         self._first_name = int(inspect.ismethod(inner)) + len(getattr(function, "args", ()))
-        trace.graph.origin = self._code and origin_of(self._code, self._code.co_firstlineno)
+        self.trace.graph.origin = self._code and origin_of(self._code, self._code.co_firstlineno)
 
     @property
     def is_worth_tracing(self) -> bool:
-        return self.trace.must_compile or (self.trace.balance > 0 and not self.trace.gave_up)
+        return self.trace.must_compile or (self.trace.ledger.balance > 0 and not self.trace.gave_up)
 
     def run(self) -> Any:
         trace = self.trace
         if cause := self._obstacle():
-            if trace.is_strict or isinstance(trace.backend, Interpreter):
+            if trace.policy.is_strict or isinstance(trace.runner.backend, Interpreter):
                 raise UnsupportedError(str(cause))
             trace.gave_up = trace.script.obstacle = cause
-            trace.used_numpy = True
-            return None if trace.is_dry else self.function(*self.args, **self.kwargs)
+            trace.runner.used_numpy = True
+            return None if trace.policy.is_dry else self.function(*self.args, **self.kwargs)
         try:
-            result = trace.membrane.enter_fixed(self.function)(*self._entered_args(), **self._entered_kwargs())
+            return self._trace()
+        finally:
+            trace.finish()
+            self.membrane.close()
+
+    def _trace(self) -> Any:
+        trace = self.trace
+        try:
+            if self._code:
+                self.membrane.expect(facts_of(self._code))
+            result = self.membrane.enter_fixed(self.function)(*self._entered_args(), **self._entered_kwargs())
         except Abandoned:
             trace.script.obstacle = trace.script.obstacle or trace.gave_up
             return None
         except BaseException as error:
             trace.stop_replay("it raised an exception")
             try:
-                self._finish(error)
+                self._finish(error, runs_pending=not _is_interrupt(error))
+            except UnsupportedError:
+                raise error from None
             except Exception as earlier:
-                if isinstance(earlier, UnsupportedError):
-                    raise error from None
                 raise earlier from None
             raise
         return self._finish(result)
@@ -64,80 +90,76 @@ class TracedCall:
     def _obstacle(self) -> Cause | None:
         """Why the call is not even begun."""
         origin = self.trace.graph.origin
-        if self._code and self._code.co_flags & (
-            inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
-        ):
+        if problem := internals.problem():
+            warn_once(problem, f"jitk runs functions as plain NumPy, because {problem}")
+            return Cause(problem, "upgrade jitk", origin)
+        if self._code and self._code.co_flags & _RESUMABLE:
             return Cause(
                 "it is a generator or a coroutine", "jit the function that does each step's array work", origin
             )
-        if self._code and (obstacle := provenance.facts_of(self._code).obstacle):
+        if self._code and (obstacle := facts_of(self._code).obstacle):
             return Cause(obstacle, "move that out of the function", origin)
         for value in (*self.args, *self.kwargs.values()):
             kind = type(value)
-            if kind in (np.ndarray, np.memmap) and not is_supported(value.dtype):
-                return Cause(f"it is given an array of {value.dtype}", "pass arrays of numbers", origin)
-            if (
-                kind not in (np.ndarray, np.memmap)
-                and hasattr(kind, "__array_ufunc__")
-                and not kind.__module__.startswith("jitk.")
-                and not is_on_device(value)
-            ):
+            if kind in (np.ndarray, np.memmap):
+                if not is_supported(value.dtype):
+                    return Cause(f"it is given an array of {value.dtype}", "pass arrays of numbers", origin)
+            elif hasattr(kind, "__array_ufunc__") and not issubclass(kind, (Array, Number)) and not is_on_device(value):
                 return Cause(f"it is given a {kind.__name__}, which has rules of its own", "pass plain arrays", origin)
         return None
 
     def _entered_args(self) -> list[Any]:
         script = self.trace.script
         names = self._code.co_varnames[self._first_name : self._code.co_argcount] if self._code else ()
-        script.miss_if(f"len(args) != {len(self.args)}")
-        sources = [script.bind(f"args[{number}]") for number in range(len(self.args))]
-        names = (*names, *["arg"] * len(self.args))
-        return list(map(self.trace.membrane.enter, self.args, sources, names))
+        script.require(Test.LENGTH, ARGS, len(self.args))
+        sources = [script.item(ARGS, position) for position in range(len(self.args))]
+        return list(map(self.membrane.enter, self.args, sources, (*names, *["arg"] * len(self.args))))
 
     def _entered_kwargs(self) -> dict[str, Any]:
         script = self.trace.script
-        script.miss_if(f"list(kwargs) != {list(self.kwargs)}" if self.kwargs else "kwargs")
-        return {k: self.trace.membrane.enter(v, script.bind(f"kwargs[{k!r}]"), k) for k, v in self.kwargs.items()}
+        if len(self.kwargs) > 1:
+            script.require_equal(Computed(list, KWARGS), list(self.kwargs))
+        else:
+            script.require(Test.LENGTH, KWARGS, len(self.kwargs))
+        return {key: self.membrane.enter(value, script.item(KWARGS, key), key) for key, value in self.kwargs.items()}
 
-    def _finish(self, result: Any) -> Any:
-        trace, membrane = self.trace, self.trace.membrane
-        writer = None
+    def _finish(self, result: Any, runs_pending: bool = True) -> Any:
+        """Whatever happens, the outside gets the stores whose arrays are whole, and no others."""
+        outside, is_whole, changed = self.membrane.stores, False, Changed()
         try:
-            if trace.script.is_replayable:
-                try:
-                    writer = ReplayWriter(trace, result)
-                except Unrepeatable as reason:
-                    trace.stop_replay(str(reason))
-            # Asking for a result's storage may have had NumPy work it out, and that ends the replay.
-            writer, segment = writer if trace.script.is_replayable else None, trace.segment
-            trace.has_stores = membrane.has_changes()
-            must_run = not trace.is_dry or (trace.has_stores and not trace.has_specs)
-            program = trace.run_segment(list(writer.storages) if writer else segment.live_locals(), must_run)
-            if writer and trace.script.is_replayable and not trace.is_dry:
-                self.replay = writer.build(segment, program)
+            if runs_pending:
+                self._run_pending(result)
+            is_whole = runs_pending or not self.trace.is_recording
         finally:
-            trace.is_recording, trace.is_finished = False, True
-        membrane.synchronise()
-        return None if trace.is_dry else membrane.leave(result)
+            self.trace.finish()
+            if not is_whole:
+                outside.roll_back()
+            outside.synchronise(changed)
+        return None if self.trace.policy.is_dry else outside.leave(result, changed)
 
-    def plain_guard(self) -> Replay:
-        """Runs plain NumPy for calls much like this one, which would not pay either. It must be quick, not exact."""
-        script, lines = self.trace.script, [f"if len(args) != {len(self.args)}: return MISS"]
-        given = {f"args[{n}]": v for n, v in enumerate(self.args)} | {
-            f"kwargs[{k!r}]": v for k, v in self.kwargs.items()
-        }
-        size, largest = self.trace.largest
-        conditions = (
-            [f"{script.path(largest)}.size > {2 * size}"] if largest and script.path(largest) not in given else []
-        )
-        for path, value in given.items():
-            conditions.append(f"type({path}) is not {script.constant(type(value))}")
-            if type(value) is np.ndarray:
-                is_numeric = is_supported(value.dtype)
-                conditions.append(
-                    f"{path}.size > {2 * value.size}" if is_numeric else f"{path}.dtype.kind != {value.dtype.kind!r}"
-                )
-            elif is_number(value) and isinstance(value, int | np.integer):
-                conditions.append(f"{path} > {max(2 * int(value), 16)}")
-        stats, function = script.constant(self.trace.backend.stats), script.constant(self.function)
-        body = [f"{stats}.numpy_calls += 1", f"return {function}(*args, **kwargs)"]
-        return script.build(lines + [f"if {condition}: return MISS" for condition in conditions], body)
+    def _run_pending(self, result: Any) -> None:
+        trace = self.trace
+        writer = self._writer(result) if trace.script.is_replayable else None
+        # Asking for a result's storage may have had NumPy work it out, and that ends the replay.
+        writer, segment = writer if trace.script.is_replayable else None, trace.segment
+        self.has_stores = self.membrane.stores.has_changes()
+        must_run = not trace.policy.is_dry or (self.has_stores and not trace.arrays.has_specs)
+        program = trace.runner.run(list(writer.storages) if writer else segment.live_locals(), must_run)
+        if writer and trace.script.is_replayable and not trace.policy.is_dry:
+            self.records = writer.records(segment, program)
+
+    def _writer(self, result: Any) -> ReplayWriter | None:
+        try:
+            return ReplayWriter(self.membrane, result)
+        except Unrepeatable as reason:
+            self.trace.stop_replay(str(reason))
+        except RecursionError:
+            self.trace.stop_replay("it returns or stores a structure that is nested too deeply")
+        return None
+
+
+def _is_interrupt(error: BaseException) -> bool:
+    """Whether the user wants the call to stop now, and not once the work that is pending has been compiled and run."""
+    last = entries_of(error)[-1]
+    is_deliberate = type(last.tb_frame.f_globals) is Namespace and internals.is_at_raise_statement(last)
+    return isinstance(error, KeyboardInterrupt) and not is_deliberate

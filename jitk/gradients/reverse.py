@@ -26,7 +26,7 @@ from ..trace.tape import depends_smoothly
 from ..trace.values import new_array, read, stand_in_for, write
 
 if TYPE_CHECKING:
-    from ..trace.session import Trace
+    from ..trace.trace import Trace
 
 
 class Sweep:

@@ -9,8 +9,6 @@ from typing import Any
 from .. import trees
 from ..backend.host import Interpreter
 from ..capture.objects import Intrinsic
-from ..capture.provenance import pin_all
-from ..capture.proxy import make_proxy
 from ..codegen.graph import ops
 from ..codegen.graph.nodes import Node
 from ..dispatch.traced import TracedCall
@@ -20,9 +18,9 @@ from ..numpy_api.operands import as_array, assign, copy_of, is_array, value_of
 from ..numpy_api.order import inverse, kept_order
 from ..numpy_api.registry import rule
 from ..trace.memory import component
-from ..trace.number import is_scalar
-from ..trace.session import Trace
+from ..trace.number import is_scalar, pin_all
 from ..trace.tape import Tape
+from ..trace.trace import Policy, Trace
 from ..trace.values import new_array, parts
 from .reverse import Sweep
 
@@ -41,7 +39,7 @@ class _Variable:
         self.dtype, self.is_scalar = component(array.dtype), is_scalar(given) or array.is_scalar
         (value,) = parts(value_of(trace, array, self.dtype, array.shape, self.order))
         self.node = trace.graph.add(
-            ops.VARIABLE, (value,), (trace.flushes, len(trace.graph.nodes)), self.dtype, value.shape
+            ops.VARIABLE, (value,), (trace.ledger.flushes, len(trace.graph.nodes)), self.dtype, value.shape
         )
         self.copy = new_array(trace, self.node, self.dtype, array.shape, self.order, self.is_scalar)
         self.copy.is_writeable = array.is_writeable
@@ -75,12 +73,12 @@ class Derivative(Intrinsic):
         if self.owner and self.owner.is_recording:
             return self.traced(self.owner, args, kwargs)
         if self.owner:
-            args, function = self.owner.membrane.leave((args, self.__wrapped__))
+            args, function = self.owner.capture.leave((args, self.__wrapped__))
             return Derivative(self.kind, function, self.argnums)(*args, **kwargs)
-        return TracedCall(Trace(self, Interpreter(), False), self, args, kwargs).run()
+        return TracedCall(self, args, kwargs, Interpreter(), Policy()).run()
 
     def traced(self, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        function = self.__wrapped__ if self.owner is trace else trace.membrane.enter_fixed(self.__wrapped__)
+        function = self.__wrapped__ if self.owner is trace else trace.capture.enter_fixed(self.__wrapped__)
         outer, tape = trace.tape, trace.tape or Tape(trace)
         trace.tape, trace.has_gradients = tape, True
         try:
@@ -139,7 +137,7 @@ class Derivative(Intrinsic):
 
 
 def _mapped(trace: Trace, function: Callable[[Any], Any], tree: Any) -> Any:
-    return trees.mapped(function, tree, lambda made: make_proxy(trace.membrane, made, None, is_local=True))
+    return trees.mapped(function, tree, trace.capture.adopt)
 
 
 def _jitted(kind: str, function: Callable[..., Any], argnums: Argnums) -> Jitted[..., Any]:

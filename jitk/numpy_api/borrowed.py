@@ -10,13 +10,13 @@ import numpy as np
 from .registry import rule
 
 if TYPE_CHECKING:
-    from ..trace.session import Trace
+    from ..trace.trace import Trace
 
 
 def trace_source(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> Any:
     if inspect.ismethod(function):
         function, args = function.__func__, (function.__self__, *args)
-    return trace.membrane.call_inside(inspect.unwrap(function), None, args, kwargs)
+    return trace.capture.borrow(inspect.unwrap(function), args, kwargs)
 
 
 rule(

@@ -12,14 +12,14 @@ from ..trace.segment import Failure
 from ..trace.values import parts, read
 
 if TYPE_CHECKING:
-    from ..trace.session import Trace
+    from ..trace.trace import Trace
 
 
 def require_none(trace: Trace, witnesses: Any, failure: Failure) -> None:
     """Raises, when the program gets here, if any of the witnesses is not zero."""
     if witnesses.size:
         worst = np.max(witnesses.astype(UINT64))
-        known = trace.known(worst)
+        known = trace.arrays.known(worst)
         if known is None:
             trace.check(lambda: parts(read(worst))[0], failure)
         elif known:

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..capture.provenance import pin_all
 from ..codegen.graph.dtypes import INT32, INT64, DType
 from ..codegen.graph.strided import Shape
 from ..errors import Untraceable
 from ..trace.array import Array
 from ..trace.memory import component
-from ..trace.number import Number, is_scalar
+from ..trace.number import Number, is_scalar, pin_all
 from ..trace.values import Complex, new_array
 from .operands import as_array, as_axis, as_shape, assign, checked_dtype, copy_of, is_array, leaves, plain, result_type
 from .order import Order, copy_order, named_order
@@ -22,7 +21,7 @@ from .registry import family, rule
 from .selection import elementwise, is_selection
 
 if TYPE_CHECKING:
-    from ..trace.session import Trace
+    from ..trace.trace import Trace
 
 _FILLS = {"zeros": 0, "ones": 1, "empty": None}
 
@@ -159,13 +158,13 @@ def _arange(trace: Trace, start: Any = 0, stop: Any = None, step: Any = None, dt
     _on_cpu(options)
     start, stop = (0, start) if stop is None else (start, stop)
     step = 1 if step is None else step
-    start, stop, step = (trace.value_of(x) if is_array(x) else pin_all(x) for x in (start, stop, step))
+    start, stop, step = (trace.arrays.value_of(x) if is_array(x) else pin_all(x) for x in (start, stop, step))
     dtype = checked_dtype(
         np.result_type(np.intp, *(np.asarray(x).dtype for x in (start, stop, step))) if dtype is None else dtype
     )
     count = max(math.ceil((stop - start) / step), 0)
     if count <= 2 or dtype.kind not in "iuf" or dtype.char == "e":
-        return copy_of(trace.constant(np.arange(start, stop, step, dtype=dtype)))
+        return copy_of(trace.arrays.constant(np.arange(start, stop, step, dtype=dtype)))
     # As NumPy does it: the first two elements are converted, and their difference is the step.
     first, second = np.array([start, start + step], dtype)
     with np.errstate(all="ignore"):

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..capture.provenance import pin_all
 from ..codegen.graph.dtypes import FLOAT16, FLOAT32
 from ..codegen.graph.nodes import is_blocked_product
 from ..codegen.graph.strided import Strided
 from ..trace.array import Array
 from ..trace.memory import component
+from ..trace.number import pin_all
 from .operands import as_array, copy_of, deliver, is_array
 from .order import miniature, order_of
 from .registry import rule
 
 if TYPE_CHECKING:
-    from ..trace.session import Trace
+    from ..trace.trace import Trace
 
 _LETTERS = ascii_uppercase + ascii_lowercase
 _FIRST_BROADCAST = 0x100  # axes under an ellipsis get labels from here on, counted from the last

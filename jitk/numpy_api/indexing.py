@@ -38,7 +38,7 @@ from .terms import primitive_of
 from .views import basic_index
 
 if TYPE_CHECKING:
-    from ..trace.session import Trace
+    from ..trace.trace import Trace
 
 _ALL = slice(None)
 
@@ -74,7 +74,7 @@ def _entry(trace: Trace, entry: Any) -> Any:
     if is_scalar(entry) and not isinstance(entry, bool | np.bool_):
         return operator.index(pinned(entry))
     index = as_array(trace, entry, INT64 if type(entry) is list and not entry else None)
-    if index.is_scalar and _is_integer(index) and (known := trace.known(index)) is not None:
+    if index.is_scalar and _is_integer(index) and (known := trace.arrays.known(index)) is not None:
         return int(known)
     return index
 
@@ -107,12 +107,12 @@ def _without_masks(trace: Trace, array: Array, entries: list[Any]) -> list[Any]:
         if not is_array(entry) or entry.dtype != BOOL:
             expanded.append(entry)
             continue
-        axis, known = sum(e is not None for e in expanded), trace.known(entry)
+        axis, known = sum(e is not None for e in expanded), trace.arrays.known(entry)
         if known is None or not known.ndim:
             raise Untraceable("the length of its result depends on the data", "put the mask first, or use np.where")
         if known.shape != array.shape[axis : axis + known.ndim]:
             raise IndexError("the mask does not fit")
-        expanded += map(trace.constant, known.nonzero())
+        expanded += map(trace.arrays.constant, known.nonzero())
     return expanded
 
 
@@ -185,7 +185,7 @@ def _getitem(trace: Trace, array: Any, index: Any) -> Any:
         source = copy_of(array) if array.is_scalar else array
         view = source.viewed(basic_index(source, key.entries))
         return copy_of(view, is_scalar=True) if key.is_element else view
-    if (masked := _lone_mask(array, key.entries)) and trace.known(masked[1]) is None:
+    if (masked := _lone_mask(array, key.entries)) and trace.arrays.known(masked[1]) is None:
         return Selection(copy_of(masked[0]), copy_of(masked[1]), skipped=masked[2])
     return _gather(array, key)
 
@@ -279,7 +279,7 @@ def _repeat(trace: Trace, a: Any, repeats: Any, axis: Any = None) -> Any:
     array: Any = as_array(trace, a)
     array = np.ravel(array) if axis is None else array
     axis = as_axis(axis or 0, array.ndim)
-    counts = np.asarray(trace.value_of(as_array(trace, repeats)))
+    counts = np.asarray(trace.arrays.value_of(as_array(trace, repeats)))
     if counts.size != 1:
         return np.take(array, np.repeat(np.arange(array.shape[axis]), counts), axis)
     before, count, after = array.shape[: axis + 1], operator.index(counts.item()), array.shape[axis + 1 :]

@@ -13,7 +13,7 @@ from .operands import is_array, plain
 from .registry import rule
 
 if TYPE_CHECKING:
-    from ..trace.session import Trace
+    from ..trace.trace import Trace
 
 
 def _hollow(value: Any, needs_shape: bool) -> Any:
@@ -47,7 +47,7 @@ def _broadcast(trace: Trace, *operands: Any) -> Any:
 
 @rule(".item .tolist .tobytes .is_integer .as_integer_ratio", is_atomic=False, takes_function=True)
 def _to_python(function: Any, trace: Trace, array: Array, *args: Any, **kwargs: Any) -> Any:
-    return function(trace.value_of(array), *args, **kwargs)
+    return function(trace.arrays.value_of(array), *args, **kwargs)
 
 
 @rule("allclose", is_atomic=False)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..capture.provenance import pin_all
 from ..codegen.graph.nodes import TINY_EXTENT
 from ..errors import Untraceable
+from ..trace.number import pin_all
 from ..trace.values import each_part, new_array, settled
 from .creation import empty
 from .operands import as_array, as_axis, as_operand, as_shape, assign, checked_dtype, deliver, result_type, value_of
@@ -17,7 +17,7 @@ from .order import miniature, order_of
 from .registry import rule
 
 if TYPE_CHECKING:
-    from ..trace.session import Trace
+    from ..trace.trace import Trace
 
 
 def _probe(function: Any, arrays: list[Any], axis: int, **options: Any) -> Any:

@@ -8,18 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..capture.provenance import pin_all
 from ..codegen.graph.dtypes import DType
 from ..codegen.graph.strided import Shape
 from ..errors import Untraceable
 from ..trace.array import Array
 from ..trace.memory import is_supported
-from ..trace.number import Number, is_scalar
+from ..trace.number import Number, is_scalar, pin_all
 from ..trace.values import Value, convert, each_part, new_array, read, scalar, write
 from .order import kept_order
 
 if TYPE_CHECKING:
-    from ..trace.session import Trace
+    from ..trace.trace import Trace
 
 # A list with more run-time numbers than this is a table, and its numbers are pinned.
 _MOST_LISTED_NUMBERS = 32
@@ -72,7 +71,7 @@ def as_array(trace: Trace, value: Any, dtype: Any = None) -> Array:
         if value.tracer is trace:
             return value  # type: ignore[no-any-return]
         trace.stop_replay("it uses a stand-in that escaped from another call")
-        value = value.tracer.value_of(value)
+        value = value.tracer.arrays.value_of(value)
     if is_scalar(value):
         found = checked_dtype(np.asarray(plain(value)).dtype if dtype is None else dtype)
         return new_array(trace, scalar(trace, value, found), found, ())
@@ -90,7 +89,7 @@ def as_array(trace: Trace, value: Any, dtype: Any = None) -> Array:
         return np.stack([as_array(trace, item, common) for item in value], dtype=common, casting="unsafe")  # type: ignore[return-value]
     table = value if type(value) is np.ndarray else np.array(pin_all(value), dtype)
     checked_dtype(table.dtype)
-    return trace.constant(table)
+    return trace.arrays.constant(table)
 
 
 def as_shape(shape: Any) -> Shape:
@@ -179,7 +178,7 @@ def assign(target: Any, source: Any, mask: Array | None = None) -> None:
 
 def isolate(target: Array, *operands: Any) -> list[Any]:
     """If other arrays overlap `target`, works the operands out first, so that the write has its program to itself."""
-    if not target.tracer.is_shared(target.storage):
+    if not target.tracer.arrays.is_shared(target.storage):
         return list(operands)
     copies = [copy_of(operand) if is_array(operand) else operand for operand in operands]
     after_write(target)

@@ -17,7 +17,7 @@ from .order import miniature, order_of
 from .registry import rule
 
 if TYPE_CHECKING:
-    from ..trace.session import Trace
+    from ..trace.trace import Trace
 
 
 @rule("matmul linalg.matmul", operator.matmul)

@@ -14,6 +14,7 @@ from ..codegen.graph.dtypes import BOOL, FLOAT16, FLOAT32, INT32, INT64, DType
 from ..codegen.graph.nodes import Node
 from ..codegen.graph.primitive import Primitive
 from ..errors import Untraceable
+from ..runtime.internals import NO_VALUE
 from ..trace.array import Array
 from ..trace.memory import component
 from ..trace.values import convert, each_part, new_array
@@ -26,9 +27,8 @@ from .selection import Selection, is_selection
 from .terms import primitive_of
 
 if TYPE_CHECKING:
-    from ..trace.session import Trace
+    from ..trace.trace import Trace
 
-NO_VALUE: Any = np._NoValue
 _LOGICAL: dict[np.ufunc, Primitive] = {
     np.logical_and: ops.BITWISE_AND,
     np.logical_or: ops.BITWISE_OR,

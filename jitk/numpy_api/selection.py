@@ -53,16 +53,16 @@ class Selection(Array):
         trace, reason = self.tracer, "the length of an array selected by a mask depends on the data"
         if trace.depth:
             raise Untraceable(reason, _REMEDY)
-        if trace.is_strict:
+        if trace.policy.is_strict:
             raise UnsupportedError(str(trace.cause(reason, _REMEDY)))
         if self._view_of:
             parent, view = self._view_of
             selected = view(parent.viewed(parent.layout))
         elif trace.tape:
-            selected = self.full[(*[slice(None)] * self.skipped, *np.nonzero(trace.value_of(self.selector)))]
+            selected = self.full[(*[slice(None)] * self.skipped, *np.nonzero(trace.arrays.value_of(self.selector)))]
         else:
             selected = trace.call(boolean_indexing, (self.full, self.selector, self.skipped), {})
-        selected = selected if is_array(selected) else trace.adopt(selected, None, "selected")
+        selected = selected if is_array(selected) else trace.arrays.adopt(selected, None, "selected")
         self.storage, self.layout, self.actual = selected.storage, selected.layout, selected.actual
         self.is_owner, self.is_writeable, self._is_pending = selected.is_owner, selected.is_writeable, False
         del self.full, self.selector

@@ -13,7 +13,7 @@ from .operands import as_array, result_type
 from .registry import rule
 
 if TYPE_CHECKING:
-    from ..trace.session import Trace
+    from ..trace.trace import Trace
 
 
 def _slide(signal: Any, taps: Any, mode: str) -> Any:

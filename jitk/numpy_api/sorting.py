@@ -12,19 +12,19 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from ..capture.provenance import pin_all
 from ..codegen.graph.dtypes import INT64, DType
 from ..codegen.graph.nodes import Node, Ranking
 from ..codegen.graph.strided import Shape, Strided, dense_strides
 from ..errors import Untraceable, ValuePending
 from ..trace.array import Array
+from ..trace.number import pin_all
 from .operands import as_array, as_axis, assign, copy_of, is_array
 from .order import copy_order, inverse
 from .ranking import ranked
 from .registry import rule
 
 if TYPE_CHECKING:
-    from ..trace.session import Trace
+    from ..trace.trace import Trace
 
 # NumPy's own sort is quicker than a TopK of more than this share of a row, unless that is very few.
 _LARGEST_SHARE = 16
@@ -119,7 +119,9 @@ class Sorted(Array):
             (low, high), length = maps[self.sorting.axis].bounds(), self.sorting.shape[self.sorting.axis]
             start, stop = (0, high + 1) if high < length - low else (low, length)
             is_few = stop - start <= (
-                length // 2 if self.tracer.is_strict else max(length // _LARGEST_SHARE, min(_ALWAYS_FEW, length // 2))
+                length // 2
+                if self.tracer.policy.is_strict
+                else max(length // _LARGEST_SHARE, min(_ALWAYS_FEW, length // 2))
             )
             if is_few:
                 self.sorting.add_end(view.whole_of.source, start, stop)
@@ -130,7 +132,7 @@ class Sorted(Array):
             return super().__getattr__(name)
         assert self.whole_of
         trace, sorting, (source, by_numpy) = self.tracer, self.sorting, self.whole_of
-        if (trace.is_strict or trace.tape) and trace.is_recording:
+        if (trace.policy.is_strict or trace.tape) and trace.is_recording:
             sorting.add_end(source, 0, sorting.shape[sorting.axis])
         elif trace.depth:
             raise ValuePending("it needs all of a sorted array", lambda: self.storage)
@@ -138,7 +140,7 @@ class Sorted(Array):
             stable = _left_to_numpy(np.argsort if sorting.gives_positions else np.sort, kind="stable")
             whole = trace.call(stable if sorting.parts else by_numpy, (source, sorting.axis), {})
             if not is_array(whole):
-                trace.used_numpy, whole = True, trace.adopt(whole, None, "sorted")
+                trace.runner.used_numpy, whole = True, trace.arrays.adopt(whole, None, "sorted")
             sorting.add(whole, 0)
         return self.storage
 

@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..codegen.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64
+from ..runtime.internals import NO_VALUE
 from .checks import require_none
 from .operands import as_array, as_axes, result_type
-from .reductions import NO_VALUE, over_selection, shaped
+from .reductions import over_selection, shaped
 from .registry import rule
 from .selection import is_selection
 
 if TYPE_CHECKING:
-    from ..trace.session import Trace
+    from ..trace.trace import Trace
 
 
 def _count(array: Any, axes: tuple[int, ...], mask: Any) -> Any:

@@ -38,7 +38,7 @@ from .selection import Selection, elementwise, is_selection
 from .terms import Term
 
 if TYPE_CHECKING:
-    from ..trace.session import Trace
+    from ..trace.trace import Trace
 
 _OPERATORS = {
     **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide},

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from ..capture.provenance import pin_all
 from ..codegen.graph.strided import Strided
 from ..errors import Untraceable
 from ..trace.array import Array
 from ..trace.memory import Real, component
+from ..trace.number import pin_all
 from .operands import as_array, as_shape, broadcast_shape, checked_dtype, copy_of, is_array
 from .order import copy_order
 from .registry import rule
 from .selection import is_selection
 
 if TYPE_CHECKING:
-    from ..trace.session import Trace
+    from ..trace.trace import Trace
 
 
 @cache
@@ -47,8 +47,6 @@ def _as_numpy_would(function: Any, trace: Trace, array: Any, *args: Any, **kwarg
     ghost = as_strided(_nothing(), source.shape, source.layout.strides)
 
     def stand_in(view: Any) -> Any:
-        if isinstance(view, list | tuple):
-            return type(view)(map(stand_in, view))
         if view is ghost or (source.is_scalar and not view.shape and function is not np.broadcast_to):
             return source
         if isinstance(view, np.void):
@@ -57,8 +55,9 @@ def _as_numpy_would(function: Any, trace: Trace, array: Any, *args: Any, **kwarg
         owner = copy_of(source) if source.is_scalar else source
         return owner.viewed(Strided(view.shape, view.strides, offset), is_writeable=view.flags.writeable)
 
-    known = [trace.value_of(arg) if is_array(arg) else arg for arg in args]
-    return stand_in(function(ghost, *pin_all(known), **pin_all(kwargs)))
+    known = [trace.arrays.value_of(arg) if is_array(arg) else arg for arg in args]
+    found = function(ghost, *pin_all(known), **pin_all(kwargs))
+    return type(found)(map(stand_in, found)) if isinstance(found, list | tuple) else stand_in(found)
 
 
 @rule(as_strided)

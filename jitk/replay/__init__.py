@@ -1,1 +1,1 @@
-"""What a call read, what must hold of it and what the call did, as records; and the printer that makes them Python."""
+"""What a replay checks and does, as records, and the printer that turns them into Python."""

@@ -67,18 +67,18 @@ class Explanation:
 
     def __init__(self, call: TracedCall) -> None:
         trace = call.trace
-        self.function = trace.backend.name
+        self.function = trace.runner.backend.name
         self.mode = "replayed" if trace.script.is_replayable else "traced" if call.is_worth_tracing else "numpy"
         self.cause = trace.gave_up or trace.script.obstacle
         if self.cause and self.mode == "numpy" and not trace.gave_up:
             reason = f"{self.cause.reason}, and on arrays this small, running its Python through jitk would not pay"
             self.cause = self.cause._replace(reason=reason)
-        compiled = [event for event in trace.events if isinstance(event, Compiled)]
+        compiled = [event for event in trace.runner.events if isinstance(event, Compiled)]
         self._compilations = [event.compilation for event in compiled]
-        self._target = trace.backend.target
+        self._target = trace.runner.backend.target
         self.kernels = [] if self.mode == "numpy" else _kernels([e.compilation for e in compiled if e.is_worthwhile])
         self.temporary_bytes = max((c.plan.arena_bytes for c in self._compilations), default=0) if self.kernels else 0
-        steps = Counter(event for event in trace.events if isinstance(event, RanNumpy))
+        steps = Counter(event for event in trace.runner.events if isinstance(event, RanNumpy))
         steps.update(
             _too_small(event.compilation) for event in compiled if not event.is_worthwhile and self.mode != "numpy"
         )

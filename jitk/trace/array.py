@@ -12,11 +12,11 @@ import numpy as np
 
 from ..codegen.graph.dtypes import DType
 from ..codegen.graph.strided import Shape, Strided
+from ..replay.printer import ARITHMETIC, COMPARISONS
 from .memory import Real, Storage
-from .number import ARITHMETIC, COMPARISONS
 
 if TYPE_CHECKING:
-    from .session import Trace
+    from .trace import Trace
 
 
 @cache
@@ -88,7 +88,7 @@ class Array:
             return
         self.tracer.give_up("it assigns to the shape of an array from outside", "use reshape")
         self.tracer.call(setattr, (self, "shape", shape), {})
-        self.layout = self.layout.reshaped(self.tracer.real(self).shape) or self.layout
+        self.layout = self.layout.reshaped(self.tracer.arrays.real(self).shape) or self.layout
 
     @property
     def ndim(self) -> int:
@@ -116,7 +116,7 @@ class Array:
 
     @property
     def flags(self) -> Any:
-        return _Flags(self) if self.tracer.is_recording else self.tracer.real(self).flags
+        return _Flags(self) if self.tracer.is_recording else self.tracer.arrays.real(self).flags
 
     def is_contiguous(self, order: str) -> bool:
         layout = self.layout if order == "C" else self.layout.take_axes(reversed(range(self.ndim)))
@@ -130,7 +130,7 @@ class Array:
             raise AttributeError(f"'{kind.__module__}.{kind.__name__}' object has no attribute {name!r}")
         if name in ("base", "data", "ctypes", "flat", "resize", "setflags"):
             self.tracer.give_up(f"`.{name}` gives direct access to an array's memory", "index or reshape the array")
-            return getattr(self.tracer.real(self), name)
+            return getattr(self.tracer.arrays.real(self), name)
         if callable(found):
             return lambda *args, **kwargs: self.tracer.call(method(name), (self, *args), kwargs)
         return self.tracer.call(method(name), (self,), {})
@@ -142,11 +142,11 @@ class Array:
         return self.tracer.call(function, args, kwargs)
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
-        return self.tracer.membrane.enter_fixed(np.empty(0).__array_namespace__(api_version=api_version))  # type: ignore[arg-type]
+        return self.tracer.capture.enter_fixed(np.empty(0).__array_namespace__(api_version=api_version))  # type: ignore[arg-type]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Real:
         self.tracer.give_up("code that jitk cannot see into asked for an array's memory", "call it by its own name")
-        return np.array(self.tracer.real(self), dtype, copy=None if self.is_scalar else copy)
+        return np.array(self.tracer.arrays.real(self), dtype, copy=None if self.is_scalar else copy)
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -156,11 +156,11 @@ class Array:
     def __iter__(self) -> Iterator[Any]:
         if not self.ndim:
             raise TypeError("iteration over a 0-d array")
-        return (self.tracer.element(self, position) for position in range(len(self)))
+        return (self.tracer.arrays.element(self, position) for position in range(len(self)))
 
     def __getitem__(self, key: Any) -> Any:
         if type(key) is int and not self.tracer.is_recording:  # the scalar loop that made the trace give up goes on
-            return self.tracer.real(self)[key]
+            return self.tracer.arrays.real(self)[key]
         return self.tracer.call(operator.getitem, (self, key), {})
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -176,7 +176,7 @@ class Array:
         return self.copy(order="K")
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return self.tracer.value_of(self).__reduce_ex__(protocol)
+        return self.tracer.arrays.value_of(self).__reduce_ex__(protocol)
 
     def __round__(self, digits: Any = None) -> Any:
         return self.round(digits) if self.is_scalar and digits is not None else round(_look_at(self), digits)
@@ -196,7 +196,7 @@ class _Flags:
         vars(self).update(_array=array, c_contiguous=c, contiguous=c, f_contiguous=f, fnc=f and not c, forc=f or c)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._array.tracer.value_of(self._array, may_fold=False).flags, name)
+        return getattr(self._array.tracer.arrays.value_of(self._array, may_fold=False).flags, name)
 
     def __getitem__(self, key: str) -> Any:
         return getattr(self, {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable"}.get(key, key.lower()))
@@ -211,7 +211,7 @@ class _Flags:
 
 def _look_at(array: Array) -> Any:
     with array.tracer.looking():
-        return array.tracer.value_of(array)
+        return array.tracer.arrays.value_of(array)
 
 
 def _in_place(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -243,7 +243,7 @@ def _install() -> None:
         function = getattr(operator, name)
         setattr(Array, f"__{name}__", lambda self, f=function: self.tracer.call(f, (self,), {}))
     for function in (float, complex):
-        setattr(Array, f"__{function.__name__}__", lambda self, f=function: f(self.tracer.value_of(self)))
+        setattr(Array, f"__{function.__name__}__", lambda self, f=function: f(self.tracer.arrays.value_of(self)))
     discrete: list[Any] = [bool, int, operator.index, hash, str, repr, format, math.trunc]
     for function in discrete:
         setattr(Array, f"__{function.__name__}__", lambda self, *args, f=function: f(_look_at(self), *args))

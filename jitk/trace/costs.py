@@ -3,6 +3,8 @@
 A replayed call always pays. Any other runs its Python on stand-ins each time, and must win that back.
 """
 
+import math
+
 from ..codegen.graph import ops
 from ..codegen.graph.nodes import Graph
 
@@ -36,3 +38,32 @@ def saving(graph: Graph) -> float:
             total += size * (_NUMPY_PER_ELEMENT + _NUMPY_PER_COST * op.cost)
     copied = sum(node.size for node in graph.results if node.op.only_moves)
     return _SHARE_SAVED * total - copied * _NUMPY_PER_ELEMENT
+
+
+class Ledger:
+    """What one traced call has cost and saved so far."""
+
+    def __init__(self) -> None:
+        self.balance = -TRACED_CALL  # the time won over NumPy, were this call traced every time
+        self.flushes = self.operations = self.scalar_operations = 0
+        self.until_call: int | None = None  # after which a choice of plain NumPy is made anew
+
+    def write_off(self, until_call: int | None = None) -> None:
+        self.balance, self.until_call = -math.inf, until_call
+
+    def add_operation(self, is_on_one_element: bool) -> None:
+        self.balance -= TRACED_OPERATION
+        self.operations += 1
+        self.scalar_operations += is_on_one_element
+
+    def excess(self) -> tuple[str, str] | None:
+        """Why the call has too many operations to go on tracing, and a remedy."""
+        if self.scalar_operations > MOST_SCALAR_OPERATIONS:
+            return f"it makes over {MOST_SCALAR_OPERATIONS:,} operations on single elements", "work on whole arrays"
+        if self.operations > MOST_OPERATIONS:
+            return f"it makes over {MOST_OPERATIONS:,} operations", "jit the body of the loop, not the loop"
+        return None
+
+    @property
+    def is_far_behind(self) -> bool:
+        return self.balance < -LARGEST_LOSS and self.flushes > 8

@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import as_strided
 from ..codegen.graph.dtypes import DType
 from ..codegen.graph.nodes import Node
 from ..codegen.graph.strided import Shape, Strided, dense_strides
+from ..replay.records import Source
 from ..runtime.cuda.arrays import DeviceArray, Home
 from ..runtime.native.buffers import POOLED_BYTES, pooled
 
@@ -26,6 +27,11 @@ def is_supported(dtype: DType) -> bool:
 def component(dtype: DType) -> DType:
     """The native dtype of a real element, or of one part of a complex one."""
     return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype.newbyteorder("=")
+
+
+class Lost(RuntimeError):
+    def __str__(self) -> str:
+        return "this array was never computed, because an error or an interrupt cut that work short"
 
 
 class Window(NamedTuple):
@@ -107,7 +113,7 @@ class Storage:
         self.node: Node | None = None
         self.version: Node | None = None  # the last in the chain of in-place updates
         self.memory: Any = None  # an ndarray or a DeviceArray
-        self.source: str | None = None  # the variable that holds `memory` in a replay
+        self.source: Source | None = None  # where a replay finds `memory`
         self.is_dense = True
         self.is_constant = self.is_written = False
         self.is_private = True  # the caller cannot see it
@@ -122,6 +128,11 @@ class Storage:
         return Window(layout.shape, dtype, layout.offset * unit, tuple(s * unit for s in layout.strides), is_writeable)
 
     @property
+    def is_lost(self) -> bool:
+        """Whether the work that was to fill it was cut short."""
+        return self.memory is None and self.node is None and self.is_private
+
+    @property
     def is_on_device(self) -> bool:
         return type(self.memory) is DeviceArray
 
@@ -129,7 +140,10 @@ class Storage:
         """From a GPU, this is a copy."""
         if self.is_on_device:
             return self.memory.downloaded().view(self.dtype)  # type: ignore[no-any-return]
-        return np.asarray(self.window(Strided.dense((self.size,)), self.dtype).over(self.memory, self.bytes))
+        return self.flat_in(self.memory)
+
+    def flat_in(self, memory: Real) -> Real:
+        return np.asarray(self.window(Strided.dense((self.size,)), self.dtype).over(memory, self.bytes))
 
 
 def storage_like(shape: Shape, dtype: DType, strides: Shape, address: int, name: str) -> tuple[Storage, Strided]:

@@ -12,17 +12,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..replay.printer import ARITHMETIC, COMPARISONS
+from ..replay.records import Source
 from .memory import is_supported
 
 if TYPE_CHECKING:
-    from .session import Trace
+    from .trace import Trace
 
 # Beyond this many results, a loop is doing scalar arithmetic, and its inputs are pinned instead.
 _MOST_DERIVED = 4096
-ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"}
-ARITHMETIC |= {"and": "&", "or": "|", "xor": "^", "lshift": "<<", "rshift": ">>"}
-COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
-_SYMBOLS = {getattr(operator, f"__{name}__"): symbol for name, symbol in (ARITHMETIC | COMPARISONS).items()}
+_TYPED_BY_OPERANDS = [getattr(operator, f"__{name}__") for name in ARITHMETIC if name != "pow"]
 
 
 def is_number(value: Any) -> bool:
@@ -39,7 +38,7 @@ class Number:
     # Duck typing must find no `value` or `name` here, since a number has none.
     __slots__ = ("concrete", "label", "source", "tracer")
 
-    def __init__(self, trace: Trace, value: Any, source: str, name: str = "") -> None:
+    def __init__(self, trace: Trace, value: Any, source: Source, name: str = "") -> None:
         self.tracer = trace
         self.concrete = value
         self.source = source
@@ -80,7 +79,7 @@ class Numbers:
 
     def __init__(self, trace: Trace) -> None:
         self.tracer = trace
-        self._derived: dict[str, Number] = {}
+        self._derived: dict[Source, Number] = {}
 
     def derive(self, function: Callable[..., Any], *args: Any) -> Any:
         trace, script = self.tracer, self.tracer.script
@@ -94,16 +93,13 @@ class Numbers:
             list(map(pinned, args))  # the function may catch it, and go another way
             raise
         terms = [arg.source if type(arg) is Number else script.constant(arg) for arg in args]
-        symbol = _SYMBOLS.get(function) if len(terms) == 2 else None
-        source = script.bind(
-            f" {symbol} ".join(terms) if symbol else f"{script.constant(function)}({', '.join(terms)})"
-        )
+        source = script.computed(function, *terms)
         if type(value) in (bool, np.bool_):
             script.require_equal(source, value)
         elif not is_number(value):
             list(map(pinned, args))
         else:
-            if symbol in (None, "**"):
+            if function not in _TYPED_BY_OPERANDS:
                 script.require_type(source, type(value))
             name = next((arg.label for arg in args if type(arg) is Number), "")
             return self._derived.setdefault(source, Number(trace, value, source, f"from {name.removeprefix('from ')}"))
@@ -112,6 +108,15 @@ class Numbers:
 
 def pinned(value: Any) -> Any:
     return value.pinned() if type(value) is Number else value
+
+
+def pin_all(value: Any) -> Any:
+    """A copy of nested arguments with real numbers in it."""
+    if type(value) in (tuple, list):
+        return type(value)(map(pin_all, value))
+    if type(value) is dict:
+        return {key: pin_all(item) for key, item in value.items()}
+    return slice(*pin_all((value.start, value.stop, value.step))) if type(value) is slice else pinned(value)
 
 
 def _binary(function: Callable[[Any, Any], Any], is_reflected: bool) -> Callable[..., Any]:

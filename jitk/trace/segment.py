@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+import sys
 from collections.abc import Callable
 from typing import Any
 from weakref import WeakValueDictionary
@@ -16,12 +17,13 @@ from ..codegen.graph.nodes import Graph, Node
 from ..codegen.graph.strided import Strided
 from ..runtime.cuda.arrays import Home
 from ..runtime.native.program import FIRST_CHECK, NO_MEMORY, Input, Runnable
-from .memory import Real, Storage
+from .memory import Lost, Real, Storage
 from .number import Number
 
 # Values that depend on no input are worked out while tracing, if that takes no more than this.
 _MOST_FOLDED_NODES = 200
 _LARGEST_FOLDED = 1 << 16
+_LARGE_BYTES = 32 << 20
 
 Failure = Callable[[int], Exception]  # from a check's witness
 
@@ -34,6 +36,10 @@ class Segment:
         self.params: list[tuple[Number | None, Any]] = []  # where each comes from, and its value as a NumPy scalar
         self.failures: list[Failure] = []
         self.results: list[Storage] = []
+        self.has_begun_writing = False
+        self.is_oversized = False  # it has an array that there is no memory for
+        self._has_grown = False
+        self._slots: dict[Storage, int] = {}
         self._param_nodes: dict[tuple[Any, Any], Node] = {}
         self._locals: WeakValueDictionary[int, Storage] = WeakValueDictionary()
         self._local_count = 0
@@ -42,13 +48,26 @@ class Segment:
     def add_local(self, storage: Storage) -> None:
         self._local_count += 1
         self._locals[self._local_count] = storage
+        self._has_grown |= storage.bytes >= _LARGE_BYTES
+
+    def has_outgrown_memory(self) -> bool:
+        """Whether NumPy would have found no room for the arrays that were added since this was last asked."""
+        has_grown, self._has_grown = self._has_grown, False
+        try:
+            if has_grown:
+                np.empty(min(sum(storage.bytes for storage in self.live_locals()), sys.maxsize), np.uint8)
+        except MemoryError:
+            return True
+        return False
 
     def live_locals(self) -> list[Storage]:
         return list(self._locals.values())
 
     def contents(self, storage: Storage) -> Node:
         if storage.node is None:
-            slot = len(self.inputs)
+            if storage.is_lost:
+                raise Lost
+            slot = self._slots[storage] = len(self.inputs)
             self.inputs.append(storage)
             self.graph.names[ops.INPUT, slot] = storage.name
             storage.node = storage.version = self.graph.add(
@@ -68,7 +87,7 @@ class Segment:
     def note_write(self, storage: Storage) -> None:
         storage.is_written = True
         if storage not in self.written and (storage.memory is not None or not storage.is_private):
-            self.written[storage] = self.inputs.index(storage)
+            self.written[storage] = self._slots[storage]
 
     def param(self, number: Number | None, value: Any) -> Node:
         key = (number.source if number is not None else value.tobytes(), value.dtype)
@@ -147,30 +166,32 @@ class Segment:
         return struct.Struct(f"={''.join(words)}")
 
     def run(self, program: Runnable | None, home: Home | None) -> None:
-        """Runs the closed segment, with NumPy if there is no program. Its results then have memory."""
-        try:
-            for storage in self.results:
-                storage.memory = storage.owner.allocate(home)
-            if program is None:
-                self._interpret()
-                return
+        """Runs the closed segment, with NumPy if there is no program. Its results get memory only once it is whole."""
+        results = [storage.owner.allocate(home) for storage in self.results]
+        self.has_begun_writing = bool(self.written)
+        if program is None:
+            self._interpret(results)
+        else:
             parameters = self.frame().pack(*[value.item() for _, value in self.params])
-            if status := program.run(program.table, parameters, *[s.memory for s in self.inputs + self.results]):
+            status = program.run(program.table, parameters, *[storage.memory for storage in self.inputs], *results)
+            if status == NO_MEMORY and home is None:
+                self._interpret(results)  # NumPy gets as far as it can
+            elif status:
                 raise error_for(status, program, self.failures)
-        finally:
-            self.release()
+        for storage, memory in zip(self.results, results, strict=True):
+            storage.memory = memory
 
     def release(self) -> None:
-        for storage in self.inputs + self.results:
+        for storage in self.inputs + self.results + self.live_locals():
             storage.node = storage.version = None
 
-    def _interpret(self) -> None:
+    def _interpret(self, results: list[Real]) -> None:
         try:
             values = interpret(self.graph, [s.flat() for s in self.inputs], [value for _, value in self.params])
         except CheckFailed as failed:
             raise self.failures[failed.number](failed.witness) from None
-        for storage, value in zip(self.results, values, strict=True):
-            storage.flat()[:] = value.reshape(-1)
+        for storage, memory, value in zip(self.results, results, values, strict=True):
+            storage.flat_in(memory)[:] = value.reshape(-1)
 
 
 _STRUCT_CODES = {(np.dtype(code).kind, np.dtype(code).itemsize): code for code in "bBhHiIqQefd"}

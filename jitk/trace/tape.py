@@ -21,7 +21,7 @@ from .segment import Segment
 
 if TYPE_CHECKING:
     from .array import Array
-    from .session import Trace
+    from .trace import Trace
 
 
 def depends_smoothly(node: Node, active: set[Node]) -> bool:
@@ -89,7 +89,7 @@ class Tape:
             elif node.op is ops.PARAM:
                 new[node] = segment.param(None, self._values[node])
             elif node.op is ops.INPUT:
-                table = self.trace.adopt(self._values[node], None, "saved")
+                table = self.trace.arrays.adopt(self._values[node], None, "saved")
                 new[node] = graph.reshape(segment.contents(table.storage), node.shape)
             elif node.op is ops.COMMIT:
                 new[node] = operands[0]

@@ -20,7 +20,7 @@ from .memory import Storage, Window, component
 from .number import Number
 
 if TYPE_CHECKING:
-    from .session import Trace
+    from .trace import Trace
 
 
 class Complex(NamedTuple):
@@ -189,7 +189,7 @@ def scalar(trace: Trace, number: Any, dtype: DType) -> Value:
         return trace.segment.param(given if type(given) is Number else None, converted)
     if type(number) is Number:
         return graph.const(bool(number), BOOL)
-    if trace.flushes and dtype.kind == "f" and math.frexp(abs(converted))[0] not in (0, 0.5, math.inf):
+    if trace.ledger.flushes and dtype.kind == "f" and math.frexp(abs(converted))[0] not in (0, 0.5, math.inf):
         # Python is running again and again, perhaps with new numbers each time; they should not need new plans.
         return trace.segment.param(None, converted)
     return graph.const(converted, unit)

@@ -7,12 +7,12 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from numpy._core._multiarray_umath import __cpu_features__
+from ..internals import CPU_FEATURES
 
 
 def cpu_features() -> list[str]:
     """NumPy has already asked the CPU and the operating system, and obeys NPY_DISABLE_CPU_FEATURES."""
-    return [name for name, is_present in __cpu_features__.items() if is_present]
+    return [name for name, is_present in CPU_FEATURES.items() if is_present]
 
 
 def positive_setting(variable: str) -> int | None:

@@ -10,17 +10,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-# cffi's own front end parses declarations with pycparser, whose import alone would use up a warm start's budget.
-import _cffi_backend
-
 from ...codegen.c.source import KernelSource, translation_unit
+from ..internals import ffi, load_library
 from ..native import buffers, limits
 from . import cache as disk
 from .host import cpu_features, thread_count
 from .notices import warn_once
 from .toolchain import FLAGS, Compiler, CompilerError, find_compiler, requested_words
 
-ffi: Any = _cffi_backend.FFI()
 # A compiler takes about as long to start as to compile this much text.
 _WORTH_A_PROCESS = 4000
 _MOST_REMEMBERED = 4096
@@ -103,7 +100,7 @@ def _bind(code: Code) -> Executor:
 def _open(path: Path, symbol: str) -> Code:
     # The executor stays for good: at exit, the pool's threads may still be running in it.
     flags = os.RTLD_NOW | (os.RTLD_NODELETE if symbol == _executor_source().symbol else 0)
-    library: Any = _cffi_backend.load_library(str(path), flags)
+    library: Any = load_library(str(path), flags)
     return Code(int(ffi.cast("uintptr_t", library.load_function(ffi.typeof("void(*)(void)"), symbol))), library)
 
 

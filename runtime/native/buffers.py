@@ -4,7 +4,7 @@ import contextvars
 from collections.abc import Callable
 from typing import Any
 
-from numpy._core._multiarray_umath import _ARRAY_API
+from ..internals import ARRAY_API
 
 # From this size on, malloc hands freed memory back to the system.
 POOLED_BYTES = 1 << 17
@@ -13,7 +13,7 @@ _context = contextvars.Context()
 
 
 def install(use_blocks: Callable[[Any], Any]) -> None:
-    _context.run(use_blocks, _ARRAY_API)
+    _context.run(use_blocks, ARRAY_API)
 
 
 def pooled(allocate: Callable[..., Any], *args: Any) -> Any:

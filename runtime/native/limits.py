@@ -6,6 +6,7 @@ from typing import Any
 import threadpoolctl
 
 from ..build.host import thread_count
+from ..internals import CFFI_FILE_PREFIX
 
 _limit = [0]  # none
 _appliers: list[Callable[[int], Any]] = []
@@ -14,7 +15,7 @@ _appliers: list[Callable[[int], Any]] = []
 class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
     user_api = internal_api = "jitk"
     # A limit may be set before the pool's own library is built, so this hangs on one that jitk always has loaded.
-    filename_prefixes = ("_cffi_backend",)
+    filename_prefixes = (CFFI_FILE_PREFIX,)
 
     def get_num_threads(self) -> int:
         return min(_limit[0] or thread_count(), thread_count())

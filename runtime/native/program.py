@@ -8,13 +8,12 @@ import numpy as np
 from ...codegen.plan.records import Plan
 from ..build.host import thread_count
 from ..build.loader import load
+from ..internals import DATA_OFFSET
 from .table import launch_rows
 
 # What `run` returns, as in executor.c. 0 is success.
 NO_MEMORY, UNSUITABLE_ARRAYS, FIRST_CHECK = 1, 2, 3
 
-# The data pointer is the first field of NumPy's array struct. Reading it in C saves a buffer request for each array.
-_DATA_OFFSET = object.__basicsize__
 # A program of about a microsecond keeps the GIL, as NumPy's small operations do: getting it back could take far longer.
 _BRIEF_WORK = 2000
 
@@ -45,7 +44,7 @@ class Program:
     def __init__(self, plan: Plan, flags: tuple[str, ...], inputs: Sequence[Input], results: int) -> None:
         self._codes, (self.run, self.witness), self.compiler_runs = load(plan.kernels, flags)
         threads = thread_count() if any(launch.pieces > 1 for launch in plan.launches) else 1
-        words = [_DATA_OFFSET, len(inputs), len(inputs) + results, len(plan.launches), threads, plan.arena_bytes]
+        words = [DATA_OFFSET, len(inputs), len(inputs) + results, len(plan.launches), threads, plan.arena_bytes]
         words += [plan.scratch_bytes, plan.work < _BRIEF_WORK, plan.work > _BRIEF_WORK * len(plan.launches)]
         for array in [*inputs, *[Input(0, 0, 1, False)] * results]:
             words += array

@@ -141,7 +141,11 @@ def test_a_million_calls_leave_memory_flat():
 
 
 def test_caches_in_memory_are_bounded(empty_cache, monkeypatch):
-    for name in ("function._MOST_SIGNATURES", "backend.host._MOST_PROGRAMS", "runtime.build.loader._MOST_REMEMBERED"):
+    for name in (
+        "dispatch.dispatcher._MOST_SIGNATURES",
+        "backend.host._MOST_PROGRAMS",
+        "runtime.build.loader._MOST_REMEMBERED",
+    ):
         monkeypatch.setattr(f"jitk.{name}", 4)
     monkeypatch.setattr(loader, "_remembered", {})
     function = jitk.jit(lambda x: x + 1, strict=True)

@@ -1,0 +1,249 @@
+"""Decides who does a call: a rule that extends the graph, Python on constants, or the callee itself on real arrays."""
+
+from __future__ import annotations
+
+import signal
+from collections.abc import Callable, Sequence
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from ..errors import Fault, UnsupportedError, Untraceable, ValuePending
+from ..numpy_api import find_rule
+from ..numpy_api.operands import as_array
+from ..numpy_api.registry import Rule
+from ..runtime import internals
+from ..trace import costs
+from ..trace.array import Array
+from ..trace.arrays import NEEDS_VALUE
+from ..trace.events import RanNumpy
+from ..trace.memory import Lost, is_supported
+from ..trace.number import Number, is_scalar, pin_all
+from ..trace.trace import Phase, Trace
+from ..tracebacks import entries_of, relay
+from .effects import Effect, effect_of, names_the_clock
+from .namespace import Namespace
+from .outside import Changed
+from .provenance import is_standard, name_of, owner_of, package_of
+from .proxy import Proxy
+
+if TYPE_CHECKING:
+    from .membrane import Membrane
+
+# A rule refuses bad arguments with one of these, and NumPy then raises its own. Any other error is a fault of ours.
+_MISFITS = (TypeError, ValueError, IndexError, OverflowError, ZeroDivisionError)
+_LARGEST_CONSTANT = 1 << 20
+_WHY_FOREIGN = {Effect.DRAWS: "it draws random numbers"}
+
+
+def dispatch(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    trace = membrane.trace
+    if not trace.is_recording:
+        return _call_outside(membrane, function, args, kwargs)
+    if not trace.depth:
+        trace.locate()
+    kinds, rule = _kinds_within((*args, *kwargs.values())), find_rule(function)
+    is_constant = kinds.isdisjoint((Array, Proxy)) and not (rule and rule.makes_arrays)
+    try:
+        if is_constant and _is_pure(trace, function, args, kwargs):
+            return _on_constants(trace, function, args, kwargs, Number in kinds)
+        if rule is None and _is_borrowed_helper(trace, function) and isinstance(function, FunctionType):
+            return membrane.borrow(function, args, kwargs)
+        if rule is None:
+            raise Untraceable(_WHY_FOREIGN.get(effect_of(function), "jitk does not compile it"))
+        if membrane.may_trap and {"raise", "call"} & {*np.geterr().values()}:
+            raise Untraceable("np.errstate asks for floating-point errors to be raised", "test the results instead")
+        result = _apply(trace, rule, args, kwargs)
+        if not trace.depth and trace.segment.has_outgrown_memory() and _could_notice_no_memory(membrane):
+            del result
+            _run_out_of_memory(membrane)
+            result = _apply(trace, rule, args, kwargs)
+            trace.segment.is_oversized = True
+    except (UnsupportedError, Lost, Warning):
+        raise
+    except Exception as error:
+        if trace.depth or error is trace.raised or _is_from_signal_handler(error):
+            raise
+        problem = error.with_traceback(None) if isinstance(error, (Untraceable, *_MISFITS)) else Fault(error)
+    else:
+        if not trace.depth:
+            trace.count_operation(result)
+        return result
+    return _run_foreign(membrane, function, args, kwargs, problem, Array in kinds)
+
+
+def _is_from_signal_handler(error: Exception) -> bool:
+    """One may raise in the middle of any rule. A rule's own refusals are too common to look into."""
+    if isinstance(error, Untraceable):
+        return False
+    handlers = (signal.getsignal(number) for number in signal.valid_signals())
+    codes = {getattr(getattr(handler, "func", handler), "__code__", None) for handler in handlers if callable(handler)}
+    return any(entry.tb_frame.f_code in codes for entry in entries_of(error))
+
+
+def _is_borrowed_helper(trace: Trace, function: Any) -> bool:
+    """Whether a function of NumPy's or ours that a rule traces is calling another. The rule vouches for both."""
+    return trace.depth > 0 and package_of(function) in ("numpy", "jitk") and effect_of(function) is not Effect.DRAWS
+
+
+def _is_pure(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    effect = effect_of(function)
+    is_scalar_type = effect is Effect.TRANSPARENT and isinstance(function, type) and issubclass(function, np.generic)
+    if effect is Effect.PURE or is_scalar_type:
+        return not names_the_clock((args, tuple(kwargs.values())))
+    return _is_borrowed_helper(trace, function) and owner_of(function) is None
+
+
+def _could_notice_no_memory(membrane: Membrane) -> bool:
+    """Fusion may yet do without an array that is too large. If not, what came before it must have happened."""
+    segment = membrane.trace.segment
+    was_oversized, segment.is_oversized = segment.is_oversized, True
+    has_effects = bool(segment.written or segment.failures) or membrane.stores.has_changes()
+    return membrane.catches_memory_errors or (has_effects and not was_oversized)
+
+
+def _run_out_of_memory(membrane: Membrane) -> None:
+    trace = membrane.trace
+    trace.flush("it makes an array that there is no memory for")
+    if membrane.catches_memory_errors:
+        trace.raised = MemoryError("unable to allocate an array of a jitted function")
+        raise trace.raised
+
+
+def _apply(trace: Trace, rule: Rule, args: tuple[Any, ...], kwargs: dict[str, Any], may_flush: bool = True) -> Any:
+    trace.depth += rule.is_atomic
+    try:
+        return rule.build(trace, *args, **kwargs)
+    except ValuePending as pending:
+        obtain = pending.obtain
+        if trace.depth > 1 or not (obtain or may_flush):
+            raise
+    finally:
+        trace.depth -= rule.is_atomic
+    if obtain:
+        obtain()
+    else:
+        trace.flush(*NEEDS_VALUE)
+    if not trace.is_recording:
+        raise Untraceable("the trace was given up")
+    return _apply(trace, rule, args, kwargs, may_flush=may_flush and bool(obtain))
+
+
+def _kinds_within(values: Any, depth: int = 0) -> set[type]:
+    kinds: set[type] = set()
+    for value in values:
+        kind = type(value)
+        if kind in (tuple, list) and depth < 32:
+            kinds |= _kinds_within(value, depth + 1)
+        elif kind is dict and depth < 32:
+            kinds |= _kinds_within(value.values(), depth + 1)
+        elif issubclass(kind, Array) or (kind is np.ndarray and not depth and value.size > _LARGEST_CONSTANT):
+            kinds.add(Array)
+        else:
+            kinds.add(Proxy if issubclass(kind, Proxy) or kind is FunctionType else kind)
+    return kinds
+
+
+def _on_constants(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], has_numbers: bool) -> Any:
+    try:
+        if has_numbers and not kwargs and all(map(is_scalar, args)):
+            result = trace.numbers.derive(function, *args)
+        else:
+            result = function(*pin_all(args), **pin_all(kwargs))
+    except Exception as error:
+        trace.raised = None if trace.depth else error
+        raise
+    return result if trace.depth else _as_stand_ins(trace, result)
+
+
+def _as_stand_ins(trace: Trace, result: Any) -> Any:
+    if type(result) in (tuple, list):
+        return type(result)(_as_stand_ins(trace, item) for item in result)
+    if type(result) is not np.ndarray or not is_supported(result.dtype):
+        return result
+    if result.size <= _LARGEST_CONSTANT:
+        return as_array(trace, result).copy(order="K")
+    trace.stop_replay("NumPy makes a large table for it", "make the table once, outside the function")
+    return trace.arrays.adopt(result, None, "table")
+
+
+def _zeros_for(value: Any) -> Any:
+    if type(value) in (tuple, list, dict):
+        return (
+            {k: _zeros_for(v) for k, v in value.items()} if type(value) is dict else type(value)(map(_zeros_for, value))
+        )
+    return np.zeros(value.shape, value.dtype) if issubclass(type(value), Array) else pin_all(value)
+
+
+def _run_foreign(
+    membrane: Membrane,
+    function: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    problem: Exception,
+    has_arrays: bool,
+) -> Any:
+    trace, name = membrane.trace, name_of(function)
+    is_array_library = find_rule(function) is not None or not is_standard(function)
+    is_refused, fault = isinstance(problem, Untraceable), problem if isinstance(problem, Fault) else None
+    remedy = getattr(problem, "remedy", "") or "call it outside the function, or leave out strict=True"
+    reason = str(problem) if is_refused or fault else f"jitk cannot compile it with these arguments ({problem})"
+    cause = trace.cause(f"{name} is left to NumPy: {reason}", remedy)
+    if trace.policy.is_strict and has_arrays and is_array_library and is_refused:
+        raise UnsupportedError(str(cause))
+    if trace.arrays.has_specs and not is_refused:
+        function(*_zeros_for(args), **_zeros_for(kwargs))  # so that a mistake is named even if a Spec has no values
+    del problem
+    trace.flush(f"it calls {name}, which jitk cannot see into", "call it outside the function")
+    trace.ledger.balance -= costs.TRACED_OPERATION
+    # If the arguments were bad, NumPy's own error is to come out, and no complaint of ours before it.
+    policy, trace.policy = trace.policy, trace.policy._replace(is_strict=False)
+    try:
+        result = _call_outside(membrane, function, args, kwargs)
+    finally:
+        trace.policy = policy
+    if fault:
+        trace.runner.report(fault)
+    if is_array_library and (has_arrays or Array in _kinds_within([result])):
+        if policy.is_strict:
+            raise UnsupportedError(str(cause))
+        trace.runner.used_numpy = True
+        if policy.is_dry:
+            trace.runner.events.append(RanNumpy(name, cause._replace(reason=reason)))
+    return result
+
+
+def _call_outside(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Runs code that jitk cannot see into, on real objects. Nothing may be pending."""
+    trace, outside, effect = membrane.trace, membrane.stores, effect_of(function)
+    if trace.is_finished or (trace.gave_up and (effect in (Effect.PURE, Effect.WRITES) or find_rule(function))):
+        return function(*map(membrane.leave, args), **{key: membrane.leave(value) for key, value in kwargs.items()})
+    if effect is Effect.THREADS:
+        trace.give_up("it starts or uses threads", "call the jitted function from the threads instead")
+    membrane.may_trap = True
+    outside.synchronise({})
+    lent: Changed = {}
+    with trace.looking() as differentiated:
+        args, named = outside.leave((args, tuple(kwargs.values())), lent)
+    phase, trace.phase = trace.phase, Phase.EAGER  # a callback acts as plain NumPy
+    try:
+        result = _caller(membrane)(function, args, dict(zip(kwargs, named, strict=True)))
+    finally:
+        trace.phase = phase
+        outside.synchronise({})
+        outside.reclaim(lent)
+    if trace.tape and differentiated:
+        trace.tape.judge(name_of(function), result)
+    if id(result) in lent:
+        return lent[id(result)]
+    if type(result) is list and internals.references(result) == internals.SOLE_REFERENCE:
+        return [membrane.enter(item, None) for item in result]  # nothing else can change it, so it needs no shadow
+    return membrane.enter(result, None, "tmp")
+
+
+def _caller(membrane: Membrane) -> Callable[[Any, Sequence[Any], dict[str, Any]], Any]:
+    """Calls from the user's line, which a warning or a log record then names."""
+    for frame in membrane.user_frames():
+        return relay((frame.f_code, frame.f_lineno), cast(Namespace, frame.f_globals).real)
+    return lambda function, args, kwargs: function(*args, **kwargs)

@@ -1,0 +1,95 @@
+"""The table of what a callable may do. It lists callables one by one, and the unknown may do anything."""
+
+from __future__ import annotations
+
+import enum
+import sys
+from typing import Any
+
+import numpy as np
+
+from . import pure
+from .provenance import module_of, owner_of
+
+
+class Effect(enum.Enum):
+    TRANSPARENT = enum.auto()  # it only calls its arguments' methods, so stand-ins may go straight in
+    PURE = enum.auto()  # its result follows from its arguments
+    WRITES = enum.auto()  # to its arguments, and is otherwise pure
+    DRAWS = enum.auto()  # from a random generator
+    READS_FRAME = enum.auto()  # of its caller
+    DEBUGS = enum.auto()  # its caller
+    THREADS = enum.auto()
+    UNKNOWN = enum.auto()
+
+
+_ALL = "*"  # of a module's public names
+_TABLE: dict[Effect, dict[str, str]] = {
+    Effect.TRANSPARENT: {
+        "builtins": """abs all any ascii bin bool bytes callable chr complex delattr dict divmod enumerate filter float
+            format frozenset getattr hasattr hash hex int isinstance issubclass iter len list map max min next oct ord
+            pow range repr reversed round set setattr slice sorted str sum tuple type zip""",
+        "operator": _ALL,
+        "itertools": _ALL,
+        "numbers": "Number Complex Real Rational Integral",
+        "collections.abc": _ALL,
+        "typing": "Any Callable Dict Iterable List Mapping Optional Sequence Tuple Union cast",
+        "functools": "partial reduce",
+        "collections": "OrderedDict",
+        "types": "SimpleNamespace",
+        "numpy": """ndarray dtype finfo iinfo errstate ufunc generic number integer signedinteger unsignedinteger
+            inexact floating complexfloating flexible character bool_ byte ubyte short ushort intc uintc long ulong
+            longlong ulonglong half single double longdouble csingle cdouble clongdouble str_ bytes_ void object_
+            timedelta64""",
+    },
+    Effect.PURE: pure.NAMES | {"math": _ALL, "cmath": _ALL},
+    Effect.WRITES: {"numpy": "copyto fill_diagonal place put put_along_axis putmask"},
+    Effect.READS_FRAME: {"builtins": "dir eval exec globals locals vars"},
+    Effect.DEBUGS: {"builtins": "breakpoint", "pdb": "set_trace", "ipdb": "set_trace"},
+}
+# Where a callable comes from may show a danger. It never shows that there is none.
+_BY_PACKAGE = {
+    Effect.DRAWS: ("numpy.random", "random", "_random"),
+    Effect.THREADS: ("threading", "_thread", "concurrent", "multiprocessing", "asyncio"),
+}
+_UFUNC_METHODS = ("__call__", "reduce", "accumulate", "reduceat", "outer")
+# NumPy reads these as dates.
+_CLOCK_WORDS = ("now", "today")
+
+_listed: dict[int, tuple[Any, Effect]] = {}
+_unread = {module for modules in _TABLE.values() for module in modules}
+
+
+def _read_imported_modules() -> None:
+    for name in [name for name in tuple(_unread) if name in sys.modules]:
+        members = vars(sys.modules[name]).copy()
+        for effect, modules in _TABLE.items():
+            names = modules.get(name, "").split()
+            for key, value in members.items():
+                is_ufunc = effect is Effect.PURE and type(value) is np.ufunc
+                if names and (key in names or is_ufunc or (names == [_ALL] and key[0] != "_" and callable(value))):
+                    _listed[id(value)] = value, effect
+        _unread.discard(name)
+
+
+def effect_of(function: Any) -> Effect:
+    if id(function) not in _listed:
+        _read_imported_modules()
+    if id(function) in _listed:
+        return _listed[id(function)][1]
+    if (owner := owner_of(function)) is not None and effect_of(owner) is Effect.PURE:
+        if type(owner) is np.ufunc:
+            return Effect.PURE if function.__name__ in _UFUNC_METHODS else Effect.WRITES
+        return Effect.PURE if function.__name__ == "__getitem__" else Effect.UNKNOWN
+    module = f"{module_of(function)}."
+    dangers = (effect for effect, names in _BY_PACKAGE.items() if module.startswith(tuple(f"{n}." for n in names)))
+    return next(dangers, Effect.UNKNOWN)
+
+
+def names_the_clock(value: Any) -> bool:
+    if type(value) in (tuple, list):
+        return any(map(names_the_clock, value))
+    if type(value) is np.ndarray and value.dtype.kind in "USO":
+        return names_the_clock(value.tolist())
+    text = value.decode("latin-1") if isinstance(value, bytes) else value
+    return isinstance(text, str) and text.strip().lower() in _CLOCK_WORDS

@@ -1,0 +1,83 @@
+"""Runs Python functions on stand-ins, against a view of their globals, cells and defaults."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import types
+from typing import TYPE_CHECKING, Any
+
+from ..errors import Untraceable
+from ..replay.records import Constant, Source
+from ..runtime import internals
+from .bytecode import facts_of
+from .namespace import Namespace
+
+if TYPE_CHECKING:
+    from .membrane import Membrane
+
+# A traced call of a helper takes several frames where Python's takes one, and compiling needs room above them all.
+_CALLS_PER_RAISE = 16
+_FRAMES_PER_RAISE = 16 * _CALLS_PER_RAISE
+
+_limit_lock = threading.Lock()
+os.register_at_fork(before=_limit_lock.acquire, after_in_parent=_limit_lock.release, after_in_child=_limit_lock.release)
+
+
+def _move_recursion_limit(frames: int) -> None:
+    with _limit_lock:
+        sys.setrecursionlimit(sys.getrecursionlimit() + frames)
+
+
+class Functions:
+    def __init__(self, membrane: Membrane) -> None:
+        self.membrane = membrane
+        self._nesting = 0
+
+    def can_enter(self, function: Any) -> bool:
+        """Whether this is Python code of the user's, which is traced, and not a library's, which is called."""
+        return self._nesting < internals.DEEPEST_CALLS_THROUGH_C and self.membrane.users.has_function(function)
+
+    def call(self, function: Any, source: Source | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        membrane, script = self.membrane, self.membrane.trace.script
+        if membrane.trace.depth:
+            raise Untraceable("it calls back into the user's code")  # a rule must have no effect until it succeeds
+        membrane.expect(facts_of(function.__code__))
+        if source:
+            script.require_same(script.attribute(source, "__code__"), function.__code__)
+            if type(source) is not Constant:
+                script.require_same(script.attribute(source, "__globals__"), function.__globals__)
+        traced = self._against_view(function, source, is_users=True)
+        self._nesting += 1
+        needs_room = not self._nesting % _CALLS_PER_RAISE
+        if needs_room:
+            _move_recursion_limit(_FRAMES_PER_RAISE)
+        try:
+            return traced(*args, **kwargs)
+        finally:
+            self._nesting -= 1
+            if needs_room:
+                _move_recursion_limit(-_FRAMES_PER_RAISE)
+
+    def borrow(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Traces a function of NumPy's or of ours, which never changes and needs no guards."""
+        return self._against_view(function, None, is_users=False)(*args, **kwargs)
+
+    def _against_view(self, function: Any, source: Source | None, is_users: bool) -> Any:
+        membrane, script, code = self.membrane, self.membrane.trace.script, function.__code__
+        if (view := membrane.namespaces.get(id(function.__globals__))) is None:
+            view = membrane.namespaces[id(function.__globals__)] = Namespace(membrane, function.__globals__, is_users)
+
+        def part(name: str) -> Any:
+            value = getattr(function, name)
+            return value and membrane.enter(value, script.attribute(source, name), "default")
+
+        cells = script.attribute(source, "__closure__") if code.co_freevars else None
+        closure = tuple(
+            membrane.enter(cell, script.item(cells, position), code.co_freevars[position])
+            for position, cell in enumerate(function.__closure__ or ())
+        )
+        traced = types.FunctionType(code, view, function.__name__, part("__defaults__"), closure)
+        traced.__kwdefaults__, traced.__qualname__ = part("__kwdefaults__"), function.__qualname__
+        return traced

@@ -1,0 +1,182 @@
+"""What leaves a traced call. Stand-ins become real, and stores reach the objects that they were meant for."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import operator
+import types
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ..trace.array import Array
+from ..trace.memory import Lost
+from ..trace.number import Number
+from .namespace import Namespace
+from .proxy import Proxy, state_of, unproxied
+from .shadows import MUTABLE, are_same, items_of, refill
+
+if TYPE_CHECKING:
+    from .membrane import Membrane
+
+Changed = dict[int, Any]  # the call's own containers and objects that now hold real arrays, by id
+
+
+class _Checkpoint(NamedTuple):
+    attributes: dict[tuple[int, str], tuple[Proxy, Any]]
+    globals: dict[int, dict[str, Any]]
+    containers: dict[int, Any]
+
+
+class Outside:
+    """Stores wait in `attributes`, in namespaces and in shadows, until the arrays in them are whole."""
+
+    def __init__(self, membrane: Membrane) -> None:
+        self.membrane = membrane
+        self.attributes: dict[tuple[int, str], tuple[Proxy, Any]] = {}  # by the id of the object, and the name
+        self.published: Changed = {}  # what the call made and then stored outside
+        self._checkpoint = _Checkpoint({}, {}, {})
+        self._retired: list[Any] = []
+
+    def close(self) -> None:
+        self.published.clear()
+        self._retired.clear()
+
+    def leave(self, value: Any, changed: Changed) -> Any:
+        """The real object for `value`. What the call made itself is changed in place, and noted in `changed`."""
+        membrane, kind = self.membrane, type(value)
+        if issubclass(kind, Array):
+            return value.tracer.arrays.real(value)
+        if kind is Number:
+            return value.concrete
+        if kind in (int, float, np.float64) or id(value) in membrane.namespaces:  # real globals hold no stand-ins
+            return value
+        if id(value) in membrane.shadows:
+            return membrane.shadows[id(value)].real
+        if issubclass(kind, Proxy):
+            state = state_of(value)
+            if not state.is_local:
+                return state.target
+            if not isinstance(state.target, tuple):
+                membrane.unguarded[id(state.target)] = value
+            return self._leave_contents(state.target, changed, value)
+        if kind is slice:
+            return slice(*self.leave((value.start, value.stop, value.step), changed))
+        if kind is tuple or kind in MUTABLE or kind is types.SimpleNamespace or issubclass(kind, BaseException):
+            return self._leave_contents(value, changed, value)
+        if kind is types.FunctionType and membrane.trace.is_finished and type(value.__globals__) is Namespace:
+            return changed[id(value)] if id(value) in changed else self._leave_function(value, changed)
+        return value
+
+    def _leave_function(self, traced: Any, changed: Changed) -> Any:
+        """A function that the call made goes on with the real globals and cells."""
+        shadows = self.membrane.shadows
+        cells = tuple(shadows[id(cell)].real if id(cell) in shadows else cell for cell in traced.__closure__ or ())
+        real = changed[id(traced)] = types.FunctionType(traced.__code__, traced.__globals__.real, None, None, cells)
+        self._retired.append(traced)  # so that its id stays taken
+        self.leave(traced.__closure__, changed)
+        for name in ("__defaults__", "__kwdefaults__", "__dict__", *functools.WRAPPER_ASSIGNMENTS):
+            setattr(real, name, self.leave(getattr(traced, name), changed))
+        return real
+
+    def _leave_contents(self, value: Any, changed: Changed, owner: Any) -> Any:
+        if isinstance(value, tuple):
+            items = [self.leave(item, changed) for item in value]
+            return value if all(map(operator.is_, items, value)) else tuple.__new__(type(value), items)
+        if id(value) not in changed:
+            changed[id(value)] = owner
+            self._map_contents(value, lambda item: self.leave(item, changed))
+        return value
+
+    def _map_contents(self, value: Any, function: Callable[[Any], Any]) -> None:
+        """An item that holds an array which was never computed is taken out: NumPy would not have stored it."""
+        if type(value) in MUTABLE:
+            old, new = items_of(value), []
+            for key, item in old:
+                with suppress(Lost):
+                    new.append((key if type(key) in (str, int) else self.leave(key, {}), function(item)))
+            if not are_same(old, new) or any(a is not b for (a, _), (b, _) in zip(old, new, strict=True)):
+                refill(value, new)
+            return
+        if isinstance(value, BaseException):
+            value.args = tuple(function(list(value.args)))
+        for name, item in attributes_of(value).items():
+            try:
+                object.__setattr__(value, name, function(item))
+            except Lost:
+                object.__delattr__(value, name)
+
+    def has_changes(self) -> bool:
+        if self.attributes or self.published or any(view.stores() for view in self.membrane.namespaces.values()):
+            return True
+        return any(shadow.is_changed() for shadow in self.membrane.shadows.values())
+
+    def checkpoint(self) -> None:
+        """Notes the stores so far, all of whose arrays are whole."""
+        self._checkpoint = _Checkpoint(
+            self.attributes.copy(),
+            {key: view.stores() for key, view in self.membrane.namespaces.items()},
+            {key: shadow.snapshot() for key, shadow in self.membrane.shadows.items()},
+        )
+
+    def roll_back(self) -> None:
+        """Forgets the stores since the checkpoint, because the work before them did not finish."""
+        attributes, names, containers = self._checkpoint
+        self.attributes = attributes.copy()
+        for key, view in self.membrane.namespaces.items():
+            for name in view.stores():
+                del view[name]
+            view.update(names.get(key, {}))
+        for key, shadow in self.membrane.shadows.items():
+            refill(shadow.copy, items_of(containers[key]) if key in containers else shadow.copy_items)
+
+    def synchronise(self, changed: Changed) -> None:
+        """Makes the outside agree with what the call has stored, and the call's copies with the outside."""
+        membrane = self.membrane
+        for owner in self.published.values():
+            self.leave(owner, changed)
+        for (_, name), (proxy, value) in self.attributes.items():
+            object.__setattr__(state_of(proxy).target, name, self.leave(value, changed))
+        self.attributes.clear()
+        for view in membrane.namespaces.values():
+            for name in view.stores():
+                view.real[name] = self.leave(view.pop(name), changed)
+        for shadow in list(membrane.shadows.values()):
+            if shadow.is_changed():
+                shadow.push(lambda item: self.leave(item, changed))
+            if not membrane.trace.is_finished and not are_same(items_of(shadow.real), shadow.real_items):
+                shadow.pull(lambda _, item: membrane.enter(item, None))
+        self.published |= changed
+        self._checkpoint = _Checkpoint({}, {}, {})
+
+    def reclaim(self, lent: Changed) -> None:
+        """Puts stand-ins back into the call's own containers after the outside has seen them."""
+        own, self.published = self.published, self.published | lent
+
+        def enter(item: Any) -> Any:
+            return self.published[id(item)] if id(item) in self.published else self.membrane.enter(item, None)
+
+        for owner in self.published.values():
+            self._map_contents(unproxied(owner), enter)
+        self.published = own
+
+    def publish(self) -> bool:
+        """Makes the stores so far, and says whether the call can now change the outside without a store."""
+        self.synchronise({})
+        self.reclaim({})
+        return bool(self.published)
+
+
+def attributes_of(value: Any) -> dict[str, Any]:
+    slots = (
+        name
+        for base in type(value).__mro__
+        for name, member in vars(base).items()
+        if inspect.ismemberdescriptor(member)
+    )
+    return {
+        name: getattr(value, name) for name in slots if not name.startswith("__") and hasattr(value, name)
+    } | getattr(value, "__dict__", {})

@@ -1,0 +1,109 @@
+"""One call of a jitted function. It is replayed, runs as plain NumPy, or is traced, whichever its guards say."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+
+from ..backend.host import Backend
+from ..capture.objects import Inlined
+from ..replay.printer import build_replay
+from ..replay.records import MISS, Replay
+from ..runtime.cuda.arrays import library_of
+from ..trace.trace import Policy
+from ..tracebacks import hide_our_frames
+from .plain import plain_choice
+from .traced import TracedCall
+
+_MOST_SIGNATURES = 512
+_MOST_REPLAYS = 64  # for one signature
+_MOST_PLAIN_CHOICES = 16
+# If a signature has been traced this often, and most calls still need a trace, a pinned value keeps changing.
+_RESTLESS_TRACES = 64
+
+
+def is_disabled() -> bool:
+    return os.environ.get("JITK_DISABLE", "0") not in ("", "0")
+
+
+def _never(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return MISS
+
+
+class Dispatcher(Inlined):
+    def __init__(self, backend: Backend, is_strict: bool) -> None:
+        self.stats = backend.stats
+        self._backend = backend
+        self._is_strict = is_strict
+        self._latest: Replay = _never
+        # New lists take the place of old ones, since other threads may be walking those.
+        self._replays: dict[tuple[Any, ...], list[Replay]] = {}
+        self._plain_choices: list[Replay] = []
+        self._choices_made = 0
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        self.stats.calls += 1
+        try:
+            result = self._latest(args, kwargs)
+            return self._find_or_trace(args, kwargs) if result is MISS else result
+        except BaseException as error:
+            hide_our_frames(error)
+            raise
+
+    def _find_or_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        signature = tuple(
+            [
+                (x.shape, x.dtype) if type(x) is np.ndarray or library_of(type(x)) else type(x)
+                for x in (*args, *kwargs.values())
+            ]
+        )
+        replays = self._replays.get(signature, [])
+        for replay in replays:
+            if replay is not self._latest and (result := replay(args, kwargs)) is not MISS:
+                self._latest = replay
+                return result
+        for choice in self._plain_choices:
+            if (result := choice(args, kwargs)) is not MISS:
+                self._prefer_plain(choice)
+                return result
+        if is_disabled():
+            self.stats.numpy_calls += 1
+            return self.__wrapped__(*args, **kwargs)
+        self.stats.traces += 1
+        call = TracedCall(self.__wrapped__, args, kwargs, self._backend, Policy(self._is_strict))
+        try:
+            result = call.run()
+        finally:
+            self.stats.numpy_calls += call.trace.runner.used_numpy
+        self._remember(call, signature, replays)
+        return result
+
+    def _remember(self, call: TracedCall, signature: tuple[Any, ...], replays: list[Replay]) -> None:
+        is_restless = len(replays) >= _RESTLESS_TRACES and 8 * self.stats.traces > self.stats.calls
+        if call.records and (call.is_worth_tracing or not is_restless):
+            self._latest = replay = build_replay(*call.records)
+            self._replays[signature] = [replay, *replays[: _MOST_REPLAYS - 1]]
+            if len(self._replays) > _MOST_SIGNATURES:
+                self._replays = dict(list(self._replays.items())[_MOST_SIGNATURES // 2 :])
+        elif not call.is_worth_tracing:
+            choice = plain_choice(call, self._choices_made)
+            self._choices_made += 1
+            self._plain_choices = [choice, *self._plain_choices[: _MOST_PLAIN_CHOICES - 1]]
+            self._prefer_plain(choice)
+
+    def _prefer_plain(self, choice: Replay) -> None:
+        if not self._replays:  # its guards are loose, and would take calls that have a replay
+            self._latest = choice
+
+    def _dry_run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> TracedCall:
+        call = TracedCall(self.__wrapped__, args, kwargs, self._backend, Policy(self._is_strict, is_dry=True))
+        try:
+            call.run()
+        except BaseException as error:
+            hide_our_frames(error)
+            raise
+        if self._plain_choices and (call.trace.script.is_replayable or call.is_worth_tracing):
+            self._latest, self._plain_choices = _never, []  # one of them might make the report untrue
+        return call

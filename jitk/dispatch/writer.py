@@ -1,0 +1,182 @@
+"""Writes the steps of a replay: allocate the results, run the program, repeat the stores, build the return value."""
+
+from __future__ import annotations
+
+import types
+from collections import OrderedDict
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+
+from ..capture.guardable import is_constant
+from ..capture.membrane import Membrane
+from ..capture.outside import attributes_of
+from ..capture.proxy import Proxy, is_proxy, state_of, unproxied
+from ..capture.shadows import items_of
+from ..replay.records import (
+    MISS,
+    Attribute,
+    Bind,
+    Check,
+    Computed,
+    Constant,
+    Display,
+    Item,
+    Return,
+    Run,
+    Source,
+    Step,
+    Store,
+    Test,
+)
+from ..runtime.native.program import NO_MEMORY, UNSUITABLE_ARRAYS, Runnable
+from ..trace.array import Array
+from ..trace.memory import Storage
+from ..trace.number import Number
+from ..trace.segment import Failure, Segment, error_for
+
+
+class Unrepeatable(Exception):
+    pass
+
+
+class ReplayWriter:
+    def __init__(self, membrane: Membrane, result: Any) -> None:
+        self.membrane = membrane
+        self.trace = membrane.trace
+        self.storages: dict[Storage, Source] = {}  # new ones that the result or a store refers to
+        self._steps: list[Step] = []
+        self._made: dict[int, tuple[Any, Source | None]] = {}
+        self._write_stores()
+        self._steps.append(Return(self._express(result)))
+        self._made.clear()
+
+    def _write_stores(self) -> None:
+        membrane = self.membrane
+        for (_, name), (proxy, value) in membrane.stores.attributes.items():
+            self._store(Attribute(self._express(proxy), name), value)
+        for view in membrane.namespaces.values():
+            for name, value in view.stores().items():
+                self._store(Item(Constant(view.real), Constant(name)), value)
+        for shadow in membrane.shadows.values():
+            if not shadow.is_changed():
+                continue
+            items, source = items_of(shadow.copy), shadow.source
+            if not source or [key for key, _ in items] != [key for key, _ in shadow.copy_items]:
+                raise Unrepeatable("it adds to a container from outside, or removes from one")
+            is_cell = type(shadow.real) is types.CellType
+            for (key, value), (_, old) in zip(items, shadow.copy_items, strict=True):
+                if value is not old:
+                    self._store(Attribute(source, "cell_contents") if is_cell else Item(source, Constant(key)), value)
+
+    def _store(self, place: Item | Attribute, value: Any) -> None:
+        self._steps.append(Store(place, self._express(value)))
+        self.membrane.compares_identity = True
+
+    def _express(self, value: Any) -> Source:
+        """Where a replay gets `value`. One object is made once."""
+        if type(value) is Number:
+            return value.source
+        if not issubclass(type(value), (Array, Proxy, tuple)) and is_constant(value):
+            return Constant(value)
+        if id(value) not in self._made:
+            self._made[id(value)] = value, None
+            self._made[id(value)] = value, self._find(value) or self._bound(self._make(unproxied(value)))
+        if (source := self._made[id(value)][1]) is None:
+            raise Unrepeatable("it returns or stores a structure that contains itself")
+        return source
+
+    def _bound(self, source: Source) -> Source:
+        self._steps.append(Bind(source))
+        return source
+
+    def _find(self, value: Any) -> Source | None:
+        """The source of an array, or of an object from outside. None is for an object that is to be made."""
+        if issubclass(type(value), Array):
+            return self._array(value)
+        if is_proxy(value):
+            source, can_make = state_of(value).source, state_of(value).is_local
+        elif shadow := self.membrane.shadows.get(id(value)):
+            source, can_make = shadow.source, False
+        else:
+            source, can_make = None, type(value) in (tuple, list, dict, OrderedDict, slice, types.SimpleNamespace)
+        if not source and not can_make:
+            raise Unrepeatable(f"it returns or stores a {value.__class__.__name__}, which jitk cannot make again")
+        return source
+
+    def _make(self, value: Any) -> Source:
+        kind = type(value)
+        if kind is slice:
+            return Computed(slice, *map(self._express, (value.start, value.stop, value.step)))
+        if isinstance(value, tuple | list):
+            items = Display(list if kind is list else tuple, *map(self._express, value))
+            return items if kind in (list, tuple) else Computed(tuple.__new__, Constant(kind), items)
+        pairs = (value if isinstance(value, dict) else attributes_of(value)).items()
+        entries = Display(dict, *(self._express(part) for pair in pairs for part in pair))
+        if isinstance(value, dict):
+            return entries if kind is dict else Computed(kind, entries)
+        return Computed(_instance, Constant(kind), entries)
+
+    def _array(self, array: Array) -> Source:
+        storage, home = array.storage, self.trace.runner.home
+        if storage.is_private:
+            allocate, *args = storage.owner.allocation(home)
+            memory = self.storages.setdefault(storage, Computed(allocate, *map(Constant, args)))
+        elif storage.source and not storage.is_constant:
+            memory = storage.source
+        elif self.trace.policy.is_dry:
+            return Constant(None)
+        else:
+            raise Unrepeatable("it returns or stores an array that jitk cannot find again")
+        is_on_device = storage.is_on_device or (storage.is_private and home is not None)
+        if not array.is_owner:
+            memory = self._bound(self._view(array, memory, is_on_device))
+        if is_on_device:
+            return Attribute(memory, "handle")
+        return Item(memory, Constant(())) if array.is_scalar else memory
+
+    def _view(self, array: Array, memory: Source, is_on_device: bool) -> Source:
+        storage = array.storage
+        window = storage.window(array.layout, array.dtype, array.is_writeable)
+        if not storage.is_private and not array.is_writeable and storage.memory is not None:
+            self._require_writeable(memory, storage.memory.flags.writeable)
+        is_plain = not is_on_device and type(storage.memory) is not np.memmap
+        if is_plain and array.size and array.is_writeable and storage.owner.is_c_order():
+            shape, dtype, offset, strides = map(Constant, window[:4])
+            return Computed(np.ndarray, shape, dtype, memory, offset, strides)
+        return Computed(window.over, memory, Constant(storage.bytes))
+
+    def _require_writeable(self, memory: Source, is_writeable: bool) -> None:
+        self.trace.script.require_same(Attribute(Attribute(memory, "flags"), "writeable"), is_writeable)
+
+    def records(self, segment: Segment, program: Runnable | None) -> tuple[list[Check], list[Step]]:
+        script, distinct = self.trace.script, self.membrane.distinct
+        if self.membrane.compares_identity and len(distinct) > 1:
+            script.require(Test.LENGTH, Display(set, *(Computed(id, source) for source in distinct)), len(distinct))
+        for storage in segment.written:
+            self._require_writeable(cast(Source, storage.source), True)
+        # With no memory for a result, or a number that its dtype cannot hold, a new trace does as NumPy does.
+        checks: list[Check] = [*script.checks, *map(Bind, self.storages.values())]
+        if not program:
+            return checks, self._steps
+        parameters: Source = Constant(b"")
+        if numbers := [number.source for number, _ in segment.params if number is not None]:
+            parameters = Computed(segment.frame().pack, *numbers)
+            checks.append(Bind(parameters))
+        arrays = [*(cast(Source, storage.source) for storage in segment.inputs), *self.storages.values()]
+        status = Computed(program.run, Constant(program.table), parameters, *arrays)
+        return checks, [Run(status, partial(_failed, program, segment.failures)), *self._steps]
+
+
+def _failed(program: Runnable, failures: list[Failure], status: int) -> Any:
+    if status in (UNSUITABLE_ARRAYS, NO_MEMORY):  # nothing has been written
+        return MISS
+    raise error_for(status, program, failures)
+
+
+def _instance(kind: type, attributes: dict[str, Any]) -> Any:
+    instance: Any = kind.__new__(kind)  # type: ignore[call-overload]
+    for name, value in attributes.items():
+        object.__setattr__(instance, name, value)
+    return instance

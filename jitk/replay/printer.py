@@ -1,0 +1,135 @@
+"""Turns a replay's records into a Python function. Nothing reads the text but Python."""
+
+from __future__ import annotations
+
+import keyword
+import math
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+from ..tracebacks import REPLAY_FILE
+from .records import (
+    MISS,
+    Arguments,
+    Attribute,
+    Bind,
+    Check,
+    Computed,
+    Constant,
+    Delegate,
+    Display,
+    Guard,
+    Item,
+    Replay,
+    Return,
+    Run,
+    Source,
+    Step,
+    Store,
+    Test,
+)
+
+ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"}
+ARITHMETIC |= {"and": "&", "or": "|", "xor": "^", "lshift": "<<", "rshift": ">>"}
+COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
+
+_INFIX = {id(getattr(operator, f"__{name}__")): symbol for name, symbol in (ARITHMETIC | COMPARISONS).items()}
+_FAILS_IF = {
+    Test.TYPE: "type({0}) is not {1}",
+    Test.SAME: "{0} is not {1}",
+    Test.EQUAL: "{0} != {1}",
+    Test.LENGTH: "len({0}) != {1}",
+    Test.AT_MOST: "{0} > {1}",
+    Test.LACKS_KEY: "{1} in {0}",
+    Test.LACKS_ATTRIBUTE: "hasattr({0}, {1})",
+}
+_BRACKETS: dict[type, tuple[str, str]] = {tuple: ("(", ")"), list: ("[", "]"), set: ("{", "}"), dict: ("{", "}")}
+_LONGEST_LITERAL = 80
+
+
+def build_replay(checks: Iterable[Check], steps: Iterable[Step]) -> Replay:
+    printer = Printer()
+    exec(compile(printer.function(checks, steps), REPLAY_FILE, "exec"), printer.namespace)
+    replay: Replay = printer.namespace.pop("replay")
+    return replay
+
+
+class Printer:
+    def __init__(self) -> None:
+        self.namespace: dict[str, Any] = {"__name__": __name__, "MISS": MISS}
+        self._variables: dict[Source, str] = {}
+        self._objects: dict[int, str] = {}
+
+    def function(self, checks: Iterable[Check], steps: Iterable[Step]) -> str:
+        lines = ["def replay(args, kwargs):", "    try:", *(f"        {self._line(check)}" for check in checks)]
+        lines += ["    except Exception:", "        return MISS", *(f"    {self._line(step)}" for step in steps)]
+        return "\n".join(lines)
+
+    def _line(self, record: Check | Step) -> str:
+        match record:
+            case Guard(Test.SAME, source, Constant(value=value)) if value is not None and type(value) is not bool:
+                return f"if {self._text(source)} is not {self._name(value)}: return MISS"  # a literal is a new object
+            case Guard(test, source, expected):
+                return f"if {_FAILS_IF[test].format(self._text(source), self._text(expected))}: return MISS"
+            case Bind(source):
+                text, self._variables[source] = self._text(source), f"v{len(self._variables)}"
+                return f"{self._variables[source]} = {text}"
+            case Run(status, on_failure):
+                return f"if status := {self._text(status)}: return {self._name(on_failure)}(status)"
+            case Store(Attribute(operands=(owner,), name=name), value):
+                setter = self._name(object.__setattr__)
+                return f"{setter}({self._text(owner)}, {self._constant(name)}, {self._text(value)})"
+            case Store(place, value):
+                return f"{self._text(place)} = {self._text(value)}"
+            case Return(value):
+                return f"return {self._text(value)}"
+            case Delegate(function):
+                return f"return {self._name(function)}(*args, **kwargs)"
+
+    def _text(self, source: Source) -> str:
+        if source in self._variables:
+            return self._variables[source]
+        operands = [self._text(operand) for operand in source.operands]
+        match source:
+            case Arguments(name=name):
+                return name
+            case Constant(value=value):
+                return self._constant(value)
+            case Item():
+                return f"{operands[0]}[{operands[1]}]"
+            case Attribute(name=name) if name.isascii() and name.isidentifier() and not keyword.iskeyword(name):
+                return f"({operands[0]}).{name}" if operands[0][0].isdigit() else f"{operands[0]}.{name}"
+            case Attribute(name=name):
+                return f"getattr({operands[0]}, {self._constant(name)})"
+            case Computed(function=function) if id(function) in _INFIX:
+                return f"({operands[0]} {_INFIX[id(function)]} {operands[1]})"
+            case Computed(function=function):
+                return f"{self._name(function)}({', '.join(operands)})"
+        assert isinstance(source, Display)
+        if source.kind is dict:
+            operands = [f"{key}: {value}" for key, value in zip(operands[::2], operands[1::2], strict=True)]
+        opening, closing = _BRACKETS[source.kind]
+        return f"{opening}{', '.join(operands)}{',' * (source.kind is tuple and len(operands) == 1)}{closing}"
+
+    def _constant(self, value: Any) -> str:
+        if not _is_literal(value):
+            return self._name(value)
+        return f"({value!r})" if repr(value).startswith("-") else repr(value)
+
+    def _name(self, value: Any) -> str:
+        name = self._objects.setdefault(id(value), f"c{len(self._objects)}")
+        self.namespace[name] = value
+        return name
+
+
+def _is_literal(value: Any) -> bool:
+    kind = type(value)
+    if kind in (str, bytes, tuple):
+        return len(value) < _LONGEST_LITERAL and (kind is not tuple or all(map(_is_literal, value)))
+    return (
+        value is None
+        or kind is bool
+        or (kind is int and abs(value) < 2**64)
+        or (kind is float and math.isfinite(value))
+    )

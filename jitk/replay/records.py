@@ -1,0 +1,119 @@
+"""A `Source` says where a value comes from, a `Guard` what must hold of it, and a `Step` what a replay does."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+MISS = object()  # what a replay returns if a guard fails
+
+Replay = Callable[[tuple[Any, ...], dict[str, Any]], Any]
+
+
+class Source:
+    """Sources are compared by identity, since a chain of them may be thousands long. A script makes each just once."""
+
+    __slots__ = ("operands",)
+    operands: tuple["Source", ...]
+
+
+class Arguments(Source):
+    """The call's `args` or `kwargs`."""
+
+    __slots__ = ("name",)
+
+    def __init__(self, name: str) -> None:
+        self.name, self.operands = name, ()
+
+
+class Constant(Source):
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any) -> None:
+        self.value, self.operands = value, ()
+
+
+class Item(Source):
+    """An argument is an item of `ARGS` or `KWARGS`, and a global one of a constant dictionary."""
+
+    __slots__ = ()
+
+    def __init__(self, container: Source, key: Source) -> None:
+        self.operands = container, key
+
+
+class Attribute(Source):
+    __slots__ = ("name",)
+
+    def __init__(self, owner: Source, name: str) -> None:
+        self.name, self.operands = name, (owner,)
+
+
+class Computed(Source):
+    __slots__ = ("function",)
+
+    def __init__(self, function: Callable[..., Any], *args: Source) -> None:
+        self.function, self.operands = function, args
+
+
+class Display(Source):
+    """A new tuple, list or set of these items, or a dict in which keys and values take turns."""
+
+    __slots__ = ("kind",)
+
+    def __init__(self, kind: type, *items: Source) -> None:
+        self.kind, self.operands = kind, items
+
+
+ARGS, KWARGS = Arguments("args"), Arguments("kwargs")
+
+
+def is_argument(source: Source) -> bool:
+    return type(source) is Item and type(source.operands[0]) is Arguments
+
+
+class Test(Enum):
+    TYPE = auto()
+    SAME = auto()
+    EQUAL = auto()
+    LENGTH = auto()
+    AT_MOST = auto()
+    LACKS_KEY = auto()
+    LACKS_ATTRIBUTE = auto()
+
+
+class Guard(NamedTuple):
+    test: Test
+    source: Source
+    expected: Source
+
+
+class Bind(NamedTuple):
+    """Evaluates a source now, and once. Any other is evaluated wherever it is used."""
+
+    source: Source
+
+
+class Run(NamedTuple):
+    """Runs a program. If its status is not zero, the replay returns what `on_failure` makes of that."""
+
+    status: Source
+    on_failure: Callable[[int], Any]
+
+
+class Store(NamedTuple):
+    place: Item | Attribute
+    value: Source
+
+
+class Return(NamedTuple):
+    value: Source
+
+
+class Delegate(NamedTuple):
+    """Returns what the plain function does with the call's arguments."""
+
+    function: Callable[..., Any]
+
+
+Step = Bind | Run | Store | Return | Delegate
+Check = Bind | Guard  # these have no effects, and an exception among them is a miss

@@ -1,0 +1,157 @@
+"""The real arrays of a traced call: those that stand-ins are made for, and those that are made for stand-ins."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from ..codegen.graph.strided import dense_strides
+from ..errors import UnsupportedError, ValuePending
+from ..replay.records import Source, is_argument
+from ..runtime.cuda.arrays import DeviceArray
+from ..spec import Spec
+from .array import Array
+from .memory import Lost, Real, Storage, storage_like
+from .overlaps import Overlaps
+
+if TYPE_CHECKING:
+    from .trace import Trace
+
+NEEDS_VALUE = "it needs the value of an array in Python", "use np.where, or move that step out of the function"
+_LARGEST_PINNED = 256
+
+
+class Arrays:
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.has_specs = False
+        self.largest: tuple[int, Source | None] = (0, None)  # the size and source of the largest array seen
+        self.overlaps = Overlaps()
+        self._stand_ins: WeakValueDictionary[int, Array] = WeakValueDictionary()  # by the id of their real arrays
+        self._constants: dict[Any, Array] = {}
+
+    def close(self) -> None:
+        self._constants.clear()
+
+    def adopt(self, array: Real | DeviceArray | Spec, source: Source | None, name: str) -> Array:
+        """The stand-in for an array from outside."""
+        handle = array.handle if isinstance(array, DeviceArray) else array
+        if (known := self._stand_ins.get(id(handle))) is not None:
+            return known
+        if isinstance(array, Spec):
+            if not all(type(extent) is int for extent in array.shape):
+                raise TypeError(f"only `warmup` takes sizes that vary, as in {array}")
+            self.has_specs = True
+            strides = tuple(stride * array.dtype.itemsize for stride in dense_strides(array.shape))
+            storage, layout = storage_like(array.shape, array.dtype, strides, 0, name)
+        else:
+            if isinstance(array, DeviceArray):
+                address = array.address
+                self.trace.runner.move_to(array.home, name)
+            else:
+                address = 0 if array.flags.aligned else array.__array_interface__["data"][0]
+            storage, layout = storage_like(array.shape, array.dtype, array.strides, address, name)
+            storage.memory = array
+            for other in self.overlaps.others(storage) if self.overlaps.is_in_use else ():
+                if other.is_shared is False:
+                    other.is_shared = True
+                    self.trace.flush("two of its arrays overlap, and one is written")
+            self.overlaps.add(storage)
+        storage.source = source
+        self.largest = max(self.largest, (layout.size, source), key=lambda entry: entry[0]) if source else self.largest
+        is_writeable = isinstance(array, Spec) or array.flags.writeable
+        stand_in = Array(self.trace, storage, layout, array.dtype, is_owner=True, is_writeable=is_writeable)
+        if not isinstance(array, Spec):
+            self._stand_ins[id(handle)] = stand_in
+        return stand_in
+
+    def constant(self, array: Real) -> Array:
+        """A stand-in for the present contents of an array that nothing guards. It must not be written."""
+        key = (array.shape, array.strides, array.dtype, array.tobytes()) if array.size <= 1024 else object()
+        if key not in self._constants:
+            memory = array.copy(order="K")
+            storage, layout = storage_like(memory.shape, memory.dtype, memory.strides, 0, "table")
+            storage.memory, storage.source, storage.is_constant = memory, self.trace.script.constant(memory), True
+            self._constants[key] = Array(self.trace, storage, layout, memory.dtype, is_writeable=False)
+        return self._constants[key] if isinstance(key, tuple) else self._constants.pop(key)
+
+    def is_shared(self, storage: Storage) -> bool:
+        """Whether a write to this storage may show in another."""
+        if storage.is_shared is None and storage.memory is not None:
+            storage.is_shared = bool(self.overlaps.others(storage))
+        return bool(storage.is_shared)
+
+    def real(self, array: Array) -> Any:
+        """The array or NumPy scalar that a stand-in stands for. Nothing may be pending."""
+        if self.trace.tape:
+            self.trace.tape.note_escape(array)
+        if array.actual is None:
+            storage = array.storage
+            memory = self.memory_of(storage)
+            if array.is_owner and memory.shape == array.shape and memory.dtype == array.dtype:
+                array.actual = memory
+            else:
+                array.actual = storage.window(array.layout, array.dtype, array.is_writeable).over(memory, storage.bytes)
+            if storage.is_on_device:
+                array.actual = array.actual.handle
+            if not array.is_scalar and not self.trace.is_finished:
+                self._stand_ins[id(array.actual)] = array
+        return array.actual if array.storage.is_on_device else array.actual[()] if array.is_scalar else array.actual
+
+    def memory_of(self, storage: Storage) -> Any:
+        if storage.memory is None and not self.has_specs:
+            raise Lost
+        if storage.memory is None:
+            reason = "this needs the values of an array, and a Spec has none"
+            raise UnsupportedError(str(self.trace.cause(reason, "pass a real array")))
+        if self.trace.policy.is_dry and not storage.is_private and not storage.is_constant:
+            storage.memory = storage.owner.over(storage.flat().copy(), storage.bytes)
+            storage.is_private, storage.is_shared = True, False
+        return storage.memory
+
+    def known(self, array: Array, may_read: bool = False) -> Real | None:
+        """The array's value, if it depends on no array from outside but those that it `may_read`."""
+        storage = array.storage
+        if storage.is_constant:
+            return self.real(array)  # type: ignore[no-any-return]
+        node = self.trace.segment.contents(storage) if may_read and storage.dtype.kind != "f" else storage.node
+        if node is None or (flat := self.trace.segment.fold(node, self._pin if may_read else None)) is None:
+            return None
+        value: Real = storage.window(array.layout, array.dtype).over(flat, storage.bytes)
+        return value
+
+    def _pin(self, storage: Storage) -> None:
+        """A small table that is no argument seldom changes, so a replay may depend on its contents."""
+        assert storage.memory is not None
+        if storage.source and storage.size <= _LARGEST_PINNED and not is_argument(storage.source):
+            script = self.trace.script
+            script.require_equal(script.computed(np.ndarray.tobytes, storage.source), storage.memory.tobytes())
+        else:
+            self.trace.stop_replay(*NEEDS_VALUE)
+
+    def value_of(self, array: Array, may_fold: bool = True) -> Any:
+        """A real array or scalar, for Python to look at."""
+        if self.trace.is_recording:
+            if may_fold and (known := self.known(array, may_read=True)) is not None:
+                return known[()] if array.is_scalar else known
+            if array.storage.memory is not None and array.storage not in self.trace.segment.written:
+                self.trace.stop_replay(*NEEDS_VALUE)
+            elif self.trace.depth:
+                raise ValuePending("what it does depends on the values in an array")
+            else:
+                self.trace.flush(*NEEDS_VALUE)
+        value, storage = self.real(array), array.storage
+        if storage.is_on_device:
+            value = storage.memory.viewed(*storage.window(array.layout, array.dtype)[:4])
+            copy = np.ndarray(
+                value.shape, value.dtype, value.downloaded(), value.address - value.bounds()[0], value.strides
+            )
+            return copy[()] if array.is_scalar else copy
+        return value
+
+    def element(self, array: Array, position: int) -> Any:
+        """An item of an iteration. Those of a range such as `np.arange(n)` are real, so that they can steer."""
+        known = self.known(array) if self.trace.is_recording and array.ndim == 1 else None
+        return array[position] if known is None else known[position]

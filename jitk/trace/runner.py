@@ -1,0 +1,124 @@
+"""Runs a segment: compiled if that pays, and otherwise with NumPy."""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING
+
+from ..backend.host import Backend
+from ..errors import Fault, UnsupportedError
+from ..runtime.build import cache as disk
+from ..runtime.build.notices import warn_once
+from ..runtime.build.toolchain import CompilerError, requested_words
+from ..runtime.cuda.arrays import Home
+from ..runtime.native.program import Runnable
+from . import costs
+from .events import Compiled, Event
+from .memory import Storage
+from .segment import Segment
+
+if TYPE_CHECKING:
+    from .trace import Trace
+
+# The first few plans are made once; more suggest that each step needs its own.
+_FREE_PLANS = 16
+
+
+class Runner:
+    def __init__(self, trace: Trace, backend: Backend) -> None:
+        self.trace = trace
+        self.backend = backend
+        self.home: Home | None = None  # of the arrays that are on a GPU, and so of the results
+        self.events: list[Event] = []  # of a dry run
+        self.used_numpy = False
+        self._plans_before = backend.plans_made
+
+    @property
+    def is_on_cpu(self) -> bool:
+        return self.backend.target.name == "cpu"
+
+    def move_to(self, home: Home, name: str) -> None:
+        if self.home not in (None, home):
+            raise ValueError(f"the arrays are on mixed devices: {name} is with {home}, and another with {self.home}")
+        if self.home is None:
+            self.home, self.backend = home, self.backend.on_gpu(home.ordinal)
+            self._plans_before = self.backend.plans_made
+
+    def run(self, results: list[Storage], must_run: bool = True) -> Runnable | None:
+        """Ends the trace's segment, with memory for these of its storages, and begins the next."""
+        trace, segment = self.trace, self.trace.segment
+        segment.close(results)
+        trace.begin(Segment())
+        try:
+            program = self._run(segment, must_run) if trace.tape or not segment.is_empty() else None
+        except BaseException as error:
+            trace.raised = error
+            trace.stop_replay("it raised an exception")
+            if not isinstance(error, Exception) and not segment.has_begun_writing and not trace.tape:
+                trace.begin(segment)  # a handler of the interrupt may still ask for these arrays
+            else:
+                segment.release()
+                trace.capture.stores.roll_back()
+            raise
+        if must_run:
+            segment.release()
+        return program
+
+    def _run(self, segment: Segment, must_run: bool) -> Runnable | None:
+        trace, saving = self.trace, costs.saving(segment.graph)
+        must_compile = trace.policy.is_strict or not self.is_on_cpu
+        is_worthwhile = must_compile or trace.script.is_replayable or (saving > costs.FLUSH and not trace.gave_up)
+        trace.ledger.balance += saving * is_worthwhile - costs.FLUSH
+        if trace.policy.is_dry:
+            try:
+                self.events.append(Compiled(self.backend.compile(segment.graph), is_worthwhile, segment))
+            except Fault as fault:
+                self.report(fault)
+            if not must_run:
+                return None
+        self._check_devices(segment)
+        for storage in segment.inputs:
+            trace.arrays.memory_of(storage)
+        if trace.tape:
+            trace.tape.record(segment)
+        program = self._program(segment) if is_worthwhile and not segment.is_empty() else None
+        self.used_numpy |= program is None
+        segment.run(program, self.home)
+        for storage in segment.results:
+            trace.arrays.overlaps.add(storage)
+        return program
+
+    def _check_devices(self, segment: Segment) -> None:
+        for storage in segment.inputs if self.home and not self.backend.moves_arrays else ():
+            is_at_hand = storage.is_on_device or storage.is_private or storage.is_constant
+            if storage.source and storage.shape and not is_at_hand:
+                remedy = 'move it there, or use jit(device="cuda")'
+                raise ValueError(f"the arrays are on mixed devices: {storage.name} is not with {self.home}; {remedy}")
+
+    def _program(self, segment: Segment) -> Runnable | None:
+        trace, plans = self.trace, self.backend.plans_made
+        try:
+            program = self.backend.program(segment.graph, segment.input_table())
+        except Fault as fault:
+            self.report(fault)
+            return None
+        except CompilerError as error:
+            if trace.policy.is_strict:
+                raise UnsupportedError(str(error)) from error
+            warn_once((disk.folder(), *requested_words()), f"jitk runs functions as plain NumPy, because {error}")
+            trace.stop_replay(str(error))
+            trace.ledger.write_off(until_call=2 * self.backend.stats.calls)
+            return None
+        trace.ledger.balance -= costs.PLAN * (self.backend.plans_made > max(plans, self._plans_before + _FREE_PLANS))
+        return program
+
+    def report(self, fault: Fault) -> None:
+        """NumPy is to do the work that jitk failed at, where it may."""
+        cause = self.trace.cause(str(fault), fault.remedy)
+        if self.trace.policy.is_strict or not self.is_on_cpu:
+            raise UnsupportedError(str(cause)) from fault.args[0]
+        self.trace.stop_replay(cause.reason, cause.remedy)
+        self.trace.ledger.write_off()
+        if not self.backend.has_reported_fault:
+            self.backend.has_reported_fault = True
+            warnings.warn(f"NumPy runs {self.backend.name}. {cause}", RuntimeWarning, stacklevel=1)

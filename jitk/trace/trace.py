@@ -1,0 +1,176 @@
+"""One traced call. It records operations, runs what is pending when a value is needed, and hands the rest to NumPy."""
+
+from __future__ import annotations
+
+import linecache
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from enum import Enum, auto
+from types import CodeType, FrameType
+from typing import Any, NamedTuple, Protocol
+
+from ..backend.host import Backend
+from ..codegen.graph.nodes import Node, Origin
+from ..errors import Cause, UnsupportedError, Untraceable
+from ..replay.script import Script
+from ..tracebacks import located
+from . import costs
+from .array import Array
+from .arrays import Arrays
+from .costs import Ledger
+from .number import Numbers
+from .runner import Runner
+from .segment import Failure, Segment
+from .tape import Tape
+
+
+class Phase(Enum):
+    RECORDING = auto()  # operations go into the graph
+    EAGER = auto()  # stand-ins act as their arrays: in foreign code, and once the trace is given up
+    FINISHED = auto()  # the call has returned, and only stand-ins that escaped it are left
+
+
+class Policy(NamedTuple):
+    is_strict: bool = False
+    is_dry: bool = False  # for a report: the caller's arrays are not written
+
+
+class Stores(Protocol):
+    """What the user's code has stored in objects from outside."""
+
+    def has_changes(self) -> bool: ...
+    def publish(self) -> bool: ...
+    def checkpoint(self) -> None: ...
+    def roll_back(self) -> None: ...
+
+
+class Capture(Protocol):
+    """What a trace needs of whoever runs the user's Python."""
+
+    may_catch: bool
+
+    @property
+    def stores(self) -> Stores: ...
+    def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...
+    def borrow(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...
+    def enter_fixed(self, value: Any) -> Any: ...
+    def adopt(self, made: Any) -> Any: ...
+    def leave(self, value: Any) -> Any: ...
+    def user_frames(self) -> Iterator[FrameType]: ...
+
+
+class Abandoned(BaseException):
+    """Ends a dry run that could go on only by letting NumPy write to the user's arrays."""
+
+
+class Trace:
+    def __init__(self, backend: Backend, policy: Policy, capture: Callable[[Trace], Capture]) -> None:
+        self.policy = policy
+        self.phase = Phase.RECORDING
+        self.script = Script()
+        self.numbers = Numbers(self)
+        self.arrays = Arrays(self)
+        self.runner = Runner(self, backend)
+        self.ledger = Ledger()
+        self.segment = Segment()
+        self.graph = self.segment.graph
+        self.tape: Tape | None = None  # while a function is being differentiated
+        self.has_gradients = False
+        self.gave_up: Cause | None = None
+        self.depth = 0  # of rules within rules
+        self.raised: BaseException | None = None  # by compiled code; no rule may take it for its own failure
+        self.capture = capture(self)
+
+    @property
+    def is_recording(self) -> bool:
+        return self.phase is Phase.RECORDING
+
+    @property
+    def is_finished(self) -> bool:
+        return self.phase is Phase.FINISHED
+
+    @property
+    def must_compile(self) -> bool:
+        """Whether plain NumPy is no way out, however little there is to gain."""
+        return self.policy.is_strict or self.has_gradients or not self.runner.is_on_cpu
+
+    def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Every NumPy function, operator and method on a stand-in comes through here."""
+        return self.capture.call(function, args, kwargs)
+
+    def locate(self) -> Origin | None:
+        """The line of the user's code that is running."""
+        if not self.depth and (frame := next(self.capture.user_frames(), None)):
+            self.graph.origin = origin_of(frame.f_code, frame.f_lineno)
+        return self.graph.origin
+
+    def cause(self, reason: str, remedy: str = "") -> Cause:
+        return Cause(reason, remedy, self.locate())
+
+    def stop_replay(self, reason: str, remedy: str = "") -> None:
+        if self.script.is_replayable:
+            self.script.obstacle = self.cause(reason, remedy)
+
+    def count_operation(self, result: Any) -> None:
+        self.ledger.add_operation(type(result) is Array and not result.layout.shape)
+        if self.must_compile:
+            if not self.ledger.operations % costs.MOST_OPERATIONS:
+                self.flush("its trace is too long to keep in one piece")
+        elif excess := self.ledger.excess():
+            self.give_up(*excess)
+
+    def looking(self) -> AbstractContextManager[list[Array]]:
+        """For a use of real values that passes on no gradient."""
+        return self.tape.looking() if self.tape else nullcontext([])
+
+    def check(self, witness: Callable[[], Node], failure: Failure) -> None:
+        """Raises `failure` unless the witness is zero: at once if the function could notice a delay."""
+        stores, is_watched = self.capture.stores, self.capture.may_catch
+        if is_watched or stores.has_changes():
+            self.flush("an operation that may raise follows a store, or stands near a `try`")
+            is_watched |= stores.publish()
+        stack = [(frame.f_code, frame.f_lineno) for frame in self.capture.user_frames()]
+        self.segment.check(witness(), lambda found: located(failure(found), stack))
+        if is_watched:
+            self.flush("an operation that may raise stands near a `try`")
+
+    def give_up(self, reason: str, remedy: str = "") -> None:
+        """NumPy finishes the call."""
+        if not self.is_recording:
+            return
+        if self.depth:
+            raise Untraceable(reason, remedy)
+        if self.tape:
+            raise self.tape.error(reason, remedy)
+        cause = self.cause(reason, remedy)
+        if self.policy.is_strict:
+            raise UnsupportedError(str(cause))
+        self.gave_up, self.runner.used_numpy = cause, True
+        if self.policy.is_dry:
+            raise Abandoned
+        self.flush(reason, remedy)
+        self.phase = Phase.EAGER
+
+    def flush(self, reason: str, remedy: str = "") -> None:
+        """A graph break: runs all that is pending, so that every stand-in has real memory."""
+        self.stop_replay(reason, remedy)
+        self.runner.run(self.segment.live_locals())
+        self.capture.stores.checkpoint()
+        self.ledger.flushes += 1
+        if self.ledger.is_far_behind and not (self.must_compile or self.depth or self.gave_up):
+            self.give_up("it stops for Python too often to gain from compiling arrays this small", remedy)
+
+    def begin(self, segment: Segment) -> None:
+        segment.graph.origin = self.graph.origin
+        self.segment, self.graph = segment, segment.graph
+
+    def finish(self) -> None:
+        """Drops what is still pending, and lets go of the caller's arrays."""
+        self.segment.release()
+        self.begin(Segment())
+        self.arrays.close()
+        self.phase, self.raised = Phase.FINISHED, None
+
+
+def origin_of(code: CodeType, line: int) -> Origin:
+    return Origin(code.co_filename, line, linecache.getline(code.co_filename, line).strip())

@@ -1,0 +1,76 @@
+"""Makes tracebacks, warnings and log records name the user's lines, and none of ours."""
+
+import ast
+import os
+import sys
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from types import CodeType, FrameType, FunctionType, TracebackType
+from typing import Any
+
+from . import codegen, runtime
+from .runtime import internals
+
+Line = tuple[CodeType, int]
+
+REPLAY_FILE = "<jitk replay>"
+_OUR_FILES = (
+    REPLAY_FILE,
+    *(folder + os.sep for folder in (os.path.dirname(__file__), *codegen.__path__, *runtime.__path__)),
+)
+_RELAY = "def relay(jitk_callee, args, kwargs): return jitk_callee(*args, **kwargs)"
+_IS_RECORDED = "<recorded>"  # among the globals of a frame that `located` made
+
+
+@lru_cache(maxsize=1024)
+def _relay_at(line: Line) -> CodeType:
+    """Code that makes one call, and claims to be at this line."""
+    code, number = line
+    tree = ast.parse(_RELAY)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.stmt | ast.expr | ast.arg | ast.keyword):
+            node.lineno = node.end_lineno = 1 if isinstance(node, ast.FunctionDef) else number - code.co_firstlineno + 1
+            node.col_offset = node.end_col_offset = -1
+    (relay,) = (made for made in compile(tree, code.co_filename, "exec").co_consts if isinstance(made, CodeType))
+    return relay.replace(co_name=code.co_name, co_qualname=code.co_qualname, co_firstlineno=code.co_firstlineno)
+
+
+def relay(line: Line, names: dict[str, Any]) -> Callable[[Any, Sequence[Any], dict[str, Any]], Any]:
+    """A function that calls another as if from this line, in a module with these globals."""
+    return FunctionType(_relay_at(line), names)
+
+
+def located(error: Exception, stack: Sequence[Line]) -> Exception:
+    """Gives an error that compiled code found the traceback of the lines that asked for the work, innermost first."""
+    entries = None
+    for line in stack:
+        frame: FrameType = relay(line, {_IS_RECORDED: True})(internals.frame_above, (), {})
+        entries = TracebackType(entries, frame, frame.f_lasti, line[1])
+    return error.with_traceback(entries)
+
+
+def entries_of(error: BaseException) -> list[TracebackType]:
+    entries, entry = [], error.__traceback__
+    while entry:
+        entries.append(entry)
+        entry = entry.tb_next
+    return entries
+
+
+def hide_our_frames(error: BaseException) -> None:
+    """Under `python -X dev` they stay, for a report of a fault."""
+    entries = entries_of(error)
+    kept = [entry for entry in entries if entry.tb_frame.f_globals.get(_IS_RECORDED)]
+    for entry in kept:
+        entry.tb_frame.f_globals[_IS_RECORDED] = False  # an outer jitted call keeps the frames between
+    kept = kept or [entry for entry in entries if not _is_ours(entry.tb_frame)]
+    if not sys.flags.dev_mode:
+        for entry, inner in zip(kept, [*kept[1:], None], strict=False):
+            entry.tb_next = inner
+        error.__traceback__ = kept[0] if kept else None
+
+
+def _is_ours(frame: FrameType) -> bool:
+    code = frame.f_code
+    is_live_relay = code.co_varnames[:1] == ("jitk_callee",) and _IS_RECORDED not in frame.f_globals
+    return is_live_relay or code.co_filename.startswith(_OUR_FILES)

@@ -1,0 +1,113 @@
+"""All that jitk assumes of CPython, NumPy and cffi beyond what they document. `problem` tests it."""
+
+import itertools
+import opcode
+import sys
+from functools import cache, lru_cache
+from types import CodeType, FrameType, TracebackType
+from typing import Any
+
+# cffi's own front end parses declarations with pycparser, whose import alone would use up a warm start's budget.
+import _cffi_backend
+import numpy as np
+import numpy._core._multiarray_umath as _multiarray_umath
+
+ffi: Any = _cffi_backend.FFI()
+load_library: Any = _cffi_backend.load_library
+CFFI_FILE_PREFIX = _cffi_backend.__name__
+
+ARRAY_API = getattr(_multiarray_umath, "_ARRAY_API", None)
+CPU_FEATURES: dict[str, bool] = getattr(_multiarray_umath, "__cpu_features__", {})
+NO_VALUE: Any = getattr(np, "_NoValue", None)  # the default of `keepdims` and others
+# The data pointer is the first field of NumPy's array struct. Reading it in C saves a buffer request for each array.
+DATA_OFFSET = object.__basicsize__
+
+_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
+# Python 3.12 counts calls through C against a limit that cannot be raised.
+DEEPEST_CALLS_THROUGH_C = 200 if sys.version_info[:2] == (3, 12) else 1000
+
+frame_above = sys._getframe
+
+
+def is_python_class(kind: type) -> bool:
+    """Whether a `class` statement made it, so that its attributes can change."""
+    return kind.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
+
+
+def operations(code: CodeType) -> list[str]:
+    """The names of the code's instructions. `dis` takes thirty times as long."""
+    return [opcode.opname[number] for number in code.co_code[::2] if number]
+
+
+def _operation_at(code: CodeType, offset: int) -> str:
+    return opcode.opname[code.co_code[offset]]
+
+
+def is_at_raise_statement(entry: TracebackType) -> bool:
+    return _operation_at(entry.tb_frame.f_code, entry.tb_lasti) in ("RAISE_VARARGS", "RERAISE")
+
+
+def is_loading_callee(frame: FrameType) -> bool:
+    """Whether the frame is loading something only to call it. Without column positions, the answer is no."""
+    return frame.f_lasti in _callee_offsets(frame.f_code)
+
+
+@lru_cache(maxsize=4096)
+def _callee_offsets(code: CodeType) -> frozenset[int]:
+    """In `f(x)`, the call is the next larger expression that starts where `f` does."""
+    positions = ((2 * number, *position) for number, position in enumerate(code.co_positions()))
+    spans: dict[tuple[Any, Any], list[int]] = {}
+    for offset, line, end_line, column, end_column in positions:
+        if column is not None:
+            spans.setdefault(((line, column), (end_line, end_column)), []).append(offset)
+    callees: set[int] = set()
+    for inner, outer in itertools.pairwise(sorted(spans)):
+        is_call = any(_operation_at(code, offset) in ("CALL", "CALL_KW") for offset in spans[outer])
+        if is_call and inner[0] == outer[0]:
+            callees.update(spans[inner])
+    return frozenset(callees)
+
+
+def references(value: Any) -> int:
+    """A count that is `SOLE_REFERENCE` if only one variable of the caller's refers to the value."""
+    return sys.getrefcount(value)
+
+
+def _count_references() -> tuple[int, int]:
+    alone: list[Any] = []
+    shared: list[Any] = []
+    holder = [shared]
+    return references(alone), references(shared) * len(holder)
+
+
+SOLE_REFERENCE = _count_references()[0]
+
+
+def accept_negative_numbers(parser: Any, pattern: Any) -> None:
+    """Tells an `ArgumentParser` which words that start with a dash are no options."""
+    parser._negative_number_matcher = pattern
+
+
+@cache
+def problem() -> str | None:
+    """What does not hold of this interpreter or this NumPy, if anything."""
+
+    def guarded() -> bool:
+        try:
+            return frame_above(0).f_code is guarded.__code__
+        except AttributeError:
+            raise
+
+    array = np.zeros(1)
+    data_pointer = ffi.cast("uintptr_t *", id(array) + DATA_OFFSET)
+    is_cpython = sys.implementation.name == "cpython"
+    assumptions = {
+        "frames": guarded(),
+        "bytecode": {"PUSH_EXC_INFO", "RAISE_VARARGS"} <= set(operations(guarded.__code__)),
+        "reference counts": _count_references() == (SOLE_REFERENCE, SOLE_REFERENCE + 1),
+        "type flags": is_python_class(itertools.chain) is False and is_python_class(np.exceptions.AxisError),
+        "private names": ARRAY_API is not None and NO_VALUE is not None,
+        "array layout": is_cpython and data_pointer[0] == array.__array_interface__["data"][0],
+    }
+    broken = [name for name, holds in assumptions.items() if not holds]
+    return f"this Python or NumPy differs from those that jitk knows, in its {broken[0]}" if broken else None
