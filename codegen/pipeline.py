@@ -5,6 +5,7 @@ from typing import NamedTuple
 from .algebra.regions import Algebra, Rewrite, rewrite_algebraically
 from .fuse.borders import read_parts_in_place
 from .fuse.calls import KernelCall, build_calls
+from .fuse.lifetimes import write_early
 from .fuse.partition import partition
 from .fuse.versions import separate_results, snapshot_late_reads
 from .graph.nodes import Graph
@@ -52,7 +53,7 @@ def compile_graph(
 ) -> Compilation:
     simplified, rewrites = rewrite_algebraically(simplify(traced), algebra, fastmath)
     simplified = expand(simplify(simplified) if rewrites else simplified, fastmath)
-    graph = snapshot_late_reads(separate_results(read_parts_in_place(simplified)))
+    graph = snapshot_late_reads(separate_results(write_early(read_parts_in_place(simplified))))
     calls = build_calls(graph, partition(graph))
     supersteps = _SUPERSTEPS[target.name](calls, target, threads, fastmath)
     return Compilation(traced, rewrites, simplified, supersteps, make_plan(supersteps, name, target))

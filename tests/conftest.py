@@ -1,6 +1,6 @@
 import os
 from collections import defaultdict
-from itertools import count
+from itertools import combinations
 
 import gpu
 import pytest
@@ -12,24 +12,39 @@ TARGETS = [target for target in (BASELINE, AVX2, AVX512) if target.vector_bytes 
 
 
 def pytest_addoption(parser):
-    parser.addoption("--all", action="store_true", help="run every case of the sampled tests, and optimise all kernels")
+    parser.addoption("--all", action="store_true", help="run every combination of parameters, and optimise all kernels")
     parser.addoption("--widest-vectors", type=int, help="run each test once, on vectors of at most these bytes")
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "sampled(n): without --all, only every n-th case of this test runs")
     if widest := config.getoption("--widest-vectors"):
         TARGETS[:] = [target for target in TARGETS if target.vector_bytes <= widest][-1:]
         backend.host_target = lambda: TARGETS[0]
 
 
+def covering(cases):
+    """Few of the cases, among which each value of each parameter meets each value of every other."""
+
+    def pairs(case):
+        return set(combinations([(name, id(value)) for name, value in case.callspec.params.items()], 2))
+
+    covered = {case: pairs(case) for case in cases}
+    missing, chosen = set().union(*covered.values()), []
+    while missing:
+        chosen.append(max(cases, key=lambda case: len(covered[case] & missing)))
+        missing -= covered[chosen[-1]]
+    return chosen
+
+
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--all"):
-        turns = defaultdict(count)
-        marks = ((item, item.get_closest_marker("sampled")) for item in items)
-        left_out = {item for item, mark in marks if mark and next(turns[item.function]) % mark.args[0]}
-        config.hook.pytest_deselected(items=list(left_out))
-        items[:] = [item for item in items if item not in left_out]
+    """With one or two parameters that is every case, so only tests with more are thinned out."""
+    by_test = defaultdict(list)
+    for item in items:
+        if len(getattr(getattr(item, "callspec", None), "params", ())) > 2 and not config.getoption("--all"):
+            by_test[item.function].append(item)
+    left_out = {case for cases in by_test.values() for case in set(cases) - set(covering(cases))}
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
 
 
 def pytest_generate_tests(metafunc):

@@ -11,6 +11,7 @@ from ..graph import ops
 from ..graph.nodes import Graph, Node
 from ..graph.strided import Strided
 from .group import Group, Index, Member, Nest, Output, domain_of, is_tiny_reduction
+from .lifetimes import Holdings, has_many_outputs
 from .versions import deadlines
 
 # Writing a vector and reading it back, in the units of a primitive's cost.
@@ -20,6 +21,7 @@ _STORE_COST = 16
 _COMFORTABLE_WEIGHT = 120
 _LARGEST_WEIGHT = 400
 _MOST_FILLS = 64
+_NEAR = 4
 
 Uses = dict[tuple[Group, Index], list[Nest]]
 Task = Group | Node  # a kernel or a commit
@@ -40,6 +42,14 @@ def _viewed(node: Node) -> Node:
     return node.operands[0] if node.op is ops.VIEW else node
 
 
+def _shares_work(node: Node, group: Group) -> bool:
+    """Whether the group reads an array that `node` is, or is nearly, computed from."""
+    near = {node}
+    for _ in range(_NEAR):
+        near |= {x for reader in near if reader is node or not reader.op.is_memory for x in reader.operands if x.shape}
+    return any(x in group.demanded for x in near if _viewed(x).shape) or not node.shape
+
+
 class _Partition:
     def __init__(self, graph: Graph) -> None:
         nodes = graph.live_nodes()
@@ -53,11 +63,16 @@ class _Partition:
         readers = Counter(operand for node in nodes for operand in node.operands)
         # Updates that overwrite a version that nothing else reads, as in filling an array part by part.
         self.fills = {node for node in nodes if node.op is ops.UPDATE and readers[node.operands[0]] == 1}
+        self.results = set(graph.results)
+        self.holdings = Holdings(nodes)
+        self.joins_strangers = not has_many_outputs(graph)
         self.recompute: dict[Node, _Recompute] = {}
         for node in nodes:
             self.recompute[node] = self._estimate(node)
         for node in reversed(nodes):
-            self._place(node, self.uses.pop(node, {}))
+            uses = self.uses.pop(node, {})
+            if self._place(node, uses) and uses and node not in self.results and not node.op.overwrites:
+                self.holdings.add_stored(node, min(group.step for group, _ in uses))
 
     def _estimate(self, node: Node) -> _Recompute:
         cost = node.op.cost
@@ -72,32 +87,35 @@ class _Partition:
                 reduces |= self.recompute[operand].reduces
         return _Recompute(min(cost, 1 << 20), reduces)
 
-    def _place(self, node: Node, uses: Uses) -> None:
+    def _place(self, node: Node, uses: Uses) -> bool:
+        """Says whether the node is stored."""
         if node.op is ops.COMMIT:
             self.step_of[node] = len(self.steps)
-            self.steps.append(node)
-        elif node.op.is_given or (node.op is ops.CONST and node not in self.stored):
-            return
-        elif node.op is ops.GEMM:
-            self._place_product(node, uses)
-        elif (
-            node.op.needs_own_kernel
-            or node.op in (ops.UPDATE, ops.CHECK, ops.CONST)
-            or not (self._inline(node, uses) or self._tap(node, uses))
-        ):
+            self._add_step(node, node)
+            return False
+        if node.op.is_given or (node.op is ops.CONST and node not in self.stored):
+            return False
+        may_fuse = not node.op.needs_own_kernel and node.op not in (ops.UPDATE, ops.CHECK, ops.CONST)
+        if self._as_epilogue(node, uses) if node.op is ops.GEMM else may_fuse and self._inline(node, uses):
+            return False
+        if node.op is ops.GEMM or not (may_fuse and self._tap(node, uses)):
             self._add_root(node)
+        return True
 
-    def _place_product(self, node: Node, uses: Uses) -> None:
-        if len(uses) == 1 and node not in self.stored:
-            ((group, index),) = uses
-            if (
-                group.can_be_epilogue(node, index)
-                and self._may_compute(node, group)
-                and (member := group.expand(node, index))
-            ):
-                self._admit(group, member, [group.nest])
-                return
-        self._add_root(node)
+    def _add_step(self, step: Task, root: Node) -> None:
+        self.steps.append(step)
+        self.holdings.add_step(root)
+
+    def _as_epilogue(self, product: Node, uses: Uses) -> bool:
+        """Makes the product's one user the epilogue of its kernel."""
+        if len(uses) != 1 or product in self.stored:
+            return False
+        ((group, index),) = uses
+        if not group.can_be_epilogue(product, index) or not self._may_compute(product, group):
+            return False
+        if member := group.expand(product, index):
+            self._admit(group, member, [group.nest])
+        return member is not None
 
     def _inline(self, node: Node, uses: Uses) -> bool:
         if node in self.stored or not all(self._may_compute(node, group) for group, _ in uses):
@@ -136,7 +154,7 @@ class _Partition:
         group = self.steps[-1] if self.steps else None
         if not (isinstance(group, Group) and self._can_join(node, group)):
             group = Group(node, len(self.steps))
-            self.steps.append(group)
+            self._add_step(group, node)
         self.step_of[node] = group.step
         index = group.index_of(Strided.dense(domain_of(node)))
         if node.op is ops.UPDATE:
@@ -165,7 +183,8 @@ class _Partition:
         if node.op.needs_own_kernel or node.op is ops.CHECK or (node.op is ops.UPDATE and len(node.operands) == 3):
             return False
         own, other = ([extent for extent in domain_of(root) if extent != 1] for root in (node, group.root))
-        return own == other and group.weight < _COMFORTABLE_WEIGHT
+        is_welcome = self.joins_strangers or _shares_work(node, group)
+        return own == other and group.weight < _COMFORTABLE_WEIGHT and is_welcome
 
     def _fills_beside(self, node: Node, group: Group) -> bool:
         """Whether the group only fills in other parts of the array that `node` fills."""
@@ -184,6 +203,8 @@ class _Partition:
                 return False
         if node.op is ops.VIEW:
             return True
+        if not self.holdings.may_put_off(node, group.step):
+            return False
         if group.has_product and node.op is ops.REDUCE and not is_tiny_reduction(node):
             return False
         is_next_step = node.origin == group.root.origin and node.op is group.root.op

@@ -186,11 +186,11 @@ class Graph:
                 live.update(node.operands)
         return [node for node in self.nodes if node in live]
 
-    def rewritten(self, build: Callable[[Graph, Node, tuple[Node, ...]], Node]) -> Graph:
+    def rewritten(self, build: Callable[[Graph, Node, tuple[Node, ...]], Node], order: Sequence[Node] = ()) -> Graph:
         """A new graph in which `build(graph, node, new operands)` stands for each live node."""
         graph, new = Graph(), dict[Node, Node]()
         graph.names = self.names
-        for node in self.live_nodes():
+        for node in order or self.live_nodes():
             graph.origin = node.origin
             new[node] = build(graph, node, tuple([new[operand] for operand in node.operands]))
         graph.results = [new[node] for node in self.results]

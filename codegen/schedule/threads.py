@@ -61,7 +61,7 @@ def _product_grains(kernel: Kernel, schedule: Schedule, pieces: int, threads: in
     """Batches are parted first, then columns, and rows only if there are still too few pieces."""
     assert schedule.product
     *batches, row, column = schedule.parallel
-    grains, wanted = {}, min(pieces, _PRODUCT_PIECES_PER_THREAD * threads)
+    grains, wanted = {}, min(pieces, max(_PRODUCT_PIECES_PER_THREAD * threads, schedule.cost // _WORTH_INTERRUPTING))
     steps = [(column, TILE_COLUMNS, _FEWEST_TILE_COLUMNS), (row, TILE_ROWS, _FEWEST_TILE_ROWS)]
     for axis, step, fewest in [(batch, 1, 1) for batch in batches] + steps:
         extent = kernel.extents[axis]

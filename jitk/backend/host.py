@@ -14,7 +14,7 @@ from ..codegen.plan.records import Plan
 from ..codegen.schedule.target import AVX2, AVX512, BASELINE, Target
 from ..errors import Fault
 from ..runtime.build.host import cpu_features, thread_count
-from ..runtime.build.loader import load
+from ..runtime.native.executor import load_with_executor
 from ..runtime.native.program import Input, Program, Runnable
 from .rewrites import cheaper
 
@@ -72,7 +72,7 @@ class Backend:
         return self._for_gpus[ordinal]
 
     def prepare(self, kernels: Sequence[KernelSource], on_progress: Callable[[int], Any]) -> None:
-        self.stats.compiles += load(kernels, self.target.flags, on_progress).compiler_runs
+        self.stats.compiles += load_with_executor(kernels, self.target.flags, on_progress)[0].compiler_runs
 
     def _load(self, plan: Plan, inputs: Sequence[Input], results: int) -> Runnable:
         return Program(plan, self.target.flags, inputs, results)

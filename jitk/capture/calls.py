@@ -11,6 +11,7 @@ import numpy as np
 
 from ..errors import Fault, UnsupportedError, Untraceable, ValuePending
 from ..numpy_api import find_rule
+from ..numpy_api.arguments import fit
 from ..numpy_api.operands import as_array
 from ..numpy_api.registry import Rule
 from ..runtime import internals
@@ -54,11 +55,12 @@ def dispatch(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: d
             raise Untraceable(_WHY_FOREIGN.get(effect_of(function), "jitk does not compile it"))
         if membrane.may_trap and {"raise", "call"} & {*np.geterr().values()}:
             raise Untraceable("np.errstate asks for floating-point errors to be raised", "test the results instead")
-        result = _apply(trace, rule, args, kwargs)
+        fitted = fit(function, rule, args, kwargs)
+        result = _apply(trace, rule, *fitted)
         if not trace.depth and trace.segment.has_outgrown_memory() and _could_notice_no_memory(membrane):
             del result
             _run_out_of_memory(membrane)
-            result = _apply(trace, rule, args, kwargs)
+            result = _apply(trace, rule, *fitted)
             trace.segment.is_oversized = True
     except (UnsupportedError, Lost, Warning):
         raise
@@ -111,7 +113,7 @@ def _run_out_of_memory(membrane: Membrane) -> None:
         raise trace.raised
 
 
-def _apply(trace: Trace, rule: Rule, args: tuple[Any, ...], kwargs: dict[str, Any], may_flush: bool = True) -> Any:
+def _apply(trace: Trace, rule: Rule, args: Sequence[Any], kwargs: dict[str, Any], may_flush: bool = True) -> Any:
     trace.depth += rule.is_atomic
     try:
         return rule.build(trace, *args, **kwargs)
@@ -163,7 +165,8 @@ def _as_stand_ins(trace: Trace, result: Any) -> Any:
     if type(result) is not np.ndarray or not is_supported(result.dtype):
         return result
     if result.size <= _LARGEST_CONSTANT:
-        return as_array(trace, result).copy(order="K")
+        table = as_array(trace, result).copy(order="K")
+        return table if result.flags.writeable else table.viewed(table.layout, is_writeable=False)
     trace.stop_replay("NumPy makes a large table for it", "make the table once, outside the function")
     return trace.arrays.adopt(result, None, "table")
 

@@ -31,7 +31,7 @@ from ..replay.records import (
     Test,
 )
 from ..runtime.native.program import NO_MEMORY, UNSUITABLE_ARRAYS, Runnable
-from ..trace.array import Array
+from ..trace.array import Array, Weak
 from ..trace.memory import Storage
 from ..trace.number import Number
 from ..trace.segment import Failure, Segment, error_for
@@ -134,6 +134,8 @@ class ReplayWriter:
             memory = self._bound(self._view(array, memory, is_on_device))
         if is_on_device:
             return Attribute(memory, "handle")
+        if type(array) is Weak:
+            return Computed(np.ndarray.item, memory)
         return Item(memory, Constant(())) if array.is_scalar else memory
 
     def _view(self, array: Array, memory: Source, is_on_device: bool) -> Source:

@@ -6,13 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..codegen.graph.dtypes import UINT64
+from ..codegen.graph.dtypes import UINT64, DType
 from ..trace.array import Array
+from ..trace.number import is_scalar
 from ..trace.segment import Failure
 from ..trace.values import parts, read
 
 if TYPE_CHECKING:
     from ..trace.trace import Trace
+
+
+_IS_NAN = 2
 
 
 def require_none(trace: Trace, witnesses: Any, failure: Failure) -> None:
@@ -41,3 +45,32 @@ def checked_indices(trace: Trace, indices: Array, extent: int, axis: int) -> Any
     require_none(trace, np.where(wrapped >= extent, given, 0), failure)
     # Another thread could change the indices after the check; that must not reach outside the array.
     return np.minimum(wrapped, max(extent - 1, 0)).astype(np.int64)
+
+
+def require_fit(trace: Trace, scalar: Any, dtype: DType) -> None:
+    """Raises as Python's `int` does, and then as NumPy does for an `int` that the dtype cannot hold."""
+    if np.can_cast(scalar.dtype, dtype):
+        return
+    limit = np.iinfo(dtype).max + 1
+    whole = np.trunc(scalar.astype(np.float64)) if scalar.dtype.kind == "f" else scalar
+    witness = np.where(whole != whole, _IS_NAN, (whole < -limit) | (whole >= limit))
+
+    def failure(found: int) -> Exception:
+        if found == _IS_NAN:
+            return ValueError("cannot convert float NaN to integer")
+        return OverflowError(f"a number is out of bounds for {dtype}")
+
+    require_none(trace, witness, failure)
+
+
+def as_element(trace: Trace, value: Any, dtype: DType) -> Any:
+    """A signed array reads a NumPy scalar as it does a Python number, where it would cast a 0-d array."""
+    if dtype.kind != "i":
+        return value
+    if type(value) in (list, tuple):
+        return [as_element(trace, item, dtype) for item in value]
+    if issubclass(type(value), Array) and value.is_scalar and value.dtype.kind != "c":
+        require_fit(trace, value, dtype)
+    elif is_scalar(value) and isinstance(value, np.integer | np.floating) and not np.can_cast(value.dtype, dtype):
+        return trace.numbers.derive(int, value)
+    return value

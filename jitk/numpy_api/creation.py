@@ -15,6 +15,7 @@ from ..trace.array import Array
 from ..trace.memory import component
 from ..trace.number import Number, is_scalar, pin_all
 from ..trace.values import Complex, new_array
+from .checks import as_element
 from .operands import as_array, as_axis, as_shape, assign, checked_dtype, copy_of, is_array, leaves, plain, result_type
 from .order import Order, copy_order, named_order
 from .registry import family, rule
@@ -22,8 +23,6 @@ from .selection import elementwise, is_selection
 
 if TYPE_CHECKING:
     from ..trace.trace import Trace
-
-_FILLS = {"zeros": 0, "ones": 1, "empty": None}
 
 
 def empty(trace: Trace, shape: Shape, dtype: DType, order: Order = None) -> Array:
@@ -38,31 +37,42 @@ def iota(trace: Trace, extent: int, dtype: DType = INT64) -> Any:
 
 
 def _filled(array: Array, fill: Any) -> Array:
-    if fill is not None:
-        assign(array, fill)
+    assign(array, np.nan if fill is None and array.dtype.kind == "f" else fill)
     return array
 
 
-def _on_cpu(options: dict[str, Any]) -> None:
-    if (
-        options.keys() - {"device", "like", "subok"}
-        or options.get("device") not in (None, "cpu")
-        or options.get("like") is not None
-    ):
-        raise TypeError("an argument is not understood")
+def _initialised(array: Array, name: str) -> Array:
+    return array if name.startswith("empty") else _filled(array, int(name.startswith("ones")))
 
 
 @rule("zeros ones empty", makes_arrays=True, takes_function=True)
-def _blank(function: Any, trace: Trace, shape: Any, dtype: Any = None, order: Any = "C", **options: Any) -> Array:
-    _on_cpu(options)
+def _blank(
+    function: Any,
+    trace: Trace,
+    shape: Any,
+    dtype: Any = None,
+    order: Any = "C",
+    *,
+    device: None = None,
+    like: None = None,
+) -> Array:
     shape = as_shape(shape)
-    return _filled(empty(trace, shape, checked_dtype(dtype), named_order(order, len(shape))), _FILLS[function.__name__])
+    return _initialised(empty(trace, shape, checked_dtype(dtype), named_order(order, len(shape))), function.__name__)
 
 
 @rule("full", makes_arrays=True)
-def _full(trace: Trace, shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", **options: Any) -> Array:
+def _full(
+    trace: Trace,
+    shape: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: Any = "C",
+    *,
+    device: None = None,
+    like: None = None,
+) -> Array:
     dtype = as_array(trace, fill_value).dtype if dtype is None else dtype
-    return _filled(_blank(np.empty, trace, shape, dtype, order, **options), fill_value)
+    return _filled(_blank(np.empty, trace, shape, dtype, order), fill_value)
 
 
 @rule("zeros_like ones_like empty_like", makes_arrays=True, takes_function=True)
@@ -74,9 +84,9 @@ def _blank_like(
     order: Any = "K",
     subok: bool = True,
     shape: Any = None,
-    **options: Any,
+    *,
+    device: None = None,
 ) -> Any:
-    _on_cpu(options)
     if is_selection(a) and shape is None:
         return elementwise(lambda values: function(values, dtype), a)
     model = as_array(trace, a)
@@ -87,24 +97,43 @@ def _blank_like(
         else named_order("C" if order == "K" else order, len(shape))
     )
     array = empty(trace, shape, checked_dtype(model.dtype if dtype is None else dtype), axes)
-    return _filled(array, _FILLS[function.__name__.removesuffix("_like")])
+    return _initialised(array, function.__name__)
 
 
 @rule("full_like", makes_arrays=True)
-def _full_like(trace: Trace, a: Any, fill_value: Any, *args: Any, **options: Any) -> Array:
-    return _filled(_blank_like(np.empty_like, trace, a, *args, **options), fill_value)
+def _full_like(
+    trace: Trace,
+    a: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: None = None,
+) -> Array:
+    return _filled(_blank_like(np.empty_like, trace, a, dtype, order, subok, shape), fill_value)
 
 
 @rule("array", makes_arrays=True)
 def _array(
-    trace: Trace, object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0, **options: Any
+    trace: Trace,
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: Any = True,
+    order: Any = "K",
+    subok: bool = False,
+    ndmin: Any = 0,
+    like: None = None,
 ) -> Any:
-    _on_cpu(options)
     if trace.depth > 1 and not any(is_array(leaf) or type(leaf) is Number for leaf in leaves(object)):
         return np.array(object, dtype, copy=copy, order=order, ndmin=ndmin)  # NumPy's own code is to look into it
     if is_selection(object) and ndmin <= 1:
         return object if not copy and dtype in (None, object.dtype) else object.astype(dtype or object.dtype)
-    array = as_array(trace, object, dtype)
+    if dtype is not None and type(object) in (list, tuple):
+        object = as_element(trace, object, np.dtype(dtype))
+    array, ndmin = as_array(trace, object, dtype), operator.index(ndmin)
     wanted = array.dtype if dtype is None else checked_dtype(dtype)
     is_fit = wanted == array.dtype and (order not in ("C", "F") or array.is_contiguous(order))
     if copy or not is_fit or array is not object or array.is_scalar:
@@ -115,12 +144,21 @@ def _array(
 
 
 @rule("asarray asanyarray", makes_arrays=True)
-def _asarray(trace: Trace, a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None, **options: Any) -> Any:
-    return _array(trace, a, dtype, copy=copy, order=order, **options)
+def _asarray(
+    trace: Trace,
+    a: Any,
+    dtype: Any = None,
+    order: Any = None,
+    *,
+    device: None = None,
+    copy: Any = None,
+    like: None = None,
+) -> Any:
+    return _array(trace, a, dtype, copy=copy, order=order)
 
 
 @rule("ascontiguousarray asfortranarray", makes_arrays=True, takes_function=True)
-def _contiguous(function: Any, trace: Trace, a: Any, dtype: Any = None) -> Any:
+def _contiguous(function: Any, trace: Trace, a: Any, dtype: Any = None, *, like: None = None) -> Any:
     return _array(trace, a, dtype, copy=None, order="F" if function is np.asfortranarray else "C", ndmin=1)
 
 
@@ -131,7 +169,7 @@ def _copy(trace: Trace, a: Any, order: Any = "K", subok: bool = False) -> Any:
 
 @rule(".copy")
 def _copy_method(trace: Trace, a: Array, order: Any = "C") -> Any:
-    return a if a.is_scalar else _array(trace, a, order=order)
+    return a if a.is_scalar else _array(trace, a, order=order or "C")
 
 
 @rule("astype .astype")
@@ -154,8 +192,16 @@ def _scalar_type(kind: type, trace: Trace, value: Any) -> Any:
 
 
 @rule("arange", makes_arrays=True)
-def _arange(trace: Trace, start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None, **options: Any) -> Any:
-    _on_cpu(options)
+def _arange(
+    trace: Trace,
+    start: Any = 0,
+    stop: Any = None,
+    step: Any = None,
+    dtype: Any = None,
+    *,
+    device: None = None,
+    like: None = None,
+) -> Any:
     start, stop = (0, start) if stop is None else (start, stop)
     step = 1 if step is None else step
     start, stop, step = (trace.arrays.value_of(x) if is_array(x) else pin_all(x) for x in (start, stop, step))
@@ -163,7 +209,7 @@ def _arange(trace: Trace, start: Any = 0, stop: Any = None, step: Any = None, dt
         np.result_type(np.intp, *(np.asarray(x).dtype for x in (start, stop, step))) if dtype is None else dtype
     )
     count = max(math.ceil((stop - start) / step), 0)
-    if count <= 2 or dtype.kind not in "iuf" or dtype.char == "e":
+    if count <= 2 or dtype.kind not in "iuf" or dtype.char == "e" or not dtype.isnative:
         return copy_of(trace.arrays.constant(np.arange(start, stop, step, dtype=dtype)))
     # As NumPy does it: the first two elements are converted, and their difference is the step.
     first, second = np.array([start, start + step], dtype)
@@ -188,9 +234,9 @@ def _linspace(
     retstep: bool = False,
     dtype: Any = None,
     axis: Any = 0,
-    **options: Any,
+    *,
+    device: None = None,
 ) -> Any:
-    _on_cpu(options)
     count, ends = operator.index(num), [x if is_scalar(x) else as_array(trace, x) for x in (start, stop)]
     kind, intervals = result_type(*ends, 0.0), count - bool(endpoint)
     first, last = (as_array(trace, end, kind).astype(kind) for end in ends)
@@ -206,7 +252,7 @@ def _linspace(
     values = values + first
     if endpoint and count > 1:
         values = np.where(position == count - 1, last, values)
-    values = np.moveaxis(values, 0, as_axis(axis, values.ndim)) if axis else values
+    values = np.moveaxis(values, 0, as_axis(axis, values.ndim)) if axis != 0 else values
     if dtype is not None:
         values = (np.floor(values) if np.issubdtype(dtype, np.integer) else values).astype(dtype, copy=False)
     return (values, step) if retstep else values
@@ -218,12 +264,24 @@ def _is_clear(ends: list[Any], intervals: int) -> bool:
 
 
 @rule("eye", makes_arrays=True)
-def _eye(trace: Trace, N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: Any = "C", **options: Any) -> Any:
-    _on_cpu(options)
+def _eye(
+    trace: Trace,
+    N: Any,
+    M: Any = None,
+    k: Any = 0,
+    dtype: Any = float,
+    order: Any = "C",
+    *,
+    device: None = None,
+    like: None = None,
+) -> Any:
     rows, columns = as_shape((N, N if M is None else M))
+    named_order(order, 2)
     if min(rows, columns) < 0:
         raise ValueError("no array has this shape")
-    return (iota(trace, rows)[:, None] + operator.index(k) == iota(trace, columns)).astype(np.dtype(dtype), order=order)
+    return (iota(trace, rows)[:, None] + operator.index(k) == iota(trace, columns)).astype(
+        np.dtype(dtype), order=order or "C"
+    )
 
 
 @rule("diag")

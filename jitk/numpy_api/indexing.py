@@ -15,7 +15,7 @@ from ..errors import Untraceable
 from ..trace.array import Array
 from ..trace.number import is_scalar, pinned
 from ..trace.values import new_array, read, write
-from .checks import checked_indices
+from .checks import as_element, checked_indices, require_fit
 from .operands import (
     after_write,
     as_array,
@@ -27,11 +27,12 @@ from .operands import (
     fitted,
     is_array,
     isolate,
+    option,
     result_type,
     value_of,
     writable,
 )
-from .order import miniature, order_of
+from .order import copy_order, miniature, order_of
 from .registry import family, rule
 from .selection import Selection, at_full_size, is_selection
 from .terms import primitive_of
@@ -72,10 +73,12 @@ def _entry(trace: Trace, entry: Any) -> Any:
     if entry is None or entry is ... or type(entry) in (int, slice):
         return entry
     if is_scalar(entry) and not isinstance(entry, bool | np.bool_):
-        return operator.index(pinned(entry))
+        return int(np.intp(operator.index(pinned(entry))))
     index = as_array(trace, entry, INT64 if type(entry) is list and not entry else None)
     if index.is_scalar and _is_integer(index) and (known := trace.arrays.known(index)) is not None:
-        return int(known)
+        return int(np.intp(int(known)))
+    if not index.ndim and index.dtype.kind == "u":
+        require_fit(trace, index, INT64)  # an array of them would wrap around
     return index
 
 
@@ -186,7 +189,7 @@ def _getitem(trace: Trace, array: Any, index: Any) -> Any:
         view = source.viewed(basic_index(source, key.entries))
         return copy_of(view, is_scalar=True) if key.is_element else view
     if (masked := _lone_mask(array, key.entries)) and trace.arrays.known(masked[1]) is None:
-        return Selection(copy_of(masked[0]), copy_of(masked[1]), skipped=masked[2])
+        return Selection(copy_of(masked[0], order=copy_order(masked[0], "K")), copy_of(masked[1]), skipped=masked[2])
     return _gather(array, key)
 
 
@@ -210,7 +213,7 @@ def _setitem(trace: Trace, array: Any, index: Any, source: Any) -> None:
     if not any(map(is_array, key.entries)):
         if key.is_element and np.ndim(source):
             np.zeros(1, array.dtype)[0] = miniature(as_array(trace, source))  # NumPy may refuse, or warn
-        assign(array.viewed(basic_index(array, key.entries)), source)
+        assign(array.viewed(basic_index(array, key.entries)), as_element(trace, source, array.dtype))
     elif (masked := _lone_mask(array, key.entries)) and _is_same_for_all(source, *masked, trace):
         view, mask, first = masked
         trailing = view.ndim - first - mask.ndim
@@ -252,11 +255,11 @@ def _at(ufunc: np.ufunc, trace: Trace, array: Any, index: Any, operand: Any) -> 
         array[index] = ufunc(array[index], source)
 
 
-@rule("take .take")
+@rule("take .take", is_rehearsed=True)
 def _take(trace: Trace, a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Any:
     array, index = as_array(trace, a), as_array(trace, indices)
     array = array.ravel() if axis is None else array
-    axis = as_axis(axis or 0, array.ndim)
+    axis = as_axis(0 if axis is None else axis, array.ndim)
     index = _in_mode(index.astype(INT64, casting="same_kind"), array.shape[axis], mode)
     if 0 in array.shape[:axis]:  # NumPy then looks at no index
         return deliver(
@@ -267,18 +270,19 @@ def _take(trace: Trace, a: Any, indices: Any, axis: Any = None, out: Any = None,
 
 
 def _in_mode(indices: Any, extent: int, mode: str) -> Any:
-    return {
+    modes = {
         "raise": lambda: indices,
         "wrap": lambda: indices % extent,
         "clip": lambda: np.clip(indices, 0, extent - 1),
-    }[mode]()
+    }
+    return option(modes, mode)()
 
 
 @rule("repeat .repeat")
 def _repeat(trace: Trace, a: Any, repeats: Any, axis: Any = None) -> Any:
     array: Any = as_array(trace, a)
     array = np.ravel(array) if axis is None else array
-    axis = as_axis(axis or 0, array.ndim)
+    axis = as_axis(0 if axis is None else axis, array.ndim)
     counts = np.asarray(trace.arrays.value_of(as_array(trace, repeats)))
     if counts.size != 1:
         return np.take(array, np.repeat(np.arange(array.shape[axis]), counts), axis)
@@ -295,7 +299,7 @@ def _copyto(trace: Trace, dst: Any, src: Any, casting: Any = "same_kind", where:
 
 
 @rule("putmask")
-def _putmask(trace: Trace, a: Any, mask: Any, values: Any) -> None:
+def _putmask(trace: Trace, a: Any, /, mask: Any, values: Any) -> None:
     if np.size(values) != 1 and np.shape(values) != a.shape:
         raise Untraceable("its values repeat", "pass one value, or one for each element")
     np.copyto(a, values, "safe" if is_array(values) else "unsafe", as_array(trace, mask).astype(BOOL).reshape(a.shape))
@@ -305,11 +309,11 @@ def _putmask(trace: Trace, a: Any, mask: Any, values: Any) -> None:
 def _fill(trace: Trace, array: Array, value: Any) -> None:
     if np.ndim(value):
         raise ValueError("fill takes a scalar")
-    assign(array, value)
+    assign(array, as_element(trace, value, array.dtype))
 
 
 @rule("bincount")
-def _bincount(trace: Trace, x: Any, weights: Any = None, minlength: Any = 0) -> Any:
+def _bincount(trace: Trace, x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     indices: Any = as_array(trace, x)
     if (
         indices.ndim != 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from ..errors import Untraceable
 from ..trace.array import Array
+from ..trace.number import pin_all
 from .operands import is_array, plain
 from .registry import rule
 
@@ -34,8 +36,15 @@ def _hollow(value: Any, needs_shape: bool) -> Any:
     takes_function=True,
 )
 def _describe(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> Any:
-    needs_shape = function in (np.shape, np.size)
-    return function(*(_hollow(arg, needs_shape) for arg in args), **kwargs)
+    if function is np.size:
+        return _size(*args, **kwargs)
+    return function(
+        *(_hollow(arg, function is np.shape) for arg in args), **{k: _hollow(v, True) for k, v in kwargs.items()}
+    )
+
+
+def _size(a: Any, axis: Any = None) -> Any:
+    return np.size(_hollow(a, True), operator.index(axis) if is_array(axis) else pin_all(axis))
 
 
 @rule("broadcast")

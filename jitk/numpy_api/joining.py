@@ -12,7 +12,19 @@ from ..errors import Untraceable
 from ..trace.number import pin_all
 from ..trace.values import each_part, new_array, settled
 from .creation import empty
-from .operands import as_array, as_axis, as_operand, as_shape, assign, checked_dtype, deliver, result_type, value_of
+from .operands import (
+    as_array,
+    as_axis,
+    as_operand,
+    as_shape,
+    assign,
+    checked_dtype,
+    deliver,
+    plain,
+    result_type,
+    value_of,
+    writable,
+)
 from .order import miniature, order_of
 from .registry import rule
 
@@ -26,13 +38,25 @@ def _probe(function: Any, arrays: list[Any], axis: int, **options: Any) -> Any:
     return function([*distinct.values()] * (1 + (len(arrays) > 1)), axis, **options)
 
 
+def _flattened(trace: Trace, arrays: Any, dtype: Any) -> list[Any]:
+    """Only without an axis can a Python number be a piece, and it then takes on the others' dtype."""
+    operands = [as_operand(trace, array) for array in arrays]
+    common = result_type(*operands)
+    is_weak = [type(plain(operand)) in (int, float, complex) and dtype is None for operand in operands]
+    return [np.ravel(as_array(trace, x, common if weak else None)) for x, weak in zip(operands, is_weak, strict=True)]
+
+
 @rule("concatenate")
 def _concatenate(
-    trace: Trace, arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+    trace: Trace, arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
-    pieces: list[Any] = [as_array(trace, array) for array in arrays]
-    pieces = [np.ravel(piece) for piece in pieces] if axis is None else pieces
-    axis = as_axis(axis or 0, pieces[0].ndim)
+    if not hasattr(arrays, "__getitem__") or (out is not None and dtype is not None):
+        raise TypeError("the arrays must be a sequence, and `out` has a dtype of its own")
+    pieces: list[Any] = (
+        _flattened(trace, arrays, dtype) if axis is None else [as_array(trace, array) for array in arrays]
+    )
+    dtype = dtype if out is None else writable(out).dtype  # each piece is cast straight to it
+    axis = as_axis(0 if axis is None else axis, pieces[0].ndim)
     (before, after), *others = {(piece.shape[:axis], piece.shape[axis + 1 :]) for piece in pieces}
     if others:
         raise ValueError("the shapes do not fit")
@@ -57,13 +81,17 @@ def _concatenate(
     return deliver(result, out, casting)
 
 
-@rule("stack")
-def _stack(trace: Trace, arrays: Any, axis: Any = 0, out: Any = None, **options: Any) -> Any:
+@rule("stack", is_rehearsed=True)
+def _stack(
+    trace: Trace, arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Any:
     if not hasattr(arrays, "__getitem__"):
         raise TypeError("the arrays must be a sequence")
     pieces = [as_array(trace, array) for array in arrays]
     axis = as_axis(axis, pieces[0].ndim + 1)
-    return _concatenate(trace, [piece[(*[slice(None)] * axis, None)] for piece in pieces], axis, out, **options)
+    return _concatenate(
+        trace, [piece[(*[slice(None)] * axis, None)] for piece in pieces], axis, out, dtype=dtype, casting=casting
+    )
 
 
 @rule(np.r_.__getitem__, np.c_.__getitem__, takes_function=True)
@@ -84,6 +112,8 @@ def _roll(trace: Trace, a: Any, shift: Any, axis: Any = None) -> Any:
     array: Any = as_array(trace, a)
     if axis is None:
         return _roll(trace, array.ravel(), shift, 0).reshape(array.shape)
+    if not as_shape(axis):
+        raise ValueError("there is no axis to roll")
     totals = [0] * array.ndim
     for steps, along in zip(*np.broadcast_arrays(as_shape(shift), as_shape(axis)), strict=True):
         totals[as_axis(along, array.ndim)] += int(steps)

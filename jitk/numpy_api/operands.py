@@ -11,7 +11,7 @@ import numpy as np
 from ..codegen.graph.dtypes import DType
 from ..codegen.graph.strided import Shape
 from ..errors import Untraceable
-from ..trace.array import Array
+from ..trace.array import Array, Weak
 from ..trace.memory import is_supported
 from ..trace.number import Number, is_scalar, pin_all
 from ..trace.values import Value, convert, each_part, new_array, read, scalar, write
@@ -40,16 +40,20 @@ def plain(value: Any) -> Any:
     return value.concrete if type(value) is Number else value
 
 
+def _typed(operand: Any) -> Any:
+    return operand.__class__() if type(operand) is Weak else plain(operand)
+
+
 def promotion_key(operand: Any) -> Any:
     """A dtype, or the type of a Python number, which is weak."""
-    value = plain(operand)
+    value = _typed(operand)
     return (
         type(value) if type(value) in (int, float, complex) else np.dtype(bool) if type(value) is bool else value.dtype
     )
 
 
 def result_type(*operands: Any) -> DType:
-    return np.result_type(*(x.dtype if is_array(x) else plain(x) for x in operands))
+    return np.result_type(*(x.dtype if is_array(x) else x for x in map(_typed, operands)))
 
 
 def leaves(value: Any) -> Iterator[Any]:
@@ -92,8 +96,20 @@ def as_array(trace: Trace, value: Any, dtype: Any = None) -> Array:
     return trace.arrays.constant(table)
 
 
+def option(choices: dict[str, Any], name: Any) -> Any:
+    if type(name) is not str or name not in choices:
+        raise ValueError(f"jitk knows only {', '.join(choices)}")
+    return choices[name]
+
+
+def as_integer(value: Any) -> int:
+    if isinstance(value, bool):
+        raise TypeError("some functions take a boolean for a number, and others do not")
+    return operator.index(value)
+
+
 def as_shape(shape: Any) -> Shape:
-    return tuple(map(operator.index, shape)) if np.iterable(shape) else (operator.index(shape),)
+    return tuple(map(as_integer, shape)) if np.iterable(shape) else (as_integer(shape),)
 
 
 def as_axes(axis: Any, ndim: int) -> tuple[int, ...]:
@@ -190,9 +206,14 @@ def after_write(target: Array) -> None:
         target.tracer.flush("two of its arrays overlap, and one is written", "pass arrays that do not overlap")
 
 
+def single(out: Any) -> Any:
+    """The `out` of a ufunc, which may come in a tuple."""
+    (target,) = out if type(out) is tuple else (out,)
+    return target
+
+
 def deliver(result: Any, out: Any, casting: Any = "unsafe") -> Any:
     """Honours an `out` argument."""
-    (out,) = out if type(out) is tuple else (out,)
     if out is None:
         return result
     if writable(out).shape != result.shape or not np.can_cast(result.dtype, out.dtype, casting):

@@ -19,10 +19,10 @@ _MOST_AXES = 20
 
 def miniature(array: Array) -> Real:
     """Zeros of the same dtype, with no axis longer than 2, whose strides rank as the array's do."""
-    return _miniature(_outline(array.layout), array.dtype)
+    return from_outline(outline_of(array.layout), array.dtype)
 
 
-def _outline(layout: Strided) -> tuple[Shape, Shape]:
+def outline_of(layout: Strided) -> tuple[Shape, Shape]:
     steps = sorted(
         {abs(stride) for extent, stride in zip(layout.shape, layout.strides, strict=True) if extent > 1} - {0}
     )
@@ -33,7 +33,7 @@ def _outline(layout: Strided) -> tuple[Shape, Shape]:
 
 
 @lru_cache(maxsize=1024)
-def _miniature(outline: tuple[Shape, Shape], dtype: Any) -> Real:
+def from_outline(outline: tuple[Shape, Shape], dtype: Any) -> Real:
     shape, strides = outline
     memory = np.zeros(1 + sum(strides), dtype)
     return np.ndarray(shape, dtype, memory, 0, tuple(stride * dtype.itemsize for stride in strides))
@@ -61,9 +61,9 @@ def kept_order(*operands: Any) -> Order:
 
 def copy_order(array: Array, order: Any) -> Order:
     """That of a copy made with NumPy's `order` argument."""
-    if order in ("A", "a"):
+    if order == "A":
         order = "F" if array.flags.fnc else "C"
-    if order in ("K", "k", None) and array.is_contiguous("C"):
+    if order in ("K", None) and array.is_contiguous("C"):
         return None
     return order_of(np.empty_like(miniature(array), order=order))
 

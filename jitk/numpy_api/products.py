@@ -12,7 +12,7 @@ from ..codegen.graph.nodes import is_blocked_product
 from ..trace.array import Array
 from ..trace.memory import component
 from ..trace.values import Complex, Value, new_array, parts
-from .operands import as_array, copy_of, deliver, result_type, value_of
+from .operands import as_array, as_integer, copy_of, deliver, result_type, value_of
 from .order import miniature, order_of
 from .registry import rule
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 @rule("matmul linalg.matmul", operator.matmul)
-def _matmul(trace: Trace, x1: Any, x2: Any, out: Any = None) -> Any:
+def _matmul(trace: Trace, x1: Any, x2: Any, /, out: Any = None) -> Any:
     a, b = as_array(trace, x1), as_array(trace, x2)
     left: Any = a if a.ndim > 1 else a[None]
     right: Any = b if b.ndim > 1 else b[:, None]
@@ -53,34 +53,40 @@ def _matmul_in_place(trace: Trace, a: Any, b: Any) -> Any:
     return _matmul(trace, a, b, a)
 
 
-@rule("dot .dot")
+def _scaled(function: Any, left: Array, right: Array) -> Any:
+    """A product of which one factor is 0-d. Its memory order depends on whether NumPy hands it to the BLAS."""
+    product = left * right
+    return copy_of(product, order=order_of(function(miniature(left), miniature(right))), is_scalar=not product.ndim)
+
+
+@rule("dot .dot", is_rehearsed=True)
 def _dot(trace: Trace, a: Any, b: Any, out: Any = None) -> Any:
     left, right = as_array(trace, a), as_array(trace, b)
     if not left.ndim or not right.ndim:
-        return deliver(left * right, out, "no")
+        return deliver(_scaled(np.dot, left, right), out, "no")
     return deliver(left @ right if right.ndim <= 2 else np.tensordot(left, right, (-1, -2)), out, "no")
 
 
 @rule("inner")
-def _inner(trace: Trace, a: Any, b: Any) -> Any:
+def _inner(trace: Trace, a: Any, b: Any, /) -> Any:
     left, right = as_array(trace, a), as_array(trace, b)
-    product = np.tensordot(left, right, (-1, -1)) if left.ndim and right.ndim else left * right
+    product = np.tensordot(left, right, (-1, -1)) if left.ndim and right.ndim else _scaled(np.inner, left, right)
     return product if product.ndim else product[()]
 
 
 @rule("vdot")
-def _vdot(trace: Trace, a: Any, b: Any) -> Any:
+def _vdot(trace: Trace, a: Any, b: Any, /) -> Any:
     return np.ravel(as_array(trace, a)).conj() @ np.ravel(as_array(trace, b))
 
 
 @rule("vecdot linalg.vecdot")
-def _vecdot(trace: Trace, x1: Any, x2: Any, *, axis: Any = -1) -> Any:
+def _vecdot(trace: Trace, x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
     given: list[Any] = [as_array(trace, x1), as_array(trace, x2)]
-    a, b = (np.moveaxis(x, axis, -1) for x in given)
+    a, b = (np.moveaxis(x, as_integer(axis), -1) for x in given)
     return (a.conj()[..., None, :] @ b[..., None])[..., 0, 0][()]
 
 
-@rule("trace .trace")
+@rule("trace .trace", is_rehearsed=True)
 def _trace(
     trace: Trace, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None, out: Any = None
 ) -> Any:

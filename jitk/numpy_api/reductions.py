@@ -17,11 +17,11 @@ from ..errors import Untraceable
 from ..runtime.internals import NO_VALUE
 from ..trace.array import Array
 from ..trace.memory import component
-from ..trace.values import convert, each_part, new_array
-from .checks import require_none
+from ..trace.values import Value, convert, each_part, new_array
+from .checks import as_element, require_none
 from .creation import empty, iota
-from .operands import as_array, as_axes, as_axis, assign, checked_dtype, copy_of, deliver, value_of
-from .order import kept_order
+from .operands import as_array, as_axes, as_axis, assign, checked_dtype, copy_of, deliver, single, value_of, writable
+from .order import Order, kept_order
 from .registry import family, rule
 from .selection import Selection, is_selection
 from .terms import primitive_of
@@ -64,6 +64,23 @@ def _fold_dtype(ufunc: np.ufunc, given: DType, dtype: Any) -> DType:
         return checked_dtype(ufunc.reduce(np.ones(1, given), dtype=dtype).dtype)
 
 
+def _asked_dtype(ufunc: np.ufunc, source: Array, dtype: Any, out: Any) -> DType | None:
+    """Without a `dtype`, an `out` takes part in choosing the one that NumPy folds in."""
+    if dtype is None and out is not None and ufunc not in _LOGICAL:
+        if writable(out).dtype.kind == "u" and source.dtype.kind not in "bu":
+            raise Untraceable("NumPy passes its first element through `out`, which has no sign", "pass `dtype`")
+        return np.result_type(source.dtype, out.dtype)
+    return None if dtype is None else np.dtype(dtype)
+
+
+def _in_full(source: Array, dtype: DType, order: Order) -> Value:
+    """The imaginary part that a cast adds is one zero, which has no axes to fold."""
+    trace, shape = source.tracer, tuple(source.shape[axis] for axis in order or range(source.ndim))
+    return each_part(
+        lambda node: trace.graph.broadcast(node, shape), value_of(trace, source, dtype, source.shape, order)
+    )
+
+
 def _primitive(ufunc: np.ufunc, dtype: DType) -> Primitive | None:
     op = _LOGICAL.get(ufunc) or primitive_of(ufunc, dtype)
     return op if op and op.start and (dtype.kind != "c" or op is ops.ADD) else None
@@ -80,7 +97,7 @@ def _fold(array: Array, op: Primitive, axes: tuple[int, ...], dtype: DType) -> A
             return graph.const(op.identity(wide.dtype), component(dtype))
         return graph.cast(graph.reduce(op, wide, [order.index(axis) for axis in axes]), node.dtype)
 
-    value = each_part(fold, value_of(trace, array, dtype, array.shape, order))
+    value = each_part(fold, _in_full(array, dtype, order))
     shape = tuple(array.shape[axis] for axis in kept)
     return new_array(trace, value, dtype, shape, [kept.index(axis) for axis in order if axis in kept])
 
@@ -140,28 +157,22 @@ def reduce(
 ) -> Any:
     if out is ...:  # it asks for an array even if that is 0-d
         return np.asarray(reduce(ufunc, trace, array, axis, dtype, None, keepdims, initial, where))
-    where = True if where is NO_VALUE else where
+    where, target = True if where is NO_VALUE else where, single(out)
     if is_selection(array) and where is True:
         return over_selection(
-            partial(_reduce_selected, ufunc, trace, dtype=dtype, initial=initial), array, axis, keepdims, out
+            partial(_reduce_selected, ufunc, trace, dtype=dtype, initial=initial), array, axis, keepdims, target
         )
     source: Any = as_array(trace, array)
     axes = as_axes(None if not source.ndim and axis in (0, -1) else axis, source.ndim)
-    (target,) = out if type(out) is tuple else (out,)
-    if (
-        dtype is None
-        and target is not None
-        and target.dtype != source.dtype
-        and ufunc not in (np.logical_and, np.logical_or)
-    ):
-        dtype = np.result_type(source.dtype, target.dtype)
-    dtype = _fold_dtype(ufunc, source.dtype, None if dtype is None else np.dtype(dtype))
+    dtype = _fold_dtype(ufunc, source.dtype, _asked_dtype(ufunc, source, dtype, target))
     has_initial, is_empty = (
         initial is not NO_VALUE and initial is not None,
         any(not source.shape[axis] for axis in axes),
     )
     if (where is not True or is_empty) and not has_initial and (ufunc.identity is None or initial is None):
         raise ValueError("there is nothing to start from")
+    if has_initial and np.ndim(initial):
+        raise ValueError("`initial` is one number")
     op = _primitive(ufunc, dtype)
     if where is not True:
         neutral = op.identity(dtype) if op else ufunc.identity if ufunc.identity is not None else initial
@@ -182,7 +193,7 @@ def reduce(
         result = ufunc(dtype.type(ufunc.identity), result) if ufunc in (np.gcd, np.hypot) else result
         result = copy_of(result, order=kept_order(result))
     if has_initial:
-        result = ufunc(as_array(trace, initial, dtype).astype(dtype), result)
+        result = ufunc(as_array(trace, as_element(trace, initial, dtype), dtype).astype(dtype), result)
     return shaped(result, source.shape, axes, keepdims, target)
 
 
@@ -199,18 +210,43 @@ def _reduce_selected(ufunc: np.ufunc, trace: Trace, values: Any, axes: Any, mask
     return reduce(ufunc, trace, values, axes, dtype, initial=initial, where=mask)
 
 
-@rule("sum .sum prod .prod", takes_function=True)
-def _sum(function: Any, trace: Trace, a: Any, axis: Any = None, *args: Any, **options: Any) -> Any:
-    return reduce(_UFUNCS[function.__name__], trace, a, axis, *args, **options)
+@rule("sum .sum prod .prod", takes_function=True, is_rehearsed=True)
+def _sum(
+    function: Any,
+    trace: Trace,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = NO_VALUE,
+    where: Any = True,
+) -> Any:
+    return reduce(_UFUNCS[function.__name__], trace, a, axis, dtype, out, keepdims, initial, where)
 
 
-@rule("max amax .max min amin .min any .any all .all", takes_function=True)
-def _extreme(function: Any, trace: Trace, a: Any, axis: Any = None, *args: Any, **options: Any) -> Any:
-    ufunc = _UFUNCS.get(function.__name__) or _UFUNCS[function.__name__[1:]]
-    return reduce(ufunc, trace, a, axis, None, *args, **options)
+@rule("max amax .max min amin .min", takes_function=True, is_rehearsed=True)
+def _extreme(
+    function: Any,
+    trace: Trace,
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = NO_VALUE,
+    where: Any = True,
+) -> Any:
+    return reduce(_UFUNCS[function.__name__.removeprefix("a")], trace, a, axis, None, out, keepdims, initial, where)
 
 
-@rule("argmax .argmax argmin .argmin", takes_function=True)
+@rule("any .any all .all", takes_function=True, is_rehearsed=True)
+def _truth(
+    function: Any, trace: Trace, a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
+) -> Any:
+    return reduce(_UFUNCS[function.__name__], trace, a, axis, BOOL, out, keepdims, where=where)
+
+
+@rule("argmax .argmax argmin .argmin", takes_function=True, is_rehearsed=True)
 def _position_of_extreme(
     function: Any, trace: Trace, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False
 ) -> Any:
@@ -231,12 +267,13 @@ def _position_of_extreme(
 def _accumulate(ufunc: np.ufunc, trace: Trace, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
     source, graph = as_array(trace, array), trace.graph
     axis, order = as_axis(axis, source.ndim), kept_order(source)
-    dtype = _fold_dtype(ufunc, source.dtype, None if dtype is None else np.dtype(dtype))
+    out = single(out)
+    dtype = _fold_dtype(ufunc, source.dtype, _asked_dtype(ufunc, source, dtype, out))
     op = _primitive(ufunc, dtype)
     if source.shape[axis] < 2:
         return deliver(copy_of(source, dtype, order), out)
     if op and (dtype != FLOAT16 or op in (ops.MAXIMUM, ops.MINIMUM)):
-        value = value_of(trace, source, FLOAT32 if dtype == FLOAT16 else dtype, source.shape, order)
+        value = _in_full(source, FLOAT32 if dtype == FLOAT16 else dtype, order)
         running = each_part(lambda node: graph.scan(op, node, order.index(axis) if order else axis), value)
         return deliver(new_array(trace, convert(graph, running, dtype), dtype, source.shape, order), out)
     result: Any = copy_of(source, dtype, order)
@@ -250,8 +287,10 @@ def _accumulate(ufunc: np.ufunc, trace: Trace, array: Any, axis: Any = 0, dtype:
     return deliver(result, out)
 
 
-@rule("cumsum .cumsum cumprod .cumprod", takes_function=True)
+@rule("cumsum .cumsum cumprod .cumprod", takes_function=True, is_rehearsed=True)
 def _cumulative(function: Any, trace: Trace, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
     array = as_array(trace, a)
     source = np.ravel(array) if axis is None or not array.ndim else array
-    return _accumulate(_UFUNCS[function.__name__.removeprefix("cum")], trace, source, axis or 0, dtype, out)
+    return _accumulate(
+        _UFUNCS[function.__name__.removeprefix("cum")], trace, source, 0 if axis is None else axis, dtype, out
+    )

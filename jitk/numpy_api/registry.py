@@ -1,13 +1,14 @@
 """Which NumPy functions have a rule.
 
-A rule takes the trace and then the function's own arguments. It may call NumPy on stand-ins. It need not check for
-bad arguments: if it raises before it has written anything, NumPy gets the call.
+A rule takes the trace and then the function's own arguments. Its signature declares those that it handles, and a call
+with any other goes to NumPy. So does one that it refuses, by raising before it has written anything. It may call NumPy
+on stand-ins.
 """
 
 import operator
 from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from functools import lru_cache, partial
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -20,6 +21,7 @@ class Rule(NamedTuple):
     build: Callable[..., Any]
     makes_arrays: bool = False  # it applies even if no argument is a stand-in
     is_atomic: bool = True  # otherwise it may ask for values, and each call that it makes succeeds or fails by itself
+    is_rehearsed: bool = False  # none of its arguments depends on an extent, so NumPy can check them on miniatures
     name: str = ""  # in the table of supported functions
 
 
@@ -40,7 +42,11 @@ def resolve(names: str) -> dict[Any, str]:
 
 
 def rule(
-    *functions: Any, makes_arrays: bool = False, is_atomic: bool = True, takes_function: bool = False
+    *functions: Any,
+    makes_arrays: bool = False,
+    is_atomic: bool = True,
+    is_rehearsed: bool = False,
+    takes_function: bool = False,
 ) -> Callable[[F], F]:
     """Files a rule under functions, or strings of their names. One that `takes_function` is told which was called."""
 
@@ -48,7 +54,7 @@ def rule(
         for entry in functions:
             for function, name in (resolve(entry) if isinstance(entry, str) else {entry: ""}).items():
                 bound = partial(build, function) if takes_function else build
-                RULES[function] = Rule(bound, makes_arrays, is_atomic, name)
+                RULES[function] = Rule(bound, makes_arrays, is_atomic, is_rehearsed, name)
         return build
 
     return register
@@ -62,6 +68,11 @@ def family(name: str) -> Callable[[F], F]:
     return register
 
 
+@lru_cache(maxsize=1024)
+def _member(family: str, owner: Any) -> Rule:
+    return Rule(partial(FAMILIES[family], owner), is_rehearsed=family in ("__call__", "reduce", "accumulate", "outer"))
+
+
 def find_rule(function: Any) -> Rule | None:
     try:
         if found := RULES.get(function):
@@ -69,9 +80,9 @@ def find_rule(function: Any) -> Rule | None:
     except TypeError:  # it is not hashable
         return None
     if isinstance(function, np.ufunc):
-        return Rule(partial(FAMILIES["__call__"], function))
+        return _member("__call__", function)
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc) and function.__name__ in FAMILIES:
-        return Rule(partial(FAMILIES[function.__name__], owner))
+        return _member(function.__name__, owner)
     if isinstance(function, type) and issubclass(function, np.number | np.bool_):
-        return Rule(partial(FAMILIES["scalar type"], function))
+        return _member("scalar type", cast(Any, function))
     return None

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ..errors import Untraceable
 from .indexing import take_unchecked
-from .operands import as_array, result_type
+from .operands import as_array, option, result_type
 from .registry import rule
 
 if TYPE_CHECKING:
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 def _slide(signal: Any, taps: Any, mode: str) -> Any:
     """Dot products of `taps` with each stretch of a signal that is at least as long."""
     size = len(taps)
-    before, after = {"valid": (0, 0), "same": (size // 2, size - size // 2 - 1), "full": (size - 1, size - 1)}[mode]
+    margins = {"valid": (0, 0), "same": (size // 2, size - size // 2 - 1), "full": (size - 1, size - 1)}
+    before, after = option(margins, mode)
     inner = sliding_window_view(signal, size) @ taps
 
     def overhanging(stretch: Any, widths: tuple[int, int]) -> Any:
@@ -72,7 +73,7 @@ def _searchsorted(trace: Trace, a: Any, v: Any, side: str = "left", sorter: None
         raise Untraceable("jitk compiles it for a real array that is sorted already", "sort the array first")
     table, keys = table.astype(dtype, copy=False), keys.astype(dtype, order="C", copy=False)
     tests = {"left": lambda entry: _precedes(entry, keys), "right": lambda entry: ~_precedes(keys, entry)}
-    return _count_before(table, tests[side])
+    return _count_before(table, option(tests, side))
 
 
 def _precedes(a: Any, b: Any) -> Any:
@@ -83,7 +84,7 @@ def _precedes(a: Any, b: Any) -> Any:
 @rule("interp")
 def _interp(trace: Trace, x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: None = None) -> Any:
     (knots,), (heights,) = _vectors(trace, xp), _vectors(trace, fp)
-    if period is not None or len(knots) < 2 or len(heights) != len(knots):
+    if period is not None or np.ndim(left) or np.ndim(right) or len(knots) < 2 or len(heights) != len(knots):
         raise Untraceable("jitk compiles it for two or more points, without a period")
     at, knots, heights = (y.astype(float, "C", "safe") for y in (as_array(trace, x), knots, heights))
     piece = np.clip(_count_before(knots, lambda knot: knot <= at) - 1, 0, len(knots) - 2)

@@ -9,15 +9,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..codegen.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64
+from ..errors import Untraceable
 from ..runtime.internals import NO_VALUE
+from ..trace.number import is_scalar
 from .checks import require_none
-from .operands import as_array, as_axes, result_type
+from .operands import as_array, as_axes, is_array, result_type, writable
 from .reductions import over_selection, shaped
 from .registry import rule
+from .rehearsal import rehearse
 from .selection import is_selection
 
 if TYPE_CHECKING:
     from ..trace.trace import Trace
+
+
+_TAKE_CORRECTION = (np.var, np.std, np.nanvar, np.nanstd)
 
 
 def _count(array: Any, axes: tuple[int, ...], mask: Any) -> Any:
@@ -47,15 +53,28 @@ def _mean(array: Any, axes: tuple[int, ...], mask: Any, dtype: Any) -> Any:
 
 
 def _variance(array: Any, axes: tuple[int, ...], mask: Any, dtype: Any, ddof: Any, mean: Any, skips_nan: bool) -> Any:
-    if mean is None or mean is NO_VALUE:
+    if mean is NO_VALUE or (mean is None and not (skips_nan and array.dtype.kind in "fc")):
         mean = shaped(_mean(array, axes, mask, dtype), array.shape, axes, True, None)
     deviation = array - mean
+    if array.dtype.kind in "biu":
+        dtype = FLOAT64 if dtype is None else dtype
+    elif skips_nan:
+        deviation = deviation.astype(array.dtype, copy=False)  # NumPy subtracts in place
     squares = deviation.real**2 + deviation.imag**2 if deviation.dtype.kind == "c" else deviation * deviation
     count = _count(array, axes, mask) - ddof
     total = np.sum(squares, axes, dtype, where=mask)
     wide = total.astype(FLOAT32) if total.dtype == FLOAT16 else total
     variance = _per(wide, max(count, 0) if mask is True else np.maximum(count, 0)).astype(total.dtype)
     return np.where(count > 0, variance, np.nan) if skips_nan and mask is not True else variance
+
+
+def _summed_in(a: Any, dtype: Any, out: Any) -> Any:
+    """NumPy sums into `out`, and divides there."""
+    if out is None:
+        return dtype
+    if writable(out).dtype.kind not in "fc" or out.dtype == FLOAT16:
+        raise Untraceable("jitk compiles it for an `out` of float32 or wider")
+    return result_type(a, out) if dtype is None and is_array(a) and a.dtype.kind in "fc" else dtype
 
 
 def _statistic(
@@ -74,7 +93,7 @@ def _statistic(
     return shaped(on(array, axes, where if where is True else as_array(trace, where)), array.shape, axes, keepdims, out)
 
 
-@rule("mean .mean nanmean", takes_function=True)
+@rule("mean .mean nanmean", takes_function=True, is_rehearsed=True)
 def _mean_rule(
     function: Any,
     trace: Trace,
@@ -86,7 +105,7 @@ def _mean_rule(
     *,
     where: Any = True,
 ) -> Any:
-    return _statistic(partial(_mean, dtype=dtype), function, trace, a, axis, out, keepdims, where)
+    return _statistic(partial(_mean, dtype=_summed_in(a, dtype, out)), function, trace, a, axis, out, keepdims, where)
 
 
 @rule("var .var nanvar std .std nanstd", takes_function=True)
@@ -101,11 +120,20 @@ def _spread(
     keepdims: Any = False,
     *,
     where: Any = True,
-    mean: Any = None,
-    correction: Any = None,
+    mean: Any = NO_VALUE,
+    correction: Any = NO_VALUE,
 ) -> Any:
+    if correction is not NO_VALUE and (ddof != 0 or function not in _TAKE_CORRECTION):
+        raise ValueError("`correction` is another name for `ddof`")
+    lost = ddof if correction is NO_VALUE else correction
+    if not is_scalar(lost) and not (is_array(lost) and not lost.ndim):
+        raise TypeError("the degrees of freedom are a number")
+    # The miniatures would have too few elements for the degrees of freedom, and the other options are those of a mean.
+    as_mean = np.nanmean if function.__name__.startswith("nan") else np.mean
+    rehearse(as_mean, (a, axis, dtype, out, keepdims), {"where": where})
+    dtype = _summed_in(a, dtype, out)
+
     def compute(array: Any, axes: tuple[int, ...], mask: Any) -> Any:
-        lost = ddof if correction is None or correction is NO_VALUE else correction
         variance = _variance(array, axes, mask, dtype, lost, mean, function.__name__.startswith("nan"))
         return np.sqrt(variance).astype(variance.dtype) if function.__name__.endswith("std") else variance
 
@@ -117,13 +145,13 @@ def _without_nan(trace: Trace, a: Any, replacement: float) -> Any:
     return np.where(np.isnan(array), replacement, array) if array.dtype.kind in "fc" else array
 
 
-@rule("nansum nanprod nancumsum nancumprod", takes_function=True)
+@rule("nansum nanprod nancumsum nancumprod", takes_function=True, is_rehearsed=True)
 def _nan_as_neutral(function: Any, trace: Trace, a: Any, *args: Any, **options: Any) -> Any:
     name = function.__name__.removeprefix("nan")
     return getattr(np, name)(_without_nan(trace, a, name.endswith("prod")), *args, **options)
 
 
-@rule("nanmax nanmin", takes_function=True)
+@rule("nanmax nanmin", takes_function=True, is_rehearsed=True)
 def _nan_extreme(function: Any, trace: Trace, a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
     def compute(array: Any, axes: tuple[int, ...], mask: Any) -> Any:
         fold, worst = (np.max, -np.inf) if function is np.nanmax else (np.min, np.inf)
@@ -138,11 +166,13 @@ def _nan_extreme(function: Any, trace: Trace, a: Any, axis: Any = None, out: Any
     return _statistic(compute, function, trace, as_array(trace, a), axis, out, keepdims, True)
 
 
-@rule("nanargmax nanargmin", takes_function=True)
-def _nan_position(function: Any, trace: Trace, a: Any, axis: Any = None, out: Any = None, **options: Any) -> Any:
+@rule("nanargmax nanargmin", takes_function=True, is_rehearsed=True)
+def _nan_position(
+    function: Any, trace: Trace, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False
+) -> Any:
     array, is_max = as_array(trace, a), function is np.nanargmax
     result = (np.argmax if is_max else np.argmin)(
-        _without_nan(trace, array, -np.inf if is_max else np.inf), axis, **options
+        _without_nan(trace, array, -np.inf if is_max else np.inf), axis, keepdims=keepdims
     )
     require_none(trace, np.all(np.isnan(array), axis), lambda _: ValueError("All-NaN slice encountered"))
     return shaped(result, (), (), False, out)
@@ -174,7 +204,7 @@ def _average(
     return (average, scale) if returned else average
 
 
-@rule("count_nonzero", is_atomic=False)
+@rule("count_nonzero", is_atomic=False, is_rehearsed=True)
 def _count_nonzero(trace: Trace, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     count = np.sum((a if is_selection(a) else as_array(trace, a)).astype(BOOL), axis, np.intp, keepdims=keepdims)
     return int(count) if axis is None and not keepdims and isinstance(np.count_nonzero(0), int) else count

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..codegen.graph.dtypes import BOOL, FLOAT16, FLOAT32, DType
 from ..errors import Untraceable
-from ..trace.array import Array
+from ..trace.array import Array, Weak
 from ..trace.memory import component
 from ..trace.number import Number, is_scalar, pinned
 from ..trace.values import Complex, Value, convert, each_part, new_array
@@ -92,7 +92,7 @@ def call_ufunc(
     shape = broadcast_shape(*operands, *outs)
     if any(target.shape != shape for target in outs):
         raise ValueError("an output cannot be broadcast")
-    axes = kept_order(*(outs or operands)) if order == "K" else named_order(order, len(shape))
+    axes = kept_order(*(outs or operands)) if order in ("K", None) else named_order(order, len(shape))
     values = _compute(
         ufunc, trace, operands, dtypes, partial(value_of, trace, shape=shape, order=axes), mask, is_operator
     )
@@ -139,7 +139,10 @@ def _compute(
     if name == "root_or_power":
         results = terms[1].equals(0.5).pick(terms[0].sqrt(), terms[0].power(terms[1]))
     else:
-        results = (complex_formulas if dtypes[0].kind == "c" else real_formulas).FORMULAS[name](*terms)
+        formulas = (complex_formulas if dtypes[0].kind == "c" else real_formulas).FORMULAS
+        if name not in formulas:
+            raise Untraceable(f"jitk does not compile it for {dtypes[0]}")
+        results = formulas[name](*terms)
     return [
         Complex(result.re.node, result.im.node) if type(result) is Pair else graph.cast(result.node, component(dtype))
         for result, dtype in zip(results if type(results) is tuple else [results], dtypes[ufunc.nin :], strict=True)
@@ -179,6 +182,8 @@ def _plan_power(
     # Wrapped so that it stays a constant of the graph, for the simplifier to expand.
     if is_scalar(exponent) and type(exponent) is not Number:
         exponent = new_array(trace, convert(trace.graph, _literal(trace, exponent, dtype), dtype), dtype, ())
+    elif trace.tape and dtype.kind == "c" and is_array(exponent) and exponent.dtype.kind in "fc":
+        return "smooth_power", [base, exponent]
     return "power", [base, exponent]
 
 
@@ -218,7 +223,7 @@ def _on_selections(ufunc: np.ufunc, trace: Trace, inputs: Any, outs: list[Any], 
     return target
 
 
-def _operator(ufunc: np.ufunc, is_in_place: bool, trace: Trace, *args: Any) -> Any:
+def _operator(function: Any, ufunc: np.ufunc, is_in_place: bool, trace: Trace, *args: Any) -> Any:
     out = args[0] if is_in_place else None
     if (
         ufunc is np.power
@@ -233,14 +238,30 @@ def _operator(ufunc: np.ufunc, is_in_place: bool, trace: Trace, *args: Any) -> A
         base = np.ones(() if args[0].is_scalar else 1, args[0].dtype)[()]
         if (base ** promotion_key(args[1]).type(2)).dtype != result_type(*args) and args[1] in _EXACT_EXPONENTS:
             args = args[0], float(pinned(args[1]))
-    return call_ufunc(ufunc, trace, *args, out=out, is_operator=True)
+    result = call_ufunc(ufunc, trace, *args, out=out, is_operator=True)
+    return _as_python_would(function, trace, args, result) if any(map(_may_stay_python, args)) else result
+
+
+def _may_stay_python(operand: Any) -> bool:
+    return type(plain(operand)) is complex or type(operand) is Weak
+
+
+def _as_python_would(function: Any, trace: Trace, args: tuple[Any, ...], result: Any) -> Any:
+    """A `float64` is a `float`, so in `1j * x[0]` Python's complex does the work, and the result is Python's too."""
+    if not all(is_scalar(arg) or (is_array(arg) and arg.is_scalar) for arg in args):
+        return result
+    if isinstance(function(*(arg.__class__(1) for arg in args)), np.generic | tuple):
+        return result
+    if function is operator.truediv:
+        require_none(trace, np.equal(as_array(trace, args[1]), 0), lambda _: ZeroDivisionError("division by zero"))
+    return Weak.of(result)
 
 
 for _name, _ufunc in (_OPERATORS | {"pow": np.power}).items():
-    rule(getattr(operator, _name))(partial(_operator, _ufunc, False))
+    rule(getattr(operator, _name))(partial(_operator, getattr(operator, _name), _ufunc, False))
     if _ufunc.nin == 2 and _ufunc not in _COMPARISONS:
-        rule(getattr(operator, f"i{_name.rstrip('_')}"))(partial(_operator, _ufunc, True))
-rule(divmod)(partial(_operator, np.divmod, False))
+        rule(getattr(operator, f"i{_name.rstrip('_')}"))(partial(_operator, None, _ufunc, True))
+rule(divmod)(partial(_operator, divmod, np.divmod, False))
 
 
 @family("outer")
@@ -268,10 +289,12 @@ def _where(trace: Trace, *operands: Any) -> Any:
     return new_array(trace, each_part(partial(trace.graph.apply, "where", mask), chosen, other), dtype, shape, order)
 
 
-@rule("clip .clip")
+@rule("clip .clip", is_rehearsed=True)
 def _clip(
     trace: Trace, a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None
 ) -> Any:
+    if (a_min is not None and min is not None) or (a_max is not None and max is not None):
+        raise ValueError("a bound is given twice")
     low, high = (new if old is None else old for old, new in ((a_min, min), (a_max, max)))
     result = a if is_selection(a) else as_array(trace, a)
     bounds = [
@@ -301,9 +324,9 @@ def _ignores_wide_bounds() -> bool:
     return np.lib.NumpyVersion(np.__version__) >= "2.1.0"
 
 
-@rule("round around .round")
+@rule("round around .round", is_rehearsed=True)
 def _round(trace: Trace, a: Any, decimals: Any = 0, out: Any = None) -> Any:
-    digits = operator.index(decimals)
+    a, digits = a if is_array(a) else as_array(trace, a)[()], operator.index(decimals)
     if a.dtype.kind == "c":
         result = a.copy()
         result.real, result.imag = np.round(a.real, digits), np.round(a.imag, digits)
@@ -317,11 +340,13 @@ def _round(trace: Trace, a: Any, decimals: Any = 0, out: Any = None) -> Any:
     return deliver(result, out)
 
 
-@rule("fix")
+@rule("fix", is_rehearsed=True)
 def _fix(trace: Trace, x: Any, out: Any = None) -> Any:
     return call_ufunc(np.trunc, trace, x, out=out)
 
 
 @rule(".conj .conjugate")
 def _conjugate(trace: Trace, a: Array | Selection) -> Any:
-    return np.conjugate(a) if a.dtype.kind == "c" else a
+    if a.dtype.kind != "c":
+        return a
+    return Weak.of(np.conjugate(a)) if type(a) is Weak else np.conjugate(a)

@@ -12,7 +12,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from ..codegen.graph.strided import Strided
 from ..errors import Untraceable
-from ..trace.array import Array
+from ..runtime.internals import NO_VALUE
+from ..trace.array import Array, Weak
 from ..trace.memory import Real, component
 from ..trace.number import pin_all
 from .operands import as_array, as_shape, broadcast_shape, checked_dtype, copy_of, is_array
@@ -82,7 +83,7 @@ def _reshape(
     array, wanted = as_array(trace, a), list(as_shape(newshape if shape is None else shape))
     if wanted.count(-1) == 1:
         wanted[wanted.index(-1)] = array.size // -prod(wanted)
-    if prod(wanted) != array.size or min(wanted, default=0) < 0 or order not in ("C", "F", "A"):
+    if prod(wanted) != array.size or min(wanted, default=0) < 0 or order == "K":
         raise ValueError("the shape does not fit")
     if order == "F" or (order == "A" and array.flags.fnc):
         return _reshape(trace, array.T, wanted[::-1], copy=copy).T
@@ -97,8 +98,8 @@ def _reshape(
 
 
 @rule(".reshape")
-def _reshape_method(trace: Trace, a: Array, first: Any, *rest: Any, **options: Any) -> Any:
-    return _reshape(trace, a, (first, *rest) if rest else first, **options)
+def _reshape_method(trace: Trace, a: Array, first: Any, *rest: Any, order: Any = "C", copy: bool | None = None) -> Any:
+    return _reshape(trace, a, (first, *rest) if rest else first, order, copy=copy)
 
 
 @rule("expand_dims")
@@ -109,7 +110,7 @@ def _expand_dims(trace: Trace, a: Any, axis: Any) -> Any:
 @rule("ravel .ravel .flatten", takes_function=True)
 def _ravel(function: Any, trace: Trace, a: Any, order: Any = "C") -> Any:
     array = as_array(trace, a)
-    if axes := copy_order(array, order):
+    if axes := copy_order(array, order or "C"):
         array = array.viewed(array.layout.take_axes(axes))
     is_view = function.__name__ == "ravel" and array.is_contiguous("C") and is_array(a)
     return _reshape(trace, array if is_view else copy_of(array), (array.size,))
@@ -117,7 +118,8 @@ def _ravel(function: Any, trace: Trace, a: Any, order: Any = "C") -> Any:
 
 @rule("broadcast_arrays")
 def _broadcast_arrays(trace: Trace, *args: Any, subok: bool = False) -> tuple[Any, ...]:
-    arrays = [as_array(trace, trace.call(np.asarray, (arg,), {})) for arg in args]
+    arrays = [arg if is_array(arg) and not arg.is_scalar else copy_of(as_array(trace, arg)) for arg in args]
+    arrays = [as_array(trace, array) for array in arrays]
     shape = broadcast_shape(*arrays)
     return tuple(array if array.shape == shape else array.viewed(array.layout.broadcast_to(shape)) for array in arrays)
 
@@ -133,12 +135,14 @@ def _part(function: Any, trace: Trace, value: Any) -> Any:
     part = component(array.dtype)
     offset = array.layout.offset + (not is_real) * part.itemsize // array.storage.dtype.itemsize
     view = array.viewed(array.layout._replace(offset=offset), part if array.dtype.isnative else part.newbyteorder())
+    if type(array) is Weak:
+        return Weak.of(copy_of(view))
     return copy_of(view, is_scalar=True) if array.is_scalar else view
 
 
 @rule(".view")
-def _view(trace: Trace, array: Array, dtype: Any = None) -> Any:
-    new = array.dtype if dtype is None or dtype is np.ndarray else checked_dtype(dtype)
+def _view(trace: Trace, array: Array, dtype: Any = NO_VALUE) -> Any:
+    new = array.dtype if dtype is NO_VALUE or dtype is np.ndarray else checked_dtype(dtype)
     layout, unit = array.layout, array.storage.dtype.itemsize
     if component(new).itemsize < unit:
         raise Untraceable("it views elements as smaller ones", "use shifts and masks")

@@ -190,6 +190,20 @@ class Array:
         __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = __matmul__ = _operator
 
 
+class Weak(Array):
+    """A Python number whose value comes from an array. As in NEP 50, it takes on the precision of what it meets."""
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, scalar: Any) -> Weak:
+        return cls(scalar.tracer, scalar.storage, scalar.layout, scalar.dtype, True, scalar.is_owner)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self.dtype.type().item())
+
+
 class _Flags:
     def __init__(self, array: Array) -> None:
         c, f = array.is_contiguous("C"), array.is_contiguous("F")
@@ -224,6 +238,13 @@ def _in_place(function: Callable[..., Any]) -> Callable[..., Any]:
     return apply
 
 
+def _unless_it_repeats(multiply: Callable[..., Any]) -> Callable[..., Any]:
+    """A NumPy scalar leaves `[0.5] * n` to the list."""
+    return lambda self, other: (
+        NotImplemented if self.is_scalar and type(other) in (list, tuple, str, bytes) else multiply(self, other)
+    )
+
+
 def _part(name: str) -> property:
     return property(
         lambda self: self.tracer.call(method(name), (self,), {}),
@@ -239,6 +260,8 @@ def _install() -> None:
             setattr(Array, f"__r{name}__", lambda self, other, f=function: self.tracer.call(f, (other, self), {}))
         if name in ARITHMETIC or name == "matmul":
             setattr(Array, f"__i{name}__", _in_place(getattr(operator, f"__i{name}__")))
+    for name in ("__mul__", "__rmul__"):
+        setattr(Array, name, _unless_it_repeats(getattr(Array, name)))
     for name in ("neg", "pos", "abs", "invert"):
         function = getattr(operator, name)
         setattr(Array, f"__{name}__", lambda self, f=function: self.tracer.call(f, (self,), {}))

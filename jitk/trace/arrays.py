@@ -12,7 +12,7 @@ from ..errors import UnsupportedError, ValuePending
 from ..replay.records import Source, is_argument
 from ..runtime.cuda.arrays import DeviceArray
 from ..spec import Spec
-from .array import Array
+from .array import Array, Weak
 from .memory import Lost, Real, Storage, storage_like
 from .overlaps import Overlaps
 
@@ -21,6 +21,10 @@ if TYPE_CHECKING:
 
 NEEDS_VALUE = "it needs the value of an array in Python", "use np.where, or move that step out of the function"
 _LARGEST_PINNED = 256
+
+
+def _as_seen(array: Array, values: Real) -> Any:
+    return values.item() if type(array) is Weak else values[()] if array.is_scalar else values
 
 
 class Arrays:
@@ -98,7 +102,7 @@ class Arrays:
                 array.actual = array.actual.handle
             if not array.is_scalar and not self.trace.is_finished:
                 self._stand_ins[id(array.actual)] = array
-        return array.actual if array.storage.is_on_device else array.actual[()] if array.is_scalar else array.actual
+        return array.actual if array.storage.is_on_device else _as_seen(array, array.actual)
 
     def memory_of(self, storage: Storage) -> Any:
         if storage.memory is None and not self.has_specs:
@@ -135,7 +139,7 @@ class Arrays:
         """A real array or scalar, for Python to look at."""
         if self.trace.is_recording:
             if may_fold and (known := self.known(array, may_read=True)) is not None:
-                return known[()] if array.is_scalar else known
+                return _as_seen(array, known)
             if array.storage.memory is not None and array.storage not in self.trace.segment.written:
                 self.trace.stop_replay(*NEEDS_VALUE)
             elif self.trace.depth:
@@ -148,7 +152,7 @@ class Arrays:
             copy = np.ndarray(
                 value.shape, value.dtype, value.downloaded(), value.address - value.bounds()[0], value.strides
             )
-            return copy[()] if array.is_scalar else copy
+            return _as_seen(array, copy)
         return value
 
     def element(self, array: Array, position: int) -> Any:

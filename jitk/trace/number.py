@@ -85,7 +85,8 @@ class Numbers:
         trace, script = self.tracer, self.tracer.script
         if function is type(args[0].concrete if type(args[0]) is Number else None):
             return args[0]
-        if not (trace.is_recording and script.is_replayable) or len(self._derived) > _MOST_DERIVED:
+        is_replayed = trace.is_recording and script.is_replayable and any(type(arg) is Number for arg in args)
+        if not is_replayed or len(self._derived) > _MOST_DERIVED:
             return function(*map(pinned, args))
         try:
             value = function(*[arg.concrete if type(arg) is Number else arg for arg in args])

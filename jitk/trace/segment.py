@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from ..codegen.fuse.lifetimes import MOST_HELD_BYTES
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import UINT64
 from ..codegen.graph.interpret import CheckFailed, evaluate, interpret
@@ -24,8 +25,14 @@ from .number import Number
 _MOST_FOLDED_NODES = 200
 _LARGEST_FOLDED = 1 << 16
 _LARGE_BYTES = 32 << 20
+_LONG_AGO = 16  # nodes
 
 Failure = Callable[[int], Exception]  # from a check's witness
+
+
+def _is_costly(node: Node) -> bool:
+    """Whether a second use of it would have it stored."""
+    return bool(node.operands) and (node.op.needs_own_kernel or node.op.cost >= 8) and not node.op.is_memory
 
 
 class Segment:
@@ -39,6 +46,9 @@ class Segment:
         self.has_begun_writing = False
         self.is_oversized = False  # it has an array that there is no memory for
         self._has_grown = False
+        self._holders: WeakValueDictionary[Node, Storage] = WeakValueDictionary()
+        self._kept: set[Node] = set()
+        self._kept_bytes = 0
         self._slots: dict[Storage, int] = {}
         self._param_nodes: dict[tuple[Any, Any], Node] = {}
         self._locals: WeakValueDictionary[int, Storage] = WeakValueDictionary()
@@ -48,7 +58,23 @@ class Segment:
     def add_local(self, storage: Storage) -> None:
         self._local_count += 1
         self._locals[self._local_count] = storage
+        if storage.node and _is_costly(storage.node):
+            self._holders[storage.node] = storage
         self._has_grown |= storage.bytes >= _LARGE_BYTES
+
+    def kept_or_repeated(self, node: Node) -> Node:
+        """The node for a new array. A few that were computed and freed long ago are kept for it, and no more."""
+        size = node.size * node.dtype.itemsize
+        is_old = len(self.graph.nodes) - node.time > _LONG_AGO
+        if not is_old or not _is_costly(node) or node in self._kept or node in self._holders:
+            return node
+        if not self._kept or self._kept_bytes + size <= MOST_HELD_BYTES:
+            self._kept.add(node)
+            self._kept_bytes += size
+            return node
+        largest = max(node.operands, key=lambda operand: operand.size)
+        copy = self.graph.fresh(largest)  # nothing merges with what is computed from this
+        return self.graph.rebuild(node, tuple(copy if operand is largest else operand for operand in node.operands))
 
     def has_outgrown_memory(self) -> bool:
         """Whether NumPy would have found no room for the arrays that were added since this was last asked."""

@@ -117,7 +117,8 @@ def new_array(
     in_memory = shape if order is None else tuple([shape[axis] for axis in order])
     if is_scalar and not dtype.isnative:
         dtype = dtype.newbyteorder()  # a NumPy scalar has no other byte order
-    array = _holding(trace, _encode(trace.graph, value, dtype, component(dtype), in_memory), dtype, shape, order)
+    node = _encode(trace.graph, value, dtype, component(dtype), in_memory)
+    array = _holding(trace, node if trace.tape else trace.segment.kept_or_repeated(node), dtype, shape, order)
     array.is_scalar = is_scalar
     trace.segment.add_local(array.storage)
     return array

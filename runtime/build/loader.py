@@ -2,32 +2,25 @@
 
 import os
 import shutil
-import sys
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...codegen.c.source import KernelSource, translation_unit
 from ..internals import ffi, load_library
-from ..native import buffers, limits
 from . import cache as disk
 from .host import cpu_features, thread_count
 from .notices import warn_once
-from .toolchain import FLAGS, Compiler, CompilerError, find_compiler, requested_words
+from .toolchain import FLAGS, Compiler, CompilerError, CompilerHung, find_compiler, requested_words
 
 # A compiler takes about as long to start as to compile this much text.
 _WORTH_A_PROCESS = 4000
 _MOST_REMEMBERED = 4096
-# The executor finds Python's functions in the running interpreter, which macOS must be told. It is not worth -O2.
-_EXECUTOR_FLAGS = ("-O1", "-pthread", *(("-undefined", "dynamic_lookup") if sys.platform == "darwin" else ()))
-
-
-class Executor(NamedTuple):
-    run: Any
-    witness: Any
+_SECONDS_FOR_OTHERS = 2
 
 
 class Code(NamedTuple):
@@ -37,29 +30,35 @@ class Code(NamedTuple):
 
 class Loaded(NamedTuple):
     codes: list[Code]
-    executor: Executor
-    compiler_runs: int  # for kernels; the executor is built once for all functions
+    resident: Code | None
+    compiler_runs: int  # for kernels
 
 
 _remembered: dict[tuple[Path, str, str], Code] = {}
-_executor: list[Executor] = []
-_failures: dict[tuple[Path, Compiler], CompilerError] = {}
-_lock = threading.RLock()
-os.register_at_fork(after_in_child=lambda: globals().update(_lock=threading.RLock()))
+_hung: dict[tuple[Path, Compiler], CompilerError] = {}  # a compiler that failed otherwise is tried again
+_building: dict[tuple[Path, str], threading.Event] = {}
+os.register_at_fork(after_in_child=_building.clear)
 
 
-def load(kernels: Sequence[KernelSource], flags: tuple[str, ...], on_progress: Callable[[int], Any] = int) -> Loaded:
-    """`on_progress` is told the number of kernels each time that some are ready."""
-    with _lock:
-        source = _Source(on_progress)
-        keys = [_key(kernel, flags) for kernel in kernels]
-        wanted, executor_key = dict(zip(keys, kernels, strict=True)), "" if _executor else _key(_executor_source(), ())
-        missing = {key: kernel for key, kernel in wanted.items() if not source.find(key)}
+def load(
+    kernels: Sequence[KernelSource],
+    flags: tuple[str, ...],
+    on_progress: Callable[[int], Any] = int,
+    resident: tuple[KernelSource, tuple[str, ...]] | None = None,
+) -> Loaded:
+    """`on_progress` is told the number of kernels each time that some are ready.
+
+    A `resident`, with its flags, gets a library of its own that is never unloaded: threads may be running it at exit.
+    """
+    keys, resident_key = [_key(kernel, flags) for kernel in kernels], _key(resident[0], ()) if resident else ""
+    wanted, source = dict(zip(keys, kernels, strict=True)), _Source(on_progress, resident_key)
+    with source.claim([*wanted, *[resident_key] * bool(resident)]):
+        missing = {key: kernel for key, kernel in wanted.items() if key not in source.found}
         on_progress(len(wanted) - len(missing))
         jobs = [(batch, flags) for batch in _batches(missing)]
         compiler_runs = len(jobs)
-        if executor_key and not source.find(executor_key):
-            jobs.append(({executor_key: _executor_source()}, _EXECUTOR_FLAGS))
+        if resident and resident_key not in source.found:
+            jobs.append(({resident_key: resident[0]}, resident[1]))
         try:
             source.build(jobs)
         except CompilerError:
@@ -67,9 +66,12 @@ def load(kernels: Sequence[KernelSource], flags: tuple[str, ...], on_progress: C
             if not all(source.find(key, from_any_compiler=True) for batch, _ in jobs for key in batch):
                 raise
             compiler_runs = 0
-        if executor_key:
-            _executor.append(_bind(source.found[executor_key]))
-        return Loaded([source.found[key] for key in keys], _executor[0], compiler_runs)
+    return Loaded([source.found[key] for key in keys], source.found.get(resident_key), compiler_runs)
+
+
+def uncached(kernels: Sequence[KernelSource], flags: tuple[str, ...]) -> list[KernelSource]:
+    source = _Source(int, "")
+    return [kernel for kernel in kernels if not source.find(_key(kernel, flags))]
 
 
 def _key(kernel: KernelSource, flags: tuple[str, ...]) -> str:
@@ -79,27 +81,8 @@ def _key(kernel: KernelSource, flags: tuple[str, ...]) -> str:
     return disk.key_of(kernel.identity, *kernel.helpers, *FLAGS, *flags, *options, *machine)
 
 
-@cache
-def _executor_source() -> KernelSource:
-    files = (
-        Path(__file__).parents[1] / "native" / f"{name}.c"
-        for name in ("blocks", "pool", "launch", "executor", "bindings")
-    )
-    text = "\n".join(file.read_text(encoding="utf-8") for file in files)
-    return KernelSource("jitk_bind", text, (), text)
-
-
-def _bind(code: Code) -> Executor:
-    builtins: dict[str, Any] = {}
-    ffi.cast("void(*)(uintptr_t, uintptr_t)", code.address)(id(builtins), threading.main_thread().ident)
-    buffers.install(builtins["use_blocks"])
-    limits.obey(builtins["limit_threads"])
-    return Executor(builtins["run"], builtins["witness"])
-
-
-def _open(path: Path, symbol: str) -> Code:
-    # The executor stays for good: at exit, the pool's threads may still be running in it.
-    flags = os.RTLD_NOW | (os.RTLD_NODELETE if symbol == _executor_source().symbol else 0)
+def _open(path: Path, symbol: str, is_resident: bool) -> Code:
+    flags = os.RTLD_NOW | (os.RTLD_NODELETE if is_resident else 0)
     library: Any = load_library(str(path), flags)
     return Code(int(ffi.cast("uintptr_t", library.load_function(ffi.typeof("void(*)(void)"), symbol))), library)
 
@@ -107,8 +90,8 @@ def _open(path: Path, symbol: str) -> Code:
 class _Source:
     """The cache and the compiler, as the environment names them now."""
 
-    def __init__(self, on_progress: Callable[[int], Any]) -> None:
-        self.root, self.on_progress = disk.folder(), on_progress
+    def __init__(self, on_progress: Callable[[int], Any], resident_key: str) -> None:
+        self.root, self.on_progress, self.resident_key = disk.folder(), on_progress, resident_key
         self.found: dict[str, Code] = {}
         self._library = cache(disk.find_library)
         self.fingerprint = ""
@@ -124,7 +107,25 @@ class _Source:
     def _remember(self, key: str, code: Code) -> None:
         self.found[key] = _remembered[self.root, self.fingerprint, key] = code
         if len(_remembered) > _MOST_REMEMBERED:
-            del _remembered[next(iter(_remembered))]
+            _remembered.pop(next(iter(_remembered.copy())), None)
+
+    @contextmanager
+    def claim(self, keys: list[str]) -> Iterator[None]:
+        """Looks the keys up. If another thread is building one, it waits a while, though not for one that hangs."""
+        done, deadline = threading.Event(), time.monotonic() + _SECONDS_FOR_OTHERS
+        missing = sorted(key for key in keys if not self.find(key))
+        try:
+            for key in missing:
+                if (other := _building.setdefault((self.root, key), done)) is not done:
+                    other.wait(max(deadline - time.monotonic(), 0))
+                    self._library.cache_clear()
+                    self.find(key)
+            yield
+        finally:
+            for key in missing:
+                if _building.get((self.root, key)) is done:
+                    del _building[self.root, key]
+            done.set()
 
     def find(self, key: str, from_any_compiler: bool = False) -> bool:
         if code := _remembered.pop((self.root, self.fingerprint, key), None):
@@ -133,7 +134,7 @@ class _Source:
             name, symbol, fingerprint = note.split(" ", 2)
             if (from_any_compiler or fingerprint == self.fingerprint) and (path := self._library(self.root, name)):
                 with suppress(OSError):  # it was evicted just now, or code may not run from this folder
-                    self._remember(key, _open(path, symbol))
+                    self._remember(key, _open(path, symbol, key == self.resident_key))
         return key in self.found
 
     def build(self, jobs: list[tuple[dict[str, KernelSource], tuple[str, ...]]]) -> None:
@@ -143,7 +144,7 @@ class _Source:
         import tempfile
 
         compiler = find_compiler()
-        if failure := _failures.get((self.root, compiler)):
+        if failure := _hung.get((self.root, compiler)):
             raise CompilerError(*failure.args)
         folder = None
         try:
@@ -156,13 +157,11 @@ class _Source:
                 for file, (_, flags) in zip(files, jobs, strict=True)
             ]
             with closing(compiler.run_all(commands)) as finished:
-                for _, file, (kernels, flags) in zip(finished, files, jobs, strict=True):
+                for _, file, (kernels, _) in zip(finished, files, jobs, strict=True):
                     self._take(file.with_suffix(".so"), kernels)
-                    self.on_progress(0 if flags is _EXECUTOR_FLAGS else len(kernels))
-        except CompilerError as error:
-            # Unless it has worked before, or if it hangs, the compiler is not tried again.
-            if " hung " in str(error) or not any(key[1] == self.fingerprint for key in _remembered):
-                _failures[self.root, compiler] = CompilerError(*error.args)
+                    self.on_progress(0 if self.resident_key in kernels else len(kernels))
+        except CompilerHung as error:
+            _hung[self.root, compiler] = CompilerError(*error.args)
             raise
         except OSError as error:
             raise CompilerError(f"building a kernel failed ({error}); check CC, and that TMPDIR has room") from error
@@ -182,7 +181,7 @@ class _Source:
             warn_once(self.root, f"jitk cannot write to its cache ({error}); set JITK_CACHE_DIR to another folder")
         for key, kernel in kernels.items():
             if not self.find(key):
-                self._remember(key, _open(built, kernel.symbol))
+                self._remember(key, _open(built, kernel.symbol, key == self.resident_key))
 
 
 def _batches(kernels: dict[str, KernelSource]) -> list[dict[str, KernelSource]]:

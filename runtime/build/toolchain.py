@@ -30,6 +30,10 @@ class CompilerError(RuntimeError):
     pass
 
 
+class CompilerHung(CompilerError):
+    pass
+
+
 class Compiler(NamedTuple):
     command: tuple[str, ...]
     fingerprint: str  # changes when the compiler is replaced, and is known without running it
@@ -58,7 +62,7 @@ class Compiler(NamedTuple):
                         raise CompilerError(f"the C compiler {name} failed ({details}); {_REMEDY}")
                     yield output
             except subprocess.TimeoutExpired as error:
-                raise CompilerError(f"the C compiler {name} hung for {error.timeout:.0f} s; {_REMEDY}") from None
+                raise CompilerHung(f"the C compiler {name} hung for {error.timeout:.0f} s; {_REMEDY}") from None
             except OSError as error:
                 raise CompilerError(f"the C compiler {name} did not run ({error}); {_REMEDY}") from error
             finally:

@@ -37,6 +37,8 @@ static block *remove_kept(int position) {
   return removed;
 }
 
+static void unmap(block *unwanted) { munmap(unwanted->mapping, unwanted->mapped); }
+
 // A thread that finds the list in use goes without it, so there is no lock for a fork to leave held.
 static void *take_block(size_t bytes) {
   block *found = NULL;
@@ -45,10 +47,12 @@ static void *take_block(size_t bytes) {
       if (bytes <= kept.blocks[i]->capacity && kept.blocks[i]->capacity - bytes <= bytes / 4) found = remove_kept(i);
     atomic_flag_clear(&kept.in_use);
   }
-  return found ? found + 1 : new_block(bytes);
+  void *memory = found ? found + 1 : new_block(bytes);
+  if (memory || atomic_flag_test_and_set(&kept.in_use)) return memory;
+  while (kept.count) unmap(remove_kept(0));
+  atomic_flag_clear(&kept.in_use);
+  return new_block(bytes);
 }
-
-static void unmap(block *unwanted) { munmap(unwanted->mapping, unwanted->mapped); }
 
 static void return_block(void *memory) {
   block *returned = (block *)memory - 1;

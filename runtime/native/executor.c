@@ -1,7 +1,8 @@
 // Runs a program, which program.py writes. It is compiled together with blocks.c, pool.c and launch.c.
+#include <stdlib.h>
 
 enum { DONE, NO_MEMORY, UNSUITABLE_ARRAYS, FIRST_CHECK, INTERRUPTED = -1 };
-enum { STACK_ARENA = 16384, NANOSECONDS_BETWEEN_POLLS = 100000000, SUPERSTEPS_BETWEEN_CLOCKS = 16 };
+enum { STACK_ARENA = 16384, NANOSECONDS_BETWEEN_POLLS = 100000000, SUPERSTEPS_BETWEEN_CLOCKS = 16, MOST_COMPARED_IN_PAIRS = 32 };
 
 typedef struct { int64_t first_byte, bytes, alignment, is_written; } array;
 
@@ -21,13 +22,38 @@ typedef struct {
 
 static _Thread_local int64_t last_witness;
 
+typedef struct { int64_t start, stop, is_written; } span;
+
+static int by_start(const void *a, const void *b) {
+  const int64_t first = ((const span *)a)->start, second = ((const span *)b)->start;
+  return (first > second) - (first < second);
+}
+
+static int has_no_overlap_when_sorted(const array *arrays, const int64_t *starts, int64_t count) {
+  span spans[count];
+  for (int64_t i = 0; i < count; i++) spans[i] = (span){starts[i], starts[i] + arrays[i].bytes, arrays[i].is_written};
+  qsort(spans, count, sizeof *spans, by_start);
+  int64_t reach = 0, written_reach = 0;
+  for (const span *next = spans; next < spans + count; next++) {
+    if (next->start == next->stop) continue;
+    if (next->start < (next->is_written ? reach : written_reach)) return 0;
+    if (next->stop > reach) reach = next->stop;
+    if (next->is_written) written_reach = next->stop;
+  }
+  return 1;
+}
+
 // The program was planned for aligned inputs, none of which overlaps one that is written.
 static int are_suitable(const program *program, const array *arrays, const int64_t *starts) {
+  int64_t written = 0;
   for (int64_t i = 0; i < program->inputs; i++) {
     if (starts[i] & (arrays[i].alignment - 1)) return 0;
+    written += arrays[i].is_written;
+  }
+  if (written > MOST_COMPARED_IN_PAIRS) return has_no_overlap_when_sorted(arrays, starts, program->inputs);
+  for (int64_t i = 0; written && i < program->inputs; i++)
     for (int64_t j = 0; arrays[i].is_written && j < program->inputs; j++)
       if (j != i && starts[i] < starts[j] + arrays[j].bytes && starts[j] < starts[i] + arrays[i].bytes) return 0;
-  }
   return 1;
 }
 

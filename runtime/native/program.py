@@ -7,8 +7,8 @@ import numpy as np
 
 from ...codegen.plan.records import Plan
 from ..build.host import thread_count
-from ..build.loader import load
 from ..internals import DATA_OFFSET
+from .executor import load_with_executor
 from .table import launch_rows
 
 # What `run` returns, as in executor.c. 0 is success.
@@ -42,7 +42,7 @@ class Program:
     """`run(table, parameters, *inputs, *results)` executes it. The parameters are bytes, eight for each."""
 
     def __init__(self, plan: Plan, flags: tuple[str, ...], inputs: Sequence[Input], results: int) -> None:
-        self._codes, (self.run, self.witness), self.compiler_runs = load(plan.kernels, flags)
+        (self._codes, _, self.compiler_runs), (self.run, self.witness) = load_with_executor(plan.kernels, flags)
         threads = thread_count() if any(launch.pieces > 1 for launch in plan.launches) else 1
         words = [DATA_OFFSET, len(inputs), len(inputs) + results, len(plan.launches), threads, plan.arena_bytes]
         words += [plan.scratch_bytes, plan.work < _BRIEF_WORK, plan.work > _BRIEF_WORK * len(plan.launches)]

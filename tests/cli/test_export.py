@@ -92,7 +92,6 @@ def run_in_c(name, args, outputs, machine):
 
 @pytest.mark.parametrize("machine", MACHINES)
 @pytest.mark.parametrize("name", CALLS)
-@pytest.mark.sampled(2)
 def test_exported_c_agrees_with_numpy(name, machine):
     if missing := [tool for tool in (MACHINES[machine][0][0], *MACHINES[machine][1]) if not shutil.which(tool)]:
         pytest.skip(f"{missing[0]} is not installed")

@@ -146,7 +146,6 @@ def test_attention_stores_no_scores(shape):
 
 @pytest.mark.parametrize("activation", [None, "relu", "gelu"])
 @pytest.mark.parametrize("bias_shape", [(), (30,), (20, 1), (20, 30)], ids=str)
-@pytest.mark.sampled(2)
 def test_gemm(activation, bias_shape):
     a, b, bias = noise(20, 40), noise(40, 30, seed=1), noise(*bias_shape, seed=2)
     y = 0.5 * a @ b - 2 * bias

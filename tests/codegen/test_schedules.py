@@ -66,7 +66,6 @@ def test_transposes(dtype, target):
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8"])
-@pytest.mark.sampled(5)
 def test_division_by_constants(dtype, target):
     top = np.iinfo(dtype).max
     divisors = (3, 7, 10, 127, top // 2 + 2, top - 1, top)

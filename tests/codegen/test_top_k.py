@@ -63,7 +63,6 @@ def test_one_long_row_is_shared_out(length):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-@pytest.mark.sampled(2)
 def test_the_last_stretch_of_a_row_may_have_any_length(dtype, target):
     jitted = jitk.jit(lambda row: jitk.top_k(row, 40), strict=True)
     for last in (1, 3, 9, 17, 39, 40, 41, 150, 1300):

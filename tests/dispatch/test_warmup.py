@@ -57,7 +57,6 @@ def kernels_at(function, specs):
         (workloads.layer_norm, [(1, 8, 32), (1, 256, 3000)], lambda b, n: [(b, n), (n,), (n,)]),
     ],
 )
-@pytest.mark.sampled(3)
 def test_long_ranges_are_searched(function, ranges, shapes, monkeypatch):
     """The kernels are only collected here, since compiling them all would take long."""
     found, jitted = set(), jitk.jit(function, strict=True)

@@ -111,7 +111,6 @@ PROGRAMS = {
 
 @pytest.mark.filterwarnings("ignore:invalid value")
 @pytest.mark.parametrize("name", PROGRAMS)
-@pytest.mark.sampled(2)
 def test_programs(name):
     jitk.check_grad(PROGRAMS[name], inside_the_unit(4, 5))
 
@@ -146,7 +145,6 @@ def test_nesting():
 
 
 @pytest.mark.parametrize("name", ["views", "scatters", "reductions", "scans"])
-@pytest.mark.sampled(4)
 def test_jacobians_agree_with_gradients(name):
     x = np.asfortranarray(inside_the_unit(4, 5))
     weights = [noise(*np.shape(y)) for y in PROGRAMS[name](x)]

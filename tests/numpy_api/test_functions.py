@@ -108,7 +108,6 @@ def expressions(text):
 
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("group", [*EXACT, *ROUNDED])
-@pytest.mark.sampled(2)
 def test_functions(group, order):
     tolerance = {"ulp": 32, "scale": 1} if group in ROUNDED else {}
 

@@ -42,7 +42,6 @@ def pairs(first, second=None):
 
 
 @pytest.mark.parametrize("dtype", REAL_DTYPES)
-@pytest.mark.sampled(2)
 def test_real_ufuncs(dtype):
     # On integers, the rounded functions are a cast and then the float ones.
     ufuncs = [f for f in UFUNCS if dtype[0] == "f" or f.__name__ not in ROUNDED.split() or f in (np.exp, np.power)]
@@ -101,7 +100,6 @@ def test_negative_integer_powers_raise():
 
 @pytest.mark.parametrize("dtype", ["?", "i2", "f2", "f8", "c16"])
 @pytest.mark.parametrize("method", ["reduce", "accumulate"])
-@pytest.mark.sampled(2)
 def test_ufunc_methods(dtype, method):
     x = noise(7, 3, dtype=dtype) if dtype != "i2" else np.arange(21, dtype=dtype).reshape(7, 3) % 5
     # NumPy's AVX-512 loop of arctan2 loses the running value, and gives arctan2(first, last).

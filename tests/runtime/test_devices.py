@@ -93,7 +93,6 @@ def test_products(dtype, device):
 @pytest.mark.parametrize(
     "name", ["adamw", "batch_norm", "pairwise", "gravity", "escape_time", "attention", "unit_vectors", "rotary"]
 )
-@pytest.mark.sampled(2)
 def test_programs(name, device):
     function, make_args = (workloads.WORKLOADS | awkward.AWKWARD)[name]
     args = [noise(3, 9, 74), noise(9, 74), noise(9, 74)] if name == "rotary" else shrunk(make_args(), True)

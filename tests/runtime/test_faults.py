@@ -75,7 +75,6 @@ def test_ctrl_c_during_a_compile(empty_cache, tmp_path):
 
 @pytest.mark.parametrize("threads", ["1", "2"])
 @pytest.mark.parametrize("name", ENDLESS)
-@pytest.mark.sampled(3)
 def test_ctrl_c_during_a_long_program(name, threads):
     """The signal is sent once the program has been running for a while, which would be minutes."""
     alarm = """

@@ -10,7 +10,6 @@ USES_NUMPY = {"split_step", "asian_option"}
 
 
 @pytest.mark.parametrize("function", PROGRAMS, ids=lambda function: function.__name__)
-@pytest.mark.sampled(3)
 def test_scientific_programs(function):
     size = 250 if function.__name__ in USES_NUMPY else 20
     jitted = jitk.jit(function, strict=function.__name__ not in USES_NUMPY)

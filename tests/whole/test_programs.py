@@ -12,7 +12,6 @@ BATCH = 50
 
 
 @pytest.mark.parametrize("batch", range(COUNT // BATCH))
-@pytest.mark.sampled(2)
 def test_random_programs_agree_with_numpy(batch):
     @seed(batch)
     @settings(

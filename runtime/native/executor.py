@@ -1,0 +1,47 @@
+"""The executor: the C of this folder, built once, and bound as Python builtins."""
+
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ...codegen.c.source import KernelSource
+from ..build.loader import Loaded, load
+from ..internals import ffi
+from . import buffers, limits
+
+# It finds Python's functions in the running interpreter, which macOS must be told. It is not worth -O2.
+_FLAGS = ("-O1", "-pthread", *(("-undefined", "dynamic_lookup") if sys.platform == "darwin" else ()))
+
+
+class Executor(NamedTuple):
+    run: Any
+    witness: Any
+
+
+_bound: dict[int, Executor] = {}
+
+
+@cache
+def _source() -> KernelSource:
+    files = (Path(__file__).with_name(f"{name}.c") for name in ("blocks", "pool", "launch", "executor", "bindings"))
+    text = "\n".join(file.read_text(encoding="utf-8") for file in files)
+    return KernelSource("jitk_bind", text, (), text)
+
+
+def load_with_executor(
+    kernels: Sequence[KernelSource], flags: tuple[str, ...], on_progress: Callable[[int], Any] = int
+) -> tuple[Loaded, Executor]:
+    """The first call builds the executor side by side with the kernels."""
+    loaded = load(kernels, flags, on_progress, None if _bound else (_source(), _FLAGS))
+    if loaded.resident:
+        builtins: dict[str, Any] = {}
+        bind = ffi.cast("void(*)(uintptr_t, uintptr_t)", loaded.resident.address)
+        bind(id(builtins), threading.main_thread().ident)
+        # Of two threads that get here, one's is used.
+        if _bound.setdefault(0, made := Executor(builtins["run"], builtins["witness"])) is made:
+            buffers.install(builtins["use_blocks"])
+            limits.obey(builtins["limit_threads"])
+    return loaded, _bound[0]
