@@ -24,7 +24,8 @@ lint: $(VENV)/.has-lint
 	cd build/typed && "$(abspath $(VENV))/bin/python" -m mypy --config-file ../../pyproject.toml -p jitk
 
 fuzz: $(VENV)/.has-test
-	FUZZ_PROGRAMS=20000 $(RUN) -m pytest -q -n auto --all tests/whole/test_programs.py tests/codegen/test_sizes.py
+	FUZZ_PROGRAMS=20000 $(RUN) -m pytest -q -n auto --all tests/whole/test_programs.py tests/whole/test_memory.py \
+		tests/codegen/test_sizes.py
 
 bench: $(VENV)/.has-bench
 	$(FAIRLY) $(RUN) -m bench $(ARGS)

@@ -89,6 +89,7 @@ class Jitted(Dispatcher, Generic[P, R]):
             events = self._dry_run(args, kwargs).trace.runner.events
             return [event.compilation for event in events if isinstance(event, Compiled) and event.is_worthwhile]
 
+        self._forget_plain_choices()
         try:
             return [] if is_disabled() else warm_up(self._backend, plan, args, kwargs)
         except CompilerError as error:

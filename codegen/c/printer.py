@@ -44,8 +44,9 @@ def _block(statements: list[Statement], depth: int) -> Iterator[str]:
                 yield f"{indent}{'' if is_mutable else 'const '}{type} {name} = {_expression(value)};"
             case Assign(name, value):
                 yield f"{indent}{name} = {_expression(value)};"
-            case Loop(i, start, stop, step, body):
-                yield f"{indent}for (i64 {i} = {_expression(start)}; {i} < {_expression(stop)}; {i} += {step}) {{"
+            case Loop(i, start, stop, step, body, is_volatile):
+                counter = f"{'volatile ' * is_volatile}i64 {i}"
+                yield f"{indent}for ({counter} = {_expression(start)}; {i} < {_expression(stop)}; {i} += {step}) {{"
                 yield from _block(body, depth + 1)
                 yield f"{indent}}}"
             case Op():

@@ -53,7 +53,7 @@ class Holdings:
         self._light: set[Node] = set()
         readers = Counter(operand for node in nodes for operand in set(node.operands))
         for node in nodes:
-            if node.op.is_given or node.op is ops.CONST or not node.shape:
+            if node.op.is_given or not any(x.shape for x in (node, *node.operands)):
                 self._light.add(node)
             elif node.op.is_elementwise or node.op in (ops.VIEW, ops.IOTA):
                 shared = (x for x in node.operands if readers[x] > 1 and x.shape and x.op.is_elementwise)

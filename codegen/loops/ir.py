@@ -63,6 +63,7 @@ class Loop(NamedTuple):
     stop: Expr
     step: Expr
     body: list[Statement]
+    is_volatile: bool = False  # so that the C compiler leaves the counter alone
 
 
 Statement: TypeAlias = Let | Assign | Loop | Op

@@ -13,6 +13,7 @@ from .ir import (
     Assign,
     Expr,
     Function,
+    Let,
     Loop,
     Measure,
     Op,
@@ -29,6 +30,8 @@ from .values import ValueLowering
 # Each accumulator of a long float sum takes this many terms, and is then added to a compensated total.
 _TERMS_PER_BLOCK = 16
 _CACHE_LINE = 64
+# GCC's time to optimise the counters of a nest doubles with each level.
+_DEEPEST_OPTIMISED = 7
 
 Accumulators = dict[tuple[int, Point], list[str]]
 
@@ -127,7 +130,10 @@ class Lowering:
                 self.values.let(inner, "active", INDEX, minimum(width, subtract(stop, first))) for first in firsts
             )
             inner.partial = {axis: list(zip(firsts, counts, strict=True))}
-        scope.statements.append(Loop(variable, start, stop, copies * width, inner.statements))
+        counter = f"{variable}_next" if axis in self.schedule.order[:-_DEEPEST_OPTIMISED] else variable
+        if counter != variable:
+            inner.statements.insert(0, Let(variable, INDEX, counter))
+        scope.statements.append(Loop(counter, start, stop, copies * width, inner.statements, counter != variable))
         yield inner
 
     def _compute(self, scope: Scope, wanted: Iterable[int]) -> None:

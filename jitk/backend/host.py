@@ -14,11 +14,17 @@ from ..codegen.plan.records import Plan
 from ..codegen.schedule.target import AVX2, AVX512, BASELINE, Target
 from ..errors import Fault
 from ..runtime.build.host import cpu_features, thread_count
+from ..runtime.build.loader import uncached
 from ..runtime.native.executor import load_with_executor
 from ..runtime.native.program import Input, Program, Runnable
 from .rewrites import cheaper
 
 _MOST_PROGRAMS = 256
+_CHARACTERS_COMPILED_PER_SECOND = 30_000
+
+
+class TooCostly(Exception):
+    """The C compiler would take longer than was allowed. It is made from the seconds."""
 
 
 def host_target() -> Target:
@@ -84,11 +90,23 @@ class Backend:
         except Exception as error:
             raise Fault(error) from error
 
-    def program(self, graph: Graph, inputs: Sequence[Input]) -> Runnable | None:
+    def check_cost(self, plan: Plan, most_seconds: float) -> None:
+        def seconds(kernels: Sequence[KernelSource]) -> float:
+            return sum(len(kernel.identity) for kernel in kernels) / _CHARACTERS_COMPILED_PER_SECOND
+
+        if (
+            seconds(plan.kernels) > most_seconds
+            and (cost := seconds(uncached(plan.kernels, self.target.flags))) > most_seconds
+        ):
+            raise TooCostly(cost)
+
+    def program(self, graph: Graph, inputs: Sequence[Input], most_seconds: float) -> Runnable | None:
         key = graph.structure(), tuple(inputs)
         program = self._programs.pop(key, None)
         if program is None:
-            program = self._load(self.compile(graph).plan, inputs, len(graph.results))
+            plan = self.compile(graph).plan
+            self.check_cost(plan, most_seconds)
+            program = self._load(plan, inputs, len(graph.results))
             self.plans_made += 1
             self.stats.compiles += program.compiler_runs
             if self.is_warm and program.compiler_runs:
@@ -112,5 +130,5 @@ class Interpreter(Backend):
     def __init__(self) -> None:
         super().__init__("", Stats())
 
-    def program(self, graph: Graph, inputs: Sequence[Input]) -> None:
+    def program(self, graph: Graph, inputs: Sequence[Input], most_seconds: float) -> None:
         return None

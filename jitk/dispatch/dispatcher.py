@@ -105,5 +105,8 @@ class Dispatcher(Inlined):
             hide_our_frames(error)
             raise
         if self._plain_choices and (call.trace.script.is_replayable or call.is_worth_tracing):
-            self._latest, self._plain_choices = _never, []  # one of them might make the report untrue
+            self._forget_plain_choices()  # one of them might make the report untrue
         return call
+
+    def _forget_plain_choices(self) -> None:
+        self._latest, self._plain_choices = _never, []

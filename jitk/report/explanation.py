@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -70,7 +71,7 @@ class Explanation:
         self.function = trace.runner.backend.name
         self.mode = "replayed" if trace.script.is_replayable else "traced" if call.is_worth_tracing else "numpy"
         self.cause = trace.gave_up or trace.script.obstacle
-        if self.cause and self.mode == "numpy" and not trace.gave_up:
+        if self.cause and self.mode == "numpy" and not trace.gave_up and math.isfinite(trace.ledger.balance):
             reason = f"{self.cause.reason}, and on arrays this small, running its Python through jitk would not pay"
             self.cause = self.cause._replace(reason=reason)
         compiled = [event for event in trace.runner.events if isinstance(event, Compiled)]

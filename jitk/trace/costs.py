@@ -13,6 +13,8 @@ TRACED_OPERATION = 50.0
 TRACED_LOOKUP = 8.0
 FLUSH = 200.0
 PLAN = 3000.0
+# A longer compile waits until the calls so far would have repaid it.
+FREE_COMPILE_SECONDS = 10.0
 
 # A call that has fallen this far behind NumPy finishes without jitk.
 LARGEST_LOSS = 20_000.0
@@ -20,6 +22,7 @@ LARGEST_LOSS = 20_000.0
 MOST_SCALAR_OPERATIONS = 5_000
 MOST_OPERATIONS = 200_000
 
+_NUMPY_PER_NODE = 0.5
 _NUMPY_PER_ELEMENT = 0.001
 _NUMPY_PER_COST = 0.0001
 _SHARE_SAVED = 0.5
@@ -38,6 +41,10 @@ def saving(graph: Graph) -> float:
             total += size * (_NUMPY_PER_ELEMENT + _NUMPY_PER_COST * op.cost)
     copied = sum(node.size for node in graph.results if node.op.only_moves)
     return _SHARE_SAVED * total - copied * _NUMPY_PER_ELEMENT
+
+
+def seconds_saved_by_replay(graph: Graph) -> float:
+    return 1e-6 * (_NUMPY_PER_NODE * (1 + len(graph.nodes)) + max(saving(graph), 0))
 
 
 class Ledger:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from ..backend.host import Backend
+from ..backend.host import Backend, TooCostly
 from ..errors import Fault, UnsupportedError
 from ..runtime.build import cache as disk
 from ..runtime.build.notices import warn_once
@@ -70,10 +73,9 @@ class Runner:
         is_worthwhile = must_compile or trace.script.is_replayable or (saving > costs.FLUSH and not trace.gave_up)
         trace.ledger.balance += saving * is_worthwhile - costs.FLUSH
         if trace.policy.is_dry:
-            try:
-                self.events.append(Compiled(self.backend.compile(segment.graph), is_worthwhile, segment))
-            except Fault as fault:
-                self.report(fault)
+            with self._or_numpy(segment) as most_seconds:
+                self.events.append(event := Compiled(self.backend.compile(segment.graph), is_worthwhile, segment))
+                self.backend.check_cost(event.compilation.plan, most_seconds)
             if not must_run:
                 return None
         self._check_devices(segment)
@@ -96,21 +98,33 @@ class Runner:
                 raise ValueError(f"the arrays are on mixed devices: {storage.name} is not with {self.home}; {remedy}")
 
     def _program(self, segment: Segment) -> Runnable | None:
-        trace, plans = self.trace, self.backend.plans_made
+        plans, program = self.backend.plans_made, None
+        with self._or_numpy(segment) as most_seconds:
+            program = self.backend.program(segment.graph, segment.input_table(), most_seconds)
+        self.trace.ledger.balance -= costs.PLAN * (
+            self.backend.plans_made > max(plans, self._plans_before + _FREE_PLANS)
+        )
+        return program
+
+    @contextmanager
+    def _or_numpy(self, segment: Segment) -> Iterator[float]:
+        """Gives the seconds that compiling the segment may take. If it cannot be compiled, NumPy takes over."""
+        trace, calls = self.trace, self.backend.stats.calls
+        saved_per_call = costs.seconds_saved_by_replay(segment.graph)
         try:
-            program = self.backend.program(segment.graph, segment.input_table())
+            yield math.inf if trace.must_compile else max(costs.FREE_COMPILE_SECONDS, calls * saved_per_call)
         except Fault as fault:
             self.report(fault)
-            return None
+        except TooCostly as refusal:
+            (seconds,) = refusal.args
+            trace.stop_replay(f"its kernels would take some {seconds:.0f} s to compile", "call `warmup` first")
+            trace.ledger.write_off(until_call=math.ceil(seconds / saved_per_call))
         except CompilerError as error:
             if trace.policy.is_strict:
                 raise UnsupportedError(str(error)) from error
             warn_once((disk.folder(), *requested_words()), f"jitk runs functions as plain NumPy, because {error}")
             trace.stop_replay(str(error))
-            trace.ledger.write_off(until_call=2 * self.backend.stats.calls)
-            return None
-        trace.ledger.balance -= costs.PLAN * (self.backend.plans_made > max(plans, self._plans_before + _FREE_PLANS))
-        return program
+            trace.ledger.write_off(until_call=2 * calls)
 
     def report(self, fault: Fault) -> None:
         """NumPy is to do the work that jitk failed at, where it may."""

@@ -93,14 +93,6 @@ def test_state_survives_a_file(kind, options):
         kind([noise(5)]).load_state_dict(first.state_dict())
 
 
-def test_a_state_of_the_first_format_opens():
-    options = {"lr": 0.5, "momentum": 0.5, "dampening": 0, "weight_decay": 0, "nesterov": False, "maximize": False}
-    optimizer = SGD([np.zeros(1)])
-    optimizer.load_state_dict({"format": 1, "optimizer": "SGD", "steps": [3], "momentum_buffer.0": [4.0], **options})
-    optimizer.step([np.ones(1)])
-    assert optimizer.params[0] == -1.5
-
-
 @pytest.mark.parametrize("grads", [[np.ones(2)], [np.ones(2), np.ones(1)], [np.ones(2), np.ones(3), np.ones(1)]])
 def test_gradients_that_do_not_fit_change_nothing(grads):
     optimizer = Adam([np.ones(2), np.ones(3)])

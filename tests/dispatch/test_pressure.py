@@ -1,0 +1,141 @@
+"""Interrupts, threads, tight memory and large programs."""
+
+import gc
+import threading
+import weakref
+
+import numpy as np
+import pytest
+from oracle import assert_same, check, noise
+from processes import compiler, run, wait_for
+
+import jitk
+
+
+def test_an_interrupt_leaves_only_values_that_were_computed():
+    script = """
+import signal, time, types, numpy as np, jitk
+@jitk.jit
+def chain(a, history, box, mark):
+    for _ in range(4):
+        box.last = np.tanh(a @ a) * 0 + mark
+        history.append(box.last)
+        a = a + float(box.last[0, 0]) * 1e-9
+a = np.full((1000, 1000), 1e-3)
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for mark in range(10, 20):
+    history, box = [], types.SimpleNamespace(last=np.array(mark))
+    try:
+        signal.setitimer(signal.ITIMER_REAL, max(0.015 * (mark - 11), 0))
+        chain(a, history, box, np.float64(mark))
+        time.sleep(0.2)
+    except KeyboardInterrupt:
+        pass
+    print(all(type(h) is np.ndarray and (h == mark).all() for h in [*history, box.last]))
+"""
+    assert run(script=script) == ["True"] * 10
+
+
+def test_an_interrupt_while_tracing_compiles_nothing(empty_cache):
+    script = """
+import signal, numpy as np, jitk
+@jitk.jit
+def endless(x):
+    while True:
+        x = np.sin(x) + 1
+signal.signal(signal.SIGALRM, signal.default_int_handler), signal.setitimer(signal.ITIMER_REAL, 0.3)
+try:
+    endless(np.ones(10**6))
+except KeyboardInterrupt:
+    print(endless.stats.compiles)
+"""
+    assert run(script=script) == ["0"]
+
+
+def test_threads_lose_no_write_to_a_shared_container():
+    @jitk.jit
+    def record(x, tag, seen, table):
+        seen.append(tag)
+        table[tag] = True
+        return float(np.sin(x).sum())
+
+    x, seen, table = np.ones(500_000), [], {}
+    work = [[*range(first, first + 60)] for first in range(0, 240, 60)]
+    threads = [threading.Thread(target=lambda tags=tags: [record(x, t, seen, table) for t in tags]) for tags in work]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert sorted(seen) == sorted(table) == list(range(240))
+
+
+def test_a_traced_call_lets_go_of_its_arguments():
+    jitted, x = jitk.jit(lambda x: print(end="") or np.sin(x).sum()), np.ones(10**6)
+    gc.disable()
+    try:
+        alive = weakref.ref(x)
+        jitted(x)
+        del x
+        assert alive() is None
+    finally:
+        gc.enable()
+
+
+def test_the_users_handler_catches_a_memory_error():
+    @jitk.jit
+    def careful(x, log):
+        log[0] = 1
+        try:
+            return np.multiply.outer(x, x)
+        except MemoryError:
+            return None
+
+    log = np.zeros(1)
+    assert careful(np.broadcast_to(1.0, 10**8), log) is None and log[0] == 1
+
+
+def test_helpers_recurse_as_deep_as_in_python():
+    def halve(x, depth):
+        return x if depth == 0 else halve(x * 0.999, depth - 1)
+
+    check(lambda x: halve(x, 800), noise(9), strict=False)
+
+
+def test_like_kernels_share_one_function():
+    def update(weights, slopes):
+        for w, g in zip(weights, slopes, strict=True):
+            w -= 0.1 * g
+
+    def make():
+        return [[noise(8, 8, seed=n) for n in range(300)] for _ in range(2)]
+
+    jitted = check(update, make)
+    assert jitted.stats.traces == 1 and len(jitted.source(*make())) < 2 * len(jitted.source(*[x[:1] for x in make()]))
+
+
+def test_a_compiler_that_failed_is_tried_again(empty_cache, tmp_path, monkeypatch):
+    monkeypatch.setenv("CC", compiler(tmp_path, f'test -e {tmp_path}/room && exec cc "$@"; exit 1'))
+    jitted = jitk.jit(lambda x: x * 5 + 2)
+    with pytest.warns(RuntimeWarning, match="plain NumPy"):
+        jitted(noise(9))
+    (tmp_path / "room").touch()
+    for _ in range(10):
+        assert_same(jitted(noise(9)), noise(9) * 5 + 2)
+    assert jitted.stats.compiles == 1 and jitted.stats.numpy_calls < 5
+
+
+def test_a_compiler_that_hangs_blocks_no_other_thread(empty_cache, tmp_path, monkeypatch):
+    first = (
+        f"if mkdir {tmp_path}/once; then echo $$ > {tmp_path}/pid; until test -e {tmp_path}/go; do sleep 0.05; done; fi"
+    )
+    jitk.jit(lambda x: x + 1, strict=True)(noise(9))
+    monkeypatch.setenv("CC", compiler(tmp_path, f'{first}; exec cc "$@"'))
+    stuck = threading.Thread(target=jitk.jit(lambda x: x * 7, strict=True), args=(noise(9),))
+    stuck.start()
+    try:
+        wait_for(tmp_path / "pid")
+        check(lambda x: x / 7 - 1, noise(9))
+        assert stuck.is_alive()
+    finally:
+        (tmp_path / "go").touch()
+        stuck.join()

@@ -1,0 +1,89 @@
+"""The structure that docs/architecture.md describes."""
+
+import ast
+import re
+from graphlib import TopologicalSorter
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+
+from jitk.codegen.graph import ops
+from jitk.codegen.graph.primitive import PRIMITIVES
+from jitk.runtime import internals
+
+ROOT = Path(__file__).parents[2]
+FILES = {
+    ".".join(("jitk", *path.relative_to(ROOT).with_suffix("").parts)).replace("jitk.jitk", "jitk"): path
+    for folder in ("jitk", "codegen", "runtime")
+    for path in (ROOT / folder).rglob("*.py")
+}
+TREES = {module: ast.parse(path.read_text(encoding="utf-8")) for module, path in FILES.items()}
+# Each imports only those after it.
+ORDER = ["cli", "gradients", "report", "dispatch", "capture", "numpy_api", "trace", "backend", "replay"]
+ORDER += ["runtime", "codegen"]
+
+
+def imports_of(module):
+    """Those inside functions and under TYPE_CHECKING count too."""
+    for node in ast.walk(TREES[module]):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            origin = resolve_name("." * node.level + (node.module or ""), module.rpartition(".")[0])
+            for name in node.names:
+                candidates = (f"{origin}.{name.name}", f"{origin}.{name.name}.__init__", origin)
+                yield from [found for found in candidates if found in FILES][:1]
+
+
+def part_of(module):
+    """A package, or a module that lies in none."""
+    words = module.split(".")
+    return ".".join(words[1 : 3 if words[1] in ("codegen", "runtime") else 2])
+
+
+def test_no_import_cycle_between_packages():
+    needs = {part_of(module): set() for module in FILES}
+    for module in FILES:
+        needs[part_of(module)] |= {part_of(other) for other in imports_of(module)} - {part_of(module)}
+    assert len(list(TopologicalSorter(needs).static_order())) == len(needs)
+
+
+def test_packages_import_downwards():
+    rank = {name: number for number, name in enumerate(ORDER)}
+    upward = [
+        (module, other)
+        for module in FILES
+        for other in imports_of(module)
+        if rank.get(other.split(".")[1], len(ORDER)) < rank.get(module.split(".")[1], 0)
+        or (module.startswith("jitk.codegen") and not other.startswith("jitk.codegen"))
+    ]
+    assert not upward
+
+
+def test_internals_are_in_one_module_and_hold():
+    private = re.compile(r"_getframe|getrefcount|co_positions|numpy\._[a-z]|np\._[A-Za-z]|import _cffi|co_code\b")
+    users = [module for module, path in FILES.items() if private.search(path.read_text(encoding="utf-8"))]
+    assert users == ["jitk.runtime.internals"] and internals.problem() is None
+
+
+@pytest.mark.parametrize("op", ops.ELEMENTWISE.values(), ids=repr)
+def test_a_row_of_the_table_is_complete(op):
+    assert op.meaning or op.ufunc.nin == op.arity
+    has_no_slope = op.is_step or op.compares or "f" not in op.kinds or op is ops.BITCAST
+    assert has_no_slope or len(op.slopes or op.routes) == op.arity
+
+
+def test_no_pass_compares_the_name_of_a_primitive():
+    """Formulas, which are stored as text, and the loop IR, which names C templates, have only names."""
+
+    def is_name(node):
+        return isinstance(node, ast.Constant) and node.value in PRIMITIVES
+
+    comparisons = [
+        f"{module}:{node.lineno}"
+        for module, tree in TREES.items()
+        for node in ast.walk(tree)
+        if re.match(r"jitk.codegen.(?!algebra|loops)", module)
+        and isinstance(node, ast.Compare)
+        and any(map(is_name, ast.walk(node)))
+    ]
+    assert not comparisons

@@ -1,0 +1,48 @@
+"""Long programs at random, whose planned temporaries are held against the memory that NumPy needs."""
+
+import os
+import random
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import jitk
+
+COUNT = max(int(os.environ.get("FUZZ_PROGRAMS", "0")) // 40, 25)
+SIDE, SCALE = 128, 8  # NumPy runs on arrays that are this much shorter along each axis
+STEPS = [
+    "{0} = np.cumsum({1} * i, {3})",
+    "{0} = {1} + np.sin({2})",
+    "{0} += np.cumsum({1} + {2} * i, {3})",
+    "{0} = {1} @ {2}",
+    "{0} -= {1}.T * i",
+    "{0} = {1} / ({2} * {2} + 1).sum({3}, keepdims=True)",
+    "{0} = np.roll({1}, i, {3}) - {2}",
+    "{0} = np.where({1} > i, {2}, np.exp({0}))",
+    "{0}[1:] = {1}[:-1] * 0.5",
+    "t += ({1} @ ({2} + i)).sum()",
+    "{0} = np.maximum({0}, np.cumsum(x * i, {3}))",
+]
+
+
+def program(rng):
+    lines = ["def f(x):", "    a, b, c, t = x + 1, x * 2, x - 3, 0.0"]
+    for _ in range(rng.randint(1, 2)):
+        lines.append(f"    for i in range({rng.randint(2, 40)}):")
+        for step in rng.choices(STEPS, k=rng.randint(1, 4)):
+            lines.append("        " + step.format(rng.choice("abc"), *rng.choices("abcx", k=2), rng.randrange(2)))
+    return "\n".join([*lines, f"    return {rng.choice(['a', 'a + b + c', 'a.sum() + b.sum()'])}, t"])
+
+
+@pytest.mark.parametrize("number", range(COUNT))
+def test_temporaries_stay_within_the_stated_bound(number):
+    source, scope, x = program(random.Random(number)), {"np": np}, np.zeros((SIDE, SIDE))
+    exec(source, scope)
+    tracemalloc.start()
+    with np.errstate(all="ignore"):
+        scope["f"](x)
+    numpys = tracemalloc.get_traced_memory()[1] * SCALE**2
+    tracemalloc.stop()
+    report = jitk.jit(scope["f"], strict=True).explain(jitk.Spec((SIDE * SCALE,) * 2, float))
+    assert report.temporary_bytes <= 2 * numpys + (64 << 20), source
