@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..runtime.internals import NO_VALUE
-from .operands import as_integer
+from .operands import as_integer, is_array
 from .registry import Rule
 from .rehearsal import rehearse
 
@@ -47,6 +47,12 @@ def _subok(value: Any) -> bool:
     return value
 
 
+def _dtype(value: Any) -> Any:
+    if is_array(value):
+        raise TypeError("NumPy would take a stand-in's `dtype` attribute, where it refuses an array")
+    return value
+
+
 def _axis(value: Any) -> Any:
     if type(value) in (tuple, list, range):
         return (tuple if type(value) is tuple else list)(map(as_integer, value))
@@ -58,6 +64,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "casting": _one_of("no", "equiv", "safe", "same_kind", "unsafe"),
     "copy": lambda value: None if value is None else _flag(value),
     "device": _one_of(None, "cpu"),
+    "dtype": _dtype,
     "keepdims": _keepdims,
     "like": _one_of(None),
     "order": _order,
