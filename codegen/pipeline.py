@@ -16,8 +16,8 @@ from .schedule import cpu
 from .schedule.target import Target
 from .simplify.expand import expand
 from .simplify.rules import simplify
-from .tile.strips import form_supersteps
 from .tile.supersteps import Superstep, Tiled
+from .tile.tiler import form_supersteps
 
 
 class Compilation(NamedTuple):

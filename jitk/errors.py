@@ -49,3 +49,7 @@ class Fault(Exception):
         return f"jitk has a fault ({type(error).__name__}: {error})"
 
     remedy = "report it to jitk's maintainers, with the function and the output of `jitk doctor`"
+
+
+class TooCostly(Exception):
+    """The C compiler would take longer than was allowed. It is made from the seconds."""

@@ -7,16 +7,20 @@ import pytest
 
 from jitk.backend import host as backend
 from jitk.codegen.schedule.target import AVX2, AVX512, BASELINE
+from jitk.trace.sizes import History
 
 TARGETS = [target for target in (BASELINE, AVX2, AVX512) if target.vector_bytes <= backend.host_target().vector_bytes]
 
 
 def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="run every combination of parameters, and optimise all kernels")
+    parser.addoption("--symbolic", action="store_true", help="make every size a symbol from the first call on")
     parser.addoption("--widest-vectors", type=int, help="run each test once, on vectors of at most these bytes")
 
 
 def pytest_configure(config):
+    if config.getoption("--symbolic"):
+        History.varies = lambda *_: True
     if widest := config.getoption("--widest-vectors"):
         TARGETS[:] = [target for target in TARGETS if target.vector_bytes <= widest][-1:]
         backend.host_target = lambda: TARGETS[0]

@@ -38,13 +38,12 @@ AS_IF_LARGE = {
     "schedule.threads._SMALLEST_PIECE": 10,
     "schedule.threads._WORTH_THREADS": 50,
     "schedule.transpose._FEWEST_ELEMENTS": 1,
-    "tile.strips._AMPLE_PRODUCT_ROWS": 6,
-    "tile.strips._FEWEST_PRODUCT_ROWS": 6,
-    "tile.strips._LEAST_MOVED": 0,
-    "tile.strips._STRIP_BYTES": 512,
-    "tile.strips._WORTH_STRIPS": 16,
-    "tile.trapezoids._BAND_BYTES": 2048,
-    "tile.trapezoids._WORTH_BANDS": 16,
+    "tile.tiler._AMPLE_PRODUCT_ROWS": 6,
+    "tile.tiler._FEWEST_PRODUCT_ROWS": 6,
+    "tile.tiler._LEAST_MOVED": 0,
+    "tile.tiler._STRIP_BYTES": 512,
+    "tile.tiler._TRAPEZOID_BYTES": 2048,
+    "tile.tiler._WORTH_TILING": 16,
 }
 
 

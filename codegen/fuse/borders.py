@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from ..graph import ops
 from ..graph.nodes import Graph, Node
+from ..graph.sizes import heuristic
 from ..graph.strided import Shape, Strided, dense_strides
 
 # Below this size the copies stay in cache, and cost less than compiling the borders.
@@ -20,16 +21,26 @@ _MOST_PARTS = 9
 _MOST_OPERATIONS = 500  # in all boxes together
 
 
+class _Span(NamedTuple):
+    start: int
+    stop: int
+
+
 class _Part(NamedTuple):
-    ranges: tuple[range, ...]  # by axis of the whole
+    ranges: tuple[_Span, ...]  # by axis of the whole
     value: Node
 
 
 def read_parts_in_place(graph: Graph) -> Graph:
     nodes = graph.live_nodes()
-    if not any(node.op is ops.UPDATE and node.size >= _SMALLEST_ARRAY for node in nodes):
+    if not any(node.op is ops.UPDATE and node.operands[0].op is ops.EMPTY and _is_large(node) for node in nodes):
         return graph
     return graph.rewritten(_Cutter(graph, nodes).build)
+
+
+@heuristic
+def _is_large(node: Node) -> bool:
+    return node.size >= _SMALLEST_ARRAY
 
 
 def _is_elementwise(node: Node) -> bool:
@@ -40,9 +51,13 @@ def _viewed(node: Node) -> tuple[Node, Strided]:
     return (node.operands[0], node.params[0]) if node.op is ops.VIEW else (node, Strided.dense(node.shape))
 
 
-def _box(shape: Shape, ranges: tuple[range, ...]) -> Strided:
+def _box(shape: Shape, ranges: tuple[_Span, ...]) -> Strided:
     strides = dense_strides(shape)
-    return Strided(tuple(map(len, ranges)), strides, sum(r.start * s for r, s in zip(ranges, strides, strict=True)))
+    return Strided(
+        tuple(stop - start for start, stop in ranges),
+        strides,
+        sum(r.start * s for r, s in zip(ranges, strides, strict=True)),
+    )
 
 
 def _parts(node: Node) -> list[_Part]:
@@ -54,7 +69,7 @@ def _parts(node: Node) -> list[_Part]:
     parts = []
     for update in updates if node.op is ops.EMPTY else ():
         maps = update.params[0].coordinates(node.shape) or ()
-        ranges = tuple(range(low, high + 1) for low, high in map(Strided.bounds, maps))
+        ranges = tuple(_Span(low, high + 1) for low, high in map(Strided.bounds, maps))
         if not maps or _box(node.shape, ranges).collapsed() != update.params[0].collapsed():
             return []
         parts.append(_Part(ranges, update.operands[1]))
@@ -80,9 +95,9 @@ def _located(whole: Node, view: Strided) -> tuple[Node, Strided] | None:
         pairs = list(zip(map(Strided.bounds, maps), part.ranges, strict=True))
         if any(high < span.start or low >= span.stop for (low, high), span in pairs):
             continue
-        if not all(low in span and high in span for (low, high), span in pairs):
+        if not all(span.start <= low and high < span.stop for (low, high), span in pairs):
             return None
-        steps = list(zip(maps, part.ranges, dense_strides(tuple(map(len, part.ranges))), strict=True))
+        steps = list(zip(maps, part.ranges, dense_strides(_box(whole.shape, part.ranges).shape), strict=True))
         strides = tuple(sum(m.strides[axis] * step for m, _, step in steps) for axis in range(len(view.shape)))
         inside = Strided(view.shape, strides, sum((m.offset - span.start) * step for m, span, step in steps))
         # The border of a padded array is copied from its own interior.
@@ -103,7 +118,7 @@ class _Cutter:
                 self.users[operand].append(node)
 
     def build(self, graph: Graph, node: Node, operands: tuple[Node, ...]) -> Node:
-        is_candidate = node.size >= _SMALLEST_ARRAY and _is_elementwise(node) and not self._is_inner(node)
+        is_candidate = _is_elementwise(node) and not self._is_inner(node) and _is_large(node)
         self.new[node] = (is_candidate and self._in_boxes(graph, node)) or graph.rebuild(node, operands)
         return self.new[node]
 
@@ -134,12 +149,13 @@ class _Cutter:
         is_stored_anyway = root in self.results or len(self.users[root]) > 1
         if len({_viewed(leaf)[0] for leaf in avoided}) < (1 if is_stored_anyway else 2):
             return None
-        edges = [{0, extent} for extent in root.shape]
+        edges = [[0, extent] for extent in root.shape]
         for axis, position in (seam for leaf in avoided for seam in _seams(leaf)):
-            edges[axis].add(min(max(position, 0), root.shape[axis]))
+            if 0 < position < root.shape[axis] and position not in edges[axis]:
+                edges[axis].append(position)
         if prod(len(own) - 1 for own in edges) * len(work) > _MOST_OPERATIONS:
             return None
-        spans = ([range(*pair) for pair in pairwise(sorted(own))] for own in edges)
+        spans = ([_Span(*pair) for pair in pairwise(sorted(own))] for own in edges)
         result = graph.empty(root.shape, root.dtype)
         # The tallest go last, where they can form a chain with the kernels that read them.
         for box in sorted((_box(root.shape, ranges) for ranges in product(*spans)), key=lambda box: box.shape):

@@ -54,7 +54,7 @@ class LibraryProduct(NamedTuple):
 
 class KernelCall(NamedTuple):
     kernel: Kernel
-    arguments: tuple[Any, ...]  # for each slot, a Place, a Param or a NumPy scalar
+    arguments: tuple[Any, ...]  # for each slot, a Place, a Param, a size or a NumPy scalar
     origins: tuple[Origin, ...]
     check: int | None = None  # the number of the check whose witness the last slot receives
     library: LibraryProduct | None = None
@@ -200,9 +200,9 @@ class _KernelBuilder:
         elif node.op is ops.GATHER:
             position = self._load(node.operands[0], access, args)
         elif node.op is ops.IOTA:
-            position = self._add(Value(ops.INDEX, dtype, slot=self._slot(dtype.type(index.offset)), terms=index.terms))
+            position = self._add(Value(ops.INDEX, dtype, slot=self._slot(index.offset), terms=index.terms))
         elif node.op is ops.STACK:
-            position = self._add(Value(ops.CHOOSE, dtype, args, terms=access.terms, literal=access.offset))
+            position = self._add(Value(ops.CHOOSE, dtype, args, terms=access.terms, literal=int(access.offset)))
         elif node.op is ops.SCAN:
             fold, axis = node.params
             own = sum(extent != 1 for extent in node.shape[:axis])

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from ..graph import ops
 from ..graph.nodes import TINY_EXTENT, Node, stack_maps
-from ..graph.strided import Shape, Strided
+from ..graph.sizes import heuristic
+from ..graph.strided import Shape, Strided, is_equal
 from .kernel import Axes, Terms
 
 _MOST_UNROLLED = 16
@@ -46,9 +47,10 @@ class Output(NamedTuple):
     operands: tuple[tuple[Node, Index], ...]  # the value, and the offsets of a scatter
 
 
+@heuristic
 def is_tiny_reduction(node: Node) -> bool:
     extents = [node.operands[0].shape[axis] for axis in node.params[1]]
-    return max(extents, default=1) <= TINY_EXTENT and prod(extents) <= _MOST_UNROLLED
+    return all(extent <= TINY_EXTENT for extent in extents) and prod(extents) <= _MOST_UNROLLED
 
 
 def domain_of(root: Node) -> Shape:
@@ -83,8 +85,9 @@ class Group:
         self.weight = 0
         self.is_full = False
         self.has_product = False  # then all else in the kernel is its epilogue
-        self._inner_axes: dict[tuple[Axes, Shape], tuple[int, ...]] = {}
+        self._inner_axes: dict[Axes, list[tuple[int, ...]]] = {}
 
+    @heuristic
     def _tiny_axes(self) -> Axes:
         tiny: list[int] = []
         for axis in reversed(self.axes):
@@ -99,7 +102,7 @@ class Group:
         return frozenset([axis for axis, _ in index.terms]) - self.unrolled
 
     def copies(self, index: Index) -> int:
-        return self.size([axis for axis, _ in index.terms if axis in self.unrolled])
+        return int(self.size([axis for axis, _ in index.terms if axis in self.unrolled]))
 
     def index_of(self, view: Strided) -> Index:
         """`view`, which has the group's own shape, over the group's axes."""
@@ -124,6 +127,10 @@ class Group:
         is_prefix = axes <= self.nest.axes and all(axes <= level or level <= axes for level in self.levels)
         if self.has_product or (axes not in self.nests and (self.is_sequential or not is_prefix)):
             return False
+        return self._stays_in_cache(axes, nest)
+
+    @heuristic
+    def _stays_in_cache(self, axes: Axes, nest: Nest) -> bool:
         row = self.size(nest.axes - axes)
         if nest.innermost in axes:
             return row <= _CACHED_COLUMN
@@ -222,9 +229,11 @@ class Group:
     def _axes_inside(self, outer: Axes, shape: Shape) -> tuple[int, ...]:
         """Loops of one shape in one place share their axes, so that they can share their values too."""
         rest = tuple(sorted(self.nest.axes - outer))
-        if outer <= self.nest.axes and shape == tuple(self.extents[axis] for axis in rest):
+        if outer <= self.nest.axes and is_equal(shape, tuple(self.extents[axis] for axis in rest)):
             return rest
-        if (outer, shape) not in self._inner_axes:
-            self._inner_axes[outer, shape] = tuple(range(len(self.extents), len(self.extents) + len(shape)))
-            self.extents += shape
-        return self._inner_axes[outer, shape]
+        for axes in self._inner_axes.setdefault(outer, []):
+            if is_equal(shape, tuple(self.extents[axis] for axis in axes)):
+                return axes
+        self._inner_axes[outer].append(tuple(range(len(self.extents), len(self.extents) + len(shape))))
+        self.extents += shape
+        return self._inner_axes[outer][-1]

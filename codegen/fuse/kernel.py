@@ -51,6 +51,10 @@ class Value(NamedTuple):
     def cost(self) -> int:
         return (self.fold or self.op).cost
 
+    @property
+    def is_float_sum(self) -> bool:
+        return self.fold is ops.ADD and self.dtype.kind == "f"
+
 
 class Ragged(NamedTuple):
     """`axis` runs over one chunk of `total` elements, `chunks` says which, and the last may be short."""
@@ -80,7 +84,7 @@ class Kernel(NamedTuple):
     def reach(self, access: Value, fixed: Collection[int]) -> tuple[int, int]:
         """The lowest and the highest position of a load or a store while the `fixed` axes are at 0."""
         spans = [(self.extents[axis] - 1) * stride for axis, stride in access.terms if axis not in fixed]
-        return sum(min(span, 0) for span in spans), sum(max(span, 0) for span in spans)
+        return sum(span for span in spans if span < 0), sum(span for span in spans if span >= 0)
 
     def positions(self, op: Primitive) -> list[int]:
         return [position for position, value in enumerate(self.values) if value.op == op]

@@ -4,6 +4,7 @@ from collections import Counter
 
 from ..graph import ops
 from ..graph.nodes import Graph, Node
+from ..graph.sizes import heuristic
 
 # Fusing puts work off, and so holds on to what that work reads. This much may wait at any one kernel.
 MOST_HELD_BYTES = 32 << 20
@@ -64,6 +65,7 @@ class Holdings:
         self._times.append(root.time)
         self._held.append(0)
 
+    @heuristic
     def add_stored(self, node: Node, last_step: int) -> None:
         for step in range(max(last_step, self._first_open), len(self._times)):
             if self._times[step] <= self._last_use.get(node, self._times[0]):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ..graph import ops
 from ..graph.nodes import Graph, Node
+from ..graph.sizes import heuristic, larger
 from ..graph.strided import Strided
 from .group import Group, Index, Member, Nest, Output, domain_of, is_tiny_reduction
 from .lifetimes import Holdings, has_many_outputs
@@ -77,10 +78,10 @@ class _Partition:
     def _estimate(self, node: Node) -> _Recompute:
         cost = node.op.cost
         reduces = node.op is ops.REDUCE and not is_tiny_reduction(node)
-        repeats = node.operands[0].size // node.size if node.op is ops.REDUCE else 1
+        repeats = int(node.operands[0].size // node.size) if node.op is ops.REDUCE and not reduces else 1
         for operand in dict.fromkeys(node.operands):
-            is_broadcast = operand.size < node.size and node.op is not ops.STACK
-            if operand.op.is_memory or operand.op.needs_own_kernel or operand in self.stored or is_broadcast:
+            is_at_hand = operand.op.is_memory or operand.op.needs_own_kernel or operand in self.stored
+            if is_at_hand or (node.op is not ops.STACK and operand.size < node.size):
                 cost += repeats * (operand.op is not ops.CONST)
             else:
                 cost += repeats * self.recompute[operand].cost
@@ -212,18 +213,21 @@ class _Partition:
         return not group.is_full
 
     def _is_worth_recomputing(self, node: Node, uses: Uses) -> bool:
-        cost, reduces = self.recompute[node]
-        if reduces:
+        if self.recompute[node].reduces:
             # Never twice: two orders of addition would give one node two values, and break `x == x.max()`.
             (group, index), nests = next(iter(uses.items()))
             return len(uses) == 1 and all(group.can_hoist(group.looped(index), nest) for nest in nests)
+        cost = self.recompute[node].cost
+        return (cost <= 2 and len(uses) <= _STORE_COST) or self._is_seldom_repeated(node, uses, cost)
+
+    @heuristic
+    def _is_seldom_repeated(self, node: Node, uses: Uses, cost: int) -> bool:
         evaluations = 0
         for (group, index), nests in uses.items():
             axes = group.looped(index)
             loops = (axes if sorted(axes) == sorted(nest.axes)[: len(axes)] else nest.axes for nest in nests)
-            evaluations += max(map(group.size, loops)) * group.copies(index)
-        is_trivial = cost <= 2 and len(uses) <= _STORE_COST
-        return is_trivial or (evaluations - node.size) * cost <= _STORE_COST * node.size
+            evaluations += larger(*map(group.size, loops)) * group.copies(index)
+        return (evaluations - node.size) * cost <= _STORE_COST * node.size
 
     def _admit(self, group: Group, member: Member, nests: list[Nest]) -> None:
         admitted, nest = group.admit(member, nests[0])

@@ -11,7 +11,8 @@ import numpy as np
 from . import ops
 from .dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType
 from .primitive import Primitive, primitive
-from .strided import Shape, Strided
+from .sizes import Size, heuristic, mapped
+from .strided import Shape, Strided, is_equal
 
 # An axis this short is unrolled, and its extent is a constant of the kernel.
 TINY_EXTENT = 4
@@ -35,9 +36,17 @@ class Ranking(NamedTuple):
     is_sorted: bool = True  # otherwise they keep the order that they have in the row
 
 
+@heuristic
+def is_tiny(extent: int) -> bool:
+    return extent <= TINY_EXTENT
+
+
+@heuristic
 def is_blocked_product(dtype: DType, rows: int, terms: int, columns: int) -> bool:
     """Whether a product is worth packing. Others are sums of products, which fuse with their neighbours."""
-    return dtype in (FLOAT32, FLOAT64) and min(rows, terms, columns) > TINY_EXTENT and rows * terms * columns >= 2048
+    return (
+        dtype in (FLOAT32, FLOAT64) and not any(map(is_tiny, (rows, terms, columns))) and rows * terms * columns >= 2048
+    )
 
 
 class Node:
@@ -94,9 +103,21 @@ class Graph:
                 self.effects.append(node)
         return node
 
-    def structure(self) -> Hashable:
+    def structure(self) -> str:
         """Equal for two graphs exactly when they compute the same thing in the same way."""
-        return tuple(self._interned), tuple(node.time for node in self.results)
+        lines = [
+            f"{n.time} {n.op.name} {[x.time for x in n.operands]} {n.params} {n.dtype.char} {n.shape}"
+            for n in self.live_nodes()
+        ]
+        return "\n".join([*lines, str([node.time for node in self.results])])
+
+    def bound(self, binding: Callable[[Size], int]) -> Graph:
+        """The graph with other sizes, or with numbers for them."""
+
+        def build(graph: Graph, node: Node, operands: tuple[Node, ...]) -> Node:
+            return graph.add(node.op, operands, mapped(binding, node.params), node.dtype, mapped(binding, node.shape))
+
+        return self.rewritten(build)
 
     def const(self, value: Any, dtype: DType) -> Node:
         return self.add(ops.CONST, (), (dtype.type(value).tobytes(),), dtype, ())
@@ -135,17 +156,17 @@ class Graph:
             return self.empty(view.shape, node.dtype)
         while inner := _look_through(node, view):
             node, view = inner
-        if view.shape == node.shape and view.offset == 0 and view.is_dense():
+        if view.is_dense() and is_equal(view.shape, node.shape) and view.offset == 0:
             return node
         if 1 in view.shape:
             view = view.broadcast_to(view.shape)  # the stride of a single element says nothing
         return self.add(ops.VIEW, (node,), (view,), node.dtype, view.shape)
 
     def broadcast(self, node: Node, shape: Shape) -> Node:
-        return node if node.shape == shape else self.view(node, Strided.dense(node.shape).broadcast_to(shape))
+        return node if is_equal(node.shape, shape) else self.view(node, Strided.dense(node.shape).broadcast_to(shape))
 
     def reshape(self, node: Node, shape: Shape) -> Node:
-        return node if node.shape == shape else self.view(node, Strided.dense(shape))
+        return node if is_equal(node.shape, shape) else self.view(node, Strided.dense(shape))
 
     def transpose(self, node: Node, axes: Sequence[int]) -> Node:
         return self.view(node, Strided.dense(node.shape).take_axes(axes))

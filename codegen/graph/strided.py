@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from math import gcd, prod
+from math import prod
 from typing import NamedTuple
+
+from .sizes import common_factor, split
 
 Shape = tuple[int, ...]
 
@@ -17,6 +19,23 @@ def dense_strides(shape: Shape) -> Shape:
         strides.append(step)
         step *= extent or 1
     return tuple(reversed(strides))
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    ndim = max(map(len, shapes), default=0)
+    result = [1] * ndim
+    for shape in shapes:
+        for axis, extent in enumerate(shape, ndim - len(shape)):
+            if result[axis] == 1:
+                result[axis] = extent
+            elif extent != 1 and extent != result[axis]:
+                raise ValueError(f"the shapes {shapes} do not broadcast")
+    return tuple(result)
+
+
+def is_equal(first: Shape, second: Shape) -> bool:
+    """Python compares tuples of different lengths item by item, which would leave guards on unrelated sizes."""
+    return len(first) == len(second) and first == second
 
 
 class Strided(NamedTuple):
@@ -91,8 +110,8 @@ class Strided(NamedTuple):
         (low, high), (other_low, other_high) = self.bounds(), other.bounds()
         if high < other_low or other_high < low:
             return True
-        steps = {abs(stride) for view in (self, other) for stride in view.collapsed().strides} - {0}
-        periods = steps | {gcd(*steps)} if steps else steps
+        steps = [abs(stride) for view in (self, other) for stride in view.collapsed().strides if stride]
+        periods = dict.fromkeys([*steps, common_factor(*steps)] if steps else [])
         return any(_apart_within(period, self, other) for period in periods)
 
     def coordinates(self, shape: Shape) -> list[Strided] | None:
@@ -131,7 +150,7 @@ class Strided(NamedTuple):
 def _unravel(position: int, shape: Shape) -> Sequence[int]:
     index = []
     for stride in dense_strides(shape):
-        coordinate, position = divmod(position, stride)
+        coordinate, position = split(position, stride)
         index.append(coordinate)
     return index
 

@@ -6,7 +6,8 @@ from itertools import groupby
 
 from ..fuse.kernel import Kernel
 from ..graph import ops
-from ..schedule.general import PLAIN_SUM_TERMS, Schedule
+from ..graph.sizes import larger
+from ..schedule.general import Schedule, is_long_sum
 from .ir import (
     ADDRESS_OF,
     INDEX,
@@ -63,7 +64,7 @@ class Lowering:
         )
 
     def function(self) -> Function:
-        scope = Scope({axis: self.kernel.extents[axis] for axis in self.kernel.unrolled})
+        scope = Scope({axis: int(self.kernel.extents[axis]) for axis in self.kernel.unrolled})
         self.nest(scope, [axis for axis in self.schedule.order if axis in self.kernel.axes])
         ranges = [self.values.variable(axis) for axis in self.schedule.parallel]
         if self.rows:
@@ -222,8 +223,8 @@ class Lowering:
         values = self.kernel.values
         axes = [axis for axis in self.schedule.order if axis in values[reductions[0]].axes]
         across_lanes = bool(self.schedule.vector.intersection(axes))
-        is_long = across_lanes or self.kernel.size(axes) > PLAIN_SUM_TERMS
-        in_blocks = is_long and any(self._is_float_sum(position) for position in reductions)
+        sums = [values[position] for position in reductions if values[position].is_float_sum]
+        in_blocks = bool(sums) and (across_lanes or is_long_sum(self.kernel, sums[0]))
         # In blocks, a sum holds its total and its rounding error; otherwise there is one accumulator for each copy.
         totals = self._declare(scope, reductions, "total", 2 if in_blocks else self.tiles.get(axes[-1], 1))
         self._fold(scope, axes, reductions, totals, in_blocks)
@@ -261,7 +262,7 @@ class Lowering:
             self._fold(inner, [], reductions, parts, False)
         for key, (total, *error) in totals.items():
             position, part = key[0], self._combined(key[0], parts[key])
-            if self._is_float_sum(position):
+            if self.kernel.values[position].is_float_sum:
                 type = self.values.type_of(self.kernel.values[position].dtype)
                 block.statements.append(Op("add_compensated", type, (_address_of(total), _address_of(error[0]), part)))
             else:
@@ -294,16 +295,15 @@ class Lowering:
                     step = Op("where_active", type, (active, step, name))
                 scope.statements.append(Assign(name, step))
 
-    def _is_float_sum(self, position: int) -> bool:
-        return self.kernel.values[position].fold is ops.ADD and self.kernel.values[position].dtype.kind == "f"
-
     def _terms(self, reductions: list[int]) -> list[int]:
         """What the reductions take in at each step. A float sum of products takes the factors, for a fused add."""
         terms: list[int] = []
         for position in reductions:
             (term,) = self.kernel.values[position].args
             is_product = self.kernel.values[term].op is ops.MULTIPLY and term not in self.schedule.kept
-            terms += self.kernel.values[term].args if is_product and self._is_float_sum(position) else [term]
+            terms += (
+                self.kernel.values[term].args if is_product and self.kernel.values[position].is_float_sum else [term]
+            )
         return terms
 
     def _combined(self, position: int, parts: Iterable[Expr]) -> Expr:
@@ -314,7 +314,7 @@ class Lowering:
 
 
 def _longest(sizes: list[Measure], kernel: Kernel, schedule: Schedule) -> int:
-    size = max(measure(kernel, schedule) for measure in sizes)
+    size = larger(*(measure(kernel, schedule) for measure in sizes))
     return size + -size % _CACHE_LINE
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from ..fuse.kernel import Kernel, Terms, Value
-from ..graph.nodes import TINY_EXTENT
-from ..schedule.general import PLAIN_SUM_TERMS, Schedule
+from ..schedule.general import Schedule, is_long_sum
 from .ir import Function
 from .routines import lower
+from .values import literal_stride
 
 
 @dataclass(frozen=True)
@@ -31,17 +31,20 @@ def _outline(kernel: Kernel, schedule: Schedule) -> Hashable:
     """All that lowering may look at other than through a `Measure`."""
     numbers: dict[Terms, int] = {}  # accesses with equal strides share their parameters
 
+    def is_long(value: Value) -> bool:
+        return not schedule.product and not schedule.vector.intersection(value.axes) and is_long_sum(kernel, value)
+
     def of(value: Value) -> Hashable:
         if not (value.terms or value.axes):
             return value
-        strides = tuple([(axis, stride if abs(stride) <= TINY_EXTENT else None) for axis, stride in value.terms])
-        own = numbers.setdefault(value.terms, len(numbers)), strides, kernel.size(value.axes) > PLAIN_SUM_TERMS
+        strides = tuple([(axis, literal_stride(stride)) for axis, stride in value.terms])
+        own = numbers.setdefault(value.terms, len(numbers)), strides, is_long(value)
         return value._replace(terms=(), literal=None if value.op.is_routine else value.literal), own
 
     product = schedule.product and schedule.product._replace(block_rows=0, block_columns=0, block_depth=0)
     return (
         tuple(map(of, kernel.values)),
         kernel._replace(values=(), extents=(), ragged=kernel.ragged and kernel.ragged._replace(total=0)),
-        tuple([kernel.extents[axis] for axis in sorted(kernel.unrolled)]),
+        tuple([int(kernel.extents[axis]) for axis in sorted(kernel.unrolled)]),
         schedule._replace(cost=0, product=product),
     )

@@ -5,7 +5,7 @@ import numpy as np
 from ..fuse.kernel import Kernel, Terms, Value
 from ..graph import ops
 from ..graph.dtypes import BOOL, FLOAT16, DType, short_name
-from ..graph.nodes import TINY_EXTENT
+from ..graph.nodes import is_tiny
 from ..schedule.general import Schedule
 from ..schedule.prefetch import Prefetch
 from .ir import INDEX, MISALIGNED, Expr, Let, Literal, Measure, Op, Parameter, Type, add, multiply
@@ -16,6 +16,11 @@ _SHUFFLED_LOADS: dict[Expr, str] = {-1: "load_reversed", 2: "load_every2", 3: "l
 
 def stored_element(dtype: DType) -> str:
     return "u8" if dtype == BOOL else "u16" if dtype == FLOAT16 else short_name(dtype)
+
+
+def literal_stride(stride: int) -> int | None:
+    """A short stride may be written into the code."""
+    return int(stride) if is_tiny(abs(stride)) else None
 
 
 class ValueLowering:
@@ -79,9 +84,8 @@ class ValueLowering:
         return Op("splat", type, (Literal(plain, Type(type.element)),))
 
     def _stride(self, terms: Terms, axis: int) -> Expr:
-        stride = dict(terms).get(axis, 0)
-        is_interleaved = axis in self.vector and abs(stride) <= TINY_EXTENT
-        if stride in (0, 1) or is_interleaved:
+        stride = literal_stride(dict(terms).get(axis, 0))
+        if stride is not None and (stride in (0, 1) or axis in self.vector):
             return stride
         position = self._with_terms[terms]
         return self.number((terms, axis), "s", lambda kernel, _: kernel.values[position].stride(axis))
@@ -133,7 +137,7 @@ class ValueLowering:
 
     def _choose(self, scope: Scope, value: Value, point: Point, options: list[Expr]) -> Expr:
         if self.kernel.unrolled.issuperset(dict(value.terms)):
-            number: int = value.literal + sum(value.stride(axis) * copy for axis, copy in point)
+            number: int = value.literal + sum(int(value.stride(axis)) * copy for axis, copy in point)
             return options[number]
         which, chosen = self._index(scope, value.terms, point, value.literal, self.mask), options[0]
         for number, option in enumerate(options[1:], 1):
@@ -169,7 +173,8 @@ class ValueLowering:
             return self._scatter(scope, value)
         # Channels that lie side by side in memory are stored together.
         channel = next(
-            (a for a in axes & self.kernel.unrolled if (value.stride(a), self.kernel.extents[a]) == (1, stride)), None
+            (a for a in axes & self.kernel.unrolled if (value.stride(a), int(self.kernel.extents[a])) == (1, stride)),
+            None,
         )
         for point in scope.points(axes - {channel}):
             address = self._address(scope, value, point, "write", [])

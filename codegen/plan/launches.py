@@ -7,6 +7,7 @@ from ..c.emit import emit_kernel
 from ..c.source import KernelSource
 from ..fuse.calls import Buffer, Param, Place
 from ..graph import ops
+from ..graph.sizes import heuristic, larger, smaller
 from ..loops.ir import MISALIGNED
 from ..schedule.target import Target
 from ..schedule.threads import bytes_moved
@@ -31,15 +32,17 @@ def make_plan(supersteps: list[Superstep], name: str, target: Target) -> Plan:
         # A thread's scratch memory holds what the kernels use themselves, and then the superstep's tiles.
         for launch in (tiled.launch for tiled in superstep.launches if id(tiled.launch.schedule) not in measures):
             measures[id(launch.schedule)] = launch.measures()
-        own_bytes = max(
-            len(t.launch.function.rows) * measures[id(t.launch.schedule)].get("row_bytes", 0)
-            for t in superstep.launches
+        own_bytes = larger(
+            *(
+                len(t.launch.function.rows) * measures[id(t.launch.schedule)].get("row_bytes", 0)
+                for t in superstep.launches
+            )
         )
         sizes = {buffer: size for buffer, (_, size) in superstep.tiles.items()}
         starts, tile_bytes = lay_out(
             [[b for b in _buffers(tiled) if b in sizes] for tiled in superstep.launches], sizes
         )
-        scratch_bytes = max(scratch_bytes, own_bytes + tile_bytes)
+        scratch_bytes = larger(scratch_bytes, own_bytes + tile_bytes)
         tiles = {buffer: own_bytes + start - superstep.tiles[buffer][0] for buffer, start in starts.items()}
         for position, tiled in enumerate(superstep.launches):
             launch = tiled.launch
@@ -77,14 +80,20 @@ def _streams(superstep: Superstep, target: Target) -> bool:
     """Whether results should go straight to memory. That saves reading their old contents into the cache first."""
     launch = superstep.launches[0].launch
     kernel, stores = launch.kernel, [launch.kernel.values[position] for position in launch.schedule.streamed]
-    if len(superstep.launches) > 1 or not any(launch.place(store).buffer.size >= _PAST_CACHE // 4 for store in stores):
+    if len(superstep.launches) > 1 or not any(_is_large(launch.place(store).buffer) for store in stores):
         return False
     read = {buffer for access, buffer in launch.accesses() if access.op is ops.LOAD}
     steps = (stride * store.dtype.itemsize for store in stores for _, stride in store.terms if stride != 1)
-    is_aligned = not any(step % target.vector_bytes for step in steps)
     is_fresh = read.isdisjoint(launch.place(store).buffer for store in stores)
-    touched = min(bytes_moved(kernel), sum(buffer.size for buffer in set(_buffers(superstep.launches[0]))))
-    return is_aligned and is_fresh and touched >= _PAST_CACHE
+    touched = smaller(
+        bytes_moved(kernel), sum(buffer.size for buffer in dict.fromkeys(_buffers(superstep.launches[0])))
+    )
+    return is_fresh and touched >= _PAST_CACHE and not any(step % target.vector_bytes for step in steps)
+
+
+@heuristic
+def _is_large(buffer: Buffer) -> bool:
+    return buffer.size >= _PAST_CACHE // 4
 
 
 def _buffers(tiled: Tiled) -> list[Buffer]:

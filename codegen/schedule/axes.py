@@ -1,9 +1,12 @@
 """Merges axes that memory allows to be one, and puts the rest in order."""
 
+from functools import partial
 from itertools import permutations
 
 from ..fuse.kernel import Axes, Kernel, Value
 from ..graph import ops
+from ..graph.nodes import TINY_EXTENT
+from ..graph.sizes import heuristic, larger
 
 
 def collapse(kernel: Kernel) -> Kernel:
@@ -45,6 +48,7 @@ def _merge(kernel: Kernel, outer: int, inner: int) -> Kernel:
     )
 
 
+@heuristic
 def _needs_unrolling(kernel: Kernel, axis: int) -> bool:
     """A tiny axis that gains nothing from unrolling stays a loop, whose extent can change without a new kernel."""
     for value, free in zip(kernel.values, kernel.free_axes(), strict=True):
@@ -56,10 +60,12 @@ def _needs_unrolling(kernel: Kernel, axis: int) -> bool:
     return bool(looped) and _step(kernel, axis) < min(_step(kernel, other) for other in looped)
 
 
-def _step(kernel: Kernel, axis: int) -> float:
-    """How far the axis moves through memory, on average over the accesses that it moves."""
+@heuristic
+def _step(kernel: Kernel, axis: int) -> tuple[float, int]:
+    """How far the axis moves through memory: on average, in three grades, and then at most."""
     strides = [abs(v.stride(axis)) for v in kernel.values if v.op.is_access and v.stride(axis)]
-    return sum(stride**0.25 for stride in strides) / len(strides) if strides else 0
+    distances = [3 if stride == 1 else 4 if stride <= TINY_EXTENT else 12 for stride in strides]
+    return sum(distances) / max(len(distances), 1), larger(0, *strides)
 
 
 def levels(kernel: Kernel) -> list[Axes]:
@@ -71,10 +77,11 @@ def levels(kernel: Kernel) -> list[Axes]:
     return sorted(found | {result}, key=len)
 
 
+@heuristic
 def memory_order(kernel: Kernel) -> list[int]:
     """The looped axes, from the longest step to the shortest."""
     looped = [axis for axis in _used_axes(kernel) if axis not in kernel.unrolled]
-    return looped if kernel.in_order else sorted(looped, key=lambda axis: -_step(kernel, axis))
+    return looped if kernel.in_order else sorted(looped, key=partial(_step, kernel), reverse=True)
 
 
 def loop_order(kernel: Kernel, vector: Axes) -> tuple[int, ...]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ..fuse.kernel import Axes, Kernel, Value, dense_terms
 from ..graph import ops
+from ..graph.sizes import heuristic
 from .axes import levels, loop_order
 from .prefetch import Prefetch
 from .products import Product
@@ -20,7 +21,7 @@ _MEDIUM_BODY = 64
 # Heavy bodies are long chains of dependent instructions. Up to this cost in all, a few run side by side.
 _LARGEST_INTERLEAVED = 700
 # A sum of this many terms may run in one accumulator without losing more than NumPy's pairwise sum does.
-PLAIN_SUM_TERMS = 64
+_PLAIN_SUM_TERMS = 64
 
 
 class Schedule(NamedTuple):
@@ -93,6 +94,12 @@ def complete(kernel: Kernel, choice: Vectorisation, target: Target) -> Schedule:
     )
 
 
+@heuristic
+def is_long_sum(kernel: Kernel, value: Value) -> bool:
+    return value.op is ops.REDUCE and value.is_float_sum and kernel.size(value.axes) > _PLAIN_SUM_TERMS
+
+
+@heuristic
 def _tiles(
     kernel: Kernel, choice: Vectorisation, parallel: tuple[int, ...], target: Target
 ) -> tuple[dict[int, int], Axes]:
@@ -101,13 +108,13 @@ def _tiles(
     tiles, overlapped = {}, set()
     for axis in sorted(vector):
         varying = [(value, axes) for value, axes in zip(kernel.values, free, strict=True) if axis in axes]
-        body = sum(value.cost * kernel.size(axes & kernel.unrolled) for value, axes in varying)
+        body = sum(value.cost * int(kernel.size(axes & kernel.unrolled)) for value, axes in varying)
         accumulates = axis in reduced or any(value.op.folds for value, _ in varying)
         if accumulates and body <= _MEDIUM_BODY:
             tiles[axis] = 4 if body <= _LIGHT_BODY else 2
             if axis not in reduced and lanes < kernel.extents[axis] < tiles[axis] * lanes:
                 # Too short for one whole tile: all its vectors still advance together.
-                tiles[axis] = -(-kernel.extents[axis] // lanes)
+                tiles[axis] = int(-(-kernel.extents[axis] // lanes))
                 overlapped.add(axis)
         elif body <= _LIGHT_BODY:
             tiles[axis] = 1

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from ..fuse.kernel import Kernel
 from ..graph import ops
 from ..graph.nodes import is_blocked_product
+from ..graph.sizes import larger, smaller
 from .axes import levels, memory_order
 
 # A sum is taken this many terms at a time. That bounds its rounding error, as it does in a BLAS.
@@ -32,7 +33,7 @@ class Product(NamedTuple):
 
     def scratch_elements(self) -> int:
         packed = (_PACKED_ROWS + self.block_columns) * self.block_depth
-        return max(packed, 0 if self.is_direct else self.block_rows * self.sums_row())
+        return larger(packed, 0 if self.is_direct else self.block_rows * self.sums_row())
 
     def sums_row(self) -> int:
         """A little more than a block's width, so that rows fall in different cache sets."""
@@ -65,9 +66,9 @@ def find_product(kernel: Kernel) -> Product | None:
     if not is_blocked_product(total.dtype, rows, terms, columns):
         return None
     depth = even_share(terms, _DEEPEST_BLOCK, _DEPTH_STEP)
-    width = even_share(columns, min(_PACKED_BYTES // (depth * total.dtype.itemsize), _WIDEST_BLOCK), TILE_COLUMNS)
+    width = even_share(columns, smaller(_PACKED_BYTES // (depth * total.dtype.itemsize), _WIDEST_BLOCK), TILE_COLUMNS)
     is_direct = len(stores) == 1 and stores[0].args == (sums[0],) and stores[0].stride(column) == 1
-    height = even_share(rows, rows if is_direct else _SUMS_BYTES // (width * total.dtype.itemsize), TILE_ROWS)
+    height = rows if is_direct else even_share(rows, _SUMS_BYTES // (width * total.dtype.itemsize), TILE_ROWS)
     return Product(sums[0], left, right, row, column, total.axes[0], height, width, depth, is_direct)
 
 

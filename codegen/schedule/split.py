@@ -5,6 +5,7 @@ Chunks depend on extents alone, so the bits of the result do not depend on the n
 
 from ..fuse.kernel import Kernel, Ragged, Value, dense_terms
 from ..graph import ops
+from ..graph.sizes import heuristic, larger
 from .axes import levels, memory_order
 
 _CHUNK_ELEMENTS = 1 << 14
@@ -64,6 +65,7 @@ def _split(
     return first, second.keeping(moved[store] for store in kernel.positions(ops.STORE) if store not in inner_stores)
 
 
+@heuristic
 def _choose_chunks(kernel: Kernel, axes: tuple[int, ...]) -> tuple[int, int] | None:
     """Which of the reduced axes to cut, and into pieces of what length."""
     order = memory_order(kernel)
@@ -79,7 +81,7 @@ def _choose_chunks(kernel: Kernel, axes: tuple[int, ...]) -> tuple[int, int] | N
         return None
     axis = next((axis for axis in reduced if kernel.extents[axis] >= _PARALLEL_ROWS), reduced[-1])
     per_step = total // kernel.extents[axis] * (rows if is_columnwise else 1)
-    return axis, max(_CHUNK_ELEMENTS // per_step, _FEWEST_CHUNK_ROWS if is_columnwise else 1)
+    return axis, larger(_CHUNK_ELEMENTS // per_step, _FEWEST_CHUNK_ROWS if is_columnwise else 1)
 
 
 def _is_reused(kernel: Kernel, axes: tuple[int, ...]) -> bool:

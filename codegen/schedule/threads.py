@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ..fuse.kernel import Kernel
 from ..graph import ops
+from ..graph.sizes import heuristic, larger, smaller
 from .general import Schedule
 from .products import TILE_COLUMNS, TILE_ROWS, even_share
 
@@ -34,12 +35,13 @@ class Cut(NamedTuple):
         return self.extent // self.period * -(-self.period // self.grain)
 
 
+@heuristic
 def share_out(kernel: Kernel, schedule: Schedule, threads: int) -> tuple[Cut, ...]:
     """A cut for each parallel axis."""
     grains = {axis: kernel.extents[axis] for axis in schedule.parallel}
     work = schedule.cost + bytes_moved(kernel) // _BYTES_PER_UNIT
-    if work >= (_WORTH_THREADS if threads > 1 else _WORTH_INTERRUPTING) and grains:
-        pieces = min(work // _SMALLEST_PIECE, _MOST_PIECES + 4 * work // _WORTH_INTERRUPTING)
+    if grains and work >= (_WORTH_THREADS if threads > 1 else _WORTH_INTERRUPTING):
+        pieces = smaller(work // _SMALLEST_PIECE, _MOST_PIECES + 4 * work // _WORTH_INTERRUPTING)
         grains |= (_product_grains if schedule.product else _grains)(kernel, schedule, pieces, threads)
     return tuple(Cut(kernel.extents[axis], grain, kernel.extents[axis]) for axis, grain in grains.items())
 
@@ -53,7 +55,7 @@ def step_of(schedule: Schedule, axis: int) -> int:
 
 def _grains(kernel: Kernel, schedule: Schedule, pieces: int, threads: int) -> dict[int, int]:
     counts = {axis: -(-kernel.extents[axis] // step_of(schedule, axis)) for axis in schedule.parallel}
-    axis = max(counts, key=lambda axis: min(counts[axis], pieces, 16 * threads))
+    axis = max(counts, key=lambda axis: smaller(counts[axis], pieces, 16 * threads))
     return {axis: step_of(schedule, axis) * -(-counts[axis] // pieces)}
 
 
@@ -61,12 +63,17 @@ def _product_grains(kernel: Kernel, schedule: Schedule, pieces: int, threads: in
     """Batches are parted first, then columns, and rows only if there are still too few pieces."""
     assert schedule.product
     *batches, row, column = schedule.parallel
-    grains, wanted = {}, min(pieces, max(_PRODUCT_PIECES_PER_THREAD * threads, schedule.cost // _WORTH_INTERRUPTING))
+    grains, wanted = (
+        {},
+        smaller(pieces, larger(_PRODUCT_PIECES_PER_THREAD * threads, schedule.cost // _WORTH_INTERRUPTING)),
+    )
     steps = [(column, TILE_COLUMNS, _FEWEST_TILE_COLUMNS), (row, TILE_ROWS, _FEWEST_TILE_ROWS)]
     for axis, step, fewest in [(batch, 1, 1) for batch in batches] + steps:
         extent = kernel.extents[axis]
-        most = max(-(-extent // (pieces if axis in batches and wanted > 1 else wanted)), step * fewest)
-        grains[axis] = even_share(extent, min(most, schedule.product.block_columns) if axis == column else most, step)
+        most = larger(-(-extent // (pieces if axis in batches and wanted > 1 else wanted)), step * fewest)
+        grains[axis] = even_share(
+            extent, smaller(most, schedule.product.block_columns) if axis == column else most, step
+        )
         wanted = -(-wanted // -(-extent // grains[axis]))
     return grains
 

@@ -5,6 +5,7 @@ from math import isqrt
 from ..fuse.kernel import Kernel, Ragged, Value, dense_terms
 from ..graph import ops
 from ..graph.nodes import Ranking
+from ..graph.sizes import heuristic, larger, near, smaller
 
 _FEWEST_ROWS = 16
 _STRETCH = 1 << 16
@@ -30,7 +31,7 @@ def in_two_rounds(kernel: Kernel, stretch: int, slots: tuple[int, int]) -> tuple
     (axis,), ranking, stretches = topk.axes, topk.literal, len(kernel.extents)
     total = kernel.extents[axis]
     count = -(-total // stretch)
-    listed = (count - 1) * ranking.k + min(ranking.k, total - (count - 1) * stretch)
+    listed = (count - 1) * ranking.k + smaller(ranking.k, total - (count - 1) * stretch)
     extents = (*kernel.extents[:axis], listed, *kernel.extents[axis + 1 :])
     terms = dense_terms((*kernel.axes, axis), extents)
     lists = [
@@ -49,12 +50,14 @@ def in_two_rounds(kernel: Kernel, stretch: int, slots: tuple[int, int]) -> tuple
     return first, second, (entries * load.dtype.itemsize, entries * store.dtype.itemsize)
 
 
+@heuristic
 def group_depth(length: int, ranking: Ranking, lanes: int) -> int:
     """Deeper groups leave fewer maxima to bisect, but more elements to look at again. A whole row has k or more."""
-    return max(1, min(isqrt(length // ranking.k), length // (2 * ranking.k + 2 * lanes), _DEEPEST_GROUP))
+    wanted = _DEEPEST_GROUP if length >= ranking.k * _DEEPEST_GROUP**2 else isqrt(near(length, 16) // ranking.k)
+    return larger(1, smaller(wanted, length // (2 * ranking.k + 2 * lanes)))
 
 
 def scratch_entries(length: int, ranking: Ranking, lanes: int) -> int:
     """For the maxima, for the candidates, and for sorting. A shorter row, with the same depth, needs no more."""
     depth = group_depth(length, ranking, lanes)
-    return max(length // depth, ranking.k * (depth + 1)) + 3 * lanes
+    return larger(length // depth, ranking.k * (depth + 1)) + 3 * lanes

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ..fuse.kernel import Axes, Kernel, Value
 from ..graph import ops
+from ..graph.sizes import heuristic
 
 LARGEST_SQUARE = 16
 _FEWEST_ELEMENTS = 1 << 12
@@ -14,6 +15,7 @@ class Transposition(NamedTuple):
     column: int  # and the one along which the target is
 
 
+@heuristic
 def crossing_axis(kernel: Kernel, load: Value, vector: Axes) -> int | None:
     """The axis along which a load is contiguous, if transposing it to run along the vector axis would pay."""
     own = [axis for axis, _ in load.terms]

@@ -7,6 +7,7 @@ from ..fuse.kernel import Axes, Kernel, Value
 from ..graph import ops
 from ..graph.dtypes import BOOL
 from ..graph.nodes import TINY_EXTENT
+from ..graph.sizes import heuristic, larger
 from .axes import loop_order, memory_order
 from .target import Target
 from .transpose import crossing_axis
@@ -26,6 +27,7 @@ class Vectorisation(NamedTuple):
     packed: tuple[int, ...]  # the loads to pack
 
 
+@heuristic
 def vectorise(kernel: Kernel, target: Target) -> Vectorisation:
     best, *others = choices(kernel, target)
     # The innermost choice keeps close calls, so that nearby sizes agree on one kernel.
@@ -54,6 +56,7 @@ def choices(kernel: Kernel, target: Target, lanes: int = 0) -> list[Vectorisatio
     return [_estimate(kernel, axes, nests, target, lanes) for axes in candidates]
 
 
+@heuristic
 def vectorise_along(kernel: Kernel, axes: Axes, target: Target) -> Vectorisation:
     """For a kernel without reductions, whose vector axis is settled."""
     return _estimate(kernel, axes, [frozenset(kernel.axes) - kernel.unrolled], target)
@@ -110,7 +113,7 @@ def _is_strided(kernel: Kernel, value: Value, vector: Axes, free: Axes) -> bool:
 
 def _strided_cost(value: Value, vector: Axes, lanes: int) -> int:
     """Interleaved channels take a few shuffles; anything else goes lane by lane."""
-    stride = max((value.stride(axis) for axis in vector), default=0)
+    stride = larger(0, *map(value.stride, vector))
     return (
         stride
         if 1 < stride <= TINY_EXTENT and len(value.args) == (value.op is ops.STORE)

@@ -1,9 +1,10 @@
-"""Searches the rows of a product without storing them, when they are too long for a strip to stay in cache.
+"""Splits a search in two rounds, so that it can be tiled with a product whose rows are too long for a strip.
 
-The product is worked out in blocks of columns, and each block is shortlisted at once. A second round ranks the lists.
+Each block of columns is shortlisted as soon as it is worked out, and is never stored. A second round ranks the lists.
 """
 
 from collections import Counter
+from collections.abc import Sequence
 
 from ..fuse.calls import Buffer, Place
 from ..fuse.kernel import Kernel, Value
@@ -15,6 +16,7 @@ from ..schedule.products import TILE_COLUMNS, TILE_ROWS, even_share
 from ..schedule.target import Target
 from ..schedule.threads import Cut, share_out
 from ..schedule.topk import in_two_rounds, ranking_of
+from .regions import Region, Sliced
 from .supersteps import Superstep, Tiled
 
 _BLOCK_BYTES = 512 << 10
@@ -22,10 +24,9 @@ _FEWEST_ROWS = 96
 _COLUMNS_PER_RESULT = 96
 
 
-def shortlisted(
-    producer: Lowered, search: Lowered, uses: Counter[Buffer], target: Target, threads: int
-) -> list[Superstep] | None:
-    """Stages to stand for the two launches, if the first is a product that only the second, a TopK, reads."""
+def shortlisted(pair: Sequence[Lowered], uses: Counter[Buffer], target: Target, threads: int) -> list[Superstep] | None:
+    """What stands for two launches, if the first is a product that only the second, a TopK, reads."""
+    producer, search = pair[0], pair[-1]
     product, topk = producer.schedule.product, ranking_of(search.kernel)
     if (
         not product
@@ -38,12 +39,13 @@ def shortlisted(
     rows, columns = (producer.kernel.extents[axis] for axis in producer.schedule.parallel)
     load, stores = search.kernel.values[0], [producer.kernel.values[p] for p in producer.kernel.positions(ops.STORE)]
     scores = search.place(load)
-    is_same_matrix = (
-        [producer.place(store) for store in stores] == [scores]
-        and (stores[0].stride(product.row), stores[0].stride(product.column), load.stride(*search.kernel.axes))
-        == (columns, 1, columns)
-        and (search.kernel.size(search.kernel.axes), search.kernel.size(topk.axes)) == (rows, columns)
-    )
+    writer, reader = Sliced(producer, (product.row,), 1), Sliced(search, search.kernel.axes, 1)
+    row_bytes = columns * load.dtype.itemsize
+    row = Region(scores.offset, scores.offset + row_bytes, row_bytes, True)
+    is_same_matrix = [(producer.place(store), writer.region(store)) for store in stores] == [(scores, row)] and (
+        reader.count,
+        reader.region(load),
+    ) == (rows, row._replace(is_written=False))
     width = _COLUMNS_PER_RESULT * max(topk.literal.k, 10)
     width += -width % TILE_COLUMNS
     if not is_same_matrix or scores.buffer.home or uses[scores.buffer] != 2 or columns < 4 * width:

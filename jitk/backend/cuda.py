@@ -7,14 +7,14 @@ from ..codegen.c.source import KernelSource
 from ..codegen.graph import ops
 from ..codegen.graph.nodes import Graph
 from ..codegen.pipeline import Compilation
-from ..codegen.plan.records import Plan
 from ..codegen.schedule.target import CUDA
 from ..codegen.simplify.rules import simplify
 from ..errors import Cause, UnsupportedError
 from ..runtime.cuda import nvrtc
 from ..runtime.cuda.driver import Gpu, current_ordinal, gpu
-from ..runtime.native.program import Input, Runnable
+from ..runtime.native.program import Runnable
 from .host import Backend, Stats
+from .work import Work
 
 
 class CudaBackend(Backend):
@@ -39,7 +39,12 @@ class CudaBackend(Backend):
         self.stats.compiles += nvrtc.load(self._gpu(), [kernel for kernel in kernels if kernel.helpers], CUDA.flags)[1]
         on_progress(len(kernels))
 
-    def _load(self, plan: Plan, inputs: Sequence[Input], results: int) -> Runnable:
+    def program(self, work: Work, most_seconds: float) -> Runnable:
         from ..runtime.cuda.program import CudaProgram
 
-        return CudaProgram(self._gpu(), plan, CUDA.flags, inputs)
+        def load(identity: str) -> Runnable:
+            program = CudaProgram(self._gpu(), self.compile(work.graph).plan, CUDA.flags, work.inputs)
+            self.note_plan(work.graph, program.compiler_runs)
+            return program
+
+        return self._remembered(work, load)

@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from ..codegen.c.source import KernelSource
 from ..codegen.graph import ops
 from ..codegen.graph.nodes import Graph
+from ..codegen.graph.sizes import at_hints
 from ..codegen.pipeline import Compilation, compile_graph
 from ..codegen.plan.records import Plan
 from ..codegen.schedule.target import AVX2, AVX512, BASELINE, Target
-from ..errors import Fault
+from ..errors import Fault, TooCostly
 from ..runtime.build.host import cpu_features, thread_count
 from ..runtime.build.loader import uncached
 from ..runtime.native.executor import load_with_executor
-from ..runtime.native.program import Input, Program, Runnable
+from ..runtime.native.program import Runnable
+from .plans import Plans
 from .rewrites import cheaper
+from .work import Work
+
+T = TypeVar("T")
 
 _MOST_PROGRAMS = 256
 _CHARACTERS_COMPILED_PER_SECOND = 30_000
-
-
-class TooCostly(Exception):
-    """The C compiler would take longer than was allowed. It is made from the seconds."""
 
 
 def host_target() -> Target:
@@ -67,7 +68,7 @@ class Backend:
         self.plans_made = 0
         self.is_warm = False  # `warmup` has run, and no compile has been reported since
         self.has_reported_fault = False
-        self._programs: OrderedDict[Hashable, Runnable] = OrderedDict()
+        self._programs: OrderedDict[str, Any] = OrderedDict()
         self._for_gpus: dict[int, Backend] = {}
 
     def on_gpu(self, ordinal: int) -> Backend:
@@ -79,9 +80,6 @@ class Backend:
 
     def prepare(self, kernels: Sequence[KernelSource], on_progress: Callable[[int], Any]) -> None:
         self.stats.compiles += load_with_executor(kernels, self.target.flags, on_progress)[0].compiler_runs
-
-    def _load(self, plan: Plan, inputs: Sequence[Input], results: int) -> Runnable:
-        return Program(plan, self.target.flags, inputs, results)
 
     def compile(self, graph: Graph) -> Compilation:
         threads = thread_count()
@@ -100,27 +98,30 @@ class Backend:
         ):
             raise TooCostly(cost)
 
-    def program(self, graph: Graph, inputs: Sequence[Input], most_seconds: float) -> Runnable | None:
-        key = graph.structure(), tuple(inputs)
-        program = self._programs.pop(key, None)
-        if program is None:
-            plan = self.compile(graph).plan
-            self.check_cost(plan, most_seconds)
-            program = self._load(plan, inputs, len(graph.results))
-            self.plans_made += 1
-            self.stats.compiles += program.compiler_runs
-            if self.is_warm and program.compiler_runs:
-                self._report_compile(graph)
-        self._programs[key] = program
+    def program(self, work: Work, most_seconds: float) -> Runnable | None:
+        return self.plans_of(work).ready_for([symbol.hint for symbol in work.sizes.symbols], most_seconds)
+
+    def plans_of(self, work: Work) -> Plans:
+        return self._remembered(work, lambda identity: Plans(self, work, identity))
+
+    def _remembered(self, work: Work, make: Callable[[str], T]) -> T:
+        identity = work.identity()
+        found = self._programs[identity] = self._programs.pop(identity, None) or make(identity)
         if len(self._programs) > _MOST_PROGRAMS:
             self._programs.popitem(last=False)
-        return program
+        return found  # type: ignore[no-any-return]
+
+    def note_plan(self, graph: Graph, compiler_runs: int) -> None:
+        self.plans_made += 1
+        self.stats.compiles += compiler_runs
+        if self.is_warm and compiler_runs:
+            self._report_compile(graph)
 
     def _report_compile(self, graph: Graph) -> None:
         import logging
 
         self.is_warm = False
-        arrays = ", ".join(f"{node.dtype}{list(node.shape)}" for node in graph.nodes if node.op is ops.INPUT)
+        arrays = ", ".join(f"{node.dtype}{list(at_hints(node.shape))}" for node in graph.nodes if node.op is ops.INPUT)
         logging.getLogger("jitk").warning("%s ran the C compiler after its warm-up, for %s", self.name, arrays)
 
 
@@ -130,5 +131,5 @@ class Interpreter(Backend):
     def __init__(self) -> None:
         super().__init__("", Stats())
 
-    def program(self, graph: Graph, inputs: Sequence[Input], most_seconds: float) -> None:
+    def program(self, work: Work, most_seconds: float) -> None:
         return None

@@ -1,7 +1,6 @@
 """Keeps SymPy's answers in the disk cache, so that a warm start does not import it."""
 
 import json
-from contextlib import suppress
 from functools import lru_cache
 
 from ..codegen.algebra.formula import Formula
@@ -13,13 +12,12 @@ _EDITION = "1"
 
 @lru_cache(maxsize=1024)
 def cheaper(formula: Formula) -> Formula | None:
-    key, root = disk.key_of("algebra", _EDITION, repr(formula)), disk.folder()
-    if disk.exposed_folder(root) or (note := disk.read_note(root, key)) is None:
+    key = disk.key_of("algebra", _EDITION, repr(formula))
+    if (note := disk.recall(key)) is None:
         from ..codegen.algebra import search as algebra
 
         answer = algebra.cheaper(formula)
         note = json.dumps(answer.steps if answer else ())
-        with suppress(OSError):
-            disk.write_note(root, key, note)
+        disk.keep(key, note)
     steps = tuple(map(tuple, json.loads(note)))
     return formula._replace(steps=steps) if steps else None

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from ..codegen.graph.sizes import Size, at_hints
 from ..errors import Fault, UnsupportedError, Untraceable, ValuePending
 from ..numpy_api import find_rule
 from ..numpy_api.arguments import fit
@@ -48,7 +49,7 @@ def dispatch(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: d
     is_constant = kinds.isdisjoint((Array, Proxy)) and not (rule and rule.makes_arrays)
     try:
         if is_constant and _is_pure(trace, function, args, kwargs):
-            return _on_constants(trace, function, args, kwargs, Number in kinds)
+            return _on_constants(trace, function, args, kwargs, not kinds.isdisjoint((Number, Size)))
         if rule is None and _is_borrowed_helper(trace, function) and isinstance(function, FunctionType):
             return membrane.borrow(function, args, kwargs)
         if rule is None:
@@ -71,7 +72,7 @@ def dispatch(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: d
     else:
         if not trace.depth:
             trace.count_operation(result)
-        return result
+        return trace.sizes.shown(result)
     return _run_foreign(membrane, function, args, kwargs, problem, Array in kinds)
 
 
@@ -149,7 +150,8 @@ def _kinds_within(values: Any, depth: int = 0) -> set[type]:
 
 def _on_constants(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], has_numbers: bool) -> Any:
     try:
-        if has_numbers and not kwargs and all(map(is_scalar, args)):
+        items = (item for arg in args for item in (arg if type(arg) in (tuple, list) else [arg]))
+        if has_numbers and not kwargs and all(map(is_scalar, items)):
             result = trace.numbers.derive(function, *args)
         else:
             result = function(*pin_all(args), **pin_all(kwargs))
@@ -176,7 +178,7 @@ def _zeros_for(value: Any) -> Any:
         return (
             {k: _zeros_for(v) for k, v in value.items()} if type(value) is dict else type(value)(map(_zeros_for, value))
         )
-    return np.zeros(value.shape, value.dtype) if issubclass(type(value), Array) else pin_all(value)
+    return np.zeros(at_hints(value.layout.shape), value.dtype) if issubclass(type(value), Array) else pin_all(value)
 
 
 def _run_foreign(

@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from ..codegen.graph.sizes import has_sizes
 from ..replay.records import Attribute, Computed, Source, Test
 from ..runtime import internals
 from ..runtime.cuda.arrays import describe
@@ -173,7 +174,9 @@ class Membrane:
             self.distinct.append(source)
             script.require_type(source, type(value))
             for field in ("shape", "strides", "dtype"):
-                script.require(Test.EQUAL, Attribute(found_in, field), getattr(memory, field))
+                expected = getattr(stand_in.storage.owner, field)
+                found = script.attribute(found_in, field) if has_sizes(expected) else Attribute(found_in, field)
+                script.require(Test.EQUAL, found, self.trace.sizes.source(expected))
             if memory is not value:
                 script.require_same(Attribute(found_in, "home"), memory.home)
         return stand_in

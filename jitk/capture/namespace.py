@@ -10,7 +10,8 @@ import numpy as np
 
 from ..replay.records import Test
 from ..runtime import internals
-from ..trace.number import Number
+from ..trace.array import Array
+from ..trace.number import is_stand_in
 from ..trace.trace import Phase
 from .effects import Effect, effect_of
 from .proxy import is_proxy, state_of, unproxied
@@ -99,6 +100,11 @@ class Namespace(dict[str, Any]):
         return self.membrane.enter_fixed(__import__(name, self.real, None, names, level))
 
 
+def length_of(value: Any, /) -> Any:
+    """`len` itself can give only a real int."""
+    return value.shape[0] if issubclass(type(value), Array) and value.ndim else len(value)
+
+
 def as_callee(membrane: Membrane, value: Any, frames_up: int) -> Any:
     """What the frame gets for a value that it loads, perhaps to call it."""
     trace = membrane.trace
@@ -106,6 +112,8 @@ def as_callee(membrane: Membrane, value: Any, frames_up: int) -> Any:
         stop = trace.flush if trace.must_compile else trace.give_up
         stop("it starts a debugger", "remove the breakpoint")
         return unproxied(value)  # it stops in the frame that calls it
+    if value is len and trace.sizes.symbols and internals.is_loading_callee(internals.frame_above(frames_up + 1)):
+        return length_of
     # Types such as `float` must stay themselves, to serve as dtypes. The tracer steps in only where one is called.
     if type(value) is not type or not (value in (float, int, complex, type) or issubclass(value, np.generic)):
         return value
@@ -115,7 +123,7 @@ def as_callee(membrane: Membrane, value: Any, frames_up: int) -> Any:
     def call(*args: Any, **kwargs: Any) -> Any:
         if value is type and len(args) == 1:
             return membrane.enter_fixed(args[0].__class__)
-        if len(args) == 1 and type(args[0]) is Number and not kwargs:
+        if len(args) == 1 and is_stand_in(args[0]) and not kwargs:
             return trace.numbers.derive(value, *args)
         if issubclass(value, np.generic):
             return trace.call(value, args, kwargs)

@@ -15,6 +15,7 @@ from ..backend.host import Backend, Stats
 from ..capture.objects import Intrinsic
 from ..codegen.c.emit import comment, identifier
 from ..codegen.c.source import translation_unit
+from ..codegen.graph.sizes import hint
 from ..codegen.plan.records import Plan
 from ..codegen.schedule.target import Target
 from ..dispatch.traced import TracedCall
@@ -142,7 +143,10 @@ def _header(
         "",
         "It returns 0 on success, or:",
         "  1: out of memory",
-        *(f"  {2 + n}: NumPy would raise {type(failure(1)).__name__}" for n, failure in enumerate(segment.failures)),
+        *(
+            f"  {2 + n}: NumPy would raise {type(failure(1, hint)).__name__}"
+            for n, failure in enumerate(segment.failures)
+        ),
     ]
     documentation = "".join(f"// {comment(line)}".rstrip() + "\n" for line in lines)
     return f'#pragma once\n#include <stdint.h>\n\n{documentation}#ifdef __cplusplus\nextern "C"\n#endif\n{signature};\n'

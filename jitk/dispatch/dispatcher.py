@@ -12,16 +12,19 @@ from ..capture.objects import Inlined
 from ..replay.printer import build_replay
 from ..replay.records import MISS, Replay
 from ..runtime.cuda.arrays import library_of
+from ..trace.sizes import History
 from ..trace.trace import Policy
 from ..tracebacks import hide_our_frames
+from .budget import Budget
 from .plain import plain_choice
 from .traced import TracedCall
 
 _MOST_SIGNATURES = 512
-_MOST_REPLAYS = 64  # for one signature
+_MOST_REPLAYS = 64  # for one signature, which has the shapes of arrays unless they are symbols
 _MOST_PLAIN_CHOICES = 16
-# If a signature has been traced this often, and most calls still need a trace, a pinned value keeps changing.
-_RESTLESS_TRACES = 64
+_REPLAYS_TRIED_IN_VAIN = 4  # once the budget is spent, since each takes time from a call that NumPy then runs
+
+Signature = tuple[Any, ...]
 
 
 def is_disabled() -> bool:
@@ -32,6 +35,16 @@ def _never(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return MISS
 
 
+def _signatures(given: tuple[Any, ...]) -> tuple[Signature, Signature]:
+    """That of a replay for fixed sizes, and that of one with symbols."""
+    shapes, kinds = [], []
+    for value in given:
+        is_array = type(value) is np.ndarray or library_of(type(value))
+        shapes.append(value.shape if is_array else ())
+        kinds.append((len(shapes[-1]), value.dtype) if is_array else type(value))
+    return (*shapes, *kinds), tuple(kinds)
+
+
 class Dispatcher(Inlined):
     def __init__(self, backend: Backend, is_strict: bool) -> None:
         self.stats = backend.stats
@@ -39,9 +52,11 @@ class Dispatcher(Inlined):
         self._is_strict = is_strict
         self._latest: Replay = _never
         # New lists take the place of old ones, since other threads may be walking those.
-        self._replays: dict[tuple[Any, ...], list[Replay]] = {}
+        self._replays: dict[Signature, list[Replay]] = {}
         self._plain_choices: list[Replay] = []
         self._choices_made = 0
+        self._history = History()
+        self._budget = Budget(self.stats)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         self.stats.calls += 1
@@ -53,38 +68,45 @@ class Dispatcher(Inlined):
             raise
 
     def _find_or_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        signature = tuple(
-            [
-                (x.shape, x.dtype) if type(x) is np.ndarray or library_of(type(x)) else type(x)
-                for x in (*args, *kwargs.values())
-            ]
-        )
-        replays = self._replays.get(signature, [])
-        for replay in replays:
-            if replay is not self._latest and (result := replay(args, kwargs)) is not MISS:
-                self._latest = replay
-                return result
+        given = (*args, *kwargs.values())
+        signatures = _signatures(given)
+        for signature in signatures:
+            for replay in self._replays.get(signature, ()):
+                if replay is not self._latest and (result := replay(args, kwargs)) is not MISS:
+                    self._latest = replay
+                    return result
         for choice in self._plain_choices:
             if (result := choice(args, kwargs)) is not MISS:
                 self._prefer_plain(choice)
                 return result
-        if is_disabled():
+        elements = sum([x.size for x in given if type(x) is np.ndarray])
+        if is_disabled() or not self._may_trace(signatures, elements):
             self.stats.numpy_calls += 1
             return self.__wrapped__(*args, **kwargs)
         self.stats.traces += 1
-        call = TracedCall(self.__wrapped__, args, kwargs, self._backend, Policy(self._is_strict))
+        call = TracedCall(self.__wrapped__, args, kwargs, self._backend, Policy(self._is_strict, history=self._history))
         try:
             result = call.run()
         finally:
             self.stats.numpy_calls += call.trace.runner.used_numpy
-        self._remember(call, signature, replays)
+        self._remember(call, signatures[bool(call.trace.sizes.symbols)], elements)
         return result
 
-    def _remember(self, call: TracedCall, signature: tuple[Any, ...], replays: list[Replay]) -> None:
-        is_restless = len(replays) >= _RESTLESS_TRACES and 8 * self.stats.traces > self.stats.calls
-        if call.records and (call.is_worth_tracing or not is_restless):
+    def _may_trace(self, signatures: tuple[Signature, Signature], elements: int) -> bool:
+        if self._budget.allows_trace(elements):
+            return True
+        self._budget.note_refusal()
+        for signature in signatures:
+            if len(replays := self._replays.get(signature, [])) > _REPLAYS_TRIED_IN_VAIN:
+                self._replays[signature] = replays[:_REPLAYS_TRIED_IN_VAIN]
+        return False
+
+    def _remember(self, call: TracedCall, signature: Signature, elements: int) -> None:
+        if call.records:
+            if not call.trace.must_compile:
+                self._budget.charge(call.trace.ledger, elements)
             self._latest = replay = build_replay(*call.records)
-            self._replays[signature] = [replay, *replays[: _MOST_REPLAYS - 1]]
+            self._replays[signature] = [replay, *self._replays.get(signature, [])[: _MOST_REPLAYS - 1]]
             if len(self._replays) > _MOST_SIGNATURES:
                 self._replays = dict(list(self._replays.items())[_MOST_SIGNATURES // 2 :])
         elif not call.is_worth_tracing:
@@ -104,6 +126,9 @@ class Dispatcher(Inlined):
         except BaseException as error:
             hide_our_frames(error)
             raise
+        if not self._budget.allows_trace(call.trace.arrays.largest[0]):
+            call.trace.stop_replay("its calls differ so often that tracing each would not pay", "use strict=True")
+            call.trace.ledger.write_off()
         if self._plain_choices and (call.trace.script.is_replayable or call.is_worth_tracing):
             self._forget_plain_choices()  # one of them might make the report untrue
         return call

@@ -14,6 +14,7 @@ from ..capture.membrane import Membrane
 from ..capture.outside import attributes_of
 from ..capture.proxy import Proxy, is_proxy, state_of, unproxied
 from ..capture.shadows import items_of
+from ..codegen.graph.sizes import Binding, has_sizes
 from ..replay.records import (
     MISS,
     Attribute,
@@ -30,9 +31,9 @@ from ..replay.records import (
     Store,
     Test,
 )
-from ..runtime.native.program import NO_MEMORY, UNSUITABLE_ARRAYS, Runnable
+from ..runtime.native.program import NO_MEMORY, NO_PLAN, UNSUITABLE_ARRAYS, Runnable
 from ..trace.array import Array, Weak
-from ..trace.memory import Storage
+from ..trace.memory import Storage, Window
 from ..trace.number import Number
 from ..trace.segment import Failure, Segment, error_for
 
@@ -122,7 +123,7 @@ class ReplayWriter:
         storage, home = array.storage, self.trace.runner.home
         if storage.is_private:
             allocate, *args = storage.owner.allocation(home)
-            memory = self.storages.setdefault(storage, Computed(allocate, *map(Constant, args)))
+            memory = self.storages.setdefault(storage, Computed(allocate, *map(self.trace.sizes.source, args)))
         elif storage.source and not storage.is_constant:
             memory = storage.source
         elif self.trace.policy.is_dry:
@@ -144,10 +145,11 @@ class ReplayWriter:
         if not storage.is_private and not array.is_writeable and storage.memory is not None:
             self._require_writeable(memory, storage.memory.flags.writeable)
         is_plain = not is_on_device and type(storage.memory) is not np.memmap
-        if is_plain and array.size and array.is_writeable and storage.owner.is_c_order():
-            shape, dtype, offset, strides = map(Constant, window[:4])
+        shape, dtype, offset, strides, is_writeable = map(self.trace.sizes.source, window)
+        if is_plain and array.layout.size and array.is_writeable and storage.owner.is_c_order():
             return Computed(np.ndarray, shape, dtype, memory, offset, strides)
-        return Computed(window.over, memory, Constant(storage.bytes))
+        place = Computed(Window, shape, dtype, offset, strides, is_writeable) if has_sizes(window) else Constant(window)
+        return Computed(Window.over, place, memory, self.trace.sizes.source(storage.bytes))
 
     def _require_writeable(self, memory: Source, is_writeable: bool) -> None:
         self.trace.script.require_same(Attribute(Attribute(memory, "flags"), "writeable"), is_writeable)
@@ -158,6 +160,7 @@ class ReplayWriter:
             script.require(Test.LENGTH, Display(set, *(Computed(id, source) for source in distinct)), len(distinct))
         for storage in segment.written:
             self._require_writeable(cast(Source, storage.source), True)
+        self.trace.sizes.add_guards()
         # With no memory for a result, or a number that its dtype cannot hold, a new trace does as NumPy does.
         checks: list[Check] = [*script.checks, *map(Bind, self.storages.values())]
         if not program:
@@ -168,13 +171,14 @@ class ReplayWriter:
             checks.append(Bind(parameters))
         arrays = [*(cast(Source, storage.source) for storage in segment.inputs), *self.storages.values()]
         status = Computed(program.run, Constant(program.table), parameters, *arrays)
-        return checks, [Run(status, partial(_failed, program, segment.failures)), *self._steps]
+        symbols = tuple(source or Constant(None) for source in self.trace.sizes.sources)
+        return checks, [Run(status, partial(_failed, program, segment.failures), symbols), *self._steps]
 
 
-def _failed(program: Runnable, failures: list[Failure], status: int) -> Any:
-    if status in (UNSUITABLE_ARRAYS, NO_MEMORY):  # nothing has been written
+def _failed(program: Runnable, failures: list[Failure], status: int, *symbols: Any) -> Any:
+    if status in (UNSUITABLE_ARRAYS, NO_MEMORY, NO_PLAN):  # nothing has been written
         return MISS
-    raise error_for(status, program, failures)
+    raise error_for(status, program, failures, Binding(symbols.__getitem__))
 
 
 def _instance(kind: type, attributes: dict[str, Any]) -> Any:

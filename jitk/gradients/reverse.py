@@ -17,6 +17,7 @@ from ..codegen.graph import ops
 from ..codegen.graph.dtypes import FLOAT32, INT64
 from ..codegen.graph.nodes import Node
 from ..codegen.graph.primitive import Primitive
+from ..codegen.graph.sizes import rounded_up
 from ..codegen.graph.strided import Shape, Strided
 from ..errors import Cause, UnsupportedError
 from ..numpy_api.creation import empty, iota
@@ -225,7 +226,7 @@ def _product_of_the_others(x: Any, axes: tuple[int, ...]) -> Any:
 
 def _discounted_sums(terms: Any, factors: Any) -> Any:
     """Solves `sums[i] = terms[i] + factors[i] * sums[i + 1]`, doubling the reach in each round."""
-    for distance in (1 << level for level in range((terms.shape[-1] - 1).bit_length())):
+    for distance in (1 << level for level in range(rounded_up(terms.shape[-1]).bit_length() - 1)):
         terms, factors = terms + factors * _shifted(terms, -distance, 0), factors * _shifted(factors, -distance, 0)
     return terms
 

@@ -37,11 +37,11 @@ class _Variable:
             raise TypeError(f"only real floats can be differentiated, but argument {pin_all(number)} holds {kind}")
         array, self.order = self.given, kept_order(self.given)
         self.dtype, self.is_scalar = component(array.dtype), is_scalar(given) or array.is_scalar
-        (value,) = parts(value_of(trace, array, self.dtype, array.shape, self.order))
+        (value,) = parts(value_of(trace, array, self.dtype, array.layout.shape, self.order))
         self.node = trace.graph.add(
             ops.VARIABLE, (value,), (trace.ledger.flushes, len(trace.graph.nodes)), self.dtype, value.shape
         )
-        self.copy = new_array(trace, self.node, self.dtype, array.shape, self.order, self.is_scalar)
+        self.copy = new_array(trace, self.node, self.dtype, array.layout.shape, self.order, self.is_scalar)
         self.copy.is_writeable = array.is_writeable
 
     def write_back(self) -> None:
@@ -120,9 +120,9 @@ class Derivative(Intrinsic):
         if result.dtype.kind != "f":
             raise TypeError(f"{self.kind} needs a function that returns real floats, not {result.dtype}")
         listed = [variable for variable in dict.fromkeys(trees.leaves(variables).values()) if variable]
-        wanted: list[Node] = [*parts(value_of(trace, result, component(result.dtype), result.shape))]
+        wanted: list[Node] = [*parts(value_of(trace, result, component(result.dtype), result.layout.shape))]
         origin, (end, *starts) = trace.graph.origin, tape.joined(wanted + [variable.node for variable in listed])
-        batch = (result.size,) if result.shape else ()
+        batch = (result.layout.size,) if result.ndim else ()
         trace.depth += 1
         try:
             rows = iota(trace, result.size)

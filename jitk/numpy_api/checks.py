@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,7 +28,7 @@ def require_none(trace: Trace, witnesses: Any, failure: Failure) -> None:
         if known is None:
             trace.check(lambda: parts(read(worst))[0], failure)
         elif known:
-            raise failure(int(known))
+            raise failure(int(known), int)
 
 
 def checked_indices(trace: Trace, indices: Array, extent: int, axis: int) -> Any:
@@ -39,12 +40,12 @@ def checked_indices(trace: Trace, indices: Array, extent: int, axis: int) -> Any
         return given
     wrapped = np.where(given < 0, given + extent, given).astype(UINT64)  # one that is still negative is now huge
 
-    def failure(index: int) -> Exception:
-        return IndexError(f"index {index} is out of bounds for axis {axis} with size {extent}")
+    def failure(index: int, value_of: Callable[[int], int]) -> Exception:
+        return IndexError(f"index {index} is out of bounds for axis {axis} with size {value_of(extent)}")
 
     require_none(trace, np.where(wrapped >= extent, given, 0), failure)
     # Another thread could change the indices after the check; that must not reach outside the array.
-    return np.minimum(wrapped, max(extent - 1, 0)).astype(np.int64)
+    return np.minimum(wrapped, extent and extent - 1).astype(np.int64)
 
 
 def require_fit(trace: Trace, scalar: Any, dtype: DType) -> None:
@@ -55,7 +56,7 @@ def require_fit(trace: Trace, scalar: Any, dtype: DType) -> None:
     whole = np.trunc(scalar.astype(np.float64)) if scalar.dtype.kind == "f" else scalar
     witness = np.where(whole != whole, _IS_NAN, (whole < -limit) | (whole >= limit))
 
-    def failure(found: int) -> Exception:
+    def failure(found: int, _: object) -> Exception:
         if found == _IS_NAN:
             return ValueError("cannot convert float NaN to integer")
         return OverflowError(f"a number is out of bounds for {dtype}")

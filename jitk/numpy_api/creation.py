@@ -13,20 +13,32 @@ from ..codegen.graph.strided import Shape
 from ..errors import Untraceable
 from ..trace.array import Array
 from ..trace.memory import component
-from ..trace.number import Number, is_scalar, pin_all
+from ..trace.number import as_size, is_scalar, is_stand_in, pin_all, plain
 from ..trace.values import Complex, new_array
 from .checks import as_element
-from .operands import as_array, as_axis, as_shape, assign, checked_dtype, copy_of, is_array, leaves, plain, result_type
+from .operands import (
+    as_array,
+    as_axis,
+    as_extent,
+    as_shape,
+    assign,
+    checked_dtype,
+    copy_of,
+    is_array,
+    leaves,
+    result_type,
+)
 from .order import Order, copy_order, named_order
 from .registry import family, rule
 from .selection import elementwise, is_selection
+from .views import position_in
 
 if TYPE_CHECKING:
     from ..trace.trace import Trace
 
 
 def empty(trace: Trace, shape: Shape, dtype: DType, order: Order = None) -> Array:
-    if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize >= 2**62:
+    if any(extent < 0 for extent in shape) or math.prod(shape) * dtype.itemsize >= 2**62:
         raise ValueError("no array has this shape")
     node = trace.graph.empty(tuple(shape[axis] for axis in order) if order else shape, component(dtype))
     return new_array(trace, Complex(node, node) if dtype.kind == "c" else node, dtype, shape, order)
@@ -127,7 +139,7 @@ def _array(
     ndmin: Any = 0,
     like: None = None,
 ) -> Any:
-    if trace.depth > 1 and not any(is_array(leaf) or type(leaf) is Number for leaf in leaves(object)):
+    if trace.depth > 1 and not any(is_array(leaf) or is_stand_in(leaf) for leaf in leaves(object)):
         return np.array(object, dtype, copy=copy, order=order, ndmin=ndmin)  # NumPy's own code is to look into it
     if is_selection(object) and ndmin <= 1:
         return object if not copy and dtype in (None, object.dtype) else object.astype(dtype or object.dtype)
@@ -191,6 +203,21 @@ def _scalar_type(kind: type, trace: Trace, value: Any) -> Any:
     return array if array.ndim else array[()]
 
 
+def _counted(trace: Trace, start: Any, stop: Any, step: Any, dtype: Any) -> Any:
+    """A range of Python ints that are exact in its dtype, so that it needs no values. None for any other."""
+    start, stop, step, dtype = (
+        as_size(start),
+        as_size(stop),
+        operator.index(step),
+        checked_dtype(INT64 if dtype is None else dtype),
+    )
+    limit = {"i8": 2**52, "f8": 2**52, "i4": 2**30, "f4": 2**23}.get(dtype.str[1:], 0) * dtype.isnative
+    if not all(-limit < end < limit for end in (start, stop, step)):
+        return None
+    count = as_extent(max(-((start - stop) // step), 0))
+    return (iota(trace, count, INT32 if dtype.itemsize < 8 else INT64) * step + start).astype(dtype, copy=False)
+
+
 @rule("arange", makes_arrays=True)
 def _arange(
     trace: Trace,
@@ -204,7 +231,10 @@ def _arange(
 ) -> Any:
     start, stop = (0, start) if stop is None else (start, stop)
     step = 1 if step is None else step
-    start, stop, step = (trace.arrays.value_of(x) if is_array(x) else pin_all(x) for x in (start, stop, step))
+    given = [trace.arrays.value_of(x) if is_array(x) else x for x in (start, stop, step)]
+    if all(x.__class__ is int for x in given) and (counted := _counted(trace, *given, dtype)) is not None:
+        return counted
+    start, stop, step = pin_all(given)
     dtype = checked_dtype(
         np.result_type(np.intp, *(np.asarray(x).dtype for x in (start, stop, step))) if dtype is None else dtype
     )
@@ -237,11 +267,11 @@ def _linspace(
     *,
     device: None = None,
 ) -> Any:
-    count, ends = operator.index(num), [x if is_scalar(x) else as_array(trace, x) for x in (start, stop)]
+    count, ends = as_extent(num), [x if is_scalar(x) else as_array(trace, x) for x in (start, stop)]
     kind, intervals = result_type(*ends, 0.0), count - bool(endpoint)
     first, last = (as_array(trace, end, kind).astype(kind) for end in ends)
     delta = last - first
-    position = iota(trace, range(count + 1)[-1]).reshape(-1, *[1] * delta.ndim)
+    position = iota(trace, position_in(count + 1, -1)).reshape(-1, *[1] * delta.ndim)
     steps, step = position.astype(kind), delta / intervals if intervals > 0 else np.nan
     # A step that underflows to zero is applied in two parts.
     values = (
@@ -277,7 +307,7 @@ def _eye(
 ) -> Any:
     rows, columns = as_shape((N, N if M is None else M))
     named_order(order, 2)
-    if min(rows, columns) < 0:
+    if rows < 0 or columns < 0:
         raise ValueError("no array has this shape")
     return (iota(trace, rows)[:, None] + operator.index(k) == iota(trace, columns)).astype(
         np.dtype(dtype), order=order or "C"

@@ -12,7 +12,8 @@ import numpy as np
 
 from ..codegen.graph.dtypes import FLOAT16, FLOAT32
 from ..codegen.graph.nodes import is_blocked_product
-from ..codegen.graph.strided import Strided
+from ..codegen.graph.sizes import rounded_up
+from ..codegen.graph.strided import Strided, broadcast_shapes
 from ..trace.array import Array
 from ..trace.memory import component
 from ..trace.number import pin_all
@@ -91,10 +92,10 @@ def _einsum(trace: Trace, *operands: Any, out: Any = None, optimize: Any = False
 def _extents(factors: list[_Factor]) -> dict[str, int]:
     extents: dict[str, int] = {}
     for array, labels in factors:
-        if len(set(zip(labels, array.shape, strict=True))) != len(set(labels)):
+        if any(n != array.shape[labels.index(label)] for label, n in zip(labels, array.shape, strict=True)):
             raise ValueError("a diagonal's axes differ in length")
         extents |= {
-            label: np.broadcast_shapes(n, extents.get(label, 1))[0]
+            label: broadcast_shapes((extents.get(label, 1),), (n,))[0]
             for label, n in zip(labels, array.shape, strict=True)
         }
     return extents
@@ -114,7 +115,8 @@ def _contract(factors: list[_Factor], output: str, extents: dict[str, int]) -> A
         import opt_einsum
 
         equation = f"{','.join(factor.labels for factor in factors)}->{output}"
-        path, _ = opt_einsum.contract_path(equation, *(factor.array.shape for factor in factors), shapes=True)
+        rough = [tuple(map(rounded_up, factor.array.shape)) for factor in factors]  # so that nearby sizes agree
+        path, _ = opt_einsum.contract_path(equation, *rough, shapes=True)
     for step in path:
         total, *others = (factors.pop(position) for position in sorted(step, reverse=True))
         while others:

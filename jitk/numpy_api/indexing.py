@@ -10,10 +10,11 @@ import numpy as np
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import BOOL, INT64
 from ..codegen.graph.primitive import Primitive
+from ..codegen.graph.sizes import Size
 from ..codegen.graph.strided import Strided
 from ..errors import Untraceable
 from ..trace.array import Array
-from ..trace.number import is_scalar, pinned
+from ..trace.number import as_size, is_scalar, pinned, plain
 from ..trace.values import new_array, read, write
 from .checks import as_element, checked_indices, require_fit
 from .operands import (
@@ -70,10 +71,11 @@ def _parse(trace: Trace, array: Array, key: Any, is_read: bool) -> _Key:
 
 
 def _entry(trace: Trace, entry: Any) -> Any:
-    if entry is None or entry is ... or type(entry) in (int, slice):
+    if entry is None or entry is ... or type(entry) in (int, Size, slice):
         return entry
     if is_scalar(entry) and not isinstance(entry, bool | np.bool_):
-        return int(np.intp(operator.index(pinned(entry))))
+        np.intp(operator.index(plain(entry)))  # it may be too large
+        return as_size(entry)
     index = as_array(trace, entry, INT64 if type(entry) is list and not entry else None)
     if index.is_scalar and _is_integer(index) and (known := trace.arrays.known(index)) is not None:
         return int(np.intp(int(known)))
@@ -82,8 +84,12 @@ def _entry(trace: Trace, entry: Any) -> Any:
     return index
 
 
+def _is_position(entry: Any) -> bool:
+    return type(entry) is int or type(entry) is Size
+
+
 def _is_integer(entry: Any) -> bool:
-    return type(entry) is int or (is_array(entry) and not entry.ndim and entry.dtype.kind in "iu")
+    return _is_position(entry) or (is_array(entry) and not entry.ndim and entry.dtype.kind in "iu")
 
 
 def _lone_mask(array: Array, entries: list[Any]) -> tuple[Array, Array, int] | None:
@@ -93,14 +99,14 @@ def _lone_mask(array: Array, entries: list[Any]) -> tuple[Array, Array, int] | N
         return None
     at, mask = arrays[0], entries[arrays[0]]
     view = array.viewed(basic_index(array, [*entries[:at], *[_ALL] * mask.ndim, *entries[at + 1 :]]))
-    first = sum(type(entry) is not int for entry in entries[:at])
+    first = sum(not _is_position(entry) for entry in entries[:at])
     if view.shape[first : first + mask.ndim] != mask.shape:
         raise IndexError("the mask does not fit")
     return view, mask, first
 
 
 def _are_adjacent(entries: list[Any]) -> bool:
-    advanced = [position for position, entry in enumerate(entries) if type(entry) is int or is_array(entry)]
+    advanced = [position for position, entry in enumerate(entries) if _is_position(entry) or is_array(entry)]
     return advanced[-1] - advanced[0] + 1 == len(advanced)
 
 
@@ -110,7 +116,7 @@ def _without_masks(trace: Trace, array: Array, entries: list[Any]) -> list[Any]:
         if not is_array(entry) or entry.dtype != BOOL:
             expanded.append(entry)
             continue
-        axis, known = sum(e is not None for e in expanded), trace.arrays.known(entry)
+        axis, known = sum(e is not None for e in expanded), trace.arrays.known(entry, may_pin_sizes=True)
         if known is None or not known.ndim:
             raise Untraceable("the length of its result depends on the data", "put the mask first, or use np.where")
         if known.shape != array.shape[axis : axis + known.ndim]:
@@ -129,9 +135,9 @@ def _locate(trace: Trace, array: Array, key: _Key) -> tuple[Strided, Array]:
         if is_array(entry):
             offsets = offsets + checked_indices(trace, entry, array.shape[axis], axis) * array.layout.strides[axis]
     rest = basic_index(array, [slice(0, 1) if is_array(entry) else entry for entry in entries])
-    kept = [entry for entry in entries if type(entry) is not int]
+    kept = [entry for entry in entries if not _is_position(entry)]
     rest = rest.take_axes(axis for axis, entry in enumerate(kept) if not is_array(entry))
-    advanced = [position for position, entry in enumerate(entries) if type(entry) is int or is_array(entry)]
+    advanced = [position for position, entry in enumerate(entries) if _is_position(entry) or is_array(entry)]
     # An ellipsis parts two arrays even if it stands for no axis.
     is_parted = not _are_adjacent(entries) or (
         key.ellipsis is not None and len(entries) == len(key.entries) and advanced[0] < key.ellipsis <= advanced[-1]
@@ -165,7 +171,7 @@ def take_unchecked(table: Array, indices: Any) -> Any:
 
 
 def _small_entry(entry: Any) -> Any:
-    return miniature(entry) if is_array(entry) else 0 if type(entry) is int else entry and _ALL
+    return miniature(entry) if is_array(entry) else 0 if _is_position(entry) else entry and _ALL
 
 
 def _scatter(array: Array, key: _Key, source: Any, combine: Primitive | None = None) -> None:
@@ -228,7 +234,7 @@ def _is_same_for_all(source: Any, view: Array, mask: Array, first: int, trace: T
     if is_selection(source):
         return True
     trailing = view.ndim - first - mask.ndim
-    return np.ndim(source) <= trailing or (not first and np.ndim(source) == trailing + 1 and len(source) == 1)
+    return np.ndim(source) <= trailing or (not first and np.ndim(source) == trailing + 1 and np.shape(source)[0] == 1)
 
 
 @family("at")

@@ -2,56 +2,68 @@
 
 from __future__ import annotations
 
-import operator
+from math import prod
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..codegen.graph.strided import Shape, broadcast_shapes, is_equal
 from ..errors import Untraceable
 from ..trace.array import Array
-from ..trace.number import pin_all
-from .operands import is_array, plain
+from ..trace.number import plain
+from .operands import as_axes, is_array, leaves
 from .registry import rule
 
 if TYPE_CHECKING:
     from ..trace.trace import Trace
 
 
-def _hollow(value: Any, needs_shape: bool) -> Any:
-    """Something of the same type, dtype and shape that holds no data."""
+def _hollow(value: Any) -> Any:
+    """Something of the same type, dtype and number of axes that holds no data."""
     if type(value) in (list, tuple):
-        return type(value)(_hollow(item, True) for item in value)
+        return type(value)(map(_hollow, value))
     if not is_array(value):
         return plain(value)
-    element = np.zeros((), value.dtype)
-    return (
-        element[()] if value.is_scalar else np.broadcast_to(element, value.shape if needs_shape else (1,) * value.ndim)
-    )
+    return np.zeros((), value.dtype)[()] if value.is_scalar else np.zeros((1,) * value.ndim, value.dtype)
 
 
 @rule(
-    "shape size ndim result_type promote_types can_cast iscomplexobj isrealobj isscalar iterable common_type",
+    "result_type promote_types can_cast iscomplexobj isrealobj isscalar iterable common_type",
     makes_arrays=True,
     takes_function=True,
 )
 def _describe(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> Any:
-    if function is np.size:
-        return _size(*args, **kwargs)
-    return function(
-        *(_hollow(arg, function is np.shape) for arg in args), **{k: _hollow(v, True) for k, v in kwargs.items()}
-    )
+    return function(*map(_hollow, args), **{name: _hollow(value) for name, value in kwargs.items()})
 
 
-def _size(a: Any, axis: Any = None) -> Any:
-    return np.size(_hollow(a, True), operator.index(axis) if is_array(axis) else pin_all(axis))
+@rule("shape", makes_arrays=True)
+def _shape(trace: Trace, a: Any) -> Shape:
+    if type(a) not in (list, tuple) or not any(map(is_array, leaves(a))):
+        return a.shape if is_array(a) else np.shape(_hollow(a))
+    first, *others = (_shape(trace, item) for item in a)
+    if not all(is_equal(first, other) for other in others):
+        raise ValueError("the items differ in shape")
+    return len(a), *first
+
+
+@rule("ndim", makes_arrays=True)
+def _ndim(trace: Trace, a: Any) -> int:
+    return a.ndim if is_array(a) else len(_shape(trace, a))
+
+
+@rule("size", makes_arrays=True)
+def _size(trace: Trace, a: Any, axis: Any = None) -> int:
+    shape = _shape(trace, a)
+    np.size(np.zeros((1,) * len(shape)), axis)  # releases differ in what they take
+    return prod(shape[along] for along in as_axes(axis, len(shape)))
 
 
 @rule("broadcast")
 def _broadcast(trace: Trace, *operands: Any) -> Any:
     if trace.depth < 2:
         raise Untraceable("jitk does not compile it", "use np.broadcast_shapes or np.broadcast_arrays")
-    return SimpleNamespace(shape=np.broadcast_shapes(*map(np.shape, operands)))  # all that NumPy's own code asks of it
+    return SimpleNamespace(shape=broadcast_shapes(*map(np.shape, operands)))  # all that NumPy's own code asks of it
 
 
 @rule(".item .tolist .tobytes .is_integer .as_integer_ratio", is_atomic=False, takes_function=True)

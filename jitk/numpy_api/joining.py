@@ -9,18 +9,17 @@ import numpy as np
 
 from ..codegen.graph.nodes import TINY_EXTENT
 from ..errors import Untraceable
-from ..trace.number import pin_all
+from ..trace.number import as_size, pin_all, plain
 from ..trace.values import each_part, new_array, settled
 from .creation import empty
 from .operands import (
     as_array,
     as_axis,
+    as_integers,
     as_operand,
-    as_shape,
     assign,
     checked_dtype,
     deliver,
-    plain,
     result_type,
     value_of,
     writable,
@@ -57,8 +56,8 @@ def _concatenate(
     )
     dtype = dtype if out is None else writable(out).dtype  # each piece is cast straight to it
     axis = as_axis(0 if axis is None else axis, pieces[0].ndim)
-    (before, after), *others = {(piece.shape[:axis], piece.shape[axis + 1 :]) for piece in pieces}
-    if others:
+    (before, after), *others = [(piece.shape[:axis], piece.shape[axis + 1 :]) for piece in pieces]
+    if any(other != (before, after) for other in others):
         raise ValueError("the shapes do not fit")
     probe = _probe(np.concatenate, pieces, axis, dtype=dtype, casting=casting)
     shape, kind, order = (
@@ -112,11 +111,12 @@ def _roll(trace: Trace, a: Any, shift: Any, axis: Any = None) -> Any:
     array: Any = as_array(trace, a)
     if axis is None:
         return _roll(trace, array.ravel(), shift, 0).reshape(array.shape)
-    if not as_shape(axis):
+    if not as_integers(axis):
         raise ValueError("there is no axis to roll")
     totals = [0] * array.ndim
-    for steps, along in zip(*np.broadcast_arrays(as_shape(shift), as_shape(axis)), strict=True):
-        totals[as_axis(along, array.ndim)] += int(steps)
+    shifts, axes = [as_size(steps) for steps in (shift if np.ndim(shift) else [shift])], as_integers(axis)
+    for number, along in zip(*np.broadcast_arrays(range(len(shifts)), axes), strict=True):
+        totals[as_axis(along, array.ndim)] += shifts[number]
     cuts = [(total % extent if extent else 0, extent) for total, extent in zip(totals, array.shape, strict=True)]
     halves = [[(slice(cut, n), slice(n - cut)), (slice(cut), slice(n - cut, n))][: 1 + bool(cut)] for cut, n in cuts]
     result = np.empty_like(array)

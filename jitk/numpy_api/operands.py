@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..codegen.graph.dtypes import DType
-from ..codegen.graph.strided import Shape
+from ..codegen.graph.sizes import is_same
+from ..codegen.graph.strided import Shape, broadcast_shapes
 from ..errors import Untraceable
 from ..trace.array import Array, Weak
 from ..trace.memory import is_supported
-from ..trace.number import Number, is_scalar, pin_all
+from ..trace.number import as_size, is_scalar, is_stand_in, pin_all, plain
 from ..trace.values import Value, convert, each_part, new_array, read, scalar, write
 from .order import kept_order
 
@@ -33,11 +34,6 @@ def checked_dtype(dtype: Any) -> DType:
     if not is_supported(found):
         raise Untraceable(f"jitk has no arrays of {found}", "use a boolean, integer, float or complex dtype")
     return found
-
-
-def plain(value: Any) -> Any:
-    """A number's value, to choose a dtype by. This pins nothing."""
-    return value.concrete if type(value) is Number else value
 
 
 def _typed(operand: Any) -> Any:
@@ -83,7 +79,7 @@ def as_array(trace: Trace, value: Any, dtype: Any = None) -> Array:
     if not all(is_array(item) or is_scalar(item) or type(item) in (np.ndarray, range) for item in items):
         strange = next(item for item in items if not (is_array(item) or is_scalar(item)))
         raise Untraceable(f"an operand is a {strange.__class__.__name__}", "pass plain arrays")
-    numbers = sum(type(item) is Number for item in items)
+    numbers = sum(map(is_stand_in, items))
     if any(map(is_array, items)) or 0 < numbers <= _MOST_LISTED_NUMBERS:
         common = (
             np.result_type(*(x.dtype if is_array(x) else np.asarray(plain(x)).dtype for x in items))
@@ -108,8 +104,17 @@ def as_integer(value: Any) -> int:
     return operator.index(value)
 
 
+def as_extent(value: Any) -> int:
+    size = as_size(value) if is_stand_in(value) else as_integer(value)
+    return size if size > 1 else int(size)
+
+
+def as_integers(values: Any) -> tuple[int, ...]:
+    return tuple(map(int, as_shape(values)))
+
+
 def as_shape(shape: Any) -> Shape:
-    return tuple(map(as_integer, shape)) if np.iterable(shape) else (as_integer(shape),)
+    return tuple(map(as_extent, shape)) if not is_scalar(shape) and np.iterable(shape) else (as_extent(shape),)
 
 
 def as_axes(axis: Any, ndim: int) -> tuple[int, ...]:
@@ -117,7 +122,7 @@ def as_axes(axis: Any, ndim: int) -> tuple[int, ...]:
         return tuple(range(ndim))
     if isinstance(axis, bool | list):
         raise TypeError("an axis is an integer or a tuple of them")
-    return np.lib.array_utils.normalize_axis_tuple(as_shape(axis), ndim)
+    return np.lib.array_utils.normalize_axis_tuple(as_integers(axis), ndim)
 
 
 def as_axis(axis: Any, ndim: int) -> int:
@@ -125,8 +130,8 @@ def as_axis(axis: Any, ndim: int) -> int:
 
 
 def broadcast_shape(*operands: Any) -> Shape:
-    shapes = {x.layout.shape for x in operands if is_array(x)} - {()}
-    return next(iter(shapes), ()) if len(shapes) < 2 else np.broadcast_shapes(*shapes)
+    shapes = dict.fromkeys([x.layout.shape for x in operands if is_array(x) and x.layout.shape])
+    return next(iter(shapes), ()) if len(shapes) < 2 else broadcast_shapes(*shapes)
 
 
 def value_of(trace: Trace, operand: Any, dtype: DType, shape: Shape, order: Sequence[int] | None = None) -> Value:
@@ -134,7 +139,7 @@ def value_of(trace: Trace, operand: Any, dtype: DType, shape: Shape, order: Sequ
     if not is_array(operand):
         return scalar(trace, operand, dtype)
     layout = operand.layout
-    if layout.shape and (layout.shape != shape or order):
+    if layout.shape and (order or not is_same(layout.shape, shape)):
         layout = layout.broadcast_to(shape)
         layout = layout.take_axes(order) if order else layout
     value = read(operand, layout)
@@ -145,9 +150,8 @@ def copy_of(
     array: Array, dtype: DType | None = None, order: Sequence[int] | None = None, is_scalar: bool = False
 ) -> Array:
     dtype = array.dtype if dtype is None else dtype
-    return new_array(
-        array.tracer, value_of(array.tracer, array, dtype, array.shape, order), dtype, array.shape, order, is_scalar
-    )
+    trace, shape = array.tracer, array.layout.shape
+    return new_array(trace, value_of(trace, array, dtype, shape, order), dtype, shape, order, is_scalar)
 
 
 def writable(target: Any) -> Array:
@@ -174,10 +178,10 @@ def fitted(trace: Trace, source: Any, target: Array, shape: Shape) -> Any:
 def assign(target: Any, source: Any, mask: Array | None = None) -> None:
     """`target[...] = source`, where `mask` is true."""
     target = writable(target)
-    trace, shape = target.tracer, target.shape
+    trace, shape = target.tracer, target.layout.shape
     source = fitted(trace, source, target, shape)
     itself = target.storage, target.layout, target.dtype
-    if is_array(source) and (not target.size or (source.storage, source.layout, source.dtype) == itself):
+    if is_array(source) and (not target.size or is_same((source.storage, source.layout, source.dtype), itself)):
         return
     if mask is not None:
         mask.layout.broadcast_to(shape)

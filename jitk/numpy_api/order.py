@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
 
+from ..codegen.graph.sizes import at_hints, hint
 from ..codegen.graph.strided import Shape, Strided
 from ..errors import Untraceable
 from ..trace.array import Array
@@ -23,13 +25,13 @@ def miniature(array: Array) -> Real:
 
 
 def outline_of(layout: Strided) -> tuple[Shape, Shape]:
-    steps = sorted(
-        {abs(stride) for extent, stride in zip(layout.shape, layout.strides, strict=True) if extent > 1} - {0}
-    )
+    lengths = [abs(stride) if extent > 1 else 0 for extent, stride in zip(layout.shape, layout.strides, strict=True)]
+    steps = [step for step, _ in groupby(sorted(filter(None, lengths)))]
     if len(steps) > _MOST_AXES:
         raise Untraceable(f"an array has more than {_MOST_AXES} axes", "reshape it")
-    strides = (1 << steps.index(abs(stride)) if abs(stride) in steps else 0 for stride in layout.strides)
-    return tuple(min(extent, 2) for extent in layout.shape), tuple(strides)
+    ranks = {step: 1 << rank for rank, step in enumerate(at_hints(tuple(steps)))}
+    strides = (ranks.get(abs(hint(stride)), 0) for stride in layout.strides)
+    return tuple(2 if extent > 1 else int(extent) for extent in layout.shape), tuple(strides)
 
 
 @lru_cache(maxsize=1024)
@@ -47,7 +49,7 @@ def order_of(result: Any) -> Order:
 
 def _is_c_like(layout: Strided) -> bool:
     steps = [abs(stride) for extent, stride in zip(layout.shape, layout.strides, strict=True) if extent > 1 and stride]
-    return steps == sorted(steps, reverse=True)
+    return all(outer >= inner for outer, inner in pairwise(steps))
 
 
 def kept_order(*operands: Any) -> Order:

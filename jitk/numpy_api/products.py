@@ -9,6 +9,7 @@ import numpy as np
 
 from ..codegen.graph.dtypes import FLOAT16, FLOAT32
 from ..codegen.graph.nodes import is_blocked_product
+from ..codegen.graph.strided import broadcast_shapes
 from ..trace.array import Array
 from ..trace.memory import component
 from ..trace.values import Complex, Value, new_array, parts
@@ -39,7 +40,7 @@ def _matmul(trace: Trace, x1: Any, x2: Any, /, out: Any = None) -> Any:
 
 
 def _blocked(trace: Trace, left: Array, right: Array) -> Any:
-    graph, batch = trace.graph, np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    graph, batch = trace.graph, broadcast_shapes(left.shape[:-2], right.shape[:-2])
     a, b = (parts(value_of(trace, x, x.dtype, batch + x.shape[-2:])) for x in (left, right))
     value: Value = graph.gemm(a[0], b[0])
     if left.dtype.kind == "c":

@@ -205,7 +205,7 @@ def _reduce_selected(ufunc: np.ufunc, trace: Trace, values: Any, axes: Any, mask
         )
         if op is None or any(not values.shape[axis] for axis in axes):
             raise Untraceable("the mask may select nothing", "pass `initial`")
-        require_none(trace, ~np.any(mask), lambda _: ValueError(message))
+        require_none(trace, ~np.any(mask), lambda *_: ValueError(message))
         initial = op.identity(values.dtype)
     return reduce(ufunc, trace, values, axes, dtype, initial=initial, where=mask)
 

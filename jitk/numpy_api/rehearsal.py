@@ -11,7 +11,8 @@ from ..codegen.graph.dtypes import DType
 from ..codegen.graph.strided import Shape
 from ..runtime.internals import NO_VALUE
 from ..trace.array import Weak
-from .operands import is_array, plain
+from ..trace.number import plain
+from .operands import is_array
 from .order import from_outline, outline_of
 from .selection import is_selection
 

@@ -93,7 +93,7 @@ def at_full_size(operand: Any, mask: Array, skipped: int, ndim: int) -> Any:
             raise Untraceable("it combines arrays selected by different masks", _REMEDY)
         return operand.full
     ndim -= skipped
-    if np.ndim(operand) > ndim or (np.ndim(operand) == ndim and len(operand) != 1):
+    if np.ndim(operand) > ndim or (np.ndim(operand) == ndim and np.shape(operand)[0] != 1):
         raise Untraceable("it combines an array selected by a mask with one of a fixed length", _REMEDY)
     return operand[0] if np.ndim(operand) == ndim else operand
 

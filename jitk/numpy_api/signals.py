@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ..codegen.graph.sizes import rounded_up
 from ..errors import Untraceable
 from .indexing import take_unchecked
 from .operands import as_array, option, result_type
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 def _slide(signal: Any, taps: Any, mode: str) -> Any:
     """Dot products of `taps` with each stretch of a signal that is at least as long."""
-    size = len(taps)
+    size = taps.size
     margins = {"valid": (0, 0), "same": (size // 2, size - size // 2 - 1), "full": (size - 1, size - 1)}
     before, after = option(margins, mode)
     inner = sliding_window_view(signal, size) @ taps
@@ -42,14 +43,14 @@ def _vectors(trace: Trace, *operands: Any) -> list[Any]:
 
 @rule("convolve")
 def _convolve(trace: Trace, a: Any, v: Any, mode: str = "full") -> Any:
-    signal, taps = sorted(_vectors(trace, a, v), key=len, reverse=True)
+    signal, taps = sorted(_vectors(trace, a, v), key=np.size, reverse=True)
     return _slide(signal, taps[::-1], mode)
 
 
 @rule("correlate")
 def _correlate(trace: Trace, a: Any, v: Any, mode: str = "valid") -> Any:
     first, second = _vectors(trace, a, v)
-    if len(first) >= len(second):
+    if first.size >= second.size:
         return _slide(first, second.conj(), mode)
     return _slide(second.conj(), first, mode)[::-1].copy()
 
@@ -57,11 +58,11 @@ def _correlate(trace: Trace, a: Any, v: Any, mode: str = "valid") -> Any:
 def _count_before(table: Any, is_before: Any) -> Any:
     """How many leading entries of the table satisfy `is_before`, by a bisection without branches."""
     start: Any = np.int64(0)
-    length = len(table)
-    while length > 1:
-        half = length // 2
-        start = start + is_before(take_unchecked(table, start + half)) * np.int64(half)
-        length -= half
+    step = rounded_up(table.size) // 2
+    if step:  # the first probe leaves a power of two entries, at one end or the other
+        start = is_before(take_unchecked(table, start + step)) * (start + (table.size - step))
+    while step := step // 2:
+        start = start + is_before(take_unchecked(table, start + step)) * np.int64(step)
     return start + is_before(take_unchecked(table, start))
 
 
@@ -84,10 +85,10 @@ def _precedes(a: Any, b: Any) -> Any:
 @rule("interp")
 def _interp(trace: Trace, x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: None = None) -> Any:
     (knots,), (heights,) = _vectors(trace, xp), _vectors(trace, fp)
-    if period is not None or np.ndim(left) or np.ndim(right) or len(knots) < 2 or len(heights) != len(knots):
+    if period is not None or np.ndim(left) or np.ndim(right) or knots.size < 2 or heights.size != knots.size:
         raise Untraceable("jitk compiles it for two or more points, without a period")
     at, knots, heights = (y.astype(float, "C", "safe") for y in (as_array(trace, x), knots, heights))
-    piece = np.clip(_count_before(knots, lambda knot: knot <= at) - 1, 0, len(knots) - 2)
+    piece = np.clip(_count_before(knots, lambda knot: knot <= at) - 1, 0, knots.size - 2)
     (x0, x1), (y0, y1) = ([take_unchecked(table, piece + n) for n in (0, 1)] for table in (knots, heights))
     slope = take_unchecked(np.diff(heights) / np.diff(knots), piece)
     # Where an infinite height makes one formula NaN, NumPy tries the others.

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..codegen.graph.dtypes import INT64, DType
 from ..codegen.graph.nodes import Node, Ranking
+from ..codegen.graph.sizes import larger, smaller
 from ..codegen.graph.strided import Shape, Strided, dense_strides
 from ..errors import Untraceable, ValuePending
 from ..trace.array import Array
@@ -49,15 +50,15 @@ class _Sorting:
 
     def region(self, part: _Part) -> Strided:
         strides = dense_strides(self.shape)
-        return Strided(part.array.shape, strides, part.start * strides[self.axis])
+        return Strided(part.array.layout.shape, strides, part.start * strides[self.axis])
 
     def within(self, part: _Part, place: Strided) -> Strided | None:
         """Positions in the whole as positions in the part, if it has them all."""
-        if part.array.shape == self.shape:
+        if part.array.layout.shape == self.shape:
             return place
         maps, strides = place.coordinates(self.shape), part.array.layout.strides
         low, high = maps[self.axis].bounds() if maps else (-1, -1)
-        if not maps or low < part.start or high >= part.start + part.array.shape[self.axis]:
+        if not maps or low < part.start or high >= part.start + part.array.layout.shape[self.axis]:
             return None
         steps = tuple(
             sum(m.strides[axis] * s for m, s in zip(maps, strides, strict=True)) for axis in range(len(place.shape))
@@ -70,7 +71,7 @@ class _Sorting:
 
     def add_end(self, source: Array, start: int, stop: int) -> None:
         is_last = start > 0
-        values, positions = ranked(source, self.axis, Ranking(stop - start, not is_last, is_last, is_last))
+        values, positions = ranked(source, self.axis, Ranking(int(stop - start), not is_last, is_last, is_last))
         found = positions if self.gives_positions else values
         self.add(copy_of(np.flip(found, self.axis) if is_last else found), start)
 
@@ -90,7 +91,7 @@ class _Sorting:
         for part in self.parts:
             if layout := self.within(part, view.in_whole):
                 view.storage, view.layout, view.actual, view.whole_of = part.array.storage, layout, None, None
-                view.is_owner = view.is_owner and view.shape == part.array.shape and layout.is_dense()
+                view.is_owner = view.is_owner and view.layout.shape == part.array.layout.shape and layout.is_dense()
                 view.to_whole = self.region(part)
 
 
@@ -121,7 +122,7 @@ class Sorted(Array):
             is_few = stop - start <= (
                 length // 2
                 if self.tracer.policy.is_strict
-                else max(length // _LARGEST_SHARE, min(_ALWAYS_FEW, length // 2))
+                else larger(length // _LARGEST_SHARE, smaller(_ALWAYS_FEW, length // 2))
             )
             if is_few:
                 self.sorting.add_end(view.whole_of.source, start, stop)

@@ -174,7 +174,7 @@ def _nan_position(
     result = (np.argmax if is_max else np.argmin)(
         _without_nan(trace, array, -np.inf if is_max else np.inf), axis, keepdims=keepdims
     )
-    require_none(trace, np.all(np.isnan(array), axis), lambda _: ValueError("All-NaN slice encountered"))
+    require_none(trace, np.all(np.isnan(array), axis), lambda *_: ValueError("All-NaN slice encountered"))
     return shaped(result, (), (), False, out)
 
 
@@ -197,7 +197,7 @@ def _average(
                 [n if axis in axes else 1 for axis, n in enumerate(array.shape)]
             )
         scale = np.sum(given, axes, dtype, keepdims=keepdims)
-        require_none(trace, scale == 0, lambda _: ZeroDivisionError("Weights sum to zero, can't be normalized"))
+        require_none(trace, scale == 0, lambda *_: ZeroDivisionError("Weights sum to zero, can't be normalized"))
         average = np.multiply(array, given, dtype=dtype).sum(axes, keepdims=keepdims) / scale
     if returned and scale.shape != average.shape:
         scale = np.broadcast_to(scale, average.shape).copy()

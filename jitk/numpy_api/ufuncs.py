@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..codegen.graph.dtypes import BOOL, FLOAT16, FLOAT32, DType
+from ..codegen.graph.sizes import Size
+from ..codegen.simplify.power import FLOAT_EXPANSIONS
 from ..errors import Untraceable
 from ..trace.array import Array, Weak
 from ..trace.memory import component
-from ..trace.number import Number, is_scalar, pinned
+from ..trace.number import Number, is_scalar, is_stand_in, pinned, plain
 from ..trace.values import Complex, Value, convert, each_part, new_array
 from . import complex_formulas, real_formulas
 from .checks import require_none
@@ -26,7 +28,6 @@ from .operands import (
     checked_dtype,
     deliver,
     is_array,
-    plain,
     promotion_key,
     result_type,
     value_of,
@@ -167,11 +168,15 @@ def _plan_power(
         if is_array(exponent):
             is_negative = np.broadcast_to(exponent, broadcast_shape(base, exponent)) < 0
             error = ValueError("Integers to negative integer powers are not allowed.")
-            require_none(trace, is_negative if mask is None else is_negative & mask, lambda _: type(error)(*error.args))
+            require_none(
+                trace, is_negative if mask is None else is_negative & mask, lambda *_: type(error)(*error.args)
+            )
         elif exponent < 0:
             raise ValueError("a negative power of an integer")
-    if type(exponent) is Number and exponent in _EXACT_EXPONENTS:
-        exponent = exponent.pinned()
+    # A size is a constant of the first trace, where a few more exponents get code, and bits, of their own.
+    is_size = type(exponent) is Size or (type(exponent) is Number and exponent.follows_sizes)
+    if is_stand_in(exponent) and exponent in (tuple(FLOAT_EXPANSIONS) if is_size else _EXACT_EXPONENTS):
+        exponent = pinned(exponent)
     if dtype.kind in "fc" and (
         exponent.size == 1 and dtype.kind == "f" and not trace.tape if is_array(exponent) else plain(exponent) == 0.5
     ):
@@ -180,7 +185,7 @@ def _plan_power(
         if _takes_root(dtype, kind, is_operator, is_scalar_base, is_scalar(exponent) or exponent.is_scalar):
             return ("root_or_power", [base, exponent]) if is_array(exponent) else ("sqrt", [base])
     # Wrapped so that it stays a constant of the graph, for the simplifier to expand.
-    if is_scalar(exponent) and type(exponent) is not Number:
+    if is_scalar(exponent) and not is_stand_in(exponent):
         exponent = new_array(trace, convert(trace.graph, _literal(trace, exponent, dtype), dtype), dtype, ())
     elif trace.tape and dtype.kind == "c" and is_array(exponent) and exponent.dtype.kind in "fc":
         return "smooth_power", [base, exponent]
@@ -253,7 +258,7 @@ def _as_python_would(function: Any, trace: Trace, args: tuple[Any, ...], result:
     if isinstance(function(*(arg.__class__(1) for arg in args)), np.generic | tuple):
         return result
     if function is operator.truediv:
-        require_none(trace, np.equal(as_array(trace, args[1]), 0), lambda _: ZeroDivisionError("division by zero"))
+        require_none(trace, np.equal(as_array(trace, args[1]), 0), lambda *_: ZeroDivisionError("division by zero"))
     return Weak.of(result)
 
 

@@ -4,19 +4,31 @@ from __future__ import annotations
 
 import operator
 from functools import cache
+from itertools import pairwise
 from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
-from ..codegen.graph.strided import Strided
+from ..codegen.graph.sizes import at_hints
+from ..codegen.graph.strided import Shape, Strided, broadcast_shapes, is_equal
 from ..errors import Untraceable
 from ..runtime.internals import NO_VALUE
 from ..trace.array import Array, Weak
 from ..trace.memory import Real, component
-from ..trace.number import pin_all
-from .operands import as_array, as_shape, broadcast_shape, checked_dtype, copy_of, is_array
+from ..trace.number import as_size, is_scalar, pin_all, pinned, plain
+from .operands import (
+    as_array,
+    as_axis,
+    as_extent,
+    as_integers,
+    as_shape,
+    broadcast_shape,
+    checked_dtype,
+    copy_of,
+    is_array,
+)
 from .order import copy_order
 from .registry import rule
 from .selection import is_selection
@@ -30,35 +42,110 @@ def _nothing() -> Real:
     return np.empty(1, [])
 
 
-def _address(array: Real) -> int:
-    return int(array.__array_interface__["data"][0])
+def _ghost(shape: Shape, strides: Shape | None = None) -> Real:
+    """An array whose elements have no size, on which NumPy can try a function."""
+    return as_strided(_nothing(), at_hints(shape), strides or (0,) * len(shape))
+
+
+def _viewable(trace: Trace, array: Any) -> Array:
+    source = as_array(trace, array)
+    return source if is_array(array) or type(array) is np.ndarray else copy_of(source)
+
+
+def _options(trace: Trace, args: tuple[Any, ...]) -> list[Any]:
+    return [trace.arrays.value_of(arg) if is_array(arg) else arg for arg in args]
 
 
 @rule(
     "transpose matrix_transpose linalg.matrix_transpose swapaxes moveaxis rollaxis squeeze flip fliplr flipud rot90",
-    "broadcast_to diagonal linalg.diagonal split array_split hsplit vsplit dsplit",
-    "lib.stride_tricks.sliding_window_view .T .mT .transpose .swapaxes .squeeze .diagonal",
+    ".T .mT .transpose .swapaxes .squeeze",
     takes_function=True,
 )
-def _as_numpy_would(function: Any, trace: Trace, array: Any, *args: Any, **kwargs: Any) -> Any:
-    """Runs the function on an array with the same strides and elements of no size, and reads off the view."""
-    source = as_array(trace, array)
-    if not is_array(array) and type(array) is not np.ndarray:
-        source = copy_of(source)
-    ghost = as_strided(_nothing(), source.shape, source.layout.strides)
+def _rearrange(function: Any, trace: Trace, array: Any, *args: Any, **kwargs: Any) -> Any:
+    """Runs the function on a miniature whose strides are the numbers of its axes, and reads off where each went."""
+    source = _viewable(trace, array)
+    shape, strides, offset = source.layout
+    ghost = _ghost(tuple(2 if extent > 1 else int(extent) for extent in shape), tuple(range(1, len(shape) + 1)))
+    view = function(ghost, *pin_all(_options(trace, args)), **pin_all(kwargs))
+    if view is ghost or source.is_scalar:
+        return source
+    if isinstance(view, np.void):
+        return copy_of(source, is_scalar=True)
+    axes = [(abs(code) - 1, 1 if code > 0 else -1) for code in view.strides]
+    offset += sum((shape[axis] - 1) * strides[axis] for axis, sign in axes if sign < 0 and view.size)
+    return source.viewed(
+        Strided(tuple(shape[a] for a, _ in axes), tuple(strides[a] * sign for a, sign in axes), offset)
+    )
 
-    def stand_in(view: Any) -> Any:
-        if view is ghost or (source.is_scalar and not view.shape and function is not np.broadcast_to):
-            return source
-        if isinstance(view, np.void):
-            return copy_of(source, is_scalar=True)
-        offset = source.layout.offset + (_address(view) - _address(ghost) if view.size else 0)
-        owner = copy_of(source) if source.is_scalar else source
-        return owner.viewed(Strided(view.shape, view.strides, offset), is_writeable=view.flags.writeable)
 
-    known = [trace.arrays.value_of(arg) if is_array(arg) else arg for arg in args]
-    found = function(ghost, *pin_all(known), **pin_all(kwargs))
-    return type(found)(map(stand_in, found)) if isinstance(found, list | tuple) else stand_in(found)
+@rule("broadcast_to")
+def _broadcast_to(trace: Trace, array: Any, shape: Any, subok: bool = False) -> Any:
+    source, shape = _viewable(trace, array), as_shape(shape)
+    _ghost(shape)
+    return (copy_of(source) if source.is_scalar else source).viewed(
+        source.layout.broadcast_to(shape), is_writeable=False
+    )
+
+
+@rule("broadcast_shapes", makes_arrays=True)
+def _broadcast_shapes(trace: Trace, *args: Any) -> Shape:
+    shapes = list(map(as_shape, args))
+    np.broadcast_shapes(*map(at_hints, shapes))
+    return broadcast_shapes(*shapes)
+
+
+@rule("diagonal .diagonal")
+def _diagonal(trace: Trace, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
+    source, offset = _viewable(trace, a), operator.index(offset)
+    np.diagonal(_ghost(source.shape), offset, *pin_all((axis1, axis2)))
+    first, second = as_axis(axis1, source.ndim), as_axis(axis2, source.ndim)
+    shape, strides, start = source.layout
+    skipped = {first: max(-offset, 0), second: max(offset, 0)}
+    length = as_extent(max(min(shape[axis] - count for axis, count in skipped.items()), 0))
+    start += sum(strides[axis] * count for axis, count in skipped.items()) if length else 0
+    rest = source.layout.take_axes(axis for axis in range(source.ndim) if axis not in skipped)
+    layout = Strided((*rest.shape, length), (*rest.strides, strides[first] + strides[second]), start)
+    return source.viewed(layout, is_writeable=False)
+
+
+@rule("linalg.diagonal")
+def _last_diagonal(trace: Trace, x: Any, /, *, offset: Any = 0) -> Any:
+    return _diagonal(trace, x, offset, -2, -1)
+
+
+@rule("split array_split hsplit vsplit dsplit", takes_function=True)
+def _split(function: Any, trace: Trace, ary: Any, indices_or_sections: Any, axis: Any = None) -> Any:
+    (where,), source = _options(trace, (indices_or_sections,)), _viewable(trace, ary)
+    has_edges = not is_scalar(where) and np.ndim(where)
+    given = [list(map(plain, where)) if has_edges else pinned(where), *[axis] * (axis is not None)]
+    function(_ghost(source.shape), *given)
+    usual = {"hsplit": int(source.ndim > 1), "dsplit": 2}.get(function.__name__, 0)
+    axis = as_axis(usual if axis is None else axis, source.ndim)
+    if has_edges:
+        edges = [0, *where, None]
+    else:
+        count = int(where)
+        length, extra = divmod(source.shape[axis], count)
+        if function is not np.array_split and extra:
+            raise ValueError("the parts would not be equal")
+        edges = [part * length + min(part, extra) for part in range(count + 1)]
+    return [source[(*[slice(None)] * axis, slice(*ends))] for ends in pairwise(edges)]
+
+
+@rule("lib.stride_tricks.sliding_window_view")
+def _windows(
+    trace: Trace, x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False
+) -> Any:
+    source, window = _viewable(trace, x), as_shape(window_shape)
+    sliding_window_view(_ghost(source.shape), at_hints(window), axis)
+    axes = range(source.ndim) if axis is None else [as_axis(each, source.ndim) for each in as_integers(axis)]
+    shape, strides, offset = list(source.shape), *source.layout[1:]
+    for along, length in zip(axes, window, strict=True):
+        shape[along] -= length - 1
+        if shape[along] < 1:
+            raise ValueError("the window is too long")
+    layout = Strided((*as_shape(shape), *window), (*strides, *(strides[along] for along in axes)), offset)
+    return source.viewed(layout, is_writeable=bool(writeable))
 
 
 @rule(as_strided)
@@ -82,8 +169,8 @@ def _reshape(
 ) -> Any:
     array, wanted = as_array(trace, a), list(as_shape(newshape if shape is None else shape))
     if wanted.count(-1) == 1:
-        wanted[wanted.index(-1)] = array.size // -prod(wanted)
-    if prod(wanted) != array.size or min(wanted, default=0) < 0 or order == "K":
+        wanted[wanted.index(-1)] = as_extent(array.size // -prod(wanted))
+    if prod(wanted) != array.size or any(extent < 0 for extent in wanted) or order == "K":
         raise ValueError("the shape does not fit")
     if order == "F" or (order == "A" and array.flags.fnc):
         return _reshape(trace, array.T, wanted[::-1], copy=copy).T
@@ -104,7 +191,8 @@ def _reshape_method(trace: Trace, a: Array, first: Any, *rest: Any, order: Any =
 
 @rule("expand_dims")
 def _expand_dims(trace: Trace, a: Any, axis: Any) -> Any:
-    return np.reshape(a, np.expand_dims(as_strided(_nothing(), np.shape(a), (0,) * np.ndim(a)), pin_all(axis)).shape)
+    extents, places = iter(np.shape(a)), np.expand_dims(_ghost((2,) * np.ndim(a)), pin_all(axis)).shape
+    return np.reshape(a, [next(extents) if place > 1 else 1 for place in places])
 
 
 @rule("ravel .ravel .flatten", takes_function=True)
@@ -121,7 +209,9 @@ def _broadcast_arrays(trace: Trace, *args: Any, subok: bool = False) -> tuple[An
     arrays = [arg if is_array(arg) and not arg.is_scalar else copy_of(as_array(trace, arg)) for arg in args]
     arrays = [as_array(trace, array) for array in arrays]
     shape = broadcast_shape(*arrays)
-    return tuple(array if array.shape == shape else array.viewed(array.layout.broadcast_to(shape)) for array in arrays)
+    return tuple(
+        array if is_equal(array.shape, shape) else array.viewed(array.layout.broadcast_to(shape)) for array in arrays
+    )
 
 
 @rule("real .real imag .imag", takes_function=True)
@@ -155,6 +245,30 @@ def _view(trace: Trace, array: Array, dtype: Any = NO_VALUE) -> Any:
     return copy_of(view, is_scalar=True) if array.is_scalar else view
 
 
+def _bound(given: Any, default: int, extent: int, lowest: int) -> int:
+    """One end of a slice, from `lowest` to `extent + lowest`."""
+    if given is None:
+        return default
+    position = as_size(given)
+    return max(position + extent, lowest) if position < 0 else min(position, extent + lowest)
+
+
+def _sliced(entry: slice, extent: int) -> tuple[int, int, int]:
+    """Its first position, its length and its step."""
+    if not (step := 1 if entry.step is None else operator.index(entry.step)):
+        raise ValueError("slice step cannot be zero")
+    first, last, lowest = (0, extent, 0) if step > 0 else (extent - 1, -1, -1)
+    start, stop = _bound(entry.start, first, extent, lowest), _bound(entry.stop, last, extent, lowest)
+    return start, as_extent(max(-((start - stop) // step), 0)), step
+
+
+def position_in(extent: int, index: int) -> int:
+    position = index + extent if index < 0 else index
+    if not 0 <= position < extent:
+        raise IndexError("the index is out of range")
+    return position
+
+
 def basic_index(array: Array, key: list[Any]) -> Strided:
     """The layout that slices, integers and None pick out. `key` has an entry for each axis."""
     shape, strides, offset = [], [], array.layout.offset
@@ -162,10 +276,10 @@ def basic_index(array: Array, key: list[Any]) -> Strided:
     for entry in key:
         extent, stride = (1, 0) if entry is None else next(axes)
         if entry is None or type(entry) is slice:
-            start, stop, step = (entry or slice(None)).indices(extent)
-            shape.append(len(range(start, stop, step)))
+            start, length, step = _sliced(entry or slice(None), extent)
+            shape.append(length)
             strides.append(stride * step)
-            offset += start * stride if shape[-1] else 0
+            offset += start * stride if length else 0
         else:
-            offset += range(extent)[operator.index(entry)] * stride
+            offset += position_in(extent, as_size(entry)) * stride
     return Strided(tuple(shape), tuple(strides), offset)

@@ -40,6 +40,8 @@ _FAILS_IF = {
     Test.SAME: "{0} is not {1}",
     Test.EQUAL: "{0} != {1}",
     Test.LENGTH: "len({0}) != {1}",
+    Test.UNEQUAL: "{0} == {1}",
+    Test.AT_LEAST: "{0} < {1}",
     Test.AT_MOST: "{0} > {1}",
     Test.LACKS_KEY: "{1} in {0}",
     Test.LACKS_ATTRIBUTE: "hasattr({0}, {1})",
@@ -70,13 +72,16 @@ class Printer:
         match record:
             case Guard(Test.SAME, source, Constant(value=value)) if value is not None and type(value) is not bool:
                 return f"if {self._text(source)} is not {self._name(value)}: return MISS"  # a literal is a new object
+            case Guard(Test.LENGTH, Arguments(name=name), Constant(value=0)):
+                return f"if {name}: return MISS"
             case Guard(test, source, expected):
                 return f"if {_FAILS_IF[test].format(self._text(source), self._text(expected))}: return MISS"
             case Bind(source):
                 text, self._variables[source] = self._text(source), f"v{len(self._variables)}"
                 return f"{self._variables[source]} = {text}"
-            case Run(status, on_failure):
-                return f"if status := {self._text(status)}: return {self._name(on_failure)}(status)"
+            case Run(status, on_failure, symbols):
+                given = ", ".join(["status", *map(self._text, symbols)])
+                return f"if status := {self._text(status)}: return {self._name(on_failure)}({given})"
             case Store(Attribute(operands=(owner,), name=name), value):
                 setter = self._name(object.__setattr__)
                 return f"{setter}({self._text(owner)}, {self._constant(name)}, {self._text(value)})"

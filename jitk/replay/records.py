@@ -75,7 +75,9 @@ class Test(Enum):
     TYPE = auto()
     SAME = auto()
     EQUAL = auto()
+    UNEQUAL = auto()
     LENGTH = auto()
+    AT_LEAST = auto()
     AT_MOST = auto()
     LACKS_KEY = auto()
     LACKS_ATTRIBUTE = auto()
@@ -94,10 +96,11 @@ class Bind(NamedTuple):
 
 
 class Run(NamedTuple):
-    """Runs a program. If its status is not zero, the replay returns what `on_failure` makes of that."""
+    """Runs a program. If its status is not zero, the replay returns what `on_failure` makes of that and the symbols."""
 
     status: Source
-    on_failure: Callable[[int], Any]
+    on_failure: Callable[..., Any]
+    symbols: tuple[Source, ...]
 
 
 class Store(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import Cause
-from .records import Attribute, Bind, Check, Computed, Constant, Guard, Item, Source, Test
+from .records import Attribute, Bind, Check, Computed, Constant, Display, Guard, Item, Source, Test
 
 
 class Script:
@@ -39,6 +39,9 @@ class Script:
 
     def computed(self, function: Callable[..., Any], *args: Source) -> Source:
         return self._bind(Computed, function, *args)
+
+    def display(self, kind: type, *items: Source) -> Source:
+        return self._bind(Display, kind, *items)
 
     def _bind(self, kind: type[Source], *fields: Any) -> Source:
         key = kind, *fields

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..codegen.graph.dtypes import DType
+from ..codegen.graph.sizes import at_hints
 from ..codegen.graph.strided import Shape, Strided
 from ..replay.printer import ARITHMETIC, COMPARISONS
 from .memory import Real, Storage
@@ -76,7 +77,7 @@ class Array:
 
     @property
     def shape(self) -> Shape:
-        return self.layout.shape
+        return self.tracer.sizes.shown(self.layout.shape)
 
     @shape.setter
     def shape(self, shape: Any) -> None:
@@ -88,7 +89,7 @@ class Array:
             return
         self.tracer.give_up("it assigns to the shape of an array from outside", "use reshape")
         self.tracer.call(setattr, (self, "shape", shape), {})
-        self.layout = self.layout.reshaped(self.tracer.arrays.real(self).shape) or self.layout
+        self.layout = at_hints(self.layout).reshaped(self.tracer.arrays.real(self).shape) or self.layout
 
     @property
     def ndim(self) -> int:
@@ -96,7 +97,7 @@ class Array:
 
     @property
     def size(self) -> int:
-        return self.layout.size
+        return self.tracer.sizes.shown(self.layout.size)
 
     @property
     def itemsize(self) -> int:
@@ -108,7 +109,8 @@ class Array:
 
     @property
     def strides(self) -> Shape:
-        return self.storage.owner.strides if self.is_owner else self.storage.window(self.layout, self.dtype).strides
+        window = self.storage.owner if self.is_owner else self.storage.window(self.layout, self.dtype)
+        return self.tracer.sizes.shown(window.strides)
 
     @property
     def device(self) -> str:
@@ -121,7 +123,7 @@ class Array:
     def is_contiguous(self, order: str) -> bool:
         layout = self.layout if order == "C" else self.layout.take_axes(reversed(range(self.ndim)))
         step = self.dtype.itemsize // self.storage.dtype.itemsize
-        return self.size == 0 or layout.collapsed().strides in ((), (step,))
+        return self.layout.size == 0 or layout.collapsed().strides in ((), (step,))
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self.__class__, name, None)
@@ -151,7 +153,7 @@ class Array:
     def __len__(self) -> int:
         if not self.ndim:
             raise TypeError("len() of unsized object")
-        return self.shape[0]
+        return int(self.layout.shape[0])
 
     def __iter__(self) -> Iterator[Any]:
         if not self.ndim:

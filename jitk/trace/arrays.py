@@ -7,6 +7,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from ..codegen.graph.sizes import at_hints, has_sizes, hint, mapped
 from ..codegen.graph.strided import dense_strides
 from ..errors import UnsupportedError, ValuePending
 from ..replay.records import Source, is_argument
@@ -49,14 +50,18 @@ class Arrays:
                 raise TypeError(f"only `warmup` takes sizes that vary, as in {array}")
             self.has_specs = True
             strides = tuple(stride * array.dtype.itemsize for stride in dense_strides(array.shape))
-            storage, layout = storage_like(array.shape, array.dtype, strides, 0, name)
+            shape, strides = self.trace.sizes.layout_of(array, strides, source, name)
+            storage, layout = storage_like(shape, array.dtype, strides, 0, name)
         else:
             if isinstance(array, DeviceArray):
                 address = array.address
                 self.trace.runner.move_to(array.home, name)
             else:
                 address = 0 if array.flags.aligned else array.__array_interface__["data"][0]
-            storage, layout = storage_like(array.shape, array.dtype, array.strides, address, name)
+            shape, strides = array.shape, array.strides
+            if not address:
+                shape, strides = self.trace.sizes.layout_of(array, strides, source, name)
+            storage, layout = storage_like(shape, array.dtype, strides, address, name)
             storage.memory = array
             for other in self.overlaps.others(storage) if self.overlaps.is_in_use else ():
                 if other.is_shared is False:
@@ -64,7 +69,9 @@ class Arrays:
                     self.trace.flush("two of its arrays overlap, and one is written")
             self.overlaps.add(storage)
         storage.source = source
-        self.largest = max(self.largest, (layout.size, source), key=lambda entry: entry[0]) if source else self.largest
+        self.largest = (
+            max(self.largest, (hint(layout.size), source), key=lambda entry: entry[0]) if source else self.largest
+        )
         is_writeable = isinstance(array, Spec) or array.flags.writeable
         stand_in = Array(self.trace, storage, layout, array.dtype, is_owner=True, is_writeable=is_writeable)
         if not isinstance(array, Spec):
@@ -94,10 +101,10 @@ class Arrays:
         if array.actual is None:
             storage = array.storage
             memory = self.memory_of(storage)
-            if array.is_owner and memory.shape == array.shape and memory.dtype == array.dtype:
+            if array.is_owner and memory.shape == at_hints(array.layout.shape) and memory.dtype == array.dtype:
                 array.actual = memory
             else:
-                array.actual = storage.window(array.layout, array.dtype, array.is_writeable).over(memory, storage.bytes)
+                array.actual = storage.laid_over(memory, array.layout, array.dtype, array.is_writeable)
             if storage.is_on_device:
                 array.actual = array.actual.handle
             if not array.is_scalar and not self.trace.is_finished:
@@ -111,25 +118,31 @@ class Arrays:
             reason = "this needs the values of an array, and a Spec has none"
             raise UnsupportedError(str(self.trace.cause(reason, "pass a real array")))
         if self.trace.policy.is_dry and not storage.is_private and not storage.is_constant:
-            storage.memory = storage.owner.over(storage.flat().copy(), storage.bytes)
+            storage.memory = at_hints(storage.owner).over(storage.flat().copy(), hint(storage.bytes))
             storage.is_private, storage.is_shared = True, False
         return storage.memory
 
-    def known(self, array: Array, may_read: bool = False) -> Real | None:
+    def known(self, array: Array, may_read: bool = False, may_pin_sizes: bool = False) -> Real | None:
         """The array's value, if it depends on no array from outside but those that it `may_read`."""
-        storage = array.storage
+        storage, may_pin_sizes = array.storage, may_pin_sizes or may_read
+        if not may_pin_sizes and has_sizes(array.layout):
+            return None
         if storage.is_constant:
+            mapped(int, array.layout)
             return self.real(array)  # type: ignore[no-any-return]
         node = self.trace.segment.contents(storage) if may_read and storage.dtype.kind != "f" else storage.node
-        if node is None or (flat := self.trace.segment.fold(node, self._pin if may_read else None)) is None:
+        if (
+            node is None
+            or (flat := self.trace.segment.fold(node, self._pin if may_read else None, may_pin_sizes)) is None
+        ):
             return None
-        value: Real = storage.window(array.layout, array.dtype).over(flat, storage.bytes)
+        value: Real = storage.laid_over(flat, mapped(int, array.layout), array.dtype)
         return value
 
     def _pin(self, storage: Storage) -> None:
         """A small table that is no argument seldom changes, so a replay may depend on its contents."""
         assert storage.memory is not None
-        if storage.source and storage.size <= _LARGEST_PINNED and not is_argument(storage.source):
+        if storage.source and hint(storage.size) <= _LARGEST_PINNED and not is_argument(storage.source):
             script = self.trace.script
             script.require_equal(script.computed(np.ndarray.tobytes, storage.source), storage.memory.tobytes())
         else:
@@ -157,5 +170,5 @@ class Arrays:
 
     def element(self, array: Array, position: int) -> Any:
         """An item of an iteration. Those of a range such as `np.arange(n)` are real, so that they can steer."""
-        known = self.known(array) if self.trace.is_recording and array.ndim == 1 else None
+        known = self.known(array, may_pin_sizes=True) if self.trace.is_recording and array.ndim == 1 else None
         return array[position] if known is None else known[position]

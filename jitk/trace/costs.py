@@ -7,14 +7,14 @@ import math
 
 from ..codegen.graph import ops
 from ..codegen.graph.nodes import Graph
+from ..codegen.graph.sizes import hint
 
 TRACED_CALL = 700.0
 TRACED_OPERATION = 50.0
 TRACED_LOOKUP = 8.0
 FLUSH = 200.0
 PLAN = 3000.0
-# A longer compile waits until the calls so far would have repaid it.
-FREE_COMPILE_SECONDS = 10.0
+_PLANNED_OPERATION = 150.0
 
 # A call that has fallen this far behind NumPy finishes without jitk.
 LARGEST_LOSS = 20_000.0
@@ -35,11 +35,11 @@ def saving(graph: Graph) -> float:
     for node in graph.live_nodes():
         op = node.op
         if op is ops.GEMM:
-            total += node.size * node.operands[0].shape[-1] * _SAVED_PER_PRODUCT
+            total += hint(node.size) * hint(node.operands[0].shape[-1]) * _SAVED_PER_PRODUCT
         elif op.cost and (op.is_elementwise or op.folds or op.is_routine or op is ops.GATHER):
-            size = node.operands[0].size if op.removes_axes else node.size
+            size = hint(node.operands[0].size if op.removes_axes else node.size)
             total += size * (_NUMPY_PER_ELEMENT + _NUMPY_PER_COST * op.cost)
-    copied = sum(node.size for node in graph.results if node.op.only_moves)
+    copied = sum(hint(node.size) for node in graph.results if node.op.only_moves)
     return _SHARE_SAVED * total - copied * _NUMPY_PER_ELEMENT
 
 
@@ -52,6 +52,7 @@ class Ledger:
 
     def __init__(self) -> None:
         self.balance = -TRACED_CALL  # the time won over NumPy, were this call traced every time
+        self.saved = 0.0  # by compiled code
         self.flushes = self.operations = self.scalar_operations = 0
         self.until_call: int | None = None  # after which a choice of plain NumPy is made anew
 
@@ -62,6 +63,12 @@ class Ledger:
         self.balance -= TRACED_OPERATION
         self.operations += 1
         self.scalar_operations += is_on_one_element
+
+    def planning_cost(self) -> float:
+        return TRACED_CALL + PLAN + (TRACED_OPERATION + _PLANNED_OPERATION) * self.operations
+
+    def numpy_time(self) -> float:
+        return _NUMPY_PER_NODE * (1 + 2 * self.operations) + max(self.saved, 0) / _SHARE_SAVED
 
     def excess(self) -> tuple[str, str] | None:
         """Why the call has too many operations to go on tracing, and a remedy."""

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ..backend.work import Work
 from ..codegen.pipeline import Compilation
 from ..errors import Cause
 from .segment import Segment
@@ -11,6 +12,8 @@ class Compiled(NamedTuple):
     compilation: Compilation
     is_worthwhile: bool  # otherwise NumPy runs this graph
     segment: Segment
+    work: Work
+    planned: Work  # the copy that was compiled, with the guards of its plan
 
 
 class RanNumpy(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from math import gcd, prod
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +11,11 @@ from numpy.lib.stride_tricks import as_strided
 
 from ..codegen.graph.dtypes import DType
 from ..codegen.graph.nodes import Node
+from ..codegen.graph.sizes import Size, at_hints, common_factor, hint, is_same
 from ..codegen.graph.strided import Shape, Strided, dense_strides
 from ..replay.records import Source
 from ..runtime.cuda.arrays import DeviceArray, Home
-from ..runtime.native.buffers import POOLED_BYTES, pooled
+from ..runtime.native.buffers import POOLED_BYTES, pooled, pooled_if_large
 
 Real = np.ndarray[Any, Any]
 
@@ -44,7 +45,7 @@ class Window(NamedTuple):
     is_writeable: bool = True
 
     def is_c_order(self) -> bool:
-        return self.strides == tuple([step * self.dtype.itemsize for step in dense_strides(self.shape)])
+        return is_same(self.strides, tuple([step * self.dtype.itemsize for step in dense_strides(self.shape)]))
 
     def allocation(self, home: Home | None) -> tuple[Any, ...]:
         """A function and its arguments, which make an array for this window to be the whole of."""
@@ -56,10 +57,12 @@ class Window(NamedTuple):
             if not size or self.is_c_order()
             else (np.ndarray, self.shape, self.dtype, None, 0, self.strides)
         )
+        if type(size) is Size:
+            return pooled_if_large, size, *call
         return (pooled, *call) if size >= POOLED_BYTES else call
 
     def allocate(self, home: Home | None) -> Any:
-        function, *args = self.allocation(home)
+        function, *args = at_hints(self).allocation(home)
         return function(*args)
 
     def over(self, memory: Real | DeviceArray, size: int) -> Any:
@@ -127,6 +130,9 @@ class Storage:
         unit = self.dtype.itemsize
         return Window(layout.shape, dtype, layout.offset * unit, tuple(s * unit for s in layout.strides), is_writeable)
 
+    def laid_over(self, memory: Any, layout: Strided, dtype: DType, is_writeable: bool = True) -> Any:
+        return at_hints(self.window(layout, dtype, is_writeable)).over(memory, hint(self.bytes))
+
     @property
     def is_lost(self) -> bool:
         """Whether the work that was to fill it was cut short."""
@@ -143,14 +149,14 @@ class Storage:
         return self.flat_in(self.memory)
 
     def flat_in(self, memory: Real) -> Real:
-        return np.asarray(self.window(Strided.dense((self.size,)), self.dtype).over(memory, self.bytes))
+        return np.asarray(self.laid_over(memory, Strided.dense((self.size,)), self.dtype))
 
 
 def storage_like(shape: Shape, dtype: DType, strides: Shape, address: int, name: str) -> tuple[Storage, Strided]:
     """A storage for an array that exists already, and that array's layout in it."""
     unit = component(dtype)
     steps = [stride if extent > 1 and 0 not in shape else 0 for extent, stride in zip(shape, strides, strict=True)]
-    if (granule := gcd(unit.itemsize, address, *steps)) < unit.itemsize:
+    if (granule := common_factor(unit.itemsize, address, *steps)) < unit.itemsize:
         unit = np.dtype(f"u{granule}")  # unaligned elements are read in pieces
     pieces = dtype.itemsize // unit.itemsize
     layout = Strided(shape, tuple(step // unit.itemsize for step in steps))

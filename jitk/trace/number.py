@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..codegen.graph.sizes import Size, hint
 from ..replay.printer import ARITHMETIC, COMPARISONS
 from ..replay.records import Source
 from .memory import is_supported
@@ -31,18 +32,21 @@ def is_number(value: Any) -> bool:
 
 
 def is_scalar(value: Any) -> bool:
-    return type(value) in (Number, bool, np.bool_) or is_number(value)
+    return type(value) in (Number, Size, bool, np.bool_) or is_number(value)
 
 
 class Number:
     # Duck typing must find no `value` or `name` here, since a number has none.
-    __slots__ = ("concrete", "label", "source", "tracer")
+    __slots__ = ("as_size", "concrete", "follows_sizes", "label", "made_by", "source", "tracer")
 
     def __init__(self, trace: Trace, value: Any, source: Source, name: str = "") -> None:
         self.tracer = trace
         self.concrete = value
         self.source = source
         self.label = name
+        self.made_by: tuple[Any, ...] = ()  # a function and its arguments
+        self.follows_sizes = False  # it is derived from one that is a symbol
+        self.as_size: int | None = None
 
     def pinned(self) -> Any:
         self.tracer.script.require_equal(self.source, self.concrete)
@@ -82,33 +86,67 @@ class Numbers:
         self._derived: dict[Source, Number] = {}
 
     def derive(self, function: Callable[..., Any], *args: Any) -> Any:
+        """The arguments are numbers, or tuples and lists of them."""
         trace, script = self.tracer, self.tracer.script
+        given = [item for arg in args for item in (arg if type(arg) in (tuple, list) else [arg])]
+        if trace.sizes.symbols and any(type(item) is Size for item in given):
+            return self.derive(function, *_each(lambda x: trace.sizes.as_number(x) if type(x) is Size else x, args))
         if function is type(args[0].concrete if type(args[0]) is Number else None):
             return args[0]
-        is_replayed = trace.is_recording and script.is_replayable and any(type(arg) is Number for arg in args)
-        if not is_replayed or len(self._derived) > _MOST_DERIVED:
-            return function(*map(pinned, args))
+        numbers = [item for item in given if type(item) is Number]
+        if not (numbers and trace.is_recording and script.is_replayable) or len(self._derived) > _MOST_DERIVED:
+            return function(*pin_all(args))
         try:
-            value = function(*[arg.concrete if type(arg) is Number else arg for arg in args])
+            value = function(*_each(plain, args))
         except Exception:
-            list(map(pinned, args))  # the function may catch it, and go another way
+            pin_all(args)  # the function may catch it, and go another way
             raise
-        terms = [arg.source if type(arg) is Number else script.constant(arg) for arg in args]
-        source = script.computed(function, *terms)
+        source = script.computed(function, *map(self._source, args))
         if type(value) in (bool, np.bool_):
             script.require_equal(source, value)
         elif not is_number(value):
-            list(map(pinned, args))
+            pin_all(args)
+        elif source in self._derived:
+            return self._derived[source]
         else:
             if function not in _TYPED_BY_OPERANDS:
                 script.require_type(source, type(value))
-            name = next((arg.label for arg in args if type(arg) is Number), "")
-            return self._derived.setdefault(source, Number(trace, value, source, f"from {name.removeprefix('from ')}"))
+            made = self._derived[source] = Number(
+                trace, value, source, f"from {numbers[0].label.removeprefix('from ')}"
+            )
+            made.made_by, made.follows_sizes = (function, *args), any(number.follows_sizes for number in numbers)
+            return made
         return value
+
+    def _source(self, arg: Any) -> Source:
+        if type(arg) in (tuple, list):
+            return self.tracer.script.display(type(arg), *map(self._source, arg))
+        return arg.source if type(arg) is Number else self.tracer.script.constant(arg)
+
+
+def _each(function: Callable[[Any], Any], args: tuple[Any, ...]) -> list[Any]:
+    return [type(arg)(map(function, arg)) if type(arg) in (tuple, list) else function(arg) for arg in args]
+
+
+def is_stand_in(value: Any) -> bool:
+    """Whether it is a number that may differ in a replay."""
+    return type(value) is Number or type(value) is Size
+
+
+def plain(value: Any) -> Any:
+    """A number's value, to choose a dtype by. This pins nothing."""
+    return value.concrete if type(value) is Number else hint(value)
 
 
 def pinned(value: Any) -> Any:
-    return value.pinned() if type(value) is Number else value
+    return value.pinned() if type(value) is Number else int(value) if type(value) is Size else value
+
+
+def as_size(value: Any) -> int:
+    """`operator.index`, without pinning what may be a symbol."""
+    if type(value) is Number and value.tracer.is_recording:
+        return value.tracer.sizes.of_number(value)
+    return value if type(value) is Size else operator.index(value)
 
 
 def pin_all(value: Any) -> Any:
@@ -123,6 +161,8 @@ def pin_all(value: Any) -> Any:
 def _binary(function: Callable[[Any, Any], Any], is_reflected: bool) -> Callable[..., Any]:
     def method(self: Number, other: Any, *modulus: Any) -> Any:
         args = (other, self) if is_reflected else (self, other)
+        if function is divmod and self.__class__ is other.__class__ is int:
+            return args[0] // args[1], args[0] % args[1]
         if is_scalar(other):
             return self.tracer.numbers.derive(pow if modulus else function, *args, *modulus)
         if isinstance(other, (np.ndarray, np.generic)):

@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from ..backend.host import Backend, TooCostly
-from ..errors import Fault, UnsupportedError
+from ..backend.host import Backend
+from ..backend.plans import FREE_COMPILE_SECONDS
+from ..backend.work import Work
+from ..errors import Fault, TooCostly, UnsupportedError
 from ..runtime.build import cache as disk
 from ..runtime.build.notices import warn_once
 from ..runtime.build.toolchain import CompilerError, requested_words
@@ -71,10 +73,14 @@ class Runner:
         trace, saving = self.trace, costs.saving(segment.graph)
         must_compile = trace.policy.is_strict or not self.is_on_cpu
         is_worthwhile = must_compile or trace.script.is_replayable or (saving > costs.FLUSH and not trace.gave_up)
+        work = segment.work(trace.sizes)
+        trace.ledger.saved += saving
         trace.ledger.balance += saving * is_worthwhile - costs.FLUSH
         if trace.policy.is_dry:
             with self._or_numpy(segment) as most_seconds:
-                self.events.append(event := Compiled(self.backend.compile(segment.graph), is_worthwhile, segment))
+                planned = work.at([symbol.hint for symbol in work.sizes.symbols])
+                event = Compiled(self.backend.compile(planned.graph), is_worthwhile, segment, work, planned)
+                self.events.append(event)
                 self.backend.check_cost(event.compilation.plan, most_seconds)
             if not must_run:
                 return None
@@ -83,7 +89,7 @@ class Runner:
             trace.arrays.memory_of(storage)
         if trace.tape:
             trace.tape.record(segment)
-        program = self._program(segment) if is_worthwhile and not segment.is_empty() else None
+        program = self._program(segment, work) if is_worthwhile and not segment.is_empty() else None
         self.used_numpy |= program is None
         segment.run(program, self.home)
         for storage in segment.results:
@@ -97,10 +103,10 @@ class Runner:
                 remedy = 'move it there, or use jit(device="cuda")'
                 raise ValueError(f"the arrays are on mixed devices: {storage.name} is not with {self.home}; {remedy}")
 
-    def _program(self, segment: Segment) -> Runnable | None:
+    def _program(self, segment: Segment, work: Work) -> Runnable | None:
         plans, program = self.backend.plans_made, None
         with self._or_numpy(segment) as most_seconds:
-            program = self.backend.program(segment.graph, segment.input_table(), most_seconds)
+            program = self.backend.program(work, most_seconds)
         self.trace.ledger.balance -= costs.PLAN * (
             self.backend.plans_made > max(plans, self._plans_before + _FREE_PLANS)
         )
@@ -112,7 +118,7 @@ class Runner:
         trace, calls = self.trace, self.backend.stats.calls
         saved_per_call = costs.seconds_saved_by_replay(segment.graph)
         try:
-            yield math.inf if trace.must_compile else max(costs.FREE_COMPILE_SECONDS, calls * saved_per_call)
+            yield math.inf if trace.must_compile else max(FREE_COMPILE_SECONDS, calls * saved_per_call)
         except Fault as fault:
             self.report(fault)
         except TooCostly as refusal:

@@ -5,21 +5,25 @@ from __future__ import annotations
 import struct
 import sys
 from collections.abc import Callable
+from math import inf
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 
+from ..backend.work import Work
 from ..codegen.fuse.lifetimes import MOST_HELD_BYTES
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import UINT64
 from ..codegen.graph.interpret import CheckFailed, evaluate, interpret
 from ..codegen.graph.nodes import Graph, Node
+from ..codegen.graph.sizes import Binding, Sizes, has_sizes, hint, mapped
 from ..codegen.graph.strided import Strided
 from ..runtime.cuda.arrays import Home
 from ..runtime.native.program import FIRST_CHECK, NO_MEMORY, Input, Runnable
 from .memory import Lost, Real, Storage
 from .number import Number
+from .sizes import TracedSizes
 
 # Values that depend on no input are worked out while tracing, if that takes no more than this.
 _MOST_FOLDED_NODES = 200
@@ -27,7 +31,7 @@ _LARGEST_FOLDED = 1 << 16
 _LARGE_BYTES = 32 << 20
 _LONG_AGO = 16  # nodes
 
-Failure = Callable[[int], Exception]  # from a check's witness
+Failure = Callable[[int, Callable[[int], int]], Exception]  # from a check's witness, and what gives the value of a size
 
 
 def _is_costly(node: Node) -> bool:
@@ -60,11 +64,11 @@ class Segment:
         self._locals[self._local_count] = storage
         if storage.node and _is_costly(storage.node):
             self._holders[storage.node] = storage
-        self._has_grown |= storage.bytes >= _LARGE_BYTES
+        self._has_grown |= hint(storage.bytes) >= _LARGE_BYTES
 
     def kept_or_repeated(self, node: Node) -> Node:
         """The node for a new array. A few that were computed and freed long ago are kept for it, and no more."""
-        size = node.size * node.dtype.itemsize
+        size = hint(node.size) * node.dtype.itemsize
         is_old = len(self.graph.nodes) - node.time > _LONG_AGO
         if not is_old or not _is_costly(node) or node in self._kept or node in self._holders:
             return node
@@ -72,7 +76,7 @@ class Segment:
             self._kept.add(node)
             self._kept_bytes += size
             return node
-        largest = max(node.operands, key=lambda operand: operand.size)
+        largest = max(node.operands, key=lambda operand: hint(operand.size))
         copy = self.graph.fresh(largest)  # nothing merges with what is computed from this
         return self.graph.rebuild(node, tuple(copy if operand is largest else operand for operand in node.operands))
 
@@ -81,7 +85,7 @@ class Segment:
         has_grown, self._has_grown = self._has_grown, False
         try:
             if has_grown:
-                np.empty(min(sum(storage.bytes for storage in self.live_locals()), sys.maxsize), np.uint8)
+                np.empty(min(sum(hint(storage.bytes) for storage in self.live_locals()), sys.maxsize), np.uint8)
         except MemoryError:
             return True
         return False
@@ -145,7 +149,7 @@ class Segment:
     def is_empty(self) -> bool:
         return not self.graph.effects and not self.results
 
-    def fold(self, node: Node, on_read: Callable[[Storage], None] | None = None) -> Real | None:
+    def fold(self, node: Node, on_read: Callable[[Storage], None] | None, may_pin_sizes: bool) -> Real | None:
         """The node's value, if it follows from constants and numbers alone. Those numbers are then pinned.
 
         With `on_read`, integer arithmetic on inputs is worked out too, since NumPy and a kernel agree on its bits.
@@ -158,7 +162,9 @@ class Segment:
                 if on_read is None or storage.memory is None or storage.is_on_device:
                     return None
                 inputs.append(storage)
-            if current.op is ops.VARIABLE or current.size > _LARGEST_FOLDED or len(needed) > _MOST_FOLDED_NODES:
+            if current.op is ops.VARIABLE or hint(current.size) > _LARGEST_FOLDED or len(needed) > _MOST_FOLDED_NODES:
+                return None
+            if not may_pin_sizes and self._follows_sizes(current):
                 return None
             needed.add(current)
             pending += current.operands
@@ -169,8 +175,11 @@ class Segment:
             on_read(storage)
         for current in sorted(needed, key=lambda node: node.time):
             operands = [self._folded[operand] for operand in current.operands]
+            fixed = Node(
+                current.op, (), mapped(int, current.params), current.dtype, mapped(int, current.shape), None, 0
+            )
             if current.op is ops.INPUT:
-                self._folded[current] = self.inputs[current.params[0]].flat().reshape(current.shape)
+                self._folded[current] = self.inputs[current.params[0]].flat().reshape(fixed.shape)
             elif current.op is ops.PARAM:
                 number, value = self.params[current.params[0]]
                 if number is not None:
@@ -178,14 +187,32 @@ class Segment:
                 self._folded[current] = np.asarray(value)
             else:
                 self._folded[current] = evaluate(
-                    current, [x.copy() for x in operands] if current.op is ops.UPDATE else operands
+                    fixed, [x.copy() for x in operands] if current.op is ops.UPDATE else operands
                 )
         return self._folded[node]
 
-    def input_table(self) -> list[Input]:
-        return [
+    def _follows_sizes(self, node: Node) -> bool:
+        number = self.params[node.params[0]][0] if node.op is ops.PARAM else None
+        return number.follows_sizes if number is not None else has_sizes((node.shape, node.params))
+
+    def work(self, traced: TracedSizes) -> Work:
+        """The closed segment with symbols of its own, which become its last parameters."""
+        inputs = [
             Input(-s.owner.offset, s.bytes, s.dtype.itemsize if s.size else 1, s in self.written) for s in self.inputs
         ]
+        work = Work(self.graph, tuple(inputs), Sizes(traced.trusts_hints), len(self.params))
+        if not traced.symbols:
+            return work
+
+        def renumbered(number: int) -> int:
+            symbol = traced.symbols[number]
+            if symbol.low == symbol.high:
+                return symbol.hint
+            self.params.append((traced.as_number(symbol), np.int64(symbol.hint)))
+            return work.sizes.symbol(symbol.hint, min(symbol.low, 2) if symbol.low >= 0 else -inf)
+
+        binding = Binding(renumbered)
+        return work._replace(graph=self.graph.bound(binding), inputs=mapped(binding, work.inputs))
 
     def frame(self) -> struct.Struct:
         words = (f"{_STRUCT_CODES[v.dtype.kind, v.itemsize]}{8 - v.itemsize}x" for _, v in self.params)
@@ -203,7 +230,7 @@ class Segment:
             if status == NO_MEMORY and home is None:
                 self._interpret(results)  # NumPy gets as far as it can
             elif status:
-                raise error_for(status, program, self.failures)
+                raise error_for(status, program, self.failures, hint)
         for storage, memory in zip(self.results, results, strict=True):
             storage.memory = memory
 
@@ -211,11 +238,15 @@ class Segment:
         for storage in self.inputs + self.results + self.live_locals():
             storage.node = storage.version = None
 
+    def fixed_graph(self) -> Graph:
+        is_sized = any(has_sizes((node.shape, node.params)) for node in self.graph.nodes)
+        return self.graph.bound(hint) if is_sized else self.graph
+
     def _interpret(self, results: list[Real]) -> None:
         try:
-            values = interpret(self.graph, [s.flat() for s in self.inputs], [value for _, value in self.params])
+            values = interpret(self.fixed_graph(), [s.flat() for s in self.inputs], [value for _, value in self.params])
         except CheckFailed as failed:
-            raise self.failures[failed.number](failed.witness) from None
+            raise self.failures[failed.number](failed.witness, hint) from None
         for storage, memory, value in zip(self.results, results, values, strict=True):
             storage.flat_in(memory)[:] = value.reshape(-1)
 
@@ -223,8 +254,8 @@ class Segment:
 _STRUCT_CODES = {(np.dtype(code).kind, np.dtype(code).itemsize): code for code in "bBhHiIqQefd"}
 
 
-def error_for(status: int, program: Runnable, failures: list[Failure]) -> Exception:
+def error_for(status: int, program: Runnable, failures: list[Failure], value_of: Callable[[int], int]) -> Exception:
     if status == NO_MEMORY:
         return MemoryError("unable to allocate the temporary arrays of a jitted function")
-    assert status >= FIRST_CHECK, "the tracer let overlapping arrays into one program"
-    return failures[status - FIRST_CHECK](program.witness())
+    assert status >= FIRST_CHECK, "the tracer let overlapping arrays into one program, or made no plan"
+    return failures[status - FIRST_CHECK](program.witness(), value_of)

@@ -21,6 +21,7 @@ from .costs import Ledger
 from .number import Numbers
 from .runner import Runner
 from .segment import Failure, Segment
+from .sizes import History, TracedSizes
 from .tape import Tape
 
 
@@ -33,6 +34,8 @@ class Phase(Enum):
 class Policy(NamedTuple):
     is_strict: bool = False
     is_dry: bool = False  # for a report: the caller's arrays are not written
+    trusts_hints: bool = False  # for an export: one plan is to serve all sizes, at some cost in speed
+    history: History | None = None  # without it, no array's size is a symbol
 
 
 class Stores(Protocol):
@@ -69,6 +72,7 @@ class Trace:
         self.phase = Phase.RECORDING
         self.script = Script()
         self.numbers = Numbers(self)
+        self.sizes = TracedSizes(self, policy.history)
         self.arrays = Arrays(self)
         self.runner = Runner(self, backend)
         self.ledger = Ledger()
@@ -130,7 +134,7 @@ class Trace:
             self.flush("an operation that may raise follows a store, or stands near a `try`")
             is_watched |= stores.publish()
         stack = [(frame.f_code, frame.f_lineno) for frame in self.capture.user_frames()]
-        self.segment.check(witness(), lambda found: located(failure(found), stack))
+        self.segment.check(witness(), lambda *found: located(failure(*found), stack))
         if is_watched:
             self.flush("an operation that may raise stands near a `try`")
 

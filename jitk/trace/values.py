@@ -13,6 +13,7 @@ from ..codegen.graph import ops
 from ..codegen.graph.dtypes import BOOL, UINT8, DType
 from ..codegen.graph.nodes import Graph, Node
 from ..codegen.graph.primitive import Primitive
+from ..codegen.graph.sizes import Size
 from ..codegen.graph.strided import Shape, Strided, dense_strides
 from ..errors import Untraceable
 from .array import Array
@@ -151,7 +152,7 @@ def write(
     if at.size == 0:
         return
     node = _encode(graph, value, array.dtype, storage.dtype, at.shape)
-    if node.shape != at.shape:
+    if len(node.shape) != len(at.shape):
         at = Strided(node.shape, (*at.strides, 1), at.offset)
         if offsets is not None and offsets.shape:
             offsets = graph.broadcast(graph.reshape(offsets, (*offsets.shape, 1)), at.shape)
@@ -177,6 +178,7 @@ def _in_memory_order(layout: Strided) -> Strided:
 
 def scalar(trace: Trace, number: Any, dtype: DType) -> Value:
     """A Python number, a NumPy scalar or a stand-in for one, as `dtype`."""
+    number = trace.sizes.as_number(number) if type(number) is Size else number
     plain = number.concrete if type(number) is Number else number
     graph, unit = trace.graph, component(dtype)
     if isinstance(plain, np.generic) and plain.dtype != dtype:

@@ -92,18 +92,34 @@ def write_note(root: Path, key: str, text: str) -> None:
     _write(root / f"{key}.note", f"{digest((key + text).encode())}\n{text}".encode())
 
 
+def recall(key: str) -> str | None:
+    """A note that can be made again."""
+    root = folder()
+    return None if exposed_folder(root) else read_note(root, key)
+
+
+def keep(key: str, text: str) -> None:
+    with suppress(OSError):
+        if not exposed_folder(root := folder()):
+            _make_room(root, key, len(text))
+            write_note(root, key, text)
+
+
 def find_library(root: Path, name: str) -> Path | None:
     """Loading a truncated library would kill the process, so all of it is checked."""
     return path if digest(_read(path := root / f"{name}.so")) == name else None
 
 
 def add_library(root: Path, code: bytes) -> str:
-    name = digest(code)
-    # The digest stands in for a die, so that processes need no shared count to survey now and then.
-    if int(name, 16) % (1 + size_limit() // (_SURVEYS * (len(code) + 2 * _BLOCK))) == 0:
-        _evict(root, size_limit() - len(code))
+    _make_room(root, name := digest(code), len(code))
     _write(root / f"{name}.so", code)
     return name
+
+
+def _make_room(root: Path, name: str, size: int) -> None:
+    # The name stands in for a die, so that processes need no shared count to survey now and then.
+    if int(name, 16) % (1 + size_limit() // (_SURVEYS * (size + 2 * _BLOCK))) == 0:
+        _evict(root, size_limit() - size)
 
 
 def own_files(root: Path) -> dict[Path, int]:

@@ -50,7 +50,7 @@ def load(
 
     A `resident`, with its flags, gets a library of its own that is never unloaded: threads may be running it at exit.
     """
-    keys, resident_key = [_key(kernel, flags) for kernel in kernels], _key(resident[0], ()) if resident else ""
+    keys, resident_key = [key_of(kernel, flags) for kernel in kernels], key_of(resident[0], ()) if resident else ""
     wanted, source = dict(zip(keys, kernels, strict=True)), _Source(on_progress, resident_key)
     with source.claim([*wanted, *[resident_key] * bool(resident)]):
         missing = {key: kernel for key, kernel in wanted.items() if key not in source.found}
@@ -69,16 +69,26 @@ def load(
     return Loaded([source.found[key] for key in keys], source.found.get(resident_key), compiler_runs)
 
 
+def load_cached(keys: Sequence[str]) -> list[Code] | None:
+    source = _Source(int, "")
+    return [source.found[key] for key in keys] if all(map(source.find, keys)) else None
+
+
 def uncached(kernels: Sequence[KernelSource], flags: tuple[str, ...]) -> list[KernelSource]:
     source = _Source(int, "")
-    return [kernel for kernel in kernels if not source.find(_key(kernel, flags))]
+    return [kernel for kernel in kernels if not source.find(key_of(kernel, flags))]
 
 
-def _key(kernel: KernelSource, flags: tuple[str, ...]) -> str:
+def key_of(kernel: KernelSource, flags: tuple[str, ...]) -> str:
+    return disk.key_of(kernel.identity, *kernel.helpers, *build_facts(flags))
+
+
+def build_facts(flags: tuple[str, ...]) -> tuple[str, ...]:
+    """What decides a kernel's machine code, besides its text and the compiler."""
     options = requested_words()[1:]
     # An option such as -march=native means something else on each CPU.
     machine = os.uname().sysname, os.uname().machine, *(cpu_features() if options else ())
-    return disk.key_of(kernel.identity, *kernel.helpers, *FLAGS, *flags, *options, *machine)
+    return *FLAGS, *flags, *options, *machine
 
 
 def _open(path: Path, symbol: str, is_resident: bool) -> Code:

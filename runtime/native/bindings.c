@@ -29,15 +29,27 @@ static int has_handler_raised(void *thread) {
   return has_raised;
 }
 
+static int run_for_python(const program *program, void *context) {
+  object **args = context;
+  const char *parameters = PyBytes_AsString(args[1]);
+  void *thread = is_brief(program) ? NULL : PyEval_SaveThread();
+  const poller poller = {thread && (uintptr_t)pthread_self() == main_thread ? has_handler_raised : NULL, thread};
+  const int status = run_program(program, parameters, (const char *const *)args + 2, poller);
+  if (thread) PyEval_RestoreThread(thread);
+  return status;
+}
+
 // run(table, parameters, *inputs, *results)
 static object *run(object *self, object **args, intptr_t count) {
-  const program *table = (const program *)PyBytes_AsString(args[0]);
-  const char *parameters = PyBytes_AsString(args[1]);
-  void *thread = table->is_brief ? NULL : PyEval_SaveThread();
-  const poller poller = {thread && (uintptr_t)pthread_self() == main_thread ? has_handler_raised : NULL, thread};
-  const int status = run_program(table, parameters, (const char *const *)args + 2, poller);
-  if (thread) PyEval_RestoreThread(thread);
+  const int status = run_variant((const variant *)PyBytes_AsString(args[0]), PyBytes_AsString(args[1]), run_for_python, args);
   return status == INTERRUPTED ? NULL : PyLong_FromLongLong(status);
+}
+
+static int do_nothing(const program *program, void *context) { return DONE; }
+
+// has_plan(table, parameters)
+static object *has_plan(object *self, object **args, intptr_t count) {
+  return PyLong_FromLongLong(run_variant((const variant *)PyBytes_AsString(args[0]), PyBytes_AsString(args[1]), do_nothing, NULL) == DONE);
 }
 
 // What the last failed check on this thread found.
@@ -76,7 +88,7 @@ static object *use_blocks(object *self, object **args, intptr_t count) {
 }
 
 void jitk_bind(object *dictionary, uintptr_t main) {
-  static method methods[] = {{"run", run, METH_FASTCALL}, {"witness", witness, METH_FASTCALL},
+  static method methods[] = {{"run", run, METH_FASTCALL}, {"witness", witness, METH_FASTCALL}, {"has_plan", has_plan, METH_FASTCALL},
                              {"use_blocks", use_blocks, METH_FASTCALL}, {"limit_threads", limit_threads, METH_FASTCALL}};
   main_thread = main;
   pthread_atfork(NULL, NULL, become_main_thread);

@@ -18,3 +18,7 @@ def install(use_blocks: Callable[[Any], Any]) -> None:
 
 def pooled(allocate: Callable[..., Any], *args: Any) -> Any:
     return _context.copy().run(allocate, *args)
+
+
+def pooled_if_large(size: int, allocate: Callable[..., Any], *args: Any) -> Any:
+    return _context.copy().run(allocate, *args) if size >= POOLED_BYTES else allocate(*args)

@@ -1,13 +1,21 @@
-// Runs a program, which program.py writes. It is compiled together with blocks.c, pool.c and launch.c.
+// Runs a program, which program.py writes. It is compiled together with the other files of this folder.
 #include <stdlib.h>
 
-enum { DONE, NO_MEMORY, UNSUITABLE_ARRAYS, FIRST_CHECK, INTERRUPTED = -1 };
+enum { DONE, NO_MEMORY, UNSUITABLE_ARRAYS, NO_PLAN, FIRST_CHECK, INTERRUPTED = -1 };
 enum { STACK_ARENA = 16384, NANOSECONDS_BETWEEN_POLLS = 100000000, SUPERSTEPS_BETWEEN_CLOCKS = 16, MOST_COMPARED_IN_PAIRS = 32 };
 
 typedef struct { int64_t first_byte, bytes, alignment, is_written; } array;
 
 // In the table this is followed by its arrays and then its launches.
-typedef struct { int64_t data_offset, inputs, arrays, launches, threads, arena_bytes, scratch_bytes, is_brief, has_long_supersteps; } program;
+typedef struct { int64_t data_offset, inputs, arrays, launches, threads, arena_bytes, scratch_bytes, work; } program;
+
+// A program for some range of sizes. It is followed by its steps, its words, and the next; the last has no words.
+typedef struct { int64_t steps, words; } variant;
+
+// A program of about a microsecond keeps the GIL, as NumPy's small operations do: getting it back could take far longer.
+enum { BRIEF_WORK = 2000 };
+
+static int is_brief(const program *program) { return program->work < BRIEF_WORK; }
 
 // Now and then, the calling thread asks this whether to stop.
 typedef struct { int (*is_interrupted)(void *); void *context; } poller;
@@ -95,13 +103,39 @@ static int run_program(const program *program, const char *parameters, const cha
   bases[ARENA] = (intptr_t)memory, bases[SCRATCH] = (intptr_t)memory + program->arena_bytes;
 
   int status = DONE;
-  progress progress = {(const launch *)(arrays + program->arrays), bases, program->scratch_bytes, program->has_long_supersteps, .poller = poller};
-  if (!program->is_brief) pool.callers++;
+  progress progress = {(const launch *)(arrays + program->arrays), bases, program->scratch_bytes, program->work > BRIEF_WORK * program->launches, .poller = poller};
+  if (!is_brief(program)) pool.callers++;
   for (int64_t done = 0; done < program->launches && status == DONE; progress.first = superstep_after(progress.first)) {
     status = run_superstep(program, &progress);
     done += 1 + progress.first->followers;
   }
-  if (!program->is_brief) pool.callers--;
+  if (!is_brief(program)) pool.callers--;
   if (memory != small) return_block(memory);
   return status;
+}
+
+typedef int runner(const program *, void *context);
+
+static int run_filled_in(const variant *variant, const char *symbols, runner *run, void *context) {
+  const step *steps = (const step *)(variant + 1);
+  int64_t small[1024], *values = variant->steps + variant->words <= 1024 ? small : malloc(8 * (variant->steps + variant->words));
+  if (!values) return NO_MEMORY;
+  int status = NO_PLAN;
+  const int64_t taken = work_out(steps, variant->steps, symbols, values);
+  if (taken >= 0) {
+    int64_t *words = memcpy(values + variant->steps, steps + variant->steps, 8 * variant->words);
+    fill_in(steps + taken, variant->steps - taken, values, words);
+    status = run((const program *)words, context);
+  }
+  if (values != small) free(values);
+  return status;
+}
+
+// Runs the first variant whose guards hold.
+static int run_variant(const variant *next, const char *symbols, runner *run, void *context) {
+  for (; next->words; next = (const variant *)((const int64_t *)((const step *)(next + 1) + next->steps) + next->words)) {
+    const int status = next->steps ? run_filled_in(next, symbols, run, context) : run((const program *)(next + 1), context);
+    if (status != NO_PLAN) return status;
+  }
+  return NO_PLAN;
 }

@@ -19,6 +19,7 @@ _FLAGS = ("-O1", "-pthread", *(("-undefined", "dynamic_lookup") if sys.platform 
 class Executor(NamedTuple):
     run: Any
     witness: Any
+    has_plan: Any
 
 
 _bound: dict[int, Executor] = {}
@@ -26,7 +27,10 @@ _bound: dict[int, Executor] = {}
 
 @cache
 def _source() -> KernelSource:
-    files = (Path(__file__).with_name(f"{name}.c") for name in ("blocks", "pool", "launch", "executor", "bindings"))
+    files = (
+        Path(__file__).with_name(f"{name}.c")
+        for name in ("blocks", "pool", "launch", "formulas", "executor", "bindings")
+    )
     text = "\n".join(file.read_text(encoding="utf-8") for file in files)
     return KernelSource("jitk_bind", text, (), text)
 
@@ -41,7 +45,7 @@ def load_with_executor(
         bind = ffi.cast("void(*)(uintptr_t, uintptr_t)", loaded.resident.address)
         bind(id(builtins), threading.main_thread().ident)
         # Of two threads that get here, one's is used.
-        if _bound.setdefault(0, made := Executor(builtins["run"], builtins["witness"])) is made:
+        if _bound.setdefault(0, made := Executor(*(builtins[name] for name in Executor._fields))) is made:
             buffers.install(builtins["use_blocks"])
             limits.obey(builtins["limit_threads"])
     return loaded, _bound[0]

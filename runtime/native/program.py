@@ -1,21 +1,21 @@
-"""A plan, loaded and ready to run in one call."""
+"""Plans, loaded and ready to run in one call."""
 
-from collections.abc import Callable, Sequence
+from __future__ import annotations
+
+from array import array
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-
+from ...codegen.graph.sizes import SizeGuard, hint, is_same
 from ...codegen.plan.records import Plan
 from ..build.host import thread_count
+from ..build.loader import Code, key_of
 from ..internals import DATA_OFFSET
-from .executor import load_with_executor
-from .table import launch_rows
+from .table import filling_steps, launch_rows
 
 # What `run` returns, as in executor.c. 0 is success.
-NO_MEMORY, UNSUITABLE_ARRAYS, FIRST_CHECK = 1, 2, 3
-
-# A program of about a microsecond keeps the GIL, as NumPy's small operations do: getting it back could take far longer.
-_BRIEF_WORK = 2000
+NO_MEMORY, UNSUITABLE_ARRAYS, NO_PLAN, FIRST_CHECK = 1, 2, 3, 4
 
 
 class Input(NamedTuple):
@@ -26,9 +26,7 @@ class Input(NamedTuple):
 
 
 class Runnable(Protocol):
-    """What each target gives for a plan."""
-
-    compiler_runs: int
+    """`run(table, parameters, *inputs, *results)` executes it. The parameters are bytes, eight for each."""
 
     @property
     def table(self) -> Any: ...
@@ -38,16 +36,49 @@ class Runnable(Protocol):
     def witness(self) -> Callable[[], int]: ...
 
 
-class Program:
-    """`run(table, parameters, *inputs, *results)` executes it. The parameters are bytes, eight for each."""
+class Program(NamedTuple):
+    table: bytes
+    run: Callable[..., int]
+    witness: Callable[[], int]
+    codes: Sequence[Code]  # they stay loaded for as long as this lives
 
-    def __init__(self, plan: Plan, flags: tuple[str, ...], inputs: Sequence[Input], results: int) -> None:
-        (self._codes, _, self.compiler_runs), (self.run, self.witness) = load_with_executor(plan.kernels, flags)
-        threads = thread_count() if any(launch.pieces > 1 for launch in plan.launches) else 1
-        words = [DATA_OFFSET, len(inputs), len(inputs) + results, len(plan.launches), threads, plan.arena_bytes]
-        words += [plan.scratch_bytes, plan.work < _BRIEF_WORK, plan.work > _BRIEF_WORK * len(plan.launches)]
-        for array in [*inputs, *[Input(0, 0, 1, False)] * results]:
-            words += array
-        for row in launch_rows(plan, len(inputs), [code.address for code in self._codes]):
-            words += row
-        self.table = np.array(words, np.int64).tobytes()
+
+class Variant(NamedTuple):
+    """A plan as plain data, for the sizes that pass its guards."""
+
+    kernels: list[str]  # their keys in the cache
+    words: list[int]
+    calls: list[int]  # the words that hold the number of a kernel, and are to hold its address
+
+    def linked(self, codes: Sequence[Code]) -> bytes:
+        words = array("q", self.words)
+        for position in self.calls:
+            words[position] = codes[words[position]].address
+        return words.tobytes()
+
+
+END_OF_TABLE = bytes(16)
+
+
+def variant_of(
+    plan: Plan,
+    flags: tuple[str, ...],
+    inputs: Sequence[Input],
+    results: int,
+    guards: Iterable[SizeGuard],
+    first_symbol: int,
+) -> Variant:
+    """The symbols of its sizes are the last parameters."""
+    threads = 1 if all(is_same(launch.pieces, 1) for launch in plan.launches) else thread_count()
+    words = [DATA_OFFSET, len(inputs), len(inputs) + results, len(plan.launches), threads]
+    words += [plan.arena_bytes, plan.scratch_bytes, plan.work, *chain(*inputs, *[Input(0, 0, 1, False)] * results)]
+    calls = []
+    for row in launch_rows(plan, len(inputs), range(len(plan.kernels))):
+        calls.append(len(words))
+        words += row
+    steps = filling_steps(guards, words, first_symbol)
+    head = [len(steps), len(words), *chain(*steps)]
+    kernels = [key_of(kernel, flags) for kernel in plan.kernels]
+    return Variant(
+        kernels, [*head, *(min(hint(word), 2**63 - 1) for word in words)], [len(head) + position for position in calls]
+    )

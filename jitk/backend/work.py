@@ -1,0 +1,30 @@
+"""A segment's graph, apart from the trace that made it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..codegen.graph.nodes import Graph
+from ..codegen.graph.sizes import Binding, Sizes, mapped
+from ..runtime.native.program import Input
+
+
+class Work(NamedTuple):
+    graph: Graph
+    inputs: tuple[Input, ...]
+    sizes: Sizes
+    first_symbol: int  # among the parameters
+
+    def identity(self) -> str:
+        premises = [symbol.low for symbol in self.sizes.symbols]
+        return f"{self.graph.structure()}\n{[tuple(entry) for entry in self.inputs]} {premises} {self.first_symbol}"
+
+    def at(self, values: Sequence[int]) -> Work:
+        """With these as its hints, and no guards yet."""
+        if not values:
+            return self
+        sizes = Sizes(self.sizes.trusts_hints)
+        symbols = [sizes.symbol(value, old.low) for value, old in zip(values, self.sizes.symbols, strict=True)]
+        binding = Binding(symbols.__getitem__)
+        return Work(self.graph.bound(binding), mapped(binding, self.inputs), sizes, self.first_symbol)

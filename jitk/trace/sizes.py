@@ -1,0 +1,168 @@
+"""Decides which extents and integers of a call are symbols, and tells a replay where to find them."""
+
+from __future__ import annotations
+
+import operator
+from collections import Counter
+from math import inf
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from ..codegen.graph.sizes import Binding, Size, Sizes, at_hints, has_sizes, mapped
+from ..codegen.graph.strided import Shape
+from ..replay.records import Display, Source, Test
+from .number import Number
+
+if TYPE_CHECKING:
+    from .trace import Trace
+
+T = TypeVar("T")
+
+_MOST_REMEMBERED = 4096
+_LARGEST_SYMBOL = 1 << 62
+_ON_SIZES: dict[Any, Any] = {np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul}
+_ON_SIZES |= {f: f for f in (*_ON_SIZES.values(), operator.floordiv, operator.mod, operator.neg)}
+_DEEPEST_UNFOLDED = 12
+
+
+class History:
+    """The first value that each of a function's sizes had. One that has had another is a symbol from then on."""
+
+    def __init__(self) -> None:
+        self.first: dict[str, int] = {}
+        self.varying: set[str] = set()
+
+    def varies(self, key: str, value: int) -> bool:
+        if len(self.first) < _MOST_REMEMBERED and self.first.setdefault(key, value) != value:
+            self.varying.add(key)
+        return key in self.varying
+
+
+class TracedSizes(Sizes):
+    def __init__(self, trace: Trace, history: History | None) -> None:
+        super().__init__(trace.policy.trusts_hints)
+        self.trace = trace
+        self.history = history
+        self.sources: list[Source | None] = []  # of the symbols
+        self._counts = Counter[str]()
+        self._twins: dict[tuple[Any, ...], Size] = {}
+        self._numbers: dict[Size, Number] = {}
+        script = trace.script
+
+        def computed(function: Any, *operands: Any) -> Source:
+            return script.computed(function, *[script.constant(x) if type(x) is int else x for x in operands])
+
+        self._source_of = Binding(lambda number: self.sources[number] or script.constant(None), computed)
+
+    def _key(self, name: str, source: Source | None) -> str:
+        """Values are told apart by their name and their turn. Those that NumPy made are by their line."""
+        if not source:
+            return f"{name} {self.trace.graph.origin and self.trace.graph.origin.line}"
+        self._counts[name] += 1
+        return f"{name} {self._counts[name]}"
+
+    def _varies(self, key: str, value: int) -> bool:
+        return bool(self.history and self.history.varies(key, value)) and abs(value) < _LARGEST_SYMBOL
+
+    def _symbol(self, twins: tuple[Any, ...], value: int, source: Source | None) -> Size:
+        """Values that were equal at first, and are again, are taken for one size."""
+        if (twins := (*twins, value)) in self._twins:
+            self.trace.script.require(Test.EQUAL, source, self.source(self._twins[twins]))
+            return self._twins[twins]
+        self.sources.append(source)
+        return self._twins.setdefault(twins, self.symbol(value))
+
+    def _entered(self, key: str, value: int, source: Source | None) -> Size:
+        assert self.history
+        return self._symbol((self.history.first.get(key),), value, source)
+
+    def layout_of(self, array: Any, given: Shape, source: Source | None, name: str) -> tuple[Shape, Shape]:
+        """The shape and the strides in bytes of an array from outside, or of a Spec."""
+        if not self.history or not self.trace.runner.is_on_cpu:
+            return array.shape, given
+        shape, strides, script, is_filled = list(array.shape), list(given), self.trace.script, all(array.shape)
+        key = self._key(f"{name} {len(shape)}", source)
+        for axis, extent in enumerate(shape):
+            if self._varies(own := f"{key} extent {axis}", extent) and extent > 1 and is_filled:
+                shape[axis] = self._extent(own, extent, script.item(script.attribute(source, "shape"), axis))
+        dense = step = array.dtype.itemsize
+        for axis in sorted(range(len(shape)), key=lambda axis: (abs(given[axis]), array.shape[axis] > 1, -axis)):
+            stride, has_varied = strides[axis], self._varies(own := f"{key} stride {axis}", strides[axis])
+            if abs(stride) == at_hints(dense) and is_filled:
+                strides[axis] = dense if stride > 0 else -dense
+            elif has_varied and abs(stride) > step and not stride % step:
+                found = script.item(script.attribute(source, "strides"), axis)
+                unit = step if stride > 0 else -step
+                steps = found and script.computed(operator.floordiv, found, script.constant(unit))
+                strides[axis] = self._extent(own, stride // unit, steps) * unit
+            dense = abs(strides[axis]) * shape[axis] if stride else dense
+        return tuple(shape), tuple(strides)
+
+    def _extent(self, key: str, value: int, source: Source | None) -> Size:
+        """0 and 1 broadcast and fold in their own ways, so they are always constants."""
+        size = self._entered(key, value, source)
+        self.require(size, 2, inf)
+        return size
+
+    def of_number(self, number: Number, depth: int = 0) -> int:
+        """An integer stand-in as a size. One that has not varied yet is pinned."""
+        if number.as_size is None:
+            value, (function, *operands) = operator.index(number.concrete), number.made_by or (None,)
+            if (
+                function in _ON_SIZES
+                and depth < _DEEPEST_UNFOLDED
+                and (size := self._unfolded(function, operands, depth)) is not None
+            ):
+                number.as_size = size
+            elif self._varies(key := self._key(number.label, number.source), value) and self.trace.runner.is_on_cpu:
+                number.as_size = self._entered(key, value, self._as_int(number))
+            elif number.follows_sizes and abs(value) < _LARGEST_SYMBOL:
+                number.as_size = self._symbol((number.source,), value, self._as_int(number))
+            else:
+                number.as_size = operator.index(number.pinned())
+        return number.as_size
+
+    def _unfolded(self, function: Any, operands: list[Any], depth: int) -> int | None:
+        """The same arithmetic on sizes, so that `x[i : i + 3]` has three elements whatever `i` is."""
+        kinds = {x.__class__ for x in operands}
+        if not kinds <= {int, np.int64} or (np.int64 in kinds and function in (operator.floordiv, operator.mod)):
+            return None
+        size: int = _ON_SIZES[function](
+            *[self.of_number(x, depth + 1) if type(x) is Number else int(x) for x in operands]
+        )
+        return size if np.int64 not in kinds or abs(size) < _LARGEST_SYMBOL else None
+
+    def _as_int(self, number: Number) -> Source:
+        """Arithmetic on a NumPy integer would wrap around."""
+        return number.source if type(number.concrete) is int else self.trace.script.computed(int, number.source)
+
+    def as_number(self, size: Size) -> Any:
+        if not self.trace.is_recording:
+            return size.hint
+        if size not in self._numbers:
+            number = self._numbers[size] = Number(self.trace, size.hint, self.source(size), "size")
+            number.as_size, number.follows_sizes = size, True
+        return self._numbers[size]
+
+    def shown(self, value: T) -> T:
+        """What code outside the rules gets for sizes. Unlike them, a stand-in is pinned when it is hashed."""
+        if not self.symbols or self.trace.depth:
+            return value
+        return mapped(self.as_number, value) if self.trace.script.is_replayable else at_hints(value)
+
+    def source(self, value: Any) -> Source:
+        """Where a replay gets a size, or a tuple with sizes in it."""
+        if type(value) is Size:
+            return self._source_of(value)  # type: ignore[no-any-return]
+        if type(value) is not tuple or not has_sizes(value):
+            return self.trace.script.constant(value)
+        return Display(tuple, *map(self.source, value))
+
+    def add_guards(self) -> None:
+        script = self.trace.script
+        for size, low, high, excluded in list(self.guards.values()):
+            tests = [(Test.EQUAL, low)] if low == high else [(Test.AT_LEAST, low), (Test.AT_MOST, high)]
+            for test, value in [*tests, *((Test.UNEQUAL, value) for value in excluded if low <= value <= high)]:
+                if abs(value) != inf:
+                    script.require(test, self.source(size), int(value))
