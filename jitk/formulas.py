@@ -13,8 +13,8 @@ import numpy as np
 from .capture.objects import Intrinsic
 from .errors import UnsupportedError
 from .function import Jitted
-from .numpy_api.operands import as_array, plain
-from .trace.number import is_scalar
+from .numpy_api.operands import as_array
+from .trace.number import is_scalar, plain
 from .trace.trace import Trace
 
 

@@ -12,11 +12,11 @@ from .backend.host import Backend, Stats
 from .dispatch.dispatcher import Dispatcher, is_disabled
 from .errors import UnsupportedError
 from .runtime.build.toolchain import CompilerError
-from .trace.events import Compiled
 
 if TYPE_CHECKING:
-    from .codegen.pipeline import Compilation
     from .report.explanation import Explanation
+    from .spec import Buckets
+    from .trace.trace import Trace
     from .warmup import Bucket
 
 P = ParamSpec("P")
@@ -85,15 +85,18 @@ class Jitted(Dispatcher, Generic[P, R]):
         """Compiles all that calls with these arguments need. A `Spec` stands for an array, `Buckets` for a size."""
         from .warmup import warm_up
 
-        def plan(*args: Any, **kwargs: Any) -> list[Compilation]:
-            events = self._dry_run(args, kwargs).trace.runner.events
-            return [event.compilation for event in events if isinstance(event, Compiled) and event.is_worthwhile]
+        def trace_at(point: dict[Buckets, int]) -> Trace:
+            return self._dry_run(args, kwargs, point=point, warmed=self._history).trace
 
+        if is_disabled():
+            return []
         self._forget_plain_choices()
         try:
-            return [] if is_disabled() else warm_up(self._backend, plan, args, kwargs)
+            buckets = warm_up(self._backend, trace_at, (args, kwargs))
         except CompilerError as error:
             raise UnsupportedError(str(error)) from error
+        self._keep_history()
+        return buckets
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
         """The C for a call with these arguments. A `Spec` may stand for any array."""

@@ -1,9 +1,4 @@
-"""Finds and compiles all the kernels that a range of sizes needs.
-
-Kernels take sizes as arguments, so a range needs few. Which ones changes at tiny sizes, at the scheduler's thresholds,
-and where a size happens to equal another number in the program. A short range is planned size by size. In a long one
-those places are tried, and each gap between two sizes that differ in their kernels is bisected.
-"""
+"""Plans and compiles all that a range of sizes needs."""
 
 from __future__ import annotations
 
@@ -11,150 +6,96 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from itertools import pairwise, product
+from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
-from . import trees
+import numpy as np
+
 from .backend.host import Backend
 from .codegen.c.source import KernelSource
-from .codegen.graph import ops
-from .codegen.graph.nodes import TINY_EXTENT
-from .codegen.pipeline import Compilation
+from .coverage import Points, binding_of, combinations, on_arrays, plan_binding, points_of, ranges_within, served
 from .runtime.build.host import thread_count
-from .spec import Buckets, Spec
+from .spec import Buckets
+from .trace.events import Compiled
+from .trace.trace import Trace
 
-_MOST_PLANNED_ONE_BY_ONE = 600
 _MOST_BUCKETS = 10_000
-_SMALL_SIZES = 70
+# Beyond those of the buckets. Only a function that pins its sizes needs so many.
+_MOST_PLANS = 600
 
-Sizes = tuple[int, ...]
+Point = tuple[int, ...]
 logger = logging.getLogger("jitk")
 
 
 class Bucket(NamedTuple):
-    sizes: Sizes  # one for each Buckets object, in the order of their first use
+    sizes: Point  # one for each Buckets object, in the order of their first use
     seconds: float  # to plan and compile it, and the sizes between it and the bucket below
     planned_bytes: int  # results, temporaries and scratch memory
 
 
-def warm_up(
-    backend: Backend, plan: Callable[..., list[Compilation]], args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> list[Bucket]:
+def warm_up(backend: Backend, trace_at: Callable[[dict[Buckets, int]], Trace], arguments: Any) -> list[Bucket]:
     from tqdm.auto import tqdm
 
-    with tqdm(desc=f"planning {backend.name}", unit="size", leave=False, disable=None) as bar:
-        search = _Search(plan, args, kwargs, bar)
-        search.run()
-    with tqdm(
-        desc=f"compiling {backend.name}", total=len(search.kernels), unit="kernel", leave=False, disable=None
-    ) as bar:
-        start = time.perf_counter()
-        backend.prepare([kernel for kernel, _ in search.kernels.values()], bar.update)
-        compiling = time.perf_counter() - start
+    ranges = ranges_within(arguments)
+    if prod((r.max - r.min) // r.step + 1 for r in ranges) > _MOST_BUCKETS:
+        raise ValueError(f"{ranges} make over {_MOST_BUCKETS:,} buckets; a larger step warms the same sizes")
+    cover = _Cover(ranges)
+    for _ in tqdm(cover.plan(trace_at), f"planning {backend.name}", unit="plan", leave=False, disable=None):
+        pass
+    kernels, start = [kernel for kernel, _ in cover.kernels.values()], time.perf_counter()
+    with tqdm(desc=f"compiling {backend.name}", total=len(kernels), unit="kernel", leave=False, disable=None) as bar:
+        backend.prepare(kernels, bar.update)
+    for event in cover.events:
+        backend.adopt(event.work, event.planned, event.compilation.plan)
     # Kernels are compiled together, so each is charged by its length.
-    length = sum(map(len, search.kernels))
-    for identity, (_, bucket) in search.kernels.items():
-        search.seconds[bucket] += compiling * len(identity) / length
-    buckets = [Bucket(sizes, search.seconds[sizes], search.bytes[sizes]) for sizes in product(*search.grids)]
+    per_character = (time.perf_counter() - start) / max(sum(map(len, cover.kernels)), 1)
+    for identity, (_, bucket) in cover.kernels.items():
+        cover.seconds[bucket] += per_character * len(identity)
+    buckets = [Bucket(sizes, cover.seconds[sizes], cover.bytes[sizes]) for sizes in product(*cover.grids)]
     for sizes, seconds, planned in buckets:
         logger.info("warmed %s at %s in %.3f s; it plans %s bytes", backend.name, sizes, seconds, f"{planned:,}")
     backend.is_warm = True
     return buckets
 
 
-def _varying(tree: Any) -> Iterator[Buckets]:
-    for leaf in trees.leaves(tree).values():
-        yield from (n for n in (leaf.shape if isinstance(leaf, Spec) else [leaf]) if isinstance(n, Buckets))
+class _Cover:
+    def __init__(self, ranges: list[Buckets]) -> None:
+        self.ranges, self.grids = ranges, list(map(list, ranges))
+        self.events: list[Compiled] = []
+        self.kernels: dict[str, tuple[KernelSource, Point]] = {}  # by identity, with the bucket that first needs it
+        self.seconds: defaultdict[Point, float] = defaultdict(float)
+        self.bytes: dict[Point, int] = {}
 
+    def plan(self, trace_at: Callable[[dict[Buckets, int]], Trace]) -> Iterator[None]:
+        """The buckets come first, and then the smallest sizes that no plan serves yet."""
+        buckets, others = combinations(self.grids), points_of([range(r.min, r.max + 1) for r in self.ranges])
+        spare = _MOST_PLANS
+        while buckets.shape[1] or (others.shape[1] and (spare := spare - 1) >= 0):
+            start, point = time.perf_counter(), (buckets if buckets.shape[1] else others)[:, 0].tolist()
+            trace = trace_at(dict(zip(self.ranges, point, strict=True)))
+            events = [event for event in trace.runner.events if isinstance(event, Compiled) and event.is_worthwhile]
+            top = tuple(next(n for n in grid if n >= size) for grid, size in zip(self.grids, point, strict=True))
+            self.events += events
+            for kernel in (kernel for event in events for kernel in event.compilation.plan.kernels):
+                self.kernels.setdefault(kernel.identity, (kernel, top))
+            is_served = served(trace, buckets)
+            is_served[:1] = True
+            charged = self._measure(trace, events, buckets[:, is_served]) or [top]
+            buckets, others = buckets[:, ~is_served], others[:, ~served(trace, others)]
+            for bucket in charged:
+                self.seconds[bucket] += (time.perf_counter() - start) / len(charged)
+            yield
 
-class _Search:
-    def __init__(
-        self, plan: Callable[..., list[Compilation]], args: tuple[Any, ...], kwargs: dict[str, Any], bar: Any
-    ) -> None:
-        self.plan, self.args, self.kwargs, self.bar = plan, args, kwargs, bar
-        self.ranges = list(dict.fromkeys(_varying((args, kwargs))))
-        if prod((r.max - r.min) // r.step + 1 for r in self.ranges) > _MOST_BUCKETS:
-            raise ValueError(f"{self.ranges} make over {_MOST_BUCKETS:,} buckets; a larger step warms the same sizes")
-        self.grids = list(map(list, self.ranges))
-        self.kernels: dict[str, tuple[KernelSource, Sizes]] = {}  # by identity, with the bucket that first needs it
-        self.seconds: defaultdict[Sizes, float] = defaultdict(float)
-        self.bytes: dict[Sizes, int] = {}
-        self.needs: dict[Sizes, frozenset[str]] = {}
-        self.numbers: dict[Sizes, set[int]] = {}  # the extents, strides and constants in each program
-
-    def run(self) -> None:
-        spans = [range(r.min, r.max + 1) for r in self.ranges]
-        if prod(map(len, spans)) <= _MOST_PLANNED_ONE_BY_ONE:
-            return self._visit_all(list(product(*spans)))
-        self._visit_all(list(product(*self.grids)))
-        fixed = set.intersection(*self.numbers.values())
-        samples = [
-            sorted(size for size in _sizes_to_try(span, fixed, len(spans) == 1) if size in span) for span in spans
-        ]
-        self._visit_all(list(product(*samples)))
-        bisected = set()
-        for axis, own in enumerate(samples):
-            for others in product(*samples[:axis], [0], *samples[axis + 1 :]):
-                for low, high in pairwise((*others[:axis], size, *others[axis + 1 :]) for size in own):
-                    if (change := (axis, self.needs[low], self.needs[high])) not in bisected:
-                        bisected.add(change)
-                        self._bisect(axis, low, high)
-
-    def _bisect(self, axis: int, low: Sizes, high: Sizes) -> None:
-        if high[axis] - low[axis] > 1 and self.needs[low] != self.needs[high]:
-            middle = (*low[:axis], (low[axis] + high[axis]) // 2, *low[axis + 1 :])
-            self._visit_all([middle])
-            self._bisect(axis, low, middle)
-            self._bisect(axis, middle, high)
-
-    def _visit_all(self, points: list[Sizes]) -> None:
-        new = [sizes for sizes in points if sizes not in self.needs]
-        self.bar.total = self.bar.n + len(new)
-        for sizes in new:
-            bucket = tuple(
-                next(top for top in grid if top >= size) for grid, size in zip(self.grids, sizes, strict=True)
+    def _measure(self, trace: Trace, events: list[Compiled], buckets: Points) -> list[Point]:
+        of_trace = binding_of(trace, dict(zip(self.ranges, buckets, strict=True)), on_arrays)
+        most = np.zeros(buckets.shape[1], np.int64)
+        for event in events:
+            plan, results = event.compilation.plan, event.planned.graph.results
+            size = sum(node.size * node.dtype.itemsize for node in results) + plan.arena_bytes
+            most = np.maximum(
+                most, plan_binding(event, of_trace, on_arrays)(size + thread_count() * plan.scratch_bytes)
             )
-            start = time.perf_counter()
-            self._visit(sizes, bucket)
-            self.seconds[bucket] += time.perf_counter() - start
-            self.bar.update()
-
-    def _visit(self, sizes: Sizes, bucket: Sizes) -> None:
-        chosen = dict(zip(self.ranges, sizes, strict=True))
-
-        def fixed(leaf: Any) -> Any:
-            if isinstance(leaf, Spec):
-                return Spec([chosen.get(extent, extent) for extent in leaf.shape], leaf.dtype)
-            return chosen[leaf] if isinstance(leaf, Buckets) else leaf
-
-        def sized(arg: Any) -> Any:
-            return trees.mapped(fixed, arg) if any(_varying(arg)) else arg
-
-        compilations = self.plan(*map(sized, self.args), **{name: sized(arg) for name, arg in self.kwargs.items()})
-        kernels = [kernel for compilation in compilations for kernel in compilation.plan.kernels]
-        self.needs[sizes] = frozenset(self.kernels.setdefault(k.identity, (k, bucket))[0].identity for k in kernels)
-        if sizes == bucket:
-            self.bytes[sizes] = max(map(_planned_bytes, compilations), default=0)
-            self.numbers[sizes] = {number for compilation in compilations for number in _numbers(compilation)}
-
-
-def _planned_bytes(compilation: Compilation) -> int:
-    results = sum(node.size * node.dtype.itemsize for node in compilation.traced.results)
-    return results + compilation.plan.arena_bytes + thread_count() * compilation.plan.scratch_bytes
-
-
-def _numbers(compilation: Compilation) -> Iterator[int]:
-    for node in compilation.simplified.live_nodes():
-        yield from (*node.shape, node.size)
-        if node.op is ops.CONST and abs(node.value.item()) < 2**62:
-            yield abs(int(node.value))
-
-
-def _sizes_to_try(span: range, fixed: set[int], is_alone: bool) -> set[int]:
-    """With several varying sizes each is tried with each, so there are fewer of them."""
-    powers = [1 << exponent for exponent in range(span.stop.bit_length())]
-    sizes = {*range(_SMALL_SIZES if is_alone else TINY_EXTENT + 3), span[0], span[-1], span[-1] - 1}
-    for size in (*powers, *fixed):
-        sizes.update(range(size - 2, size + 3) if is_alone else (size, size + 1))
-    return sizes | {power * eighths // 8 + 3 for power in powers for eighths in range(9, 16) if is_alone}
+        measured = dict(zip(map(tuple, buckets.T.tolist()), most.tolist(), strict=True))
+        self.bytes |= measured
+        return list(measured)

@@ -404,17 +404,18 @@ class Program:
         power = f"{x} ** {self.rng.choice(['3', '-1.0', '0.5', '1.5', '-0.5', '2.4', '-2.0'])}"
         self._define(power if self.rng.random() < 0.3 else f"np.{self.rng.choice(ROUNDED.split())}({x})", (8, 0.0))
 
-    def check(self, device=None):
-        self.device = device
+    @contextmanager
+    def limits(self):
         with ExitStack() as stack:
             for name, limit in AS_IF_LARGE.items() if self.is_cut_fine else ():
                 stack.enter_context(mock.patch(f"jitk.codegen.{name}", limit))
-            self._compare()
+            stack.enter_context(mock.patch("jitk.backend.stored._edition", lambda: str(self.is_cut_fine)))
+            yield
 
-    def _compare(self):
+    def check(self, device=None):
         scope = {"np": np}
         exec(self.source, scope)
-        jitted = jitk.jit(scope["program"], strict=True, device=self.device)
+        jitted = jitk.jit(scope["program"], strict=True, device=device)
         for _ in range(2):
             ours, theirs = self.arguments(), self.arguments()
             (got, raised), (want, expected) = outcome(jitted, *ours), outcome(scope["program"], *theirs)
@@ -423,6 +424,24 @@ class Program:
             for name, mine, right in zip(self.returned, got or (), want or (), strict=False):
                 assert_same(mine, right, *self.tolerances.get(name, ()))
             assert_same(ours, theirs)
+            assert aliasing(got, ours) == aliasing(want, theirs)
+
+    def check_at_other_sizes(self):
+        """After other sizes, a call gives the very bits that a first call does."""
+        scope = {"np": np}
+        exec(self.source, scope)
+        jitted = jitk.jit(scope["program"], strict=True)
+        for trimmed in (0, 1, 3, self.rng.randint(0, 9)):
+
+            def arguments(trimmed=trimmed):
+                *arrays, s, k = self.arguments()
+                views = (x[(*(slice(n - trimmed if n > 4 else n) for n in x.shape), ...)] for x in arrays)
+                return [*(x.copy("K") if self.is_cut_fine else x for x in views), s, k + trimmed % 2]
+
+            ours, theirs, first = arguments(), arguments(), jitk.jit(scope["program"], strict=True)
+            (got, raised), (want, expected) = outcome(jitted, *ours), outcome(first, *theirs)
+            assert type(raised) is type(expected), f"raised {raised!r}, not {expected!r}, for {self}"
+            assert_same([got, ours], [want, theirs])
             assert aliasing(got, ours) == aliasing(want, theirs)
 
     def __repr__(self):

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from functools import reduce, wraps
 from math import inf
-from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar, cast
 
 from . import polynomials
 from .polynomials import Interval, Polynomial
@@ -385,11 +385,10 @@ def heuristic(function: Callable[P, T]) -> Callable[P, T]:
 
 def mapped(function: Callable[[Size], Any], value: T) -> T:
     """The value with each size in it replaced, through nested tuples."""
-    if type(value) is Size:
-        return function(value)  # type: ignore[no-any-return]
-    if isinstance(value, tuple):
-        return tuple.__new__(type(value), [mapped(function, item) for item in value])  # type: ignore[return-value]
-    return value
+    given: Any = value
+    if isinstance(given, tuple):
+        return cast(T, tuple.__new__(type(given), [mapped(function, item) for item in given]))
+    return cast(T, function(given)) if type(given) is Size else value
 
 
 def at_hints(value: T) -> T:
@@ -417,7 +416,7 @@ class Binding:
         self._atoms: dict[int, Any] = {}
         self._sizes: dict[Size, Any] = {}
 
-    def __call__(self, size: int) -> Any:
+    def __call__(self, size: Any) -> Any:
         if type(size) is not Size:
             return size
         if size not in self._sizes:

@@ -7,6 +7,7 @@ from ..codegen.c.source import KernelSource
 from ..codegen.graph import ops
 from ..codegen.graph.nodes import Graph
 from ..codegen.pipeline import Compilation
+from ..codegen.plan.records import Plan
 from ..codegen.schedule.target import CUDA
 from ..codegen.simplify.rules import simplify
 from ..errors import Cause, UnsupportedError
@@ -38,6 +39,9 @@ class CudaBackend(Backend):
     def prepare(self, kernels: Sequence[KernelSource], on_progress: Callable[[int], Any]) -> None:
         self.stats.compiles += nvrtc.load(self._gpu(), [kernel for kernel in kernels if kernel.helpers], CUDA.flags)[1]
         on_progress(len(kernels))
+
+    def adopt(self, work: Work, planned: Work, plan: Plan) -> None:
+        """A plan for a GPU serves one size, so only its kernels are worth keeping."""
 
     def program(self, work: Work, most_seconds: float) -> Runnable:
         from ..runtime.cuda.program import CudaProgram

@@ -99,9 +99,13 @@ class Backend:
             raise TooCostly(cost)
 
     def program(self, work: Work, most_seconds: float) -> Runnable | None:
-        return self.plans_of(work).ready_for([symbol.hint for symbol in work.sizes.symbols], most_seconds)
+        return self._plans_of(work).ready_for([symbol.hint for symbol in work.sizes.symbols], most_seconds)
 
-    def plans_of(self, work: Work) -> Plans:
+    def adopt(self, work: Work, planned: Work, plan: Plan) -> None:
+        """Keeps a plan that a dry run made, whose kernels are prepared."""
+        self._plans_of(work).adopt(planned, plan)
+
+    def _plans_of(self, work: Work) -> Plans:
         return self._remembered(work, lambda identity: Plans(self, work, identity))
 
     def _remembered(self, work: Work, make: Callable[[str], T]) -> T:
@@ -109,7 +113,7 @@ class Backend:
         found = self._programs[identity] = self._programs.pop(identity, None) or make(identity)
         if len(self._programs) > _MOST_PROGRAMS:
             self._programs.popitem(last=False)
-        return found  # type: ignore[no-any-return]
+        return found
 
     def note_plan(self, graph: Graph, compiler_runs: int) -> None:
         self.plans_made += 1

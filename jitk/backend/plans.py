@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ..codegen.plan.records import Plan
     from .host import Backend
 
-_MOST_PLANS = 128
+_MOST_PLANS = 600
 # A longer compile waits until the calls so far would have repaid it.
 FREE_COMPILE_SECONDS = 10.0
 
@@ -65,12 +65,12 @@ class Plans:
         plan = self._backend.compile(work.graph).plan
         self._backend.check_cost(plan, most_seconds)
         self.adopt(work, plan)
+        self._made += 1
 
     def adopt(self, work: Work, plan: Plan) -> None:
         codes, _, compiler_runs = load_with_executor(plan.kernels, self._flags)[0]
         guards, results = work.sizes.guards.values(), len(work.graph.results)
         self._add(variant_of(plan, self._flags, work.inputs, results, guards, work.first_symbol), codes)
-        self._made += 1
         self._backend.note_plan(work.graph, compiler_runs)
         stored.write_plans(self._key, list(self._loaded.values()))
 

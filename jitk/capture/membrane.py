@@ -16,7 +16,7 @@ from ..codegen.graph.sizes import has_sizes
 from ..replay.records import Attribute, Computed, Source, Test
 from ..runtime import internals
 from ..runtime.cuda.arrays import describe
-from ..spec import Spec
+from ..spec import Buckets, Spec
 from ..trace import costs
 from ..trace.array import Array
 from ..trace.number import Number
@@ -115,6 +115,8 @@ class Membrane:
             return self.enter(owner.capture.leave(value), None, name)
         if trace.is_finished or id(value) in self.shadows or id(value) in self.stores.published:
             return value
+        if kind is Buckets and trace.policy.is_dry:
+            return trace.sizes.number_for(value, name)
         trace.ledger.balance -= costs.TRACED_LOOKUP
         match by := By.IDENTITY if self._needs_no_proxy(value) else guarded_by(value):
             case By.TYPE:

@@ -14,12 +14,21 @@ from typing import Any
 
 import numpy as np
 
-from ..spec import Spec
+from ..spec import Buckets, Spec
 from ..trace.memory import is_supported
 
 
 class UsageError(Exception):
     """A mistake on the command line. Its message is one line."""
+
+
+class NamedSize(Buckets):
+    """An argument of an exported function."""
+
+    def __init__(self, name: str, number: int) -> None:
+        super().__init__(1, 1, 2**31 - 1)
+        self.name = name
+        self.usual = 1021 + 6 * number  # the hint, which is to equal no other size by chance
 
 
 def load_function(target: str) -> Callable[..., Any]:
@@ -68,20 +77,31 @@ def _load_module(name: str) -> ModuleType:
     return importlib.import_module(name)
 
 
-def parse_arguments(words: list[str]) -> tuple[list[Any], dict[str, Any]]:
+def parse_arguments(words: list[str], takes_names: bool) -> tuple[list[Any], dict[str, Any]]:
     args, kwargs = [], {}
+    names = [
+        name for word in words for shape in re.findall(r"^[\w\s=]*\w\s*\[(.*)\]\s*$", word) for name in _extents(shape)
+    ]
+    names = [name for name in dict.fromkeys(names) if name.isascii() and name.isidentifier() and takes_names]
+    sizes = {name: NamedSize(name, number) for number, name in enumerate(names)}
     for word in words:
         name, _, text = word.partition("=")
         if not (text and name.isidentifier()) or Path(word).is_file():
-            args.append(_value(word))
+            args.append(_value(word, sizes))
         elif name in kwargs:
             raise UsageError(f"the argument {name!r} is given twice")
         else:
-            kwargs[name] = _value(text)
+            kwargs[name] = _value(text, sizes)
     return args, kwargs
 
 
-def _value(text: str) -> Any:
+def _extents(shape: str) -> list[str]:
+    return [extent.strip() for extent in shape.split(",") if extent.strip()]
+
+
+def _value(text: str, sizes: dict[str, NamedSize]) -> Any:
+    if text in sizes:
+        return sizes[text]
     if text.lower().endswith(".npy"):
         try:
             with open(text, "rb") as file:
@@ -91,10 +111,12 @@ def _value(text: str) -> Any:
                 f"cannot read {text}: {getattr(error, 'strerror', None) or ' '.join(str(error).split())}"
             ) from error
     if match := re.fullmatch(r"\s*([A-Za-z]\w*)\s*\[(.*)\]\s*", text):
-        extents = [extent.strip() for extent in match[2].split(",") if extent.strip()]
-        if not all(re.fullmatch(r"[0-9][0-9_]*", extent) for extent in extents):
-            raise UsageError(f"the sizes in {text!r} must be whole numbers, as in f32[64,1024]")
-        return Spec([int(extent.replace("_", "")) for extent in extents], _dtype(match[1], text))
+        extents = _extents(match[2])
+        if not all(extent in sizes or re.fullmatch(r"[0-9][0-9_]*", extent) for extent in extents):
+            raise UsageError(
+                f"the sizes in {text!r} must be whole numbers, as in f32[64,1024]; only export takes names"
+            )
+        return Spec([sizes.get(extent) or int(extent.replace("_", "")) for extent in extents], _dtype(match[1], text))
     try:
         return ast.literal_eval(text.strip())
     except (ValueError, SyntaxError):

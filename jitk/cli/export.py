@@ -4,31 +4,31 @@ from __future__ import annotations
 
 import functools
 import inspect
-import textwrap
 from collections.abc import Callable, Iterator
-from importlib.resources import files
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
+
+import numpy as np
 
 from .. import __version__, trees
 from ..backend.host import Backend, Stats
 from ..capture.objects import Intrinsic
 from ..codegen.c.emit import comment, identifier
-from ..codegen.c.source import translation_unit
 from ..codegen.graph.sizes import hint
-from ..codegen.plan.records import Plan
 from ..codegen.schedule.target import Target
+from ..coverage import Points, binding_of, on_arrays, points_of, ranges_within, served
 from ..dispatch.traced import TracedCall
 from ..errors import UnsupportedError
 from ..function import Jitted
 from ..numpy_api.operands import as_array, copy_of, is_array
-from ..runtime.native.table import launch_rows
+from ..spec import Buckets
 from ..trace.array import Array
 from ..trace.events import Compiled
 from ..trace.memory import component
-from ..trace.segment import Segment
+from ..trace.number import plain
 from ..trace.trace import Policy, Trace
-from .arguments import UsageError
+from .arguments import NamedSize, UsageError
+from .standalone import Inexpressible, Writer, as_c
 
 _C_TYPES = {"b1": "uint8_t", "f2": "uint16_t", "f4": "float", "f8": "double"}
 _NOTES = {"b": ", each 0 or 1", "c": ", each a real and an imaginary part", "e": ", as bits"}
@@ -38,6 +38,7 @@ class _Parameter(NamedTuple):
     name: str
     array: Array
     role: str
+    shape: str
 
     @property
     def declaration(self) -> str:
@@ -47,7 +48,7 @@ class _Parameter(NamedTuple):
     def __str__(self) -> str:
         dtype, order = self.array.dtype, "" if self.array.is_contiguous("C") else ", in Fortran order"
         note = _NOTES.get(dtype.kind, _NOTES["e"] * (dtype.char == "e")) + ", byte-swapped" * (not dtype.isnative)
-        return f"{self.name}: {dtype.name}{list(self.array.shape)}{order}{note}; {self.role}"
+        return f"{self.name}: {dtype.name}[{self.shape}]{order}{note}; {self.role}"
 
 
 class _WithNewResults(Intrinsic):
@@ -75,12 +76,72 @@ class _WithNewResults(Intrinsic):
         return list(self.results.values())
 
 
+_MARK = "// Exported by jitk"
+_MOST_PLANS = 64
+
+
+class _Case(NamedTuple):
+    """The function at the sizes that pass one trace's guards."""
+
+    function: _WithNewResults
+    trace: Trace
+    event: Compiled
+
+
+class _Refused(UnsupportedError):
+    pass
+
+
 def export(
     jitted: Jitted[..., Any], args: list[Any], kwargs: dict[str, Any], name: str, folder: Path, target: Target
 ) -> list[Path]:
-    function, backend = _WithNewResults(jitted.__wrapped__), Backend(name, Stats(), jitted.options.fastmath)
-    backend.target = target
-    call = TracedCall(function, tuple(args), kwargs, backend, Policy(is_strict=True, is_dry=True))
+    backend, stem = Backend(name, Stats(), jitted.options.fastmath), identifier(name)
+    backend.target, sizes = target, [size for size in ranges_within((args, kwargs)) if isinstance(size, NamedSize)]
+    try:
+        cases = list(_cases(jitted.__wrapped__, args, kwargs, backend, sizes))
+        texts = _texts(stem, sizes, cases, target)
+    except (_Refused, Inexpressible) as reason:
+        raise UnsupportedError(f"{name} cannot be exported: {reason}") from None
+    paths = {folder / f"{stem}{suffix}": text for suffix, text in texts.items()}
+    try:
+        if foreign := [path for path in paths if path.exists() and not path.read_bytes().startswith(_MARK.encode())]:
+            raise UsageError(f"{foreign[0]} exists and is not one of jitk's; move it, or choose another folder")
+        folder.mkdir(parents=True, exist_ok=True)
+        for path, text in paths.items():
+            path.write_text(f"{_MARK} {__version__}.\n{text}", encoding="utf-8")
+    except OSError as error:
+        raise UsageError(f"cannot write to {error.filename or folder}: {error.strerror}") from error
+    return list(paths)
+
+
+def _cases(
+    plain: Callable[..., Any], args: list[Any], kwargs: dict[str, Any], backend: Backend, sizes: list[NamedSize]
+) -> Iterator[_Case]:
+    """The first is for large sizes. Sizes at which the function raises, or gives other shapes, get none."""
+    points = points_of([range(size.max + 1) for size in sizes])
+    points, point, general = points[:, ::-1], [size.usual for size in sizes], None
+    for _ in range(_MOST_PLANS):
+        function, hints = _WithNewResults(plain), dict[Buckets, int](zip(sizes, point, strict=True))
+        policy = Policy(is_strict=True, is_dry=True, trusts_hints=True, point=hints)
+        call = TracedCall(function, tuple(args), kwargs, backend, policy)
+        try:
+            case = _traced(function, call, is_special=general is not None)
+        except (ValueError, IndexError, ArithmeticError):
+            if general is None:
+                raise
+            case = None
+        is_served = served(call.trace, points)
+        if case and _has_same_results(general := general or case, case, points[:, is_served]):
+            yield case
+        if not (points := points[:, ~is_served]).shape[1]:
+            return
+        if call.trace.sizes.has_other_guards and case is general:
+            break
+        point = points[:, np.abs(np.log2(points + 0.5) - np.log2(sizes[0].usual)).sum(0).argmin()].tolist()
+    raise _Refused("it needs the value of a size in Python, as a loop's count or in a test; give a number for it")
+
+
+def _traced(function: _WithNewResults, call: TracedCall, is_special: bool) -> _Case:
     trace = call.trace
     try:
         call.run()
@@ -88,101 +149,73 @@ def export(
         # If a Spec lacked a value, the graph break that asked for it is the real cause.
         if not (trace.arrays.has_specs and trace.runner.events):
             raise
-    if trace.script.obstacle or call.has_stores or not trace.runner.events:
-        reason = trace.script.obstacle or (
-            "it stores outside its arguments" if call.has_stores else "it does no array work"
-        )
-        raise UnsupportedError(f"{name} cannot be exported: {reason}")
-    (event,), stem = trace.runner.events, identifier(name)
+    if trace.script.obstacle or call.has_stores:
+        raise _Refused(trace.script.obstacle or "it stores outside its arguments")
+    if not trace.runner.events:
+        raise (ValueError if is_special else _Refused)("it does no array work")
+    (event,) = trace.runner.events
     assert isinstance(event, Compiled)
-    parameters = list(_parameters(function, event.segment))
-    signature = f"int jitk_{stem}({', '.join(parameter.declaration for parameter in parameters)})"
-    built_in = [
-        f"{key.partition('_')[2]}={getattr(arg, 'concrete', arg)!r}"
-        for key, arg in function.arguments.items()
-        if not is_array(arg)
-    ]
-    texts = {
-        folder / f"{stem}.h": _header(stem, signature, parameters, built_in, event.segment, target),
-        folder / f"{stem}.c": _source(stem, signature, parameters, event.segment, event.compilation.plan),
-    }
-    try:
-        if foreign := [path for path in texts if path.exists() and not path.read_bytes().startswith(_MARK.encode())]:
-            raise UsageError(f"{foreign[0]} exists and is not one of jitk's; move it, or choose another folder")
-        folder.mkdir(parents=True, exist_ok=True)
-        for path, text in texts.items():
-            path.write_text(f"{_MARK} {__version__}.\n{text}", encoding="utf-8")
-    except OSError as error:
-        raise UsageError(f"cannot write to {error.filename or folder}: {error.strerror}") from error
-    return list(texts)
+    return _Case(function, trace, event)
 
 
-_MARK = "// Exported by jitk"
+def _has_same_results(general: _Case, case: _Case, points: Points) -> bool:
+    def results(own: _Case) -> list[tuple[Any, ...]]:
+        given = dict(zip(own.trace.policy.point, points, strict=True))
+        value_of, found = binding_of(own.trace, given, on_arrays), own.function.results.items()
+        extents = [np.broadcast_to(value_of(n), points.shape[1]).tobytes() for _, x in found for n in x.layout.shape]
+        return [*((path, x.dtype, x.ndim) for path, x in found), tuple(extents)]
+
+    return results(general) == results(case)
 
 
-def _parameters(function: _WithNewResults, segment: Segment) -> Iterator[_Parameter]:
-    for key, arg in function.arguments.items():
+def _parameters(case: _Case) -> Iterator[_Parameter]:
+    names = {size: f"size_{size.name}" for size in case.trace.policy.point if isinstance(size, NamedSize)}
+    spelled = binding_of(case.trace, cast(Any, names), as_c)
+
+    def shape(array: Array) -> str:
+        return ", ".join(str(spelled(extent)) for extent in array.layout.shape)
+
+    for key, arg in case.function.arguments.items():
         if is_array(arg):
-            role = "updated in place" if arg.storage in segment.written else "read"
-            yield _Parameter(f"in{identifier(f'x{key}')[1:]}", arg, role)
-    for number, (path, result) in enumerate(function.results.items()):
-        yield _Parameter(f"out{number}", result, f"receives the result{trees.spelled(path)}")
+            role = "updated in place" if arg.storage in case.event.segment.written else "read"
+            yield _Parameter(f"in{identifier(f'x{key}')[1:]}", arg, role, shape(arg))
+    for number, (path, result) in enumerate(case.function.results.items()):
+        yield _Parameter(f"out{number}", result, f"receives the result{trees.spelled(path)}", shape(result))
 
 
-def _header(
-    stem: str, signature: str, parameters: list[_Parameter], built_in: list[str], segment: Segment, target: Target
-) -> str:
+def _texts(stem: str, sizes: list[NamedSize], cases: list[_Case], target: Target) -> dict[str, str]:
+    parameters, names = list(_parameters(cases[0])), [f"size_{size.name}" for size in sizes]
+    declarations = ", ".join([*(f"int64_t {name}" for name in names), *(p.declaration for p in parameters)])
+    errors = [type(failure(1, hint)).__name__ for failure in cases[0].event.segment.failures]
+    writer = Writer(names, declarations, errors)
+    for case in cases:
+        writer.add(case.trace, case.event, {parameter.array.storage: parameter.name for parameter in _parameters(case)})
+    built_in = [
+        f"{key.partition('_')[2]}={plain(arg)!r}"
+        for key, arg in cases[0].function.arguments.items()
+        if not is_array(arg) and not getattr(arg, "follows_sizes", False)
+    ]
     lines = [
         "Build it with gcc or clang, without -ffast-math, and link with -lm:",
         f"  cc -O2 {' '.join([*target.flags, '-c'])} {stem}.c",
         "",
         "Arrays are contiguous, in C order unless noted, and of exactly these shapes. None that is written may overlap",
         "another. The function runs on the calling thread, and several threads may call it at once.",
+        *(f"  {name}: the size {size.name}" for name, size in zip(names, sizes, strict=True)),
         *(f"  {parameter}" for parameter in parameters),
         *(["Built in: " + ", ".join(built_in)] if built_in else []),
         "",
         "It returns 0 on success, or:",
+        *(["  -1: at these sizes NumPy would raise, or give other shapes; nothing is written"] if sizes else []),
         "  1: out of memory",
-        *(
-            f"  {2 + n}: NumPy would raise {type(failure(1, hint)).__name__}"
-            for n, failure in enumerate(segment.failures)
-        ),
+        *(f"  {2 + number}: NumPy would raise {error}" for number, error in enumerate(errors)),
     ]
-    documentation = "".join(f"// {comment(line)}".rstrip() + "\n" for line in lines)
-    return f'#pragma once\n#include <stdint.h>\n\n{documentation}#ifdef __cplusplus\nextern "C"\n#endif\n{signature};\n'
-
-
-def _array(name: str, data: bytes) -> str:
-    numbers = textwrap.indent(
-        "\n".join(",".join(map(str, data[at : at + 32])) + "," for at in range(0, len(data), 32)), "  "
+    documentation, signature = (
+        "".join(f"// {comment(x)}".rstrip() + "\n" for x in lines),
+        f"int jitk_{stem}({declarations})",
     )
-    return f"static _Alignas(64) const unsigned char {name}[] = {{\n{numbers or '  0'}\n}};\n"
-
-
-def _source(stem: str, signature: str, parameters: list[_Parameter], segment: Segment, plan: Plan) -> str:
-    names, tables = {parameter.array.storage: parameter.name for parameter in parameters}, []
-    for number, storage in enumerate(storage for storage in segment.inputs if storage not in names):
-        if storage in segment.written:
-            raise UnsupportedError(f"{stem} cannot be exported: it writes to {storage.name}, which is no argument")
-        tables.append(_array(names.setdefault(storage, f"table{number}"), storage.flat().tobytes()))
-    rows = launch_rows(plan, len(segment.inputs), [f"(intptr_t){kernel.symbol}" for kernel in plan.kernels])
-    kernels = [k._replace(text=k.text.replace(f"void {k.symbol}(", f"static void {k.symbol}(")) for k in plan.kernels]
-    arrays = ", ".join(f"(intptr_t){names[storage]}" for storage in segment.inputs + segment.results)
-    runtime, sizes = files("jitk.runtime.native"), f"{plan.arena_bytes}, {plan.scratch_bytes}"
-    return "\n".join(
-        [
-            f'#include "{stem}.h"\n',
-            translation_unit(kernels),
-            (runtime / "launch.c").read_text(encoding="utf-8"),
-            (runtime / "standalone.c").read_text(encoding="utf-8"),
-            *tables,
-            _array("numbers", segment.frame().pack(*[value.item() for _, value in segment.params])),
-            "static const int64_t launches[] = {",
-            *(f"  {', '.join('INT64_MIN' if word == -(2**63) else str(word) for word in row)}," for row in rows),
-            "};\n",
-            f"{signature} {{",
-            f"  int64_t bases[] = {{0, (intptr_t)numbers, 0, 0, {arrays}}};",
-            f"  return run_alone((const launch *)launches, {len(plan.launches)}, bases, {sizes});",
-            "}\n",
-        ]
+    header = (
+        f'#pragma once\n#include <stdint.h>\n\n{documentation}#ifdef __cplusplus\nextern "C"\n#endif\n{signature};\n'
     )
+    body = writer.source(signature, [*names, *(parameter.name for parameter in parameters)])
+    return {".h": header, ".c": f'#include "{stem}.h"\n\n{body}'}

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import os
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from ..backend.host import Backend
 from ..capture.objects import Inlined
 from ..replay.printer import build_replay
 from ..replay.records import MISS, Replay
+from ..runtime.build import cache as disk
 from ..runtime.cuda.arrays import library_of
 from ..trace.sizes import History
 from ..trace.trace import Policy
@@ -55,7 +58,6 @@ class Dispatcher(Inlined):
         self._replays: dict[Signature, list[Replay]] = {}
         self._plain_choices: list[Replay] = []
         self._choices_made = 0
-        self._history = History()
         self._budget = Budget(self.stats)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -92,6 +94,26 @@ class Dispatcher(Inlined):
         self._remember(call, signatures[bool(call.trace.sizes.symbols)], elements)
         return result
 
+    @cached_property
+    def _history(self) -> History:
+        """It begins with what a warm-up left in the cache, so that a call finds the plans that were made for it."""
+        history = History()
+        for key, first in json.loads(disk.recall(self._history_key()) or "{}").items():
+            history.expect(key, -1 - first)
+        return history
+
+    def _history_key(self) -> str:
+        function = getattr(self.__wrapped__, "func", self.__wrapped__)
+        names = getattr(getattr(function, "__code__", None), "co_varnames", ())
+        return disk.key_of("sizes", getattr(function, "__qualname__", ""), *names)
+
+    def _keep_history(self) -> None:
+        warmed = {
+            key: first for key, first in self._history.first.items() if first < 0 and key in self._history.varying
+        }
+        if warmed:
+            disk.keep(self._history_key(), json.dumps(warmed))
+
     def _may_trace(self, signatures: tuple[Signature, Signature], elements: int) -> bool:
         if self._budget.allows_trace(elements):
             return True
@@ -119,8 +141,9 @@ class Dispatcher(Inlined):
         if not self._replays:  # its guards are loose, and would take calls that have a replay
             self._latest = choice
 
-    def _dry_run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> TracedCall:
-        call = TracedCall(self.__wrapped__, args, kwargs, self._backend, Policy(self._is_strict, is_dry=True))
+    def _dry_run(self, args: tuple[Any, ...], kwargs: dict[str, Any], **options: Any) -> TracedCall:
+        policy = Policy(self._is_strict, is_dry=True, **options)
+        call = TracedCall(self.__wrapped__, args, kwargs, self._backend, policy)
         try:
             call.run()
         except BaseException as error:

@@ -203,12 +203,12 @@ def _scalar_type(kind: type, trace: Trace, value: Any) -> Any:
     return array if array.ndim else array[()]
 
 
-def _counted(trace: Trace, start: Any, stop: Any, step: Any, dtype: Any) -> Any:
+def _counted(trace: Trace, given: list[Any], dtype: Any) -> Any:
     """A range of Python ints that are exact in its dtype, so that it needs no values. None for any other."""
     start, stop, step, dtype = (
-        as_size(start),
-        as_size(stop),
-        operator.index(step),
+        as_size(given[0]),
+        as_size(given[1]),
+        operator.index(given[2]),
         checked_dtype(INT64 if dtype is None else dtype),
     )
     limit = {"i8": 2**52, "f8": 2**52, "i4": 2**30, "f4": 2**23}.get(dtype.str[1:], 0) * dtype.isnative
@@ -232,7 +232,7 @@ def _arange(
     start, stop = (0, start) if stop is None else (start, stop)
     step = 1 if step is None else step
     given = [trace.arrays.value_of(x) if is_array(x) else x for x in (start, stop, step)]
-    if all(x.__class__ is int for x in given) and (counted := _counted(trace, *given, dtype)) is not None:
+    if all(x.__class__ is int for x in given) and (counted := _counted(trace, given, dtype)) is not None:
         return counted
     start, stop, step = pin_all(given)
     dtype = checked_dtype(

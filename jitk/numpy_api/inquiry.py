@@ -40,7 +40,7 @@ def _describe(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> Any:
 @rule("shape", makes_arrays=True)
 def _shape(trace: Trace, a: Any) -> Shape:
     if type(a) not in (list, tuple) or not any(map(is_array, leaves(a))):
-        return a.shape if is_array(a) else np.shape(_hollow(a))
+        return tuple(a.shape) if is_array(a) else np.shape(_hollow(a))
     first, *others = (_shape(trace, item) for item in a)
     if not all(is_equal(first, other) for other in others):
         raise ValueError("the items differ in shape")

@@ -114,13 +114,13 @@ def _last_diagonal(trace: Trace, x: Any, /, *, offset: Any = 0) -> Any:
 
 
 @rule("split array_split hsplit vsplit dsplit", takes_function=True)
-def _split(function: Any, trace: Trace, ary: Any, indices_or_sections: Any, axis: Any = None) -> Any:
+def _split(function: Any, trace: Trace, ary: Any, indices_or_sections: Any, axis: Any = NO_VALUE) -> Any:
     (where,), source = _options(trace, (indices_or_sections,)), _viewable(trace, ary)
     has_edges = not is_scalar(where) and np.ndim(where)
-    given = [list(map(plain, where)) if has_edges else pinned(where), *[axis] * (axis is not None)]
+    given = [list(map(plain, where)) if has_edges else pinned(where), *[axis] * (axis is not NO_VALUE)]
     function(_ghost(source.shape), *given)
     usual = {"hsplit": int(source.ndim > 1), "dsplit": 2}.get(function.__name__, 0)
-    axis = as_axis(usual if axis is None else axis, source.ndim)
+    axis = as_axis(usual if axis is NO_VALUE else axis, source.ndim)
     if has_edges:
         edges = [0, *where, None]
     else:

@@ -46,11 +46,8 @@ class Arrays:
         if (known := self._stand_ins.get(id(handle))) is not None:
             return known
         if isinstance(array, Spec):
-            if not all(type(extent) is int for extent in array.shape):
-                raise TypeError(f"only `warmup` takes sizes that vary, as in {array}")
-            self.has_specs = True
-            strides = tuple(stride * array.dtype.itemsize for stride in dense_strides(array.shape))
-            shape, strides = self.trace.sizes.layout_of(array, strides, source, name)
+            self.has_specs, shape = True, self.trace.sizes.shape_of(array, source, name)
+            strides = tuple(stride * array.dtype.itemsize for stride in dense_strides(shape))
             storage, layout = storage_like(shape, array.dtype, strides, 0, name)
         else:
             if isinstance(array, DeviceArray):
@@ -60,7 +57,7 @@ class Arrays:
                 address = 0 if array.flags.aligned else array.__array_interface__["data"][0]
             shape, strides = array.shape, array.strides
             if not address:
-                shape, strides = self.trace.sizes.layout_of(array, strides, source, name)
+                shape, strides = self.trace.sizes.layout_of(array, source, name)
             storage, layout = storage_like(shape, array.dtype, strides, address, name)
             storage.memory = array
             for other in self.overlaps.others(storage) if self.overlaps.is_in_use else ():

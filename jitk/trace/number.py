@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 # Beyond this many results, a loop is doing scalar arithmetic, and its inputs are pinned instead.
 _MOST_DERIVED = 4096
 _TYPED_BY_OPERANDS = [getattr(operator, f"__{name}__") for name in ARITHMETIC if name != "pow"]
+_TESTS = [bool, *(getattr(operator, name) for name in COMPARISONS)]
+ON_SIZES: dict[Any, Any] = {np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul}
+ON_SIZES |= {f: f for f in (*ON_SIZES.values(), operator.floordiv, operator.mod, operator.neg)}
 
 
 def is_number(value: Any) -> bool:
@@ -48,7 +51,17 @@ class Number:
         self.follows_sizes = False  # it is derived from one that is a symbol
         self.as_size: int | None = None
 
+    def is_a_size(self, depth: int = 8) -> bool:
+        """Whether it is made of sizes and constants alone, so that it can be compared as one."""
+        if type(self.concrete) is not int or not self.follows_sizes or not depth:
+            return False
+        function, *operands = self.made_by or (operator.add,)
+        return function in ON_SIZES and all(
+            type(x) is int or (type(x) is Number and x.is_a_size(depth - 1)) for x in operands
+        )
+
     def pinned(self) -> Any:
+        self.tracer.sizes.has_other_guards |= self.follows_sizes
         self.tracer.script.require_equal(self.source, self.concrete)
         return self.concrete
 
@@ -96,6 +109,8 @@ class Numbers:
         numbers = [item for item in given if type(item) is Number]
         if not (numbers and trace.is_recording and script.is_replayable) or len(self._derived) > _MOST_DERIVED:
             return function(*pin_all(args))
+        if function in _TESTS and all(type(x) is int or (type(x) is Number and x.is_a_size()) for x in args):
+            return function(*map(as_size, args))
         try:
             value = function(*_each(plain, args))
         except Exception:
@@ -103,6 +118,7 @@ class Numbers:
             raise
         source = script.computed(function, *map(self._source, args))
         if type(value) in (bool, np.bool_):
+            trace.sizes.has_other_guards |= any(number.follows_sizes for number in numbers)
             script.require_equal(source, value)
         elif not is_number(value):
             pin_all(args)

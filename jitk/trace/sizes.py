@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from ..codegen.graph.sizes import Binding, Size, Sizes, at_hints, has_sizes, mapped
+from ..codegen.graph.sizes import Binding, Size, Sizes, at_hints, has_sizes, hint, mapped
 from ..codegen.graph.strided import Shape
-from ..replay.records import Display, Source, Test
-from .number import Number
+from ..replay.records import Constant, Display, Source, Test
+from ..spec import Buckets, Spec
+from .number import ON_SIZES, Number
 
 if TYPE_CHECKING:
     from .trace import Trace
@@ -21,8 +22,6 @@ T = TypeVar("T")
 
 _MOST_REMEMBERED = 4096
 _LARGEST_SYMBOL = 1 << 62
-_ON_SIZES: dict[Any, Any] = {np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul}
-_ON_SIZES |= {f: f for f in (*_ON_SIZES.values(), operator.floordiv, operator.mod, operator.neg)}
 _DEEPEST_UNFOLDED = 12
 
 
@@ -38,6 +37,11 @@ class History:
             self.varying.add(key)
         return key in self.varying
 
+    def expect(self, key: str, twins: int) -> None:
+        """The size is to be a symbol from its first call on, and one with all that have the same `twins`."""
+        self.first[key] = -1 - twins
+        self.varying.add(key)
+
 
 class TracedSizes(Sizes):
     def __init__(self, trace: Trace, history: History | None) -> None:
@@ -45,6 +49,9 @@ class TracedSizes(Sizes):
         self.trace = trace
         self.history = history
         self.sources: list[Source | None] = []  # of the symbols
+        self.named: dict[Buckets, int] = {}  # what stands for each size of the policy's point
+        self.has_other_guards = False  # on sizes, besides those in `guards`
+        self._given: dict[Source, Buckets] = {}
         self._counts = Counter[str]()
         self._twins: dict[tuple[Any, ...], Size] = {}
         self._numbers: dict[Size, Number] = {}
@@ -77,17 +84,19 @@ class TracedSizes(Sizes):
         assert self.history
         return self._symbol((self.history.first.get(key),), value, source)
 
-    def layout_of(self, array: Any, given: Shape, source: Source | None, name: str) -> tuple[Shape, Shape]:
-        """The shape and the strides in bytes of an array from outside, or of a Spec."""
+    def layout_of(self, array: Any, source: Source | None, name: str) -> tuple[Shape, Shape]:
+        """The shape and the strides in bytes of an array from outside."""
+        shape, strides, script, is_filled = list(array.shape), list(array.strides), self.trace.script, array.size
         if not self.history or not self.trace.runner.is_on_cpu:
-            return array.shape, given
-        shape, strides, script, is_filled = list(array.shape), list(given), self.trace.script, all(array.shape)
+            return tuple(shape), tuple(strides)
         key = self._key(f"{name} {len(shape)}", source)
         for axis, extent in enumerate(shape):
             if self._varies(own := f"{key} extent {axis}", extent) and extent > 1 and is_filled:
                 shape[axis] = self._extent(own, extent, script.item(script.attribute(source, "shape"), axis))
         dense = step = array.dtype.itemsize
-        for axis in sorted(range(len(shape)), key=lambda axis: (abs(given[axis]), array.shape[axis] > 1, -axis)):
+        for axis in sorted(
+            range(len(shape)), key=lambda axis: (abs(array.strides[axis]), array.shape[axis] > 1, -axis)
+        ):
             stride, has_varied = strides[axis], self._varies(own := f"{key} stride {axis}", strides[axis])
             if abs(stride) == at_hints(dense) and is_filled:
                 strides[axis] = dense if stride > 0 else -dense
@@ -99,6 +108,35 @@ class TracedSizes(Sizes):
             dense = abs(strides[axis]) * shape[axis] if stride else dense
         return tuple(shape), tuple(strides)
 
+    def shape_of(self, spec: Spec, source: Source | None, name: str) -> Shape:
+        key, shape = self._key(f"{name} {len(spec.shape)}", source), list(spec.shape)
+        for axis, extent in enumerate(spec.shape):
+            if isinstance(extent, Buckets):
+                self._expect_to_vary(f"{key} extent {axis}", extent)
+                shape[axis] = size if (size := self._named(extent)) > 1 else int(size)
+        return tuple(shape)
+
+    def number_for(self, given: Buckets, name: str) -> Any:
+        """An integer argument that is one of the policy's sizes."""
+        size = self._named(given)
+        number = Number(self.trace, hint(size), Constant(hint(size)), name)
+        number.follows_sizes, self._given[number.source] = True, given
+        return number
+
+    def _named(self, given: Buckets) -> int:
+        if given not in (point := self.trace.policy.point):
+            raise TypeError(f"only `warmup` takes sizes that vary, such as {given}")
+        if given not in self.named:
+            is_symbol = point[given] > 1 and self.trace.runner.is_on_cpu
+            self.named[given] = (
+                self._symbol((given,), point[given], Constant(point[given])) if is_symbol else point[given]
+            )
+        return self.named[given]
+
+    def _expect_to_vary(self, key: str, given: Buckets) -> None:
+        if self.trace.policy.warmed:
+            self.trace.policy.warmed.expect(key, list(self.trace.policy.point).index(given))
+
     def _extent(self, key: str, value: int, source: Source | None) -> Size:
         """0 and 1 broadcast and fold in their own ways, so they are always constants."""
         size = self._entered(key, value, source)
@@ -109,8 +147,11 @@ class TracedSizes(Sizes):
         """An integer stand-in as a size. One that has not varied yet is pinned."""
         if number.as_size is None:
             value, (function, *operands) = operator.index(number.concrete), number.made_by or (None,)
-            if (
-                function in _ON_SIZES
+            if given := self._given.get(number.source):
+                self._expect_to_vary(self._key(number.label, number.source), given)
+                number.as_size = self._named(given)
+            elif (
+                function in ON_SIZES
                 and depth < _DEEPEST_UNFOLDED
                 and (size := self._unfolded(function, operands, depth)) is not None
             ):
@@ -118,6 +159,7 @@ class TracedSizes(Sizes):
             elif self._varies(key := self._key(number.label, number.source), value) and self.trace.runner.is_on_cpu:
                 number.as_size = self._entered(key, value, self._as_int(number))
             elif number.follows_sizes and abs(value) < _LARGEST_SYMBOL:
+                self.has_other_guards = True
                 number.as_size = self._symbol((number.source,), value, self._as_int(number))
             else:
                 number.as_size = operator.index(number.pinned())
@@ -128,7 +170,7 @@ class TracedSizes(Sizes):
         kinds = {x.__class__ for x in operands}
         if not kinds <= {int, np.int64} or (np.int64 in kinds and function in (operator.floordiv, operator.mod)):
             return None
-        size: int = _ON_SIZES[function](
+        size: int = ON_SIZES[function](
             *[self.of_number(x, depth + 1) if type(x) is Number else int(x) for x in operands]
         )
         return size if np.int64 not in kinds or abs(size) < _LARGEST_SYMBOL else None

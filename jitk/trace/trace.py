@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import linecache
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from enum import Enum, auto
-from types import CodeType, FrameType
+from types import CodeType, FrameType, MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
 from ..backend.host import Backend
 from ..codegen.graph.nodes import Node, Origin
 from ..errors import Cause, UnsupportedError, Untraceable
 from ..replay.script import Script
+from ..spec import Buckets
 from ..tracebacks import located
 from . import costs
 from .array import Array
@@ -36,6 +37,8 @@ class Policy(NamedTuple):
     is_dry: bool = False  # for a report: the caller's arrays are not written
     trusts_hints: bool = False  # for an export: one plan is to serve all sizes, at some cost in speed
     history: History | None = None  # without it, no array's size is a symbol
+    point: Mapping[Buckets, int] = MappingProxyType({})  # the hints of the sizes that a dry run was given by name
+    warmed: History | None = None  # it learns where those are
 
 
 class Stores(Protocol):

@@ -1,5 +1,6 @@
 """Exported C, built with a `main` and run without Python. With a cross compiler and qemu, also for aarch64."""
 
+import ctypes
 import os
 import re
 import shlex
@@ -33,6 +34,13 @@ def main(index):
 
 def maths(x):
     return [f(x) for f in (np.exp, np.log, np.sin, np.tanh, np.sqrt, np.floor)], x**1.7, np.maximum(x, 1), x * x + x
+
+def smooth(x, w):
+    y = (x[2:] + x[:-2]) @ w / len(x) ** 0.5
+    return y - y.mean(0), x[-1].sum()
+
+def stepped(x):
+    return sum(x[i] for i in range(len(x)))
 
 def branch(x):
     return x if x.sum() else -x
@@ -118,3 +126,22 @@ def test_refusals(model, capsys):
     (model / "maths.c").write_text("int mine;")
     assert main(["export", "exported.py:maths", "f32[3]", "-o", "."]) == 2
     assert (model / "maths.c").read_text() == "int mine;" and not (model / "maths.h").exists()
+
+
+def test_named_sizes_are_arguments(model, capsys):
+    assert main(["export", "exported.py:smooth", "f32[n,m]", "f32[m,24]", "-o", "."]) == 0
+    assert "out0: float32[size_n - 2, 24]" in (model / "smooth.h").read_text()
+    subprocess.run(["cc", "-O1", "-shared", "-fPIC", "smooth.c", "-o", "smooth.so", "-lm"], check=True)
+    exported, function = ctypes.CDLL("./smooth.so").jitk_smooth, load_function("exported.py:smooth")
+    for n, m in [(1021, 9), (3, 1), (4, 3), (5, 700), (40, 40), (3000, 17), (7, 0), (0, 5), (-1, 5)]:
+        args = noise(abs(n), m, dtype="f4"), noise(m, 24, dtype="f4")
+        results = np.zeros((max(n - 2, 0), 24), "f4"), np.zeros((), "f4")
+        status = exported(
+            ctypes.c_int64(n), ctypes.c_int64(m), *(x.ctypes.data_as(ctypes.c_void_p) for x in args + results)
+        )
+        assert status == (0 if n > 0 else -1)
+        if not status:
+            assert_same((results[0], results[1][()]), function(*args), ulp=64, scale=4)
+    assert main(["export", "exported.py:stepped", "f32[n]", "-o", "."]) == 1
+    assert "needs the value of a size" in capsys.readouterr().err
+    assert main(["show", "exported.py:stepped", "f32[n]"]) == 2

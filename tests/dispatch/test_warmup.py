@@ -44,27 +44,26 @@ def test_no_size_compiles_afterwards_and_no_data_is_touched(empty_cache, caplog)
     assert [record.levelname for record in caplog.records] == ["WARNING"]
 
 
-def kernels_at(function, specs):
-    return {k.identity for c in function.explain(*specs)._compilations for k in c.plan.kernels}
-
-
 @pytest.mark.parametrize(
     ("function", "ranges", "shapes"),
     [
-        (workloads.column_scores, [(1, 4096, 100_000)], lambda n: [(n, 100)]),
-        (awkward.periodic_laplacian, [(1, 512, 5000)], lambda n: [(n, 333)]),
-        (workloads.attention, [(1, 128, 1500)], lambda n: [(2, n, 64)] * 3),
+        (workloads.column_scores, [(1, 4096, 30_000)], lambda n: [(n, 20)]),
+        (awkward.periodic_laplacian, [(1, 512, 5000)], lambda n: [(n, 33)]),
+        (workloads.attention, [(1, 128, 700)], lambda n: [(2, n, 16)] * 3),
         (workloads.layer_norm, [(1, 8, 32), (1, 256, 3000)], lambda b, n: [(b, n), (n,), (n,)]),
+        (lambda x, n: x[:n] * 2 if n > 100 else x[:n].sum(), [(1, 256, 3000)], lambda n: [(3000,), n]),
     ],
 )
-def test_long_ranges_are_searched(function, ranges, shapes, monkeypatch):
-    """The kernels are only collected here, since compiling them all would take long."""
-    found, jitted = set(), jitk.jit(function, strict=True)
-    monkeypatch.setattr(jitted._backend, "prepare", lambda kernels, _: found.update(k.identity for k in kernels))
-    jitted.warmup(*(Spec(shape, "f4") for shape in shapes(*(Buckets(*own) for own in ranges))))
-    for exponents in np.random.default_rng(0).uniform(0.4, 1, (120, len(ranges))):
-        sizes = [int(own[2] ** exponent) for own, exponent in zip(ranges, exponents, strict=True)]
-        assert kernels_at(jitted, [Spec(shape, "f4") for shape in shapes(*sizes)]) <= found, sizes
+def test_long_ranges_are_covered_by_guards(function, ranges, shapes):
+    def arguments(make, sizes):
+        return [make(shape, "f4") if type(shape) is tuple else shape for shape in shapes(*sizes)]
+
+    jitted = jitk.jit(function, strict=True)
+    jitted.warmup(*arguments(Spec, [Buckets(*own) for own in ranges]))
+    plans = jitted._backend.plans_made
+    for exponents in np.random.default_rng(0).uniform(0.1, 1, (80, len(ranges))):
+        jitted(*arguments(np.ones, [int(own[2] ** x) for own, x in zip(ranges, exponents, strict=True)]))
+    assert jitted._backend.plans_made == plans < 120 and jitted.stats.traces < 8
 
 
 def test_a_training_step_is_warmed_without_a_step():
@@ -75,3 +74,11 @@ def test_a_training_step_is_warmed_without_a_step():
     optimizer = jitk.optim.Adam([np.ones(8)])
     step.warmup(optimizer, Spec((Buckets(8, 8, 16), 8)))
     assert (optimizer.state_dict()["steps"].tolist(), optimizer.params[0].tolist()) == ([0], [1] * 8)
+
+
+def test_another_process_starts_where_a_warm_up_ended(empty_cache):
+    jitk.jit(workloads.softmax).warmup(Spec((Buckets(1, 16, 64), 32), "f4"))
+    later = jitk.jit(workloads.softmax)
+    for size in (16, 50, 7):
+        assert_same(later(x := noise(size, 32, dtype="f4")), workloads.softmax(x), ulp=16)
+    assert (later.stats.traces, later._backend.plans_made) == (1, 0)

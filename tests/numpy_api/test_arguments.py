@@ -68,7 +68,7 @@ TRIED_ON_UFUNCS = ["initial", "signature"]
 
 # The arguments that a function needs, if those are more than `x`.
 NEEDED = {
-    "zeros ones empty indices": lambda x: [SHAPE],
+    "zeros ones empty indices broadcast_shapes": lambda x: [SHAPE],
     "arange eye identity tri fft.fftfreq fft.rfftfreq": lambda x: [4],
     "full": lambda x: [SHAPE, 3],
     "linspace": lambda x: [x[0], 2, 4],

@@ -18,7 +18,7 @@ EXACT = {
         np.atleast_1d(v[0]); np.atleast_2d(v); np.atleast_3d(a); z.real; z.imag; np.real(a); np.imag(a); a.view("i8")
         v.copy()[:8].view("c16") + 1; a[()]; a[1, 2]; a[None, ..., ::-2]; a[1, 2, ...]; np.diag(a, 2)
         np.lib.stride_tricks.as_strided(v.copy(), (4, 3), (16, 8)) + 1; np.broadcast_arrays(a, v)[1] + 0; a.conj()
-        np.asarray(a); np.asanyarray(a, "f8")
+        np.asarray(a); np.asanyarray(a, "f8"); np.ones(np.broadcast_shapes(a.shape, (2, 1, 1)))
     """,
     "creation": """
         np.zeros((2, 3)); np.ones(4, "i2"); np.empty((0, 3)); np.full((3, 2), v[0], order="F"); np.full(3, 7)

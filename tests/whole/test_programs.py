@@ -23,7 +23,8 @@ def test_random_programs_agree_with_numpy(batch):
     )
     @given(st.integers().map(lambda number: Program(random.Random(f"{batch} {number}"))))
     def agrees(program):
-        program.check()
+        with program.limits():
+            program.check()
 
     agrees()
 
@@ -33,6 +34,14 @@ def test_random_programs_on_the_emulated_gpu(batch, emulated):
     for number in range(3):
         program = Program(random.Random(f"gpu {batch} {number}"))
         try:
-            program.check("cuda")
+            with program.limits():
+                program.check("cuda")
         except AssertionError as error:
             assert "of complex numbers on a GPU" in str(error), program
+
+
+@pytest.mark.parametrize("number", range(COUNT // 5))
+def test_random_programs_at_changing_sizes(number):
+    program = Program(random.Random(f"sizes {number}"))
+    with program.limits():
+        program.check_at_other_sizes()
