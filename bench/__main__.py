@@ -1,14 +1,17 @@
 import argparse
 import sys
 
-from . import accuracy, gpu, limits, overheads, sizes, speed, symbolic
+from . import accuracy, gpu, limits, overheads, ragged, sizes, speed, symbolic
 from .programs import GROUPS, PROGRAMS
 
 SECTIONS = {
     "start-up": overheads.start_up,
     "never-slower": overheads.never_slower,
     "compile-time": overheads.compile_time,
-    "new-sizes": overheads.new_sizes,
+    "new-sizes": ragged.new_shapes,
+    "symbols": ragged.symbols,
+    "generation": ragged.generation,
+    "many-shapes": ragged.memory,
     "sizes": sizes.report,
     "limits": limits.report,
     "accuracy": accuracy.report,

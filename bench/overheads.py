@@ -99,13 +99,3 @@ def compile_time() -> None:
                 seconds.append(time.perf_counter() - start)
             del os.environ["JITK_CACHE_DIR"]
         print(f"| {count:,} | {seconds[0]:.2f} | {seconds[1]:.2f} |", flush=True)
-
-
-def new_sizes() -> None:
-    """The median first call at each of 200 sizes, once the kernels are compiled."""
-    jitted, times = jitk.jit(tangle), []
-    for size in range(100, 300):
-        x, start = np.ones(size), time.perf_counter()
-        jitted(x, 28)  # and two operations to begin with
-        times.append(time.perf_counter() - start)
-    print(f"A first call at a new size, for 30 operations: {statistics.median(times) * 1e3:.1f} ms")

@@ -72,6 +72,30 @@ def generate(
     return tokens
 
 
+def cached_step(tokens: Array, caches: list[tuple[Array, Array]], model: dict[str, Any]) -> Any:
+    """The likeliest token after these new ones, and each block's keys and values with theirs added."""
+    past, grown = caches[0][0].shape[1], []
+    x = model["wte"]["weight"][tokens] + model["wpe"]["weight"][past : past + len(tokens)]
+    for block, (keys, values) in zip(model["blocks"], caches, strict=True):
+        parts = np.split(linear(layer_norm(x, **block["ln_1"]), **block["attn"]["c_attn"]), 3, axis=-1)
+        q, k, v = (part.reshape(len(x), model["heads"], -1).transpose(1, 0, 2) for part in parts)
+        grown.append((k := np.concatenate([keys, k], 1), v := np.concatenate([values, v], 1)))
+        is_visible = np.tri(len(x), past + len(x), past, dtype=bool)
+        scores = np.where(is_visible, q @ k.transpose(0, 2, 1) / q.shape[-1] ** 0.5, -np.inf)
+        x = x + linear((softmax(scores) @ v).transpose(1, 0, 2).reshape(x.shape), **block["attn"]["c_proj"])
+        x = x + linear(gelu(linear(layer_norm(x, **block["ln_2"]), **block["mlp"]["c_fc"])), **block["mlp"]["c_proj"])
+    return (model["wte"]["weight"] @ layer_norm(x[-1], **model["ln_f"])).argmax(), grown
+
+
+def generate_with_cache(step: Callable[..., Any], prompt: list[int], model: dict[str, Any], count: int) -> list[int]:
+    empty = np.empty((model["heads"], 0, len(model["ln_f"]["bias"]) // model["heads"]), np.float32)
+    tokens, new, caches = list(prompt), prompt, [(empty, empty)] * len(model["blocks"])
+    for _ in range(count):
+        token, caches = step(np.array(new), caches, model)
+        tokens += (new := [int(token)])
+    return tokens
+
+
 def as_model(tensors: dict[str, Array], config: dict[str, Any]) -> dict[str, Any]:
     """Nests a checkpoint's dotted names."""
     tree: dict[str, Any] = {}

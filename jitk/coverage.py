@@ -13,7 +13,6 @@ from . import trees
 from .codegen.graph.sizes import Binding, Size, SizeGuard
 from .spec import Buckets, Spec
 from .trace.events import Compiled
-from .trace.number import as_size
 from .trace.trace import Trace
 
 _MOST_POINTS = 1 << 19
@@ -52,7 +51,7 @@ def binding_of(trace: Trace, given: Mapping[Buckets, Any], apply: Any) -> Bindin
 
 
 def plan_binding(event: Compiled, of_trace: Binding, apply: Any) -> Binding:
-    symbols = [as_size(number) for number, _ in event.segment.params[event.work.first_symbol :]]
+    symbols = [number.as_size for number, _ in event.segment.params[event.work.first_symbol :] if number is not None]
     return Binding(lambda number: of_trace(symbols[number]), apply)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..graph import ops
 from ..graph.nodes import TINY_EXTENT, Node, stack_maps
-from ..graph.sizes import heuristic
+from ..graph.sizes import heuristic, larger
 from ..graph.strided import Shape, Strided, is_equal
 from .kernel import Axes, Terms
 
@@ -18,6 +18,7 @@ _CACHED_ROW = 1 << 15
 _CACHED_COLUMN = 512
 # ... or if there are rows enough for every thread.
 _PARALLEL_ROWS = 16
+_LARGEST_UNSHARED = 1 << 18
 
 
 class Index(NamedTuple):
@@ -83,6 +84,7 @@ class Group:
         self.reduced_axes: dict[tuple[Node, Index], tuple[int, ...]] = {}
         self.demanded: set[Node] = set()
         self.weight = 0
+        self.folded = 0  # the elements of the largest reduction within the innermost level
         self.is_full = False
         self.has_product = False  # then all else in the kernel is its epilogue
         self._inner_axes: dict[Axes, list[tuple[int, ...]]] = {}
@@ -127,7 +129,19 @@ class Group:
         is_prefix = axes <= self.nest.axes and all(axes <= level or level <= axes for level in self.levels)
         if self.has_product or (axes not in self.nests and (self.is_sequential or not is_prefix)):
             return False
-        return self._stays_in_cache(axes, nest)
+        is_new_level = axes <= self.nest.axes and axes not in self.levels
+        return self._stays_in_cache(axes, nest) and not (is_new_level and self._starves_threads(axes, self.folded))
+
+    def has_room_for(self, reduction: Node) -> bool:
+        outermost = min(self.levels, key=len)
+        if len(self.levels) == 1 or not self._starves_threads(outermost, reduction.operands[0].size):
+            return True
+        return reduction.size <= self.size(outermost)
+
+    @heuristic
+    def _starves_threads(self, level: Axes, folded: int) -> bool:
+        """A kernel with several levels is shared out only along the outermost."""
+        return self.size(level) < _PARALLEL_ROWS and folded > _LARGEST_UNSHARED
 
     @heuristic
     def _stays_in_cache(self, axes: Axes, nest: Nest) -> bool:
@@ -210,6 +224,8 @@ class Group:
             operands = tuple((source, start._replace(offset=start.offset + sum(step))) for step in product(*steps))
             return member._replace(operands=operands), nest
         outer = self.looped(member.at)
+        if outer == self.nest.axes or not outer <= self.nest.axes:
+            self.folded = larger(self.folded, source.size)
         inner = self.reduced_axes[member.node, member.at] = self._axes_inside(outer, reduced.shape)
         terms = tuple(sorted([*start.terms, *zip(inner, reduced.strides, strict=True)]))
         innermost = min((abs(stride), axis) for axis, stride in terms if axis not in self.unrolled)[1]

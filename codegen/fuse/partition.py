@@ -206,7 +206,8 @@ class _Partition:
             return True
         if not self.holdings.may_put_off(node, group.step):
             return False
-        if group.has_product and node.op is ops.REDUCE and not is_tiny_reduction(node):
+        is_nest = node.op is ops.REDUCE and not is_tiny_reduction(node)
+        if is_nest and (group.has_product or not group.has_room_for(node)):
             return False
         is_next_step = node.origin == group.root.origin and node.op is group.root.op
         group.is_full |= group.weight > (_COMFORTABLE_WEIGHT if is_next_step else _LARGEST_WEIGHT)

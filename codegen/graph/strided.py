@@ -89,7 +89,12 @@ class Strided(NamedTuple):
 
     def is_dense(self) -> bool:
         """Whether the positions are consecutive, in C order."""
-        return self.collapsed().strides in ((), (1,))
+        step = 1
+        for extent, stride in zip(reversed(self.shape), reversed(self.strides), strict=True):
+            if extent != 1 and stride != step:
+                return False
+            step *= extent
+        return True
 
     def covers(self, size: int) -> bool:
         """Whether each position below `size` is reached exactly once."""

@@ -18,7 +18,7 @@ from ..coverage import binding_of, plan_binding
 from ..runtime.native.table import launch_rows
 from ..trace.events import Compiled
 from ..trace.memory import Storage
-from ..trace.number import Number, as_size, plain
+from ..trace.number import Number, plain
 from ..trace.trace import Trace
 
 _ON_SIZES = {operator.add: "{} + {}", operator.mul: "{} * {}", operator.floordiv: "floor_divide({}, {})"}
@@ -138,7 +138,7 @@ def _number(number: Number | None, value: Any, value_of: Binding) -> str:
         return f"{{.u64 = {int.from_bytes(value.tobytes(), 'little'):#x}u}}"
     if value.dtype.char == "e":
         raise Inexpressible("it makes a float16 of a size")
-    text = value_of(as_size(number)) if number.is_a_size() else _double(number, value_of)
+    text = value_of(number.tracer.sizes.of_number(number)) if number.is_a_size() else _double(number, value_of)
     return f"{{.{short_name(value.dtype)} = {text}}}"
 
 
@@ -146,7 +146,7 @@ def _double(number: Any, value_of: Binding) -> str:
     if type(number) is not Number or not number.follows_sizes:
         return float(plain(number)).hex()
     if number.is_a_size():
-        return f"(double){value_of(as_size(number))}"
+        return f"(double){value_of(number.tracer.sizes.of_number(number))}"
     function, *operands = number.made_by
     if function not in _ON_DOUBLES or number.__class__ not in (float, np.float64):
         raise Inexpressible(f"it takes {function.__name__} of a size, which only Python can work out")

@@ -28,6 +28,6 @@ rule(
     "linalg.matrix_power linalg.multi_dot fft.fftfreq fft.rfftfreq fft.fftshift fft.ifftshift meshgrid cov corrcoef",
     takes_function=True,
 )(trace_source)
-rule("tri identity indices", np.mgrid.__getitem__, np.ogrid.__getitem__, makes_arrays=True, takes_function=True)(
+rule("identity indices", np.mgrid.__getitem__, np.ogrid.__getitem__, makes_arrays=True, takes_function=True)(
     trace_source
 )

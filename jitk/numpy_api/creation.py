@@ -314,6 +314,12 @@ def _eye(
     )
 
 
+@rule("tri", makes_arrays=True)
+def _tri(trace: Trace, N: Any, M: Any = None, k: Any = 0, dtype: Any = float, *, like: None = None) -> Any:
+    rows, columns = (max(extent, 0) for extent in as_shape((N, N if M is None else M)))
+    return (iota(trace, rows)[:, None] + as_size(k) >= iota(trace, columns)).astype(np.dtype(dtype))
+
+
 @rule("diag")
 def _diag(trace: Trace, v: Any, k: Any = 0) -> Any:
     array, k = as_array(trace, v), operator.index(k)

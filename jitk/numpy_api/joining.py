@@ -117,7 +117,10 @@ def _roll(trace: Trace, a: Any, shift: Any, axis: Any = None) -> Any:
     shifts, axes = [as_size(steps) for steps in (shift if np.ndim(shift) else [shift])], as_integers(axis)
     for number, along in zip(*np.broadcast_arrays(range(len(shifts)), axes), strict=True):
         totals[as_axis(along, array.ndim)] += shifts[number]
-    cuts = [(total % extent if extent else 0, extent) for total, extent in zip(totals, array.shape, strict=True)]
+    cuts = [
+        (total if 0 <= total < extent else total % extent if extent else 0, extent)
+        for total, extent in zip(totals, array.shape, strict=True)
+    ]
     halves = [[(slice(cut, n), slice(n - cut)), (slice(cut), slice(n - cut, n))][: 1 + bool(cut)] for cut, n in cuts]
     result = np.empty_like(array)
     for blocks in itertools.product(*halves):

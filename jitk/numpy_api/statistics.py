@@ -186,7 +186,7 @@ def _average(
     axes = as_axes(axis, array.ndim)
     if weights is None:
         average = np.mean(array, axes, keepdims=keepdims)
-        scale = as_array(trace, average.dtype.type(array.size / average.size))[()]
+        scale = as_array(trace, array.size / average.size, average.dtype)[()]
     else:
         given: Any = as_array(trace, weights)
         dtype = result_type(array, given, *[np.float64(0)] * (array.dtype.kind in "biu"))

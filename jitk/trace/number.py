@@ -76,7 +76,14 @@ class Number:
         return getattr(self.concrete if is_static else self.pinned(), name)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        # An operator of a NumPy scalar has made an array of it on the way here.
+        args = (
+            tuple(x[()] if type(x) is np.ndarray and not x.ndim else x for x in args[: ufunc.nin]) + args[ufunc.nin :]
+        )
         return self.tracer.call(ufunc if method == "__call__" else getattr(ufunc, method), args, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return self.tracer.call(function, args, kwargs)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self.pinned(), dtype)

@@ -20,7 +20,7 @@ def squares(n, m):
 
 
 def program(expression):
-    return eval(f"lambda x, y, v, k: {expression}", {"np": np, "math": math, "jitk": jitk, "workloads": workloads})
+    return eval(f"lambda x, y, v, k: ({expression})", {"np": np, "math": math, "jitk": jitk, "workloads": workloads})
 
 
 def lines(text):
@@ -95,9 +95,9 @@ def test_bits_do_not_depend_on_the_sizes_before(expression):
 
 def test_threads_and_tiles_follow_the_actual_size(empty_cache):
     def plans_of(*lengths):
-        jitted = jitk.jit(lambda x: np.cumsum(np.sin(x), 0).T * 2, strict=True)
+        jitted = jitk.jit(lambda x: np.maximum.accumulate(np.sin(x)).T * 2, strict=True)
         for length in lengths:
-            assert_same(jitted(x := noise(length, 50)), jitted.__wrapped__(x), ulp=256, scale=10)
+            assert_same(jitted(x := noise(length, 50)), jitted.__wrapped__(x), ulp=8)
         return jitted._backend.plans_made
 
     assert plans_of(10, 12, 100_000, 130_000, 11, 90_000) == 3
@@ -129,7 +129,7 @@ def test_a_replayed_error_names_the_present_size():
     jitted = jitk.jit(lambda x, at: x[at], strict=True)
     for n in (5, 6):
         jitted(noise(n), np.arange(3))
-    with pytest.raises(IndexError, match="index 30 .* size 20"):
+    with pytest.raises(IndexError, match=r"index 30 .* size 20"):
         jitted(noise(20), np.arange(3) * 15)
     assert jitted.stats.traces == 2
 

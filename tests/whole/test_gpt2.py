@@ -2,7 +2,7 @@ import numpy as np
 from oracle import assert_same
 
 import jitk
-from examples.gpt2 import generate, next_logits, next_token, random_model
+from examples.gpt2 import cached_step, generate, generate_with_cache, next_logits, next_token, random_model
 
 
 def test_the_same_tokens_and_an_end_to_compiling():
@@ -19,3 +19,9 @@ def test_the_same_tokens_and_an_end_to_compiling():
     assert sampled == generate(next_token, prompt, model, 20, draws[:8]) != greedy
     tokens = np.array(sampled)
     assert_same(jitk.jit(next_logits, strict=True)(tokens, model), next_logits(tokens, model), ulp=64, scale=1)
+
+
+def test_a_growing_cache_needs_few_traces():
+    model, prompt = random_model(layers=2, width=48, heads=2, vocabulary=301, context=64), list(range(5, 17))
+    step, greedy = jitk.jit(cached_step, strict=True), generate(next_token, prompt, model, 1, [0.5] * 40)
+    assert generate_with_cache(step, prompt, model, 40) == greedy and step.stats.traces <= 3
