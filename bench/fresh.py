@@ -4,6 +4,7 @@ import json
 import resource
 import sys
 import time
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +16,20 @@ def _peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
+def _first_with_jax(name: str, function: Any, args: list[Any]) -> float:
+    from .peers import with_jax
+
+    call = with_jax.prepare(name, function, tuple(args))
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
 def main(name: str, contender: str) -> None:
     function, make_args = WORKLOADS[name]
     args = shrunk(make_args())
+    if contender == "jax":
+        return print(json.dumps({"first": _first_with_jax(name, function, args)}))
     start = time.perf_counter()
     import jitk
 

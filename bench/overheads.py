@@ -2,6 +2,7 @@
 
 import compileall
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -18,7 +19,7 @@ import numpy as np
 import jitk
 
 from .programs import GROUPS
-from .speed import PAUSE
+from .speed import PAUSE, installed
 from .unfriendly import UNFRIENDLY, converge, long_chain, tangle
 from .worker import time_calls
 
@@ -57,10 +58,18 @@ def measure_start_up(names: Iterable[str]) -> Iterator[StartUp]:
 
 
 def start_up() -> None:
-    print("| program | first call, empty cache (s) | import and first call, warm cache (ms) | extra MB | NumPy's |")
-    print("|---|--:|--:|--:|--:|")
+    print("| program | first call, empty cache (s) | JAX's | import and first call, warm (ms) | extra MB | NumPy's |")
+    print("|---|--:|--:|--:|--:|--:|")
+    rows = []
     for name, cold, warm, ours, plain in measure_start_up(GROUPS["workloads"]):
-        print(f"| {name} | {cold:.2f} | {warm * 1e3:.0f} | {ours / 1e6:.1f} | {plain / 1e6:.0f} |", flush=True)
+        peer = _fresh(name, "", "jax")["first"] if "jax" in installed() else math.nan
+        rows.append((cold, peer, warm))
+        print(
+            f"| {name} | {cold:.2f} | {peer:.2f} | {warm * 1e3:.0f} | {ours / 1e6:.1f} | {plain / 1e6:.0f} |",
+            flush=True,
+        )
+    cold, peer, warm = map(statistics.median, zip(*rows, strict=True))
+    print(f"| median | {cold:.2f} | {peer:.2f} | {warm * 1e3:.0f} | | |")
 
 
 def _compare(function: Callable[..., Any], args: Any) -> tuple[float, float, float]:

@@ -5,14 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .strided import Strided
 
 if TYPE_CHECKING:
     from .nodes import Node
 
-Array = NDArray[Any]
+Array = np.ndarray[Any, Any]
 
 
 def _window(base: Array, view: Strided) -> Array:

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..codegen.c.source import KernelSource
 from ..codegen.graph import ops
 from ..codegen.graph.nodes import Graph
 from ..codegen.graph.sizes import at_hints
-from ..codegen.pipeline import Compilation, compile_graph
-from ..codegen.plan.records import Plan
 from ..codegen.schedule.target import AVX2, AVX512, BASELINE, Target
 from ..errors import Fault, TooCostly
 from ..runtime.build.host import cpu_features, thread_count
@@ -19,8 +17,12 @@ from ..runtime.build.loader import uncached
 from ..runtime.native.executor import load_with_executor
 from ..runtime.native.program import Runnable
 from .plans import Plans
-from .rewrites import cheaper
 from .work import Work
+
+if TYPE_CHECKING:
+    from ..codegen.pipeline import Compilation
+    from ..codegen.plan.records import Plan
+
 
 T = TypeVar("T")
 
@@ -82,6 +84,10 @@ class Backend:
         self.stats.compiles += load_with_executor(kernels, self.target.flags, on_progress)[0].compiler_runs
 
     def compile(self, graph: Graph) -> Compilation:
+        # A warm start finds its plans in the cache, and imports none of the passes.
+        from ..codegen.pipeline import compile_graph
+        from .rewrites import cheaper
+
         threads = thread_count()
         try:
             return compile_graph(graph, self.name, self.target, threads, cheaper, self.fastmath)

@@ -63,12 +63,13 @@ _unread = {module for modules in _TABLE.values() for module in modules}
 def _read_imported_modules() -> None:
     for name in [name for name in tuple(_unread) if name in sys.modules]:
         members = vars(sys.modules[name]).copy()
-        for effect, modules in _TABLE.items():
-            names = modules.get(name, "").split()
-            for key, value in members.items():
-                is_ufunc = effect is Effect.PURE and type(value) is np.ufunc
-                if names and (key in names or is_ufunc or (names == [_ALL] and key[0] != "_" and callable(value))):
-                    _listed[id(value)] = value, effect
+        for effect, names in ((effect, modules[name]) for effect, modules in _TABLE.items() if name in modules):
+            found = [members[key] for key in names.split() if key in members]
+            if names == _ALL:
+                found = [value for key, value in members.items() if key[0] != "_" and callable(value)]
+            if effect is Effect.PURE:
+                found += [value for value in members.values() if type(value) is np.ufunc]
+            _listed.update({id(value): (value, effect) for value in found})
         _unread.discard(name)
 
 

@@ -1,11 +1,15 @@
 """What happened during a traced call, for `source` and `explain`."""
 
-from typing import NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..backend.work import Work
-from ..codegen.pipeline import Compilation
 from ..errors import Cause
 from .segment import Segment
+
+if TYPE_CHECKING:
+    from ..codegen.pipeline import Compilation
 
 
 class Compiled(NamedTuple):

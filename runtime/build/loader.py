@@ -194,13 +194,18 @@ class _Source:
                 self._remember(key, _open(built, kernel.symbol, key == self.resident_key))
 
 
+def _weight(kernel: KernelSource) -> int:
+    """Inline helpers are small, but a routine takes the compiler as long as a kernel does."""
+    return len(kernel.identity) + sum(len(helper) for helper in kernel.helpers if "ROUTINE" in helper[:200])
+
+
 def _batches(kernels: dict[str, KernelSource]) -> list[dict[str, KernelSource]]:
     """About equal shares of the text, one for each core that is worth starting."""
-    worthwhile = 1 + sum(len(kernel.identity) for kernel in kernels.values()) // _WORTH_A_PROCESS
+    worthwhile = 1 + sum(_weight(kernel) for kernel in kernels.values()) // _WORTH_A_PROCESS
     batches: list[dict[str, KernelSource]] = [{} for _ in range(min(len(kernels), thread_count(), worthwhile))]
     sizes = [0] * len(batches)
-    for key in sorted(kernels, key=lambda key: -len(kernels[key].identity)):
+    for key in sorted(kernels, key=lambda key: -_weight(kernels[key])):
         smallest = sizes.index(min(sizes))
         batches[smallest][key] = kernels[key]
-        sizes[smallest] += len(kernels[key].identity)
+        sizes[smallest] += _weight(kernels[key])
     return batches

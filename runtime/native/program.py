@@ -5,14 +5,16 @@ from __future__ import annotations
 from array import array
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from ...codegen.graph.sizes import SizeGuard, hint, is_same
-from ...codegen.plan.records import Plan
 from ..build.host import thread_count
 from ..build.loader import Code, key_of
 from ..internals import DATA_OFFSET
-from .table import filling_steps, launch_rows
+
+if TYPE_CHECKING:
+    from ...codegen.plan.records import Plan
+
 
 # What `run` returns, as in executor.c. 0 is success.
 NO_MEMORY, UNSUITABLE_ARRAYS, NO_PLAN, FIRST_CHECK = 1, 2, 3, 4
@@ -69,6 +71,8 @@ def variant_of(
     first_symbol: int,
 ) -> Variant:
     """The symbols of its sizes are the last parameters."""
+    from .table import filling_steps, launch_rows
+
     threads = 1 if all(is_same(launch.pieces, 1) for launch in plan.launches) else thread_count()
     words = [DATA_OFFSET, len(inputs), len(inputs) + results, len(plan.launches), threads]
     words += [plan.arena_bytes, plan.scratch_bytes, plan.work, *chain(*inputs, *[Input(0, 0, 1, False)] * results)]

@@ -10,6 +10,7 @@ from processes import run
 
 import jitk
 from jitk.backend import host
+from jitk.codegen import pipeline
 from jitk.numpy_api import ufuncs
 
 LARGE = noise(200_000)
@@ -56,8 +57,10 @@ print(f(np.ones(3)).sum())
 
 
 @pytest.mark.parametrize("error", [AttributeError, KeyError, AssertionError])
-@pytest.mark.parametrize("place", [(host, "compile_graph"), (ufuncs, "new_array")], ids=["code generation", "a rule"])
-def test_a_fault_warns_once_and_numpy_answers(place, error, monkeypatch):
+@pytest.mark.parametrize(
+    "place", [(pipeline, "compile_graph"), (ufuncs, "new_array")], ids=["code generation", "a rule"]
+)
+def test_a_fault_warns_once_and_numpy_answers(place, error, monkeypatch, empty_cache):
     def fail(*args, **kwargs):
         raise error("broken")
 
