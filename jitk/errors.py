@@ -53,3 +53,11 @@ class Fault(Exception):
 
 class TooCostly(Exception):
     """The C compiler would take longer than was allowed. It is made from the seconds."""
+
+
+class Uncapturable(BaseException):
+    """A loop cannot become a region. It passes through all rules, to where the loop began."""
+
+    def __init__(self, reason: str, remedy: str = "", origin: Origin | None = None) -> None:
+        super().__init__(reason)
+        self.remedy, self.origin = remedy, origin

@@ -39,6 +39,10 @@ def operations(code: CodeType) -> list[str]:
     return [opcode.opname[number] for number in code.co_code[::2] if number]
 
 
+def instructions(code: CodeType) -> bytes:
+    return code.co_code
+
+
 def _operation_at(code: CodeType, offset: int) -> str:
     return opcode.opname[code.co_code[offset]]
 
@@ -81,6 +85,33 @@ def _count_references() -> tuple[int, int]:
 
 
 SOLE_REFERENCE = _count_references()[0]
+
+
+def generator_address(generator: Any) -> int:
+    address: int = generator.bit_generator.ctypes.bit_generator.value
+    return address
+
+
+@cache
+def distribution(name: str) -> int:
+    """The address of one of the C functions that NumPy's `Generator` calls; 0 if this NumPy hides it."""
+    library = load_library(sys.modules[np.random.Generator.__module__].__file__)
+    try:
+        return int(ffi.cast("uintptr_t", library.load_function(ffi.typeof("void(*)(void)"), name)))
+    except AttributeError:
+        return 0
+
+
+@cache
+def _free() -> Any:
+    return (process := load_library(None)), process.load_function(ffi.typeof("void(*)(uintptr_t)"), "free")
+
+
+def taken_over(address: int, array: Any) -> Any:
+    """Fills the array from memory that `malloc` gave, and frees that."""
+    ffi.memmove(ffi.cast("char *", array.ctypes.data), ffi.cast("char *", address), array.nbytes)
+    _free()[1](address)
+    return array
 
 
 def accept_negative_numbers(parser: Any, pattern: Any) -> None:

@@ -43,10 +43,15 @@ _OVERRIDES = {
 
 
 def definitions_for(code: str, target: Target) -> tuple[str, ...]:
-    needed: dict[str, None] = {_read("cuda_prelude" if target.name == "cuda" else "prelude").strip(): None}
+    needed: dict[str, None] = {header("cuda_prelude" if target.name == "cuda" else "prelude"): None}
     for match in dict.fromkeys(_INSTANCE.findall(code)):
         needed.update(dict.fromkeys(_with_dependencies(match, target)))
     return tuple(needed)
+
+
+def header(name: str) -> str:
+    """One that holds no templates."""
+    return _read(name).strip()
 
 
 @cache

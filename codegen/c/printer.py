@@ -41,19 +41,19 @@ def _block(statements: list[Statement], depth: int) -> Iterator[str]:
     for statement in statements:
         match statement:
             case Let(name, type, value, is_mutable):
-                yield f"{indent}{'' if is_mutable else 'const '}{type} {name} = {_expression(value)};"
+                yield f"{indent}{'' if is_mutable else 'const '}{type} {name} = {print_expression(value)};"
             case Assign(name, value):
-                yield f"{indent}{name} = {_expression(value)};"
+                yield f"{indent}{name} = {print_expression(value)};"
             case Loop(i, start, stop, step, body, is_volatile):
                 counter = f"{'volatile ' * is_volatile}i64 {i}"
-                yield f"{indent}for ({counter} = {_expression(start)}; {i} < {_expression(stop)}; {i} += {step}) {{"
+                yield f"{indent}for ({counter} = {print_expression(start)}; {i} < {print_expression(stop)}; {i} += {step}) {{"
                 yield from _block(body, depth + 1)
                 yield f"{indent}}}"
             case Op():
-                yield f"{indent}{_expression(statement)};"
+                yield f"{indent}{print_expression(statement)};"
 
 
-def _expression(expr: Expr) -> str:
+def print_expression(expr: Expr) -> str:
     return _text(select(expr))
 
 
@@ -67,11 +67,11 @@ def _text(code: Syntax, is_operand: bool = False) -> str:
         case Invocation(function, arguments):
             return f"{function}({', '.join(map(_text, arguments))})"
         case Literal():
-            return _literal(code)
+            return print_literal(code)
     return str(code)
 
 
-def _literal(literal: Literal) -> str:
+def print_literal(literal: Literal) -> str:
     value, element = literal.value, literal.type.element
     if isinstance(value, int):
         # The most negative integer has no literal of its own.

@@ -119,6 +119,13 @@ STORE = Primitive("store", None, is_access=True)
 INDEX = Primitive("index", 0, "iu")
 CHOOSE = Primitive("choose", None)
 
+# Only within regions; flow/ir.py says what they mean.
+
+# (identity): what a statement gives it
+LOCAL = Primitive("local", 0, cost=0, is_given=True, is_unique=True)
+# (size): a size of the call
+SIZE = Primitive("size", 0, "i", 0, is_given=True)
+
 # Element-wise. A `copy` pins the time of a read, and a `fresh` one has memory of its own.
 
 COPY = _each("copy", 1, cost=0, meaning=lambda node, x: x.copy(), routes=_PASS, only_moves=True)
@@ -178,6 +185,9 @@ MULTIPLY_HIGH = _each(
 )
 BITWISE_COUNT = _each("bitwise_count", 1, "u", 12)
 GCD = _each("gcd", 2, "iu", 80)
+
+# Whether the result of Python's ints would not fit.
+OVERFLOWS = {op: Primitive(f"{op.name}_overflows", 2, "i", 3, compares=True) for op in (ADD, SUBTRACT, MULTIPLY)}
 
 # The analytic slopes hold for complex numbers too.
 SQRT = _math("sqrt", 12, lambda y, x: 0.5 / y)

@@ -101,6 +101,10 @@ class Sizes:
         """What takes the size's place in arithmetic that is not on integers."""
         return int(size)
 
+    def is_changing(self, size: Size) -> bool:
+        """Whether it takes many values in one call, so that no guard can cover it."""
+        return False
+
     def symbol(self, hint: int, least: float = -inf) -> Size:
         """Whoever binds it sees to it that it is at least `least`."""
         self.symbols.append(self._variable(Atom(None, (len(self.symbols),), hint), least, inf))
@@ -311,6 +315,11 @@ def bounds(value: int) -> Interval:
     return value.low, value.high
 
 
+def exceeds_one(extent: int) -> bool:
+    """An extent that changes within a call is taken to, since code for 2 or more also serves 0 and 1."""
+    return (type(extent) is Size and extent.sizes.is_changing(extent)) or extent > 1
+
+
 def near(value: int, factor: int = 4) -> int:
     """The hint of a positive size, with a guard that the size stays within this factor of it."""
     if type(value) is Size:
@@ -367,6 +376,10 @@ def is_same(a: Any, b: Any) -> bool:
     if a is b or not (isinstance(a, tuple) and isinstance(b, tuple)):
         return a is b or (type(a) is not Size and type(b) is not Size and a == b)
     return len(a) == len(b) and all(map(is_same, a, b))
+
+
+def is_in_heuristic() -> bool:
+    return _is_in_heuristic.get()
 
 
 def heuristic(function: Callable[P, T]) -> Callable[P, T]:
@@ -444,3 +457,11 @@ class Binding:
 
 def _apply_to_sizes(function: Any, a: int, b: int) -> Any:
     return _extreme(function, a, b) if function in (max, min) else function(a, b)
+
+
+def symbols_in(size: Any) -> set[Size]:
+    found: set[Size] = set()
+    for part in sizes_within(size):
+        for atom in (part.sizes.atoms[number] for monomial in part.terms for number in monomial):
+            found |= symbols_in(atom.operands) if atom.function else {part.sizes.symbols[atom.operands[0]]}
+    return found

@@ -7,7 +7,7 @@ from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
-from .sizes import common_factor, split
+from .sizes import common_factor, exceeds_one, split
 
 Shape = tuple[int, ...]
 
@@ -123,7 +123,7 @@ class Strided(NamedTuple):
         """Reads the positions as flat indices into `shape`: one affine map for each of its axes, if such exist."""
         origin = _unravel(self.offset, shape)
         steps = [
-            _unravel(self.offset + stride, shape) if extent > 1 else origin
+            _unravel(self.offset + stride, shape) if exceeds_one(extent) else origin
             for extent, stride in zip(self.shape, self.strides, strict=True)
         ]
         maps = [Strided(self.shape, tuple(step[a] - start for step in steps), start) for a, start in enumerate(origin)]

@@ -9,7 +9,8 @@ from ..schedule.threads import Cut
 
 
 class Address(NamedTuple):
-    # "input", "result", "arena" or the thread's "scratch"; or "param", which stands for that parameter's value.
+    # "input", "result", "arena" or the thread's "scratch"; or "param", which stands for that parameter's value;
+    # or "runtime", for the services that a region calls.
     base: str
     number: int
     offset: int  # in bytes

@@ -103,10 +103,10 @@ RULES: dict[Primitive, list[Rule]] = {
 
 
 def simplify(graph: Graph) -> Graph:
-    return graph.rewritten(_simplify_node)
+    return graph.rewritten(simplify_node)
 
 
-def _simplify_node(graph: Graph, node: Node, operands: tuple[Node, ...]) -> Node:
+def simplify_node(graph: Graph, node: Node, operands: tuple[Node, ...]) -> Node:
     if node.size == 0:
         return graph.empty(node.shape, node.dtype)
     if node.op is ops.VARIABLE:

@@ -15,11 +15,12 @@ from ..errors import Fault, TooCostly
 from ..runtime.build.host import cpu_features, thread_count
 from ..runtime.build.loader import uncached
 from ..runtime.native.executor import load_with_executor
-from ..runtime.native.program import Runnable
+from ..runtime.native.program import END_OF_TABLE, Program, Runnable, variant_of
 from .plans import Plans
 from .work import Work
 
 if TYPE_CHECKING:
+    from ..codegen.flow.region import CompiledRegion
     from ..codegen.pipeline import Compilation
     from ..codegen.plan.records import Plan
 
@@ -61,6 +62,7 @@ class Backend:
     """Holds one function's programs, and finds them again by the structure of their graphs."""
 
     moves_arrays = False  # from NumPy to a GPU and back
+    takes_regions = True
 
     def __init__(self, name: str, stats: Stats, fastmath: bool = False) -> None:
         self.name = name
@@ -93,6 +95,24 @@ class Backend:
             return compile_graph(graph, self.name, self.target, threads, cheaper, self.fastmath)
         except Exception as error:
             raise Fault(error) from error
+
+    def compile_region(self, *parts: Any) -> CompiledRegion:
+        from ..codegen.flow.region import compile_region
+
+        try:
+            return compile_region(self.name, self.target, *parts)
+        except Exception as error:
+            raise Fault(error) from error
+
+    def load_region(self, plan: Plan, work: Work) -> Program:
+        from ..codegen.flow.region import FLAGS
+
+        flags = (*self.target.flags, *FLAGS)
+        (codes, _, compiler_runs), executor = load_with_executor(plan.kernels, flags)
+        plan = plan._replace(launches=[plan.launches[0]._replace(arguments=work.words)])
+        self.note_plan(work.graph, compiler_runs)
+        table = variant_of(plan, flags, work.inputs, 1, (), work.first_symbol).linked(codes) + END_OF_TABLE
+        return Program(table, executor.run, executor.witness, codes)
 
     def check_cost(self, plan: Plan, most_seconds: float) -> None:
         def seconds(kernels: Sequence[KernelSource]) -> float:
@@ -137,6 +157,8 @@ class Backend:
 
 class Interpreter(Backend):
     """Compiles nothing, so NumPy runs every graph."""
+
+    takes_regions = False
 
     def __init__(self) -> None:
         super().__init__("", Stats())

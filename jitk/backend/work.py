@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..codegen.graph.nodes import Graph
 from ..codegen.graph.sizes import Binding, Sizes, mapped
@@ -15,6 +15,7 @@ class Work(NamedTuple):
     inputs: tuple[Input, ...]
     sizes: Sizes
     first_symbol: int  # among the parameters
+    words: tuple[Any, ...] = ()  # of a region: its launch's arguments
 
     def identity(self) -> str:
         premises = [symbol.low for symbol in self.sizes.symbols]

@@ -18,6 +18,7 @@ class CodeFacts(NamedTuple):
     may_catch: bool
     catches_memory_errors: bool
     compares_identity: bool
+    has_loops: bool
     takes_from: frozenset[str]  # the names of containers
 
 
@@ -41,6 +42,7 @@ def facts_of(code: CodeType, is_nested: bool = False) -> CodeFacts:
         may_catch or any(facts.may_catch for facts in inner),
         catches_memory_errors or any(facts.catches_memory_errors for facts in inner),
         "IS_OP" in used or any(facts.compares_identity for facts in inner),
+        any("BACKWARD" in name or name == "FOR_ITER" for name in used),
         _takes_from(code).union(*(facts.takes_from for facts in inner)),
     )
 

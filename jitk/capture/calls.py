@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from ..codegen.graph.sizes import Size, at_hints
-from ..errors import Fault, UnsupportedError, Untraceable, ValuePending
+from ..errors import Fault, Uncapturable, UnsupportedError, Untraceable, ValuePending
 from ..numpy_api import find_rule
 from ..numpy_api.arguments import fit
 from ..numpy_api.operands import as_array
@@ -194,6 +194,8 @@ def _run_foreign(
     is_refused, fault = isinstance(problem, Untraceable), problem if isinstance(problem, Fault) else None
     remedy = getattr(problem, "remedy", "") or "call it outside the function, or leave out strict=True"
     reason = str(problem) if is_refused or fault else f"jitk cannot compile it with these arguments ({problem})"
+    if trace.region:
+        raise Uncapturable(f"it calls {name}, and {reason}", getattr(problem, "remedy", ""), trace.graph.origin)
     cause = trace.cause(f"{name} is left to NumPy: {reason}", remedy)
     if trace.policy.is_strict and has_arrays and is_array_library and is_refused:
         raise UnsupportedError(str(cause))

@@ -6,6 +6,8 @@ import os
 import sys
 import threading
 import types
+from functools import cached_property
+from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from ..errors import Untraceable
@@ -15,6 +17,7 @@ from .bytecode import facts_of
 from .namespace import Namespace
 
 if TYPE_CHECKING:
+    from ..control.loops import Loops
     from .membrane import Membrane
 
 # A traced call of a helper takes several frames where Python's takes one, and compiling needs room above them all.
@@ -28,6 +31,13 @@ os.register_at_fork(before=_limit_lock.acquire, after_in_parent=_limit_lock.rele
 def _move_recursion_limit(frames: int) -> None:
     with _limit_lock:
         sys.setrecursionlimit(sys.getrecursionlimit() + frames)
+
+
+def hooked(code: CodeType) -> CodeType:
+    from ..control.source import syntax_of
+
+    syntax = syntax_of(code)
+    return syntax.hooked() if syntax and syntax.loops else code
 
 
 class Functions:
@@ -49,6 +59,10 @@ class Functions:
             if type(source) is not Constant:
                 script.require_same(script.attribute(source, "__globals__"), function.__globals__)
         traced = self._against_view(function, source, is_users=True)
+        if membrane.trace.region:
+            return self.loops.interpreter.call(traced, list(args), kwargs)  # type: ignore[union-attr]
+        if facts_of(function.__code__).has_loops and membrane.trace.takes_regions:
+            traced.__code__ = hooked(function.__code__)
         self._nesting += 1
         needs_room = not self._nesting % _CALLS_PER_RAISE
         if needs_room:
@@ -59,6 +73,22 @@ class Functions:
             self._nesting -= 1
             if needs_room:
                 _move_recursion_limit(-_FRAMES_PER_RAISE)
+
+    @cached_property
+    def loops(self) -> Loops:
+        from ..control.loops import Loops
+
+        return Loops(self.membrane.trace)
+
+    def offer_loop(self, number: int) -> dict[str, Any] | None:
+        """Hooked code calls this before each of its loops."""
+        from ..control.source import syntax_of
+
+        frame, trace = internals.frame_above(1), self.membrane.trace
+        syntax = syntax_of(frame.f_code)
+        assert syntax
+        is_outermost = self._nesting == 1 and syntax.code is getattr(self.membrane.root, "__code__", None)
+        return self.loops.offer(syntax.site(number), frame, is_outermost) if trace.takes_regions else None
 
     def borrow(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Traces a function of NumPy's or of ours, which never changes and needs no guards."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import threading
 import types
@@ -26,7 +27,7 @@ from .calls import dispatch
 from .functions import Functions
 from .guardable import By, guarded_by, has_state, is_constant
 from .namespace import Namespace
-from .objects import Objects
+from .objects import Inlined, Objects
 from .outside import Outside
 from .provenance import Users
 from .proxy import Proxy, is_proxy, make_proxy, state_of
@@ -41,7 +42,7 @@ _ACCIDENTS = (BaseException, KeyboardInterrupt, MemoryError, RecursionError, Tim
 
 class Membrane:
     def __init__(self, trace: Trace, root: Callable[..., Any]) -> None:
-        self.trace = trace
+        self.trace, self.root = trace, root
         self.users = Users(str(getattr(getattr(root, "func", root), "__module__", "")).partition(".")[0])
         self.objects = Objects(self)
         self.functions = Functions(self)
@@ -71,6 +72,18 @@ class Membrane:
     def adopt(self, made: Any) -> Proxy:
         """The proxy for a new object of a user's class, which holds stand-ins."""
         return make_proxy(self, made, None, is_local=True)
+
+    def target_of(self, value: Any) -> tuple[Any, Source | None]:
+        """The object behind a proxy, and its source."""
+        return (state_of(value).target, state_of(value).source) if is_proxy(value) else (value, None)
+
+    def enters(self, target: Any) -> bool:
+        """Whether calling its proxy runs code of the user's, on the arguments as they are."""
+        inner = target.__func__ if type(target) is types.MethodType else target
+        return isinstance(inner, Inlined | functools.partial) or self.functions.can_enter(inner)
+
+    def is_traced(self, function: Any) -> bool:
+        return type(function.__globals__) is Namespace and function.__globals__.membrane is self
 
     def leave(self, value: Any) -> Any:
         return self.stores.leave(value, {})

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..errors import Uncapturable
 from ..replay.records import Source, Test
 from ..runtime import internals
 from ..trace import costs
@@ -156,6 +157,8 @@ class Objects:
 
     def set(self, proxy: Proxy, name: str, value: Any, setter: Any = None) -> None:
         state = state_of(proxy)
+        if self.trace.region:
+            raise Uncapturable("it makes or changes an object within a loop", "keep the values in variables")
         target, kind = state.target, type(state.target)
         found = _class_attribute(kind, name)
         setter = setter or kind.__setattr__

@@ -15,6 +15,7 @@ import numpy as np
 from ..trace.array import Array
 from ..trace.memory import Lost
 from ..trace.number import is_stand_in, plain
+from ..trace.stages import Found
 from .namespace import Namespace
 from .proxy import Proxy, state_of, unproxied
 from .shadows import MUTABLE, are_same, items_of, refill
@@ -50,6 +51,8 @@ class Outside:
         membrane, kind = self.membrane, type(value)
         if issubclass(kind, Array):
             return value.tracer.arrays.real(value)
+        if kind is Found:
+            return value.value
         if is_stand_in(value):
             return plain(value)
         if kind in (int, float, np.float64) or id(value) in membrane.namespaces:  # real globals hold no stand-ins

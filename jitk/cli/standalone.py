@@ -81,7 +81,7 @@ class Writer:
             *(f"  {row}," for row in rows or ["0"]),
             "};",
             f"static const int errors[] = {{{', '.join(self._statuses(event)) or 0}}};",
-            f"int64_t bases[] = {{0, (intptr_t)numbers, 0, 0, {', '.join(arrays)}}};",
+            f"int64_t bases[] = {{0, (intptr_t)numbers, 0, 0, 0, {', '.join(arrays)}}};",
             f"return run_alone((const launch *)launches, {len(rows)}, bases, {sizes}, errors);",
         ]
         body = textwrap.indent("\n".join(lines), "  ")

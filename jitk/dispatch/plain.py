@@ -70,6 +70,7 @@ def _similar_arguments(call: TracedCall) -> Iterator[Guard]:
 def _switches(script: Script, is_exact: bool) -> list[Check]:
     """The guards on what may have steered the call to its obstacle, each after the values that it needs."""
     guards = [check for check in script.checks if isinstance(check, Guard) and _is_switch(check, is_exact)]
+    guards = [guard for guard in guards if not script.is_late(guard.source)]
     wanted: set[Check] = set(guards[:_MOST_SWITCHES])
     pending = [check.source for check in wanted]
     while pending:

@@ -21,7 +21,7 @@ from ..runtime.cuda.arrays import is_on_device
 from ..trace.array import Array
 from ..trace.memory import is_supported
 from ..trace.number import Number
-from ..trace.trace import Abandoned, Policy, Trace, origin_of
+from ..trace.trace import Abandoned, Policy, Restart, Trace, origin_of
 from ..tracebacks import entries_of
 from .writer import ReplayWriter, Unrepeatable
 
@@ -63,9 +63,12 @@ class TracedCall:
             return None if trace.policy.is_dry else self.function(*self.args, **self.kwargs)
         try:
             return self._trace()
+        except Restart:
+            trace.runner.used_numpy = True
         finally:
             trace.finish()
             self.membrane.close()
+        return None if trace.policy.is_dry else self.function(*self.args, **self.kwargs)
 
     def _trace(self) -> Any:
         trace = self.trace
@@ -73,6 +76,8 @@ class TracedCall:
             if self._code:
                 self.membrane.expect(facts_of(self._code))
             result = self.membrane.enter_fixed(self.function)(*self._entered_args(), **self._entered_kwargs())
+        except Restart:
+            raise
         except Abandoned:
             trace.script.obstacle = trace.script.obstacle or trace.gave_up
             return None

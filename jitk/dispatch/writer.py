@@ -5,7 +5,7 @@ from __future__ import annotations
 import types
 from collections import OrderedDict
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +14,8 @@ from ..capture.membrane import Membrane
 from ..capture.outside import attributes_of
 from ..capture.proxy import Proxy, is_proxy, state_of, unproxied
 from ..capture.shadows import items_of
-from ..codegen.graph.sizes import Binding, has_sizes
+from ..codegen.graph.sizes import has_sizes
 from ..replay.records import (
-    MISS,
     Attribute,
     Bind,
     Check,
@@ -31,11 +30,12 @@ from ..replay.records import (
     Store,
     Test,
 )
-from ..runtime.native.program import NO_MEMORY, NO_PLAN, UNSUITABLE_ARRAYS, Runnable
+from ..runtime.native.program import Runnable
 from ..trace.array import Array, Weak
 from ..trace.memory import Storage, Window
 from ..trace.number import Number
-from ..trace.segment import Failure, Segment, error_for
+from ..trace.segment import Segment
+from ..trace.stages import Found, allocation, failed, launch, symbols_of
 
 
 class Unrepeatable(Exception):
@@ -77,7 +77,7 @@ class ReplayWriter:
 
     def _express(self, value: Any) -> Source:
         """Where a replay gets `value`. One object is made once."""
-        if type(value) is Number:
+        if type(value) is Number or type(value) is Found:
             return value.source
         if not issubclass(type(value), (Array, Proxy, tuple)) and is_constant(value):
             return Constant(value)
@@ -121,9 +121,8 @@ class ReplayWriter:
 
     def _array(self, array: Array) -> Source:
         storage, home = array.storage, self.trace.runner.home
-        if storage.is_private:
-            allocate, *args = storage.owner.allocation(home)
-            memory = self.storages.setdefault(storage, Computed(allocate, *map(self.trace.sizes.source, args)))
+        if storage.is_private and not storage.source:
+            memory = self.storages.setdefault(storage, allocation(self.trace, storage))
         elif storage.source and not storage.is_constant:
             memory = storage.source
         elif self.trace.policy.is_dry:
@@ -158,27 +157,12 @@ class ReplayWriter:
         script, distinct = self.trace.script, self.membrane.distinct
         if self.membrane.compares_identity and len(distinct) > 1:
             script.require(Test.LENGTH, Display(set, *(Computed(id, source) for source in distinct)), len(distinct))
-        for storage in segment.written:
-            self._require_writeable(cast(Source, storage.source), True)
         self.trace.sizes.add_guards()
-        # With no memory for a result, or a number that its dtype cannot hold, a new trace does as NumPy does.
-        checks: list[Check] = [*script.checks, *map(Bind, self.storages.values())]
         if not program:
-            return checks, self._steps
-        parameters: Source = Constant(b"")
-        if numbers := [number.source for number, _ in segment.params if number is not None]:
-            parameters = Computed(segment.frame().pack, *numbers)
-            checks.append(Bind(parameters))
-        arrays = [*(cast(Source, storage.source) for storage in segment.inputs), *self.storages.values()]
-        status = Computed(program.run, Constant(program.table), parameters, *arrays)
-        symbols = tuple(source or Constant(None) for source in self.trace.sizes.sources)
-        return checks, [Run(status, partial(_failed, program, segment.failures), symbols), *self._steps]
-
-
-def _failed(program: Runnable, failures: list[Failure], status: int, *symbols: Any) -> Any:
-    if status in (UNSUITABLE_ARRAYS, NO_MEMORY, NO_PLAN):  # nothing has been written
-        return MISS
-    raise error_for(status, program, failures, Binding(symbols.__getitem__))
+            return script.in_order(list(map(Bind, self.storages.values())), False), self._steps
+        checks, status = launch(self.trace, segment, program, list(self.storages.values()))
+        run = Run(status, partial(failed, program, segment.failures), symbols_of(self.trace))
+        return script.in_order(checks, True), [run, *self._steps]
 
 
 def _instance(kind: type, attributes: dict[str, Any]) -> Any:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..codegen.graph.dtypes import DType
-from ..codegen.graph.sizes import is_same
+from ..codegen.graph.sizes import exceeds_one, is_same
 from ..codegen.graph.strided import Shape, broadcast_shapes
 from ..errors import Untraceable
 from ..trace.array import Array, Weak
@@ -105,8 +105,10 @@ def as_integer(value: Any) -> int:
 
 
 def as_extent(value: Any) -> int:
+    if is_array(value) and value.tracer.region:
+        return value.tracer.region.extent_from(value)  # type: ignore[no-any-return]
     size = as_size(value) if is_stand_in(value) else as_integer(value)
-    return size if size > 1 else int(size)
+    return size if exceeds_one(size) else int(size)
 
 
 def as_integers(values: Any) -> tuple[int, ...]:
@@ -138,6 +140,8 @@ def value_of(trace: Trace, operand: Any, dtype: DType, shape: Shape, order: Sequ
     """An operand as `dtype`, broadcast to `shape` unless it is 0-d, with its axes in `order`."""
     if not is_array(operand):
         return scalar(trace, operand, dtype)
+    if trace.region and type(operand) is Weak and operand.dtype.kind == "i" and dtype.kind in "iu":
+        trace.region.fit(operand, dtype)
     layout = operand.layout
     if layout.shape and (order or not is_same(layout.shape, shape)):
         layout = layout.broadcast_to(shape)
@@ -198,7 +202,7 @@ def assign(target: Any, source: Any, mask: Array | None = None) -> None:
 
 def isolate(target: Array, *operands: Any) -> list[Any]:
     """If other arrays overlap `target`, works the operands out first, so that the write has its program to itself."""
-    if not target.tracer.arrays.is_shared(target.storage):
+    if target.tracer.region or not target.tracer.arrays.is_shared(target.storage):
         return list(operands)
     copies = [copy_of(operand) if is_array(operand) else operand for operand in operands]
     after_write(target)
@@ -206,7 +210,7 @@ def isolate(target: Array, *operands: Any) -> list[Any]:
 
 
 def after_write(target: Array) -> None:
-    if target.storage.is_shared:
+    if target.storage.is_shared and not target.tracer.region:
         target.tracer.flush("two of its arrays overlap, and one is written", "pass arrays that do not overlap")
 
 

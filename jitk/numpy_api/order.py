@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..codegen.graph.sizes import at_hints, hint
+from ..codegen.graph.sizes import at_hints, exceeds_one, hint
 from ..codegen.graph.strided import Shape, Strided
 from ..errors import Untraceable
 from ..trace.array import Array
@@ -25,13 +25,15 @@ def miniature(array: Array) -> Real:
 
 
 def outline_of(layout: Strided) -> tuple[Shape, Shape]:
-    lengths = [abs(stride) if extent > 1 else 0 for extent, stride in zip(layout.shape, layout.strides, strict=True)]
+    lengths = [
+        abs(stride) if exceeds_one(extent) else 0 for extent, stride in zip(layout.shape, layout.strides, strict=True)
+    ]
     steps = [step for step, _ in groupby(sorted(filter(None, lengths)))]
     if len(steps) > _MOST_AXES:
         raise Untraceable(f"an array has more than {_MOST_AXES} axes", "reshape it")
     ranks = {step: 1 << rank for rank, step in enumerate(at_hints(tuple(steps)))}
     strides = (ranks.get(abs(hint(stride)), 0) for stride in layout.strides)
-    return tuple(2 if extent > 1 else int(extent) for extent in layout.shape), tuple(strides)
+    return tuple(2 if exceeds_one(extent) else int(extent) for extent in layout.shape), tuple(strides)
 
 
 @lru_cache(maxsize=1024)
@@ -48,7 +50,11 @@ def order_of(result: Any) -> Order:
 
 
 def _is_c_like(layout: Strided) -> bool:
-    steps = [abs(stride) for extent, stride in zip(layout.shape, layout.strides, strict=True) if extent > 1 and stride]
+    steps = [
+        abs(stride)
+        for extent, stride in zip(layout.shape, layout.strides, strict=True)
+        if exceeds_one(extent) and stride
+    ]
     return all(outer >= inner for outer, inner in pairwise(steps))
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
-from ..codegen.graph.sizes import at_hints
+from ..codegen.graph.sizes import at_hints, exceeds_one
 from ..codegen.graph.strided import Shape, Strided, broadcast_shapes, is_equal
 from ..errors import Untraceable
 from ..runtime.internals import NO_VALUE
@@ -65,7 +65,8 @@ def _rearrange(function: Any, trace: Trace, array: Any, *args: Any, **kwargs: An
     """Runs the function on a miniature whose strides are the numbers of its axes, and reads off where each went."""
     source = _viewable(trace, array)
     shape, strides, offset = source.layout
-    ghost = _ghost(tuple(2 if extent > 1 else int(extent) for extent in shape), tuple(range(1, len(shape) + 1)))
+    is_long = (lambda extent: extent > 1) if function.__name__ == "squeeze" else exceeds_one
+    ghost = _ghost(tuple(2 if is_long(extent) else int(extent) for extent in shape), tuple(range(1, len(shape) + 1)))
     view = function(ghost, *pin_all(_options(trace, args)), **pin_all(kwargs))
     if view is ghost or source.is_scalar:
         return source

@@ -5,7 +5,8 @@ from __future__ import annotations
 import keyword
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from itertools import groupby
 from typing import Any
 
 from ..tracebacks import REPLAY_FILE
@@ -24,6 +25,7 @@ from .records import (
     Replay,
     Return,
     Run,
+    Save,
     Source,
     Step,
     Store,
@@ -61,27 +63,51 @@ class Printer:
     def __init__(self) -> None:
         self.namespace: dict[str, Any] = {"__name__": __name__, "MISS": MISS}
         self._variables: dict[Source, str] = {}
+        self._saves: list[str] = []
         self._objects: dict[int, str] = {}
 
     def function(self, checks: Iterable[Check], steps: Iterable[Step]) -> str:
-        lines = ["def replay(args, kwargs):", "    try:", *(f"        {self._line(check)}" for check in checks)]
-        lines += ["    except Exception:", "        return MISS", *(f"    {self._line(step)}" for step in steps)]
-        return "\n".join(lines)
+        lines = ["def replay(args, kwargs):"]
+        for is_run, group in groupby(checks, lambda check: isinstance(check, Run)):
+            miss, own = self._miss, list(map(self._line, group))
+            lines += (
+                [f"    {line}" for line in own]
+                if is_run
+                else [
+                    "    try:",
+                    *(f"        {line}" for line in own),
+                    "    except Exception:",
+                    f"        return {miss}",
+                ]
+            )
+        return "\n".join([*lines, *(f"    {self._line(step)}" for step in steps)])
+
+    @property
+    def _miss(self) -> str:
+        return self._undone("MISS")
+
+    def _undone(self, result: str) -> str:
+        return f"{self._name(_undo)}({', '.join([result, *self._saves])})" if self._saves else result
 
     def _line(self, record: Check | Step) -> str:
         match record:
             case Guard(Test.SAME, source, Constant(value=value)) if value is not None and type(value) is not bool:
-                return f"if {self._text(source)} is not {self._name(value)}: return MISS"  # a literal is a new object
+                # A literal would be a new object.
+                return f"if {self._text(source)} is not {self._name(value)}: return {self._miss}"
             case Guard(Test.LENGTH, Arguments(name=name), Constant(value=0)):
                 return f"if {name}: return MISS"
             case Guard(test, source, expected):
-                return f"if {_FAILS_IF[test].format(self._text(source), self._text(expected))}: return MISS"
+                return f"if {_FAILS_IF[test].format(self._text(source), self._text(expected))}: return {self._miss}"
+            case Save(source):
+                line = self._line(Bind(source))
+                self._saves.append(self._variables[source])
+                return line
             case Bind(source):
                 text, self._variables[source] = self._text(source), f"v{len(self._variables)}"
                 return f"{self._variables[source]} = {text}"
             case Run(status, on_failure, symbols):
                 given = ", ".join(["status", *map(self._text, symbols)])
-                return f"if status := {self._text(status)}: return {self._name(on_failure)}({given})"
+                return f"if status := {self._text(status)}: return {self._undone(f'{self._name(on_failure)}({given})')}"
             case Store(Attribute(operands=(owner,), name=name), value):
                 setter = self._name(object.__setattr__)
                 return f"{setter}({self._text(owner)}, {self._constant(name)}, {self._text(value)})"
@@ -126,6 +152,12 @@ class Printer:
         name = self._objects.setdefault(id(value), f"c{len(self._objects)}")
         self.namespace[name] = value
         return name
+
+
+def _undo(miss: Any, *restorers: Callable[[], None]) -> Any:
+    for restore in reversed(restorers):
+        restore()
+    return miss
 
 
 def _is_literal(value: Any) -> bool:

@@ -103,6 +103,13 @@ class Run(NamedTuple):
     symbols: tuple[Source, ...]
 
 
+class Save(NamedTuple):
+    """Binds a function that undoes the next run. It is left out if it is not needed, and nothing can miss later."""
+
+    source: Source
+    is_needed: bool
+
+
 class Store(NamedTuple):
     place: Item | Attribute
     value: Source
@@ -119,4 +126,4 @@ class Delegate(NamedTuple):
 
 
 Step = Bind | Run | Store | Return | Delegate
-Check = Bind | Guard  # these have no effects, and an exception among them is a miss
+Check = Bind | Guard | Save | Run  # a miss among these leaves no effect, and so does an exception other than a run's

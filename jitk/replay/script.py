@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import Cause
-from .records import Attribute, Bind, Check, Computed, Constant, Display, Guard, Item, Source, Test
+from .records import Attribute, Bind, Check, Computed, Constant, Display, Guard, Item, Run, Save, Source, Test
 
 
 class Script:
@@ -17,6 +17,8 @@ class Script:
     def __init__(self) -> None:
         self.obstacle: Cause | None = None  # the first reason why the call cannot be replayed
         self.checks: dict[Check, None] = {}  # in order, up to the obstacle
+        self.harmless: set[Source] = set()  # they raise nothing
+        self._late: dict[Source, bool] = {}  # whether each waits for a stage
         self._constants: dict[Any, Constant] = {}
         self._bound: dict[tuple[Any, ...], Source] = {}
 
@@ -53,6 +55,33 @@ class Script:
     def _add(self, check: Check) -> None:
         if self.obstacle is None:
             self.checks[check] = None
+
+    def add_stage(self, checks: list[Check], results: list[Source]) -> None:
+        self._late |= dict.fromkeys(results, True)
+        self.checks |= dict.fromkeys(checks)
+
+    def is_late(self, source: Source) -> bool:
+        if source not in self._late:
+            self._late[source] = any(map(self.is_late, source.operands))
+        return self._late[source]
+
+    def in_order(self, last: list[Check], ends_in_a_run: bool) -> list[Check]:
+        """What needs no stage's results comes before them all, so that a miss seldom has anything to undo."""
+        if not any(self._late.values()):
+            return [*self.checks, *last]
+        early: list[Check] = []
+        late: list[Check] = []
+        for check in [*self.checks, *last]:
+            sources = (check.source, check.expected) if isinstance(check, Guard) else check[:1]
+            (late if isinstance(check, Run | Save) or any(map(self.is_late, sources)) else early).append(check)
+        kept: list[Check] = []
+        may_miss, misses_after_run = ends_in_a_run, False
+        for check in reversed(late):
+            if isinstance(check, Run):
+                misses_after_run = may_miss
+            kept += [check] * (not isinstance(check, Save) or check.is_needed or misses_after_run)
+            may_miss |= not (isinstance(check, Bind) and check.source in self.harmless)
+        return [*early, *reversed(kept)]
 
     def require(self, test: Test, source: Source | None, expected: Any) -> None:
         if source:

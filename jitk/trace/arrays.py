@@ -8,8 +8,8 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from ..codegen.graph.sizes import at_hints, has_sizes, hint, mapped
-from ..codegen.graph.strided import dense_strides
-from ..errors import UnsupportedError, ValuePending
+from ..codegen.graph.strided import Strided, dense_strides
+from ..errors import Uncapturable, UnsupportedError, ValuePending
 from ..replay.records import Source, is_argument
 from ..runtime.cuda.arrays import DeviceArray
 from ..spec import Spec
@@ -108,12 +108,24 @@ class Arrays:
                 self._stand_ins[id(array.actual)] = array
         return array.actual if array.storage.is_on_device else _as_seen(array, array.actual)
 
+    def lacks_values(self) -> UnsupportedError:
+        reason = "this needs the values of an array, and a Spec has none"
+        return UnsupportedError(str(self.trace.cause(reason, "pass a real array")))
+
+    def whole_of(self, storage: Storage) -> Array:
+        """The stand-in for the array that a storage's memory is."""
+        if (known := self._stand_ins.get(id(storage.memory))) is not None:
+            return known
+        shape, dtype, offset, strides, _ = storage.owner
+        unit, is_writeable = storage.dtype.itemsize, storage.memory.flags.writeable
+        layout = Strided(shape, tuple(stride // unit for stride in strides), offset // unit)
+        return Array(self.trace, storage, layout, dtype, is_owner=True, is_writeable=is_writeable)
+
     def memory_of(self, storage: Storage) -> Any:
         if storage.memory is None and not self.has_specs:
             raise Lost
         if storage.memory is None:
-            reason = "this needs the values of an array, and a Spec has none"
-            raise UnsupportedError(str(self.trace.cause(reason, "pass a real array")))
+            raise self.lacks_values()
         if self.trace.policy.is_dry and not storage.is_private and not storage.is_constant:
             storage.memory = at_hints(storage.owner).over(storage.flat().copy(), hint(storage.bytes))
             storage.is_private, storage.is_shared = True, False
@@ -127,7 +139,11 @@ class Arrays:
         if storage.is_constant:
             mapped(int, array.layout)
             return self.real(array)  # type: ignore[no-any-return]
-        node = self.trace.segment.contents(storage) if may_read and storage.dtype.kind != "f" else storage.node
+        node = (
+            self.trace.segment.contents(storage)
+            if may_read and not self.trace.region and storage.dtype.kind != "f"
+            else storage.node
+        )
         if (
             node is None
             or (flat := self.trace.segment.fold(node, self._pin if may_read else None, may_pin_sizes)) is None
@@ -139,7 +155,8 @@ class Arrays:
     def _pin(self, storage: Storage) -> None:
         """A small table that is no argument seldom changes, so a replay may depend on its contents."""
         assert storage.memory is not None
-        if storage.source and hint(storage.size) <= _LARGEST_PINNED and not is_argument(storage.source):
+        is_table = not (storage.is_private or storage.is_written) and hint(storage.size) <= _LARGEST_PINNED
+        if storage.source and is_table and not is_argument(storage.source):
             script = self.trace.script
             script.require_equal(script.computed(np.ndarray.tobytes, storage.source), storage.memory.tobytes())
         else:
@@ -147,6 +164,10 @@ class Arrays:
 
     def value_of(self, array: Array, may_fold: bool = True) -> Any:
         """A real array or scalar, for Python to look at."""
+        if self.trace.region and not (may_fold and self.known(array) is not None):
+            raise Uncapturable(
+                "Python needs the value of an array, for text, a key or a shape", "keep to numbers there"
+            )
         if self.trace.is_recording:
             if may_fold and (known := self.known(array, may_read=True)) is not None:
                 return _as_seen(array, known)

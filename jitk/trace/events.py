@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..backend.work import Work
+from ..codegen.graph.nodes import Origin
 from ..errors import Cause
 from .segment import Segment
 
 if TYPE_CHECKING:
+    from ..codegen.flow.region import CompiledRegion
     from ..codegen.pipeline import Compilation
 
 
@@ -25,4 +27,16 @@ class RanNumpy(NamedTuple):
     cause: Cause
 
 
-Event = Compiled | RanNumpy
+class CompiledLoop(NamedTuple):
+    region: CompiledRegion
+    origin: Origin | None
+
+
+class LeftLoop(NamedTuple):
+    """It could not become a region."""
+
+    origin: Origin | None
+    cause: Cause
+
+
+Event = Compiled | RanNumpy | CompiledLoop | LeftLoop

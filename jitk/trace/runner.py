@@ -23,6 +23,8 @@ from .memory import Storage
 from .segment import Segment
 
 if TYPE_CHECKING:
+    from ..codegen.flow.region import CompiledRegion
+    from .region_arrays import Region
     from .trace import Trace
 
 # The first few plans are made once; more suggest that each step needs its own.
@@ -95,6 +97,23 @@ class Runner:
         for storage in segment.results:
             trace.arrays.overlaps.add(storage)
         return program
+
+    def region_program(self, region: Region) -> tuple[CompiledRegion, Runnable | None]:
+        """A dry run on Specs loads nothing, unless it is a warm-up."""
+        trace = self.trace
+        region.link_overlaps()
+        with trace.recording_into(region):
+            compiled = self.backend.compile_region(
+                region.graph, region.body, region.labels, region.nodes, region.is_natural
+            )
+        for storage, memory in region.outer.items():
+            if memory in compiled.written:
+                region.written[storage], storage.is_written = memory.slot or 0, True
+            region.overlapping.update([storage] * bool(memory.overlaps))
+        if trace.arrays.has_specs and not trace.policy.warmed:
+            return compiled, None
+        work = region.work(trace.sizes, compiled.plan.launches[0].arguments)
+        return compiled, self.backend.load_region(compiled.plan, work)
 
     def _check_devices(self, segment: Segment) -> None:
         for storage in segment.inputs if self.home and not self.backend.moves_arrays else ():

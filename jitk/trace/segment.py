@@ -47,6 +47,7 @@ class Segment:
         self.params: list[tuple[Number | None, Any]] = []  # where each comes from, and its value as a NumPy scalar
         self.failures: list[Failure] = []
         self.results: list[Storage] = []
+        self.overlapping: set[Storage] = set()  # inputs that it is known to be safe to write, whatever they overlap
         self.has_begun_writing = False
         self.is_oversized = False  # it has an array that there is no memory for
         self._has_grown = False
@@ -59,7 +60,7 @@ class Segment:
         self._local_count = 0
         self._folded: dict[Node, Real] = {}
 
-    def add_local(self, storage: Storage) -> None:
+    def add_local(self, storage: Storage, is_scalar: bool = False) -> None:
         self._local_count += 1
         self._locals[self._local_count] = storage
         if storage.node and _is_costly(storage.node):
@@ -195,12 +196,18 @@ class Segment:
         number = self.params[node.params[0]][0] if node.op is ops.PARAM else None
         return number.follows_sizes if number is not None else has_sizes((node.shape, node.params))
 
-    def work(self, traced: TracedSizes) -> Work:
-        """The closed segment with symbols of its own, which become its last parameters."""
+    def work(self, traced: TracedSizes, words: tuple[Any, ...] = ()) -> Work:
+        """The closed segment with symbols of its own, which become its last parameters. `words` get them too."""
         inputs = [
-            Input(-s.owner.offset, s.bytes, s.dtype.itemsize if s.size else 1, s in self.written) for s in self.inputs
+            Input(
+                -s.owner.offset,
+                s.bytes,
+                s.dtype.itemsize if s.size else 1,
+                s in self.written and s not in self.overlapping,
+            )
+            for s in self.inputs
         ]
-        work = Work(self.graph, tuple(inputs), Sizes(traced.trusts_hints), len(self.params))
+        work = Work(self.graph, tuple(inputs), Sizes(traced.trusts_hints), len(self.params), words)
         if not traced.symbols:
             return work
 
@@ -212,7 +219,9 @@ class Segment:
             return work.sizes.symbol(symbol.hint, min(symbol.low, 2) if symbol.low >= 0 else -inf)
 
         binding = Binding(renumbered)
-        return work._replace(graph=self.graph.bound(binding), inputs=mapped(binding, work.inputs))
+        return work._replace(
+            graph=self.graph.bound(binding), inputs=mapped(binding, work.inputs), words=mapped(binding, words)
+        )
 
     def frame(self) -> struct.Struct:
         words = (f"{_STRUCT_CODES[v.dtype.kind, v.itemsize]}{8 - v.itemsize}x" for _, v in self.params)

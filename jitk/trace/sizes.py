@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from ..codegen.graph.sizes import Binding, Size, Sizes, at_hints, has_sizes, hint, mapped
+from ..codegen.graph.sizes import Binding, Size, Sizes, at_hints, has_sizes, hint, is_in_heuristic, mapped, symbols_in
 from ..codegen.graph.strided import Shape
 from ..replay.records import Constant, Display, Source, Test
 from ..spec import Buckets, Spec
@@ -51,6 +51,8 @@ class TracedSizes(Sizes):
         self.sources: list[Source | None] = []  # of the symbols
         self.named: dict[Buckets, int] = {}  # what stands for each size of the policy's point
         self.has_other_guards = False  # on sizes, besides those in `guards`
+        self._is_forcing = False
+        self._varied: set[Size] = set()
         self._given: dict[Source, Buckets] = {}
         self._counts = Counter[str]()
         self._twins: dict[tuple[Any, ...], Size] = {}
@@ -141,6 +143,7 @@ class TracedSizes(Sizes):
         """0 and 1 broadcast and fold in their own ways, so they are always constants."""
         size = self._entered(key, value, source)
         self.require(size, 2, inf)
+        size.high = min(size.high, 2**63 - 1)
         return size
 
     def of_number(self, number: Number, depth: int = 0) -> int:
@@ -157,9 +160,10 @@ class TracedSizes(Sizes):
             ):
                 number.as_size = size
             elif self._varies(key := self._key(number.label, number.source), value) and self.trace.runner.is_on_cpu:
-                number.as_size = self._entered(key, value, self._as_int(number))
-            elif number.follows_sizes and abs(value) < _LARGEST_SYMBOL:
-                self.has_other_guards = True
+                self._varied.add(size := self._entered(key, value, self._as_int(number)))
+                number.as_size = size
+            elif (number.follows_sizes or self._is_forcing) and abs(value) < _LARGEST_SYMBOL:
+                self.has_other_guards |= number.follows_sizes
                 number.as_size = self._symbol((number.source,), value, self._as_int(number))
             else:
                 number.as_size = operator.index(number.pinned())
@@ -175,6 +179,41 @@ class TracedSizes(Sizes):
         )
         return size if np.int64 not in kinds or abs(size) < _LARGEST_SYMBOL else None
 
+    def always_symbolic(self, number: Number) -> int:
+        """For a compiled loop, which takes its counts at run time from the first call on."""
+        was, self._is_forcing = self._is_forcing, True
+        try:
+            size = self.of_number(number)
+        finally:
+            self._is_forcing = was
+        if type(size) is Size and not self.is_changing(size):
+            limit = next(limit for limit in (2**31, 2**62, 2**63) if abs(size.hint) < limit or limit == 2**63)
+            self.require(size, -limit, limit - 1)
+        return size
+
+    def has_varied(self, size: int) -> bool:
+        """Whether it rests on an integer that has had other values in earlier calls."""
+        return any(symbol in self._varied for symbol in self.symbols if symbol in symbols_in(size))
+
+    def local_symbol(self, value: int, low: float, high: float) -> Size:
+        self.sources.append(None)
+        symbol = self.symbol(value, low)
+        symbol.high = high
+        return symbol
+
+    def is_changing(self, size: Size) -> bool:
+        return self.trace.region is not None and self.trace.region.is_local(size)
+
+    def require(self, size: Size, low: float, high: float) -> None:
+        if not (self.trace.region and self.is_changing(size)):
+            return super().require(size, low, high)
+        return None if is_in_heuristic() else self.trace.region.assume(size, low, high)
+
+    def require_nonzero(self, size: Size) -> None:
+        """That two changing sizes differ only ever makes a rule miss a short cut."""
+        if not self.is_changing(size):
+            super().require_nonzero(size)
+
     def _as_int(self, number: Number) -> Source:
         """Arithmetic on a NumPy integer would wrap around."""
         return number.source if type(number.concrete) is int else self.trace.script.computed(int, number.source)
@@ -182,6 +221,8 @@ class TracedSizes(Sizes):
     def as_number(self, size: Size) -> Any:
         if not self.trace.is_recording:
             return size.hint
+        if self.trace.region and self.is_changing(size):
+            return self.trace.region.integer(size)
         if size not in self._numbers:
             number = self._numbers[size] = Number(self.trace, size.hint, self.source(size), "size")
             number.as_size, number.follows_sizes = size, True
@@ -191,7 +232,9 @@ class TracedSizes(Sizes):
         """What code outside the rules gets for sizes. Unlike them, a stand-in is pinned when it is hashed."""
         if not self.symbols or self.trace.depth:
             return value
-        return mapped(self.as_number, value) if self.trace.script.is_replayable else at_hints(value)
+        return (
+            mapped(self.as_number, value) if self.trace.script.is_replayable or self.trace.region else at_hints(value)
+        )
 
     def source(self, value: Any) -> Source:
         """Where a replay gets a size, or a tuple with sizes in it."""

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import linecache
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import Enum, auto
 from types import CodeType, FrameType, MappingProxyType
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from ..backend.host import Backend
 from ..codegen.graph.nodes import Node, Origin
-from ..errors import Cause, UnsupportedError, Untraceable
+from ..errors import Cause, Uncapturable, UnsupportedError, Untraceable
+from ..replay.records import Source
 from ..replay.script import Script
 from ..spec import Buckets
-from ..tracebacks import located
+from ..tracebacks import Line, located
 from . import costs
 from .array import Array
 from .arrays import Arrays
@@ -24,6 +25,9 @@ from .runner import Runner
 from .segment import Failure, Segment
 from .sizes import History, TracedSizes
 from .tape import Tape
+
+if TYPE_CHECKING:
+    from .region_arrays import Region
 
 
 class Phase(Enum):
@@ -60,6 +64,10 @@ class Capture(Protocol):
     def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...
     def borrow(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...
     def enter_fixed(self, value: Any) -> Any: ...
+    def enter(self, value: Any, source: Source | None, name: str = "") -> Any: ...
+    def target_of(self, value: Any) -> tuple[Any, Source | None]: ...
+    def enters(self, target: Any) -> bool: ...
+    def is_traced(self, function: Any) -> bool: ...
     def adopt(self, made: Any) -> Any: ...
     def leave(self, value: Any) -> Any: ...
     def user_frames(self) -> Iterator[FrameType]: ...
@@ -67,6 +75,10 @@ class Capture(Protocol):
 
 class Abandoned(BaseException):
     """Ends a dry run that could go on only by letting NumPy write to the user's arrays."""
+
+
+class Restart(BaseException):
+    """Nothing has happened yet that could be seen, and the plain function is to take the call from its start."""
 
 
 class Trace:
@@ -82,7 +94,9 @@ class Trace:
         self.segment = Segment()
         self.graph = self.segment.graph
         self.tape: Tape | None = None  # while a function is being differentiated
-        self.has_gradients = False
+        self.region: Region | None = None  # while a loop is being traced
+        self.has_gradients = self.has_written = False
+        self.unrolled_because: Cause | None = None  # the last loop that could not be compiled
         self.gave_up: Cause | None = None
         self.depth = 0  # of rules within rules
         self.raised: BaseException | None = None  # by compiled code; no rule may take it for its own failure
@@ -101,13 +115,40 @@ class Trace:
         """Whether plain NumPy is no way out, however little there is to gain."""
         return self.policy.is_strict or self.has_gradients or not self.runner.is_on_cpu
 
+    @property
+    def takes_regions(self) -> bool:
+        """Gradients and GPUs get their loops unrolled."""
+        is_compiled = self.runner.is_on_cpu and self.runner.backend.takes_regions and not self.policy.trusts_hints
+        return self.is_recording and is_compiled and not (self.tape or self.depth or self.region)
+
+    def can_restart(self) -> bool:
+        return self.script.is_replayable and not (self.has_written or self.capture.may_catch or self.has_gradients)
+
+    @contextmanager
+    def recording_into(self, region: Region) -> Iterator[None]:
+        outer, origin = self.segment, self.graph.origin
+        region.is_watched = self.capture.may_catch or self.capture.stores.has_changes()
+        self.begin(region)
+        self.region = region
+        try:
+            yield
+        finally:
+            self.segment, self.graph, self.region, self.depth, self.raised = outer, outer.graph, None, 0, None
+            self.graph.origin = origin
+
+    def located(self, failure: Failure, inner: Sequence[Line] = ()) -> Failure:
+        """`inner` are the lines of a region, the last of which is in the frame that is running."""
+        frames = [(frame.f_code, frame.f_lineno) for frame in self.capture.user_frames()]
+        stack = [*inner, *frames[bool(inner) :]]
+        return lambda *found: located(failure(*found), stack)
+
     def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Every NumPy function, operator and method on a stand-in comes through here."""
         return self.capture.call(function, args, kwargs)
 
     def locate(self) -> Origin | None:
         """The line of the user's code that is running."""
-        if not self.depth and (frame := next(self.capture.user_frames(), None)):
+        if not (self.depth or self.region) and (frame := next(self.capture.user_frames(), None)):
             self.graph.origin = origin_of(frame.f_code, frame.f_lineno)
         return self.graph.origin
 
@@ -115,16 +156,21 @@ class Trace:
         return Cause(reason, remedy, self.locate())
 
     def stop_replay(self, reason: str, remedy: str = "") -> None:
+        if self.region:
+            raise Uncapturable(reason, remedy, self.graph.origin)
         if self.script.is_replayable:
             self.script.obstacle = self.cause(reason, remedy)
 
     def count_operation(self, result: Any) -> None:
+        if self.region:
+            return
         self.ledger.add_operation(type(result) is Array and not result.layout.shape)
         if self.must_compile:
             if not self.ledger.operations % costs.MOST_OPERATIONS:
                 self.flush("its trace is too long to keep in one piece")
         elif excess := self.ledger.excess():
-            self.give_up(*excess)
+            cause = self.unrolled_because
+            self.give_up(*((cause.reason, cause.remedy) if cause else excess))
 
     def looking(self) -> AbstractContextManager[list[Array]]:
         """For a use of real values that passes on no gradient."""
@@ -132,12 +178,13 @@ class Trace:
 
     def check(self, witness: Callable[[], Node], failure: Failure) -> None:
         """Raises `failure` unless the witness is zero: at once if the function could notice a delay."""
+        if self.region:
+            return self.region.check(witness(), failure)
         stores, is_watched = self.capture.stores, self.capture.may_catch
         if is_watched or stores.has_changes():
             self.flush("an operation that may raise follows a store, or stands near a `try`")
             is_watched |= stores.publish()
-        stack = [(frame.f_code, frame.f_lineno) for frame in self.capture.user_frames()]
-        self.segment.check(witness(), lambda *found: located(failure(*found), stack))
+        self.segment.check(witness(), self.located(failure))
         if is_watched:
             self.flush("an operation that may raise stands near a `try`")
 
@@ -145,6 +192,8 @@ class Trace:
         """NumPy finishes the call."""
         if not self.is_recording:
             return
+        if self.region:
+            raise Uncapturable(reason, remedy, self.graph.origin)
         if self.depth:
             raise Untraceable(reason, remedy)
         if self.tape:

@@ -121,7 +121,7 @@ def new_array(
     node = _encode(trace.graph, value, dtype, component(dtype), in_memory)
     array = _holding(trace, node if trace.tape else trace.segment.kept_or_repeated(node), dtype, shape, order)
     array.is_scalar = is_scalar
-    trace.segment.add_local(array.storage)
+    trace.segment.add_local(array.storage, is_scalar)
     return array
 
 
@@ -156,6 +156,8 @@ def write(
         at = Strided(node.shape, (*at.strides, 1), at.offset)
         if offsets is not None and offsets.shape:
             offsets = graph.broadcast(graph.reshape(offsets, (*offsets.shape, 1)), at.shape)
+    if region := array.tracer.region:
+        return region.store(storage, at, node, offsets, combine)
     segment.contents(storage)
     if offsets is not None:
         storage.node = storage.version = graph.scatter(segment.updatable(storage), at, node, offsets, combine)
@@ -178,6 +180,8 @@ def _in_memory_order(layout: Strided) -> Strided:
 
 def scalar(trace: Trace, number: Any, dtype: DType) -> Value:
     """A Python number, a NumPy scalar or a stand-in for one, as `dtype`."""
+    if type(number) is Size and trace.region:
+        return convert(trace.graph, trace.region.node_of(number), dtype)
     number = trace.sizes.as_number(number) if type(number) is Size else number
     plain = number.concrete if type(number) is Number else number
     graph, unit = trace.graph, component(dtype)
@@ -192,7 +196,12 @@ def scalar(trace: Trace, number: Any, dtype: DType) -> Value:
         return trace.segment.param(given if type(given) is Number else None, converted)
     if type(number) is Number:
         return graph.const(bool(number), BOOL)
-    if trace.ledger.flushes and dtype.kind == "f" and math.frexp(abs(converted))[0] not in (0, 0.5, math.inf):
+    if (
+        trace.ledger.flushes
+        and not trace.region
+        and dtype.kind == "f"
+        and math.frexp(abs(converted))[0] not in (0, 0.5, math.inf)
+    ):
         # Python is running again and again, perhaps with new numbers each time; they should not need new plans.
         return trace.segment.param(None, converted)
     return graph.const(converted, unit)

@@ -20,13 +20,19 @@ static int is_brief(const program *program) { return program->work < BRIEF_WORK;
 // Now and then, the calling thread asks this whether to stop.
 typedef struct { int (*is_interrupted)(void *); void *context; } poller;
 
-typedef struct {
+// What a region calls, as in codegen/c/include/flow.h.
+typedef struct progress progress;
+typedef int iterations(const void *context, int64_t begin, int64_t end, progress *, int64_t thread);
+typedef struct { int (*share)(progress *, iterations *, const void *, int64_t, int64_t); int (*is_stopped)(progress *, int64_t); } services;
+
+struct progress {
+  services services;
   const launch *first;
   const int64_t *bases;
-  int64_t scratch_bytes, has_long_supersteps, supersteps, next_poll;
+  int64_t scratch_bytes, has_long_supersteps, threads, supersteps, next_poll;
   poller poller;
-  _Atomic int is_stopped;
-} progress;
+  _Atomic int is_stopped, has_failed;
+};
 
 static _Thread_local int64_t last_witness;
 
@@ -72,11 +78,36 @@ static void poll_if_due(progress *progress) {
   progress->next_poll = now + NANOSECONDS_BETWEEN_POLLS;
 }
 
+static int is_stopped(progress *progress, int64_t thread) {
+  if (!thread && progress->poller.is_interrupted && !progress->is_stopped) poll_if_due(progress);
+  return progress->is_stopped || progress->has_failed;
+}
+
+// In the units of a primitive's cost. Pieces begin at whole vectors.
+enum { LEAST_SHARED_WORK = 40000, PIECES_PER_THREAD = 8, MOST_LANES = 8 };
+typedef struct { progress *progress; iterations *run; const void *context; int64_t count, grain; } shared_loop;
+
+static void take_iterations(void *context, int64_t piece, int64_t thread) {
+  const shared_loop *loop = context;
+  const int64_t begin = piece * loop->grain, end = loop->count - begin < loop->grain ? loop->count : begin + loop->grain;
+  if (is_stopped(loop->progress, thread) || loop->run(loop->context, begin, end, loop->progress, thread)) loop->progress->has_failed = 1;
+}
+
+static void watch(void *context) { is_stopped(((shared_loop *)context)->progress, 0); }
+
+static int share_loop(progress *progress, iterations *run, const void *context, int64_t count, int64_t cost) {
+  const int64_t wanted = count / (PIECES_PER_THREAD * progress->threads) + 1, lanes = count < 4 * MOST_LANES ? 1 : MOST_LANES;
+  shared_loop loop = {progress, run, context, count, (wanted + lanes - 1) / lanes * lanes};
+  if ((double)count * cost < LEAST_SHARED_WORK || !run_shared((job){take_iterations, &loop, (count - 1) / loop.grain + 1, progress->threads, watch}))
+    return run(context, 0, count, progress, 0);
+  return progress->has_failed;
+}
+
 static void take_piece(void *context, int64_t piece, int64_t thread) {
   progress *progress = context;
   if (progress->is_stopped) return;
   run_piece(progress->first, progress->bases, piece, thread * progress->scratch_bytes);
-  if (thread || !progress->poller.is_interrupted) return;
+  if (thread || !progress->poller.is_interrupted || progress->is_stopped) return;
   if (progress->first->pieces > 1 || progress->has_long_supersteps || ++progress->supersteps % SUPERSTEPS_BETWEEN_CLOCKS == 0) poll_if_due(progress);
 }
 
@@ -103,7 +134,8 @@ static int run_program(const program *program, const char *parameters, const cha
   bases[ARENA] = (intptr_t)memory, bases[SCRATCH] = (intptr_t)memory + program->arena_bytes;
 
   int status = DONE;
-  progress progress = {(const launch *)(arrays + program->arrays), bases, program->scratch_bytes, program->work > BRIEF_WORK * program->launches, .poller = poller};
+  progress progress = {{share_loop, is_stopped}, (const launch *)(arrays + program->arrays), bases, program->scratch_bytes, program->work > BRIEF_WORK * program->launches, program->threads, .poller = poller};
+  bases[RUNTIME] = (intptr_t)&progress;
   if (!is_brief(program)) pool.callers++;
   for (int64_t done = 0; done < program->launches && status == DONE; progress.first = superstep_after(progress.first)) {
     status = run_superstep(program, &progress);

@@ -3,7 +3,7 @@
 #include <string.h>
 
 // With NUMBER as the base, the offset is the value; with PARAMETER, it says which one.
-enum { NUMBER, PARAMETER, ARENA, SCRATCH, FIRST_ARRAY };
+enum { NUMBER, PARAMETER, ARENA, SCRATCH, RUNTIME, FIRST_ARRAY };
 typedef struct { int64_t base, offset; } address;
 typedef struct { int64_t extent, grain, period, lead, trail, limit; } cut;
 typedef struct { int64_t argument, range, step; } move;

@@ -14,6 +14,7 @@ typedef struct {
   void (*run)(void *context, int64_t piece, int64_t thread);
   void *context;
   int64_t pieces, threads;
+  void (*wait)(void *context);  // if set, the caller runs it while others finish their pieces
 } job;
 
 // Each thread starts on its own run of pieces, which keeps data in its cache from launch to launch, then helps others.
@@ -123,7 +124,10 @@ static int run_shared(job job) {
   }
   work(&job, 0);
   pool.epoch++;
-  for (int spin = 0; pool.helpers; spin++) spin < 4096 ? relax() : (void)sched_yield();
+  for (int64_t spin = 0; pool.helpers; spin++) {
+    spin < 4096 ? relax() : (void)sched_yield();
+    if (spin >= 4096 && job.wait) job.wait(job.context);
+  }
   atomic_flag_clear(&pool.in_use);
   return 1;
 }

@@ -73,7 +73,7 @@ def variant_of(
     """The symbols of its sizes are the last parameters."""
     from .table import filling_steps, launch_rows
 
-    threads = 1 if all(is_same(launch.pieces, 1) for launch in plan.launches) else thread_count()
+    threads = 1 if plan.scratch_bytes and all(is_same(x.pieces, 1) for x in plan.launches) else thread_count()
     words = [DATA_OFFSET, len(inputs), len(inputs) + results, len(plan.launches), threads]
     words += [plan.arena_bytes, plan.scratch_bytes, plan.work, *chain(*inputs, *[Input(0, 0, 1, False)] * results)]
     calls = []

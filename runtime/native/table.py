@@ -10,7 +10,7 @@ from ...codegen.plan.records import Address, Plan
 K = TypeVar("K")
 
 
-NUMBER, PARAMETER, ARENA, SCRATCH, FIRST_ARRAY = range(5)
+NUMBER, PARAMETER, ARENA, SCRATCH, RUNTIME, FIRST_ARRAY = range(6)
 
 
 def encode(argument: Address | int, inputs: int) -> tuple[int, int]:
@@ -19,7 +19,13 @@ def encode(argument: Address | int, inputs: int) -> tuple[int, int]:
         return NUMBER, argument
     if argument.base == "param":
         return PARAMETER, 8 * argument.number
-    first = {"arena": ARENA, "scratch": SCRATCH, "input": FIRST_ARRAY, "result": FIRST_ARRAY + inputs}
+    first = {
+        "arena": ARENA,
+        "scratch": SCRATCH,
+        "runtime": RUNTIME,
+        "input": FIRST_ARRAY,
+        "result": FIRST_ARRAY + inputs,
+    }
     return first[argument.base] + argument.number, argument.offset
 
 

@@ -20,7 +20,7 @@ FILES = {
 }
 TREES = {module: ast.parse(path.read_text(encoding="utf-8")) for module, path in FILES.items()}
 # Each imports only those after it.
-ORDER = ["cli", "gradients", "report", "dispatch", "capture", "numpy_api", "trace", "backend", "replay"]
+ORDER = ["cli", "gradients", "report", "dispatch", "capture", "control", "numpy_api", "trace", "backend", "replay"]
 ORDER += ["runtime", "codegen"]
 
 

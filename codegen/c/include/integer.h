@@ -120,3 +120,12 @@ INLINE i16xN truncate16_S(T x) { return __builtin_convertvector(__builtin_conver
 INLINE i8xN truncate8_S(T x) { return __builtin_convertvector(truncate16_T(x), i8xN); }
 
 INLINE i8xN truncate8_i16xN(T x) { return __builtin_convertvector(x, i8xN); }
+
+INLINE T add_overflows_S(T a, T b) { return ((a ^ add_T(a, b)) & (b ^ add_T(a, b))) < 0; }
+
+INLINE T subtract_overflows_S(T a, T b) { return ((a ^ b) & (a ^ subtract_T(a, b))) < 0; }
+
+// It may err on the safe side.
+INLINE T multiply_overflows_S(T a, T b) {
+  return absolute_f64xN(__builtin_convertvector(a, f64xN) * __builtin_convertvector(b, f64xN)) > 0x1.fffffp62;
+}

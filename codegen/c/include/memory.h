@@ -149,6 +149,10 @@ INLINE void scatter_FOLD_T(E *p, i64xN at, T x, i64 active) {
     if (lane < active) p[places[lane]] = FOLD_S((S){p[places[lane]]}, (S){values[lane]})[0];
 }
 
+INLINE void scatter_where_T(E *p, i64xN at, T x, i64xN mask) {
+  for (u64 lanes = set_lanes_i64xN(mask); lanes; lanes &= lanes - 1) p[at[__builtin_ctzll(lanes)]] = x[__builtin_ctzll(lanes)];
+}
+
 INLINE void prefetch_T(const E *p, i64 ahead) {
   __builtin_prefetch((const void *)((__UINTPTR_TYPE__)p + ahead * sizeof(E)));
 }

@@ -1,0 +1,42 @@
+// What the C of a region uses. Build it with -fwrapv.
+void *realloc(void *, __SIZE_TYPE__);
+void free(void *);
+enum { GO_ON, LEAVE_TO_PYTHON, RAISE, FUEL = 1 << 16 };
+typedef struct services services;
+typedef int piece(const void *context, i64 begin, i64 end, const services *, i64 thread);
+// The executor's side of this is in executor.c.
+struct services {
+  int (*share)(const services *, piece *, const void *context, i64 count, i64 cost);
+  int (*is_stopped)(const services *, i64 thread);
+};
+typedef struct { void *data; i64 bytes; } block;
+INLINE void *room(block *own, i64 count, i64 size, int grows) {
+  if (count > (1ll << 46)) return 0;
+  if (count * size >= own->bytes) {
+    void *data = realloc(own->data, count * size * (1 + grows) + 64);
+    if (!data) return 0;
+    *own = (block){data, count * size * (1 + grows) + 64};
+  }
+  return own->data;
+}
+INLINE void *copy_of(const void *data, i64 bytes) {
+  void *copy = realloc(0, bytes + 1);
+  return copy ? __builtin_memcpy(copy, data, bytes) : 0;
+}
+#define POLL() if (__builtin_expect(!--fuel, 0) && (fuel = FUEL, runtime->is_stopped(runtime, thread))) goto stop
+#define REQUIRE(condition) if (__builtin_expect(!(condition), 0)) goto stop
+#define BITS_AS(type, x) ((union { __typeof__(x) from; type to; }){x}.to)
+INLINE int add_overflows(i64 a, i64 b) { return __builtin_add_overflow(a, b, &a); }
+INLINE int subtract_overflows(i64 a, i64 b) { return __builtin_sub_overflow(a, b, &a); }
+INLINE int multiply_overflows(i64 a, i64 b) { return __builtin_mul_overflow(a, b, &a); }
+// Most CPUs divide 32 bits several times as fast as 64.
+INLINE u64 divide_unsigned(u64 a, u64 b) { return !b ? 0 : (a | b) >> 32 ? a / b : (u32)a / (u32)b; }
+INLINE u64 modulo_unsigned(u64 a, u64 b) { return !b ? 0 : (a | b) >> 32 ? a % b : (u32)a % (u32)b; }
+INLINE i64 divide_signed(i64 a, i64 b) {
+  if ((a | b) >= 0) return divide_unsigned(a, b);
+  return !b ? 0 : b == -1 ? -a : a / b - (a % b && (a ^ b) < 0);
+}
+INLINE i64 modulo_signed(i64 a, i64 b) {
+  if ((a | b) >= 0) return modulo_unsigned(a, b);
+  return !b || b == -1 ? 0 : a % b + (a % b && (a ^ b) < 0 ? b : 0);
+}

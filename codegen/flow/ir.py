@@ -1,0 +1,207 @@
+"""The statements of a region.
+
+A value is a 0-d node. Statements give the `local` ones their values, and all others are pure, so they belong to no
+statement and are worked out where they are used. Where paths meet, each has moved its values into the same locals.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from ..graph.dtypes import DType
+from ..graph.nodes import Node, Origin
+from ..graph.primitive import Primitive
+
+
+@dataclass(eq=False)
+class Memory:
+    """A pointer: to an input, to what an `Allocate` gave, or to whichever of its `targets` was moved into it last."""
+
+    name: str
+    dtype: DType
+    slot: int | None = None  # of the input
+    fixed_size: int | None = None  # then it lies on the stack
+    targets: set[Memory] = field(default_factory=set)
+    is_pointer: bool = False
+    overlaps: Memory | None = None  # the first of the inputs that share its bytes
+
+    def pointees(self) -> set[Memory]:
+        seen, pending = {self}, [self]
+        while pending:
+            pending += (new := pending.pop().targets - seen)
+            seen |= new
+        return {memory for memory in seen if not memory.is_pointer}
+
+    def roots(self) -> set[Memory]:
+        """Two pointers may meet only if they share one."""
+        return {memory.overlaps or memory for memory in self.pointees()}
+
+
+class Access(NamedTuple):
+    """An element. Its position is also given as a size, for the analysis of dependences."""
+
+    memory: Memory
+    position: Node
+    flat: int
+    is_proven: bool = False  # to lie in the array in every iteration of the loops around it, whatever path is taken
+    layout: Hashable = None  # in which no two subscripts meet, ...
+    subscripts: tuple[int, ...] = ()  # ... and these are the element's
+
+
+class Load(NamedTuple):
+    target: Node
+    access: Access
+
+
+class Store(NamedTuple):
+    access: Access
+    value: Node
+
+
+class Move(NamedTuple):
+    """All at once."""
+
+    values: list[tuple[Node, Node]]
+    pointers: list[tuple[Memory, Memory]]
+
+
+class Allocate(NamedTuple):
+    """Gives memory that no pointer refers to any more; or, to a list that grows, more room for what it holds."""
+
+    memory: Memory
+    size: Node
+    keeps_contents: bool = False
+
+
+class Check(NamedTuple):
+    """Stops the region unless the condition holds: with an error, or else so that Python can do the work again."""
+
+    condition: Node
+    failure: int | None = None
+    witness: Node | None = None
+    origin: Origin | None = None
+
+
+class Call(NamedTuple):
+    """Of a C function with a state of its own, such as a random generator's."""
+
+    target: Node
+    function: Node  # its address
+    arguments: tuple[Node, ...]
+    fills: bool = False  # it takes the target's address last, and returns nothing
+
+
+class Emit(NamedTuple):
+    """Puts a value, or the address of some memory, into a word of the region's record."""
+
+    word: int
+    value: Node | Memory
+    hands_over: bool = False  # the caller frees a copy, of as many elements as the word before says
+
+
+class If(NamedTuple):
+    condition: Node
+    then: Block
+    otherwise: Block
+
+
+@dataclass(eq=False)
+class Scope:
+    """A `Jump` to it goes on after its end."""
+
+    name: str
+    body: Block
+
+
+class Jump(NamedTuple):
+    scope: Scope
+
+
+@dataclass(eq=False)
+class Loop:
+    """Its counter goes from `start` by `step`, `count` times. Without one, only a jump ends it."""
+
+    body: Block
+    origin: Origin | None
+    counter: Node | None = None
+    start: Node | None = None
+    count: Node | None = None
+    step: int = 1
+    symbol: int = 0  # the counter as a size, with the lowest and the highest of its values
+    span: tuple[int, int] = (0, 0)
+    fold: tuple[Node, Primitive] | None = None  # its one total, whose terms may be taken in any order
+    is_users: bool = False  # otherwise it is an array operation's
+    # What the analysis found.
+    obstacle: str = ""
+    is_threaded: bool = False
+    is_vectorised: bool = False
+    cost: int = 1  # of an iteration
+
+
+Statement: TypeAlias = Load | Store | Move | Allocate | Check | Call | Emit | If | Scope | Jump | Loop
+Block: TypeAlias = list[Statement]
+
+
+def blocks_of(statement: Statement) -> tuple[Block, ...]:
+    if isinstance(statement, If):
+        return statement.then, statement.otherwise
+    return (statement.body,) if isinstance(statement, Scope | Loop) else ()
+
+
+def walk(block: Block) -> Iterator[Statement]:
+    for statement in block:
+        yield statement
+        for inner in blocks_of(statement):
+            yield from walk(inner)
+
+
+def uses(statement: Statement) -> list[Node]:
+    """The values that it needs itself, apart from the blocks in it."""
+    match statement:
+        case Load(_, access):
+            return [access.position]
+        case Store(access, value):
+            return [access.position, value]
+        case Move(values, _):
+            return [value for _, value in values]
+        case Allocate(_, size, _) | If(size, _, _) | Emit(_, Node() as size, _):
+            return [size]
+        case Check(condition, _, witness, _):
+            return [condition, witness] if witness else [condition]
+        case Call(_, function, arguments, _):
+            return [function, *arguments]
+        case Loop(start=Node() as start, count=Node() as count):
+            return [start, count]
+    return []
+
+
+def definitions(statement: Statement) -> list[Node]:
+    match statement:
+        case Load(target, _) | Call(target, _, _, _) | Loop(counter=Node() as target):
+            return [target]
+        case Move(values, _):
+            return [target for target, _ in values]
+    return []
+
+
+def memories(statement: Statement) -> list[Memory]:
+    match statement:
+        case Load(_, access) | Store(access, _):
+            return [access.memory]
+        case Move(_, pointers):
+            return [memory for pair in pointers for memory in pair]
+        case Allocate(memory, _, _) | Emit(_, Memory() as memory, _):
+            return [memory]
+    return []
+
+
+def reached(roots: list[Node], known: set[Node] | dict[Node, object] | frozenset[Node] = frozenset()) -> list[Node]:
+    """The roots and all that they are computed from, operands first, not looking past those that are known."""
+    found, pending = set[Node](), list(roots)
+    while pending:
+        if (node := pending.pop()) not in found and node not in known:
+            found.add(node)
+            pending += node.operands
+    return sorted(found, key=lambda node: node.time)

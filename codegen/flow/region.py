@@ -1,0 +1,81 @@
+"""The passes of a region, in order."""
+
+import hashlib
+from typing import NamedTuple
+
+from ..c.emit import identifier
+from ..c.library import definitions_for, header
+from ..c.source import KernelSource
+from ..graph import ops
+from ..graph.nodes import Graph, Node
+from ..graph.sizes import Size
+from ..plan.records import Address, Launch, Plan
+from ..schedule.target import Target
+from .dependence import Prover
+from .ir import Allocate, Block, Check, Emit, Loop, Memory, Store, blocks_of, walk
+from .parallel import Chooser
+from .printer import Unit, print_region
+from .tidy import promote_elements, remove_dead_code
+
+FLAGS = ("-fwrapv",)
+_SURE_TO_BE_LONG = 10**9
+
+
+class CompiledRegion(NamedTuple):
+    plan: Plan  # of one launch, whose one result is the record
+    loops: list[Loop]  # the user's
+    may_escape: bool
+    written: set[Memory]
+    work: int
+
+
+def compile_region(
+    name: str,
+    target: Target,
+    graph: Graph,
+    body: Block,
+    labels: dict[Node, str],
+    values: dict[Size, Node],
+    prover: Prover,
+) -> CompiledRegion:
+    """`values` are those of the symbols that exist only within the region."""
+    lanes = max(target.vector_bytes // 8, 2)
+    remove_dead_code(body)
+    (chooser := Chooser(graph, body, values, prover, lanes)).choose(labels)
+    promote_elements(graph, body)
+    unit = Unit(graph, body, labels, lanes)
+    text = print_region(unit, body, "region")
+    symbol = f"{identifier(name)}_{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+    own = text.replace("void region(", f"void {symbol}(").replace("piece_", f"{symbol}_piece_")
+    prelude, *definitions = definitions_for(text, target)
+    source = KernelSource(symbol, own, (prelude, header("flow"), *definitions), text)
+    record = Address("result", 0, 0)
+    launch = Launch(0, (record, Address("runtime", 0, 0), *map(_argument, unit.numbers)), (), (), 0, (0, record))
+    written = {root for s in walk(body) if isinstance(s, Store) for root in s.access.memory.pointees()}
+    loops = [statement for statement in walk(body) if isinstance(statement, Loop) and statement.is_users]
+    return CompiledRegion(
+        Plan([source], [launch], 0, 0, _SURE_TO_BE_LONG), loops, _may_escape(body, False), written, chooser.work(body)
+    )
+
+
+def _argument(thing: Node | Memory | int) -> Address | int:
+    if isinstance(thing, Memory):
+        assert thing.slot is not None
+        return Address("input", thing.slot, 0)
+    if isinstance(thing, Node):
+        return Address("param", thing.params[0], 0) if thing.op is ops.PARAM else thing.params[0]
+    return thing
+
+
+def _may_escape(block: Block, is_parallel: bool) -> bool:
+    for statement in block:
+        if isinstance(statement, Check) and (is_parallel or statement.failure is None):
+            return True
+        if (isinstance(statement, Emit) and statement.hands_over) or (
+            isinstance(statement, Allocate) and statement.memory.fixed_size is None
+        ):
+            return True
+        is_inside = is_parallel or (isinstance(statement, Loop) and (statement.is_threaded or statement.is_vectorised))
+        if any(_may_escape(inner, is_inside) for inner in blocks_of(statement)):
+            return True
+    return False

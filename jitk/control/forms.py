@@ -1,0 +1,266 @@
+"""Where paths meet. A form is what all of a variable's values have in common, and a place has locals for the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..codegen.flow.ir import Memory, Move
+from ..codegen.graph import ops
+from ..codegen.graph.dtypes import INT64, DType
+from ..codegen.graph.nodes import Node
+from ..codegen.graph.sizes import is_same
+from ..codegen.graph.strided import Strided
+from ..numpy_api.operands import is_array
+from ..trace.array import Array
+from ..trace.memory import Storage, component
+from ..trace.number import Number
+from ..trace.region import HIGHEST, LOWEST
+from ..trace.region_arrays import Region
+from .scalars import PYTHON_DTYPES, Variant, dtype_of, kind_of, made_of, nodes_of, range_of, refuse
+
+# An int that only ever takes small steps from within this range would need years to leave 64 bits.
+_MODEST, _SMALL_STEP = 2**62, 2**16
+_MOST_OPTIONS = 6
+_NOTHING, _MANY = object(), object()
+
+
+def _options(value: Any) -> list[Any]:
+    return value.options if type(value) is Variant else [value]
+
+
+def _key(value: Any) -> Any:
+    if kind := kind_of(value):
+        return kind
+    if type(value) is tuple:
+        return tuple, len(value)
+    if is_array(value):
+        return Array, value.dtype, value.storage.dtype, value.ndim
+    return object, value if type(value) in (str, range) else id(value)
+
+
+def _numbers(array: Array) -> tuple[int, ...]:
+    return *array.layout.shape, *array.layout.strides, array.layout.offset
+
+
+def is_visible(region: Region, value: Any, since: int) -> bool:
+    """Whether it needs no local that was made at this time or later."""
+    if type(value) in (tuple, list):
+        return all(is_visible(region, item, since) for item in value)
+    if type(value) is Variant:
+        return region.newest_local(value.tag) < since and is_visible(region, value.options, since)
+    if not is_array(value):
+        return getattr(value, "made_at", -1) < since if type(value).__module__.startswith(__package__) else True
+    if value.is_scalar:
+        return not region.is_own(value.storage) or region.newest_local(region.contents(value.storage)) < since
+    return all(region.newest_local(region.node_of(number)) < since for number in _numbers(value))
+
+
+def _are_same(region: Region, a: Any, b: Any) -> bool:
+    if a is b or _key(a) != _key(b) or type(a) is not type(b) or type(a) in (Number, Variant):
+        return a is b
+    if type(a) is tuple:
+        return all(_are_same(region, *pair) for pair in zip(a, b, strict=True))
+    if is_array(a):
+        return a.is_scalar and region.is_own(a.storage) and a.storage.node is b.storage.node
+    return repr(a) == repr(b) if kind_of(a) else True
+
+
+class Form:
+    def __init__(self, region: Region, since: int) -> None:
+        self.region, self.since = region, since
+        self.only: Any = _NOTHING  # the one value of all paths
+        self.options: dict[Any, Any] = {}  # by key: a range, the forms of items, an `_ArrayForm`, or a constant
+
+    def absorb(self, value: Any) -> bool:
+        """Says whether it had to widen."""
+        if self.only is _NOTHING and is_visible(self.region, value, self.since):
+            self.only = value
+            return True
+        if self.only is not _NOTHING and self.only is not _MANY and _are_same(self.region, self.only, value):
+            return False
+        return self.generalise() | any([self._absorb_option(option) for option in _options(value)])  # noqa: C419
+
+    def generalise(self) -> bool:
+        old, self.only = self.only, _MANY
+        if old is not _NOTHING and old is not _MANY:
+            self.absorb(old)
+        return old is not _MANY
+
+    def _absorb_option(self, value: Any) -> bool:
+        key, region = _key(value), self.region
+        is_new = key not in self.options
+        if len(self.options) + is_new > _MOST_OPTIONS:
+            raise refuse("a variable that takes so many types")
+        if key is int:
+            (low, high), old = range_of(region, value), self.options.get(key, (0, _MODEST))
+            low = 0 if low >= 0 else -_MODEST if low >= -_MODEST - _SMALL_STEP else LOWEST
+            self.options[key] = min(old[0], low), max(old[1], _MODEST if high <= _MODEST + _SMALL_STEP else HIGHEST)
+            return is_new or self.options[key] != old
+        if type(value) is tuple:
+            items = self.options.setdefault(key, [Form(region, self.since) for _ in value])
+            return any([form.absorb(item) for form, item in zip(items, value, strict=True)]) or is_new  # noqa: C419
+        if is_array(value) and not value.is_scalar:
+            return self.options.setdefault(key, _ArrayForm(value)).absorb(self, value) or is_new
+        if not kind_of(value) and not is_visible(region, value, self.since):
+            raise refuse("a list that is made anew and passes from one path to another", "clear one list instead")
+        self.options.setdefault(key, value)
+        return is_new
+
+    def kinds(self) -> dict[Any, Any]:
+        """Those of its numbers, which another trace of the same loop is likely to have too."""
+        return {key: self.options[key] if key is int else None for key in self.options if isinstance(key, type)}
+
+
+class _ArrayForm:
+    def __init__(self, first: Array) -> None:
+        self.first = first
+        self.storage: Storage | None = first.storage
+        self.numbers: list[int | None] = list(_numbers(first))
+        self.is_writeable = first.is_writeable
+
+    def absorb(self, form: Form, array: Array) -> bool:
+        region, old = form.region, (self.storage, self.numbers.copy())
+        if array.is_writeable != self.is_writeable:
+            raise refuse("a variable whose array is read-only on some paths")
+        self.storage = self.storage if self.storage is array.storage else None
+        for at, (known, number) in enumerate(zip(self.numbers, _numbers(array), strict=True)):
+            if known is not None:
+                is_given = not region.is_local(known) and not region.is_local(number)
+                is_kept = known == number if is_given else is_same(known, number)
+                self.numbers[at] = (
+                    known if is_kept and region.newest_local(region.node_of(known)) < form.since else None
+                )
+        return self.storage is not old[0] or not is_same(tuple(self.numbers), tuple(old[1]))
+
+
+class Place:
+    """Numbers of one dtype share a local. A Python number also fills those of the floats that it may be turned into."""
+
+    def __init__(self, form: Form, name: str) -> None:
+        self.form, self.region, self.name = form, form.region, name
+        self.locals: list[Node] = []
+        self.is_fixed = form.only is not _MANY
+        self._keys = list(form.options)
+        self._slots: dict[tuple[DType, int], Node] = {}
+        self._parts: dict[Any, Any] = {}
+        self._tag = self._local(INT64) if len(self._keys) > 1 and not self.is_fixed else None
+        options = [form.only] if self.is_fixed else [self._option(*entry) for entry in form.options.items()]
+        self.value = Variant(self._tag, options) if self._tag else options[0]
+        for kind in (int, float):
+            for dtype, slot in self._converted(kind):
+                self.region.casts[self._slots[dtype_of(kind), 0], dtype] = slot
+
+    def _local(self, dtype: DType) -> Node:
+        self.locals.append(self.region.local(dtype, self.name))
+        return self.locals[-1]
+
+    def _slots_of(self, kind: type) -> list[Node]:
+        dtype = dtype_of(kind)
+        keys = [(component(dtype), part) for part in range(1 + (dtype.kind == "c"))]
+        return [self._slots.get(key) or self._slots.setdefault(key, self._local(key[0])) for key in keys]
+
+    def _converted(self, kind: type) -> Iterator[tuple[DType, Node]]:
+        kinds = [key for key in self._keys if isinstance(key, type)]
+        if not self.is_fixed and kind in kinds and sum(component(dtype_of(k)) == dtype_of(kind) for k in kinds) == 1:
+            yield from (
+                (d, slot)
+                for (d, part), slot in self._slots.items()
+                if d.kind == "f" and d != dtype_of(kind) and not part
+            )
+
+    def _option(self, key: Any, facts: Any) -> Any:
+        if isinstance(key, type):
+            slots = self._slots_of(key)
+            if key is int and not any(
+                k is not int and isinstance(k, type) and dtype_of(k) == INT64 for k in self._keys
+            ):
+                self.region.size_of(slots[0], *facts)
+            return made_of(self.region, key, slots)
+        if key[0] is tuple:
+            self._parts[key] = [Place(form, self.name) for form in facts]
+            self.locals += [node for place in self._parts[key] for node in place.locals]
+            return tuple(place.value for place in self._parts[key])
+        return self._array(key, facts) if key[0] is Array else facts
+
+    def _array(self, key: Any, form: _ArrayForm) -> Array:
+        region, first, ndim = self.region, form.first, form.first.ndim
+        slots = {at: self._local(INT64) for at, number in enumerate(form.numbers) if number is None}
+        numbers = [
+            region.size_of(slots[at], 0 if at < ndim else -_MODEST, _MODEST) if n is None else n
+            for at, n in enumerate(form.numbers)
+        ]
+        layout = Strided(tuple(map(region.extent_of, numbers[:ndim])), tuple(numbers[ndim:-1]), numbers[-1])
+        storage, pointer = form.storage, None
+        if storage is None:
+            pointer = Memory(self.name, first.storage.dtype, is_pointer=True)
+            storage = Storage((_MODEST,), first.storage.dtype, first.storage.owner, self.name)
+            storage.node = region.leaf(pointer, storage.shape)
+            region.add_local(storage, is_scalar=True)
+        self._parts[key] = slots, pointer
+        return Array(region.trace, storage, layout, first.dtype, is_writeable=form.is_writeable)
+
+    def fill(self, value: Any, move: Move) -> None:
+        """Adds what puts the value in this place."""
+        if self.is_fixed or value is self.value:
+            return
+        region, filled = self.region, dict[Node, Node]()
+        for number, option in enumerate(_options(value)):
+            own = Move([], move.pointers)
+            self._fill_option(option, own)
+            for slot, node in own.values:
+                is_it = filled.get(slot) and region.op(ops.EQUAL, value.tag, number)
+                filled[slot] = region.op(ops.WHERE, is_it, node, filled[slot]) if is_it else node
+        if self._tag and type(value) is Variant and list(map(_key, value.options)) == self._keys[: len(value.options)]:
+            filled[self._tag] = value.tag
+        move.values.extend(filled.items())
+
+    def _fill_option(self, value: Any, move: Move) -> None:
+        region, key = self.region, _key(value)
+        if self._tag:
+            move.values.append((self._tag, region.node_of(self._keys.index(key))))
+        if isinstance(key, type):
+            nodes = nodes_of(region, value)
+            move.values.extend(zip(self._slots_of(key), nodes, strict=True))
+            if key in PYTHON_DTYPES:
+                move.values.extend((slot, region.cast(nodes[0], dtype)) for dtype, slot in self._converted(key))
+        elif key[0] is tuple:
+            for place, item in zip(self._parts[key], value, strict=True):
+                place.fill(item, move)
+        elif key[0] is Array:
+            slots, pointer = self._parts[key]
+            move.values.extend((slot, region.node_of(_numbers(value)[at])) for at, slot in slots.items())
+            if pointer:
+                pointer.targets.add(memory := region.memory_of(value.storage))
+                move.pointers.append((pointer, memory))
+
+
+def selected(region: Region, condition: Node, chosen: Any, other: Any) -> Any:
+    """One of two numbers, with no branch."""
+    form = Form(region, len(region.graph.nodes))
+    for value in (chosen, other):
+        form.absorb(value)
+    place, moves = Place(form, ""), [Move([], []), Move([], [])]
+    if place.is_fixed:
+        return place.value
+    for value, move in zip((chosen, other), moves, strict=True):
+        place.fill(value, move)
+    first, second = (dict(move.values) for move in moves)
+    nodes = {
+        x: region.op(ops.WHERE, condition, first.get(x) or second[x], second.get(x) or first[x]) for x in first | second
+    }
+    options = []
+    for option in _options(place.value):
+        parts, kind = [nodes[part] for part in nodes_of(region, option)], option.__class__
+        if kind is int and len(form.options) == 1:
+            spans = [range_of(region, value) for value in (chosen, other)]
+            region.size_of(parts[0], min(low for low, _ in spans), max(high for _, high in spans))
+        options.append(made_of(region, kind, parts))
+    for (source, dtype), slot in list(region.casts.items()):
+        if source in nodes and nodes[source].op is ops.WHERE:
+            region.casts[nodes[source], dtype] = nodes[slot]
+    return Variant(nodes[place.value.tag], options) if type(place.value) is Variant else options[0]
+
+
+def are_numbers(*values: Any) -> bool:
+    return all(kind_of(option) for value in values for option in _options(value))

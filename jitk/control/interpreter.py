@@ -1,0 +1,462 @@
+"""Walks the syntax tree of a loop, and of the helpers that it calls, with stand-ins for its values."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import operator
+import sys
+from collections import ChainMap
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from types import CodeType, FunctionType
+from typing import Any
+
+from ..codegen.flow.ir import Scope
+from ..codegen.graph import ops
+from ..codegen.graph.dtypes import BOOL
+from ..codegen.graph.nodes import Node
+from ..codegen.graph.sizes import hint
+from ..errors import Uncapturable
+from ..numpy_api.operands import is_array
+from ..trace.region_arrays import Region
+from ..trace.trace import origin_of
+from .lists import Kinds, Listed, Retry
+from .liveness import assigned_in
+from .operations import Operations
+from .paths import VALUE, Frame, Paths, Target, Unreachable
+from .scalars import UNBOUND, Exit, Variant, kind_of, refuse
+from .sequences import Counted, counted
+from .source import syntax_of
+from .templates import ITEMS, START, statements_of
+
+_BINARY = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv"}
+_BINARY |= {ast.Mod: "mod", ast.Pow: "pow", ast.LShift: "lshift", ast.RShift: "rshift", ast.MatMult: "matmul"}
+_BINARY |= {ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"}
+_UNARY: dict[type, Any] = {ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert}
+_TESTS: dict[type, Any] = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge}
+_TESTS |= {ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Is: operator.is_, ast.IsNot: operator.is_not}
+_CONSTRUCTS = {ast.Dict: "a dictionary", ast.Set: "a set", ast.JoinedStr: "an f-string", ast.FunctionDef: "a `def`"}
+_CONSTRUCTS |= {ast.DictComp: "a dictionary", ast.SetComp: "a set", ast.GeneratorExp: "a generator that is kept"}
+_MOST_UNROLLED, _LONGEST_UNROLLED_RANGE, _DEEPEST = 64, 4, 24
+_MOST_STATEMENTS = 20_000
+
+
+@dataclass
+class Knowledge:
+    """What one attempt at a region leaves to the next."""
+
+    lists: dict[Hashable, Kinds] = field(default_factory=dict)  # those that change, by where they are made
+    kinds: dict[tuple[ast.AST, str], dict[Any, Any]] = field(default_factory=dict)
+
+
+class Interpreter(Paths):
+    def __init__(self, region: Region, frame: Frame, knowledge: Knowledge) -> None:
+        super().__init__(region, frame, knowledge.kinds)
+        self.knowledge, self.operations = knowledge, Operations(self)
+        self._lists: dict[
+            int, tuple[list[Any], Hashable, int]
+        ] = {}  # by id: where each was made, and after how many forks
+        self._statements = 0
+
+    def stack(self) -> list[tuple[CodeType, int]]:
+        return [(frame.code, frame.line) for frame in reversed(self.frames[1:])] + [
+            (self.frames[0].code, self.frames[0].line)
+        ]
+
+    # Lists
+
+    def new_list(self, items: list[Any], place: Hashable, name: str) -> Any:
+        if place in self.knowledge.lists:
+            return Listed(self.region, name.strip("<>"), self.knowledge.lists[place], items)
+        self._lists.setdefault(id(items), (items, place, self.forks))
+        return items
+
+    def make_changeable(self, items: list[Any]) -> None:
+        if id(items) in self._lists:
+            self.knowledge.lists[self._lists[id(items)][1]] = []
+            raise Retry
+
+    def before_change(self, items: list[Any], is_at_run_time: bool) -> None:
+        """Python itself may change a list that was made on this very path."""
+        _, place, forks = self._lists.get(id(items), (None, None, -1))
+        if is_at_run_time or forks != self.forks or isinstance(place, str):
+            self.make_changeable(items)
+            raise refuse("a change to a list that others can see", "collect the items in a local list")
+
+    # Calls
+
+    def call(self, function: FunctionType, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        code = function.__code__
+        if (syntax := syntax_of(code)) is None:
+            raise Uncapturable(f"jitk finds no source text for {code.co_name}, or it is a generator")
+        if len(self.frames) > _DEEPEST or any(frame.liveness is syntax.liveness for frame in self.frames):
+            raise refuse("recursion", "write it as a loop, with a list for its stack")
+        bound = inspect.signature(function, follow_wrapped=False).bind(*args, **kwargs)
+        bound.apply_defaults()
+        free = {
+            name: cell.cell_contents for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True)
+        }
+        return self.run(
+            Frame(code, syntax.liveness, syntax.variables, dict(bound.arguments), free, function.__globals__),
+            syntax.body,
+        )
+
+    def run(self, frame: Frame, body: list[ast.stmt]) -> Any:
+        def to_the_end() -> None:
+            last = body[-1] if body and isinstance(body[-1], ast.Return) else None
+            self.block(body[: len(body) - bool(last)])
+            self._at(last or body[-1])
+            frame.variables = {VALUE: self.evaluate(last.value) if last and last.value else None}
+
+        self.frames.append(frame)
+        try:
+            self.within(frame.returns, to_the_end)
+        finally:
+            self.frames.pop()
+            self._locate()
+        return frame.variables.pop(VALUE)
+
+    def gather(self, function: Any, items: Any, start: list[Any], clauses: Any = None) -> Any:
+        outer, (body, liveness) = self.frame, statements_of(function, clauses, self.frame.line)
+        variables, free = {ITEMS: items, START: start[0] if start else 0}, ChainMap(outer.variables, outer.free)  # type: ignore[arg-type]
+        result = self.run(
+            Frame(outer.code, liveness, {*assigned_in(body), *variables}, variables, free, outer.globals), body
+        )
+        if (
+            function is sum
+            and sys.version_info >= (3, 12)
+            and float in map(kind_of, getattr(result, "options", [result]))
+        ):
+            raise refuse("`sum` of Python floats, which this Python compensates for rounding", "add them up in a loop")
+        return result
+
+    # Statements
+
+    def _at(self, statement: ast.stmt) -> None:
+        self.frame.line = statement.lineno
+        self._locate()
+
+    def _locate(self) -> None:
+        self.region.graph.origin = origin_of(self.frame.code, self.frame.line)
+
+    def block(self, body: list[ast.stmt]) -> None:
+        for statement in body:
+            self._at(statement)
+            self._statements += 1
+            if self._statements > _MOST_STATEMENTS:
+                raise refuse("so much code")
+            self._statement(statement)
+            live = self.frame.liveness.after[statement]
+            self.frame.variables = {name: value for name, value in self.frame.variables.items() if name in live}
+
+    def _statement(self, statement: ast.stmt) -> None:
+        frame = self.frame
+        match statement:
+            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
+                found = self.evaluate(value)
+                is_new = type(found) is list and isinstance(value, ast.List | ast.ListComp | ast.BinOp)
+                self._bind(name, self.new_list(found, statement, name) if is_new else found)
+            case ast.Assign(targets, value):
+                found = self.evaluate(value)
+                for target in targets:
+                    self.assign(target, found)
+            case ast.AugAssign():
+                self._update(statement)
+            case ast.Expr(value):
+                self.evaluate(value)
+            case ast.If(test, body, orelse):
+                self._branch(
+                    self.test(test),
+                    lambda: self.block(body),
+                    lambda: self.block(orelse),
+                    frame.liveness.after[statement],
+                )
+            case ast.For():
+                self.for_loop(statement, self.evaluate(statement.iter))
+            case ast.While():
+                self._while_loop(statement)
+            case ast.Break() | ast.Continue():
+                if not frame.loops:
+                    raise refuse("a jump in a loop's `else`")
+                raise self.jump(frame.loops[-1][isinstance(statement, ast.Continue)])
+            case ast.Return(value):
+                frame.variables = {VALUE: value and self.evaluate(value)}
+                raise self.jump(frame.returns)
+            case ast.Raise(error, None) if error:
+                self._raise(lambda: self._error(error))
+            case ast.Assert(test, message) if __debug__:
+                self._branch(
+                    self.test(test),
+                    lambda: None,
+                    lambda: self._raise(lambda: (AssertionError, self._constants([message] if message else []))),
+                    frame.liveness.after[statement],
+                )
+            case ast.Pass() | ast.Assert() | ast.AnnAssign(value=None):
+                pass
+            case _:
+                raise refuse(_CONSTRUCTS.get(type(statement)) or f"`{type(statement).__name__.lower()}`")  # type: ignore[call-overload]
+
+    def _branch(
+        self, condition: Node | bool, then: Callable[[], None], otherwise: Callable[[], None], live: Any
+    ) -> None:
+        if isinstance(condition, Node):
+            return self.fork(condition, (then, otherwise), live)
+        return then() if condition else otherwise()
+
+    def _constants(self, expressions: list[ast.expr]) -> list[Any]:
+        if not all(isinstance(expression, ast.Constant) for expression in expressions):
+            raise Exit  # Python puts the message together
+        return list(map(self.evaluate, expressions))
+
+    def _error(self, expression: ast.expr) -> tuple[Any, list[Any]]:
+        if isinstance(expression, ast.Call) and not expression.keywords:
+            return self.evaluate(expression.func), self._constants(expression.args)
+        return (self.evaluate(expression), []) if isinstance(expression, ast.Name) else (None, [])
+
+    def _raise(self, find: Callable[[], tuple[Any, list[Any]]]) -> None:
+        kind, args = find()
+        if type(kind) is not type or not issubclass(kind, Exception):
+            raise Exit
+        self.region.is_straight = False
+        self.region.require(self.region.graph.const(False, BOOL), lambda *_: kind(*args))
+        raise Unreachable
+
+    def _bind(self, name: str, value: Any) -> None:
+        if name not in self.frame.own or name in self.frame.code.co_cellvars:
+            raise refuse(f"an assignment to `{name}`, which other functions can see", "use a local variable")
+        if is_array(value) and self.region.is_own(value.storage) and value.storage.node:
+            self.region.labels.setdefault(value.storage.node, name.strip("<>"))
+        self.frame.variables[name] = value
+
+    def assign(self, target: ast.expr, value: Any) -> None:
+        match target:
+            case ast.Name(name):
+                self._bind(name, value)
+            case ast.Subscript(container, key):
+                self.operations.set_item(self.evaluate(container), self.evaluate(key), value)
+            case ast.Tuple(targets) | ast.List(targets) if not any(isinstance(x, ast.Starred) for x in targets):
+                for inner, item in zip(targets, self._unpacked(value, len(targets)), strict=True):
+                    self.assign(inner, item)
+            case _:
+                raise refuse("an assignment to an attribute or a starred name", "keep it in a variable during the loop")
+
+    def _unpacked(self, value: Any, count: int) -> tuple[Any, ...]:
+        if type(value) is Variant:
+            return self.operations.for_each_option(self._unpacked, [value, count], False)  # type: ignore[no-any-return]
+        if sequence := counted(self.region, value):
+            self.region.assume_within(sequence.count, count, count)
+            return tuple(map(sequence.item, range(count)))
+        if len(items := tuple(self._items(value))) != count:
+            raise Exit
+        return items
+
+    def _update(self, statement: ast.AugAssign) -> None:
+        function, target, operations = (
+            getattr(operator, f"i{_BINARY[type(statement.op)]}"),
+            statement.target,
+            self.operations,
+        )
+        if isinstance(target, ast.Name):
+            return self._bind(
+                target.id, operations.operate(function, self._load(target.id), self.evaluate(statement.value))
+            )
+        if not isinstance(target, ast.Subscript):
+            return self.assign(target, None)
+        container, key = self.evaluate(target.value), self.evaluate(target.slice)
+        old = operations.get_item(container, key)
+        new = operations.operate(function, old, self.evaluate(statement.value))
+        is_done = new is old and is_array(old) and is_array(container) and old.storage is container.storage
+        return None if is_done else operations.set_item(container, key, new)
+
+    def _items(self, value: Any) -> Iterator[Any]:
+        """Of a container of Python's. An iterator from outside could not be wound back."""
+        is_ours = type(value) in (enumerate, zip, reversed, type(reversed([]))) and self.region.is_fresh(value)
+        if not is_ours and not (
+            isinstance(value, tuple | list | dict | str | frozenset) or type(value).__name__.startswith("dict_")
+        ):
+            raise refuse(f"going over a {value.__class__.__name__}", "make an array of it")
+        for count, item in enumerate(value):
+            if count > _MOST_UNROLLED:
+                raise refuse(f"going over more than {_MOST_UNROLLED} Python objects", "make an array of them")
+            yield item
+
+    def for_loop(self, loop: ast.For, iterable: Any, may_unroll: bool = True) -> None:
+        if type(iterable) is Variant:
+            raise refuse("going over a value whose type changes")
+        if (
+            isinstance(loop.iter, ast.Name)
+            and type(iterable) is Counted
+            and iterable.is_iterator
+            and loop.iter.id != ITEMS
+        ):
+            raise refuse("an iterator that is kept in a variable")
+        sequence, frame = counted(self.region, iterable), self.frame
+        is_short = (
+            sequence
+            and type(sequence.count) is int
+            and sequence.count <= _LONGEST_UNROLLED_RANGE
+            and not sequence.lists
+        )
+        is_light = not any(isinstance(node, ast.For | ast.While) for x in loop.body for node in ast.walk(x))
+        if sequence and not (may_unroll and is_short and is_light):
+            self.region.is_straight &= not may_unroll
+
+            def step(item: Any, _: Target) -> None:
+                self.assign(loop.target, item)
+                self.block(loop.body)
+
+            return self.repeat(loop, assigned_in([loop]), sequence, step, lambda: self.block(loop.orelse))
+        leave = Target(Scope("after", []), frame.liveness.after[loop])
+
+        def unrolled() -> None:
+            for item in map(sequence.item, range(hint(sequence.count))) if sequence else self._items(iterable):
+                frame.loops.append((leave, again := Target(Scope("next", []), frame.liveness.at_head[loop])))
+                try:
+                    self.assign(loop.target, item)
+                    self.within(again, lambda: self.block(loop.body))
+                finally:
+                    frame.loops.pop()
+            self.block(loop.orelse)
+
+        return self.within(leave, unrolled)
+
+    def _while_loop(self, loop: ast.While) -> None:
+        frame, self.region.is_straight = self.frame, False
+
+        def end(leave: Target) -> None:
+            own = frame.loops.pop()
+            try:
+                self.block(loop.orelse)
+            finally:
+                frame.loops.append(own)
+            raise self.jump(leave)
+
+        def step(_: Any, leave: Target) -> None:
+            self._at(loop)
+            self._branch(self.test(loop.test), lambda: None, lambda: end(leave), frame.own)
+            self.block(loop.body)
+
+        self.repeat(loop, assigned_in([loop]), None, step, lambda: None)
+
+    # Expressions
+
+    def _load(self, name: str) -> Any:
+        frame = self.frame
+        if name not in frame.own and name not in frame.free:
+            try:
+                return frame.globals[name]
+            except KeyError:
+                raise Exit from None
+        value = frame.variables.get(name, UNBOUND) if name in frame.own else frame.free[name]
+        if type(value) is Variant and any(option is UNBOUND for option in value.options):
+            bound = [option for option in value.options if option is not UNBOUND]
+            number = next(number for number, option in enumerate(value.options) if option is UNBOUND)
+            self.region.require(self.region.op(ops.NOT_EQUAL, value.tag, number))
+            return (
+                bound[0]
+                if len(bound) == 1
+                else Variant(value.tag, [bound[0] if x is UNBOUND else x for x in value.options])
+            )
+        if value is UNBOUND:
+            raise Exit
+        return value
+
+    def test(self, expression: ast.expr) -> Node | bool:
+        """Its truth, which unlike its value has one type on all paths."""
+        operations = self.operations
+        match expression:
+            case ast.UnaryOp(ast.Not(), operand):
+                truth = self.test(operand)
+                return self.region.op(ops.INVERT, truth) if isinstance(truth, Node) else not truth
+            case ast.BoolOp(op, [first, *rest]) if rest:
+                later = lambda: operations.as_bool(self.test(ast.BoolOp(op, rest) if rest[1:] else rest[0]))  # noqa: E731
+                arms = (later, lambda: False) if isinstance(op, ast.And) else (lambda: True, later)
+                return operations.truth(self.choose(self.test(first), *arms))
+        return operations.truth(self.evaluate(expression))
+
+    def _all(self, expressions: list[ast.expr]) -> list[Any]:
+        values = []
+        for x in expressions:
+            if not isinstance(x, ast.Starred):
+                values.append(self.evaluate(x))
+            elif (sequence := counted(self.region, value := self.evaluate(x.value))) and not self.region.is_local(
+                sequence.count
+            ):
+                values += self._unpacked(value, int(sequence.count))
+            else:
+                values += self._items(value)
+        return values
+
+    def evaluate(self, expression: ast.expr) -> Any:
+        operations = self.operations
+        match expression:
+            case ast.Constant(value):
+                return value
+            case ast.Name(name):
+                return self._load(name)
+            case ast.BinOp(left, op, right):
+                return operations.operate(getattr(operator, f"__{_BINARY[type(op)]}__"), *self._all([left, right]))
+            case ast.UnaryOp(ast.Not()):
+                return operations.as_bool(self.test(expression))
+            case ast.UnaryOp(op, operand):
+                return operations.operate(_UNARY[type(op)], self.evaluate(operand))
+            case ast.BoolOp(op, [first, *rest]):
+                value, later = (
+                    self.evaluate(first),
+                    lambda: self.evaluate(ast.BoolOp(op, rest) if rest[1:] else rest[0]),
+                )
+                return self.choose(
+                    operations.truth(value),
+                    *((later, lambda: value) if isinstance(op, ast.And) else (lambda: value, later)),
+                )
+            case ast.IfExp(test, body, orelse):
+                return self.choose(self.test(test), lambda: self.evaluate(body), lambda: self.evaluate(orelse))
+            case ast.Compare(left, tests, comparators):
+                return self._compare(self.evaluate(left), tests, comparators)
+            case ast.Subscript(container, key):
+                return operations.get_item(*self._all([container, key]))
+            case ast.Slice(lower, upper, step):
+                return slice(*(bound and self.evaluate(bound) for bound in (lower, upper, step)))
+            case ast.Attribute(owner, name):
+                return operations.get_attribute(self.evaluate(owner), name)
+            case ast.Tuple(items) | ast.List(items):
+                return (tuple if isinstance(expression, ast.Tuple) else list)(self._all(items))
+            case ast.ListComp():
+                return self.gather(list, self.evaluate(expression.generators[0].iter), [], expression)
+            case ast.NamedExpr(target, value):
+                self.assign(target, found := self.evaluate(value))
+                return found
+            case ast.Call():
+                return self._call(expression)
+        raise refuse(_CONSTRUCTS.get(type(expression)) or f"`{type(expression).__name__.lower()}`")  # type: ignore[call-overload]
+
+    def _compare(self, left: Any, tests: list[ast.cmpop], comparators: list[ast.expr]) -> Any:
+        operations, right = self.operations, self.evaluate(comparators[0])
+        if isinstance(tests[0], ast.In | ast.NotIn):
+            found = operations.operate(operator.xor, operations.contains(right, left), isinstance(tests[0], ast.NotIn))
+        else:
+            found = operations.operate(_TESTS[type(tests[0])], left, right)
+        if len(tests) == 1:
+            return found
+        return self.choose(
+            operations.truth(found), lambda: self._compare(right, tests[1:], comparators[1:]), lambda: found
+        )
+
+    def _call(self, call: ast.Call) -> Any:
+        callee = self.evaluate(call.func)
+        if call.args and isinstance(clauses := call.args[0], ast.GeneratorExp) and not call.keywords:
+            if not any(callee is known for known in (sum, min, max, any, all, list)) or (
+                call.args[1:] and callee is not sum
+            ):
+                raise refuse("a generator expression outside sum, min, max, any, all and list")
+            return self.gather(callee, self.evaluate(clauses.generators[0].iter), self._all(call.args[1:]), clauses)
+        args = self._all(call.args)
+        if any(keyword.arg is None for keyword in call.keywords):
+            raise refuse("`**` in a call")
+        result = self.operations.call(callee, args, {str(k.arg): self.evaluate(k.value) for k in call.keywords})
+        if type(result) in (enumerate, zip, reversed, type(reversed([]))):
+            if not all(isinstance(arg, tuple | list | int) or self.region.is_fresh(arg) for arg in args):
+                raise refuse("going over an iterator from outside")
+            self.region.fresh.append(result)
+        return result

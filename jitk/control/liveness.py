@@ -1,0 +1,80 @@
+"""Which of a function's variables may still be read, at each place where paths meet."""
+
+import ast
+from collections.abc import Iterable
+
+Loop = ast.For | ast.While
+LOOPS = (ast.For, ast.While)
+Names = frozenset[str]
+
+
+def read_in(nodes: Iterable[ast.AST]) -> Names:
+    found = (inner for node in nodes for inner in ast.walk(node))
+    names = (
+        x.target if isinstance(x, ast.AugAssign) else x
+        for x in found
+        if not isinstance(getattr(x, "ctx", None), ast.Store)
+    )
+    return frozenset(name.id for name in names if isinstance(name, ast.Name))
+
+
+def assigned_in(nodes: Iterable[ast.AST], with_changed: bool = False) -> Names:
+    """`with_changed` adds those whose items are set, or whose methods are called."""
+    found = [inner for node in nodes for inner in ast.walk(node)]
+    names = [x for x in found if isinstance(x, ast.Name) and not isinstance(x.ctx, ast.Load)]
+    owners = [x.value for x in found if with_changed and isinstance(x, ast.Attribute | ast.Subscript)]
+    return frozenset(x.id for x in [*names, *owners] if isinstance(x, ast.Name))
+
+
+def _bound_by(target: ast.expr) -> Names:
+    if isinstance(target, ast.Tuple | ast.List):
+        return frozenset().union(*map(_bound_by, target.elts))
+    return frozenset([target.id] if isinstance(target, ast.Name) else ())
+
+
+class Liveness:
+    def __init__(self, body: list[ast.stmt], captured: Iterable[str]) -> None:
+        self.after: dict[ast.AST, Names] = {}
+        self.at_head: dict[ast.AST, Names] = {}  # of a loop
+        self._always = frozenset(captured)
+        self._block(body, frozenset(), frozenset(), frozenset())
+
+    def _block(self, body: list[ast.stmt], live: Names, at_break: Names, at_continue: Names) -> Names:
+        for statement in reversed(body):
+            self.after[statement] = live = live | self._always
+            live = self._before(statement, live, at_break, at_continue)
+        return live
+
+    def _before(self, statement: ast.stmt, live: Names, at_break: Names, at_continue: Names) -> Names:
+        match statement:
+            case ast.Assign(targets=targets):
+                return live.difference(*map(_bound_by, targets)) | read_in([statement])
+            case ast.Return() | ast.Raise():
+                return read_in([statement])
+            case ast.Break() | ast.Continue():
+                return at_break if isinstance(statement, ast.Break) else at_continue
+            case ast.If(test, body, orelse):
+                return read_in([test]).union(*(self._block(arm, live, at_break, at_continue) for arm in (body, orelse)))
+            case ast.For() | ast.While():
+                return self._before_loop(statement, live, self._block(statement.orelse, live, at_break, at_continue))
+        # A `try` or a `with` may go from anywhere in it to anywhere else.
+        outer, self._always = self._always, self._always | live | at_break | at_continue | read_in([statement])
+        for part in [statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]:
+            for field in (
+                ("body", "orelse", "finalbody") if not isinstance(part, ast.FunctionDef | ast.ClassDef) else ()
+            ):
+                self._block(getattr(part, field, []), live, at_break, at_continue)
+        self._always = outer
+        return (
+            live
+            | read_in([statement])
+            | (at_break | at_continue if hasattr(statement, "body") or hasattr(statement, "cases") else frozenset())
+        )
+
+    def _before_loop(self, loop: Loop, after: Names, at_end: Names) -> Names:
+        head = at_end | self._always | read_in([loop.test] if isinstance(loop, ast.While) else [loop.target])
+        for _ in range(2):  # the second pass sees what the first found to be live at the head
+            inside = self._block(loop.body, head, after, head)
+            head |= inside - _bound_by(loop.target) if isinstance(loop, ast.For) else inside
+        self.at_head[loop] = head
+        return head | read_in([loop.iter] if isinstance(loop, ast.For) else [])

@@ -1,0 +1,281 @@
+"""A loop that traced code has come to: it is compiled and run as a region, or else left to run as it is written."""
+
+from __future__ import annotations
+
+import ast
+from types import FrameType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ..codegen.flow.ir import Emit, Jump, Loop, Scope, walk
+from ..codegen.flow.printer import ENDING_WORD
+from ..codegen.graph.sizes import Size, hint
+from ..errors import Cause, Fault, Uncapturable, UnsupportedError, Untraceable
+from ..numpy_api.operands import is_array
+from ..numpy_api.sorting import Sorted
+from ..trace.events import LeftLoop
+from ..trace.region_arrays import Region
+from ..trace.stages import Escaped, run_region
+from ..trace.trace import Restart, origin_of
+from .forms import is_visible
+from .interpreter import Interpreter, Knowledge
+from .lists import Listed, Retry
+from .liveness import assigned_in, read_in
+from .operations import EXITS
+from .outputs import Outputs, Reader
+from .paths import VALUE, Frame, Unreachable
+from .scalars import UNBOUND, Exit, made_of, nodes_of
+from .sequences import counted
+from .source import RETURNED, Site
+
+if TYPE_CHECKING:
+    from ..trace.trace import Trace
+
+# A loop with no branch is unrolled if it is this short; or if its arrays are large, to tile its steps together.
+_ALWAYS_UNROLLED, _MOST_UNROLLED_STEPS, _LARGE_ARRAY = 8, 256, 1 << 14
+_LARGE_PRODUCT = 40**3  # from here on, GEMM is worth more than staying in the region
+_MOST_ATTEMPTS = 24
+# Past this count, a loop on single elements that cannot be compiled is not traced either.
+_LONGEST_TRACED = 200
+_SMALL_NUMBER = 16
+
+
+class _Unroll(Exception):
+    pass
+
+
+class _Capture(NamedTuple):
+    region: Region
+    results: list[dict[str, Any] | None]  # if it goes on, and if it returns: stand-ins and readers, in tuples, by name
+    words: int
+
+
+class _Read(NamedTuple):
+    reader: Reader
+
+
+class Loops:
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.interpreter: Interpreter | None = None
+        self._left: set[ast.AST] = set()
+        self._count = 0  # the hint of that of the loop at hand
+        self._saw_arrays = False
+
+    def offer(self, site: Site, frame: FrameType, is_outermost: bool) -> dict[str, Any] | None:
+        """The variables after the loop, or what it returns. None leaves it to Python."""
+        trace = self.trace
+        if site.loop in self._left or not trace.takes_regions:
+            return None
+        trace.locate()
+        variables = dict(frame.f_locals)
+        for name in read_in([site.loop]) & variables.keys():
+            if type(variables[name]) is Sorted:
+                variables[name].storage  # noqa: B018 - works it out
+        try:
+            capture = self._captured(site, frame, variables) if trace.is_recording else None
+        except _Unroll:
+            capture = None
+        except Uncapturable as refusal:
+            capture = self._refused(site, refusal)
+        except Fault as fault:
+            capture = trace.runner.report(fault)
+        if capture is None:
+            self._left.add(site.loop)
+            return None
+        try:
+            return self._run(capture, is_outermost)
+        except Escaped as escape:
+            return self._to_python(
+                Cause(str(escape), "keep to what 64 bits hold, and to valid arguments", trace.graph.origin), True
+            )
+
+    def _refused(self, site: Site, refusal: Uncapturable) -> None:
+        cause, trace = Cause(str(refusal), refusal.remedy or "move that out of the loop", refusal.origin), self.trace
+        trace.runner.events += [LeftLoop(trace.graph.origin, cause)] * trace.policy.is_dry
+        if self._count > _LONGEST_TRACED and not self._saw_arrays and not trace.policy.is_strict:
+            self._to_python(cause, False)
+        trace.unrolled_because = cause
+
+    def _to_python(self, cause: Cause, is_rare: bool) -> None:
+        trace = self.trace
+        trace.ledger.write_off(2 * trace.runner.backend.stats.calls if is_rare else None)
+        if trace.can_restart():
+            trace.gave_up = trace.script.obstacle = cause
+            raise Restart
+        trace.policy = trace.policy._replace(is_strict=False)
+        trace.give_up(cause.reason, cause.remedy)
+
+    def _captured(self, site: Site, frame: FrameType, variables: dict[str, Any]) -> _Capture:
+        """The rest of the function goes with it if it can, so that a replay need not depend on how the loop ended."""
+        knowledge, with_tail = Knowledge(), site.tail is not None
+        for _ in range(_MOST_ATTEMPTS):
+            region = Region(self.trace)
+            try:
+                with self.trace.recording_into(region):
+                    return self._attempt(region, site, frame, variables, knowledge, with_tail)
+            except Retry:
+                continue
+            except Uncapturable as refusal:
+                if not (with_tail and region.is_in_tail):
+                    refusal.origin = refusal.origin or region.graph.origin
+                    raise
+                with_tail = False
+            except (_Unroll, UnsupportedError):
+                raise
+            except (Untraceable, Unreachable, *EXITS) as error:
+                region.note_exit(error)
+                if not (with_tail and region.is_in_tail):
+                    raise Uncapturable(str(error) or "it raises on every path", origin=region.graph.origin) from None
+                with_tail = False
+            except Exception as error:
+                raise Fault(error) from error
+            finally:
+                self.interpreter, self._saw_arrays = None, region.largest > 0
+        raise Uncapturable("the types in its lists keep changing", origin=self.trace.graph.origin)
+
+    def _attempt(
+        self, region: Region, site: Site, real: FrameType, given: dict[str, Any], knowledge: Knowledge, with_tail: bool
+    ) -> _Capture:
+        syntax, loop = site.function, site.loop
+        wanted = (
+            syntax.liveness.at_head[loop] | read_in([loop]) if not with_tail else read_in([loop, *(site.tail or ())])
+        )
+        free = {name: given[name] for name in syntax.code.co_freevars if name in given}
+        frame = Frame(syntax.code, syntax.liveness, syntax.variables, {}, free, real.f_globals, line=loop.lineno)
+        interpreter = self.interpreter = Interpreter(region, frame, knowledge)
+        region.stack, since = interpreter.stack, interpreter.now()
+        for name in sorted(wanted & syntax.variables & given.keys()):
+            value = self._lifted(region, given[name])
+            is_private = type(value) is list and _is_private_list(site, name)
+            frame.variables[name] = interpreter.new_list(value, name, name) if is_private else value
+        before = dict(frame.variables)
+
+        def run() -> None:
+            self._trace_loop(interpreter, loop)
+            if with_tail and not region.wants_unrolling:
+                self._trace_tail(interpreter, site.tail or [])
+
+        outputs, returns, whole = Outputs(region), frame.returns, Scope("finished", [])
+        results: list[dict[str, Any] | None] = [None, None]
+        goes_on = interpreter.attempt(returns.scope.body, run)
+        if region.wants_unrolling:
+            raise _Unroll
+        if not goes_on and not returns.edges and not any(isinstance(s, Loop) for s in walk(returns.scope.body)):
+            raise Exit
+        if goes_on:
+            with region.inside(returns.scope.body):
+                results[0] = variables = {}
+                changed = assigned_in([loop]) | {name for name, x in before.items() if type(x) is Listed}
+                for name in sorted(changed & syntax.liveness.after[loop] & frame.variables.keys()):
+                    value = frame.variables[name]
+                    if type(value) is Listed or value is not before.get(name):
+                        variables[name] = self._leaving(outputs, value, since)
+                region.block += [Emit(ENDING_WORD, region.node_of(0)), Jump(whole)]
+        whole.body.append(returns.scope)
+        if returns.edges:
+            with region.inside(whole.body):
+                region.is_in_tail = with_tail
+                results[1] = {RETURNED: self._leaving(outputs, interpreter.meet(returns.edges, since)[VALUE], since)}
+                region.block.append(Emit(ENDING_WORD, region.node_of(1)))
+        region.body.append(whole)
+        return _Capture(region, results, outputs.words)
+
+    def _trace_loop(self, interpreter: Interpreter, loop: ast.For | ast.While) -> None:
+        region, self._count = interpreter.region, _LONGEST_TRACED + 1
+        region.graph.origin = origin_of(interpreter.frame.code, loop.lineno)
+        try:
+            if isinstance(loop, ast.While):
+                return interpreter.block([loop])
+            self._count, iterable = 0, interpreter.evaluate(loop.iter)
+            if (sequence := counted(region, iterable)) is None:
+                raise _Unroll
+            self._count = hint(sequence.count)
+            try:
+                return interpreter.for_loop(loop, iterable, may_unroll=False)
+            finally:
+                is_short = type(sequence.count) is not Size and self._count <= _ALWAYS_UNROLLED
+                is_tiled = (
+                    region.largest >= _LARGE_ARRAY
+                    and self._count <= _MOST_UNROLLED_STEPS
+                    and not self.trace.sizes.has_varied(sequence.count)
+                )
+                region.wants_unrolling = region.is_straight and (is_short or is_tiled)
+        finally:
+            region.wants_unrolling |= region.largest_product > _LARGE_PRODUCT
+
+    def _trace_tail(self, interpreter: Interpreter, tail: list[ast.stmt]) -> None:
+        region = interpreter.region
+        region.is_in_tail, region.largest, region.largest_product = True, 0, 0
+        try:
+            interpreter.block(tail)
+            interpreter.frame.variables = {VALUE: None}
+            raise interpreter.jump(interpreter.frame.returns)
+        finally:
+            if region.largest >= _LARGE_ARRAY or region.largest_product > _LARGE_PRODUCT:
+                raise Uncapturable("work on large arrays is better fused outside")
+
+    def _lifted(self, region: Region, value: Any) -> Any:
+        """A scalar from outside is read once. So is a number in a call that is not replayed, or each needs new C."""
+        if type(value) is tuple:
+            return tuple(self._lifted(region, item) for item in value)
+        if is_array(value) and value.is_scalar:
+            return made_of(region, value.__class__, nodes_of(region, value))
+        if (
+            type(value) in (int, float)
+            and not self.trace.script.is_replayable
+            and _SMALL_NUMBER * (type(value) is int) < abs(value) < 2**62
+        ):
+            return region.scalar(region.param(None, np.array(value)[()]), True)
+        return value
+
+    def _leaving(self, outputs: Outputs, value: Any, since: int) -> Any:
+        region = outputs.region
+        if type(value) is tuple:
+            return tuple(self._leaving(outputs, item, since) for item in value)
+        is_ours = is_array(value) and region.is_own(value.storage)
+        if type(value) is not list and not is_ours and is_visible(region, value, since):
+            return value
+        return _Read(outputs.reader(value))
+
+    def _run(self, capture: _Capture, is_outermost: bool) -> dict[str, Any]:
+        trace = self.trace
+        finished = run_region(
+            trace, capture.region, capture.words, [own is not None for own in capture.results], is_outermost
+        )
+        results = capture.results[finished.ending] or {}
+
+        def entered(name: str, value: Any) -> Any:
+            if type(value) is tuple:
+                return tuple(entered(name, item) for item in value)
+            if type(value) is not _Read:
+                return value
+            found = finished.read(value.reader)
+            return found if name == RETURNED and is_outermost else finished.entered(found, name, UNBOUND)
+
+        values = {name: entered(name, value) for name, value in results.items()}
+        return {name: value for name, value in values.items() if value is not UNBOUND}
+
+
+def _is_private_list(site: Site, name: str) -> bool:
+    """Whether the variable is the only way to its list: it gets new lists alone, and none is passed on before."""
+    arguments = site.function.tree.args
+    if name in site.function.code.co_cellvars or any(
+        name == x.arg for x in ast.walk(arguments) if isinstance(x, ast.arg)
+    ):
+        return False
+    last = site.loop.lineno if site.tail is not None else site.function.tree.end_lineno or 0
+    inside = set(ast.walk(site.loop))
+    for parent in (node for statement in site.function.body for node in ast.walk(statement)):
+        for child in ast.iter_child_nodes(parent):
+            if not isinstance(child, ast.Name) or child.id != name or child in inside or child.lineno > last:
+                continue
+            is_made = (
+                isinstance(parent, ast.Assign)
+                and parent.targets == [child]
+                and isinstance(parent.value, ast.List | ast.ListComp | ast.BinOp)
+            )
+            if not is_made and not isinstance(parent, ast.Attribute | ast.Subscript | ast.Return):
+                return False
+    return True

@@ -1,0 +1,76 @@
+"""`inv`, `solve` and `det` of matrices up to 4x4, written out: elimination with partial pivoting, as in LAPACK."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..codegen.graph.nodes import TINY_EXTENT
+from ..numpy_api.operands import is_array
+from ..numpy_api.terms import Term
+from ..trace.region_arrays import Region
+from ..trace.values import new_array, parts, read
+from .scalars import refuse
+
+Rows = list[list[Term]]
+
+
+def _rows(region: Region, array: Any, dtype: Any, height: int) -> Rows:
+    columns = array.layout.shape[1] if array.ndim == 2 else 1
+    if array.layout.shape[0] != height or region.is_local(columns) or columns > 2 * TINY_EXTENT:
+        raise refuse("linear algebra on these shapes")
+    (node,) = parts(read(array))
+    points = [[(i, j)[: array.ndim] for j in range(columns)] for i in range(height)]
+    return [[Term(region.graph, region.element(node, point)).to(dtype) for point in row] for row in points]
+
+
+def _eliminated(rows: Rows) -> tuple[Rows, Term]:
+    """In upper triangular form, with the sign of the permutation."""
+    sign = rows[0][0].like(1)
+    for k in range(len(rows)):
+        for i in range(k + 1, len(rows)):
+            is_larger = abs(rows[i][k]) > abs(rows[k][k])
+            pairs = list(zip(rows[k], rows[i], strict=True))
+            rows[k], rows[i] = [is_larger.pick(b, a) for a, b in pairs], [is_larger.pick(a, b) for a, b in pairs]
+            sign = is_larger.pick(-sign, sign)
+        for i in range(k + 1, len(rows)):
+            factor = rows[k][k].equals(0).pick(0, rows[i][k] / rows[k][k])
+            rows[i] = [b - factor * a for a, b in zip(rows[k], rows[i], strict=True)]
+    return rows, sign
+
+
+def linear_algebra(region: Region, function: Any, *arrays: Any) -> Any:
+    fits = len(arrays) == 1 + (function is np.linalg.solve) and all(
+        is_array(x) and x.dtype.kind in "iuf" for x in arrays
+    )
+    if (
+        not fits
+        or arrays[0].ndim != 2
+        or arrays[-1].ndim not in (1, 2)
+        or any(map(region.is_local, arrays[0].layout.shape))
+    ):
+        raise refuse("linear algebra on anything but one real matrix")
+    size, other = arrays[0].layout.shape
+    if size != other or not 1 <= size <= TINY_EXTENT or any(x.dtype.char == "e" for x in arrays):
+        raise refuse(f"linear algebra beyond square matrices of up to {TINY_EXTENT}x{TINY_EXTENT}")
+    size, dtype = int(size), np.dtype("f4" if all(x.dtype.char == "f" for x in arrays) else "f8")
+    rows = _rows(region, arrays[0], "f8", size)  # NumPy too works in float64
+    if function is np.linalg.det:
+        rows, product = _eliminated(rows)
+        for k in range(size):
+            product = product * rows[k][k]
+        return region.scalar(region.element(product.to(dtype).node), False)
+    unit = [[rows[0][0].like(i == j) for j in range(size)] for i in range(size)]
+    sides = _rows(region, arrays[1], "f8", size) if function is np.linalg.solve else unit
+    rows, _ = _eliminated([row + side for row, side in zip(rows, sides, strict=True)])
+    solved: Rows = [[] for _ in rows]
+    for k in reversed(range(size)):
+        region.require(region.element(rows[k][k].differs(0).node))  # NumPy raises LinAlgError
+        for j, total in enumerate(rows[k][size:]):
+            for i in range(k + 1, size):
+                total = total - rows[k][i] * solved[i][j]
+            solved[k].append(total / rows[k][k])
+    graph, shape = region.graph, (size, len(solved[0]))[: arrays[-1].ndim]
+    node = graph.stack([graph.stack([region.element(x.to(dtype).node) for x in row], 0) for row in solved], 0)
+    return new_array(region.trace, graph.reshape(node, shape), dtype, shape)

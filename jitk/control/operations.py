@@ -1,0 +1,328 @@
+"""Operators and calls within a region. What has no meaning of its own there goes to the rules, as everywhere else."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import types
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ..codegen.graph import ops
+from ..codegen.graph.nodes import Node
+from ..numpy_api.operands import is_array
+from ..numpy_api.sorting import Sorted
+from ..trace.array import Array, Weak
+from ..trace.number import Number
+from . import numbers, subscripts
+from .draws import draw
+from .forms import are_numbers, selected
+from .lists import Listed
+from .matrices import linear_algebra
+from .scalars import Exit, Variant, dtype_of, is_integer, is_run_time, kind_of, made_of, nodes_of, refuse
+from .sequences import Counted, counted, maker_of
+
+if TYPE_CHECKING:
+    from .interpreter import Interpreter
+
+# What an operation raises on a path that is to be left to Python.
+EXITS = (Exit, ArithmeticError, LookupError, TypeError, ValueError, NameError)
+_TESTS = {*numbers.COMPARISONS, *numbers.MIRRORED}
+_HARMLESS = (tuple, list, slice, isinstance, range, enumerate, zip, reversed, int, float, complex, bool, round, len)
+_SEQUENCE_METHODS = ("count", "index", "get", "keys", "values", "items", "copy")
+_MOST_SELECTED = 16
+
+
+class Method(NamedTuple):
+    owner: Any
+    name: str
+
+
+def collapsed(value: Any) -> Any:
+    """`float` or `float64`, and `int` or `int64`, as one: for a use that cannot tell them apart."""
+    if type(value) in (tuple, list):
+        items = list(map(collapsed, value))
+        return value if all(map(operator.is_, items, value)) else type(value)(items)
+    if type(value) is slice:
+        return slice(*collapsed((value.start, value.stop, value.step)))
+    if type(value) is not Variant or not all(map(is_run_time, value.options)):
+        return value
+    is_one = len({option.storage.node for option in value.options}) == 1
+    return min(value.options, key=lambda option: type(option) is Weak) if is_one else value
+
+
+class Operations:
+    def __init__(self, interpreter: Interpreter) -> None:
+        self.interpreter, self.region, self.trace = interpreter, interpreter.region, interpreter.region.trace
+
+    def truth(self, value: Any) -> Node | bool:
+        if type(value) is Listed:
+            return self.region.op(ops.LESS, 0, self.region.node_of(value.length()))
+        if type(value) is Variant:
+            return self.truth(self.for_each_option(lambda x: self.as_bool(self.truth(x)), [value], is_pure=True))
+        if type(value) is Counted or not is_array(value):
+            return bool(value) if type(value) is not Counted else self.truth(self.region.integer(value.count))
+        if value.layout.size != 1:
+            raise Exit
+        node = numbers.truth_of(self.region, value if not value.ndim else value.reshape(()))
+        return bool(node.value) if node.op is ops.CONST else node
+
+    def as_bool(self, truth: Node | bool) -> Any:
+        return self.region.truth(truth) if isinstance(truth, Node) else truth
+
+    def for_each_option(self, function: Callable[..., Any], args: Sequence[Any], is_pure: bool) -> Any:
+        """A pure function of numbers needs no branch: its results are selected, and its checks are conditional."""
+        at = next(at for at, arg in enumerate(args) if type(arg) is Variant)
+        region, (tag, options) = self.region, args[at]
+
+        def on(number: int) -> Any:
+            return function(*(options[number] if arg is args[at] else arg for arg in args))
+
+        def from_option(number: int) -> Any:
+            if number == len(options) - 1:
+                return on(number)
+            return self.interpreter.choose(
+                region.op(ops.EQUAL, tag, number), lambda: on(number), lambda: from_option(number + 1)
+            )
+
+        if not is_pure:
+            return from_option(0)
+        outer, results = region.only_if, []
+        for number in range(len(options)):
+            is_it = region.op(ops.EQUAL, tag, number)
+            region.only_if = region.op(ops.BITWISE_AND, outer, is_it) if outer else is_it
+            try:
+                results.append((is_it, on(number)))
+            except EXITS:
+                region.require(region.graph.const(False, is_it.dtype))
+            finally:
+                region.only_if = outer
+        if not results:
+            raise Exit
+        return functools.reduce(
+            lambda rest, entry: selected(region, *entry, rest), reversed(results[:-1]), results[-1][1]
+        )
+
+    def operate(self, function: Any, *args: Any) -> Any:
+        if any(type(arg) is Variant for arg in args):
+            arrays = [arg for arg in args if is_array(arg) and not arg.is_scalar]
+            merged = collapsed(args)
+            if (
+                arrays
+                and all(x.dtype == arrays[0].dtype for x in merged if is_array(x))
+                and Variant not in map(type, merged)
+            ):
+                return self.operate(function, *merged)
+            is_pure = not arrays and all(
+                are_numbers(x) or x is None for arg in args for x in (arg.options if type(arg) is Variant else [arg])
+            )
+            return self.for_each_option(functools.partial(self.operate, function), args, is_pure)
+        if function in (operator.is_, operator.is_not):
+            return self._is_identical(*args) == (function is operator.is_)
+        if any(type(arg) in (Listed, Counted, Sorted) for arg in args) or (
+            function in _IN_PLACE and type(args[0]) in (list, set, dict)
+        ):
+            raise refuse("this operator on a container")
+        function = _IN_PLACE.get(function, function) if kind_of(args[0]) else function
+        if not any(map(is_run_time, args)) and not any(type(arg) is tuple for arg in args):
+            return function(*args)
+        if not all(map(kind_of, args)):
+            return self._on_mixed(function, args)
+        if all(map(numbers.is_python, args)):
+            return numbers.operate(self.region, function, *args)
+        if function in _TESTS and all(dtype_of(arg.__class__).kind in "biu" for arg in args):
+            args = tuple(
+                made_of(self.region, np.int64, nodes_of(self.region, x)) if kind_of(x) is int and is_array(x) else x
+                for x in args
+            )
+        return self.trace.call(function, args, {})
+
+    def _on_mixed(self, function: Any, args: tuple[Any, ...]) -> Any:
+        if function in (operator.eq, operator.ne) and all(type(arg) is tuple for arg in args):
+            holds = len(args[0]) == len(args[1])
+            for a, b in zip(*args, strict=False):
+                holds = self.operate(operator.and_, holds, self.as_bool(self.truth(self.operate(operator.eq, a, b))))
+            return holds if function is operator.eq else self.operate(operator.xor, holds, True)
+        if function in (operator.eq, operator.ne) and any(arg is None for arg in args):
+            return function is operator.ne
+        return function(*args)
+
+    def _is_identical(self, a: Any, b: Any) -> bool:
+        if a is b or a is None or b is None:
+            return a is b
+        if any(is_run_time(x) or (is_array(x) and self.region.is_pointed_to(x.storage)) for x in (a, b)):
+            raise refuse("`is` on values that change")
+        return False
+
+    def contains(self, container: Any, item: Any) -> Any:
+        if type(container) in (tuple, list, set, frozenset) and (is_run_time(item) or any(map(is_run_time, container))):
+            found = (self.as_bool(self.truth(self.operate(operator.eq, item, other))) for other in container)
+            return functools.reduce(functools.partial(self.operate, operator.or_), found, False)
+        if type(container) in (Listed, Counted, Variant) or is_run_time(item) or is_array(container):
+            raise refuse("`in` on this container")
+        return item in container
+
+    def get_item(self, container: Any, key: Any) -> Any:
+        key = collapsed(key)
+        if type(container) is Variant or Variant in map(type, key if type(key) is tuple else [key]):
+            return self._with_one_type(self.get_item, container, key)
+        if type(container) is Listed:
+            return container.at(container.position(key))
+        if type(container) is Sorted or type(container) is Counted:
+            raise refuse("indexing a sorted array or a range")
+        if type(container) is Array and not container.is_scalar and subscripts.is_basic(key):
+            return subscripts.get_item(self.region, container, key)
+        if type(container) in (tuple, list) and is_run_time(key) and is_integer(key):
+            return self._selected_item(container, key)
+        if type(container) is dict and is_run_time(key):
+            raise refuse("a dictionary whose key changes", "use an array")
+        return container[key]
+
+    def _with_one_type(self, function: Callable[..., Any], container: Any, key: Any, *rest: Any) -> Any:
+        if type(key) is not tuple:
+            return self.for_each_option(function, [container, key, *rest], False)
+        return self.for_each_option(lambda owner, *items: function(owner, items, *rest), [container, *key], False)
+
+    def _selected_item(self, items: Sequence[Any], index: Any) -> Any:
+        if type(items) is list and len(items) > _MOST_SELECTED:
+            self.interpreter.make_changeable(items)
+        if not items or len(items) > _MOST_SELECTED or not all(are_numbers(x) or type(x) is tuple for x in items):
+            raise refuse(f"a {type(items).__name__} of objects at an index that changes", "use an array")
+        region, name = self.region, type(items).__name__
+        position = region.node_of(
+            subscripts.position_of(region, index, len(items), lambda *_: f"{name} index out of range")[0]
+        )
+
+        def from_item(at: int) -> Any:
+            if at == len(items) - 1:
+                return items[at]
+            return self.interpreter.choose(
+                region.op(ops.EQUAL, position, at), lambda: items[at], lambda: from_item(at + 1)
+            )
+
+        return from_item(0)
+
+    def set_item(self, container: Any, key: Any, value: Any) -> None:
+        key = collapsed(key)
+        if type(container) is Listed:
+            return container.put(container.position(key, "list assignment index"), value)
+        if type(container) is list:
+            self.interpreter.before_change(container, is_run_time(key))
+            return container.__setitem__(key, value)
+        if type(container) is Variant or Variant in map(type, key if type(key) is tuple else [key]):
+            self._with_one_type(self.set_item, container, key, value)
+        elif not is_array(container) or type(container) is Sorted:
+            raise refuse(f"a store in a {container.__class__.__name__}", "use an array")
+        elif type(value := collapsed(value)) is Variant:
+            self.for_each_option(self.set_item, [container, key, value], False)
+        elif type(container) is Array and not container.is_scalar and subscripts.is_basic(key):
+            subscripts.set_item(self.region, container, key, value)
+        else:
+            container[key] = value
+        return None
+
+    def get_attribute(self, owner: Any, name: str) -> Any:
+        if type(owner) is Variant:
+            return self.for_each_option(
+                self.get_attribute, [owner, name], are_numbers(owner) and name in ("real", "imag")
+            )
+        is_generator = type(self.trace.capture.target_of(owner)[0]) is np.random.Generator
+        if is_generator or type(owner) in (Listed, list, dict, set, tuple, Counted):
+            return Method(owner, name)
+        if is_array(owner) or type(owner) is Number:
+            return Method(owner, name) if callable(getattr(owner.__class__, name, None)) else getattr(owner, name)
+        return getattr(owner, name)
+
+    def _call_method(self, owner: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        target, source = self.trace.capture.target_of(owner)
+        if type(target) is np.random.Generator:
+            return draw(self.region, target, source, name, collapsed(args), kwargs)
+        if type(owner) is list and name in ("append", "pop", "clear", "extend"):
+            self.interpreter.before_change(owner, name == "pop" and any(map(is_run_time, args)))
+        elif type(owner) is Listed and name == "extend" and type(args[0]) in (tuple, list):
+            return next(filter(None, [owner.append(item) for item in args[0]]), None)  # type: ignore[func-returns-value]
+        elif type(owner) is Listed and name in ("append", "pop", "clear"):
+            return getattr(owner, name)(*(collapsed(args) if name == "pop" else args))
+        elif not (is_array(owner) or type(owner) is Number) and (
+            name not in _SEQUENCE_METHODS or type(owner) in (Listed, Counted) or any(map(is_run_time, args))
+        ):
+            raise refuse(f"`.{name}` of a {'list' if type(owner) is Listed else type(owner).__name__}", "use arrays")
+        if name == "item" and not args and is_run_time(owner):
+            return self.call(type(owner.dtype.type().item()), [owner], {})
+        return getattr(owner, name)(*(collapsed(args) if is_array(owner) else args), **kwargs)
+
+    def call(self, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        if type(callee) is Method:
+            return self._call_method(*callee, args, kwargs)
+        if type(callee) is functools.partial:
+            return self.call(callee.func, [*callee.args, *args], callee.keywords | kwargs)
+        if type(callee) is types.FunctionType and self.trace.capture.is_traced(callee):
+            return self.interpreter.call(callee, args, kwargs)
+        target, source = self.trace.capture.target_of(callee)
+        if self.trace.capture.enters(target):
+            return callee(*args, **kwargs)
+        if own := self._own_meaning(target, args, kwargs):
+            self.trace.script.require_same(source, target)
+            return own()
+        args = collapsed(args)
+        if Variant in map(type, args):
+            return self.for_each_option(
+                lambda *given: self.call(callee, list(given), kwargs),
+                args,
+                are_numbers(*args) and isinstance(target, np.ufunc) and target.nout == 1,
+            )
+        if any(type(arg) in (Listed, Counted, Sorted) for arg in args):
+            raise refuse(f"{getattr(target, '__name__', 'a call')} of a changing list, a range or a sorted array")
+        if isinstance(target, type) and issubclass(target, np.generic):
+            return self.trace.call(target, tuple(args), kwargs)
+        if target is callee and not any(target is harmless for harmless in (*_HARMLESS, min, max, sum, abs, pow)):
+            raise refuse(getattr(target, "__name__", "this call"))
+        if len(args) == 1 and type(args[0]) is Number and target in (int, float, complex):
+            return self.trace.numbers.derive(target, *args)
+        return callee(*args, **kwargs)
+
+    def _own_meaning(self, target: Any, args: list[Any], kwargs: dict[str, Any]) -> Callable[[], Any] | None:
+        region, first = self.region, args[0] if args else None
+        is_sequence = any(type(x) in (Counted, Listed, range) or (is_array(x) and x.ndim) for x in args)
+        if (maker := maker_of(target)) and (is_sequence or target not in (enumerate, zip, reversed)):
+            return lambda: maker(region, *collapsed(args), **kwargs)
+        if not isinstance(target, type | types.BuiltinFunctionType | type(np.sum)):
+            return None
+        if target is len and (sequence := counted(region, first)):
+            return lambda: self.trace.sizes.shown(sequence.count)
+        if target in (np.array, np.asarray) and type(first) is Listed:
+            return lambda: first.as_array(*args[1:], **kwargs)
+        if target in (np.linalg.inv, np.linalg.solve, np.linalg.det) and not kwargs:
+            return lambda: linear_algebra(region, target, *args)
+        if target in (sum, min, max, any, all, list) and not kwargs and (len(args) == 1 or target is sum) and args:
+            return (
+                None if target is list and not is_sequence else lambda: self.interpreter.gather(target, first, args[1:])
+            )
+        if kwargs or not any(map(is_run_time, args)) or not are_numbers(*args):
+            return None
+        if target in (min, max):
+            return lambda: functools.reduce(
+                functools.partial(self._better, operator.lt if target is min else operator.gt), args
+            )
+        if target in (abs, pow) and len(args) == 1 + (target is pow):
+            return lambda: self.operate(operator.abs if target is abs else operator.pow, *args)
+        if target is divmod:
+            return lambda: (self.operate(operator.floordiv, *args), self.operate(operator.mod, *args))
+        build, counts = numbers.FUNCTIONS.get(target, (None, ()))
+        return functools.partial(self._on_numbers, build, *args) if build and len(args) in counts else None
+
+    def _on_numbers(self, build: Callable[..., Any], *args: Any) -> Any:
+        self.region.is_straight = False
+        if Variant in map(type, args):
+            return self.for_each_option(functools.partial(self._on_numbers, build), args, True)
+        return build(self.region, *args)
+
+    def _better(self, beats: Any, best: Any, other: Any) -> Any:
+        self.region.is_straight = False
+        truth = self.truth(self.operate(beats, other, best))
+        return selected(self.region, truth, other, best) if isinstance(truth, Node) else other if truth else best
+
+
+_IN_PLACE = {getattr(operator, f"i{f.__name__.rstrip('_')}", None): f for f in numbers.OPERATORS}

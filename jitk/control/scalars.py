@@ -1,0 +1,98 @@
+"""What a value is within a region: a constant, a scalar of one type, or one whose type depends on the path."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..codegen.graph.dtypes import BOOL, FLOAT64, INT64, DType
+from ..codegen.graph.nodes import Node
+from ..codegen.graph.sizes import Size, bounds
+from ..errors import Uncapturable
+from ..numpy_api.operands import is_array
+from ..trace.array import Weak
+from ..trace.memory import component
+from ..trace.number import Number, is_scalar, plain
+from ..trace.region import HIGHEST, LOWEST
+from ..trace.region_arrays import Region
+from ..trace.values import Complex, new_array, parts, scalar
+
+PYTHON_DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, complex: np.dtype(complex)}
+UNBOUND = object()
+
+
+class Variant(NamedTuple):
+    """It is the option whose number is its tag."""
+
+    tag: Node
+    options: list[Any]
+
+
+class Exit(Exception):
+    """This path cannot be compiled, and Python is to do the work if it is ever taken."""
+
+
+def kind_of(value: Any) -> type | None:
+    """The type of a number, or of a stand-in for one."""
+    return value.__class__ if is_scalar(value) or (is_array(value) and value.is_scalar) else None
+
+
+def dtype_of(kind: type) -> DType:
+    return PYTHON_DTYPES.get(kind) or np.dtype(kind) if kind not in PYTHON_DTYPES else PYTHON_DTYPES[kind]
+
+
+def is_run_time(value: Any) -> bool:
+    return type(value) is Variant or (is_array(value) and value.is_scalar)
+
+
+def is_integer(value: Any) -> bool:
+    return (kind := kind_of(value)) is not None and dtype_of(kind).kind in "iu"
+
+
+def nodes_of(region: Region, value: Any) -> list[Node]:
+    """One, or two for a complex number."""
+    if is_array(value):
+        return region.parts_of(value)
+    if value.__class__ is int:
+        return [region.node_of(size_of(region, value))]
+    return [region.element(part) for part in parts(scalar(region.trace, value, dtype_of(value.__class__)))]
+
+
+def size_of(region: Region, value: Any) -> int:
+    """Of any integer."""
+    if not is_array(value):
+        if not LOWEST <= plain(value) <= HIGHEST:
+            raise Exit
+        return (
+            region.trace.sizes.always_symbolic(value)
+            if type(value) is Number
+            else value
+            if type(value) is Size
+            else int(value)
+        )
+    (node,) = region.parts_of(value)
+    if node.dtype == INT64 and (type(value) is Weak or node.op.is_given):
+        return region.size_of(node)
+    low, high = (0, 1) if node.dtype == BOOL else (np.iinfo(node.dtype).min, np.iinfo(node.dtype).max)
+    if high > HIGHEST:
+        region.require(region.op("less_equal", node, HIGHEST))
+    return region.size_of(region.cast(node, INT64), low, high)
+
+
+def range_of(region: Region, value: Any) -> tuple[float, float]:
+    return bounds(size_of(region, value))
+
+
+def made_of(region: Region, kind: type, nodes: Sequence[Node]) -> Any:
+    dtype = dtype_of(kind)
+    assert all(node.dtype == component(dtype) for node in nodes)
+    if all(node.value is not None for node in nodes):
+        return kind(complex(*(node.value for node in nodes)) if len(nodes) == 2 else nodes[0].value)
+    array = new_array(region.trace, Complex(*nodes) if len(nodes) == 2 else nodes[0], dtype, (), is_scalar=True)
+    return Weak.of(array) if kind in PYTHON_DTYPES else array
+
+
+def refuse(what: str, remedy: str = "") -> Uncapturable:
+    return Uncapturable(f"jitk does not compile {what} within a loop", remedy)

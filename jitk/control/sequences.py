@@ -1,0 +1,138 @@
+"""What a loop may go over: anything with a length, and an item at each position."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from collections.abc import Callable
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..codegen.graph import ops
+from ..codegen.graph.sizes import bounds, larger, smaller
+from ..numpy_api.operands import is_array
+from ..trace.region_arrays import Region
+from .lists import Listed
+from .scalars import Exit, is_integer, kind_of, refuse, size_of
+from .subscripts import get_item
+
+_FARTHEST = 2**62
+
+
+class Counted(NamedTuple):
+    count: int  # type: ignore[assignment]
+    item: Callable[[int], Any]
+    span: tuple[int, int, int] | None = None  # of a range with a fixed step, whose items can then be the loop's counter
+    lists: tuple[tuple[Listed, int], ...] = ()  # whose lengths are taken to stay as they were
+    is_iterator: bool = False
+
+
+def counted(region: Region, value: Any) -> Counted | None:
+    """None for Python's own containers, over which a loop is unrolled."""
+    if type(value) is Counted:
+        return value
+    if type(value) is range:
+        return _range(region, value.start, value.stop, value.step)
+    if type(value) is Listed:
+        return Counted(length := value.length(), value.at, lists=((value, length),))
+    if is_array(value) and value.ndim:
+        return Counted(value.layout.shape[0], lambda position: get_item(region, value, region.integer(position)))
+    return None
+
+
+def _range(region: Region, *args: Any) -> Counted:
+    if not 1 <= len(args) <= 3 or not all(is_integer(arg) or kind_of(arg) is bool for arg in args):
+        raise Exit
+    sizes = [size_of(region, arg) for arg in args]
+    for size in sizes:
+        region.assume_within(size, -_FARTHEST + 1, _FARTHEST + 2**17)
+    start, stop, step = (0, sizes[0], 1) if len(args) == 1 else (*sizes, 1)[:3]
+    if type(step) is int:
+        if not step or abs(step) > 2**32:
+            raise Exit
+        count = larger(-((start - stop) // step), 0)
+        return Counted(count, lambda position: region.integer(start + position * step), (start, stop, step))
+    by = region.node_of(step)
+    region.require(region.op(ops.NOT_EQUAL, by, 0))
+    steps = region.op(ops.NEGATIVE, region.op(ops.FLOOR_DIVIDE, region.node_of(start - stop), by))
+    low, high = min(bounds(start)[0], bounds(stop)[0]), max(bounds(start)[1], bounds(stop)[1])
+
+    def item(position: int) -> Any:
+        return region.integer(region.size_of(region.node_of(start + position * step), low, high, afresh=True))
+
+    return Counted(region.size_of(region.op(ops.MAXIMUM, steps, 0), 0, _FARTHEST), item)
+
+
+def _all_counted(region: Region, values: Any) -> list[Counted]:
+    found = [counted(region, value) for value in values]
+    if None in found:
+        raise refuse("a loop over both arrays and Python's containers", "make an array of the container")
+    return list(filter(None, found))
+
+
+def _lists(sequences: list[Counted]) -> tuple[tuple[Listed, int], ...]:
+    return tuple(entry for sequence in sequences for entry in sequence.lists)
+
+
+def _enumerate(region: Region, iterable: Any, start: Any = 0) -> Counted:
+    (inner,), first = _all_counted(region, [iterable]), size_of(region, start)
+    return Counted(inner.count, lambda at: (region.integer(first + at), inner.item(at)), None, inner.lists, True)
+
+
+def _zip(region: Region, *iterables: Any, strict: bool = False) -> Counted:
+    inner = _all_counted(region, iterables)
+    count = inner[0].count
+    for other in inner[1:]:
+        if strict:
+            region.assume_within(other.count - count, 0, 0)
+        count = count if region.is_natural(other.count - count) else smaller(count, other.count)
+    return Counted(count, lambda at: tuple(own.item(at) for own in inner), None, _lists(inner), True)
+
+
+def _reversed(region: Region, iterable: Any) -> Counted:
+    (inner,) = _all_counted(region, [iterable])
+    if inner.is_iterator:
+        raise Exit
+    last = inner.span[1] - 1 if inner.span and inner.span[2] == 1 else None
+    span = (last, inner.span[0] - 1, -1) if inner.span and last is not None else None
+    return Counted(inner.count, lambda at: inner.item(inner.count - 1 - at), span, inner.lists, True)
+
+
+def _product(region: Region, *iterables: Any, repeat: int = 1) -> Counted:
+    if any(type(iterable) is not range and not (type(iterable) is Counted and iterable.span) for iterable in iterables):
+        raise refuse("a product of anything but ranges", "write nested loops")  # it copies its arguments first
+    inner = _all_counted(region, iterables) * repeat
+
+    def item(position: int) -> tuple[Any, ...]:
+        items, rest = [], region.node_of(position)
+        for own in reversed(inner):
+            count = region.node_of(own.count)
+            items.append(
+                own.item(region.size_of(region.op(ops.REMAINDER, rest, count), 0, max(bounds(own.count)[1] - 1, 0)))
+            )
+            rest = region.op(ops.FLOOR_DIVIDE, rest, count)
+        return tuple(reversed(items))
+
+    total = 1
+    for own in inner:
+        region.assume_within(own.count, 0, int(_FARTHEST ** (1 / len(inner))))
+        total = prod([total, own.count])
+    return Counted(total, item, is_iterator=True)
+
+
+def _ndindex(region: Region, *shape: Any) -> Counted:
+    extents = shape[0] if len(shape) == 1 and type(shape[0]) is tuple else shape
+    for extent in extents:
+        region.assume_within(size_of(region, extent), 0, _FARTHEST)
+    return _product(region, *(_range(region, extent) for extent in extents))
+
+
+_MAKERS: dict[Any, Callable[..., Counted]] = {range: _range, enumerate: _enumerate, zip: _zip, reversed: _reversed}
+_MAKERS |= {itertools.product: _product, np.ndindex: _ndindex}
+
+
+def maker_of(function: Any) -> Callable[..., Counted] | None:
+    is_prange = "numba" in sys.modules and function is getattr(sys.modules["numba"], "prange", range)
+    return _range if is_prange else _MAKERS.get(function) if isinstance(function, type) else None

@@ -1,0 +1,173 @@
+"""Elements and slices at positions that are known only at run time."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from ..codegen.flow.ir import Access, Store
+from ..codegen.graph import ops
+from ..codegen.graph.dtypes import INT64, UINT64
+from ..codegen.graph.sizes import larger, smaller
+from ..codegen.graph.strided import Strided
+from ..numpy_api.checks import as_element
+from ..numpy_api.operands import assign, copy_of, is_array, value_of
+from ..trace.array import Array
+from ..trace.number import is_scalar
+from ..trace.region_arrays import Region
+from ..trace.values import parts
+from .numbers import to_int
+from .scalars import Exit, is_integer, is_run_time, kind_of, refuse, size_of
+
+
+def position_of(region: Region, index: Any, extent: int, describe: Callable[[int, int], str]) -> tuple[int, bool]:
+    """An index within `range(extent)`, and whether it is so with no check."""
+    given = position = size_of(region, index)
+    is_natural = region.is_always_natural(given)
+    if not is_natural and region.is_always_natural(-1 - given):
+        position = given + extent
+        is_natural = region.is_always_natural(position)
+    elif not is_natural:
+        node = region.node_of(given)
+        wrapped = region.op(
+            ops.WHERE, region.op(ops.LESS, node, 0), region.op(ops.ADD, node, region.node_of(extent)), node
+        )
+        position = region.size_of(wrapped)
+        if region.is_always_natural(given + extent) and region.is_always_natural(extent - 1 - given):
+            return position, False
+    if is_natural and region.is_always_natural(extent - 1 - position):
+        return position, True
+    within = region.op(ops.LESS, *(region.op(ops.BITCAST, region.node_of(n), dtype=UINT64) for n in (position, extent)))
+
+    def failure(witness: int, value_of: Callable[[int], int]) -> Exception:
+        return IndexError(describe(witness, 0 if region.is_local(extent) else value_of(extent)))
+
+    needs_extent = region.is_local(extent) and describe(0, 1) != describe(0, 2)
+    region.require(within, None if needs_extent else failure, region.node_of(given))
+    return position, False
+
+
+def _on_axis(region: Region, index: Any, extent: int, axis: int) -> tuple[int, bool]:
+    return position_of(
+        region, index, extent, lambda at, n: f"index {at} is out of bounds for axis {axis} with size {n}"
+    )
+
+
+def _bound(region: Region, given: Any, default: int, extent: int, lowest: int) -> int:
+    if given is None:
+        return default
+    if not is_integer(given):
+        raise Exit
+    position = size_of(region, given)
+    if region.is_always_natural(-1 - position):
+        position += extent
+    elif not region.is_always_natural(position):
+        node = region.node_of(position)
+        wrapped = region.op(
+            ops.WHERE, region.op(ops.LESS, node, 0), region.op(ops.ADD, node, region.node_of(extent)), node
+        )
+        position = region.size_of(wrapped)
+    if not region.is_always_natural(position - lowest):
+        position = larger(position, lowest)
+    return position if region.is_always_natural(extent + lowest - position) else smaller(position, extent + lowest)
+
+
+def sliced(region: Region, entry: slice, extent: int) -> tuple[int, int, int]:
+    """Its first position, its length and its step."""
+    if is_run_time(entry.step):
+        raise refuse("a slice whose step changes")
+    if not (step := 1 if entry.step is None else operator.index(entry.step)):
+        raise Exit
+    first, last, lowest = (0, extent, 0) if step > 0 else (extent - 1, -1, -1)
+    start, stop = _bound(region, entry.start, first, extent, lowest), _bound(region, entry.stop, last, extent, lowest)
+    distance = (stop - start) * (1 if step > 0 else -1)
+    length = -(-(distance if region.is_always_natural(distance) else larger(distance, 0)) // abs(step))
+    is_open = entry.start is None or entry.stop is None
+    likely = None if is_open else -((size_of(region, entry.start) - size_of(region, entry.stop)) // step)
+    return start, region.extent_of(length, likely), step
+
+
+def is_basic(key: Any) -> bool:
+    return all(
+        x is None or x is ... or type(x) is slice or is_integer(x) for x in (key if type(key) is tuple else (key,))
+    )
+
+
+def _entries(array: Array, key: Any) -> tuple[list[Any], bool]:
+    """With an entry for each axis, and whether they pick one element."""
+    entries = list(key) if type(key) is tuple else [key]
+    dots = [at for at, entry in enumerate(entries) if entry is ...]
+    spare = array.ndim - sum(entry is not None and entry is not ... for entry in entries)
+    if spare < 0 or len(dots) > 1:
+        raise Exit
+    is_element, at = not spare and all(map(is_integer, entries)), dots[0] if dots else len(entries)
+    return [*entries[:at], *[slice(None)] * spare, *entries[at + 1 :]], is_element
+
+
+def _view(region: Region, array: Array, entries: list[Any]) -> Array:
+    shape, strides, offset = [], [], array.layout.offset
+    axes = enumerate(zip(array.layout.shape, array.layout.strides, strict=True))
+    for entry in entries:
+        axis, (extent, stride) = (0, (1, 0)) if entry is None else next(axes)
+        if entry is None or type(entry) is slice:
+            start, length, step = sliced(region, entry or slice(None), extent)
+            shape.append(length)
+            strides.append(stride * step)
+            offset += start * stride
+        else:
+            offset += _on_axis(region, entry, extent, axis)[0] * stride
+    return array.viewed(Strided(tuple(shape), tuple(strides), offset))
+
+
+def _access(region: Region, array: Array, entries: list[Any]) -> Access:
+    layout = array.layout
+    found = [
+        _on_axis(region, entry, extent, axis)
+        for axis, (entry, extent) in enumerate(zip(entries, layout.shape, strict=True))
+    ]
+    subscripts = tuple(position for position, _ in found)
+    flat = layout.offset + sum(position * stride for position, stride in zip(subscripts, layout.strides, strict=True))
+    memory, is_still = region.memory_of(array.storage), not any(map(region.is_local, (*layout.strides, layout.offset)))
+    access = region.access(memory, None if is_still or memory.is_pointer else array.storage.size, flat)
+    if not is_still:
+        return access
+    is_proven = all(is_sure for _, is_sure in found)
+    return access._replace(is_proven=is_proven, layout=layout if array.is_writeable else None, subscripts=subscripts)
+
+
+def get_item(region: Region, array: Array, key: Any) -> Any:
+    entries, is_element = _entries(array, key)
+    if not is_element:
+        return _view(region, array, entries)
+    if array.dtype != array.storage.dtype or region.is_pending(array.storage):
+        return copy_of(_view(region, array, entries), is_scalar=True)
+    return region.scalar(region.load(_access(region, array, entries)), False)
+
+
+def set_item(region: Region, array: Array, key: Any, value: Any) -> None:
+    entries, is_element = _entries(array, key)
+    if not array.is_writeable or (is_element and not kind_of(value)):
+        raise refuse("this assignment to an element") if array.is_writeable else Exit()
+    trace, dtype = region.trace, array.dtype
+    if not is_element or dtype != array.storage.dtype:
+        view = _view(region, array, entries)
+        return region.in_rule(assign, view, _as_stored(region, value, array))
+    if not array.layout.is_injective() if not any(map(region.is_local, array.layout.shape)) else False:
+        raise refuse("a write to an array whose elements overlap")
+    access = _access(region, array, entries)
+    (node,) = parts(region.in_rule(value_of, trace, _as_stored(region, value, array), dtype, ()))
+    stored = region.element(node)
+    region.before_write(array.storage)
+    return region.block.append(Store(access, stored))
+
+
+def _as_stored(region: Region, value: Any, array: Array) -> Any:
+    if array.dtype.kind in "iu" and kind_of(value) is float:
+        value = to_int(region, value) if is_array(value) else region.trace.numbers.derive(int, value)
+    if kind_of(value) is int or is_scalar(value):
+        return value if kind_of(value) is int else region.in_rule(as_element, region.trace, value, array.dtype)
+    if kind_of(value) and array.dtype.kind == "i" and is_integer(value) and value.dtype != UINT64:
+        size = size_of(region, value)
+        return value if array.dtype == INT64 else region.integer(size)
+    return region.in_rule(as_element, region.trace, value, array.dtype)

@@ -1,0 +1,205 @@
+"""Work that runs in the middle of a trace, and in the middle of its replay, because Python goes on from its results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+import numpy as np
+
+from ..codegen.graph.sizes import Binding, hint
+from ..replay.records import MISS, Attribute, Bind, Check, Computed, Constant, Display, Item, Run, Save, Source, Test
+from ..runtime.native.program import FIRST_CHECK, NO_MEMORY, NO_PLAN, UNSUITABLE_ARRAYS, Runnable
+from .array import Array
+from .events import CompiledLoop
+from .memory import Real, Storage
+from .number import Number
+from .segment import Failure, Segment, error_for
+
+if TYPE_CHECKING:
+    from .region_arrays import Region
+    from .trace import Trace
+
+# The words of a region's record that say how it ended, as in codegen/flow/printer.py and include/flow.h.
+_STATUS, _WITNESS, _ENDING = range(3)
+_FIRST_ERROR = 2
+_PYTHON_PER_COST = 0.03  # microseconds
+
+
+class Escaped(Exception):
+    """The region met a case that it leaves to Python, and what it wrote has been put back."""
+
+    def __str__(self) -> str:
+        return "its loop met a case that only Python can do, such as an int beyond 64 bits"
+
+
+class Found(NamedTuple):
+    """What the jitted function returns straight from a region. Nothing looks at it, so it needs no guards."""
+
+    value: Any
+    source: Source
+
+
+def saved(*things: Any) -> Callable[[], None]:
+    """A function that puts these arrays and random generators back as they are now."""
+    states = [x.copy(order="K") if isinstance(x, np.ndarray) else x.bit_generator.state for x in things]
+
+    def restore() -> None:
+        for thing, state in zip(things, states, strict=True):
+            if isinstance(thing, np.ndarray):
+                thing[...] = state
+            else:
+                thing.bit_generator.state = state
+
+    return restore
+
+
+def allocation(trace: Trace, storage: Storage) -> Source:
+    allocate, *args = storage.owner.allocation(trace.runner.home)
+    return Computed(allocate, *map(trace.sizes.source, args))
+
+
+def launch(trace: Trace, segment: Segment, program: Runnable, results: Sequence[Source]) -> tuple[list[Check], Source]:
+    """What a replay binds before it runs the program, and the run."""
+    for storage in (storage for storage in segment.written if not storage.is_private):
+        trace.script.require_same(Attribute(Attribute(cast(Source, storage.source), "flags"), "writeable"), True)
+    # With no memory for a result, or a number that its dtype cannot hold, a new trace does as NumPy does.
+    checks: list[Check] = list(map(Bind, results))
+    parameters: Source = Constant(b"")
+    if segment.params:
+        numbers = [Constant(value.item()) if number is None else number.source for number, value in segment.params]
+        checks.append(Bind(parameters := Computed(segment.frame().pack, *numbers)))
+    arrays = [*(cast(Source, storage.source) for storage in segment.inputs), *results]
+    return checks, Computed(program.run, Constant(program.table), parameters, *arrays)
+
+
+def symbols_of(trace: Trace) -> tuple[Source, ...]:
+    return tuple(source or Constant(None) for source in trace.sizes.sources)
+
+
+def failed(program: Runnable, failures: list[Failure], status: int, *symbols: Any) -> Any:
+    if status in (UNSUITABLE_ARRAYS, NO_MEMORY, NO_PLAN):  # nothing has been written
+        return MISS
+    raise error_for(status, program, failures, Binding(symbols.__getitem__))
+
+
+def _save(segment: Segment, others: Sequence[Source], is_needed: bool) -> list[Check]:
+    visible = [cast(Source, storage.source) for storage in segment.written if not storage.is_private]
+    return [Save(Computed(saved, *visible, *others), is_needed)] if visible or others else []
+
+
+def run_pending(trace: Trace) -> None:
+    """Like a graph break, but one that a replay can repeat."""
+    segment, results = trace.segment, trace.segment.live_locals()
+    if segment.failures and trace.capture.stores.has_changes():
+        return trace.flush("an operation that may raise comes before a store")
+    program = trace.runner.run(results, must_run=not trace.arrays.has_specs)
+    trace.has_written |= any(not storage.is_private for storage in segment.written)
+    trace.capture.stores.checkpoint()
+    segment.release()
+    sources = [allocation(trace, storage) for storage in results]
+    if program and trace.script.is_replayable:
+        trace.sizes.add_guards()
+        checks, status = launch(trace, segment, program, sources)
+        run = Run(status, partial(failed, program, segment.failures), symbols_of(trace))
+        trace.script.add_stage([*checks, *_save(segment, (), False), run], sources)
+    for storage, source in zip(results, sources, strict=True):
+        storage.source, storage.is_private = source, storage.memory is not None  # one made of Specs is like a Spec
+    return None
+
+
+def _locked(run: Callable[..., int], generators: Sequence[Any], *args: Any) -> int:
+    with ExitStack() as locks:
+        for lock in {id(lock := generator.bit_generator.lock): lock for generator in generators}.values():
+            locks.enter_context(lock)
+        return run(*args)
+
+
+def _region_failed(failures: list[Failure], status: int, record: Real, *symbols: Any) -> Any:
+    if status < FIRST_CHECK or record[_STATUS] < _FIRST_ERROR:
+        return MISS
+    raise failures[record[_STATUS] - _FIRST_ERROR](int(record[_WITNESS]), Binding(symbols.__getitem__))
+
+
+class Finished(NamedTuple):
+    trace: Trace
+    inputs: list[Storage]
+    record: Real | None  # None if a dry run did not need to run the region
+    source: Source
+    ending: int
+
+    def read(self, reader: Callable[[Real, Sequence[Real]], Any]) -> Found:
+        script = self.trace.script
+        inputs = Display(tuple, *(storage.source or Constant(None) for storage in self.inputs))
+        source = script.computed(reader, self.source, inputs)
+        script.harmless.add(source)
+        return Found(None if self.record is None else reader(self.record, [x.memory for x in self.inputs]), source)
+
+    def entered(self, found: Found, name: str, unbound: object) -> Any:
+        """The stand-in with which Python goes on. A replay is guarded to find a value like it."""
+        trace, script, (value, source) = self.trace, self.trace.script, found
+        if self.record is None:
+            raise trace.arrays.lacks_values()
+        if value is unbound:
+            script.require_same(source, value)
+            return value
+        for storage in self.inputs if type(value) is np.ndarray else ():
+            if value is storage.memory:
+                script.require(Test.SAME, source, storage.source)
+                return trace.arrays.whole_of(storage)
+        entered = trace.capture.enter(value, source if script.is_replayable else None, name)
+        if type(entered) is Number:
+            entered.follows_sizes = True  # it will differ from call to call
+        elif type(entered) is Array:
+            for storage in self.inputs:
+                script.require_same(
+                    script.computed(np.may_share_memory, source, storage.source or Constant(None)),
+                    bool(np.may_share_memory(value, storage.memory)),
+                )
+        return entered
+
+
+def run_region(trace: Trace, region: Region, words: int, endings: list[bool], is_last: bool) -> Finished:
+    """`endings` says whether it may go on, and whether it may return. After `is_last`, a return ends the call."""
+    script, runner, origin = trace.script, trace.runner, trace.graph.origin
+    run_pending(trace)
+    compiled, program = runner.region_program(region)
+    runner.events += [CompiledLoop(compiled, origin)] * trace.policy.is_dry
+    trace.ledger.balance += (saving := _PYTHON_PER_COST * hint(compiled.work))
+    trace.ledger.saved += saving
+    source = Computed(np.empty, Constant(words), Constant(np.int64))
+    if trace.policy.is_dry and (trace.arrays.has_specs or (is_last and not endings[0])):
+        return Finished(trace, region.inputs, None, source, int(not endings[0]))
+    assert program
+    record, generators = np.zeros(words, np.int64), list(region.generators)
+    inputs = [trace.arrays.memory_of(storage) for storage in region.inputs]
+    restore, rewind = saved(*(storage.memory for storage in region.written if compiled.may_escape)), saved(*generators)
+    parameters = region.frame().pack(*[value.item() for _, value in region.params])
+    try:
+        status = _locked(program.run, generators, program.table, parameters, *inputs, record)
+        if status and _region_failed(region.failures, status, record, *(x.hint for x in trace.sizes.symbols)) is MISS:
+            restore()
+            rewind()
+            raise Escaped
+    except Escaped:
+        raise
+    except BaseException:
+        trace.stop_replay("it raised an exception")
+        raise
+    finally:
+        if trace.policy.is_dry:
+            rewind()
+    trace.has_written |= bool(generators) or any(not storage.is_private for storage in region.written)
+    if script.is_replayable and not trace.policy.is_dry:
+        trace.sizes.add_guards()
+        checks, run = launch(trace, region, program, [source])
+        drawn = [cast(Source, own) for own in region.generators.values()]
+        if drawn:
+            run = Computed(_locked, Constant(program.run), Display(tuple, *drawn), *run.operands)
+        step = Run(run, partial(_region_failed, region.failures), (source, *symbols_of(trace)))
+        script.add_stage([*checks, *_save(region, drawn, compiled.may_escape), step], [source])
+        if all(endings):
+            script.require(Test.EQUAL, Item(source, Constant(_ENDING)), int(record[_ENDING]))
+    return Finished(trace, region.inputs, record, source, int(record[_ENDING]))
