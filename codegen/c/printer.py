@@ -45,8 +45,8 @@ def _block(statements: list[Statement], depth: int) -> Iterator[str]:
             case Assign(name, value):
                 yield f"{indent}{name} = {print_expression(value)};"
             case Loop(i, start, stop, step, body, is_volatile):
-                counter = f"{'volatile ' * is_volatile}i64 {i}"
-                yield f"{indent}for ({counter} = {print_expression(start)}; {i} < {print_expression(stop)}; {i} += {step}) {{"
+                counter = f"{'volatile ' * is_volatile}i64 {i} = {print_expression(start)}"
+                yield f"{indent}for ({counter}; {i} < {print_expression(stop)}; {i} += {step}) {{"
                 yield from _block(body, depth + 1)
                 yield f"{indent}}}"
             case Op():

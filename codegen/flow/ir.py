@@ -134,7 +134,8 @@ class Loop:
     fold: tuple[Node, Primitive] | None = None  # its one total, whose terms may be taken in any order
     is_users: bool = False  # otherwise it is an array operation's
     # What the analysis found.
-    obstacle: str = ""
+    obstacle: str = ""  # to running its iterations side by side
+    remark: str = ""  # why, with none, it lacks threads or lanes
     is_threaded: bool = False
     is_vectorised: bool = False
     cost: int = 1  # of an iteration

@@ -69,6 +69,20 @@ class Chooser:
         for loop in self._best(self.body)[1]:
             loop.is_vectorised = True
         self._thread(self.body)
+        for loop in (statement for statement in self.whole if isinstance(statement, Loop)):
+            loop.remark = self._remark(loop)
+
+    def _remark(self, loop: Loop) -> str:
+        around = [other for other in self.whole if isinstance(other, Loop) and any(s is loop for s in walk(other.body))]
+        nest = [*around, *(statement for statement in walk(loop.body) if isinstance(statement, Loop))]
+        remarks = []
+        if not loop.is_threaded:
+            is_taken = any(other.is_threaded for other in around)
+            remarks.append("a loop around it has the threads" if is_taken else "it is too short for threads")
+        if not loop.is_vectorised:
+            is_taken = any(other.is_vectorised for other in nest)
+            remarks.append("another loop of the nest has the lanes" if is_taken else "vector lanes would not pay")
+        return ", and ".join(remarks)
 
     def _thread(self, block: Block) -> None:
         """The outermost independent loops."""

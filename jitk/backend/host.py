@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from types import CodeType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..codegen.c.source import KernelSource
@@ -66,6 +67,7 @@ class Backend:
 
     def __init__(self, name: str, stats: Stats, fastmath: bool = False) -> None:
         self.name = name
+        self.branching: frozenset[tuple[CodeType, int]] = frozenset()  # the statements that test run-time values
         self.fastmath = fastmath
         self.stats = stats
         self.target = host_target()

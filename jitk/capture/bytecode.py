@@ -42,7 +42,7 @@ def facts_of(code: CodeType, is_nested: bool = False) -> CodeFacts:
         may_catch or any(facts.may_catch for facts in inner),
         catches_memory_errors or any(facts.catches_memory_errors for facts in inner),
         "IS_OP" in used or any(facts.compares_identity for facts in inner),
-        any("BACKWARD" in name or name == "FOR_ITER" for name in used),
+        any("BACKWARD" in name or name == "FOR_ITER" for name in used) or any(facts.has_loops for facts in inner),
         _takes_from(code).union(*(facts.takes_from for facts in inner)),
     )
 

@@ -21,7 +21,7 @@ from ..trace.array import Array
 from ..trace.arrays import NEEDS_VALUE
 from ..trace.events import RanNumpy
 from ..trace.memory import Lost, is_supported
-from ..trace.number import Number, is_scalar, pin_all
+from ..trace.number import Number, is_scalar, pin_all, plain
 from ..trace.trace import Phase, Trace
 from ..tracebacks import entries_of, relay
 from .effects import Effect, effect_of, names_the_clock
@@ -50,6 +50,8 @@ def dispatch(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: d
     try:
         if is_constant and _is_pure(trace, function, args, kwargs):
             return _on_constants(trace, function, args, kwargs, not kinds.isdisjoint((Number, Size)))
+        if rule is None and _is_seeding(function, args) and not (kwargs or trace.region):
+            return _new_generator(trace, args)
         if rule is None and _is_borrowed_helper(trace, function) and isinstance(function, FunctionType):
             return membrane.borrow(function, args, kwargs)
         if rule is None:
@@ -159,6 +161,18 @@ def _on_constants(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: di
         trace.raised = None if trace.depth else error
         raise
     return result if trace.depth else _as_stand_ins(trace, result)
+
+
+def _is_seeding(function: Any, args: tuple[Any, ...]) -> bool:
+    is_maker = effect_of(function) is Effect.DRAWS and function is np.random.default_rng
+    return is_maker and all(seed is None or is_scalar(seed) for seed in args)
+
+
+def _new_generator(trace: Trace, args: tuple[Any, ...]) -> Any:
+    """A replay makes its own."""
+    made, script = np.random.default_rng(*map(plain, args)), trace.script
+    seeds = [x.source if type(x) is Number else trace.sizes.source(x) for x in args]
+    return trace.capture.enter(made, script.fresh(np.random.default_rng, *seeds) if script.is_replayable else None)
 
 
 def _as_stand_ins(trace: Trace, result: Any) -> Any:

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import ast
 import os
 import sys
 import threading
 import types
 from functools import cached_property
-from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from ..errors import Untraceable
 from ..replay.records import Constant, Source
 from ..runtime import internals
+from ..trace.trace import Retrace
 from .bytecode import facts_of
 from .namespace import Namespace
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 # A traced call of a helper takes several frames where Python's takes one, and compiling needs room above them all.
 _CALLS_PER_RAISE = 16
 _FRAMES_PER_RAISE = 16 * _CALLS_PER_RAISE
+_MOST_BRANCHES = 32
 
 _limit_lock = threading.Lock()
 os.register_at_fork(before=_limit_lock.acquire, after_in_parent=_limit_lock.release, after_in_child=_limit_lock.release)
@@ -31,13 +33,6 @@ os.register_at_fork(before=_limit_lock.acquire, after_in_parent=_limit_lock.rele
 def _move_recursion_limit(frames: int) -> None:
     with _limit_lock:
         sys.setrecursionlimit(sys.getrecursionlimit() + frames)
-
-
-def hooked(code: CodeType) -> CodeType:
-    from ..control.source import syntax_of
-
-    syntax = syntax_of(code)
-    return syntax.hooked() if syntax and syntax.loops else code
 
 
 class Functions:
@@ -61,8 +56,11 @@ class Functions:
         traced = self._against_view(function, source, is_users=True)
         if membrane.trace.region:
             return self.loops.interpreter.call(traced, list(args), kwargs)  # type: ignore[union-attr]
-        if facts_of(function.__code__).has_loops and membrane.trace.takes_regions:
-            traced.__code__ = hooked(function.__code__)
+        branching = membrane.trace.runner.backend.branching
+        if (branching or facts_of(function.__code__).has_loops) and membrane.trace.takes_regions:
+            from ..control.hooks import hooked
+
+            traced.__code__ = hooked(function.__code__, branching)
         self._nesting += 1
         needs_room = not self._nesting % _CALLS_PER_RAISE
         if needs_room:
@@ -80,8 +78,8 @@ class Functions:
 
         return Loops(self.membrane.trace)
 
-    def offer_loop(self, number: int) -> dict[str, Any] | None:
-        """Hooked code calls this before each of its loops."""
+    def offer(self, number: int) -> dict[str, Any] | None:
+        """Hooked code calls this before a statement."""
         from ..control.source import syntax_of
 
         frame, trace = internals.frame_above(1), self.membrane.trace
@@ -89,6 +87,21 @@ class Functions:
         assert syntax
         is_outermost = self._nesting == 1 and syntax.code is getattr(self.membrane.root, "__code__", None)
         return self.loops.offer(syntax.site(number), frame, is_outermost) if trace.takes_regions else None
+
+    def note_branch(self) -> None:
+        """The running statement tests a run-time value. The first time, the call is traced anew with a hook there."""
+        from ..control.hooks import SIMPLE
+        from ..control.source import syntax_of
+
+        trace, frame = self.membrane.trace, next(self.membrane.user_frames(), None)
+        syntax, backend = frame and syntax_of(frame.f_code), trace.runner.backend
+        if not frame or not syntax or (number := syntax.number_at(frame.f_lineno)) is None:
+            return
+        is_new = (syntax.code, number) not in backend.branching and len(backend.branching) < _MOST_BRANCHES
+        if is_new and isinstance(syntax.statements[number], (ast.If, *SIMPLE)):
+            backend.branching |= {(syntax.code, number)}
+            if trace.can_restart():
+                raise Retrace
 
     def borrow(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Traces a function of NumPy's or of ours, which never changes and needs no guards."""

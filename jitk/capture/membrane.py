@@ -85,6 +85,9 @@ class Membrane:
     def is_traced(self, function: Any) -> bool:
         return type(function.__globals__) is Namespace and function.__globals__.membrane is self
 
+    def note_branch(self) -> None:
+        self.functions.note_branch()
+
     def leave(self, value: Any) -> Any:
         return self.stores.leave(value, {})
 

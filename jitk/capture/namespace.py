@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..control import LOOP_HOOK
+from ..control import HOOK
 from ..replay.records import Test
 from ..runtime import internals
 from ..trace.array import Array
@@ -55,8 +55,8 @@ class Namespace(dict[str, Any]):
     def __getitem__(self, name: str) -> Any:
         if name in self:
             return super().__getitem__(name)
-        if name == LOOP_HOOK:
-            return self.membrane.functions.offer_loop
+        if name == HOOK:
+            return self.membrane.functions.offer
         value = self.real[name] if name in self.real else _BUILTINS.get(name, _ABSENT)
         seen = self._seen.get(key := (name, self.membrane.trace.phase))
         if seen is None or seen[0] is not value:

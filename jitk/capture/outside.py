@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ..control import unhooked
 from ..trace.array import Array
 from ..trace.memory import Lost
 from ..trace.number import is_stand_in, plain
@@ -76,9 +77,9 @@ class Outside:
 
     def _leave_function(self, traced: Any, changed: Changed) -> Any:
         """A function that the call made goes on with the real globals and cells."""
-        shadows = self.membrane.shadows
+        shadows, code = self.membrane.shadows, unhooked(traced.__code__)
         cells = tuple(shadows[id(cell)].real if id(cell) in shadows else cell for cell in traced.__closure__ or ())
-        real = changed[id(traced)] = types.FunctionType(traced.__code__, traced.__globals__.real, None, None, cells)
+        real = changed[id(traced)] = types.FunctionType(code, traced.__globals__.real, None, None, cells)
         self._retired.append(traced)  # so that its id stays taken
         self.leave(traced.__closure__, changed)
         for name in ("__defaults__", "__kwdefaults__", "__dict__", *functools.WRAPPER_ASSIGNMENTS):

@@ -1,4 +1,12 @@
 """Loops and branches: the source of a function is interpreted on stand-ins, into a region."""
 
-# The global that hooked code calls before each loop.
-LOOP_HOOK = "<jitk loop>"
+from types import CodeType
+from weakref import WeakKeyDictionary
+
+# The global that hooked code calls before a statement that may become a region.
+HOOK = "<jitk hook>"
+ORIGINALS: WeakKeyDictionary[CodeType, CodeType] = WeakKeyDictionary()  # of hooked code
+
+
+def unhooked(code: CodeType) -> CodeType:
+    return ORIGINALS.get(code, code)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -95,3 +96,7 @@ def draw(region: Region, generator: Any, source: Source | None, name: str, args:
     if not method or not fits or not all(map(kind_of, given)):
         raise refuse(f"this call of Generator.{name}", "draw one number at a time, or all before the loop")
     return method(Draws(region, generator, source), *args, **kwargs)
+
+
+def is_generator(value: Any) -> bool:
+    return "numpy.random" in sys.modules and type(value) is np.random.Generator  # which is slow to import

@@ -17,7 +17,7 @@ from ..trace.memory import Storage, component
 from ..trace.number import Number
 from ..trace.region import HIGHEST, LOWEST
 from ..trace.region_arrays import Region
-from .scalars import PYTHON_DTYPES, Variant, dtype_of, kind_of, made_of, nodes_of, range_of, refuse
+from .scalars import PYTHON_DTYPES, WORD, Variant, Wide, bits_of, dtype_of, kind_of, made_of, nodes_of, range_of, refuse
 
 # An int that only ever takes small steps from within this range would need years to leave 64 bits.
 _MODEST, _SMALL_STEP = 2**62, 2**16
@@ -49,6 +49,8 @@ def is_visible(region: Region, value: Any, since: int) -> bool:
         return all(is_visible(region, item, since) for item in value)
     if type(value) is Variant:
         return region.newest_local(value.tag) < since and is_visible(region, value.options, since)
+    if type(value) is Wide:
+        return max(map(region.newest_local, (value.bits, value.fits))) < since
     if not is_array(value):
         return getattr(value, "made_at", -1) < since if type(value).__module__.startswith(__package__) else True
     if value.is_scalar:
@@ -57,7 +59,7 @@ def is_visible(region: Region, value: Any, since: int) -> bool:
 
 
 def _are_same(region: Region, a: Any, b: Any) -> bool:
-    if a is b or _key(a) != _key(b) or type(a) is not type(b) or type(a) in (Number, Variant):
+    if a is b or _key(a) != _key(b) or type(a) is not type(b) or type(a) in (Number, Variant, Wide):
         return a is b
     if type(a) is tuple:
         return all(_are_same(region, *pair) for pair in zip(a, b, strict=True))
@@ -95,7 +97,8 @@ class Form:
         if key is int:
             (low, high), old = range_of(region, value), self.options.get(key, (0, _MODEST))
             low = 0 if low >= 0 else -_MODEST if low >= -_MODEST - _SMALL_STEP else LOWEST
-            self.options[key] = min(old[0], low), max(old[1], _MODEST if high <= _MODEST + _SMALL_STEP else HIGHEST)
+            high = _MODEST if high <= _MODEST + _SMALL_STEP else WORD - 1 if HIGHEST < high < WORD else HIGHEST
+            self.options[key] = min(old[0], low), max(old[1], high)
             return is_new or self.options[key] != old
         if type(value) is tuple:
             items = self.options.setdefault(key, [Form(region, self.since) for _ in value])
@@ -142,6 +145,7 @@ class Place:
         self.locals: list[Node] = []
         self.is_fixed = form.only is not _MANY
         self._keys = list(form.options)
+        self._is_unsigned = form.options.get(int) == (0, WORD - 1)
         self._slots: dict[tuple[DType, int], Node] = {}
         self._parts: dict[Any, Any] = {}
         self._tag = self._local(INT64) if len(self._keys) > 1 and not self.is_fixed else None
@@ -162,7 +166,12 @@ class Place:
 
     def _converted(self, kind: type) -> Iterator[tuple[DType, Node]]:
         kinds = [key for key in self._keys if isinstance(key, type)]
-        if not self.is_fixed and kind in kinds and sum(component(dtype_of(k)) == dtype_of(kind) for k in kinds) == 1:
+        if (
+            not self.is_fixed
+            and not self._is_unsigned
+            and kind in kinds
+            and sum(component(dtype_of(k)) == dtype_of(kind) for k in kinds) == 1
+        ):
             yield from (
                 (d, slot)
                 for (d, part), slot in self._slots.items()
@@ -172,6 +181,8 @@ class Place:
     def _option(self, key: Any, facts: Any) -> Any:
         if isinstance(key, type):
             slots = self._slots_of(key)
+            if key is int and self._is_unsigned:
+                return Wide.unsigned(self.region, slots[0])
             if key is int and not any(
                 k is not int and isinstance(k, type) and dtype_of(k) == INT64 for k in self._keys
             ):
@@ -220,7 +231,8 @@ class Place:
         if self._tag:
             move.values.append((self._tag, region.node_of(self._keys.index(key))))
         if isinstance(key, type):
-            nodes = nodes_of(region, value)
+            is_word = key is int and self._is_unsigned and range_of(region, value)[1] < WORD
+            nodes = [bits_of(region, value)] if is_word else nodes_of(region, value)
             move.values.extend(zip(self._slots_of(key), nodes, strict=True))
             if key in PYTHON_DTYPES:
                 move.values.extend((slot, region.cast(nodes[0], dtype)) for dtype, slot in self._converted(key))
@@ -251,6 +263,9 @@ def selected(region: Region, condition: Node, chosen: Any, other: Any) -> Any:
     }
     options = []
     for option in _options(place.value):
+        if type(option) is Wide:
+            options.append(Wide.unsigned(region, nodes[option.bits]))
+            continue
         parts, kind = [nodes[part] for part in nodes_of(region, option)], option.__class__
         if kind is int and len(form.options) == 1:
             spans = [range_of(region, value) for value in (chosen, other)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+import math
 import operator
 import sys
 from collections import ChainMap
@@ -21,14 +22,15 @@ from ..errors import Uncapturable
 from ..numpy_api.operands import is_array
 from ..trace.region_arrays import Region
 from ..trace.trace import origin_of
+from .attributes import Assigned
 from .lists import Kinds, Listed, Retry
 from .liveness import assigned_in
 from .operations import Operations
 from .paths import VALUE, Frame, Paths, Target, Unreachable
-from .scalars import UNBOUND, Exit, Variant, kind_of, refuse
+from .scalars import UNBOUND, Exit, Variant, Wide, kind_of, refuse
 from .sequences import Counted, counted
 from .source import syntax_of
-from .templates import ITEMS, START, statements_of
+from .templates import BUILTINS, ITEMS, START, statements_of
 
 _BINARY = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv"}
 _BINARY |= {ast.Mod: "mod", ast.Pow: "pow", ast.LShift: "lshift", ast.RShift: "rshift", ast.MatMult: "matmul"}
@@ -48,21 +50,21 @@ class Knowledge:
 
     lists: dict[Hashable, Kinds] = field(default_factory=dict)  # those that change, by where they are made
     kinds: dict[tuple[ast.AST, str], dict[Any, Any]] = field(default_factory=dict)
+    attributes: Assigned = field(default_factory=dict)
+    float_sums: set[Hashable] = field(default_factory=set)
 
 
 class Interpreter(Paths):
     def __init__(self, region: Region, frame: Frame, knowledge: Knowledge) -> None:
         super().__init__(region, frame, knowledge.kinds)
-        self.knowledge, self.operations = knowledge, Operations(self)
-        self._lists: dict[
-            int, tuple[list[Any], Hashable, int]
-        ] = {}  # by id: where each was made, and after how many forks
+        self.knowledge = knowledge
+        self.operations = Operations(self)
+        # By id: where each was made, and after how many forks.
+        self._lists: dict[int, tuple[list[Any], Hashable, int]] = {}
         self._statements = 0
 
     def stack(self) -> list[tuple[CodeType, int]]:
-        return [(frame.code, frame.line) for frame in reversed(self.frames[1:])] + [
-            (self.frames[0].code, self.frames[0].line)
-        ]
+        return [(frame.code, frame.line) for frame in reversed(self.frames)]
 
     # Lists
 
@@ -118,17 +120,21 @@ class Interpreter(Paths):
         return frame.variables.pop(VALUE)
 
     def gather(self, function: Any, items: Any, start: list[Any], clauses: Any = None) -> Any:
-        outer, (body, liveness) = self.frame, statements_of(function, clauses, self.frame.line)
-        variables, free = {ITEMS: items, START: start[0] if start else 0}, ChainMap(outer.variables, outer.free)  # type: ignore[arg-type]
+        outer, place = self.frame, clauses or (self.frame.code, self.frame.line)
+        is_compensated = function is sum and place in self.knowledge.float_sums
+        body, liveness = statements_of(math.fsum if is_compensated else function, clauses, outer.line)
+        variables = {ITEMS: items, START: start[0] if start else 0, **BUILTINS}
+        free = ChainMap(outer.variables, outer.free)  # type: ignore[arg-type]
         result = self.run(
             Frame(outer.code, liveness, {*assigned_in(body), *variables}, variables, free, outer.globals), body
         )
-        if (
-            function is sum
-            and sys.version_info >= (3, 12)
-            and float in map(kind_of, getattr(result, "options", [result]))
-        ):
-            raise refuse("`sum` of Python floats, which this Python compensates for rounding", "add them up in a loop")
+        kinds = set(map(kind_of, getattr(result, "options", [result])))
+        if function is sum and sys.version_info >= (3, 12) and kinds & {float, complex}:
+            if not kinds <= {int, float} or start:
+                raise refuse("this `sum` of Python numbers, whose rounding Python compensates", "add them up in a loop")
+            if not is_compensated:
+                self.knowledge.float_sums.add(place)
+                raise Retry
         return result
 
     # Statements
@@ -195,7 +201,7 @@ class Interpreter(Paths):
             case ast.Pass() | ast.Assert() | ast.AnnAssign(value=None):
                 pass
             case _:
-                raise refuse(_CONSTRUCTS.get(type(statement)) or f"`{type(statement).__name__.lower()}`")  # type: ignore[call-overload]
+                raise refuse(_CONSTRUCTS.get(type(statement)) or f"`{type(statement).__name__.lower()}`")
 
     def _branch(
         self, condition: Node | bool, then: Callable[[], None], otherwise: Callable[[], None], live: Any
@@ -223,9 +229,9 @@ class Interpreter(Paths):
         raise Unreachable
 
     def _bind(self, name: str, value: Any) -> None:
-        if name not in self.frame.own or name in self.frame.code.co_cellvars:
+        if name not in self.frame.own or name in self.frame.liveness.captured:
             raise refuse(f"an assignment to `{name}`, which other functions can see", "use a local variable")
-        if is_array(value) and self.region.is_own(value.storage) and value.storage.node:
+        if is_array(value) and type(value) is not Wide and self.region.is_own(value.storage) and value.storage.node:
             self.region.labels.setdefault(value.storage.node, name.strip("<>"))
         self.frame.variables[name] = value
 
@@ -238,8 +244,10 @@ class Interpreter(Paths):
             case ast.Tuple(targets) | ast.List(targets) if not any(isinstance(x, ast.Starred) for x in targets):
                 for inner, item in zip(targets, self._unpacked(value, len(targets)), strict=True):
                     self.assign(inner, item)
+            case ast.Attribute(owner, name):
+                self.operations.attributes.set(self.evaluate(owner), name, value)
             case _:
-                raise refuse("an assignment to an attribute or a starred name", "keep it in a variable during the loop")
+                raise refuse("an assignment to a starred name")
 
     def _unpacked(self, value: Any, count: int) -> tuple[Any, ...]:
         if type(value) is Variant:
@@ -252,17 +260,16 @@ class Interpreter(Paths):
         return items
 
     def _update(self, statement: ast.AugAssign) -> None:
-        function, target, operations = (
-            getattr(operator, f"i{_BINARY[type(statement.op)]}"),
-            statement.target,
-            self.operations,
-        )
+        function = getattr(operator, f"i{_BINARY[type(statement.op)]}")
+        target, operations = statement.target, self.operations
         if isinstance(target, ast.Name):
             return self._bind(
                 target.id, operations.operate(function, self._load(target.id), self.evaluate(statement.value))
             )
-        if not isinstance(target, ast.Subscript):
-            return self.assign(target, None)
+        if isinstance(target, ast.Attribute):
+            old = operations.get_attribute(owner := self.evaluate(target.value), target.attr)
+            new = operations.operate(function, old, self.evaluate(statement.value))
+            return None if new is old and not kind_of(old) else operations.attributes.set(owner, target.attr, new)
         container, key = self.evaluate(target.value), self.evaluate(target.slice)
         old = operations.get_item(container, key)
         new = operations.operate(function, old, self.evaluate(statement.value))
@@ -429,7 +436,7 @@ class Interpreter(Paths):
                 return found
             case ast.Call():
                 return self._call(expression)
-        raise refuse(_CONSTRUCTS.get(type(expression)) or f"`{type(expression).__name__.lower()}`")  # type: ignore[call-overload]
+        raise refuse(_CONSTRUCTS.get(type(expression)) or f"`{type(expression).__name__.lower()}`")
 
     def _compare(self, left: Any, tests: list[ast.cmpop], comparators: list[ast.expr]) -> Any:
         operations, right = self.operations, self.evaluate(comparators[0])

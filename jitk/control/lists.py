@@ -54,11 +54,14 @@ def _form_of(region: Region, kinds: Kinds) -> Form:
 class Listed:
     """Each local of an item's place has a column of memory."""
 
-    def __init__(self, region: Region, name: str, kinds: Kinds, items: list[Any]) -> None:
+    def __init__(self, region: Region, name: str, kinds: Kinds, items: list[Any], is_fixed: bool = False) -> None:
         self.region, self.name, self.kinds, self.made_at = region, name, kinds, len(region.graph.nodes)
         self._learn(items)
         self.form = _form_of(region, kinds or [int])
-        self.columns = [Memory(name, node.dtype) for node in Place(self.form, name).locals]
+        self.columns = [
+            Memory(name, node.dtype, fixed_size=len(items) if is_fixed else None)
+            for node in Place(self.form, name).locals
+        ]
         self._length = Access(Memory(f"{name}_length", INT64, fixed_size=1), region.node_of(0), 0, True)
         region.is_straight = False
         region.block.append(Allocate(self._length.memory, region.node_of(1)))

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 Loop = ast.For | ast.While
 LOOPS = (ast.For, ast.While)
 Names = frozenset[str]
+_CONSUMERS = ("sum", "min", "max", "any", "all", "list")
 
 
 def read_in(nodes: Iterable[ast.AST]) -> Names:
@@ -26,6 +27,16 @@ def assigned_in(nodes: Iterable[ast.AST], with_changed: bool = False) -> Names:
     return frozenset(x.id for x in [*names, *owners] if isinstance(x, ast.Name))
 
 
+def read_later(body: list[ast.stmt]) -> Names:
+    """The names in the functions, classes and generators that it makes, unless a builtin uses those up at once."""
+    nodes = [node for statement in body for node in ast.walk(statement)]
+    calls = (x for x in nodes if isinstance(x, ast.Call) and getattr(x.func, "id", "") in _CONSUMERS)
+    used_up = {argument for call in calls for argument in call.args[:1] if isinstance(argument, ast.GeneratorExp)}
+    scopes = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef, ast.GeneratorExp)
+    kept = [node for node in nodes if isinstance(node, scopes) and node not in used_up]
+    return read_in(kept) | assigned_in(kept)
+
+
 def _bound_by(target: ast.expr) -> Names:
     if isinstance(target, ast.Tuple | ast.List):
         return frozenset().union(*map(_bound_by, target.elts))
@@ -35,14 +46,15 @@ def _bound_by(target: ast.expr) -> Names:
 class Liveness:
     def __init__(self, body: list[ast.stmt], captured: Iterable[str]) -> None:
         self.after: dict[ast.AST, Names] = {}
+        self.before: dict[ast.AST, Names] = {}
         self.at_head: dict[ast.AST, Names] = {}  # of a loop
-        self._always = frozenset(captured)
+        self.captured = self._always = frozenset(captured)
         self._block(body, frozenset(), frozenset(), frozenset())
 
     def _block(self, body: list[ast.stmt], live: Names, at_break: Names, at_continue: Names) -> Names:
         for statement in reversed(body):
             self.after[statement] = live = live | self._always
-            live = self._before(statement, live, at_break, at_continue)
+            self.before[statement] = live = self._before(statement, live, at_break, at_continue)
         return live
 
     def _before(self, statement: ast.stmt, live: Names, at_break: Names, at_continue: Names) -> Names:
@@ -60,16 +72,12 @@ class Liveness:
         # A `try` or a `with` may go from anywhere in it to anywhere else.
         outer, self._always = self._always, self._always | live | at_break | at_continue | read_in([statement])
         for part in [statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]:
-            for field in (
-                ("body", "orelse", "finalbody") if not isinstance(part, ast.FunctionDef | ast.ClassDef) else ()
-            ):
+            is_scope = isinstance(part, ast.FunctionDef | ast.ClassDef)
+            for field in () if is_scope else ("body", "orelse", "finalbody"):
                 self._block(getattr(part, field, []), live, at_break, at_continue)
         self._always = outer
-        return (
-            live
-            | read_in([statement])
-            | (at_break | at_continue if hasattr(statement, "body") or hasattr(statement, "cases") else frozenset())
-        )
+        may_jump = hasattr(statement, "body") or hasattr(statement, "cases")
+        return live | read_in([statement]) | (at_break | at_continue if may_jump else frozenset())
 
     def _before_loop(self, loop: Loop, after: Names, at_end: Names) -> Names:
         head = at_end | self._always | read_in([loop.test] if isinstance(loop, ast.While) else [loop.target])

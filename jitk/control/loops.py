@@ -1,4 +1,4 @@
-"""A loop that traced code has come to: it is compiled and run as a region, or else left to run as it is written."""
+"""A loop or a branch that traced code has come to: it is compiled and run as a region, or left to run as written."""
 
 from __future__ import annotations
 
@@ -10,24 +10,30 @@ import numpy as np
 
 from ..codegen.flow.ir import Emit, Jump, Loop, Scope, walk
 from ..codegen.flow.printer import ENDING_WORD
-from ..codegen.graph.sizes import Size, hint
+from ..codegen.graph.sizes import Size, at_hints, hint
 from ..errors import Cause, Fault, Uncapturable, UnsupportedError, Untraceable
 from ..numpy_api.operands import is_array
 from ..numpy_api.sorting import Sorted
+from ..replay.records import Source
+from ..runtime.build.toolchain import CompilerError
+from ..spec import Spec
+from ..trace import costs
+from ..trace.array import Weak
 from ..trace.events import LeftLoop
 from ..trace.region_arrays import Region
 from ..trace.stages import Escaped, run_region
 from ..trace.trace import Restart, origin_of
 from .forms import is_visible
+from .hooks import RETURNED, first_iterable
 from .interpreter import Interpreter, Knowledge
 from .lists import Listed, Retry
-from .liveness import assigned_in, read_in
+from .liveness import LOOPS, assigned_in, read_in
 from .operations import EXITS
 from .outputs import Outputs, Reader
 from .paths import VALUE, Frame, Unreachable
-from .scalars import UNBOUND, Exit, made_of, nodes_of
+from .scalars import UNBOUND, Exit, Variant, Wide, made_of, nodes_of
 from .sequences import counted
-from .source import RETURNED, Site
+from .source import Site
 
 if TYPE_CHECKING:
     from ..trace.trace import Trace
@@ -39,20 +45,26 @@ _MOST_ATTEMPTS = 24
 # Past this count, a loop on single elements that cannot be compiled is not traced either.
 _LONGEST_TRACED = 200
 _SMALL_NUMBER = 16
+_FREE_REGIONS = 32  # in one trace; more must pay their way
 
 
 class _Unroll(Exception):
     pass
 
 
+_Stored = list[tuple[Any, str, Reader]]  # attributes, with their owners
+
+
 class _Capture(NamedTuple):
     region: Region
     results: list[dict[str, Any] | None]  # if it goes on, and if it returns: stand-ins and readers, in tuples, by name
+    stored: list[_Stored]
     words: int
 
 
 class _Read(NamedTuple):
     reader: Reader
+    stand_in: Any
 
 
 class Loops:
@@ -62,41 +74,52 @@ class Loops:
         self._left: set[ast.AST] = set()
         self._count = 0  # the hint of that of the loop at hand
         self._saw_arrays = False
+        self._regions = 0
 
     def offer(self, site: Site, frame: FrameType, is_outermost: bool) -> dict[str, Any] | None:
-        """The variables after the loop, or what it returns. None leaves it to Python."""
+        """The variables after the statement, or what it returns. None leaves it to Python."""
         trace = self.trace
-        if site.loop in self._left or not trace.takes_regions:
+        if site.statement in self._left or not trace.takes_regions:
             return None
         trace.locate()
         variables = dict(frame.f_locals)
-        for name in read_in([site.loop]) & variables.keys():
+        for name in read_in([site.statement, *(site.tail or ())]) & variables.keys():
             if type(variables[name]) is Sorted:
                 variables[name].storage  # noqa: B018 - works it out
+        self._regions += 1
+        if self._regions > _FREE_REGIONS and trace.ledger.balance < 0 and not trace.must_compile:
+            cause = trace.unrolled_because or trace.cause("a Python loop keeps starting small compiled ones")
+            self._to_python(cause, is_rare=False)
+        trace.ledger.balance -= costs.REGION
         try:
-            capture = self._captured(site, frame, variables) if trace.is_recording else None
+            if trace.is_recording:
+                return self._run(self._captured(site, frame, variables), is_outermost)
         except _Unroll:
-            capture = None
+            self._note(site, None)
         except Uncapturable as refusal:
-            capture = self._refused(site, refusal)
+            self._refused(site, refusal)
         except Fault as fault:
-            capture = trace.runner.report(fault)
-        if capture is None:
-            self._left.add(site.loop)
-            return None
-        try:
-            return self._run(capture, is_outermost)
+            trace.runner.report(fault)
+            self._to_python(trace.cause(str(fault), fault.remedy), is_rare=False)
+        except CompilerError as error:
+            trace.runner.lack_compiler(error)
+            self._to_python(trace.cause(str(error)), is_rare=True)
         except Escaped as escape:
-            return self._to_python(
-                Cause(str(escape), "keep to what 64 bits hold, and to valid arguments", trace.graph.origin), True
-            )
+            self._to_python(trace.cause(str(escape), "keep to what 64 bits hold, and to valid arguments"), is_rare=True)
+        self._left.add(site.statement)
+        return None
 
     def _refused(self, site: Site, refusal: Uncapturable) -> None:
         cause, trace = Cause(str(refusal), refusal.remedy or "move that out of the loop", refusal.origin), self.trace
-        trace.runner.events += [LeftLoop(trace.graph.origin, cause)] * trace.policy.is_dry
+        self._note(site, cause)
         if self._count > _LONGEST_TRACED and not self._saw_arrays and not trace.policy.is_strict:
-            self._to_python(cause, False)
-        trace.unrolled_because = cause
+            self._to_python(cause, is_rare=False)
+
+    def _note(self, site: Site, cause: Cause | None) -> None:
+        trace = self.trace
+        if isinstance(site.statement, LOOPS) or self._count > _ALWAYS_UNROLLED:
+            trace.runner.events += [LeftLoop(trace.graph.origin, cause)] * trace.policy.is_dry
+            trace.unrolled_because = cause or trace.unrolled_because
 
     def _to_python(self, cause: Cause, is_rare: bool) -> None:
         trace = self.trace
@@ -138,12 +161,12 @@ class Loops:
     def _attempt(
         self, region: Region, site: Site, real: FrameType, given: dict[str, Any], knowledge: Knowledge, with_tail: bool
     ) -> _Capture:
-        syntax, loop = site.function, site.loop
-        wanted = (
-            syntax.liveness.at_head[loop] | read_in([loop]) if not with_tail else read_in([loop, *(site.tail or ())])
+        syntax, statement = site.function, site.statement
+        wanted = syntax.liveness.before[statement] | read_in(
+            [statement, *(site.tail or ())] if with_tail else [statement]
         )
         free = {name: given[name] for name in syntax.code.co_freevars if name in given}
-        frame = Frame(syntax.code, syntax.liveness, syntax.variables, {}, free, real.f_globals, line=loop.lineno)
+        frame = Frame(syntax.code, syntax.liveness, syntax.variables, {}, free, real.f_globals, line=statement.lineno)
         interpreter = self.interpreter = Interpreter(region, frame, knowledge)
         region.stack, since = interpreter.stack, interpreter.now()
         for name in sorted(wanted & syntax.variables & given.keys()):
@@ -151,14 +174,16 @@ class Loops:
             is_private = type(value) is list and _is_private_list(site, name)
             frame.variables[name] = interpreter.new_list(value, name, name) if is_private else value
         before = dict(frame.variables)
+        interpreter.operations.attributes.open()
 
         def run() -> None:
-            self._trace_loop(interpreter, loop)
+            self._trace_statement(interpreter, statement)
             if with_tail and not region.wants_unrolling:
                 self._trace_tail(interpreter, site.tail or [])
 
         outputs, returns, whole = Outputs(region), frame.returns, Scope("finished", [])
         results: list[dict[str, Any] | None] = [None, None]
+        stored: list[_Stored] = [[], []]
         goes_on = interpreter.attempt(returns.scope.body, run)
         if region.wants_unrolling:
             raise _Unroll
@@ -167,43 +192,51 @@ class Loops:
         if goes_on:
             with region.inside(returns.scope.body):
                 results[0] = variables = {}
-                changed = assigned_in([loop]) | {name for name, x in before.items() if type(x) is Listed}
-                for name in sorted(changed & syntax.liveness.after[loop] & frame.variables.keys()):
+                changed = assigned_in([statement]) | {name for name, x in before.items() if type(x) is Listed}
+                for name in sorted(changed & syntax.liveness.after[statement] & frame.variables.keys()):
                     value = frame.variables[name]
                     if type(value) is Listed or value is not before.get(name):
                         variables[name] = self._leaving(outputs, value, since)
+                stored[0] = self._stored(interpreter, outputs)
                 region.block += [Emit(ENDING_WORD, region.node_of(0)), Jump(whole)]
         whole.body.append(returns.scope)
         if returns.edges:
             with region.inside(whole.body):
                 region.is_in_tail = with_tail
                 results[1] = {RETURNED: self._leaving(outputs, interpreter.meet(returns.edges, since)[VALUE], since)}
+                stored[1] = self._stored(interpreter, outputs)
                 region.block.append(Emit(ENDING_WORD, region.node_of(1)))
         region.body.append(whole)
-        return _Capture(region, results, outputs.words)
+        return _Capture(region, results, stored, outputs.words)
 
-    def _trace_loop(self, interpreter: Interpreter, loop: ast.For | ast.While) -> None:
-        region, self._count = interpreter.region, _LONGEST_TRACED + 1
-        region.graph.origin = origin_of(interpreter.frame.code, loop.lineno)
+    def _stored(self, interpreter: Interpreter, outputs: Outputs) -> _Stored:
+        return [
+            (owner, name, outputs.reader(value)) for owner, name, value in interpreter.operations.attributes.values()
+        ]
+
+    def _trace_statement(self, interpreter: Interpreter, statement: ast.stmt) -> None:
+        region, is_while = interpreter.region, isinstance(statement, ast.While)
+        region.graph.origin = origin_of(interpreter.frame.code, statement.lineno)
+        self._count, iterable, sequence = (_LONGEST_TRACED + 1) * is_while, None, None
+        if expression := first_iterable(statement):
+            sequence = counted(region, iterable := interpreter.evaluate(expression))
+            self._count = hint(sequence.count) if sequence else 0
+        is_short = not sequence or (type(sequence.count) is not Size and self._count <= _ALWAYS_UNROLLED)
+        is_marked = any(code is interpreter.frame.code for code, _ in self.trace.runner.backend.branching)
+        is_for = isinstance(statement, ast.For)
+        if expression and is_short and not (sequence if is_for else is_marked):
+            raise _Unroll
         try:
-            if isinstance(loop, ast.While):
-                return interpreter.block([loop])
-            self._count, iterable = 0, interpreter.evaluate(loop.iter)
-            if (sequence := counted(region, iterable)) is None:
-                raise _Unroll
-            self._count = hint(sequence.count)
-            try:
-                return interpreter.for_loop(loop, iterable, may_unroll=False)
-            finally:
-                is_short = type(sequence.count) is not Size and self._count <= _ALWAYS_UNROLLED
-                is_tiled = (
-                    region.largest >= _LARGE_ARRAY
-                    and self._count <= _MOST_UNROLLED_STEPS
-                    and not self.trace.sizes.has_varied(sequence.count)
-                )
-                region.wants_unrolling = region.is_straight and (is_short or is_tiled)
+            if isinstance(statement, ast.For):
+                interpreter.for_loop(statement, iterable, may_unroll=False)
+            else:
+                interpreter.block([statement])
         finally:
-            region.wants_unrolling |= region.largest_product > _LARGE_PRODUCT
+            is_large = region.largest >= _LARGE_ARRAY
+            has_fixed_steps = self._count <= _MOST_UNROLLED_STEPS
+            is_tiled = is_large and has_fixed_steps and not (sequence and self.trace.sizes.has_varied(sequence.count))
+            is_better = (is_short or is_tiled) if region.is_straight else (is_tiled and not is_for)
+            region.wants_unrolling = is_better or region.largest_product > _LARGE_PRODUCT
 
     def _trace_tail(self, interpreter: Interpreter, tail: list[ast.stmt]) -> None:
         region = interpreter.region
@@ -234,16 +267,15 @@ class Loops:
         region = outputs.region
         if type(value) is tuple:
             return tuple(self._leaving(outputs, item, since) for item in value)
-        is_ours = is_array(value) and region.is_own(value.storage)
+        is_ours = type(value) is Wide or (is_array(value) and region.is_own(value.storage))
         if type(value) is not list and not is_ours and is_visible(region, value, since):
             return value
-        return _Read(outputs.reader(value))
+        return _Read(outputs.reader(value), value)
 
     def _run(self, capture: _Capture, is_outermost: bool) -> dict[str, Any]:
         trace = self.trace
-        finished = run_region(
-            trace, capture.region, capture.words, [own is not None for own in capture.results], is_outermost
-        )
+        endings, is_last = [own is not None for own in capture.results], is_outermost and not any(capture.stored)
+        finished = run_region(trace, capture.region, capture.words, endings, is_last)
         results = capture.results[finished.ending] or {}
 
         def entered(name: str, value: Any) -> Any:
@@ -252,21 +284,34 @@ class Loops:
             if type(value) is not _Read:
                 return value
             found = finished.read(value.reader)
-            return found if name == RETURNED and is_outermost else finished.entered(found, name, UNBOUND)
+            if name == RETURNED and is_outermost:
+                return found
+            if finished.record is None:
+                return self._without_values(capture.region, value.stand_in, found.source, name)
+            return finished.entered(found, name, UNBOUND)
 
+        for owner, name, reader in capture.stored[finished.ending]:
+            setattr(owner, name, finished.entered(finished.read(reader), name, UNBOUND))
         values = {name: entered(name, value) for name, value in results.items()}
         return {name: value for name, value in values.items() if value is not UNBOUND}
+
+    def _without_values(self, region: Region, value: Any, source: Source, name: str) -> Any:
+        """What a dry run on Specs goes on with."""
+        value = value.options[-1] if type(value) is Variant else value
+        if not is_array(value) or any(map(region.is_local, value.layout.shape)):
+            raise self.trace.arrays.lacks_values()
+        array = self.trace.arrays.adopt(Spec(at_hints(value.layout.shape), value.dtype), source, name)
+        array.is_scalar = value.is_scalar
+        return Weak.of(array) if isinstance(value, Weak) else array
 
 
 def _is_private_list(site: Site, name: str) -> bool:
     """Whether the variable is the only way to its list: it gets new lists alone, and none is passed on before."""
     arguments = site.function.tree.args
-    if name in site.function.code.co_cellvars or any(
-        name == x.arg for x in ast.walk(arguments) if isinstance(x, ast.arg)
-    ):
+    if name in site.function.captured or any(name == x.arg for x in ast.walk(arguments) if isinstance(x, ast.arg)):
         return False
-    last = site.loop.lineno if site.tail is not None else site.function.tree.end_lineno or 0
-    inside = set(ast.walk(site.loop))
+    last = site.statement.lineno if site.tail is not None else site.function.tree.end_lineno or 0
+    inside = set(ast.walk(site.statement))
     for parent in (node for statement in site.function.body for node in ast.walk(statement)):
         for child in ast.iter_child_nodes(parent):
             if not isinstance(child, ast.Name) or child.id != name or child in inside or child.lineno > last:

@@ -19,16 +19,15 @@ from ..numpy_api.operands import is_array
 from ..trace.region import HIGHEST, LOWEST
 from ..trace.region_arrays import Region
 from ..trace.segment import Failure
-from .scalars import PYTHON_DTYPES, Exit, dtype_of, kind_of, made_of, nodes_of, range_of, refuse, size_of
+from . import words
+from .scalars import PYTHON_DTYPES, Exit, Wide, dtype_of, kind_of, made_of, nodes_of, range_of, refuse, size_of
+from .words import BITWISE, COMPARISONS, RING
 
 _EXACT_IN_FLOAT = 2**53
 _MOST_TERMS = 8
-_RING = {operator.add: ops.ADD, operator.sub: ops.SUBTRACT, operator.mul: ops.MULTIPLY}
-_BITWISE = {operator.and_: ops.BITWISE_AND, operator.or_: ops.BITWISE_OR, operator.xor: ops.BITWISE_XOR}
 _DIVISIONS = {operator.truediv: ops.DIVIDE, operator.floordiv: ops.FLOOR_DIVIDE, operator.mod: ops.REMAINDER}
-COMPARISONS = {operator.lt: ops.LESS, operator.le: ops.LESS_EQUAL, operator.eq: ops.EQUAL, operator.ne: ops.NOT_EQUAL}
 MIRRORED = {operator.gt: operator.lt, operator.ge: operator.le}
-OPERATORS = {*_RING, *_BITWISE, *_DIVISIONS, *COMPARISONS, *MIRRORED, operator.pow, operator.lshift, operator.rshift}
+OPERATORS = {*RING, *BITWISE, *_DIVISIONS, *COMPARISONS, *MIRRORED, operator.pow, operator.lshift, operator.rshift}
 OPERATORS |= {operator.neg, operator.pos, operator.invert, operator.abs}  # type: ignore[arg-type]
 
 
@@ -48,6 +47,8 @@ def raising(function: Callable[..., Any], *args: Any) -> Failure:
 def as_float(region: Region, value: Any, must_be_exact: bool = False) -> Node:
     if dtype_of(value.__class__).kind == "c":
         raise Exit
+    if type(value) is Wide and value.is_unsigned and not must_be_exact:
+        return region.cast(region.cast(value.bits, UINT64), FLOAT64)
     if value.__class__ is int and not is_array(value) and not must_be_exact:
         return nodes_of(region, region.trace.numbers.derive(float, value))[0]
     if must_be_exact and value.__class__ is int:
@@ -64,8 +65,8 @@ def operate(region: Region, function: Any, *args: Any) -> Any:
         return _on_complex(region, function, args)
     if float in kinds:
         return _on_floats(region, function, args)
-    if kinds == {bool} and function in _BITWISE:
-        return region.truth(region.op(_BITWISE[function], *(nodes_of(region, arg)[0] for arg in args)))
+    if kinds == {bool} and function in BITWISE:
+        return region.truth(region.op(BITWISE[function], *(nodes_of(region, arg)[0] for arg in args)))
     return _on_ints(region, function, args)
 
 
@@ -110,7 +111,7 @@ def _on_floats(region: Region, function: Any, args: tuple[Any, ...]) -> Any:
         failure = raising(function, args[0].__class__(1), args[1].__class__(0))
         region.require(region.op(ops.NOT_EQUAL, nodes[1], 0), failure)
     unary = {operator.neg: ops.NEGATIVE, operator.abs: ops.ABSOLUTE, operator.pow: ops.POWER}
-    result = nodes[0] if function is operator.pos else region.op((_RING | _DIVISIONS | unary)[function], *nodes)
+    result = nodes[0] if function is operator.pos else region.op((RING | _DIVISIONS | unary)[function], *nodes)
     if function is operator.pow:
         _require_finite(region, [result], nodes)
     return made_of(region, float, [result])
@@ -121,10 +122,16 @@ def _bounded(region: Region, node: Node, low: float, high: float) -> Any:
 
 
 def _on_ints(region: Region, function: Any, args: tuple[Any, ...]) -> Any:
-    if function is operator.and_ and (large := [x for x in args if type(x) is int and x > HIGHEST]):
-        (other,) = (arg for arg in args if arg is not large[0])
-        region.assume_within(size_of(region, other), 0, HIGHEST)
-        return _on_ints(region, function, (other, large[0] & HIGHEST))
+    if function is operator.lshift:
+        return _on_ints(region, operator.mul, (args[0], words.power_of_two(region, args[1])))
+    if function in (operator.neg, operator.invert):
+        return _on_ints(region, operator.sub, (-(function is operator.invert), args[0]))
+    if (
+        len(args) == 2
+        and any(map(words.is_wide, args))
+        and (found := words.operate(region, function, *args)) is not None
+    ):
+        return found
     sizes = [size_of(region, arg) for arg in args]
     if len(args) == 1:
         if function is operator.abs and bounds(sizes[0])[0] < 0:
@@ -132,20 +139,19 @@ def _on_ints(region: Region, function: Any, args: tuple[Any, ...]) -> Any:
             return _bounded(
                 region, region.op(ops.ABSOLUTE, region.node_of(sizes[0])), 0, max(map(abs, bounds(sizes[0])))
             )
-        minuend = {operator.neg: 0, operator.invert: -1}.get(function)
-        return region.integer(sizes[0]) if minuend is None else _on_ints(region, operator.sub, (minuend, args[0]))
+        return region.integer(sizes[0])
     (a, b), (x, y), ((a_low, a_high), (b_low, b_high)) = sizes, map(region.node_of, sizes), map(bounds, sizes)
     if function in COMPARISONS:
         return region.truth(region.op(COMPARISONS[function], x, y))
-    if function in _RING:
+    if function in RING:
         exact = function(a, b)
         low, high = bounds(exact)
         if low < LOWEST or high > HIGHEST:
-            region.require(region.op(ops.INVERT, region.op(ops.OVERFLOWS[_RING[function]], x, y)))
-        elif type(exact) is not Size or (len(exact.terms) <= _MOST_TERMS and max(map(len, exact.terms)) <= 3):
+            return words.overflowing(region, function, *args)
+        if type(exact) is not Size or (len(exact.terms) <= _MOST_TERMS and max(map(len, exact.terms)) <= 3):
             return region.integer(exact)
-        return _bounded(region, region.op(_RING[function], x, y), low, high)
-    if function in _BITWISE:
+        return _bounded(region, region.op(RING[function], x, y), low, high)
+    if function in BITWISE:
         highs = [high for low, high in ((a_low, a_high), (b_low, b_high)) if low >= 0]
         is_natural = len(highs) == 2 or (bool(highs) and function is operator.and_)
         top = (
@@ -153,17 +159,14 @@ def _on_ints(region: Region, function: Any, args: tuple[Any, ...]) -> Any:
             if is_natural
             else HIGHEST
         )
-        return _bounded(region, region.op(_BITWISE[function], x, y), 0 if is_natural else LOWEST, top)
+        return _bounded(region, region.op(BITWISE[function], x, y), 0 if is_natural else LOWEST, top)
     if function in _DIVISIONS:
         return _divided(region, function, args, a, b)
-    region.assume_within(b, 0, 62 if function is operator.lshift else HIGHEST)
+    region.assume_within(b, 0, HIGHEST)
     if function is operator.rshift:
         return _bounded(
             region, region.op(ops.RIGHT_SHIFT, x, y), min(a_low, 0), max(int(a_high) >> max(int(b_low), 0), 0)
         )
-    if function is operator.lshift:
-        factor = _bounded(region, region.op(ops.LEFT_SHIFT, 1, y), 1, 2 ** min(int(b_high), 62))
-        return _on_ints(region, operator.mul, (args[0], factor))
     return _raised(region, args[0], b)
 
 
@@ -198,11 +201,16 @@ def _raised(region: Region, base: Any, exponent: int) -> Any:
 
 
 def truth_of(region: Region, value: Any) -> Node:
-    first, *rest = (region.cast(part, BOOL) for part in nodes_of(region, value))
+    parts = [value.bits] if type(value) is Wide and value.is_unsigned else nodes_of(region, value)
+    first, *rest = (region.cast(part, BOOL) for part in parts)
     return region.op(ops.BITWISE_OR, first, *rest) if rest else first
 
 
 def to_int(region: Region, value: Any, rounding: str = "trunc") -> Any:
+    if type(value) is Wide:
+        return value
+    if is_array(value) and value.dtype == UINT64:
+        return Wide.unsigned(region, region.cast(nodes_of(region, value)[0], INT64))
     if dtype_of(value.__class__).kind in "biu":
         return region.integer(size_of(region, value))
     whole = region.op(rounding, node := as_float(region, value))

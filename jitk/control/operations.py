@@ -17,12 +17,14 @@ from ..numpy_api.sorting import Sorted
 from ..trace.array import Array, Weak
 from ..trace.number import Number
 from . import numbers, subscripts
-from .draws import draw
+from .attributes import Attributes
+from .draws import draw, is_generator
 from .forms import are_numbers, selected
 from .lists import Listed
 from .matrices import linear_algebra
 from .scalars import Exit, Variant, dtype_of, is_integer, is_run_time, kind_of, made_of, nodes_of, refuse
 from .sequences import Counted, counted, maker_of
+from .words import as_word
 
 if TYPE_CHECKING:
     from .interpreter import Interpreter
@@ -47,15 +49,16 @@ def collapsed(value: Any) -> Any:
         return value if all(map(operator.is_, items, value)) else type(value)(items)
     if type(value) is slice:
         return slice(*collapsed((value.start, value.stop, value.step)))
-    if type(value) is not Variant or not all(map(is_run_time, value.options)):
+    if type(value) is not Variant or not all(type(option) in (Array, Weak) for option in value.options):
         return value
-    is_one = len({option.storage.node for option in value.options}) == 1
+    is_one = all(map(is_run_time, value.options)) and len({option.storage.node for option in value.options}) == 1
     return min(value.options, key=lambda option: type(option) is Weak) if is_one else value
 
 
 class Operations:
     def __init__(self, interpreter: Interpreter) -> None:
         self.interpreter, self.region, self.trace = interpreter, interpreter.region, interpreter.region.trace
+        self.attributes = Attributes(self.region, interpreter.knowledge.attributes)
 
     def truth(self, value: Any) -> Node | bool:
         if type(value) is Listed:
@@ -101,9 +104,10 @@ class Operations:
                 region.only_if = outer
         if not results:
             raise Exit
-        return functools.reduce(
-            lambda rest, entry: selected(region, *entry, rest), reversed(results[:-1]), results[-1][1]
-        )
+        found = results.pop()[1]
+        for is_it, result in reversed(results):
+            found = selected(region, is_it, result, found)
+        return found
 
     def operate(self, function: Any, *args: Any) -> Any:
         if any(type(arg) is Variant for arg in args):
@@ -132,6 +136,8 @@ class Operations:
             return self._on_mixed(function, args)
         if all(map(numbers.is_python, args)):
             return numbers.operate(self.region, function, *args)
+        if np.uint64 in map(kind_of, args):
+            args = tuple(as_word(self.region, arg) for arg in args)
         if function in _TESTS and all(dtype_of(arg.__class__).kind in "biu" for arg in args):
             args = tuple(
                 made_of(self.region, np.int64, nodes_of(self.region, x)) if kind_of(x) is int and is_array(x) else x
@@ -228,16 +234,22 @@ class Operations:
             return self.for_each_option(
                 self.get_attribute, [owner, name], are_numbers(owner) and name in ("real", "imag")
             )
-        is_generator = type(self.trace.capture.target_of(owner)[0]) is np.random.Generator
-        if is_generator or type(owner) in (Listed, list, dict, set, tuple, Counted):
+        if is_generator(self.trace.capture.target_of(owner)[0]) or type(owner) in (
+            Listed,
+            list,
+            dict,
+            set,
+            tuple,
+            Counted,
+        ):
             return Method(owner, name)
         if is_array(owner) or type(owner) is Number:
             return Method(owner, name) if callable(getattr(owner.__class__, name, None)) else getattr(owner, name)
-        return getattr(owner, name)
+        return self.attributes.get(owner, name)
 
     def _call_method(self, owner: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
         target, source = self.trace.capture.target_of(owner)
-        if type(target) is np.random.Generator:
+        if is_generator(target):
             return draw(self.region, target, source, name, collapsed(args), kwargs)
         if type(owner) is list and name in ("append", "pop", "clear", "extend"):
             self.interpreter.before_change(owner, name == "pop" and any(map(is_run_time, args)))
@@ -276,7 +288,9 @@ class Operations:
         if any(type(arg) in (Listed, Counted, Sorted) for arg in args):
             raise refuse(f"{getattr(target, '__name__', 'a call')} of a changing list, a range or a sorted array")
         if isinstance(target, type) and issubclass(target, np.generic):
-            return self.trace.call(target, tuple(args), kwargs)
+            return self.trace.call(
+                target, tuple(as_word(self.region, x) if target is np.uint64 else x for x in args), kwargs
+            )
         if target is callee and not any(target is harmless for harmless in (*_HARMLESS, min, max, sum, abs, pow)):
             raise refuse(getattr(target, "__name__", "this call"))
         if len(args) == 1 and type(args[0]) is Number and target in (int, float, complex):

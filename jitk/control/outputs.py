@@ -23,7 +23,7 @@ from ..trace.memory import Real, Window
 from ..trace.region_arrays import Region
 from .forms import Place
 from .lists import Listed
-from .scalars import PYTHON_DTYPES, UNBOUND, Variant, kind_of, nodes_of, refuse
+from .scalars import PYTHON_DTYPES, UNBOUND, WORD, Variant, Wide, kind_of, nodes_of, refuse
 
 # From the record and the region's inputs.
 Reader = Callable[[Real, Sequence[Real]], Any]
@@ -43,6 +43,9 @@ class Outputs:
     def reader(self, value: Any) -> Reader:
         if type(value) is Variant:
             return self._variant(value)
+        if type(value) is Wide and value.is_unsigned:
+            word = self._emit(value.bits)
+            return lambda record, _: record.item(word) % WORD
         if kind := kind_of(value):
             return self._scalar(kind, nodes_of(self.region, value))
         if type(value) in (tuple, list):

@@ -205,9 +205,8 @@ class Paths:
             with region.inside(leave.scope.body):
                 self._fill(places, Edge(region.block, entry))
                 self._iterate(sequence, dict(inside), step, leave, again, _name_of_counter(statement))
-            if not any(
-                [forms[name].absorb(edge.variables.get(name, UNBOUND)) for edge in again.edges for name in forms]
-            ):
+            widened = [forms[name].absorb(edge.variables.get(name, UNBOUND)) for edge in again.edges for name in forms]
+            if not any(widened):
                 break
             for target, count in zip(outer, counts, strict=True):
                 del target.edges[count:]

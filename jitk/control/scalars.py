@@ -10,10 +10,11 @@ import numpy as np
 from ..codegen.graph.dtypes import BOOL, FLOAT64, INT64, DType
 from ..codegen.graph.nodes import Node
 from ..codegen.graph.sizes import Size, bounds
+from ..codegen.graph.strided import Strided
 from ..errors import Uncapturable
 from ..numpy_api.operands import is_array
 from ..trace.array import Weak
-from ..trace.memory import component
+from ..trace.memory import Storage, component
 from ..trace.number import Number, is_scalar, plain
 from ..trace.region import HIGHEST, LOWEST
 from ..trace.region_arrays import Region
@@ -21,6 +22,7 @@ from ..trace.values import Complex, new_array, parts, scalar
 
 PYTHON_DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, complex: np.dtype(complex)}
 UNBOUND = object()
+WORD = 2**64
 
 
 class Variant(NamedTuple):
@@ -34,13 +36,42 @@ class Exit(Exception):
     """This path cannot be compiled, and Python is to do the work if it is ever taken."""
 
 
+class Wide(Weak):
+    """A Python int that may need more than 63 bits. Its lowest 64 are at hand, which is all that a mask asks for.
+
+    Any other use of it asks for its storage, and Python takes over there unless it fits.
+    """
+
+    __slots__ = ("bits", "fits", "span")
+
+    def __init__(self, region: Region, bits: Node, fits: Node, span: tuple[float, float]) -> None:
+        self.tracer, self.bits, self.fits, self.span = region.trace, bits, fits, span
+        self.layout, self.dtype, self.actual = Strided.dense(()), INT64, None
+        self.is_scalar, self.is_owner, self.is_writeable = True, False, True
+
+    @classmethod
+    def unsigned(cls, region: Region, bits: Node, high: float = WORD - 1) -> Wide:
+        return cls(region, bits, region.op("less_equal", 0, bits), (0, high))
+
+    @property
+    def is_unsigned(self) -> bool:
+        return self.span[0] >= 0 and self.span[1] < WORD
+
+    @property
+    def storage(self) -> Storage:  # type: ignore[override]
+        region = self.tracer.region
+        assert region
+        region.require(self.fits)
+        return region.scalar(self.bits, True).storage
+
+
 def kind_of(value: Any) -> type | None:
     """The type of a number, or of a stand-in for one."""
     return value.__class__ if is_scalar(value) or (is_array(value) and value.is_scalar) else None
 
 
 def dtype_of(kind: type) -> DType:
-    return PYTHON_DTYPES.get(kind) or np.dtype(kind) if kind not in PYTHON_DTYPES else PYTHON_DTYPES[kind]
+    return PYTHON_DTYPES[kind] if kind in PYTHON_DTYPES else np.dtype(kind)
 
 
 def is_run_time(value: Any) -> bool:
@@ -65,14 +96,12 @@ def size_of(region: Region, value: Any) -> int:
     if not is_array(value):
         if not LOWEST <= plain(value) <= HIGHEST:
             raise Exit
-        return (
-            region.trace.sizes.always_symbolic(value)
-            if type(value) is Number
-            else value
-            if type(value) is Size
-            else int(value)
-        )
+        if type(value) is Number:
+            return region.trace.sizes.always_symbolic(value)
+        return value if type(value) is Size else int(value)
     (node,) = region.parts_of(value)
+    if type(value) is Wide:
+        return region.size_of(node, max(value.span[0], LOWEST), min(value.span[1], HIGHEST), afresh=True)
     if node.dtype == INT64 and (type(value) is Weak or node.op.is_given):
         return region.size_of(node)
     low, high = (0, 1) if node.dtype == BOOL else (np.iinfo(node.dtype).min, np.iinfo(node.dtype).max)
@@ -82,7 +111,16 @@ def size_of(region: Region, value: Any) -> int:
 
 
 def range_of(region: Region, value: Any) -> tuple[float, float]:
+    if type(value) is Wide or type(value) is int:
+        return value.span if type(value) is Wide else (value, value)
     return bounds(size_of(region, value))
+
+
+def bits_of(region: Region, value: Any) -> Node:
+    """The lowest 64 of a Python int."""
+    if type(value) is int:
+        return region.node_of((value - LOWEST) % WORD + LOWEST)
+    return value.bits if type(value) is Wide else region.node_of(size_of(region, value))
 
 
 def made_of(region: Region, kind: type, nodes: Sequence[Node]) -> Any:

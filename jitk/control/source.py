@@ -1,10 +1,9 @@
-"""Finds a function's syntax tree, proves that it is the one that its code was compiled from, and hooks its loops."""
+"""Finds a function's syntax tree, and proves that it is the one that its code was compiled from."""
 
 from __future__ import annotations
 import __future__
 
 import ast
-import copy
 import inspect
 import linecache
 from collections.abc import Iterator
@@ -13,50 +12,51 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from ..runtime import internals
-from . import LOOP_HOOK
-from .liveness import LOOPS, Liveness, Loop, assigned_in
+from . import unhooked
+from .liveness import Liveness, read_later
 
-OUTCOME, RETURNED = "<jitk outcome>", "<returned>"
 _FUTURE_FLAGS = __future__.annotations.compiler_flag
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 class Site(NamedTuple):
-    """A loop, and the statements after it if it stands in the function's own block."""
+    """A statement that may become a region, and those after it if it stands in the function's own block."""
 
     function: Syntax
-    loop: Loop
+    statement: ast.stmt
     tail: list[ast.stmt] | None
 
 
 class Syntax:
     def __init__(self, code: CodeType, tree: ast.FunctionDef | ast.Lambda, imports: list[ast.stmt]) -> None:
-        self.code, self.tree, self._imports = code, tree, imports
-        self.body = (
-            tree.body if isinstance(tree, ast.FunctionDef) else [ast.copy_location(ast.Return(tree.body), tree.body)]
-        )
+        self.code, self.tree, self.imports = code, _as_definition(tree), imports
+        self.body = self.tree.body
         self.variables = {*code.co_varnames, *code.co_cellvars}
-        self.liveness = Liveness(self.body, {*code.co_cellvars})
-        self.loops: list[Loop] = [node for node in _own_nodes(self.body) if isinstance(node, LOOPS)]
-        self._hooked: CodeType | None = None
+        self.captured = read_later(self.body) & {*code.co_cellvars}  # by functions and generators that it makes
+        self.liveness = Liveness(self.body, self.captured)
+        self.statements = statements_in(self.body)
 
     def site(self, number: int) -> Site:
-        loop = self.loops[number]
-        return Site(self, loop, self.body[self.body.index(loop) + 1 :] if loop in self.body else None)
+        statement = self.statements[number]
+        return Site(self, statement, self.body[self.body.index(statement) + 1 :] if statement in self.body else None)
 
-    def hooked(self) -> CodeType:
-        """The code with each loop under a test, which offers it to the tracer first."""
-        if self._hooked is None:
-            tree = copy.deepcopy(self.tree)
-            assert isinstance(tree, ast.FunctionDef)
-            numbers = {loop: n for n, loop in enumerate(x for x in _own_nodes(tree.body) if isinstance(x, LOOPS))}
-            made = _compiled(_Hooker(numbers, self.variables).visit(tree), self._imports, self.code)
-            self._hooked = made.replace(co_qualname=self.code.co_qualname)
-            _HOOKED[self._hooked] = self
-        return self._hooked
+    def number_at(self, line: int) -> int | None:
+        """That of the innermost statement on this line."""
+        around = [n for n, x in enumerate(self.statements) if x.lineno <= line <= (x.end_lineno or 0)]
+        return min(around, key=lambda n: line - self.statements[n].lineno, default=None)
 
 
-_HOOKED: dict[CodeType, Syntax] = {}
+def _as_definition(tree: ast.FunctionDef | ast.Lambda) -> ast.FunctionDef:
+    if isinstance(tree, ast.FunctionDef):
+        return tree
+    made: Any = ast.copy_location(ast.parse("def f(): pass").body[0], tree)
+    made.name, made.args, made.body = "<lambda>", tree.args, [ast.copy_location(ast.Return(tree.body), tree.body)]
+    return made  # type: ignore[no-any-return]
+
+
+def statements_in(body: list[ast.stmt]) -> list[ast.stmt]:
+    """The outer ones first."""
+    return [node for node in _own_nodes(body) if isinstance(node, ast.stmt)]
 
 
 def _own_nodes(body: list[ast.stmt]) -> Iterator[ast.AST]:
@@ -65,32 +65,6 @@ def _own_nodes(body: list[ast.stmt]) -> Iterator[ast.AST]:
         if not isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             inner = (ast.stmt, ast.ExceptHandler, ast.match_case)
             yield from _own_nodes([child for child in ast.iter_child_nodes(statement) if isinstance(child, inner)])  # type: ignore[misc]
-
-
-class _Hooker(ast.NodeTransformer):
-    def __init__(self, numbers: dict[Loop, int], variables: set[str]) -> None:
-        self.numbers, self.variables = numbers, variables
-
-    def visit_For(self, loop: Loop) -> ast.stmt:
-        if loop not in self.numbers:
-            return loop
-        names = sorted(assigned_in([loop], with_changed=True) & self.variables)
-        lines = [f"if {RETURNED!r} in outcome: return outcome.pop({RETURNED!r})"]
-        lines += [f"if {name!r} in outcome: {name} = outcome.pop({name!r})" for name in names]
-        text = f"if (outcome := hook({self.numbers[loop]})) is None: pass\nelse:\n " + "\n ".join(lines)
-        (test,) = ast.parse(text).body
-        assert isinstance(test, ast.If)
-        for node in ast.walk(test):
-            is_target = isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.lineno > 1
-            if isinstance(node, ast.Name) and not is_target:
-                node.id = LOOP_HOOK if node.id == "hook" else OUTCOME
-        for node in (node for node in ast.walk(test) if isinstance(node, ast.stmt | ast.expr)):
-            node.lineno = node.end_lineno = loop.lineno
-            node.col_offset = node.end_col_offset = -1
-        test.body = [self.generic_visit(loop)]  # type: ignore[list-item]
-        return test
-
-    visit_While = visit_For
 
 
 @lru_cache(maxsize=1024)
@@ -104,14 +78,14 @@ def _syntax_of(code: CodeType, file: str, line: int) -> Syntax | None:
         if min(node.lineno for node in [tree, *getattr(tree, "decorator_list", ())]) == line:
             # Python calls a method of an imported name in its own way; a notebook compiles each statement alone.
             for known in (imports, []):
-                if _is_same_code(_compiled(tree, known, code), code):  # type: ignore[arg-type]
+                if _is_same_code(compiled_like(tree, known, code), code):  # type: ignore[arg-type]
                     return Syntax(code, tree, known)  # type: ignore[arg-type]
     return None
 
 
 def syntax_of(code: CodeType) -> Syntax | None:
     """None if there is no source text, or if it has changed since it was compiled."""
-    return _HOOKED.get(code) or _syntax_of(code, code.co_filename, code.co_firstlineno)
+    return _syntax_of(unhooked(code), code.co_filename, code.co_firstlineno)
 
 
 def _is_special(statement: ast.Import | ast.ImportFrom) -> bool:
@@ -126,7 +100,7 @@ def _parsed(text: str) -> ast.Module | None:
         return None
 
 
-def _compiled(tree: ast.FunctionDef | ast.Lambda, imports: list[ast.stmt], like: CodeType) -> CodeType:
+def compiled_like(tree: ast.FunctionDef | ast.Lambda, imports: list[ast.stmt], like: CodeType) -> CodeType:
     """Within a function that binds its free variables, so that it reads each name as `like` does."""
     module = ast.parse(f"def outer({', '.join(like.co_freevars)}): pass")
     outer: Any = module.body[0]
@@ -134,7 +108,7 @@ def _compiled(tree: ast.FunctionDef | ast.Lambda, imports: list[ast.stmt], like:
     if isinstance(tree, ast.FunctionDef) and tree.name not in like.co_freevars:
         outer.body.insert(0, ast.copy_location(ast.Global([tree.name]), tree))
     module.body[:0] = imports
-    found = compile(module, like.co_filename, "exec", like.co_flags & _FUTURE_FLAGS, dont_inherit=True)
+    found: CodeType = compile(module, like.co_filename, "exec", like.co_flags & _FUTURE_FLAGS, dont_inherit=True)
     for name in ("outer", like.co_name):
         found = [made for made in found.co_consts if isinstance(made, CodeType) and made.co_name == name][-1]
     return found

@@ -19,6 +19,7 @@ from ..trace.region_arrays import Region
 from ..trace.values import parts
 from .numbers import to_int
 from .scalars import Exit, is_integer, is_run_time, kind_of, refuse, size_of
+from .words import as_word
 
 
 def position_of(region: Region, index: Any, extent: int, describe: Callable[[int, int], str]) -> tuple[int, bool]:
@@ -163,6 +164,7 @@ def set_item(region: Region, array: Array, key: Any, value: Any) -> None:
 
 
 def _as_stored(region: Region, value: Any, array: Array) -> Any:
+    value = as_word(region, value) if array.dtype == UINT64 else value
     if array.dtype.kind in "iu" and kind_of(value) is float:
         value = to_int(region, value) if is_array(value) else region.trace.numbers.derive(int, value)
     if kind_of(value) is int or is_scalar(value):

@@ -3,17 +3,27 @@
 from __future__ import annotations
 
 import ast
+import math
 from functools import lru_cache
 from typing import Any
 
 from .liveness import Liveness
 
 ITEMS, START = "<items>", "<start>"
+BUILTINS = {"<abs>": abs, "<isinstance>": isinstance, "<int>": int}
+# From 3.12 on, Python's `sum` keeps the rounding errors of floats, by Neumaier's method. It does so for no int.
+_COMPENSATED = """
+if isinstance(item, int): raise item
+total = result + item
+error += (result - total) + item if abs(result) >= abs(item) else (item - total) + result
+result = total
+"""
 _BEST = "if result is None: result = item\nelif item {} result: result = item"
 # What comes before the loops, what they do with each item, and what comes after.
 _TEMPLATES: dict[Any, tuple[str, str, str]] = {
     list: ("result = []", "result.append(item)", "return result"),
     sum: ("result = start", "result = result + item", "return result"),
+    math.fsum: ("result, error = 0, 0.0", _COMPENSATED, "return result + error if 0 < abs(error) < 1e999 else result"),
     any: ("", "if item: return True", "return False"),
     all: ("", "if not item: return False", "return True"),
     min: ("result = None", _BEST.format("<"), "return +result if result is None else result"),

@@ -72,7 +72,7 @@ def _switches(script: Script, is_exact: bool) -> list[Check]:
     guards = [check for check in script.checks if isinstance(check, Guard) and _is_switch(check, is_exact)]
     guards = [guard for guard in guards if not script.is_late(guard.source)]
     wanted: set[Check] = set(guards[:_MOST_SWITCHES])
-    pending = [check.source for check in wanted]
+    pending = [guard.source for guard in guards[:_MOST_SWITCHES]]
     while pending:
         if (binding := Bind(pending.pop())) not in wanted:
             wanted.add(binding)

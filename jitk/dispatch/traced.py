@@ -21,7 +21,7 @@ from ..runtime.cuda.arrays import is_on_device
 from ..trace.array import Array
 from ..trace.memory import is_supported
 from ..trace.number import Number
-from ..trace.trace import Abandoned, Policy, Restart, Trace, origin_of
+from ..trace.trace import Abandoned, Policy, Restart, Retrace, Trace, origin_of
 from ..tracebacks import entries_of
 from .writer import ReplayWriter, Unrepeatable
 
@@ -40,13 +40,16 @@ class TracedCall:
         self.function = function
         self.args = args
         self.kwargs = kwargs
-        self.trace = Trace(backend, policy, lambda trace: Membrane(trace, function))
-        self.membrane = cast(Membrane, self.trace.capture)
         self.records: tuple[list[Check], list[Step]] | None = None  # of its replay
         self.has_stores = False
         inner = inspect.unwrap(getattr(function, "func", function))
         self._code = getattr(inner, "__code__", None)
         self._first_name = int(inspect.ismethod(inner)) + len(getattr(function, "args", ()))
+        self._begin(backend, policy)
+
+    def _begin(self, backend: Backend, policy: Policy) -> None:
+        self.trace = Trace(backend, policy, lambda trace: Membrane(trace, self.function))
+        self.membrane = cast(Membrane, self.trace.capture)
         self.trace.graph.origin = self._code and origin_of(self._code, self._code.co_firstlineno)
 
     @property
@@ -65,9 +68,14 @@ class TracedCall:
             return self._trace()
         except Restart:
             trace.runner.used_numpy = True
+        except Retrace:
+            pass
         finally:
             trace.finish()
             self.membrane.close()
+        if not trace.gave_up:
+            self._begin(trace.runner.backend, trace.policy)
+            return self.run()
         return None if trace.policy.is_dry else self.function(*self.args, **self.kwargs)
 
     def _trace(self) -> Any:
@@ -76,7 +84,7 @@ class TracedCall:
             if self._code:
                 self.membrane.expect(facts_of(self._code))
             result = self.membrane.enter_fixed(self.function)(*self._entered_args(), **self._entered_kwargs())
-        except Restart:
+        except (Restart, Retrace):
             raise
         except Abandoned:
             trace.script.obstacle = trace.script.obstacle or trace.gave_up

@@ -37,7 +37,7 @@ def checked_dtype(dtype: Any) -> DType:
 
 
 def _typed(operand: Any) -> Any:
-    return operand.__class__() if type(operand) is Weak else plain(operand)
+    return operand.__class__() if issubclass(type(operand), Weak) else plain(operand)
 
 
 def promotion_key(operand: Any) -> Any:
@@ -140,7 +140,7 @@ def value_of(trace: Trace, operand: Any, dtype: DType, shape: Shape, order: Sequ
     """An operand as `dtype`, broadcast to `shape` unless it is 0-d, with its axes in `order`."""
     if not is_array(operand):
         return scalar(trace, operand, dtype)
-    if trace.region and type(operand) is Weak and operand.dtype.kind == "i" and dtype.kind in "iu":
+    if trace.region and issubclass(type(operand), Weak) and operand.dtype.kind == "i" and dtype.kind in "iu":
         trace.region.fit(operand, dtype)
     layout = operand.layout
     if layout.shape and (order or not is_same(layout.shape, shape)):

@@ -38,7 +38,7 @@ def _shrunk(value: Any) -> tuple[type, Any]:
     """A key for the value. It holds the type, since True equals 1."""
     if type(value) is tuple or (type(value) is list and all(map(is_array, value))):
         return type(value), tuple(map(_shrunk, value))
-    if type(value) is Weak:
+    if issubclass(type(value), Weak):
         return value.__class__, value.__class__(1)
     if is_array(value) and not is_selection(value):
         return _Small, _Small(outline_of(value.layout), value.dtype, value.is_scalar)

@@ -248,7 +248,7 @@ def _operator(function: Any, ufunc: np.ufunc, is_in_place: bool, trace: Trace, *
 
 
 def _may_stay_python(operand: Any) -> bool:
-    return type(plain(operand)) is complex or type(operand) is Weak
+    return type(plain(operand)) is complex or issubclass(type(operand), Weak)
 
 
 def _as_python_would(function: Any, trace: Trace, args: tuple[Any, ...], result: Any) -> Any:
@@ -354,4 +354,4 @@ def _fix(trace: Trace, x: Any, out: Any = None) -> Any:
 def _conjugate(trace: Trace, a: Array | Selection) -> Any:
     if a.dtype.kind != "c":
         return a
-    return Weak.of(np.conjugate(a)) if type(a) is Weak else np.conjugate(a)
+    return Weak.of(np.conjugate(a)) if issubclass(type(a), Weak) else np.conjugate(a)

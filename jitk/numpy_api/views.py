@@ -226,7 +226,7 @@ def _part(function: Any, trace: Trace, value: Any) -> Any:
     part = component(array.dtype)
     offset = array.layout.offset + (not is_real) * part.itemsize // array.storage.dtype.itemsize
     view = array.viewed(array.layout._replace(offset=offset), part if array.dtype.isnative else part.newbyteorder())
-    if type(array) is Weak:
+    if issubclass(type(array), Weak):
         return Weak.of(copy_of(view))
     return copy_of(view, is_scalar=True) if array.is_scalar else view
 

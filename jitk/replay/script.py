@@ -42,6 +42,11 @@ class Script:
     def computed(self, function: Callable[..., Any], *args: Source) -> Source:
         return self._bind(Computed, function, *args)
 
+    def fresh(self, function: Callable[..., Any], *args: Source) -> Source:
+        """A new object, whether or not the same call has been made before."""
+        self._add(Bind(source := Computed(function, *args)))
+        return source
+
     def display(self, kind: type, *items: Source) -> Source:
         return self._bind(Display, kind, *items)
 

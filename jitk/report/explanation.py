@@ -19,13 +19,14 @@ from ..codegen.pipeline import Compilation
 from ..codegen.tile.supersteps import Superstep
 from ..errors import Cause
 from ..runtime.build.toolchain import find_compiler
-from ..trace.events import Compiled, RanNumpy
+from ..trace.events import Compiled, CompiledLoop, Event, LeftLoop, RanNumpy
 
 if TYPE_CHECKING:
     from ..dispatch.traced import TracedCall
 
 STAGES = ("graph", "simplified", "loops", "c", "asm")
 
+_UNROLLED = "it is short, or its steps work on large arrays and become kernels"
 _SUMMARIES = {
     "replayed": "is replayed: a call checks its guards and runs compiled code, with none of the function's Python",
     "traced": "runs its Python on every call, with compiled code between the stops",
@@ -48,6 +49,15 @@ class KernelReport(NamedTuple):
     is_threaded: bool
     in_strips: bool  # it takes turns with its neighbours, on pieces that stay in cache
     after: tuple[str, ...]  # the kernels whose results it reads
+
+
+class LoopReport(NamedTuple):
+    line: Origin | None
+    is_compiled: bool  # as a loop; otherwise Python goes through it
+    is_threaded: bool = False
+    is_vectorised: bool = False
+    reason: str = ""  # why it is not all of these
+    cause: Cause | None = None  # the construct that could not be compiled
 
 
 class NumpyReport(NamedTuple):
@@ -76,6 +86,12 @@ class Explanation:
             self.cause = self.cause._replace(reason=reason)
         compiled = [event for event in trace.runner.events if isinstance(event, Compiled)]
         self._compilations = [event.compilation for event in compiled]
+        self._plans = [
+            event.compilation.plan if isinstance(event, Compiled) else event.region.plan
+            for event in trace.runner.events
+            if isinstance(event, Compiled | CompiledLoop)
+        ]
+        self.loops = _loops(trace.runner.events, with_compiled=self.mode != "numpy")
         self._target = trace.runner.backend.target
         self.kernels = [] if self.mode == "numpy" else _kernels([e.compilation for e in compiled if e.is_worthwhile])
         self.temporary_bytes = max((c.plan.arena_bytes for c in self._compilations), default=0) if self.kernels else 0
@@ -95,20 +111,21 @@ class Explanation:
         return f"{self.function} {_SUMMARIES[self.mode]}."
 
     def _sources(self) -> list[KernelSource]:
-        return list({k.identity: k for c in reversed(self._compilations) for k in reversed(c.plan.kernels)}.values())[
-            ::-1
-        ]
+        kernels = [kernel for plan in self._plans for kernel in plan.kernels]
+        return list({kernel.identity: kernel for kernel in reversed(kernels)}.values())[::-1]
 
     def stage(self, stage: str) -> str:
         if not self._sources():
             reason = self.cause.reason if self.cause else "it has no array work to do"
             return f"{'//' if stage == 'c' else '#'} No kernels: {' '.join(reason.split())}.\n"
+        regions = [plan.kernels[0].text for plan in self._plans if all(plan is not c.plan for c in self._compilations)]
         if stage in ("graph", "simplified"):
             graphs = (c.traced if stage == "graph" else c.simplified for c in self._compilations)
-            return "\n".join(dict.fromkeys(map(format_graph, graphs)))
+            note = "# Compiled loops have no graph of their own: see the stage `c`.\n"
+            return "\n".join([*dict.fromkeys(map(format_graph, graphs)), *[note] * bool(regions)])
         if stage == "loops":
             functions = {name: lowered.function for name, lowered, _, _ in _launches(self._compilations)}
-            return "\n".join(format_loops(name, function) for name, function in functions.items())
+            return "\n".join([*(format_loops(name, function) for name, function in functions.items()), *regions])
         source = translation_unit(self._sources())
         if stage == "asm" and self._target.name == "cuda":
             from ..runtime.cuda.nvrtc import compile_source
@@ -128,6 +145,7 @@ class Explanation:
             "mode": self.mode,
             "why": self.cause and why(self.cause),
             "kernels": [kernel._asdict() | {"lines": list(map(line, kernel.lines))} for kernel in self.kernels],
+            "loops": [x._asdict() | {"line": line(x.line), "cause": x.cause and why(x.cause)} for x in self.loops],
             "rewrites": [{"line": line(r.line), "before": r.before, "after": r.after} for r in self.rewrites],
             "temporary_bytes": self.temporary_bytes,
             "numpy": [{"name": step.name, "calls": step.calls, **why(step.cause)} for step in self.numpy],
@@ -152,6 +170,22 @@ def _rewrite(rewrite: Rewrite) -> RewriteReport:
     origin, before, after, names = rewrite
     latex = rf"{as_latex(before, names)} \quad\longrightarrow\quad {as_latex(after, names)}"
     return RewriteReport(origin, as_text(before, names), as_text(after, names), latex)
+
+
+def _loops(events: list[Event], with_compiled: bool) -> list[LoopReport]:
+    reports = []
+    for event in events:
+        if isinstance(event, LeftLoop):
+            reports.append(
+                LoopReport(
+                    event.origin, False, reason=event.cause.reason if event.cause else _UNROLLED, cause=event.cause
+                )
+            )
+        for loop in event.region.loops if isinstance(event, CompiledLoop) and with_compiled else ():
+            reports.append(
+                LoopReport(loop.origin, True, loop.is_threaded, loop.is_vectorised, loop.obstacle or loop.remark)
+            )
+    return list(dict.fromkeys(reports))
 
 
 def _too_small(compilation: Compilation) -> RanNumpy:

@@ -13,7 +13,7 @@ from pygments.lexers.c_cpp import CLexer
 from ..codegen.graph.nodes import Origin
 from ..errors import Cause
 from .picture import fused_graph
-from .text import how_it_runs, plural, what_it_computes, what_it_moves
+from .text import how_it_loops, how_it_runs, plural, what_it_computes, what_it_moves
 
 if TYPE_CHECKING:
     from .explanation import Explanation
@@ -53,10 +53,15 @@ def as_html(explanation: Explanation, source: str) -> str:
         parts.append(f"<div>Why: {_cause(explanation.cause)}</div>")
     if kernels:
         parts += [fused_graph(explanation.kernels), _table("Kernels", kernels)]
+    loops = [
+        [_lines([loop.line] if loop.line else []), _cause(loop.cause) if loop.cause else escape(how_it_loops(loop))]
+        for loop in explanation.loops
+    ]
+    parts.append(_table("Loops", loops))
     rewrites = [[_lines([r.line] if r.line else []), rf"\({escape(r.latex)}\)"] for r in explanation.rewrites]
     parts.append(_table("Rewritten by algebra", rewrites))
     parts.append(_table("Left to NumPy", steps))
-    if kernels:
+    if source and explanation.mode != "numpy":
         code = highlight(
             source, CLexer(), HtmlFormatter(noclasses=True, prestyles="color:#222;padding:8px;overflow:auto")
         )

@@ -11,7 +11,7 @@ from ..codegen.graph.primitive import primitive
 from ..errors import Cause
 
 if TYPE_CHECKING:
-    from .explanation import Explanation, KernelReport
+    from .explanation import Explanation, KernelReport, LoopReport
 
 _WIDTH = 110
 _MOST_ENTRIES = 6
@@ -37,6 +37,13 @@ def how_it_runs(kernel: KernelReport) -> str:
         ", in strips that stay in cache" * kernel.in_strips,
     )
     return f"{plural(kernel.launches, 'launch')}, {kernel.lanes} lanes, {threads}{strips}"
+
+
+def how_it_loops(loop: LoopReport) -> str:
+    if not loop.is_compiled:
+        return f"{'left to Python' if loop.cause else 'unrolled'}: {loop.reason}"
+    ways = ["threaded"] * loop.is_threaded + ["vectorised"] * loop.is_vectorised
+    return f"compiled, {' and '.join(ways) or 'runs in order'}{f': {loop.reason}' * bool(loop.reason)}"
 
 
 def what_it_moves(kernel: KernelReport) -> str:
@@ -84,6 +91,13 @@ def as_text(explanation: Explanation) -> str:
         lines += _wrapped(f"{what_it_moves(kernel)}; {what_it_computes(kernel)}", 4)
     if len(kernels) > _MOST_ENTRIES:
         lines.append(f"  and {plural(len(kernels) - _MOST_ENTRIES, 'smaller kernel')}")
+    if explanation.loops:
+        lines += ["", "Loops"]
+    for loop in explanation.loops:
+        lines += [*_quoted([loop.line] if loop.line else []), *_wrapped(how_it_loops(loop), 11)]
+        lines += _quoted(
+            [loop.cause.origin] if loop.cause and loop.cause.origin and loop.cause != explanation.cause else []
+        )
     if explanation.rewrites:
         lines += ["", "Rewritten by algebra"]
     for rewrite in explanation.rewrites:

@@ -180,6 +180,9 @@ class Array:
     def __reduce_ex__(self, protocol: Any) -> Any:
         return self.tracer.arrays.value_of(self).__reduce_ex__(protocol)
 
+    def __bool__(self) -> bool:
+        return self.tracer.truth_of(self)
+
     def __round__(self, digits: Any = None) -> Any:
         return self.round(digits) if self.is_scalar and digits is not None else round(_look_at(self), digits)
 
@@ -269,7 +272,7 @@ def _install() -> None:
         setattr(Array, f"__{name}__", lambda self, f=function: self.tracer.call(f, (self,), {}))
     for function in (float, complex):
         setattr(Array, f"__{function.__name__}__", lambda self, f=function: f(self.tracer.arrays.value_of(self)))
-    discrete: list[Any] = [bool, int, operator.index, hash, str, repr, format, math.trunc]
+    discrete: list[Any] = [int, operator.index, hash, str, repr, format, math.trunc]
     for function in discrete:
         setattr(Array, f"__{function.__name__}__", lambda self, *args, f=function: f(_look_at(self), *args))
     for name in ("real", "imag"):

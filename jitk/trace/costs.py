@@ -14,6 +14,7 @@ TRACED_OPERATION = 50.0
 TRACED_LOOKUP = 8.0
 FLUSH = 200.0
 PLAN = 3000.0
+REGION = 3000.0
 _PLANNED_OPERATION = 150.0
 
 # A call that has fallen this far behind NumPy finishes without jitk.

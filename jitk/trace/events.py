@@ -33,10 +33,8 @@ class CompiledLoop(NamedTuple):
 
 
 class LeftLoop(NamedTuple):
-    """It could not become a region."""
-
     origin: Origin | None
-    cause: Cause
+    cause: Cause | None  # why it could not become a region; without one, it was better unrolled
 
 
 Event = Compiled | RanNumpy | CompiledLoop | LeftLoop

@@ -145,11 +145,14 @@ class Runner:
             trace.stop_replay(f"its kernels would take some {seconds:.0f} s to compile", "call `warmup` first")
             trace.ledger.write_off(until_call=math.ceil(seconds / saved_per_call))
         except CompilerError as error:
-            if trace.policy.is_strict:
-                raise UnsupportedError(str(error)) from error
-            warn_once((disk.folder(), *requested_words()), f"jitk runs functions as plain NumPy, because {error}")
-            trace.stop_replay(str(error))
-            trace.ledger.write_off(until_call=2 * calls)
+            self.lack_compiler(error)
+
+    def lack_compiler(self, error: CompilerError) -> None:
+        if self.trace.policy.is_strict:
+            raise UnsupportedError(str(error)) from error
+        warn_once((disk.folder(), *requested_words()), f"jitk runs functions as plain NumPy, because {error}")
+        self.trace.stop_replay(str(error))
+        self.trace.ledger.write_off(until_call=2 * self.backend.stats.calls)
 
     def report(self, fault: Fault) -> None:
         """NumPy is to do the work that jitk failed at, where it may."""

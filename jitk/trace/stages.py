@@ -13,6 +13,7 @@ from ..codegen.graph.sizes import Binding, hint
 from ..replay.records import MISS, Attribute, Bind, Check, Computed, Constant, Display, Item, Run, Save, Source, Test
 from ..runtime.native.program import FIRST_CHECK, NO_MEMORY, NO_PLAN, UNSUITABLE_ARRAYS, Runnable
 from .array import Array
+from .arrays import NEEDS_VALUE
 from .events import CompiledLoop
 from .memory import Real, Storage
 from .number import Number
@@ -108,6 +109,19 @@ def run_pending(trace: Trace) -> None:
     for storage, source in zip(results, sources, strict=True):
         storage.source, storage.is_private = source, storage.memory is not None  # one made of Specs is like a Spec
     return None
+
+
+def decided(trace: Trace, array: Array) -> bool:
+    """The truth of an array of one element. A replay that finds the other is a miss."""
+    truth = trace.call(np.not_equal, (array, 0), {})
+    trace.locate()
+    run_pending(trace)
+    found, source = bool(trace.arrays.real(truth)), truth.storage.source
+    if source and truth.is_owner:
+        trace.script.require_same(trace.script.computed(bool, source), found)
+    else:
+        trace.stop_replay(*NEEDS_VALUE)
+    return found
 
 
 def _locked(run: Callable[..., int], generators: Sequence[Any], *args: Any) -> int:

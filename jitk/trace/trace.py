@@ -24,10 +24,15 @@ from .number import Numbers
 from .runner import Runner
 from .segment import Failure, Segment
 from .sizes import History, TracedSizes
+from .stages import decided
 from .tape import Tape
 
 if TYPE_CHECKING:
     from .region_arrays import Region
+
+
+# Each doubles the paths that may need a replay of their own.
+_MOST_DECISIONS = 6
 
 
 class Phase(Enum):
@@ -68,6 +73,7 @@ class Capture(Protocol):
     def target_of(self, value: Any) -> tuple[Any, Source | None]: ...
     def enters(self, target: Any) -> bool: ...
     def is_traced(self, function: Any) -> bool: ...
+    def note_branch(self) -> None: ...
     def adopt(self, made: Any) -> Any: ...
     def leave(self, value: Any) -> Any: ...
     def user_frames(self) -> Iterator[FrameType]: ...
@@ -79,6 +85,10 @@ class Abandoned(BaseException):
 
 class Restart(BaseException):
     """Nothing has happened yet that could be seen, and the plain function is to take the call from its start."""
+
+
+class Retrace(BaseException):
+    """Nothing has happened yet that could be seen, and a new trace will do better."""
 
 
 class Trace:
@@ -98,6 +108,7 @@ class Trace:
         self.has_gradients = self.has_written = False
         self.unrolled_because: Cause | None = None  # the last loop that could not be compiled
         self.gave_up: Cause | None = None
+        self.decisions = 0  # on run-time values, which a replay is guarded to make alike
         self.depth = 0  # of rules within rules
         self.raised: BaseException | None = None  # by compiled code; no rule may take it for its own failure
         self.capture = capture(self)
@@ -175,6 +186,16 @@ class Trace:
     def looking(self) -> AbstractContextManager[list[Array]]:
         """For a use of real values that passes on no gradient."""
         return self.tape.looking() if self.tape else nullcontext([])
+
+    def truth_of(self, array: Array) -> bool:
+        if self.takes_regions and self.script.is_replayable and array.layout.size == 1:
+            is_known = self.arrays.known(array) is not None
+            if not is_known and self.decisions < _MOST_DECISIONS:
+                self.capture.note_branch()
+                self.decisions += 1
+                return decided(self, array)
+        with self.looking():
+            return bool(self.arrays.value_of(array))
 
     def check(self, witness: Callable[[], Node], failure: Failure) -> None:
         """Raises `failure` unless the witness is zero: at once if the function could notice a delay."""
