@@ -34,7 +34,9 @@ class Attributes:
     def set(self, owner: Any, name: str, value: Any) -> None:
         target, _ = self.region.trace.capture.target_of(owner)
         declared = inspect.getattr_static(type(target), name, None)
-        is_plain = type(target).__setattr__ is object.__setattr__ and not isinstance(target, type)
+        is_plain = inspect.getattr_static(type(target), "__setattr__") is object.__setattr__ and not isinstance(
+            target, type
+        )
         is_plain &= inspect.ismemberdescriptor(declared) or not inspect.isdatadescriptor(declared)
         if target is owner or not is_plain or not are_numbers(value):
             raise refuse("this assignment to an attribute", "keep it in a variable during the loop")

@@ -24,14 +24,14 @@ from .lists import Listed
 from .matrices import linear_algebra
 from .scalars import Exit, Variant, dtype_of, is_integer, is_run_time, kind_of, made_of, nodes_of, refuse
 from .sequences import Counted, counted, maker_of
-from .words import as_word
+from .words import COMPARISONS, as_word
 
 if TYPE_CHECKING:
     from .interpreter import Interpreter
 
 # What an operation raises on a path that is to be left to Python.
 EXITS = (Exit, ArithmeticError, LookupError, TypeError, ValueError, NameError)
-_TESTS = {*numbers.COMPARISONS, *numbers.MIRRORED}
+_TESTS = {*COMPARISONS, *numbers.MIRRORED}
 _HARMLESS = (tuple, list, slice, isinstance, range, enumerate, zip, reversed, int, float, complex, bool, round, len)
 _SEQUENCE_METHODS = ("count", "index", "get", "keys", "values", "items", "copy")
 _MOST_SELECTED = 16

@@ -111,9 +111,9 @@ def size_of(region: Region, value: Any) -> int:
 
 
 def range_of(region: Region, value: Any) -> tuple[float, float]:
-    if type(value) is Wide or type(value) is int:
-        return value.span if type(value) is Wide else (value, value)
-    return bounds(size_of(region, value))
+    if type(value) is Wide:
+        return value.span
+    return (value, value) if type(value) is int else bounds(size_of(region, value))
 
 
 def bits_of(region: Region, value: Any) -> Node:

@@ -104,6 +104,8 @@ def operate(region: Region, function: Any, a: Any, b: Any) -> Any:
     node = region.op((COMPARISONS | _UNSIGNED)[function], region.cast(x, UINT64), region.cast(y, UINT64))
     if function in COMPARISONS:
         return region.truth(node)
-    (_, high), (least, most) = range_of(region, a), range_of(region, b)
-    high = most - 1 if function is operator.mod else function(int(high), int(max(least, function is operator.floordiv)))
+    (_, high), (lowest, most) = range_of(region, a), range_of(region, b)
+    high = (
+        most - 1 if function is operator.mod else function(int(high), int(max(lowest, function is operator.floordiv)))
+    )
     return _natural(region, node, max(high, 0))
