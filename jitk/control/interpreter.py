@@ -19,7 +19,7 @@ from ..codegen.graph.dtypes import BOOL
 from ..codegen.graph.nodes import Node
 from ..codegen.graph.sizes import hint
 from ..errors import Uncapturable
-from ..numpy_api.operands import is_array
+from ..trace.array import Array, Weak
 from ..trace.region_arrays import Region
 from ..trace.trace import origin_of
 from .attributes import Assigned
@@ -27,7 +27,7 @@ from .lists import Kinds, Listed, Retry
 from .liveness import assigned_in
 from .operations import Operations
 from .paths import VALUE, Frame, Paths, Target, Unreachable
-from .scalars import UNBOUND, Exit, Variant, Wide, kind_of, refuse
+from .scalars import UNBOUND, Exit, Variant, kind_of, refuse
 from .sequences import Counted, counted
 from .source import syntax_of
 from .templates import BUILTINS, ITEMS, START, statements_of
@@ -231,7 +231,7 @@ class Interpreter(Paths):
     def _bind(self, name: str, value: Any) -> None:
         if name not in self.frame.own or name in self.frame.liveness.captured:
             raise refuse(f"an assignment to `{name}`, which other functions can see", "use a local variable")
-        if is_array(value) and type(value) is not Wide and self.region.is_own(value.storage) and value.storage.node:
+        if type(value) in (Array, Weak) and self.region.is_own(value.storage) and value.storage.node:
             self.region.labels.setdefault(value.storage.node, name.strip("<>"))
         self.frame.variables[name] = value
 
@@ -273,7 +273,7 @@ class Interpreter(Paths):
         container, key = self.evaluate(target.value), self.evaluate(target.slice)
         old = operations.get_item(container, key)
         new = operations.operate(function, old, self.evaluate(statement.value))
-        is_done = new is old and is_array(old) and is_array(container) and old.storage is container.storage
+        is_done = new is old and type(old) is type(container) is Array and old.storage is container.storage
         return None if is_done else operations.set_item(container, key, new)
 
     def _items(self, value: Any) -> Iterator[Any]:

@@ -51,7 +51,7 @@ class Selection(Array):
         if name not in Array.__slots__:
             return super().__getattr__(name)
         trace, reason = self.tracer, "the length of an array selected by a mask depends on the data"
-        if trace.depth:
+        if trace.depth or trace.region:
             raise Untraceable(reason, _REMEDY)
         if trace.policy.is_strict:
             raise UnsupportedError(str(trace.cause(reason, _REMEDY)))

@@ -20,7 +20,6 @@ LARGE = noise(1000, 1000)
 @pytest.mark.parametrize(
     "middle",
     [
-        lambda y: y * 2 if y.max() > 1 else y,
         lambda y: y / float(y[0, 0]),
         lambda y: y + len(np.nonzero(y > 1)[0]),
         lambda y: y + np.unique(y.round()).size,
@@ -117,7 +116,7 @@ def test_a_memory_mapped_file(tmp_path):
 
 
 def test_small_arrays_that_cannot_replay_run_as_plain_numpy(empty_cache):
-    function = jitk.jit(lambda x: np.exp(x) * 2 + x if x.sum() > 0 else -x)
+    function = jitk.jit(lambda x: (np.exp(x) * 2 + x) / len(str(x.sum())))
     for _ in range(5):
         function(np.ones(10))
     assert (function.stats.traces, function.stats.compiles, function.stats.numpy_calls) == (1, 0, 5)
@@ -126,7 +125,7 @@ def test_small_arrays_that_cannot_replay_run_as_plain_numpy(empty_cache):
     assert function.stats.compiles and function.stats.numpy_calls == 5
 
 
-def test_a_scalar_loop_is_given_up_and_finishes(empty_cache):
+def test_a_scalar_loop_that_needs_python_is_given_up_and_finishes(empty_cache):
     log = []
 
     def function(x, scale):
@@ -134,12 +133,12 @@ def test_a_scalar_loop_is_given_up_and_finishes(empty_cache):
         y = np.zeros_like(x)
         for i in range(1, len(x)):
             y[i] = y[i - 1] * scale + np.sqrt(abs(x[i]))
-            x[i - 1] = 0
+            x[i - 1] = len(f"{i}")
         return y
 
     jitted = check(function, noise(4000), 0.5, strict=False)
     assert (jitted.stats.traces, jitted.stats.compiles, len(log)) == (1, 0, 4)
-    assert "single elements" in str(jitted.explain(noise(4000), 0.5))
+    assert "f-string" in str(jitted.explain(noise(4000), 0.5))
 
 
 def test_strict_names_the_line_and_a_remedy():

@@ -46,7 +46,7 @@ def test_reports_write_to_no_array():
 
 def test_a_spec_has_no_values():
     with pytest.raises(jitk.UnsupportedError, match="Spec"):
-        jitk.jit(lambda x: x * 2 if x.sum() > 0 else x).source(jitk.Spec(5))
+        jitk.jit(lambda x: x * len(str(x.sum()))).source(jitk.Spec(5))
 
 
 def test_a_notebook_gets_a_picture_and_escaped_text():
