@@ -435,7 +435,7 @@ class Binding:
         if size not in self._sizes:
             self._bind_atoms(size)
             terms = []
-            for monomial, coefficient in size.terms.items():
+            for monomial, coefficient in sorted(size.terms.items(), key=lambda term: not term[0]):
                 factors = [self._atoms[atom] for atom in monomial] + [coefficient] * (coefficient != 1 or not monomial)
                 terms.append(reduce(lambda a, b: self._apply(operator.mul, a, b), factors))
             self._sizes[size] = reduce(lambda a, b: self._apply(operator.add, a, b), terms)

@@ -47,12 +47,14 @@ def dispatch(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: d
         trace.locate()
     kinds, rule = _kinds_within((*args, *kwargs.values())), find_rule(function)
     is_constant = kinds.isdisjoint((Array, Proxy)) and not (rule and rule.makes_arrays)
+    has_numbers = not kinds.isdisjoint((Number, Size))
     try:
-        if is_constant and _is_pure(trace, function, args, kwargs):
-            return _on_constants(trace, function, args, kwargs, not kinds.isdisjoint((Number, Size)))
+        is_borrowed = rule is None and isinstance(function, FunctionType) and _is_borrowed_helper(trace, function)
+        if is_constant and not (is_borrowed and has_numbers) and _is_pure(trace, function, args, kwargs):
+            return _on_constants(trace, function, args, kwargs, has_numbers)
         if rule is None and _is_seeding(function, args) and not (kwargs or trace.region):
             return _new_generator(trace, args)
-        if rule is None and _is_borrowed_helper(trace, function) and isinstance(function, FunctionType):
+        if is_borrowed:
             return membrane.borrow(function, args, kwargs)
         if rule is None:
             raise Untraceable(_WHY_FOREIGN.get(effect_of(function), "jitk does not compile it"))
@@ -141,6 +143,8 @@ def _kinds_within(values: Any, depth: int = 0) -> set[type]:
         kind = type(value)
         if kind in (tuple, list) and depth < 32:
             kinds |= _kinds_within(value, depth + 1)
+        elif kind is slice and depth < 32:
+            kinds |= _kinds_within((value.start, value.stop, value.step), depth + 1)
         elif kind is dict and depth < 32:
             kinds |= _kinds_within(value.values(), depth + 1)
         elif issubclass(kind, Array) or (kind is np.ndarray and not depth and value.size > _LARGEST_CONSTANT):

@@ -112,9 +112,9 @@ def test_a_growing_view_of_a_cache_is_written_and_read():
     jitted, ours, theirs = jitk.jit(step, strict=True), np.zeros((3, 40, 7)), np.zeros((3, 40, 7))
     for n in range(1, 38):
         assert_same([jitted(ours, WEIGHTS[n], n), ours], [step(theirs, WEIGHTS[n], n), theirs], ulp=64)
+    assert jitted.stats.traces == 3
     with pytest.raises(IndexError):
         jitted(ours, WEIGHTS[0], 40)
-    assert jitted.stats.traces == 3
 
 
 @pytest.mark.parametrize("view", ["[:n]", "[:, :n]", "[:n, :n].T", "[n::-1, :n:2]", "[:n, :n].copy('F')", "[::n]"])
