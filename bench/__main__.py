@@ -1,10 +1,13 @@
 import argparse
 import sys
 
-from . import accuracy, gpu, limits, overheads, ragged, sizes, speed, symbolic
+from . import accuracy, gpu, limits, loops, overheads, ragged, sizes, speed, symbolic
 from .programs import GROUPS, PROGRAMS
 
 SECTIONS = {
+    "loops": loops.report,
+    "loops-start-up": loops.first_calls,
+    "time-steps": loops.time_steps,
     "start-up": overheads.start_up,
     "never-slower": overheads.never_slower,
     "compile-time": overheads.compile_time,

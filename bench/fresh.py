@@ -4,10 +4,10 @@ import json
 import resource
 import sys
 import time
-from typing import Any
 
 import numpy as np
 
+from .loop_workloads import LOOPS
 from .small import shrunk
 from .workloads import WORKLOADS
 
@@ -16,20 +16,20 @@ def _peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def _first_with_jax(name: str, function: Any, args: list[Any]) -> float:
-    from .peers import with_jax
+def _first_of_a_peer(name: str, contender: str) -> float:
+    from .worker import prepare
 
-    call = with_jax.prepare(name, function, tuple(args))
+    call = prepare(contender, name)
     start = time.perf_counter()
     call()
     return time.perf_counter() - start
 
 
 def main(name: str, contender: str) -> None:
-    function, make_args = WORKLOADS[name]
+    if contender not in ("jitk", "numpy"):
+        return print(json.dumps({"first": _first_of_a_peer(name, contender)}))
+    function, make_args = (WORKLOADS | LOOPS)[name]
     args = shrunk(make_args())
-    if contender == "jax":
-        return print(json.dumps({"first": _first_with_jax(name, function, args)}))
     start = time.perf_counter()
     import jitk
 
@@ -46,7 +46,7 @@ def main(name: str, contender: str) -> None:
     kept = call(*args)
     second = time.perf_counter() - called
     results = [x for x in (result if isinstance(kept, tuple) else [result]) if not any(x is arg for arg in args)]
-    extra = max(grown - sum(x.nbytes for x in results), 0)
+    extra = max(grown - sum(x.nbytes for x in results if isinstance(x, np.ndarray)), 0)
     facts = {"import": imported - start, "first": first, "second": second, "extra_bytes": extra}
     print(json.dumps(facts | {"compiles": jitted.stats.compiles, "sympy": "sympy" in sys.modules}))
 

@@ -32,7 +32,7 @@ class StartUp(NamedTuple):
     numpys_extra_bytes: int
 
 
-def _fresh(name: str, cache: str, contender: str = "jitk") -> dict[str, Any]:
+def in_new_process(name: str, cache: str, contender: str = "jitk") -> dict[str, Any]:
     command, environment = (
         [sys.executable, "-m", "bench.fresh", name, contender],
         os.environ | {"JITK_CACHE_DIR": cache},
@@ -48,9 +48,9 @@ def measure_start_up(names: Iterable[str]) -> Iterator[StartUp]:
     for name in names:
         with tempfile.TemporaryDirectory() as cache:
             cold, warm, plain = (
-                _fresh(name, cache),
-                [_fresh(name, cache) for _ in range(3)],
-                _fresh(name, cache, "numpy"),
+                in_new_process(name, cache),
+                [in_new_process(name, cache) for _ in range(3)],
+                in_new_process(name, cache, "numpy"),
             )
         assert not any(run["compiles"] or run["sympy"] for run in warm), "a warm start compiled, or imported SymPy"
         added = statistics.median(run["import"] + run["first"] - run["second"] for run in warm)
@@ -62,7 +62,7 @@ def start_up() -> None:
     print("|---|--:|--:|--:|--:|--:|")
     rows = []
     for name, cold, warm, ours, plain in measure_start_up(GROUPS["workloads"]):
-        peer = _fresh(name, "", "jax")["first"] if "jax" in installed() else math.nan
+        peer = in_new_process(name, "", "jax")["first"] if "jax" in installed() else math.nan
         rows.append((cold, peer, warm))
         print(
             f"| {name} | {cold:.2f} | {peer:.2f} | {warm * 1e3:.0f} | {ours / 1e6:.1f} | {plain / 1e6:.0f} |",

@@ -10,6 +10,7 @@ import numpy as np
 
 import jitk
 
+from .loop_workloads import LOOPS, TIME_STEPS
 from .programs import program
 from .training import FIRST_RESULTS
 
@@ -25,7 +26,7 @@ CONTENDERS = {
 _SHORTEST_TIMED = 2e-4  # quicker calls are timed in batches
 
 
-def _prepare(contender: str, name: str) -> Callable[[], Any]:
+def prepare(contender: str, name: str) -> Callable[[], Any]:
     function, given = program(name)
     args, name = tuple(given), function.__name__
     if name in FIRST_RESULTS and contender == "jitk":
@@ -36,6 +37,10 @@ def _prepare(contender: str, name: str) -> Callable[[], Any]:
         return partial(function, *args)
     if contender == "jitk":
         return partial(jitk.jit(function, strict=True), *args)
+    if contender in ("numba", "prange") and name in LOOPS | TIME_STEPS:
+        from .peers import with_numba_loops
+
+        return with_numba_loops.prepare(name, args, is_parallel=contender == "prange")
     if contender == "jax":
         from .peers import with_jax
 
@@ -56,9 +61,8 @@ def agrees(got: Any, want: Any) -> bool:
     if want.dtype.kind not in "fc":
         return got.shape == want.shape and np.count_nonzero(got != want) <= 1e-4 * want.size  # a near tie may flip
     tolerance = 2e-4 if want.real.itemsize == 4 else 1e-9
-    return (got.dtype, got.shape) == (want.dtype, want.shape) and np.allclose(
-        got, want, tolerance, tolerance * np.abs(want).mean()
-    )
+    is_alike = (got.dtype, got.shape) == (want.dtype, want.shape)
+    return is_alike and np.allclose(got, want, tolerance, tolerance * np.nanmean(np.abs(want)), equal_nan=True)
 
 
 def time_calls(call: Callable[[], Any], seconds: float) -> list[float]:
@@ -80,7 +84,7 @@ def serve(contender: str, connection: Connection) -> None:
     while (request := connection.recv()) is not None:
         if isinstance(request, str):
             try:
-                call = _prepare(contender, request)
+                call = prepare(contender, request)
                 function, args = program(request)
                 connection.send("ok" if agrees(call(), FIRST_RESULTS.get(request, function)(*args)) else "wrong")
             except KeyError:

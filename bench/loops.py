@@ -1,0 +1,56 @@
+"""The loop workloads, beside Numba: serial, and with `prange` wherever that is legal."""
+
+import math
+import statistics
+import tempfile
+from collections.abc import Iterable, Mapping
+
+from .loop_workloads import LOOPS, TIME_STEPS
+from .overheads import in_new_process
+from .small import IS_SMALL
+from .speed import Row, installed, measure
+
+NAMES = ["fractal", "envelope"] if IS_SMALL else list(LOOPS)
+PEERS = ["numba", "prange"]
+
+
+def lead(row: Row, peer: str) -> float:
+    ours, theirs = row["jitk"], row.get(peer)
+    return theirs / ours if isinstance(ours, float) and isinstance(theirs, float) else math.nan
+
+
+def mean_lead(rows: Mapping[str, Row], peer: str) -> float:
+    leads = [found for row in rows.values() if not math.isnan(found := lead(row, peer))]
+    return statistics.geometric_mean(leads or [math.nan])
+
+
+def _print(title: str, cells: Iterable[float | str]) -> None:
+    texts = (cell if isinstance(cell, str) else "-" if math.isnan(cell) else f"{cell:.3g}" for cell in cells)
+    print(f"| {title} | {' | '.join(texts)} |", flush=True)
+
+
+def report(names: Iterable[str] = NAMES) -> dict[str, Row]:
+    print("| ms | jitk | Numba | with prange | over Numba | over prange |\n|---|" + "--:|" * 5)
+    rows = {}
+    for name, row in measure(names, ["jitk", *(PEERS if "numba" in installed() else [])]):
+        rows[name], times = row, [row.get(contender, "-") for contender in ("jitk", *PEERS)]
+        _print(name, [*(x if isinstance(x, str) else 1e3 * x for x in times), *(lead(row, peer) for peer in PEERS)])
+    _print("geometric mean", ["", "", "", *(mean_lead(rows, peer) for peer in PEERS)])
+    return rows
+
+
+def time_steps() -> None:
+    for name, row in measure(TIME_STEPS, ["numpy", "jitk"]):
+        print(f"{name}: {lead(row, 'numpy'):.1f}x NumPy")
+
+
+def first_calls() -> None:
+    print("| first call, empty cache (s) | jitk | Numba | share |\n|---|--:|--:|--:|")
+    shares = []
+    for name in NAMES:
+        with tempfile.TemporaryDirectory() as cache:
+            ours = in_new_process(name, cache)["first"]
+        theirs = in_new_process(name, "", "numba")["first"] if "numba" in installed() else math.nan
+        shares.append(ours / theirs)
+        _print(name, [ours, theirs, shares[-1]])
+    _print("median", ["", "", statistics.median(shares)])

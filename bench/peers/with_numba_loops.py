@@ -1,0 +1,29 @@
+"""The loop workloads under `njit`, helpers too, with Numba's defaults: it checks neither bounds nor overflow."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numba
+
+from .. import loop_workloads
+
+# Where `prange` is legal: the head of the loop, and what takes its place.
+_PARALLEL = {
+    "fractal": ("for row, im in enumerate(ys):", "for row in prange(len(ys)):\n        im = ys[row]"),
+    "forces": ("for i in range(", "for i in prange("),
+    "filter_image": ("for y in range(", "for y in prange("),
+    "triple_loop": ("for i in range(", "for i in prange("),
+    "sparse_rows": ("for row in range(", "for row in prange("),
+    "water_columns": ("for column in range(", "for column in prange("),
+    "rolling_score": ("for end in range(", "for end in prange("),
+}
+
+
+def prepare(name: str, args: tuple[Any, ...], is_parallel: bool) -> Callable[[], Any]:
+    source, scope = inspect.getsource(getattr(loop_workloads, name)), vars(loop_workloads) | {"prange": numba.prange}
+    for helper in ("_escape", "_tridiagonal", "_pendulum"):
+        scope[helper] = numba.njit(scope[helper])
+    exec(source.replace(*_PARALLEL[name]) if is_parallel else source, scope)
+    return partial(numba.njit(parallel=is_parallel)(scope[name]), *args)
