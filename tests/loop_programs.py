@@ -296,13 +296,16 @@ class LoopProgram:
 
     @contextmanager
     def limits(self, threads):
-        """However little work there is, it is shared; and in most programs, lanes are taken wherever they may be."""
+        """Any work is shared; and in many programs, lanes and fission are used wherever they may be."""
         in_lanes = Chooser._in_lanes
         with ExitStack() as patches:
             patches.enter_context(mock.patch("jitk.runtime.native.program.thread_count", lambda: threads))
             patches.enter_context(mock.patch.object(Chooser, "work", lambda *_: 10**6))
             if self.is_forced:
                 patches.enter_context(mock.patch.object(Chooser, "_in_lanes", lambda *args: in_lanes(*args) / 100))
+            if self.is_forced and self.seed % 2:
+                patches.enter_context(mock.patch.object(Chooser, "_pays", lambda *_: True))
+                patches.enter_context(mock.patch("jitk.codegen.flow.fission._BLOCK", 11))
             yield
 
     def check(self):

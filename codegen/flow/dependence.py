@@ -1,24 +1,27 @@
 """Tells whether the iterations of a loop are independent."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
 
 from ..graph import polynomials
 from ..graph.nodes import Node
-from ..graph.sizes import Size, is_same, symbols_in
+from ..graph.sizes import Size, bounds, is_same, symbols_in
 from .ir import (
     Access,
     Allocate,
     Call,
     Emit,
-    Jump,
     Load,
     Loop,
     Memory,
     Move,
-    Scope,
     Statement,
     Store,
+    Traced,
     definitions,
+    jumps_out,
+    loops_around,
     reached,
     uses,
     walk,
@@ -26,6 +29,7 @@ from .ir import (
 
 # Whether a size is at least 0 in every call that the region may be run for. It may leave a guard to make that so.
 Prover = Callable[[int], bool]
+_MOST_PAIRS = 64
 
 
 def linear_in(size: int, symbol: int) -> tuple[int, int] | None:
@@ -50,63 +54,96 @@ def extremes(size: int, loops: Sequence[Loop], is_natural: Prover) -> tuple[int,
     return ends[0], ends[1]
 
 
+def is_always_natural(size: int, loops: Sequence[Loop], is_natural: Prover) -> bool:
+    """In every iteration of these loops."""
+    if bounds(size)[0] >= 0:
+        return True
+    span = extremes(size, loops, is_natural)
+    return span is not None and is_natural(span[0])
+
+
 class Dependences:
-    def __init__(self, loop: Loop, whole: list[Statement], values: dict[Size, Node], is_natural: Prover) -> None:
-        self.loop, self.values, self.is_natural = loop, values, is_natural
+    def __init__(self, loop: Loop, whole: list[Statement], traced: Traced) -> None:
+        self.loop, self.values, self.names = loop, traced.nodes, traced.labels
         self.inside = list(walk(loop.body))
         own = set(map(id, self.inside))
         self.outside = [statement for statement in whole if id(statement) not in own]
         self.changing = {node for statement in self.inside for node in definitions(statement)}
         self.inner_loops = [statement for statement in self.inside if isinstance(statement, Loop)]
+        self.is_natural = partial(is_always_natural, loops=loops_around(loop, whole), is_natural=traced.is_natural)
+        self._pointer_moves = [dict(s.pointers) for s in whole if isinstance(s, Move) and s.pointers]
 
-    def obstacle(self, names: dict[Node, str]) -> str:
+    def obstacle(self) -> str:
         """Why the iterations must run in order; nothing if they need not."""
         if self.loop.counter is None:
             return "its count is not known when it starts"
-        scopes = {statement for statement in self.inside if isinstance(statement, Scope)}
-        if any(isinstance(s, Emit) or (isinstance(s, Jump) and s.scope not in scopes) for s in self.inside):
+        if self.may_end_early():
             return "it may end early"
         if any(isinstance(statement, Call) for statement in self.inside):
             return "it draws random numbers"
-        elsewhere = {node for s in self.outside for node in definitions(s) + reached(uses(s))}
-        if carried := (self.changing & elsewhere) - set(self.loop.fold[:1] if self.loop.fold else ()):
-            name = names.get(min(carried, key=lambda node: node.time), "a value")
+        if carried := self.carried():
+            name = self.names.get(min(carried, key=lambda node: node.time), "a value")
             return f"`{name}` passes from one iteration to the next"
-        return self._conflict_in_memory()
-
-    def _conflict_in_memory(self) -> str:
-        moved = {pointer for s in self.inside if isinstance(s, Move) for pointer, _ in s.pointers}
-        allocations = [statement for statement in self.inside if isinstance(statement, Allocate)]
-        private = {statement.memory for statement in allocations if not statement.keeps_contents}
-        if changed := [*moved, *(s.memory for s in allocations if s.keeps_contents)]:
+        if changed := self.reseated():
             return f"`{min(memory.name for memory in changed)}` changes as the loop goes"
-        accesses = [statement.access for statement in self.inside if isinstance(statement, Load | Store)]
-        for written in dict.fromkeys(s.access.memory for s in self.inside if isinstance(s, Store)):
-            group = [access for access in accesses if self._may_alias(access.memory, written)]
-            if written not in private and not self._keep_apart(written, group):
-                return f"one iteration may write an element of `{written.name}` that another uses"
+        if written := next(self.contested(), None):
+            return f"one iteration may write an element of `{written.name}` that another uses"
         return ""
 
-    @staticmethod
-    def _may_alias(first: Memory, second: Memory) -> bool:
-        return first is second or bool(first.roots() & second.roots())
+    def may_end_early(self) -> bool:
+        return jumps_out(self.loop.body) or any(isinstance(statement, Emit) for statement in self.inside)
 
-    def _keep_apart(self, written: Memory, group: list[Access]) -> bool:
-        is_one_array = all(access.memory is written for access in group)
-        return is_one_array and (self._differ_in_a_subscript(group) or self._keep_to_slices(group))
+    def carried(self) -> set[Node]:
+        elsewhere = {node for s in self.outside for node in definitions(s) + reached(uses(s))}
+        return (self.changing & elsewhere) - set(self.loop.fold[:1] if self.loop.fold else ())
 
-    def _is_still(self, size: int) -> bool:
+    def reseated(self) -> list[Memory]:
+        """The pointers that move, and the lists that grow."""
+        moved = [pointer for s in self.inside if isinstance(s, Move) for pointer, _ in s.pointers]
+        return moved + [s.memory for s in self.inside if isinstance(s, Allocate) and s.keeps_contents]
+
+    def contested(self) -> Iterator[Memory]:
+        """Those in which one iteration may write what another uses."""
+        private = {s.memory for s in self.inside if isinstance(s, Allocate) and not s.keeps_contents}
+        accesses = [statement.access for statement in self.inside if isinstance(statement, Load | Store)]
+        stores = [statement.access for statement in self.inside if isinstance(statement, Store)]
+        for written in dict.fromkeys(store.memory for store in stores if store.memory not in private):
+            group = [access for access in accesses if self.may_alias(access.memory, written)]
+            if not self._keep_apart([store for store in stores if store.memory is written], group):
+                yield written
+
+    def may_alias(self, first: Memory, second: Memory) -> bool:
+        """Two pointers that start apart stay so, if every move gives them the values of two that do."""
+        seen, pending = {(first, second)}, [(first, second)]
+        while pending:
+            a, b = pending.pop()
+            if a is not b and a.roots().isdisjoint(b.roots()):
+                continue
+            if a is b or not (a.is_pointer or b.is_pointer):
+                return True
+            pending += (new := {(move.get(a, a), move.get(b, b)) for move in self._pointer_moves} - seen)
+            seen |= new
+        return False
+
+    def _keep_apart(self, stores: list[Access], group: list[Access]) -> bool:
+        if any(access.memory is not stores[0].memory for access in group):
+            return False
+        if self._differ_in_a_subscript(group) or self._keep_to_slices(group):
+            return True
+        tests = (self._differ_in_a_subscript, self._keep_to_slices, self._have_own_ranges)
+        pairs = [[store, access] for store in stores for access in group]
+        return len(pairs) <= _MOST_PAIRS and all(any(test(pair) for test in tests) for pair in pairs)
+
+    def is_still(self, size: Any) -> bool:
         nodes = [self.values[symbol] for symbol in symbols_in(size) if symbol in self.values]
         return self.changing.isdisjoint(found := reached(nodes)) and self.loop.counter not in found
 
     def _differ_in_a_subscript(self, group: list[Access]) -> bool:
         first = group[0]
-        if first.layout is None or not all(is_same(access.layout, first.layout) for access in group):
-            return False
-        for axis, subscript in enumerate(first.subscripts):
+        for axis, subscript in enumerate(first.subscripts if _share_a_layout(group) else ()):
             slope, rest = linear_in(subscript, self.loop.symbol) or (0, 0)
             is_shared = all(is_same(access.subscripts[axis], subscript) for access in group)
-            if is_shared and type(slope) is int and slope and self._is_still((rest, first.layout)):  # type: ignore[arg-type]
+            if is_shared and type(slope) is int and slope and self.is_still((rest, first.layout)):
                 return True
         return False
 
@@ -115,8 +152,23 @@ class Dependences:
         parts = [linear_in(access.flat, self.loop.symbol) or (0, 0) for access in group]
         slope = parts[0][0]
         spans = [extremes(rest, self.inner_loops, self.is_natural) for _, rest in parts]
-        if not all(is_same(own, slope) for own, _ in parts) or not all(span and self._is_still(span) for span in spans):  # type: ignore[arg-type]
+        if not all(is_same(own, slope) for own, _ in parts) or not all(span and self.is_still(span) for span in spans):
             return False
         step = slope * abs(self.loop.step) * (1 if self.is_natural(slope) else -1)
         widths = dict.fromkeys(high - low for _, high in filter(None, spans) for low, _ in filter(None, spans))
-        return self._is_still(slope) and all(self.is_natural(step - width - 1) for width in widths)
+        return self.is_still(slope) and all(self.is_natural(step - width - 1) for width in widths)
+
+    def _have_own_ranges(self, pair: list[Access]) -> bool:
+        """Whether, over the whole loop, one stays below the other: in memory, or along some axis."""
+        first, second = pair
+        has_axes = _share_a_layout(pair) and self.is_still(first.layout)
+        along_axes = zip(first.subscripts, second.subscripts, strict=True) if has_axes else ()
+        for sizes in [(first.flat, second.flat), *along_axes]:
+            a, b = (extremes(size, [self.loop, *self.inner_loops], self.is_natural) for size in sizes)
+            if a and b and self.is_still((a, b)) and any(map(self.is_natural, (a[0] - b[1] - 1, b[0] - a[1] - 1))):
+                return True
+        return False
+
+
+def _share_a_layout(group: list[Access]) -> bool:
+    return group[0].layout is not None and all(is_same(access.layout, group[0].layout) for access in group)

@@ -6,13 +6,15 @@ statement and are worked out where they are used. Where paths meet, each has mov
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
+from ..graph import ops
 from ..graph.dtypes import DType
-from ..graph.nodes import Node, Origin
+from ..graph.nodes import Graph, Node, Origin
 from ..graph.primitive import Primitive
+from ..graph.sizes import Size
 
 
 @dataclass(eq=False)
@@ -135,14 +137,32 @@ class Loop:
     is_users: bool = False  # otherwise it is an array operation's
     # What the analysis found.
     obstacle: str = ""  # to running its iterations side by side
+    held_back_by: str = ""  # the obstacle of the loop whose independent part this is
     remark: str = ""  # why, with none, it lacks threads or lanes
     is_threaded: bool = False
     is_vectorised: bool = False
-    cost: int = 1  # of an iteration
+    cost: Node | None = None  # of an iteration of a threaded one
+
+    @property
+    def extent(self) -> int:
+        """No fewer than its iterations."""
+        return self.span[1] - self.span[0] + 1
 
 
 Statement: TypeAlias = Load | Store | Move | Allocate | Check | Call | Emit | If | Scope | Jump | Loop
 Block: TypeAlias = list[Statement]
+
+
+class Traced(Protocol):
+    """What the tracer hands to the passes."""
+
+    graph: Graph
+    body: Block
+    labels: dict[Node, str]  # the user's names
+    nodes: dict[Size, Node]  # of the symbols that exist only within the region
+
+    def node_of(self, size: int) -> Node: ...
+    def is_natural(self, size: int) -> bool: ...
 
 
 def blocks_of(statement: Statement) -> tuple[Block, ...]:
@@ -156,6 +176,31 @@ def walk(block: Block) -> Iterator[Statement]:
         yield statement
         for inner in blocks_of(statement):
             yield from walk(inner)
+
+
+def rewrite(block: Block, replacement: Callable[[Statement], Block]) -> None:
+    """The inner statements first."""
+    for inner in (inner for statement in block for inner in blocks_of(statement)):
+        rewrite(inner, replacement)
+    block[:] = [new for statement in block for new in replacement(statement)]
+
+
+def is_innermost(loop: Loop) -> bool:
+    return not any(isinstance(statement, Loop) for statement in walk(loop.body))
+
+
+def loops_around(loop: Loop, whole: list[Statement]) -> list[Loop]:
+    """The outermost first."""
+    return [other for other in whole if isinstance(other, Loop) and any(s is loop for s in walk(other.body))]
+
+
+def jumps_out(block: Block) -> bool:
+    scopes = {statement for statement in walk(block) if isinstance(statement, Scope)}
+    return any(isinstance(statement, Jump) and statement.scope not in scopes for statement in walk(block))
+
+
+def new_local(graph: Graph, dtype: DType) -> Node:
+    return graph.add(ops.LOCAL, (), (len(graph.nodes),), dtype, ())
 
 
 def uses(statement: Statement) -> list[Node]:
@@ -173,8 +218,8 @@ def uses(statement: Statement) -> list[Node]:
             return [condition, witness] if witness else [condition]
         case Call(_, function, arguments, _):
             return [function, *arguments]
-        case Loop(start=Node() as start, count=Node() as count):
-            return [start, count]
+        case Loop():
+            return [node for node in (statement.start, statement.count, statement.cost) if node]
     return []
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from ..c.printer import print_expression
@@ -15,7 +16,25 @@ from ..graph.dtypes import BOOL, INT64, DType
 from ..graph.nodes import Node
 from ..loops.ir import Type
 from ..loops.values import stored_element
-from .ir import Access, Allocate, Block, Check, If, Jump, Load, Loop, Move, Scope, Statement, Store, reached, walk
+from .ir import (
+    Access,
+    Allocate,
+    Block,
+    Check,
+    If,
+    Jump,
+    Load,
+    Loop,
+    Move,
+    Scope,
+    Statement,
+    Store,
+    is_innermost,
+    jumps_out,
+    reached,
+    uses,
+    walk,
+)
 from .parallel import Variation
 from .scalars import converted, literal, loop_head, selection, vector_text, vector_type
 
@@ -23,39 +42,70 @@ if TYPE_CHECKING:
     from .printer import Function
 
 
-def _leaves(block: Block) -> bool:
-    """Whether a lane may jump out of the block."""
-    scopes = {statement for statement in walk(block) if isinstance(statement, Scope)}
-    return any(isinstance(statement, Jump) and statement.scope not in scopes for statement in walk(block))
+_TOTALS = 4
+_LOADS = {"1": "part", "(-1)": "reversed", "2": "every2", "3": "every3", "4": "every4"}  # by step
+_COSTLIEST_REPEATED, _COSTLIEST_UNTESTED = 60, 24
+
+
+def _cost(block: Block) -> int:
+    statements = list(walk(block))
+    return len(statements) + sum(
+        node.op.cost for node in reached([n for s in statements for n in uses(s)]) if node.operands
+    )
 
 
 class Lanes:
     def __init__(self, function: Function, loop: Loop) -> None:
         self.function, self.unit, self.loop = function, function.unit, loop
-        self.lanes, self.mask_type = function.unit.lanes, Type("i64", function.unit.lanes)
         self.variation = Variation(function.unit.graph, loop)
+        self.lanes = function.unit.lanes * 8 // (width := self.variation.width)
+        self.mask_type = Type(f"i{8 * width}", self.lanes)
         self.mask, self.count = function.unit.fresh("active"), ""
         self.is_whole = True  # all lanes that have an iteration are on this path
+        self._totals: list[str] = []
 
     def print(self, first: str, stop: str) -> None:
+        function, loop = self.function, self.loop
+        if not loop.fold:
+            return self._iterate(first, stop)
+        total, op = loop.fold
+        type, start = (
+            vector_type(total.dtype, self.mask_type),
+            self.unit.graph.const(op.identity(total.dtype), total.dtype),
+        )
+        self._totals = [self._lanes_of(total), *(self.unit.fresh("total") for _ in range(_TOTALS - 1))]
+        for name in self._totals:
+            function.line(f"{type} {name} = splat_{type}({'-' * (total.dtype == BOOL)}{literal(start)});")
+        self._iterate(first, stop)
+        while self._totals[1:]:
+            self._totals = [
+                f"{op}_{type}({a}, {b})" for a, b in zip(self._totals[::2], self._totals[1::2], strict=True)
+            ]
+        name = function.variable(total, stored_element(total.dtype))
+        return function.line(f"{name} = across_{op}_{type}({self._totals[0]})[0]{' != 0' * (total.dtype == BOOL)};")
+
+    def _iterate(self, first: str, stop: str) -> None:
+        """A short body is printed twice, so that only the last vector pays for having idle lanes."""
         function, loop, lanes = self.function, self.loop, self.lanes
         assert loop.counter
-        counter = self.unit.name(loop.counter)
-        if loop.fold:
-            total, op = loop.fold
-            type, start = vector_type(total.dtype, lanes), self.unit.graph.const(op.identity(total.dtype), total.dtype)
-            function.line(
-                f"{type} {self._lanes_of(total)} = splat_{type}({'-' * (total.dtype == BOOL)}{literal(start)});"
-            )
-        with function.braces(loop_head(counter, first, stop, loop.step * lanes)):
-            function.line("POLL();")
+        counter, stride = self.unit.name(loop.counter), loop.step * lanes
+        if is_innermost(loop) and _cost(loop.body) <= _COSTLIEST_REPEATED:
+            rest = function.let("i64", "rest", f"{stop} - ({stop} - ({first})) % {stride}")
+            with function.stretches(loop, first, rest) as ends, function.braces(loop_head(counter, *ends, stride)):
+                self._one_vector(str(lanes))
+            first = rest
+        with function.braces(loop_head(counter, first, stop, stride)):
+            function.line("POLL(1);")
             left = f"{stop} - {counter}" if loop.step == 1 else f"({stop} - {counter}) / {loop.step}"
-            self.count = function.let("i64", "count", f"minimum_i64({lanes}, {left})")
-            function.line(f"{self.mask_type} {self.mask} = ramp_{self.mask_type}(0, 1) < {self.count};")
-            self._block(loop.body)
-        if loop.fold:
-            name, folded = function.variable(total, stored_element(total.dtype)), self._lanes_of(total)
-            function.line(f"{name} = across_{op}_{type}({folded})[0]{' != 0' * (total.dtype == BOOL)};")
+            self._one_vector(function.let("i64", "count", f"minimum_i64({lanes}, {left})"))
+
+    def _one_vector(self, count: str) -> None:
+        type, self.count = self.mask_type, count
+        self.function.line(f"{type} {self.mask} = ramp_{type}(0, 1) < splat_{type}({count});")
+        self._block(self.loop.body)
+        if self.loop.fold:  # the totals take turns, so that none waits for its last term
+            used = self.function.let(vector_type(self.loop.fold[0].dtype, type), "used", self._totals[0])
+            self.function.line(" ".join(f"{a} = {b};" for a, b in pairwise([*self._totals, used])))
 
     def _lanes_of(self, variable: Node) -> str:
         return f"{self.unit.name(variable)}_lanes"
@@ -68,13 +118,13 @@ class Lanes:
                 needed.add(node)
                 pending += () if self.variation.step(node) else node.operands
         for node in sorted(needed, key=lambda node: node.time):
-            type, step = vector_type(node.dtype, self.lanes), self.variation.step(node)
+            type, step = vector_type(node.dtype, self.mask_type), self.variation.step(node)
             if not self.variation.varies(node):
                 text = f"splat_{type}({'-' * (node.dtype == BOOL)}{self.function.value(node)})"
             elif step:
                 text = f"ramp_{type}({self.function.value(node)}, {self.function.value(step)})"
             elif node.operands:
-                text = vector_text(node, [texts["lanes", operand] for operand in node.operands], self.lanes)
+                text = vector_text(node, [texts["lanes", operand] for operand in node.operands], self.mask_type)
             else:
                 texts["lanes", node] = self._lanes_of(node)
                 continue
@@ -94,7 +144,7 @@ class Lanes:
     def _block(self, block: Block) -> None:
         for position, statement in enumerate(block):
             self._statement(statement)
-            if _leaves([statement]) and block[position + 1 :]:
+            if jumps_out([statement]) and block[position + 1 :]:
                 with self._on_some_lanes(f"if ({self._any()})"):
                     return self._block(block[position + 1 :])
         return None
@@ -103,9 +153,8 @@ class Lanes:
         function, mask = self.function, self.mask
         match statement:
             case Load(target, access) if self.variation.varies(target):
-                function.line(
-                    f"const {vector_type(target.dtype, self.lanes)} {self._lanes_of(target)} = {self._load(access)};"
-                )
+                kind = vector_type(target.dtype, self.mask_type)
+                function.line(f"const {kind} {self._lanes_of(target)} = {self._load(access)};")
             case Store(access, value):
                 self._store(access, self._vector(value))
             case Move(values, _):
@@ -131,12 +180,12 @@ class Lanes:
                 function.block([statement])
 
     def _blend(self, dtype: DType, new: str, old: str) -> str:
-        return print_expression(selection(self.mask, dtype, new, old, self.lanes))
+        return print_expression(selection(self.mask, dtype, new, old, self.mask_type))
 
     def _move(self, values: list[tuple[Node, Node]]) -> None:
         moves = []
         for target, value in values:
-            name, type = self._lanes_of(target), vector_type(target.dtype, self.lanes)
+            name, type = self._lanes_of(target), vector_type(target.dtype, self.mask_type)
             is_total = bool(self.loop.fold and target is self.loop.fold[0])
             if not is_total:
                 self.function.declarations.setdefault(name, f"{type} {name} = {{0}};")
@@ -169,10 +218,14 @@ class Lanes:
         return function.line(f"{mask} |= {done};")
 
     def _arm(self, block: Block) -> None:
-        """One that only moves values is cheaper to run than to test for."""
-        is_light = all(
-            isinstance(s, Jump) or (isinstance(s, Move) and len(reached([v for _, v in s.values])) < 12) for s in block
-        )
+        """A light one is cheaper to run than to test for, if it is safe to run with no lane on it."""
+
+        def is_safe(statement: Statement) -> bool:
+            if isinstance(statement, Load | Store):
+                return statement.access.is_proven and bool(self.variation.step(statement.access.position))
+            return isinstance(statement, Jump | Move)
+
+        is_light = all(map(is_safe, block)) and _cost(block) <= _COSTLIEST_UNTESTED
         if block:
             with self._on_some_lanes("" if is_light else f"if ({self._any()})"):
                 self._block(block)
@@ -181,7 +234,7 @@ class Lanes:
         function = self.function
         if loop.counter and loop.start and loop.count and self.variation.varies(loop.counter):
             return self._ragged_loop(loop, loop.counter, loop.start, loop.count)
-        head, may_leave = "for (;;)", _leaves(loop.body)
+        head, may_leave = "for (;;)", jumps_out(loop.body)
         if loop.counter and loop.start and loop.count:
             counter, start = self.unit.name(loop.counter), function.value(loop.start)
             stop = function.let("i64", "stop", f"{start} + (i64){function.value(loop.count)} * {loop.step}")
@@ -194,7 +247,7 @@ class Lanes:
         return None
 
     def _ragged_loop(self, loop: Loop, counter: Node, start: Node, count: Node) -> None:
-        function, mask, type = self.function, self.mask, vector_type(INT64, self.lanes)
+        function, mask, type = self.function, self.mask, vector_type(INT64, self.mask_type)
         first, counts, turn, done = (
             self._vector(start),
             self._vector(count),
@@ -231,11 +284,9 @@ class Lanes:
             return f"gather_{type}({address}, {self._positions(access)}, {self.lanes})"
         if access.memory in self.variation.private:
             return f"load_{type}({address})"
-        return (
-            f"load_part_{type}({address}, {self.count})"
-            if step == "1"
-            else f"load_strided_{type}({address}, {step}, {self.count})"
-        )
+        if step in _LOADS:
+            return f"load_{_LOADS[step]}_{type}({address}, {self.count})"
+        return f"load_strided_{type}({address}, {step}, {self.count})"
 
     def _load(self, access: Access) -> str:
         if access.memory.dtype != BOOL:

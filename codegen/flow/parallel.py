@@ -1,15 +1,40 @@
 """Chooses the loops whose iterations go to the pool and into vector lanes. Neither reorders a user's sum."""
 
+from collections.abc import Set
+
 from ..graph import ops
 from ..graph.dtypes import INT64
 from ..graph.nodes import Graph, Node, is_tiny
 from ..graph.sizes import Size, hint, symbols_in
-from .dependence import Dependences, Prover
-from .ir import Allocate, Block, Check, If, Load, Loop, Memory, Move, Store, blocks_of, definitions, reached, uses, walk
+from .dependence import Dependences
+from .fission import MOST_BUFFERS, Fission
+from .ir import (
+    Allocate,
+    Block,
+    Check,
+    If,
+    Jump,
+    Load,
+    Loop,
+    Memory,
+    Move,
+    Scope,
+    Statement,
+    Store,
+    Traced,
+    blocks_of,
+    definitions,
+    loops_around,
+    reached,
+    uses,
+    walk,
+)
 
 # The choice of lanes decides which math routines run, so it goes by this count and not by a call's sizes.
 _USUAL_COUNT = 32
 _MASKING_COST = 1.4
+_RAGGED_COST = 2.5  # lanes wait for the longest of their inner loops
+_WORTH_THREADS, _LONGEST_SPLIT = 100, 300  # the cost of an iteration, and a count of statements
 
 
 class Variation:
@@ -29,6 +54,18 @@ class Variation:
                 is_private = isinstance(statement, Load) and statement.access.memory in self.private
                 varies = is_private or any(map(self.varies, uses(statement)))
                 self._steps[definitions(statement)[0]] = None if varies else self._zero
+        self.width = max(map(self._width, inside), default=8)  # of a lane, in bytes
+
+    def _width(self, statement: Statement) -> int:
+        """The widest value that it needs in lanes. A position is one, unless it goes by steps."""
+        if isinstance(statement, Load | Store) and statement.access.is_proven and self.step(statement.access.position):
+            values = [statement.value if isinstance(statement, Store) else statement.target]
+        elif isinstance(statement, Move | If | Check | Scope | Jump):
+            values = uses(statement)
+        else:
+            return 8
+        operands = [operand for node in reached(values) if self.varies(node) for operand in node.operands]
+        return max((node.dtype.itemsize for node in values + operands), default=1)
 
     def varies(self, node: Node) -> bool:
         return self.step(node) is not self._zero
@@ -59,23 +96,52 @@ class Variation:
 
 
 class Chooser:
-    def __init__(self, graph: Graph, body: Block, values: dict[Size, Node], is_natural: Prover, lanes: int) -> None:
-        self.graph, self.values, self.is_natural, self.lanes = graph, values, is_natural, lanes
-        self.body, self.whole = body, list(walk(body))
+    def __init__(self, traced: Traced, lanes: int) -> None:
+        self.traced, self.graph, self.lanes = traced, traced.graph, lanes
+        self.body, self.whole = traced.body, list(walk(traced.body))
 
-    def choose(self, names: dict[Node, str]) -> None:
+    def choose(self) -> None:
         for loop in (statement for statement in self.whole if isinstance(statement, Loop)):
-            loop.obstacle = Dependences(loop, self.whole, self.values, self.is_natural).obstacle(names)
+            loop.obstacle = Dependences(loop, self.whole, self.traced).obstacle()
+        self._split(self.body)
+        self.whole = list(walk(self.body))
         for loop in self._best(self.body)[1]:
             loop.is_vectorised = True
-        self._thread(self.body)
+        self._thread(self.body, set())
         for loop in (statement for statement in self.whole if isinstance(statement, Loop)):
             loop.remark = self._remark(loop)
 
+    def _split(self, block: Block) -> None:
+        """The outermost loops that gain by it, unless one around them is independent as it stands."""
+        statements, block[:] = list(block), []
+        for statement in statements:
+            parts = isinstance(statement, Loop) and self._parts(statement)
+            block += parts or [statement]
+            if not parts and not (isinstance(statement, Loop) and self._is_free(statement)):
+                for inner in blocks_of(statement):
+                    self._split(inner)
+
+    def _is_free(self, loop: Loop) -> bool:
+        return not loop.obstacle and self._is_long(loop)
+
+    def _parts(self, loop: Loop) -> Block | None:
+        if not (loop.obstacle and loop.counter and abs(loop.step) == 1 and self._is_long(loop)):
+            return None
+        dependences = Dependences(loop, self.whole, self.traced)
+        if dependences.may_end_early() or len(dependences.inside) > _LONGEST_SPLIT:
+            return None
+        fission = Fission(self.graph, dependences)
+        return fission.statements if len(fission.buffers) <= MOST_BUFFERS and self._pays(fission) else None
+
+    def _pays(self, fission: Fission) -> bool:
+        loops = fission.loop, fission.free, fission.bound
+        whole, free, bound = (self._best([loop])[0] / _USUAL_COUNT for loop in loops)
+        return bound + free / (2 if free > _WORTH_THREADS else 1) < 0.7 * whole - 4
+
     def _remark(self, loop: Loop) -> str:
-        around = [other for other in self.whole if isinstance(other, Loop) and any(s is loop for s in walk(other.body))]
+        around = loops_around(loop, self.whole)
         nest = [*around, *(statement for statement in walk(loop.body) if isinstance(statement, Loop))]
-        remarks = []
+        remarks = [f"a part of it runs in order, since {loop.held_back_by}"] * bool(loop.held_back_by)
         if not loop.is_threaded:
             is_taken = any(other.is_threaded for other in around)
             remarks.append("a loop around it has the threads" if is_taken else "it is too short for threads")
@@ -84,40 +150,36 @@ class Chooser:
             remarks.append("another loop of the nest has the lanes" if is_taken else "vector lanes would not pay")
         return ", and ".join(remarks)
 
-    def _thread(self, block: Block) -> None:
-        """The outermost independent loops."""
+    def _thread(self, block: Block, counters: set[int]) -> None:
+        """The outermost independent loops. `counters` are those of the loops around the block."""
         for statement in block:
-            if (
-                isinstance(statement, Loop)
-                and not statement.obstacle
-                and not statement.fold
-                and self._is_long(statement)
-            ):
-                statement.is_threaded, statement.cost = True, self.work(statement.body)
+            if isinstance(statement, Loop) and self._is_free(statement) and not statement.fold:
+                cost = self.work(statement.body, counters) // (self.lanes if statement.is_vectorised else 1) + 1
+                if not statement.held_back_by or hint(cost) > _WORTH_THREADS // 4:
+                    statement.is_threaded, statement.cost = True, self.traced.node_of(cost)
             elif not (isinstance(statement, Loop) and statement.is_vectorised):
                 for inner in blocks_of(statement):
-                    self._thread(inner)
+                    self._thread(inner, counters | {statement.symbol} if isinstance(statement, Loop) else counters)
 
     def _is_long(self, loop: Loop) -> bool:
-        count = loop.span[1] - loop.span[0] + 1
-        return not self._is_given(count) or not is_tiny(count // abs(loop.step))
+        return not self._is_given(loop.extent) or not is_tiny(loop.extent // abs(loop.step))
 
-    def _is_given(self, size: int) -> bool:
-        return symbols_in(size).isdisjoint(self.values)
+    def _is_given(self, size: int, counters: Set[int] = frozenset()) -> bool:
+        return (symbols_in(size) - counters).isdisjoint(self.traced.nodes)
 
-    def work(self, block: Block) -> int:
-        """In the units of a primitive's cost, as a size of the call."""
+    def work(self, block: Block, counters: Set[int] = frozenset()) -> int:
+        """In the units of a primitive's cost, as a size of the call and of these counters."""
         total = sum(node.op.cost for node in reached([node for statement in block for node in uses(statement)]))
         for statement in block:
             count = 1
             if isinstance(statement, Loop):
-                count = statement.span[1] - statement.span[0] + 1 if statement.counter else _USUAL_COUNT**2
-                count = count if self._is_given(count) else max(hint(count), _USUAL_COUNT // 4)
-            total += count * sum(map(self.work, blocks_of(statement)))
+                count = statement.extent if statement.counter else _USUAL_COUNT**2
+                count = count if self._is_given(count, counters) else max(hint(count), _USUAL_COUNT)
+            total += 1 + count * sum(self.work(inner, counters) for inner in blocks_of(statement))
         return total
 
     def _count(self, loop: Loop) -> int:
-        return _USUAL_COUNT if not loop.counter or self._is_long(loop) else 3
+        return _USUAL_COUNT if not loop.counter or self._is_long(loop) else 3 if type(loop.symbol) is Size else 1
 
     def _best(self, block: Block) -> tuple[float, list[Loop]]:
         """The least that the block can cost, and the loops that then get the lanes."""
@@ -127,8 +189,9 @@ class Chooser:
             options = [self._best(inner) for inner in blocks_of(statement)]
             own, loops = 1 + sum(own for own, _ in options), [loop for _, loops in options for loop in loops]
             if isinstance(statement, Loop):
-                if not statement.obstacle and self._is_long(statement):
-                    in_lanes = self._in_lanes(statement.body, Variation(self.graph, statement)) / self.lanes
+                if self._is_free(statement):
+                    variation = Variation(self.graph, statement)
+                    in_lanes = self._in_lanes(statement.body, variation) / self.lanes * variation.width / 8
                     own, loops = (in_lanes, [statement]) if in_lanes < 0.8 * own else (own, loops)
                 own = own * self._count(statement) + 2 * self.lanes * bool(statement.fold)
             cost, chosen = cost + own, chosen + loops
@@ -141,10 +204,10 @@ class Chooser:
             own = 1 + sum(self._in_lanes(inner, variation) for inner in blocks_of(statement))
             if isinstance(statement, Load | Store) and variation.varies(position := statement.access.position):
                 is_whole = statement.access.is_proven and variation.is_contiguous(position)
-                own *= 1 if is_whole else self.lanes * (1.5 if variation.step(position) else 3)
+                own *= 1 if is_whole else self.lanes * 8 / variation.width * (1.5 if variation.step(position) else 3)
             elif isinstance(statement, Allocate) and variation.varies(statement.size):
                 return float("inf")
             elif isinstance(statement, If | Loop | Check) and any(map(variation.varies, uses(statement))):
-                own *= _MASKING_COST
+                own *= _RAGGED_COST if isinstance(statement, Loop) else _MASKING_COST
             cost += own * (self._count(statement) if isinstance(statement, Loop) else 1)
         return cost

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections import ChainMap, Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from ..c.emit import comment, identifier
 from ..graph import ops
@@ -27,6 +29,7 @@ from .ir import (
     Statement,
     Store,
     definitions,
+    is_innermost,
     memories,
     reached,
     uses,
@@ -37,7 +40,7 @@ from .scalars import literal, loop_head, scalar_text
 
 # The record begins with what stopped the region, that check's witness, and which way it ended otherwise.
 STATUS_WORD, WITNESS_WORD, ENDING_WORD, FIRST_FREE_WORD = range(4)
-_UNPOLLED_COUNT = 64
+_UNPOLLED_COUNT, _STRETCH = 64, 1 << 14
 
 
 class Unit:
@@ -46,7 +49,7 @@ class Unit:
     def __init__(self, graph: Graph, body: Block, labels: dict[Node, str], lanes: int) -> None:
         self.graph, self.labels, self.lanes = graph, labels, lanes
         self.functions: list[str] = []
-        self.numbers: dict[Node | Memory | int, int] = {}  # the words of the launch, after the first two
+        self.numbers: dict[Node | Memory, int] = {}  # the words of the launch, after the first two
         self.pointers = list(dict.fromkeys(m for s in walk(body) for m in memories(s) if m.is_pointer))
         self._names: dict[object, str] = {}
         self._counts = Counter[str]()
@@ -61,7 +64,7 @@ class Unit:
             self._names[thing] = self.fresh(self.labels.get(thing, "v") if isinstance(thing, Node) else thing.name)
         return self._names[thing]
 
-    def word(self, thing: Node | Memory | int) -> str:
+    def word(self, thing: Node | Memory) -> str:
         return f"arg[{2 + self.numbers.setdefault(thing, len(self.numbers))}]"
 
 
@@ -213,8 +216,24 @@ class Function:
             self.line(f"{word}.pointer = {self.pointer(emit.value)};")
 
     def poll(self, loop: Loop) -> None:
-        if not (loop.count and loop.count.op is ops.CONST and loop.count.value <= _UNPOLLED_COUNT):
-            self.line("POLL();")
+        if _most_iterations(loop) > _UNPOLLED_COUNT:
+            self.line("POLL(1);")
+
+    @contextmanager
+    def stretches(self, loop: Loop, first: str, stop: str) -> Iterator[tuple[str, str]]:
+        """The bounds of an innermost loop. It polls between stretches of its iterations, so nothing in it calls out."""
+        if _most_iterations(loop) <= _STRETCH:
+            if _most_iterations(loop) > _UNPOLLED_COUNT:
+                self.line(f"POLL(({stop} - ({first})) / {loop.step});")
+            yield first, stop
+            return
+        begin, length = self.unit.fresh("from"), _STRETCH * loop.step
+        with self.braces(loop_head(begin, first, stop, length)):
+            end = self.let(
+                "i64", "to", f"{begin} + {length} {'<>'[loop.step < 0]} {stop} ? {begin} + {length} : {stop}"
+            )
+            self.line(f"POLL(({end} - {begin}) / {loop.step});")
+            yield begin, end
 
     def _loop(self, loop: Loop) -> None:
         if loop.origin and loop.is_users:
@@ -232,13 +251,16 @@ class Function:
         stop = self.let("i64", "stop", last)
         if loop.is_vectorised:
             return Lanes(self, loop).print(first, stop)
+        if is_innermost(loop):
+            with self.stretches(loop, first, stop) as ends, self.braces(loop_head(counter, *ends, loop.step)):
+                return self.block(loop.body)
         with self.braces(loop_head(counter, first, stop, loop.step)):
             self.poll(loop)
             return self.block(loop.body)
 
     def _share(self, loop: Loop) -> None:
-        assert loop.count and loop.start
-        inside = [loop, *walk(loop.body)]
+        assert loop.count and loop.cost
+        inside = [replace(loop, cost=None), *walk(loop.body)]
         made = {node for s in inside for node in definitions(s)}
         own = {s.memory for s in inside if isinstance(s, Allocate)}
         nodes = [n for n in reached([n for s in inside for n in uses(s)]) if not n.operands and n.op is not ops.CONST]
@@ -254,7 +276,7 @@ class Function:
             body.text([record, head, f"  const {name}_context *given = context;"], "return status;")
         )
         context = f"&({name}_context){{{', '.join(field for _, field in fields)}}}"
-        count, cost = self.value(loop.count), self.unit.word(loop.cost) + ".i64"
+        count, cost = self.value(loop.count), self.value(loop.cost)
         self.line(f"REQUIRE(runtime->share(runtime, {name}, ({context}), {count}, {cost}) == GO_ON);")
 
     def text(self, head: list[str], ending: str) -> str:
@@ -262,6 +284,13 @@ class Function:
         finish = [*(f"free({block}.data);" for block in self.blocks), ending]
         indented = [[f"  {line}" for line in lines] for lines in (start, finish)]
         return "\n".join([*head, *indented[0], *self.lines, "  status = GO_ON;", "stop:", *indented[1], "}"])
+
+
+def _most_iterations(loop: Loop) -> float:
+    count = loop.count
+    if count and count.op is ops.MINIMUM:
+        count = count.operands[1]
+    return count.value if count and count.op is ops.CONST else math.inf
 
 
 def _stepped(start: str, count: str, step: int) -> str:

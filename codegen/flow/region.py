@@ -7,17 +7,16 @@ from ..c.emit import identifier
 from ..c.library import definitions_for, header
 from ..c.source import KernelSource
 from ..graph import ops
-from ..graph.nodes import Graph, Node
-from ..graph.sizes import Size
+from ..graph.nodes import Node
 from ..plan.records import Address, Launch, Plan
 from ..schedule.target import Target
-from .dependence import Prover
-from .ir import Allocate, Block, Check, Emit, Loop, Memory, Store, blocks_of, walk
+from .ir import Allocate, Block, Check, Emit, Loop, Memory, Store, Traced, blocks_of, walk
 from .parallel import Chooser
 from .printer import Unit, print_region
-from .tidy import promote_elements, remove_dead_code
+from .tidy import forward_stores, promote_elements, remove_dead_code
 
-FLAGS = ("-fwrapv",)
+# The C compiler may vectorise what is left, such as a count, where that changes no result.
+FLAGS = ("-fwrapv", "-fno-trapping-math", "-ftree-vectorize")
 _SURE_TO_BE_LONG = 10**9
 
 
@@ -29,21 +28,13 @@ class CompiledRegion(NamedTuple):
     work: int
 
 
-def compile_region(
-    name: str,
-    target: Target,
-    graph: Graph,
-    body: Block,
-    labels: dict[Node, str],
-    values: dict[Size, Node],
-    prover: Prover,
-) -> CompiledRegion:
-    """`values` are those of the symbols that exist only within the region."""
-    lanes = max(target.vector_bytes // 8, 2)
+def compile_region(name: str, target: Target, traced: Traced) -> CompiledRegion:
+    body, lanes = traced.body, max(target.vector_bytes // 8, 2)
     remove_dead_code(body)
-    (chooser := Chooser(graph, body, values, prover, lanes)).choose(labels)
-    promote_elements(graph, body)
-    unit = Unit(graph, body, labels, lanes)
+    (chooser := Chooser(traced, lanes)).choose()
+    promote_elements(traced.graph, body)
+    forward_stores(traced)
+    unit = Unit(traced.graph, body, traced.labels, lanes)
     text = print_region(unit, body, "region")
     symbol = f"{identifier(name)}_{hashlib.sha256(text.encode()).hexdigest()[:8]}"
     own = text.replace("void region(", f"void {symbol}(").replace("piece_", f"{symbol}_piece_")
@@ -58,13 +49,11 @@ def compile_region(
     )
 
 
-def _argument(thing: Node | Memory | int) -> Address | int:
+def _argument(thing: Node | Memory) -> Address | int:
     if isinstance(thing, Memory):
         assert thing.slot is not None
         return Address("input", thing.slot, 0)
-    if isinstance(thing, Node):
-        return Address("param", thing.params[0], 0) if thing.op is ops.PARAM else thing.params[0]
-    return thing
+    return Address("param", thing.params[0], 0) if thing.op is ops.PARAM else thing.params[0]
 
 
 def _may_escape(block: Block, is_parallel: bool) -> bool:

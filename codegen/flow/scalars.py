@@ -37,6 +37,7 @@ _FROM_LIBM = (
 )
 _LIBM = {name: name for name in (*_FROM_LIBM.split(), "rint", "fmod", "fma")} | {"absolute": "fabs", "power": "pow"}
 _LIBM |= {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
+_PAIR = Type("i64", 2)  # the mask of the vectors in which a scalar goes through a vector routine
 
 
 def literal(node: Node) -> str:
@@ -71,33 +72,32 @@ def scalar_text(node: Node, operands: Sequence[str]) -> str:
         return f"{operands[0]} {op.infix} {operands[1]}"
     if source.kind == "f" and op.name in _LIBM:
         return f"__builtin_{_LIBM[op.name]}{'f' * (bits == 32)}({', '.join(operands)})"
-    spread = [f"splat_{vector_type(x.dtype, 2)}({text})" for x, text in zip(node.operands, operands, strict=True)]
-    return f"{vector_text(node, spread, 2)}[0]"
+    spread = [f"splat_{vector_type(x.dtype, _PAIR)}({text})" for x, text in zip(node.operands, operands, strict=True)]
+    return f"{vector_text(node, spread, _PAIR)}[0]"
 
 
-def vector_type(dtype: DType, lanes: int) -> Type:
-    """A boolean is a mask of 64-bit lanes."""
-    return Type("i64" if dtype == BOOL else stored_element(dtype), lanes)
+def vector_type(dtype: DType, mask: Type) -> Type:
+    """A boolean is a mask."""
+    return mask if dtype == BOOL else Type(stored_element(dtype), mask.lanes)
 
 
 def converted(value: Expr, source: Type, type: Type) -> Expr:
     return value if source == type else Op("cast", type, (value,), source)
 
 
-def selection(mask: Expr, dtype: DType, chosen: Expr, other: Expr, lanes: int) -> Expr:
-    type = vector_type(dtype, lanes)
-    narrow = converted(mask, Type("i64", lanes), Type(f"i{type.element[1:]}", lanes))
-    return Op("where", type, (narrow, chosen, other))
+def selection(condition: Expr, dtype: DType, chosen: Expr, other: Expr, mask: Type) -> Expr:
+    type = vector_type(dtype, mask)
+    return Op("where", type, (converted(condition, mask, Type(f"i{type.element[1:]}", mask.lanes)), chosen, other))
 
 
-def vector_text(node: Node, operands: Sequence[str], lanes: int) -> str:
+def vector_text(node: Node, operands: Sequence[str], mask: Type) -> str:
     op, source_dtype = node.op, node.operands[-1].dtype
-    type, source = vector_type(node.dtype, lanes), vector_type(source_dtype, lanes)
+    type, source = vector_type(node.dtype, mask), vector_type(source_dtype, mask)
     expr: Expr = Op(op.name, type, tuple(operands), source if op in (ops.CAST, ops.BITCAST) else None)
     if op is ops.WHERE:
-        expr = selection(operands[0], node.dtype, operands[1], operands[2], lanes)
+        expr = selection(operands[0], node.dtype, operands[1], operands[2], mask)
     elif op.compares:
-        expr = converted(Op(op.name, source, tuple(operands)), Type(f"i{source.element[1:]}", lanes), type)
+        expr = converted(Op(op.name, source, tuple(operands)), Type(f"i{source.element[1:]}", mask.lanes), type)
     elif op is ops.CAST and FLOAT16 in (node.dtype, source_dtype):
         expr = Op("to_half", source, (operands[0],)) if node.dtype == FLOAT16 else Op("from_half", type, (operands[0],))
     return print_expression(expr)

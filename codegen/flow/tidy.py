@@ -1,11 +1,12 @@
-"""Passes that make a region smaller: dead code goes, and an element that a loop keeps updating stays in a register."""
+"""Passes that make a region smaller: dead code goes, and elements that are needed again stay in registers."""
 
 from collections import defaultdict
 
 from ..graph import ops
 from ..graph.dtypes import INT64
 from ..graph.nodes import Graph, Node
-from ..graph.sizes import Size
+from ..graph.sizes import Size, is_same
+from .dependence import Dependences, linear_in
 from .ir import (
     Access,
     Allocate,
@@ -20,9 +21,14 @@ from .ir import (
     Scope,
     Statement,
     Store,
+    Traced,
     blocks_of,
     definitions,
+    is_innermost,
+    jumps_out,
+    new_local,
     reached,
+    rewrite,
     uses,
     walk,
 )
@@ -102,11 +108,11 @@ def promote_elements(graph: Graph, body: Block, may_raise: bool = True) -> None:
 
 def _promoted(graph: Graph, loop: Loop, may_raise: bool) -> Block:
     inside = list(walk(loop.body))
-    own = {statement for statement in inside if isinstance(statement, Scope)}
+    if jumps_out(loop.body):
+        return [loop]
     for statement in inside:
-        is_exit = isinstance(statement, Jump) and statement.scope not in own
         is_shared = isinstance(statement, Loop) and (statement.is_threaded or statement.is_vectorised)
-        if is_exit or is_shared or (may_raise and isinstance(statement, Check) and statement.failure is not None):
+        if is_shared or (may_raise and isinstance(statement, Check) and statement.failure is not None):
             return [loop]
     changing = {node for statement in [loop, *inside] for node in definitions(statement)}
     allocated = {statement.memory for statement in inside if isinstance(statement, Allocate)}
@@ -122,7 +128,7 @@ def _promoted(graph: Graph, loop: Loop, may_raise: bool) -> Block:
             continue
         for access in {access.flat: access for access in group}.values():
             cell = Access(Memory(memory.name, memory.dtype, fixed_size=1), graph.const(0, INT64), 0, True)
-            old, new = (graph.add(ops.LOCAL, (), (len(graph.nodes),), memory.dtype, ()) for _ in range(2))
+            old, new = (new_local(graph, memory.dtype) for _ in range(2))
             before += [Allocate(cell.memory, graph.const(1, INT64)), Load(old, access), Store(cell, old)]
             after += [Load(new, cell), Store(access, new)]
             _redirect(loop.body, access, cell)
@@ -130,8 +136,63 @@ def _promoted(graph: Graph, loop: Loop, may_raise: bool) -> Block:
 
 
 def _redirect(block: Block, old: Access, new: Access) -> None:
-    for position, statement in enumerate(block):
-        if isinstance(statement, Load | Store) and statement.access.memory is old.memory:
-            block[position] = statement if statement.access.flat - old.flat else statement._replace(access=new)
-        for inner in blocks_of(statement):
-            _redirect(inner, old, new)
+    def redirected(s: Statement) -> Block:
+        return [s._replace(access=new) if isinstance(s, Load | Store) and _is_at(s.access, old.memory, old.flat) else s]
+
+    rewrite(block, redirected)
+
+
+def forward_stores(traced: Traced) -> None:
+    """What one iteration stores and the next loads, as `a[i]` and `a[i - 1]`, need not wait for the trip to memory."""
+    whole = list(walk(traced.body))
+
+    def forwarded(statement: Statement) -> Block:
+        if not (isinstance(statement, Loop) and statement.counter and statement.obstacle and is_innermost(statement)):
+            return [statement]
+        dependences = Dependences(statement, whole, traced)
+        stores = [s.access for s in dependences.inside if isinstance(s, Store)]
+        pairs = [_recurrence(store, dependences) for store in {store.memory: store for store in stores}.values()]
+        return [*(_carry(traced.graph, statement, *pair) for pair in pairs if pair), statement]
+
+    rewrite(traced.body, forwarded)
+
+
+def _recurrence(store: Access, dependences: Dependences) -> tuple[Access, Access] | None:
+    """The store, and a load of the element that it wrote an iteration earlier."""
+    loop, inside = dependences.loop, dependences.inside
+    slope, _ = linear_in(store.flat, loop.symbol) or (0, 0)
+    rivals = [s.access for s in inside if isinstance(s, Store) and dependences.may_alias(s.access.memory, store.memory)]
+    if is_same(slope, 0) or not all(_is_at(rival, store.memory, store.flat) for rival in rivals):
+        return None
+    if dependences.reseated() or any(isinstance(s, Allocate) and s.memory is store.memory for s in inside):
+        return None
+    loads = [s.access for s in inside if isinstance(s, Load)]
+    load = next((x for x in loads if _is_at(x, store.memory, store.flat - slope * loop.step)), None)
+    is_regular = load and dependences.changing.isdisjoint(reached([store.position, load.position]))
+    return (
+        (store, load)
+        if load and is_regular and dependences.is_still((slope, store.flat - slope * loop.symbol))
+        else None
+    )
+
+
+def _is_at(access: Access, memory: Memory, flat: int) -> bool:
+    return access.memory is memory and access.is_proven and is_same(access.flat, flat)
+
+
+def _carry(graph: Graph, loop: Loop, store: Access, load: Access) -> Loop:
+    """Changes the loop, and gives what must run before it: the load of its first iteration, if it has one."""
+    first, present, earlier, latest = (new_local(graph, store.memory.dtype) for _ in range(4))
+
+    def replaced(statement: Statement) -> Block:
+        if isinstance(statement, Load) and _is_at(statement.access, load.memory, load.flat):
+            return [Move([(statement.target, earlier)], [])]
+        if isinstance(statement, Store) and statement.access.memory is store.memory:
+            return [statement, Move([(latest, statement.value)], [])]
+        return [statement]
+
+    rewrite(loop.body, replaced)
+    loop.body[:0] = [Load(present, store), Move([(earlier, latest), (latest, present)], [])]
+    assert loop.count
+    once = graph.apply(ops.MINIMUM, loop.count, graph.const(1, INT64))
+    return Loop([Load(first, load), Move([(latest, first)], [])], None, loop.counter, loop.start, once, loop.step)

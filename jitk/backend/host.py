@@ -21,6 +21,7 @@ from .plans import Plans
 from .work import Work
 
 if TYPE_CHECKING:
+    from ..codegen.flow.ir import Traced
     from ..codegen.flow.region import CompiledRegion
     from ..codegen.pipeline import Compilation
     from ..codegen.plan.records import Plan
@@ -98,11 +99,11 @@ class Backend:
         except Exception as error:
             raise Fault(error) from error
 
-    def compile_region(self, *parts: Any) -> CompiledRegion:
+    def compile_region(self, traced: Traced) -> CompiledRegion:
         from ..codegen.flow.region import compile_region
 
         try:
-            return compile_region(self.name, self.target, *parts)
+            return compile_region(self.name, self.target, traced)
         except Exception as error:
             raise Fault(error) from error
 

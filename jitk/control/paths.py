@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ..codegen.flow.ir import Block, If, Jump, Loop, Move, Scope
 from ..codegen.graph.dtypes import BOOL
-from ..codegen.graph.nodes import Node
+from ..codegen.graph.nodes import Node, Origin
 from ..trace.region_arrays import Region
 from .forms import Form, Place, are_numbers, selected
 from .liveness import Liveness
@@ -191,7 +191,7 @@ class Paths:
             if name in head
         }
         outer = [frame.returns, *(target for pair in frame.loops for target in pair)]
-        counts = [len(target.edges) for target in outer]
+        counts, origin = [len(target.edges) for target in outer], region.graph.origin
         for _ in range(_MOST_PASSES):
             places = {name: Place(form, name.strip("<>")) for name, form in forms.items()}
             inside = {name: x for name, x in entry.items() if name not in assigned} | {
@@ -204,7 +204,7 @@ class Paths:
             )
             with region.inside(leave.scope.body):
                 self._fill(places, Edge(region.block, entry))
-                self._iterate(sequence, dict(inside), step, leave, again, _name_of_counter(statement))
+                self._iterate(sequence, dict(inside), step, leave, again, _name_of_counter(statement), origin)
             widened = [forms[name].absorb(edge.variables.get(name, UNBOUND)) for edge in again.edges for name in forms]
             if not any(widened):
                 break
@@ -249,11 +249,12 @@ class Paths:
         leave: Target,
         again: Target,
         name: str,
+        origin: Origin | None,
     ) -> None:
         region, frame = self.region, self.frame
         frame.variables, self.forks = variables, self.forks + 1
         with self._opened(sequence, name) as loop:
-            loop.is_users = True
+            loop.is_users, loop.origin = True, origin
 
             def body() -> None:
                 for listed, length in sequence.lists if sequence else ():

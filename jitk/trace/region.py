@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from math import inf
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..codegen.flow.dependence import extremes
-from ..codegen.flow.ir import Block, Check, Loop, reached
+from ..codegen.flow.dependence import is_always_natural
+from ..codegen.flow.ir import Block, Check, Loop, new_local, reached
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import BOOL, INT64, DType
 from ..codegen.graph.nodes import Node
@@ -69,7 +69,7 @@ class Values(Segment):
             self.block = outer
 
     def local(self, dtype: DType, label: str = "") -> Node:
-        node = self.graph.add(ops.LOCAL, (), (len(self.graph.nodes),), dtype, ())
+        node = new_local(self.graph, dtype)
         if label:
             self.labels[node] = label
         return node
@@ -157,10 +157,7 @@ class Values(Segment):
 
     def is_always_natural(self, size: int) -> bool:
         """In every iteration of the open loops."""
-        if bounds(size)[0] >= 0:
-            return True
-        span = extremes(size, self.loops, self.is_natural)
-        return span is not None and self.is_natural(span[0])
+        return is_always_natural(size, self.loops, self.is_natural)
 
     def assume(self, size: int, low: float, high: float) -> None:
         """What a rule took for granted of a size that changes here."""

@@ -266,7 +266,8 @@ class Region(Values):
         self, count: int, name: str = "k", start: int = 0, step: int = 1, stop: int | None = None
     ) -> Iterator[Loop]:
         """Opens a loop. With a step other than 1, `stop` bounds its counter."""
-        stop = start + count if stop is None else stop
+        if stop is None:  # an extent's symbol would hide what it is made of
+            stop = start + (self.size_of(self.node_of(count)) if self.is_local(count) else count)
         span = (start, stop - 1) if step > 0 else (stop + 1, start)
         counter = self.local(INT64, name)
         symbol = self.size_of(counter, bounds(span[0])[0], max(bounds(span[1])[1], bounds(span[0])[0]))

@@ -103,9 +103,7 @@ class Runner:
         trace = self.trace
         region.link_overlaps()
         with trace.recording_into(region):
-            compiled = self.backend.compile_region(
-                region.graph, region.body, region.labels, region.nodes, region.is_natural
-            )
+            compiled = self.backend.compile_region(region)
         for storage, memory in region.outer.items():
             if memory in compiled.written:
                 region.written[storage], storage.is_written = memory.slot or 0, True

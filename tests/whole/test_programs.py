@@ -4,6 +4,7 @@ import random
 import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
+from loop_programs import LoopProgram
 from programs import Program
 
 # `make fuzz` asks for more. Each batch has its own seed, so that workers can share them.
@@ -11,22 +12,36 @@ COUNT = int(os.environ.get("FUZZ_PROGRAMS", "100"))
 BATCH = 50
 
 
-@pytest.mark.parametrize("batch", range(COUNT // BATCH))
-def test_random_programs_agree_with_numpy(batch):
-    @seed(batch)
-    @settings(
+def for_batch(batch, generator):
+    """Runs the decorated function on the batch's programs."""
+    programs = st.integers().map(lambda number: generator(random.Random(f"{batch} {number}")))
+    options = settings(
         max_examples=BATCH,
         deadline=None,
         database=None,
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
-    @given(st.integers().map(lambda number: Program(random.Random(f"{batch} {number}"))))
+    return lambda test: seed(batch)(options(given(programs)(test)))()
+
+
+@pytest.mark.parametrize("batch", range(COUNT // BATCH))
+def test_random_programs_agree_with_numpy(batch):
+    @for_batch(batch, Program)
     def agrees(program):
         with program.limits():
             program.check()
 
-    agrees()
+
+@pytest.mark.parametrize("batch", range(COUNT // BATCH))
+def test_random_loops_agree_with_python(batch):
+    compiled = []
+
+    @for_batch(batch, LoopProgram)
+    def agrees(program):
+        compiled.append(program.check())
+
+    assert sum(compiled) > BATCH / 3
 
 
 @pytest.mark.parametrize("batch", range(COUNT // 100))

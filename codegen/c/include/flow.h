@@ -1,4 +1,7 @@
 // What the C of a region uses. Build it with -fwrapv.
+#ifndef __clang__
+#pragma GCC optimize("vect-cost-model=dynamic")
+#endif
 void *realloc(void *, __SIZE_TYPE__);
 void free(void *);
 enum { GO_ON, LEAVE_TO_PYTHON, RAISE, FUEL = 1 << 16 };
@@ -23,7 +26,8 @@ INLINE void *copy_of(const void *data, i64 bytes) {
   void *copy = realloc(0, bytes + 1);
   return copy ? __builtin_memcpy(copy, data, bytes) : 0;
 }
-#define POLL() if (__builtin_expect(!--fuel, 0) && (fuel = FUEL, runtime->is_stopped(runtime, thread))) goto stop
+// Counts iterations, and now and then asks whether to stop.
+#define POLL(count) if (__builtin_expect((fuel -= (count)) < 0, 0) && (fuel = FUEL, runtime->is_stopped(runtime, thread))) goto stop
 #define REQUIRE(condition) if (__builtin_expect(!(condition), 0)) goto stop
 #define BITS_AS(type, x) ((union { __typeof__(x) from; type to; }){x}.to)
 INLINE int add_overflows(i64 a, i64 b) { return __builtin_add_overflow(a, b, &a); }
