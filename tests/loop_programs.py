@@ -320,7 +320,8 @@ class LoopProgram:
                     assert type(raised) is type(expected), f"raised {raised!r}, not {expected!r}\n{self}"
                     assert_same(got, want)
                     assert_same(ours, theirs)
-                    assert aliasing(got, ours) == aliasing(want, theirs)
+                    # A view of all of an array comes back as that array, as docs/loops.md says.
+                    assert [pair[1:] for pair in aliasing(got, ours)] == [pair[1:] for pair in aliasing(want, theirs)]
                     was_compiled |= jitted.stats.numpy_calls == before and not raised
             assert not jitted._backend.has_reported_fault, self
         return was_compiled

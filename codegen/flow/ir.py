@@ -199,6 +199,10 @@ def jumps_out(block: Block) -> bool:
     return any(isinstance(statement, Jump) and statement.scope not in scopes for statement in walk(block))
 
 
+def written_in(block: Block) -> set[Memory]:
+    return {root for s in walk(block) if isinstance(s, Store) for root in s.access.memory.pointees()}
+
+
 def new_local(graph: Graph, dtype: DType) -> Node:
     return graph.add(ops.LOCAL, (), (len(graph.nodes),), dtype, ())
 

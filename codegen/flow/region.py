@@ -10,7 +10,7 @@ from ..graph import ops
 from ..graph.nodes import Node
 from ..plan.records import Address, Launch, Plan
 from ..schedule.target import Target
-from .ir import Allocate, Block, Check, Emit, Loop, Memory, Store, Traced, blocks_of, walk
+from .ir import Allocate, Block, Check, Emit, Loop, Memory, Traced, blocks_of, walk, written_in
 from .parallel import Chooser
 from .printer import Unit, print_region
 from .tidy import forward_stores, promote_elements, remove_dead_code
@@ -42,7 +42,7 @@ def compile_region(name: str, target: Target, traced: Traced) -> CompiledRegion:
     source = KernelSource(symbol, own, (prelude, header("flow"), *definitions), text)
     record = Address("result", 0, 0)
     launch = Launch(0, (record, Address("runtime", 0, 0), *map(_argument, unit.numbers)), (), (), 0, (0, record))
-    written = {root for s in walk(body) if isinstance(s, Store) for root in s.access.memory.pointees()}
+    written = written_in(body)
     loops = [statement for statement in walk(body) if isinstance(statement, Loop) and statement.is_users]
     return CompiledRegion(
         Plan([source], [launch], 0, 0, _SURE_TO_BE_LONG), loops, _may_escape(body, False), written, chooser.work(body)

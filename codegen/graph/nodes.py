@@ -149,6 +149,13 @@ class Graph:
             return self.apply("not_equal", node, self.const(0, node.dtype))
         if node.dtype == BOOL:
             return self.apply("where", node, self.const(1, dtype), self.const(0, dtype))
+        if node.dtype.kind == "f" and dtype.kind == "u" and dtype.itemsize >= 4:
+            # A negative number wraps around in NumPy on x86, where the direct conversion would saturate.
+            wrapped = self.cast(self.cast(node, INT64), dtype)
+            if dtype.itemsize == 4:
+                return wrapped
+            is_negative = self.apply("less", node, self.const(0, node.dtype))
+            return self.apply("where", is_negative, wrapped, self.apply("cast", node, dtype=dtype))
         return self.apply("cast", node, dtype=dtype)
 
     def view(self, node: Node, view: Strided) -> Node:

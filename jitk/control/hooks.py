@@ -59,7 +59,7 @@ def _with_own_hooks(syntax: Syntax, branching: Branching) -> CodeType:
 
 def _test(number: int, statement: ast.stmt, variables: set[str]) -> ast.If:
     """If the hook has done the statement's work, this takes over what came of it."""
-    names = sorted(assigned_in([statement], with_changed=True) & variables)
+    names = sorted(filter(str.isidentifier, assigned_in([statement], with_changed=True) & variables))
     lines = [f"if {RETURNED!r} in outcome: return outcome.pop({RETURNED!r})"]
     lines += [f"if {name!r} in outcome: {name} = outcome.pop({name!r})" for name in names]
     (test,) = ast.parse(f"if (outcome := hook({number})) is None: pass\nelse:\n " + "\n ".join(lines)).body

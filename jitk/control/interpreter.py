@@ -207,6 +207,7 @@ class Interpreter(Paths):
         self, condition: Node | bool, then: Callable[[], None], otherwise: Callable[[], None], live: Any
     ) -> None:
         if isinstance(condition, Node):
+            self.region.has_branches = True
             return self.fork(condition, (then, otherwise), live)
         return then() if condition else otherwise()
 
@@ -224,7 +225,7 @@ class Interpreter(Paths):
         kind, args = find()
         if type(kind) is not type or not issubclass(kind, Exception):
             raise Exit
-        self.region.is_straight = False
+        self.region.has_branches = True
         self.region.require(self.region.graph.const(False, BOOL), lambda *_: kind(*args))
         raise Unreachable
 
@@ -307,7 +308,6 @@ class Interpreter(Paths):
         )
         is_light = not any(isinstance(node, ast.For | ast.While) for x in loop.body for node in ast.walk(x))
         if sequence and not (may_unroll and is_short and is_light):
-            self.region.is_straight &= not may_unroll
 
             def step(item: Any, _: Target) -> None:
                 self.assign(loop.target, item)
@@ -329,7 +329,7 @@ class Interpreter(Paths):
         return self.within(leave, unrolled)
 
     def _while_loop(self, loop: ast.While) -> None:
-        frame, self.region.is_straight = self.frame, False
+        frame, self.region.has_branches = self.frame, True
 
         def end(leave: Target) -> None:
             own = frame.loops.pop()

@@ -63,7 +63,7 @@ class Listed:
             for node in Place(self.form, name).locals
         ]
         self._length = Access(Memory(f"{name}_length", INT64, fixed_size=1), region.node_of(0), 0, True)
-        region.is_straight = False
+        region.has_state = True
         region.block.append(Allocate(self._length.memory, region.node_of(1)))
         region.block += [Allocate(column, region.node_of(len(items)), keeps_contents=True) for column in self.columns]
         self.resize(len(items))

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..codegen.flow.ir import Emit, Jump, Loop, Scope, walk
 from ..codegen.flow.printer import ENDING_WORD
-from ..codegen.graph.sizes import Size, at_hints, hint
+from ..codegen.graph.sizes import at_hints
 from ..errors import Cause, Fault, Uncapturable, UnsupportedError, Untraceable
 from ..numpy_api.operands import is_array
 from ..numpy_api.sorting import Sorted
@@ -34,16 +34,15 @@ from .paths import VALUE, Frame, Unreachable
 from .scalars import UNBOUND, Exit, Variant, Wide, made_of, nodes_of
 from .sequences import counted
 from .source import Site
+from .steps import Repeat, can_be_outlined, only_returns_variables
+from .strategy import ALWAYS_UNROLLED, LIKELY_WHILE_COUNT, choose, has_large_work, head_of
 
 if TYPE_CHECKING:
     from ..trace.trace import Trace
 
-# A loop with no branch is unrolled if it is this short; or if its arrays are large, to tile its steps together.
-_ALWAYS_UNROLLED, _MOST_UNROLLED_STEPS, _LARGE_ARRAY = 8, 256, 1 << 14
-_LARGE_PRODUCT = 40**3  # from here on, GEMM is worth more than staying in the region
 _MOST_ATTEMPTS = 24
 # Past this count, a loop on single elements that cannot be compiled is not traced either.
-_LONGEST_TRACED = 200
+_LONGEST_TRACED = LIKELY_WHILE_COUNT - 1
 _SMALL_NUMBER = 16
 _FREE_REGIONS = 32  # in one trace; more must pay their way
 
@@ -72,6 +71,8 @@ class Loops:
         self.trace = trace
         self.interpreter: Interpreter | None = None
         self._left: set[ast.AST] = set()
+        self._unrepeated: set[ast.AST] = set()
+        self._reported: set[ast.AST] = set()  # as repeated, by a dry run, which gets its values from a region
         self._count = 0  # the hint of that of the loop at hand
         self._saw_arrays = False
         self._regions = 0
@@ -93,7 +94,7 @@ class Loops:
         trace.ledger.balance -= costs.REGION
         try:
             if trace.is_recording:
-                return self._run(self._captured(site, frame, variables), is_outermost)
+                return self._compiled(site, frame, variables, is_outermost)
         except _Unroll:
             self._note(site, None)
         except Uncapturable as refusal:
@@ -109,6 +110,17 @@ class Loops:
         self._left.add(site.statement)
         return None
 
+    def _compiled(self, site: Site, frame: FrameType, variables: dict[str, Any], is_outermost: bool) -> dict[str, Any]:
+        try:
+            return self._run(site, self._captured(site, frame, variables), is_outermost)
+        except Repeat as raised:
+            repeat = raised
+        finished, steps = repeat.run(site, frame, variables)
+        if finished and not self.trace.policy.is_dry:
+            return repeat.outcome(site, finished, steps, set(variables), is_outermost)
+        (self._reported if finished else self._unrepeated).add(site.statement)
+        return self._compiled(site, frame, variables, is_outermost)
+
     def _refused(self, site: Site, refusal: Uncapturable) -> None:
         cause, trace = Cause(str(refusal), refusal.remedy or "move that out of the loop", refusal.origin), self.trace
         self._note(site, cause)
@@ -117,7 +129,7 @@ class Loops:
 
     def _note(self, site: Site, cause: Cause | None) -> None:
         trace = self.trace
-        if isinstance(site.statement, LOOPS) or self._count > _ALWAYS_UNROLLED:
+        if isinstance(site.statement, LOOPS) or self._count > ALWAYS_UNROLLED:
             trace.runner.events += [LeftLoop(trace.graph.origin, cause)] * trace.policy.is_dry
             trace.unrolled_because = cause or trace.unrolled_because
 
@@ -132,7 +144,8 @@ class Loops:
 
     def _captured(self, site: Site, frame: FrameType, variables: dict[str, Any]) -> _Capture:
         """The rest of the function goes with it if it can, so that a replay need not depend on how the loop ended."""
-        knowledge, with_tail = Knowledge(), site.tail is not None
+        knowledge = Knowledge()
+        with_tail = only_returns_variables(site.tail) if site.statement in self._reported else site.tail is not None
         for _ in range(_MOST_ATTEMPTS):
             region = Region(self.trace)
             try:
@@ -145,7 +158,7 @@ class Loops:
                     refusal.origin = refusal.origin or region.graph.origin
                     raise
                 with_tail = False
-            except (_Unroll, UnsupportedError):
+            except (_Unroll, Repeat, UnsupportedError):
                 raise
             except (Untraceable, Unreachable, *EXITS) as error:
                 region.note_exit(error)
@@ -177,8 +190,8 @@ class Loops:
         interpreter.operations.attributes.open()
 
         def run() -> None:
-            self._trace_statement(interpreter, statement)
-            if with_tail and not region.wants_unrolling:
+            self._trace_statement(interpreter, site, set(given))
+            if with_tail and not (region.wants_unrolling or region.time_steps):
                 self._trace_tail(interpreter, site.tail or [])
 
         outputs, returns, whole = Outputs(region), frame.returns, Scope("finished", [])
@@ -187,13 +200,18 @@ class Loops:
         goes_on = interpreter.attempt(returns.scope.body, run)
         if region.wants_unrolling:
             raise _Unroll
+        if region.time_steps:
+            region.body += returns.scope.body
+            names = sorted(assigned_in([statement]) & syntax.liveness.after[statement] & frame.variables.keys())
+            changed = [name for name in names if frame.variables[name] is not before.get(name)]
+            raise Repeat(region, changed, bool(returns.edges))
         if not goes_on and not returns.edges and not any(isinstance(s, Loop) for s in walk(returns.scope.body)):
             raise Exit
         if goes_on:
             with region.inside(returns.scope.body):
                 results[0] = variables = {}
-                changed = assigned_in([statement]) | {name for name, x in before.items() if type(x) is Listed}
-                for name in sorted(changed & syntax.liveness.after[statement] & frame.variables.keys()):
+                written = assigned_in([statement]) | {name for name, x in before.items() if type(x) is Listed}
+                for name in sorted(written & syntax.liveness.after[statement] & frame.variables.keys()):
                     value = frame.variables[name]
                     if type(value) is Listed or value is not before.get(name):
                         variables[name] = self._leaving(outputs, value, since)
@@ -214,29 +232,30 @@ class Loops:
             (owner, name, outputs.reader(value)) for owner, name, value in interpreter.operations.attributes.values()
         ]
 
-    def _trace_statement(self, interpreter: Interpreter, statement: ast.stmt) -> None:
-        region, is_while = interpreter.region, isinstance(statement, ast.While)
+    def _trace_statement(self, interpreter: Interpreter, site: Site, bound: set[str]) -> None:
+        region, statement = interpreter.region, site.statement
         region.graph.origin = origin_of(interpreter.frame.code, statement.lineno)
-        self._count, iterable, sequence = (_LONGEST_TRACED + 1) * is_while, None, None
+        self._count, iterable, sequence = 0, None, None
         if expression := first_iterable(statement):
             sequence = counted(region, iterable := interpreter.evaluate(expression))
-            self._count = hint(sequence.count) if sequence else 0
-        is_short = not sequence or (type(sequence.count) is not Size and self._count <= _ALWAYS_UNROLLED)
+        head = head_of(region, statement, sequence)
+        self._count = head.likely_count
         is_marked = any(code is interpreter.frame.code for code, _ in self.trace.runner.backend.branching)
-        is_for = isinstance(statement, ast.For)
-        if expression and is_short and not (sequence if is_for else is_marked):
+        if expression and head.is_short and not (sequence if head.is_for else is_marked):
             raise _Unroll
+        if not self.trace.policy.repeat or statement in self._unrepeated or not can_be_outlined(site, bound):
+            head = head._replace(steps=None)
         try:
             if isinstance(statement, ast.For):
                 interpreter.for_loop(statement, iterable, may_unroll=False)
             else:
                 interpreter.block([statement])
+        except EXITS as error:
+            region.note_exit(error)
+            raise
         finally:
-            is_large = region.largest >= _LARGE_ARRAY
-            has_fixed_steps = self._count <= _MOST_UNROLLED_STEPS
-            is_tiled = is_large and has_fixed_steps and not (sequence and self.trace.sizes.has_varied(sequence.count))
-            is_better = (is_short or is_tiled) if region.is_straight else (is_tiled and not is_for)
-            region.wants_unrolling = is_better or region.largest_product > _LARGE_PRODUCT
+            if statement not in self._reported:
+                choose(region, head)
 
     def _trace_tail(self, interpreter: Interpreter, tail: list[ast.stmt]) -> None:
         region = interpreter.region
@@ -246,7 +265,7 @@ class Loops:
             interpreter.frame.variables = {VALUE: None}
             raise interpreter.jump(interpreter.frame.returns)
         finally:
-            if region.largest >= _LARGE_ARRAY or region.largest_product > _LARGE_PRODUCT:
+            if has_large_work(region):
                 raise Uncapturable("work on large arrays is better fused outside")
 
     def _lifted(self, region: Region, value: Any) -> Any:
@@ -272,10 +291,12 @@ class Loops:
             return value
         return _Read(outputs.reader(value), value)
 
-    def _run(self, capture: _Capture, is_outermost: bool) -> dict[str, Any]:
+    def _run(self, site: Site, capture: _Capture, is_outermost: bool) -> dict[str, Any]:
         trace = self.trace
         endings, is_last = [own is not None for own in capture.results], is_outermost and not any(capture.stored)
         finished = run_region(trace, capture.region, capture.words, endings, is_last)
+        if site.statement in self._reported:
+            trace.runner.events.pop()
         results = capture.results[finished.ending] or {}
 
         def entered(name: str, value: Any) -> Any:

@@ -128,7 +128,7 @@ class Paths:
     ) -> None:
         region, frame = self.region, self.frame
         region.settle()
-        region.is_straight, self.forks = False, self.forks + 1
+        region.has_scalar_logic, self.forks = True, self.forks + 1
         before, since, blocks, ends = frame.variables, self.now(), (Block(), Block()), []
         for block, arm in zip(blocks, arms, strict=True):
             frame.variables = dict(before)
@@ -184,6 +184,7 @@ class Paths:
         """Traces `step` until the forms of the variables that it carries stay as they are."""
         region, frame = self.region, self.frame
         region.settle()
+        region.loop_count += 1
         head, entry, since = frame.liveness.at_head[statement], frame.variables, self.now()
         forms = {
             name: self._first_form(statement, name, entry.get(name, UNBOUND), since)

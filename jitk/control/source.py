@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 from ..runtime import internals
 from . import unhooked
@@ -35,6 +36,7 @@ class Syntax:
         self.captured = read_later(self.body) & {*code.co_cellvars}  # by functions and generators that it makes
         self.liveness = Liveness(self.body, self.captured)
         self.statements = statements_in(self.body)
+        self.outlined: set[Syntax] = set()
 
     def site(self, number: int) -> Site:
         statement = self.statements[number]
@@ -44,6 +46,9 @@ class Syntax:
         """That of the innermost statement on this line."""
         around = [n for n, x in enumerate(self.statements) if x.lineno <= line <= (x.end_lineno or 0)]
         return min(around, key=lambda n: line - self.statements[n].lineno, default=None)
+
+
+_OUTLINED: WeakValueDictionary[tuple[CodeType, str], Syntax] = WeakValueDictionary()
 
 
 def _as_definition(tree: ast.FunctionDef | ast.Lambda) -> ast.FunctionDef:
@@ -85,7 +90,15 @@ def _syntax_of(code: CodeType, file: str, line: int) -> Syntax | None:
 
 def syntax_of(code: CodeType) -> Syntax | None:
     """None if there is no source text, or if it has changed since it was compiled."""
-    return _syntax_of(unhooked(code), code.co_filename, code.co_firstlineno)
+    key = unhooked(code), code.co_filename
+    return _OUTLINED.get(key) or _syntax_of(*key, code.co_firstlineno)
+
+
+def compiled_with_syntax(tree: ast.FunctionDef, within: Syntax) -> CodeType:
+    """A function that was cut out of another. Its own loops can be compiled for as long as that one is known."""
+    code = compiled_like(tree, within.imports, within.code)
+    within.outlined.add(_OUTLINED.setdefault((code, code.co_filename), Syntax(code, tree, within.imports)))
+    return code
 
 
 def _is_special(statement: ast.Import | ast.ImportFrom) -> bool:

@@ -20,6 +20,7 @@ from ..trace.trace import Policy
 from ..tracebacks import hide_our_frames
 from .budget import Budget
 from .plain import plain_choice
+from .steps import Steppers
 from .traced import TracedCall
 
 _MOST_SIGNATURES = 512
@@ -59,6 +60,7 @@ class Dispatcher(Inlined):
         self._plain_choices: list[Replay] = []
         self._choices_made = 0
         self._budget = Budget(self.stats)
+        self._steppers = Steppers(backend, is_strict)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         self.stats.calls += 1
@@ -86,7 +88,8 @@ class Dispatcher(Inlined):
             self.stats.numpy_calls += 1
             return self.__wrapped__(*args, **kwargs)
         self.stats.traces += 1
-        call = TracedCall(self.__wrapped__, args, kwargs, self._backend, Policy(self._is_strict, history=self._history))
+        policy = Policy(self._is_strict, history=self._history, repeat=self._steppers.repeat)
+        call = TracedCall(self.__wrapped__, args, kwargs, self._backend, policy)
         try:
             result = call.run()
         finally:
@@ -142,7 +145,7 @@ class Dispatcher(Inlined):
             self._latest = choice
 
     def _dry_run(self, args: tuple[Any, ...], kwargs: dict[str, Any], **options: Any) -> TracedCall:
-        policy = Policy(self._is_strict, is_dry=True, **options)
+        policy = Policy(self._is_strict, is_dry=True, repeat=self._steppers.repeat, **options)
         call = TracedCall(self.__wrapped__, args, kwargs, self._backend, policy)
         try:
             call.run()

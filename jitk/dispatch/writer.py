@@ -5,7 +5,7 @@ from __future__ import annotations
 import types
 from collections import OrderedDict
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -52,6 +52,12 @@ class ReplayWriter:
         self._write_stores()
         self._steps.append(Return(self._express(result)))
         self._made.clear()
+
+    def as_value(self) -> tuple[list[Bind], Source]:
+        """For the middle of a replay, with nothing pending or stored: what to bind, and the result's source."""
+        *binds, last = self._steps
+        assert isinstance(last, Return) and all(isinstance(step, Bind) for step in binds)
+        return cast(list[Bind], binds), last.value
 
     def _write_stores(self) -> None:
         membrane = self.membrane

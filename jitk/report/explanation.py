@@ -19,7 +19,7 @@ from ..codegen.pipeline import Compilation
 from ..codegen.tile.supersteps import Superstep
 from ..errors import Cause
 from ..runtime.build.toolchain import find_compiler
-from ..trace.events import Compiled, CompiledLoop, Event, LeftLoop, RanNumpy
+from ..trace.events import Compiled, CompiledLoop, Event, LeftLoop, RanNumpy, RepeatedLoop, flattened
 
 if TYPE_CHECKING:
     from ..dispatch.traced import TracedCall
@@ -84,14 +84,15 @@ class Explanation:
         if self.cause and self.mode == "numpy" and not trace.gave_up and math.isfinite(trace.ledger.balance):
             reason = f"{self.cause.reason}, and on arrays this small, running its Python through jitk would not pay"
             self.cause = self.cause._replace(reason=reason)
-        compiled = [event for event in trace.runner.events if isinstance(event, Compiled)]
+        events = flattened(trace.runner.events)
+        compiled = [event for event in events if isinstance(event, Compiled)]
         self._compilations = [event.compilation for event in compiled]
         self._plans = [
             event.compilation.plan if isinstance(event, Compiled) else event.region.plan
-            for event in trace.runner.events
+            for event in events
             if isinstance(event, Compiled | CompiledLoop)
         ]
-        self.loops = _loops(trace.runner.events, with_compiled=self.mode != "numpy")
+        self.loops = _loops(events, with_compiled=self.mode != "numpy")
         self._target = trace.runner.backend.target
         self.kernels = [] if self.mode == "numpy" else _kernels([e.compilation for e in compiled if e.is_worthwhile])
         self.temporary_bytes = max((c.plan.arena_bytes for c in self._compilations), default=0) if self.kernels else 0
@@ -181,6 +182,11 @@ def _loops(events: list[Event], with_compiled: bool) -> list[LoopReport]:
                     event.origin, False, reason=event.cause.reason if event.cause else _UNROLLED, cause=event.cause
                 )
             )
+        if isinstance(event, RepeatedLoop) and with_compiled:
+            kernels = _kernels([x.compilation for x in flattened(event.batch) if isinstance(x, Compiled)])
+            is_threaded, is_vectorised = any(k.is_threaded for k in kernels), any(k.lanes > 1 for k in kernels)
+            reason = f"its steps run in order, {event.longest} at a time, as kernels"
+            reports.append(LoopReport(event.origin, True, is_threaded, is_vectorised, reason))
         for loop in event.region.loops if isinstance(event, CompiledLoop) and with_compiled else ():
             reports.append(
                 LoopReport(loop.origin, True, loop.is_threaded, loop.is_vectorised, loop.obstacle or loop.remark)

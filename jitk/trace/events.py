@@ -37,4 +37,14 @@ class LeftLoop(NamedTuple):
     cause: Cause | None  # why it could not become a region; without one, it was better unrolled
 
 
-Event = Compiled | RanNumpy | CompiledLoop | LeftLoop
+class RepeatedLoop(NamedTuple):
+    origin: Origin | None
+    longest: int  # the steps in one batch
+    batch: list[Event]
+
+
+Event = Compiled | RanNumpy | CompiledLoop | LeftLoop | RepeatedLoop
+
+
+def flattened(events: list[Event]) -> list[Event]:
+    return [x for event in events for x in [event, *(flattened(event.batch) if type(event) is RepeatedLoop else ())]]

@@ -140,6 +140,10 @@ class Values(Segment):
     def is_local(self, size: int) -> bool:
         return not symbols_in(size).isdisjoint(self.nodes)
 
+    @property
+    def has_changing_extents(self) -> bool:
+        return bool(self._extents)
+
     def extent_of(self, size: int, likely: int | None = None) -> int:
         """A size that is not negative, as one that rules can take for an extent."""
         if not self.is_local(size):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -44,13 +44,23 @@ def _position(view: Strided, point: Point) -> int:
     return view.offset + sum(index * stride for index, stride in zip(point, view.strides, strict=True))
 
 
+class TimeSteps(NamedTuple):
+    first: int
+    stride: int
+    most: int
+
+
 class Region(Values):
     def __init__(self, trace: Trace) -> None:
         super().__init__(trace)
         self.outer: dict[Storage, Memory] = {}
         self.largest = self.largest_product = 0  # the hints of the work of one array operation
-        self.is_straight = True  # the tracer could also unroll it
+        self.has_branches = False  # between statements
+        self.has_scalar_logic = False  # within expressions; the tracer might need values for it
+        self.has_state = False  # besides variables and arrays: lists, attributes or generators
+        self.loop_count = 0  # of the user's that are not unrolled
         self.wants_unrolling = self.is_in_tail = False
+        self.time_steps: TimeSteps | None = None  # if it is to run as batches of kernels
         self.fresh: list[Any] = []  # the iterators that it has made
         self.generators: dict[Any, Any] = {}  # that it draws from, with their sources
         self._own: WeakKeyDictionary[Storage, None] = WeakKeyDictionary()

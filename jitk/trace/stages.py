@@ -11,6 +11,7 @@ import numpy as np
 
 from ..codegen.graph.sizes import Binding, hint
 from ..replay.records import MISS, Attribute, Bind, Check, Computed, Constant, Display, Item, Run, Save, Source, Test
+from ..runtime.native.buffers import pooled_if_large
 from ..runtime.native.program import FIRST_CHECK, NO_MEMORY, NO_PLAN, UNSUITABLE_ARRAYS, Runnable
 from .array import Array
 from .arrays import NEEDS_VALUE
@@ -29,6 +30,16 @@ _FIRST_ERROR = 2
 _PYTHON_PER_COST = 0.03  # microseconds
 
 
+FIRST_STEP = "<first>"  # the parameter of a batch of time steps for the loop's variable
+NOT_BOUND = NotImplemented  # what a batch is given for a variable that is not bound yet
+
+
+class Ending:
+    """Of a batch of time steps."""
+
+    GOES_ON, ENDED, RETURNED = range(3)
+
+
 class Escaped(Exception):
     """The region met a case that it leaves to Python, and what it wrote has been put back."""
 
@@ -45,7 +56,9 @@ class Found(NamedTuple):
 
 def saved(*things: Any) -> Callable[[], None]:
     """A function that puts these arrays and random generators back as they are now."""
-    states = [x.copy(order="K") if isinstance(x, np.ndarray) else x.bit_generator.state for x in things]
+    states = [
+        pooled_if_large(x.nbytes, x.copy, "K") if isinstance(x, np.ndarray) else x.bit_generator.state for x in things
+    ]
 
     def restore() -> None:
         for thing, state in zip(things, states, strict=True):
@@ -86,7 +99,7 @@ def failed(program: Runnable, failures: list[Failure], status: int, *symbols: An
     raise error_for(status, program, failures, Binding(symbols.__getitem__))
 
 
-def _save(segment: Segment, others: Sequence[Source], is_needed: bool) -> list[Check]:
+def save_of(segment: Segment, others: Sequence[Source], is_needed: bool) -> list[Check]:
     visible = [cast(Source, storage.source) for storage in segment.written if not storage.is_private]
     return [Save(Computed(saved, *visible, *others), is_needed)] if visible or others else []
 
@@ -105,7 +118,7 @@ def run_pending(trace: Trace) -> None:
         trace.sizes.add_guards()
         checks, status = launch(trace, segment, program, sources)
         run = Run(status, partial(failed, program, segment.failures), symbols_of(trace))
-        trace.script.add_stage([*checks, *_save(segment, (), False), run], sources)
+        trace.script.add_stage([*checks, *save_of(segment, (), False), run], sources)
     for storage, source in zip(results, sources, strict=True):
         storage.source, storage.is_private = source, storage.memory is not None  # one made of Specs is like a Spec
     return None
@@ -159,6 +172,11 @@ class Finished(NamedTuple):
         if value is unbound:
             script.require_same(source, value)
             return value
+        if type(value) is tuple:
+            script.require_type(source, tuple)
+            script.require(Test.LENGTH, source, len(value))
+            items = [Found(item, script.item(source, at) or source) for at, item in enumerate(value)]
+            return tuple(self.entered(item, name, unbound) for item in items)
         for storage in self.inputs if type(value) is np.ndarray else ():
             if value is storage.memory:
                 script.require(Test.SAME, source, storage.source)
@@ -213,7 +231,7 @@ def run_region(trace: Trace, region: Region, words: int, endings: list[bool], is
         if drawn:
             run = Computed(_locked, Constant(program.run), Display(tuple, *drawn), *run.operands)
         step = Run(run, partial(_region_failed, region.failures), (source, *symbols_of(trace)))
-        script.add_stage([*checks, *_save(region, drawn, compiled.may_escape), step], [source])
+        script.add_stage([*checks, *save_of(region, drawn, compiled.may_escape), step], [source])
         if all(endings):
             script.require(Test.EQUAL, Item(source, Constant(_ENDING)), int(record[_ENDING]))
     return Finished(trace, region.inputs, record, source, int(record[_ENDING]))

@@ -24,7 +24,7 @@ from .number import Numbers
 from .runner import Runner
 from .segment import Failure, Segment
 from .sizes import History, TracedSizes
-from .stages import decided
+from .stages import Finished, decided
 from .tape import Tape
 
 if TYPE_CHECKING:
@@ -48,6 +48,7 @@ class Policy(NamedTuple):
     history: History | None = None  # without it, no array's size is a symbol
     point: Mapping[Buckets, int] = MappingProxyType({})  # the hints of the sizes that a dry run was given by name
     warmed: History | None = None  # it learns where those are
+    repeat: Callable[..., Finished | None] | None = None  # runs a time-step loop in batches
 
 
 class Stores(Protocol):
