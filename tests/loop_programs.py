@@ -2,7 +2,8 @@
 
 import linecache
 import math
-from contextlib import ExitStack, contextmanager
+import warnings
+from contextlib import ExitStack, contextmanager, suppress
 from unittest import mock
 
 import numpy as np
@@ -24,6 +25,13 @@ def defined(source, name="f"):
     linecache.cache[file] = len(source), None, source.splitlines(True), file
     exec(compile(source, file, "exec"), scope)
     return scope[name]
+
+
+def _casts_out_of_range(function, args):
+    with warnings.catch_warnings(record=True) as caught, suppress(Exception):
+        warnings.simplefilter("always")
+        function(*args)
+    return any("invalid value encountered in cast" in str(warning.message) for warning in caught)
 
 
 class LoopProgram:
@@ -306,6 +314,9 @@ class LoopProgram:
             if self.is_forced and self.seed % 2:
                 patches.enter_context(mock.patch.object(Chooser, "_pays", lambda *_: True))
                 patches.enter_context(mock.patch("jitk.codegen.flow.fission._BLOCK", 11))
+            if self.seed % 8 == 0:  # any array is large
+                limits = {"_LARGE_ARRAY": 2, "_FEW_STEPS": 0, "_FEW_SWEEPS": 0, "_BATCHES": (3, 1)}
+                patches.enter_context(mock.patch.multiple("jitk.control.strategy", **limits))
             yield
 
     def check(self):
@@ -317,6 +328,8 @@ class LoopProgram:
                 for turn in range(2):
                     ours, theirs, before = self.arguments(turn), self.arguments(turn), jitted.stats.numpy_calls
                     (got, raised), (want, expected) = outcome(jitted, *ours), outcome(function, *theirs)
+                    if _casts_out_of_range(function, self.arguments(turn)):
+                        continue  # what that gives is unspecified
                     assert type(raised) is type(expected), f"raised {raised!r}, not {expected!r}\n{self}"
                     assert_same(got, want)
                     assert_same(ours, theirs)

@@ -50,6 +50,8 @@ def assert_same(got, want, ulp=0, scale=0.0):
             assert_same(ours, theirs, ulp, scale)
     elif isinstance(want, np.ndarray | np.generic | float | complex):
         _assert_same_array(np.asarray(got), np.asarray(want), ulp, scale)
+    elif isinstance(want, np.random.Generator):
+        assert got.bit_generator.state == want.bit_generator.state
     elif hasattr(want, "__dict__") and not callable(want):
         assert_same(vars(got), vars(want), ulp, scale)
     else:

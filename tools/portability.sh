@@ -10,7 +10,7 @@ trap 'rm -rf "$work"' EXIT
 numerical() {
   local interpreter=$1
   shift
-  "$interpreter" -m pytest -q -n auto --all tests/numpy_api tests/codegen tests/whole/test_programs.py "$@"
+  "$interpreter" -m pytest -q -n auto --all tests/numpy_api tests/codegen tests/control tests/whole/test_programs.py "$@"
 }
 
 in_a_new_environment() {

@@ -95,7 +95,13 @@ class Dependences:
 
     def carried(self) -> set[Node]:
         elsewhere = {node for s in self.outside for node in definitions(s) + reached(uses(s))}
-        return (self.changing & elsewhere) - set(self.loop.fold[:1] if self.loop.fold else ())
+        carried, read = self.changing & elsewhere, set[Node]()
+        # A variable's slot for a type that it first takes in the loop is seen nowhere else, but moves with its tag.
+        for statement in self.inside:
+            read.update(reached(uses(statement), read))
+            if isinstance(statement, Move) and not carried.isdisjoint(targets := definitions(statement)):
+                carried |= read.intersection(targets)
+        return carried - set(self.loop.fold[:1] if self.loop.fold else ())
 
     def reseated(self) -> list[Memory]:
         """The pointers that move, and the lists that grow."""

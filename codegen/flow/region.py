@@ -16,7 +16,7 @@ from .printer import Unit, print_region
 from .tidy import forward_stores, promote_elements, remove_dead_code
 
 # The C compiler may vectorise what is left, such as a count, where that changes no result.
-FLAGS = ("-fwrapv", "-fno-trapping-math", "-ftree-vectorize")
+_FLAGS = ("-fwrapv", "-ftree-vectorize")
 _SURE_TO_BE_LONG = 10**9
 
 
@@ -26,6 +26,7 @@ class CompiledRegion(NamedTuple):
     may_escape: bool
     written: set[Memory]
     work: int
+    flags: tuple[str, ...]  # for the C compiler
 
 
 def compile_region(name: str, target: Target, traced: Traced) -> CompiledRegion:
@@ -44,9 +45,15 @@ def compile_region(name: str, target: Target, traced: Traced) -> CompiledRegion:
     launch = Launch(0, (record, Address("runtime", 0, 0), *map(_argument, unit.numbers)), (), (), 0, (0, record))
     written = written_in(body)
     loops = [statement for statement in walk(body) if isinstance(statement, Loop) and statement.is_users]
-    return CompiledRegion(
-        Plan([source], [launch], 0, 0, _SURE_TO_BE_LONG), loops, _may_escape(body, False), written, chooser.work(body)
-    )
+    plan = Plan([source], [launch], 0, 0, _SURE_TO_BE_LONG)
+    return CompiledRegion(plan, loops, _may_escape(body, False), written, chooser.work(body), _flags(traced))
+
+
+def _flags(traced: Traced) -> tuple[str, ...]:
+    """Told that nothing traps, GCC 12 makes `(double)(long)x` a `trunc`, which gives -0.0 for -0.5."""
+    casts = (node for node in traced.graph.nodes if node.op is ops.CAST)
+    truncates = any(node.dtype.kind in "iu" and node.operands[0].dtype.kind == "f" for node in casts)
+    return _FLAGS if truncates else (*_FLAGS, "-fno-trapping-math")
 
 
 def _argument(thing: Node | Memory) -> Address | int:

@@ -107,10 +107,8 @@ class Backend:
         except Exception as error:
             raise Fault(error) from error
 
-    def load_region(self, plan: Plan, work: Work) -> Program:
-        from ..codegen.flow.region import FLAGS
-
-        flags = (*self.target.flags, *FLAGS)
+    def load_region(self, region: CompiledRegion, work: Work) -> Program:
+        plan, flags = region.plan, (*self.target.flags, *region.flags)
         (codes, _, compiler_runs), executor = load_with_executor(plan.kernels, flags)
         plan = plan._replace(launches=[plan.launches[0]._replace(arguments=work.words)])
         self.note_plan(work.graph, compiler_runs)

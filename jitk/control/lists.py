@@ -91,6 +91,8 @@ class Listed:
                 region.block.append(Store(region.access(column, None, position), values[slot]))
 
     def at(self, position: int) -> Any:
+        if not self.kinds:  # nothing has been seen to enter it
+            raise Exit
         region, place = self.region, Place(self.form, self.name)
         for column, slot in zip(self.columns, place.locals, strict=True):
             region.block.append(Load(slot, region.access(column, None, position)))

@@ -20,6 +20,7 @@ from ..spec import Spec
 from ..trace import costs
 from ..trace.array import Weak
 from ..trace.events import LeftLoop
+from ..trace.memory import UNNAMED
 from ..trace.region_arrays import Region
 from ..trace.stages import Escaped, run_region
 from ..trace.trace import Restart, origin_of
@@ -184,10 +185,13 @@ class Loops:
         region.stack, since = interpreter.stack, interpreter.now()
         for name in sorted(wanted & syntax.variables & given.keys()):
             value = self._lifted(region, given[name])
+            if is_array(value) and value.storage.name == UNNAMED:
+                value.storage.name = name
             is_private = type(value) is list and _is_private_list(site, name)
             frame.variables[name] = interpreter.new_list(value, name, name) if is_private else value
         before = dict(frame.variables)
         interpreter.operations.attributes.open()
+        begun = interpreter.now()
 
         def run() -> None:
             self._trace_statement(interpreter, site, set(given))
@@ -219,9 +223,11 @@ class Loops:
                 region.block += [Emit(ENDING_WORD, region.node_of(0)), Jump(whole)]
         whole.body.append(returns.scope)
         if returns.edges:
-            with region.inside(whole.body):
+            first, *others = returns.edges
+            with region.inside(whole.body if others else first.block):
                 region.is_in_tail = with_tail
-                results[1] = {RETURNED: self._leaving(outputs, interpreter.meet(returns.edges, since)[VALUE], since)}
+                returned = interpreter.meet(returns.edges, begun) if others else first.variables
+                results[1] = {RETURNED: self._leaving(outputs, returned[VALUE], since)}
                 stored[1] = self._stored(interpreter, outputs)
                 region.block.append(Emit(ENDING_WORD, region.node_of(1)))
         region.body.append(whole)
@@ -326,6 +332,13 @@ class Loops:
         return Weak.of(array) if isinstance(value, Weak) else array
 
 
+def _new(target: ast.expr, value: ast.expr) -> list[ast.expr]:
+    """The parts of an assignment's target that get a value which nothing else refers to."""
+    if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple) and len(target.elts) == len(value.elts):
+        return [name for pair in zip(target.elts, value.elts, strict=True) for name in _new(*pair)]
+    return [target] if isinstance(value, ast.List | ast.ListComp | ast.BinOp) else []
+
+
 def _is_private_list(site: Site, name: str) -> bool:
     """Whether the variable is the only way to its list: it gets new lists alone, and none is passed on before."""
     arguments = site.function.tree.args
@@ -333,15 +346,14 @@ def _is_private_list(site: Site, name: str) -> bool:
         return False
     last = site.statement.lineno if site.tail is not None else site.function.tree.end_lineno or 0
     inside = set(ast.walk(site.statement))
-    for parent in (node for statement in site.function.body for node in ast.walk(statement)):
+    nodes = [node for statement in site.function.body for node in ast.walk(statement)]
+    made = {
+        name for x in nodes if isinstance(x, ast.Assign) and len(x.targets) == 1 for name in _new(x.targets[0], x.value)
+    }
+    for parent in nodes:
         for child in ast.iter_child_nodes(parent):
             if not isinstance(child, ast.Name) or child.id != name or child in inside or child.lineno > last:
                 continue
-            is_made = (
-                isinstance(parent, ast.Assign)
-                and parent.targets == [child]
-                and isinstance(parent.value, ast.List | ast.ListComp | ast.BinOp)
-            )
-            if not is_made and not isinstance(parent, ast.Attribute | ast.Subscript | ast.Return):
+            if child not in made and not isinstance(parent, ast.Attribute | ast.Subscript | ast.Return):
                 return False
     return True

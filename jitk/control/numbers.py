@@ -75,12 +75,28 @@ def _on_complex(region: Region, function: Any, args: tuple[Any, ...]) -> Any:
     operands = [made_of(region, np.complex128, _complex_parts(region, arg)) for arg in args]
     if function is operator.truediv:
         region.require(truth_of(region, operands[1]), raising(function, 1j, args[1].__class__(0)))
+        return made_of(region, complex, _quotient(region, *(nodes_of(region, operand) for operand in operands)))
     if function is operator.pow and type(args[1]) is int:
         operands[1] = args[1]
     result = nodes_of(region, function(*operands))
     if function in (operator.pow, operator.abs):
         _require_finite(region, result, [])
     return made_of(region, kind, result)
+
+
+def _quotient(region: Region, top: list[Node], bottom: list[Node]) -> list[Node]:
+    """By Smith's method. Python divides by the scale, where NumPy multiplies by its reciprocal."""
+    op, (a, b), (c, d) = region.op, top, bottom
+    is_flat = op(ops.LESS_EQUAL, op(ops.ABSOLUTE, d), op(ops.ABSOLUTE, c))
+    large, small = op(ops.WHERE, is_flat, c, d), op(ops.WHERE, is_flat, d, c)
+    ratio = op(ops.DIVIDE, small, large)
+    scale = op(ops.ADD, large, op(ops.MULTIPLY, small, ratio))
+    scaled_a, scaled_b = op(ops.MULTIPLY, a, ratio), op(ops.MULTIPLY, b, ratio)
+    real = op(ops.WHERE, is_flat, op(ops.ADD, a, scaled_b), op(ops.ADD, scaled_a, b))
+    imaginary = op(ops.WHERE, is_flat, op(ops.SUBTRACT, b, scaled_a), op(ops.SUBTRACT, scaled_b, a))
+    parts = [op(ops.DIVIDE, real, scale), op(ops.DIVIDE, imaginary, scale)]
+    _require_finite(region, parts, [])  # each version of Python has its own way with infinities
+    return parts
 
 
 def _complex_parts(region: Region, value: Any) -> list[Node]:
@@ -270,6 +286,24 @@ def _by_complex_ufunc(ufunc: Any) -> Callable[..., Any]:
     return call
 
 
+def _complex_test(ufunc: Any) -> Callable[..., Any]:
+    def call(region: Region, value: Any) -> Any:
+        return region.truth(nodes_of(region, ufunc(made_of(region, np.complex128, _complex_parts(region, value))))[0])
+
+    return call
+
+
+def _polar(region: Region, value: Any) -> Any:
+    return _by_complex_ufunc(np.abs)(region, value), _by_complex_ufunc(np.angle)(region, value)
+
+
+def _rect(region: Region, radius: Any, angle: Any) -> Any:
+    length, turn = as_float(region, radius), as_float(region, angle)
+    parts = [region.op(ops.MULTIPLY, length, region.op(name, turn)) for name in ("cos", "sin")]
+    _require_finite(region, parts, [])
+    return made_of(region, complex, parts)
+
+
 def _round(region: Region, value: Any, digits: Any = None) -> Any:
     if digits is not None and value.__class__ in PYTHON_DTYPES:
         raise refuse("rounding a Python number to some digits", "use np.round")
@@ -325,6 +359,9 @@ FUNCTIONS: dict[Any, tuple[Callable[..., Any], tuple[int, ...]]] = {
         getattr(math, name): (lambda region, x, name=name: to_int(region, x, name), (1,))
         for name in ("floor", "ceil", "trunc")
     },
+    **{getattr(cmath, name): (_complex_test(getattr(np, name)), (1,)) for name in ("isnan", "isinf", "isfinite")},
+    cmath.polar: (_polar, (1,)),
+    cmath.rect: (_rect, (2,)),
     math.log: (_log, (1, 2)),
     math.gcd: (_on_integers(_gcd), (2,)),
     math.isqrt: (_on_integers(_isqrt), (1,)),

@@ -132,6 +132,8 @@ class Operations:
         function = _IN_PLACE.get(function, function) if kind_of(args[0]) else function
         if not any(map(is_run_time, args)) and not any(type(arg) is tuple for arg in args):
             return function(*args)
+        if any(arg is None for arg in args) and function not in (operator.eq, operator.ne):
+            raise Exit
         if not all(map(kind_of, args)):
             return self._on_mixed(function, args)
         if all(map(numbers.is_python, args)):

@@ -25,7 +25,7 @@ class Budget:
         self._balance += self._saving - self._cost * (self._traces > _FREE_TRACES)
 
     def allows_trace(self, elements: int) -> bool:
-        replays = self._stats.calls - self._stats.traces - self._refusals
+        replays = max(self._stats.calls - self._stats.traces - self._refusals, self._replays_counted)
         self._balance += (replays - self._replays_counted) * self._numpy_time / 2
         self._replays_counted = replays
         return self._balance >= 0 or self._saving * elements / self._elements > self._cost

@@ -18,6 +18,7 @@ from ..runtime.cuda.arrays import DeviceArray, Home
 from ..runtime.native.buffers import POOLED_BYTES, pooled, pooled_if_large
 
 Real = np.ndarray[Any, Any]
+UNNAMED = "tmp"
 
 
 def is_supported(dtype: DType) -> bool:
@@ -107,7 +108,7 @@ class Storage:
         "version",
     )
 
-    def __init__(self, shape: Shape, dtype: DType, owner: Window, name: str = "tmp") -> None:
+    def __init__(self, shape: Shape, dtype: DType, owner: Window, name: str = UNNAMED) -> None:
         self.shape = shape
         self.size = Strided.dense(shape).size
         self.dtype = dtype  # the unit in which views count

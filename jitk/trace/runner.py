@@ -111,7 +111,7 @@ class Runner:
         if trace.arrays.has_specs and not trace.policy.warmed:
             return compiled, None
         work = region.work(trace.sizes, compiled.plan.launches[0].arguments)
-        return compiled, self.backend.load_region(compiled.plan, work)
+        return compiled, self.backend.load_region(compiled, work)
 
     def _check_devices(self, segment: Segment) -> None:
         for storage in segment.inputs if self.home and not self.backend.moves_arrays else ():

@@ -89,6 +89,26 @@ Segment.run, call = run_with_alarm, lambda: f(*args)
     assert run(script=script, env=os.environ | {"JITK_NUM_THREADS": threads}) == ["interrupted", "2000000.0"]
 
 
+ENDLESS_LOOPS = {
+    "serial": "while x[0] > 0:\n        x[1] += n",
+    "parallel": "for i in range(len(x)):\n        while x[i] < n:\n            x[i] += 1",
+    "time steps": "for _ in range(n):\n        x[1:] += 0.1 * x[:-1]",
+}
+
+
+@pytest.mark.parametrize("name", ENDLESS_LOOPS)
+def test_ctrl_c_during_a_loop(name, tmp_path):
+    (path := tmp_path / "model.py").write_text(f"def f(x, n):\n    {ENDLESS_LOOPS[name]}\n")
+    setup = f"""
+import runpy
+f, x = jitk.jit(runpy.run_path({str(path)!r})["f"], strict=True), np.ones(10**5)
+f(-x, 100)
+signal.signal(signal.SIGALRM, signal.default_int_handler), signal.setitimer(signal.ITIMER_REAL, 1)
+call = lambda: f(x, 10**15)
+"""
+    assert run(script=INTERRUPTED.format(setup)) == ["interrupted", "2000000.0"]
+
+
 def test_the_interpreter_exits_while_kernels_run():
     script = """
 import atexit, threading, numpy as np, jitk
