@@ -37,6 +37,7 @@ _FROM_LIBM = (
 )
 _LIBM = {name: name for name in (*_FROM_LIBM.split(), "rint", "fmod", "fma")} | {"absolute": "fabs", "power": "pow"}
 _LIBM |= {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
+_LIBM |= {op.name: op.name for op in ops.FROM_C_LIBRARY}
 _PAIR = Type("i64", 2)  # the mask of the vectors in which a scalar goes through a vector routine
 
 
@@ -92,6 +93,8 @@ def selection(condition: Expr, dtype: DType, chosen: Expr, other: Expr, mask: Ty
 
 def vector_text(node: Node, operands: Sequence[str], mask: Type) -> str:
     op, source_dtype = node.op, node.operands[-1].dtype
+    if op in ops.FROM_C_LIBRARY:
+        return f"EACH_LANE(__builtin_{op.name}, {operands[0]})"
     type, source = vector_type(node.dtype, mask), vector_type(source_dtype, mask)
     expr: Expr = Op(op.name, type, tuple(operands), source if op in (ops.CAST, ops.BITCAST) else None)
     if op is ops.WHERE:

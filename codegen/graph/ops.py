@@ -188,6 +188,9 @@ GCD = _each("gcd", 2, "iu", 80)
 
 # Whether the result of Python's ints would not fit.
 OVERFLOWS = {op: Primitive(f"{op.name}_overflows", 2, "i", 3, compares=True) for op in (ADD, SUBTRACT, MULTIPLY)}
+# Functions of Python's `math` that the C library works out, one lane at a time.
+FROM_C_LIBRARY = [Primitive(name, 1, "f", 200) for name in ("erfc", "lgamma", "tgamma")]
+ONLY_IN_REGIONS = {*OVERFLOWS.values(), *FROM_C_LIBRARY}
 
 # The analytic slopes hold for complex numbers too.
 SQRT = _math("sqrt", 12, lambda y, x: 0.5 / y)

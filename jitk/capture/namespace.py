@@ -128,6 +128,8 @@ def as_callee(membrane: Membrane, value: Any, frames_up: int) -> Any:
             return membrane.enter_fixed(args[0].__class__)
         if len(args) == 1 and is_stand_in(args[0]) and not kwargs:
             return trace.numbers.derive(value, *args)
+        if value in (int, float) and len(args) == 1 and type(args[0]) is Array and not kwargs:
+            return trace.number_from(args[0], value)
         if issubclass(value, np.generic):
             return trace.call(value, args, kwargs)
         return value(*args, **kwargs)

@@ -30,7 +30,7 @@ from .paths import VALUE, Frame, Paths, Target, Unreachable
 from .scalars import UNBOUND, Exit, Variant, kind_of, refuse
 from .sequences import Counted, counted
 from .source import syntax_of
-from .templates import BUILTINS, ITEMS, START, statements_of
+from .templates import BUILTINS, ITEMS, START, formula_of, statements_of
 
 _BINARY = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv"}
 _BINARY |= {ast.Mod: "mod", ast.Pow: "pow", ast.LShift: "lshift", ast.RShift: "rshift", ast.MatMult: "matmul"}
@@ -136,6 +136,12 @@ class Interpreter(Paths):
                 self.knowledge.float_sums.add(place)
                 raise Retry
         return result
+
+    def by_formula(self, function: Any, *args: Any) -> Any:
+        outer, (body, liveness) = self.frame, formula_of(function, len(args), self.frame.line)
+        variables = dict(zip(("<a>", "<b>", "<c>"), args, strict=False))
+        builtins = {name: self.region.trace.capture.enter_fixed(value) for name, value in BUILTINS.items()}
+        return self.run(Frame(outer.code, liveness, {*assigned_in(body), *variables}, variables, builtins, {}), body)
 
     # Statements
 

@@ -333,9 +333,13 @@ def _on_integers(build: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-_NEVER_RAISE = ("atan", "tanh", "asinh", "erf", "fabs", "cbrt", "degrees", "radians")
-_SAME_NAMES = "sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh tanh erf hypot copysign fmod"
-_UFUNCS: dict[str, Any] = {name: name for name in _SAME_NAMES.split()} | {"fabs": "absolute", "pow": "power"}
+_NEVER_RAISE = ("atan", "tanh", "asinh", "erf", "erfc", "fabs", "cbrt", "degrees", "radians")
+_SAME_NAMES = "sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh tanh erf erfc lgamma hypot copysign fmod"
+_UFUNCS: dict[str, Any] = {name: name for name in _SAME_NAMES.split()} | {
+    "fabs": "absolute",
+    "pow": "power",
+    "gamma": "tgamma",
+}
 _UFUNCS |= {f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
 _UFUNCS |= {name: getattr(np, name) for name in ("isnan", "isinf", "isfinite", "degrees", "radians")}
 _COMPLEX_UFUNCS = {

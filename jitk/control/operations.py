@@ -24,6 +24,7 @@ from .lists import Listed
 from .matrices import linear_algebra
 from .scalars import Exit, Variant, dtype_of, is_integer, is_run_time, kind_of, made_of, nodes_of, refuse
 from .sequences import Counted, counted, maker_of
+from .templates import has_formula
 from .words import COMPARISONS, as_word
 
 if TYPE_CHECKING:
@@ -176,6 +177,15 @@ class Operations:
         key = collapsed(key)
         if type(container) is Variant or Variant in map(type, key if type(key) is tuple else [key]):
             return self._with_one_type(self.get_item, container, key)
+        if (
+            type(container) is Listed
+            and type(key) is slice
+            and key.start is key.stop is None
+            and key.step in (None, -1)
+        ):
+            return self.interpreter.gather(
+                list, maker_of(reversed)(self.region, container) if key.step else container, []
+            )
         if type(container) is Listed:
             return container.at(container.position(key))
         if type(container) is Sorted or type(container) is Counted:
@@ -253,12 +263,18 @@ class Operations:
         target, source = self.trace.capture.target_of(owner)
         if is_generator(target):
             return draw(self.region, target, source, name, collapsed(args), kwargs)
-        if type(owner) is list and name in ("append", "pop", "clear", "extend"):
+        if type(owner) is list and name in ("append", "pop", "clear", "extend", "reverse"):
             self.interpreter.before_change(owner, name == "pop" and any(map(is_run_time, args)))
         elif type(owner) is Listed and name == "extend" and type(args[0]) in (tuple, list):
             return next(filter(None, [owner.append(item) for item in args[0]]), None)  # type: ignore[func-returns-value]
         elif type(owner) is Listed and name in ("append", "pop", "clear"):
             return getattr(owner, name)(*(collapsed(args) if name == "pop" else args))
+        elif (
+            type(owner) in (Listed, Weak)
+            and not args
+            and has_formula(own := getattr(list if type(owner) is Listed else owner.__class__, name, None), 1)
+        ):
+            return self.interpreter.by_formula(own, owner)
         elif not (is_array(owner) or type(owner) is Number) and (
             name not in _SEQUENCE_METHODS or type(owner) in (Listed, Counted) or any(map(is_run_time, args))
         ):
@@ -287,13 +303,17 @@ class Operations:
                 args,
                 are_numbers(*args) and isinstance(target, np.ufunc) and target.nout == 1,
             )
+        if args and type(args[0]) is Listed and isinstance(target, np.ufunc | type(np.sum)):
+            args = [args[0].as_array(), *args[1:]]
         if any(type(arg) in (Listed, Counted, Sorted) for arg in args):
             raise refuse(f"{getattr(target, '__name__', 'a call')} of a changing list, a range or a sorted array")
         if isinstance(target, type) and issubclass(target, np.generic):
             return self.trace.call(
                 target, tuple(as_word(self.region, x) if target is np.uint64 else x for x in args), kwargs
             )
-        if target is callee and not any(target is harmless for harmless in (*_HARMLESS, min, max, sum, abs, pow)):
+        if target is callee and not any(
+            target is harmless for harmless in (*_HARMLESS, operator.index, min, max, sum, abs, pow)
+        ):
             raise refuse(getattr(target, "__name__", "this call"))
         if len(args) == 1 and type(args[0]) is Number and target in (int, float, complex):
             return self.trace.numbers.derive(target, *args)
@@ -318,6 +338,8 @@ class Operations:
             )
         if kwargs or not any(map(is_run_time, args)) or not are_numbers(*args):
             return None
+        if has_formula(target, len(args)):
+            return lambda: self.interpreter.by_formula(target, *args)
         if target in (min, max):
             return lambda: functools.reduce(
                 functools.partial(self._better, operator.lt if target is min else operator.gt), args

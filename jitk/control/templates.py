@@ -1,9 +1,10 @@
-"""Comprehensions, and the builtins that go over one, as the statements that they stand for."""
+"""Comprehensions, the builtins that go over one, and some other functions, as the statements that they stand for."""
 
 from __future__ import annotations
 
 import ast
 import math
+import operator
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +12,9 @@ from .liveness import Liveness
 
 ITEMS, START = "<items>", "<start>"
 BUILTINS = {"<abs>": abs, "<isinstance>": isinstance, "<int>": int}
+BUILTINS |= {
+    f"<{f.__name__}>": f for f in (range, len, min, max, float, operator.index, math.gcd, math.hypot, math.isinf)
+}
 # From 3.12 on, Python's `sum` keeps the rounding errors of floats, by Neumaier's method. It does so for no int.
 _COMPENSATED = """
 if isinstance(item, int): raise item
@@ -29,6 +33,59 @@ _TEMPLATES: dict[Any, tuple[str, str, str]] = {
     min: ("result = None", _BEST.format("<"), "return +result if result is None else result"),
     max: ("result = None", _BEST.format(">"), "return +result if result is None else result"),
 }
+
+
+# By the function and its count of arguments, which are `a`, `b` and `c`. `raise a` leaves the case to Python.
+_FORMULAS = {
+    (math.factorial, 1): """
+result, n = 1, index(a)
+if n < 0: raise a
+for k in range(2, n + 1): result *= k
+return result
+""",
+    (math.comb, 2): """
+result, n, chosen = 1, index(a), index(b)
+if n < 0 or chosen < 0: raise a
+if chosen > n: return 0
+for k in range(min(chosen, n - chosen)): result = result * (n - k) // (k + 1)
+return result
+""",
+    (math.lcm, 2): "return abs(index(a) // gcd(a, b) * index(b)) if a and b else 0",
+    (math.hypot, 3): "return hypot(hypot(a, b), c)",
+    (math.isclose, 2): """
+x, y = float(a), float(b)
+return x == y or not (isinf(x) or isinf(y)) and abs(x - y) <= 1e-9 * max(abs(x), abs(y))
+""",
+    (pow, 3): """
+if not (isinstance(a, int) and isinstance(b, int) and isinstance(c, int)) or b < 0 or c < 1: raise a
+result, base, rest = 1 % c, a % c, b
+while rest:
+    if rest & 1: result = result * base % c
+    base, rest = base * base % c, rest >> 1
+return result
+""",
+    (int.bit_length, 1): """
+result, rest = 0, abs(a)
+while rest: result, rest = result + 1, rest >> 1
+return result
+""",
+    (int.bit_count, 1): """
+result, rest = 0, abs(a)
+while rest: result, rest = result + 1, rest & (rest - 1)
+return result
+""",
+    (list.reverse, 1): "for k in range(len(a) // 2): a[k], a[-1 - k] = a[-1 - k], a[k]",
+}
+
+
+def has_formula(function: Any, count: int) -> bool:
+    return (function, count) in _FORMULAS
+
+
+@lru_cache(maxsize=1024)
+def formula_of(function: Any, count: int, line: int) -> tuple[list[ast.stmt], Liveness]:
+    statements = _parsed(_FORMULAS[function, count], line)
+    return statements, Liveness(statements, ())
 
 
 def _parsed(text: str, line: int) -> list[ast.stmt]:

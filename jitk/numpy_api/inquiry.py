@@ -68,6 +68,8 @@ def _broadcast(trace: Trace, *operands: Any) -> Any:
 
 @rule(".item .tolist .tobytes .is_integer .as_integer_ratio", is_atomic=False, takes_function=True)
 def _to_python(function: Any, trace: Trace, array: Array, *args: Any, **kwargs: Any) -> Any:
+    if function.__name__ == "item" and array.is_scalar and array.dtype.kind in "iuf" and not (args or kwargs):
+        return trace.number_from(array, float if array.dtype.kind == "f" else int)
     return function(trace.arrays.value_of(array), *args, **kwargs)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..codegen.graph.sizes import at_hints, exceeds_one, hint
+from ..codegen.graph.sizes import Size, at_hints, bounds, exceeds_one, hint
 from ..codegen.graph.strided import Shape, Strided
 from ..errors import Untraceable
 from ..trace.array import Array
@@ -24,10 +24,18 @@ def miniature(array: Array) -> Real:
     return from_outline(outline_of(array.layout), array.dtype)
 
 
+def _steps(layout: Strided) -> list[int]:
+    """To rank the axes by. One made of extents that change in a loop goes by its hint, which serves 0 and 1 too."""
+
+    def step(stride: int) -> int:
+        is_of_extents = type(stride) is Size and stride.sizes.is_changing(stride) and bounds(stride)[0] >= 0
+        return hint(stride) if is_of_extents else abs(stride)
+
+    return [step(stride) if exceeds_one(n) else 0 for n, stride in zip(layout.shape, layout.strides, strict=True)]
+
+
 def outline_of(layout: Strided) -> tuple[Shape, Shape]:
-    lengths = [
-        abs(stride) if exceeds_one(extent) else 0 for extent, stride in zip(layout.shape, layout.strides, strict=True)
-    ]
+    lengths = _steps(layout)
     steps = [step for step, _ in groupby(sorted(filter(None, lengths)))]
     if len(steps) > _MOST_AXES:
         raise Untraceable(f"an array has more than {_MOST_AXES} axes", "reshape it")
@@ -50,12 +58,7 @@ def order_of(result: Any) -> Order:
 
 
 def _is_c_like(layout: Strided) -> bool:
-    steps = [
-        abs(stride)
-        for extent, stride in zip(layout.shape, layout.strides, strict=True)
-        if exceeds_one(extent) and stride
-    ]
-    return all(outer >= inner for outer, inner in pairwise(steps))
+    return all(outer >= inner for outer, inner in pairwise(filter(None, _steps(layout))))
 
 
 def kept_order(*operands: Any) -> Order:

@@ -13,6 +13,7 @@ from ..codegen.graph import ops
 from ..codegen.graph.dtypes import BOOL, FLOAT16, FLOAT32, INT32, INT64, DType
 from ..codegen.graph.nodes import Node
 from ..codegen.graph.primitive import Primitive
+from ..codegen.graph.sizes import exceeds_one
 from ..errors import Untraceable
 from ..runtime.internals import NO_VALUE
 from ..trace.array import Array
@@ -270,7 +271,7 @@ def _accumulate(ufunc: np.ufunc, trace: Trace, array: Any, axis: Any = 0, dtype:
     out = single(out)
     dtype = _fold_dtype(ufunc, source.dtype, _asked_dtype(ufunc, source, dtype, out))
     op = _primitive(ufunc, dtype)
-    if source.shape[axis] < 2:
+    if not exceeds_one(source.shape[axis]):
         return deliver(copy_of(source, dtype, order), out)
     if op and (dtype != FLOAT16 or op in (ops.MAXIMUM, ops.MINIMUM)):
         value = _in_full(source, FLOAT32 if dtype == FLOAT16 else dtype, order)

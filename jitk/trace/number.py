@@ -15,6 +15,7 @@ import numpy as np
 from ..codegen.graph.sizes import Size, hint
 from ..replay.printer import ARITHMETIC, COMPARISONS
 from ..replay.records import Source
+from .arrays import NEEDS_VALUE
 from .memory import is_supported
 
 if TYPE_CHECKING:
@@ -61,6 +62,12 @@ class Number:
         )
 
     def pinned(self) -> Any:
+        if (
+            self.follows_sizes
+            and isinstance(self.concrete, float | np.floating)
+            and self.tracer.script.is_late(self.source)
+        ):
+            self.tracer.stop_replay(*NEEDS_VALUE)  # the next call would hardly find the same
         self.tracer.sizes.has_other_guards |= self.follows_sizes
         self.tracer.script.require_equal(self.source, self.concrete)
         return self.concrete

@@ -119,7 +119,8 @@ class Region(Values):
 
     def kept_or_repeated(self, node: Node) -> Node:
         """A scalar is worked out at once, and so is what its consumers should not each work out again."""
-        if node.shape in ((), (2,)) if all(type(n) is int for n in node.shape) else False:
+        node = self._with_scans_stored(node)
+        if all(type(n) is int for n in node.shape) and node.shape in ((), (2,)):
             items = [self.element(node, point) for point in product(*map(range, node.shape))]
             return self.graph.stack(items, 0) if node.shape else items[0]
         work = reached([node], self._scalars)
@@ -192,6 +193,28 @@ class Region(Values):
         if node.op is not ops.EMPTY:
             self._fill(memory, size, Strided.dense(node.shape), node)
         return self.leaf(memory, node.shape)
+
+    def _with_scans_stored(self, root: Node) -> Node:
+        made: dict[Node, Node] = {}
+        for node in reached([root], self._scalars):
+            if not made.keys().isdisjoint(node.operands):
+                made[node] = self.graph.rebuild(node, tuple(made.get(x, x) for x in node.operands))
+            if node.op is ops.SCAN:
+                made[node] = self._scanned(made.get(node, node))
+        return made.get(root, root)
+
+    def _scanned(self, node: Node) -> Node:
+        (source,), (fold, axis), shape = node.operands, node.params, node.shape
+        leaf, total = self._stored(self.graph.empty(shape, node.dtype)), self.local(node.dtype, "total")
+        with self._over(shape, [a for a in range(len(shape)) if a != axis]) as outer:
+            self.block.append(Move([(total, self.graph.const(0, node.dtype))], []))
+            with self.counting(shape[axis]) as loop:
+                point = (*outer[:axis], loop.symbol, *outer[axis + 1 :])
+                item, is_first = self.element(source, point), self.op(ops.EQUAL, self.node_of(loop.symbol), 0)
+                value = self.op(ops.WHERE, is_first, item, self.op(fold, total, item))
+                place = self.access(self._memories[leaf], node.size, _position(Strided.dense(shape), point))
+                self.block += [Store(place, value), Move([(total, value)], [])]
+        return leaf
 
     def access(self, memory: Memory, size: int | None, flat: int) -> Access:
         is_proven = size is not None and self.is_always_natural(flat) and self.is_always_natural(size - 1 - flat)
@@ -339,7 +362,7 @@ class Region(Values):
             return self._reduced(node, point, memo)
         if op is ops.GEMM:
             return self._multiplied(node, point, memo)
-        if op in ops.OVERFLOWS.values() or op.is_elementwise:
+        if op in ops.ONLY_IN_REGIONS or op.is_elementwise:
             operands = [self.element(operand, point, memo) for operand in node.operands]
             return operands[0] if op.only_moves else self.op(op, *operands, dtype=node.dtype)
         raise Uncapturable(f"jitk has no {'running total' if op is ops.SCAN else 'sort'} within a compiled loop")

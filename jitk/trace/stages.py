@@ -137,6 +137,20 @@ def decided(trace: Trace, array: Array) -> bool:
     return found
 
 
+def as_number(trace: Trace, array: Array, kind: type) -> Any:
+    """`kind` of an array of one element, as a number that a replay works out anew."""
+    trace.locate()
+    element = trace.call(np.copy, (array,), {})
+    run_pending(trace)
+    value, source = kind(trace.arrays.real(element).item()), element.storage.source
+    if not (source and element.is_owner and trace.script.is_replayable):
+        trace.stop_replay(*NEEDS_VALUE)
+        return value
+    number = Number(trace, value, trace.script.computed(kind, trace.script.computed(np.ndarray.item, source)))
+    number.follows_sizes = True  # it will differ from call to call
+    return number
+
+
 def _locked(run: Callable[..., int], generators: Sequence[Any], *args: Any) -> int:
     with ExitStack() as locks:
         for lock in {id(lock := generator.bit_generator.lock): lock for generator in generators}.values():

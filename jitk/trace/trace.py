@@ -24,7 +24,7 @@ from .number import Numbers
 from .runner import Runner
 from .segment import Failure, Segment
 from .sizes import History, TracedSizes
-from .stages import Finished, decided
+from .stages import Finished, as_number, decided
 from .tape import Tape
 
 if TYPE_CHECKING:
@@ -189,14 +189,24 @@ class Trace:
         return self.tape.looking() if self.tape else nullcontext([])
 
     def truth_of(self, array: Array) -> bool:
-        if self.takes_regions and self.script.is_replayable and array.layout.size == 1:
-            is_known = self.arrays.known(array) is not None
-            if not is_known and self.decisions < _MOST_DECISIONS:
-                self.capture.note_branch()
-                self.decisions += 1
-                return decided(self, array)
+        if self._may_stop_for(array):
+            self.capture.note_branch()
+            self.decisions += 1
+            return decided(self, array)
         with self.looking():
             return bool(self.arrays.value_of(array))
+
+    def number_from(self, array: Array, kind: type) -> Any:
+        """`int` or `float` of a NumPy scalar."""
+        if array.is_scalar and array.dtype.kind in "iuf" and not self.arrays.has_specs and self._may_stop_for(array):
+            self.decisions += 1
+            return as_number(self, array, kind)
+        return kind(array)
+
+    def _may_stop_for(self, array: Array) -> bool:
+        """Whether a replay could run what is pending, look at this value, and go on."""
+        is_possible = self.takes_regions and self.script.is_replayable and self.decisions < _MOST_DECISIONS
+        return is_possible and array.layout.size == 1 and self.arrays.known(array) is None
 
     def check(self, witness: Callable[[], Node], failure: Failure) -> None:
         """Raises `failure` unless the witness is zero: at once if the function could notice a delay."""

@@ -211,6 +211,46 @@ def with_negative_floats_stored_as_unsigned(x, m):
 
 
 @case
+def with_functions_of_integers(x, m):
+    total = 0
+    for k in range(len(m)):
+        n = int(m[k, 0])
+        total += pow(n, k, 1009) + n.bit_length() + n.bit_count() + math.lcm(n, 6)
+        total += math.comb(k % 20, abs(n)) + math.factorial(m[k, 1] + 9) + math.isclose(x[k], x[k] + 1e-10)
+    return total
+
+
+@case
+def with_running_totals(x, m):
+    out = np.zeros(len(x))
+    for i in range(1, len(x)):
+        out[i] = (np.maximum.accumulate(x[:i]) - np.cumsum(x[:i])).max() + m[i - 1 :].cumsum(0)[-1, 1]
+    return out
+
+
+@case
+def with_products_that_start_empty(x, m):
+    for j in range(len(m)):
+        m[j] -= (m[:j].T @ (m[:j] @ m[j])) % 3
+
+
+@case
+def with_a_path_that_is_turned_round(x, m):
+    path = [int(x.argmax())]
+    for _ in range(len(x)):
+        path.append(int(m[path[-1], 0]) % len(x))
+    back = path[::-1]
+    path.reverse()
+    return back, path, np.max(path)
+
+
+@case
+def with_numbers_taken_from_arrays_outside_a_loop(x, m):
+    scale, row = float(x.max()), m[:, 0].argmax().item()
+    return x[row] / scale, math.floor(scale * 10), scale
+
+
+@case
 def with_a_fraction_truncated_to_zero(x, m):
     for i in range(1, len(x)):
         x[i] = int(0.1 * x[i] - x[i - 1])
@@ -250,6 +290,23 @@ def test_polar_coordinates():
             z[i] = cmath.rect(radius, angle / 2)
 
     assert check(turned, data()[0] + 1j * data(1)[0], ulp=8).stats.traces == 1
+
+
+def test_special_functions():
+    def special(x, out):
+        for i in range(len(x)):
+            out[i] = math.erfc(x[i]), math.lgamma(x[i] + 3), math.gamma(x[i]), math.hypot(x[i], 2, i)
+
+    assert check(special, np.linspace(0.1, 9, 99), np.zeros((99, 4)), ulp=16).stats.traces == 1
+    check(special, np.linspace(1, 0, 99), np.zeros((99, 4)), ulp=16)
+
+
+@pytest.mark.parametrize(
+    "text", ["math.factorial(n)", "math.comb(n, 2)", "pow(2, n, 7)", "pow(2, 3, n)", "math.factorial(30 - n)"]
+)
+def test_rare_arguments_give_pythons_answer(text):
+    function = defined(f"def f(x):\n    return [{text} for n in range(x, -3, -1)]")
+    check(function, 12, strict=False)
 
 
 def test_a_split_loop_carries_a_type_that_first_arises_in_it():
