@@ -183,9 +183,7 @@ class Operations:
             and key.start is key.stop is None
             and key.step in (None, -1)
         ):
-            return self.interpreter.gather(
-                list, maker_of(reversed)(self.region, container) if key.step else container, []
-            )
+            return self.interpreter.gather(list, self.call(reversed, [container], {}) if key.step else container, [])
         if type(container) is Listed:
             return container.at(container.position(key))
         if type(container) is Sorted or type(container) is Counted:

@@ -20,7 +20,7 @@ LARGE = noise(1000, 1000)
 @pytest.mark.parametrize(
     "middle",
     [
-        lambda y: y / float(y[0, 0]),
+        lambda y: y / float(f"{y[0, 0]:.3}"),
         lambda y: y + len(np.nonzero(y > 1)[0]),
         lambda y: y + np.unique(y.round()).size,
         lambda y: y + np.linalg.solve(y[:5, :5], y[:5, 0])[0],
