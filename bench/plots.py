@@ -8,6 +8,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from . import loops
 from .limits import Distance
 from .overheads import StartUp
 from .speed import Row, ratios
@@ -60,6 +61,15 @@ def against_each(rows: Mapping[str, Row]) -> Any:
     axes.grid(axis="y", alpha=0.25)
     _in_factors(axes.xaxis)
     axes.figure.legend(loc="outside lower center", ncols=len(_MARKS), frameon=False)
+    return axes.figure
+
+
+def against_numba(rows: Mapping[str, Row]) -> Any:
+    title = f"Loops against serial Numba: geometric mean {loops.mean_lead(rows, 'numba'):.2f}x"
+    axes = _chart(list(rows), title, "jitk's speed over Numba's; below 1x, jitk loses")
+    labels = {"numba": "serial", "prange": "with prange"}
+    _pairs(axes, {label: [loops.lead(row, peer) for row in rows.values()] for peer, label in labels.items()})
+    axes.axvline(1, color="black", linewidth=0.8)
     return axes.figure
 
 

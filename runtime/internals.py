@@ -109,7 +109,7 @@ def _free() -> Any:
 
 def taken_over(address: int, array: Any) -> Any:
     """Fills the array from memory that `malloc` gave, and frees that."""
-    ffi.memmove(ffi.cast("char *", array.ctypes.data), ffi.cast("char *", address), array.nbytes)
+    ffi.memmove(array, ffi.cast("char *", address), array.nbytes)
     _free()[1](address)
     return array
 

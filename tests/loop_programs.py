@@ -315,7 +315,13 @@ class LoopProgram:
                 patches.enter_context(mock.patch.object(Chooser, "_pays", lambda *_: True))
                 patches.enter_context(mock.patch("jitk.codegen.flow.fission._BLOCK", 11))
             if self.seed % 8 == 0:  # any array is large
-                limits = {"_LARGE_ARRAY": 2, "_FEW_STEPS": 0, "_FEW_SWEEPS": 0, "_BATCHES": (3, 1)}
+                limits = {
+                    "_LARGE_ARRAY": 2,
+                    "_FEW_STEPS": 0,
+                    "_MOST_UNROLLED_SWEEPS": 0,
+                    "_FEW_SWEEPS": 0,
+                    "_BATCHES": (3, 1),
+                }
                 patches.enter_context(mock.patch.multiple("jitk.control.strategy", **limits))
             yield
 

@@ -14,7 +14,8 @@ ALWAYS_UNROLLED = 8
 LIKELY_WHILE_COUNT = 201
 _LARGE_ARRAY = 1 << 14  # from here on, kernels are worth more than staying in the region
 _LARGE_PRODUCT = 40**3
-_FEW_STEPS = 32  # on large arrays; they are unrolled
+# So few steps on large arrays, or so few passes over them in all, are unrolled: then nothing is stored between them.
+_FEW_STEPS, _MOST_UNROLLED_SWEEPS = 32, 400
 _MOST_UNROLLED_STEPS = 256  # if they cannot run in batches
 _BATCHES = (16, 4, 1)
 # A loop with branches and this few passes over arrays gains less from kernels than it loses by stopping between them.
@@ -59,7 +60,9 @@ def choose(region: Region, head: Head) -> None:
     if region.has_branches and region.loop_count and sweeps <= _FEW_SWEEPS and not has_product:
         return
     is_straight = not (region.has_state or region.has_branches or region.has_scalar_logic or region.loop_count > 1)
-    is_few = is_straight and head.is_fixed and head.likely_count <= _FEW_STEPS
+    is_few = (
+        is_straight and head.is_fixed and head.likely_count <= max(_FEW_STEPS, _MOST_UNROLLED_SWEEPS // max(sweeps, 1))
+    )
     is_pure = not (region.has_state or region.is_watched or region.exit)
     if head.steps and has_large_work(region) and is_pure and not (is_few or region.has_changing_extents):
         region.time_steps = head.steps

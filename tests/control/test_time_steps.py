@@ -151,7 +151,7 @@ def test_any_count_gives_pythons_answer(function):
     for steps in (72, 75, 199):
         agrees(jitted, steps)
     assert (jitted.stats.traces, jitted.stats.compiles, jitted.stats.numpy_calls) == (traces, compiles, 0)
-    assert function is widened or is_batched(jitted, field(), 100)
+    assert function is widened or is_batched(jitted, field(), 500 if function in (in_place, swapped) else 100)
 
 
 def test_it_is_traced_once():
@@ -169,15 +169,15 @@ def test_its_steps_are_tiled_together():
 
 def test_a_report_writes_nothing():
     u = field()
-    assert is_batched(jitk.jit(in_place), u, 100)
+    assert is_batched(jitk.jit(in_place), u, 500)
     assert_same(u, field())
 
 
 def test_a_warm_up_compiles_every_batch(empty_cache):
     jitted = jitk.jit(in_place, strict=True)
-    jitted.warmup(jitk.Spec((SIDE, SIDE), "float64"), 100)
+    jitted.warmup(jitk.Spec((SIDE, SIDE), "float64"), 500)
     compiles = jitted.stats.compiles
-    agrees(jitted, 100)
+    agrees(jitted, 500)
     assert jitted.stats.compiles == compiles
 
 
@@ -185,6 +185,7 @@ def test_an_error_keeps_the_steps_before_it():
     jitted = jitk.jit(runs_off_the_end, strict=True)
     for steps in (60, 100, 60, 100):
         agrees(jitted, steps)
+    assert jitted._steppers._known
     with pytest.raises(IndexError) as caught:
         jitted(field(), 100)
     assert traceback.extract_tb(caught.tb)[-1].line == "u[0, 2 * t] = 0"
@@ -204,14 +205,14 @@ def test_what_the_steps_read_is_never_stale():
 
     model, scale = Model(), 1.0
     jitted = jitk.jit(model.run, strict=True)
-    agrees(jitted, 50)
+    agrees(jitted, 500)
     model.rate = 0.2
-    agrees(jitted, 50)
+    agrees(jitted, 500)
     scale = 0.5
-    agrees(jitted, 50)
+    agrees(jitted, 500)
     Model.step = lambda self, u: u * 0.5 + np.roll(u, 1)
-    agrees(jitted, 50)
-    assert is_batched(jitted, field(), 50) and not jitted.stats.numpy_calls
+    agrees(jitted, 500)
+    assert is_batched(jitted, field(), 500) and not jitted.stats.numpy_calls
 
 
 def test_side_effects_happen_once(capsys):

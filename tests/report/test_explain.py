@@ -11,9 +11,9 @@ LARGE = noise(1500, 1000)
 
 
 def test_a_replayed_function():
-    text = str(jitk.jit(workloads.heat).explain(jitk.Spec((512, 512)), 30))
+    text = str(jitk.jit(workloads.heat).explain(jitk.Spec((512, 512)), 100))
     assert (
-        "heat is replayed" in text and "30 launches" in text and "u[1:-1, 1:-1] += 0.2" in text and "multiply" in text
+        "heat is replayed" in text and "100 launches" in text and "u[1:-1, 1:-1] += 0.2" in text and "multiply" in text
     )
     assert len(text.splitlines()) < 30
 

@@ -23,10 +23,11 @@ def test_the_table_of_functions_is_current():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run_and_links_lead_somewhere(page):
+def test_examples_run_and_links_lead_somewhere(page, tmp_path):
     text, scope = page.read_text(encoding="utf-8"), {"__name__": "example"}
-    for example in re.findall(r"```python\n(.*?)```", text, re.S):
-        exec(example, scope)
+    for number, example in enumerate(re.findall(r"```python\n(.*?)```", text, re.S)):
+        (path := tmp_path / f"example_{number}.py").write_text(example, encoding="utf-8")  # loops need their source
+        exec(compile(example, str(path), "exec"), scope)
     assert not [link for link in re.findall(r"\]\(([^)#:]+)[#)]", text) if not (page.parent / link).exists()]
 
 
