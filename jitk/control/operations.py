@@ -56,6 +56,26 @@ def collapsed(value: Any) -> Any:
     return min(value.options, key=lambda option: type(option) is Weak) if is_one else value
 
 
+def _collapsed_among(args: list[Any]) -> list[Any]:
+    """A Python number takes on the dtype that it meets, so it stays apart from NumPy's where another could win."""
+    merged = collapsed(args)
+    dtypes = [
+        option.dtype for x in merged for option in (x.options if type(x) is Variant else [x]) if _is_numpys(option)
+    ]
+    return [
+        new if type(old) is not Variant or not is_array(new) or _always_wins(new.dtype, dtypes) else old
+        for old, new in zip(args, merged, strict=True)
+    ]
+
+
+def _is_numpys(value: Any) -> bool:
+    return issubclass(value.__class__, np.ndarray | np.generic)
+
+
+def _always_wins(dtype: Any, others: list[Any]) -> bool:
+    return all(np.result_type(other, dtype) == np.result_type(other, dtype.type().item()) for other in others)
+
+
 class Operations:
     def __init__(self, interpreter: Interpreter) -> None:
         self.interpreter, self.region, self.trace = interpreter, interpreter.region, interpreter.region.trace
@@ -227,11 +247,13 @@ class Operations:
         if type(container) is list:
             self.interpreter.before_change(container, is_run_time(key))
             return container.__setitem__(key, value)
+        if is_array(container) and not (container.dtype.kind == "u" and type(value) is Variant):
+            value = collapsed(value)  # an unsigned array refuses a negative number only if it is Python's
         if type(container) is Variant or Variant in map(type, key if type(key) is tuple else [key]):
             self._with_one_type(self.set_item, container, key, value)
         elif not is_array(container) or type(container) is Sorted:
             raise refuse(f"a store in a {container.__class__.__name__}", "use an array")
-        elif type(value := collapsed(value)) is Variant:
+        elif type(value) is Variant:
             self.for_each_option(self.set_item, [container, key, value], False)
         elif type(container) is Array and not container.is_scalar and subscripts.is_basic(key):
             subscripts.set_item(self.region, container, key, value)
@@ -279,7 +301,9 @@ class Operations:
             raise refuse(f"`.{name}` of a {'list' if type(owner) is Listed else type(owner).__name__}", "use arrays")
         if name == "item" and not args and is_run_time(owner):
             return self.call(type(owner.dtype.type().item()), [owner], {})
-        return getattr(owner, name)(*(collapsed(args) if is_array(owner) else args), **kwargs)
+        if is_array(owner) and Variant in map(type, args := _collapsed_among([owner, *args])[1:]):
+            return self.for_each_option(lambda *given: self._call_method(owner, name, list(given), kwargs), args, False)
+        return getattr(owner, name)(*args, **kwargs)
 
     def call(self, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if type(callee) is Method:
@@ -294,7 +318,9 @@ class Operations:
         if own := self._own_meaning(target, args, kwargs):
             self.trace.script.require_same(source, target)
             return own()
-        args = collapsed(args)
+        is_integer_type = isinstance(target, type) and issubclass(target, np.integer)
+        if not is_integer_type and not any(target is known for known in (isinstance, tuple, list)):
+            args = _collapsed_among(args)
         if Variant in map(type, args):
             return self.for_each_option(
                 lambda *given: self.call(callee, list(given), kwargs),

@@ -292,6 +292,28 @@ def test_polar_coordinates():
     assert check(turned, data()[0] + 1j * data(1)[0], ulp=8).stats.traces == 1
 
 
+@pytest.mark.parametrize(
+    "use",
+    [
+        "wide[i] = v",
+        "out[i] = np.uint8(k)",
+        "out[i] = np.add(narrow[i], v)",
+        "out[i] = narrow.clip(v, 9)[i]",
+        "out[i] = np.multiply(narrow, k)[i] + isinstance(k, int)",
+    ],
+)
+def test_uses_that_tell_pythons_numbers_from_numpys(use):
+    function = defined(f"""
+def f(x, counts, narrow, wide, out, v, k):
+    for i in range(len(x)):
+        {use}
+        v, k = x[i], counts[i]
+""")
+    x = np.abs(data()[0])
+    for first in [(1 / 3, 7), (-2.5, -3)]:
+        check(function, x, np.arange(40), x.astype("f4") / 9, np.zeros(40, "u8"), np.zeros(40), *first)
+
+
 def test_special_functions():
     def special(x, out):
         for i in range(len(x)):
