@@ -226,7 +226,8 @@ def _setitem(trace: Trace, array: Any, index: Any, source: Any) -> None:
         source = at_full_size(source, mask, first, first + trailing + 1)
         assign(view, source, mask[(..., *[None] * trailing)])
     else:
-        _scatter(array, key, source)
+        is_by_integers = all(entry.dtype.kind in "iu" and not entry.ndim for entry in key.entries if is_array(entry))
+        _scatter(array, key, as_element(trace, source, array.dtype) if is_by_integers else source)
 
 
 def _is_same_for_all(source: Any, view: Array, mask: Array, first: int, trace: Trace) -> bool:

@@ -178,6 +178,15 @@ def test_take_from_no_rows_checks_no_index():
     check(lambda x: np.take(x, [0, -1, 5], 2), np.ones((3, 0, 0)))
 
 
+@pytest.mark.parametrize("value", [2.5, 300.0, np.inf, np.nan])
+def test_a_scalar_at_a_computed_index_must_fit(value):
+    def store(a, i, v):
+        a[i[0]] = v[0]
+
+    for shape in [(3,), (3, 2)]:
+        check(store, np.zeros(shape, "i1"), np.array([1]), np.array([value]))
+
+
 def test_float16_ties_between_zeros():
     a, b = np.float16([0, -0.0, 0, -0.0]), np.float16([0, 0, -0.0, -0.0])
     check(lambda a, b: (np.maximum(a, b), np.minimum(a, b), np.clip(a, 0, 1), np.clip(a, -1, b)), a, b)
