@@ -65,11 +65,9 @@ class Repeat(Exception):
         self.may_return = may_return
 
     def run(self, site: Site, frame: FrameType, variables: dict[str, Any]) -> tuple[Finished | None, Steps]:
-        region, loop, written = self.region, site.statement, written_in(self.region.body)
+        region, loop = self.region, site.statement
         assert region.time_steps and region.trace.policy.repeat and isinstance(loop, Loop)
-        for storage, memory in region.outer.items():
-            if memory in written:
-                region.written[storage], storage.is_written = memory.slot or 0, True
+        region.note_written(written_in(region.body))
         names = tuple(sorted((_read_first(loop) & variables.keys()) | {*self.changed}))
         steps = Steps(loop, site.function, region.time_steps.stride, batch_lengths(region), names)
         values = tuple(variables.get(name, NOT_BOUND) for name in names)

@@ -45,7 +45,7 @@ _LIKELY_STEPS = 100
 
 class Stepper:
     def __init__(self, steps: Steps, names: dict[str, Any], backend: Backend, policy: Policy) -> None:
-        self.steps, self.names = steps, names
+        self.steps = steps
         self.is_replayed = True
         (history := History()).expect(f"{FIRST_STEP} 1", 0)
         self._backend, self._policy = backend, policy._replace(history=history)

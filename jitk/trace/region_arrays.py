@@ -117,6 +117,11 @@ class Region(Values):
                 for each in self.outer.values():
                     each.overlaps = new if each in (memory, other) or each.overlaps is old else each.overlaps
 
+    def note_written(self, memories: set[Memory]) -> None:
+        for storage, memory in self.outer.items():
+            if memory in memories:
+                self.written[storage], storage.is_written = memory.slot or 0, True
+
     def kept_or_repeated(self, node: Node) -> Node:
         """A scalar is worked out at once, and so is what its consumers should not each work out again."""
         node = self._with_scans_stored(node)

@@ -104,10 +104,8 @@ class Runner:
         region.link_overlaps()
         with trace.recording_into(region):
             compiled = self.backend.compile_region(region)
-        for storage, memory in region.outer.items():
-            if memory in compiled.written:
-                region.written[storage], storage.is_written = memory.slot or 0, True
-            region.overlapping.update([storage] * bool(memory.overlaps))
+        region.note_written(compiled.written)
+        region.overlapping.update(storage for storage, memory in region.outer.items() if memory.overlaps)
         if trace.arrays.has_specs and not trace.policy.warmed:
             return compiled, None
         work = region.work(trace.sizes, compiled.plan.launches[0].arguments)
