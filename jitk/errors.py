@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from .codegen.graph.nodes import Origin
 
+NO_REMEDY = "leave it as it is"
+
 
 class Cause(NamedTuple):
     reason: str

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import zip_longest
 from types import CodeType, FrameType, FunctionType, TracebackType
 from typing import Any
 
@@ -14,6 +15,7 @@ from .runtime import internals
 Line = tuple[CodeType, int]
 
 REPLAY_FILE = "<jitk replay>"
+PIECE_SUFFIX = ".<piece>"  # of the qualified name of a piece, whose frame stands for that of its skeleton
 _OUR_FILES = (
     REPLAY_FILE,
     *(folder + os.sep for folder in (os.path.dirname(__file__), *codegen.__path__, *runtime.__path__)),
@@ -65,9 +67,14 @@ def hide_our_frames(error: BaseException) -> None:
         entry.tb_frame.f_globals[_IS_RECORDED] = False  # an outer jitted call keeps the frames between
     kept = kept or [entry for entry in entries if not _is_ours(entry.tb_frame)]
     if not sys.flags.dev_mode:
+        kept = [entry for entry, inner in zip_longest(kept, kept[1:]) if not (inner and _is_piece_of(inner, entry))]
         for entry, inner in zip(kept, [*kept[1:], None], strict=False):
             entry.tb_next = inner
         error.__traceback__ = kept[0] if kept else None
+
+
+def _is_piece_of(inner: TracebackType, outer: TracebackType) -> bool:
+    return inner.tb_frame.f_code.co_qualname.startswith(outer.tb_frame.f_code.co_qualname + PIECE_SUFFIX)
 
 
 def _is_ours(frame: FrameType) -> bool:

@@ -51,6 +51,16 @@ def is_at_raise_statement(entry: TracebackType) -> bool:
     return _operation_at(entry.tb_frame.f_code, entry.tb_lasti) in ("RAISE_VARARGS", "RERAISE")
 
 
+def span_of(frame: FrameType) -> tuple[int, int, int, int] | None:
+    """The first line and column of what the frame is evaluating, and the last."""
+    line, end_line, column, end_column = next(itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
+    return (
+        None
+        if line is None or end_line is None or column is None or end_column is None
+        else (line, column, end_line, end_column)
+    )
+
+
 def is_loading_callee(frame: FrameType) -> bool:
     """Whether the frame is loading something only to call it. Without column positions, the answer is no."""
     return frame.f_lasti in _callee_offsets(frame.f_code)

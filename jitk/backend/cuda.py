@@ -37,7 +37,9 @@ class CudaBackend(Backend):
         return super().compile(graph)
 
     def prepare(self, kernels: Sequence[KernelSource], on_progress: Callable[[int], Any]) -> None:
-        self.stats.compiles += nvrtc.load(self._gpu(), [kernel for kernel in kernels if kernel.helpers], CUDA.flags)[1]
+        self.stats.note_compiles(
+            nvrtc.load(self._gpu(), [kernel for kernel in kernels if kernel.helpers], CUDA.flags)[1]
+        )
         on_progress(len(kernels))
 
     def adopt(self, work: Work, planned: Work, plan: Plan) -> None:

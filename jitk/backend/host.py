@@ -44,15 +44,34 @@ def host_target() -> Target:
 
 
 class Stats:
-    """Counts for one jitted function."""
+    """Counts for one jitted function. The pieces of a split function count towards the `whole`, once for each call."""
 
-    __slots__ = ("calls", "compiles", "numpy_calls", "traces")
+    __slots__ = ("_last_traced", "_last_with_numpy", "_whole", "calls", "compiles", "numpy_calls", "traces")
 
-    def __init__(self) -> None:
+    def __init__(self, whole: Stats | None = None) -> None:
         self.calls = 0
         self.traces = 0  # calls that ran the function's Python on stand-ins
         self.compiles = 0  # runs of the C compiler
-        self.numpy_calls = 0  # calls in which NumPy did some or all of the array work
+        self.numpy_calls = 0  # calls in which NumPy did some or all of the array work, other than by a direct call
+        self._whole = whole
+        self._last_traced = self._last_with_numpy = -1
+
+    def note_trace(self) -> None:
+        self.traces += self._last_traced != self.calls
+        self._last_traced = self.calls
+        if self._whole:
+            self._whole.note_trace()
+
+    def note_numpy(self) -> None:
+        self.numpy_calls += self._last_with_numpy != self.calls
+        self._last_with_numpy = self.calls
+        if self._whole:
+            self._whole.note_numpy()
+
+    def note_compiles(self, count: int) -> None:
+        self.compiles += count
+        if self._whole:
+            self._whole.note_compiles(count)
 
     def __repr__(self) -> str:
         return (
@@ -86,7 +105,7 @@ class Backend:
         return self._for_gpus[ordinal]
 
     def prepare(self, kernels: Sequence[KernelSource], on_progress: Callable[[int], Any]) -> None:
-        self.stats.compiles += load_with_executor(kernels, self.target.flags, on_progress)[0].compiler_runs
+        self.stats.note_compiles(load_with_executor(kernels, self.target.flags, on_progress)[0].compiler_runs)
 
     def compile(self, graph: Graph) -> Compilation:
         # A warm start finds its plans in the cache, and imports none of the passes.
@@ -144,7 +163,7 @@ class Backend:
 
     def note_plan(self, graph: Graph, compiler_runs: int) -> None:
         self.plans_made += 1
-        self.stats.compiles += compiler_runs
+        self.stats.note_compiles(compiler_runs)
         if self.is_warm and compiler_runs:
             self._report_compile(graph)
 

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import operator
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..codegen.graph.sizes import Size, at_hints
-from ..errors import Fault, Uncapturable, UnsupportedError, Untraceable, ValuePending
+from ..errors import NO_REMEDY, Fault, Uncapturable, UnsupportedError, Untraceable, ValuePending
 from ..numpy_api import find_rule
 from ..numpy_api.arguments import fit
-from ..numpy_api.operands import as_array
+from ..numpy_api.operands import as_array, is_array
 from ..numpy_api.registry import Rule
 from ..runtime import internals
 from ..trace import costs
@@ -23,11 +24,11 @@ from ..trace.events import RanNumpy
 from ..trace.memory import Lost, is_supported
 from ..trace.number import Number, is_scalar, pin_all, plain
 from ..trace.trace import Phase, Trace
-from ..tracebacks import entries_of, relay
+from ..tracebacks import entries_of
+from .direct import DirectCall, NotRepeatable, is_direct, mapped
 from .effects import Effect, effect_of, names_the_clock
-from .namespace import Namespace
 from .outside import Changed
-from .provenance import is_standard, name_of, owner_of, package_of
+from .provenance import is_standard, module_of, name_of, owner_of, package_of
 from .proxy import Proxy
 
 if TYPE_CHECKING:
@@ -36,11 +37,15 @@ if TYPE_CHECKING:
 # A rule refuses bad arguments with one of these, and NumPy then raises its own. Any other error is a fault of ours.
 _MISFITS = (TypeError, ValueError, IndexError, OverflowError, ZeroDivisionError)
 _LARGEST_CONSTANT = 1 << 20
+_DIRECT = "the replay calls its own code", NO_REMEDY
+_SCALAR_MODULES = ("math", "cmath")
+_MOST_UNROLLED_CALLS = 24  # direct ones, before the loop that makes them is left to Python
 _WHY_FOREIGN = {Effect.DRAWS: "it draws random numbers"}
 
 
 def dispatch(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     trace = membrane.trace
+    trace.go_on_restarting()
     if not trace.is_recording:
         return _call_outside(membrane, function, args, kwargs)
     if not trace.depth:
@@ -61,7 +66,7 @@ def dispatch(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: d
         if membrane.may_trap and {"raise", "call"} & {*np.geterr().values()}:
             raise Untraceable("np.errstate asks for floating-point errors to be raised", "test the results instead")
         fitted = fit(function, rule, args, kwargs)
-        result = _apply(trace, rule, *fitted)
+        result = _apply(trace, rule, *fitted, may_flush=not (trace.takes_regions and trace.script.is_replayable))
         if not trace.depth and trace.segment.has_outgrown_memory() and _could_notice_no_memory(membrane):
             del result
             _run_out_of_memory(membrane)
@@ -75,9 +80,66 @@ def dispatch(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: d
         problem = error.with_traceback(None) if isinstance(error, (Untraceable, *_MISFITS)) else Fault(error)
     else:
         if not trace.depth:
+            trace.ledger.numpy_overhead += _overhead_of(function, args)
             trace.count_operation(result)
         return trace.sizes.shown(result)
-    return _run_foreign(membrane, function, args, kwargs, problem, Array in kinds)
+    return _without_rule(membrane, function, args, kwargs, problem, Array in kinds)
+
+
+def _overhead_of(function: Any, args: tuple[Any, ...]) -> float:
+    if type(function) is not np.ufunc and module_of(function) != "_operator":
+        return costs.OTHER_FUNCTION
+    is_cheap = function in (operator.getitem, operator.setitem) or all(x.is_scalar for x in args if is_array(x))
+    return costs.ON_ELEMENT if is_cheap else costs.UFUNC
+
+
+def _without_rule(
+    membrane: Membrane,
+    function: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    problem: Exception,
+    has_arrays: bool,
+) -> Any:
+    trace = membrane.trace
+    needs_values = isinstance(problem, ValuePending) and trace.takes_regions and trace.script.is_replayable
+    if needs_values and (numbered := _with_late_integers(trace, args, kwargs)):
+        return dispatch(membrane, function, *numbered)
+    is_own, has_raised = not isinstance(problem, Fault) and is_direct(membrane, function, args, kwargs), False
+    if is_own and trace.script.is_replayable and not trace.arrays.has_specs:
+        try:
+            result = DirectCall(membrane, function, args, kwargs).run()
+        except NotRepeatable as refusal:
+            has_raised = refusal.has_raised
+        else:
+            if trace.policy.is_dry and (has_arrays or is_array(result)) and package_of(function) not in _SCALAR_MODULES:
+                trace.runner.events.append(RanNumpy(name_of(function), trace.cause(*_DIRECT)))
+            if trace.ledger.direct_calls > _MOST_UNROLLED_CALLS:
+                trace.splitter.leave_loop()
+            return result
+    if has_raised:
+        trace.stop_replay("it raised an exception")
+    if needs_values:
+        trace.needs_python(*NEEDS_VALUE)
+        trace.flush(*NEEDS_VALUE)
+        return dispatch(membrane, function, args, kwargs)
+    return _run_foreign(membrane, function, args, kwargs, problem, has_arrays, is_own)
+
+
+def _with_late_integers(
+    trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
+    """The arguments with numbers for their integer scalars, which can then be extents and the ends of slices."""
+    found = []
+
+    def as_number(value: Any) -> Any:
+        if type(value) is not Array or not value.is_scalar or value.dtype.kind not in "iu":
+            return value
+        found.append(value)
+        return trace.number_from(value, value.dtype.type)
+
+    args, named = mapped(as_number, (args, tuple(kwargs.values())))
+    return (args, dict(zip(kwargs, named, strict=True))) if found else None
 
 
 def _is_from_signal_handler(error: Exception) -> bool:
@@ -206,7 +268,9 @@ def _run_foreign(
     kwargs: dict[str, Any],
     problem: Exception,
     has_arrays: bool,
+    is_own: bool,
 ) -> Any:
+    """One that `is_own` would have been a direct call, so it counts as compiled."""
     trace, name = membrane.trace, name_of(function)
     is_array_library = find_rule(function) is not None or not is_standard(function)
     is_refused, fault = isinstance(problem, Untraceable), problem if isinstance(problem, Fault) else None
@@ -215,12 +279,15 @@ def _run_foreign(
     if trace.region:
         raise Uncapturable(f"it calls {name}, and {reason}", getattr(problem, "remedy", ""), trace.graph.origin)
     cause = trace.cause(f"{name} is left to NumPy: {reason}", remedy)
-    if trace.policy.is_strict and has_arrays and is_array_library and is_refused:
+    if trace.policy.is_strict and has_arrays and is_array_library and is_refused and not is_own:
         raise UnsupportedError(str(cause))
     if trace.arrays.has_specs and not is_refused:
         function(*_zeros_for(args), **_zeros_for(kwargs))  # so that a mistake is named even if a Spec has no values
     del problem
-    trace.flush(f"it calls {name}, which jitk cannot see into", "call it outside the function")
+    stop = f"it calls {name}, which jitk cannot see into", "call it outside the function"
+    if not fault:
+        trace.needs_python(*stop, uses_numpy=is_array_library and has_arrays and not is_own)
+    trace.flush(*stop)
     trace.ledger.balance -= costs.TRACED_OPERATION
     # If the arguments were bad, NumPy's own error is to come out, and no complaint of ours before it.
     policy, trace.policy = trace.policy, trace.policy._replace(is_strict=False)
@@ -231,9 +298,9 @@ def _run_foreign(
     if fault:
         trace.runner.report(fault)
     if is_array_library and (has_arrays or Array in _kinds_within([result])):
-        if policy.is_strict:
+        if policy.is_strict and not is_own:
             raise UnsupportedError(str(cause))
-        trace.runner.used_numpy = True
+        trace.runner.used_numpy |= not is_own
         if policy.is_dry:
             trace.runner.events.append(RanNumpy(name, cause._replace(reason=reason)))
     return result
@@ -253,7 +320,7 @@ def _call_outside(membrane: Membrane, function: Any, args: tuple[Any, ...], kwar
         args, named = outside.leave((args, tuple(kwargs.values())), lent)
     phase, trace.phase = trace.phase, Phase.EAGER  # a callback acts as plain NumPy
     try:
-        result = _caller(membrane)(function, args, dict(zip(kwargs, named, strict=True)))
+        result = membrane.caller()(function, args, dict(zip(kwargs, named, strict=True)))
     finally:
         trace.phase = phase
         outside.synchronise({})
@@ -265,10 +332,3 @@ def _call_outside(membrane: Membrane, function: Any, args: tuple[Any, ...], kwar
     if type(result) is list and internals.references(result) == internals.SOLE_REFERENCE:
         return [membrane.enter(item, None) for item in result]  # nothing else can change it, so it needs no shadow
     return membrane.enter(result, None, "tmp")
-
-
-def _caller(membrane: Membrane) -> Callable[[Any, Sequence[Any], dict[str, Any]], Any]:
-    """Calls from the user's line, which a warning or a log record then names."""
-    for frame in membrane.user_frames():
-        return relay((frame.f_code, frame.f_lineno), cast(Namespace, frame.f_globals).real)
-    return lambda function, args, kwargs: function(*args, **kwargs)

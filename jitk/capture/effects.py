@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import enum
+import operator
 import sys
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
+from ..numpy_api.registry import LEFT_TO_NUMPY
 from . import pure
 from .provenance import module_of, owner_of
 
@@ -15,7 +18,7 @@ from .provenance import module_of, owner_of
 class Effect(enum.Enum):
     TRANSPARENT = enum.auto()  # it only calls its arguments' methods, so stand-ins may go straight in
     PURE = enum.auto()  # its result follows from its arguments
-    WRITES = enum.auto()  # to its arguments, and is otherwise pure
+    WRITES = enum.auto()  # to its first argument, and is otherwise pure
     DRAWS = enum.auto()  # from a random generator
     READS_FRAME = enum.auto()  # of its caller
     DEBUGS = enum.auto()  # its caller
@@ -53,6 +56,8 @@ _BY_PACKAGE = {
     Effect.THREADS: ("threading", "_thread", "concurrent", "multiprocessing", "asyncio"),
 }
 _UFUNC_METHODS = ("__call__", "reduce", "accumulate", "reduceat", "outer")
+_WRITING_METHODS = ("fill", "partition", "put", "sort")
+_PURE_METHODS = {*pure.NAMES["numpy"].split(), "conj", "conjugate", "flatten", "item", "tolist"} - {"resize"}
 # NumPy reads these as dates.
 _CLOCK_WORDS = ("now", "today")
 
@@ -78,6 +83,8 @@ def effect_of(function: Any) -> Effect:
         _read_imported_modules()
     if id(function) in _listed:
         return _listed[id(function)][1]
+    if type(function) is FunctionType and function in LEFT_TO_NUMPY:
+        return Effect.PURE
     if (owner := owner_of(function)) is not None and effect_of(owner) is Effect.PURE:
         if type(owner) is np.ufunc:
             return Effect.PURE if function.__name__ in _UFUNC_METHODS else Effect.WRITES
@@ -94,3 +101,23 @@ def names_the_clock(value: Any) -> bool:
         return names_the_clock(value.tolist())
     text = value.decode("latin-1") if isinstance(value, bytes) else value
     return isinstance(text, str) and text.strip().lower() in _CLOCK_WORDS
+
+
+def effect_on_arrays(function: Any) -> Effect:
+    """That of a call with arrays and constants for arguments, where methods and operators are NumPy's own."""
+    if module_of(function) == "numpy.ndarray":
+        name = function.__name__
+        return Effect.WRITES if name in _WRITING_METHODS else Effect.PURE if name in _PURE_METHODS else Effect.UNKNOWN
+    if module_of(function) == "_operator" and effect_of(function) is Effect.TRANSPARENT:
+        is_in_place = function.__name__[0] == "i" and hasattr(np.ndarray, f"__{function.__name__[1:]}__")
+        return Effect.WRITES if is_in_place or function is operator.setitem else Effect.PURE
+    return effect_of(function)
+
+
+def is_random_source(value: Any) -> bool:
+    return "numpy.random" in sys.modules and type(value) in (np.random.Generator, np.random.RandomState)
+
+
+def is_draw(owner: Any, name: str) -> bool:
+    is_method = is_random_source(owner) and name[0] != "_" and callable(getattr(type(owner), name, None))
+    return is_method and name not in ("spawn", "seed", "get_state", "set_state", "bytes")

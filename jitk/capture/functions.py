@@ -101,7 +101,7 @@ class Functions:
         if is_new and isinstance(syntax.statements[number], (ast.If, *SIMPLE)):
             backend.branching |= {(syntax.code, number)}
             if trace.can_restart():
-                raise Retrace
+                trace.restart(Retrace)
 
     def borrow(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Traces a function of NumPy's or of ours, which never changes and needs no guards."""

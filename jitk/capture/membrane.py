@@ -6,9 +6,9 @@ import functools
 import operator
 import threading
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import FrameType
-from typing import Any
+from typing import Any, cast
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -22,6 +22,7 @@ from ..trace import costs
 from ..trace.array import Array
 from ..trace.number import Number
 from ..trace.trace import Trace
+from ..tracebacks import relay
 from .bytecode import CodeFacts
 from .calls import dispatch
 from .functions import Functions
@@ -43,7 +44,7 @@ _ACCIDENTS = (BaseException, KeyboardInterrupt, MemoryError, RecursionError, Tim
 class Membrane:
     def __init__(self, trace: Trace, root: Callable[..., Any]) -> None:
         self.trace, self.root = trace, root
-        self.users = Users(str(getattr(getattr(root, "func", root), "__module__", "")).partition(".")[0])
+        self.users = Users.of(root)
         self.objects = Objects(self)
         self.functions = Functions(self)
         self.stores = Outside(self)
@@ -52,7 +53,8 @@ class Membrane:
         self.unguarded: WeakValueDictionary[int, Proxy] = WeakValueDictionary()  # by the id of the target
         self.distinct: list[Source] = []  # of the objects that the call could tell apart
         # What the code that has been entered so far may do.
-        self.may_catch = self.catches_memory_errors = self.may_trap = self.compares_identity = False
+        self.may_catch = self.catches_memory_errors = self.catches_everything = False
+        self.may_trap = self.compares_identity = False
         self._takes_from: set[str] = set()
         self._entered: dict[int, tuple[Any, Any, Source | None]] = {}  # by id: the object, its stand-in, its source
         self._depth = 0
@@ -100,6 +102,12 @@ class Membrane:
                 yield frame
             frame = frame.f_back
 
+    def caller(self) -> Callable[[Any, Sequence[Any], dict[str, Any]], Any]:
+        """Calls from the user's line, which a warning or a log record then names."""
+        for frame in self.user_frames():
+            return relay((frame.f_code, frame.f_lineno), cast(Namespace, frame.f_globals).real)
+        return lambda function, args, kwargs: function(*args, **kwargs)
+
     def close(self) -> None:
         """The parts of a trace refer to each other, and must not keep the caller's objects until a collection."""
         for view in self.namespaces.values():
@@ -117,6 +125,7 @@ class Membrane:
             self.trace.flush("an operation that may raise comes before a `try`")
         self.may_catch |= facts.may_catch
         self.catches_memory_errors |= facts.catches_memory_errors
+        self.catches_everything |= facts.catches_everything
         self.compares_identity |= facts.compares_identity
         self._takes_from |= facts.takes_from
 
@@ -190,14 +199,18 @@ class Membrane:
         if source and found_in and script.is_replayable:
             self._entered[id(value)] = value, stand_in, source
             self.distinct.append(source)
-            script.require_type(source, type(value))
-            for field in ("shape", "strides", "dtype"):
-                expected = getattr(stand_in.storage.owner, field)
-                found = script.attribute(found_in, field) if has_sizes(expected) else Attribute(found_in, field)
-                script.require(Test.EQUAL, found, self.trace.sizes.source(expected))
+            self.require_layout(stand_in, value, source, found_in)
             if memory is not value:
                 script.require_same(Attribute(found_in, "home"), memory.home)
         return stand_in
+
+    def require_layout(self, stand_in: Array, value: Any, source: Source, described: Source | None = None) -> None:
+        script, found_in = self.trace.script, described or source
+        script.require_type(source, type(value))
+        for field in ("shape", "strides", "dtype"):
+            expected = getattr(stand_in.storage.owner, field)
+            found = script.attribute(found_in, field) if has_sizes(expected) else Attribute(found_in, field)
+            script.require(Test.EQUAL, found, self.trace.sizes.source(expected))
 
     def enter_items(self, value: Any, source: Source | None, name: str) -> tuple[Any, ...]:
         script = self.trace.script
@@ -243,7 +256,7 @@ class Membrane:
         return proxy
 
     def _shadow(self, value: Any, source: Source | None, name: str) -> Any:
-        script, kind, shadow = self.trace.script, type(value), Shadow(value, source)
+        script, kind, shadow = self.trace.script, type(value), Shadow(value, source, name)
         self.shadows[id(shadow.copy)] = shadow
         self._entered[id(value)] = value, shadow.copy, source
 

@@ -17,6 +17,7 @@ from ..errors import Uncapturable
 from ..replay.records import Source, Test
 from ..runtime import internals
 from ..trace import costs
+from .effects import is_draw
 from .guardable import guarded_by
 from .namespace import as_callee
 from .provenance import owner_of
@@ -107,6 +108,8 @@ class Objects:
         trace.ledger.balance -= costs.TRACED_LOOKUP
         if (id(target), name) in self.membrane.stores.attributes:
             return self.membrane.stores.attributes[id(target), name][1]
+        if is_draw(target, name):
+            return functools.partial(self._draw, proxy, name)
         if name == "__dict__":
             trace.give_up("it reads an object's __dict__", "name the attributes directly")
         elif isinstance(target, _PLAIN_OBJECTS):
@@ -140,6 +143,9 @@ class Objects:
             if issubclass(kind, tuple):  # a field of a named tuple
                 return getattr(target, name) if state.is_local else self._read(proxy, name)
         return trace.call(getattr, (proxy, name), {})
+
+    def _draw(self, generator: Proxy, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        return self.trace.call(getattr(generator.__class__, name), (generator, *args), kwargs)
 
     def _read(self, proxy: Proxy, name: str) -> Any:
         """A read that a replay can repeat."""
@@ -222,7 +228,9 @@ class Objects:
             return instance
         if (owner := owner_of(target)) is None:
             script.require_same(state.source, target)
-        elif type(target) is not types.MethodType and guarded_by(owner) and not isinstance(owner, type):
+        elif is_draw(owner, target.__name__) or (
+            type(target) is not types.MethodType and guarded_by(owner) and not isinstance(owner, type)
+        ):
             return getattr(self._read(proxy, "__self__"), self._read(proxy, "__name__"))(*args, **kwargs)
         else:
             script.require(Test.EQUAL, state.source, target)  # each look-up binds a method anew

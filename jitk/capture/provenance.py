@@ -61,6 +61,10 @@ class Users(NamedTuple):
 
     package: str
 
+    @classmethod
+    def of(cls, root: Any) -> "Users":
+        return cls(str(getattr(getattr(root, "func", root), "__module__", "")).partition(".")[0])
+
     def has_function(self, function: Any) -> bool:
         if type(function) is not types.FunctionType or type(function.__globals__) is not dict:
             return False

@@ -57,7 +57,8 @@ def are_same(items: Items, others: Items) -> bool:
 
 
 class Shadow:
-    def __init__(self, real: Any, source: Source | None) -> None:
+    def __init__(self, real: Any, source: Source | None, name: str) -> None:
+        self.name = name
         self.real = real
         self.copy = type(real)()
         self.source = source
@@ -66,6 +67,9 @@ class Shadow:
 
     def is_changed(self) -> bool:
         return not are_same(items_of(self.copy), self.copy_items)
+
+    def has_other_keys(self) -> bool:
+        return [key for key, _ in items_of(self.copy)] != [key for key, _ in self.copy_items]
 
     def pull(self, enter: Callable[[Any, Any], Any], on_keys: Callable[[list[Any]], object] = len) -> None:
         self.real_items = items_of(self.real)

@@ -37,9 +37,9 @@ def read_later(body: list[ast.stmt]) -> Names:
     return read_in(kept) | assigned_in(kept)
 
 
-def _bound_by(target: ast.expr) -> Names:
+def bound_by(target: ast.expr) -> Names:
     if isinstance(target, ast.Tuple | ast.List):
-        return frozenset().union(*map(_bound_by, target.elts))
+        return frozenset().union(*map(bound_by, target.elts))
     return frozenset([target.id] if isinstance(target, ast.Name) else ())
 
 
@@ -60,7 +60,7 @@ class Liveness:
     def _before(self, statement: ast.stmt, live: Names, at_break: Names, at_continue: Names) -> Names:
         match statement:
             case ast.Assign(targets=targets):
-                return live.difference(*map(_bound_by, targets)) | read_in([statement])
+                return live.difference(*map(bound_by, targets)) | read_in([statement])
             case ast.Return() | ast.Raise():
                 return read_in([statement])
             case ast.Break() | ast.Continue():
@@ -83,6 +83,6 @@ class Liveness:
         head = at_end | self._always | read_in([loop.test] if isinstance(loop, ast.While) else [loop.target])
         for _ in range(2):  # the second pass sees what the first found to be live at the head
             inside = self._block(loop.body, head, after, head)
-            head |= inside - _bound_by(loop.target) if isinstance(loop, ast.For) else inside
+            head |= inside - bound_by(loop.target) if isinstance(loop, ast.For) else inside
         self.at_head[loop] = head
         return head | read_in([loop.iter] if isinstance(loop, ast.For) else [])

@@ -23,7 +23,7 @@ from ..trace.events import LeftLoop
 from ..trace.memory import UNNAMED
 from ..trace.region_arrays import Region
 from ..trace.stages import Escaped, run_region
-from ..trace.trace import Restart, origin_of
+from ..trace.trace import origin_of
 from .forms import is_visible
 from .hooks import RETURNED, first_iterable
 from .interpreter import Interpreter, Knowledge
@@ -34,7 +34,7 @@ from .outputs import Outputs, Reader
 from .paths import VALUE, Frame, Unreachable
 from .scalars import UNBOUND, Exit, Variant, Wide, made_of, nodes_of
 from .sequences import counted
-from .source import Site
+from .source import Site, span_of
 from .steps import Repeat, can_be_outlined, only_returns_variables
 from .strategy import ALWAYS_UNROLLED, LIKELY_WHILE_COUNT, choose, has_large_work, head_of
 
@@ -75,7 +75,7 @@ class Loops:
         self._unrepeated: set[ast.AST] = set()
         self._reported: set[ast.AST] = set()  # as repeated, by a dry run, which gets its values from a region
         self._count = 0  # the hint of that of the loop at hand
-        self._saw_arrays = False
+        self._saw_arrays, self._suits_unrolling = False, True
         self._regions = 0
 
     def offer(self, site: Site, frame: FrameType, is_outermost: bool) -> dict[str, Any] | None:
@@ -99,7 +99,7 @@ class Loops:
         except _Unroll:
             self._note(site, None)
         except Uncapturable as refusal:
-            self._refused(site, refusal)
+            self._refused(site, frame, refusal)
         except Fault as fault:
             trace.runner.report(fault)
             self._to_python(trace.cause(str(fault), fault.remedy), is_rare=False)
@@ -122,10 +122,15 @@ class Loops:
         (self._reported if finished else self._unrepeated).add(site.statement)
         return self._compiled(site, frame, variables, is_outermost)
 
-    def _refused(self, site: Site, refusal: Uncapturable) -> None:
+    def _refused(self, site: Site, frame: FrameType, refusal: Uncapturable) -> None:
         cause, trace = Cause(str(refusal), refusal.remedy or "move that out of the loop", refusal.origin), self.trace
         self._note(site, cause)
-        if self._count > _LONGEST_TRACED and not self._saw_arrays and not trace.policy.is_strict:
+        is_long_and_scalar = self._count > _LONGEST_TRACED and not self._saw_arrays and not trace.policy.is_strict
+        if isinstance(site.statement, LOOPS):
+            trace.splitter.note_loop(frame.f_code, span_of(site.statement), cause)
+            if is_long_and_scalar or (isinstance(site.statement, ast.For) and not self._suits_unrolling):
+                trace.splitter.leave_loop(uses_numpy=is_long_and_scalar)
+        if is_long_and_scalar and not (trace.policy.is_dry and trace.splitter.skeleton):
             self._to_python(cause, is_rare=False)
 
     def _note(self, site: Site, cause: Cause | None) -> None:
@@ -139,7 +144,7 @@ class Loops:
         trace.ledger.write_off(2 * trace.runner.backend.stats.calls if is_rare else None)
         if trace.can_restart():
             trace.gave_up = trace.script.obstacle = cause
-            raise Restart
+            trace.restart()
         trace.policy = trace.policy._replace(is_strict=False)
         trace.give_up(cause.reason, cause.remedy)
 
@@ -241,11 +246,11 @@ class Loops:
     def _trace_statement(self, interpreter: Interpreter, site: Site, bound: set[str]) -> None:
         region, statement = interpreter.region, site.statement
         region.graph.origin = origin_of(interpreter.frame.code, statement.lineno)
-        self._count, iterable, sequence = 0, None, None
+        self._count, self._suits_unrolling, iterable, sequence = 0, True, None, None
         if expression := first_iterable(statement):
             sequence = counted(region, iterable := interpreter.evaluate(expression))
         head = head_of(region, statement, sequence)
-        self._count = head.likely_count
+        self._count, self._suits_unrolling = head.likely_count, head.suits_unrolling
         is_marked = any(code is interpreter.frame.code for code, _ in self.trace.runner.backend.branching)
         if expression and head.is_short and not (sequence if head.is_for else is_marked):
             raise _Unroll

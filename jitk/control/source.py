@@ -6,7 +6,7 @@ import __future__
 import ast
 import inspect
 import linecache
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from types import CodeType
 from typing import Any, NamedTuple
@@ -59,6 +59,10 @@ def _as_definition(tree: ast.FunctionDef | ast.Lambda) -> ast.FunctionDef:
     return made  # type: ignore[no-any-return]
 
 
+def span_of(node: ast.stmt | ast.expr) -> tuple[int, int, int, int]:
+    return node.lineno, node.col_offset, node.end_lineno or 0, node.end_col_offset or 0
+
+
 def statements_in(body: list[ast.stmt]) -> list[ast.stmt]:
     """The outer ones first."""
     return [node for node in _own_nodes(body) if isinstance(node, ast.stmt)]
@@ -94,9 +98,9 @@ def syntax_of(code: CodeType) -> Syntax | None:
     return _OUTLINED.get(key) or _syntax_of(*key, code.co_firstlineno)
 
 
-def compiled_with_syntax(tree: ast.FunctionDef, within: Syntax) -> CodeType:
+def compiled_with_syntax(tree: ast.FunctionDef, within: Syntax, suffix: str = "") -> CodeType:
     """A function that was cut out of another. Its own loops can be compiled for as long as that one is known."""
-    code = compiled_like(tree, within.imports, within.code)
+    code = compiled_like(tree, within.imports, within.code).replace(co_qualname=within.code.co_qualname + suffix)
     within.outlined.add(_OUTLINED.setdefault((code, code.co_filename), Syntax(code, tree, within.imports)))
     return code
 
@@ -113,9 +117,11 @@ def _parsed(text: str) -> ast.Module | None:
         return None
 
 
-def compiled_like(tree: ast.FunctionDef | ast.Lambda, imports: list[ast.stmt], like: CodeType) -> CodeType:
+def compiled_like(
+    tree: ast.FunctionDef | ast.Lambda, imports: list[ast.stmt], like: CodeType, more_free: Sequence[str] = ()
+) -> CodeType:
     """Within a function that binds its free variables, so that it reads each name as `like` does."""
-    module = ast.parse(f"def outer({', '.join(like.co_freevars)}): pass")
+    module = ast.parse(f"def outer({', '.join([*like.co_freevars, *more_free])}): pass")
     outer: Any = module.body[0]
     outer.body = [tree if isinstance(tree, ast.FunctionDef) else ast.copy_location(ast.Expr(tree), tree)]
     if isinstance(tree, ast.FunctionDef) and tree.name not in like.co_freevars:

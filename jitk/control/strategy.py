@@ -32,6 +32,10 @@ class Head(NamedTuple):
     is_fixed: bool  # it has had no other count in earlier calls
     steps: TimeSteps | None  # if it may run in batches
 
+    @property
+    def suits_unrolling(self) -> bool:
+        return self.is_fixed and self.likely_count <= _MOST_UNROLLED_STEPS
+
 
 def head_of(region: Region, statement: ast.stmt, sequence: Counted | None) -> Head:
     if isinstance(statement, ast.While):
@@ -67,7 +71,7 @@ def choose(region: Region, head: Head) -> None:
     if head.steps and has_large_work(region) and is_pure and not (is_few or region.has_changing_extents):
         region.time_steps = head.steps
         return
-    is_tiled = has_large_work(region) and head.is_fixed and head.likely_count <= _MOST_UNROLLED_STEPS
+    is_tiled = has_large_work(region) and head.suits_unrolling
     region.wants_unrolling = has_product or (head.is_short or is_tiled if is_straight else is_tiled and not head.is_for)
 
 

@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ..backend.host import Backend
+from ..backend.host import Backend, Stats
 from ..capture.objects import Inlined
 from ..replay.printer import build_replay
 from ..replay.records import MISS, Replay
 from ..runtime.build import cache as disk
 from ..runtime.cuda.arrays import library_of
+from ..trace import costs
 from ..trace.sizes import History
 from ..trace.trace import Policy
 from ..tracebacks import hide_our_frames
 from .budget import Budget
-from .plain import plain_choice
+from .plain import plain_choice, skeleton_choices
+from .skeletons import Skeleton, Skeletons
 from .steps import Steppers
 from .traced import TracedCall
 
@@ -61,6 +64,8 @@ class Dispatcher(Inlined):
         self._choices_made = 0
         self._budget = Budget(self.stats)
         self._steppers = Steppers(backend, is_strict)
+        self._skeletons = Skeletons(self)
+        self._policy = Policy(is_strict, repeat=self._steppers.repeat, split=lambda cut: self._skeletons.at(cut))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         self.stats.calls += 1
@@ -85,17 +90,24 @@ class Dispatcher(Inlined):
                 return result
         elements = sum([x.size for x in given if type(x) is np.ndarray])
         if is_disabled() or not self._may_trace(signatures, elements):
-            self.stats.numpy_calls += 1
+            self.stats.note_numpy()
             return self.__wrapped__(*args, **kwargs)
-        self.stats.traces += 1
-        policy = Policy(self._is_strict, history=self._history, repeat=self._steppers.repeat)
-        call = TracedCall(self.__wrapped__, args, kwargs, self._backend, policy)
+        self.stats.note_trace()
+        call = TracedCall(self.__wrapped__, args, kwargs, self._backend, self._policy._replace(history=self._history))
         try:
             result = call.run()
         finally:
-            self.stats.numpy_calls += call.trace.runner.used_numpy
+            if call.trace.runner.used_numpy:
+                self.stats.note_numpy()
         self._remember(call, signatures[bool(call.trace.sizes.symbols)], elements)
-        return result
+        if result is not MISS:
+            return result
+        skeleton = call.trace.splitter.skeleton
+        del call
+        try:
+            return skeleton.run(*args, **kwargs)
+        finally:
+            skeleton.count()
 
     @cached_property
     def _history(self) -> History:
@@ -134,18 +146,32 @@ class Dispatcher(Inlined):
             self._replays[signature] = [replay, *self._replays.get(signature, [])[: _MOST_REPLAYS - 1]]
             if len(self._replays) > _MOST_SIGNATURES:
                 self._replays = dict(list(self._replays.items())[_MOST_SIGNATURES // 2 :])
+        elif skeleton := call.trace.splitter.skeleton:
+            skeleton.switch_on()
+            self._choose(*skeleton_choices(call, skeleton, self._choices_made))
         elif not call.is_worth_tracing:
-            choice = plain_choice(call, self._choices_made)
-            self._choices_made += 1
-            self._plain_choices = [choice, *self._plain_choices[: _MOST_PLAIN_CHOICES - 1]]
-            self._prefer_plain(choice)
+            self._choose_plain(call)
+
+    def _choose_plain(self, call: TracedCall) -> None:
+        self._choose(plain_choice(call, self._choices_made))
+
+    def _choose(self, *choices: Replay) -> None:
+        self._choices_made += 1
+        self._plain_choices = [*choices, *self._plain_choices][:_MOST_PLAIN_CHOICES]
+        self._prefer_plain(choices[0])
+
+    def _piece(self, function: Callable[..., Any], skeleton: Skeleton) -> Piece:
+        return Piece(function, self, skeleton)
+
+    def _note_piece_off(self, are_all_off: bool, has_array_work: bool) -> None:
+        """The skeleton of a whole function stays, since it then costs next to nothing."""
 
     def _prefer_plain(self, choice: Replay) -> None:
         if not self._replays:  # its guards are loose, and would take calls that have a replay
             self._latest = choice
 
     def _dry_run(self, args: tuple[Any, ...], kwargs: dict[str, Any], **options: Any) -> TracedCall:
-        policy = Policy(self._is_strict, is_dry=True, repeat=self._steppers.repeat, **options)
+        policy = self._policy._replace(is_dry=True, **options)
         call = TracedCall(self.__wrapped__, args, kwargs, self._backend, policy)
         try:
             call.run()
@@ -161,3 +187,39 @@ class Dispatcher(Inlined):
 
     def _forget_plain_choices(self) -> None:
         self._latest, self._plain_choices = _never, []
+
+
+class Piece(Dispatcher):
+    """Statements of a split function, or a helper that it calls. While it is off, its skeleton runs them itself."""
+
+    def __init__(self, function: Callable[..., Any], whole: Dispatcher, skeleton: Skeleton) -> None:
+        self.__wrapped__, self.is_on, self._skeleton = function, True, skeleton
+        backend = whole._backend
+        super().__init__(Backend(backend.name, Stats(whole.stats), backend.fastmath), whole._is_strict)
+        self._skeletons = Skeletons(self, whole._skeletons)
+        self._policy = self._policy._replace(is_piece=True)
+
+    def switch_on(self) -> None:
+        if not self.is_on or not all(skeleton.is_all_on for skeleton in self._skeletons.all()):
+            self.is_on = True
+            self._forget_plain_choices()
+
+    def _switch_off(self, has_array_work: bool) -> None:
+        if not self._replays:
+            self.is_on = False
+            self._skeleton.note_off(has_array_work)
+
+    def _remember(self, call: TracedCall, signature: Signature, elements: int) -> None:
+        if call.trace.splitter.skeleton:
+            self._replays = {}  # the skeleton does their work too, and each would be tried before it
+        super()._remember(call, signature, elements)
+
+    def _choose_plain(self, call: TracedCall) -> None:
+        super()._choose_plain(call)
+        if call.trace.ledger.until_call is None:
+            self._switch_off(call.trace.ledger.numpy_overhead >= costs.UFUNC)
+
+    def _note_piece_off(self, are_all_off: bool, has_array_work: bool) -> None:
+        self._skeleton.note_off(False)
+        if are_all_off:
+            self._switch_off(has_array_work)

@@ -1,4 +1,7 @@
-"""The choice of plain NumPy, for calls much like one that did not pay. A wrong match costs time, and nothing else."""
+"""The choice of plain NumPy or of a skeleton, for calls much like one that was not replayed.
+
+A wrong match costs time, and nothing else.
+"""
 
 from __future__ import annotations
 
@@ -30,6 +33,7 @@ from ..replay.records import (
 from ..replay.script import Script
 from ..trace.memory import is_supported
 from ..trace.number import is_number
+from .skeletons import Skeleton
 from .traced import TracedCall
 
 # A function that keeps needing new choices gets broader ones, which leave out strings and numbers, and then flags.
@@ -38,17 +42,28 @@ _MOST_SWITCHES = 64
 
 
 def plain_choice(call: TracedCall, choices_so_far: int) -> Replay:
-    trace, stats = call.trace, Constant(call.trace.runner.backend.stats)
-    guards = list(_similar_arguments(call))
+    count = Attribute(Constant(call.trace.runner.backend.stats), "numpy_calls")
+    steps: list[Step] = [Store(count, Computed(operator.add, count, Constant(1))), Delegate(call.function)]
+    return build_replay([*_no_larger(call), *_switches(call.trace.script, choices_so_far)], steps)
+
+
+def skeleton_choices(call: TracedCall, skeleton: Skeleton, choices_so_far: int) -> list[Replay]:
+    """One for calls of any size while all its pieces are on, and one for calls that are not much larger than this."""
+    common = [*skeleton.guards, *_switches(call.trace.script, choices_so_far)]
+    is_all_on = Guard(Test.SAME, Attribute(Constant(skeleton), "is_all_on"), Constant(True))
+    steps: list[Step] = [Bind(Computed(skeleton.count)), Delegate(skeleton.run)]
+    return [build_replay([*guards, *common], steps) for guards in ([is_all_on], _no_larger(call))]
+
+
+def _no_larger(call: TracedCall) -> list[Guard]:
+    trace, guards = call.trace, list(_similar_arguments(call))
     size, largest = trace.arrays.largest
-    if largest and not is_argument(largest):
+    if largest and not is_argument(largest) and not trace.script.is_late(largest):
         guards.append(Guard(Test.AT_MOST, Attribute(largest, "size"), Constant(2 * size)))
     if trace.ledger.until_call is not None:
-        guards.append(Guard(Test.AT_MOST, Attribute(stats, "calls"), Constant(trace.ledger.until_call)))
-    switches = _switches(trace.script, choices_so_far < _EXACT_CHOICES) if choices_so_far < _FLAG_CHOICES else []
-    count = Attribute(stats, "numpy_calls")
-    steps: list[Step] = [Store(count, Computed(operator.add, count, Constant(1))), Delegate(call.function)]
-    return build_replay([*guards, *switches], steps)
+        calls = Attribute(Constant(trace.runner.backend.stats), "calls")
+        guards.append(Guard(Test.AT_MOST, calls, Constant(trace.ledger.until_call)))
+    return guards
 
 
 def _similar_arguments(call: TracedCall) -> Iterator[Guard]:
@@ -67,8 +82,11 @@ def _similar_arguments(call: TracedCall) -> Iterator[Guard]:
             yield Guard(Test.AT_MOST, source, Constant(max(2 * int(value), 16)))
 
 
-def _switches(script: Script, is_exact: bool) -> list[Check]:
+def _switches(script: Script, choices_so_far: int) -> list[Check]:
     """The guards on what may have steered the call to its obstacle, each after the values that it needs."""
+    if choices_so_far >= _FLAG_CHOICES:
+        return []
+    is_exact = choices_so_far < _EXACT_CHOICES
     guards = [check for check in script.checks if isinstance(check, Guard) and _is_switch(check, is_exact)]
     guards = [guard for guard in guards if not script.is_late(guard.source)]
     wanted: set[Check] = set(guards[:_MOST_SWITCHES])

@@ -81,9 +81,10 @@ class Stepper:
             ending, values = outcome
             if ending != Ending.GOES_ON or (is_on_trial and not self.is_replayed):
                 break
-        if not is_on_trial:
-            self._backend.stats.traces += bool(traces)
-            self._backend.stats.numpy_calls += used_numpy
+        if traces and not is_on_trial:
+            self._backend.stats.note_trace()
+        if used_numpy and not is_on_trial:
+            self._backend.stats.note_numpy()
         record[0], record[1] = ending == Ending.RETURNED, values
 
     def _trace(self, length: int, args: tuple[Any, ...]) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -14,16 +15,18 @@ from ..capture.membrane import Membrane
 from ..capture.namespace import Namespace
 from ..capture.outside import Changed
 from ..errors import Cause, UnsupportedError
-from ..replay.records import ARGS, KWARGS, Check, Computed, Step, Test
+from ..replay.records import ARGS, KWARGS, MISS, Check, Computed, Step, Test
 from ..runtime import internals
 from ..runtime.build.notices import warn_once
 from ..runtime.cuda.arrays import is_on_device
+from ..trace import costs
 from ..trace.array import Array
 from ..trace.memory import is_supported
 from ..trace.number import Number
+from ..trace.splitter import Cut
 from ..trace.trace import Abandoned, Policy, Restart, Retrace, Trace, origin_of
 from ..tracebacks import entries_of
-from .writer import ReplayWriter, Unrepeatable
+from .writer import RESIZES_CONTAINER, ReplayWriter, Unrepeatable
 
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
@@ -57,6 +60,7 @@ class TracedCall:
         return self.trace.must_compile or (self.trace.ledger.balance > 0 and not self.trace.gave_up)
 
     def run(self) -> Any:
+        """`MISS` if the function's skeleton is to take the call from its start."""
         trace = self.trace
         if cause := self._obstacle():
             if trace.policy.is_strict or isinstance(trace.runner.backend, Interpreter):
@@ -66,13 +70,16 @@ class TracedCall:
             return None if trace.policy.is_dry else self.function(*self.args, **self.kwargs)
         try:
             return self._trace()
-        except Restart:
-            trace.runner.used_numpy = True
-        except Retrace:
-            pass
+        except (Restart, Retrace) as signal:
+            trace.runner.used_numpy = isinstance(signal, Restart) and not trace.splitter.skeleton
+            trace.take_back_draws()
         finally:
+            if trace.policy.is_dry:
+                trace.take_back_draws()
             trace.finish()
             self.membrane.close()
+        if trace.splitter.skeleton:
+            return MISS
         if not trace.gave_up:
             self._begin(trace.runner.backend, trace.policy)
             return self.run()
@@ -90,6 +97,7 @@ class TracedCall:
             trace.script.obstacle = trace.script.obstacle or trace.gave_up
             return None
         except BaseException as error:
+            trace.go_on_restarting()
             trace.stop_replay("it raised an exception")
             try:
                 self._finish(error, runs_pending=not _is_interrupt(error))
@@ -98,7 +106,21 @@ class TracedCall:
             except Exception as earlier:
                 raise earlier from None
             raise
+        trace.go_on_restarting()
+        self._before_finish()
         return self._finish(result)
+
+    def _before_finish(self) -> None:
+        trace, ledger = self.trace, self.trace.ledger
+        if grown := frozenset(shadow.name for shadow in self.membrane.shadows.values() if shadow.has_other_keys()):
+            trace.splitter.cut(trace.cause(RESIZES_CONTAINER), Cut(grown=grown))
+        least = (
+            costs.PIECE_CALL if trace.policy.is_piece else -costs.BEARABLE_LOSS if ledger.direct_calls else -math.inf
+        )
+        gain = ledger.replay_gain(has_last_launch=bool(trace.segment.graph.nodes))
+        if trace.script.is_replayable and gain < least and not trace.must_compile:
+            trace.stop_replay("there is too little to compile between its calls of NumPy's own code", "use strict=True")
+            ledger.write_off()
 
     def _obstacle(self) -> Cause | None:
         """Why the call is not even begun."""
@@ -152,8 +174,9 @@ class TracedCall:
 
     def _run_pending(self, result: Any) -> None:
         trace = self.trace
-        writer = self._writer(result) if trace.script.is_replayable else None
-        # Asking for a result's storage may have had NumPy work it out, and that ends the replay.
+        segment, writer = trace.segment, self._writer(result) if trace.script.is_replayable else None
+        if trace.segment is not segment and trace.script.is_replayable:
+            writer = self._writer(result)  # the first had NumPy work out a result, and all that was pending has run
         writer, segment = writer if trace.script.is_replayable else None, trace.segment
         self.has_stores = self.membrane.stores.has_changes()
         must_run = not trace.policy.is_dry or (self.has_stores and not trace.arrays.has_specs)

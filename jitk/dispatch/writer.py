@@ -7,14 +7,11 @@ from collections import OrderedDict
 from functools import partial
 from typing import Any, cast
 
-import numpy as np
-
 from ..capture.guardable import is_constant
 from ..capture.membrane import Membrane
 from ..capture.outside import attributes_of
 from ..capture.proxy import Proxy, is_proxy, state_of, unproxied
 from ..capture.shadows import items_of
-from ..codegen.graph.sizes import has_sizes
 from ..replay.records import (
     Attribute,
     Bind,
@@ -31,11 +28,14 @@ from ..replay.records import (
     Test,
 )
 from ..runtime.native.program import Runnable
-from ..trace.array import Array, Weak
-from ..trace.memory import Storage, Window
+from ..trace.array import Array
+from ..trace.finding import source_of
+from ..trace.memory import Storage
 from ..trace.number import Number
 from ..trace.segment import Segment
 from ..trace.stages import Found, allocation, failed, launch, symbols_of
+
+RESIZES_CONTAINER = "it adds to a container from outside, or removes from one"
 
 
 class Unrepeatable(Exception):
@@ -70,8 +70,8 @@ class ReplayWriter:
             if not shadow.is_changed():
                 continue
             items, source = items_of(shadow.copy), shadow.source
-            if not source or [key for key, _ in items] != [key for key, _ in shadow.copy_items]:
-                raise Unrepeatable("it adds to a container from outside, or removes from one")
+            if not source or shadow.has_other_keys():
+                raise Unrepeatable(RESIZES_CONTAINER)
             is_cell = type(shadow.real) is types.CellType
             for (key, value), (_, old) in zip(items, shadow.copy_items, strict=True):
                 if value is not old:
@@ -126,7 +126,7 @@ class ReplayWriter:
         return Computed(_instance, Constant(kind), entries)
 
     def _array(self, array: Array) -> Source:
-        storage, home = array.storage, self.trace.runner.home
+        storage = array.storage
         if storage.is_private and not storage.source:
             memory = self.storages.setdefault(storage, allocation(self.trace, storage))
         elif storage.source and not storage.is_constant:
@@ -135,29 +135,7 @@ class ReplayWriter:
             return Constant(None)
         else:
             raise Unrepeatable("it returns or stores an array that jitk cannot find again")
-        is_on_device = storage.is_on_device or (storage.is_private and home is not None)
-        if not array.is_owner:
-            memory = self._bound(self._view(array, memory, is_on_device))
-        if is_on_device:
-            return Attribute(memory, "handle")
-        if type(array) is Weak:
-            return Computed(np.ndarray.item, memory)
-        return Item(memory, Constant(())) if array.is_scalar else memory
-
-    def _view(self, array: Array, memory: Source, is_on_device: bool) -> Source:
-        storage = array.storage
-        window = storage.window(array.layout, array.dtype, array.is_writeable)
-        if not storage.is_private and not array.is_writeable and storage.memory is not None:
-            self._require_writeable(memory, storage.memory.flags.writeable)
-        is_plain = not is_on_device and type(storage.memory) is not np.memmap
-        shape, dtype, offset, strides, is_writeable = map(self.trace.sizes.source, window)
-        if is_plain and array.layout.size and array.is_writeable and storage.owner.is_c_order():
-            return Computed(np.ndarray, shape, dtype, memory, offset, strides)
-        place = Computed(Window, shape, dtype, offset, strides, is_writeable) if has_sizes(window) else Constant(window)
-        return Computed(Window.over, place, memory, self.trace.sizes.source(storage.bytes))
-
-    def _require_writeable(self, memory: Source, is_writeable: bool) -> None:
-        self.trace.script.require_same(Attribute(Attribute(memory, "flags"), "writeable"), is_writeable)
+        return source_of(array, memory, self._bound)
 
     def records(self, segment: Segment, program: Runnable | None) -> tuple[list[Check], list[Step]]:
         script, distinct = self.trace.script, self.membrane.distinct

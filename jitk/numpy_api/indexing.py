@@ -195,7 +195,8 @@ def _getitem(trace: Trace, array: Any, index: Any) -> Any:
         view = source.viewed(basic_index(source, key.entries))
         return copy_of(view, is_scalar=True) if key.is_element else view
     if (masked := _lone_mask(array, key.entries)) and trace.arrays.known(masked[1]) is None:
-        return Selection(copy_of(masked[0], order=copy_order(masked[0], "K")), copy_of(masked[1]), skipped=masked[2])
+        view, mask, first = masked
+        return Selection(copy_of(view, order=copy_order(view, "K")), copy_of(mask), skipped=first).copied_from(view)
     return _gather(array, key)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..codegen.graph.strided import Shape, broadcast_shapes, is_equal
 from ..errors import Untraceable
-from ..trace.array import Array
+from ..trace.array import Array, Weak
 from ..trace.number import plain
 from .operands import as_axes, is_array, leaves
 from .registry import rule
@@ -70,17 +70,24 @@ def _broadcast(trace: Trace, *operands: Any) -> Any:
 def _to_python(function: Any, trace: Trace, array: Array, *args: Any, **kwargs: Any) -> Any:
     if function.__name__ == "item" and array.is_scalar and array.dtype.kind in "iuf" and not (args or kwargs):
         return trace.number_from(array, float if array.dtype.kind == "f" else int)
+    if function.__name__ in ("item", "tolist") and trace.takes_regions and trace.arrays.known(array) is None:
+        raise Untraceable("it makes Python's own numbers")
     return function(trace.arrays.value_of(array), *args, **kwargs)
 
 
+def _as_bool(trace: Trace, truth: Any) -> Any:
+    """Within a compiled loop, Python's own `bool` can be a run-time value."""
+    return Weak.of(truth) if trace.region else bool(truth)
+
+
 @rule("allclose", is_atomic=False)
-def _allclose(trace: Trace, *args: Any, **kwargs: Any) -> bool:
-    return bool(np.all(np.isclose(*args, **kwargs)))
+def _allclose(trace: Trace, *args: Any, **kwargs: Any) -> Any:
+    return _as_bool(trace, np.all(np.isclose(*args, **kwargs)))
 
 
 @rule("array_equal", is_atomic=False)
-def _array_equal(trace: Trace, a1: Any, a2: Any, equal_nan: bool = False) -> bool:
+def _array_equal(trace: Trace, a1: Any, a2: Any, equal_nan: bool = False) -> Any:
     if np.shape(a1) != np.shape(a2):
         return False
     same = np.equal(a1, a2)
-    return bool(np.all(same | (np.isnan(a1) & np.isnan(a2)) if equal_nan else same))
+    return _as_bool(trace, np.all(same | (np.isnan(a1) & np.isnan(a2)) if equal_nan else same))

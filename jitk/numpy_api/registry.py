@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -28,6 +29,15 @@ class Rule(NamedTuple):
 RULES: dict[Any, Rule] = {}
 # By ufunc method, "__call__" among them, and under "scalar type" for calls such as `np.float32(x)`.
 FAMILIES: dict[str, Callable[..., Any]] = {}
+
+# Pure functions that rules leave to NumPy, each with the axis of its result whose extent depends on the data.
+LEFT_TO_NUMPY: WeakKeyDictionary[Any, int | None] = WeakKeyDictionary()
+
+
+def left_to_numpy(function: F, name: str, free_axis: int | None = None) -> F:
+    function.__name__, function.__module__ = name, "numpy"
+    LEFT_TO_NUMPY[function] = free_axis
+    return function
 
 
 def resolve(names: str) -> dict[Any, str]:

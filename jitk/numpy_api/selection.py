@@ -3,29 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
+from weakref import ref
 
 import numpy as np
 
-from ..errors import UnsupportedError, Untraceable
+from ..codegen.graph.nodes import Node
+from ..codegen.graph.strided import Strided
+from ..errors import UnsupportedError, Untraceable, ValuePending
 from ..trace.array import Array
+from ..trace.memory import Storage
 from ..trace.values import read
 from .operands import copy_of, is_array
+from .registry import left_to_numpy
 
 _REMEDY = "use np.where, or assign it back through the same mask"
 
 
-def boolean_indexing(values: Any, mask: Any, skipped: int) -> Any:
-    return values[(*[slice(None)] * skipped, mask)]
-
-
-boolean_indexing.__module__ = "numpy"
+@cache
+def _boolean_indexing(skipped: int) -> Callable[[Any, Any], Any]:
+    before = (slice(None),) * skipped
+    return left_to_numpy(lambda values, mask: values[(*before, mask)], "boolean_indexing", skipped)
 
 
 class Selection(Array):
     """`full[selector]`, with the mask after `skipped` axes. An Array's other fields are filled in on first use."""
 
-    __slots__ = ("_is_pending", "_view_of", "full", "selector", "skipped")
+    __slots__ = ("_is_pending", "_original", "_view_of", "full", "selector", "skipped")
 
     def __init__(
         self,
@@ -37,6 +42,7 @@ class Selection(Array):
         self.tracer, self.dtype, self.is_scalar = values.tracer, values.dtype, False
         self.full, self.selector, self.skipped = values, mask, skipped
         self._is_pending = True
+        self._original: tuple[ref[Storage], Node | None, Strided, Node | None] | None = None
         self._view_of = view_of  # another selection whose memory this shares, and how to view that
 
     @property
@@ -51,9 +57,11 @@ class Selection(Array):
         if name not in Array.__slots__:
             return super().__getattr__(name)
         trace, reason = self.tracer, "the length of an array selected by a mask depends on the data"
+        if trace.depth and trace.takes_stages:
+            raise ValuePending(reason, lambda: self.storage)
         if trace.depth or trace.region:
             raise Untraceable(reason, _REMEDY)
-        if trace.policy.is_strict:
+        if trace.policy.is_strict and trace.is_recording and not trace.takes_stages:
             raise UnsupportedError(str(trace.cause(reason, _REMEDY)))
         if self._view_of:
             parent, view = self._view_of
@@ -61,12 +69,24 @@ class Selection(Array):
         elif trace.tape:
             selected = self.full[(*[slice(None)] * self.skipped, *np.nonzero(trace.arrays.value_of(self.selector)))]
         else:
-            selected = trace.call(boolean_indexing, (self.full, self.selector, self.skipped), {})
+            selected = trace.call(_boolean_indexing(self.skipped), (self._without_copy(), self.selector), {})
         selected = selected if is_array(selected) else trace.arrays.adopt(selected, None, "selected")
         self.storage, self.layout, self.actual = selected.storage, selected.layout, selected.actual
         self.is_owner, self.is_writeable, self._is_pending = selected.is_owner, selected.is_writeable, False
         del self.full, self.selector
         return getattr(self, name)
+
+    def copied_from(self, array: Array) -> Selection:
+        self._original = ref(array.storage), array.storage.node, array.layout, self.full.storage.node
+        return self
+
+    def _without_copy(self) -> Array:
+        """The values were copied in case either array is written. If neither has been, the copy is never made."""
+        if self._original:
+            found, node, layout, copy = self._original
+            if (storage := found()) and node and storage.node is node and self.full.storage.node is copy:
+                self.full = Array(self.tracer, storage, layout, self.dtype)
+        return self.full
 
     def full_mask(self) -> Any:
         """The mask, with axes added to broadcast against the values."""

@@ -22,7 +22,7 @@ from ..trace.number import pin_all
 from .operands import as_array, as_axis, assign, copy_of, is_array
 from .order import copy_order, inverse
 from .ranking import ranked
-from .registry import rule
+from .registry import left_to_numpy, rule
 
 if TYPE_CHECKING:
     from ..trace.trace import Trace
@@ -133,7 +133,8 @@ class Sorted(Array):
             return super().__getattr__(name)
         assert self.whole_of
         trace, sorting, (source, by_numpy) = self.tracer, self.sorting, self.whole_of
-        if (trace.policy.is_strict or trace.tape) and trace.is_recording:
+        is_direct = trace.takes_stages and not trace.arrays.has_specs
+        if (trace.policy.is_strict or trace.tape) and trace.is_recording and not is_direct:
             sorting.add_end(source, 0, sorting.shape[sorting.axis])
         elif trace.depth:
             raise ValuePending("it needs all of a sorted array", lambda: self.storage)
@@ -157,8 +158,7 @@ def _left_to_numpy(function: Any, *args: Any, **options: Any) -> Callable[[Any, 
     def call(array: Any, axis: int) -> Any:
         return np.ascontiguousarray(function(array, *args, axis=axis, **options))
 
-    call.__name__, call.__module__ = function.__name__, "numpy"
-    return call
+    return left_to_numpy(call, function.__name__)
 
 
 def _put_off(trace: Trace, function: Any, a: Any, axis: Any, *args: Any, **options: Any) -> Any:

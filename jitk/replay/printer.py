@@ -6,7 +6,7 @@ import keyword
 import math
 import operator
 from collections.abc import Callable, Iterable
-from itertools import groupby
+from itertools import chain
 from typing import Any
 
 from ..tracebacks import REPLAY_FILE
@@ -65,22 +65,37 @@ class Printer:
         self._variables: dict[Source, str] = {}
         self._saves: list[str] = []
         self._objects: dict[int, str] = {}
+        self._current: list[str] = []  # the lines of the record at hand
+        self._last_uses: dict[str, list[str]] = {}  # of the variables that may hold a new array
 
     def function(self, checks: Iterable[Check], steps: Iterable[Step]) -> str:
-        lines = ["def replay(args, kwargs):"]
-        for is_run, group in groupby(checks, lambda check: isinstance(check, Run)):
-            miss, own = self._miss, list(map(self._line, group))
+        blocks: list[tuple[str | None, list[list[str]]]] = []  # each with what it returns if it raises
+        for check in checks:
+            miss = None if isinstance(check, Run) else self._miss
+            if not blocks or blocks[-1][0] != miss:
+                blocks.append((miss, []))
+            blocks[-1][1].append(self._lines(check))
+        last = [self._lines(step) for step in steps]
+        if any(miss is None for miss, _ in blocks):
+            self._free_early()
+        lines = []
+        for miss, block in blocks:
+            own = list(chain(*block))
             lines += (
-                [f"    {line}" for line in own]
-                if is_run
-                else [
-                    "    try:",
-                    *(f"        {line}" for line in own),
-                    "    except Exception:",
-                    f"        return {miss}",
-                ]
+                ["try:", *(f"    {line}" for line in own), "except Exception:", f"    return {miss}"] if miss else own
             )
-        return "\n".join([*lines, *(f"    {self._line(step)}" for step in steps)])
+        return "\n    ".join(["def replay(args, kwargs):", *lines, *chain(*last)])
+
+    def _lines(self, record: Check | Step) -> list[str]:
+        self._current = []
+        self._current.append(self._line(record))
+        return self._current
+
+    def _free_early(self) -> None:
+        """What one stage has made goes as soon as no other needs it."""
+        for variable, lines in self._last_uses.items():
+            if variable not in self._saves and not lines[0].startswith("return"):
+                lines.append(f"del {variable}")
 
     @property
     def _miss(self) -> str:
@@ -104,6 +119,8 @@ class Printer:
                 return line
             case Bind(source):
                 text, self._variables[source] = self._text(source), f"v{len(self._variables)}"
+                if isinstance(source, Computed) or text.partition("[")[0] in self._last_uses:
+                    self._last_uses[self._variables[source]] = self._current
                 return f"{self._variables[source]} = {text}"
             case Run(status, on_failure, symbols):
                 given = ", ".join(["status", *map(self._text, symbols)])
@@ -120,7 +137,9 @@ class Printer:
 
     def _text(self, source: Source) -> str:
         if source in self._variables:
-            return self._variables[source]
+            if (variable := self._variables[source]) in self._last_uses:
+                self._last_uses[variable] = self._current
+            return variable
         operands = [self._text(operand) for operand in source.operands]
         match source:
             case Arguments(name=name):

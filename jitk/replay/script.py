@@ -18,6 +18,7 @@ class Script:
         self.obstacle: Cause | None = None  # the first reason why the call cannot be replayed
         self.checks: dict[Check, None] = {}  # in order, up to the obstacle
         self.harmless: set[Source] = set()  # they raise nothing
+        self.needs_no_saving: set[Source] = set()  # the replay has made these objects, or has saved them already
         self._late: dict[Source, bool] = {}  # whether each waits for a stage
         self._constants: dict[Any, Constant] = {}
         self._bound: dict[tuple[Any, ...], Source] = {}
@@ -44,7 +45,11 @@ class Script:
 
     def fresh(self, function: Callable[..., Any], *args: Source) -> Source:
         """A new object, whether or not the same call has been made before."""
-        self._add(Bind(source := Computed(function, *args)))
+        self.needs_no_saving.add(source := self.bound(Computed(function, *args)))
+        return source
+
+    def bound(self, source: Source) -> Source:
+        self._add(Bind(source))
         return source
 
     def display(self, kind: type, *items: Source) -> Source:

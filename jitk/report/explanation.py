@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 STAGES = ("graph", "simplified", "loops", "c", "asm")
 
 _UNROLLED = "it is short, or its steps work on large arrays and become kernels"
+_IN_PIECES = "is replayed in pieces, and Python runs only the statements between them"
 _SUMMARIES = {
     "replayed": "is replayed: a call checks its guards and runs compiled code, with none of the function's Python",
     "traced": "runs its Python on every call, with compiled code between the stops",
@@ -81,6 +82,11 @@ class Explanation:
         self.function = trace.runner.backend.name
         self.mode = "replayed" if trace.script.is_replayable else "traced" if call.is_worth_tracing else "numpy"
         self.cause = trace.gave_up or trace.script.obstacle
+        self.callbacks: list[Cause] = []
+        if trace.splitter.skeleton and (trace.must_compile or trace.ledger.split_gain() > 0):
+            self.mode, self.cause, self.callbacks = "replayed", None, list(trace.splitter.callbacks)
+        elif trace.splitter.skeleton:
+            self.mode, self.cause = "numpy", trace.script.obstacle
         if self.cause and self.mode == "numpy" and not trace.gave_up and math.isfinite(trace.ledger.balance):
             reason = f"{self.cause.reason}, and on arrays this small, running its Python through jitk would not pay"
             self.cause = self.cause._replace(reason=reason)
@@ -109,7 +115,7 @@ class Explanation:
 
     @property
     def summary(self) -> str:
-        return f"{self.function} {_SUMMARIES[self.mode]}."
+        return f"{self.function} {_IN_PIECES if self.callbacks else _SUMMARIES[self.mode]}."
 
     def _sources(self) -> list[KernelSource]:
         kernels = [kernel for plan in self._plans for kernel in plan.kernels]
@@ -149,6 +155,7 @@ class Explanation:
             "loops": [x._asdict() | {"line": line(x.line), "cause": x.cause and why(x.cause)} for x in self.loops],
             "rewrites": [{"line": line(r.line), "before": r.before, "after": r.after} for r in self.rewrites],
             "temporary_bytes": self.temporary_bytes,
+            "callbacks": list(map(why, self.callbacks)),
             "numpy": [{"name": step.name, "calls": step.calls, **why(step.cause)} for step in self.numpy],
         }
 

@@ -11,7 +11,7 @@ from pygments.formatters.html import HtmlFormatter
 from pygments.lexers.c_cpp import CLexer
 
 from ..codegen.graph.nodes import Origin
-from ..errors import Cause
+from ..errors import NO_REMEDY, Cause
 from .picture import fused_graph
 from .text import how_it_loops, how_it_runs, plural, what_it_computes, what_it_moves
 
@@ -28,7 +28,8 @@ def _lines(origins: Iterable[Origin]) -> str:
 
 def _cause(cause: Cause) -> str:
     line = _lines([cause.origin] if cause.origin else [])
-    return f"{escape(cause.reason)}.{line}To change that, {escape(cause.advice)}."
+    advice = "" if cause.remedy == NO_REMEDY else f"To change that, {escape(cause.advice)}."
+    return f"{escape(cause.reason)}.{line}{advice}"
 
 
 def _table(title: str, rows: list[list[str]]) -> str:
@@ -60,6 +61,7 @@ def as_html(explanation: Explanation, source: str) -> str:
     parts.append(_table("Loops", loops))
     rewrites = [[_lines([r.line] if r.line else []), rf"\({escape(r.latex)}\)"] for r in explanation.rewrites]
     parts.append(_table("Rewritten by algebra", rewrites))
+    parts.append(_table("Left to Python", [[_cause(cause)] for cause in explanation.callbacks]))
     parts.append(_table("Left to NumPy", steps))
     if source and explanation.mode != "numpy":
         code = highlight(

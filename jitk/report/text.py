@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..codegen.graph.nodes import Origin
 from ..codegen.graph.primitive import primitive
-from ..errors import Cause
+from ..errors import NO_REMEDY, Cause
 
 if TYPE_CHECKING:
     from .explanation import Explanation, KernelReport, LoopReport
@@ -72,7 +72,8 @@ def _wrapped(text: str, indent: int) -> list[str]:
 def _cause(title: str, cause: Cause) -> Iterator[str]:
     yield from _wrapped(f"{title}: {cause.reason}.", 2)
     yield from _quoted([cause.origin] if cause.origin else [])
-    yield from _wrapped(f"To change that, {cause.advice}.", 4)
+    if cause.remedy != NO_REMEDY:
+        yield from _wrapped(f"To change that, {cause.advice}.", 4)
 
 
 def as_text(explanation: Explanation) -> str:
@@ -105,6 +106,10 @@ def as_text(explanation: Explanation) -> str:
             *_quoted([rewrite.line] if rewrite.line else []),
             *_wrapped(f"{rewrite.before}  ->  {rewrite.after}", 4),
         ]
+    if explanation.callbacks:
+        lines += ["", "Left to Python"]
+    for cause in explanation.callbacks[:_MOST_ENTRIES]:
+        lines += [*_quoted([cause.origin] if cause.origin else []), *_wrapped(cause.reason, 11)]
     if explanation.numpy:
         lines += ["", "Left to NumPy"]
     for step in explanation.numpy[:_MOST_ENTRIES]:

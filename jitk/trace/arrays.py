@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .trace import Trace
 
 NEEDS_VALUE = "it needs the value of an array in Python", "use np.where, or move that step out of the function"
+_DEPENDS_ON_VALUES = "what it does depends on the values in an array"
 _LARGEST_PINNED = 256
 
 
@@ -160,7 +161,14 @@ class Arrays:
             script = self.trace.script
             script.require_equal(script.computed(np.ndarray.tobytes, storage.source), storage.memory.tobytes())
         else:
-            self.trace.stop_replay(*NEEDS_VALUE)
+            self._look_now()
+
+    def _look_now(self) -> None:
+        """Python is about to read real memory. A rule that would do so may have another way."""
+        trace = self.trace
+        if trace.depth and trace.script.is_replayable and trace.takes_stages:
+            raise ValuePending(_DEPENDS_ON_VALUES)
+        trace.needs_python(*NEEDS_VALUE)
 
     def value_of(self, array: Array, may_fold: bool = True) -> Any:
         """A real array or scalar, for Python to look at."""
@@ -172,10 +180,11 @@ class Arrays:
             if may_fold and (known := self.known(array, may_read=True)) is not None:
                 return _as_seen(array, known)
             if array.storage.memory is not None and array.storage not in self.trace.segment.written:
-                self.trace.stop_replay(*NEEDS_VALUE)
+                self._look_now()
             elif self.trace.depth:
-                raise ValuePending("what it does depends on the values in an array")
+                raise ValuePending(_DEPENDS_ON_VALUES)
             else:
+                self.trace.needs_python(*NEEDS_VALUE)
                 self.trace.flush(*NEEDS_VALUE)
         value, storage = self.real(array), array.storage
         if storage.is_on_device:

@@ -17,12 +17,21 @@ PLAN = 3000.0
 REGION = 3000.0
 _PLANNED_OPERATION = 150.0
 
+# What NumPy spends on starting an operation.
+ON_ELEMENT, UFUNC, OTHER_FUNCTION = 0.1, 0.45, 1.5
+
+# A replay may lose this much to NumPy. That of a piece must win what calling it costs.
+BEARABLE_LOSS = 2.0
+PIECE_CALL = 1.5
+
 # A call that has fallen this far behind NumPy finishes without jitk.
 LARGEST_LOSS = 20_000.0
 # So does one with this many operations on single elements, or in all.
 MOST_SCALAR_OPERATIONS = 5_000
 MOST_OPERATIONS = 200_000
 
+_LAUNCH = 0.9  # of a program, with the allocation of its results
+_DIRECT_CALL = 0.25
 _NUMPY_PER_NODE = 0.5
 _NUMPY_PER_ELEMENT = 0.001
 _NUMPY_PER_COST = 0.0001
@@ -54,7 +63,8 @@ class Ledger:
     def __init__(self) -> None:
         self.balance = -TRACED_CALL  # the time won over NumPy, were this call traced every time
         self.saved = 0.0  # by compiled code
-        self.flushes = self.operations = self.scalar_operations = 0
+        self.numpy_overhead = 0.0  # what NumPy would have spent on starting its operations
+        self.flushes = self.launches = self.direct_calls = self.operations = self.scalar_operations = 0
         self.until_call: int | None = None  # after which a choice of plain NumPy is made anew
 
     def write_off(self, until_call: int | None = None) -> None:
@@ -64,6 +74,15 @@ class Ledger:
         self.balance -= TRACED_OPERATION
         self.operations += 1
         self.scalar_operations += is_on_one_element
+
+    def replay_gain(self, has_last_launch: bool) -> float:
+        """The time that a replay's work wins over NumPy, less that of starting it."""
+        overhead = _LAUNCH * (self.launches + has_last_launch) + _DIRECT_CALL * self.direct_calls
+        return self.numpy_overhead + max(self.saved, 0) - overhead
+
+    def split_gain(self) -> float:
+        """The same for a function that is split wherever this call has stopped."""
+        return self.replay_gain(has_last_launch=False) - PIECE_CALL * min(self.launches, self.flushes + 1)
 
     def planning_cost(self) -> float:
         return TRACED_CALL + PLAN + (TRACED_OPERATION + _PLANNED_OPERATION) * self.operations

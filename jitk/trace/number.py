@@ -67,7 +67,9 @@ class Number:
             and isinstance(self.concrete, float | np.floating)
             and self.tracer.script.is_late(self.source)
         ):
-            self.tracer.stop_replay(*NEEDS_VALUE)  # the next call would hardly find the same
+            self.tracer.needs_python(*NEEDS_VALUE)  # the next call would hardly find the same
+        if self.tracer.policy.is_piece and not self.tracer.depth and self.tracer.sizes.keeps_changing(self):
+            self.tracer.needs_python("it needs the value of a number that keeps changing")
         self.tracer.sizes.has_other_guards |= self.follows_sizes
         self.tracer.script.require_equal(self.source, self.concrete)
         return self.concrete
@@ -134,6 +136,8 @@ class Numbers:
         if type(value) in (bool, np.bool_):
             trace.sizes.has_other_guards |= any(number.follows_sizes for number in numbers)
             script.require_equal(source, value)
+            if script.is_late(source) and not trace.region:
+                trace.note_decision()
         elif not is_number(value):
             pin_all(args)
         elif source in self._derived:

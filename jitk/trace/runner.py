@@ -54,6 +54,7 @@ class Runner:
     def run(self, results: list[Storage], must_run: bool = True) -> Runnable | None:
         """Ends the trace's segment, with memory for these of its storages, and begins the next."""
         trace, segment = self.trace, self.trace.segment
+        trace.go_on_restarting()
         segment.close(results)
         trace.begin(Segment())
         try:
@@ -74,7 +75,8 @@ class Runner:
     def _run(self, segment: Segment, must_run: bool) -> Runnable | None:
         trace, saving = self.trace, costs.saving(segment.graph)
         must_compile = trace.policy.is_strict or not self.is_on_cpu
-        is_worthwhile = must_compile or trace.script.is_replayable or (saving > costs.FLUSH and not trace.gave_up)
+        is_replayed = trace.script.is_replayable or (trace.policy.is_dry and trace.splitter.skeleton is not None)
+        is_worthwhile = must_compile or is_replayed or (saving > costs.FLUSH and not trace.gave_up)
         work = segment.work(trace.sizes)
         trace.ledger.saved += saving
         trace.ledger.balance += saving * is_worthwhile - costs.FLUSH
@@ -93,6 +95,7 @@ class Runner:
             trace.tape.record(segment)
         program = self._program(segment, work) if is_worthwhile and not segment.is_empty() else None
         self.used_numpy |= program is None
+        trace.ledger.launches += 1
         segment.run(program, self.home)
         for storage in segment.results:
             trace.arrays.overlaps.add(storage)

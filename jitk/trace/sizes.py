@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from math import inf
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -23,6 +25,7 @@ T = TypeVar("T")
 _MOST_REMEMBERED = 4096
 _LARGEST_SYMBOL = 1 << 62
 _DEEPEST_UNFOLDED = 12
+_MOST_PINNED = 3  # values of one number
 
 
 class History:
@@ -31,6 +34,7 @@ class History:
     def __init__(self) -> None:
         self.first: dict[str, int] = {}
         self.varying: set[str] = set()
+        self.pinned: defaultdict[str, set[Any]] = defaultdict(set)  # a few of the values of numbers, by name
 
     def varies(self, key: str, value: int) -> bool:
         if len(self.first) < _MOST_REMEMBERED and self.first.setdefault(key, value) != value:
@@ -52,7 +56,9 @@ class TracedSizes(Sizes):
         self.named: dict[Buckets, int] = {}  # what stands for each size of the policy's point
         self.has_other_guards = False  # on sizes, besides those in `guards`
         self._is_forcing = False
+        self._free: tuple[int, int] | None = None  # an axis, and its twins
         self._varied: set[Size] = set()
+        self._pinned: dict[Source, set[Any]] = {}
         self._given: dict[Source, Buckets] = {}
         self._counts = Counter[str]()
         self._twins: dict[tuple[Any, ...], Size] = {}
@@ -86,6 +92,15 @@ class TracedSizes(Sizes):
         assert self.history
         return self._symbol((self.history.first.get(key),), value, source)
 
+    @contextmanager
+    def freeing(self, axis: int | None) -> Iterator[None]:
+        """For the results of the last direct call, whose extent along this axis depends on the data."""
+        self._free = None if axis is None else (axis, _MOST_REMEMBERED + self.trace.ledger.direct_calls)
+        try:
+            yield
+        finally:
+            self._free = None
+
     def layout_of(self, array: Any, source: Source | None, name: str) -> tuple[Shape, Shape]:
         """The shape and the strides in bytes of an array from outside."""
         shape, strides, script, is_filled = list(array.shape), list(array.strides), self.trace.script, array.size
@@ -93,6 +108,8 @@ class TracedSizes(Sizes):
             return tuple(shape), tuple(strides)
         key = self._key(f"{name} {len(shape)}", source)
         for axis, extent in enumerate(shape):
+            if self._free and self._free[0] == axis:
+                self.history.expect(f"{key} extent {axis}", self._free[1])
             if self._varies(own := f"{key} extent {axis}", extent) and extent > 1 and is_filled:
                 shape[axis] = self._extent(own, extent, script.item(script.attribute(source, "shape"), axis))
         dense = step = array.dtype.itemsize
@@ -190,6 +207,16 @@ class TracedSizes(Sizes):
             limit = next(limit for limit in (2**31, 2**62, 2**63) if abs(size.hint) < limit or limit == 2**63)
             self.require(size, -limit, limit - 1)
         return size
+
+    def keeps_changing(self, number: Number) -> bool:
+        """For one that is about to be pinned, and so would need a trace for each of its values."""
+        if not self.history or not self.trace.script.is_replayable:
+            return False
+        if number.source not in self._pinned:
+            self._pinned[number.source] = self.history.pinned[self._key(f"pinned {number.label}", number.source)]
+        if len(values := self._pinned[number.source]) <= _MOST_PINNED:
+            values.add(number.concrete)
+        return len(values) > _MOST_PINNED
 
     def has_varied(self, size: int) -> bool:
         """Whether it rests on an integer that has had other values in earlier calls."""

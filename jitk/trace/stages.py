@@ -56,18 +56,24 @@ class Found(NamedTuple):
 
 def saved(*things: Any) -> Callable[[], None]:
     """A function that puts these arrays and random generators back as they are now."""
-    states = [
-        pooled_if_large(x.nbytes, x.copy, "K") if isinstance(x, np.ndarray) else x.bit_generator.state for x in things
-    ]
+    states = list(map(_state_of, things))
 
     def restore() -> None:
         for thing, state in zip(things, states, strict=True):
             if isinstance(thing, np.ndarray):
                 thing[...] = state
+            elif hasattr(thing, "set_state"):
+                thing.set_state(state)
             else:
                 thing.bit_generator.state = state
 
     return restore
+
+
+def _state_of(thing: Any) -> Any:
+    if isinstance(thing, np.ndarray):
+        return pooled_if_large(thing.nbytes, thing.copy, "K")
+    return thing.get_state(legacy=False) if hasattr(thing, "get_state") else thing.bit_generator.state
 
 
 def allocation(trace: Trace, storage: Storage) -> Source:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import Enum, auto
 from types import CodeType, FrameType, MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
 from ..backend.host import Backend
 from ..codegen.graph.nodes import Node, Origin
@@ -24,6 +24,7 @@ from .number import Numbers
 from .runner import Runner
 from .segment import Failure, Segment
 from .sizes import History, TracedSizes
+from .splitter import Cut, Splitter
 from .stages import Finished, as_number, decided
 from .tape import Tape
 
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 
 # Each doubles the paths that may need a replay of their own.
 _MOST_DECISIONS = 6
+_MOST_REPORTED_STOPS = 200  # by then, a report has seen all the pieces of a loop
 
 
 class Phase(Enum):
@@ -49,6 +51,8 @@ class Policy(NamedTuple):
     point: Mapping[Buckets, int] = MappingProxyType({})  # the hints of the sizes that a dry run was given by name
     warmed: History | None = None  # it learns where those are
     repeat: Callable[..., Finished | None] | None = None  # runs a time-step loop in batches
+    split: Callable[[Cut], Any] | None = None  # gives the function's skeleton, if it has one
+    is_piece: bool = False  # of a split function
 
 
 class Stores(Protocol):
@@ -64,6 +68,7 @@ class Capture(Protocol):
     """What a trace needs of whoever runs the user's Python."""
 
     may_catch: bool
+    catches_everything: bool
 
     @property
     def stores(self) -> Stores: ...
@@ -81,11 +86,11 @@ class Capture(Protocol):
 
 
 class Abandoned(BaseException):
-    """Ends a dry run that could go on only by letting NumPy write to the user's arrays."""
+    """Ends a dry run that could go on only by letting NumPy write to the user's arrays, or that has seen enough."""
 
 
 class Restart(BaseException):
-    """Nothing has happened yet that could be seen, and the plain function is to take the call from its start."""
+    """Nothing has happened yet that could be seen, and the plain function or its skeleton is to take the call."""
 
 
 class Retrace(BaseException):
@@ -102,6 +107,8 @@ class Trace:
         self.arrays = Arrays(self)
         self.runner = Runner(self, backend)
         self.ledger = Ledger()
+        self.splitter = Splitter(self)
+        self.restarting: BaseException | None = None
         self.segment = Segment()
         self.graph = self.segment.graph
         self.tape: Tape | None = None  # while a function is being differentiated
@@ -110,6 +117,7 @@ class Trace:
         self.unrolled_because: Cause | None = None  # the last loop that could not be compiled
         self.gave_up: Cause | None = None
         self.decisions = 0  # on run-time values, which a replay is guarded to make alike
+        self.undo: list[Callable[[], None]] = []  # each takes back a draw, for a call that is to leave no effect
         self.depth = 0  # of rules within rules
         self.raised: BaseException | None = None  # by compiled code; no rule may take it for its own failure
         self.capture = capture(self)
@@ -128,13 +136,31 @@ class Trace:
         return self.policy.is_strict or self.has_gradients or not self.runner.is_on_cpu
 
     @property
-    def takes_regions(self) -> bool:
-        """Gradients and GPUs get their loops unrolled."""
+    def takes_stages(self) -> bool:
+        """Whether work may run in the middle of a replay. Gradients, GPUs and exports need all of it in one graph."""
         is_compiled = self.runner.is_on_cpu and self.runner.backend.takes_regions and not self.policy.trusts_hints
-        return self.is_recording and is_compiled and not (self.tape or self.depth or self.region)
+        return self.is_recording and is_compiled and not (self.tape or self.region)
+
+    @property
+    def takes_regions(self) -> bool:
+        return self.takes_stages and not self.depth
 
     def can_restart(self) -> bool:
-        return self.script.is_replayable and not (self.has_written or self.capture.may_catch or self.has_gradients)
+        is_seen = self.has_written or self.capture.catches_everything or self.has_gradients
+        return self.script.is_replayable and not is_seen
+
+    def restart(self, signal: type[BaseException] = Restart) -> NoReturn:
+        self.restarting = signal()
+        raise self.restarting
+
+    def go_on_restarting(self) -> None:
+        """A `finally` that runs on the way out must have no effect either."""
+        if self.restarting:
+            raise self.restarting
+
+    def take_back_draws(self) -> None:
+        while self.undo:
+            self.undo.pop()()
 
     @contextmanager
     def recording_into(self, region: Region) -> Iterator[None]:
@@ -173,6 +199,17 @@ class Trace:
         if self.script.is_replayable:
             self.script.obstacle = self.cause(reason, remedy)
 
+    def needs_python(self, reason: str, remedy: str = "", uses_numpy: bool = False) -> None:
+        """What is running cannot be replayed, but what comes before and after it may be."""
+        if not self.region and (self.script.is_replayable or self.policy.is_dry):
+            self.splitter.cut_here(self.cause(reason, remedy), uses_numpy)
+        self.stop_replay(reason, remedy)
+
+    def note_decision(self) -> None:
+        """The call is about to go one way or another by a value that a replay has to work out first."""
+        self.decisions += 1
+        self.splitter.leave_loop()
+
     def count_operation(self, result: Any) -> None:
         if self.region:
             return
@@ -189,7 +226,8 @@ class Trace:
         return self.tape.looking() if self.tape else nullcontext([])
 
     def truth_of(self, array: Array) -> bool:
-        if self._may_stop_for(array):
+        if self._may_stop_for(array) and self.decisions < _MOST_DECISIONS:
+            self.splitter.leave_loop()
             self.capture.note_branch()
             self.decisions += 1
             return decided(self, array)
@@ -197,15 +235,14 @@ class Trace:
             return bool(self.arrays.value_of(array))
 
     def number_from(self, array: Array, kind: type) -> Any:
-        """`int` or `float` of a NumPy scalar."""
+        """`int`, `float` or its own type of a NumPy scalar."""
         if array.is_scalar and array.dtype.kind in "iuf" and not self.arrays.has_specs and self._may_stop_for(array):
-            self.decisions += 1
             return as_number(self, array, kind)
         return kind(array)
 
     def _may_stop_for(self, array: Array) -> bool:
         """Whether a replay could run what is pending, look at this value, and go on."""
-        is_possible = self.takes_regions and self.script.is_replayable and self.decisions < _MOST_DECISIONS
+        is_possible = self.takes_regions and self.script.is_replayable
         return is_possible and array.layout.size == 1 and self.arrays.known(array) is None
 
     def check(self, witness: Callable[[], Node], failure: Failure) -> None:
@@ -245,7 +282,13 @@ class Trace:
         self.runner.run(self.segment.live_locals())
         self.capture.stores.checkpoint()
         self.ledger.flushes += 1
-        if self.ledger.is_far_behind and not (self.must_compile or self.depth or self.gave_up):
+        if self.policy.is_dry and self.splitter.skeleton and self.ledger.flushes > _MOST_REPORTED_STOPS:
+            raise Abandoned
+        if (
+            self.ledger.is_far_behind
+            and not (self.policy.is_dry and self.splitter.skeleton)
+            and not (self.must_compile or self.depth or self.gave_up)
+        ):
             self.give_up("it stops for Python too often to gain from compiling arrays this small", remedy)
 
     def begin(self, segment: Segment) -> None:
@@ -257,7 +300,7 @@ class Trace:
         self.segment.release()
         self.begin(Segment())
         self.arrays.close()
-        self.phase, self.raised = Phase.FINISHED, None
+        self.phase, self.raised, self.restarting = Phase.FINISHED, None, None
 
 
 def origin_of(code: CodeType, line: int) -> Origin:

@@ -39,7 +39,7 @@ def test_compiled_code_on_both_sides(middle):
 
     jitted = check(function, LARGE, strict=False)
     explanation = jitted.explain(LARGE).to_dict()
-    assert explanation["mode"] == "traced" and len(explanation["kernels"]) >= 2 and jitted.stats.traces == 2
+    assert explanation["mode"] == "replayed" and len(explanation["kernels"]) >= 2 and jitted.stats.traces == 1
 
 
 def test_a_convergence_loop_stops_compiling(empty_cache):
@@ -116,7 +116,7 @@ def test_a_memory_mapped_file(tmp_path):
 
 
 def test_small_arrays_that_cannot_replay_run_as_plain_numpy(empty_cache):
-    function = jitk.jit(lambda x: (np.exp(x) * 2 + x) / len(str(x.sum())))
+    function = jitk.jit(lambda x: np.exp(x) / len(str(x[0])))
     for _ in range(5):
         function(np.ones(10))
     assert (function.stats.traces, function.stats.compiles, function.stats.numpy_calls) == (1, 0, 5)
@@ -144,11 +144,12 @@ def test_a_scalar_loop_that_needs_python_is_given_up_and_finishes(empty_cache):
 def test_strict_names_the_line_and_a_remedy():
     def function(x):
         y = x * 2
-        return np.linalg.inv(y)
+        return scipy.ndimage.median_filter(y, 3)
 
     line = function.__code__.co_firstlineno + 2
     with pytest.raises(
-        jitk.UnsupportedError, match=rf"(?s)test_fallback.py:{line}: numpy.linalg.inv.*inv\(y\).*To fix"
+        jitk.UnsupportedError,
+        match=rf"(?s)test_fallback.py:{line}: scipy.ndimage.median_filter.*filter\(y, 3\).*To fix",
     ):
         jitk.jit(function, strict=True)(np.eye(3))
 

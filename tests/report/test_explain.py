@@ -25,7 +25,7 @@ def test_what_numpy_ran_and_why():
 
     report = jitk.jit(function).explain(LARGE).to_dict()
     (step,) = report["numpy"]
-    assert (report["mode"], step["name"], len(report["kernels"])) == ("traced", "numpy.fft.rfft", 2)
+    assert (report["mode"], step["name"], len(report["kernels"])) == ("replayed", "numpy.fft.rfft", 2)
     assert step["line"]["line"] == function.__code__.co_firstlineno + 2 and step["remedy"]
 
 

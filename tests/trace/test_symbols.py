@@ -138,7 +138,7 @@ def test_sizes_that_numpy_makes_need_no_new_plans():
     jitted = jitk.jit(lambda x, limit: np.tanh(x[np.nonzero(x > limit)]).sum())
     for limit in np.linspace(-1, 0, 12):
         assert_same(jitted(x := noise(10**6), limit), jitted.__wrapped__(x, limit), ulp=64)
-    assert jitted.stats.traces == 12 and jitted._backend.plans_made <= 4
+    assert jitted.stats.traces == 1 and jitted._backend.plans_made <= 4
 
 
 def test_a_function_whose_calls_all_differ_is_left_to_numpy():

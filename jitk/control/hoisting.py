@@ -1,0 +1,269 @@
+"""Rewrites a function so that each thing that Python must do is a statement of its own, in the same order of events."""
+
+from __future__ import annotations
+
+import ast
+import copy
+from collections.abc import Iterator
+from itertools import count
+from typing import Any
+
+from ..trace.splitter import Cut
+from .liveness import LOOPS, Liveness, Names, assigned_in, read_in
+from .source import Syntax, span_of
+
+_SEES_FRAME = {"locals", "vars", "dir", "eval", "exec", "breakpoint", "set_trace", "currentframe", "f_locals"}
+_RESIZING = {"append", "extend", "insert", "add", "pop", "update", "setdefault", "clear", "remove", "discard"}
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_CLOSURES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+# These bind or unbind names in ways of their own.
+_BINDERS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom, ast.Delete, ast.Match)
+# These evaluate each operand once, from left to right.
+_PLAIN = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call, ast.Attribute, ast.Subscript, ast.Tuple, ast.List)
+
+_Slot = tuple[Any, Any]  # a node's fields or a list, and a key
+
+
+class Unsplittable(Exception):
+    pass
+
+
+def blocks_of(statement: ast.stmt) -> list[list[ast.stmt]]:
+    parts = [statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]
+    found = (getattr(part, field, None) for part in parts for field in ("body", "orelse", "finalbody"))
+    return [] if isinstance(statement, _CLOSURES) else [block for block in found if block]
+
+
+def _last_name(node: ast.AST) -> str:
+    if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
+        return str(node.slice.value)
+    return getattr(node, "id", "") or getattr(node, "attr", "")
+
+
+def _resized_by(node: ast.AST) -> str:
+    """The name of the container, if the node is a statement that may add an item or remove one."""
+    match node:
+        case ast.Expr(ast.Call(ast.Attribute(owner, method))) if method in _RESIZING:
+            return _last_name(owner)
+        case ast.Assign([ast.Subscript(owner)]) | ast.AugAssign(owner, ast.Add(), ast.List()):
+            return _last_name(owner)
+    return ""
+
+
+def _is_path(node: ast.expr) -> bool:
+    return _is_path(node.value) if isinstance(node, ast.Attribute) else isinstance(node, ast.Name | ast.Constant)
+
+
+def _is_for_python(node: ast.expr) -> bool:
+    """Whether it is text, or something else that a replay would not make."""
+    left = node.left if isinstance(node, ast.BinOp) else getattr(getattr(node, "func", None), "value", None)
+    is_text = isinstance(node, ast.JoinedStr) or (isinstance(left, ast.Constant) and type(left.value) is str)
+    return is_text or isinstance(node, ast.GeneratorExp)
+
+
+def _jumps_out(node: ast.AST) -> bool:
+    inner = node.orelse if isinstance(node, LOOPS) else ast.iter_child_nodes(node)
+    return isinstance(node, ast.Break | ast.Continue) or any(map(_jumps_out, inner))
+
+
+class Hoisted:
+    """`tree` is the new function. Its statements that are not `kept` may go into pieces."""
+
+    def __init__(self, syntax: Syntax, cut: Cut) -> None:
+        self.tree = copy.deepcopy(syntax.tree)
+        self.variables = set(syntax.variables)
+        self.temporaries: set[str] = set()
+        self.kept: set[ast.stmt] = set()
+        self.last_in_piece: set[ast.stmt] = set()
+        nodes = [node for statement in self.tree.body for node in ast.walk(statement)]
+        taken = {*map(_last_name, nodes), *syntax.variables}
+        self._names = (name for number in count() if (name := f"jitk{number}") not in taken)
+        self.helpers = self.new_name()  # of the function that gives a helper's own dispatcher
+        self._captured = syntax.captured
+        self._parents = {child: node for node in nodes for child in ast.iter_child_nodes(node)}
+        self._marked: set[ast.AST] = set()
+        self._tainted: set[ast.AST] = set()  # the marked nodes, and those around them
+        self._helper_calls: set[ast.AST] = set()
+        self._block: list[ast.stmt] = []
+        self._check(nodes)
+        self._rename_in_comprehensions(nodes)
+        self._mark_cut(cut, nodes)
+        self._mark_what_pieces_cannot_hold(nodes)
+        self._live_after = Liveness(self.tree.body, ()).after
+        self.tree.body = self._flattened(self.tree.body, frozenset(self._captured), False)
+
+    def new_name(self) -> str:
+        return next(self._names)
+
+    def _check(self, nodes: list[ast.AST]) -> None:
+        inner = (x for node in nodes if isinstance(node, _CLOSURES) for x in ast.walk(node))
+        if not _SEES_FRAME.isdisjoint(map(_last_name, nodes)) or any(isinstance(x, ast.Nonlocal) for x in inner):
+            raise Unsplittable
+
+    def _rename_in_comprehensions(self, nodes: list[ast.AST]) -> None:
+        """Their variables are their own, and must not be taken for the function's."""
+        for node in reversed(nodes):
+            if isinstance(node, _COMPREHENSIONS) and not any(isinstance(x, ast.Lambda) for x in ast.walk(node)):
+                own = assigned_in(clause.target for clause in node.generators)
+                names, outside = (
+                    {name: f"{name}_{self.new_name()}" for name in own},
+                    {*ast.walk(node.generators[0].iter)},
+                )
+                for name in ast.walk(node):
+                    if isinstance(name, ast.Name) and name not in outside:
+                        name.id = names.get(name.id, name.id)
+
+    # What Python must do
+
+    def _around(self, node: ast.AST) -> Iterator[ast.AST]:
+        while node in self._parents:
+            yield (node := self._parents[node])
+
+    def _mark(self, node: ast.AST) -> None:
+        self._marked.add(node)
+        self._tainted.update([node], self._around(node))
+        if isinstance(parent := self._parents.get(node), ast.Call) and parent.func is node:
+            self._mark(parent)
+
+    def _mark_cut(self, cut: Cut, nodes: list[Any]) -> None:
+        found = [node for node in nodes if _resized_by(node) in cut.grown]
+        if cut.span:
+            first, last = cut.span[:2], cut.span[2:]
+            spans = ((node, span_of(node)) for node in nodes if isinstance(node, ast.stmt | ast.expr))
+            found += [node for node, span in spans if span[:2] <= first and last <= span[2:]][-1:]
+        if not found:
+            raise Unsplittable
+        if isinstance(call := found[-1], ast.Call) and _is_path(call.func):
+            callee = ast.dump(call.func)
+            if cut.is_in_helper or not cut.uses_numpy:
+                found += [
+                    x for x in nodes if isinstance(x, ast.Call) and ast.dump(x.func) == callee and not self._in_loop(x)
+                ]
+            self._helper_calls.update(found if cut.is_in_helper else ())
+        for node in found:
+            self._mark(node.value if isinstance(node, ast.Expr) else node)
+
+    def _in_loop(self, node: ast.AST) -> bool:
+        """Whether it is in a loop that may yet be compiled whole."""
+        return any(isinstance(outer, LOOPS) and outer not in self._tainted for outer in self._around(node))
+
+    def _mark_what_pieces_cannot_hold(self, nodes: list[ast.AST]) -> None:
+        for node in nodes:
+            is_closure = isinstance(node, (*_CLOSURES, ast.GeneratorExp)) and bool(read_in([node]) & self._captured)
+            is_super = isinstance(node, ast.Name) and node.id == "super"
+            if self._in_loop(node):
+                is_local = isinstance(node, ast.Delete) and not assigned_in([node]) & self._captured
+                if is_closure or is_super or (isinstance(node, _BINDERS) and not is_local):
+                    raise Unsplittable
+            elif is_closure or isinstance(node, (*_BINDERS, ast.Lambda, ast.Global, ast.Nonlocal)):
+                self._mark(node)
+            elif is_super:
+                self._mark(next(x for x in self._around(node) if isinstance(x, ast.stmt)))
+                self.kept.update(x for x in self._around(node) if isinstance(x, ast.stmt) and not blocks_of(x))
+        # A list that grows with each step would need a new trace for each.
+        steps = (x for x in nodes if isinstance(x, ast.Expr) and any(isinstance(y, LOOPS) for y in self._around(x)))
+        grown = {_resized_by(statement) for statement in steps if not self._in_loop(statement)} - {"", "np"}
+        for node in nodes:
+            is_read = isinstance(getattr(node, "ctx", None), ast.Load)
+            if is_read and _last_name(node) in grown and not self._in_loop(node):
+                self._mark(self._parents[node])
+
+    # Statements
+
+    def _flattened(self, body: list[ast.stmt], exposed: Names, is_repeated: bool) -> list[ast.stmt]:
+        """Others may read the `exposed` variables at any time: closures, and whatever runs after an error."""
+        outer, self._block = self._block, []
+        for statement in body:
+            is_exposed, blocks = bool(assigned_in([statement]) & exposed), blocks_of(statement)
+            # Each way through a branch would need its own replay, and the steps would take turns between them.
+            is_opened = _jumps_out(statement) or (is_repeated and isinstance(statement, ast.If))
+            if statement in self._tainted or is_opened or (is_exposed and blocks):
+                if isinstance(statement, LOOPS) and statement not in self._tainted:
+                    raise Unsplittable
+                self._take_apart(statement, exposed, is_repeated)
+            else:
+                self._block.append(statement)
+            if is_exposed:
+                self.last_in_piece.add(statement)
+        flat, self._block = self._block, outer
+        return flat
+
+    def _take_apart(self, statement: Any, exposed: Names, is_repeated: bool) -> None:
+        if isinstance(statement, ast.With | ast.Try | ast.TryStar):
+            later = [*getattr(statement, "handlers", ()), *getattr(statement, "finalbody", ())]
+            exposed |= self._live_after[statement] | read_in(later)
+        if isinstance(statement, ast.While) and not statement.orelse and not _is_path(statement.test):
+            leave = ast.copy_location(ast.If(statement.test, [ast.Pass()], [ast.Break()]), statement.test)
+            statement.test, statement.body = ast.Constant(True), [leave, *statement.body]
+        for block in blocks_of(statement):
+            block[:] = self._flattened(block, exposed, is_repeated or isinstance(statement, LOOPS))
+        field = "test" if isinstance(statement, ast.If) else "value"
+        value, is_free = getattr(statement, field, None), False
+        if value and statement not in self.kept and self._value_comes_first(statement):
+            others = (child for child in ast.iter_child_nodes(statement) if child is not value)
+            is_free = field == "value" and statement not in self._marked and self._tainted.isdisjoint(others)
+            value = self._residual(value)
+            is_free &= value not in self._marked
+            setattr(statement, field, value if is_free or value in self._marked else self._hoisted(value))
+        self._block.append(statement)
+        if not is_free:
+            self.kept.add(statement)
+
+    def _value_comes_first(self, statement: Any) -> bool:
+        head = statement.test if isinstance(statement, ast.If) else statement
+        has_walrus = any(isinstance(node, ast.NamedExpr) for node in ast.walk(head))
+        return not has_walrus and (not isinstance(statement, ast.AugAssign) or self._is_stable(statement.target))
+
+    # Expressions
+
+    def _is_stable(self, node: ast.expr) -> bool:
+        is_variable = isinstance(node, ast.Name) and node.id in self.variables
+        return is_variable or isinstance(node, ast.Constant)
+
+    def _hoisted(self, node: ast.expr) -> ast.expr:
+        if self._is_stable(node):
+            return node
+        self.variables.add(name := self.new_name())
+        self.temporaries.add(name)
+        self._block.append(statement := ast.copy_location(ast.Assign([ast.Name(name, ast.Store())], node), node))
+        if node in self._marked or _is_for_python(node):
+            self.kept.add(statement)
+        return ast.copy_location(ast.Name(name, ast.Load()), node)
+
+    def _residual(self, node: ast.expr) -> ast.expr:
+        """What is left of it once Python's parts have been hoisted. If that is marked, it is Python's too."""
+        if node not in self._tainted:
+            return node
+        slots = list(self._operands(node))
+        operands = [holder[key] for holder, key in slots]
+        is_chain = isinstance(node, ast.Compare) and len(node.ops) > 1
+        is_unpacked = any(isinstance(x, ast.Starred) for x in operands) or not all(
+            k.arg for k in getattr(node, "keywords", ())
+        )
+        if not isinstance(node, _PLAIN) or is_chain or is_unpacked:
+            self._marked.add(node)
+        else:
+            is_marked = node in self._marked
+            wanted = [x in self._tainted or (is_marked and not (_is_path(x) or _is_for_python(x))) for x in operands]
+            last = max((at for at, is_wanted in enumerate(wanted) if is_wanted), default=-1)
+            for at, (holder, key) in enumerate(slots[: last + 1]):
+                value = self._residual(holder[key])
+                stays = at == last and (value in self._marked) == is_marked
+                holder[key] = value if stays else self._hoisted(value)
+        if node in self._helper_calls and isinstance(node, ast.Call):
+            node.func = ast.copy_location(ast.Call(ast.Name(self.helpers, ast.Load()), [node.func], []), node.func)
+        return node
+
+    def _operands(self, node: ast.AST) -> Iterator[_Slot]:
+        """In the order of their evaluation. A callee's name is looked up where it is called."""
+        for field, value in ast.iter_fields(node):
+            holder: Any = value if isinstance(value, list) else vars(node)
+            for key in range(len(value)) if isinstance(value, list) else [field]:
+                child = holder[key]
+                if field == "func" and _is_path(child):
+                    continue
+                is_index = isinstance(child, ast.Slice) or (field == "slice" and isinstance(child, ast.Tuple))
+                if is_index or isinstance(child, ast.keyword) or (field == "func" and isinstance(child, ast.Attribute)):
+                    yield from self._operands(child)
+                elif isinstance(child, ast.expr):
+                    yield holder, key

@@ -1,0 +1,156 @@
+"""Splits a function into a skeleton, which Python runs, and the pieces between Python's statements, as functions."""
+
+from __future__ import annotations
+
+import ast
+import copy
+from collections.abc import Iterable, Iterator
+from types import CodeType
+from typing import Any, NamedTuple
+
+from ..trace.splitter import Cut
+from ..tracebacks import PIECE_SUFFIX
+from .hoisting import Hoisted, Unsplittable, blocks_of
+from .liveness import LOOPS, Liveness, Names, assigned_in, bound_by, read_in
+from .source import Syntax, compiled_like, compiled_with_syntax
+
+_WORK = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call, ast.AugAssign, ast.Subscript, *LOOPS)
+_UNBOUND = "NotImplemented"  # goes in and out of a piece for a variable that has no value
+
+
+class Split(NamedTuple):
+    """The skeleton has a free variable for each piece, and one for what finds the dispatchers of helpers."""
+
+    skeleton: CodeType
+    pieces: dict[str, CodeType]
+    helpers: str
+
+
+def split(syntax: Syntax, cut: Cut) -> Split | None:
+    try:
+        return _Outliner(syntax, Hoisted(syntax, cut)).result()
+    except Unsplittable:
+        return None
+
+
+def _parsed(lines: Iterable[str], place: ast.stmt) -> list[Any]:
+    module = ast.parse("\n".join(lines))
+    for node in ast.walk(module):
+        if isinstance(node, ast.stmt | ast.expr | ast.arg | ast.excepthandler):
+            node.lineno = node.end_lineno = place.lineno
+            node.col_offset = node.end_col_offset = -1
+    return module.body
+
+
+def _listed(names: Iterable[str]) -> str:
+    return f"({''.join(f'{name}, ' for name in names)})"
+
+
+def _or_unbound(name: str, holder: str) -> list[str]:
+    return [f"try: {holder} = {name}", f"except NameError: {holder} = {_UNBOUND}"]
+
+
+def _surely_bound(statement: ast.stmt) -> Names:
+    match statement:
+        case ast.Assign(targets):
+            return Names().union(*map(bound_by, targets))
+        case ast.AugAssign(target) | ast.AnnAssign(target, _, ast.expr()):
+            return bound_by(target)
+        case ast.If(_, body, orelse):
+            return Names().union(*map(_surely_bound, body)) & Names().union(*map(_surely_bound, orelse))
+    return Names()
+
+
+class _Outliner:
+    def __init__(self, syntax: Syntax, hoisted: Hoisted) -> None:
+        self.syntax, self.hoisted, self.tree = syntax, hoisted, hoisted.tree
+        self.liveness = Liveness(self.tree.body, syntax.captured)
+        self.pieces: dict[str, CodeType] = {}
+        nodes = list(ast.walk(self.tree))
+        self.declarations = [x for x in syntax.statements if isinstance(x, ast.Global | ast.Nonlocal)]
+        self.unbindable = assigned_in(x for x in nodes if isinstance(x, ast.Delete)).union(
+            x.name for x in nodes if isinstance(x, ast.ExceptHandler) and x.name
+        )
+
+    def result(self) -> Split:
+        arguments = Names(node.arg for node in ast.walk(self.tree.args) if isinstance(node, ast.arg))
+        self.tree.body = self._block(self.tree.body, arguments & self.hoisted.variables)
+        syntax, free = self.syntax, [*self.pieces, self.hoisted.helpers]
+        code = compiled_like(ast.fix_missing_locations(self.tree), syntax.imports, syntax.code, free)
+        return Split(code.replace(co_qualname=syntax.code.co_qualname), self.pieces, self.hoisted.helpers)
+
+    def _runs(self, body: list[ast.stmt]) -> Iterator[list[ast.stmt]]:
+        run: list[ast.stmt] = []
+        for statement in body:
+            if statement in self.hoisted.kept:
+                yield from filter(None, [run, [statement]])
+                run = []
+            elif statement in self.hoisted.last_in_piece:
+                yield [*run, statement]
+                run = []
+            else:
+                run.append(statement)
+        yield from filter(None, [run])
+
+    def _block(self, body: list[ast.stmt], bound: Names) -> list[ast.stmt]:
+        made: list[ast.stmt] = []
+        for run in self._runs(body):
+            used_up = sorted(read_in(run) & self.hoisted.temporaries) if not blocks_of(run[0]) else []
+            is_kept, after = run[0] in self.hoisted.kept, bound.union(*map(_surely_bound, run))
+            for block in blocks_of(run[0]) if is_kept else ():
+                is_step = isinstance(run[0], ast.For) and block is run[0].body
+                block[:] = self._block(block, bound | bound_by(run[0].target) if is_step else bound)  # type: ignore[attr-defined]
+            if is_kept or not any(isinstance(node, _WORK) for statement in run for node in ast.walk(statement)):
+                made += run
+            else:
+                is_last = body is self.tree.body and run[-1] is body[-1]
+                made += self._outlined(run, bound - self.unbindable, after - self.unbindable, is_last)
+            made += _parsed([f"{' = '.join(used_up)} = None"] if used_up else [], run[-1])
+            bound = after
+        return made
+
+    def _outlined(self, run: list[ast.stmt], before: Names, after: Names, is_last: bool) -> list[ast.stmt]:
+        """`before` and `after` are the variables that are sure to have a value."""
+        hoisted, name = self.hoisted, self.hoisted.new_name()
+        always_returns = is_last or isinstance(run[-1], ast.Return)
+        assigned = assigned_in(run) & hoisted.variables
+        needed = self.syntax.captured if always_returns else self.liveness.after[run[-1]]
+        outputs, body = sorted(assigned & needed), copy.deepcopy(run)
+        if assigned_in(x for s in run for x in ast.walk(s) if isinstance(x, ast.Delete)) & {*outputs}:
+            raise Unsplittable
+        inputs = sorted((read_in(run) | assigned) & self.liveness.before[run[0]] & hoisted.variables)
+        inputs = [x for x in inputs if x in read_in(run) or x not in Names().union(*map(_surely_bound, run))]
+        holders = {x: hoisted.new_name() for x in [*inputs, *outputs]}
+        given, found = (
+            [x if x in sure else holders[x] for x in xs] for xs, sure in ((inputs, before), (outputs, after))
+        )
+        call = [line for x in inputs if x not in before for line in _or_unbound(x, holders[x])]
+        first = [f"if {x} is {_UNBOUND}: del {x}" for x in inputs if x not in before]
+        last = [line for x in outputs if x not in after for line in _or_unbound(x, holders[x])]
+        returns = [x for statement in body for x in ast.walk(statement) if isinstance(x, ast.Return)]
+        if always_returns and not outputs:
+            call.append(f"return {name}{_listed(given)}")
+        elif returns:
+            if assigned & self.syntax.captured:
+                raise Unsplittable
+            for leaving in returns:
+                leaving.value = ast.Tuple([ast.Constant(True), leaving.value or ast.Constant(None)], ast.Load())
+            last.append(f"return False, {_listed(found)}")
+            outcome = hoisted.new_name()
+            call += [f"{outcome} = {name}{_listed(given)}", f"if {outcome}[0]: return {outcome}[1]"]
+            call += [f"{_listed(found)} = {outcome}[1]", f"del {outcome}"]
+        else:
+            last.append(f"return {_listed(found)}")
+            call.append(f"{_listed(found)} = {name}{_listed(given)}")
+        call += [f"if {holders[x]} is not {_UNBOUND}: {x} = {holders[x]}" for x in outputs if x not in after]
+        call += [f"del {holder}" for holder in holders.values() if holder in (*given, *found)]
+        self.pieces[name] = self._compiled(inputs, [*_parsed(first, run[0]), *body, *_parsed(last, run[-1])])
+        (choice,) = _parsed([f"if {name}.is_on: pass"], run[0])
+        choice.body, choice.orelse = _parsed(call, run[0]), run
+        return [choice]
+
+    def _compiled(self, inputs: list[str], body: list[ast.stmt]) -> CodeType:
+        (tree,) = _parsed([f"def piece({', '.join(inputs)}): pass"], self.tree)
+        tree.name, tree.end_lineno = self.syntax.code.co_name, self.tree.end_lineno
+        tree.body = [*copy.deepcopy(self.declarations), *body]
+        return compiled_with_syntax(ast.fix_missing_locations(tree), self.syntax, PIECE_SUFFIX)
