@@ -41,7 +41,7 @@ def share_out(kernel: Kernel, schedule: Schedule, threads: int) -> tuple[Cut, ..
     grains = {axis: kernel.extents[axis] for axis in schedule.parallel}
     work = schedule.cost + bytes_moved(kernel) // _BYTES_PER_UNIT
     if grains and work >= (_WORTH_THREADS if threads > 1 else _WORTH_INTERRUPTING):
-        pieces = smaller(work // _SMALLEST_PIECE, _MOST_PIECES + 4 * work // _WORTH_INTERRUPTING)
+        pieces = smaller(larger(work // _SMALLEST_PIECE, 1), _MOST_PIECES + 4 * work // _WORTH_INTERRUPTING)
         grains |= (_product_grains if schedule.product else _grains)(kernel, schedule, pieces, threads)
     return tuple(Cut(kernel.extents[axis], grain, kernel.extents[axis]) for axis, grain in grains.items())
 

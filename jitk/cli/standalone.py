@@ -56,6 +56,8 @@ class Writer:
         segment, plan, lines = event.segment, event.compilation.plan, list[str]()
 
         def let(function: Any, a: Any, b: Any) -> str:
+            if function is operator.floordiv and type(b) is str:
+                lines.append(f"if ({b} <= 0) return NO_PLAN;")
             lines.append(f"const int64_t v{len(lines)} = {as_c(function, a, b)};")
             return f"v{len(lines) - 1}"
 
