@@ -45,6 +45,17 @@ def _logarithm(tolerance: float) -> Fit:
     )
 
 
+def _scaled_erfc(t: Any) -> Any:
+    """(1 + 2x) exp(x^2) erfc(x), which stays near 1, at t = (x - 4) / (x + 4)."""
+    x = 4 * (1 + t) / (1 - t)
+    return (1 + 2 * x) * mp.exp(x * x) * mp.erfc(x)
+
+
+def _stirling(x: Any) -> Any:
+    """What Stirling's formula leaves of log(gamma(x))."""
+    return mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2
+
+
 def fits(bits: int) -> dict[str, Fit]:
     erf_limit = 4 if bits == 32 else 6
     return {
@@ -59,6 +70,12 @@ def fits(bits: int) -> dict[str, Fit]:
         "erf_far": Fit(
             lambda t: mp.erfc(t + 1) * mp.exp((t + 1) ** 2), lambda t: mp.exp(-((t + 1) ** 2)), 0, erf_limit - 1, 0.2
         ),
+        "erfc": Fit(
+            lambda t: _scaled_erfc(t) - 1, lambda t: 1 / _scaled_erfc(t), -1, 0.46 if bits == 32 else 0.75, 0.2
+        ),
+        "gammaln_one": Fit(lambda f: mp.loggamma(1 + f) / f, lambda f: f / mp.loggamma(1 + f), -0.5, 0.5, 0.15),
+        "gammaln_two": Fit(lambda f: mp.loggamma(2 + f) / f, lambda f: f / mp.loggamma(2 + f), -0.5, 0.5, 0.15),
+        "stirling": Fit(lambda z: _stirling(1 / mp.sqrt(z)) / mp.sqrt(z), lambda z: mp.sqrt(z) / 8, 0, 1 / 56, 0.05),
     }
 
 

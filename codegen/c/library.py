@@ -28,6 +28,7 @@ _PORTABLE = (
     "polynomials",
     "exponential",
     "trigonometric",
+    "special",
     "complex",
     "gemm",
     "topk",

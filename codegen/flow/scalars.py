@@ -32,10 +32,11 @@ _ON_INTEGERS = {
     ops.BITWISE_COUNT: "__builtin_popcountll({0})",
 }
 # The C library's are those that Python's `math` calls.
-_FROM_LIBM = (
-    "sqrt cbrt hypot exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh erf copysign floor ceil trunc"
-)
-_LIBM = {name: name for name in (*_FROM_LIBM.split(), "rint", "fmod", "fma")} | {"absolute": "fabs", "power": "pow"}
+_FROM_LIBM = "sqrt cbrt hypot exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh copysign floor ceil trunc"
+_LIBM = {name: name for name in (*_FROM_LIBM.split(), "rint", "fmod", "fma", "erf", "erfc")} | {
+    "absolute": "fabs",
+    "power": "pow",
+}
 _LIBM |= {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
 _LIBM |= {op.name: op.name for op in ops.FROM_C_LIBRARY}
 _PAIR = Type("i64", 2)  # the mask of the vectors in which a scalar goes through a vector routine

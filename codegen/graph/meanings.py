@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -62,3 +65,23 @@ def gather(node: Node, x: Array, offsets: Array) -> Any:
 def complex_part(function: np.ufunc, part: str, node: Node, *parts: Array) -> Any:
     numbers = np.stack(np.broadcast_arrays(*parts), -1).astype(np.float64, order="C").view(np.complex128)
     return getattr(function(*np.moveaxis(numbers, -1, 0)), part)
+
+
+def each(function: Callable[[float], float]) -> Callable[[Node, Array], Any]:
+    """SciPy's function of that name is many times as fast, but need not be installed."""
+
+    def meaning(node: Node, x: Array) -> Any:
+        return getattr(sys.modules.get("scipy.special"), node.op.name, np.vectorize(function, otypes=[float]))(x)
+
+    return meaning
+
+
+def ndtr(x: float) -> float:
+    return math.erfc(-x / math.sqrt(2)) / 2
+
+
+def gammaln(x: float) -> float:
+    try:
+        return x if math.isinf(x) else math.lgamma(x)
+    except (ValueError, OverflowError):
+        return math.inf

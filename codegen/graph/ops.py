@@ -49,6 +49,17 @@ def _by_base(y: Any, x: Any, n: Any) -> Any:
     return n * np.where((x == 0) & (n == 0), 1, x) ** (n - 1)
 
 
+def _digamma(x: Any) -> Any:
+    """Reflected to a positive number, and moved up to where the asymptotic series holds."""
+    z = np.where(x < 0.5, 1 - x, x)
+    steps, z = sum(1 / (z + k) for k in range(10)), z + 10
+    series, w = 0.0, 1 / (z * z)
+    for term in (1 / 12, -691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12):
+        series = (series + term) * w
+    reflection = np.where(x < 0.5, math.pi / np.tan(math.pi * np.where(x < 0.5, x - np.rint(x), 0.25)), 0)
+    return np.log(z) - 0.5 / z - series - steps - reflection
+
+
 _OF_REMAINDER = (lambda y, a, b: 1, lambda y, a, b: np.rint((y - a) / b))
 
 # Leaves. Each comment gives the node's parameters.
@@ -189,7 +200,7 @@ GCD = _each("gcd", 2, "iu", 80)
 # Whether the result of Python's ints would not fit.
 OVERFLOWS = {op: Primitive(f"{op.name}_overflows", 2, "i", 3, compares=True) for op in (ADD, SUBTRACT, MULTIPLY)}
 # Functions of Python's `math` that the C library works out, one lane at a time.
-FROM_C_LIBRARY = [Primitive(name, 1, "f", 200) for name in ("erfc", "lgamma", "tgamma")]
+FROM_C_LIBRARY = [Primitive(name, 1, "f", 200) for name in ("lgamma", "tgamma")]
 ONLY_IN_REGIONS = {*OVERFLOWS.values(), *FROM_C_LIBRARY}
 
 # The analytic slopes hold for complex numbers too.
@@ -216,12 +227,10 @@ ARCTAN2 = _math("arctan2", 55, lambda y, a, b: b / (a * a + b * b), lambda y, a,
 ARCSINH = _math("arcsinh", 55, lambda y, x: 1 / np.cosh(y))
 ARCCOSH = _math("arccosh", 55, lambda y, x: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)))
 ARCTANH = _math("arctanh", 55, lambda y, x: 1 / ((1 - x) * (1 + x)))
-ERF = _math(
-    "erf",
-    55,
-    lambda y, x: 2 / math.sqrt(math.pi) * np.exp(-x * x),
-    meaning=lambda node, x: np.vectorize(math.erf, otypes=[float])(x),
-)
+ERF = _math("erf", 55, lambda y, x: 2 / math.sqrt(math.pi) * np.exp(-x * x), meaning=meanings.each(math.erf))
+ERFC = _math("erfc", 70, lambda y, x: -2 / math.sqrt(math.pi) * np.exp(-x * x), meaning=meanings.each(math.erfc))
+NDTR = _math("ndtr", 70, lambda y, x: np.exp(-0.5 * x * x) / math.sqrt(math.tau), meaning=meanings.each(meanings.ndtr))
+GAMMALN = _math("gammaln", 120, lambda y, x: _digamma(x), meaning=meanings.each(meanings.gammaln))
 COPYSIGN = _math("copysign", 1, lambda y, a, b: np.sign(a) * np.sign(y), lambda y, a, b: 0)
 LDEXP = _math("ldexp", 80, lambda y, a, b: np.exp2(b), lambda y, a, b: 0)
 
@@ -253,7 +262,24 @@ def _complex_parts(real: Primitive) -> list[Primitive]:
 # The C library's complex functions: for each, its real and its imaginary part, from the parts of its arguments.
 COMPLEX_PARTS = {
     real: _complex_parts(real)
-    for real in (SQRT, LOG, POWER, SIN, COS, TAN, SINH, COSH, TANH, ARCSIN, ARCCOS, ARCTAN, ARCSINH, ARCCOSH, ARCTANH)
+    for real in (
+        SQRT,
+        EXP,
+        LOG,
+        POWER,
+        SIN,
+        COS,
+        TAN,
+        SINH,
+        COSH,
+        TANH,
+        ARCSIN,
+        ARCCOS,
+        ARCTAN,
+        ARCSINH,
+        ARCCOSH,
+        ARCTANH,
+    )
 }
 
 ELEMENTWISE = {name: op for name, op in PRIMITIVES.items() if op.is_elementwise}

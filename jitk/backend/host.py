@@ -89,6 +89,9 @@ class Backend:
         self.name = name
         self.branching: frozenset[tuple[CodeType, int]] = frozenset()  # the statements that test run-time values
         self.fastmath = fastmath
+        self.guesses = True  # until NumPy and a kernel disagree on which way a branch goes
+        self.makes_transforms = False  # the function names an FFT
+        self.opaque: set[CodeType] = set()  # the functions of libraries that are called, since tracing them failed
         self.stats = stats
         self.target = host_target()
         self.plans_made = 0

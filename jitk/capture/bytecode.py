@@ -2,6 +2,7 @@
 
 import dis
 import itertools
+import re
 from functools import lru_cache
 from types import CodeType
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from ..runtime import internals
 
 _COVER_MEMORY_ERRORS = {"MemoryError", "Exception", "BaseException"}
 _NEVER_LATE = ("NameError", "ImportError", "ModuleNotFoundError", "AttributeError", "KeyError")
+_TRANSFORM = re.compile("i?fft[2n]?")
 # Two threads that do this to copies of one container would both get the same item.
 _TAKING_METHODS = {"pop", "popitem", "remove", "setdefault"}
 
@@ -21,6 +23,7 @@ class CodeFacts(NamedTuple):
     catches_everything: bool
     compares_identity: bool
     has_loops: bool
+    makes_transforms: bool
     takes_from: frozenset[str]  # the names of containers
 
 
@@ -46,6 +49,7 @@ def facts_of(code: CodeType, is_nested: bool = False) -> CodeFacts:
         has_bare_except or "BaseException" in code.co_names or any(facts.catches_everything for facts in inner),
         "IS_OP" in used or any(facts.compares_identity for facts in inner),
         any("BACKWARD" in name or name == "FOR_ITER" for name in used) or any(facts.has_loops for facts in inner),
+        any(map(_TRANSFORM.fullmatch, code.co_names)) or any(facts.makes_transforms for facts in inner),
         _takes_from(code).union(*(facts.takes_from for facts in inner)),
     )
 

@@ -82,6 +82,7 @@ def dispatch(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: d
         if not trace.depth:
             trace.ledger.numpy_overhead += _overhead_of(function, args)
             trace.count_operation(result)
+            membrane.libraries.check_size()
         return trace.sizes.shown(result)
     return _without_rule(membrane, function, args, kwargs, problem, Array in kinds)
 

@@ -15,7 +15,7 @@ from ..replay.records import Constant, Source
 from ..runtime import internals
 from ..trace.trace import Retrace
 from .bytecode import facts_of
-from .namespace import Namespace
+from .namespace import Author, Namespace
 
 if TYPE_CHECKING:
     from ..control.loops import Loops
@@ -41,23 +41,26 @@ class Functions:
         self._nesting = 0
 
     def can_enter(self, function: Any) -> bool:
-        """Whether this is Python code of the user's, which is traced, and not a library's, which is called."""
-        return self._nesting < internals.DEEPEST_CALLS_THROUGH_C and self.membrane.users.has_function(function)
+        """Whether this is Python code that is traced, and not just called."""
+        is_ours = self.membrane.users.has_function(function) or self.membrane.libraries.may_enter(function)
+        return is_ours and self._nesting < internals.DEEPEST_CALLS_THROUGH_C
 
     def call(self, function: Any, source: Source | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         membrane, script = self.membrane, self.membrane.trace.script
         if membrane.trace.depth:
             raise Untraceable("it calls back into the user's code")  # a rule must have no effect until it succeeds
-        membrane.expect(facts_of(function.__code__))
+        is_users = membrane.users.has_function(function)
+        facts = facts_of(function.__code__)
+        membrane.expect(facts if is_users else facts._replace(catches_everything=False, makes_transforms=False))
         if source:
             script.require_same(script.attribute(source, "__code__"), function.__code__)
             if type(source) is not Constant:
                 script.require_same(script.attribute(source, "__globals__"), function.__globals__)
-        traced = self._against_view(function, source, is_users=True)
+        traced = self._against_view(function, source, Author.USER if is_users else Author.LIBRARY)
         if membrane.trace.region:
             return self.loops.interpreter.call(traced, list(args), kwargs)  # type: ignore[union-attr]
         branching = membrane.trace.runner.backend.branching
-        if (branching or facts_of(function.__code__).has_loops) and membrane.trace.takes_regions:
+        if is_users and (branching or facts.has_loops) and membrane.trace.takes_regions:
             from ..control.hooks import hooked
 
             traced.__code__ = hooked(function.__code__, branching)
@@ -66,7 +69,9 @@ class Functions:
         if needs_room:
             _move_recursion_limit(_FRAMES_PER_RAISE)
         try:
-            return traced(*args, **kwargs)
+            if is_users:
+                return traced(*args, **kwargs)
+            return membrane.libraries.call(function.__code__, lambda: traced(*args, **kwargs))
         finally:
             self._nesting -= 1
             if needs_room:
@@ -95,6 +100,8 @@ class Functions:
 
         trace, frame = self.membrane.trace, next(self.membrane.user_frames(), None)
         syntax, backend = frame and syntax_of(frame.f_code), trace.runner.backend
+        if self.membrane.is_in_library:
+            return
         if not frame or not syntax or (number := syntax.number_at(frame.f_lineno)) is None:
             return
         is_new = (syntax.code, number) not in backend.branching and len(backend.branching) < _MOST_BRANCHES
@@ -105,12 +112,12 @@ class Functions:
 
     def borrow(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Traces a function of NumPy's or of ours, which never changes and needs no guards."""
-        return self._against_view(function, None, is_users=False)(*args, **kwargs)
+        return self._against_view(function, None, Author.NUMPY)(*args, **kwargs)
 
-    def _against_view(self, function: Any, source: Source | None, is_users: bool) -> Any:
+    def _against_view(self, function: Any, source: Source | None, author: Author) -> Any:
         membrane, script, code = self.membrane, self.membrane.trace.script, function.__code__
         if (view := membrane.namespaces.get(id(function.__globals__))) is None:
-            view = membrane.namespaces[id(function.__globals__)] = Namespace(membrane, function.__globals__, is_users)
+            view = membrane.namespaces[id(function.__globals__)] = Namespace(membrane, function.__globals__, author)
 
         def part(name: str) -> Any:
             value = getattr(function, name)

@@ -27,7 +27,8 @@ from .bytecode import CodeFacts
 from .calls import dispatch
 from .functions import Functions
 from .guardable import By, guarded_by, has_state, is_constant
-from .namespace import Namespace
+from .libraries import Libraries
+from .namespace import Author, Namespace
 from .objects import Inlined, Objects
 from .outside import Outside
 from .provenance import Users
@@ -47,6 +48,7 @@ class Membrane:
         self.users = Users.of(root)
         self.objects = Objects(self)
         self.functions = Functions(self)
+        self.libraries = Libraries(self)
         self.stores = Outside(self)
         self.shadows: dict[int, Shadow] = {}  # by the id of the copy
         self.namespaces: dict[int, Namespace] = {}  # by the id of the real globals
@@ -87,6 +89,13 @@ class Membrane:
     def is_traced(self, function: Any) -> bool:
         return type(function.__globals__) is Namespace and function.__globals__.membrane is self
 
+    @property
+    def is_in_library(self) -> bool:
+        return self.libraries.entry is not None
+
+    def leave_library(self) -> None:
+        self.libraries.leave()
+
     def note_branch(self) -> None:
         self.functions.note_branch()
 
@@ -98,7 +107,7 @@ class Membrane:
         frame: FrameType | None = internals.frame_above(1)
         while frame:
             view = frame.f_globals
-            if type(view) is Namespace and view.is_users and view.membrane is self:
+            if type(view) is Namespace and view.author is Author.USER and view.membrane is self:
                 yield frame
             frame = frame.f_back
 
@@ -121,12 +130,14 @@ class Membrane:
 
     def expect(self, facts: CodeFacts) -> None:
         """Prepares for code of the user's that is about to run."""
-        if facts.may_catch and not self.may_catch and self.trace.segment.failures:
-            self.trace.flush("an operation that may raise comes before a `try`")
+        if facts.may_catch and not self.may_catch and self.trace.segment.may_raise():
+            self.trace.settle("an operation that may raise comes before a `try`")
         self.may_catch |= facts.may_catch
         self.catches_memory_errors |= facts.catches_memory_errors
         self.catches_everything |= facts.catches_everything
         self.compares_identity |= facts.compares_identity
+        backend = self.trace.runner.backend
+        backend.makes_transforms |= facts.makes_transforms and not backend.fastmath
         self._takes_from |= facts.takes_from
 
     def enter(self, value: Any, source: Source | None, name: str = "") -> Any:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import builtins
+import enum
 import sys
+from importlib.util import resolve_name
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,6 +27,12 @@ _BUILTINS = vars(builtins)
 _ABSENT = object()
 
 
+class Author(enum.Enum):
+    USER = enum.auto()
+    LIBRARY = enum.auto()
+    NUMPY = enum.auto()  # its source never changes, and needs no guards
+
+
 class _Builtins(dict[str, Any]):
     """A debugger's `eval` passes over the view of the globals, and asks here instead."""
 
@@ -37,13 +45,13 @@ class _Builtins(dict[str, Any]):
 class Namespace(dict[str, Any]):
     """Python writes globals straight into the dictionary, so its own items are the stores that are pending."""
 
-    def __init__(self, membrane: Membrane, real: dict[str, Any], is_users: bool) -> None:
+    def __init__(self, membrane: Membrane, real: dict[str, Any], author: Author) -> None:
         hooks = _Builtins(_BUILTINS, __import__=self._import)
         hooks.real = real
         super().__init__(__builtins__=hooks, __name__=real.get("__name__"))
         self.membrane = membrane
         self.real = real
-        self.is_users = is_users  # NumPy's own source is traced too, and needs no guards
+        self.author = author
         self._seen: dict[tuple[str, Phase], tuple[Any, Any]] = {}
 
     def stores(self) -> dict[str, Any]:
@@ -65,7 +73,7 @@ class Namespace(dict[str, Any]):
 
     def _enter(self, name: str, value: Any) -> Any:
         membrane, script = self.membrane, self.membrane.trace.script
-        is_guarded = self.is_users and not membrane.trace.is_finished
+        is_guarded = self.author is not Author.NUMPY and not membrane.trace.is_finished
         if is_guarded and name not in self.real:
             script.require(Test.LACKS_KEY, script.constant(self.real), name)
         table = script.constant(self.real if name in self.real else _BUILTINS) if is_guarded else None
@@ -95,12 +103,15 @@ class Namespace(dict[str, Any]):
         return inspect
 
     def _import(self, name: str, _globals: Any = None, _locals: Any = None, names: Any = (), level: int = 0) -> Any:
+        """A module's code runs only once, so a trace that begins again does not repeat it."""
         trace, script = self.membrane.trace, self.membrane.trace.script
-        if level or name not in sys.modules:
+        whole = resolve_name("." * level + name, self.real.get("__package__")) if level else name
+        if whole not in sys.modules and self.author is Author.USER:
             return trace.call(lambda: __import__(name, self.real, None, names, level), (), {})
-        if self.is_users and not trace.is_finished:
-            script.require_same(script.item(script.constant(sys.modules), name), sys.modules[name])
-        return self.membrane.enter_fixed(__import__(name, self.real, None, names, level))
+        module = __import__(name, self.real, None, names, level)
+        if self.author is not Author.NUMPY and not trace.is_finished:
+            script.require_same(script.item(script.constant(sys.modules), whole), sys.modules[whole])
+        return self.membrane.enter_fixed(module)
 
 
 def length_of(value: Any, /) -> Any:

@@ -51,6 +51,15 @@ def _is_library_file(file: str) -> bool:
     return file.startswith((_STANDARD_LIBRARY, "<frozen")) or "site-packages" in file or "dist-packages" in file
 
 
+def is_installed(function: Any) -> bool:
+    """Whether it is Python code of an installed library other than NumPy and jitk, and can run on stand-ins."""
+    if type(function) is not types.FunctionType or type(function.__globals__) is not dict:
+        return False
+    package = str(function.__globals__.get("__name__")).partition(".")[0]
+    is_others = package not in ("jitk", "numpy") and package not in sys.stdlib_module_names
+    return is_others and _is_library_file(function.__code__.co_filename) and not facts_of(function.__code__).obstacle
+
+
 def is_library_class(kind: type) -> bool:
     file = getattr(sys.modules.get(module_of(kind)), "__file__", None)
     return package_of(kind) in ("jitk", "numpy") or (_is_library_file(file) if file else is_standard(kind))

@@ -1,4 +1,4 @@
-"""`inv`, `solve` and `det` of matrices up to 4x4, written out: elimination with partial pivoting, as in LAPACK."""
+"""`inv`, `solve` and `det` of one matrix up to 4x4, within a region."""
 
 from __future__ import annotations
 
@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..codegen.graph.nodes import TINY_EXTENT
+from ..numpy_api.matrices import Rows, determinant, solved
 from ..numpy_api.operands import is_array
 from ..numpy_api.terms import Term
 from ..trace.region_arrays import Region
 from ..trace.values import new_array, parts, read
 from .scalars import refuse
-
-Rows = list[list[Term]]
 
 
 def _rows(region: Region, array: Any, dtype: Any, height: int) -> Rows:
@@ -23,21 +22,6 @@ def _rows(region: Region, array: Any, dtype: Any, height: int) -> Rows:
     (node,) = parts(read(array))
     points = [[(i, j)[: array.ndim] for j in range(columns)] for i in range(height)]
     return [[Term(region.graph, region.element(node, point)).to(dtype) for point in row] for row in points]
-
-
-def _eliminated(rows: Rows) -> tuple[Rows, Term]:
-    """In upper triangular form, with the sign of the permutation."""
-    sign = rows[0][0].like(1)
-    for k in range(len(rows)):
-        for i in range(k + 1, len(rows)):
-            is_larger = abs(rows[i][k]) > abs(rows[k][k])
-            pairs = list(zip(rows[k], rows[i], strict=True))
-            rows[k], rows[i] = [is_larger.pick(b, a) for a, b in pairs], [is_larger.pick(a, b) for a, b in pairs]
-            sign = is_larger.pick(-sign, sign)
-        for i in range(k + 1, len(rows)):
-            factor = rows[k][k].equals(0).pick(0, rows[i][k] / rows[k][k])
-            rows[i] = [b - factor * a for a, b in zip(rows[k], rows[i], strict=True)]
-    return rows, sign
 
 
 def linear_algebra(region: Region, function: Any, *arrays: Any) -> Any:
@@ -57,20 +41,10 @@ def linear_algebra(region: Region, function: Any, *arrays: Any) -> Any:
     size, dtype = int(size), np.dtype("f4" if all(x.dtype.char == "f" for x in arrays) else "f8")
     rows = _rows(region, arrays[0], "f8", size)  # NumPy too works in float64
     if function is np.linalg.det:
-        rows, product = _eliminated(rows)
-        for k in range(size):
-            product = product * rows[k][k]
-        return region.scalar(region.element(product.to(dtype).node), False)
-    unit = [[rows[0][0].like(i == j) for j in range(size)] for i in range(size)]
-    sides = _rows(region, arrays[1], "f8", size) if function is np.linalg.solve else unit
-    rows, _ = _eliminated([row + side for row, side in zip(rows, sides, strict=True)])
-    solved: Rows = [[] for _ in rows]
-    for k in reversed(range(size)):
-        region.require(region.element(rows[k][k].differs(0).node))  # NumPy raises LinAlgError
-        for j, total in enumerate(rows[k][size:]):
-            for i in range(k + 1, size):
-                total = total - rows[k][i] * solved[i][j]
-            solved[k].append(total / rows[k][k])
-    graph, shape = region.graph, (size, len(solved[0]))[: arrays[-1].ndim]
-    node = graph.stack([graph.stack([region.element(x.to(dtype).node) for x in row], 0) for row in solved], 0)
+        return region.scalar(region.element(determinant(rows).to(dtype).node), False)
+    solution, pivots = solved(rows, _rows(region, arrays[1], "f8", size) if function is np.linalg.solve else None)
+    for pivot in pivots:
+        region.require(region.element(pivot.differs(0).node))  # NumPy raises LinAlgError
+    graph, shape = region.graph, (size, len(solution[0]))[: arrays[-1].ndim]
+    node = graph.stack([graph.stack([region.element(x.to(dtype).node) for x in row], 0) for row in solution], 0)
     return new_array(region.trace, graph.reshape(node, shape), dtype, shape)

@@ -354,7 +354,7 @@ class Operations:
             return lambda: self.trace.sizes.shown(sequence.count)
         if target in (np.array, np.asarray) and type(first) is Listed:
             return lambda: first.as_array(*args[1:], **kwargs)
-        if target in (np.linalg.inv, np.linalg.solve, np.linalg.det) and not kwargs:
+        if target in (np.linalg.inv, np.linalg.solve, np.linalg.det) and not kwargs and getattr(first, "ndim", 2) == 2:
             return lambda: linear_algebra(region, target, *args)
         if target in (sum, min, max, any, all, list) and not kwargs and (len(args) == 1 or target is sum) and args:
             return (

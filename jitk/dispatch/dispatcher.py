@@ -196,6 +196,7 @@ class Piece(Dispatcher):
         self.__wrapped__, self.is_on, self._skeleton = function, True, skeleton
         backend = whole._backend
         super().__init__(Backend(backend.name, Stats(whole.stats), backend.fastmath), whole._is_strict)
+        self._backend.makes_transforms, self._backend.opaque = backend.makes_transforms, backend.opaque
         self._skeletons = Skeletons(self, whole._skeletons)
         self._policy = self._policy._replace(is_piece=True)
 

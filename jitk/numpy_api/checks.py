@@ -11,7 +11,6 @@ from ..codegen.graph.dtypes import UINT64, DType
 from ..trace.array import Array
 from ..trace.number import is_scalar
 from ..trace.segment import Failure
-from ..trace.values import parts, read
 
 if TYPE_CHECKING:
     from ..trace.trace import Trace
@@ -26,7 +25,7 @@ def require_none(trace: Trace, witnesses: Any, failure: Failure) -> None:
         worst = np.max(witnesses.astype(UINT64))
         known = trace.arrays.known(worst)
         if known is None:
-            trace.check(lambda: parts(read(worst))[0], failure)
+            trace.check(worst, failure)
         elif known:
             raise failure(int(known), int)
 

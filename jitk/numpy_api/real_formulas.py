@@ -78,11 +78,17 @@ def _expit(x: Term) -> Term:
     return 1 / (1 + (-x).exp())
 
 
+def _unless_zero(x: Term, y: Term, logarithm: Term) -> Term:
+    return (x.equals(0) & ~y.is_nan()).pick(0, x * logarithm)
+
+
+FROM_SCIPY = frozenset({"erf", "erfc", "ndtr", "gammaln", "expit", "logit", "log_expit", "xlogy", "xlog1py", "entr"})
+
 FORMULAS: dict[str, Callable[..., Any]] = {
     **{
         op: (lambda x, *rest, op=op: x.apply(op, *rest))
         for op in ops.ELEMENTWISE
-        if op == "erf" or isinstance(getattr(np, op, None), np.ufunc)
+        if op in FROM_SCIPY or isinstance(getattr(np, op, None), np.ufunc)
     },
     **{op: (lambda x, y, op=op: _compare(op, x, y)) for op in ("less", "less_equal", "equal", "not_equal")},
     **{op: _rounding(op) for op in ("floor", "ceil", "trunc")},
@@ -121,8 +127,11 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["rad2deg", "degrees"], lambda x: x * (180 / x.like(math.pi))),
     "expit": _expit,
     "logit": _logit,
+    "log_expit": lambda x: (x < 0).pick(x, -0.0) - (-abs(x)).exp().log1p(),
+    "xlogy": lambda x, y: _unless_zero(x, y, y.log()),
+    "xlog1py": lambda x, y: _unless_zero(x, y, y.log1p()),
+    "entr": lambda x: (x < 0).pick(-np.inf, x.equals(0).pick(0, -x * x.log())),
 }
 
 # These work on a float16's own bits. All others compute in float32 and round once.
 ON_BITS = frozenset({"nextafter", "spacing", "signbit"})
-FROM_SCIPY = frozenset({"erf", "expit", "logit"})

@@ -6,8 +6,10 @@ on stand-ins.
 """
 
 import operator
+import sys
 from collections.abc import Callable
 from functools import lru_cache, partial
+from types import FunctionType
 from typing import Any, NamedTuple, TypeVar, cast
 from weakref import WeakKeyDictionary
 
@@ -27,6 +29,7 @@ class Rule(NamedTuple):
 
 
 RULES: dict[Any, Rule] = {}
+SCIPY_RULES: dict[str, Rule] = {}
 # By ufunc method, "__call__" among them, and under "scalar type" for calls such as `np.float32(x)`.
 FAMILIES: dict[str, Callable[..., Any]] = {}
 
@@ -70,6 +73,12 @@ def rule(
     return register
 
 
+def scipy_rule(build: F) -> F:
+    """Files a rule for the function of its name in `scipy.special`, which need not be imported."""
+    SCIPY_RULES[build.__name__] = Rule(build)
+    return build
+
+
 def family(name: str) -> Callable[[F], F]:
     def register(build: F) -> F:
         FAMILIES[name] = build
@@ -89,6 +98,11 @@ def find_rule(function: Any) -> Rule | None:
             return found
     except TypeError:  # it is not hashable
         return None
+    if (
+        type(function) is FunctionType
+        and getattr(sys.modules.get("scipy.special"), function.__name__, None) is function
+    ):
+        return SCIPY_RULES.get(function.__name__)
     if isinstance(function, np.ufunc):
         return _member("__call__", function)
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc) and function.__name__ in FAMILIES:

@@ -20,7 +20,7 @@ from ..runtime.native.program import Runnable
 from . import costs
 from .events import Compiled, Event
 from .memory import Storage
-from .segment import Segment
+from .segment import Segment, WrongGuess
 
 if TYPE_CHECKING:
     from ..codegen.flow.region import CompiledRegion
@@ -59,6 +59,9 @@ class Runner:
         trace.begin(Segment())
         try:
             program = self._run(segment, must_run) if trace.tape or not segment.is_empty() else None
+        except WrongGuess:
+            segment.release()
+            trace.guess_no_more()
         except BaseException as error:
             trace.raised = error
             trace.stop_replay("it raised an exception")

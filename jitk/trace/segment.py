@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import struct
 import sys
 from collections.abc import Callable
@@ -32,6 +33,10 @@ _LARGE_BYTES = 32 << 20
 _LONG_AGO = 16  # nodes
 
 Failure = Callable[[int, Callable[[int], int]], Exception]  # from a check's witness, and what gives the value of a size
+
+
+class WrongGuess(Exception):
+    """The failure of a check that a branch goes as it did when it was traced."""
 
 
 def _is_costly(node: Node) -> bool:
@@ -142,6 +147,9 @@ class Segment:
         self.graph.add(ops.CHECK, (witness,), (len(self.failures),), UINT64, ())
         self.failures.append(failure)
 
+    def may_raise(self) -> bool:
+        return any(failure is not WrongGuess for failure in self.failures)
+
     def close(self, results: list[Storage]) -> None:
         self.commit()
         self.results = results
@@ -191,6 +199,13 @@ class Segment:
                     fixed, [x.copy() for x in operands] if current.op is ops.UPDATE else operands
                 )
         return self._folded[node]
+
+    def evaluated(self, node: Node) -> Real:
+        """By NumPy, with no effect. No input may have been written."""
+        graph = copy.copy(self.graph)
+        graph.results, graph.effects = [node], []
+        inputs = [storage.flat() for storage in self.inputs]
+        return interpret(graph.bound(hint), inputs, [value for _, value in self.params])[0]
 
     def _follows_sizes(self, node: Node) -> bool:
         number = self.params[node.params[0]][0] if node.op is ops.PARAM else None

@@ -18,7 +18,7 @@ from .arrays import NEEDS_VALUE
 from .events import CompiledLoop
 from .memory import Real, Storage
 from .number import Number
-from .segment import Failure, Segment, error_for
+from .segment import Failure, Segment, WrongGuess, error_for
 
 if TYPE_CHECKING:
     from .region_arrays import Region
@@ -102,6 +102,8 @@ def symbols_of(trace: Trace) -> tuple[Source, ...]:
 def failed(program: Runnable, failures: list[Failure], status: int, *symbols: Any) -> Any:
     if status in (UNSUITABLE_ARRAYS, NO_MEMORY, NO_PLAN):  # nothing has been written
         return MISS
+    if failures[status - FIRST_CHECK] is WrongGuess:  # nor here, since a guess comes before any write
+        return MISS
     raise error_for(status, program, failures, Binding(symbols.__getitem__))
 
 
@@ -113,7 +115,7 @@ def save_of(segment: Segment, others: Sequence[Source], is_needed: bool) -> list
 def run_pending(trace: Trace) -> None:
     """Like a graph break, but one that a replay can repeat."""
     segment, results = trace.segment, trace.segment.live_locals()
-    if segment.failures and trace.capture.stores.has_changes():
+    if segment.may_raise() and trace.capture.stores.has_changes():
         return trace.flush("an operation that may raise comes before a store")
     program = trace.runner.run(results, must_run=not trace.arrays.has_specs)
     trace.has_written |= any(not storage.is_private for storage in segment.written)

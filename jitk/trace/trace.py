@@ -10,7 +10,7 @@ from types import CodeType, FrameType, MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
 from ..backend.host import Backend
-from ..codegen.graph.nodes import Node, Origin
+from ..codegen.graph.nodes import Origin
 from ..errors import Cause, Uncapturable, UnsupportedError, Untraceable
 from ..replay.records import Source
 from ..replay.script import Script
@@ -20,13 +20,15 @@ from . import costs
 from .array import Array
 from .arrays import Arrays
 from .costs import Ledger
+from .guesses import guessed
 from .number import Numbers
 from .runner import Runner
 from .segment import Failure, Segment
 from .sizes import History, TracedSizes
 from .splitter import Cut, Splitter
-from .stages import Finished, as_number, decided
+from .stages import Finished, as_number, decided, run_pending
 from .tape import Tape
+from .values import parts, read
 
 if TYPE_CHECKING:
     from .region_arrays import Region
@@ -70,6 +72,9 @@ class Capture(Protocol):
     may_catch: bool
     catches_everything: bool
 
+    @property
+    def is_in_library(self) -> bool: ...
+    def leave_library(self) -> None: ...
     @property
     def stores(self) -> Stores: ...
     def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...
@@ -158,6 +163,10 @@ class Trace:
         if self.restarting:
             raise self.restarting
 
+    def guess_no_more(self) -> NoReturn:
+        self.runner.backend.guesses, self.splitter.skeleton, self.gave_up = False, None, None
+        self.restart(Retrace)
+
     def take_back_draws(self) -> None:
         while self.undo:
             self.undo.pop()()
@@ -196,11 +205,13 @@ class Trace:
     def stop_replay(self, reason: str, remedy: str = "") -> None:
         if self.region:
             raise Uncapturable(reason, remedy, self.graph.origin)
+        self.capture.leave_library()
         if self.script.is_replayable:
             self.script.obstacle = self.cause(reason, remedy)
 
     def needs_python(self, reason: str, remedy: str = "", uses_numpy: bool = False) -> None:
         """What is running cannot be replayed, but what comes before and after it may be."""
+        self.capture.leave_library()
         if not self.region and (self.script.is_replayable or self.policy.is_dry):
             self.splitter.cut_here(self.cause(reason, remedy), uses_numpy)
         self.stop_replay(reason, remedy)
@@ -226,6 +237,8 @@ class Trace:
         return self.tape.looking() if self.tape else nullcontext([])
 
     def truth_of(self, array: Array) -> bool:
+        if self.capture.is_in_library and self._may_stop_for(array) and (truth := guessed(self, array)) is not None:
+            return truth
         if self._may_stop_for(array) and self.decisions < _MOST_DECISIONS:
             self.splitter.leave_loop()
             self.capture.note_branch()
@@ -245,17 +258,27 @@ class Trace:
         is_possible = self.takes_regions and self.script.is_replayable
         return is_possible and array.layout.size == 1 and self.arrays.known(array) is None
 
-    def check(self, witness: Callable[[], Node], failure: Failure) -> None:
+    def settle(self, reason: str) -> None:
+        """Runs what is pending, so that its errors come now."""
+        if self.takes_stages and self.script.is_replayable and not self.arrays.has_specs:
+            run_pending(self)
+        else:
+            self.flush(reason)
+
+    def check(self, witness: Array, failure: Failure) -> None:
         """Raises `failure` unless the witness is zero: at once if the function could notice a delay."""
         if self.region:
-            return self.region.check(witness(), failure)
+            return self.region.check(parts(read(witness))[0], failure)
         stores, is_watched = self.capture.stores, self.capture.may_catch
         if is_watched or stores.has_changes():
+            if guessed(self, witness, usual=False) is False:
+                return None
             self.flush("an operation that may raise follows a store, or stands near a `try`")
             is_watched |= stores.publish()
-        self.segment.check(witness(), self.located(failure))
+        self.segment.check(parts(read(witness))[0], self.located(failure))
         if is_watched:
             self.flush("an operation that may raise stands near a `try`")
+        return None
 
     def give_up(self, reason: str, remedy: str = "") -> None:
         """NumPy finishes the call."""
@@ -267,6 +290,7 @@ class Trace:
             raise Untraceable(reason, remedy)
         if self.tape:
             raise self.tape.error(reason, remedy)
+        self.capture.leave_library()
         cause = self.cause(reason, remedy)
         if self.policy.is_strict:
             raise UnsupportedError(str(cause))

@@ -140,3 +140,5 @@ INLINE T sin_F(T x) { return T({{n:BY_WIDTH(sinf, sin)(x[n])}}); }
 INLINE T cos_F(T x) { return T({{n:BY_WIDTH(cosf, cos)(x[n])}}); }
 
 INLINE T tan_F(T x) { return T({{n:tan((f64)x[n])}}); }
+
+INLINE T gammaln_of_negatives_F(T y, T x) { return T({{n:x[n] < 0 ? (x[n] * 2 == x[n] ? x[n] : lgamma((f64)x[n])) : y[n]}}); }

@@ -155,10 +155,3 @@ INLINE T cbrt_F(T x) {
   y = (y - excess / (3 * square)) * power_of_two_T(third);
   return where_T((I)(size > 0) & is_finite_T(x), flip_sign_T(y, sign_bit_T(x)), x);
 }
-
-INLINE T erf_F(T x) {
-  T size = smaller_T(splat_T(BY_WIDTH(4, 6)), absolute_T(x)), square = size * size;
-  T near = fma_T(size, erf_near_polynomial_T(square), size);
-  T far = fma_T(-exp_T(-square), erf_far_polynomial_T(size - 1), splat_T(1));
-  return flip_sign_T(where_T((I)(size < 1), near, far), sign_bit_T(x));
-}

@@ -84,6 +84,57 @@ INLINE T erf_far_polynomial_f32xN(T x) {
   return fma_T(fma_T(even, x, odd), x, splat_T(0.4275835454463959));
 }
 
+INLINE T erfc_polynomial_f32xN(T x) {
+  T square = x * x;
+  T odd = splat_T(0.0067113665863871574);
+  odd = fma_T(odd, square, splat_T(0.036372650414705276));
+  odd = fma_T(odd, square, splat_T(0.09385716915130615));
+  odd = fma_T(odd, square, splat_T(0.06808934360742569));
+  odd = fma_T(odd, square, splat_T(-0.13962095975875854));
+  T even = splat_T(0.0007843388011679053);
+  even = fma_T(even, square, splat_T(-0.016204610466957092));
+  even = fma_T(even, square, splat_T(-0.06654565036296844));
+  even = fma_T(even, square, splat_T(-0.10099708288908005));
+  even = fma_T(even, square, splat_T(0.015377421863377094));
+  return fma_T(fma_T(even, x, odd), x, splat_T(0.2329951375722885));
+}
+
+INLINE T gammaln_one_polynomial_f32xN(T x) {
+  T square = x * x;
+  T odd = splat_T(0.17807257175445557);
+  odd = fma_T(odd, square, splat_T(0.06645017117261887));
+  odd = fma_T(odd, square, splat_T(0.13081184029579163));
+  odd = fma_T(odd, square, splat_T(0.16916532814502716));
+  odd = fma_T(odd, square, splat_T(0.27059292793273926));
+  odd = fma_T(odd, square, splat_T(0.8224669098854065));
+  T even = splat_T(-0.14806483685970306);
+  even = fma_T(even, square, splat_T(-0.07263648509979248));
+  even = fma_T(even, square, splat_T(-0.11257848888635635));
+  even = fma_T(even, square, splat_T(-0.14416663348674774));
+  even = fma_T(even, square, splat_T(-0.20736847817897797));
+  even = fma_T(even, square, splat_T(-0.4006861448287964));
+  return fma_T(fma_T(even, x, odd), x, splat_T(-0.5772156715393066));
+}
+
+INLINE T gammaln_two_polynomial_f32xN(T x) {
+  T square = x * x;
+  T odd = splat_T(0.0005701855989173055);
+  odd = fma_T(odd, square, splat_T(0.0028788973577320576));
+  odd = fma_T(odd, square, splat_T(0.020581621676683426));
+  odd = fma_T(odd, square, splat_T(0.32246702909469604));
+  T even = splat_T(-0.00026633762172423303);
+  even = fma_T(even, square, splat_T(-0.0011795943137258291));
+  even = fma_T(even, square, splat_T(-0.007387154269963503));
+  even = fma_T(even, square, splat_T(-0.06735223531723022));
+  return fma_T(fma_T(even, x, odd), x, splat_T(0.42278432846069336));
+}
+
+INLINE T stirling_polynomial_f32xN(T x) {
+  T p = splat_T(-0.0027603055350482464);
+  p = fma_T(p, x, splat_T(0.08333325386047363));
+  return p;
+}
+
 INLINE T exp_polynomial_f64xN(T x) {
   T square = x * x;
   T odd = splat_T(2.5057618986690134e-08);
@@ -227,4 +278,95 @@ INLINE T erf_far_polynomial_f64xN(T x) {
   even = fma_T(even, square, splat_T(0.03757229586516568));
   even = fma_T(even, square, splat_T(0.15437156137098187));
   return fma_T(fma_T(even, x, odd), x, splat_T(0.427583576155807));
+}
+
+INLINE T erfc_polynomial_f64xN(T x) {
+  T square = x * x;
+  T odd = splat_T(-1.3516854349434012e-08);
+  odd = fma_T(odd, square, splat_T(1.1493590856110984e-07));
+  odd = fma_T(odd, square, splat_T(-8.346998935207576e-07));
+  odd = fma_T(odd, square, splat_T(5.717610520722154e-06));
+  odd = fma_T(odd, square, splat_T(-2.4403074540143484e-05));
+  odd = fma_T(odd, square, splat_T(-0.00019925552546986927));
+  odd = fma_T(odd, square, splat_T(0.005031969757403578));
+  odd = fma_T(odd, square, splat_T(0.037167515562515706));
+  odd = fma_T(odd, square, splat_T(0.09373283499678227));
+  odd = fma_T(odd, square, splat_T(0.06809705425473789));
+  odd = fma_T(odd, square, splat_T(-0.1396211168405629));
+  T even = splat_T(-1.7681353362437834e-09);
+  even = fma_T(even, square, splat_T(-7.726191854639757e-09));
+  even = fma_T(even, square, splat_T(6.248469541303522e-08));
+  even = fma_T(even, square, splat_T(3.0173162136551943e-07));
+  even = fma_T(even, square, splat_T(-1.1225089210533434e-05));
+  even = fma_T(even, square, splat_T(0.00015062237976956475));
+  even = fma_T(even, square, splat_T(-0.0007577733788804199));
+  even = fma_T(even, square, splat_T(-0.016197734052833625));
+  even = fma_T(even, square, splat_T(-0.06633036581213729));
+  even = fma_T(even, square, splat_T(-0.10103906603632201));
+  even = fma_T(even, square, splat_T(0.015379652102620156));
+  return fma_T(fma_T(even, x, odd), x, splat_T(0.2329951186255525));
+}
+
+INLINE T gammaln_one_polynomial_f64xN(T x) {
+  T square = x * x;
+  T odd = splat_T(0.1921651609482574);
+  odd = fma_T(odd, square, splat_T(-0.10571934682510471));
+  odd = fma_T(odd, square, splat_T(0.10807090588552047));
+  odd = fma_T(odd, square, splat_T(0.027367222380441522));
+  odd = fma_T(odd, square, splat_T(0.053013248331579534));
+  odd = fma_T(odd, square, splat_T(0.05527377059956371));
+  odd = fma_T(odd, square, splat_T(0.06250784024697645));
+  odd = fma_T(odd, square, splat_T(0.07143459615620598));
+  odd = fma_T(odd, square, splat_T(0.08335361629441661));
+  odd = fma_T(odd, square, splat_T(0.10009947114237225));
+  odd = fma_T(odd, square, splat_T(0.1255096690737482));
+  odd = fma_T(odd, square, splat_T(0.16955717700525888));
+  odd = fma_T(odd, square, splat_T(0.2705808084277235));
+  odd = fma_T(odd, square, splat_T(0.8224670334241133));
+  T even = splat_T(-0.22252540644878152);
+  even = fma_T(even, square, splat_T(0.1493248770621516));
+  even = fma_T(even, square, splat_T(-0.142435427529643));
+  even = fma_T(even, square, splat_T(-0.015571854179052371));
+  even = fma_T(even, square, splat_T(-0.05956394027408461));
+  even = fma_T(even, square, splat_T(-0.057789239629706106));
+  even = fma_T(even, square, splat_T(-0.06677627874110205));
+  even = fma_T(even, square, splat_T(-0.07692478822270997));
+  even = fma_T(even, square, splat_T(-0.09095439146449648));
+  even = fma_T(even, square, splat_T(-0.11133425419205163));
+  even = fma_T(even, square, splat_T(-0.14404989698589793));
+  even = fma_T(even, square, splat_T(-0.20738555102657993));
+  even = fma_T(even, square, splat_T(-0.40068563438653937));
+  return fma_T(fma_T(even, x, odd), x, splat_T(-0.5772156649015329));
+}
+
+INLINE T gammaln_two_polynomial_f64xN(T x) {
+  T square = x * x;
+  T odd = splat_T(2.9338593141328227e-07);
+  odd = fma_T(odd, square, splat_T(9.04485952103159e-07));
+  odd = fma_T(odd, square, splat_T(4.39151808634283e-06));
+  odd = fma_T(odd, square, splat_T(2.0504008155282092e-05));
+  odd = fma_T(odd, square, splat_T(9.945788292753754e-05));
+  odd = fma_T(odd, square, splat_T(0.0005096694996972383));
+  odd = fma_T(odd, square, splat_T(0.00289051033165982));
+  odd = fma_T(odd, square, splat_T(0.020580808427769198));
+  odd = fma_T(odd, square, splat_T(0.3224670334241133));
+  T even = splat_T(-5.810612806693221e-07);
+  even = fma_T(even, square, splat_T(-1.974377116455834e-06));
+  even = fma_T(even, square, splat_T(-9.45626156100469e-06));
+  even = fma_T(even, square, splat_T(-4.4923733258160045e-05));
+  even = fma_T(even, square, splat_T(-0.00022315497679676626));
+  even = fma_T(even, square, splat_T(-0.0011927539010406173));
+  even = fma_T(even, square, splat_T(-0.007385551028934225));
+  even = fma_T(even, square, splat_T(-0.06735230105319566));
+  return fma_T(fma_T(even, x, odd), x, splat_T(0.42278433509846713));
+}
+
+INLINE T stirling_polynomial_f64xN(T x) {
+  T p = splat_T(-0.0015982304753496912);
+  p = fma_T(p, x, splat_T(0.0008349855427769319));
+  p = fma_T(p, x, splat_T(-0.0005951674571703819));
+  p = fma_T(p, x, splat_T(0.0007936504313361701));
+  p = fma_T(p, x, splat_T(-0.002777777776977176));
+  p = fma_T(p, x, splat_T(0.08333333333333283));
+  return p;
 }
