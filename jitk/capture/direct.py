@@ -75,7 +75,9 @@ class DirectCall:
         self.membrane, self.trace = membrane, membrane.trace
         self.function, self.args, self.kwargs = function, args, kwargs
         self.arrays = [x for x in _leaves((*args, *kwargs.values())) if is_array(x)]
-        changes_first = effect_on_arrays(function) is Effect.WRITES
+        changes_first = effect_on_arrays(function) is Effect.WRITES or any(
+            name.startswith("overwrite") and kwargs[name] for name in kwargs
+        )
         targets = kwargs.get("out"), args[:changes_first], args[1:2] * (function.__name__ == "shuffle")
         self.written = [x for x in _leaves(targets) if is_array(x)]
         self._passed: dict[int, tuple[Array, Found]] = {}  # by the id of the stand-in

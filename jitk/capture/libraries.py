@@ -5,14 +5,22 @@ If anything in it prevents a replay, or raises, the whole call is traced anew, a
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
+from functools import cache, partial
 from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from ..numpy_api import find_rule
+from ..replay.records import Computed
+from ..runtime import internals
+from ..trace.number import is_stand_in
 from ..trace.trace import Retrace
+from .direct import mapped
 from .effects import Effect, effect_of
-from .provenance import is_installed
+from .guardable import is_constant
+from .provenance import is_installed, is_traceable
+from .proxy import is_proxy, state_of
 
 if TYPE_CHECKING:
     from .membrane import Membrane
@@ -21,6 +29,8 @@ if TYPE_CHECKING:
 _MOST_OPERATIONS = 1500
 _MOST_CALLS = 3000
 _MOST_TRIALS = 24  # that failed, for one jitted function
+_CACHED = type(cache(len))
+_INSPECTORS = (inspect.signature, inspect.getfullargspec)
 
 
 class Libraries:
@@ -30,11 +40,41 @@ class Libraries:
         self._operations_before = self._calls = 0
 
     def may_enter(self, function: Any) -> bool:
+        """Within a library, the Python of NumPy and of the standard library is on trial too."""
         trace, opaque = self.trace, self.trace.runner.backend.opaque
-        if not is_installed(function) or find_rule(function) or effect_of(function) is not Effect.UNKNOWN:
+        if not (trace.takes_regions and is_traceable(function)) or find_rule(function) or function in _INSPECTORS:
             return False
         is_new = function.__code__ not in opaque and len(opaque) < _MOST_TRIALS
-        return trace.takes_regions and (self.entry is not None or (is_new and trace.can_restart()))
+        may_begin = is_new and is_installed(function) and trace.can_restart()
+        return effect_of(function) is Effect.UNKNOWN and (self.entry is not None or may_begin)
+
+    def may_instantiate(self, kind: type) -> bool:
+        return self.entry is not None and internals.is_python_class(kind) and effect_of(kind) is Effect.UNKNOWN
+
+    def is_settled(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        """Whether calling it again, with these arguments, has no effect."""
+        is_cache = type(function) is _CACHED and function.cache_parameters()["maxsize"] != 0
+        is_known = is_cache or any(function is inspector for inspector in _INSPECTORS)
+        return (
+            is_known
+            and self.entry is not None
+            and self.trace.is_recording
+            and all(map(is_key, (*args, *kwargs.values())))
+        )
+
+    def settled(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        script = self.trace.script
+        call = partial(
+            function,
+            *mapped(self.membrane.pinned, args),
+            **{name: self.membrane.pinned(x) for name, x in kwargs.items()},
+        )
+        if type(function) is _CACHED:
+            return self.membrane.enter(call(), script.bound(Computed(call)), "cached")
+        for part in ("__code__", "__defaults__", "__kwdefaults__"):
+            if hasattr(inspected := inspect.unwrap(call.args[0]), part):
+                script.require_same(script.attribute(script.constant(inspected), part), getattr(inspected, part))
+        return self.membrane.enter_fixed(call())
 
     def call(self, code: CodeType, run: Callable[[], Any]) -> Any:
         if self.entry:
@@ -67,3 +107,10 @@ class Libraries:
             self.trace.runner.backend.opaque.add(self.entry)
             if self.trace.can_restart():
                 self.trace.restart(Retrace)
+
+
+def is_key(value: Any) -> bool:
+    """Whether a replay can be guarded to have the very same."""
+    if type(value) is tuple:
+        return all(map(is_key, value))
+    return not state_of(value).is_local if is_proxy(value) else is_stand_in(value) or is_constant(value)

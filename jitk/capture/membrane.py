@@ -14,13 +14,13 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from ..codegen.graph.sizes import has_sizes
-from ..replay.records import Attribute, Computed, Source, Test
+from ..replay.records import Attribute, Computed, Source, Test, is_static
 from ..runtime import internals
 from ..runtime.cuda.arrays import describe
 from ..spec import Buckets, Spec
 from ..trace import costs
 from ..trace.array import Array
-from ..trace.number import Number
+from ..trace.number import Number, pin_all
 from ..trace.trace import Trace
 from ..tracebacks import relay
 from .bytecode import CodeFacts
@@ -32,7 +32,7 @@ from .namespace import Author, Namespace
 from .objects import Inlined, Objects
 from .outside import Outside
 from .provenance import Users
-from .proxy import Proxy, is_proxy, make_proxy, state_of
+from .proxy import Proxy, is_proxy, make_proxy, state_of, unproxied
 from .shadows import Shadow, items_of
 
 # A container longer or deeper than this is not copied, and each use of it is a foreign call.
@@ -53,7 +53,8 @@ class Membrane:
         self.shadows: dict[int, Shadow] = {}  # by the id of the copy
         self.namespaces: dict[int, Namespace] = {}  # by the id of the real globals
         self.unguarded: WeakValueDictionary[int, Proxy] = WeakValueDictionary()  # by the id of the target
-        self.distinct: list[Source] = []  # of the objects that the call could tell apart
+        self.distinct: dict[Source, None] = {}  # of the objects that the call could tell apart
+        self.fixed: set[int] = set()  # the ids of more such objects, which are the same in each replay
         # What the code that has been entered so far may do.
         self.may_catch = self.catches_memory_errors = self.catches_everything = False
         self.may_trap = self.compares_identity = False
@@ -101,6 +102,12 @@ class Membrane:
 
     def leave(self, value: Any) -> Any:
         return self.stores.leave(value, {})
+
+    def pinned(self, value: Any) -> Any:
+        """The object or the number itself, which a replay is then guarded to have too."""
+        if is_proxy(value):
+            self.trace.script.require_same(state_of(value).source, state_of(value).target)
+        return pin_all(unproxied(value))
 
     def user_frames(self) -> Iterator[FrameType]:
         """The running frames of the user's code in this call, innermost first."""
@@ -209,7 +216,7 @@ class Membrane:
         stand_in = self.trace.arrays.adopt(memory, found_in, name or "in")
         if source and found_in and script.is_replayable:
             self._entered[id(value)] = value, stand_in, source
-            self.distinct.append(source)
+            self.distinct[source] = None
             self.require_layout(stand_in, value, source, found_in)
             if memory is not value:
                 script.require_same(Attribute(found_in, "home"), memory.home)
@@ -254,8 +261,13 @@ class Membrane:
             script.require_same(source, value)
         elif source:
             script.require_type(source, kind)
-            if not issubclass(kind, (types.MethodType, types.BuiltinFunctionType, np.ufunc)):
-                self.distinct.append(source)
+            if issubclass(kind, (types.MethodType, types.BuiltinFunctionType, np.ufunc)):
+                pass
+            elif self.is_in_library and is_static(source):
+                script.require_same(source, value)  # a library keeps its objects, and this is the quicker guard
+                self.fixed.add(id(value))
+            else:
+                self.distinct[source] = None
         if is_copied:
             return self._shadow(value, source, name)
         proxy = self.unguarded.get(id(value))

@@ -17,8 +17,10 @@ from ..errors import Uncapturable
 from ..replay.records import Source, Test
 from ..runtime import internals
 from ..trace import costs
+from ..trace.number import pin_all
 from .effects import is_draw
-from .guardable import guarded_by
+from .guardable import guarded_by, is_constant
+from .libraries import is_key
 from .namespace import as_callee
 from .provenance import owner_of
 from .proxy import Proxy, is_proxy, state_of, unproxied
@@ -33,6 +35,8 @@ _PLAIN_DESCRIPTORS = (
     *(types.FunctionType, classmethod, staticmethod, types.MemberDescriptorType),
     *(types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType),
 )
+_MAPPINGS = (dict, types.MappingProxyType)
+_READS_ALL = ("keys", "values", "items", "__iter__", "__len__")
 _PLAIN_OBJECTS = (types.ModuleType, type, types.FunctionType, types.MethodType, types.BuiltinFunctionType, np.ufunc)
 
 
@@ -61,6 +65,10 @@ def _members_of(kind: type) -> Mapping[str, Any]:
 
 def _class_attribute(kind: type, name: str) -> Any:
     return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), _ABSENT)
+
+
+def _is_entered(owner: Any) -> bool:
+    return (guarded_by(owner) is not None or type(owner) in _MAPPINGS) and not isinstance(owner, type)
 
 
 def _is_python(function: Any) -> bool:
@@ -193,6 +201,10 @@ class Objects:
             return self._member(kind, name)(proxy, *args, **kwargs)
         if name == "__call__":
             return self._call(proxy, args, kwargs)
+        if name == "__delattr__" and state.is_local and found is object.__delattr__ and not trace.region:
+            return delattr(target, *args)
+        if name in ("__or__", "__ror__") and found is vars(type)[name]:
+            return getattr(target, name)(unproxied(args[0]))  # a union, for `isinstance`; classes are guarded
         if name in ("__eq__", "__ne__") and found in (object.__eq__, object.__ne__):
             self.membrane.compares_identity = True
             self._require_lookup(kind, name)
@@ -200,12 +212,30 @@ class Objects:
         if name == "__hash__" and found in (object.__hash__, enum.Enum.__hash__):
             trace.script.require_same(state.source, target)
             return hash(target)
+        if issubclass(kind, enum.IntEnum) and found is vars(int).get(name) and all(map(is_key, args)):
+            return found(self.membrane.pinned(proxy), *map(self.membrane.pinned, args))
         if issubclass(kind, tuple) and (state.is_local or self.membrane.is_small(target)):
             items = tuple(target) if state.is_local else self.membrane.enter_items(target, state.source, "")
             return getattr(items, name)(*args)
+        if (items := self._items(proxy, name, args)) is not None:
+            return getattr(items, name)(*args, **kwargs)
         if found is _ABSENT or found is None:
             return trace.call(operator.getitem if found else hash, (proxy, *args), {})
         return trace.call(found.__get__(target, kind), args, kwargs)
+
+    def _items(self, proxy: Proxy, name: str, args: tuple[Any, ...]) -> dict[Any, Any] | None:
+        """For a method that reads a mapping which has no shadow: a dictionary of the items that it needs, guarded."""
+        state, script = state_of(proxy), self.trace.script
+        if type(state.target) not in _MAPPINGS or not state.source or not script.is_replayable:
+            return None
+        if name in ("get", "__getitem__", "__contains__") and args and is_constant(key := pin_all(args[0])):
+            if key in state.target:
+                return {key: self.membrane.enter(state.target[key], script.item(state.source, key))}
+            script.require(Test.LACKS_KEY, state.source, key)
+            return {}
+        if type(state.target) is not dict and name in _READS_ALL and self.membrane.is_small(state.target):
+            return self.membrane.enter(dict(state.target), script.computed(dict, state.source))  # type: ignore[no-any-return]
+        return None
 
     def _call(self, proxy: Proxy, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         state, script = state_of(proxy), self.trace.script
@@ -224,21 +254,26 @@ class Objects:
         if type(target) is functools.partial:
             function, first, named = (self._read(proxy, name) for name in ("func", "args", "keywords"))
             return function(*first, *args, **{**named, **kwargs})
+        if self.membrane.libraries.is_settled(target, args, kwargs):
+            script.require_same(state.source, target)
+            return self.membrane.libraries.settled(target, args, kwargs)
         if isinstance(target, type) and (instance := self._instantiate(target, args, kwargs)) is not None:
             return instance
         if (owner := owner_of(target)) is None:
             script.require_same(state.source, target)
-        elif is_draw(owner, target.__name__) or (
-            type(target) is not types.MethodType and guarded_by(owner) and not isinstance(owner, type)
-        ):
-            return getattr(self._read(proxy, "__self__"), self._read(proxy, "__name__"))(*args, **kwargs)
+        elif is_draw(owner, target.__name__) or (type(target) is not types.MethodType and _is_entered(owner)):
+            entered, name = self._read(proxy, "__self__"), self._read(proxy, "__name__")
+            items = self._items(entered, name, args) if is_proxy(entered) else entered
+            if items is not None or is_draw(owner, name):
+                return getattr(entered if items is None else items, name)(*args, **kwargs)
         else:
             script.require(Test.EQUAL, state.source, target)  # each look-up binds a method anew
         return self.trace.call(target, args, kwargs)
 
     def _instantiate(self, kind: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Proxy | None:
         """Makes an instance of a plain class of the user's, whose methods are then traced too."""
-        if type(kind).__call__ is not type.__call__ or not self.membrane.users.has_class(kind):
+        is_traced = self.membrane.users.has_class(kind) or self.membrane.libraries.may_instantiate(kind)
+        if type(kind).__call__ is not type.__call__ or not is_traced:
             return None
         if issubclass(kind, tuple) and "_fields" in vars(
             next(base for base in kind.__mro__ if "__new__" in vars(base))

@@ -51,13 +51,23 @@ def _is_library_file(file: str) -> bool:
     return file.startswith((_STANDARD_LIBRARY, "<frozen")) or "site-packages" in file or "dist-packages" in file
 
 
-def is_installed(function: Any) -> bool:
-    """Whether it is Python code of an installed library other than NumPy and jitk, and can run on stand-ins."""
+def is_traceable(function: Any) -> bool:
+    """Whether it is Python code other than ours that can run on stand-ins."""
     if type(function) is not types.FunctionType or type(function.__globals__) is not dict:
         return False
+    return (
+        not str(function.__globals__.get("__name__")).startswith("jitk.") and not facts_of(function.__code__).obstacle
+    )
+
+
+def is_installed(function: Any) -> bool:
+    """Whether it comes from an installed library other than NumPy."""
     package = str(function.__globals__.get("__name__")).partition(".")[0]
-    is_others = package not in ("jitk", "numpy") and package not in sys.stdlib_module_names
-    return is_others and _is_library_file(function.__code__.co_filename) and not facts_of(function.__code__).obstacle
+    return (
+        package != "numpy"
+        and package not in sys.stdlib_module_names
+        and _is_library_file(function.__code__.co_filename)
+    )
 
 
 def is_library_class(kind: type) -> bool:

@@ -37,6 +37,9 @@ NAMES = {
     "numpy.polynomial.hermite": "hermder hermfit hermgauss hermint hermroots hermval hermvander",
     "numpy.polynomial.hermite_e": "hermeder hermefit hermegauss hermeint hermeroots hermeval hermevander",
     "numpy.polynomial.laguerre": "lagder lagfit laggauss lagint lagroots lagval lagvander",
+    "scipy.fft": """dct dctn dst dstn fft fft2 fftfreq fftn fftshift hfft idct idctn idst idstn ifft ifft2 ifftn
+        ifftshift ihfft irfft irfft2 irfftn next_fast_len rfft rfft2 rfftfreq rfftn""",
+    "scipy.special._ufuncs": "",
     "scipy.special": """comb factorial factorial2 lambertw log_softmax logsumexp multigammaln perm polygamma
         roots_chebyt roots_hermite roots_jacobi roots_laguerre roots_legendre sinc softmax spherical_jn spherical_yn
         zeta""",

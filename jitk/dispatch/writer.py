@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import types
 from collections import OrderedDict
 from functools import partial
@@ -139,8 +140,9 @@ class ReplayWriter:
 
     def records(self, segment: Segment, program: Runnable | None) -> tuple[list[Check], list[Step]]:
         script, distinct = self.trace.script, self.membrane.distinct
-        if self.membrane.compares_identity and len(distinct) > 1:
-            script.require(Test.LENGTH, Display(set, *(Computed(id, source) for source in distinct)), len(distinct))
+        if self.membrane.compares_identity and len(distinct) + bool(fixed := self.membrane.fixed) > 1:
+            ids: Source = Display(set, *(Computed(id, source) for source in distinct))
+            script.require(Test.LENGTH, Computed(operator.sub, ids, Constant(fixed)) if fixed else ids, len(distinct))
         self.trace.sizes.add_guards()
         if not program:
             return script.in_order(list(map(Bind, self.storages.values())), False), self._steps

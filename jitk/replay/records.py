@@ -71,6 +71,13 @@ def is_argument(source: Source) -> bool:
     return type(source) is Item and type(source.operands[0]) is Arguments
 
 
+def is_static(source: Source) -> bool:
+    """Whether it is read from a constant, through items and attributes alone."""
+    while type(source) in (Item, Attribute):
+        source = source.operands[0]
+    return type(source) is Constant
+
+
 class Test(Enum):
     TYPE = auto()
     SAME = auto()

@@ -14,6 +14,7 @@ from ..codegen.graph.dtypes import DType
 from ..codegen.graph.sizes import at_hints
 from ..codegen.graph.strided import Shape, Strided
 from ..replay.printer import ARITHMETIC, COMPARISONS
+from ..replay.records import Attribute
 from .memory import Real, Storage
 
 if TYPE_CHECKING:
@@ -215,6 +216,12 @@ class _Flags:
         vars(self).update(_array=array, c_contiguous=c, contiguous=c, f_contiguous=f, fnc=f and not c, forc=f or c)
 
     def __getattr__(self, name: str) -> Any:
+        array, storage = self._array, self._array.storage
+        if name == "writeable" and (storage.is_private or (storage.source and isinstance(storage.memory, np.ndarray))):
+            if storage.source:
+                flag = Attribute(Attribute(storage.source, "flags"), name)
+                array.tracer.script.require_same(flag, storage.memory is None or storage.memory.flags.writeable)
+            return array.is_writeable and not array.is_scalar
         return getattr(self._array.tracer.arrays.value_of(self._array, may_fold=False).flags, name)
 
     def __getitem__(self, key: str) -> Any:

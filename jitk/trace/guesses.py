@@ -24,7 +24,7 @@ _MOST_NODES = 4000
 def can_guess(trace: Trace) -> bool:
     """A wrong guess must find nothing done that cannot be taken back."""
     segment = trace.segment
-    is_simple = len(segment.graph.nodes) < _MOST_NODES and not segment.written
+    is_simple = len(segment.graph.nodes) < _MOST_NODES and all(storage.is_private for storage in segment.written)
     return is_simple and trace.takes_stages and trace.runner.backend.guesses and trace.can_restart()
 
 

@@ -100,6 +100,13 @@ class Number:
     def __bool__(self) -> bool:
         return bool(self.tracer.numbers.derive(bool, self))
 
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(self.concrete, np.generic):
+            raise TypeError(f"'{type(self.concrete).__name__}' object is not subscriptable")
+        return self if type(key) is tuple and not key else self.tracer.call(np.asarray, (self,), {})[key]
+
+    __iter__ = None  # or `__getitem__` would make it a sequence
+
     def __round__(self, *digits: Any) -> Any:
         return self.tracer.numbers.derive(round, self, *digits)
 

@@ -201,10 +201,10 @@ class Segment:
         return self._folded[node]
 
     def evaluated(self, node: Node) -> Real:
-        """By NumPy, with no effect. No input may have been written."""
+        """By NumPy, with no effect."""
         graph = copy.copy(self.graph)
         graph.results, graph.effects = [node], []
-        inputs = [storage.flat() for storage in self.inputs]
+        inputs = [storage.flat().copy() if storage in self.written else storage.flat() for storage in self.inputs]
         return interpret(graph.bound(hint), inputs, [value for _, value in self.params])[0]
 
     def _follows_sizes(self, node: Node) -> bool:
