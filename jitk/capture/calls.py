@@ -286,7 +286,7 @@ def _run_foreign(
         function(*_zeros_for(args), **_zeros_for(kwargs))  # so that a mistake is named even if a Spec has no values
     del problem
     stop = f"it calls {name}, which jitk cannot see into", "call it outside the function"
-    if not fault:
+    if not fault and (trace.script.is_replayable or not is_own):
         trace.needs_python(*stop, uses_numpy=is_array_library and has_arrays and not is_own)
     trace.flush(*stop)
     trace.ledger.balance -= costs.TRACED_OPERATION
@@ -303,7 +303,9 @@ def _run_foreign(
             raise UnsupportedError(str(cause))
         trace.runner.used_numpy |= not is_own
         if policy.is_dry:
-            trace.runner.events.append(RanNumpy(name, cause._replace(reason=reason)))
+            trace.runner.events.append(
+                RanNumpy(name, trace.cause(*_DIRECT) if is_own else cause._replace(reason=reason))
+            )
     return result
 
 

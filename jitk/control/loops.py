@@ -45,6 +45,7 @@ _MOST_ATTEMPTS = 24
 # Past this count, a loop on single elements that cannot be compiled is not traced either.
 _LONGEST_TRACED = LIKELY_WHILE_COUNT - 1
 _SMALL_NUMBER = 16
+_LARGEST_IN_TAIL = 1024  # elements; on more, kernels win back the cost of starting them
 _FREE_REGIONS = 32  # in one trace; more must pay their way
 
 
@@ -129,7 +130,7 @@ class Loops:
         if isinstance(site.statement, LOOPS):
             trace.splitter.note_loop(frame.f_code, span_of(site.statement), cause)
             if is_long_and_scalar or (isinstance(site.statement, ast.For) and not self._suits_unrolling):
-                trace.splitter.leave_loop(uses_numpy=is_long_and_scalar)
+                trace.splitter.leave_loop()
         if is_long_and_scalar and not (trace.policy.is_dry and trace.splitter.skeleton):
             self._to_python(cause, is_rare=False)
 
@@ -276,7 +277,7 @@ class Loops:
             interpreter.frame.variables = {VALUE: None}
             raise interpreter.jump(interpreter.frame.returns)
         finally:
-            if has_large_work(region):
+            if has_large_work(region) or region.largest > _LARGEST_IN_TAIL:
                 raise Uncapturable("work on large arrays is better fused outside")
 
     def _lifted(self, region: Region, value: Any) -> Any:

@@ -53,6 +53,8 @@ def _signatures(given: tuple[Any, ...]) -> tuple[Signature, Signature]:
 
 
 class Dispatcher(Inlined):
+    _is_whole = True
+
     def __init__(self, backend: Backend, is_strict: bool) -> None:
         self.stats = backend.stats
         self._backend = backend
@@ -163,7 +165,7 @@ class Dispatcher(Inlined):
     def _piece(self, function: Callable[..., Any], skeleton: Skeleton) -> Piece:
         return Piece(function, self, skeleton)
 
-    def _note_piece_off(self, are_all_off: bool, has_array_work: bool) -> None:
+    def _note_piece_off(self, are_all_off: bool, is_loss: bool) -> None:
         """The skeleton of a whole function stays, since it then costs next to nothing."""
 
     def _prefer_plain(self, choice: Replay) -> None:
@@ -192,6 +194,8 @@ class Dispatcher(Inlined):
 class Piece(Dispatcher):
     """Statements of a split function, or a helper that it calls. While it is off, its skeleton runs them itself."""
 
+    _is_whole = False
+
     def __init__(self, function: Callable[..., Any], whole: Dispatcher, skeleton: Skeleton) -> None:
         self.__wrapped__, self.is_on, self._skeleton = function, True, skeleton
         backend = whole._backend
@@ -205,10 +209,10 @@ class Piece(Dispatcher):
             self.is_on = True
             self._forget_plain_choices()
 
-    def _switch_off(self, has_array_work: bool) -> None:
+    def _switch_off(self, is_loss: bool) -> None:
         if not self._replays:
             self.is_on = False
-            self._skeleton.note_off(has_array_work)
+            self._skeleton.note_off(is_loss)
 
     def _remember(self, call: TracedCall, signature: Signature, elements: int) -> None:
         if call.trace.splitter.skeleton:
@@ -218,9 +222,9 @@ class Piece(Dispatcher):
     def _choose_plain(self, call: TracedCall) -> None:
         super()._choose_plain(call)
         if call.trace.ledger.until_call is None:
-            self._switch_off(call.trace.ledger.numpy_overhead >= costs.UFUNC)
+            self._switch_off(call.trace.ledger.saved > costs.FLUSH)
 
-    def _note_piece_off(self, are_all_off: bool, has_array_work: bool) -> None:
+    def _note_piece_off(self, are_all_off: bool, is_loss: bool) -> None:
         self._skeleton.note_off(False)
         if are_all_off:
-            self._switch_off(has_array_work)
+            self._switch_off(is_loss)

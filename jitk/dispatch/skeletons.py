@@ -22,10 +22,13 @@ _MUTABLE_PARTS = ("__code__", "__defaults__", "__kwdefaults__")
 
 
 class Skeleton:
+    is_all_on: bool
+    uses_numpy: bool
+    _has_loss: bool
+
     def __init__(self, owner: Dispatcher, function: FunctionType, split: Split, cut: Cut) -> None:
         self.owner, self.has_helper = owner, cut.is_in_helper
-        self.uses_numpy = self._calls_numpy = cut.uses_numpy
-        self.is_all_on = True
+        self._calls_numpy = cut.uses_numpy
         self.guards = [
             Guard(Test.SAME, Attribute(Constant(function), part), Constant(getattr(function, part)))
             for part in _MUTABLE_PARTS
@@ -42,6 +45,7 @@ class Skeleton:
         whole.__defaults__, whole.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
         bound = owner.__wrapped__
         self.run = MethodType(whole, bound.__self__) if type(bound) is MethodType else whole
+        self.switch_on()
 
     def is_current(self) -> bool:
         return all(getattr(g.source.operands[0].value, g.source.name) is g.expected.value for g in self.guards)  # type: ignore[attr-defined]
@@ -52,14 +56,17 @@ class Skeleton:
 
     def switch_on(self) -> None:
         """For a call that may be larger than those which some pieces did not pay for."""
-        self.is_all_on, self.uses_numpy = True, self._calls_numpy
+        self.is_all_on, self._has_loss = True, self._calls_numpy
+        self.uses_numpy = self._has_loss or (self.owner._is_whole and not (self.pieces or self.has_helper))
         for piece in [*self.pieces, *self.owner._skeletons.helpers.values()]:
             piece.switch_on()
 
-    def note_off(self, has_array_work: bool) -> None:
-        self.uses_numpy |= has_array_work
-        self.is_all_on = False
-        self.owner._note_piece_off(not self.has_helper and not any(p.is_on for p in self.pieces), self.uses_numpy)
+    def note_off(self, is_loss: bool) -> None:
+        """It `is_loss` if the piece had work that would have been worth compiling."""
+        are_all_off = not self.has_helper and not any(piece.is_on for piece in self.pieces)
+        self.is_all_on, self._has_loss = False, self._has_loss or is_loss
+        self.uses_numpy = self._has_loss or (are_all_off and self.owner._is_whole)
+        self.owner._note_piece_off(are_all_off, self._has_loss)
 
     def _dispatcher_of(self, callee: Any) -> Any:
         kind, helpers = type(callee), self.owner._skeletons.helpers

@@ -7,6 +7,7 @@ from . import (  # noqa: F401
     indexing,
     inquiry,
     joining,
+    masks,
     matrices,
     products,
     reductions,

@@ -186,7 +186,7 @@ def _scatter(array: Array, key: _Key, source: Any, combine: Primitive | None = N
 @rule(operator.getitem)
 def _getitem(trace: Trace, array: Any, index: Any) -> Any:
     if is_selection(array):
-        return _within_selection(array, index)
+        return array.indexed(index)
     if not is_array(array):
         raise Untraceable("jitk does not compile it")
     key = _parse(trace, array, index, is_read=True)
@@ -198,20 +198,6 @@ def _getitem(trace: Trace, array: Any, index: Any) -> Any:
         view, mask, first = masked
         return Selection(copy_of(view, order=copy_order(view, "K")), copy_of(mask), skipped=first).copied_from(view)
     return _gather(array, key)
-
-
-def _within_selection(selection: Selection, index: Any) -> Selection:
-    first, *rest = index if type(index) is tuple else (index,)
-    is_basic = all(
-        entry is None or entry is ... or (isinstance(entry, int | slice) and not is_array(entry)) for entry in rest
-    )
-    is_whole = (
-        first == _ALL if type(first) is slice else first is ... and sum(e is not None for e in rest) < selection.ndim
-    )
-    if not is_whole or not is_basic or selection.skipped:
-        raise Untraceable("it indexes into an array selected by a mask", "use np.where")
-    values = selection.full[(*[_ALL] * selection.selector.ndim, *([...] if first is ... else []), *rest)]
-    return selection.with_values(values, operator.itemgetter(index))
 
 
 @rule(operator.setitem)

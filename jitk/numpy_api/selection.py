@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -9,16 +10,20 @@ from weakref import ref
 
 import numpy as np
 
+from ..codegen.graph.dtypes import BOOL, INT64
 from ..codegen.graph.nodes import Node
+from ..codegen.graph.sizes import hint
 from ..codegen.graph.strided import Strided
 from ..errors import UnsupportedError, Untraceable, ValuePending
 from ..trace.array import Array
 from ..trace.memory import Storage
-from ..trace.values import read
-from .operands import copy_of, is_array
+from ..trace.values import read, write
+from .operands import as_extent, copy_of, is_array, value_of
 from .registry import left_to_numpy
 
 _REMEDY = "use np.where, or assign it back through the same mask"
+_ALL = slice(None)
+_SMALLEST_PACKED = 1 << 15  # below this, NumPy is done before a second program has started
 
 
 @cache
@@ -27,10 +32,27 @@ def _boolean_indexing(skipped: int) -> Callable[[Any, Any], Any]:
     return left_to_numpy(lambda values, mask: values[(*before, mask)], "boolean_indexing", skipped)
 
 
+def _is_list_of_integers(index: Any) -> bool:
+    return type(index) is list and bool(index) and all(type(item) is int for item in index)
+
+
+def packed(values: Array, mask: Any) -> Any:
+    """`values[mask]` for two large arrays of one shape. What is not selected goes to a spare place at the end."""
+    trace = values.tracer
+    count = trace.number_from(np.sum(mask), int)
+    with trace.within_rule():
+        size, flat = as_extent(count), np.ravel(mask)
+        places = np.where(flat, np.cumsum(flat, dtype=np.int32 if flat.size < 2**31 else INT64) - 1, size)
+        result = np.empty_like(values, order="C", shape=size + 1)
+        offsets: Any = value_of(trace, places, INT64, flat.shape)
+        write(result, value_of(trace, np.ravel(values), values.dtype, flat.shape), Strided(flat.shape, (0,)), offsets)
+        return result[:size]
+
+
 class Selection(Array):
     """`full[selector]`, with the mask after `skipped` axes. An Array's other fields are filled in on first use."""
 
-    __slots__ = ("_is_pending", "_original", "_view_of", "full", "selector", "skipped")
+    __slots__ = ("_is_pending", "_original", "_view_of", "full", "is_by_columns", "selector", "skipped")
 
     def __init__(
         self,
@@ -41,7 +63,7 @@ class Selection(Array):
     ) -> None:
         self.tracer, self.dtype, self.is_scalar = values.tracer, values.dtype, False
         self.full, self.selector, self.skipped = values, mask, skipped
-        self._is_pending = True
+        self._is_pending, self.is_by_columns = True, False
         self._original: tuple[ref[Storage], Node | None, Strided, Node | None] | None = None
         self._view_of = view_of  # another selection whose memory this shares, and how to view that
 
@@ -68,8 +90,11 @@ class Selection(Array):
             selected = view(parent.viewed(parent.layout))
         elif trace.tape:
             selected = self.full[(*[slice(None)] * self.skipped, *np.nonzero(trace.arrays.value_of(self.selector)))]
+        elif self._can_be_packed():
+            selected = packed(self._without_copy(), self.selector)
         else:
             selected = trace.call(_boolean_indexing(self.skipped), (self._without_copy(), self.selector), {})
+            selected = trace.call(np.asfortranarray, (selected,), {}) if self.is_by_columns else selected
         selected = selected if is_array(selected) else trace.arrays.adopt(selected, None, "selected")
         self.storage, self.layout, self.actual = selected.storage, selected.layout, selected.actual
         self.is_owner, self.is_writeable, self._is_pending = selected.is_owner, selected.is_writeable, False
@@ -79,6 +104,12 @@ class Selection(Array):
     def copied_from(self, array: Array) -> Selection:
         self._original = ref(array.storage), array.storage.node, array.layout, self.full.storage.node
         return self
+
+    def _can_be_packed(self) -> bool:
+        trace, full = self.tracer, self.full
+        is_plain = full.ndim == self.selector.ndim and full.dtype.kind != "c" and full.dtype.isnative
+        is_staged = trace.takes_regions and trace.script.is_replayable and not trace.arrays.has_specs
+        return is_plain and is_staged and hint(full.layout.size) >= _SMALLEST_PACKED
 
     def _without_copy(self) -> Array:
         """The values were copied in case either array is written. If neither has been, the copy is never made."""
@@ -99,7 +130,30 @@ class Selection(Array):
         return is_same and skipped == self.skipped
 
     def with_values(self, values: Array, view: Callable[[Any], Any] | None = None) -> Selection:
-        return Selection(values, self.selector, view and (self, view), self.skipped)
+        made = Selection(values, self.selector, view and (self, view), self.skipped)
+        made.is_by_columns = self.is_by_columns
+        return made
+
+    def indexed(self, index: Any) -> Selection:
+        """By a mask that was selected in the same way, or along the axes after the selected one."""
+        if is_selection(index) and index.dtype == BOOL and index.ndim == 1 and not self.skipped:
+            return Selection(copy_of(self.full), self.selector & at_full_size(index, self.selector, 0, 1))
+        first, *rest = index if type(index) is tuple else (index,)
+        lists = [entry for entry in rest if type(entry) is list or is_array(entry)]
+        is_basic = not lists and all(entry is None or entry is ... or isinstance(entry, int | slice) for entry in rest)
+        is_whole = (
+            first == _ALL if type(first) is slice else first is ... and sum(e is not None for e in rest) < self.ndim
+        )
+        # NumPy lays out what a list picks with that axis slowest, and a selection must keep that order when it is made.
+        is_picked = len(lists) == len(rest) == 1 and self.ndim == 2 and _is_list_of_integers(lists[0])
+        if not is_whole or not (is_basic or is_picked) or self.skipped:
+            raise Untraceable("it indexes into an array selected by a mask", "use np.where")
+        values = self.full[(*[_ALL] * self.selector.ndim, *([...] if first is ... else []), *rest)]
+        if is_basic:
+            return self.with_values(values, operator.itemgetter(index))
+        picked = self.with_values(values)
+        picked.is_by_columns = True
+        return picked
 
 
 def is_selection(value: Any) -> bool:
@@ -122,4 +176,5 @@ def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
     """Applies an element-wise function of which some operands are selections."""
     first = next(filter(is_selection, operands))
     result = function(*(at_full_size(operand, first.selector, first.skipped, first.ndim) for operand in operands))
-    return tuple(map(first.with_values, result)) if type(result) is tuple else first.with_values(result)
+    model = next((x for x in operands if is_selection(x) and not x.is_by_columns), first)
+    return tuple(map(model.with_values, result)) if type(result) is tuple else model.with_values(result)

@@ -32,11 +32,8 @@ def guessed(trace: Trace, array: Array, usual: bool | None = None) -> bool | Non
     """The truth of an array of one element, or None if it cannot be guessed. A Spec has the `usual` one."""
     if not can_guess(trace):
         return None
-    trace.depth += 1
-    try:
+    with trace.within_rule():
         (truth,) = parts(read(np.not_equal(array, 0).reshape(())))
-    finally:
-        trace.depth -= 1
     found = usual if trace.arrays.has_specs else bool(trace.segment.evaluated(truth))
     if found is not None:
         graph = trace.graph

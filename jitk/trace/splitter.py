@@ -57,11 +57,11 @@ class Splitter:
         """One that could not be compiled, and that Python is about to go through."""
         self._loops.append(_LeftLoop(code, span, cause))
 
-    def leave_loop(self, uses_numpy: bool = False) -> None:
+    def leave_loop(self) -> None:
         """Unrolling does not suit the loop that is running, if one is."""
         if not (self._loops and self.trace.script.is_replayable):
             return
         for depth, frame in enumerate(reversed(list(self.trace.capture.user_frames()))):
             for code, span, cause in reversed(self._loops):
                 if frame.f_code is code and span[0] <= frame.f_lineno <= span[2]:
-                    return self.cut_here(cause) if depth else self.cut(cause, Cut(code, span, uses_numpy=uses_numpy))
+                    return self.cut_here(cause) if depth else self.cut(cause, Cut(code, span))

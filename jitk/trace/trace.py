@@ -172,6 +172,14 @@ class Trace:
             self.undo.pop()()
 
     @contextmanager
+    def within_rule(self) -> Iterator[None]:
+        self.depth += 1
+        try:
+            yield
+        finally:
+            self.depth -= 1
+
+    @contextmanager
     def recording_into(self, region: Region) -> Iterator[None]:
         outer, origin = self.segment, self.graph.origin
         region.is_watched = self.capture.may_catch or self.capture.stores.has_changes()
