@@ -25,6 +25,7 @@ from ..trace.stages import Found, run_pending, saved
 from .effects import Effect, effect_on_arrays, is_random_source, names_the_clock
 from .guardable import is_constant
 from .proxy import is_proxy, state_of
+from .quicker import quicker
 
 if TYPE_CHECKING:
     from .membrane import Membrane
@@ -89,8 +90,10 @@ class DirectCall:
         run_pending(trace)
         self._check()
         sources = self._source(self.args), Display(dict, *map(self._source, chain(*self.kwargs.items())))
-        result = self._result(*self._changed())
-        function = self.function
+        args, named = mapped(self._real, (self.args, tuple(self.kwargs.values())))
+        kwargs = dict(zip(self.kwargs, named, strict=True))
+        result = self._result(args, kwargs)
+        function = quicker(self.function, args, kwargs)
         if self.membrane.may_trap:
             function = np.errstate(**np.geterr())(function)
         call = Computed(self.membrane.caller(), Constant(function), *sources)
@@ -142,11 +145,11 @@ class DirectCall:
     def _changed(self) -> list[Any]:
         return [*filter(is_proxy, self.args[:1]), *self.written]
 
-    def _result(self, *changed: Any) -> Any:
-        args, named = mapped(self._real, (self.args, tuple(self.kwargs.values())))
+    def _result(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        changed = self._changed()
         restore = saved(*map(self._real, changed))
         try:
-            result = self.membrane.caller()(self.function, args, dict(zip(self.kwargs, named, strict=True)))
+            result = self.membrane.caller()(self.function, args, kwargs)
         except Exception as error:
             restore()
             raise NotRepeatable(has_raised="read-only" not in str(error)) from None

@@ -13,9 +13,9 @@ from ..errors import Untraceable
 from ..runtime.internals import NO_VALUE
 from ..trace.number import is_scalar
 from .checks import require_none
-from .operands import as_array, as_axes, is_array, result_type, writable
+from .operands import as_array, as_axes, as_axis, is_array, result_type, writable
 from .reductions import over_selection, shaped
-from .registry import rule
+from .registry import left_to_numpy, rule
 from .rehearsal import rehearse
 from .selection import is_selection
 
@@ -208,3 +208,24 @@ def _average(
 def _count_nonzero(trace: Trace, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     count = np.sum((a if is_selection(a) else as_array(trace, a)).astype(BOOL), axis, np.intp, keepdims=keepdims)
     return int(count) if axis is None and not keepdims and isinstance(np.count_nonzero(0), int) else count
+
+
+def _median_by_halves(array: Any, axis: Any) -> Any:
+    """NumPy asks for several places at once, which keeps it from its vectorised partition."""
+    rows = np.ravel(array) if axis is None else np.moveaxis(array, axis, -1)
+    half = rows.shape[-1] // 2
+    parted = np.partition(rows, half)
+    middle = parted[..., half]
+    median = middle + 0.0 if rows.shape[-1] % 2 else (parted[..., :half].max(-1) + middle + 0.0) / 2
+    return np.where(np.isnan(parted[..., half:].max(-1)), np.nan, median)[()]
+
+
+left_to_numpy(_median_by_halves, "median")
+
+
+@rule("median", is_atomic=False)
+def _median(trace: Trace, a: Any, axis: Any = None) -> Any:
+    is_real = is_array(a) and a.dtype.isnative and a.dtype.char in "fd" and 0 < a.ndim <= (64 if axis is None else 2)
+    if not (is_real and trace.takes_regions and type(axis) in (int, type(None)) and a.size):
+        raise Untraceable("jitk does not compile it")
+    return trace.call(_median_by_halves, (a, axis if axis is None else as_axis(axis, a.ndim)), {})

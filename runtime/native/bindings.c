@@ -14,6 +14,10 @@ void *PyEval_SaveThread(void);
 void PyEval_RestoreThread(void *);
 int PyErr_CheckSignals(void);
 long PyLong_AsLong(object *);
+void *PyLong_AsVoidPtr(object *);
+object *PyObject_CallFunction(object *, const char *, ...);
+void Py_DecRef(object *);
+void PyErr_Clear(void);
 int PyGILState_Ensure(void);
 void PyGILState_Release(int);
 
@@ -60,6 +64,36 @@ static object *limit_threads(object *self, object **args, intptr_t count) {
   return PyLong_FromLongLong(0);
 }
 
+static void call_piece(void *function, int64_t piece, int64_t thread) {
+  const int state = PyGILState_Ensure();
+  Py_DecRef(PyObject_CallFunction(function, "L", (long long)piece));
+  PyErr_Clear();
+  PyGILState_Release(state);
+}
+
+// run_parts(function, pieces, threads) calls the function with each piece's number, and says if the pool was free.
+static object *run_parts(object *self, object **args, intptr_t count) {
+  const job job = {call_piece, args[0], PyLong_AsLong(args[1]), PyLong_AsLong(args[2]), NULL};
+  void *thread = PyEval_SaveThread();
+  const int has_run = run_shared(job);
+  PyEval_RestoreThread(thread);
+  return PyLong_FromLongLong(has_run);
+}
+
+// normals(address of NumPy's function) prepares, and normals(that, address of the result, count, generator) draws.
+static object *normals(object *self, object **args, intptr_t count) {
+  distribution *normal = (distribution *)PyLong_AsVoidPtr(args[0]);
+  if (count == 1) read_layers(normal);
+  if (count == 1) return PyLong_FromLongLong(0);
+  double *out = PyLong_AsVoidPtr(args[1]);
+  const int64_t size = PyLong_AsLong(args[2]);
+  bit_generator *generator = PyLong_AsVoidPtr(args[3]);
+  void *thread = PyEval_SaveThread();
+  fill_normals(out, size, generator, normal);
+  PyEval_RestoreThread(thread);
+  return PyLong_FromLongLong(0);
+}
+
 static void *numpy_malloc(void *context, size_t bytes) { return take_block(bytes); }
 
 static void *numpy_calloc(void *context, size_t count, size_t bytes) { return new_block(count * bytes); }
@@ -89,7 +123,8 @@ static object *use_blocks(object *self, object **args, intptr_t count) {
 
 void jitk_bind(object *dictionary, uintptr_t main) {
   static method methods[] = {{"run", run, METH_FASTCALL}, {"witness", witness, METH_FASTCALL}, {"has_plan", has_plan, METH_FASTCALL},
-                             {"use_blocks", use_blocks, METH_FASTCALL}, {"limit_threads", limit_threads, METH_FASTCALL}};
+                             {"use_blocks", use_blocks, METH_FASTCALL}, {"limit_threads", limit_threads, METH_FASTCALL},
+                             {"run_parts", run_parts, METH_FASTCALL}, {"normals", normals, METH_FASTCALL}};
   main_thread = main;
   pthread_atfork(NULL, NULL, become_main_thread);
   const int state = PyGILState_Ensure();

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ...codegen.c.source import KernelSource
 from ..build.loader import Loaded, load
+from ..build.toolchain import CompilerError
 from ..internals import ffi
 from . import buffers, limits
 
@@ -20,6 +21,8 @@ class Executor(NamedTuple):
     run: Any
     witness: Any
     has_plan: Any
+    run_parts: Any
+    normals: Any
 
 
 _bound: dict[int, Executor] = {}
@@ -29,7 +32,7 @@ _bound: dict[int, Executor] = {}
 def _source() -> KernelSource:
     files = (
         Path(__file__).with_name(f"{name}.c")
-        for name in ("blocks", "pool", "launch", "formulas", "executor", "bindings")
+        for name in ("blocks", "pool", "launch", "formulas", "executor", "normals", "bindings")
     )
     text = "\n".join(file.read_text(encoding="utf-8") for file in files)
     return KernelSource("jitk_bind", text, (), text)
@@ -49,3 +52,11 @@ def load_with_executor(
             buffers.install(builtins["use_blocks"])
             limits.obey(builtins["limit_threads"])
     return loaded, _bound[0]
+
+
+def executor() -> Executor | None:
+    """None if there is no compiler to build it."""
+    try:
+        return _bound.get(0) or load_with_executor((), ())[1]
+    except CompilerError:
+        return None

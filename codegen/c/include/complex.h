@@ -12,3 +12,8 @@ INLINE T real_cpow_F(T x, T y, T u, T v) {
 INLINE T imag_cpow_F(T x, T y, T u, T v) {
   return (T){{{n:__imag__ __builtin_cpow(__builtin_complex((f64)x[n], (f64)y[n]), __builtin_complex((f64)u[n], (f64)v[n]))}}};
 }
+
+// The bits of cexp. For the usual imaginary argument, its tests take longer than the sine and the cosine.
+INLINE T real_cexp_F(T x, T y) { return (T){{{n:x[n] == 0 ? __builtin_cos(y[n]) : __real__ __builtin_cexp(__builtin_complex((f64)x[n], (f64)y[n]))}}}; }
+
+INLINE T imag_cexp_F(T x, T y) { return (T){{{n:x[n] == 0 ? __builtin_sin(y[n]) : __imag__ __builtin_cexp(__builtin_complex((f64)x[n], (f64)y[n]))}}}; }

@@ -28,21 +28,6 @@ INLINE T ndtr_F(T x) {
   return where_T((I)(x > 0), 1 - y, y);
 }
 
-// Below 7.5, log(gamma(x)) is that at 1 + f or 2 + f, and the logarithm of the factors between.
-INLINE T gammaln_small_F(T x) {
-  T whole = x + rounder_T() - rounder_T(), f = x - whole, factors = splat_T(1);
-  for (int k = 2; k < 8; k++) factors *= where_T((I)(whole > (E)k), f + (E)k, splat_T(1));
-  T slope = gammaln_two_polynomial_T(f);
-  if (any_I((I)(whole < 2))) slope = where_T((I)(whole < 2), gammaln_one_polynomial_T(f), slope);
-  T rest = log_T(where_T((I)(whole == 0), x, factors));
-  return fma_T(f, slope, where_T((I)(whole == 0), -rest, rest));
-}
-
-INLINE T gammaln_large_F(T x) {
-  T inverse = 1 / x, rest = fma_T(inverse, stirling_polynomial_T(inverse * inverse), splat_T(0.4189385332046727));
-  return fma_T(x - (E)0.5, log_T(x) - 1, rest);
-}
-
 // The C library keeps its digits at the zeros between the negative integers.
 COLD void gammaln_lanes_F(T *y, const T *x) {
   extern double lgamma_r(double, int *);
@@ -56,9 +41,22 @@ INLINE T gammaln_of_negatives_F(T y, T x) {
   return lanes;
 }
 
+// From 7.5 on this is Stirling's series. Below, it is the value at 1 + f or 2 + f, and the log of the factors between.
 INLINE T gammaln_F(T x) {
   I is_small = (I)(x < (E)7.5);
-  T y = any_I(~is_small) ? gammaln_large_T(where_T(is_small, splat_T(8), x)) : x;
-  if (any_I(is_small)) y = where_T(is_small, gammaln_small_T(where_T(is_small, absolute_T(x), splat_T(2))), y);
+  T small = where_T(is_small, absolute_T(x), splat_T(2)), whole = small + rounder_T() - rounder_T(), f = small - whole;
+  T factors = where_T((I)(whole == 0), small, splat_T(1)), y = x;
+  if (any_I(is_small))
+    for (int k = 2; k < 7; k++) factors *= where_T((I)(whole > (E)k), f + (E)k, splat_T(1));
+  T logarithm = log_T(where_T(is_small, factors, x));
+  if (any_I(~is_small)) {
+    T inverse = 1 / x, rest = fma_T(inverse, stirling_polynomial_T(inverse * inverse), splat_T(0.4189385332046727));
+    y = fma_T(x - (E)0.5, logarithm - 1, rest);
+  }
+  if (any_I(is_small)) {
+    T slope = gammaln_two_polynomial_T(f);
+    if (any_I((I)(whole < 2))) slope = where_T((I)(whole < 2), gammaln_one_polynomial_T(f), slope);
+    y = where_T(is_small, fma_T(f, slope, where_T((I)(whole == 0), -logarithm, logarithm)), y);
+  }
   return __builtin_expect(any_I((I)(x < 0)), 0) ? gammaln_of_negatives_T(y, x) : y;
 }

@@ -1,0 +1,130 @@
+"""Quicker ways to make some direct calls, with the same results. They are for large arrays."""
+
+from __future__ import annotations
+
+import contextvars
+import sys
+import threading
+from collections.abc import Callable
+from functools import cache, partial
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ..runtime import internals
+from ..runtime.build.host import thread_count
+from ..runtime.native.buffers import pooled_if_large
+from ..runtime.native.executor import Executor, executor
+from .provenance import module_of
+
+_FEWEST_NORMALS = 512
+_ELEMENTS_IN_PART = {"special": 4096, "linalg": 8192, "fft": 32768}  # each takes about 100 microseconds
+_MOST_PARTS = 32
+_WIDEST_MATRIX = 64  # LAPACK has threads of its own for larger ones
+_ON_STACKS = "cholesky det eigh eigvalsh inv pinv qr slogdet solve svd svdvals".split()  # noqa: SIM905
+_ON_ROWS = ("fft", "ifft", "rfft", "irfft")
+
+_preparing = threading.Lock()
+
+
+def quicker(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """What is to be called instead, with arguments of the same types and ranks as these."""
+    name, module = function.__name__, module_of(function)
+    if module.startswith("numpy.random") and type(args[0]) is np.random.Generator:
+        return _normal_draws(function, args[1:], kwargs)
+    if type(function) is np.ufunc and not function.signature and vars(np).get(name) is not function:
+        kind, core = "special" if _is_scipy_thread_safe() and len(args) == function.nin else "", 0
+    elif module.startswith("numpy.linalg") and name in _ON_STACKS:
+        kind, core = "linalg" if all(np.ndim(x) > 2 and x.shape[-1] <= _WIDEST_MATRIX for x in args) else "", 2
+    else:
+        kind, core = "fft" if module.startswith("numpy.fft") and name in _ON_ROWS and len(args) == 1 else "", 1
+    arrays = [x for x in args if type(x) is np.ndarray and x.ndim > core]
+    is_plain = all(type(x) is np.ndarray or np.isscalar(x) for x in args) and kwargs.keys() <= {"norm", "n"}
+    if not (kind and is_plain and arrays) or max(x.size for x in arrays) < 2 * _ELEMENTS_IN_PART[kind]:
+        return function
+    threads, loaded = thread_count(), executor()
+    return (
+        partial(_in_parts, loaded, threads, _ELEMENTS_IN_PART[kind], function) if loaded and threads > 1 else function
+    )
+
+
+def _is_scipy_thread_safe() -> bool:
+    return np.lib.NumpyVersion(sys.modules["scipy"].__version__) >= "1.15.0"
+
+
+def _in_parts(loaded: Executor, threads: int, elements: int, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Shares the first axis out over the pool. After any error, the plain call raises its own."""
+    arrays = [x for x in args if type(x) is np.ndarray]
+    largest = max(arrays, key=lambda x: (x.ndim, x.shape[:1]))
+    length, is_cut = len(largest), [np.ndim(x) == largest.ndim and len(x) > 1 for x in args]
+    parts = min(length, largest.size // elements, _MOST_PARTS)
+    fits = all(len(x) == length for x, cut in zip(args, is_cut, strict=True) if cut)
+    if parts < 2 or not fits or not all(x.flags.c_contiguous for x in arrays):
+        return function(*args, **kwargs)
+
+    def on(rows: slice) -> Any:
+        return function(*(x[rows] if cut else x for x, cut in zip(args, is_cut, strict=True)), **kwargs)
+
+    with np.errstate(all="ignore"):
+        model = on(slice(2))
+    shapes = [((length, *x.shape[1:]), x.dtype) for x in (model if isinstance(model, tuple) else [model])]
+    results = [pooled_if_large(prod(shape) * dtype.itemsize, np.empty, shape, dtype) for shape, dtype in shapes]
+    context, done, errors = contextvars.copy_context(), list[int](), list[BaseException]()
+
+    def run(part: int) -> None:
+        rows = slice(length * part // parts, length * (part + 1) // parts)
+        try:
+            found = () if errors else context.copy().run(on, rows)
+            for result, piece in zip(results, found if isinstance(found, tuple) else [found], strict=True):
+                result[rows] = piece
+            done.append(part)
+        except BaseException as error:
+            errors.append(error)
+
+    loaded.run_parts(run, parts, threads)
+    if interrupts := [error for error in errors if not isinstance(error, Exception)]:
+        raise interrupts[0]
+    if len(done) < parts:
+        return function(*args, **kwargs)
+    return tuple.__new__(type(model), results) if isinstance(model, tuple) else results[0]
+
+
+def _normal_draws(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    names = {"standard_normal": ("size",), "normal": ("loc", "scale", "size")}.get(function.__name__, ())
+    given = dict(zip(names, args, strict=False)) | kwargs
+    size = given.get("size")
+    is_plain = size is not None and len(args) <= len(names) and given.keys() <= {*names}
+    if not is_plain or not all(isinstance(given.get(name, 0), int | float) for name in ("loc", "scale")):
+        return function
+    with _preparing:
+        fill = np.prod(size) >= _FEWEST_NORMALS and _normal_filler()
+    return partial(_standard_normal if len(names) == 1 else _normal, fill) if fill else function
+
+
+@cache
+def _normal_filler() -> Callable[..., Any] | None:
+    """None unless it has been seen to give this NumPy's numbers."""
+    loaded, address = executor(), internals.distribution("random_standard_normal")
+    if not (loaded and address):
+        return None
+    loaded.normals(address)
+    fill, ours, theirs = partial(loaded.normals, address), np.random.default_rng(0), np.random.default_rng(0)
+    is_same = np.array_equal(_normal(fill, ours, 0.3, 1.7, 30_000), theirs.normal(0.3, 1.7, 30_000))
+    return fill if is_same and ours.bit_generator.state == theirs.bit_generator.state else None
+
+
+def _standard_normal(fill: Callable[..., Any], generator: Any, size: Any) -> Any:
+    draws = np.empty(size)
+    with generator.bit_generator.lock:
+        fill(draws.__array_interface__["data"][0], draws.size, internals.generator_address(generator))
+    return draws
+
+
+def _normal(fill: Callable[..., Any], generator: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+    if not 0 < scale < 1e150 or not abs(loc) < 1e150:
+        return generator.normal(loc, scale, size)
+    draws = _standard_normal(fill, generator, size)
+    draws *= scale
+    draws += loc
+    return draws
