@@ -112,6 +112,11 @@ def distribution(name: str) -> int:
         return 0
 
 
+def fft_loop(name: str) -> Any:
+    """The gufunc that `np.fft` calls with the input, a factor and `out`; None if this NumPy has none of that name."""
+    return getattr(sys.modules.get("numpy.fft._pocketfft_umath"), name, None)
+
+
 @cache
 def _free() -> Any:
     return (process := load_library(None)), process.load_function(ffi.typeof("void(*)(uintptr_t)"), "free")

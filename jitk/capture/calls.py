@@ -27,6 +27,7 @@ from ..trace.trace import Phase, Trace
 from ..tracebacks import entries_of
 from .direct import DirectCall, NotRepeatable, is_direct, mapped
 from .effects import Effect, effect_of, names_the_clock
+from .labelled import Labelled, applied
 from .outside import Changed
 from .provenance import is_standard, module_of, name_of, owner_of, package_of
 from .proxy import Proxy
@@ -51,6 +52,13 @@ def dispatch(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: d
     if not trace.depth:
         trace.locate()
     kinds, rule = _kinds_within((*args, *kwargs.values())), find_rule(function)
+    if Labelled in kinds:
+        if not (kwargs or trace.depth) and (result := applied(membrane, function, args)) is not None:
+            return result
+        problem: Exception = Untraceable("jitk compiles only element-wise work on arrays with the same labels")
+        if trace.depth:
+            raise problem
+        return _run_foreign(membrane, function, args, kwargs, problem, True, False)
     is_constant = kinds.isdisjoint((Array, Proxy)) and not (rule and rule.makes_arrays)
     has_numbers = not kinds.isdisjoint((Number, Size))
     try:
@@ -273,7 +281,8 @@ def _run_foreign(
 ) -> Any:
     """One that `is_own` would have been a direct call, so it counts as compiled."""
     trace, name = membrane.trace, name_of(function)
-    is_array_library = find_rule(function) is not None or not is_standard(function)
+    is_labelled = Labelled in _kinds_within(args) and function is not print
+    is_array_library = find_rule(function) is not None or not is_standard(function) or is_labelled
     is_refused, fault = isinstance(problem, Untraceable), problem if isinstance(problem, Fault) else None
     remedy = getattr(problem, "remedy", "") or "call it outside the function, or leave out strict=True"
     reason = str(problem) if is_refused or fault else f"jitk cannot compile it with these arguments ({problem})"

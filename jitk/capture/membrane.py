@@ -23,10 +23,12 @@ from ..trace.array import Array
 from ..trace.number import Number, pin_all
 from ..trace.trace import Trace
 from ..tracebacks import relay
+from . import labelled
 from .bytecode import CodeFacts
 from .calls import dispatch
 from .functions import Functions
 from .guardable import By, guarded_by, has_state, is_constant
+from .labels import labels_of
 from .libraries import Libraries
 from .namespace import Author, Namespace
 from .objects import Inlined, Objects
@@ -156,6 +158,8 @@ class Membrane:
                 return value
             trace.stop_replay("it was given a stand-in that escaped from another call")
             return self.enter(owner.capture.leave(value), None, name)
+        if kind is labelled.Labelled:
+            return value if value._membrane is self else self.enter(labelled.real_of(value), None, name)
         if trace.is_finished or id(value) in self.shadows or id(value) in self.stores.published:
             return value
         if kind is Buckets and trace.policy.is_dry:
@@ -257,6 +261,10 @@ class Membrane:
         if id(value) in self._entered:
             return self._enter_again(value, source)
         script, kind = self.trace.script, type(value)
+        labels = labels_of(value) if self.trace.takes_regions and script.is_replayable else None
+        if source and labels and (stand_in := labelled.entered(self, labels, value, source, name)) is not None:
+            self._entered[id(value)], self.distinct[source] = (value, stand_in, source), None
+            return stand_in
         if issubclass(kind, (types.ModuleType, type)):
             script.require_same(source, value)
         elif source:

@@ -17,6 +17,7 @@ from ..trace.array import Array
 from ..trace.memory import Lost
 from ..trace.number import is_stand_in, plain
 from ..trace.stages import Found
+from .labelled import Labelled, real_of
 from .namespace import Namespace
 from .proxy import Proxy, state_of, unproxied
 from .shadows import MUTABLE, are_same, items_of, refill
@@ -52,6 +53,8 @@ class Outside:
         membrane, kind = self.membrane, type(value)
         if issubclass(kind, Array):
             return value.tracer.arrays.real(value)
+        if kind is Labelled:
+            return real_of(value)
         if kind is Found:
             return value.value
         if is_stand_in(value):

@@ -18,7 +18,7 @@ _PROTOCOLS = (
     "call len iter next reversed contains getitem setitem delitem enter exit hash bool int float complex index round "
     "neg pos abs invert str repr format fspath instancecheck subclasscheck delattr"
 )
-_SPECIAL_METHODS = [f"__{name}__" for name in (*_OPERATORS, *COMPARISONS, *_PROTOCOLS.split())]
+SPECIAL_METHODS = [f"__{name}__" for name in (*_OPERATORS, *COMPARISONS, *_PROTOCOLS.split())]
 
 
 class Proxied:
@@ -71,7 +71,7 @@ def _forwarder(name: str) -> Callable[..., Any]:
 def _proxy_class(kind: type, is_class: bool) -> type[Proxy]:
     """Python looks special methods up on the type, so each proxied type gets a class with just the ones that it has."""
     has = {name for base in kind.__mro__ for name in vars(base)} | ({"__getitem__"} if is_class else set())
-    methods = {name: _forwarder(name) for name in _SPECIAL_METHODS if name in has}
+    methods = {name: _forwarder(name) for name in SPECIAL_METHODS if name in has}
     return type(kind.__name__, (Proxy,), {"__slots__": (), **methods})
 
 

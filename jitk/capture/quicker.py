@@ -1,4 +1,4 @@
-"""Quicker ways to make some direct calls, with the same results. They are for large arrays."""
+"""Quicker ways to make some direct calls, with the same results."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import contextvars
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from math import prod
 from typing import Any
@@ -42,11 +43,28 @@ def quicker(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
     arrays = [x for x in args if type(x) is np.ndarray and x.ndim > core]
     is_plain = all(type(x) is np.ndarray or np.isscalar(x) for x in args) and kwargs.keys() <= {"norm", "n"}
     if not (kind and is_plain and arrays) or max(x.size for x in arrays) < 2 * _ELEMENTS_IN_PART[kind]:
-        return function
+        return _bare_transform(function, *args) if kind == "fft" and is_plain and not kwargs else function
     threads, loaded = thread_count(), executor()
     return (
         partial(_in_parts, loaded, threads, _ELEMENTS_IN_PART[kind], function) if loaded and threads > 1 else function
     )
+
+
+def _bare_transform(function: Any, array: Any) -> Any:
+    """Skips the Python around a complex transform, which takes as long as one of 500 elements."""
+    loop, is_inverse = internals.fft_loop(function.__name__), function.__name__ == "ifft"
+    if loop is None or array.dtype != np.complex128 or function.__name__ not in ("fft", "ifft"):
+        return function
+
+    def transform(values: Any) -> Any:
+        return loop(values, 1 / values.shape[-1] if is_inverse else 1.0, out=np.empty_like(values))
+
+    with suppress(TypeError, ValueError):
+        if (ours := transform(array)).tobytes() == (
+            theirs := function(array)
+        ).tobytes() and ours.strides == theirs.strides:
+            return transform
+    return function
 
 
 def _is_scipy_thread_safe() -> bool:

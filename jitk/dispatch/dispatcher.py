@@ -99,7 +99,7 @@ class Dispatcher(Inlined):
         try:
             result = call.run()
         finally:
-            if call.trace.runner.used_numpy:
+            if call.trace.runner.used_numpy and (self._is_whole or call.trace.ledger.saved > costs.FLUSH):
                 self.stats.note_numpy()
         self._remember(call, signatures[bool(call.trace.sizes.symbols)], elements)
         if result is not MISS:

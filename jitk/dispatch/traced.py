@@ -11,6 +11,7 @@ import numpy as np
 
 from ..backend.host import Backend, Interpreter
 from ..capture.bytecode import facts_of
+from ..capture.labels import labels_of
 from ..capture.membrane import Membrane
 from ..capture.namespace import Namespace
 from ..capture.outside import Changed
@@ -139,7 +140,9 @@ class TracedCall:
             if kind in (np.ndarray, np.memmap):
                 if not is_supported(value.dtype):
                     return Cause(f"it is given an array of {value.dtype}", "pass arrays of numbers", origin)
-            elif hasattr(kind, "__array_ufunc__") and not issubclass(kind, (Array, Number)) and not is_on_device(value):
+            elif hasattr(kind, "__array_ufunc__") and not issubclass(kind, (Array, Number)):
+                if is_on_device(value) or labels_of(value):
+                    continue
                 return Cause(f"it is given a {kind.__name__}, which has rules of its own", "pass plain arrays", origin)
         return None
 

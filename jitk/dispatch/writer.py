@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, cast
 
 from ..capture.guardable import is_constant
+from ..capture.labelled import Labelled, expressed
 from ..capture.membrane import Membrane
 from ..capture.outside import attributes_of
 from ..capture.proxy import Proxy, is_proxy, state_of, unproxied
@@ -86,7 +87,7 @@ class ReplayWriter:
         """Where a replay gets `value`. One object is made once."""
         if type(value) is Number or type(value) is Found:
             return value.source
-        if not issubclass(type(value), (Array, Proxy, tuple)) and is_constant(value):
+        if not issubclass(type(value), (Array, Proxy, Labelled, tuple)) and is_constant(value):
             return Constant(value)
         if id(value) not in self._made:
             self._made[id(value)] = value, None
@@ -103,6 +104,8 @@ class ReplayWriter:
         """The source of an array, or of an object from outside. None is for an object that is to be made."""
         if issubclass(type(value), Array):
             return self._array(value)
+        if type(value) is Labelled:
+            return self._bound(expressed(value, self._express))
         if is_proxy(value):
             source, can_make = state_of(value).source, state_of(value).is_local
         elif shadow := self.membrane.shadows.get(id(value)):

@@ -206,7 +206,7 @@ def _binary(function: Callable[[Any, Any], Any], is_reflected: bool) -> Callable
             return args[0] // args[1], args[0] % args[1]
         if is_scalar(other):
             return self.tracer.numbers.derive(pow if modulus else function, *args, *modulus)
-        if isinstance(other, (np.ndarray, np.generic)):
+        if isinstance(other, np.generic) or getattr(type(other), "__array_ufunc__", None):
             return self.tracer.call(function, args, {})
         return function(*map(pinned, args))
 

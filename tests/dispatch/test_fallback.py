@@ -81,7 +81,7 @@ def test_random_draws_happen_once_a_call():
     [
         np.ma.masked_less([1.0, -2.0], 0),
         np.arange(4.0).reshape(2, 2).view(type("Subclass", (np.ndarray,), {})),
-        pd.Series([1.0, 2.0]),
+        pd.Series([1, None], dtype="Int64"),
         np.array(["a", "b"]),
         np.array([1, 2], "m8[s]"),
         np.array([1, "b"], object),

@@ -14,6 +14,12 @@ INLINE T imag_cpow_F(T x, T y, T u, T v) {
 }
 
 // The bits of cexp. For the usual imaginary argument, its tests take longer than the sine and the cosine.
-INLINE T real_cexp_F(T x, T y) { return (T){{{n:x[n] == 0 ? __builtin_cos(y[n]) : __real__ __builtin_cexp(__builtin_complex((f64)x[n], (f64)y[n]))}}}; }
+__attribute__((const))
+ROUTINE f64x2 cexp_parts_F(f64 x, f64 y) {
+  const _Complex double z = x == 0 ? __builtin_complex(__builtin_cos(y), __builtin_sin(y)) : __builtin_cexp(__builtin_complex(x, y));
+  return (f64x2){__real__ z, __imag__ z};
+}
 
-INLINE T imag_cexp_F(T x, T y) { return (T){{{n:x[n] == 0 ? __builtin_sin(y[n]) : __imag__ __builtin_cexp(__builtin_complex((f64)x[n], (f64)y[n]))}}}; }
+INLINE T real_cexp_F(T x, T y) { return (T){{{n:cexp_parts_S(x[n], y[n])[0]}}}; }
+
+INLINE T imag_cexp_F(T x, T y) { return (T){{{n:cexp_parts_S(x[n], y[n])[1]}}}; }
