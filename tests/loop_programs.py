@@ -27,13 +27,6 @@ def defined(source, name="f"):
     return scope[name]
 
 
-def _casts_out_of_range(function, args):
-    with warnings.catch_warnings(record=True) as caught, suppress(Exception):
-        warnings.simplefilter("always")
-        function(*args)
-    return any("invalid value encountered in cast" in str(warning.message) for warning in caught)
-
-
 class LoopProgram:
     def __init__(self, rng):
         self.rng, self.lines, self.names = rng, [], 0
@@ -302,6 +295,12 @@ class LoopProgram:
             0.25 + turn,
         ]
 
+    def casts_out_of_range(self, function, turn):
+        with warnings.catch_warnings(record=True) as caught, suppress(Exception):
+            warnings.simplefilter("always")
+            function(*self.arguments(turn))
+        return any("invalid value encountered in cast" in str(warning.message) for warning in caught)
+
     @contextmanager
     def limits(self, threads):
         """Any work is shared; and in many programs, lanes and fission are used wherever they may be."""
@@ -334,7 +333,7 @@ class LoopProgram:
                 for turn in range(2):
                     ours, theirs, before = self.arguments(turn), self.arguments(turn), jitted.stats.numpy_calls
                     (got, raised), (want, expected) = outcome(jitted, *ours), outcome(function, *theirs)
-                    if _casts_out_of_range(function, self.arguments(turn)):
+                    if self.casts_out_of_range(function, turn):
                         continue  # what that gives is unspecified
                     assert type(raised) is type(expected), f"raised {raised!r}, not {expected!r}\n{self}"
                     assert_same(got, want)

@@ -1,10 +1,13 @@
 """Holds jitk against NumPy under the contract."""
 
 import warnings
+from unittest import mock
 
 import numpy as np
 
 import jitk
+from jitk.capture import calls
+from jitk.numpy_api.registry import LEFT_TO_NUMPY
 
 
 def noise(*shape, dtype=np.float64, seed=0):
@@ -90,11 +93,20 @@ def outcome(function, *args):
             return None, error
 
 
-def check(function, *args, ulp=0, scale=0.0, strict=True, device=None):
+def only_rules():
+    """Keeps a direct call of NumPy from passing a test of a rule: the call raises under `strict=True` instead."""
+    is_direct = calls.is_direct
+    return mock.patch.object(calls, "is_direct", lambda *args: args[1] in LEFT_TO_NUMPY and is_direct(*args))
+
+
+def check(function, *args, ulp=0, scale=0.0, strict=True, device=None, direct=False):
     """Compares a traced call and the next with NumPy: results, errors, aliasing and the arguments afterwards.
 
     The arguments are copied for each call, unless one callable is given that makes them.
     """
+    if strict and not direct:
+        with only_rules():
+            return check(function, *args, ulp=ulp, scale=scale, device=device, direct=True)
     make = args[0] if len(args) == 1 and callable(args[0]) else lambda: [_copy(arg) for arg in args]
     jitted = jitk.jit(function, strict=strict, device=device)
     for _ in range(2):

@@ -11,7 +11,7 @@ from unittest import mock
 
 import numpy as np
 import psutil
-from oracle import aliasing, assert_same, outcome, special_values
+from oracle import aliasing, assert_same, only_rules, outcome, special_values
 
 import jitk
 
@@ -131,7 +131,7 @@ class Program:
         arrays = [make() for make in self.makers]
         return [*arrays, *([] if self.overlap is None else [eval(f"a{self.overlap}", {"a": arrays[0]})]), *self.numbers]
 
-    def _extend(self):
+    def kinds(self):
         kinds = [self.elementwise] * 5 + [self.view] * 3 + [self.write] * 4 + [self.reduction] * 3
         kinds += [
             self.rearrangement,
@@ -143,6 +143,10 @@ class Program:
             self.product,
             self.sorted_end,
         ]
+        return kinds
+
+    def _extend(self):
+        kinds = self.kinds()
         for _ in range(0 if self.raises else 20):
             try:
                 with warnings.catch_warnings():
@@ -410,7 +414,11 @@ class Program:
             for name, limit in AS_IF_LARGE.items() if self.is_cut_fine else ():
                 stack.enter_context(mock.patch(f"jitk.codegen.{name}", limit))
             stack.enter_context(mock.patch("jitk.backend.stored._edition", lambda: str(self.is_cut_fine)))
+            stack.enter_context(self.allowed_calls())
             yield
+
+    def allowed_calls(self):
+        return only_rules()
 
     def check(self, device=None):
         scope = {"np": np}

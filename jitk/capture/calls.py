@@ -16,6 +16,7 @@ from ..numpy_api import find_rule
 from ..numpy_api.arguments import fit
 from ..numpy_api.operands import as_array, is_array
 from ..numpy_api.registry import Rule
+from ..numpy_api.selection import is_selection
 from ..runtime import internals
 from ..trace import costs
 from ..trace.array import Array
@@ -25,7 +26,7 @@ from ..trace.memory import Lost, is_supported
 from ..trace.number import Number, is_scalar, pin_all, plain
 from ..trace.trace import Phase, Trace
 from ..tracebacks import entries_of
-from .direct import DirectCall, NotRepeatable, is_direct, mapped
+from .direct import DirectCall, NotRepeatable, is_direct, leaves, mapped
 from .effects import Effect, effect_of, names_the_clock
 from .labelled import Labelled, applied
 from .outside import Changed
@@ -111,6 +112,11 @@ def _without_rule(
     has_arrays: bool,
 ) -> Any:
     trace = membrane.trace
+    selections = [x for x in leaves((*args, *kwargs.values())) if is_selection(x)]
+    if selections and trace.takes_regions and not isinstance(problem, Fault) and find_rule(function):
+        for selection in selections:
+            selection.storage  # noqa: B018 - works it out, so that the rule meets a plain array
+        return dispatch(membrane, function, args, kwargs)
     needs_values = isinstance(problem, ValuePending) and trace.takes_regions and trace.script.is_replayable
     if needs_values and (numbered := _with_late_integers(trace, args, kwargs)):
         return dispatch(membrane, function, *numbered)

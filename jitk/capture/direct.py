@@ -44,11 +44,11 @@ class NotRepeatable(Exception):
         self.has_raised = has_raised
 
 
-def _leaves(value: Any, depth: int = 0) -> Iterator[Any]:
+def leaves(value: Any, depth: int = 0) -> Iterator[Any]:
     kind = type(value)
     if kind in (tuple, list, slice) and depth < _DEEPEST:
         for item in (value.start, value.stop, value.step) if kind is slice else value:
-            yield from _leaves(item, depth + 1)
+            yield from leaves(item, depth + 1)
     else:
         yield value
 
@@ -67,7 +67,7 @@ def is_direct(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: 
         return False
     if membrane.may_trap and {"call", "log", "print"} & {*np.geterr().values()}:
         return False
-    is_plain = all(is_array(x) or is_stand_in(x) or (type(x) is not tuple and is_constant(x)) for x in _leaves(given))
+    is_plain = all(is_array(x) or is_stand_in(x) or (type(x) is not tuple and is_constant(x)) for x in leaves(given))
     return is_plain and membrane.trace.takes_stages and not names_the_clock(given)
 
 
@@ -75,12 +75,13 @@ class DirectCall:
     def __init__(self, membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.membrane, self.trace = membrane, membrane.trace
         self.function, self.args, self.kwargs = function, args, kwargs
-        self.arrays = [x for x in _leaves((*args, *kwargs.values())) if is_array(x)]
+        self.arrays = [x for x in leaves((*args, *kwargs.values())) if is_array(x)]
         changes_first = effect_on_arrays(function) is Effect.WRITES or any(
             name.startswith("overwrite") and kwargs[name] for name in kwargs
         )
         targets = kwargs.get("out"), args[:changes_first], args[1:2] * (function.__name__ == "shuffle")
-        self.written = [x for x in _leaves(targets) if is_array(x)]
+        self.written = [x for x in leaves(targets) if is_array(x) and not x.is_scalar]
+        self.generators = list(filter(is_proxy, args[:1]))
         self._passed: dict[int, tuple[Array, Found]] = {}  # by the id of the stand-in
 
     def run(self) -> Any:
@@ -105,10 +106,9 @@ class DirectCall:
 
     def _check(self) -> None:
         trace = self.trace
-        is_found = all(array.storage.source for array in self.arrays)
-        is_drawn_from_unknown = bool(self.args) and is_proxy(self.args[0]) and not state_of(self.args[0]).source
+        is_found = all(x.storage.source for x in self.arrays) and all(state_of(x).source for x in self.generators)
         may_be_written = all(x.is_writeable and not trace.arrays.is_shared(x.storage) for x in self.written)
-        if not (trace.script.is_replayable and is_found and may_be_written) or is_drawn_from_unknown:
+        if not (trace.script.is_replayable and is_found and may_be_written):
             raise NotRepeatable
 
     def _source(self, value: Any) -> Source:
@@ -142,29 +142,26 @@ class DirectCall:
             return self._passed[id(value)][1].value
         return state_of(value).target if is_proxy(value) else plain(value) if is_stand_in(value) else value
 
-    def _changed(self) -> list[Any]:
-        return [*filter(is_proxy, self.args[:1]), *self.written]
-
     def _result(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        changed = self._changed()
-        restore = saved(*map(self._real, changed))
+        rewind, put_back = saved(*map(self._real, self.generators)), saved(*map(self._real, self.written))
         try:
             result = self.membrane.caller()(self.function, args, kwargs)
         except Exception as error:
-            restore()
+            rewind()
+            put_back()
             raise NotRepeatable(has_raised="read-only" not in str(error)) from None
         if not self._is_new(result):
-            restore()
+            rewind()
+            put_back()
             raise NotRepeatable
-        if changed and not self.written:
-            self.trace.undo.append(restore)
+        self.trace.undo += [rewind] * len(self.generators)
         for array in self.written:
             array.storage.is_written = True
         return result
 
     def _saves(self) -> list[Save]:
         script = self.trace.script
-        visible = [x for x in self._changed() if is_proxy(x) or not x.storage.is_private]
+        visible = [*self.generators, *(array for array in self.written if not array.storage.is_private)]
         sources = [source for source in map(self._source, visible) if source not in script.needs_no_saving]
         script.needs_no_saving.update(sources)
         return [Save(Computed(saved, *sources), True)] if sources else []
@@ -182,7 +179,8 @@ class DirectCall:
                 result is None or type(result) in (bool, np.bool_) or is_number(result) or bool(self._argument(result))
             )
         given = (found.value for _, found in self._passed.values() if isinstance(found.value, np.ndarray))
-        return is_supported(result.dtype) and not any(np.may_share_memory(result, array) for array in given)
+        is_view = not result.flags.writeable or any(np.may_share_memory(result, array) for array in given)
+        return is_supported(result.dtype) and not is_view
 
     def _entered(self, result: Any, source: Source) -> Any:
         trace, script = self.trace, self.trace.script

@@ -1,6 +1,6 @@
 """An installed library's Python is traced like the user's own, on trial.
 
-If anything in it prevents a replay, or raises, the whole call is traced anew, and that function is then a foreign call.
+If anything in it prevents a replay, the whole call is traced anew, and that function is then a foreign call.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from functools import cache, partial
 from types import CodeType
 from typing import TYPE_CHECKING, Any
 
+from ..errors import UnsupportedError
 from ..numpy_api import find_rule
 from ..replay.records import Computed
 from ..runtime import internals
@@ -37,6 +38,7 @@ class Libraries:
     def __init__(self, membrane: Membrane) -> None:
         self.membrane, self.trace = membrane, membrane.trace
         self.entry: CodeType | None = None  # of the outermost function of a library that is running
+        self.doubted: CodeType | None = None
         self._operations_before = self._calls = 0
 
     def may_enter(self, function: Any) -> bool:
@@ -88,8 +90,8 @@ class Libraries:
             if self._resized() != resized:
                 self.leave()
             return result
-        except Exception:
-            self.leave()
+        except Exception as error:
+            self._doubt(error)
             raise
         finally:
             self.entry = None
@@ -100,6 +102,16 @@ class Libraries:
     def check_size(self) -> None:
         if self._calls > _MOST_CALLS or self.trace.ledger.operations - self._operations_before > _MOST_OPERATIONS:
             self.leave()
+
+    def _doubt(self, error: Exception) -> None:
+        """The error may be the library's answer, or come from a stand-in. The plain function will show which."""
+        trace = self.trace
+        if trace.can_restart() and not (trace.policy.is_dry or trace.restarting or isinstance(error, UnsupportedError)):
+            self.doubted, trace.gave_up = self.entry, trace.cause("a library raised an exception")
+            trace.script.obstacle = trace.gave_up
+            trace.ledger.write_off(until_call=trace.runner.backend.stats.calls)
+            trace.restart()
+        self.leave()
 
     def leave(self) -> None:
         """Gives up on the function, unless the call has had an effect by now."""

@@ -40,6 +40,8 @@ def is_standard(function: Any) -> bool:
 
 def name_of(function: Any) -> str:
     name, module = getattr(function, "__name__", type(function).__name__), module_of(function)
+    if module == "uarray":  # which wraps the functions of scipy.fft
+        module = function.__module__
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
         name = f"{owner.__name__}.{name}"
     if module in ("_operator", "builtins"):

@@ -215,8 +215,8 @@ class Piece(Dispatcher):
             self._skeleton.note_off(is_loss)
 
     def _remember(self, call: TracedCall, signature: Signature, elements: int) -> None:
-        if call.trace.splitter.skeleton:
-            self._replays = {}  # the skeleton does their work too, and each would be tried before it
+        if call.trace.splitter.skeleton and self._history.has_restless_number:
+            self._replays = {}  # each is for one value of it, and would be tried before the skeleton
         super()._remember(call, signature, elements)
 
     def _choose_plain(self, call: TracedCall) -> None:

@@ -84,7 +84,10 @@ class TracedCall:
         if not trace.gave_up:
             self._begin(trace.runner.backend, trace.policy)
             return self.run()
-        return None if trace.policy.is_dry else self.function(*self.args, **self.kwargs)
+        result = None if trace.policy.is_dry else self.function(*self.args, **self.kwargs)
+        if doubted := self.membrane.libraries.doubted:
+            trace.runner.backend.opaque.add(doubted)
+        return result
 
     def _trace(self) -> Any:
         trace = self.trace

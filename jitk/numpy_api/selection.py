@@ -14,7 +14,7 @@ from ..codegen.graph.dtypes import BOOL, INT64
 from ..codegen.graph.nodes import Node
 from ..codegen.graph.sizes import hint
 from ..codegen.graph.strided import Strided
-from ..errors import UnsupportedError, Untraceable, ValuePending
+from ..errors import UnsupportedError, Untraceable
 from ..trace.array import Array
 from ..trace.memory import Storage
 from ..trace.values import read, write
@@ -79,8 +79,6 @@ class Selection(Array):
         if name not in Array.__slots__:
             return super().__getattr__(name)
         trace, reason = self.tracer, "the length of an array selected by a mask depends on the data"
-        if trace.depth and trace.takes_stages:
-            raise ValuePending(reason, lambda: self.storage)
         if trace.depth or trace.region:
             raise Untraceable(reason, _REMEDY)
         if trace.policy.is_strict and trace.is_recording and not trace.takes_stages:

@@ -41,6 +41,10 @@ class History:
             self.varying.add(key)
         return key in self.varying
 
+    @property
+    def has_restless_number(self) -> bool:
+        return any(len(values) > _MOST_PINNED for values in self.pinned.values())
+
     def expect(self, key: str, twins: int) -> None:
         """The size is to be a symbol from its first call on, and one with all that have the same `twins`."""
         self.first[key] = -1 - twins

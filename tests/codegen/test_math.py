@@ -136,3 +136,19 @@ def test_float16_conversions(dtype):
     )
     got = jitk.jit(lambda halves, x: (halves.astype(x.dtype), x.astype(np.float16)), strict=True)(halves, x)
     assert_same(got, (halves.astype(dtype), x.astype(np.float16)))
+
+
+@pytest.mark.parametrize(
+    ("name", "true", "reach"),
+    [("erfc", mpmath.erfc, 28), ("ndtr", mpmath.ncdf, 39), ("gammaln", lambda x: mpmath.loggamma(x).real, 200)],
+)
+def test_special_functions(dtype, name, true, reach):
+    function, rng = getattr(scipy.special, name), np.random.default_rng(5)
+    x = np.concatenate([every_exponent(dtype)[:1000], rng.uniform(-reach, reach, 1000), rng.uniform(-3, 9, 2000)])
+    x = x[np.isfinite(x) & (x % 1 != 0) & (abs(x) < 1e4)].astype(dtype)
+    jitted = jitk.jit(lambda x: function(x), strict=True)
+    with mpmath.workprec(90):
+        exact = np.array([np.longdouble(mpmath.nstr(true(float(value)), 25)) for value in x[x % 1 != 0]], wider(dtype))
+    assert worst_error(jitted(x[x % 1 != 0]), exact) <= 4
+    edges = np.array([0, -0.0, 1, 2, -1, -7, 1e30, -1e30, np.finfo(dtype).max, np.inf, -np.inf, np.nan], dtype)
+    assert_same(jitted(edges), function(edges), ulp=8)

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from loop_programs import LoopProgram
+from mixed_programs import MixedProgram, SplitProgram
 from programs import Program
 
 # `make fuzz` asks for more. Each batch has its own seed, so that workers can share them.
@@ -42,6 +43,25 @@ def test_random_loops_agree_with_python(batch):
         compiled.append(program.check())
 
     assert sum(compiled) > BATCH / 3
+
+
+@pytest.mark.parametrize("batch", range(max(COUNT // BATCH // 4, 1)))
+def test_random_programs_that_call_out(batch):
+    @for_batch(batch, MixedProgram)
+    def agrees(program):
+        with program.limits():
+            program.check()
+
+
+@pytest.mark.parametrize("batch", range(max(COUNT // BATCH // 4, 1)))
+def test_random_loops_with_callbacks(batch):
+    split = []
+
+    @for_batch(batch, SplitProgram)
+    def agrees(program):
+        split.append(program.check())
+
+    assert sum(split) > BATCH / 4
 
 
 @pytest.mark.parametrize("batch", range(COUNT // 100))

@@ -1,0 +1,71 @@
+"""Stacks of small matrices, and the functions of scipy.special that have rules."""
+
+import numpy as np
+import pytest
+from oracle import assert_same, check, noise, outcome, special_values
+from scipy import special
+
+import jitk
+
+
+def algebra(a, b):
+    square = a @ a.swapaxes(-1, -2)
+    solved = np.linalg.solve(a, b), np.linalg.solve(a, b.reshape(-1)[: a.shape[-1]])
+    return *solved, np.linalg.inv(a), np.linalg.det(a), np.linalg.cholesky(square)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 4])
+@pytest.mark.parametrize("stack", [(), (37,), (3, 5)])
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i4"])
+def test_they_are_fused(size, stack, dtype):
+    a = (noise(*stack, size, size) + 9 * np.eye(size)[::-1]).astype(dtype)
+    jitted = check(algebra, a, noise(*stack[1:], size, 2, dtype=dtype), ulp=16, scale=1)
+    assert jitted.stats.traces == 1
+
+
+@pytest.mark.parametrize("function", [np.linalg.inv, np.linalg.cholesky])
+def test_lapack_judges_a_matrix_that_may_be_singular(function):
+    jitted = jitk.jit(lambda a: function(a * 1), strict=True)
+    doubtful = [
+        np.zeros((3, 3)),
+        np.arange(1, 10).reshape(3, 3),
+        np.arange(1, 10).reshape(3, 3) / 10,
+        np.diag([1, 1, 1e-14]),
+    ]
+    for odd in [np.eye(3), *doubtful, -np.eye(3), np.full((3, 3), np.nan), np.diag([1, np.inf, 1]), np.eye(3)]:
+        a = np.array([np.eye(3), odd, np.eye(3)])
+        (got, raised), (want, expected) = outcome(jitted, a), outcome(function, a)
+        assert repr(raised) == repr(expected)
+        np.testing.assert_array_equal(got, want)
+
+
+def test_gradients():
+    def function(a, x):
+        return (np.linalg.solve(a, x) ** 2).sum() + special.logsumexp(
+            special.gammaln(x) + special.ndtr(x) * special.erfc(x)
+        )
+
+    jitk.check_grad(function, noise(3, 3) + 3 * np.eye(3), np.array([0.3, 12.0, -1.4]))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("name", ["logsumexp", "softmax", "log_softmax"])
+def test_reductions(name, dtype):
+    x, function = noise(9, 7, dtype=dtype) * 30, getattr(special, name)
+    x[0], x[1, 2], x[2, 3], x[3, 1], x[4, :2] = -np.inf, np.inf, np.nan, -np.inf, 99
+    check(lambda x: (function(x, axis=1), function(x[3:]), function(x[3:].T, axis=(0,))), x, ulp=8, scale=1)
+
+
+def test_logsumexp_keeps_tiny_terms():
+    check(lambda x: special.logsumexp(x), np.array([0.0, -60]), ulp=4)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_special_values(dtype):
+    def function(x, y):
+        return special.xlogy(x, y), special.xlog1py(x, y), special.entr(x), special.log_expit(x)
+
+    x = special_values(dtype)
+    x = x[~(abs(x) < np.finfo(dtype).tiny) | (x == 0)]
+    jitted = jitk.jit(function, strict=True)
+    assert_same(jitted(x[:, None], x), function(x[:, None], x), ulp=4)
