@@ -52,6 +52,11 @@ class MixedProgram(Program):
             self.scope |= {**_with_python("", "echo").__globals__, **self.scope}
         return [*super().kinds(), *[self.call] * 12, *[self.library_write] * 2, *[self.callback] * 4]
 
+    def pick(self):
+        if type(self.scope[name := super().pick()]) is np.bool_:
+            raise Rejected  # between pieces it is a constant, and an array made by indexing it is NumPy's
+        return name
+
     def _filled(self, forms):
         x, y = self.pick(), self.pick()
         self._exact("", x, y)

@@ -336,12 +336,14 @@ def _call_outside(membrane: Membrane, function: Any, args: tuple[Any, ...], kwar
     lent: Changed = {}
     with trace.looking() as differentiated:
         args, named = outside.leave((args, tuple(kwargs.values())), lent)
+    holders = outside.holders_of(lent)
     phase, trace.phase = trace.phase, Phase.EAGER  # a callback acts as plain NumPy
     try:
         result = membrane.caller()(function, args, dict(zip(kwargs, named, strict=True)))
     finally:
         trace.phase = phase
         outside.synchronise({})
+        outside.note_kept(lent, holders)
         outside.reclaim(lent)
     if trace.tape and differentiated:
         trace.tape.judge(name_of(function), result)

@@ -191,8 +191,8 @@ class DirectCall:
             script.require_type(source, type(result))
             script.require(Test.LENGTH, source, len(result))
             items = [self._entered(item, script.item(source, at) or source) for at, item in enumerate(result)]
-            is_named = type(result) not in (tuple, list)
-            return self.membrane.adopt(tuple.__new__(type(result), items)) if is_named else type(result)(items)
+            kind: Any = type(result)
+            return kind(items) if kind in (tuple, list) else self.membrane.adopt(tuple.__new__(kind, items))
         if type(result) is not np.ndarray:
             if type(result) in (bool, np.bool_):
                 trace.note_decision()

@@ -213,12 +213,12 @@ class Objects:
             trace.script.require_same(state.source, target)
             return hash(target)
         if issubclass(kind, enum.IntEnum) and found is vars(int).get(name) and all(map(is_key, args)):
-            return found(self.membrane.pinned(proxy), *map(self.membrane.pinned, args))
+            return getattr(int, name)(self.membrane.pinned(proxy), *map(self.membrane.pinned, args))
         if issubclass(kind, tuple) and (state.is_local or self.membrane.is_small(target)):
             items = tuple(target) if state.is_local else self.membrane.enter_items(target, state.source, "")
             return getattr(items, name)(*args)
-        if (items := self._items(proxy, name, args)) is not None:
-            return getattr(items, name)(*args, **kwargs)
+        if (mapping := self._items(proxy, name, args)) is not None:
+            return getattr(mapping, name)(*args, **kwargs)
         if found is _ABSENT or found is None:
             return trace.call(operator.getitem if found else hash, (proxy, *args), {})
         return trace.call(found.__get__(target, kind), args, kwargs)

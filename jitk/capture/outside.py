@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..control import unhooked
+from ..runtime import internals
 from ..trace.array import Array
 from ..trace.memory import Lost
 from ..trace.number import is_stand_in, plain
@@ -43,10 +44,12 @@ class Outside:
         self.published: Changed = {}  # what the call made and then stored outside
         self._checkpoint = _Checkpoint({}, {}, {})
         self._retired: list[Any] = []
+        self._kept: Changed = {}  # what the call made, and foreign code has held on to
 
     def close(self) -> None:
         self.published.clear()
         self._retired.clear()
+        self._kept.clear()
 
     def leave(self, value: Any, changed: Changed) -> Any:
         """The real object for `value`. What the call made itself is changed in place, and noted in `changed`."""
@@ -143,7 +146,7 @@ class Outside:
     def synchronise(self, changed: Changed) -> None:
         """Makes the outside agree with what the call has stored, and the call's copies with the outside."""
         membrane = self.membrane
-        for owner in self.published.values():
+        for owner in [*self.published.values(), *(self._kept.values() if membrane.trace.is_finished else ())]:
             self.leave(owner, changed)
         for (_, name), (proxy, value) in self.attributes.items():
             object.__setattr__(state_of(proxy).target, name, self.leave(value, changed))
@@ -158,6 +161,14 @@ class Outside:
                 shadow.pull(lambda _, item: membrane.enter(item, None))
         self.published |= changed
         self._checkpoint = _Checkpoint({}, {}, {})
+
+    def holders_of(self, lent: Changed) -> list[int]:
+        return [internals.references(unproxied(owner)) for owner in lent.values()]
+
+    def note_kept(self, lent: Changed, holders_before: list[int]) -> None:
+        """These, and all that is in them, must hold no stand-ins once the call is over."""
+        has_more = map(operator.gt, self.holders_of(lent), holders_before)
+        self._kept.update(item for item, is_kept in zip(lent.items(), has_more, strict=True) if is_kept)
 
     def reclaim(self, lent: Changed) -> None:
         """Puts stand-ins back into the call's own containers after the outside has seen them."""

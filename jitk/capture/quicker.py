@@ -111,12 +111,11 @@ def _in_parts(loaded: Executor, threads: int, elements: int, function: Any, /, *
 def _normal_draws(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     names = {"standard_normal": ("size",), "normal": ("loc", "scale", "size")}.get(function.__name__, ())
     given = dict(zip(names, args, strict=False)) | kwargs
-    size = given.get("size")
-    is_plain = size is not None and len(args) <= len(names) and given.keys() <= {*names}
+    is_plain = given.get("size") is not None and len(args) <= len(names) and given.keys() <= {*names}
     if not is_plain or not all(isinstance(given.get(name, 0), int | float) for name in ("loc", "scale")):
         return function
     with _preparing:
-        fill = np.prod(size) >= _FEWEST_NORMALS and _normal_filler()
+        fill = np.prod(given["size"]) >= _FEWEST_NORMALS and _normal_filler()
     return partial(_standard_normal if len(names) == 1 else _normal, fill) if fill else function
 
 

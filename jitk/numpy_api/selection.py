@@ -17,6 +17,7 @@ from ..codegen.graph.strided import Strided
 from ..errors import UnsupportedError, Untraceable
 from ..trace.array import Array
 from ..trace.memory import Storage
+from ..trace.stages import run_pending
 from ..trace.values import read, write
 from .operands import as_extent, copy_of, is_array, value_of
 from .registry import left_to_numpy
@@ -27,9 +28,12 @@ _SMALLEST_PACKED = 1 << 15  # below this, NumPy is done before a second program 
 
 
 @cache
-def _boolean_indexing(skipped: int) -> Callable[[Any, Any], Any]:
-    before = (slice(None),) * skipped
-    return left_to_numpy(lambda values, mask: values[(*before, mask)], "boolean_indexing", skipped)
+def _boolean_indexing(skipped: int, is_by_columns: bool) -> Callable[[Any, Any], Any]:
+    def select(values: Any, mask: Any) -> Any:
+        selected = values[(*[_ALL] * skipped, mask)]
+        return np.asfortranarray(selected) if is_by_columns else selected
+
+    return left_to_numpy(select, "boolean_indexing", skipped)
 
 
 def _is_list_of_integers(index: Any) -> bool:
@@ -43,10 +47,13 @@ def packed(values: Array, mask: Any) -> Any:
     with trace.within_rule():
         size, flat = as_extent(count), np.ravel(mask)
         places = np.where(flat, np.cumsum(flat, dtype=np.int32 if flat.size < 2**31 else INT64) - 1, size)
-        result = np.empty_like(values, order="C", shape=size + 1)
+        result: Any = np.empty_like(values, order="C", shape=size + 1)
         offsets: Any = value_of(trace, places, INT64, flat.shape)
         write(result, value_of(trace, np.ravel(values), values.dtype, flat.shape), Strided(flat.shape, (0,)), offsets)
-        return result[:size]
+        selected = result[:size]
+    del flat, places
+    run_pending(trace)  # whoever asked for its memory may want the values next
+    return selected
 
 
 class Selection(Array):
@@ -91,8 +98,8 @@ class Selection(Array):
         elif self._can_be_packed():
             selected = packed(self._without_copy(), self.selector)
         else:
-            selected = trace.call(_boolean_indexing(self.skipped), (self._without_copy(), self.selector), {})
-            selected = trace.call(np.asfortranarray, (selected,), {}) if self.is_by_columns else selected
+            select = _boolean_indexing(self.skipped, self.is_by_columns)
+            selected = trace.call(select, (self._without_copy(), self.selector), {})
         selected = selected if is_array(selected) else trace.arrays.adopt(selected, None, "selected")
         self.storage, self.layout, self.actual = selected.storage, selected.layout, selected.actual
         self.is_owner, self.is_writeable, self._is_pending = selected.is_owner, selected.is_writeable, False

@@ -6,12 +6,9 @@ later call would go the other way.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from ..codegen.graph.dtypes import UINT64
-from .array import Array
 from .segment import WrongGuess
 from .values import parts, read
 
@@ -28,12 +25,12 @@ def can_guess(trace: Trace) -> bool:
     return is_simple and trace.takes_stages and trace.runner.backend.guesses and trace.can_restart()
 
 
-def guessed(trace: Trace, array: Array, usual: bool | None = None) -> bool | None:
+def guessed(trace: Trace, array: Any, usual: bool | None = None) -> bool | None:
     """The truth of an array of one element, or None if it cannot be guessed. A Spec has the `usual` one."""
     if not can_guess(trace):
         return None
     with trace.within_rule():
-        (truth,) = parts(read(np.not_equal(array, 0).reshape(())))
+        (truth,) = parts(read((array != 0).reshape(())))
     found = usual if trace.arrays.has_specs else bool(trace.segment.evaluated(truth))
     if found is not None:
         graph = trace.graph

@@ -103,7 +103,7 @@ class Number:
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(self.concrete, np.generic):
             raise TypeError(f"'{type(self.concrete).__name__}' object is not subscriptable")
-        return self if type(key) is tuple and not key else self.tracer.call(np.asarray, (self,), {})[key]
+        return self if type(key) is tuple and not key else self.tracer.call(np.array, (self,), {})[key]
 
     __iter__ = None  # or `__getitem__` would make it a sequence
 

@@ -243,3 +243,13 @@ def test_new_defaults_are_seen():
     for scale in (2.0, 3.0, 4):
         function.__defaults__ = (scale,)
         assert_same(jitted(np.arange(3)), function(np.arange(3)))
+
+
+def test_a_list_that_foreign_code_keeps_holds_real_arrays():
+    function = eval("lambda x, queue: queue.append([x * 2, (x > 0).tolist()])")  # with no source, it is not split
+    jitk.jit(function, strict=True)(x := noise(2, 2000), queue := deque())
+    assert_same(queue.pop(), [x * 2, (x > 0).tolist()])
+
+
+def test_a_numpy_scalar_can_be_indexed():
+    agrees(lambda x, s: (x * s[()], s[None] + 1, s[...]), (noise(3), np.float32(2)))
