@@ -1,13 +1,16 @@
 import argparse
 import sys
 
-from . import accuracy, gpu, limits, loops, overheads, ragged, sizes, speed, symbolic
+from . import accuracy, gpu, limits, loops, mixed, overheads, ragged, sizes, speed, symbolic
 from .programs import GROUPS, PROGRAMS
 
 SECTIONS = {
     "loops": loops.report,
     "loops-start-up": loops.first_calls,
     "time-steps": loops.time_steps,
+    "mixed": mixed.report,
+    "mixed-start-up": mixed.first_calls,
+    "libraries": mixed.libraries,
     "start-up": overheads.start_up,
     "never-slower": overheads.never_slower,
     "compile-time": overheads.compile_time,

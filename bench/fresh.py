@@ -8,6 +8,7 @@ import time
 import numpy as np
 
 from .loop_workloads import LOOPS
+from .mixed_workloads import MIXED
 from .small import shrunk
 from .workloads import WORKLOADS
 
@@ -28,7 +29,7 @@ def _first_of_a_peer(name: str, contender: str) -> float:
 def main(name: str, contender: str) -> None:
     if contender not in ("jitk", "numpy"):
         return print(json.dumps({"first": _first_of_a_peer(name, contender)}))
-    function, make_args = (WORKLOADS | LOOPS)[name]
+    function, make_args = (WORKLOADS | LOOPS | MIXED)[name]
     args = shrunk(make_args())
     start = time.perf_counter()
     import jitk

@@ -9,6 +9,7 @@ from examples.gpt2 import next_logits, random_model
 
 from .awkward import AWKWARD
 from .loop_workloads import LOOPS, TIME_STEPS
+from .mixed_workloads import MIXED
 from .small import IS_SMALL, shrunk
 from .training import STEPS
 from .workloads import F32, F64, WORKLOADS, matmul, normal
@@ -32,7 +33,7 @@ PRODUCTS: dict[str, Program] = {
     "gpt2": (next_logits, _gpt2_arguments),
 }
 
-PROGRAMS: dict[str, Program] = {**WORKLOADS, **PRODUCTS, **AWKWARD, **STEPS, **LOOPS, **TIME_STEPS}
+PROGRAMS: dict[str, Program] = {**WORKLOADS, **PRODUCTS, **AWKWARD, **STEPS, **LOOPS, **TIME_STEPS, **MIXED}
 
 GROUPS = {
     "fusion": ["black_scholes", "gelu", "haversine", "adamw", "srgb_decode", "softmax", "layer_norm", "lorenz_step"],

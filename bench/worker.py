@@ -11,6 +11,7 @@ import numpy as np
 import jitk
 
 from .loop_workloads import LOOPS, TIME_STEPS
+from .mixed_workloads import MIXED
 from .programs import program
 from .training import FIRST_RESULTS
 
@@ -37,6 +38,10 @@ def prepare(contender: str, name: str) -> Callable[[], Any]:
         return partial(function, *args)
     if contender == "jitk":
         return partial(jitk.jit(function, strict=True), *args)
+    if name in MIXED:
+        from .peers import unmodified
+
+        return unmodified.prepare(contender, function, args)
     if contender in ("numba", "prange") and name in LOOPS | TIME_STEPS:
         from .peers import with_numba_loops
 

@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 from loop_programs import LoopProgram, defined
 from oracle import aliasing, assert_same, outcome
-from programs import Program
+from programs import Program, Rejected
 
 import jitk
 

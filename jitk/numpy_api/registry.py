@@ -98,11 +98,8 @@ def find_rule(function: Any) -> Rule | None:
             return found
     except TypeError:  # it is not hashable
         return None
-    if (
-        type(function) is FunctionType
-        and getattr(sys.modules.get("scipy.special"), function.__name__, None) is function
-    ):
-        return SCIPY_RULES.get(function.__name__)
+    if type(function) is FunctionType and (name := function.__name__) in SCIPY_RULES:
+        return SCIPY_RULES[name] if getattr(sys.modules.get("scipy.special"), name, None) is function else None
     if isinstance(function, np.ufunc):
         return _member("__call__", function)
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc) and function.__name__ in FAMILIES:

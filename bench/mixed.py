@@ -1,0 +1,45 @@
+"""Whole programs beside Numba and `torch.compile`, and calls of other people's libraries."""
+
+import statistics
+import tempfile
+import time
+from functools import partial
+
+import jitk
+
+from .mixed_workloads import MIXED
+from .overheads import in_new_process
+from .speed import installed
+from .speed import report as report_speed
+from .worker import agrees, time_calls
+
+
+def report() -> None:
+    report_speed(MIXED, [name for name in installed() if name in ("numpy", "jitk", "numba", "torch.compile")])
+
+
+def first_calls() -> None:
+    print("| first call, empty cache | s |\n|---|--:|")
+    for name in MIXED:
+        with tempfile.TemporaryDirectory() as cache:
+            print(f"| {name} | {in_new_process(name, cache)['first']:.2f} |", flush=True)
+
+
+def libraries() -> None:
+    """Run it with an empty `JITK_CACHE_DIR` for the first calls to include the C compiler."""
+    from .library_calls import CALLS
+
+    print("| function | replayed | first call (s) | over the library |\n|---|---|--:|--:|")
+    firsts, leads = [], []
+    for name, (function, args) in CALLS.items():
+        jitted, start = jitk.jit(function), time.perf_counter()
+        jitted(*args)
+        firsts.append(time.perf_counter() - start)
+        is_right = agrees(jitted(*args), function(*args))
+        is_replayed = (jitted.stats.traces, jitted.stats.numpy_calls) == (1, 0)
+        plain, ours = (statistics.median(time_calls(partial(f, *args), 0.1)) for f in (function, jitted))
+        leads += [plain / ours] * is_replayed
+        verdict = "WRONG" if not is_right else "yes" if is_replayed else "no"
+        print(f"| {name} | {verdict} | {firsts[-1]:.2f} | {plain / ours:.2f}x |", flush=True)
+    print(f"\n{len(leads)} of {len(CALLS)} are replayed, {statistics.geometric_mean(leads):.1f}x as fast in the mean.")
+    print(f"The longest first call took {max(firsts):.1f} s.")
