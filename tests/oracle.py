@@ -8,6 +8,7 @@ import numpy as np
 import jitk
 from jitk.capture import calls
 from jitk.numpy_api.registry import LEFT_TO_NUMPY
+from jitk.trace.array import method
 
 
 def noise(*shape, dtype=np.float64, seed=0):
@@ -95,8 +96,10 @@ def outcome(function, *args):
 
 def only_rules():
     """Keeps a direct call of NumPy from passing a test of a rule: the call raises under `strict=True` instead."""
-    is_direct = calls.is_direct
-    return mock.patch.object(calls, "is_direct", lambda *args: args[1] in LEFT_TO_NUMPY and is_direct(*args))
+    is_direct, allowed = calls.is_direct, (method("item"), method("tolist"))
+    return mock.patch.object(
+        calls, "is_direct", lambda *x: (x[1] in LEFT_TO_NUMPY or x[1] in allowed) and is_direct(*x)
+    )
 
 
 def check(function, *args, ulp=0, scale=0.0, strict=True, device=None, direct=False):

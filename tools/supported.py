@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 
 from jitk.numpy_api import complex_formulas, real_formulas
-from jitk.numpy_api.registry import FAMILIES, RULES
+from jitk.numpy_api.registry import FAMILIES, RULES, SCIPY_RULES
 
 TITLES = {
     "creation": "Making and converting arrays",
@@ -18,6 +18,8 @@ TITLES = {
     "statistics": "Statistics",
     "products": "Products",
     "einsum": "Products",
+    "matrices": "Linear algebra, on matrices up to 4x4 and stacks of them",
+    "masks": "Masks and bins",
     "sorting": "Sorting, where only an end is taken",
     "signals": "Convolution, search and interpolation",
     "inquiry": "Questions about arrays",
@@ -29,9 +31,9 @@ INTRODUCTION = f"""# Supported functions
 
 `make docs` generates this page from the code, here with {SERIES}.
 
-All of these compile under `strict=True`, as do Python's operators and
-indexing. A name with a dot before it is a method or an attribute. NumPy runs any other function, and any of these with
-arguments that its rule does not cover; [`explain`](explain.md) says when that happens."""
+All of these become jitk's own code and fuse, as do Python's operators and indexing. A name with a dot before it is a
+method or an attribute. Any other function, and any of these with arguments that its rule does not cover, is
+[called](calls.md); [`explain`](explain.md) says when that happens."""
 
 
 def page() -> str:
@@ -45,7 +47,7 @@ def page() -> str:
         "Ufuncs": ufuncs,
         "Those that also take complex numbers": ufuncs & set(complex_formulas.FORMULAS),
         "Methods of ufuncs": {f".{name}" for name in FAMILIES if hasattr(np.add, name) and name[0] != "_"},
-        "From `scipy.special`": real_formulas.FROM_SCIPY,
+        "From `scipy.special`": {*real_formulas.FROM_SCIPY, *SCIPY_RULES},
         **{title: groups[title] for title in TITLES.values()},
     }
     lists = (

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 _MOST_RESULTS = 32
 _DEEPEST = 8
+_SAVED_PER_ELEMENT = 0.005  # microseconds, by a quicker way
 # The length of what these return depends on the data, so it is a symbol from the first call on.
 _SIZED_BY_DATA = """argwhere bincount compress delete extract flatnonzero getitem intersect1d nonzero repeat setdiff1d
     setxor1d union1d unique unique_all unique_counts unique_inverse unique_values where""".split()  # noqa: SIM905
@@ -95,6 +96,7 @@ class DirectCall:
         kwargs = dict(zip(self.kwargs, named, strict=True))
         result = self._result(args, kwargs)
         function = quicker(self.function, args, kwargs)
+        is_quicker = function is not self.function
         if self.membrane.may_trap:
             function = np.errstate(**np.geterr())(function)
         call = Computed(self.membrane.caller(), Constant(function), *sources)
@@ -102,6 +104,9 @@ class DirectCall:
         trace.script.add_stage([*self._saves(), Bind(call)], [call])
         trace.has_written |= any(not array.storage.is_private for array in self.written)
         trace.ledger.direct_calls += 1
+        trace.ledger.saved += (
+            _SAVED_PER_ELEMENT * np.size(result[0] if isinstance(result, tuple) else result) * is_quicker
+        )
         return self._entered(result, call)
 
     def _check(self) -> None:
@@ -164,6 +169,7 @@ class DirectCall:
         visible = [*self.generators, *(array for array in self.written if not array.storage.is_private)]
         sources = [source for source in map(self._source, visible) if source not in script.needs_no_saving]
         script.needs_no_saving.update(sources)
+        self.trace.ledger.saves += len(sources)
         return [Save(Computed(saved, *sources), True)] if sources else []
 
     def _argument(self, result: Any) -> tuple[Array, Found] | None:

@@ -73,12 +73,13 @@ class Hoisted:
         self.tree = copy.deepcopy(syntax.tree)
         self.variables = set(syntax.variables)
         self.temporaries: set[str] = set()
+        self.managers: dict[ast.stmt, list[str]] = {}  # the variables that hold those of each `with`
         self.kept: set[ast.stmt] = set()
         self.last_in_piece: set[ast.stmt] = set()
         nodes = [node for statement in self.tree.body for node in ast.walk(statement)]
         taken = {*map(_last_name, nodes), *syntax.variables}
         self._names = (name for number in count() if (name := f"jitk{number}") not in taken)
-        self.helpers = self.new_name()  # of the function that gives a helper's own dispatcher
+        self.owner = self.new_name()  # of the `Skeleton`
         self._captured = syntax.captured
         self._parents = {child: node for node in nodes for child in ast.iter_child_nodes(node)}
         self._marked: set[ast.AST] = set()
@@ -189,9 +190,15 @@ class Hoisted:
         return flat
 
     def _take_apart(self, statement: Any, exposed: Names, is_repeated: bool) -> None:
-        if isinstance(statement, ast.With | ast.Try | ast.TryStar):
-            later = [*getattr(statement, "handlers", ()), *getattr(statement, "finalbody", ())]
-            exposed |= self._live_after[statement] | read_in(later)
+        if isinstance(statement, ast.Try | ast.TryStar):
+            exposed |= read_in([*statement.handlers, *statement.finalbody])
+            exposed |= (
+                self._live_after[statement]
+                if statement.handlers or any(map(_jumps_out, statement.finalbody))
+                else frozenset()
+            )
+        if isinstance(statement, ast.With):
+            self._watch_managers(statement)
         if isinstance(statement, ast.While) and not statement.orelse and not _is_path(statement.test):
             leave = ast.copy_location(ast.If(statement.test, [ast.Pass()], [ast.Break()]), statement.test)
             statement.test, statement.body = ast.Constant(True), [leave, *statement.body]
@@ -208,6 +215,12 @@ class Hoisted:
         self._block.append(statement)
         if not is_free:
             self.kept.add(statement)
+
+    def _watch_managers(self, statement: ast.With) -> None:
+        """A piece that raises loses its variables, so none runs under a manager that may swallow the error."""
+        for item in statement.items:
+            self.managers.setdefault(statement, []).append(name := self.new_name())
+            item.context_expr = ast.NamedExpr(ast.Name(name, ast.Store()), item.context_expr)
 
     def _value_comes_first(self, statement: Any) -> bool:
         head = statement.test if isinstance(statement, ast.If) else statement
@@ -251,7 +264,10 @@ class Hoisted:
                 stays = at == last and (value in self._marked) == is_marked
                 holder[key] = value if stays else self._hoisted(value)
         if node in self._helper_calls and isinstance(node, ast.Call):
-            node.func = ast.copy_location(ast.Call(ast.Name(self.helpers, ast.Load()), [node.func], []), node.func)
+            node.func = ast.copy_location(
+                ast.Call(ast.Attribute(ast.Name(self.owner, ast.Load()), "dispatcher_of", ast.Load()), [node.func], []),
+                node.func,
+            )
         return node
 
     def _operands(self, node: ast.AST) -> Iterator[_Slot]:

@@ -13,7 +13,7 @@ from ..codegen.flow.printer import FIRST_FREE_WORD
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import DType
 from ..codegen.graph.nodes import Node
-from ..codegen.graph.sizes import is_same
+from ..codegen.graph.sizes import has_sizes, is_same
 from ..codegen.graph.strided import Strided
 from ..numpy_api.operands import copy_of
 from ..numpy_api.order import inverse, kept_order
@@ -105,6 +105,9 @@ class Outputs:
             take = self._handed_over(
                 region.memory_of(whole.storage), dense.size * (dtype.itemsize // whole.storage.dtype.itemsize)
             )
+
+        if take and not candidates and order == tuple(range(ndim)) and not has_sizes(layout.shape):
+            return lambda record, _, take=take, shape=layout.shape: take(record, shape, dtype)  # type: ignore[misc]
 
         def read(record: Real, inputs: Sequence[Real]) -> Real:
             offset, *numbers = record[first : first + 1 + 2 * ndim].tolist()

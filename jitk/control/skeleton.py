@@ -19,11 +19,11 @@ _UNBOUND = "NotImplemented"  # goes in and out of a piece for a variable that ha
 
 
 class Split(NamedTuple):
-    """The skeleton has a free variable for each piece, and one for what finds the dispatchers of helpers."""
+    """The skeleton has a free variable for each piece, and one for the `Skeleton` that owns it."""
 
     skeleton: CodeType
     pieces: dict[str, CodeType]
-    helpers: str
+    owner: str
 
 
 def split(syntax: Syntax, cut: Cut) -> Split | None:
@@ -66,6 +66,7 @@ class _Outliner:
         self.syntax, self.hoisted, self.tree = syntax, hoisted, hoisted.tree
         self.liveness = Liveness(self.tree.body, syntax.captured)
         self.pieces: dict[str, CodeType] = {}
+        self._conditions: list[str] = []  # for a piece to run, besides being on
         nodes = list(ast.walk(self.tree))
         self.declarations = [x for x in syntax.statements if isinstance(x, ast.Global | ast.Nonlocal)]
         self.unbindable = assigned_in(x for x in nodes if isinstance(x, ast.Delete)).union(
@@ -75,9 +76,9 @@ class _Outliner:
     def result(self) -> Split:
         arguments = Names(node.arg for node in ast.walk(self.tree.args) if isinstance(node, ast.arg))
         self.tree.body = self._block(self.tree.body, arguments & self.hoisted.variables)
-        syntax, free = self.syntax, [*self.pieces, self.hoisted.helpers]
+        syntax, free = self.syntax, [*self.pieces, self.hoisted.owner]
         code = compiled_like(ast.fix_missing_locations(self.tree), syntax.imports, syntax.code, free)
-        return Split(code.replace(co_qualname=syntax.code.co_qualname), self.pieces, self.hoisted.helpers)
+        return Split(code.replace(co_qualname=syntax.code.co_qualname), self.pieces, self.hoisted.owner)
 
     def _runs(self, body: list[ast.stmt]) -> Iterator[list[ast.stmt]]:
         run: list[ast.stmt] = []
@@ -98,8 +99,7 @@ class _Outliner:
             used_up = sorted(read_in(run) & self.hoisted.temporaries) if not blocks_of(run[0]) else []
             is_kept, after = run[0] in self.hoisted.kept, bound.union(*map(_surely_bound, run))
             for block in blocks_of(run[0]) if is_kept else ():
-                is_step = isinstance(run[0], ast.For) and block is run[0].body
-                block[:] = self._block(block, bound | bound_by(run[0].target) if is_step else bound)  # type: ignore[attr-defined]
+                self._inner_block(run[0], block, bound)
             if is_kept or not any(isinstance(node, _WORK) for statement in run for node in ast.walk(statement)):
                 made += run
             else:
@@ -108,6 +108,15 @@ class _Outliner:
             made += _parsed([f"{' = '.join(used_up)} = None"] if used_up else [], run[-1])
             bound = after
         return made
+
+    def _inner_block(self, statement: ast.stmt, block: list[ast.stmt], bound: Names) -> None:
+        if isinstance(statement, ast.For) and block is statement.body:
+            bound |= bound_by(statement.target)
+        managers, outer = self.hoisted.managers.get(statement, []), self._conditions
+        self._conditions = [*outer, *managers]
+        tests = _parsed((f"{name} = {self.hoisted.owner}.lets_errors_pass({name})" for name in managers), statement)
+        block[:] = [*tests, *self._block(block, bound)]
+        self._conditions = outer
 
     def _outlined(self, run: list[ast.stmt], before: Names, after: Names, is_last: bool) -> list[ast.stmt]:
         """`before` and `after` are the variables that are sure to have a value."""
@@ -145,7 +154,7 @@ class _Outliner:
         call += [f"if {holders[x]} is not {_UNBOUND}: {x} = {holders[x]}" for x in outputs if x not in after]
         call += [f"del {holder}" for holder in holders.values() if holder in (*given, *found)]
         self.pieces[name] = self._compiled(inputs, [*_parsed(first, run[0]), *body, *_parsed(last, run[-1])])
-        (choice,) = _parsed([f"if {name}.is_on: pass"], run[0])
+        (choice,) = _parsed([f"if {' and '.join([f'{name}.is_on', *self._conditions])}: pass"], run[0])
         choice.body, choice.orelse = _parsed(call, run[0]), run
         return [choice]
 

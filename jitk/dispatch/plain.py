@@ -49,7 +49,7 @@ def plain_choice(call: TracedCall, choices_so_far: int) -> Replay:
 
 def skeleton_choices(call: TracedCall, skeleton: Skeleton, choices_so_far: int) -> list[Replay]:
     """One for calls of any size while all its pieces are on, and one for calls that are not much larger than this."""
-    common = [*skeleton.guards, *_switches(call.trace.script, choices_so_far)]
+    common = [*skeleton.guards(), *_switches(call.trace.script, choices_so_far)]
     is_all_on = Guard(Test.SAME, Attribute(Constant(skeleton), "is_all_on"), Constant(True))
     steps: list[Step] = [Bind(Computed(skeleton.count)), Delegate(skeleton.run)]
     return [build_replay([*guards, *common], steps) for guards in ([is_all_on], _no_larger(call))]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from types import CellType, CodeType, FunctionType, MethodType
+from types import CellType, CodeType, FunctionType, GeneratorType, MethodType
 from typing import TYPE_CHECKING, Any
 
+from ..capture.bytecode import may_swallow, returns_only_falsehood
 from ..capture.provenance import Users
 from ..control import unhooked
 from ..replay.records import Attribute, Constant, Guard, Test
@@ -28,11 +29,9 @@ class Skeleton:
 
     def __init__(self, owner: Dispatcher, function: FunctionType, split: Split, cut: Cut) -> None:
         self.owner, self.has_helper = owner, cut.is_in_helper
+        self._helpers: list[Piece] = []  # those that it was the first to call
         self._calls_numpy = cut.uses_numpy
-        self.guards = [
-            Guard(Test.SAME, Attribute(Constant(function), part), Constant(getattr(function, part)))
-            for part in _MUTABLE_PARTS
-        ]
+        self._function, self._parts = function, {part: getattr(function, part) for part in _MUTABLE_PARTS}
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
 
         def made(code: CodeType) -> FunctionType:
@@ -40,7 +39,7 @@ class Skeleton:
 
         self.pieces = [owner._piece(made(code), self) for code in split.pieces.values()]
         cells |= dict(zip(split.pieces, map(CellType, self.pieces), strict=True))
-        cells[split.helpers] = CellType(self._dispatcher_of)
+        cells[split.owner] = CellType(self)
         whole = made(split.skeleton)
         whole.__defaults__, whole.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
         bound = owner.__wrapped__
@@ -48,7 +47,12 @@ class Skeleton:
         self.switch_on()
 
     def is_current(self) -> bool:
-        return all(getattr(g.source.operands[0].value, g.source.name) is g.expected.value for g in self.guards)  # type: ignore[attr-defined]
+        return all(getattr(self._function, name) is part for name, part in self._parts.items())
+
+    def guards(self) -> list[Guard]:
+        """That it is current."""
+        function = Constant(self._function)
+        return [Guard(Test.SAME, Attribute(function, name), Constant(part)) for name, part in self._parts.items()]
 
     def count(self) -> None:
         if self.uses_numpy:
@@ -58,7 +62,7 @@ class Skeleton:
         """For a call that may be larger than those which some pieces did not pay for."""
         self.is_all_on, self._has_loss = True, self._calls_numpy
         self.uses_numpy = self._has_loss or (self.owner._is_whole and not (self.pieces or self.has_helper))
-        for piece in [*self.pieces, *self.owner._skeletons.helpers.values()]:
+        for piece in [*self.pieces, *self._helpers]:
             piece.switch_on()
 
     def note_off(self, is_loss: bool) -> None:
@@ -68,17 +72,29 @@ class Skeleton:
         self.uses_numpy = self._has_loss or (are_all_off and self.owner._is_whole)
         self.owner._note_piece_off(are_all_off, self._has_loss)
 
-    def _dispatcher_of(self, callee: Any) -> Any:
+    @staticmethod
+    def lets_errors_pass(manager: Any) -> bool:
+        """Whether a context manager is sure to swallow no error."""
+        if isinstance(generator := getattr(manager, "gen", None), GeneratorType):  # from `contextmanager`
+            return type(manager).__module__ == "contextlib" and not may_swallow(generator.gi_code)
+        leave = type(manager).__exit__
+        if type(leave) is FunctionType:
+            return returns_only_falsehood(leave.__code__)
+        return type(manager).__module__ in ("_thread", "_io")
+
+    def dispatcher_of(self, callee: Any) -> Any:
+        """What the skeleton calls in place of a helper that has a callback of its own."""
         kind, helpers = type(callee), self.owner._skeletons.helpers
         if kind is MethodType:
-            return MethodType(self._dispatcher_of(callee.__func__), callee.__self__)
+            return MethodType(self.dispatcher_of(callee.__func__), callee.__self__)
         if kind is not FunctionType:
             method = next((vars(base)["__call__"] for base in kind.__mro__ if "__call__" in vars(base)), None)
-            return MethodType(self._dispatcher_of(method), callee) if type(method) is FunctionType else callee
+            return MethodType(self.dispatcher_of(method), callee) if type(method) is FunctionType else callee
         if (piece := helpers.get(callee.__code__)) is None:
             if len(helpers) >= _MOST_HELPERS or not Users.of(self.owner.__wrapped__).has_function(callee):
                 return callee
             piece = helpers[callee.__code__] = self.owner._piece(callee, self)
+            self._helpers.append(piece)
         return piece if piece.is_on and piece.__wrapped__ is callee else callee
 
 

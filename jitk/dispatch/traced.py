@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import math
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -118,11 +117,10 @@ class TracedCall:
         trace, ledger = self.trace, self.trace.ledger
         if grown := frozenset(shadow.name for shadow in self.membrane.shadows.values() if shadow.has_other_keys()):
             trace.splitter.cut(trace.cause(RESIZES_CONTAINER), Cut(grown=grown))
-        least = (
-            costs.PIECE_CALL if trace.policy.is_piece else -costs.BEARABLE_LOSS if ledger.direct_calls else -math.inf
-        )
-        gain = ledger.replay_gain(has_last_launch=bool(trace.segment.graph.nodes))
-        if trace.script.is_replayable and gain < least and not trace.must_compile:
+        if trace.must_compile or not trace.script.is_replayable or not (trace.policy.is_piece or ledger.direct_calls):
+            return
+        least = costs.PIECE_CALL if trace.policy.is_piece else -costs.BEARABLE_LOSS
+        if ledger.replay_gain(trace.segment.as_if_closed()) < least:
             trace.stop_replay("there is too little to compile between its calls of NumPy's own code", "use strict=True")
             ledger.write_off()
 

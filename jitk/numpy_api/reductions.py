@@ -13,7 +13,7 @@ from ..codegen.graph import ops
 from ..codegen.graph.dtypes import BOOL, FLOAT16, FLOAT32, INT32, INT64, DType
 from ..codegen.graph.nodes import Node
 from ..codegen.graph.primitive import Primitive
-from ..codegen.graph.sizes import exceeds_one
+from ..codegen.graph.sizes import exceeds_one, heuristic
 from ..errors import Untraceable
 from ..runtime.internals import NO_VALUE
 from ..trace.array import Array
@@ -21,6 +21,7 @@ from ..trace.memory import component
 from ..trace.values import Value, convert, each_part, new_array
 from .checks import as_element, require_none
 from .creation import empty, iota
+from .indexing import take_unchecked
 from .operands import as_array, as_axes, as_axis, assign, checked_dtype, copy_of, deliver, single, value_of, writable
 from .order import Order, kept_order
 from .registry import family, rule
@@ -57,6 +58,7 @@ _ASSOCIATIVE = (
     np.logaddexp2,
 )
 _LONGEST_WRITTEN_OUT = 4096
+_BLOCK = 1024
 
 
 @lru_cache(maxsize=1024)
@@ -247,6 +249,19 @@ def _truth(
     return reduce(_UFUNCS[function.__name__], trace, a, axis, BOOL, out, keepdims, where=where)
 
 
+@heuristic
+def _is_long(size: int) -> bool:
+    return size >= 64 * _BLOCK
+
+
+def _position_by_blocks(function: Any, extreme: Any, vector: Any) -> Any:
+    """One pass finds the first block that holds the extreme, unless that lies after the last whole block."""
+    trace, blocks, within = vector.tracer, vector.size // _BLOCK, iota(vector.tracer, _BLOCK, INT64)
+    tops = extreme(vector[: blocks * _BLOCK].reshape(blocks, _BLOCK), 1)
+    places = np.concatenate([function(tops) * _BLOCK + within, within + (vector.size - _BLOCK)])
+    return take_unchecked(places, as_array(trace, function(take_unchecked(vector, places))))
+
+
 @rule("argmax .argmax argmin .argmin", takes_function=True, is_rehearsed=True)
 def _position_of_extreme(
     function: Any, trace: Trace, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False
@@ -255,7 +270,10 @@ def _position_of_extreme(
     if array.dtype.kind == "c":
         raise Untraceable("jitk compiles it for real arrays", "take np.abs or .real first")
     axes = as_axes(None, array.ndim) if axis is None else (as_axis(axis, array.ndim),)
-    best = (np.max if function.__name__ == "argmax" else np.min)(array, axes, keepdims=True)
+    extreme = np.max if function.__name__ == "argmax" else np.min
+    if array.ndim == 1 and array.storage.memory is not None and trace.takes_stages and _is_long(array.size):
+        return shaped(_position_by_blocks(function, extreme, array), array.shape, axes, keepdims, out)
+    best = extreme(array, axes, keepdims=True)
     count = best.size and array.size // best.size
     positions = iota(trace, count, INT32 if count < 2**31 and array.itemsize < 8 else INT64)
     positions = positions.reshape([n if axis in axes else 1 for axis, n in enumerate(array.shape)]) if array.size else 0

@@ -27,6 +27,9 @@ def logsumexp(trace: Trace, a: Any, axis: Any = None, b: None = None, keepdims: 
         raise Untraceable("jitk compiles it without weights")
     array = _real(trace, a)
     top = np.max(array, axis, keepdims=True)
+    if trace.tape:  # counting ties has no second derivative
+        total = np.sum(np.exp(array - top), axis, keepdims=keepdims)
+        return top.reshape(total.shape) + np.log(total)
     # The largest terms are counted apart, so that the others keep their digits where they are tiny.
     is_top = array == top
     rest = np.sum(np.where(is_top, 0, np.exp(array - top)), axis, keepdims=keepdims)

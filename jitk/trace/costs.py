@@ -32,6 +32,7 @@ MOST_OPERATIONS = 200_000
 
 _LAUNCH = 0.9  # of a program, with the allocation of its results
 _DIRECT_CALL = 0.25
+_SAVE = 2.0  # of a generator's state
 _NUMPY_PER_NODE = 0.5
 _NUMPY_PER_ELEMENT = 0.001
 _NUMPY_PER_COST = 0.0001
@@ -64,7 +65,7 @@ class Ledger:
         self.balance = -TRACED_CALL  # the time won over NumPy, were this call traced every time
         self.saved = 0.0  # by compiled code
         self.numpy_overhead = 0.0  # what NumPy would have spent on starting its operations
-        self.flushes = self.launches = self.direct_calls = self.operations = self.scalar_operations = 0
+        self.flushes = self.launches = self.direct_calls = self.saves = self.operations = self.scalar_operations = 0
         self.until_call: int | None = None  # after which a choice of plain NumPy is made anew
 
     def write_off(self, until_call: int | None = None) -> None:
@@ -75,14 +76,15 @@ class Ledger:
         self.operations += 1
         self.scalar_operations += is_on_one_element
 
-    def replay_gain(self, has_last_launch: bool) -> float:
+    def replay_gain(self, pending: Graph | None = None) -> float:
         """The time that a replay's work wins over NumPy, less that of starting it."""
-        overhead = _LAUNCH * (self.launches + has_last_launch) + _DIRECT_CALL * self.direct_calls
-        return self.numpy_overhead + max(self.saved, 0) - overhead
+        launches = self.launches + bool(pending and (pending.results or pending.effects))
+        overhead = _LAUNCH * launches + _DIRECT_CALL * self.direct_calls + _SAVE * self.saves
+        return self.numpy_overhead + max(self.saved + (saving(pending) if pending else 0), 0) - overhead
 
     def split_gain(self) -> float:
         """The same for a function that is split wherever this call has stopped."""
-        return self.replay_gain(has_last_launch=False) - PIECE_CALL * min(self.launches, self.flushes + 1)
+        return self.replay_gain() - PIECE_CALL * min(self.launches, self.flushes + 1)
 
     def planning_cost(self) -> float:
         return TRACED_CALL + PLAN + (TRACED_OPERATION + _PLANNED_OPERATION) * self.operations

@@ -158,6 +158,12 @@ class Segment:
     def is_empty(self) -> bool:
         return not self.graph.effects and not self.results
 
+    def as_if_closed(self) -> Graph:
+        """For an estimate of its work."""
+        graph = copy.copy(self.graph)
+        graph.results = [storage.node for storage in [*self.live_locals(), *self.written] if storage.node]
+        return graph
+
     def fold(self, node: Node, on_read: Callable[[Storage], None] | None, may_pin_sizes: bool) -> Real | None:
         """The node's value, if it follows from constants and numbers alone. Those numbers are then pinned.
 

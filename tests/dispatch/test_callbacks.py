@@ -108,6 +108,39 @@ def catches(x, n):
     return y + stage
 
 
+@contextlib.contextmanager
+def noted(name):
+    note(name)
+    try:
+        yield
+    finally:
+        note(name)
+
+
+@contextlib.contextmanager
+def forgiving():
+    try:  # noqa: SIM105
+        yield
+    except IndexError:
+        pass
+
+
+def under_managers(x, n):
+    with noted("loop"), warnings.catch_warnings():
+        for _ in range(n * 50):
+            x = (x + np.roll(x, 1)) / 2
+    return x
+
+
+def swallows(x, n):
+    for manager in (forgiving(), contextlib.suppress(IndexError)):
+        with manager:
+            print(n)
+            x = x * 2 + 1
+            x = x[np.arange(3) * 20 * n] + 1
+    return x
+
+
 def closes_over(x, n):
     k = x * n
 
@@ -146,6 +179,8 @@ PROGRAMS = [
     catches,
     closes_over,
     returns_early,
+    under_managers,
+    swallows,
     by_table,
 ]
 
@@ -157,13 +192,13 @@ def test_the_same_events_in_the_same_order(function, strict):
     agrees(function, *calls, strict=strict and function is not changes_an_array)
 
 
-@pytest.mark.parametrize("function", [prints, converges, in_order, closes_over, by_table])
+@pytest.mark.parametrize("function", [prints, converges, in_order, closes_over, by_table, under_managers])
 def test_later_calls_are_not_traced(function):
     jitted = agrees(function, *[(noise(50), 2)] * 3)
     assert (jitted.stats.traces, jitted.stats.numpy_calls) == (1, 0)
     with contextlib.redirect_stdout(io.StringIO()):
         report = jitted.explain(noise(50), 2).to_dict()
-    assert report["mode"] == "replayed" and report["callbacks"] and report["kernels"]
+    assert report["mode"] == "replayed" and report["callbacks"] and (report["kernels"] or report["loops"])
 
 
 def test_a_callback_may_return_another_type_or_rank():

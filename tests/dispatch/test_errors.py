@@ -84,7 +84,7 @@ def test_plain_numpy_for_one_mode_does_not_stick_to_another(loud, quiet, capsys)
     @jitk.jit
     def work(x, mode):
         if mode == loud:
-            print(x[0])
+            print(len(x.data))
             return x
         return np.sqrt(x * x) + 1
 

@@ -215,7 +215,7 @@ def test_stops_for_python_keep_the_gradient(capsys):
 
 def forgiving(x):
     try:
-        return np.linalg.solve(np.eye(2), x).sum()
+        return np.linalg.lstsq(np.eye(2), x)[0].sum()
     except Exception:
         return x.sum()
 
@@ -227,7 +227,7 @@ def forgiving(x):
         (lambda x: np.median(x) + x.sum(), "median is left to NumPy"),
         (lambda x: float(x.sum()) * x[0, 0], "Python takes a value"),
         (lambda x: sum(x[0].tolist()) + x.sum(), "Python takes a value"),
-        (forgiving, "solve is left to NumPy"),
+        (forgiving, "lstsq is left to NumPy"),
         (lambda x: sum(x.flat), "direct access"),
         (lambda x: (x.view("i8") + 1).view("f8").sum(), "bits"),
     ],

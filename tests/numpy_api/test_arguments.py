@@ -99,7 +99,10 @@ NEEDED = {
     "add.at": lambda x: [x, INDICES, x[0] * 2],
     "where": lambda x: [MASK, x, 0],
     "select": lambda x: [[MASK], [x]],
-    "putmask": lambda x: [x, MASK, 2],
+    "extract": lambda x: [MASK, x],
+    "linalg.det linalg.inv linalg.cholesky": lambda x: [x[:3, :3] + 300 * np.eye(3, dtype=x.dtype)],
+    "linalg.solve": lambda x: [x[:3, :3] + 300 * np.eye(3, dtype=x.dtype), x[:3, :2]],
+    "putmask place": lambda x: [x, MASK, 2],
     "bincount": lambda x: [(x[0] > 0).astype("u1"), None, 300],
     "einsum": lambda x: ["ij,kj", x, x],
 }

@@ -8,6 +8,10 @@ from jitk.numpy_api.registry import RULES
 
 # `a` and `b` are 6x9, `t` is 4x5x3, `v` and `w` have 9 elements, `i` indexes those, `z` is complex, `n` has NaN.
 EXACT = {
+    "masks": """
+        np.extract(a > 0, b); *np.histogram(a, 7, (-1, 2)); np.histogram(n[n > 0], range=(0, 1))[0]; np.median(a, 0)
+        np.median(n); a[a > 0][a[a > 0] < 1]; a[b[:, 0] > 0][:, [2, 0]]
+    """,
     "views": """
         a.T; t.mT; t.transpose(1, 0, 2); np.transpose(t); t.swapaxes(0, 2); np.swapaxes(t, 0, 1); np.moveaxis(t, 0, -1)
         np.rollaxis(t, 2); np.squeeze(a[None]); a[:1].squeeze(); np.flip(a, 1); np.fliplr(a); np.flipud(a); np.rot90(a)
@@ -76,6 +80,11 @@ EXACT = {
     """,
 }
 ROUNDED = {
+    "matrices": """
+        np.linalg.det(t[:, :3]); np.linalg.inv(t[:, :3] + 9 * np.eye(3))
+        np.linalg.solve(a[:4, :4] + 9 * np.eye(4), v[:4])
+        np.linalg.cholesky(t[:, :3] + 9 * np.eye(3))
+    """,
     "sums": """
         np.sum(a); t.sum((0, 2)); a.sum(0, "f4"); a.sum(1, where=b > 0); z.sum(); z.prod(); np.mean(a, 1); i.mean()
         z.mean(); a.var(0, ddof=1); np.var(t, keepdims=True); np.std(a, 1); z.std(); np.nansum(n, 0); np.nanprod(n, 1)
@@ -139,6 +148,7 @@ def failure_of(function, *args):
         "v[i] = w; a[:, i] += 1; z[i] = z; a[i % 6, i] = 0; np.put_along_axis(b, b.argmin(1, keepdims=True), 9, 1)",
         "np.copyto(a, b, where=v > 0); np.putmask(b, b > 0, 1); v.fill(w[0]); np.fill_diagonal(n, 3); i[0] = 2.9",
         "np.sum(i, out=i[0, ...]); np.max(a, 0, out=v); np.cumsum(w, out=w); np.clip(b, 0, 1, out=b)",
+        "np.place(a, a > 0, [1, 2]); np.place(b, b < 9, a); np.place(t, t > 0, np.extract(t > 0, t) * 2)",
         "np.take(w, i % 9, out=v)",
         "old = a[0].copy(); a[0] = a[1]; a[1] = old; v[0], v[1] = v[1], v[0]; kept = b * 1; b[2] = 0; a += kept",
         "for row in range(1, 6): a[row] -= 0.5 * a[row - 1]",
@@ -190,3 +200,11 @@ def test_a_scalar_at_a_computed_index_must_fit(value):
 def test_float16_ties_between_zeros():
     a, b = np.float16([0, -0.0, 0, -0.0]), np.float16([0, 0, -0.0, -0.0])
     check(lambda a, b: (np.maximum(a, b), np.minimum(a, b), np.clip(a, 0, 1), np.clip(a, -1, b)), a, b)
+
+
+@pytest.mark.parametrize("at", [[0], [5000, 5001, 69_999], [69_000, 69_999], [69_999]])
+@pytest.mark.parametrize("value", [9, np.nan])
+def test_the_first_extreme_of_a_long_vector(at, value):
+    x = noise(70_000)
+    x[at] = value
+    check(lambda x, y: (x.argmax(), np.argmin(y, keepdims=True), x[::-1].argmax(0)), x, -x)
