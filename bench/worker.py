@@ -1,5 +1,6 @@
 """One contender in a process of its own, which prepares, checks and times workloads on request."""
 
+import signal
 import time
 from collections.abc import Callable
 from functools import partial
@@ -25,6 +26,15 @@ CONTENDERS = {
     "numba": "numba",
 }
 _SHORTEST_TIMED = 2e-4  # quicker calls are timed in batches
+_PATIENCE = 45  # seconds for the first call of an unmodified program, whose loops a peer may unroll
+
+
+class _TooSlow(BaseException):
+    """A compiler would take an `Exception` for a failure of its own."""
+
+
+def _give_up(*_: object) -> None:
+    raise _TooSlow
 
 
 def prepare(contender: str, name: str) -> Callable[[], Any]:
@@ -86,9 +96,11 @@ def time_calls(call: Callable[[], Any], seconds: float) -> list[float]:
 
 def serve(contender: str, connection: Connection) -> None:
     """Answers a workload's name with "ok" or a complaint, and a number of seconds with the times of calls."""
+    signal.signal(signal.SIGALRM, _give_up)
     while (request := connection.recv()) is not None:
         if isinstance(request, str):
             try:
+                signal.alarm(_PATIENCE if request in MIXED else 0)
                 call = prepare(contender, request)
                 function, args = program(request)
                 connection.send("ok" if agrees(call(), FIRST_RESULTS.get(request, function)(*args)) else "wrong")
@@ -96,6 +108,10 @@ def serve(contender: str, connection: Connection) -> None:
                 connection.send("-")  # it has no spelling of this workload
             except Exception as error:
                 connection.send(type(error).__name__)
+            except _TooSlow:
+                connection.send(f"over {_PATIENCE} s")
+            finally:
+                signal.alarm(0)
         else:
             call()
             connection.send(time_calls(call, request))
