@@ -19,6 +19,7 @@ CFFI_FILE_PREFIX = _cffi_backend.__name__
 ARRAY_API = getattr(_multiarray_umath, "_ARRAY_API", None)
 CPU_FEATURES: dict[str, bool] = getattr(_multiarray_umath, "__cpu_features__", {})
 NO_VALUE: Any = getattr(np, "_NoValue", None)  # the default of `keepdims` and others
+_ERROR_STATE = getattr(_multiarray_umath, "_extobj_contextvar", None)
 # The data pointer is the first field of NumPy's array struct. Reading it in C saves a buffer request for each array.
 DATA_OFFSET = object.__basicsize__
 
@@ -110,6 +111,16 @@ def distribution(name: str) -> int:
         return int(ffi.cast("uintptr_t", library.load_function(ffi.typeof("void(*)(void)"), name)))
     except AttributeError:
         return 0
+
+
+def traps_errors() -> bool:
+    """Whether `np.errstate` asks for more than a warning. `np.geterr` takes a microsecond, so its answer is kept."""
+    return _traps(_ERROR_STATE.get() if _ERROR_STATE else object())
+
+
+@lru_cache(maxsize=1)
+def _traps(state: object) -> bool:
+    return not {"raise", "call"}.isdisjoint(np.geterr().values())
 
 
 def fft_loop(name: str) -> Any:

@@ -72,7 +72,7 @@ def dispatch(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: d
             return membrane.borrow(function, args, kwargs)
         if rule is None:
             raise Untraceable(_WHY_FOREIGN.get(effect_of(function), "jitk does not compile it"))
-        if membrane.may_trap and {"raise", "call"} & {*np.geterr().values()}:
+        if membrane.may_trap and internals.traps_errors():
             raise Untraceable("np.errstate asks for floating-point errors to be raised", "test the results instead")
         fitted = fit(function, rule, args, kwargs)
         result = _apply(trace, rule, *fitted, may_flush=not (trace.takes_regions and trace.script.is_replayable))

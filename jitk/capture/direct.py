@@ -16,7 +16,7 @@ import numpy as np
 from ..codegen.graph.sizes import Size
 from ..numpy_api.operands import is_array
 from ..numpy_api.registry import LEFT_TO_NUMPY
-from ..replay.records import Bind, Computed, Constant, Display, Save, Source, Test
+from ..replay.records import Attribute, Bind, Computed, Constant, Display, Save, Source, Test
 from ..trace.array import Array
 from ..trace.finding import source_of
 from ..trace.memory import is_supported
@@ -167,6 +167,8 @@ class DirectCall:
     def _saves(self) -> list[Save]:
         script = self.trace.script
         visible = [*self.generators, *(array for array in self.written if not array.storage.is_private)]
+        for array in (x for x in visible if is_array(x)):
+            script.require_same(Attribute(Attribute(array.storage.source, "flags"), "writeable"), True)
         sources = [source for source in map(self._source, visible) if source not in script.needs_no_saving]
         script.needs_no_saving.update(sources)
         self.trace.ledger.saves += len(sources)

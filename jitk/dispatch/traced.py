@@ -93,6 +93,9 @@ class TracedCall:
         try:
             if self._code:
                 self.membrane.expect(facts_of(self._code))
+            if trace.policy.is_piece:  # its skeleton may have set an error state
+                self.membrane.may_trap = internals.traps_errors()
+                trace.script.require_same(Computed(internals.traps_errors), self.membrane.may_trap)
             result = self.membrane.enter_fixed(self.function)(*self._entered_args(), **self._entered_kwargs())
         except (Restart, Retrace):
             raise
@@ -170,10 +173,11 @@ class TracedCall:
                 self._run_pending(result)
             is_whole = runs_pending or not self.trace.is_recording
         finally:
-            self.trace.finish()
-            if not is_whole:
-                outside.roll_back()
-            outside.synchronise(changed)
+            if not self.trace.restarting:
+                self.trace.finish()
+                if not is_whole:
+                    outside.roll_back()
+                outside.synchronise(changed)
         return None if self.trace.policy.is_dry else outside.leave(result, changed)
 
     def _run_pending(self, result: Any) -> None:

@@ -171,3 +171,17 @@ def test_large_calls_are_shared_out(function, shape, monkeypatch):
 @pytest.mark.parametrize("row", [[-0.0], [-0.0, -0.0], [1, np.nan, 2], [np.inf, -np.inf], [1e308, 1e308], [3, 1, 2, 7]])
 def test_medians_of_special_values(row):
     check(lambda x: (np.median(x), np.median(x[None], 1), np.median(x.astype("f4"))), np.array(row, float))
+
+
+def test_a_write_to_an_array_that_has_become_read_only():
+    def function(x):
+        try:
+            x.sort()
+        except ValueError:
+            return -x
+        return x * 2
+
+    jitted = jitk.jit(function)
+    for is_writeable in (True, False, True):
+        (x := np.array([2.0, 1])).flags.writeable = is_writeable
+        assert_same(jitted(x), np.array([2.0, 4] if is_writeable else [-2.0, -1]))

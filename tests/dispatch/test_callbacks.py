@@ -288,3 +288,14 @@ def test_a_list_that_foreign_code_keeps_holds_real_arrays():
 
 def test_a_numpy_scalar_can_be_indexed():
     agrees(lambda x, s: (x * s[()], s[None] + 1, s[...]), (noise(3), np.float32(2)))
+
+
+def test_an_error_state_holds_after_a_callback():
+    def function(x, n):
+        with np.errstate(divide="raise" if n else "ignore"):
+            print(end="")
+            return 1 / x + 1
+
+    jitted = jitk.jit(function)
+    for n in (0, 1, 0, 1):
+        assert type(outcome(jitted, np.zeros(100_000), n)[1]) is (FloatingPointError if n else type(None))

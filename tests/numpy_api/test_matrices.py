@@ -57,7 +57,7 @@ def test_reductions(name, dtype):
 
 
 def test_logsumexp_keeps_tiny_terms():
-    check(lambda x: special.logsumexp(x), np.array([0.0, -60]), ulp=4)
+    assert_same(jitk.jit(lambda x: special.logsumexp(x), strict=True)(np.array([0.0, -60])), np.exp(-60.0), ulp=4)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
