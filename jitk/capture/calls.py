@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..codegen.graph.sizes import Size, at_hints
-from ..errors import NO_REMEDY, Fault, Uncapturable, UnsupportedError, Untraceable, ValuePending
+from ..codegen.graph.sizes import Size
+from ..errors import Fault, UnsupportedError, Untraceable, ValuePending
 from ..numpy_api import find_rule
 from ..numpy_api.arguments import fit
 from ..numpy_api.operands import as_array, is_array
@@ -24,13 +24,13 @@ from ..trace.arrays import NEEDS_VALUE
 from ..trace.events import RanNumpy
 from ..trace.memory import Lost, is_supported
 from ..trace.number import Number, is_scalar, pin_all, plain
-from ..trace.trace import Phase, Trace
+from ..trace.trace import Trace
 from ..tracebacks import entries_of
 from .direct import DirectCall, NotRepeatable, is_direct, leaves, mapped
 from .effects import Effect, effect_of, names_the_clock
+from .foreign import DIRECT, LARGEST_CONSTANT, call_outside, kinds_within, run_foreign
 from .labelled import Labelled, applied
-from .outside import Changed
-from .provenance import is_standard, module_of, name_of, owner_of, package_of
+from .provenance import module_of, name_of, owner_of, package_of
 from .proxy import Proxy
 
 if TYPE_CHECKING:
@@ -38,8 +38,6 @@ if TYPE_CHECKING:
 
 # A rule refuses bad arguments with one of these, and NumPy then raises its own. Any other error is a fault of ours.
 _MISFITS = (TypeError, ValueError, IndexError, OverflowError, ZeroDivisionError)
-_LARGEST_CONSTANT = 1 << 20
-_DIRECT = "the replay calls its own code", NO_REMEDY
 _SCALAR_MODULES = ("math", "cmath")
 _MOST_UNROLLED_CALLS = 24  # direct ones, before the loop that makes them is left to Python
 _WHY_FOREIGN = {Effect.DRAWS: "it draws random numbers"}
@@ -49,22 +47,24 @@ def dispatch(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: d
     trace = membrane.trace
     trace.go_on_restarting()
     if not trace.is_recording:
-        return _call_outside(membrane, function, args, kwargs)
+        return call_outside(membrane, function, args, kwargs)
     if not trace.depth:
         trace.locate()
-    kinds, rule = _kinds_within((*args, *kwargs.values())), find_rule(function)
+    kinds, rule = kinds_within((*args, *kwargs.values())), find_rule(function)
     if Labelled in kinds:
         if not (kwargs or trace.depth) and (result := applied(membrane, function, args)) is not None:
             return result
         problem: Exception = Untraceable("jitk compiles only element-wise work on arrays with the same labels")
         if trace.depth:
             raise problem
-        return _run_foreign(membrane, function, args, kwargs, problem, True, False)
+        return run_foreign(membrane, function, args, kwargs, problem, True, False)
     is_constant = kinds.isdisjoint((Array, Proxy)) and not (rule and rule.makes_arrays)
     has_numbers = not kinds.isdisjoint((Number, Size))
     try:
         is_borrowed = rule is None and isinstance(function, FunctionType) and _is_borrowed_helper(trace, function)
-        if is_constant and not (is_borrowed and has_numbers) and _is_pure(trace, function, args, kwargs):
+        if is_constant and has_numbers:
+            is_constant = not (is_borrowed or _makes_array_of_a_size(trace, function, args, kwargs))
+        if is_constant and _is_pure(trace, function, args, kwargs):
             return _on_constants(trace, function, args, kwargs, has_numbers)
         if rule is None and _is_seeding(function, args) and not (kwargs or trace.region):
             return _new_generator(trace, args)
@@ -128,7 +128,7 @@ def _without_rule(
             has_raised = refusal.has_raised
         else:
             if trace.policy.is_dry and (has_arrays or is_array(result)) and package_of(function) not in _SCALAR_MODULES:
-                trace.runner.events.append(RanNumpy(name_of(function), trace.cause(*_DIRECT)))
+                trace.runner.events.append(RanNumpy(name_of(function), trace.cause(*DIRECT)))
             if trace.ledger.direct_calls > _MOST_UNROLLED_CALLS:
                 trace.splitter.leave_loop()
             return result
@@ -138,7 +138,7 @@ def _without_rule(
         trace.needs_python(*NEEDS_VALUE)
         trace.flush(*NEEDS_VALUE)
         return dispatch(membrane, function, args, kwargs)
-    return _run_foreign(membrane, function, args, kwargs, problem, has_arrays, is_own)
+    return run_foreign(membrane, function, args, kwargs, problem, has_arrays, is_own)
 
 
 def _with_late_integers(
@@ -179,6 +179,19 @@ def _is_pure(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[st
     return _is_borrowed_helper(trace, function) and owner_of(function) is None
 
 
+def _makes_array_of_a_size(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """As in `np.hanning(len(x))`. A table would need a trace for each size."""
+    given = (*args, tuple(kwargs.values()))
+    has_size = any(type(x) is Number and x.follows_sizes for x in leaves(given))
+    if not (has_size and trace.takes_regions and effect_of(function) is Effect.PURE) or type(function) is np.ufunc:
+        return False
+    *values, named = mapped(plain, given)
+    try:
+        return type(function(*values, **dict(zip(kwargs, named, strict=True)))) is np.ndarray
+    except Exception:
+        return False
+
+
 def _could_notice_no_memory(membrane: Membrane) -> bool:
     """Fusion may yet do without an array that is too large. If not, what came before it must have happened."""
     segment = membrane.trace.segment
@@ -214,23 +227,6 @@ def _apply(trace: Trace, rule: Rule, args: Sequence[Any], kwargs: dict[str, Any]
     return _apply(trace, rule, args, kwargs, may_flush=may_flush and bool(obtain))
 
 
-def _kinds_within(values: Any, depth: int = 0) -> set[type]:
-    kinds: set[type] = set()
-    for value in values:
-        kind = type(value)
-        if kind in (tuple, list) and depth < 32:
-            kinds |= _kinds_within(value, depth + 1)
-        elif kind is slice and depth < 32:
-            kinds |= _kinds_within((value.start, value.stop, value.step), depth + 1)
-        elif kind is dict and depth < 32:
-            kinds |= _kinds_within(value.values(), depth + 1)
-        elif issubclass(kind, Array) or (kind is np.ndarray and not depth and value.size > _LARGEST_CONSTANT):
-            kinds.add(Array)
-        else:
-            kinds.add(Proxy if issubclass(kind, Proxy) or kind is FunctionType else kind)
-    return kinds
-
-
 def _on_constants(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], has_numbers: bool) -> Any:
     try:
         items = (item for arg in args for item in (arg if type(arg) in (tuple, list) else [arg]))
@@ -261,94 +257,8 @@ def _as_stand_ins(trace: Trace, result: Any) -> Any:
         return type(result)(_as_stand_ins(trace, item) for item in result)
     if type(result) is not np.ndarray or not is_supported(result.dtype):
         return result
-    if result.size <= _LARGEST_CONSTANT:
+    if result.size <= LARGEST_CONSTANT:
         table = as_array(trace, result).copy(order="K")
         return table if result.flags.writeable else table.viewed(table.layout, is_writeable=False)
     trace.stop_replay("NumPy makes a large table for it", "make the table once, outside the function")
     return trace.arrays.adopt(result, None, "table")
-
-
-def _zeros_for(value: Any) -> Any:
-    if type(value) in (tuple, list, dict):
-        return (
-            {k: _zeros_for(v) for k, v in value.items()} if type(value) is dict else type(value)(map(_zeros_for, value))
-        )
-    return np.zeros(at_hints(value.layout.shape), value.dtype) if issubclass(type(value), Array) else pin_all(value)
-
-
-def _run_foreign(
-    membrane: Membrane,
-    function: Any,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-    problem: Exception,
-    has_arrays: bool,
-    is_own: bool,
-) -> Any:
-    """One that `is_own` would have been a direct call, so it counts as compiled."""
-    trace, name = membrane.trace, name_of(function)
-    is_labelled = Labelled in _kinds_within(args) and function is not print
-    is_array_library = find_rule(function) is not None or not is_standard(function) or is_labelled
-    is_refused, fault = isinstance(problem, Untraceable), problem if isinstance(problem, Fault) else None
-    remedy = getattr(problem, "remedy", "") or "call it outside the function, or leave out strict=True"
-    reason = str(problem) if is_refused or fault else f"jitk cannot compile it with these arguments ({problem})"
-    if trace.region:
-        raise Uncapturable(f"it calls {name}, and {reason}", getattr(problem, "remedy", ""), trace.graph.origin)
-    cause = trace.cause(f"{name} is left to NumPy: {reason}", remedy)
-    if trace.policy.is_strict and has_arrays and is_array_library and is_refused and not is_own:
-        raise UnsupportedError(str(cause))
-    if trace.arrays.has_specs and not is_refused:
-        function(*_zeros_for(args), **_zeros_for(kwargs))  # so that a mistake is named even if a Spec has no values
-    del problem
-    stop = f"it calls {name}, which jitk cannot see into", "call it outside the function"
-    if not fault and (trace.script.is_replayable or not is_own):
-        trace.needs_python(*stop, uses_numpy=is_array_library and has_arrays and not is_own)
-    trace.flush(*stop)
-    trace.ledger.balance -= costs.TRACED_OPERATION
-    # If the arguments were bad, NumPy's own error is to come out, and no complaint of ours before it.
-    policy, trace.policy = trace.policy, trace.policy._replace(is_strict=False)
-    try:
-        result = _call_outside(membrane, function, args, kwargs)
-    finally:
-        trace.policy = policy
-    if fault:
-        trace.runner.report(fault)
-    if is_array_library and (has_arrays or Array in _kinds_within([result])):
-        if policy.is_strict and not is_own:
-            raise UnsupportedError(str(cause))
-        trace.runner.used_numpy |= not is_own
-        if policy.is_dry:
-            trace.runner.events.append(
-                RanNumpy(name, trace.cause(*_DIRECT) if is_own else cause._replace(reason=reason))
-            )
-    return result
-
-
-def _call_outside(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Runs code that jitk cannot see into, on real objects. Nothing may be pending."""
-    trace, outside, effect = membrane.trace, membrane.stores, effect_of(function)
-    if trace.is_finished or (trace.gave_up and (effect in (Effect.PURE, Effect.WRITES) or find_rule(function))):
-        return function(*map(membrane.leave, args), **{key: membrane.leave(value) for key, value in kwargs.items()})
-    if effect is Effect.THREADS:
-        trace.give_up("it starts or uses threads", "call the jitted function from the threads instead")
-    membrane.may_trap = True
-    outside.synchronise({})
-    lent: Changed = {}
-    with trace.looking() as differentiated:
-        args, named = outside.leave((args, tuple(kwargs.values())), lent)
-    holders = outside.holders_of(lent)
-    phase, trace.phase = trace.phase, Phase.EAGER  # a callback acts as plain NumPy
-    try:
-        result = membrane.caller()(function, args, dict(zip(kwargs, named, strict=True)))
-    finally:
-        trace.phase = phase
-        outside.synchronise({})
-        outside.note_kept(lent, holders)
-        outside.reclaim(lent)
-    if trace.tape and differentiated:
-        trace.tape.judge(name_of(function), result)
-    if id(result) in lent:
-        return lent[id(result)]
-    if type(result) is list and internals.references(result) == internals.SOLE_REFERENCE:
-        return [membrane.enter(item, None) for item in result]  # nothing else can change it, so it needs no shadow
-    return membrane.enter(result, None, "tmp")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..control import HOOK
+from ..numpy_api.selection import is_selection
 from ..replay.records import Test
 from ..runtime import internals
 from ..trace.array import Array
@@ -116,6 +117,8 @@ class Namespace(dict[str, Any]):
 
 def length_of(value: Any, /) -> Any:
     """`len` itself can give only a real int."""
+    if is_selection(value) and value.ndim == 1 and value.tracer.takes_regions and value.tracer.script.is_replayable:
+        return value.tracer.number_from(value.selector.sum(), int)
     return value.shape[0] if issubclass(type(value), Array) and value.ndim else len(value)
 
 
@@ -126,7 +129,7 @@ def as_callee(membrane: Membrane, value: Any, frames_up: int) -> Any:
         stop = trace.flush if trace.must_compile else trace.give_up
         stop("it starts a debugger", "remove the breakpoint")
         return unproxied(value)  # it stops in the frame that calls it
-    if value is len and trace.sizes.symbols and internals.is_loading_callee(internals.frame_above(frames_up + 1)):
+    if value is len and not trace.is_finished and internals.is_loading_callee(internals.frame_above(frames_up + 1)):
         return length_of
     # Types such as `float` must stay themselves, to serve as dtypes. The tracer steps in only where one is called.
     if type(value) is not type or not (value in (float, int, complex, type) or issubclass(value, np.generic)):

@@ -89,7 +89,7 @@ class Hoisted:
         self._check(nodes)
         self._rename_in_comprehensions(nodes)
         self._mark_cut(cut, nodes)
-        self._mark_what_pieces_cannot_hold(nodes)
+        self._mark_what_pieces_cannot_hold(nodes, cut.grown)
         self._live_after = Liveness(self.tree.body, ()).after
         self.tree.body = self._flattened(self.tree.body, frozenset(self._captured), False)
 
@@ -148,7 +148,7 @@ class Hoisted:
         """Whether it is in a loop that may yet be compiled whole."""
         return any(isinstance(outer, LOOPS) and outer not in self._tainted for outer in self._around(node))
 
-    def _mark_what_pieces_cannot_hold(self, nodes: list[ast.AST]) -> None:
+    def _mark_what_pieces_cannot_hold(self, nodes: list[ast.AST], grown: Names) -> None:
         for node in nodes:
             is_closure = isinstance(node, (*_CLOSURES, ast.GeneratorExp)) and bool(read_in([node]) & self._captured)
             is_super = isinstance(node, ast.Name) and node.id == "super"
@@ -158,12 +158,14 @@ class Hoisted:
                     raise Unsplittable
             elif is_closure or isinstance(node, (*_BINDERS, ast.Lambda, ast.Global, ast.Nonlocal)):
                 self._mark(node)
+            elif isinstance(node, ast.Attribute) and node.attr == "resize":
+                self._mark(node)  # it counts the references to its array
             elif is_super:
                 self._mark(next(x for x in self._around(node) if isinstance(x, ast.stmt)))
                 self.kept.update(x for x in self._around(node) if isinstance(x, ast.stmt) and not blocks_of(x))
-        # A list that grows with each step would need a new trace for each.
+        # A list that grows with each step or each call would need a new trace for each.
         steps = (x for x in nodes if isinstance(x, ast.Expr) and any(isinstance(y, LOOPS) for y in self._around(x)))
-        grown = {_resized_by(statement) for statement in steps if not self._in_loop(statement)} - {"", "np"}
+        grown |= {_resized_by(statement) for statement in steps if not self._in_loop(statement)} - {"", "np"}
         for node in nodes:
             is_read = isinstance(getattr(node, "ctx", None), ast.Load)
             if is_read and _last_name(node) in grown and not self._in_loop(node):
@@ -206,6 +208,8 @@ class Hoisted:
             block[:] = self._flattened(block, exposed, is_repeated or isinstance(statement, LOOPS))
         field = "test" if isinstance(statement, ast.If) else "value"
         value, is_free = getattr(statement, field, None), False
+        if isinstance(statement, ast.If) and isinstance(statement.body[0], ast.Delete):
+            value = None  # as at the head of a piece, whose test must see the mark of an unbound variable
         if value and statement not in self.kept and self._value_comes_first(statement):
             others = (child for child in ast.iter_child_nodes(statement) if child is not value)
             is_free = field == "value" and statement not in self._marked and self._tainted.isdisjoint(others)

@@ -15,7 +15,8 @@ from .liveness import LOOPS, Liveness, Names, assigned_in, bound_by, read_in
 from .source import Syntax, compiled_like, compiled_with_syntax
 
 _WORK = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call, ast.AugAssign, ast.Subscript, *LOOPS)
-_UNBOUND = "NotImplemented"  # goes in and out of a piece for a variable that has no value
+# Goes in and out of a piece for a variable that has no value. Any code can name it, and no user's variable holds it.
+_UNBOUND = "TabError"
 
 
 class Split(NamedTuple):

@@ -91,7 +91,12 @@ class Skeleton:
             method = next((vars(base)["__call__"] for base in kind.__mro__ if "__call__" in vars(base)), None)
             return MethodType(self.dispatcher_of(method), callee) if type(method) is FunctionType else callee
         if (piece := helpers.get(callee.__code__)) is None:
-            if len(helpers) >= _MOST_HELPERS or not Users.of(self.owner.__wrapped__).has_function(callee):
+            names_its_caller = "stacklevel" in repr(callee.__code__.co_consts)
+            if (
+                names_its_caller
+                or len(helpers) >= _MOST_HELPERS
+                or not Users.of(self.owner.__wrapped__).has_function(callee)
+            ):
                 return callee
             piece = helpers[callee.__code__] = self.owner._piece(callee, self)
             self._helpers.append(piece)

@@ -258,7 +258,7 @@ def _position_by_blocks(function: Any, extreme: Any, vector: Any) -> Any:
     """One pass finds the first block that holds the extreme, unless that lies after the last whole block."""
     trace, blocks, within = vector.tracer, vector.size // _BLOCK, iota(vector.tracer, _BLOCK, INT64)
     tops = extreme(vector[: blocks * _BLOCK].reshape(blocks, _BLOCK), 1)
-    places = np.concatenate([function(tops) * _BLOCK + within, within + (vector.size - _BLOCK)])
+    places: Any = np.concatenate([function(tops) * _BLOCK + within, within + (vector.size - _BLOCK)])
     return take_unchecked(places, as_array(trace, function(take_unchecked(vector, places))))
 
 

@@ -25,6 +25,7 @@ from .registry import left_to_numpy
 _REMEDY = "use np.where, or assign it back through the same mask"
 _ALL = slice(None)
 _SMALLEST_PACKED = 1 << 15  # below this, NumPy is done before a second program has started
+_SPARSEST_PACKED = 12  # elements for each that is selected
 
 
 @cache
@@ -40,10 +41,9 @@ def _is_list_of_integers(index: Any) -> bool:
     return type(index) is list and bool(index) and all(type(item) is int for item in index)
 
 
-def packed(values: Array, mask: Any) -> Any:
+def packed(values: Array, mask: Any, count: Any) -> Any:
     """`values[mask]` for two large arrays of one shape. What is not selected goes to a spare place at the end."""
     trace = values.tracer
-    count = trace.number_from(np.sum(mask), int)
     with trace.within_rule():
         size, flat = as_extent(count), np.ravel(mask)
         places = np.where(flat, np.cumsum(flat, dtype=np.int32 if flat.size < 2**31 else INT64) - 1, size)
@@ -95,8 +95,8 @@ class Selection(Array):
             selected = view(parent.viewed(parent.layout))
         elif trace.tape:
             selected = self.full[(*[slice(None)] * self.skipped, *np.nonzero(trace.arrays.value_of(self.selector)))]
-        elif self._can_be_packed():
-            selected = packed(self._without_copy(), self.selector)
+        elif (count := self._count_to_pack()) is not None:
+            selected = packed(self.full, self.selector, count)
         else:
             select = _boolean_indexing(self.skipped, self.is_by_columns)
             selected = trace.call(select, (self._without_copy(), self.selector), {})
@@ -110,11 +110,15 @@ class Selection(Array):
         self._original = ref(array.storage), array.storage.node, array.layout, self.full.storage.node
         return self
 
-    def _can_be_packed(self) -> bool:
-        trace, full = self.tracer, self.full
+    def _count_to_pack(self) -> Any:
+        """None if NumPy is to select: it skips quickly over a mask that is nearly all false."""
+        trace, full = self.tracer, self._without_copy()
         is_plain = full.ndim == self.selector.ndim and full.dtype.kind != "c" and full.dtype.isnative
         is_staged = trace.takes_regions and trace.script.is_replayable and not trace.arrays.has_specs
-        return is_plain and is_staged and hint(full.layout.size) >= _SMALLEST_PACKED
+        if not (is_plain and is_staged and hint(full.layout.size) >= _SMALLEST_PACKED):
+            return None
+        count = trace.number_from(self.selector.sum(), int)
+        return count if count * _SPARSEST_PACKED > full.size else None
 
     def _without_copy(self) -> Array:
         """The values were copied in case either array is written. If neither has been, the copy is never made."""

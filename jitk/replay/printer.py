@@ -6,7 +6,7 @@ import keyword
 import math
 import operator
 from collections.abc import Callable, Iterable
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 
 from ..tracebacks import REPLAY_FILE
@@ -63,6 +63,7 @@ class Printer:
     def __init__(self) -> None:
         self.namespace: dict[str, Any] = {"__name__": __name__, "MISS": MISS}
         self._variables: dict[Source, str] = {}
+        self._numbers = count()  # a source may be bound twice
         self._saves: list[str] = []
         self._objects: dict[int, str] = {}
         self._current: list[str] = []  # the lines of the record at hand
@@ -118,7 +119,7 @@ class Printer:
                 self._saves.append(self._variables[source])
                 return line
             case Bind(source):
-                text, self._variables[source] = self._text(source), f"v{len(self._variables)}"
+                text, self._variables[source] = self._text(source), f"v{next(self._numbers)}"
                 if isinstance(source, Computed) or text.partition("[")[0] in self._last_uses:
                     self._last_uses[self._variables[source]] = self._current
                 return f"{self._variables[source]} = {text}"

@@ -185,3 +185,29 @@ def test_a_write_to_an_array_that_has_become_read_only():
     for is_writeable in (True, False, True):
         (x := np.array([2.0, 1])).flags.writeable = is_writeable
         assert_same(jitted(x), np.array([2.0, 4] if is_writeable else [-2.0, -1]))
+
+
+def test_the_length_of_a_selection_is_a_run_time_number():
+    def function(x):
+        kept = x[x > 0]
+        return kept.max(), len(kept), len(x[x < 0]) * x
+
+    assert agrees(function, *(lambda seed=seed: [noise(300, seed=seed)] for seed in range(9))).stats.traces == 1
+
+
+def test_a_report_leaves_a_generator_as_it_was():
+    def function(x, rng):
+        print(end="")
+        return x + rng.random(x.shape)
+
+    jitted, rng = jitk.jit(function), np.random.default_rng(0)
+    jitted.explain(np.ones(9), rng)
+    jitted.warmup(jitk.Spec((9,), "f8"), rng)
+    assert_same(rng, np.random.default_rng(0))
+
+
+def test_tables_of_a_size_that_changes():
+    def function(x):
+        return np.fft.rfft(x * np.hanning(len(x))), np.fft.rfftfreq(len(x), 0.5)
+
+    assert agrees(function, *(lambda n=n: [noise(n)] for n in range(50, 60))).stats.traces <= 3

@@ -44,7 +44,7 @@ def agrees(jitted, make):
 
 ELEMENTWISE = [
     lambda a, b, k: 13.12 + k * a + 11.37 * abs(b) ** 0.16 + np.exp(-a * a) / (b * b),
-    lambda a, b, k: ((a > k) & ~(b < 0), -a, b),
+    lambda a, b, k: ((a > k) & ~(b < 0), b, -a),
     lambda a, b, k: np.where(a > b, a, k) * special.erf(a) + np.maximum(a, b),
     lambda a, b, k: a.values * b / len(a),
 ]

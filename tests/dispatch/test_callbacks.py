@@ -141,6 +141,25 @@ def swallows(x, n):
     return x
 
 
+def names_an_error(x, n):
+    print("first")
+    for k in range(n):
+        try:
+            x = x * 2
+            print(k)
+        except ValueError as error:
+            print(error)
+            continue
+    return x
+
+
+def resizes(x, n):
+    y = x * 2 + 1
+    print(n)
+    y.resize(10)
+    return y
+
+
 def closes_over(x, n):
     k = x * n
 
@@ -181,6 +200,8 @@ PROGRAMS = [
     returns_early,
     under_managers,
     swallows,
+    names_an_error,
+    resizes,
     by_table,
 ]
 
@@ -258,7 +279,7 @@ class Model:
     def step(self, x):
         self.weights = self.weights * 0.5 + x
         self.losses.append((self.weights**2).max())
-        return self.weights - x
+        return self.weights - x / len(self.losses)
 
 
 def test_a_method_that_adds_to_a_list():
@@ -299,3 +320,15 @@ def test_an_error_state_holds_after_a_callback():
     jitted = jitk.jit(function)
     for n in (0, 1, 0, 1):
         assert type(outcome(jitted, np.zeros(100_000), n)[1]) is (FloatingPointError if n else type(None))
+
+
+def test_a_helper_that_names_its_caller():
+    def complain(x):
+        warnings.warn("careful", stacklevel=2)
+        return x + 1
+
+    function = jitk.jit(lambda x: complain(x * 2) * x, strict=True)
+    for _ in range(2):
+        with pytest.warns(UserWarning) as caught:
+            function(np.ones(3))
+        assert [warning.filename for warning in caught] == [__file__]

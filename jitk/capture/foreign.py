@@ -1,0 +1,135 @@
+"""Runs code that jitk cannot see into, on real objects. That ends the replay, or splits the function."""
+
+from __future__ import annotations
+
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..codegen.graph.sizes import at_hints
+from ..errors import NO_REMEDY, Fault, Uncapturable, UnsupportedError, Untraceable
+from ..numpy_api import find_rule
+from ..runtime import internals
+from ..trace import costs
+from ..trace.array import Array
+from ..trace.events import RanNumpy
+from ..trace.number import pin_all
+from ..trace.stages import saved
+from ..trace.trace import Phase
+from .effects import Effect, effect_of
+from .labelled import Labelled
+from .outside import Changed
+from .provenance import is_standard, name_of
+from .proxy import Proxy
+
+if TYPE_CHECKING:
+    from .membrane import Membrane
+
+DIRECT = "the replay calls its own code", NO_REMEDY
+LARGEST_CONSTANT = 1 << 20  # elements
+
+
+def kinds_within(values: Any, depth: int = 0) -> set[type]:
+    kinds: set[type] = set()
+    for value in values:
+        kind = type(value)
+        if kind in (tuple, list) and depth < 32:
+            kinds |= kinds_within(value, depth + 1)
+        elif kind is slice and depth < 32:
+            kinds |= kinds_within((value.start, value.stop, value.step), depth + 1)
+        elif kind is dict and depth < 32:
+            kinds |= kinds_within(value.values(), depth + 1)
+        elif issubclass(kind, Array) or (kind is np.ndarray and not depth and value.size > LARGEST_CONSTANT):
+            kinds.add(Array)
+        else:
+            kinds.add(Proxy if issubclass(kind, Proxy) or kind is FunctionType else kind)
+    return kinds
+
+
+def _zeros_for(value: Any) -> Any:
+    if type(value) in (tuple, list, dict):
+        return (
+            {k: _zeros_for(v) for k, v in value.items()} if type(value) is dict else type(value)(map(_zeros_for, value))
+        )
+    return np.zeros(at_hints(value.layout.shape), value.dtype) if issubclass(type(value), Array) else pin_all(value)
+
+
+def run_foreign(
+    membrane: Membrane,
+    function: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    problem: Exception,
+    has_arrays: bool,
+    is_own: bool,
+) -> Any:
+    """One that `is_own` would have been a direct call, so it counts as compiled."""
+    trace, name = membrane.trace, name_of(function)
+    is_labelled = Labelled in kinds_within(args) and function is not print
+    is_array_library = find_rule(function) is not None or not is_standard(function) or is_labelled
+    is_refused, fault = isinstance(problem, Untraceable), problem if isinstance(problem, Fault) else None
+    remedy = getattr(problem, "remedy", "") or "call it outside the function, or leave out strict=True"
+    reason = str(problem) if is_refused or fault else f"jitk cannot compile it with these arguments ({problem})"
+    if trace.region:
+        raise Uncapturable(f"it calls {name}, and {reason}", getattr(problem, "remedy", ""), trace.graph.origin)
+    cause = trace.cause(f"{name} is left to NumPy: {reason}", remedy)
+    if trace.policy.is_strict and has_arrays and is_array_library and is_refused and not is_own:
+        raise UnsupportedError(str(cause))
+    if trace.arrays.has_specs and not is_refused:
+        function(*_zeros_for(args), **_zeros_for(kwargs))  # so that a mistake is named even if a Spec has no values
+    del problem
+    stop = f"it calls {name}, which jitk cannot see into", "call it outside the function"
+    if not fault and (trace.script.is_replayable or not is_own):
+        trace.needs_python(*stop, uses_numpy=is_array_library and has_arrays and not is_own)
+    trace.flush(*stop)
+    trace.ledger.balance -= costs.TRACED_OPERATION
+    if trace.policy.is_dry and is_own and effect_of(function) is Effect.DRAWS:
+        trace.undo.append(saved(membrane.leave(args[0])))
+    # If the arguments were bad, NumPy's own error is to come out, and no complaint of ours before it.
+    policy, trace.policy = trace.policy, trace.policy._replace(is_strict=False)
+    try:
+        result = call_outside(membrane, function, args, kwargs)
+    finally:
+        trace.policy = policy
+    if fault:
+        trace.runner.report(fault)
+    if is_array_library and (has_arrays or Array in kinds_within([result])):
+        if policy.is_strict and not is_own:
+            raise UnsupportedError(str(cause))
+        trace.runner.used_numpy |= not is_own
+        if policy.is_dry:
+            trace.runner.events.append(
+                RanNumpy(name, trace.cause(*DIRECT) if is_own else cause._replace(reason=reason))
+            )
+    return result
+
+
+def call_outside(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Runs code that jitk cannot see into, on real objects. Nothing may be pending."""
+    trace, outside, effect = membrane.trace, membrane.stores, effect_of(function)
+    if trace.is_finished or (trace.gave_up and (effect in (Effect.PURE, Effect.WRITES) or find_rule(function))):
+        return function(*map(membrane.leave, args), **{key: membrane.leave(value) for key, value in kwargs.items()})
+    if effect is Effect.THREADS:
+        trace.give_up("it starts or uses threads", "call the jitted function from the threads instead")
+    membrane.may_trap = True
+    outside.synchronise({})
+    lent: Changed = {}
+    with trace.looking() as differentiated:
+        args, named = outside.leave((args, tuple(kwargs.values())), lent)
+    holders = outside.holders_of(lent)
+    phase, trace.phase = trace.phase, Phase.EAGER  # a callback acts as plain NumPy
+    try:
+        result = membrane.caller()(function, args, dict(zip(kwargs, named, strict=True)))
+    finally:
+        trace.phase = phase
+        outside.synchronise({})
+        outside.note_kept(lent, holders)
+        outside.reclaim(lent)
+    if trace.tape and differentiated:
+        trace.tape.judge(name_of(function), result)
+    if id(result) in lent:
+        return lent[id(result)]
+    if type(result) is list and internals.references(result) == internals.SOLE_REFERENCE:
+        return [membrane.enter(item, None) for item in result]  # nothing else can change it, so it needs no shadow
+    return membrane.enter(result, None, "tmp")
