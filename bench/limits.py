@@ -5,19 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
 import jitk
 from jitk.codegen.graph.primitive import primitive
+from jitk.report.peaks import Peaks, peaks
 
 from .programs import GROUPS, program
 from .small import IS_SMALL
 from .worker import time_calls
-
-
-class Machine(NamedTuple):
-    bytes_per_second: float
-    vectors_per_second: float  # of simple instructions, on all threads
 
 
 class Distance(NamedTuple):
@@ -33,16 +27,7 @@ def _best(function: Callable[..., Any], *args: Any) -> float:
     return min(time_calls(partial(function, *args), 0.02 if IS_SMALL else 0.4))
 
 
-def measure_machine() -> Machine:
-    """The rates of an addition to 32 MB, and of a matrix product, which does a fused multiply-add a vector."""
-    x, a = np.ones(1 << 23, np.float32), np.ones((960, 960), np.float32)
-    add, product = jitk.jit(lambda x: x + 1), jitk.jit(np.matmul)
-    return Machine(
-        2 * x.nbytes / _best(add, x), len(a) ** 3 / product.explain(a, a).kernels[0].lanes / _best(product, a, a)
-    )
-
-
-def measure(names: Iterable[str], machine: Machine) -> Iterator[Distance]:
+def measure(names: Iterable[str], machine: Peaks) -> Iterator[Distance]:
     for name in names:
         function, args = program(name)
         jitted, vectors = jitk.jit(function, strict=True), 0.0
@@ -59,7 +44,7 @@ def measure(names: Iterable[str], machine: Machine) -> Iterator[Distance]:
 
 
 def report() -> None:
-    machine = measure_machine()
+    machine = peaks()
     print(
         f"Memory: {machine.bytes_per_second / 1e9:.1f} GB/s.",
         f"Arithmetic: {machine.vectors_per_second / 1e9:.1f} G vectors/s.\n",

@@ -15,6 +15,7 @@ from .runtime.build.toolchain import CompilerError
 
 if TYPE_CHECKING:
     from .report.explanation import Explanation
+    from .report.profile import Profile
     from .spec import Buckets
     from .trace.trace import Trace
     from .warmup import Bucket
@@ -81,6 +82,12 @@ class Jitted(Dispatcher, Generic[P, R]):
 
         return Explanation(self._dry_run(args, kwargs))
 
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        """Where the time of such a call goes. It runs the function many times, on copies of what that writes."""
+        from .report.measuring import measure
+
+        return measure(Jitted(self.__wrapped__, self.options), args, kwargs)
+
     def warmup(self, /, *args: Any, **kwargs: Any) -> list[Bucket]:
         """Compiles all that calls with these arguments need. A `Spec` stands for an array, `Buckets` for a size."""
         from .warmup import warm_up
@@ -110,7 +117,7 @@ class _BoundJitted(functools.partial[Any]):
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self.func, name)
-        return functools.partial(found, *self.args) if name in ("source", "explain", "warmup") else found
+        return functools.partial(found, *self.args) if name in ("source", "explain", "profile", "warmup") else found
 
     @property
     def __wrapped__(self) -> Any:

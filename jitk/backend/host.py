@@ -18,6 +18,7 @@ from ..runtime.build.loader import uncached
 from ..runtime.native.executor import load_with_executor
 from ..runtime.native.program import END_OF_TABLE, Program, Runnable, variant_of
 from .plans import Plans
+from .recording import Recording
 from .work import Work
 
 if TYPE_CHECKING:
@@ -89,6 +90,7 @@ class Backend:
         self.name = name
         self.branching: frozenset[tuple[CodeType, int]] = frozenset()  # the statements that test run-time values
         self.fastmath = fastmath
+        self.recording: Recording | None = None
         self.guesses = True  # until NumPy and a kernel disagree on which way a branch goes
         self.makes_transforms = False  # the function names an FFT
         self.opaque: set[CodeType] = set()  # the functions of libraries that are called, since tracing them failed
@@ -106,6 +108,12 @@ class Backend:
 
             self._for_gpus[ordinal] = CudaBackend(self.name, self.stats, self.fastmath, ordinal, self.moves_arrays)
         return self._for_gpus[ordinal]
+
+    def for_piece(self) -> Backend:
+        """It has plans and counts of its own, and shares what has been learnt of the whole function."""
+        made = Backend(self.name, Stats(self.stats), self.fastmath)
+        made.makes_transforms, made.opaque, made.recording = self.makes_transforms, self.opaque, self.recording
+        return made
 
     def prepare(self, kernels: Sequence[KernelSource], on_progress: Callable[[int], Any]) -> None:
         self.stats.note_compiles(load_with_executor(kernels, self.target.flags, on_progress)[0].compiler_runs)

@@ -34,7 +34,7 @@ class Plans:
         self._codes: dict[int, Code] = {}
         self._made = 0
         self.table = END_OF_TABLE
-        for variant in stored.read_plans(self._key):
+        for variant in stored.read_plans(self._key) if not backend.recording else ():
             if (codes := load_cached(variant.kernels)) is not None:
                 self._add(variant, codes)
 
@@ -62,7 +62,9 @@ class Plans:
 
     def _plan(self, values: Sequence[int], most_seconds: float) -> None:
         work = self._work.at(values)
-        plan = self._backend.compile(work.graph).plan
+        plan = (compilation := self._backend.compile(work.graph)).plan
+        if self._backend.recording:
+            self._backend.recording.compilations.append(compilation)
         self._backend.check_cost(plan, most_seconds)
         self.adopt(work, plan)
         self._made += 1
@@ -72,7 +74,8 @@ class Plans:
         guards, results = work.sizes.guards.values(), len(work.graph.results)
         self._add(variant_of(plan, self._flags, work.inputs, results, guards, work.first_symbol), codes)
         self._backend.note_plan(work.graph, compiler_runs)
-        stored.write_plans(self._key, list(self._loaded.values()))
+        if not self._backend.recording:
+            stored.write_plans(self._key, list(self._loaded.values()))
 
     def _add(self, variant: Variant, codes: list[Code]) -> None:
         self._executor = load_with_executor([], self._flags)[1]

@@ -24,6 +24,7 @@ from ..trace.number import Number, is_number, is_stand_in, plain
 from ..trace.stages import Found, run_pending, saved
 from .effects import Effect, effect_on_arrays, is_random_source, names_the_clock
 from .guardable import is_constant
+from .provenance import name_of
 from .proxy import is_proxy, state_of
 from .quicker import quicker
 
@@ -99,6 +100,8 @@ class DirectCall:
         is_quicker = function is not self.function
         if self.membrane.may_trap:
             function = np.errstate(**np.geterr())(function)
+        if recording := trace.runner.backend.recording:
+            function = recording.timed(function, (name_of(self.function), trace.graph.origin))
         call = Computed(self.membrane.caller(), Constant(function), *sources)
         trace.sizes.add_guards()
         trace.script.add_stage([*self._saves(), Bind(call)], [call])

@@ -26,6 +26,7 @@ from ..tracebacks import relay
 from . import labelled
 from .bytecode import CodeFacts
 from .calls import dispatch
+from .effects import is_random_source
 from .functions import Functions
 from .guardable import By, guarded_by, has_state, is_constant
 from .labels import labels_of
@@ -52,6 +53,7 @@ class Membrane:
         self.functions = Functions(self)
         self.libraries = Libraries(self)
         self.stores = Outside(self)
+        self.generators: list[Any] = []  # of random numbers
         self.shadows: dict[int, Shadow] = {}  # by the id of the copy
         self.namespaces: dict[int, Namespace] = {}  # by the id of the real globals
         self.unguarded: WeakValueDictionary[int, Proxy] = WeakValueDictionary()  # by the id of the target
@@ -261,6 +263,7 @@ class Membrane:
         if id(value) in self._entered:
             return self._enter_again(value, source)
         script, kind = self.trace.script, type(value)
+        self.generators += [value] * (self.trace.policy.is_dry and is_random_source(value))
         labels = labels_of(value) if self.trace.takes_regions and script.is_replayable else None
         if source and labels and (stand_in := labelled.entered(self, labels, value, source, name)) is not None:
             self._entered[id(value)], self.distinct[source] = (value, stand_in, source), None

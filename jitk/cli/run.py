@@ -1,20 +1,19 @@
 """`jitk run`: runs a function both ways, compares the answers and times them."""
 
 import copy
-import statistics
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from ..function import Jitted
+from ..report.text import duration
 from ..spec import Spec
 
 # For whole programs, whose rounding errors add up; by the bytes of a real element.
 _TOLERANCES = {2: 4e-3, 4: 2e-4, 8: 1e-10}
-_SECONDS_OF_TIMING = 0.3
 
 
 def sample(value: Any, rng: np.random.Generator) -> Any:
@@ -61,27 +60,6 @@ def _array_differences(got: Any, want: Any, name: str) -> Iterator[str]:
         yield f"{name} differs in {wrong:,} of {want.size:,} elements"
 
 
-def _median_seconds(function: Callable[..., Any], make: Callable[[], tuple[Any, Any]]) -> float:
-    times: list[float] = []
-    deadline = time.perf_counter() + _SECONDS_OF_TIMING
-    while not times or time.perf_counter() < deadline:
-        args, kwargs = make()
-        start = time.perf_counter()
-        function(*args, **kwargs)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
-
-
-def _duration(seconds: float) -> str:
-    return (
-        f"{seconds * 1e6:.3g} us"
-        if seconds < 9.995e-4
-        else f"{seconds * 1e3:.3g} ms"
-        if seconds < 0.9995
-        else f"{seconds:.3g} s"
-    )
-
-
 def run(jitted: Jitted[..., Any], args: list[Any], kwargs: dict[str, Any]) -> bool:
     """Prints the outcome, and says whether the two agree."""
     rng = np.random.default_rng(0)
@@ -95,12 +73,12 @@ def run(jitted: Jitted[..., Any], args: list[Any], kwargs: dict[str, Any]) -> bo
         first = time.perf_counter() - start
         problems = [*differences(got, want, "the result"), *differences(ours[0], theirs[0], "argument")]
         problems += differences(ours[1], theirs[1], "argument")
-        # Arguments are copied anew only if the function writes to them.
-        make = (lambda: copy.deepcopy(given)) if any(differences(given, theirs, "")) else (lambda: ours)
-        plain, compiled = _median_seconds(jitted.__wrapped__, make), _median_seconds(jitted, make)
+        profile = jitted.profile(*given[0], **given[1])
+    plain, compiled = profile.plain_seconds, profile.seconds
     print(f"DIFFERS from NumPy: {'; '.join(problems)}" if problems else "agrees with NumPy")
-    print(f"NumPy  {_duration(plain):>9}")
-    print(f"jitk   {_duration(compiled):>9}   {plain / compiled:.2f}x, after a first call of {_duration(first)}")
+    print(f"NumPy  {duration(plain):>9}")
+    print(f"jitk   {duration(compiled):>9}   {plain / compiled:.2f}x, after a first call of {duration(first)}")
     if jitted.stats.numpy_calls:
         print("NumPy did some or all of jitk's work; `jitk explain` says why.")
+    print(f"\n{profile.breakdown()}")
     return not problems

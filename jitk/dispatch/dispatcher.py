@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backend.host import Backend, Stats
+from ..backend.host import Backend
 from ..capture.objects import Inlined
 from ..replay.printer import build_replay
 from ..replay.records import MISS, Replay
@@ -198,9 +198,7 @@ class Piece(Dispatcher):
 
     def __init__(self, function: Callable[..., Any], whole: Dispatcher, skeleton: Skeleton) -> None:
         self.__wrapped__, self.is_on, self._skeleton = function, True, skeleton
-        backend = whole._backend
-        super().__init__(Backend(backend.name, Stats(whole.stats), backend.fastmath), whole._is_strict)
-        self._backend.makes_transforms, self._backend.opaque = backend.makes_transforms, backend.opaque
+        super().__init__(whole._backend.for_piece(), whole._is_strict)
         self._skeletons = Skeletons(self, whole._skeletons)
         self._policy = self._policy._replace(is_piece=True)
 

@@ -100,7 +100,9 @@ class Explanation:
         ]
         self.loops = _loops(events, with_compiled=self.mode != "numpy")
         self._target = trace.runner.backend.target
-        self.kernels = [] if self.mode == "numpy" else _kernels([e.compilation for e in compiled if e.is_worthwhile])
+        self.kernels = (
+            [] if self.mode == "numpy" else kernel_reports([e.compilation for e in compiled if e.is_worthwhile])
+        )
         self.temporary_bytes = max((c.plan.arena_bytes for c in self._compilations), default=0) if self.kernels else 0
         steps = Counter(event for event in trace.runner.events if isinstance(event, RanNumpy))
         steps.update(
@@ -190,7 +192,7 @@ def _loops(events: list[Event], with_compiled: bool) -> list[LoopReport]:
                 )
             )
         if isinstance(event, RepeatedLoop) and with_compiled:
-            kernels = _kernels([x.compilation for x in flattened(event.batch) if isinstance(x, Compiled)])
+            kernels = kernel_reports([x.compilation for x in flattened(event.batch) if isinstance(x, Compiled)])
             is_threaded, is_vectorised = any(k.is_threaded for k in kernels), any(k.lanes > 1 for k in kernels)
             reason = f"its steps run in order, {event.longest} at a time, as kernels"
             reports.append(LoopReport(event.origin, True, is_threaded, is_vectorised, reason))
@@ -224,7 +226,7 @@ def _launches(compilations: list[Compilation]) -> list[tuple[str, Lowered, Super
     ]
 
 
-def _kernels(compilations: list[Compilation]) -> list[KernelReport]:
+def kernel_reports(compilations: list[Compilation]) -> list[KernelReport]:
     reports: dict[str, KernelReport] = {}
     writers: dict[Any, str] = {}
     for name, lowered, superstep, is_threaded in _launches(compilations):

@@ -27,6 +27,12 @@ def amount(count: float, unit: str = "") -> str:
     return f"{count:.3g} P{unit}"
 
 
+def duration(seconds: float) -> str:
+    if seconds < 9.995e-4:
+        return f"{seconds * 1e6:.3g} us"
+    return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('ch') else 's'}"
 
@@ -57,7 +63,7 @@ def what_it_computes(kernel: KernelReport) -> str:
     return f"computes {listed}{', ...' * (len(heaviest) > _MOST_OPERATIONS)}" if listed else "only copies"
 
 
-def _quoted(origins: Sequence[Origin]) -> Iterator[str]:
+def quoted(origins: Sequence[Origin]) -> Iterator[str]:
     for origin in origins[:_MOST_LINES]:
         text = "".join(char if char.isprintable() else " " for char in f"    {origin.line:>4} | {origin.text}")
         yield text if len(text) <= _WIDTH else f"{text[: _WIDTH - 3]}..."
@@ -71,7 +77,7 @@ def _wrapped(text: str, indent: int) -> list[str]:
 
 def _cause(title: str, cause: Cause) -> Iterator[str]:
     yield from _wrapped(f"{title}: {cause.reason}.", 2)
-    yield from _quoted([cause.origin] if cause.origin else [])
+    yield from quoted([cause.origin] if cause.origin else [])
     if cause.remedy != NO_REMEDY:
         yield from _wrapped(f"To change that, {cause.advice}.", 4)
 
@@ -88,28 +94,28 @@ def as_text(explanation: Explanation) -> str:
         ]
     largest = sorted(kernels, key=lambda kernel: -kernel.bytes_read - kernel.bytes_written)[:_MOST_ENTRIES]
     for kernel in (kernel for kernel in kernels if kernel in largest):
-        lines += [f"  {kernel.name}: {how_it_runs(kernel)}", *_quoted(kernel.lines)]
+        lines += [f"  {kernel.name}: {how_it_runs(kernel)}", *quoted(kernel.lines)]
         lines += _wrapped(f"{what_it_moves(kernel)}; {what_it_computes(kernel)}", 4)
     if len(kernels) > _MOST_ENTRIES:
         lines.append(f"  and {plural(len(kernels) - _MOST_ENTRIES, 'smaller kernel')}")
     if explanation.loops:
         lines += ["", "Loops"]
     for loop in explanation.loops:
-        lines += [*_quoted([loop.line] if loop.line else []), *_wrapped(how_it_loops(loop), 11)]
-        lines += _quoted(
+        lines += [*quoted([loop.line] if loop.line else []), *_wrapped(how_it_loops(loop), 11)]
+        lines += quoted(
             [loop.cause.origin] if loop.cause and loop.cause.origin and loop.cause != explanation.cause else []
         )
     if explanation.rewrites:
         lines += ["", "Rewritten by algebra"]
     for rewrite in explanation.rewrites:
         lines += [
-            *_quoted([rewrite.line] if rewrite.line else []),
+            *quoted([rewrite.line] if rewrite.line else []),
             *_wrapped(f"{rewrite.before}  ->  {rewrite.after}", 4),
         ]
     if explanation.callbacks:
         lines += ["", "Left to Python"]
     for cause in explanation.callbacks[:_MOST_ENTRIES]:
-        lines += [*_quoted([cause.origin] if cause.origin else []), *_wrapped(cause.reason, 11)]
+        lines += [*quoted([cause.origin] if cause.origin else []), *_wrapped(cause.reason, 11)]
     if explanation.numpy:
         lines += ["", "Left to NumPy"]
     for step in explanation.numpy[:_MOST_ENTRIES]:

@@ -110,6 +110,8 @@ class Runner:
         region.link_overlaps()
         with trace.recording_into(region):
             compiled = self.backend.compile_region(region)
+        if self.backend.recording:
+            self.backend.recording.regions.append((compiled, trace.graph.origin))
         region.note_written(compiled.written)
         region.overlapping.update(storage for storage, memory in region.outer.items() if memory.overlaps)
         if trace.arrays.has_specs and not trace.policy.warmed:

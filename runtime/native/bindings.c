@@ -64,6 +64,12 @@ static object *limit_threads(object *self, object **args, intptr_t count) {
   return PyLong_FromLongLong(0);
 }
 
+// time_launches(address of the rows, their number); no rows end it.
+static object *time_launches(object *self, object **args, intptr_t count) {
+  profile.rows = PyLong_AsVoidPtr(args[0]), profile.count = PyLong_AsLong(args[1]);
+  return PyLong_FromLongLong(0);
+}
+
 static void call_piece(void *function, int64_t piece, int64_t thread) {
   const int state = PyGILState_Ensure();
   Py_DecRef(PyObject_CallFunction(function, "L", (long long)piece));
@@ -124,7 +130,7 @@ static object *use_blocks(object *self, object **args, intptr_t count) {
 void jitk_bind(object *dictionary, uintptr_t main) {
   static method methods[] = {{"run", run, METH_FASTCALL}, {"witness", witness, METH_FASTCALL}, {"has_plan", has_plan, METH_FASTCALL},
                              {"use_blocks", use_blocks, METH_FASTCALL}, {"limit_threads", limit_threads, METH_FASTCALL},
-                             {"run_parts", run_parts, METH_FASTCALL}, {"normals", normals, METH_FASTCALL}};
+                             {"run_parts", run_parts, METH_FASTCALL}, {"normals", normals, METH_FASTCALL}, {"time_launches", time_launches, METH_FASTCALL}};
   main_thread = main;
   pthread_atfork(NULL, NULL, become_main_thread);
   const int state = PyGILState_Ensure();

@@ -32,6 +32,7 @@ struct progress {
   int64_t scratch_bytes, has_long_supersteps, threads, supersteps, next_poll;
   poller poller;
   _Atomic int is_stopped, has_failed;
+  _Atomic int64_t *spent;  // in a profile: the nanoseconds of all threads, for each launch of the superstep
 };
 
 static _Thread_local int64_t last_witness;
@@ -103,10 +104,25 @@ static int share_loop(progress *progress, iterations *run, const void *context, 
   return progress->has_failed;
 }
 
+// While `f.profile` runs on this thread, each kernel has a row here. The first free row has no kernel.
+typedef struct { int64_t kernel, launches, nanoseconds; } timing;
+static _Thread_local struct { timing *rows; int64_t count; } profile;
+
+static void run_timed_piece(progress *progress, int64_t piece, int64_t scratch_offset) {
+  const launch *next = progress->first;
+  for (int64_t i = 0; i <= progress->first->followers; i++, next = launch_after(next)) {
+    const int64_t start = nanoseconds();
+    call(next, progress->bases, piece, scratch_offset);
+    progress->spent[i] += nanoseconds() - start + 1;
+  }
+  atomic_thread_fence(memory_order_seq_cst);
+}
+
 static void take_piece(void *context, int64_t piece, int64_t thread) {
   progress *progress = context;
   if (progress->is_stopped) return;
-  run_piece(progress->first, progress->bases, piece, thread * progress->scratch_bytes);
+  if (progress->spent) run_timed_piece(progress, piece, thread * progress->scratch_bytes);
+  else run_piece(progress->first, progress->bases, piece, thread * progress->scratch_bytes);
   if (thread || !progress->poller.is_interrupted || progress->is_stopped) return;
   if (progress->first->pieces > 1 || progress->has_long_supersteps || ++progress->supersteps % SUPERSTEPS_BETWEEN_CLOCKS == 0) poll_if_due(progress);
 }
@@ -117,6 +133,24 @@ static int run_superstep(const program *program, progress *progress) {
     for (int64_t piece = 0; piece < first->pieces; piece++) take_piece(progress, piece, 0);
   if (progress->is_stopped) return INTERRUPTED;
   return first->check >= 0 && (last_witness = witness_of(first, progress->bases)) ? FIRST_CHECK + first->check : DONE;
+}
+
+// Launches that take turns share the superstep's time as their threads did.
+static int run_timed_superstep(const program *program, progress *progress) {
+  const launch *next = progress->first;
+  const int64_t count = next->followers + 1, start = nanoseconds();
+  _Atomic int64_t spent[count];
+  for (int64_t i = 0; i < count; i++) spent[i] = 0;
+  progress->spent = spent;
+  const int status = run_superstep(program, progress);
+  double elapsed = nanoseconds() - start, total = 0;
+  for (int64_t i = 0; i < count; i++) total += spent[i];
+  for (int64_t i = 0; i < count && total; i++, next = launch_after(next)) {
+    timing *row = profile.rows, *end = row + profile.count;
+    while (row < end && row->kernel && row->kernel != next->kernel) row++;
+    if (row < end) *row = (timing){next->kernel, row->launches + 1, row->nanoseconds + elapsed * spent[i] / total};
+  }
+  return status;
 }
 
 static int run_program(const program *program, const char *parameters, const char *const *array_objects, poller poller) {
@@ -134,11 +168,12 @@ static int run_program(const program *program, const char *parameters, const cha
   bases[ARENA] = (intptr_t)memory, bases[SCRATCH] = (intptr_t)memory + program->arena_bytes;
 
   int status = DONE;
+  const int is_timed = profile.count > 0;
   progress progress = {{share_loop, is_stopped}, (const launch *)(arrays + program->arrays), bases, program->scratch_bytes, program->work > BRIEF_WORK * program->launches, program->threads, .poller = poller};
   bases[RUNTIME] = (intptr_t)&progress;
   if (!is_brief(program)) pool.callers++;
   for (int64_t done = 0; done < program->launches && status == DONE; progress.first = superstep_after(progress.first)) {
-    status = run_superstep(program, &progress);
+    status = is_timed ? run_timed_superstep(program, &progress) : run_superstep(program, &progress);
     done += 1 + progress.first->followers;
   }
   if (!is_brief(program)) pool.callers--;

@@ -23,6 +23,7 @@ class Executor(NamedTuple):
     has_plan: Any
     run_parts: Any
     normals: Any
+    time_launches: Any
 
 
 _bound: dict[int, Executor] = {}

@@ -1,0 +1,99 @@
+"""Where the time of a call goes, in a terminal and as a picture."""
+
+from __future__ import annotations
+
+from html import escape
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..codegen.graph.nodes import Origin
+from .explanation import Explanation
+from .text import duration, quoted
+
+if TYPE_CHECKING:
+    from .peaks import Peaks
+
+_MOST_STEPS = 12
+_COLOURS = {"kernel": "#4c78a8", "loop": "#54a24b", "numpy": "#f58518", "python": "#9d9d9d"}
+_BAR_PIXELS = 240
+
+
+class Step(NamedTuple):
+    """Its totals in one call."""
+
+    kind: str  # a key of _COLOURS
+    name: str
+    lines: tuple[Origin, ...]
+    calls: float
+    seconds: float
+    bytes: float = 0.0
+    operations: float = 0.0  # on single elements
+    lanes: int = 1
+
+
+class Profile:
+    def __init__(
+        self, explanation: Explanation, steps: list[Step], seconds: float, plain_seconds: float, peaks: Peaks | None
+    ) -> None:
+        self._explanation, self._peaks = explanation, peaks
+        self.seconds, self.plain_seconds = seconds, plain_seconds
+        rest = Step(
+            "python", "Python: guards, callbacks and all else", (), 1, max(seconds - sum(x.seconds for x in steps), 0)
+        )
+        self.steps = sorted([*steps, rest], key=lambda step: -step.seconds)
+
+    def _summary(self) -> str:
+        lead = self.plain_seconds / self.seconds
+        times = f"{duration(self.seconds)}, and {duration(self.plain_seconds)} without jitk: {lead:.2f}x"
+        return f"{self._explanation.function} takes {times}."
+
+    def _rates(self, step: Step) -> str:
+        if not (self._peaks and step.bytes and step.seconds):
+            return ""
+        moved, computed = step.bytes / step.seconds, step.operations / step.seconds
+        of_memory, of_arithmetic = (
+            moved / self._peaks.bytes_per_second,
+            computed / (2 * step.lanes * self._peaks.vectors_per_second),
+        )
+        rates = f"{moved / 1e9:.3g} GB/s ({of_memory:.0%} of memory's)"
+        return rates + f", {computed / 1e9:.3g} GFLOP/s ({of_arithmetic:.0%} of peak)" * bool(computed)
+
+    def _title(self, step: Step) -> str:
+        return step.name + (f", {step.calls:,.0f} times" if step.calls > 1 else "")
+
+    def to_dict(self) -> dict[str, Any]:
+        steps = [step._asdict() | {"lines": [line._asdict() for line in step.lines]} for step in self.steps]
+        return self._explanation.to_dict() | {
+            "seconds": self.seconds,
+            "plain_seconds": self.plain_seconds,
+            "steps": steps,
+        }
+
+    def breakdown(self) -> str:
+        lines = []
+        for step in self.steps[:_MOST_STEPS]:
+            lines.append(f"{duration(step.seconds):>9} {step.seconds / self.seconds:>4.0%}  {self._title(step)}")
+            lines += [
+                *([f"{'':16}{rates}"] if (rates := self._rates(step)) else []),
+                *(f"{'':8}{x}" for x in quoted(step.lines)),
+            ]
+        if others := self.steps[_MOST_STEPS:]:
+            lines.append(f"{duration(sum(step.seconds for step in others)):>9}       {len(others)} shorter steps")
+        return "\n".join(lines)
+
+    def __str__(self) -> str:
+        return f"{self._summary()}\n\n{self.breakdown()}"
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        rows = []
+        for step in self.steps[:_MOST_STEPS]:
+            width = max(_BAR_PIXELS * step.seconds / self.seconds, 1)
+            filled = f'<rect width="{width:.0f}" height="14" fill="{_COLOURS[step.kind]}"/>'
+            bar = f'<svg width="{_BAR_PIXELS}" height="14">{filled}</svg>'
+            source = "\n".join(f"{origin.line:>4} | {origin.text}" for origin in step.lines)
+            cells = [bar, duration(step.seconds), f"{escape(self._title(step))}<br>{escape(self._rates(step))}"]
+            cells.append(f'<pre style="margin:0;white-space:pre-wrap">{escape(source)}</pre>')
+            rows.append("".join(f'<td style="text-align:left">{cell}</td>' for cell in cells))
+        table = "".join(f"<tr>{row}</tr>" for row in rows)
+        return f"<div><p><b>{escape(self._summary())}</b></p><table>{table}</table></div>"
