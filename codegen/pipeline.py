@@ -15,6 +15,7 @@ from .plan.records import Plan
 from .schedule import cpu
 from .schedule.target import Target
 from .simplify.expand import expand
+from .simplify.products import split_deep_products
 from .simplify.rules import simplify
 from .tile.supersteps import Superstep, Tiled
 from .tile.tiler import form_supersteps
@@ -53,7 +54,8 @@ def compile_graph(
 ) -> Compilation:
     simplified, rewrites = rewrite_algebraically(simplify(traced), algebra, fastmath)
     simplified = expand(simplify(simplified) if rewrites else simplified, fastmath)
-    graph = snapshot_late_reads(separate_results(write_early(read_parts_in_place(simplified))))
+    graph = split_deep_products(simplified) if target.name == "cpu" else simplified
+    graph = snapshot_late_reads(separate_results(write_early(read_parts_in_place(graph))))
     calls = build_calls(graph, partition(graph))
     supersteps = _SUPERSTEPS[target.name](calls, target, threads, fastmath)
     return Compilation(traced, rewrites, simplified, supersteps, make_plan(supersteps, name, target))

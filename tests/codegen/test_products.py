@@ -185,3 +185,14 @@ def test_gemm_names_what_is_wrong():
         jitk.gemm(np.eye(2), np.eye(2), activation="tanh")
     with pytest.raises(ValueError, match="mismatch"):
         jitk.gemm(np.eye(2), np.eye(3))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c16"])
+def test_long_sums_with_a_small_result_are_shared_out(dtype):
+    jitted = jitk.jit(lambda x, w: (x.T * w) @ x[:, 1:], strict=True)
+    for terms in (9000, 3072, 4607, 4608, 20_001):
+        x, w = (noise(terms, 12, dtype=dtype) * 4).round(), (noise(terms, seed=1) * 2).round().astype(dtype)
+        assert_same(jitted(x, w) + 0, (x.T * w) @ x[:, 1:] + 0)  # small integers add exactly in any order
+    assert jitted.stats.traces == 2 and any(
+        k.is_threaded and k.operations.get("add", 0) > 10**6 for k in jitted.explain(x, w).kernels
+    )
