@@ -50,8 +50,9 @@ INLINE T load_strided_T(const E *p, i64 stride, i64 active) {
   return active == LANES ? (T){{{n:p[n * stride]}}} : load_few_T(p, stride, active);
 }
 
+// GCC 12 takes minutes over a hundred stores of bytes at a stride that it does not know.
 INLINE void store_strided_T(E *p, T x, i64 stride, i64 active) {
-  if (active == LANES) {{n:p[n * stride] = x[n]}};
+  if (active == LANES && (LANES < 32 || __builtin_constant_p(stride))) {{n:p[n * stride] = x[n]}};
   else store_few_T(p, x, stride, active);
 }
 
