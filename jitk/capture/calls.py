@@ -75,7 +75,7 @@ def dispatch(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: d
         if membrane.may_trap and internals.traps_errors():
             raise Untraceable("np.errstate asks for floating-point errors to be raised", "test the results instead")
         fitted = fit(function, rule, args, kwargs)
-        result = _apply(trace, rule, *fitted, may_flush=not (trace.takes_regions and trace.script.is_replayable))
+        result = _apply(trace, rule, *fitted, may_flush=not trace.can_stop)
         if not trace.depth and trace.segment.has_outgrown_memory() and _could_notice_no_memory(membrane):
             del result
             _run_out_of_memory(membrane)
@@ -117,7 +117,7 @@ def _without_rule(
         for selection in selections:
             selection.storage  # noqa: B018 - works it out, so that the rule meets a plain array
         return dispatch(membrane, function, args, kwargs)
-    needs_values = isinstance(problem, ValuePending) and trace.takes_regions and trace.script.is_replayable
+    needs_values = isinstance(problem, ValuePending) and trace.can_stop
     if needs_values and (numbered := _with_late_integers(trace, args, kwargs)):
         return dispatch(membrane, function, *numbered)
     is_own, has_raised = not isinstance(problem, Fault) and is_direct(membrane, function, args, kwargs), False

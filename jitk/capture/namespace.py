@@ -117,7 +117,7 @@ class Namespace(dict[str, Any]):
 
 def length_of(value: Any, /) -> Any:
     """`len` itself can give only a real int."""
-    if is_selection(value) and value.ndim == 1 and value.tracer.takes_regions and value.tracer.script.is_replayable:
+    if is_selection(value) and value.ndim == 1 and value.tracer.can_stop:
         return value.tracer.number_from(value.selector.sum(), int)
     return value.shape[0] if issubclass(type(value), Array) and value.ndim else len(value)
 

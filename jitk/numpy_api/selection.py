@@ -114,7 +114,7 @@ class Selection(Array):
         """None if NumPy is to select: it skips quickly over a mask that is nearly all false."""
         trace, full = self.tracer, self._without_copy()
         is_plain = full.ndim == self.selector.ndim and full.dtype.kind != "c" and full.dtype.isnative
-        is_staged = trace.takes_regions and trace.script.is_replayable and not trace.arrays.has_specs
+        is_staged = trace.can_stop and not trace.arrays.has_specs
         if not (is_plain and is_staged and hint(full.layout.size) >= _SMALLEST_PACKED):
             return None
         count = trace.number_from(self.selector.sum(), int)

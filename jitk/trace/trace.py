@@ -150,6 +150,11 @@ class Trace:
     def takes_regions(self) -> bool:
         return self.takes_stages and not self.depth
 
+    @property
+    def can_stop(self) -> bool:
+        """Whether a replay could run what is pending here, and go on."""
+        return self.takes_regions and self.script.is_replayable
+
     def can_restart(self) -> bool:
         is_seen = self.has_written or self.capture.catches_everything or self.has_gradients
         return self.script.is_replayable and not is_seen
@@ -262,9 +267,8 @@ class Trace:
         return kind(array)
 
     def _may_stop_for(self, array: Array) -> bool:
-        """Whether a replay could run what is pending, look at this value, and go on."""
-        is_possible = self.takes_regions and self.script.is_replayable
-        return is_possible and array.layout.size == 1 and self.arrays.known(array) is None
+        """To look at this value."""
+        return self.can_stop and array.layout.size == 1 and self.arrays.known(array) is None
 
     def settle(self, reason: str) -> None:
         """Runs what is pending, so that its errors come now."""
