@@ -14,6 +14,7 @@ from ..graph import ops
 from ..graph.nodes import Graph, Node
 from ..graph.sizes import heuristic
 from ..graph.strided import Shape, Strided, dense_strides
+from .lifetimes import MOST_HELD_BYTES, last_uses
 
 # Below this size the copies stay in cache, and cost less than compiling the borders.
 _SMALLEST_ARRAY = 1 << 15
@@ -113,6 +114,7 @@ class _Cutter:
         self.results = set(graph.results)
         self.users: defaultdict[Node, list[Node]] = defaultdict(list)
         self.new: dict[Node, Node] = {}
+        self.last_use = last_uses(nodes)
         for node in nodes:
             for operand in node.operands:
                 self.users[operand].append(node)
@@ -143,11 +145,27 @@ class _Cutter:
                 return [], []
         return sorted(work, key=lambda node: node.time), list(leaves)
 
+    @heuristic
+    def _holds_too_much(self, root: Node, leaves: list[Node]) -> bool:
+        """All the work moves to the root's time, and keeps alive until then what NumPy would have freed."""
+        held: set[Node] = set()
+        for whole in (_viewed(leaf)[0] for leaf in leaves):
+            read = [part.value for part in _parts(whole)] if self._is_avoidable(whole) else [whole]
+            held.update(_viewed(node.operands[0] if node.op is ops.COPY else node)[0] for node in read)
+        freed = (node for node in held if not node.op.is_given and self.last_use[node] < root.time)
+        own = root.size * root.dtype.itemsize
+        return (
+            sum(node.size * node.dtype.itemsize for node in sorted(freed, key=lambda node: node.time))
+            > own + MOST_HELD_BYTES
+        )
+
     def _in_boxes(self, graph: Graph, root: Node) -> Node | None:
         work, leaves = self._expression(root)
         avoided = [leaf for leaf in leaves if leaf.shape and self._is_avoidable(_viewed(leaf)[0])]
         is_stored_anyway = root in self.results or len(self.users[root]) > 1
         if len({_viewed(leaf)[0] for leaf in avoided}) < (1 if is_stored_anyway else 2):
+            return None
+        if self._holds_too_much(root, leaves):
             return None
         edges = [[0, extent] for extent in root.shape]
         for axis, position in (seam for leaf in avoided for seam in _seams(leaf)):

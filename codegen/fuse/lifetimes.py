@@ -52,8 +52,11 @@ class Holdings:
         self._first_open = 0
         # These are computed straight from the inputs, so putting them off holds nothing.
         self._light: set[Node] = set()
+        self._borrowed: set[Node] = set()  # versions of the caller's memory
         readers = Counter(operand for node in nodes for operand in set(node.operands))
         for node in nodes:
+            if node.op is ops.INPUT or (node.op.overwrites and node.operands[0] in self._borrowed):
+                self._borrowed.add(node)
             if node.op.is_given or not any(x.shape for x in (node, *node.operands)):
                 self._light.add(node)
             elif node.op.is_elementwise or node.op in (ops.VIEW, ops.IOTA):
@@ -67,6 +70,8 @@ class Holdings:
 
     @heuristic
     def add_stored(self, node: Node, last_step: int) -> None:
+        if node in self._borrowed:
+            return
         for step in range(max(last_step, self._first_open), len(self._times)):
             if self._times[step] <= self._last_use.get(node, self._times[0]):
                 break

@@ -72,7 +72,7 @@ class _Partition:
             self.recompute[node] = self._estimate(node)
         for node in reversed(nodes):
             uses = self.uses.pop(node, {})
-            if self._place(node, uses) and uses and node not in self.results and not node.op.overwrites:
+            if self._place(node, uses) and uses and node not in self.results:
                 self.holdings.add_stored(node, min(group.step for group, _ in uses))
 
     def _estimate(self, node: Node) -> _Recompute:

@@ -10,6 +10,7 @@ import pytest
 import jitk
 
 COUNT = max(int(os.environ.get("FUZZ_PROGRAMS", "0")) // 40, 25)
+WITH_ROLLS = [38, 46, 50, 228, 356]  # long chains of work on arrays that are put together from parts
 SIDE, SCALE = 128, 8  # NumPy runs on arrays that are this much shorter along each axis
 STEPS = [
     "{0} = np.cumsum({1} * i, {3})",
@@ -35,7 +36,7 @@ def program(rng):
     return "\n".join([*lines, f"    return {rng.choice(['a', 'a + b + c', 'a.sum() + b.sum()'])}, t"])
 
 
-@pytest.mark.parametrize("number", range(COUNT))
+@pytest.mark.parametrize("number", sorted({*range(COUNT), *WITH_ROLLS}))
 def test_temporaries_stay_within_the_stated_bound(number):
     source, scope, x = program(random.Random(number)), {"np": np}, np.zeros((SIDE, SIDE))
     exec(source, scope)
