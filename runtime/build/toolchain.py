@@ -54,15 +54,18 @@ class Compiler(NamedTuple):
                         )
                     processes.append(stack.enter_context(process))
                 for process, (source, _) in zip(processes, jobs, strict=True):
-                    output, errors = process.communicate(
-                        timeout=patience + source.stat().st_size / _CHARACTERS_PER_SECOND
-                    )
+                    seconds = patience + source.stat().st_size // _CHARACTERS_PER_SECOND
+                    # Counted one by one, so that the time for which this process is suspended is a single one.
+                    for _ in range(seconds):
+                        with suppress(subprocess.TimeoutExpired):
+                            output, errors = process.communicate(timeout=1)
+                            break
+                    else:
+                        raise CompilerHung(f"the C compiler {name} hung for {seconds} s; {_REMEDY}")
                     if process.returncode:
                         details = errors.decode(errors="replace").strip()[:1000] or f"exit status {process.returncode}"
                         raise CompilerError(f"the C compiler {name} failed ({details}); {_REMEDY}")
                     yield output
-            except subprocess.TimeoutExpired as error:
-                raise CompilerHung(f"the C compiler {name} hung for {error.timeout:.0f} s; {_REMEDY}") from None
             except OSError as error:
                 raise CompilerError(f"the C compiler {name} did not run ({error}); {_REMEDY}") from error
             finally:

@@ -110,6 +110,13 @@ def test_a_missing_failing_or_hanging_compiler(empty_cache, tmp_path, monkeypatc
     assert not text or not psutil.pid_exists(wait_for(tmp_path / "pid"))
 
 
+def test_a_process_that_was_suspended_does_not_take_its_compiler_for_hung(empty_cache, tmp_path, monkeypatch):
+    once = f"if mkdir {tmp_path}/once; then kill -STOP $PPID; sleep 6; kill -CONT $PPID; fi"
+    monkeypatch.setenv("CC", compiler(tmp_path, f'{once}; exec cc "$@"'))
+    impatient = "from jitk.runtime.build import toolchain as t; t.PATIENCE_SECONDS, t._CHARACTERS_PER_SECOND = 5, 10**9"
+    assert run(script=impatient + QUICK)[1] == "0"
+
+
 def test_the_size_limit_evicts_what_was_used_longest_ago(empty_cache, monkeypatch):
     monkeypatch.setenv("JITK_CACHE_MB", "1")
     favourite, *_ = names = [cache.add_library(empty_cache, bytes([n]) * 50_000) for n in range(2)]
