@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <time.h>
 
-enum { MOST_THREADS = 256 };
+enum { MOST_THREADS = 256, MOST_LOOKS_IN_VAIN = 8 };
 // A worker waits this long for more work before it sleeps. That bridges the gap between calls in a Python loop.
 // It yields meanwhile, so that it takes no core from another process.
 enum { SPIN_NANOSECONDS = 300000 };
@@ -48,10 +48,12 @@ static int64_t nanoseconds(void) {
   return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
+// If each thread looked at every share, the end of a job would take the square of their number. So a worker gives up
+// after a few in a row that are done, and only the caller looks at all.
 static void work(const job *job, int64_t thread) {
-  for (int64_t turn = 0; turn < job->threads; turn++) {
+  for (int64_t turn = 0, in_vain = 0; turn < job->threads && (!thread || in_vain < MOST_LOOKS_IN_VAIN); turn++, in_vain++) {
     share *share = &pool.shares[(thread + turn) % job->threads];
-    for (int64_t piece; share->next < share->stop && (piece = share->next++) < share->stop;)
+    for (int64_t piece; share->next < share->stop && (piece = share->next++) < share->stop; in_vain = 0)
       job->run(job->context, piece, thread);
   }
 }
