@@ -1,7 +1,7 @@
 import argparse
 import sys
 
-from . import accuracy, gpu, limits, loops, mixed, overheads, ragged, sizes, speed, symbolic
+from . import accuracy, gpu, limits, loops, mixed, overheads, ragged, scaling, sizes, speed, symbolic
 from .programs import GROUPS, PROGRAMS
 
 SECTIONS = {
@@ -19,6 +19,7 @@ SECTIONS = {
     "generation": ragged.generation,
     "many-shapes": ragged.memory,
     "sizes": sizes.report,
+    "cores": scaling.report,
     "limits": limits.report,
     "accuracy": accuracy.report,
     "gpu": gpu.report,

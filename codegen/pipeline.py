@@ -14,9 +14,13 @@ from .plan.launches import make_plan
 from .plan.records import Plan
 from .schedule import cpu
 from .schedule.target import Target
+from .simplify.attention import attend_in_stretches
 from .simplify.expand import expand
+from .simplify.gathers import compute_only_what_is_gathered
+from .simplify.moments import take_moments_together
 from .simplify.products import split_deep_products
 from .simplify.rules import simplify
+from .simplify.triangles import skip_unread_columns
 from .tile.supersteps import Superstep, Tiled
 from .tile.tiler import form_supersteps
 
@@ -31,11 +35,11 @@ class Compilation(NamedTuple):
     plan: Plan
 
 
-def _for_cpu(calls: list[KernelCall], target: Target, threads: int, fastmath: bool) -> list[Superstep]:
-    return form_supersteps(lower_calls(calls, target, cpu.schedule), target, threads)
+def _for_cpu(calls: list[KernelCall], target: Target, fastmath: bool) -> list[Superstep]:
+    return form_supersteps(lower_calls(calls, target, cpu.schedule), target)
 
 
-def _for_cuda(calls: list[KernelCall], target: Target, threads: int, fastmath: bool) -> list[Superstep]:
+def _for_cuda(calls: list[KernelCall], target: Target, fastmath: bool) -> list[Superstep]:
     from .schedule import cuda
     from .schedule.cublas import with_library_product
 
@@ -49,13 +53,14 @@ def _for_cuda(calls: list[KernelCall], target: Target, threads: int, fastmath: b
 _SUPERSTEPS = {"cpu": _for_cpu, "cuda": _for_cuda}
 
 
-def compile_graph(
-    traced: Graph, name: str, target: Target, threads: int, algebra: Algebra, fastmath: bool
-) -> Compilation:
+def compile_graph(traced: Graph, name: str, target: Target, algebra: Algebra, fastmath: bool) -> Compilation:
     simplified, rewrites = rewrite_algebraically(simplify(traced), algebra, fastmath)
     simplified = expand(simplify(simplified) if rewrites else simplified, fastmath)
-    graph = split_deep_products(simplified) if target.name == "cpu" else simplified
+    graph = compute_only_what_is_gathered(simplified)
+    if target.name == "cpu":
+        graph = attend_in_stretches(take_moments_together(graph, target.machine), target.machine)
+        graph = split_deep_products(skip_unread_columns(graph))
     graph = snapshot_late_reads(separate_results(write_early(read_parts_in_place(graph))))
-    calls = build_calls(graph, partition(graph))
-    supersteps = _SUPERSTEPS[target.name](calls, target, threads, fastmath)
+    calls = build_calls(graph, partition(graph, target.machine))
+    supersteps = _SUPERSTEPS[target.name](calls, target, fastmath)
     return Compilation(traced, rewrites, simplified, supersteps, make_plan(supersteps, name, target))

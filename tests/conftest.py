@@ -19,6 +19,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    backend.cache_sizes = dict  # the default caches, so that tests of plans hold on any machine
     if config.getoption("--symbolic"):
         History.varies = lambda *_: True
     if widest := config.getoption("--widest-vectors"):

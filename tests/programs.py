@@ -34,16 +34,16 @@ class Rejected(Exception):
 # With these limits, small arrays get the schedules of large ones.
 AS_IF_LARGE = {
     "fuse.borders._SMALLEST_ARRAY": 2,
-    "plan.launches._PAST_CACHE": 1,
     "schedule.threads._SMALLEST_PIECE": 10,
     "schedule.threads._WORTH_THREADS": 50,
     "schedule.transpose._FEWEST_ELEMENTS": 1,
+    "simplify.gathers._DIVIDING_COST": 0,
+    "simplify.gathers._GATHERING_COST": 0,
     "tile.tiler._AMPLE_PRODUCT_ROWS": 6,
     "tile.tiler._FEWEST_PRODUCT_ROWS": 6,
     "tile.tiler._LEAST_MOVED": 0,
-    "tile.tiler._STRIP_BYTES": 512,
-    "tile.tiler._TRAPEZOID_BYTES": 2048,
-    "tile.tiler._WORTH_TILING": 16,
+    "tile.tiler._STRIP_EIGHTHS": 3 * 64,
+    "tile.tiler._TRAPEZOID_EIGHTHS": 6 * 128,
 }
 
 
@@ -413,6 +413,8 @@ class Program:
         with ExitStack() as stack:
             for name, limit in AS_IF_LARGE.items() if self.is_cut_fine else ():
                 stack.enter_context(mock.patch(f"jitk.codegen.{name}", limit))
+            if self.is_cut_fine:
+                stack.enter_context(mock.patch("jitk.backend.host.cache_sizes", lambda: {"l1": 256, "l2": 24, "l3": 1}))
             stack.enter_context(mock.patch("jitk.backend.stored._edition", lambda: str(self.is_cut_fine)))
             stack.enter_context(self.allowed_calls())
             yield

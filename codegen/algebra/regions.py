@@ -11,6 +11,7 @@ import numpy as np
 
 from ..graph import ops
 from ..graph.dtypes import DType
+from ..graph.names import variables
 from ..graph.nodes import Graph, Node, Origin
 from .formula import Formula, Operation
 
@@ -41,7 +42,7 @@ class Rewrite(NamedTuple):
 def rewrite_algebraically(graph: Graph, algebra: Algebra, fastmath: bool) -> tuple[Graph, list[Rewrite]]:
     answers: dict[Formula, Formula | None] = {}
     cheaper: dict[Node, tuple[Formula, list[Node]]] = {}
-    rewrites, budget = dict[Formula, Rewrite](), _LARGEST_TOTAL
+    rewrites, names, budget = dict[Formula, Rewrite](), dict[Node, str](), _LARGEST_TOTAL
     for root, members in _regions(graph, fastmath):
         formula, leaves = _as_formula(members)
         if formula not in answers:
@@ -50,7 +51,8 @@ def rewrite_algebraically(graph: Graph, algebra: Algebra, fastmath: bool) -> tup
             answers[formula], budget = algebra(formula) if is_wanted else None, budget - size * is_wanted
         if answer := answers[formula]:
             cheaper[root] = answer, leaves
-            rewrites.setdefault(formula, Rewrite(root.origin, formula, answer, _names(graph, leaves)))
+            names = names or variables(graph)
+            rewrites.setdefault(formula, Rewrite(root.origin, formula, answer, _names(names, leaves)))
     new: dict[Node, Node] = {}
 
     def build(into: Graph, node: Node, operands: tuple[Node, ...]) -> Node:
@@ -122,6 +124,6 @@ def _is_promising(formula: Formula) -> bool:
     return repeats or formula.dtype.startswith("float")
 
 
-def _names(graph: Graph, leaves: list[Node]) -> tuple[str, ...]:
-    given = [graph.names.get((x.op, x.params[0]), "") if x.op in (ops.INPUT, ops.PARAM) else "" for x in leaves]
+def _names(names: dict[Node, str], leaves: list[Node]) -> tuple[str, ...]:
+    given = [names.get(leaf, "") for leaf in leaves]
     return tuple(name if name.isidentifier() and given.count(name) == 1 else f"t{n}" for n, name in enumerate(given))

@@ -11,7 +11,8 @@ from math import prod
 from typing import NamedTuple
 
 from ..graph import ops
-from ..graph.nodes import Graph, Node
+from ..graph.expressions import Expression, expression_of
+from ..graph.nodes import Graph, Node, viewed
 from ..graph.sizes import heuristic
 from ..graph.strided import Shape, Strided, dense_strides
 from .lifetimes import MOST_HELD_BYTES, last_uses
@@ -48,10 +49,6 @@ def _is_elementwise(node: Node) -> bool:
     return node.op.is_elementwise and not node.op.only_moves
 
 
-def _viewed(node: Node) -> tuple[Node, Strided]:
-    return (node.operands[0], node.params[0]) if node.op is ops.VIEW else (node, Strided.dense(node.shape))
-
-
 def _box(shape: Shape, ranges: tuple[_Span, ...]) -> Strided:
     strides = dense_strides(shape)
     return Strided(
@@ -79,7 +76,7 @@ def _parts(node: Node) -> list[_Part]:
 
 def _seams(operand: Node) -> Iterator[tuple[int, int]]:
     """The axes and positions at which an operand passes from one part to another."""
-    whole, view = _viewed(operand)
+    whole, view = viewed(operand)
     for part in _parts(whole):
         for coordinate, span in zip(view.coordinates(whole.shape) or (), part.ranges, strict=False):
             for axis, step in enumerate(coordinate.strides):
@@ -102,7 +99,7 @@ def _located(whole: Node, view: Strided) -> tuple[Node, Strided] | None:
         strides = tuple(sum(m.strides[axis] * step for m, _, step in steps) for axis in range(len(view.shape)))
         inside = Strided(view.shape, strides, sum((m.offset - span.start) * step for m, span, step in steps))
         # The border of a padded array is copied from its own interior.
-        source, read = _viewed(part.value.operands[0] if part.value.op is ops.COPY else part.value)
+        source, read = viewed(part.value.operands[0] if part.value.op is ops.COPY else part.value)
         if _parts(source) and (further := inside.through(read)):
             return _located(source, further) or (part.value, inside)
         return part.value, inside
@@ -132,26 +129,13 @@ class _Cutter:
         readers = (self._is_inner(user) if user.op is ops.VIEW else _is_elementwise(user) for user in self.users[whole])
         return whole not in self.results and bool(_parts(whole)) and all(readers)
 
-    def _expression(self, root: Node) -> tuple[list[Node], list[Node]]:
-        """The work that ends in `root`, in order, and the arrays that it reads."""
-        work, leaves = [root], dict[Node, None]()
-        for node in work:
-            for operand in node.operands:
-                if not (operand.shape and _is_elementwise(operand) and self._is_inner(operand)):
-                    leaves[operand] = None
-                elif operand not in work:
-                    work.append(operand)
-            if len(work) > _MOST_OPERATIONS // 2:
-                return [], []
-        return sorted(work, key=lambda node: node.time), list(leaves)
-
     @heuristic
     def _holds_too_much(self, root: Node, leaves: list[Node]) -> bool:
         """All the work moves to the root's time, and keeps alive until then what NumPy would have freed."""
         held: set[Node] = set()
-        for whole in (_viewed(leaf)[0] for leaf in leaves):
+        for whole in (viewed(leaf)[0] for leaf in leaves):
             read = [part.value for part in _parts(whole)] if self._is_avoidable(whole) else [whole]
-            held.update(_viewed(node.operands[0] if node.op is ops.COPY else node)[0] for node in read)
+            held.update(viewed(node.operands[0] if node.op is ops.COPY else node)[0] for node in read)
         freed = (node for node in held if not node.op.is_given and self.last_use[node] < root.time)
         own = root.size * root.dtype.itemsize
         return (
@@ -160,10 +144,11 @@ class _Cutter:
         )
 
     def _in_boxes(self, graph: Graph, root: Node) -> Node | None:
-        work, leaves = self._expression(root)
-        avoided = [leaf for leaf in leaves if leaf.shape and self._is_avoidable(_viewed(leaf)[0])]
+        found = expression_of(root, _MOST_OPERATIONS // 2, lambda node: _is_elementwise(node) and self._is_inner(node))
+        work, leaves = expression = found or Expression([], [])
+        avoided = [leaf for leaf in leaves if leaf.shape and self._is_avoidable(viewed(leaf)[0])]
         is_stored_anyway = root in self.results or len(self.users[root]) > 1
-        if len({_viewed(leaf)[0] for leaf in avoided}) < (1 if is_stored_anyway else 2):
+        if len({viewed(leaf)[0] for leaf in avoided}) < (1 if is_stored_anyway else 2):
             return None
         if self._holds_too_much(root, leaves):
             return None
@@ -179,12 +164,9 @@ class _Cutter:
         for box in sorted((_box(root.shape, ranges) for ranges in product(*spans)), key=lambda box: box.shape):
             inside = {}
             for leaf in leaves:
-                whole, view = _viewed(leaf)
-                found = leaf in avoided and (read := box.through(view)) and _located(whole, read)
-                source, where = found or (leaf, box)
+                whole, view = viewed(leaf)
+                part = leaf in avoided and (read := box.through(view)) and _located(whole, read)
+                source, where = part or (leaf, box)
                 inside[leaf] = graph.view(self.new[source], where) if leaf.shape else self.new[leaf]
-            for node in work:
-                graph.origin = node.origin
-                inside[node] = graph.apply(node.op, *(inside[operand] for operand in node.operands), dtype=node.dtype)
-            result = graph.update(result, box, graph.broadcast(inside[root], box.shape))
+            result = graph.update(result, box, graph.broadcast(expression.on(graph, inside), box.shape))
         return result

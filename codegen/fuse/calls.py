@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ..graph import ops
 from ..graph.dtypes import DType
+from ..graph.names import UNNAMED, variables
 from ..graph.nodes import Graph, Node, Origin
 from ..graph.strided import Strided
 from .group import Group, Index, Member, Output, domain_of
@@ -20,7 +21,7 @@ _LITERALS = (0, 1, float("inf"), float("-inf"))
 class Buffer:
     """`home` is ("input", slot), ("result", number), or None for a temporary."""
 
-    def __init__(self, size: int, name: str = "tmp", home: tuple[str, int] | None = None) -> None:
+    def __init__(self, size: int, name: str = UNNAMED, home: tuple[str, int] | None = None) -> None:
         self.size = size  # in bytes
         self.name = name
         self.home = home
@@ -69,13 +70,14 @@ def build_calls(graph: Graph, steps: list[Task]) -> list[KernelCall]:
             memory.commit(step)
     for number, node in enumerate(graph.results):
         buffer = memory.buffer(node)
-        buffer.home, buffer.name = ("result", number), f"out{number}" if len(graph.results) > 1 else "out"
+        buffer.home = ("result", number)
+        buffer.name = memory.names.get(node) or (f"out{number}" if len(graph.results) > 1 else "out")
     return memory.calls
 
 
 class _Memory:
     def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+        self.names = variables(graph)
         self.calls: list[KernelCall] = []
         self._buffers: dict[Node, Buffer] = {}
         self._inputs: dict[int, Buffer] = {}
@@ -85,10 +87,9 @@ class _Memory:
 
     def buffer(self, node: Node) -> Buffer:
         if node not in self._buffers:
-            buffer = self._buffers[node] = Buffer(node.size * node.dtype.itemsize)
+            buffer = self._buffers[node] = Buffer(node.size * node.dtype.itemsize, self.names.get(node, UNNAMED))
             if node.op is ops.INPUT:
                 buffer.home = ("input", node.params[0])
-                buffer.name = self.graph.names.get((node.op, node.params[0]), "in")
                 self._inputs[node.params[0]] = buffer
                 if not node.params[1]:
                     self._with_gaps.add(buffer)
@@ -181,7 +182,7 @@ class _KernelBuilder:
             if node.op is ops.EMPTY:
                 position = self._add(Value(ops.CONST, node.dtype, literal=bytes(node.dtype.itemsize)))
             elif node.op is ops.PARAM:
-                param = Param(node.params[0], self.memory.graph.names.get((node.op, node.params[0]), "given"))
+                param = Param(node.params[0], self.memory.names[node])
                 position = self._add(Value(ops.CONST, node.dtype, slot=self._slot(param)))
             elif node.op is not ops.CONST:
                 position = self._load(node, index)
@@ -210,7 +211,11 @@ class _KernelBuilder:
         elif axes := self.group.reduced_axes.get((node, index)):
             value = Value(ops.REDUCE, dtype, args, terms=_flat(index), axes=axes)
             if node.op is ops.GEMM:
-                position = self._add(value._replace(args=(self._add(Value(ops.MULTIPLY, dtype, args)),), fold=ops.ADD))
+                value = value._replace(args=(self._add(Value(ops.MULTIPLY, dtype, args[:2])),), fold=ops.ADD)
+                if args[2:] and access.offset == 0:
+                    column = tuple(sorted((dict(value.terms) | dict(access.terms)).items()))
+                    value = value._replace(args=value.args + args[2:], terms=column)
+                position = self._add(value)
             elif node.op.is_routine:
                 position = self._add(value._replace(op=node.op, literal=node.params[0]))
             else:

@@ -10,13 +10,12 @@ from ..graph import ops
 from ..graph.nodes import TINY_EXTENT, Node, stack_maps
 from ..graph.sizes import heuristic, larger
 from ..graph.strided import Shape, Strided, is_equal
+from ..machine import CACHE_LINE, Machine
 from .kernel import Axes, Terms
 
 _MOST_UNROLLED = 16
-# Consumers of a reduction revisit its row, so they share a kernel only if the row stays in cache ...
-_CACHED_ROW = 1 << 15
-_CACHED_COLUMN = 512
-# ... or if there are rows enough for every thread.
+_WIDEST_ELEMENT = 8
+# Rows enough for the threads. It is no function of their number, because it decides the order of sums.
 _PARALLEL_ROWS = 16
 _LARGEST_UNSHARED = 1 << 18
 
@@ -39,7 +38,7 @@ class Member(NamedTuple):
     node: Node
     at: Index
     operands: tuple[tuple[Node, Index], ...]
-    access: Index = Index()  # where a gather reads, or which operand a stack picks
+    access: Index = Index()  # where a gather reads, which operand a stack picks, or a product's column
 
 
 class Output(NamedTuple):
@@ -60,14 +59,16 @@ def domain_of(root: Node) -> Shape:
     return shape
 
 
-def _first_factors(product: Node) -> tuple[Strided, Strided]:
-    """From a position in a `gemm`, to those of the first term of its sum in the two operands."""
-    left, right = (Strided.dense(operand.shape).strides for operand in product.operands)
-    return Strided(product.shape, (*left[:-1], 0)), Strided(product.shape, (*right[:-2], 0, 1))
+def _first_factors(product: Node) -> list[Strided]:
+    """From a position in a `gemm`, to those of the first term of its sum in the two operands, and of its reach."""
+    left, right, *reach = (Strided.dense(operand.shape).strides for operand in product.operands)
+    strides = [(*left[:-1], 0), (*right[:-2], 0, 1), *((*own, 0) for own in reach)]
+    return [Strided(product.shape, own) for own in strides]
 
 
 class Group:
-    def __init__(self, root: Node, step: int) -> None:
+    def __init__(self, root: Node, step: int, machine: Machine) -> None:
+        self.machine = machine
         self.root = root
         self.step = step  # counted from the end of the program
         self.extents = [extent for extent in domain_of(root) if extent != 1]
@@ -145,10 +146,11 @@ class Group:
 
     @heuristic
     def _stays_in_cache(self, axes: Axes, nest: Nest) -> bool:
+        """Consumers of a reduction revisit its row. A column takes a whole line for each of its elements."""
         row = self.size(nest.axes - axes)
         if nest.innermost in axes:
-            return row <= _CACHED_COLUMN
-        return row <= _CACHED_ROW or self.size(axes) >= _PARALLEL_ROWS
+            return row * CACHE_LINE <= self.machine.l1
+        return row * _WIDEST_ELEMENT <= self.machine.l2 // 4 or self.size(axes) >= _PARALLEL_ROWS
 
     def can_be_epilogue(self, product: Node, index: Index) -> bool:
         """Whether the kernel is element-wise, with one of its axes for the product's rows and one for its columns."""
@@ -186,8 +188,14 @@ class Group:
                 ((source, self.index_of(Strided.dense(source.shape).take_axes(range(len(source.shape) - 1)))),),
             )
         if node.op is ops.GEMM:
-            left, right = (self.through(index, first) for first in _first_factors(node))
-            return left and right and Member(node, index, ((source, left), (node.operands[1], right)))
+            firsts = [first for view in _first_factors(node) if (first := self.through(index, view))]
+            column = self.through(index, Strided(node.shape, (0,) * (len(node.shape) - 1) + (1,)))
+            is_affine = len(firsts) == len(node.operands)
+            return (
+                column and Member(node, index, tuple(zip(node.operands, firsts, strict=True)), column)
+                if is_affine
+                else None
+            )
         if node.op is ops.STACK:
             which, where = (self.through(index, part) for part in stack_maps(node))
             return which and where and Member(node, index, tuple((x, where) for x in node.operands), which)
@@ -240,7 +248,7 @@ class Group:
         self.has_product = node.op is ops.GEMM
         pairs = zip(member.operands, (1, node.shape[-1]), strict=False)
         operands = tuple((operand, at._replace(terms=(*at.terms, (axis, stride)))) for (operand, at), stride in pairs)
-        return member._replace(operands=operands), Nest(nest.axes | {axis}, axis)
+        return member._replace(operands=operands + member.operands[2:]), Nest(nest.axes | {axis}, axis)
 
     def _axes_inside(self, outer: Axes, shape: Shape) -> tuple[int, ...]:
         """Loops of one shape in one place share their axes, so that they can share their values too."""

@@ -7,7 +7,8 @@ store    writes its first argument there, combined by `fold` if set; a second is
 const    `literal`, or the number in `slot`
 index    the number in `slot` plus `terms`
 choose   the argument whose number is `literal` plus `terms`
-reduce   its argument folded over `axes`, once for each point of `terms`
+reduce   its argument folded over `axes`, once for each point of `terms`; where those come to its second argument
+         or more, any value will do
 scan     the running fold of its argument along `axes`
 topk     the pairs that the ranking in `literal` picks from its argument along `axes`; a second renames positions
 

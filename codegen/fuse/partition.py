@@ -11,6 +11,7 @@ from ..graph import ops
 from ..graph.nodes import Graph, Node
 from ..graph.sizes import heuristic, larger
 from ..graph.strided import Strided
+from ..machine import Machine
 from .group import Group, Index, Member, Nest, Output, domain_of, is_tiny_reduction
 from .lifetimes import Holdings, has_many_outputs
 from .versions import deadlines
@@ -35,8 +36,8 @@ class _Recompute(NamedTuple):
     reduces: bool
 
 
-def partition(graph: Graph) -> list[Task]:
-    return _Partition(graph).steps[::-1]
+def partition(graph: Graph, machine: Machine) -> list[Task]:
+    return _Partition(graph, machine).steps[::-1]
 
 
 def _viewed(node: Node) -> Node:
@@ -52,15 +53,19 @@ def _shares_work(node: Node, group: Group) -> bool:
 
 
 class _Partition:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, machine: Machine) -> None:
+        self.machine = machine
         nodes = graph.live_nodes()
         self.steps: list[Task] = []
         self.step_of: dict[Node, int] = {}
         self.uses: defaultdict[Node, Uses] = defaultdict(dict)
         self.deadline = deadlines(nodes)
-        self.addressed = {node.operands[0] for node in nodes if node.op.addresses}
+        self.addressed = {node.operands[0] for node in nodes if node.op.overwrites}
+        self.addressed |= {node for node in nodes if node.op is ops.KEPT}
         self.addressed |= {_viewed(x) for node in nodes if node.op.is_routine for x in node.operands}
-        self.stored = self.addressed.union(graph.results)
+        # For what a gather reads, the first kernel that does so.
+        self.gathered_at = {node.operands[0]: -1 for node in nodes if node.op is ops.GATHER}
+        self.stored = self.addressed.union(graph.results, self.gathered_at)
         readers = Counter(operand for node in nodes for operand in node.operands)
         # Updates that overwrite a version that nothing else reads, as in filling an array part by part.
         self.fills = {node for node in nodes if node.op is ops.UPDATE and readers[node.operands[0]] == 1}
@@ -136,7 +141,7 @@ class _Partition:
     def _tap(self, node: Node, uses: Uses) -> bool:
         """Lets the first kernel that uses `node` store it in passing."""
         group = max((group for group, _ in uses), key=lambda group: group.step, default=None)
-        if group is None or node in self.addressed:
+        if group is None or node in self.addressed or self.gathered_at.get(node, -1) >= group.step:
             return False
         own = [(index, nests) for (user, index), nests in uses.items() if user is group]
         index, nests = own[0]
@@ -154,7 +159,7 @@ class _Partition:
     def _add_root(self, node: Node) -> None:
         group = self.steps[-1] if self.steps else None
         if not (isinstance(group, Group) and self._can_join(node, group)):
-            group = Group(node, len(self.steps))
+            group = Group(node, len(self.steps), self.machine)
             self._add_step(group, node)
         self.step_of[node] = group.step
         index = group.index_of(Strided.dense(domain_of(node)))
@@ -232,6 +237,8 @@ class _Partition:
 
     def _admit(self, group: Group, member: Member, nests: list[Nest]) -> None:
         admitted, nest = group.admit(member, nests[0])
+        if member.node.op is ops.GATHER:
+            self.gathered_at[member.node.operands[0]] = max(self.gathered_at[member.node.operands[0]], group.step)
         for operand, index in admitted.operands:
             self._use(operand, group, index, nests if nest is nests[0] else [nest])
 

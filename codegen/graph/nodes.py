@@ -128,6 +128,14 @@ class Graph:
     def iota(self, extent: int, dtype: DType) -> Node:
         return self.add(ops.IOTA, (), (), dtype, (extent,))
 
+    def number(self, size: int) -> Node:
+        """A size as a value. A constant would pin it, where a place in a count does not."""
+        return (
+            self.view(self.iota(size + 1, INT64), Strided((), (), size))
+            if type(size) is Size
+            else self.const(size, INT64)
+        )
+
     def fresh(self, node: Node) -> Node:
         return self.add(ops.FRESH, (node,), (len(self.nodes),), node.dtype, node.shape)
 
@@ -189,8 +197,8 @@ class Graph:
     def scan(self, op: Primitive, node: Node, axis: int) -> Node:
         return self.add(ops.SCAN, (node,), (op, axis), node.dtype, node.shape)
 
-    def gemm(self, left: Node, right: Node) -> Node:
-        return self.add(ops.GEMM, (left, right), (), left.dtype, (*left.shape[:-1], right.shape[-1]))
+    def gemm(self, left: Node, right: Node, *reach: Node) -> Node:
+        return self.add(ops.GEMM, (left, right, *reach), (), left.dtype, (*left.shape[:-1], right.shape[-1]))
 
     def topk(self, node: Node, ranking: Ranking) -> Node:
         return self.add(ops.TOPK, (node,), (ranking,), INT64, (*node.shape[:-1], ranking.k, 2))
@@ -236,6 +244,11 @@ def stack_maps(node: Node) -> tuple[Strided, Strided]:
     inner = Strided.dense(node.operands[0].shape).strides
     which = tuple(int(a == axis) for a in range(len(node.shape)))
     return Strided(node.shape, which), Strided(node.shape, (*inner[:axis], 0, *inner[axis:]))
+
+
+def viewed(node: Node) -> tuple[Node, Strided]:
+    """What the node is a view of, and which view; it may be all of itself."""
+    return (node.operands[0], node.params[0]) if node.op is ops.VIEW else (node, Strided.dense(node.shape))
 
 
 def _look_through(node: Node, view: Strided) -> tuple[Node, Strided] | None:

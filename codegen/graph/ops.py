@@ -82,7 +82,7 @@ IOTA = Primitive("iota", 0, "iu", meaning=lambda node: np.arange(node.size))
 # (map): the operand's elements at the map's positions
 VIEW = Primitive("view", 1, cost=0, meaning=meanings.view, only_moves=True)
 # (map): the same, with the second operand added to the positions
-GATHER = Primitive("gather", 2, meaning=meanings.gather, addresses=True)
+GATHER = Primitive("gather", 2, meaning=meanings.gather)
 # (axis): a few operands side by side along a new axis
 STACK = Primitive("stack", None, meaning=lambda node, *xs: np.stack(xs, node.params[0]))
 # (fold, axes): the operand folded over those axes
@@ -101,12 +101,13 @@ SCAN = Primitive(
     folds=True,
     is_sequential=True,
 )
-# The matrix product of two operands with equal leading axes
-GEMM = Primitive("gemm", 2, "f", meaning=lambda node, a, b: a @ b, is_routine=True)
+# The matrix product of two operands with equal leading axes. A third is each row's reach: the columns from there on
+# have unspecified values.
+GEMM = Primitive("gemm", None, "f", meaning=lambda node, a, b, *reach: a @ b, is_routine=True)
 # (ranking): for each row along the last axis, k pairs: a position, and the bits of the element there
 TOPK = Primitive("topk", 1, "if", 8, meanings.topk, is_routine=True, is_sequential=True, removes_axes=True, own_axes=2)
 # (map, fold or None): the first operand with the second written at the map's positions, plus the third if any
-UPDATE = Primitive("update", None, meaning=meanings.update, is_memory=True, overwrites=True, addresses=True)
+UPDATE = Primitive("update", None, meaning=meanings.update, is_memory=True, overwrites=True)
 # (slot): makes the operand, a version of that input, visible to the caller
 COMMIT = Primitive(
     "commit",
@@ -116,7 +117,6 @@ COMMIT = Primitive(
     is_memory=True,
     is_effect=True,
     overwrites=True,
-    addresses=True,
 )
 # (number): stops the program if the operand is not zero
 CHECK = Primitive("check", 1, "u", only_moves=True, is_effect=True)
@@ -137,10 +137,12 @@ LOCAL = Primitive("local", 0, cost=0, is_given=True, is_unique=True)
 # (size): a size of the call
 SIZE = Primitive("size", 0, "i", 0, is_given=True)
 
-# Element-wise. A `copy` pins the time of a read, and a `fresh` one has memory of its own.
+# Element-wise. A `copy` pins the time of a read, a `fresh` one has memory of its own, and one that is `kept` is
+# stored at its own time, not when something reads it.
 
 COPY = _each("copy", 1, cost=0, meaning=lambda node, x: x.copy(), routes=_PASS, only_moves=True)
 FRESH = _each("fresh", 1, cost=0, meaning=COPY.meaning, routes=_PASS, only_moves=True, is_unique=True)
+KEPT = _each("kept", 1, cost=0, meaning=COPY.meaning, routes=_PASS, only_moves=True, is_unique=True)
 CAST = _each("cast", 1, "iuf", meaning=lambda node, x: x.astype(node.dtype), routes=_PASS)
 BITCAST = _each("bitcast", 1, "iuf", 0, lambda node, x: x.view(node.dtype).copy())
 BYTESWAP = _each("byteswap", 1, "iuf", 12, lambda node, x: x.byteswap(), routes=_PASS)

@@ -40,7 +40,6 @@ class Primitive:
     is_memory: bool = False  # it stands for memory, whatever its consumers are
     is_effect: bool = False
     overwrites: bool = False  # its first operand
-    addresses: bool = False  # its first operand must lie in memory
     is_routine: bool = False  # a blocked C routine, which reads its operands from memory
     is_sequential: bool = False  # its last loop runs in order
     folds: bool = False  # it carries totals along some axes

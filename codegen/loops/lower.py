@@ -7,6 +7,7 @@ from itertools import groupby
 from ..fuse.kernel import Kernel
 from ..graph import ops
 from ..graph.sizes import larger
+from ..machine import CACHE_LINE
 from ..schedule.general import Schedule, is_long_sum
 from .ir import (
     ADDRESS_OF,
@@ -30,7 +31,6 @@ from .values import ValueLowering
 
 # Each accumulator of a long float sum takes this many terms, and is then added to a compensated total.
 _TERMS_PER_BLOCK = 16
-_CACHE_LINE = 64
 # GCC's time to optimise the counters of a nest doubles with each level.
 _DEEPEST_OPTIMISED = 7
 
@@ -299,7 +299,7 @@ class Lowering:
         """What the reductions take in at each step. A float sum of products takes the factors, for a fused add."""
         terms: list[int] = []
         for position in reductions:
-            (term,) = self.kernel.values[position].args
+            term = self.kernel.values[position].args[0]
             is_product = self.kernel.values[term].op is ops.MULTIPLY and term not in self.schedule.kept
             terms += (
                 self.kernel.values[term].args if is_product and self.kernel.values[position].is_float_sum else [term]
@@ -315,7 +315,7 @@ class Lowering:
 
 def _longest(sizes: list[Measure], kernel: Kernel, schedule: Schedule) -> int:
     size = larger(*(measure(kernel, schedule) for measure in sizes))
-    return size + -size % _CACHE_LINE
+    return size + -size % CACHE_LINE
 
 
 def _address_of(name: str) -> Expr:

@@ -73,10 +73,11 @@ class _ProductLowering(Lowering):
             values.extent(product.inner),
             values.number("depth", "n", _of_product(lambda product: product.block_depth)),
         ]
+        reach = [0, 0] if product.reach is None else values.matrix(product.reach, corner, product.row)
         return Op(
-            "gemm",
+            f"gemm{product.tile_vectors}",
             Type(stored_element(self.dtype), self.schedule.routine_lanes),
-            (*target, *left, *right, *sizes, self.packed),
+            (*target, *left, *right, *sizes, *reach, corner[product.column], self.packed),
         )
 
     def _sums_row(self) -> str:

@@ -130,7 +130,19 @@ class ValueLowering:
             return _convert(Op(value.op.name, source, tuple(args)), _mask_of(source), self.mask)
         if value.op is ops.CAST and FLOAT16 in (value.dtype, source_dtype):
             return Op("to_half", source, tuple(args)) if value.dtype == FLOAT16 else Op("from_half", type, tuple(args))
+        if value.op is ops.EXP and self._is_masked(value.args[0]):
+            return Op("masked_exp", type, tuple(args))
         return Op(value.op.name, type, tuple(args), source if value.op in (ops.CAST, ops.BITCAST) else None)
+
+    def _is_masked(self, position: int) -> bool:
+        """Whether a value is a choice with a constant for one side, or that less something, as in a softmax."""
+        values, value = self.kernel.values, self.kernel.values[position]
+        value = values[value.args[0]] if value.op is ops.SUBTRACT else value
+        return (
+            self.width == self.lanes
+            and value.op is ops.WHERE
+            and any(values[arg].op is ops.CONST for arg in value.args[1:])
+        )
 
     def _index(self, scope: Scope, terms: Terms, point: Point, start: Expr, type: Type) -> Expr:
         return Op("ramp", type, (add(start, *self._position(scope, terms, point)), self._lane_stride(terms)))

@@ -15,9 +15,6 @@ from ..tile.supersteps import Superstep, Tiled
 from .arena import lay_out
 from .records import Address, Launch, Move, Plan
 
-# What a kernel must touch for its first results to have left the last cache by the time that it ends.
-_PAST_CACHE = 24 << 20
-
 
 def make_plan(supersteps: list[Superstep], name: str, target: Target) -> Plan:
     offsets, arena_bytes = lay_out(
@@ -80,7 +77,9 @@ def _streams(superstep: Superstep, target: Target) -> bool:
     """Whether results should go straight to memory. That saves reading their old contents into the cache first."""
     launch = superstep.launches[0].launch
     kernel, stores = launch.kernel, [launch.kernel.values[position] for position in launch.schedule.streamed]
-    if len(superstep.launches) > 1 or not any(_is_large(launch.place(store).buffer) for store in stores):
+    # What a kernel must touch for its first results to have left the last cache by the time that it ends.
+    past_cache = target.machine.own_l3 * 3 // 4
+    if len(superstep.launches) > 1 or not any(_holds(launch.place(store).buffer, past_cache // 4) for store in stores):
         return False
     read = {buffer for access, buffer in launch.accesses() if access.op is ops.LOAD}
     steps = (stride * store.dtype.itemsize for store in stores for _, stride in store.terms if stride != 1)
@@ -88,12 +87,12 @@ def _streams(superstep: Superstep, target: Target) -> bool:
     touched = smaller(
         bytes_moved(kernel), sum(buffer.size for buffer in dict.fromkeys(_buffers(superstep.launches[0])))
     )
-    return is_fresh and touched >= _PAST_CACHE and not any(step % target.vector_bytes for step in steps)
+    return is_fresh and touched >= past_cache and not any(step % target.vector_bytes for step in steps)
 
 
 @heuristic
-def _is_large(buffer: Buffer) -> bool:
-    return buffer.size >= _PAST_CACHE // 4
+def _holds(buffer: Buffer, size: int) -> bool:
+    return buffer.size >= size
 
 
 def _buffers(tiled: Tiled) -> list[Buffer]:

@@ -33,15 +33,16 @@ def _can_merge(kernel: Kernel, outer: int, inner: int) -> bool:
     return True
 
 
-def _merge(kernel: Kernel, outer: int, inner: int) -> Kernel:
-    def without_outer(value: Value) -> Value:
-        terms = tuple(term for term in value.terms if term[0] != outer)
-        return value._replace(terms=terms, axes=tuple(axis for axis in value.axes if axis != outer))
+def without_axis(value: Value, dropped: int) -> Value:
+    terms = tuple(term for term in value.terms if term[0] != dropped)
+    return value._replace(terms=terms, axes=tuple(axis for axis in value.axes if axis != dropped))
 
+
+def _merge(kernel: Kernel, outer: int, inner: int) -> Kernel:
     extents = list(kernel.extents)
     extents[outer], extents[inner] = 1, extents[outer] * extents[inner]
     return kernel._replace(
-        values=tuple(map(without_outer, kernel.values)),
+        values=tuple(without_axis(value, outer) for value in kernel.values),
         extents=tuple(extents),
         axes=tuple(axis for axis in kernel.axes if axis != outer),
         unrolled=kernel.unrolled - ({outer} if outer in kernel.unrolled else {outer, inner}),

@@ -1,5 +1,7 @@
 """The schedule policy for CPUs."""
 
+import numpy as np
+
 from ..fuse.kernel import Axes, Kernel
 from ..graph import ops
 from .axes import collapse
@@ -15,6 +17,7 @@ from .vectorise import TRANSPOSING_COST, Vectorisation, vectorise, vectorise_alo
 
 # What the TopK routine spends on a vector of its input, and on an element of its result.
 _RANKED_COST = 150
+_MULTIPLIED = [np.dtype(kind + size) for kind in "fiu" for size in "48"]
 
 
 def schedule(kernel: Kernel, target: Target) -> Scheduled:
@@ -27,7 +30,7 @@ def schedule(kernel: Kernel, target: Target) -> Scheduled:
         )
         return part
 
-    if product := find_product(kernel):
+    if product := find_product(kernel, target.machine, _MULTIPLIED):
         scheduled.kernels.append((kernel, _for_product(kernel, product, target)))
     elif transposing := _transposing(kernel, target):
         scheduled.kernels.append((kernel, transposing))

@@ -7,7 +7,8 @@ import numpy as np
 from ..fuse.calls import Buffer, KernelCall, LibraryProduct, Place
 from ..fuse.kernel import Kernel, Value, dense_terms
 from ..graph import ops
-from ..graph.dtypes import FLOAT32
+from ..graph.dtypes import FLOAT32, FLOAT64
+from ..machine import Machine
 from .axes import collapse
 from .general import Scheduled
 from .products import Product, find_product
@@ -17,7 +18,7 @@ _SMOOTH = (ops.ADD, ops.SUBTRACT, ops.MULTIPLY, ops.FMA, ops.TANH, ops.NEGATIVE)
 
 def with_library_product(call: KernelCall, fastmath: bool) -> list[KernelCall]:
     kernel = collapse(call.kernel) if call.kernel.positions(ops.REDUCE) else call.kernel
-    if not (product := find_product(kernel)):
+    if not (product := find_product(kernel, Machine(), (FLOAT32, FLOAT64))):
         return [call]
     extra, before = Scheduled([], {}, len(call.arguments)), []
     for side in ("left", "right"):

@@ -111,7 +111,7 @@ def _tiles(
         body = sum(value.cost * int(kernel.size(axes & kernel.unrolled)) for value, axes in varying)
         accumulates = axis in reduced or any(value.op.folds for value, _ in varying)
         if accumulates and body <= _MEDIUM_BODY:
-            tiles[axis] = 4 if body <= _LIGHT_BODY else 2
+            tiles[axis] = 4 if body <= _LIGHT_BODY * (2 if axis in reduced else 1) else 2
             if axis not in reduced and lanes < kernel.extents[axis] < tiles[axis] * lanes:
                 # Too short for one whole tile: all its vectors still advance together.
                 tiles[axis] = int(-(-kernel.extents[axis] // lanes))

@@ -29,13 +29,20 @@ def _next_row(kernel: Kernel, vector: Axes, parallel: tuple[int, ...]) -> Iterat
     So its last reduction, which reads from cache, asks for the next row and for the place of this row's results.
     """
     result, passes = frozenset(kernel.axes) - kernel.unrolled, kernel.passes()
-    row = result.difference(parallel)
-    over_the_row = [passes[p] for p in kernel.positions(ops.REDUCE) if frozenset(kernel.values[p].axes) == row]
-    if not over_the_row or not parallel or not row & vector:
+    last = max(kernel.positions(ops.REDUCE), key=passes.__getitem__, default=None)
+    outer = [axis for axis in parallel if axis not in vector]
+    if last is None or not outer or kernel.ragged:
         return
-    for position, value in enumerate(kernel.values):
-        if _is_affine(value) and value.stride(min(row & vector)) == 1 and frozenset(dict(value.terms)) == result:
-            yield Prefetch(position, max(over_the_row), parallel[-1], int(value.op is ops.LOAD))
+    row = frozenset(kernel.values[last].axes)
+    domain = result | row
+    if row == result.difference(parallel) or (passes[last] > 1 and result.isdisjoint(row)):
+        for position, value in enumerate(kernel.values):
+            if (
+                _is_affine(value)
+                and any(value.stride(axis) == 1 for axis in vector)
+                and frozenset(dict(value.terms)) == domain
+            ):
+                yield Prefetch(position, passes[last], outer[-1], int(value.op is ops.LOAD))
 
 
 def _next_columns(kernel: Kernel, vector: Axes) -> Iterator[Prefetch]:

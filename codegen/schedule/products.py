@@ -1,18 +1,18 @@
 """Recognises a kernel that is a matrix product and its epilogue, and chooses the blocks for include/gemm.h."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from ..fuse.kernel import Kernel
 from ..graph import ops
+from ..graph.dtypes import FLOAT32, DType
 from ..graph.nodes import is_blocked_product
 from ..graph.sizes import larger, smaller
+from ..machine import Machine
 from .axes import levels, memory_order
 
 # A sum is taken this many terms at a time. That bounds its rounding error, as it does in a BLAS.
 _DEEPEST_BLOCK = 384
-# For a packed block of the right operand, and for the sums that await the epilogue. Both share the L2 cache.
-_PACKED_BYTES = 384 << 10
-_SUMS_BYTES = 1 << 20
 _PACKED_ROWS = 48
 _WIDEST_BLOCK = 1024
 # Blocks and pieces are multiples of the largest register tile, and of a cache line in depth.
@@ -23,9 +23,11 @@ class Product(NamedTuple):
     position: int  # of the sum
     left: int  # the positions of the two loads
     right: int
+    reach: int | None  # of the load that says how many columns each row needs
     row: int  # axes
     column: int
     inner: int
+    tile_vectors: int  # the width of the register tile
     block_rows: int
     block_columns: int
     block_depth: int
@@ -40,7 +42,7 @@ class Product(NamedTuple):
         return self.block_columns + _DEPTH_STEP
 
 
-def find_product(kernel: Kernel) -> Product | None:
+def find_product(kernel: Kernel, machine: Machine, dtypes: Collection[DType]) -> Product | None:
     values, sums = kernel.values, kernel.positions(ops.REDUCE)
     if len(sums) != 1 or len(levels(kernel)) > 1 or kernel.in_order or kernel.ragged or kernel.positions(ops.SCAN):
         return None
@@ -63,13 +65,17 @@ def find_product(kernel: Kernel) -> Product | None:
     # Columns are the axis along which the result lies in memory.
     (left, row), (right, column) = sorted(longest.items(), key=lambda entry: -abs(stores[-1].stride(entry[1])))
     rows, columns, terms = (kernel.extents[axis] for axis in (row, column, *total.axes))
-    if not is_blocked_product(total.dtype, rows, terms, columns):
+    if total.dtype not in dtypes or not is_blocked_product(FLOAT32, rows, terms, columns):
         return None
-    depth = even_share(terms, _DEEPEST_BLOCK, _DEPTH_STEP)
-    width = even_share(columns, smaller(_PACKED_BYTES // (depth * total.dtype.itemsize), _WIDEST_BLOCK), TILE_COLUMNS)
+    reach = next((arg for arg in total.args[1:] if total.stride(column) == 1 and values[arg].op is ops.LOAD), None)
+    # A tile's rows of the left operand stay in L1. A packed block of the right one, and then the sums that await the
+    # epilogue, stay in L2. Beside the tile's sums, the registers hold a row of the right operand and one left factor.
+    size, vectors = total.dtype.itemsize, (machine.vector_registers - 1) // (TILE_ROWS + 1)
+    depth = even_share(terms, min(machine.l1 // (2 * TILE_ROWS * size), _DEEPEST_BLOCK), _DEPTH_STEP)
+    width = even_share(columns, smaller(machine.l2 * 3 // 8 // (depth * size) + 1, _WIDEST_BLOCK), TILE_COLUMNS)
     is_direct = len(stores) == 1 and stores[0].args == (sums[0],) and stores[0].stride(column) == 1
-    height = rows if is_direct else even_share(rows, _SUMS_BYTES // (width * total.dtype.itemsize), TILE_ROWS)
-    return Product(sums[0], left, right, row, column, total.axes[0], height, width, depth, is_direct)
+    height = rows if is_direct else even_share(rows, machine.l2 // (width * size) + 1, TILE_ROWS)
+    return Product(sums[0], left, right, reach, row, column, total.axes[0], vectors, height, width, depth, is_direct)
 
 
 def even_share(total: int, most: int, step: int) -> int:

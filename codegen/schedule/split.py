@@ -5,8 +5,9 @@ Chunks depend on extents alone, so the bits of the result do not depend on the n
 
 from ..fuse.kernel import Kernel, Ragged, Value, dense_terms
 from ..graph import ops
-from ..graph.sizes import heuristic, larger
-from .axes import levels, memory_order
+from ..graph.sizes import heuristic, is_same, larger
+from .axes import levels, memory_order, without_axis
+from .transpose import has_crossing_loads
 
 _CHUNK_ELEMENTS = 1 << 14
 _FEWEST_CHUNK_ROWS = 16
@@ -54,12 +55,13 @@ def _split(
         moved.append(len(final) - 1)
     free = kernel.free_axes()
     inner_stores = [position for position in kernel.positions(ops.STORE) if axis in free[position]]
+    is_whole = len(axes) > 1 and axis not in kernel.axes and is_same(length, 1)  # then the chunks take the axis's place
     first = Kernel(
-        tuple(partial),
+        tuple(without_axis(value, axis) if is_whole else value for value in partial),
         (*extents[:axis], length, *extents[axis + 1 :]),
         (chunks, *kernel.axes),
         kernel.unrolled,
-        ragged=Ragged(axis, chunks, total),
+        ragged=None if is_whole else Ragged(axis, chunks, total),
     ).keeping([*inner_stores, *range(len(kernel.values), len(partial))])
     second = kernel._replace(values=tuple(final), extents=extents)
     return first, second.keeping(moved[store] for store in kernel.positions(ops.STORE) if store not in inner_stores)
@@ -72,7 +74,8 @@ def _choose_chunks(kernel: Kernel, axes: tuple[int, ...]) -> tuple[int, int] | N
     reduced = [axis for axis in order if axis in axes]
     rows, total = kernel.size(axis for axis in kernel.axes if axis in order), kernel.size(axes)
     nested = {axis for value in kernel.values for axis in value.axes}
-    is_columnwise = not nested.issuperset(order[-1:]) and not _is_reused(kernel, axes)
+    crosses = has_crossing_loads(kernel, axes)
+    is_columnwise = not nested.issuperset(order[-1:]) and not _is_reused(kernel, axes) and not crosses
     if is_columnwise:
         wanted = total > 4 * _FEWEST_CHUNK_ROWS
     else:
@@ -81,6 +84,8 @@ def _choose_chunks(kernel: Kernel, axes: tuple[int, ...]) -> tuple[int, int] | N
         return None
     axis = next((axis for axis in reduced if kernel.extents[axis] >= _PARALLEL_ROWS), reduced[-1])
     per_step = total // kernel.extents[axis] * (rows if is_columnwise else 1)
+    if crosses and len(reduced) > 1:
+        return axis, 1  # whole rows, which can be tiled with the transposition
     return axis, larger(_CHUNK_ELEMENTS // per_step, _FEWEST_CHUNK_ROWS if is_columnwise else 1)
 
 

@@ -1,6 +1,8 @@
-"""What the code generator knows of the machine."""
+"""What the code generator knows of the instruction set."""
 
 from typing import NamedTuple
+
+from ..machine import Machine
 
 # On a GPU, a block holds as many teams as fit this, or one larger team.
 BLOCK_THREADS = 256
@@ -14,11 +16,13 @@ class Target(NamedTuple):
     interleaves: bool = True  # heavy loop bodies may be repeated side by side
     name: str = "cpu"
     streams: bool = True  # stores that bypass the caches are the quicker way to memory
+    machine: Machine = Machine()
 
 
 _AVX2_FLAGS = ("-mavx2", "-mfma")
+_AVX512_FLAGS = (*_AVX2_FLAGS, "-mbmi2", "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl")
 
 BASELINE = Target(16, None, ())
 AVX2 = Target(32, "avx2", _AVX2_FLAGS)
-AVX512 = Target(64, "avx512", (*_AVX2_FLAGS, "-mbmi2", "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"))
+AVX512 = Target(64, "avx512", _AVX512_FLAGS, machine=Machine(vector_registers=32))
 CUDA = Target(16, None, ("--fmad=false", "-std=c++17"), interleaves=False, name="cuda")

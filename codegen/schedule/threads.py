@@ -1,5 +1,6 @@
 """Cuts a launch into pieces, if it is worth threads. This changes no code, so one kernel serves every size."""
 
+from math import prod
 from typing import NamedTuple
 
 from ..fuse.kernel import Kernel
@@ -14,9 +15,10 @@ _WORTH_INTERRUPTING = 10**9  # Ctrl-C is seen between pieces
 _SMALLEST_PIECE = 20_000
 _MOST_PIECES = 256
 _BYTES_PER_UNIT = 8
-# Each piece of a product packs its own operands, so pieces are few, and no thinner than this many tiles if possible.
+# Each piece of a product packs its own operands, so pieces are few. Their fewest tiles across and down are the first
+# pair that leaves no thread short of work.
 _PRODUCT_PIECES_PER_THREAD = 4
-_FEWEST_TILE_COLUMNS, _FEWEST_TILE_ROWS = 2, 8
+_THINNEST_PIECES = (2, 8), (1, 4)
 
 
 class Cut(NamedTuple):
@@ -39,42 +41,55 @@ class Cut(NamedTuple):
 def share_out(kernel: Kernel, schedule: Schedule, threads: int) -> tuple[Cut, ...]:
     """A cut for each parallel axis."""
     grains = {axis: kernel.extents[axis] for axis in schedule.parallel}
-    work = schedule.cost + bytes_moved(kernel) // _BYTES_PER_UNIT
+    work = work_of(kernel, schedule)
     if grains and work >= (_WORTH_THREADS if threads > 1 else _WORTH_INTERRUPTING):
         pieces = smaller(larger(work // _SMALLEST_PIECE, 1), _MOST_PIECES + 4 * work // _WORTH_INTERRUPTING)
         grains |= (_product_grains if schedule.product else _grains)(kernel, schedule, pieces, threads)
     return tuple(Cut(kernel.extents[axis], grain, kernel.extents[axis]) for axis, grain in grains.items())
 
 
+def work_of(kernel: Kernel, schedule: Schedule) -> int:
+    return schedule.cost + bytes_moved(kernel) // _BYTES_PER_UNIT
+
+
 def step_of(schedule: Schedule, axis: int) -> int:
     """How far one iteration of the axis's main loop goes."""
     if schedule.product and axis == schedule.product.row:
         return TILE_ROWS
+    if schedule.product and axis == schedule.product.column:
+        return schedule.product.tile_vectors * schedule.routine_lanes
     return dict(schedule.tiles).get(axis, 1) * (schedule.lanes if axis in schedule.vector else 1)
 
 
 def _grains(kernel: Kernel, schedule: Schedule, pieces: int, threads: int) -> dict[int, int]:
+    """The outermost axis that is long enough is parted, or else the longest; and more if a thread would be left out."""
     counts = {axis: -(-kernel.extents[axis] // step_of(schedule, axis)) for axis in schedule.parallel}
-    axis = max(counts, key=lambda axis: smaller(counts[axis], pieces, 16 * threads))
-    return {axis: step_of(schedule, axis) * -(-counts[axis] // pieces)}
+    grains, made = dict[int, int](), 1
+    while counts and (not grains or made < smaller(pieces, 2 * threads)):
+        axis = max(counts, key=lambda axis: smaller(counts[axis], pieces, 16 * threads))
+        count = counts.pop(axis)
+        steps = -(-count // -(-pieces // made))
+        grains[axis], made = step_of(schedule, axis) * steps, made * -(-count // steps)
+    return grains
 
 
 def _product_grains(kernel: Kernel, schedule: Schedule, pieces: int, threads: int) -> dict[int, int]:
     """Batches are parted first, then columns, and rows only if there are still too few pieces."""
     assert schedule.product
     *batches, row, column = schedule.parallel
-    grains, wanted = (
-        {},
-        smaller(pieces, larger(_PRODUCT_PIECES_PER_THREAD * threads, schedule.cost // _WORTH_INTERRUPTING)),
-    )
-    steps = [(column, TILE_COLUMNS, _FEWEST_TILE_COLUMNS), (row, TILE_ROWS, _FEWEST_TILE_ROWS)]
-    for axis, step, fewest in [(batch, 1, 1) for batch in batches] + steps:
-        extent = kernel.extents[axis]
-        most = larger(-(-extent // (pieces if axis in batches and wanted > 1 else wanted)), step * fewest)
-        grains[axis] = even_share(
-            extent, smaller(most, schedule.product.block_columns) if axis == column else most, step
-        )
-        wanted = -(-wanted // -(-extent // grains[axis]))
+    each = _PRODUCT_PIECES_PER_THREAD * (1 if schedule.product.reach is None else 4)  # a triangle's are uneven
+    for fewest_columns, fewest_rows in _THINNEST_PIECES:
+        grains, wanted = {}, smaller(pieces, larger(each * threads, schedule.cost // _WORTH_INTERRUPTING))
+        steps = [(column, TILE_COLUMNS, fewest_columns), (row, TILE_ROWS, fewest_rows)]
+        for axis, step, fewest in [(batch, 1, 1) for batch in batches] + steps:
+            extent = kernel.extents[axis]
+            most = larger(-(-extent // (pieces if axis in batches and wanted > 1 else wanted)), step * fewest)
+            grains[axis] = even_share(
+                extent, smaller(most, schedule.product.block_columns) if axis == column else most, step
+            )
+            wanted = -(-wanted // -(-extent // grains[axis]))
+        if prod(-(-kernel.extents[axis] // grain) for axis, grain in grains.items()) >= smaller(pieces, 2 * threads):
+            break
     return grains
 
 

@@ -25,6 +25,20 @@ def crossing_axis(kernel: Kernel, load: Value, vector: Axes) -> int | None:
     return next((axis for axis in long if load.stride(axis) == 1 and axis not in vector), None)
 
 
+@heuristic
+def has_crossing_loads(kernel: Kernel, axes: tuple[int, ...]) -> bool:
+    """Whether one load runs along one of these axes, and another lies across it, as in `(a * a.T).sum()`."""
+    loads = [kernel.values[position] for position in kernel.positions(ops.LOAD)]
+    along = ((axis, load) for load in loads for axis in axes if load.stride(axis) == 1)
+    return any(
+        other.terms != load.terms
+        and dict(other.terms).keys() == dict(load.terms).keys()
+        and crossing_axis(kernel, other, frozenset({axis})) is not None
+        for axis, load in along
+        for other in loads
+    )
+
+
 def find_transposition(kernel: Kernel) -> Transposition | None:
     if [value.op for value in kernel.values] != [ops.LOAD, ops.STORE] or kernel.in_order or kernel.unrolled:
         return None

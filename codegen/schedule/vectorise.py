@@ -79,7 +79,7 @@ def _estimate(kernel: Kernel, vector: Axes, nests: list[Axes], target: Target, l
     def trips(axes: Axes) -> int:
         return prod(-(-kernel.extents[axis] // lanes) if axis in vector else kernel.extents[axis] for axis in axes)
 
-    cost, packed, may_transpose = 0, [], target.name == "cpu" and not any(value.axes for value in kernel.values)
+    cost, packed, may_transpose = 0, [], target.name == "cpu" and not kernel.ragged
     for position, (value, free) in enumerate(zip(kernel.values, kernel.free_axes(), strict=True)):
         around = next((prefix for prefix in prefixes if prefix >= free - kernel.unrolled), free)
         runs = trips(around | free)
@@ -92,11 +92,18 @@ def _estimate(kernel: Kernel, vector: Axes, nests: list[Axes], target: Target, l
             if _can_pack(kernel, value) and runs >= _PACKING_REUSE * trips(free):
                 packed.append(position)
                 cost += runs + trips(free) * min(lanes, _DEAREST_ACCESS)
-            elif may_transpose and _can_pack(kernel, value) and crossing_axis(kernel, value, vector) is not None:
+            elif (
+                not may_transpose
+                or not _can_pack(kernel, value)
+                or (row := crossing_axis(kernel, value, vector)) is None
+            ):
+                cost += runs * _strided_cost(value, vector, lanes)
+            elif any(row in other.axes for other in kernel.values):
+                # A transposed copy would be read down its columns, and could not be made strip by strip.
+                cost += runs * lanes * TRANSPOSING_COST
+            else:
                 packed.append(position)
                 cost += runs + trips(free) * TRANSPOSING_COST
-            else:
-                cost += runs * _strided_cost(value, vector, lanes)
         else:
             cost += runs * value.cost * (_MASKED_COST if value.dtype == BOOL and value.op is ops.STORE else 1)
     return Vectorisation(cost, vector, lanes, tuple(packed))

@@ -1,43 +1,76 @@
-"""Makes a batch of a matrix product whose result is too small to share among threads, but whose sums are long.
+"""Makes a batch of a matrix product whose sums are long and whose result is small.
 
-The chunks depend on extents alone, so the bits of the result do not depend on the number of threads.
+Threads can then share it, and an operand that is computed is made one chunk at a time, in cache, as it is packed. The
+chunks depend on extents alone, so the bits of the result do not depend on the number of threads.
 """
 
+from collections import Counter
+from collections.abc import Iterator
+
 from ..graph import ops
-from ..graph.nodes import Graph, Node
-from ..graph.sizes import heuristic, larger
+from ..graph.nodes import Graph, Node, viewed
+from ..graph.sizes import heuristic, larger, rounded_up
 from ..graph.strided import Strided
 
-_CHUNK = 768  # terms; two blocks of the routine
 _FEWEST_CHUNKS = 4
-_WIDEST = 96
+# A chunk has this many terms for each row or column of the result, so that the partial results are small beside it.
+_TERMS_PER_ROW = 6
+_NARROWEST, _WIDEST = 128, 1024
+_FEW_ROWS = 32
 
 
 @heuristic
-def _is_deep(node: Node) -> bool:
-    is_plain = node.op is ops.GEMM and len(node.shape) == 2
-    return is_plain and node.operands[0].shape[1] >= _FEWEST_CHUNKS * _CHUNK and larger(*node.shape) <= _WIDEST
+def _chunk_of(node: Node, is_computed: bool) -> int:
+    """0 if the product is better left whole."""
+    terms, (rows, columns) = node.operands[0].shape[1], node.shape
+    if terms >= _FEWEST_CHUNKS * _TERMS_PER_ROW * _NARROWEST and larger(rows, columns) <= _WIDEST:
+        chunk = _TERMS_PER_ROW * rounded_up(larger(rows, columns, _NARROWEST))
+    else:
+        chunk = _TERMS_PER_ROW * _FEW_ROWS if is_computed and rows <= _FEW_ROWS and columns > _WIDEST else 0
+    return chunk if terms >= _FEWEST_CHUNKS * chunk else 0
 
 
-def _in_chunks(graph: Graph, left: Node, right: Node) -> Node:
-    """The last chunk takes the remainder too, so that it is never tiny."""
-    (rows, terms), columns = left.shape, right.shape[1]
-    if terms < _FEWEST_CHUNKS * _CHUNK:  # an export keeps this guard, and not the heuristic's
-        return graph.gemm(left, right)
-    count = terms // _CHUNK - 1
-    cut = count * _CHUNK
-    lefts = graph.view(left, Strided((count, rows, _CHUNK), (_CHUNK, terms, 1)))
-    rights = graph.view(right, Strided((count, _CHUNK, columns), (_CHUNK * columns, columns, 1)))
-    last_left = graph.view(left, Strided((rows, terms - cut), (terms, 1), cut))
-    last_right = graph.view(right, Strided((terms - cut, columns), (columns, 1), cut * columns))
-    return graph.apply(
-        ops.ADD, graph.reduce(ops.ADD, graph.gemm(lefts, rights), [0]), graph.gemm(last_left, last_right)
-    )
+def _is_rowwise(operand: Node, axis: int) -> bool:
+    """Whether the operand is all of an array, in which the terms of the sum are the rows."""
+    source, view = viewed(operand)
+    return view.offset == 0 and view.strides[axis] * view.shape[axis] == source.size and view.covers(source.size)
+
+
+def _parts(graph: Graph, operand: Node, axis: int, count: int, chunk: int, is_computed: bool) -> Iterator[Node]:
+    """A batch of `count` chunks along the axis, and what is left."""
+    (whole, view), cut = viewed(operand), count * chunk
+    step, other = view.strides[axis], view.shape[1 - axis]
+    for first, terms in ((0, cut), (cut, view.shape[axis] - cut)):
+        source, start, length = whole, view.offset + first * step, terms if first else chunk
+        if is_computed:
+            # Each part is stored by itself, so that nothing but the batch reads the chunks.
+            source, start = graph.apply(ops.COPY, graph.view(whole, Strided((terms, step), (step, 1), start))), 0
+        shape = (other, length) if axis else (length, other)
+        one, batch = Strided(shape, view.strides, start), Strided((count, *shape), (chunk * step, *view.strides), start)
+        yield graph.view(source, one if first else batch)
 
 
 def split_deep_products(graph: Graph) -> Graph:
-    if not (deep := set(filter(_is_deep, graph.live_nodes()))):
+    nodes = graph.live_nodes()
+    if not any(node.op is ops.GEMM and len(node.shape) == 2 for node in nodes):
         return graph
-    return graph.rewritten(
-        lambda new, node, operands: _in_chunks(new, *operands) if node in deep else new.rebuild(node, operands)
-    )
+    uses = [graph.results, *(node.operands for node in nodes if node.op is not ops.VIEW)]
+    readers = Counter(source for own in uses for source in {viewed(operand)[0] for operand in own})
+
+    def is_computed(product: Node, side: int) -> bool:
+        source = viewed(product.operands[side])[0]
+        return source.op.is_elementwise and readers[source] == 1 and _is_rowwise(product.operands[side], 1 - side)
+
+    def build(new: Graph, node: Node, operands: tuple[Node, ...]) -> Node:
+        is_plain = node.op is ops.GEMM and len(node.shape) == 2
+        chunk = _chunk_of(node, is_computed(node, 1)) if is_plain else 0
+        if not chunk or operands[0].shape[1] < _FEWEST_CHUNKS * chunk:  # an export keeps this guard
+            return new.rebuild(node, operands)
+        # The last chunk takes the remainder too, so that it is never tiny.
+        count, reach = operands[0].shape[1] // chunk - 1, operands[2:]
+        sides = (_parts(new, operands[side], 1 - side, count, chunk, is_computed(node, side)) for side in (0, 1))
+        pairs = zip(*sides, strict=True)
+        batch = new.gemm(*next(pairs), *(new.broadcast(each, (count, *each.shape)) for each in reach))
+        return new.apply(ops.ADD, new.reduce(ops.ADD, batch, [0]), new.gemm(*next(pairs), *reach))
+
+    return graph.rewritten(build)

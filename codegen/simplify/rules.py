@@ -12,8 +12,10 @@ import numpy as np
 
 from ..graph import ops
 from ..graph.interpret import evaluate
-from ..graph.nodes import Graph, Node
+from ..graph.nodes import Graph, Node, viewed
 from ..graph.primitive import Primitive
+from ..graph.sizes import is_same
+from ..graph.strided import Strided
 
 # A rule takes the graph and a node's operands, and gives a simpler node or something false.
 Rule = Callable[..., Any]
@@ -113,6 +115,8 @@ def simplify_node(graph: Graph, node: Node, operands: tuple[Node, ...]) -> Node:
         return operands[0]
     if node.op is ops.VIEW:
         return graph.view(operands[0], node.params[0])
+    if node.op is ops.STACK and (view := _side_by_side(node, operands)):
+        return graph.view(operands[0].operands[0], view)
     if not node.op.is_elementwise or node.op.is_unique:
         return graph.rebuild(node, operands)
     operands = tuple([_as_scalar(operand) for operand in operands])
@@ -122,6 +126,17 @@ def simplify_node(graph: Graph, node: Node, operands: tuple[Node, ...]) -> Node:
     else:
         simpler = _first_match(graph, node.op, operands) or graph.apply(node.op, *operands, dtype=node.dtype)
     return graph.broadcast(simpler, node.shape)
+
+
+def _side_by_side(stack: Node, parts: tuple[Node, ...]) -> Strided | None:
+    """The one view that holds a stack's parts, if they are neighbours in an array, as those of a complex number are."""
+    (source, first), (axis,) = viewed(parts[0]), stack.params
+    for number, part in enumerate(parts):
+        if part.op is not ops.VIEW or part.operands[0] is not source:
+            return None
+        if not is_same(part.params[0], first._replace(offset=first.offset + number)):
+            return None
+    return Strided(stack.shape, (*first.strides[:axis], 1, *first.strides[axis:]), first.offset)
 
 
 def _as_scalar(node: Node) -> Node:

@@ -19,12 +19,11 @@ from ..schedule.topk import in_two_rounds, ranking_of
 from .regions import Region, Sliced
 from .supersteps import Superstep, Tiled
 
-_BLOCK_BYTES = 512 << 10
 _FEWEST_ROWS = 96
 _COLUMNS_PER_RESULT = 96
 
 
-def shortlisted(pair: Sequence[Lowered], uses: Counter[Buffer], target: Target, threads: int) -> list[Superstep] | None:
+def shortlisted(pair: Sequence[Lowered], uses: Counter[Buffer], target: Target) -> list[Superstep] | None:
     """What stands for two launches, if the first is a product that only the second, a TopK, reads."""
     producer, search = pair[0], pair[-1]
     product, topk = producer.schedule.product, ranking_of(search.kernel)
@@ -50,7 +49,7 @@ def shortlisted(pair: Sequence[Lowered], uses: Counter[Buffer], target: Target, 
     width += -width % TILE_COLUMNS
     if not is_same_matrix or scores.buffer.home or uses[scores.buffer] != 2 or columns < 4 * width:
         return None
-    height = even_share(rows, max(_BLOCK_BYTES // (width * load.dtype.itemsize), _FEWEST_ROWS), TILE_ROWS)
+    height = even_share(rows, max(target.machine.l2 // 2 // (width * load.dtype.itemsize), _FEWEST_ROWS), TILE_ROWS)
     slots = search.kernel.next_slot(), search.kernel.next_slot() + 1
     first, second, sizes = in_two_rounds(search.kernel, width, slots)
     search = search._replace(
@@ -64,7 +63,10 @@ def shortlisted(pair: Sequence[Lowered], uses: Counter[Buffer], target: Target, 
         Tiled(shortlist, (Cut(rows, height, rows), Cut(blocks, 1, blocks)), shortlist.schedule.parallel),
     ]
     tiles = {scores.buffer: (scores.offset, height * width * load.dtype.itemsize)}
-    return [Superstep(tiled, tiles), Superstep([Tiled(final, share_out(final.kernel, final.schedule, threads))])]
+    return [
+        Superstep(tiled, tiles),
+        Superstep([Tiled(final, share_out(final.kernel, final.schedule, target.machine.cores))]),
+    ]
 
 
 def _with_row_stride(kernel: Kernel, access: Value, row: int, stride: int) -> Kernel:

@@ -17,6 +17,7 @@ from operator import mul
 from ..fuse.calls import Buffer
 from ..graph.sizes import common_factor, heuristic, hint, is_same, larger, smaller
 from ..loops.calls import Lowered
+from ..machine import Machine
 from ..schedule.target import Target
 from ..schedule.threads import Cut, bytes_moved, share_out, step_of
 from ..schedule.topk import ranking_of
@@ -24,10 +25,9 @@ from .regions import EMPTY_CHAIN, Chain, Sliced
 from .shortlists import shortlisted
 from .supersteps import Superstep, Tiled
 
-_WORTH_TILING = 1 << 20  # the bytes of a buffer
 _LONGEST_CHAIN = 48
-# What a tile's share of the buffers may take of the L2 cache.
-_STRIP_BYTES, _TRAPEZOID_BYTES = 384 << 10, 768 << 10
+# What a tile's share of the buffers may take of the L2 cache, in eighths.
+_STRIP_EIGHTHS, _TRAPEZOID_EIGHTHS = 3, 6
 _LEAST_MOVED = 16 << 10  # by a strip, so that its launches cost little
 # A product packs its right operand anew for each strip, which takes this many rows to repay, and more to hide.
 _FEWEST_PRODUCT_ROWS, _AMPLE_PRODUCT_ROWS = 48, 144
@@ -35,7 +35,7 @@ _FEWEST_PRODUCT_ROWS, _AMPLE_PRODUCT_ROWS = 48, 144
 _TALLEST_TRAPEZOID, _MOST_WRITTEN = 16, 4
 
 
-def form_supersteps(launches: Sequence[Lowered], target: Target, threads: int) -> list[Superstep]:
+def form_supersteps(launches: Sequence[Lowered], target: Target) -> list[Superstep]:
     uses = Counter(buffer for launch in launches for _, buffer in launch.accesses())
     cuts: dict[int, tuple[Cut, ...]] = {}
     supersteps: list[Superstep] = []
@@ -43,14 +43,14 @@ def form_supersteps(launches: Sequence[Lowered], target: Target, threads: int) -
     start = 0
     while start < len(launches):
         first, pair = launches[start], launches[start : start + 2]
-        if tiled := shortlisted(pair, uses, target, threads):
+        if tiled := shortlisted(pair, uses, target):
             start += 2
-        elif (pattern := _pattern(pair)) not in refused and (tiled := _tiled(launches, start, uses, threads)):
+        elif (pattern := _pattern(pair)) not in refused and (tiled := _tiled(launches, start, uses, target.machine)):
             start += len(tiled[0].launches)
         else:
             refused.add(pattern)
             if id(first.schedule) not in cuts:
-                cuts[id(first.schedule)] = share_out(first.kernel, first.schedule, threads)
+                cuts[id(first.schedule)] = share_out(first.kernel, first.schedule, target.machine.cores)
             tiled, start = [Superstep([Tiled(first, cuts[id(first.schedule)])])], start + 1
         supersteps += tiled
     return supersteps
@@ -64,10 +64,10 @@ def _pattern(pair: Sequence[Lowered]) -> Hashable:
     return (*(id(launch.schedule) for launch in pair), *numbered)
 
 
-def _tiled(launches: Sequence[Lowered], start: int, uses: Counter[Buffer], threads: int) -> list[Superstep] | None:
+def _tiled(launches: Sequence[Lowered], start: int, uses: Counter[Buffer], machine: Machine) -> list[Superstep] | None:
     """What stands for the longest chain from `start` on that gains from tiles. Of equally long ones, the finest."""
-    linked = _linked(launches[start : start + _LONGEST_CHAIN])
-    options = [_longest_paying(members, threads) for members in _slicings(linked)] if len(linked) > 1 else []
+    linked = _linked(launches[start : start + _LONGEST_CHAIN], machine)
+    options = [_longest_paying(members, machine) for members in _slicings(linked)] if len(linked) > 1 else []
     best = max(filter(None, options), key=lambda found: _merit(found[0]), default=None)
     return best and (_in_trapezoids(*best) if best[0].halo else [_in_strips(*best, uses)])
 
@@ -77,20 +77,20 @@ def _merit(chain: Chain) -> tuple[int, bool, int]:
 
 
 @heuristic
-def _linked(launches: Sequence[Lowered]) -> list[Lowered]:
-    """The first launches, each of which shares a large buffer with one before it."""
+def _linked(launches: Sequence[Lowered], machine: Machine) -> list[Lowered]:
+    """The first launches, each of which shares with one before it a buffer that is too large for the L2 cache."""
     linked: list[Lowered] = []
     touched: dict[Buffer, None] = {}
     for launch in launches:
         own = dict.fromkeys(buffer for _, buffer in launch.accesses())
-        if not launch.may_chain or (linked and not any(b in touched and b.size >= _WORTH_TILING for b in own)):
+        if not launch.may_chain or (linked and not any(b in touched and b.size >= machine.l2 for b in own)):
             break
         linked.append(launch)
         touched |= own
     return linked
 
 
-def _longest_paying(members: Iterator[Sliced], threads: int) -> tuple[Chain, int] | None:
+def _longest_paying(members: Iterator[Sliced], machine: Machine) -> tuple[Chain, int] | None:
     """A chain of the first members, and the slices in each of its tiles."""
     best, chain = None, EMPTY_CHAIN
     for member in members:
@@ -100,7 +100,7 @@ def _longest_paying(members: Iterator[Sliced], threads: int) -> tuple[Chain, int
         if len(chain.members) > 1:
             is_even = all(is_same(m.count * m.steps, m.launch.kernel.size(m.axes)) for m in chain.members)
             is_strip = not chain.halo and is_even and all(is_same(m.count, member.count) for m in chain.members)
-            if height := _strip_height(chain, threads) if is_strip else _trapezoid_height(chain, threads):
+            if height := _strip_height(chain, machine) if is_strip else _trapezoid_height(chain, machine):
                 best = (chain, height) if is_strip or chain.halo else best
             else:
                 break
@@ -114,10 +114,18 @@ def _slicings(launches: Sequence[Lowered]) -> Iterator[Iterator[Sliced]]:
     yield _in_rows(launches[:_TALLEST_TRAPEZOID])
 
 
+@heuristic
+def _sliced_axes(launch: Lowered) -> tuple[int, ...]:
+    """A routine needs several whole rows. A product of few rows follows the columns of its right operand instead."""
+    axes, product = launch.schedule.parallel, launch.schedule.product
+    if product and len(axes) == 2 and launch.kernel.extents[product.row] < 2 * _FEWEST_PRODUCT_ROWS:
+        return (product.column,)
+    blocks = product or launch.schedule.transposition
+    return axes[: axes.index(blocks.row) + 1] if blocks else axes
+
+
 def _counts(launch: Lowered) -> list[int]:
-    axes, blocks = launch.schedule.parallel, launch.schedule.product or launch.schedule.transposition
-    axes = axes[: axes.index(blocks.row) + 1] if blocks else axes  # a routine needs several whole rows
-    return list(accumulate((launch.kernel.extents[axis] for axis in axes), mul))
+    return list(accumulate((launch.kernel.extents[axis] for axis in _sliced_axes(launch)), mul))
 
 
 def _in_equal_slices(launches: Sequence[Lowered], count: int) -> Iterator[Sliced]:
@@ -125,7 +133,7 @@ def _in_equal_slices(launches: Sequence[Lowered], count: int) -> Iterator[Sliced
         counts = _counts(launch)
         for length, (outer, own) in enumerate(zip([1, *counts], counts, strict=False), 1):
             if is_same(count % outer, 0) and is_same(own % count, 0):
-                yield Sliced(launch, launch.schedule.parallel[:length], own // count)
+                yield Sliced(launch, _sliced_axes(launch)[:length], own // count)
                 break
         else:
             return
@@ -148,22 +156,22 @@ def _period(chain: Chain) -> int:
 
 
 @heuristic
-def _strip_height(chain: Chain, threads: int) -> int:
+def _strip_height(chain: Chain, machine: Machine) -> int:
     """0 if strips would not pay."""
     count, slice_bytes = chain.members[0].count, chain.slice_bytes()
     if not slice_bytes:
         return 0
-    wanted, fewest, multiple = _STRIP_BYTES // slice_bytes, 1, 1
+    wanted, fewest, multiple = machine.l2 * _STRIP_EIGHTHS // 8 // slice_bytes, 1, 1
     for launch, axes, steps in chain.members:
         kernel, product, step = launch.kernel, launch.schedule.product, step_of(launch.schedule, axes[-1])
         multiple = lcm(multiple, step // common_factor(step, steps))
         if product and axes[-1] == product.row:
             rows = larger(_FEWEST_PRODUCT_ROWS, smaller(kernel.extents[product.inner], kernel.extents[product.column]))
             wanted, fewest = larger(wanted, _AMPLE_PRODUCT_ROWS // steps), larger(fewest, -(-rows // steps))
-    height = larger(fewest, smaller(wanted, count // (4 * threads)))
+    height = larger(fewest, smaller(wanted, count // (4 * machine.cores)))
     height = smaller(-(-height // multiple) * multiple, _period(chain))
     moved = sum(bytes_moved(member.launch.kernel) for member in chain.members)
-    return height if count >= 2 * threads * height and moved * height >= count * _LEAST_MOVED else 0
+    return height if count >= 2 * machine.cores * height and moved * height >= count * _LEAST_MOVED else 0
 
 
 def _in_strips(chain: Chain, height: int, uses: Counter[Buffer]) -> Superstep:
@@ -180,13 +188,13 @@ def _in_strips(chain: Chain, height: int, uses: Counter[Buffer]) -> Superstep:
     )
 
 
-def _trapezoid_height(chain: Chain, threads: int) -> int:
+def _trapezoid_height(chain: Chain, machine: Machine) -> int:
     """0 if trapezoids would not pay, or would narrow to nothing."""
     is_plain = all(len(m.axes) == 1 and not m.launch.schedule.product for m in chain.members)
     if not is_plain or len(chain.members) > _TALLEST_TRAPEZOID or len(chain.written()) > _MOST_WRITTEN:
         return 0
     rows = larger(*(member.count for member in chain.members))
-    tiles = threads * -(-rows * chain.slice_bytes() // (threads * _TRAPEZOID_BYTES))
+    tiles = machine.cores * -(-rows * chain.slice_bytes() // (machine.cores * machine.l2 * _TRAPEZOID_EIGHTHS // 8))
     return -(-rows // tiles) if tiles >= 2 and rows // tiles >= 2 * len(chain.members) * chain.halo else 0
 
 

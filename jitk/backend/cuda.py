@@ -8,7 +8,7 @@ from ..codegen.graph import ops
 from ..codegen.graph.nodes import Graph
 from ..codegen.pipeline import Compilation
 from ..codegen.plan.records import Plan
-from ..codegen.schedule.target import CUDA
+from ..codegen.schedule.target import CUDA, Target
 from ..codegen.simplify.rules import simplify
 from ..errors import Cause, UnsupportedError
 from ..runtime.cuda import nvrtc
@@ -28,6 +28,9 @@ class CudaBackend(Backend):
     def _gpu(self) -> Gpu:
         self.ordinal = current_ordinal() if self.ordinal is None else self.ordinal
         return gpu(self.ordinal)
+
+    def planned_for(self) -> Target:
+        return self.target
 
     def compile(self, graph: Graph) -> Compilation:
         for node in simplify(graph).live_nodes():

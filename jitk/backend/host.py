@@ -11,9 +11,10 @@ from ..codegen.c.source import KernelSource
 from ..codegen.graph import ops
 from ..codegen.graph.nodes import Graph
 from ..codegen.graph.sizes import at_hints
+from ..codegen.machine import Machine
 from ..codegen.schedule.target import AVX2, AVX512, BASELINE, Target
 from ..errors import Fault, TooCostly
-from ..runtime.build.host import cpu_features, thread_count
+from ..runtime.build.host import cache_sizes, cpu_features, thread_count
 from ..runtime.build.loader import uncached
 from ..runtime.native.executor import load_with_executor
 from ..runtime.native.program import END_OF_TABLE, Program, Runnable, variant_of
@@ -37,7 +38,7 @@ _CHARACTERS_COMPILED_PER_SECOND = 30_000
 def host_target() -> Target:
     features = cpu_features()
     if "AVX2" not in features or "FMA3" not in features:
-        return BASELINE
+        return BASELINE._replace(machine=Machine(vector_registers=32)) if "ASIMD" in features else BASELINE
     if "AVX512_SKX" not in features:
         return AVX2
     # Before Ice Lake, one core of a Xeon streams more slowly than it stores through its caches.
@@ -115,6 +116,10 @@ class Backend:
         made.makes_transforms, made.opaque, made.recording = self.makes_transforms, self.opaque, self.recording
         return made
 
+    def planned_for(self) -> Target:
+        """The target with this machine's caches, and as many cores as may be used now."""
+        return self.target._replace(machine=self.target.machine._replace(**cache_sizes(), cores=thread_count()))
+
     def prepare(self, kernels: Sequence[KernelSource], on_progress: Callable[[int], Any]) -> None:
         self.stats.note_compiles(load_with_executor(kernels, self.target.flags, on_progress)[0].compiler_runs)
 
@@ -123,9 +128,8 @@ class Backend:
         from ..codegen.pipeline import compile_graph
         from .rewrites import cheaper
 
-        threads = thread_count()
         try:
-            return compile_graph(graph, self.name, self.target, threads, cheaper, self.fastmath)
+            return compile_graph(graph, self.name, self.planned_for(), cheaper, self.fastmath)
         except Exception as error:
             raise Fault(error) from error
 

@@ -8,7 +8,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from ..errors import Fault, TooCostly
-from ..runtime.build.host import thread_count
 from ..runtime.build.loader import Code, build_facts, load_cached
 from ..runtime.build.toolchain import CompilerError
 from ..runtime.native.executor import load_with_executor
@@ -28,7 +27,7 @@ FREE_COMPILE_SECONDS = 10.0
 class Plans:
     def __init__(self, backend: Backend, work: Work, identity: str) -> None:
         self._backend, self._work, self._flags = backend, work, backend.target.flags
-        facts = repr((backend.target, backend.fastmath, thread_count()))
+        facts = repr((backend.planned_for(), backend.fastmath))
         self._key = stored.plans_key(identity, facts, *build_facts(self._flags))
         self._loaded: dict[bytes, Variant] = {}  # by their linked words
         self._codes: dict[int, Code] = {}

@@ -317,7 +317,10 @@ def _eye(
 @rule("tri", makes_arrays=True)
 def _tri(trace: Trace, N: Any, M: Any = None, k: Any = 0, dtype: Any = float, *, like: None = None) -> Any:
     rows, columns = (max(extent, 0) for extent in as_shape((N, N if M is None else M)))
-    return (iota(trace, rows)[:, None] + as_size(k) >= iota(trace, columns)).astype(np.dtype(dtype))
+    # The narrow comparison takes twice the lanes.
+    index = INT32 if columns < 1 << 31 else INT64
+    last = np.clip(iota(trace, rows) + as_size(k), -1, columns).astype(index)
+    return (last[:, None] >= iota(trace, columns, index)).astype(np.dtype(dtype))
 
 
 @rule("diag")

@@ -12,7 +12,7 @@ from ..codegen.graph.nodes import is_blocked_product
 from ..codegen.graph.strided import broadcast_shapes
 from ..trace.array import Array
 from ..trace.memory import component
-from ..trace.values import Complex, Value, new_array, parts
+from ..trace.values import Complex, new_array, parts
 from .operands import as_array, as_integer, copy_of, deliver, result_type, value_of
 from .order import miniature, order_of
 from .registry import rule
@@ -39,14 +39,19 @@ def _matmul(trace: Trace, x1: Any, x2: Any, /, out: Any = None) -> Any:
     return deliver(copy_of(product, dtype, order, is_scalar=not product.ndim), out, "same_kind")
 
 
-def _blocked(trace: Trace, left: Array, right: Array) -> Any:
-    graph, batch = trace.graph, broadcast_shapes(left.shape[:-2], right.shape[:-2])
-    a, b = (parts(value_of(trace, x, x.dtype, batch + x.shape[-2:])) for x in (left, right))
-    value: Value = graph.gemm(a[0], b[0])
+def _blocked(trace: Trace, left: Any, right: Any) -> Any:
     if left.dtype.kind == "c":
-        real = graph.apply("subtract", graph.gemm(a[0], b[0]), graph.gemm(a[1], b[1]))
-        value = Complex(real, graph.apply("add", graph.gemm(a[0], b[1]), graph.gemm(a[1], b[0])))
-    return new_array(trace, value, left.dtype, (*batch, left.shape[-2], right.shape[-1]))
+        # One real product, whose right operand is read as it lies in memory.
+        (rows, inner), columns = left.shape[-2:], right.shape[-1]
+        a = np.stack([left.real, left.imag], -2).reshape(*left.shape[:-2], 2 * rows, inner)
+        b = np.stack([right.real, right.imag], -1).reshape(*right.shape[:-1], 2 * columns)
+        four = _blocked(trace, a, b)
+        real, imag = four[..., ::2, ::2] - four[..., 1::2, 1::2], four[..., ::2, 1::2] + four[..., 1::2, ::2]
+        value = Complex(*(parts(value_of(trace, part, part.dtype, part.shape))[0] for part in (real, imag)))
+        return new_array(trace, value, left.dtype, real.shape)
+    batch = broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    factors = (parts(value_of(trace, x, x.dtype, batch + x.shape[-2:]))[0] for x in (left, right))
+    return new_array(trace, trace.graph.gemm(*factors), left.dtype, (*batch, left.shape[-2], right.shape[-1]))
 
 
 @rule(operator.imatmul)

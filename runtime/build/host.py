@@ -45,3 +45,23 @@ def cpu_quotas(groups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/
                 quota, period = map(int, words.split())
                 quotas += [math.ceil(quota / period)] * (quota > 0)
     return quotas
+
+
+@cache
+def cache_sizes(folder: Path = Path("/sys/devices/system/cpu/cpu0/cache")) -> dict[str, int]:
+    """Always those of the first CPU, so that a machine with cores of two kinds gives the same bits in each run."""
+    sizes = {}
+    for index in folder.glob("index*"):
+        with suppress(OSError, ValueError):  # a virtual machine may leave any of these out
+            kind, level, size, sharers = (
+                (index / name).read_text().strip() for name in ("type", "level", "size", "shared_cpu_map")
+            )
+            threads = int(sharers.replace(",", ""), 16).bit_count() if level == "2" else 1
+            if (
+                kind != "Instruction"
+                and level in ("1", "2", "3")
+                and threads
+                and (kilobytes := int(size.removesuffix("K")))
+            ):
+                sizes[f"l{level}"] = (kilobytes << 10) // threads
+    return sizes

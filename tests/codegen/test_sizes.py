@@ -1,4 +1,5 @@
 """Programs at random sizes that are large enough for blocks, strips and bands, and end just past their edges.
+Each is planned for a machine at random.
 
 The data is small whole numbers, so that every sum is exact in any order and there are many ties.
 """
@@ -12,6 +13,7 @@ import pytest
 from oracle import check
 
 import jitk
+from jitk.backend import host
 
 ROUNDS = int(os.environ.get("FUZZ_PROGRAMS", "0")) // 500 or 1  # `make fuzz` asks for more
 BLOCKS = [6, 16, 48, 64, 96, 256, 384, 960, 1024, 16_384, 65_536]
@@ -67,6 +69,25 @@ def column_sums_of_a_gather(x):
     return x[x.argmax(1) % len(x)].sum(0), x.ravel().cumsum()
 
 
+def masked_products(q, c, v):
+    scores = np.where(np.tri(len(q), len(c), 3, bool), q @ c.T + 1, 0)
+    return scores @ v, np.triu(c @ q.T, -2)
+
+
+def symmetric_products(a):
+    shifted = a + 1
+    return a.T @ a, shifted.T @ shifted
+
+
+def few_rows(x, w):
+    return x @ (w * 2), x @ (w.T.copy() + 1).T, x.astype("i4") @ w.astype("i4"), (x + 1j * x[::-1]) @ (w - 2j)
+
+
+def across(a):
+    a = a[: a.shape[1], : len(a)]
+    return (a * a.T).sum(), (a - a.T).max(0), (a * a.T).sum(1), a + a.T
+
+
 # The axes of each argument, and the largest extent of each axis. A lone "k" is a number of results.
 PROGRAMS = {
     nearest: ("qd cd k", {"q": 260, "d": 40, "c": 20_000}),
@@ -79,6 +100,10 @@ PROGRAMS = {
     distances: ("ad bd", {"a": 1100, "b": 400, "d": 20}),
     time_steps: ("rn", {"r": 3000, "n": 3000}),
     filters: ("rn", {"r": 3000, "n": 3000}),
+    masked_products: ("qd cd cn", {"q": 700, "d": 70, "c": 900, "n": 70}),
+    symmetric_products: ("dn", {"d": 9000, "n": 500}),
+    few_rows: ("md dn", {"m": 40, "d": 1100, "n": 1400}),
+    across: ("rn", {"r": 1100, "n": 1100}),
     column_sums_of_a_gather: ("rn", {"r": 20_000, "n": 1000}),
 }
 
@@ -90,7 +115,7 @@ def extent(rng, most):
 
 @pytest.mark.parametrize("seed", range(ROUNDS))
 @pytest.mark.parametrize("function", PROGRAMS, ids=lambda function: function.__name__)
-def test_large_and_awkward_sizes(function, seed):
+def test_large_and_awkward_sizes(function, seed, monkeypatch):
     rng, (signature, limits) = random.Random(f"{function.__name__} {seed}"), PROGRAMS[function]
     extents = {axis: extent(rng, most) for axis, most in limits.items()}
     for axes in filter(set(extents).issuperset, signature.split()):
@@ -105,4 +130,11 @@ def test_large_and_awkward_sizes(function, seed):
         else:
             args.append(source.integers(-values, values + 1, [extents[axis] for axis in axes]).astype(dtype))
             args[-1].reshape(-1)[-200:] *= 2  # so that the ends win
+    caches = {
+        "l1": rng.choice([16, 32, 48]) << 10,
+        "l2": rng.choice([128, 512, 2048]) << 10,
+        "l3": rng.choice([1, 32]) << 20,
+    }
+    monkeypatch.setattr(host, "cache_sizes", lambda: caches)
+    monkeypatch.setenv("JITK_NUM_THREADS", rng.choice(["1", "2", "3", "64"]))
     check(function, *args, scale=1)

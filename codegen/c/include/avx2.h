@@ -25,3 +25,51 @@ INLINE int any_S(T mask) {
   __asm__("vpmovmskb %1, %0" : "=r"(bits) : "x"(mask));
   return bits != 0;
 }
+
+INLINE T maximum_F(T a, T b) {
+  __asm__("vblendvp$s %3, %2, %1, %0" : "=x"(a) : "x"(larger_T(a, b)), "x"(a), "x"(a != a));
+  return a;
+}
+
+INLINE T minimum_F(T a, T b) {
+  __asm__("vblendvp$s %3, %2, %1, %0" : "=x"(a) : "x"(smaller_T(a, b)), "x"(a), "x"(a != a));
+  return a;
+}
+
+INLINE T maximum_S(T a, T b) {
+#if BITS < 64
+  __asm__("vpmaxs$w %2, %1, %0" : "=x"(a) : "x"(a), "x"(b));
+  return a;
+#else
+  return where_T(a > b, a, b);
+#endif
+}
+
+INLINE T minimum_S(T a, T b) {
+#if BITS < 64
+  __asm__("vpmins$w %2, %1, %0" : "=x"(a) : "x"(a), "x"(b));
+  return a;
+#else
+  return where_T(a < b, a, b);
+#endif
+}
+
+INLINE T load_part_T(const E *p, i64 active) {
+  if (active == LANES) return load_T(p);
+#if BITS >= 32
+  T x;
+  __asm__("vmaskmovp$s %2, %1, %0" : "=x"(x) : "x"((I){{{n:n}}} < splat_I(active)), "m"(*(const char (*)[sizeof(T)])p));
+  return x;
+#else
+  return load_few_T(p, 1, active);
+#endif
+}
+
+INLINE void store_part_T(E *p, T x, i64 active) {
+  if (active == LANES) store_T(p, x);
+#if BITS >= 32
+  else __asm__("vmaskmovp$s %2, %1, %0" : "+m"(*(char (*)[sizeof(T)])p) : "x"((I){{{n:n}}} < splat_I(active)), "x"(x));
+#else
+  else store_few_T(p, x, 1, active);
+#endif
+}

@@ -77,20 +77,6 @@ INLINE void store_part_T(E *p, T part, i64 active) {
   __asm__("vmovdquBITS %1, %0%{%2%}" : "+m"(*(char (*)[sizeof(T)])p) : "v"(x.whole), "Yk"(mask));
 }
 
-INLINE iWIDTHxN sign_extendWIDTH_S(T part) {
-  union { T part; REGISTER(T) whole; } x = {part};
-  union { iWIDTHxN part; REGISTER(iWIDTHxN) whole; } y;
-  __asm__("vpmovsx$w$W %1, %0" : "=v"(y.whole) : "v"(x.whole));
-  return y.part;
-}
-
-INLINE iWIDTHxN zero_extendWIDTH_S(T part) {
-  union { T part; REGISTER(T) whole; } x = {part};
-  union { iWIDTHxN part; REGISTER(iWIDTHxN) whole; } y;
-  __asm__("vpmovzx$w$W %1, %0" : "=v"(y.whole) : "v"(x.whole));
-  return y.part;
-}
-
 INLINE iWIDTHxN truncateWIDTH_S(T part) {
   union { T part; REGISTER(T) whole; } x = {part};
   union { iWIDTHxN part; REGISTER(iWIDTHxN) whole; } y;

@@ -21,6 +21,8 @@ INLINE T exp_extended_F(T x, T tail, E shift) {
 
 INLINE T exp_F(T x) { return exp_extended_T(x, splat_T(-0.0), -0.0); }
 
+INLINE T masked_exp_F(T x) { return any_I(~(I)(x < BY_WIDTH(-104, -746))) ? exp_T(x) : splat_T(0); }
+
 INLINE T exp2_F(T x) {
   x = larger_T(splat_T(BY_WIDTH(-151, -1076)), smaller_T(splat_T(BY_WIDTH(129, 1025)), x));
   T n = x + rounder_T() - rounder_T();

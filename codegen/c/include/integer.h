@@ -6,6 +6,8 @@ INLINE T subtract_S(T a, T b) { return (T)((U)a - (U)b); }
 
 INLINE T multiply_S(T a, T b) { return (T)((U)a * (U)b); }
 
+INLINE T fma_Z(T a, T b, T c) { return (T)((U)a * (U)b + (U)c); }
+
 INLINE T negative_Z(T x) { return (T)-(U)x; }
 
 INLINE T absolute_S(T x) { return where_T(x < 0, negative_T(x), x); }

@@ -83,12 +83,26 @@ INLINE T zip_low_T(T a, T b) { return SHUFFLE(I, a, b, {{n:n / 2 + n % 2 * LANES
 
 INLINE T zip_high_T(T a, T b) { return SHUFFLE(I, a, b, {{n:(n + LANES) / 2 + n % 2 * LANES}}); }
 
+// Shuffles within 16 bytes are single instructions, and so are those that move 16 bytes whole. The squares of that size
+// are transposed first, each in its place, and then trade places.
 INLINE void transpose_T(T *rows) {
-#pragma GCC unroll 6
-  for (int done = 1; done < LANES; done *= 2) {
+  enum { SIDE = 128 / BITS < LANES ? 128 / BITS : LANES, SQUARES = LANES / SIDE };
+#define ZIP_LANES(a, b, high) SHUFFLE(I, a, b, {{n:n / SIDE * SIDE + (n % SIDE + high * SIDE) / 2 + n % 2 * LANES}})
+#define ZIP_SQUARES(a, b, high) SHUFFLE(I, a, b, {{n:(n / SIDE + high * SQUARES) / 2 * SIDE + n % SIDE + n / SIDE % 2 * LANES}})
+#define FIRST(row) ((row) / SIDE * SIDE + (row) % SIDE / 2)
+#pragma GCC unroll 4
+  for (int done = 1; done < SIDE; done *= 2) {
     T old[LANES] = {{{n:rows[n]}}};
-    {{n:rows[n] = n % 2 ? zip_high_T(old[n / 2], old[(n + LANES) / 2]) : zip_low_T(old[n / 2], old[(n + LANES) / 2])}};
+    {{n:rows[n] = ZIP_LANES(old[FIRST(n)], old[FIRST(n) + SIDE / 2], (n % 2))}};
   }
+#pragma GCC unroll 4
+  for (int done = 1; done < SQUARES; done *= 2) {
+    T old[LANES] = {{{n:rows[n]}}};
+    {{n:rows[n] = ZIP_SQUARES(old[n / SIDE / 2 * SIDE + n % SIDE], old[n / SIDE / 2 * SIDE + n % SIDE + LANES / 2], (n / SIDE % 2))}};
+  }
+#undef ZIP_LANES
+#undef ZIP_SQUARES
+#undef FIRST
 }
 
 // Copies a matrix that is contiguous down its columns into one that is contiguous along its rows.

@@ -81,8 +81,8 @@ INLINE T power_of_two_F(T n) { return (T)((U)(n + (rounder_T() + BY_WIDTH(127, 1
 
 // `x`, which is near 1, times 2 to the power of the whole number `n`, which may be up to twice the normal range.
 INLINE T scale_F(T x, T n) {
-  T half = n * (E)0.5 + rounder_T() - rounder_T();
-  return x * power_of_two_T(half) * power_of_two_T(n - half);
+  U twice_biased = (U)(n + (rounder_T() + BY_WIDTH(254, 2046))), half = twice_biased >> 1;
+  return x * (T)(half << BY_WIDTH(23, 52)) * (T)((twice_biased - half) << BY_WIDTH(23, 52));
 }
 
 INLINE T ldexp_F(T x, T n) {

@@ -53,3 +53,29 @@ INLINE void stream_T(E *p, T x, i64 active, i64 misaligned) {
   else if (__builtin_constant_p(active) && active == LANES) store_T(p, x);
   else store_part_T(p, x, active);
 }
+
+INLINE iWIDTHxN sign_extendWIDTH_S(T part) {
+  union { iWIDTHxN part; REGISTER(iWIDTHxN) whole; } y;
+#if BITS * LANES < 128
+  // Through an integer, since a union would go through memory and stall.
+  u64 bits = 0;
+  __builtin_memcpy(&bits, &part, sizeof part);
+  __asm__("vpmovsx$w$W %1, %0" : "=v"(y.whole) : "v"((u64x2){bits}));
+#else
+  __asm__("vpmovsx$w$W %1, %0" : "=v"(y.whole) : "v"(part));
+#endif
+  return y.part;
+}
+
+INLINE iWIDTHxN zero_extendWIDTH_S(T part) {
+  union { iWIDTHxN part; REGISTER(iWIDTHxN) whole; } y;
+#if BITS * LANES < 128
+  // Through an integer, since a union would go through memory and stall.
+  u64 bits = 0;
+  __builtin_memcpy(&bits, &part, sizeof part);
+  __asm__("vpmovzx$w$W %1, %0" : "=v"(y.whole) : "v"((u64x2){bits}));
+#else
+  __asm__("vpmovzx$w$W %1, %0" : "=v"(y.whole) : "v"(part));
+#endif
+  return y.part;
+}
