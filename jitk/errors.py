@@ -15,12 +15,12 @@ class Cause(NamedTuple):
 
     @property
     def advice(self) -> str:
-        return self.remedy or "do that outside the function"
+        return self.remedy or NO_REMEDY
 
     def __str__(self) -> str:
         place = f"{self.origin.file}:{self.origin.line}: " if self.origin else ""
         line = f"\n    {self.origin.text}" if self.origin and self.origin.text else ""
-        return f"{place}{self.reason}{line}\nTo fix this, {self.advice}."
+        return f"{place}{self.reason}{line}\nTo fix this, {self.remedy or 'do that outside the function'}."
 
 
 class UnsupportedError(Exception):

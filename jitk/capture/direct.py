@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..codegen.graph.names import UNNAMED, assigned_at
 from ..codegen.graph.sizes import Size
 from ..numpy_api.operands import is_array
 from ..numpy_api.registry import LEFT_TO_NUMPY
@@ -194,7 +195,7 @@ class DirectCall:
         return is_supported(result.dtype) and not is_view
 
     def _entered(self, result: Any, source: Source) -> Any:
-        trace, script = self.trace, self.trace.script
+        trace, script, name = self.trace, self.trace.script, assigned_at(self.trace.graph.origin) or UNNAMED
         if argument := self._argument(result):
             script.require(Test.SAME, source, argument[1].source)
             return argument[0]
@@ -207,11 +208,11 @@ class DirectCall:
         if type(result) is not np.ndarray:
             if type(result) in (bool, np.bool_):
                 trace.note_decision()
-            if type(entered := self.membrane.enter(result, source, "tmp")) is Number:
+            if type(entered := self.membrane.enter(result, source, name)) is Number:
                 entered.follows_sizes = True  # it will differ from call to call
             return entered
         with trace.sizes.freeing(self._free_axis()):
-            array = trace.arrays.adopt(result, source, "tmp")
+            array = trace.arrays.adopt(result, source, name)
         array.storage.is_private = True
         self.membrane.require_layout(array, result, source)
         return array

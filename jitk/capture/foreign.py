@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..codegen.graph.names import UNNAMED, assigned_at
 from ..codegen.graph.sizes import at_hints
 from ..errors import NO_REMEDY, Fault, Uncapturable, UnsupportedError, Untraceable
 from ..numpy_api import find_rule
@@ -69,7 +70,7 @@ def run_foreign(
     is_labelled = Labelled in kinds_within(args) and function is not print
     is_array_library = find_rule(function) is not None or not is_standard(function) or is_labelled
     is_refused, fault = isinstance(problem, Untraceable), problem if isinstance(problem, Fault) else None
-    remedy = getattr(problem, "remedy", "") or "call it outside the function, or leave out strict=True"
+    remedy = getattr(problem, "remedy", "") or ("leave out strict=True" if trace.policy.is_strict else NO_REMEDY)
     reason = str(problem) if is_refused or fault else f"jitk cannot compile it with these arguments ({problem})"
     if trace.region:
         raise Uncapturable(f"it calls {name}, and {reason}", getattr(problem, "remedy", ""), trace.graph.origin)
@@ -132,4 +133,4 @@ def call_outside(membrane: Membrane, function: Any, args: tuple[Any, ...], kwarg
         return lent[id(result)]
     if type(result) is list and internals.references(result) == internals.SOLE_REFERENCE:
         return [membrane.enter(item, None) for item in result]  # nothing else can change it, so it needs no shadow
-    return membrane.enter(result, None, "tmp")
+    return membrane.enter(result, None, assigned_at(trace.graph.origin) or UNNAMED)

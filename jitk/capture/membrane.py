@@ -200,7 +200,9 @@ class Membrane:
         self.compares_identity |= value is operator.is_ or value is operator.is_not
         is_exception = issubclass(type(value), type) and issubclass(value, BaseException)
         if is_exception and (value in _ACCIDENTS or has_state(value)):
-            self.trace.stop_replay(f"it uses {value.__name__}, which no guard can cover")
+            self.trace.stop_replay(
+                f"it uses {value.__name__}, which no guard can cover", "pass what it needs of that as arrays or numbers"
+            )
 
     def is_small(self, container: Any) -> bool:
         is_short = type(container) in (types.CellType, slice) or len(container) <= _LONGEST_COPIED
@@ -317,4 +319,4 @@ class Membrane:
         elif all(map(is_constant, keys)):
             script.require_equal(Computed(list, source), keys)
         else:
-            self.trace.stop_replay("a container has objects as keys")
+            self.trace.stop_replay("a container has objects as keys", "use strings, numbers or tuples of them as keys")

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..codegen.flow.ir import Emit, Jump, Loop, Scope, walk
 from ..codegen.flow.printer import ENDING_WORD
+from ..codegen.graph.names import UNNAMED
 from ..codegen.graph.sizes import at_hints
 from ..errors import Cause, Fault, Uncapturable, UnsupportedError, Untraceable
 from ..numpy_api.operands import is_array
@@ -20,7 +21,6 @@ from ..spec import Spec
 from ..trace import costs
 from ..trace.array import Weak
 from ..trace.events import LeftLoop
-from ..trace.memory import UNNAMED
 from ..trace.region_arrays import Region
 from ..trace.stages import Escaped, run_region
 from ..trace.trace import origin_of

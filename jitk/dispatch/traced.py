@@ -155,7 +155,8 @@ class TracedCall:
         names = self._code.co_varnames[self._first_name : self._code.co_argcount] if self._code else ()
         script.require(Test.LENGTH, ARGS, len(self.args))
         sources = [script.item(ARGS, position) for position in range(len(self.args))]
-        return list(map(self.membrane.enter, self.args, sources, (*names, *["arg"] * len(self.args))))
+        rest = (self._code and inspect.getargs(self._code).varargs) or "arg"
+        return list(map(self.membrane.enter, self.args, sources, (*names, *[rest] * len(self.args))))
 
     def _entered_kwargs(self) -> dict[str, Any]:
         script = self.trace.script

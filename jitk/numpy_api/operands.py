@@ -78,7 +78,8 @@ def as_array(trace: Trace, value: Any, dtype: Any = None) -> Array:
     items = list(leaves(value))
     if not all(is_array(item) or is_scalar(item) or type(item) in (np.ndarray, range) for item in items):
         strange = next(item for item in items if not (is_array(item) or is_scalar(item)))
-        raise Untraceable(f"an operand is a {strange.__class__.__name__}", "pass plain arrays")
+        remedy = "make it a plain array of float64, complex128 or a narrower dtype"
+        raise Untraceable(f"an operand is a {strange.__class__.__name__}", remedy)
     numbers = sum(map(is_stand_in, items))
     if any(map(is_array, items)) or 0 < numbers <= _MOST_LISTED_NUMBERS:
         common = (

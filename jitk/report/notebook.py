@@ -28,7 +28,7 @@ def _lines(origins: Iterable[Origin]) -> str:
 
 def _cause(cause: Cause) -> str:
     line = _lines([cause.origin] if cause.origin else [])
-    advice = "" if cause.remedy == NO_REMEDY else f"To change that, {escape(cause.advice)}."
+    advice = "" if cause.advice == NO_REMEDY else f"To change that, {escape(cause.advice)}."
     return f"{escape(cause.reason)}.{line}{advice}"
 
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from html import escape
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..codegen.graph.names import UNNAMED
 from ..codegen.graph.primitive import primitive
 
 if TYPE_CHECKING:
@@ -41,7 +42,8 @@ def _boxes(kernels: list[KernelReport]) -> dict[str, _Box]:
         ]
         boxes[kernel.name] = _Box(labels, True, [*arguments, *(name for name in kernel.after if name in boxes)])
         written.update(kernel.writes)
-    for name in sorted(name for name in written if not name.startswith("tmp") and not name.endswith("_next")):
+    read = {name for kernel in kernels for name in kernel.reads if name not in kernel.writes}
+    for name in sorted(name for name in written - read if name != UNNAMED and not name.endswith("_next")):
         boxes[f"write {name}"] = _Box([name[:_LONGEST_LABEL]], False, [k.name for k in kernels if name in k.writes])
     return boxes
 

@@ -78,7 +78,7 @@ def _wrapped(text: str, indent: int) -> list[str]:
 def _cause(title: str, cause: Cause) -> Iterator[str]:
     yield from _wrapped(f"{title}: {cause.reason}.", 2)
     yield from quoted([cause.origin] if cause.origin else [])
-    if cause.remedy != NO_REMEDY:
+    if cause.advice != NO_REMEDY:
         yield from _wrapped(f"To change that, {cause.advice}.", 4)
 
 

@@ -67,7 +67,7 @@ class Arrays:
             for other in self.overlaps.others(storage) if self.overlaps.is_in_use else ():
                 if other.is_shared is False:
                     other.is_shared = True
-                    self.trace.flush("two of its arrays overlap, and one is written")
+                    self.trace.flush("two of its arrays overlap, and one is written", "pass arrays that do not overlap")
             self.overlaps.add(storage)
         storage.source = source
         self.largest = (

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from ..codegen.graph.dtypes import DType
+from ..codegen.graph.names import UNNAMED
 from ..codegen.graph.nodes import Node
 from ..codegen.graph.sizes import Size, at_hints, common_factor, hint, is_same
 from ..codegen.graph.strided import Shape, Strided, dense_strides
@@ -18,7 +19,6 @@ from ..runtime.cuda.arrays import DeviceArray, Home
 from ..runtime.native.buffers import POOLED_BYTES, pooled, pooled_if_large
 
 Real = np.ndarray[Any, Any]
-UNNAMED = "tmp"
 
 
 def is_supported(dtype: DType) -> bool:

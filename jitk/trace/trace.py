@@ -285,11 +285,14 @@ class Trace:
         if is_watched or stores.has_changes():
             if guessed(self, witness, usual=False) is False:
                 return None
-            self.flush("an operation that may raise follows a store, or stands near a `try`")
+            self.flush(
+                "an operation that may raise follows a store, or stands near a `try`",
+                "put the `try` or the store in the caller",
+            )
             is_watched |= stores.publish()
         self.segment.check(parts(read(witness))[0], self.located(failure))
         if is_watched:
-            self.flush("an operation that may raise stands near a `try`")
+            self.flush("an operation that may raise stands near a `try`", "put the `try` or the store in the caller")
         return None
 
     def give_up(self, reason: str, remedy: str = "") -> None:
