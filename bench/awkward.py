@@ -1,4 +1,4 @@
-"""Programs of the same kinds as the workloads, at awkward sizes. The scheduler was tuned before these were written."""
+"""Programs of the same kinds as the workloads, at awkward sizes. The scheduler has been tuned on them."""
 
 from collections.abc import Callable
 from typing import Any
@@ -67,6 +67,16 @@ def digit_sums(n: Array) -> Array:
     return n % 10 + n // 10 % 10 + n // 100 % 10 + n // 1000
 
 
+def log_likelihood(scores: Array, labels: Array) -> Array:
+    shifted = scores - scores.max(axis=1, keepdims=True)
+    logarithms = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+    return logarithms[np.arange(len(labels)), labels].mean()
+
+
+def mutual_weights(a: Array) -> Array:
+    return (a * a.T).sum(axis=1)
+
+
 def _integers(dtype: Any, high: int, *shape: int) -> Array:
     return np.random.default_rng(2).integers(high, size=shape, dtype=dtype)
 
@@ -91,6 +101,8 @@ AWKWARD: dict[str, tuple[Callable[..., Any], Callable[[], Any]]] = {
                 lambda: (*normal(F32, (5003, 37)), _integers(np.int64, 5003, 20_011, 9), *normal(F32, (20_011, 9))),
             ),
             (digit_sums, lambda: (_integers(np.int32, 10_000, 2047 * 2047),)),
+            (log_likelihood, lambda: (*normal(F32, (4099, 1021)), _integers(np.int64, 37, 4099))),
+            (mutual_weights, lambda: normal(F32, (2047, 2047))),
         ]
     )
 }

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from .loop_workloads import LOOPS, TIME_STEPS
 from .overheads import in_new_process
 from .small import IS_SMALL
-from .speed import Row, installed, measure
+from .speed import SPREAD, Row, installed, measure
 
 NAMES = ["fractal", "envelope"] if IS_SMALL else list(LOOPS)
 PEERS = ["numba", "prange"]
@@ -30,12 +30,15 @@ def _print(title: str, cells: Iterable[float | str]) -> None:
 
 
 def report(names: Iterable[str] = NAMES) -> dict[str, Row]:
-    print("| ms | jitk | Numba | with prange | over Numba | over prange |\n|---|" + "--:|" * 5)
+    print("| ms | jitk | Numba | with prange | over Numba | over prange | spread |\n|---|" + "--:|" * 6)
     rows = {}
     for name, row in measure(names, ["jitk", *(PEERS if "numba" in installed() else [])]):
         rows[name], times = row, [row.get(contender, "-") for contender in ("jitk", *PEERS)]
-        _print(name, [*(x if isinstance(x, str) else 1e3 * x for x in times), *(lead(row, peer) for peer in PEERS)])
-    _print("geometric mean", ["", "", "", *(mean_lead(rows, peer) for peer in PEERS)])
+        _print(
+            name,
+            [*(x if isinstance(x, str) else 1e3 * x for x in times), *(lead(row, peer) for peer in PEERS), row[SPREAD]],
+        )
+    _print("geometric mean", ["", "", "", *(mean_lead(rows, peer) for peer in PEERS), ""])
     return rows
 
 

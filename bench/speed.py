@@ -15,11 +15,12 @@ from jitk.runtime.build.host import thread_count
 from .small import IS_SMALL
 from .worker import CONTENDERS, serve
 
-_ROUNDS = 1 if IS_SMALL else 9
-_SECONDS_PER_TURN = 0.01 if IS_SMALL else 0.12
+_ROUNDS = 1 if IS_SMALL else 7
+_SECONDS_PER_TURN = 0.01 if IS_SMALL else 0.08
 PAUSE = 0 if IS_SMALL else 0.12  # until the threads of the one before have stopped spinning
 
 Row = dict[str, float | str]  # by contender: the median seconds, or why there are none
+SPREAD = "spread"  # a row's last entry
 
 
 def installed() -> list[str]:
@@ -44,16 +45,31 @@ def measure(names: Iterable[str], contenders: list[str]) -> Iterator[tuple[str, 
         for connection in workers.values():
             connection.send(name)
         row: Row = {contender: connection.recv() for contender, connection in workers.items()}
-        times: dict[str, list[float]] = {contender: [] for contender, state in row.items() if state == "ok"}
+        times: dict[str, list[float]] = {contender: [] for contender, state in row.items() if state == "ok"}  # by turn
         for _ in range(_ROUNDS):
             for contender in times:
                 time.sleep(PAUSE)
                 workers[contender].send(_SECONDS_PER_TURN)
-                times[contender] += workers[contender].recv()
-        yield name, row | {contender: statistics.median(seconds) for contender, seconds in times.items()}
+                times[contender].append(statistics.median(workers[contender].recv()))
+        yield (
+            name,
+            row
+            | {contender: statistics.median(seconds) for contender, seconds in times.items()}
+            | {SPREAD: _spread(times)},
+        )
     for connection, process in zip(workers.values(), processes, strict=True):
         connection.send(None)
         process.join()
+
+
+def _spread(times: dict[str, list[float]]) -> str:
+    """Of jitk's lead over the best peer from turn to turn: half the distance between its quartiles."""
+    peers = [own for contender, own in times.items() if contender != "jitk"]
+    if "jitk" not in times or not peers or _ROUNDS < 2:
+        return "-"
+    leads = [theirs / ours for theirs, ours in zip(min(peers, key=statistics.median), times["jitk"], strict=True)]
+    low, middle, high = statistics.quantiles(leads, method="inclusive")
+    return f"±{(high - low) / middle / 2:.0%}"
 
 
 def ratios(row: Row) -> tuple[float, float] | None:
@@ -70,15 +86,20 @@ def _factor(ratio: float) -> str:
 
 def report(names: Iterable[str], contenders: list[str]) -> dict[str, Row]:
     """Prints the table as it is measured."""
-    print(f"| {'ms':<19}|" + "".join(f"{title:>14} |" for title in [*contenders, "over NumPy", "over the best"]))
-    print(f"|{'-' * 20}|" + f"{'-' * 14}:|" * (len(contenders) + 2))
+    print(
+        f"| {'ms':<19}|" + "".join(f"{title:>14} |" for title in [*contenders, "over NumPy", "over the best", SPREAD])
+    )
+    print(f"|{'-' * 20}|" + f"{'-' * 14}:|" * (len(contenders) + 3))
     rows = {}
     for name, row in measure(names, contenders):
         rows[name], found = row, ratios(row)
-        cells = [f"{value * 1e3:.3g}" if isinstance(value, float) else value for value in row.values()]
+        cells = [
+            f"{value * 1e3:.3g}" if isinstance(value, float) else value for value in map(row.__getitem__, contenders)
+        ]
         cells += list(map(_factor, found)) if found else ["", ""]
+        cells.append(str(row[SPREAD]))
         print(f"| {name:<19}|" + "".join(f"{cell:>14} |" for cell in cells), flush=True)
     columns = zip(*filter(None, map(ratios, rows.values())), strict=True)
     means = [_factor(math.prod(column) ** (1 / len(column))) for column in columns]
-    print(f"| {'geometric mean':<19}|" + "".join(f"{cell:>14} |" for cell in [""] * len(contenders) + means))
+    print(f"| {'geometric mean':<19}|" + "".join(f"{cell:>14} |" for cell in [""] * len(contenders) + means + [""]))
     return rows

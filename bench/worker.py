@@ -11,8 +11,10 @@ import numpy as np
 
 import jitk
 
+from .fields import FIELDS
 from .loop_workloads import LOOPS, TIME_STEPS
 from .mixed_workloads import MIXED
+from .peers import with_numpy
 from .programs import program
 from .training import FIRST_RESULTS
 
@@ -45,10 +47,10 @@ def prepare(contender: str, name: str) -> Callable[[], Any]:
     if name in FIRST_RESULTS and contender == "numpy":
         raise KeyError(name)  # it has neither gradients nor optimizers
     if contender == "numpy":
-        return partial(function, *args)
+        return with_numpy.prepare(name, function, args)
     if contender == "jitk":
         return partial(jitk.jit(function, strict=True), *args)
-    if name in MIXED:
+    if name in MIXED or (name in FIELDS and contender != "jax"):
         from .peers import unmodified
 
         return unmodified.prepare(contender, function, args)
@@ -100,7 +102,7 @@ def serve(contender: str, connection: Connection) -> None:
     while (request := connection.recv()) is not None:
         if isinstance(request, str):
             try:
-                signal.alarm(_PATIENCE if request in MIXED else 0)
+                signal.alarm(_PATIENCE if request in MIXED | FIELDS else 0)
                 call = prepare(contender, request)
                 function, args = program(request)
                 connection.send("ok" if agrees(call(), FIRST_RESULTS.get(request, function)(*args)) else "wrong")

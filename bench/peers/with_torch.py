@@ -110,6 +110,11 @@ SPELLINGS: dict[str, Callable[..., Any]] = {
     "rotary": lambda x, cos, sin: x * cos + torch.cat([-x[..., 37:], x[..., :37]], -1) * sin,
     "look_up": lambda table, indices, weights: (table[indices] * weights[..., None]).sum(1),
     "digit_sums": awkward.digit_sums,
+    "log_likelihood": lambda scores, labels: -F.cross_entropy(scores, labels),
+    "mutual_weights": lambda a: (a * a.T).sum(1),
+    "gram": lambda a: a.T @ a,
+    "dequantised": lambda x, weights: F.linear(x, weights.float()),
+    "causal_attention": lambda q, k, v: F.scaled_dot_product_attention(q[None], k[None], v[None], is_causal=True)[0],
 }
 # `cdist` is held to the same arithmetic: through a matrix product it loses digits for points that are close.
 EAGER_SPELLINGS: dict[str, Callable[..., Any]] = {
