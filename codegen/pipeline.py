@@ -15,9 +15,11 @@ from .plan.records import Plan
 from .schedule import cpu
 from .schedule.target import Target
 from .simplify.attention import attend_in_stretches
+from .simplify.columns import stack_columns
 from .simplify.expand import expand
 from .simplify.gathers import compute_only_what_is_gathered
 from .simplify.moments import take_moments_together
+from .simplify.narrow import narrow_integers
 from .simplify.products import split_deep_products
 from .simplify.rules import simplify
 from .simplify.triangles import skip_unread_columns
@@ -55,8 +57,9 @@ _SUPERSTEPS = {"cpu": _for_cpu, "cuda": _for_cuda}
 
 def compile_graph(traced: Graph, name: str, target: Target, algebra: Algebra, fastmath: bool) -> Compilation:
     simplified, rewrites = rewrite_algebraically(simplify(traced), algebra, fastmath)
-    simplified = expand(simplify(simplified) if rewrites else simplified, fastmath)
-    graph = compute_only_what_is_gathered(simplified)
+    simplified = simplify(simplified) if rewrites else simplified
+    simplified = expand(narrow_integers(simplified) if target.name == "cpu" else simplified, fastmath)
+    graph = stack_columns(compute_only_what_is_gathered(simplified))
     if target.name == "cpu":
         graph = attend_in_stretches(take_moments_together(graph, target.machine), target.machine)
         graph = split_deep_products(skip_unread_columns(graph))

@@ -13,13 +13,14 @@ from typing import NamedTuple
 from ..graph import ops
 from ..graph.expressions import Expression, expression_of
 from ..graph.nodes import Graph, Node, viewed
-from ..graph.sizes import heuristic
+from ..graph.sizes import heuristic, is_same
 from ..graph.strided import Shape, Strided, dense_strides
 from .lifetimes import MOST_HELD_BYTES, last_uses
 
 # Below this size the copies stay in cache, and cost less than compiling the borders.
 _SMALLEST_ARRAY = 1 << 15
 _MOST_PARTS = 9
+_DEEPEST = 2  # a roll of a roll
 _MOST_OPERATIONS = 500  # in all boxes together
 
 
@@ -49,6 +50,17 @@ def _is_elementwise(node: Node) -> bool:
     return node.op.is_elementwise and not node.op.only_moves
 
 
+def _uncopied(node: Node) -> Node:
+    return node.operands[0] if node.op is ops.COPY else node
+
+
+def _sources(node: Node, depth: int = _DEEPEST) -> set[Node]:
+    """What is read in place of an array and its parts."""
+    whole = _uncopied(viewed(_uncopied(node))[0])
+    parts = _parts(whole) if depth else []
+    return {source for part in parts for source in _sources(part.value, depth - 1)} or {whole}
+
+
 def _box(shape: Shape, ranges: tuple[_Span, ...]) -> Strided:
     strides = dense_strides(shape)
     return Strided(
@@ -74,13 +86,18 @@ def _parts(node: Node) -> list[_Part]:
     return parts
 
 
-def _seams(operand: Node) -> Iterator[tuple[int, int]]:
+def _seams(operand: Node, depth: int = _DEEPEST) -> Iterator[tuple[int, int]]:
     """The axes and positions at which an operand passes from one part to another."""
     whole, view = viewed(operand)
     for part in _parts(whole):
-        for coordinate, span in zip(view.coordinates(whole.shape) or (), part.ranges, strict=False):
+        edges = [list(span) for span in part.ranges]
+        inner = _uncopied(part.value)
+        if depth > 1 and is_same(inner.shape, _box(whole.shape, part.ranges).shape):
+            for axis, position in _seams(inner, depth - 1):
+                edges[axis] += [part.ranges[axis].start + position] if 0 < position < inner.shape[axis] else []
+        for coordinate, own in zip(view.coordinates(whole.shape) or (), edges, strict=False):
             for axis, step in enumerate(coordinate.strides):
-                for edge in (span.start, span.stop) if step else ():
+                for edge in own if step else ():
                     distance = edge - coordinate.offset
                     yield axis, -(-distance // step) if step > 0 else distance // step + 1
 
@@ -99,7 +116,7 @@ def _located(whole: Node, view: Strided) -> tuple[Node, Strided] | None:
         strides = tuple(sum(m.strides[axis] * step for m, _, step in steps) for axis in range(len(view.shape)))
         inside = Strided(view.shape, strides, sum((m.offset - span.start) * step for m, span, step in steps))
         # The border of a padded array is copied from its own interior.
-        source, read = viewed(part.value.operands[0] if part.value.op is ops.COPY else part.value)
+        source, read = viewed(_uncopied(part.value))
         if _parts(source) and (further := inside.through(read)):
             return _located(source, further) or (part.value, inside)
         return part.value, inside
@@ -126,16 +143,16 @@ class _Cutter:
         return node not in self.results and all(map(_is_elementwise, self.users[node]))
 
     def _is_avoidable(self, whole: Node) -> bool:
-        readers = (self._is_inner(user) if user.op is ops.VIEW else _is_elementwise(user) for user in self.users[whole])
+        readers = (
+            self._is_inner(user) if user.op in (ops.VIEW, ops.COPY) else _is_elementwise(user)
+            for user in self.users[whole]
+        )
         return whole not in self.results and bool(_parts(whole)) and all(readers)
 
     @heuristic
     def _holds_too_much(self, root: Node, leaves: list[Node]) -> bool:
         """All the work moves to the root's time, and keeps alive until then what NumPy would have freed."""
-        held: set[Node] = set()
-        for whole in (viewed(leaf)[0] for leaf in leaves):
-            read = [part.value for part in _parts(whole)] if self._is_avoidable(whole) else [whole]
-            held.update(viewed(node.operands[0] if node.op is ops.COPY else node)[0] for node in read)
+        held = {source for leaf in leaves for source in _sources(leaf, _DEEPEST * self._is_avoidable(viewed(leaf)[0]))}
         freed = (node for node in held if not node.op.is_given and self.last_use[node] < root.time)
         own = root.size * root.dtype.itemsize
         return (
@@ -144,7 +161,7 @@ class _Cutter:
         )
 
     def _in_boxes(self, graph: Graph, root: Node) -> Node | None:
-        found = expression_of(root, _MOST_OPERATIONS // 2, lambda node: _is_elementwise(node) and self._is_inner(node))
+        found = expression_of(root, _MOST_OPERATIONS // 2, self._is_inner)
         work, leaves = expression = found or Expression([], [])
         avoided = [leaf for leaf in leaves if leaf.shape and self._is_avoidable(viewed(leaf)[0])]
         is_stored_anyway = root in self.results or len(self.users[root]) > 1

@@ -320,6 +320,11 @@ def exceeds_one(extent: int) -> bool:
     return (type(extent) is Size and extent.sizes.is_changing(extent)) or extent > 1
 
 
+def is_below(size: int, limit: int) -> bool:
+    """For a shortcut that needs it. A plan that is to serve all sizes takes none that would leave a guard."""
+    return bounds(size)[1] < limit if type(size) is Size and size.sizes.trusts_hints else size < limit
+
+
 def near(value: int, factor: int = 4) -> int:
     """The hint of a positive size, with a guard that the size stays within this factor of it."""
     if type(value) is Size:

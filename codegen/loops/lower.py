@@ -158,15 +158,15 @@ class Lowering:
                     self._keep(scope, position)
 
     def _emit(self, scope: Scope, position: int) -> None:
-        value = self.kernel.values[position]
-        type = self.values.type_of(value.dtype)
+        value, values = self.kernel.values[position], self.values.of(position)
+        type = values.type_of(value.dtype)
         for point in scope.points(self.free[position]):
             if position in scope.rows:
                 result: Expr = Op("load", type, (self._row_address(scope, position, point),))
             elif value.op is ops.SCAN:
                 result = self._advance_scan(scope, position, point)
             else:
-                result = self.values.expression(scope, value, point)
+                result = values.expression(scope, value, point)
             scope.names[position, point] = (
                 result if isinstance(result, str) else self.values.let(scope, "v", type, result)
             )

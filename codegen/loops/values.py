@@ -1,5 +1,7 @@
 """Lowers single values: their types, addresses and expressions. Loops and reductions are `lower`'s job."""
 
+from copy import copy
+
 import numpy as np
 
 from ..fuse.kernel import Kernel, Terms, Value
@@ -30,6 +32,7 @@ class ValueLowering:
         self.lanes = schedule.lanes
         self.width = schedule.lanes // schedule.team  # the lanes of one thread
         self.streamed = schedule.streamed
+        self.scalars = schedule.scalars
         self.free = kernel.free_axes()
         self.parameters: dict[object, Parameter] = {}
         varying = (v for v, axes in zip(kernel.values, self.free, strict=True) if axes & self.vector or not self.vector)
@@ -37,10 +40,17 @@ class ValueLowering:
         self._axis_numbers = {axis: number for number, axis in enumerate(schedule.order)}
         self._with_terms = {value.terms: position for position, value in enumerate(kernel.values)}
         self._counts: dict[str, int] = {}
+        self._twins = [self]
+        self._twins.append(scalar := copy(self))  # it shares the names and the parameters
+        scalar.width, scalar.lanes, scalar.mask = 1, 1, self.mask._replace(lanes=1)
 
     def fresh_name(self, prefix: str) -> str:
         self._counts[prefix] = self._counts.get(prefix, -1) + 1
         return f"{prefix}{self._counts[prefix]}"
+
+    def of(self, position: int) -> "ValueLowering":
+        """What lowers a value: this, or its twin with one lane."""
+        return self._twins[position in self.scalars]
 
     def let(self, scope: Scope, prefix: str, type: Type, value: Expr, is_mutable: bool = False) -> str:
         name = self.fresh_name(prefix)
@@ -91,12 +101,12 @@ class ValueLowering:
         return self.number((terms, axis), "s", lambda kernel, _: kernel.values[position].stride(axis))
 
     def coordinate(self, scope: Scope, axis: int, point: Point) -> Expr:
-        copy = dict(point).get(axis, 0)
+        number = dict(point).get(axis, 0)
         if axis in scope.partial:
-            return scope.partial[axis][copy][0]
+            return scope.partial[axis][number][0]
         if axis in self.kernel.unrolled:
-            return copy
-        return add(self.variable(axis), copy * (self.lanes if axis in self.vector else 1))
+            return number
+        return add(self.variable(axis), number * (self.lanes if axis in self.vector else 1))
 
     def _position(self, scope: Scope, terms: Terms, point: Point) -> list[Expr]:
         return [multiply(self.coordinate(scope, axis, point), self._stride(terms, axis)) for axis, _ in terms]
@@ -105,7 +115,9 @@ class ValueLowering:
         return next((self._stride(terms, axis) for axis, _ in terms if axis in self.vector), 0)
 
     def operand(self, scope: Scope, position: int, point: Point) -> Expr:
-        return scope.names[position, restrict(point, self.free[position])]
+        name, dtype = scope.names[position, restrict(point, self.free[position])], self.kernel.values[position].dtype
+        own, wanted = self.of(position).type_of(dtype), self.type_of(dtype)
+        return name if own == wanted else Op("splat", wanted, (Op("first_lane", own, (name,)),))
 
     def select(self, mask: Expr, type: Type, chosen: Expr, other: Expr) -> Expr:
         return Op("where", type, (_convert(mask, self.mask, _mask_of(type)), chosen, other))
@@ -149,7 +161,7 @@ class ValueLowering:
 
     def _choose(self, scope: Scope, value: Value, point: Point, options: list[Expr]) -> Expr:
         if self.kernel.unrolled.issuperset(dict(value.terms)):
-            number: int = value.literal + sum(int(value.stride(axis)) * copy for axis, copy in point)
+            number: int = value.literal + sum(int(value.stride(axis)) * step for axis, step in point)
             return options[number]
         which, chosen = self._index(scope, value.terms, point, value.literal, self.mask), options[0]
         for number, option in enumerate(options[1:], 1):
@@ -158,15 +170,22 @@ class ValueLowering:
         return chosen
 
     def _address(self, scope: Scope, value: Value, point: Point, access: str, offsets: list[Expr]) -> Expr:
-        first_lanes = [Op("first_lane", Type("i64", self.width), (offset,)) for offset in offsets]
+        first_lanes = [Op("first_lane", self._offsets_type(value), (offset,)) for offset in offsets]
         return add(self._argument(value, access), *self._position(scope, value.terms, point), *first_lanes)
+
+    def _offsets_type(self, access: Value) -> Type:
+        return self.type_of(self.kernel.values[access.args[-1]].dtype)
 
     def _load(self, scope: Scope, value: Value, point: Point, offsets: list[Expr]) -> Expr:
         type, stride = Type(stored_element(value.dtype), self.width), self._lane_stride(value.terms)
         active = scope.active(point) or self.lanes
         if offsets and self.free[value.args[0]] & self.vector:
-            positions = self._spread(offsets[0], stride)
-            loaded = Op("gather", type, (self._address(scope, value, point, "read", []), positions, active))
+            positions, is_narrow = self._spread(value, offsets[0], stride), self._offsets_type(value).element == "i32"
+            loaded = Op(
+                "narrow_gather" if is_narrow else "gather",
+                type,
+                (self._address(scope, value, point, "read", []), positions, active),
+            )
         else:
             loaded = self._access(
                 "load", type, (self._address(scope, value, point, "read", offsets),), stride, scope.active(point)
@@ -218,12 +237,17 @@ class ValueLowering:
             )
             scope.statements.append(self._access("store", type, (address, data), 1, active))
         else:
-            arguments = self._address(scope, store, (), "write", []), self._spread(offsets, stride), data, active or 1
+            arguments = (
+                self._address(scope, store, (), "write", []),
+                self._spread(store, offsets, stride),
+                data,
+                active or 1,
+            )
             scope.statements.append(Op(f"scatter_{store.fold or 'last'}", type, arguments))
 
-    def _spread(self, offsets: Expr, stride: Expr) -> Expr:
+    def _spread(self, access: Value, offsets: Expr, stride: Expr) -> Expr:
         """Each lane's distance from the first lane's address."""
-        steps = Op("ramp", Type("i64", self.width), (0, stride))
+        steps = Op("ramp", self._offsets_type(access), (0, stride))
         return Op("add", steps.type, (offsets, steps)) if stride else offsets
 
     def _misaligned(self) -> str:

@@ -63,6 +63,7 @@ def _for_product(kernel: Kernel, product: Product, target: Target) -> Schedule:
         routine_lanes=lanes,
         prefetches=(),
         streamed=frozenset(),
+        scalars=frozenset(),
     )
 
 
@@ -86,12 +87,31 @@ def _transposing(kernel: Kernel, target: Target) -> Schedule | None:
 
 
 def _complete(kernel: Kernel, choice: Vectorisation, target: Target) -> Schedule:
-    own = complete(kernel, choice, target)
+    own, kept = complete(kernel, choice, target), kept_values(kernel)
     return own._replace(
-        kept=kept_values(kernel),
+        kept=kept,
+        scalars=_scalars(kernel, choice, kept),
         prefetches=prefetches(kernel, choice.axes, own.parallel),
         streamed=_streamed(kernel, choice, own.order, target),
     )
+
+
+def _scalars(kernel: Kernel, choice: Vectorisation, kept: frozenset[int]) -> frozenset[int]:
+    """Integers that all lanes share, such as the index of a row. In vectors they would be slow, and often too wide."""
+    found: set[int] = set()
+    for position, (value, free) in enumerate(zip(kernel.values, kernel.free_axes(), strict=True)):
+        is_plain = value.op.is_elementwise or value.op in (ops.LOAD, ops.CONST, ops.INDEX)
+        is_whole = value.dtype.kind in "iu" or (value.op.compares and found.issuperset(value.args))
+        if choice.axes and is_plain and is_whole and not free & choice.axes and position not in kept:
+            found.add(position)
+    # A constant or a load is made in the form that it is used in.
+    used = {
+        arg
+        for position, value in enumerate(kernel.values)
+        if position in found or value.op.is_access
+        for arg in value.args
+    }
+    return frozenset(position for position in found if kernel.values[position].args or position in used)
 
 
 def _streamed(kernel: Kernel, choice: Vectorisation, order: tuple[int, ...], target: Target) -> frozenset[int]:

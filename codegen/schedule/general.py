@@ -40,6 +40,7 @@ class Schedule(NamedTuple):
     routine_lanes: int = 0  # of the library's routine for a product, a TopK or a transposition
     transposition: Transposition | None = None
     streamed: frozenset[int] = frozenset()  # the stores that write whole vectors in order, and so may bypass the caches
+    scalars: frozenset[int] = frozenset()  # the values that are worked out in one lane
     team: int = 1  # the threads that hold a vector between them
 
 
@@ -108,7 +109,10 @@ def _tiles(
     tiles, overlapped = {}, set()
     for axis in sorted(vector):
         varying = [(value, axes) for value, axes in zip(kernel.values, free, strict=True) if axis in axes]
-        body = sum(value.cost * int(kernel.size(axes & kernel.unrolled)) for value, axes in varying)
+        costs = [lanes * 2 if v.op is ops.LOAD and v.args and axis in free[v.args[0]] else v.cost for v, _ in varying]
+        body = sum(
+            cost * int(kernel.size(axes & kernel.unrolled)) for cost, (_, axes) in zip(costs, varying, strict=True)
+        )
         accumulates = axis in reduced or any(value.op.folds for value, _ in varying)
         if accumulates and body <= _MEDIUM_BODY:
             tiles[axis] = 4 if body <= _LIGHT_BODY * (2 if axis in reduced else 1) else 2
@@ -127,6 +131,11 @@ def _tiles(
             # A register tile: rows share the vectors that they load.
             row = parallel[-2]
             if any(value.op is ops.LOAD and axes & reduced and row not in axes for value, axes in varying):
+                tiles[row], tiles[axis] = 4, 2
+        elif axis in reduced and axis not in kernel.axes and parallel and is_light and max(kernel.passes()) == 1:
+            # So they do in a product with a vector.
+            row = parallel[-1]
+            if row not in vector and any(v.op is ops.LOAD and row not in axes for v, axes in varying):
                 tiles[row], tiles[axis] = 4, 2
     if kernel.ragged:
         tiles.pop(kernel.ragged.chunks, None)

@@ -12,7 +12,7 @@ from ..graph import ops
 from ..graph.expressions import Expression, count_readers, expression_of
 from ..graph.nodes import Graph, Node, viewed
 from ..graph.primitive import Primitive
-from ..graph.sizes import heuristic, is_same
+from ..graph.sizes import heuristic, is_below, is_same
 from ..graph.strided import Strided
 from ..machine import Machine
 
@@ -60,7 +60,9 @@ def _stretch(product: Node, machine: Machine) -> int:
     """0 unless the rows of the left operand are many, and too long for a strip."""
     *_, rows, keys = product.operands[0].shape
     stretch = max(machine.l2 // (_STRIP_ROWS * product.dtype.itemsize), 8)
-    return stretch if _FEWEST_STRETCHES * stretch <= keys <= _MOST_STRETCHES * stretch and rows >= _STRIP_ROWS else 0
+    if not is_below(keys, _MOST_STRETCHES * stretch):  # their number is part of the plan
+        return 0
+    return stretch if _FEWEST_STRETCHES * stretch <= keys and rows >= _STRIP_ROWS else 0
 
 
 def _softmax(weights: Node) -> list[Node] | None:

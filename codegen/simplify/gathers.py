@@ -52,7 +52,7 @@ def _in_source(graph: Graph, leaf: Node, view: Strided, offsets: Node) -> tuple[
     if source is leaf:
         return view, offsets
     # Each flat position is taken apart into an index of the view, from the last axis on.
-    left = graph.apply(ops.ADD, graph.view(graph.iota(leaf.size, INT64), view), offsets)
+    left = graph.apply(ops.ADD, graph.view(graph.iota(leaf.size, INT64), view), graph.cast(offsets, INT64))
     (extents, strides, start), position = inner.collapsed(), graph.const(0, INT64)
     for axis in reversed(range(len(extents))):
         index, extent = left, graph.number(extents[axis])

@@ -15,7 +15,7 @@ import numpy as np
 from ..graph import ops
 from ..graph.dtypes import FLOAT32, FLOAT64
 from ..graph.nodes import Graph, Node, viewed
-from ..graph.sizes import heuristic, rounded_up
+from ..graph.sizes import heuristic, is_below, rounded_up
 from ..graph.strided import Strided
 from ..machine import CACHE_LINE, Machine
 
@@ -72,22 +72,22 @@ def _deviation(node: Node) -> tuple[Node, Node] | None:
 
 
 @heuristic
-def _is_past_cache(x: Node, machine: Machine) -> bool:
-    return 2 * x.size * x.dtype.itemsize > machine.own_l3
+def _rows_in_cache(total: Node, machine: Machine) -> int:
+    """0 if the whole array stays there. A column takes a line of L1 for each of its elements."""
+    (x,), columns = total.operands, total.size
+    if 2 * x.size * x.dtype.itemsize <= machine.own_l3:
+        return 0
+    if columns == 1:
+        return machine.l1 // (2 * x.dtype.itemsize)
+    return min(max(machine.l1 // 2 // rounded_up(columns), _FEWEST_ROWS), machine.l1 // (2 * CACHE_LINE))
 
 
 def _chunk_rows(total: Node, machine: Machine) -> int:
     """0 if two passes cost no more, or the chunks would have to be copied."""
-    (x,), leading = total.operands, len(total.params[1])
-    if not _is_past_cache(x, machine) or (leading > 1 and not (viewed(x)[0].op.is_memory and viewed(x)[1].is_dense())):
+    (x,), leading, rows = total.operands, len(total.params[1]), _rows_in_cache(total, machine)
+    if not rows or (leading > 1 and not (viewed(x)[0].op.is_memory and viewed(x)[1].is_dense())):
         return 0
-    columns, lines = rounded_up(total.size), machine.l1 // CACHE_LINE
-    rows = (
-        machine.l1 // (2 * x.dtype.itemsize)
-        if columns == 1
-        else min(max(machine.l1 // 2 // columns, _FEWEST_ROWS), lines // 2)
-    )
-    return rows if prod(x.shape[:leading]) > 2 * max(rows, lines) else 0
+    return rows if is_below(2 * max(rows, machine.l1 // CACHE_LINE) - prod(x.shape[:leading]), 0) else 0
 
 
 def _in_chunks(graph: Graph, x: Node, columns: int, rows: int) -> list[_Chunks]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from ..graph import ops
 from ..graph.nodes import Graph, Node, viewed
-from ..graph.sizes import heuristic, larger, rounded_up
+from ..graph.sizes import heuristic, is_below, is_same, larger, rounded_up
 from ..graph.strided import Strided
 
 _FEWEST_CHUNKS = 4
@@ -27,13 +27,13 @@ def _chunk_of(node: Node, is_computed: bool) -> int:
         chunk = _TERMS_PER_ROW * rounded_up(larger(rows, columns, _NARROWEST))
     else:
         chunk = _TERMS_PER_ROW * _FEW_ROWS if is_computed and rows <= _FEW_ROWS and columns > _WIDEST else 0
-    return chunk if terms >= _FEWEST_CHUNKS * chunk else 0
+    return chunk
 
 
 def _is_rowwise(operand: Node, axis: int) -> bool:
     """Whether the operand is all of an array, in which the terms of the sum are the rows."""
     source, view = viewed(operand)
-    return view.offset == 0 and view.strides[axis] * view.shape[axis] == source.size and view.covers(source.size)
+    return is_same((view.offset, view.strides[axis] * view.shape[axis]), (0, source.size)) and view.covers(source.size)
 
 
 def _parts(graph: Graph, operand: Node, axis: int, count: int, chunk: int, is_computed: bool) -> Iterator[Node]:
@@ -64,7 +64,7 @@ def split_deep_products(graph: Graph) -> Graph:
     def build(new: Graph, node: Node, operands: tuple[Node, ...]) -> Node:
         is_plain = node.op is ops.GEMM and len(node.shape) == 2
         chunk = _chunk_of(node, is_computed(node, 1)) if is_plain else 0
-        if not chunk or operands[0].shape[1] < _FEWEST_CHUNKS * chunk:  # an export keeps this guard
+        if not chunk or not is_below(_FEWEST_CHUNKS * chunk - operands[0].shape[1], 1):
             return new.rebuild(node, operands)
         # The last chunk takes the remainder too, so that it is never tiny.
         count, reach = operands[0].shape[1] // chunk - 1, operands[2:]

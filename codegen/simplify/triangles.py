@@ -9,13 +9,14 @@ from ..graph import ops
 from ..graph.dtypes import INT32
 from ..graph.expressions import count_readers
 from ..graph.nodes import Graph, Node, viewed
-from ..graph.sizes import heuristic, is_same
+from ..graph.sizes import heuristic, is_below, is_same
 from ..graph.strided import Strided
 
 _NARROWEST_MIRRORED, _NARROWEST_MASKED = 32, 128
 # The multiply-adds that repay the mirroring of an element, and a look at an element of a mask.
 _MIRRORING_COST, _SEARCHING_COST = 128, 32
 _LONGEST_EPILOGUE = 8
+_WIDEST = 1 << 31  # a reach has 32 bits, for twice the lanes
 
 
 def skip_unread_columns(graph: Graph) -> Graph:
@@ -32,7 +33,7 @@ def skip_unread_columns(graph: Graph) -> Graph:
                 path
                 and node.operands[1] is not node.operands[2]
                 and _repays_a_search(path[0], node.operands[0])
-                and _has_32_bits(path[0])
+                and is_below(node.shape[-1], _WIDEST)
             ):
                 # The product moves down to here, since the mask may be made after it.
                 into.origin = path[0].origin
@@ -48,11 +49,6 @@ def skip_unread_columns(graph: Graph) -> Graph:
         return new[node]
 
     return graph.rewritten(build)
-
-
-def _has_32_bits(product: Node) -> bool:
-    """As a reach does, for twice the lanes."""
-    return product.shape[-1] < 1 << 31
 
 
 def _path_to_product(node: Node, readers: Counter[Node], most: int) -> list[Node]:
@@ -111,7 +107,12 @@ def _is_symmetric(node: Node) -> bool:
     if node.op is not ops.GEMM:
         return False
     (left, rows), (right, columns) = map(viewed, node.operands)
-    return left is right and is_same(_swapped(rows), columns) and _repays_mirroring(node) and _has_32_bits(node)
+    return (
+        left is right
+        and is_same(_swapped(rows), columns)
+        and _repays_mirroring(node)
+        and is_below(node.shape[-1], _WIDEST)
+    )
 
 
 def _mirrored(graph: Graph, left: Node, right: Node) -> Node:

@@ -34,10 +34,12 @@ def checked_indices(trace: Trace, indices: Array, extent: int, axis: int) -> Any
     """The indices as int64 within `range(extent)`. One that is out of range raises IndexError."""
     if indices.dtype.kind not in "iu" or (not extent and indices.size):
         raise IndexError("these are no indices for this axis")
-    given: Any = indices.astype(np.int64)
     if indices.dtype.kind == "u" and np.iinfo(indices.dtype).max < extent:
-        return given
-    wrapped = np.where(given < 0, given + extent, given).astype(UINT64)  # one that is still negative is now huge
+        return indices.astype(np.int64)
+    # Narrow indices stay narrow, for twice the lanes.
+    is_narrow = type(extent) is int and extent < 1 << 31 and np.can_cast(indices.dtype, np.int32) and not trace.region
+    given: Any = indices.astype("i4" if is_narrow else "i8")
+    wrapped = np.where(given < 0, given + extent, given).astype(f"u{given.itemsize}")  # what is still negative is huge
 
     def failure(index: int, value_of: Callable[[int], int]) -> Exception:
         return IndexError(f"index {index} is out of bounds for axis {axis} with size {value_of(extent)}")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..codegen.graph.dtypes import INT32, INT64, DType
+from ..codegen.graph.sizes import is_below
 from ..codegen.graph.strided import Shape
 from ..errors import Untraceable
 from ..trace.array import Array
@@ -318,7 +319,7 @@ def _eye(
 def _tri(trace: Trace, N: Any, M: Any = None, k: Any = 0, dtype: Any = float, *, like: None = None) -> Any:
     rows, columns = (max(extent, 0) for extent in as_shape((N, N if M is None else M)))
     # The narrow comparison takes twice the lanes.
-    index = INT32 if columns < 1 << 31 else INT64
+    index = INT32 if is_below(columns, 1 << 31) else INT64
     last = np.clip(iota(trace, rows) + as_size(k), -1, columns).astype(index)
     return (last[:, None] >= iota(trace, columns, index)).astype(np.dtype(dtype))
 

@@ -181,3 +181,44 @@ def test_one_pass_moments_of_extremes(value, small_caches):
     with np.errstate(all="ignore"):
         got, want = jitk.jit(lambda x: x.std(0), strict=True)(x), x.std(0)
     np.testing.assert_allclose(got, want, 1e-3, 1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u8"])
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "(((h := (x * 69069) & 0x7FFFFFFF) ^ (h >> 16)) * 2654435761 & 0xFFFFF) % 1009",
+        "((x & 0xFFFF) >> (x & 63)) * x & 0x7FFFFFFF",
+        "(x & 0x7FFFFFFF) // (x & 3), (x & 0xFFFFFFFF) % 7, x * x & 0xFFFFFFFF",
+        "(x > 9).sum(), x.astype('u2').sum(), x.astype('i2').sum()",
+        "(x.astype('u1') | 255).sum(), (x & 0x7FFFFFFF).sum()",
+        "x[x.astype('i1')], x.reshape(-1, 7)[x.astype('i2') // 4, x.astype('u1') % 7], x[::-1][x.astype('i4') % 999]",
+        "x[x.astype('i4')]",
+    ],
+)
+def test_integers_in_32_bits(spelling, dtype, target):
+    x = np.random.default_rng(0).integers(0, 2**64, 70_000, "u8").astype(dtype)
+    check(eval(f"lambda x: ({spelling})"), x)
+
+
+@pytest.mark.parametrize("make", ["np.empty((len(p), 3))", "np.ones((len(p), 3))", "np.stack([p[:, 0]] * 3, 1)"])
+def test_columns_that_are_filled_in_fuse(make):
+    made = eval(f"lambda p: {make}")
+
+    def function(p, q):
+        out = made(p)
+        out[:, 0] = 2
+        out[:, :0:-1] = np.cross(p, q)[:, 1:]
+        out[:, 1] += out[:, 2]
+        return out
+
+    p, q = whole(1001, 3, dtype="f8"), whole(1001, 3, dtype="f8", seed=1)
+    assert len(check(function, p, q).explain(p, q).kernels) == 1
+
+
+def test_a_roll_of_a_roll_is_never_put_together():
+    def neighbours(x):
+        return sum(np.roll(np.roll(x, i, 0), j, 1) * (i + 2 * j) for i in (-1, 0, 2) for j in (-3, 0, 1))
+
+    x = whole(301, 203)
+    assert check(neighbours, x, scale=1).explain(x).temporary_bytes == 0

@@ -73,3 +73,21 @@ INLINE void store_part_T(E *p, T x, i64 active) {
   else store_few_T(p, x, 1, active);
 #endif
 }
+
+INLINE T maximum_U(T a, T b) {
+#if BITS < 64
+  __asm__("vpmaxu$w %2, %1, %0" : "=x"(a) : "x"(a), "x"(b));
+  return a;
+#else
+  return where_T((I)(a > b), a, b);
+#endif
+}
+
+INLINE T minimum_U(T a, T b) {
+#if BITS < 64
+  __asm__("vpminu$w %2, %1, %0" : "=x"(a) : "x"(a), "x"(b));
+  return a;
+#else
+  return where_T((I)(a < b), a, b);
+#endif
+}

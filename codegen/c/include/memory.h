@@ -62,8 +62,13 @@ INLINE T load_reversed_T(const E *p, i64 active) {
   return SHUFFLE(I, x, x, {{n:LANES - 1 - n}});
 }
 
+// Loads the `number`-th vector of a run of `count` elements.
+INLINE T load_run_T(const E *p, i64 number, i64 count) {
+  return count > number * LANES ? load_part_T(p + number * LANES, minimum_i64(LANES, count - number * LANES)) : splat_T(0);
+}
+
 INLINE T load_every2_T(const E *p, i64 active) {
-  if (active < LANES) return load_few_T(p, 2, active);
+  if (active < LANES) return SHUFFLE(I, load_run_T(p, 0, 2 * active - 1), load_run_T(p, 1, 2 * active - 1), {{n:2 * n}});
   return SHUFFLE(I, load_T(p), load_T(p + LANES - 1), {{n:2 * n + (2 * n >= LANES)}});
 }
 
@@ -153,6 +158,11 @@ INLINE void store_zipped4_T(E *p, T a, T b, T c, T d, i64 active) {
 
 INLINE T gather_T(const E *p, i64xN at, i64 active) {
   at = where_active_i64xN(active, at, splat_i64xN(at[0]));
+  return (T){{{n:p[at[n]]}}};
+}
+
+INLINE T narrow_gather_T(const E *p, i32xN at, i64 active) {
+  at = where_active_i32xN(active, at, splat_i32xN(at[0]));
   return (T){{{n:p[at[n]]}}};
 }
 
