@@ -228,7 +228,7 @@ class Group:
         ((source, start),) = member.operands
         reduced = Strided.dense(source.shape).take_axes(a for a in member.node.params[1] if source.shape[a] != 1)
         if is_tiny_reduction(member.node):
-            steps = (range(0, n * stride, stride) for n, stride in zip(reduced.shape, reduced.strides, strict=True))
+            steps = ([k * stride for k in range(n)] for n, stride in zip(reduced.shape, reduced.strides, strict=True))
             operands = tuple((source, start._replace(offset=start.offset + sum(step))) for step in product(*steps))
             return member._replace(operands=operands), nest
         outer = self.looped(member.at)

@@ -7,7 +7,7 @@ from ..fuse.kernel import Kernel
 from ..graph import ops
 from ..graph.dtypes import FLOAT32, DType
 from ..graph.nodes import is_blocked_product
-from ..graph.sizes import larger, smaller
+from ..graph.sizes import heuristic, larger, smaller
 from ..machine import Machine
 from .axes import levels, memory_order
 
@@ -71,11 +71,20 @@ def find_product(kernel: Kernel, machine: Machine, dtypes: Collection[DType]) ->
     # A tile's rows of the left operand stay in L1. A packed block of the right one, and then the sums that await the
     # epilogue, stay in L2. Beside the tile's sums, the registers hold a row of the right operand and one left factor.
     size, vectors = total.dtype.itemsize, (machine.vector_registers - 1) // (TILE_ROWS + 1)
-    depth = even_share(terms, min(machine.l1 // (2 * TILE_ROWS * size), _DEEPEST_BLOCK), _DEPTH_STEP)
+    deepest = min(machine.l1 // (2 * TILE_ROWS * size), _DEEPEST_BLOCK)
+    if values[right].stride(column) == 1 and _waits_for_memory(rows, columns):
+        deepest = -(-deepest // 4)
+    depth = even_share(terms, deepest, _DEPTH_STEP)
     width = even_share(columns, smaller(machine.l2 * 3 // 8 // (depth * size) + 1, _WIDEST_BLOCK), TILE_COLUMNS)
     is_direct = len(stores) == 1 and stores[0].args == (sums[0],) and stores[0].stride(column) == 1
     height = rows if is_direct else even_share(rows, machine.l2 // (width * size) + 1, TILE_ROWS)
     return Product(sums[0], left, right, reach, row, column, total.axes[0], vectors, height, width, depth, is_direct)
+
+
+@heuristic
+def _waits_for_memory(rows: int, columns: int) -> bool:
+    """With few rows the right operand only streams past, so shallow, wide blocks read it in longer runs."""
+    return rows <= _PACKED_ROWS and columns >= _WIDEST_BLOCK
 
 
 def even_share(total: int, most: int, step: int) -> int:

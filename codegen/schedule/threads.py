@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..fuse.kernel import Kernel
 from ..graph import ops
-from ..graph.sizes import heuristic, larger, smaller
+from ..graph.sizes import heuristic, hint, larger, smaller
 from .general import Schedule
 from .products import TILE_COLUMNS, TILE_ROWS, even_share
 
@@ -65,7 +65,7 @@ def _grains(kernel: Kernel, schedule: Schedule, pieces: int, threads: int) -> di
     """The outermost axis that is long enough is parted, or else the longest; and more if a thread would be left out."""
     counts = {axis: -(-kernel.extents[axis] // step_of(schedule, axis)) for axis in schedule.parallel}
     grains, made = dict[int, int](), 1
-    while counts and (not grains or made < smaller(pieces, 2 * threads)):
+    while counts and (not grains or hint(made) < min(hint(pieces), 2 * threads)):
         axis = max(counts, key=lambda axis: smaller(counts[axis], pieces, 16 * threads))
         count = counts.pop(axis)
         steps = -(-count // -(-pieces // made))
@@ -88,7 +88,8 @@ def _product_grains(kernel: Kernel, schedule: Schedule, pieces: int, threads: in
                 extent, smaller(most, schedule.product.block_columns) if axis == column else most, step
             )
             wanted = -(-wanted // -(-extent // grains[axis]))
-        if prod(-(-kernel.extents[axis] // grain) for axis, grain in grains.items()) >= smaller(pieces, 2 * threads):
+        made = prod(-(-hint(kernel.extents[axis]) // hint(grain)) for axis, grain in grains.items())
+        if made >= min(hint(pieces), 2 * threads):
             break
     return grains
 

@@ -195,7 +195,11 @@ def _trapezoid_height(chain: Chain, machine: Machine) -> int:
         return 0
     rows = larger(*(member.count for member in chain.members))
     tiles = machine.cores * -(-rows * chain.slice_bytes() // (machine.cores * machine.l2 * _TRAPEZOID_EIGHTHS // 8))
-    return -(-rows // tiles) if tiles >= 2 and rows // tiles >= 2 * len(chain.members) * chain.halo else 0
+    # Where rows are long, a tile that spills into the next cache is still better than none.
+    lowest = 2 * len(chain.members) * chain.halo
+    if rows // tiles < lowest and lowest * chain.slice_bytes() * machine.cores <= machine.own_l3 // 16:
+        tiles = larger(rows // lowest // machine.cores, 1) * machine.cores
+    return -(-rows // tiles) if tiles >= 2 and rows // tiles >= lowest else 0
 
 
 def _in_trapezoids(chain: Chain, height: int) -> list[Superstep]:

@@ -55,7 +55,7 @@ INLINE T minimum_S(T a, T b) {
 }
 
 INLINE T load_part_T(const E *p, i64 active) {
-  if (active == LANES) return load_T(p);
+  if (__builtin_expect(active == LANES, 1)) return load_T(p);
 #if BITS >= 32
   T x;
   __asm__("vmaskmovp$s %2, %1, %0" : "=x"(x) : "x"((I){{{n:n}}} < splat_I(active)), "m"(*(const char (*)[sizeof(T)])p));
@@ -66,7 +66,7 @@ INLINE T load_part_T(const E *p, i64 active) {
 }
 
 INLINE void store_part_T(E *p, T x, i64 active) {
-  if (active == LANES) store_T(p, x);
+  if (__builtin_expect(active == LANES, 1)) store_T(p, x);
 #if BITS >= 32
   else __asm__("vmaskmovp$s %2, %1, %0" : "+m"(*(char (*)[sizeof(T)])p) : "x"((I){{{n:n}}} < splat_I(active)), "x"(x));
 #else
