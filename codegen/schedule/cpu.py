@@ -87,7 +87,7 @@ def _transposing(kernel: Kernel, target: Target) -> Schedule | None:
 
 
 def _complete(kernel: Kernel, choice: Vectorisation, target: Target) -> Schedule:
-    own, kept = complete(kernel, choice, target), kept_values(kernel)
+    own, kept = complete(kernel, choice, target), kept_values(kernel, choice.axes)
     return own._replace(
         kept=kept,
         scalars=_scalars(kernel, choice, kept),

@@ -1,13 +1,14 @@
 """Finds values that several loops over one row would each compute, and that are cheaper to keep in scratch memory."""
 
-from ..fuse.kernel import Kernel
+from ..fuse.kernel import Axes, Kernel
 from ..graph import ops
 from ..graph.dtypes import BOOL
+from ..graph.nodes import is_tiny
 
 _WORTH_KEEPING = 12
 
 
-def kept_values(kernel: Kernel) -> frozenset[int]:
+def kept_values(kernel: Kernel, vector: Axes) -> frozenset[int]:
     if not kernel.positions(ops.REDUCE):
         return frozenset()
     looped, passes = kernel.looped_axes(), kernel.passes()
@@ -19,7 +20,8 @@ def kept_values(kernel: Kernel) -> frozenset[int]:
         loops: list[set[int]] = [set() for _ in kernel.values]  # by pass: those that need each value
         costs: list[int] = []
         for position, value in enumerate(kernel.values):
-            own = _WORTH_KEEPING if value.op is ops.REDUCE else value.cost
+            is_lane_by_lane = value.op is ops.LOAD and not all(is_tiny(abs(value.stride(along))) for along in vector)
+            own = _WORTH_KEEPING if value.op is ops.REDUCE or is_lane_by_lane else value.cost
             costs.append(min(_WORTH_KEEPING, own + sum(costs[arg] for arg in value.args)) * (axis in looped[position]))
         for position, value in reversed(list(enumerate(kernel.values))):
             needed_in = loops[position]

@@ -13,6 +13,9 @@ from .target import Target
 from .transpose import crossing_axis
 
 _ACROSS_LANES_COST = 16
+# A CPU also waits for a fold of lanes, and far longer where another pass over the row needs its result.
+_WAITING_COST, _WAITING_BETWEEN_PASSES_COST = 16, 160
+_WORTH_ANOTHER_KERNEL = 1 << 15  # elements; below that, rows that grow had better keep their kernel
 _MASKED_COST = 2
 _DEAREST_ACCESS = 32
 TRANSPOSING_COST = 3
@@ -79,13 +82,16 @@ def _estimate(kernel: Kernel, vector: Axes, nests: list[Axes], target: Target, l
     def trips(axes: Axes) -> int:
         return prod(-(-kernel.extents[axis] // lanes) if axis in vector else kernel.extents[axis] for axis in axes)
 
+    waiting = _WAITING_BETWEEN_PASSES_COST if max(kernel.passes()) > 1 else _WAITING_COST
+    is_large = target.name == "cpu" and len(nests) > 1 and larger(*map(kernel.size, nests)) >= _WORTH_ANOTHER_KERNEL
+    folding_cost = _ACROSS_LANES_COST + waiting * is_large
     cost, packed, may_transpose = 0, [], target.name == "cpu" and not kernel.ragged
     for position, (value, free) in enumerate(zip(kernel.values, kernel.free_axes(), strict=True)):
         around = next((prefix for prefix in prefixes if prefix >= free - kernel.unrolled), free)
         runs = trips(around | free)
         if value.op is ops.REDUCE:
             cost += runs * trips(frozenset(value.axes)) * value.cost
-            cost += runs * _ACROSS_LANES_COST * bool(vector.intersection(value.axes))
+            cost += runs * folding_cost * bool(vector.intersection(value.axes))
         elif value.op is ops.SCAN and vector.intersection(value.axes):
             cost += runs * _ACROSS_LANES_COST
         elif value.op.is_access and _is_strided(kernel, value, vector, free):

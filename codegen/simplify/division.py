@@ -24,8 +24,11 @@ def _with(graph: Graph, op: str, x: Node, constant: int) -> Node:
 
 
 def _unsigned(graph: Graph, x: Node, divisor: int) -> Node:
-    """The factor has one bit more than the type. That bit stands for `x` itself, which is added without a carry."""
     bits, shift = 8 * x.dtype.itemsize, (divisor - 1).bit_length()
+    factor = -(-(1 << bits + shift - 1) // divisor)
+    if factor * divisor - (1 << bits + shift - 1) <= 1 << shift - 1:
+        return _with(graph, "right_shift", _with(graph, "multiply_high", x, factor), shift - 1)
+    # The factor needs one bit more than the type. That bit stands for `x` itself, which is added without a carry.
     high = _with(graph, "multiply_high", x, (1 << bits + shift) // divisor + 1 - (1 << bits))
     halved = graph.apply("add", high, _with(graph, "right_shift", graph.apply("subtract", x, high), 1))
     return _with(graph, "right_shift", halved, shift - 1)

@@ -161,6 +161,7 @@ def _strip_height(chain: Chain, machine: Machine) -> int:
     count, slice_bytes = chain.members[0].count, chain.slice_bytes()
     if not slice_bytes:
         return 0
+    each = 4  # strips for each thread
     wanted, fewest, multiple = machine.l2 * _STRIP_EIGHTHS // 8 // slice_bytes, 1, 1
     for launch, axes, steps in chain.members:
         kernel, product, step = launch.kernel, launch.schedule.product, step_of(launch.schedule, axes[-1])
@@ -168,10 +169,11 @@ def _strip_height(chain: Chain, machine: Machine) -> int:
         if product and axes[-1] == product.row:
             rows = larger(_FEWEST_PRODUCT_ROWS, smaller(kernel.extents[product.inner], kernel.extents[product.column]))
             wanted, fewest = larger(wanted, _AMPLE_PRODUCT_ROWS // steps), larger(fewest, -(-rows // steps))
-    height = larger(fewest, smaller(wanted, count // (4 * machine.cores)))
+            each = 2
+    height = larger(fewest, smaller(wanted, count // (each * machine.cores)))
     height = smaller(-(-height // multiple) * multiple, _period(chain))
     moved = sum(bytes_moved(member.launch.kernel) for member in chain.members)
-    return height if count >= 2 * machine.cores * height and moved * height >= count * _LEAST_MOVED else 0
+    return height if count > (2 * machine.cores - 1) * height and moved * height >= count * _LEAST_MOVED else 0
 
 
 def _in_strips(chain: Chain, height: int, uses: Counter[Buffer]) -> Superstep:

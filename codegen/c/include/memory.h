@@ -72,10 +72,13 @@ INLINE T load_every2_T(const E *p, i64 active) {
   return SHUFFLE(I, load_T(p), load_T(p + LANES - 1), {{n:2 * n + (2 * n >= LANES)}});
 }
 
+// Three is prime to the lanes, so the wanted elements of two vectors lie in different lanes, and a blend joins them.
 INLINE T load_every3_T(const E *p, i64 active) {
   if (active < LANES) return load_few_T(p, 3, active);
-  T head = SHUFFLE(I, load_T(p), load_T(p + LANES), {{n:3 * n % (2 * LANES)}});
-  return SHUFFLE(I, head, load_T(p + 2 * LANES - 2), {{n:3 * n < 2 * LANES ? n : 3 * n + 2 - LANES}});
+  if (LANES <= 4) return SHUFFLE(I, SHUFFLE(I, load_T(p), load_T(p + LANES), {{n:3 * n % (2 * LANES)}}), load_T(p + 2 * LANES - 2), {{n:3 * n < 2 * LANES ? n : 3 * n + 2 - LANES}});
+  T both = SHUFFLE(I, load_T(p), load_T(p + LANES), {{n:n % 3 ? n + LANES : n}}), last = load_T(p + 2 * LANES - 2);
+  T head = SHUFFLE(I, both, both, {{n:3 * n % LANES}}), tail = SHUFFLE(I, last, last, {{n:(3 * n + 2) % LANES}});
+  return SHUFFLE(I, head, tail, {{n:3 * n < 2 * LANES ? n : n + LANES}});
 }
 
 INLINE T load_every4_T(const E *p, i64 active) {
