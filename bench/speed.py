@@ -15,7 +15,7 @@ from jitk.runtime.build.host import thread_count
 from .small import IS_SMALL
 from .worker import CONTENDERS, serve
 
-_ROUNDS = 1 if IS_SMALL else 7
+_ROUNDS = 1 if IS_SMALL else 5
 _SECONDS_PER_TURN = 0.01 if IS_SMALL else 0.08
 PAUSE = 0 if IS_SMALL else 0.12  # until the threads of the one before have stopped spinning
 
