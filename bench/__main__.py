@@ -10,6 +10,7 @@ SECTIONS = {
     "time-steps": loops.time_steps,
     "mixed": mixed.report,
     "mixed-start-up": mixed.first_calls,
+    "derivative-costs": mixed.derivative_costs,
     "libraries": mixed.libraries,
     "start-up": overheads.start_up,
     "never-slower": overheads.never_slower,

@@ -29,7 +29,11 @@ def _first_of_a_peer(name: str, contender: str) -> float:
 def main(name: str, contender: str) -> None:
     if contender not in ("jitk", "numpy"):
         return print(json.dumps({"first": _first_of_a_peer(name, contender)}))
-    function, make_args = (WORKLOADS | LOOPS | MIXED)[name]
+    if name not in (programs := WORKLOADS | LOOPS | MIXED):
+        from .derivatives import DERIVATIVES  # which imports jitk too soon for that to be timed
+
+        programs = DERIVATIVES
+    function, make_args = programs[name]
     args = shrunk(make_args())
     start = time.perf_counter()
     import jitk

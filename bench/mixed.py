@@ -3,12 +3,15 @@
 import statistics
 import tempfile
 import time
+from collections.abc import Iterable
 from functools import partial
 
 import jitk
 
+from .derivatives import DERIVATIVES, residuals
 from .mixed_workloads import MIXED
 from .overheads import in_new_process
+from .programs import program
 from .speed import installed
 from .speed import report as report_speed
 from .worker import agrees, time_calls
@@ -18,11 +21,19 @@ def report() -> None:
     report_speed(MIXED, [name for name in installed() if name in ("numpy", "jitk", "numba", "torch.compile")])
 
 
-def first_calls() -> None:
+def first_calls(names: Iterable[str] = MIXED) -> None:
     print("| first call, empty cache | s |\n|---|--:|")
-    for name in MIXED:
+    for name in names:
         with tempfile.TemporaryDirectory() as cache:
             print(f"| {name} | {in_new_process(name, cache)['first']:.2f} |", flush=True)
+
+
+def derivative_costs() -> None:
+    first_calls(DERIVATIVES)
+    function, args = program("residual_jacobian")
+    calls = [partial(jitk.jit(f, strict=True), *args) for f in (function, residuals)]
+    jacobian, value = (statistics.median(time_calls(call, 0.5)) for call in calls if call() is not None)
+    print(f"\nThe Jacobian costs {jacobian / value:.1f} evaluations of the compiled residuals.")
 
 
 def libraries() -> None:

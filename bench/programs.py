@@ -8,6 +8,7 @@ import numpy as np
 from examples.gpt2 import next_logits, random_model
 
 from .awkward import AWKWARD
+from .derivatives import DERIVATIVES
 from .fields import FIELDS
 from .loop_workloads import LOOPS, TIME_STEPS
 from .mixed_workloads import MIXED
@@ -61,7 +62,7 @@ TRANSFORMERS: dict[str, Program] = {
 }
 
 PROGRAMS: dict[str, Program] = (
-    WORKLOADS | PRODUCTS | TRANSFORMERS | AWKWARD | FIELDS | STEPS | LOOPS | TIME_STEPS | MIXED
+    WORKLOADS | PRODUCTS | TRANSFORMERS | AWKWARD | FIELDS | STEPS | LOOPS | TIME_STEPS | MIXED | DERIVATIVES
 )
 
 
@@ -73,6 +74,7 @@ GROUPS = {
     "awkward": list(AWKWARD),
     "fields": list(FIELDS),
     "training": list(STEPS),
+    "derivatives": list(DERIVATIVES),
 }
 NOTEBOOK = ["gelu", "softmax", "lorenz_step"] if IS_SMALL else GROUPS["workloads"]
 

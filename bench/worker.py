@@ -11,6 +11,7 @@ import numpy as np
 
 import jitk
 
+from .derivatives import DERIVATIVES
 from .fields import FIELDS
 from .loop_workloads import LOOPS, TIME_STEPS
 from .mixed_workloads import MIXED
@@ -44,8 +45,8 @@ def prepare(contender: str, name: str) -> Callable[[], Any]:
     args, name = tuple(given), function.__name__
     if name in FIRST_RESULTS and contender == "jitk":
         return function(*args)
-    if name in FIRST_RESULTS and contender == "numpy":
-        raise KeyError(name)  # it has neither gradients nor optimizers
+    if (name in FIRST_RESULTS and contender == "numpy") or (name in DERIVATIVES and contender not in ("jitk", "jax")):
+        raise KeyError(name)
     if contender == "numpy":
         return with_numpy.prepare(name, function, args)
     if contender == "jitk":

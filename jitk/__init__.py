@@ -17,11 +17,13 @@ if _TYPE_CHECKING:
     from . import nn, optim
     from .formulas import lambdify
     from .gradients.check import check_grad
-    from .gradients.transforms import grad, jacobian, value_and_grad
+    from .gradients.transforms import grad, hessian, jacobian, jvp, value_and_grad
+    from .gradients.vmap import vmap
 
 # A warm start pays for none of these until it uses them.
 _LATER = {"nn": "nn", "optim": "optim", "lambdify": "formulas", "check_grad": "gradients.check"}
-_LATER |= dict.fromkeys(["grad", "jacobian", "value_and_grad"], "gradients.transforms")
+_LATER |= dict.fromkeys(["grad", "hessian", "jacobian", "jvp", "value_and_grad"], "gradients.transforms")
+_LATER |= {"vmap": "gradients.vmap"}
 
 
 def __getattr__(name: str) -> object:
@@ -42,12 +44,15 @@ __all__ = [
     "check_grad",
     "gemm",
     "grad",
+    "hessian",
     "jacobian",
     "jit",
+    "jvp",
     "lambdify",
     "nn",
     "optim",
     "top_k",
     "value_and_grad",
+    "vmap",
 ]
 __version__ = "0.2.0"

@@ -1,7 +1,7 @@
 """Arrays nested in tuples, lists, dictionaries and dataclasses. This also works on a trace's stand-ins for them."""
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 Path = tuple[Any, ...]
@@ -19,20 +19,20 @@ def _children(tree: Any) -> dict[Any, Any] | None:
 
 
 def leaves(tree: Any, path: Path = ()) -> dict[Path, Any]:
-    children = _children(tree)
-    if children is None:
+    inner = _children(tree)
+    if inner is None:
         return {path: tree}
     if len(path) > _DEEPEST:
         raise ValueError(f"a structure of arrays contains itself, or is over {_DEEPEST} levels deep")
-    return {below: leaf for key, child in children.items() for below, leaf in leaves(child, (*path, key)).items()}
+    return {below: leaf for key, child in inner.items() for below, leaf in leaves(child, (*path, key)).items()}
 
 
 def mapped(function: Callable[[Any], Any], tree: Any, adopt: Callable[[Any], Any] = lambda made: made) -> Any:
     """The same structure with `function` of each leaf. Each new object of a user's class goes through `adopt`."""
-    children, kind = _children(tree), tree.__class__
-    if children is None:
+    inner, kind = _children(tree), tree.__class__
+    if inner is None:
         return function(tree)
-    new = {key: mapped(function, child, adopt) for key, child in children.items()}
+    new = {key: mapped(function, child, adopt) for key, child in inner.items()}
     if issubclass(kind, dict):
         return OrderedDict(new) if kind is OrderedDict else new
     if kind is tuple or issubclass(kind, list):
@@ -43,6 +43,18 @@ def mapped(function: Callable[[Any], Any], tree: Any, adopt: Callable[[Any], Any
     for name, child in new.items():
         object.__setattr__(instance, name, child)
     return adopt(instance)
+
+
+def side_by_side(first: Any, second: Any, mismatch: Exception, path: Path = ()) -> Iterator[tuple[Path, Any, Any]]:
+    """The parts of two structures, down to where either has a leaf."""
+    ours, theirs = _children(first), _children(second)
+    if ours is None or theirs is None:
+        yield path, first, second
+        return
+    if ours.keys() != theirs.keys():
+        raise mismatch
+    for key, child in ours.items():
+        yield from side_by_side(child, theirs[key], mismatch, (*path, key))
 
 
 def spelled(path: Path) -> str:

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from .. import derivatives
 from ..training import LEARNING_RATE, STEPS
 
 jax.config.update("jax_enable_x64", True)
@@ -41,6 +42,30 @@ def with_jnp(function: Any) -> Any:
     scope = {**function.__globals__, "np": jnp}
     scope |= {name: FunctionType(f.__code__, scope) for name, f in scope.items() if isinstance(f, FunctionType)}
     return scope[function.__name__]
+
+
+def _process_likelihood(p: Any, x: Any, y: Any) -> Any:
+    lower = jnp.linalg.cholesky(with_jnp(derivatives.covariance)(p, x))
+    return 0.5 * jnp.sum(jax.scipy.linalg.solve_triangular(lower, y, lower=True) ** 2) + jnp.log(jnp.diag(lower)).sum()
+
+
+def _trajectory_misfit(p: Any, state: Any, observed: Any) -> Any:
+    def step(state: Any, seen: Any) -> Any:
+        state = with_jnp(derivatives.runge_kutta_step)(state, p)
+        return state, jnp.sum((state - seen) ** 2)
+
+    return jax.lax.scan(step, state, observed)[1].sum()
+
+
+_for_each_example = jax.vmap(jax.grad(with_jnp(derivatives.example_loss)), (None, 0, 0))
+OWN_SPELLINGS |= {
+    "residual_jacobian": jax.jacfwd(with_jnp(derivatives.residuals)),
+    "mixture_hessian": jax.hessian(with_jnp(derivatives.mixture_likelihood)),
+    "logistic_hessian": jax.hessian(with_jnp(derivatives.logistic_likelihood)),
+    "process_gradient": jax.grad(_process_likelihood),
+    "example_gradients": lambda first, second, x, y: _for_each_example((first, second), x, y),
+    "trajectory_gradient": jax.grad(_trajectory_misfit),
+}
 
 
 def _adamw(params: Any, grads: Any, moments: Any, steps: Any) -> Any:

@@ -75,6 +75,8 @@ class Dependences:
 
     def obstacle(self) -> str:
         """Why the iterations must run in order; nothing if they need not."""
+        if self.loop.is_independent:
+            return ""
         if self.loop.counter is None:
             return "its count is not known when it starts"
         if self.may_end_early():

@@ -7,7 +7,7 @@ statement and are worked out where they are used. Where paths meet, each has mov
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol, TypeAlias
 
 from ..graph import ops
@@ -135,6 +135,7 @@ class Loop:
     span: tuple[int, int] = (0, 0)
     fold: tuple[Node, Primitive] | None = None  # its one total, whose terms may be taken in any order
     is_users: bool = False  # otherwise it is an array operation's
+    is_independent: bool = False  # it was made so, which the analysis need not prove
     # What the analysis found.
     obstacle: str = ""  # to running its iterations side by side
     held_back_by: str = ""  # the obstacle of the loop whose independent part this is
@@ -183,6 +184,29 @@ def rewrite(block: Block, replacement: Callable[[Statement], Block]) -> None:
     for inner in (inner for statement in block for inner in blocks_of(statement)):
         rewrite(inner, replacement)
     block[:] = [new for statement in block for new in replacement(statement)]
+
+
+def copied(block: Block, replacement: Callable[[Statement], Block]) -> Block:
+    """With each statement that has no blocks and is no jump replaced."""
+    scopes = {scope: Scope(scope.name, []) for scope in walk(block) if isinstance(scope, Scope)}
+
+    def copy(statement: Statement) -> Block:
+        inner = [[new for own in own_block for new in copy(own)] for own_block in blocks_of(statement)]
+        match statement:
+            case If(condition, _, _):
+                return [If(condition, *inner)]
+            case Loop():
+                return [replace(statement, body=inner[0])]
+            case Scope():
+                scopes[statement].body = inner[0]
+                return [scopes[statement]]
+            case Jump(scope):
+                return [Jump(scopes[scope])]
+            case Move(values, pointers):  # passes change these lists
+                statement = Move([*values], [*pointers])
+        return replacement(statement)
+
+    return [new for statement in block for new in copy(statement)]
 
 
 def is_innermost(loop: Loop) -> bool:

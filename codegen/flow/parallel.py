@@ -162,7 +162,7 @@ class Chooser:
                     self._thread(inner, counters | {statement.symbol} if isinstance(statement, Loop) else counters)
 
     def _is_long(self, loop: Loop) -> bool:
-        return not self._is_given(loop.extent) or not is_tiny(loop.extent // abs(loop.step))
+        return loop.is_independent or not self._is_given(loop.extent) or not is_tiny(loop.extent // abs(loop.step))
 
     def _is_given(self, size: int, counters: Set[int] = frozenset()) -> bool:
         return (symbols_in(size) - counters).isdisjoint(self.traced.nodes)

@@ -77,6 +77,7 @@ class Function:
         self.texts: ChainMap[object, str] = ChainMap()  # of the values that have been worked out in the open blocks
         self.declarations: dict[str, str] = {}
         self.blocks: list[str] = []
+        self._widest: dict[Memory, int] = {}  # the most lanes that it is allocated for
 
     def line(self, text: str) -> None:
         self.lines.append("  " * self.depth + text)
@@ -179,7 +180,8 @@ class Function:
         places, chosen = 1 + len(holders), "0"
         if memory.fixed_size is None and f"{name}_room" not in self.declarations:
             self.blocks += [f"{name}_room[{place}]" for place in range(places)]
-        kind, size = ("block", " = {0}") if memory.fixed_size is None else (type, f"[{memory.fixed_size * lanes}]")
+        widest = self._widest[memory] = max(self._widest.get(memory, 1), lanes)
+        kind, size = ("block", " = {0}") if memory.fixed_size is None else (type, f"[{memory.fixed_size * widest}]")
         self.declarations[f"{name}_room"] = f"{kind} {name}_room[{places}]{size};"
         for place in reversed(range(places - 1)):
             data = f"{name}_room[{place}]{'.data' * (memory.fixed_size is None)}"

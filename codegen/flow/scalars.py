@@ -15,6 +15,7 @@ _TEXTS = {
     ops.WHERE: "{0} ? {1} : {2}",
     ops.NEGATIVE: "-{0}",
     ops.CAST: "{0}",
+    ops.CHAIN: "CHAIN({0}, {1})",
     ops.BITCAST: "BITS_AS({type}, {0})",
     ops.MAXIMUM: "{0} > {1} || {0} != {0} ? {0} : {1}",
     ops.MINIMUM: "{0} < {1} || {0} != {0} ? {0} : {1}",

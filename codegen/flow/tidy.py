@@ -36,11 +36,11 @@ from .ir import (
 
 def remove_dead_code(body: Block) -> None:
     """That includes the tag of a variable whose types all compute alike."""
-    while _sweep(body, _live_values(body), {s.scope for s in walk(body) if isinstance(s, Jump)}):
+    while _sweep(body, live_values(body), {s.scope for s in walk(body) if isinstance(s, Jump)}):
         pass
 
 
-def _live_values(body: Block) -> set[Node]:
+def live_values(body: Block) -> set[Node]:
     sources: defaultdict[Node, list[Node]] = defaultdict(list)
     pending: list[Node] = []
     for statement in walk(body):

@@ -44,6 +44,10 @@ def power(node: Node, base: Array, exponent: Array) -> Any:
     return np.power(np.full((*node.shape, 2), base[..., None]), np.full((*node.shape, 2), exponent[..., None]))[..., 0]
 
 
+def chain(node: Node, a: Array, b: Array) -> Any:
+    return np.where((a == 0) | (b == 0), 0, a * b)
+
+
 def topk(node: Node, x: Array) -> Array:
     (ranking,) = node.params
     positions = np.broadcast_to(np.arange(x.shape[-1]), x.shape)

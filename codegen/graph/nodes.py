@@ -251,6 +251,12 @@ def viewed(node: Node) -> tuple[Node, Strided]:
     return (node.operands[0], node.params[0]) if node.op is ops.VIEW else (node, Strided.dense(node.shape))
 
 
+def passes_change(node: Node, operand: Node) -> bool:
+    """Whether a small change in the operand moves the node. The bits of a float count, since they can come back."""
+    keeps_change = node.dtype.kind == "f" or node.op is ops.BITCAST or operand.dtype.kind != "f"
+    return keeps_change and node.dtype != BOOL and not node.op.is_step
+
+
 def _look_through(node: Node, view: Strided) -> tuple[Node, Strided] | None:
     """The same view as one of an operand of `node`, where the node only moves elements."""
     if node.op is ops.VIEW and (composed := view.through(node.params[0])):

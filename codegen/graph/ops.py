@@ -77,7 +77,7 @@ EMPTY = Primitive(
 # Each element's flat position
 IOTA = Primitive("iota", 0, "iu", meaning=lambda node: np.arange(node.size))
 
-# Structure. The derivatives of these move whole arrays, and are in gradients/reverse.py.
+# Structure. The derivatives of these move whole arrays, and are in gradients/.
 
 # (map): the operand's elements at the map's positions
 VIEW = Primitive("view", 1, cost=0, meaning=meanings.view, only_moves=True)
@@ -120,8 +120,8 @@ COMMIT = Primitive(
 )
 # (number): stops the program if the operand is not zero
 CHECK = Primitive("check", 1, "u", only_moves=True, is_effect=True)
-# (identity): its operand, as something to differentiate by; the simplifier removes it
-VARIABLE = Primitive("variable", 1, "f", meaning=lambda node, x: x.copy(), routes=_PASS)
+# (identity): its operand, as something that a transform can tell apart; the simplifier removes it
+VARIABLE = Primitive("variable", 1, meaning=lambda node, x: x.copy(), routes=_PASS)
 
 # Only within kernels; fuse/kernel.py says what they mean.
 
@@ -169,6 +169,8 @@ MULTIPLY = _each(
     start=lambda t: 1,
 )
 DIVIDE = _math("divide", 12, lambda y, a, b: np.divide(1, b), lambda y, a, b: -y / b, infix="/", infix_kinds="uf")
+# The product of the chain rule, in which 0 wins over infinity and NaN.
+CHAIN = _math("chain", 3, lambda y, a, b: b, lambda y, a, b: a, meaning=meanings.chain, commutes=True)
 FMA = _math(
     "fma", 1, lambda y, a, b, c: b, lambda y, a, b, c: a, lambda y, a, b, c: 1, meaning=lambda node, a, b, c: a * b + c
 )
@@ -202,7 +204,10 @@ GCD = _each("gcd", 2, "iu", 80)
 # Whether the result of Python's ints would not fit.
 OVERFLOWS = {op: Primitive(f"{op.name}_overflows", 2, "i", 3, compares=True) for op in (ADD, SUBTRACT, MULTIPLY)}
 # Functions of Python's `math` that the C library works out, one lane at a time.
-FROM_C_LIBRARY = [Primitive(name, 1, "f", 200) for name in ("lgamma", "tgamma")]
+FROM_C_LIBRARY = [
+    Primitive("lgamma", 1, "f", 200, slopes=(lambda y, x: _digamma(x),)),
+    Primitive("tgamma", 1, "f", 200, slopes=(lambda y, x: y * _digamma(x),)),
+]
 ONLY_IN_REGIONS = {*OVERFLOWS.values(), *FROM_C_LIBRARY}
 
 # The analytic slopes hold for complex numbers too.

@@ -63,6 +63,12 @@ RULES: dict[Primitive, list[Rule]] = {
         lambda g, x, y: x.dtype.kind != "u" and _is(y, -1) and g.apply("negative", x),
         lambda g, x, y: x is y and x.op in (ops.NEGATIVE, ops.ABSOLUTE) and g.apply("multiply", *x.operands * 2),
     ],
+    # The sign of a derivative that is zero means nothing.
+    ops.CHAIN: [
+        lambda g, x, y: _is(y, 0) and y,
+        lambda g, x, y: _is(y, 1) and x,
+        lambda g, x, y: y.op is ops.CONST and math.isfinite(y.value) and g.apply("multiply", x, y),
+    ],
     ops.DIVIDE: [
         lambda g, x, y: _is(y, 1) and x,
         # A mean keeps its division, which costs little, so that one kernel serves every count.

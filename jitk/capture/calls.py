@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import signal
 from collections.abc import Sequence
+from functools import partial
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +27,7 @@ from ..trace.memory import Lost, is_supported
 from ..trace.number import Number, is_scalar, pin_all, plain
 from ..trace.trace import Trace
 from ..tracebacks import entries_of
+from . import taped
 from .direct import DirectCall, NotRepeatable, is_direct, leaves, mapped
 from .effects import Effect, effect_of, names_the_clock
 from .foreign import DIRECT, LARGEST_CONSTANT, call_outside, kinds_within, run_foreign
@@ -120,6 +122,28 @@ def _without_rule(
     needs_values = isinstance(problem, ValuePending) and trace.can_stop
     if needs_values and (numbered := _with_late_integers(trace, args, kwargs)):
         return dispatch(membrane, function, *numbered)
+    call = partial(_without_graph, membrane, function, args, kwargs, problem, has_arrays, needs_values)
+    if trace.tape and not trace.region and not needs_values and taped.is_watched(trace.tape, args, kwargs):
+        if (result := taped.by_formula(trace, function, args, kwargs)) is not None:
+            return result
+        is_refused = isinstance(problem, Untraceable) and trace.differentiates
+        if is_refused and (indexed := taped.with_positions(trace, function, args)):
+            return dispatch(membrane, function, indexed, kwargs)
+        if taped.can_be_recorded(function, args, kwargs):
+            return taped.recorded(trace, function, args, kwargs, call)
+    return call()
+
+
+def _without_graph(
+    membrane: Membrane,
+    function: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    problem: Exception,
+    has_arrays: bool,
+    needs_values: bool,
+) -> Any:
+    trace = membrane.trace
     is_own, has_raised = not isinstance(problem, Fault) and is_direct(membrane, function, args, kwargs), False
     if is_own and trace.script.is_replayable and not trace.arrays.has_specs:
         try:

@@ -62,28 +62,43 @@ def mapped(function: Callable[[Any], Any], value: Any) -> Any:
     return type(value)([mapped(function, item) for item in value]) if type(value) in (tuple, list) else function(value)
 
 
+def has_plain_arguments(given: tuple[Any, ...]) -> bool:
+    is_plain = all(is_array(x) or is_stand_in(x) or (type(x) is not tuple and is_constant(x)) for x in leaves(given))
+    return is_plain and not names_the_clock(given)
+
+
+def written_by(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Array]:
+    changes_first = effect_on_arrays(function) is Effect.WRITES or any(
+        name.startswith("overwrite") and kwargs[name] for name in kwargs
+    )
+    targets = kwargs.get("out"), args[:changes_first], args[1:2] * (function.__name__ == "shuffle")
+    return [x for x in leaves(targets) if is_array(x) and not x.is_scalar]
+
+
+def free_axis_of(function: Any) -> int | None:
+    """That of its result whose extent depends on the data."""
+    if type(function) is FunctionType and function in LEFT_TO_NUMPY:
+        return LEFT_TO_NUMPY[function]
+    return 0 if function.__name__ in _SIZED_BY_DATA else None
+
+
 def is_direct(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    effect, given = effect_on_arrays(function), (*args, *kwargs.values())
+    trace, effect, given = membrane.trace, effect_on_arrays(function), (*args, *kwargs.values())
     if effect is Effect.DRAWS and args and is_proxy(args[0]) and is_random_source(state_of(args[0]).target):
         given = given[1:]
     elif effect not in (Effect.PURE, Effect.WRITES):
         return False
     if membrane.may_trap and {"call", "log", "print"} & {*np.geterr().values()}:
         return False
-    is_plain = all(is_array(x) or is_stand_in(x) or (type(x) is not tuple and is_constant(x)) for x in leaves(given))
-    return is_plain and membrane.trace.takes_stages and not names_the_clock(given)
+    return has_plain_arguments(given) and trace.takes_stages and not (trace.tape and written_by(function, args, kwargs))
 
 
 class DirectCall:
     def __init__(self, membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.membrane, self.trace = membrane, membrane.trace
         self.function, self.args, self.kwargs = function, args, kwargs
-        self.arrays = [x for x in leaves((*args, *kwargs.values())) if is_array(x)]
-        changes_first = effect_on_arrays(function) is Effect.WRITES or any(
-            name.startswith("overwrite") and kwargs[name] for name in kwargs
-        )
-        targets = kwargs.get("out"), args[:changes_first], args[1:2] * (function.__name__ == "shuffle")
-        self.written = [x for x in leaves(targets) if is_array(x) and not x.is_scalar]
+        self.arrays: list[Any] = [x for x in leaves((*args, *kwargs.values())) if is_array(x)]
+        self.written: list[Any] = written_by(function, args, kwargs)
         self.generators = list(filter(is_proxy, args[:1]))
         self._passed: dict[int, tuple[Array, Found]] = {}  # by the id of the stand-in
 
@@ -93,6 +108,8 @@ class DirectCall:
             array.storage  # noqa: B018 - works out a selection or a sorted array
         run_pending(trace)
         self._check()
+        if trace.tape and self.generators:
+            trace.tape.note_effect(name_of(self.function))
         sources = self._source(self.args), Display(dict, *map(self._source, chain(*self.kwargs.items())))
         args, named = mapped(self._real, (self.args, tuple(self.kwargs.values())))
         kwargs = dict(zip(self.kwargs, named, strict=True))
@@ -211,13 +228,8 @@ class DirectCall:
             if type(entered := self.membrane.enter(result, source, name)) is Number:
                 entered.follows_sizes = True  # it will differ from call to call
             return entered
-        with trace.sizes.freeing(self._free_axis()):
+        with trace.sizes.freeing(free_axis_of(self.function)):
             array = trace.arrays.adopt(result, source, name)
         array.storage.is_private = True
         self.membrane.require_layout(array, result, source)
         return array
-
-    def _free_axis(self) -> int | None:
-        if type(self.function) is FunctionType and self.function in LEFT_TO_NUMPY:
-            return LEFT_TO_NUMPY[self.function]
-        return 0 if self.function.__name__ in _SIZED_BY_DATA else None

@@ -18,11 +18,12 @@ from ..trace.events import RanNumpy
 from ..trace.number import pin_all
 from ..trace.stages import saved
 from ..trace.trace import Phase
-from .effects import Effect, effect_of
+from .effects import Effect, effect_of, effect_on_arrays
 from .labelled import Labelled
 from .outside import Changed
 from .provenance import is_standard, name_of
 from .proxy import Proxy
+from .taped import judged
 
 if TYPE_CHECKING:
     from .membrane import Membrane
@@ -113,6 +114,8 @@ def call_outside(membrane: Membrane, function: Any, args: tuple[Any, ...], kwarg
         return function(*map(membrane.leave, args), **{key: membrane.leave(value) for key, value in kwargs.items()})
     if effect is Effect.THREADS:
         trace.give_up("it starts or uses threads", "call the jitted function from the threads instead")
+    if trace.tape and effect_on_arrays(function) is not Effect.PURE:
+        trace.tape.note_effect(name_of(function))
     membrane.may_trap = True
     outside.synchronise({})
     lent: Changed = {}
@@ -128,7 +131,7 @@ def call_outside(membrane: Membrane, function: Any, args: tuple[Any, ...], kwarg
         outside.note_kept(lent, holders)
         outside.reclaim(lent)
     if trace.tape and differentiated:
-        trace.tape.judge(name_of(function), result)
+        judged(trace.tape, name_of(function), result)
     if id(result) in lent:
         return lent[id(result)]
     if type(result) is list and internals.references(result) == internals.SOLE_REFERENCE:

@@ -18,6 +18,7 @@ from ..replay.records import Source, Test
 from ..runtime import internals
 from ..trace import costs
 from ..trace.number import pin_all
+from . import taped
 from .effects import is_draw
 from .guardable import guarded_by, is_constant
 from .libraries import is_key
@@ -54,6 +55,27 @@ class Intrinsic:
     """A callable that never changes, and that adds itself to a trace."""
 
     def traced(self, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+
+class Transform(Intrinsic):
+    """A function that is made from another. Two are alike if those are, and their settings."""
+
+    def __init__(self, function: Any, settings: tuple[Any, ...], owner: Trace | None = None) -> None:
+        if owner is None:
+            functools.update_wrapper(self, function, updated=())
+        self.__wrapped__, self.settings = function, settings
+        self.owner = owner  # the trace within which it was made, whose stand-in the function then is
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self.owner and self.owner.is_recording:
+            return self.traced(self.owner, args, kwargs)
+        if self.owner:
+            args, named, function = self.owner.capture.leave((args, tuple(kwargs.values()), self.__wrapped__))
+            return type(self)(function, self.settings)(*args, **dict(zip(kwargs, named, strict=True)))
+        return self.untraced(args, kwargs)
+
+    def untraced(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         raise NotImplementedError
 
 
@@ -195,6 +217,9 @@ class Objects:
         found = _class_attribute(kind, name)
         if trace.is_finished:
             return trace.call(target if name == "__call__" else getattr(target, name), args, kwargs)
+        if name == "__call__" and (substitute := taped.substitute_for(trace, proxy, args, kwargs)):
+            trace.script.require(Test.EQUAL, state.source, target)
+            return substitute(*args, **kwargs)
         if name in ("__instancecheck__", "__subclasscheck__"):
             return issubclass(args[0].__class__ if name == "__instancecheck__" else unproxied(args[0]), target)
         if _is_python(found) and self.membrane.functions.can_enter(found):
@@ -246,6 +271,9 @@ class Objects:
             return self.set(args[0], args[1], args[2], target)
         if isinstance(target, Inlined):
             return self._read(proxy, "__wrapped__")(*args, **kwargs)
+        if isinstance(target, Transform) and self.trace.is_recording:
+            function, settings = self._read(proxy, "__wrapped__"), pin_all(self._read(proxy, "settings"))
+            return type(target)(function, settings, self.trace)(*args, **kwargs)
         if isinstance(target, Intrinsic) and self.trace.is_recording:
             script.require_same(state.source, target)
             return target.traced(self.trace, args, kwargs)

@@ -39,7 +39,7 @@ def _key(value: Any) -> Any:
     return object, value if type(value) in (str, range) else id(value)
 
 
-def _numbers(array: Array) -> tuple[int, ...]:
+def numbers_of(array: Array) -> tuple[int, ...]:
     return *array.layout.shape, *array.layout.strides, array.layout.offset
 
 
@@ -55,7 +55,7 @@ def is_visible(region: Region, value: Any, since: int) -> bool:
         return getattr(value, "made_at", -1) < since if type(value).__module__.startswith(__package__) else True
     if value.is_scalar:
         return not region.is_own(value.storage) or region.newest_local(region.contents(value.storage)) < since
-    return all(region.newest_local(region.node_of(number)) < since for number in _numbers(value))
+    return all(region.newest_local(region.node_of(number)) < since for number in numbers_of(value))
 
 
 def _are_same(region: Region, a: Any, b: Any) -> bool:
@@ -119,7 +119,7 @@ class _ArrayForm:
     def __init__(self, first: Array) -> None:
         self.first = first
         self.storage: Storage | None = first.storage
-        self.numbers: list[int | None] = list(_numbers(first))
+        self.numbers: list[int | None] = list(numbers_of(first))
         self.is_writeable = first.is_writeable
 
     def absorb(self, form: Form, array: Array) -> bool:
@@ -127,7 +127,7 @@ class _ArrayForm:
         if array.is_writeable != self.is_writeable:
             raise refuse("a variable whose array is read-only on some paths")
         self.storage = self.storage if self.storage is array.storage else None
-        for at, (known, number) in enumerate(zip(self.numbers, _numbers(array), strict=True)):
+        for at, (known, number) in enumerate(zip(self.numbers, numbers_of(array), strict=True)):
             if known is not None:
                 is_given = not region.is_local(known) and not region.is_local(number)
                 is_kept = known == number if is_given else is_same(known, number)
@@ -241,7 +241,7 @@ class Place:
                 place.fill(item, move)
         elif key[0] is Array:
             slots, pointer = self._parts[key]
-            move.values.extend((slot, region.node_of(_numbers(value)[at])) for at, slot in slots.items())
+            move.values.extend((slot, region.node_of(numbers_of(value)[at])) for at, slot in slots.items())
             if pointer:
                 pointer.targets.add(memory := region.memory_of(value.storage))
                 move.pointers.append((pointer, memory))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..codegen.flow.ir import Emit, Jump, Loop, Scope, walk
-from ..codegen.flow.printer import ENDING_WORD
+from ..codegen.flow.ir import Jump, Loop, Scope, walk
 from ..codegen.graph.names import UNNAMED
 from ..codegen.graph.sizes import at_hints
 from ..errors import Cause, Fault, Uncapturable, UnsupportedError, Untraceable
@@ -30,7 +30,7 @@ from .interpreter import Interpreter, Knowledge
 from .lists import Listed, Retry
 from .liveness import LOOPS, assigned_in, read_in
 from .operations import EXITS
-from .outputs import Outputs, Reader
+from .outputs import Outputs
 from .paths import VALUE, Frame, Unreachable
 from .scalars import UNBOUND, Exit, Variant, Wide, made_of, nodes_of
 from .sequences import counted
@@ -40,6 +40,7 @@ from .strategy import ALWAYS_UNROLLED, LIKELY_WHILE_COUNT, choose, has_large_wor
 
 if TYPE_CHECKING:
     from ..trace.trace import Trace
+    from .taped import TapedOutputs
 
 _MOST_ATTEMPTS = 24
 # Past this count, a loop on single elements that cannot be compiled is not traced either.
@@ -53,6 +54,7 @@ class _Unroll(Exception):
     pass
 
 
+Reader = Callable[..., Any]
 _Stored = list[tuple[Any, str, Reader]]  # attributes, with their owners
 
 
@@ -60,7 +62,7 @@ class _Capture(NamedTuple):
     region: Region
     results: list[dict[str, Any] | None]  # if it goes on, and if it returns: stand-ins and readers, in tuples, by name
     stored: list[_Stored]
-    words: int
+    outputs: Outputs | TapedOutputs
 
 
 class _Read(NamedTuple):
@@ -142,8 +144,10 @@ class Loops:
 
     def _to_python(self, cause: Cause, is_rare: bool) -> None:
         trace = self.trace
+        if trace.tape:  # a transform needs the loop traced, however long that takes
+            return
         trace.ledger.write_off(2 * trace.runner.backend.stats.calls if is_rare else None)
-        if trace.can_restart():
+        if trace.can_restart() and not trace.is_transformed:
             trace.gave_up = trace.script.obstacle = cause
             trace.restart()
         trace.policy = trace.policy._replace(is_strict=False)
@@ -204,7 +208,7 @@ class Loops:
             if with_tail and not (region.wants_unrolling or region.time_steps):
                 self._trace_tail(interpreter, site.tail or [])
 
-        outputs, returns, whole = Outputs(region), frame.returns, Scope("finished", [])
+        outputs, returns, whole = self._outputs(region), frame.returns, Scope("finished", [])
         results: list[dict[str, Any] | None] = [None, None]
         stored: list[_Stored] = [[], []]
         goes_on = interpreter.attempt(returns.scope.body, run)
@@ -226,7 +230,8 @@ class Loops:
                     if type(value) is Listed or value is not before.get(name):
                         variables[name] = self._leaving(outputs, value, since)
                 stored[0] = self._stored(interpreter, outputs)
-                region.block += [Emit(ENDING_WORD, region.node_of(0)), Jump(whole)]
+                outputs.end(0)
+                region.block.append(Jump(whole))
         whole.body.append(returns.scope)
         if returns.edges:
             first, *others = returns.edges
@@ -235,11 +240,19 @@ class Loops:
                 returned = interpreter.meet(returns.edges, begun) if others else first.variables
                 results[1] = {RETURNED: self._leaving(outputs, returned[VALUE], since)}
                 stored[1] = self._stored(interpreter, outputs)
-                region.block.append(Emit(ENDING_WORD, region.node_of(1)))
+                outputs.end(1)
         region.body.append(whole)
-        return _Capture(region, results, stored, outputs.words)
+        outputs.close()
+        return _Capture(region, results, stored, outputs)
 
-    def _stored(self, interpreter: Interpreter, outputs: Outputs) -> _Stored:
+    def _outputs(self, region: Region) -> Outputs | TapedOutputs:
+        if not self.trace.tape:
+            return Outputs(region)
+        from .taped import TapedOutputs
+
+        return TapedOutputs(region)
+
+    def _stored(self, interpreter: Interpreter, outputs: Outputs | TapedOutputs) -> _Stored:
         return [
             (owner, name, outputs.reader(value)) for owner, name, value in interpreter.operations.attributes.values()
         ]
@@ -255,7 +268,12 @@ class Loops:
         is_marked = any(code is interpreter.frame.code for code, _ in self.trace.runner.backend.branching)
         if expression and head.is_short and not (sequence if head.is_for else is_marked):
             raise _Unroll
-        if not self.trace.policy.repeat or statement in self._unrepeated or not can_be_outlined(site, bound):
+        if (
+            self.trace.tape
+            or not self.trace.policy.repeat
+            or statement in self._unrepeated
+            or not can_be_outlined(site, bound)
+        ):
             head = head._replace(steps=None)
         try:
             if isinstance(statement, ast.For):
@@ -277,7 +295,8 @@ class Loops:
             interpreter.frame.variables = {VALUE: None}
             raise interpreter.jump(interpreter.frame.returns)
         finally:
-            if has_large_work(region) or region.largest > _LARGEST_IN_TAIL:
+            is_mapped = self.trace.tape and self.trace.tape.maps and interpreter.frame.returns.edges[1:]
+            if not is_mapped and (has_large_work(region) or region.largest > _LARGEST_IN_TAIL):
                 raise Uncapturable("work on large arrays is better fused outside")
 
     def _lifted(self, region: Region, value: Any) -> Any:
@@ -294,7 +313,7 @@ class Loops:
             return region.scalar(region.param(None, np.array(value)[()]), True)
         return value
 
-    def _leaving(self, outputs: Outputs, value: Any, since: int) -> Any:
+    def _leaving(self, outputs: Outputs | TapedOutputs, value: Any, since: int) -> Any:
         region = outputs.region
         if type(value) is tuple:
             return tuple(self._leaving(outputs, item, since) for item in value)
@@ -305,8 +324,10 @@ class Loops:
 
     def _run(self, site: Site, capture: _Capture, is_outermost: bool) -> dict[str, Any]:
         trace = self.trace
+        if not isinstance(capture.outputs, Outputs):
+            return self._run_taped(capture, capture.outputs.run())
         endings, is_last = [own is not None for own in capture.results], is_outermost and not any(capture.stored)
-        finished = run_region(trace, capture.region, capture.words, endings, is_last)
+        finished = run_region(trace, capture.region, capture.outputs.words, endings, is_last)
         if site.statement in self._reported:
             trace.runner.events.pop()
         results = capture.results[finished.ending] or {}
@@ -326,6 +347,17 @@ class Loops:
         for owner, name, reader in capture.stored[finished.ending]:
             setattr(owner, name, finished.entered(finished.read(reader), name, UNBOUND))
         values = {name: entered(name, value) for name, value in results.items()}
+        return {name: value for name, value in values.items() if value is not UNBOUND}
+
+    def _run_taped(self, capture: _Capture, ending: int) -> dict[str, Any]:
+        def entered(value: Any) -> Any:
+            if type(value) is tuple:
+                return tuple(map(entered, value))
+            return value.reader() if type(value) is _Read else value
+
+        for owner, name, reader in capture.stored[ending]:
+            setattr(owner, name, reader())
+        values = {name: entered(value) for name, value in (capture.results[ending] or {}).items()}
         return {name: value for name, value in values.items() if value is not UNBOUND}
 
     def _without_values(self, region: Region, value: Any, source: Source, name: str) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..codegen.flow.ir import Emit, If, Memory
-from ..codegen.flow.printer import FIRST_FREE_WORD
+from ..codegen.flow.printer import ENDING_WORD, FIRST_FREE_WORD
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import DType
 from ..codegen.graph.nodes import Node
@@ -39,6 +39,12 @@ class Outputs:
         self.region.block.append(Emit(self.words, value, hands_over))
         self.words += 1
         return self.words - 1
+
+    def end(self, ending: int) -> None:
+        self.region.block.append(Emit(ENDING_WORD, self.region.node_of(ending)))
+
+    def close(self) -> None:
+        """The region is whole."""
 
     def reader(self, value: Any) -> Reader:
         if type(value) is Variant:

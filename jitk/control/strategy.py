@@ -73,6 +73,9 @@ def choose(region: Region, head: Head) -> None:
         return
     is_tiled = has_large_work(region) and head.suits_unrolling
     region.wants_unrolling = has_product or (head.is_short or is_tiled if is_straight else is_tiled and not head.is_for)
+    if tape := region.trace.tape:  # only a region has checkpoints, and only there can examples go different ways
+        is_alike = head.is_for and not (region.has_branches or region.has_changing_extents)
+        region.wants_unrolling &= head.suits_unrolling and (is_alike if tape.maps else head.is_for or head.is_short)
 
 
 def batch_lengths(region: Region) -> tuple[int, ...]:

@@ -1,1 +1,1 @@
-"""Reverse-mode differentiation, as more nodes in the graph that is being traced."""
+"""Transforms of a traced function: its derivatives, and the same function for a batch."""

@@ -1,127 +1,136 @@
-"""The reverse sweep. Its rules are NumPy on stand-ins, so they fuse like the user's code and can be differentiated.
-
-The gradient of a node has the node's shape, after a batch of axes with one entry for each row of a Jacobian.
-"""
+"""The reverse sweep, which gives each node its gradient. All that it knows itself is how to transpose."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
-from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..codegen.graph import ops
-from ..codegen.graph.dtypes import FLOAT32, INT64
+from ..codegen.graph.dtypes import INT64
 from ..codegen.graph.nodes import Node
 from ..codegen.graph.primitive import Primitive
-from ..codegen.graph.sizes import rounded_up
 from ..codegen.graph.strided import Shape, Strided
-from ..errors import Cause, UnsupportedError
+from ..codegen.procedure.records import changes_of
 from ..numpy_api.creation import empty, iota
 from ..numpy_api.operands import as_array, assign, value_of
 from ..trace.array import Array
-from ..trace.tape import depends_smoothly
-from ..trace.values import new_array, read, stand_in_for, write
+from ..trace.called import Called, Held
+from ..trace.procedures import Looped
+from ..trace.tape import Watch
+from ..trace.values import new_array, parts, read
+from . import folds, linear, loops
+from .batching import batched_view
+from .folds import picked, scattered
+from .sweep import Sweep, at_depth, passed_on
 
-if TYPE_CHECKING:
-    from ..trace.trace import Trace
 
-
-class Sweep:
-    def __init__(self, trace: Trace, variables: list[Node], batch: Shape) -> None:
-        self.trace, self.batch, self.variables = trace, batch, variables
-        # Joining graphs makes a variable anew each time, so it is known by its parameters.
-        self.ends = {variable.params: variable for variable in variables}
-        self.nodes, self.active = list(trace.graph.nodes), set[Node]()
-        for node in self.nodes:
-            if self._is_end(node) or (not node.op.is_step and depends_smoothly(node, self.active)):
-                self.active.add(node)
+class Reverse(Sweep):
+    def __init__(self, watch: Watch, outputs: Iterable[Node], batch: Shape) -> None:
+        super().__init__(watch, outputs, batch)
         self.gradients: dict[Node, Any] = {}
 
-    def run(self, output: Node, seed: Any) -> list[Any]:
-        """The gradient of each variable."""
-        self.add(output, lambda: seed)
-        for node in reversed(self.nodes):
-            if node in self.gradients and not self._is_end(node):
-                self.trace.graph.origin = node.origin
-                with np.errstate(all="ignore"):  # of arithmetic on constants
-                    _STRUCTURAL.get(node.op, Sweep._elementwise)(self, node, self.gradients.pop(node))
-        for twin in [node for node in self.gradients if node is not self.ends[node.params]]:
-            self.add(self.ends[twin.params], partial(self.gradients.pop, twin))
-        return [self._accumulator(variable) for variable in self.variables]
+    def run(self) -> None:
+        """From the gradients that have been added, to those of the watch's first nodes."""
+        for entry in reversed(self.entries):
+            self.trace.graph.origin = entry.origin
+            if isinstance(entry, Called):
+                self._call(entry)
+            elif isinstance(entry, Looped):
+                self._loop(entry)
+            elif isinstance(entry, Node) and entry in self.gradients:
+                if entry in self.tape.links:
+                    self._link(entry, self.gradients.pop(entry))
+                elif not folds.is_linear(entry):
+                    self._through(linear.of_fold(self, entry))
+                else:
+                    _TRANSPOSES.get(entry.op, Reverse._elementwise)(self, entry, self.gradients.pop(entry))
 
-    def _is_end(self, node: Node) -> bool:
-        return node.op is ops.VARIABLE and node.params in self.ends
-
-    def value(self, node: Node) -> Any:
-        return stand_in_for(self.trace, node)
-
-    def _accumulator(self, node: Node) -> Array:
+    def of(self, node: Node) -> Array:
         if node not in self.gradients:
-            self.gradients[node] = empty(self.trace, self.batch + node.shape, np.promote_types(node.dtype, FLOAT32))
+            self.gradients[node] = empty(self.trace, self.batch + node.shape, changes_of(node.dtype))
             assign(self.gradients[node], 0)
-        accumulator: Array = self.gradients[node]
-        return accumulator
+        gradient: Array = self.gradients[node]
+        return gradient
 
     def add(self, node: Node, gradient: Callable[[], Any]) -> None:
         """`gradient` may broadcast to the node's shape. If the node is 0-d, it may have been broadcast from it."""
-        if node not in self.active or not node.size:
+        if node not in self.watched or not node.size:
             return
         term: Any = as_array(self.trace, gradient())
         if not node.shape and term.ndim > len(self.batch):
             term = term.sum(tuple(range(len(self.batch), term.ndim)))
         if node in self.gradients:
             term = self.gradients[node] + term
-        shape, dtype = self.batch + node.shape, np.promote_types(node.dtype, FLOAT32)
+        shape, dtype = self.batch + node.shape, changes_of(node.dtype)
         self.gradients[node] = new_array(self.trace, value_of(self.trace, term, dtype, shape), dtype, shape)
 
+    def _taken(self, node: Node) -> Node:
+        (gradient,) = parts(read(self.of(node)))
+        del self.gradients[node]
+        return gradient
+
     def _batched(self, node: Node, view: Strided) -> Strided:
-        return Strided(self.batch + view.shape, (node.size,) * len(self.batch) + view.strides, view.offset)
+        return batched_view(view, self.batch, node.size)
 
-    def _picked(self, array: Array, layout: Strided, offsets: Any) -> Any:
-        at: Any = value_of(self.trace, offsets, INT64, layout.shape)
-        return new_array(self.trace, read(array, layout, at), array.dtype, layout.shape)
-
-    def _scatter(self, array: Array, layout: Strided, offsets: Any, values: Any, combine: Primitive | None) -> Any:
-        at: Any = value_of(self.trace, offsets, INT64, layout.shape)
-        write(array, value_of(self.trace, values, array.dtype, layout.shape), layout, at, combine)
-        return array
+    def _link(self, node: Node, g: Any) -> None:
+        earlier = self.tape.links[node]
+        self.add(earlier, lambda: g.reshape(self.batch + earlier.shape))
 
     def _elementwise(self, node: Node, g: Any) -> None:
-        # A constant is given as a number, so that the rules can see it.
-        operands = [x.value.item() if x.op is ops.CONST and node.op.slopes else self.value(x) for x in node.operands]
-
-        def gradient(number: int) -> Any:
-            if node.op.routes:
-                return node.op.routes[number](g, *operands)
-            if not node.op.slopes:
-                reason = "jitk cannot differentiate this: it makes a float from the bits of another"
-                raise UnsupportedError(str(Cause(reason, "use arithmetic instead", node.origin)))
-            return _chained(g, node.op.slopes[number](self.value(node), *operands))
-
         for number, operand in enumerate(node.operands):
-            self.add(operand, partial(gradient, number))
+            self.add(operand, partial(passed_on, self.trace, node, number, g, self.value))
+
+    # Rules, calls and loops
+
+    def _through(self, function: linear.Linear, seeds: Iterable[tuple[Node, Node]] = ()) -> None:
+        sweep = Reverse(function.watch, function.ends, self.batch)
+        for change, gradient in [*seeds, *((change, self._taken(result)) for result, change in function.outputs)]:
+            sweep.add(change, partial(self.value, gradient))
+        sweep.run()
+        for operand, variable in function.inputs:
+            if variable in sweep.gradients:
+                self.add(operand, partial(sweep.gradients.pop, variable))
+
+    def _call(self, call: Called) -> None:
+        wanted = {node for held in call.made if not self.gradients.keys().isdisjoint(held.nodes) for node in held.nodes}
+        if not wanted:
+            return
+        function = linear.of_call(self, call, wanted.__contains__)
+        if not (last := function.last):
+            return self._through(function)
+        gradient = call.made[0].like(self.trace, list(map(self._taken, call.results)), self.batch)
+        with at_depth(self.trace, 0):
+            gradient = last.adjoint(gradient)
+        nodes = Held(gradient).nodes
+        del gradient
+        return self._through(function, zip(last.change.nodes, nodes, strict=False))
+
+    def _loop(self, loop: Looped) -> None:
+        if given := {memory: self._taken(node) for memory, node in loop.after.items() if node in self.gradients}:
+            for memory, gradient in loops.gradients_of(self, loop, given).items():
+                self.add(loop.before[memory], partial(self.value, gradient))
+
+    # Transposes
 
     def _view(self, node: Node, g: Any) -> None:
         source, layout = node.operands[0], self._batched(node.operands[0], node.params[0])
         if repeated := tuple(a for a, extent in enumerate(layout.shape) if extent > 1 and not layout.strides[a]):
             g, layout = g.sum(repeated), layout.take_axes(a for a in range(g.ndim) if a not in repeated)
-        is_first, accumulator = source not in self.gradients, self._accumulator(source)
+        is_first, accumulator = source not in self.gradients, self.of(source)
         if layout.is_injective():
             place = accumulator.viewed(layout)
             assign(place, g if is_first else place + g)
         else:  # windows that overlap
             order = sorted(range(g.ndim), key=layout.shape.__getitem__)
-            self._scatter(accumulator, layout.take_axes(order), 0, g.transpose(order), ops.ADD)
+            scattered(accumulator, layout.take_axes(order), 0, g.transpose(order), ops.ADD)
 
     def _gather(self, node: Node, g: Any) -> None:
         source, offsets = node.operands
-        if source in self.active:
-            layout = self._batched(source, node.params[0])
-            self._scatter(self._accumulator(source), layout, self.value(offsets), g, ops.ADD)
+        if source in self.watched:
+            scattered(self.of(source), self._batched(source, node.params[0]), self.value(offsets), g, ops.ADD)
 
     def _stack(self, node: Node, g: Any) -> None:
         for operand, part in zip(node.operands, np.moveaxis(g, len(self.batch) + node.params[0], 0), strict=True):
@@ -132,111 +141,42 @@ class Sweep:
         self.add(left, lambda: g @ self.value(right).mT)
         self.add(right, lambda: self.value(left).mT @ g)
 
-    def _reduce(self, node: Node, g: Any) -> None:
-        (source,), (fold, axes) = node.operands, node.params
-        x, kept = self.value(source), tuple(1 if axis in axes else n for axis, n in enumerate(source.shape))
-        g = g.reshape(self.batch + kept)
-        if fold is ops.MULTIPLY:
-            g = _chained(g, _product_of_the_others(x, axes))
-        elif fold is not ops.ADD:
-            is_best = (x == self.value(node).reshape(kept)) | (x != x)
-            g = np.where(is_best, g / is_best.sum(axes, g.dtype, keepdims=True), 0)
-        self.add(source, lambda: g)
+    def _sum(self, node: Node, g: Any) -> None:
+        (source,), (_, axes) = node.operands, node.params
+        self.add(
+            source, lambda: g.reshape(self.batch + tuple(1 if a in axes else n for a, n in enumerate(source.shape)))
+        )
 
-    def _scan(self, node: Node, g: Any) -> None:
-        (source,), (fold, axis) = node.operands, node.params
-        last = axis - len(node.shape)
-        if fold is ops.ADD:
-            self.add(source, lambda: np.flip(np.flip(g, last).cumsum(last), last))
-        elif fold is ops.MULTIPLY:
-            x, y, g = (np.moveaxis(array, last, -1) for array in (self.value(source), self.value(node), g))
-            self.add(source, lambda: np.moveaxis(_shifted(y, 1, 1) * _discounted_sums(g, _shifted(x, -1, 0)), -1, last))
-        else:  # each element stands until a later one replaces it
-            dense = Strided.dense(node.shape)
-            positions = iota(self.trace, node.size).reshape(node.shape)
-            holders = np.maximum.accumulate(np.where(self.value(source) == self.value(node), positions, 0), axis)
-            layout = self._batched(source, dense._replace(strides=(0,) * len(node.shape)))
-            self._scatter(self._accumulator(source), layout, holders, g, ops.ADD)
+    def _running_sum(self, node: Node, g: Any) -> None:
+        last = node.params[1] - len(node.shape)
+        self.add(node.operands[0], lambda: np.flip(np.flip(g, last).cumsum(last), last))
 
     def _update(self, node: Node, g: Any) -> None:
-        (base, value, *offsets), layout = node.operands, self._batched(node, node.params[0])
-        if offsets:
-            g = self._scattered(node, g, layout)
-        else:
+        (base, value, *offsets), (view, combine) = node.operands, node.params
+        layout = self._batched(node, view)
+        if not offsets:
             self.add(value, lambda: g.viewed(layout))
             assign(g.viewed(layout), 0)
-        if base in self.active and base not in self.gradients:
+        elif combine:
+            arriving = picked(g, layout, self.value(offsets[0]))
+            self.add(value, lambda: arriving if combine is ops.ADD else -arriving)
+        else:  # of several writes to one place, the last counts
+            at, turns = self.value(offsets[0]), iota(self.trace, view.size).reshape(view.shape)
+            last = scattered(empty(self.trace, node.shape, INT64), view, at, turns, None)
+            self.add(value, lambda: np.where(picked(last, view, at) == turns, picked(g, layout, at), 0))
+            scattered(g, layout, at, 0, None)
+        if base in self.watched and base not in self.gradients:
             self.gradients[base] = g  # so that the steps of a loop go on updating one array in place
         else:
             self.add(base, lambda: g)
 
-    def _scattered(self, node: Node, g: Any, layout: Strided) -> Any:
-        """Passes the gradient on to the values of a scatter, and gives that of the array before it."""
-        (view, combine), (before, values, at) = node.params, map(self.value, node.operands)
-        arriving, after = self._picked(g, layout, at), self.value(node)
-        if combine in (ops.ADD, ops.SUBTRACT):
-            own = arriving if combine is ops.ADD else -arriving
-        elif combine in (ops.MULTIPLY, ops.DIVIDE):
-            own = arriving * self._picked(after, view, at) / (values if combine is ops.MULTIPLY else -values)
-            g = g * self._scatter(np.ones_like(before), view, at, values, combine)
-        elif combine:
-            is_best = values == self._picked(after, view, at)
-            ties = self._scatter((before == after).astype(g.dtype), view, at, is_best, ops.ADD)
-            own, g = (
-                np.where(is_best, arriving / self._picked(ties, view, at), 0),
-                np.where(before == after, g / ties, 0),
-            )
-        else:  # of several writes to one place, the last counts
-            turns = iota(self.trace, view.size).reshape(view.shape)
-            last = self._scatter(empty(self.trace, node.shape, INT64), view, at, turns, None)
-            own, g = np.where(self._picked(last, view, at) == turns, arriving, 0), self._scatter(g, layout, at, 0, None)
-        self.add(node.operands[1], lambda: own)
-        return g
 
-
-_STRUCTURAL: dict[Primitive, Callable[[Sweep, Node, Any], None]] = {
-    ops.VIEW: Sweep._view,
-    ops.GATHER: Sweep._gather,
-    ops.STACK: Sweep._stack,
-    ops.GEMM: Sweep._gemm,
-    ops.REDUCE: Sweep._reduce,
-    ops.SCAN: Sweep._scan,
-    ops.UPDATE: Sweep._update,
+_TRANSPOSES: dict[Primitive, Callable[[Reverse, Node, Any], None]] = {
+    ops.VIEW: Reverse._view,
+    ops.GATHER: Reverse._gather,
+    ops.STACK: Reverse._stack,
+    ops.GEMM: Reverse._gemm,
+    ops.REDUCE: Reverse._sum,
+    ops.SCAN: Reverse._running_sum,
+    ops.UPDATE: Reverse._update,
 }
-
-
-def _shifted(rows: Any, steps: int, fill: float) -> Any:
-    """Moved along the last axis."""
-    result = np.full_like(rows, fill)
-    if steps > 0:
-        result[..., steps:] = rows[..., :-steps]
-    else:
-        result[..., :steps] = rows[..., -steps:]
-    return result
-
-
-def _product_of_the_others(x: Any, axes: tuple[int, ...]) -> Any:
-    """Without a division, which a zero would spoil."""
-    last = tuple(range(-len(axes), 0))
-    moved = np.moveaxis(x, axes, last)
-    rows = moved.reshape(*moved.shape[: x.ndim - len(axes)], prod(x.shape[axis] for axis in axes))
-    others = _shifted(rows.cumprod(-1), 1, 1) * _shifted(rows[..., ::-1].cumprod(-1), 1, 1)[..., ::-1]
-    return np.moveaxis(others.reshape(moved.shape), last, axes)
-
-
-def _discounted_sums(terms: Any, factors: Any) -> Any:
-    """Solves `sums[i] = terms[i] + factors[i] * sums[i + 1]`, doubling the reach in each round."""
-    for distance in (1 << level for level in range(rounded_up(terms.shape[-1]).bit_length() - 1)):
-        terms, factors = terms + factors * _shifted(terms, -distance, 0), factors * _shifted(factors, -distance, 0)
-    return terms
-
-
-def _chained(g: Any, slope: Any) -> Any:
-    """Where nothing depends on a value, as outside a mask, even an infinite or undefined slope gives 0.
-
-    So does a slope of 0 against an infinite gradient, as in the norm of a zero vector.
-    """
-    product = g * slope
-    if type(slope) in (int, float) and math.isfinite(slope) and slope:
-        return product
-    return np.where((product != product) & ((g == 0) | (np.isinf(g) & (slope == 0))), 0, product)

@@ -113,7 +113,7 @@ class _Stack:
 
 @rule("linalg.det")
 def _det(trace: Trace, a: Any) -> Any:
-    if trace.tape:
+    if trace.differentiates:
         raise Untraceable("elimination has the wrong derivative at a singular matrix")
     stack = _Stack(trace, a)
     return stack.each(determinant(stack.rows[0]) + 0.0, stack.dtype)

@@ -53,6 +53,6 @@ def ranked(array: Any, axis: int, ranking: Ranking) -> tuple[Any, Any]:
         pairs: Any = new_array(trace, trace.graph.topk(source, ranking), INT64, (*shape, 2))
         values, positions = pairs[..., 1].astype(f"i{keys.itemsize}").view(keys.dtype), pairs[..., 0]
         values = (values.view(np.uint64) ^ _TOP_BIT if is_unsigned else -values if is_negated else values).astype(dtype)
-        if trace.tape:  # a gather can be differentiated, and bits cannot
+        if trace.differentiates:  # a gather can be differentiated, and bits cannot
             values = np.take_along_axis(rows, positions, -1)
     return np.moveaxis(values, -1, axis), np.moveaxis(positions, -1, axis)

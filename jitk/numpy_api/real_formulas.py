@@ -79,7 +79,9 @@ def _expit(x: Term) -> Term:
 
 
 def _unless_zero(x: Term, y: Term, logarithm: Term) -> Term:
-    return (x.equals(0) & ~y.is_nan()).pick(0, x * logarithm)
+    """At 0 it keeps its slope by `x`."""
+    is_zero = x.equals(0) & ~y.is_nan()
+    return x * (is_zero & ~logarithm.is_finite()).pick(0, logarithm) + is_zero.pick(x.like(0), -0.0)
 
 
 FROM_SCIPY = frozenset({"erf", "erfc", "ndtr", "gammaln", "expit", "logit", "log_expit", "xlogy", "xlog1py", "entr"})
@@ -127,7 +129,7 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["rad2deg", "degrees"], lambda x: x * (180 / x.like(math.pi))),
     "expit": _expit,
     "logit": _logit,
-    "log_expit": lambda x: (x < 0).pick(x, -0.0) - (-abs(x)).exp().log1p(),
+    "log_expit": lambda x: (x < 0).pick(x, -0.0) - (x < 0).pick(x, -x).exp().log1p(),
     "xlogy": lambda x, y: _unless_zero(x, y, y.log()),
     "xlog1py": lambda x, y: _unless_zero(x, y, y.log1p()),
     "entr": lambda x: (x < 0).pick(-np.inf, x.equals(0).pick(0, -x * x.log())),

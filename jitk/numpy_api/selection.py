@@ -37,6 +37,13 @@ def _boolean_indexing(skipped: int, is_by_columns: bool) -> Callable[[Any, Any],
     return left_to_numpy(select, "boolean_indexing", skipped)
 
 
+_nonzero = left_to_numpy(lambda mask: tuple(map(np.copy, np.nonzero(mask))), "nonzero", 0)
+
+
+def positions_in(mask: Array) -> Any:
+    return mask.tracer.call(_nonzero, (mask,), {})
+
+
 def _is_list_of_integers(index: Any) -> bool:
     return type(index) is list and bool(index) and all(type(item) is int for item in index)
 
@@ -93,8 +100,8 @@ class Selection(Array):
         if self._view_of:
             parent, view = self._view_of
             selected = view(parent.viewed(parent.layout))
-        elif trace.tape:
-            selected = self.full[(*[slice(None)] * self.skipped, *np.nonzero(trace.arrays.value_of(self.selector)))]
+        elif trace.differentiates:
+            selected = self.full[(*[_ALL] * self.skipped, *positions_in(self.selector))]
         elif (count := self._count_to_pack()) is not None:
             selected = packed(self.full, self.selector, count)
         else:

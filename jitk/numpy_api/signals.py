@@ -94,8 +94,11 @@ def _interp(trace: Trace, x: Any, xp: Any, fp: Any, left: Any = None, right: Any
     # Where an infinite height makes one formula NaN, NumPy tries the others.
     value = slope * (at - x0) + y0
     value = np.where(np.isnan(value), slope * (at - x1) + y1, value)
-    value = np.where((np.isnan(value) & (y0 == y1)) | (at == x0), y0, value)
-    value = np.where(at == knots[-1], heights[-1], value)
+    value = np.where(np.isnan(value) & (y0 == y1), y0, value)
+    for knot, height in ((x0, y0), (knots[-1], heights[-1])):
+        if trace.differentiates:  # the same number, with the slope of the piece
+            height = height + np.where(np.isfinite(slope), slope, 0) * (at - knot)
+        value = np.where(at == knot, height, value)
     value = np.where(at < knots[0], heights[0] if left is None else np.float64(left), value)
     value = np.where(at > knots[-1], heights[-1] if right is None else np.float64(right), value)
     value = np.where(np.isnan(at), at, value)

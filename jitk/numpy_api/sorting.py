@@ -133,14 +133,17 @@ class Sorted(Array):
             return super().__getattr__(name)
         assert self.whole_of
         trace, sorting, (source, by_numpy) = self.tracer, self.sorting, self.whole_of
-        is_direct = trace.takes_stages and not trace.arrays.has_specs
-        if (trace.policy.is_strict or trace.tape) and trace.is_recording and not is_direct:
+        is_direct, axis = trace.takes_stages and not trace.arrays.has_specs, sorting.axis - source.ndim
+        if (trace.policy.is_strict or trace.differentiates) and trace.is_recording and not is_direct:
             sorting.add_end(source, 0, sorting.shape[sorting.axis])
         elif trace.depth:
             raise ValuePending("it needs all of a sorted array", lambda: self.storage)
+        elif trace.differentiates and not sorting.gives_positions:
+            positions = trace.call(_left_to_numpy(np.argsort, kind="stable"), (source, axis), {})
+            sorting.add(np.take_along_axis(source, positions, axis).copy(), 0)  # type: ignore[arg-type]
         else:
             stable = _left_to_numpy(np.argsort if sorting.gives_positions else np.sort, kind="stable")
-            whole = trace.call(stable if sorting.parts else by_numpy, (source, sorting.axis), {})
+            whole = trace.call(stable if sorting.parts else by_numpy, (source, axis), {})
             if not is_array(whole):
                 trace.runner.used_numpy, whole = True, trace.arrays.adopt(whole, None, "sorted")
             sorting.add(whole, 0)
@@ -153,7 +156,7 @@ class _Request(NamedTuple):
 
 
 def _left_to_numpy(function: Any, *args: Any, **options: Any) -> Callable[[Any, int], Any]:
-    """The call under its own name, but without its rule."""
+    """The call under its own name, but without its rule. Its axis counts from the end, so it suits a batch too."""
 
     def call(array: Any, axis: int) -> Any:
         return np.ascontiguousarray(function(array, *args, axis=axis, **options))

@@ -22,14 +22,18 @@ def _real(trace: Trace, x: Any) -> Any:
 
 
 @scipy_rule
-def logsumexp(trace: Trace, a: Any, axis: Any = None, b: None = None, keepdims: bool = False) -> Any:
+def logsumexp(trace: Trace, a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Any:
+    array = _real(trace, a)
+    if trace.differentiates:  # counting ties has no second derivative
+        array, weights = (array, 1) if b is None else np.broadcast_arrays(array, as_array(trace, b))
+        top = np.max(np.where(weights == 0, -np.inf, array), axis, keepdims=True)
+        top = np.floor(np.where(np.isfinite(top), top, 0))  # any shift will do, and this one has no derivative
+        terms = np.exp(array - top)
+        total = np.sum(np.where(np.isinf(terms) & (weights == 0), 0, terms) * weights, axis, keepdims=keepdims)
+        return top.reshape(total.shape) + np.log(total)
     if b is not None:
         raise Untraceable("jitk compiles it without weights")
-    array = _real(trace, a)
     top = np.max(array, axis, keepdims=True)
-    if trace.tape:  # counting ties has no second derivative
-        total = np.sum(np.exp(array - top), axis, keepdims=keepdims)
-        return top.reshape(total.shape) + np.log(total)
     # The largest terms are counted apart, so that the others keep their digits where they are tiny.
     is_top = array == top
     rest = np.sum(np.where(is_top, 0, np.exp(array - top)), axis, keepdims=keepdims)

@@ -180,7 +180,9 @@ def _plan_power(
     if is_stand_in(exponent) and exponent in (tuple(FLOAT_EXPANSIONS) if is_size else _EXACT_EXPONENTS):
         exponent = pinned(exponent)
     if dtype.kind in "fc" and (
-        exponent.size == 1 and dtype.kind == "f" and not trace.tape if is_array(exponent) else plain(exponent) == 0.5
+        exponent.size == 1 and dtype.kind == "f" and not trace.differentiates
+        if is_array(exponent)
+        else plain(exponent) == 0.5
     ):
         is_scalar_base = not is_array(base) or base.is_scalar
         kind: Any = exponent.dtype if is_array(exponent) else type(plain(exponent))
@@ -189,7 +191,7 @@ def _plan_power(
     # Wrapped so that it stays a constant of the graph, for the simplifier to expand.
     if is_scalar(exponent) and not is_stand_in(exponent):
         exponent = new_array(trace, convert(trace.graph, _literal(trace, exponent, dtype), dtype), dtype, ())
-    elif trace.tape and dtype.kind == "c" and is_array(exponent) and exponent.dtype.kind in "fc":
+    elif trace.differentiates and dtype.kind == "c" and is_array(exponent) and exponent.dtype.kind in "fc":
         return "smooth_power", [base, exponent]
     return "power", [base, exponent]
 

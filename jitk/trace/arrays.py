@@ -98,7 +98,7 @@ class Arrays:
     def real(self, array: Array) -> Any:
         """The array or NumPy scalar that a stand-in stands for. Nothing may be pending."""
         if self.trace.tape:
-            self.trace.tape.note_escape(array)
+            self.trace.tape.note_escape(array.storage)
         if array.actual is None:
             storage = array.storage
             memory = self.memory_of(storage)
@@ -159,6 +159,8 @@ class Arrays:
     def _pin(self, storage: Storage) -> None:
         """A small table that is no argument seldom changes, so a replay may depend on its contents."""
         assert storage.memory is not None
+        if self.trace.tape:
+            self.trace.tape.note_escape(storage)
         is_table = not (storage.is_private or storage.is_written) and hint(storage.size) <= _LARGEST_PINNED
         if storage.source and is_table and not is_argument(storage.source):
             script = self.trace.script

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from itertools import count
 from math import prod
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from ..runtime.cuda.arrays import DeviceArray, Home
 from ..runtime.native.buffers import POOLED_BYTES, pooled, pooled_if_large
 
 Real = np.ndarray[Any, Any]
+SERIALS = count()  # of storages, which tell their ages
 
 
 def is_supported(dtype: DType) -> bool:
@@ -102,6 +104,7 @@ class Storage:
         "name",
         "node",
         "owner",
+        "serial",
         "shape",
         "size",
         "source",
@@ -113,7 +116,7 @@ class Storage:
         self.size = Strided.dense(shape).size
         self.dtype = dtype  # the unit in which views count
         self.owner = owner  # the array that `memory` is, or is to be
-        self.name = name
+        self.name, self.serial = name, next(SERIALS)
         self.node: Node | None = None
         self.version: Node | None = None  # the last in the chain of in-place updates
         self.memory: Any = None  # an ndarray or a DeviceArray

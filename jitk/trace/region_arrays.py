@@ -196,8 +196,12 @@ class Region(Values):
         memory = Memory("tmp", node.dtype, fixed_size=max(size, 1) if is_fixed else None)
         self.block.append(Allocate(memory, self.node_of(size)))
         if node.op is not ops.EMPTY:
-            self._fill(memory, size, Strided.dense(node.shape), node)
+            self.fill(memory, node)
         return self.leaf(memory, node.shape)
+
+    def fill(self, memory: Memory, node: Node) -> None:
+        """All of the memory, with the node's elements."""
+        self._fill(memory, node.size, Strided.dense(node.shape), node)
 
     def _with_scans_stored(self, root: Node) -> Node:
         made: dict[Node, Node] = {}

@@ -56,9 +56,11 @@ class Runner:
         trace, segment = self.trace, self.trace.segment
         trace.go_on_restarting()
         segment.close(results)
+        if trace.tape:
+            trace.tape.record(segment)
         trace.begin(Segment())
         try:
-            program = self._run(segment, must_run) if trace.tape or not segment.is_empty() else None
+            program = self._run(segment, must_run) if not segment.is_empty() else None
         except WrongGuess:
             segment.release()
             trace.guess_no_more()
@@ -94,9 +96,7 @@ class Runner:
         self._check_devices(segment)
         for storage in segment.inputs:
             trace.arrays.memory_of(storage)
-        if trace.tape:
-            trace.tape.record(segment)
-        program = self._program(segment, work) if is_worthwhile and not segment.is_empty() else None
+        program = self._program(segment, work) if is_worthwhile else None
         self.used_numpy |= program is None
         trace.ledger.launches += 1
         segment.run(program, self.home)

@@ -39,8 +39,8 @@ class Splitter:
 
     def cut(self, cause: Cause, cut: Cut) -> None:
         """Starts the call again in the skeleton, if it can. Otherwise the trace goes on."""
-        trace = self.trace
-        if trace.script.is_replayable and trace.policy.split and trace.takes_stages and not trace.has_gradients:
+        trace, is_transformed = self.trace, self.trace.is_transformed or self.trace.tape
+        if trace.script.is_replayable and trace.policy.split and trace.takes_stages and not is_transformed:
             self.skeleton = trace.policy.split(cut)
             if self.skeleton and trace.can_restart() and not trace.policy.is_dry:
                 trace.restart()

@@ -114,9 +114,11 @@ def save_of(segment: Segment, others: Sequence[Source], is_needed: bool) -> list
 
 def run_pending(trace: Trace) -> None:
     """Like a graph break, but one that a replay can repeat."""
-    segment, results = trace.segment, trace.segment.live_locals()
-    if segment.may_raise() and trace.capture.stores.has_changes():
+    if trace.segment.may_raise() and trace.capture.stores.has_changes():
         return trace.flush("an operation that may raise comes before a store")
+    if trace.tape:
+        trace.tape.protect(stops_for_python=False)
+    segment, results = trace.segment, trace.segment.live_locals()
     program = trace.runner.run(results, must_run=not trace.arrays.has_specs)
     trace.has_written |= any(not storage.is_private for storage in segment.written)
     trace.capture.stores.checkpoint()

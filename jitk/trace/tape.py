@@ -1,133 +1,270 @@
-"""What a trace must remember while a function is being differentiated.
+"""What a trace must remember while a function is being transformed.
 
-A stop for Python ends a graph, and values pass to the next through memory. The tape keeps those links, so that the
-graphs can be joined again. It also sees to it that no differentiated value slips out and comes back as a constant.
+A stage or a stop for Python ends a graph, and values pass to the next through memory. The tape keeps those links, and
+the calls and loops between the graphs, so that all of it is one history. Any value in it can be recalled later.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, Protocol
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from ..codegen.graph import ops
-from ..codegen.graph.dtypes import BOOL
-from ..codegen.graph.nodes import Node
-from ..errors import UnsupportedError
+from ..codegen.graph.nodes import Node, Origin
+from ..errors import Cause, UnsupportedError
 from .memory import Storage
-from .segment import Segment
+from .segment import Failure, Segment
+from .values import new_array
 
 if TYPE_CHECKING:
     from .array import Array
     from .trace import Trace
 
 
-def depends_smoothly(node: Node, active: set[Node]) -> bool:
-    """Whether a change in an active operand moves the node. The bits of a float count, since they can come back."""
-    keeps_change = node.dtype.kind == "f" or node.op is ops.BITCAST
-    return node.dtype != BOOL and any(x in active and (keeps_change or x.dtype.kind != "f") for x in node.operands)
+class Step(Protocol):
+    """What gives values other than by nodes: a call or a loop."""
+
+    @property
+    def operands(self) -> Sequence[Node]: ...
+    @property
+    def results(self) -> Sequence[Node]: ...
+    @property
+    def origin(self) -> Origin | None: ...
+    def moved_by(self, moving: set[Node]) -> Iterable[Node]: ...
+
+
+class Watch:
+    """Follows what depends on the arguments of one transform, while its function runs."""
+
+    is_smooth = False  # it takes derivatives
+
+    def __init__(self, tape: Tape) -> None:
+        tape.catch_up()
+        self.tape, self.nodes, self.start = tape, set[Node](), len(tape.history)
+
+    def spreads(self, node: Node, operand: Node) -> bool:
+        return True
+
+    def note_step(self, step: Step) -> None:
+        self.nodes.update(step.results)
+
+    def note_escape(self, is_looking: bool) -> None:
+        """Python gets the real values of one of its nodes; perhaps only to show, count or compare them."""
+
+    def note_effect(self, name: str) -> None:
+        """Of a call that is not pure."""
+
+    def note_write(self, storage: Storage) -> None:
+        pass
 
 
 class Tape:
-    def __init__(self, trace: Trace) -> None:
-        self.trace = trace
+    def __init__(self, trace: Trace, substitute_for: Callable[[Trace, Any], Callable[..., Any] | None]) -> None:
+        self.trace, self.substitute_for = trace, substitute_for
         self.failure: UnsupportedError | None = None  # it stands even if the function catches it
-        self._past: list[Node] = []  # of the graphs that have run, in order
-        self._links: dict[Node, Node] = {}  # from an input to the node that an earlier graph stored there
-        self._values: dict[Node, Any] = {}  # of the other inputs and the parameters of those graphs
-        self._active: set[Node] = set()
-        self._stored: dict[Storage, Node] = {}  # the active node that each holds
-        self._seen: list[Array] | None = None
+        self.history: list[Node | Step] = []
+        self.watches: list[Watch] = []
+        self.links: dict[Node, Node] = {}  # to the earlier node whose value an input, or a recalled node, has
+        self.failures: dict[Node, Failure] = {}  # of the checks
+        self.is_lending = False  # to a call that it records
+        self._seen: list[Storage] | None = None
+        self._params: dict[Node, Any] = {}
+        self._stored = WeakKeyDictionary[Storage, Node]()  # what each holds
+        self._results = WeakValueDictionary[Node, Storage]()  # and the other way, for as long as that is sure
+        self._places: dict[Node, Storage] = {}  # of the inputs
+        self._unprotected: dict[Storage, list[Node]] = {}  # those places that are not the tape's own
+        self._copies: set[Storage] = set()
+        self._begin(trace.segment)
 
-    def _link(self, segment: Segment) -> None:
-        for node in segment.graph.nodes:
-            if node.op is ops.INPUT and (storage := segment.inputs[node.params[0]]) in self._stored:
-                self._links[node] = self._stored[storage]
-            if node.op is ops.VARIABLE or node in self._links or depends_smoothly(node, self._active):
-                self._active.add(node)
+    def _begin(self, segment: Segment) -> None:
+        self._segment, self._count = segment, 0
+        self._inputs: dict[Storage, Node] = {}
+        self._recalled: dict[Node, Node] = {}
 
-    def record(self, segment: Segment) -> None:
-        """Takes note of a closed segment that is about to run."""
-        self._link(segment)
-        self._past += segment.graph.nodes
-        for node in segment.graph.nodes:
-            if node.op is ops.PARAM:
-                self._values[node] = segment.params[node.params[0]][1]
-            elif node.op is ops.INPUT and node not in self._links:
-                self._values[node] = segment.inputs[node.params[0]].flat().copy()
-        for storage in [*segment.results, *segment.written]:
-            self._stored.pop(storage, None)
-            if storage.node and storage.node in self._active:
-                self._stored[storage] = storage.node
-                if storage.is_shared:
-                    raise self.error("it writes to an array that overlaps another", "pass arrays that do not overlap")
+    @property
+    def differentiates(self) -> bool:
+        return any(watch.is_smooth for watch in self.watches)
 
-    def joined(self, wanted: Iterable[Node]) -> list[Node]:
-        """The nodes in the present graph, with all that earlier graphs did for them done again there."""
-        wanted, segment = list(wanted), self.trace.segment
-        if not self._past:
-            return wanted
-        self._link(segment)
-        graph, present, nodes, needed = (
-            segment.graph,
-            set(segment.graph.nodes),
-            self._past + segment.graph.nodes,
-            {*wanted},
-        )
-        for node in reversed(nodes):
-            if node in needed:
-                needed.update([self._links[node]] if node in self._links else node.operands)
-        new: dict[Node, Node] = {}
-        for node in (node for node in nodes if node in needed):
-            graph.origin, operands = node.origin, tuple(new[operand] for operand in node.operands)
-            if node in self._links:
-                new[node] = graph.reshape(new[self._links[node]], node.shape)
-            elif node in present and operands == node.operands:
-                new[node] = node
-            elif node.op is ops.PARAM:
-                new[node] = segment.param(None, self._values[node])
-            elif node.op is ops.INPUT:
-                table = self.trace.arrays.adopt(self._values[node], None, "saved")
-                new[node] = graph.reshape(segment.contents(table.storage), node.shape)
-            elif node.op is ops.COMMIT:
-                new[node] = operands[0]
-            elif node.op is ops.UPDATE:
-                new[node] = graph.rebuild(node, (graph.fresh(operands[0]), *operands[1:]))
-            else:
-                new[node] = graph.rebuild(node, operands)
-        return [new[node] for node in wanted]
+    @property
+    def maps(self) -> bool:
+        return not all(watch.is_smooth for watch in self.watches)
 
-    def error(self, reason: str, remedy: str) -> UnsupportedError:
-        self.failure = UnsupportedError(str(self.trace.cause(f"jitk cannot differentiate this: {reason}", remedy)))
-        return self.failure
-
-    def note_escape(self, array: Array) -> None:
-        """Python is about to get the real values of a stand-in."""
-        if array.storage not in self._stored:
-            return
-        if self._seen is None:
-            raise self.error(
-                "Python takes a value that the gradient depends on",
-                "keep it a NumPy value, and print it in an f-string",
-            )
-        self._seen.append(array)
+    # Recording
 
     @contextmanager
-    def looking(self) -> Iterator[list[Array]]:
+    def watching(self, watch: Watch) -> Iterator[None]:
+        self.watches.append(watch)
+        try:
+            yield
+            self.catch_up()
+        finally:
+            self.watches.remove(watch)
+
+    def marked(self, node: Node) -> Node:
+        """A new node with the same value."""
+        graph = self.trace.graph
+        return graph.add(ops.VARIABLE, (node,), (len(graph.nodes),), node.dtype, node.shape)
+
+    def sources(self, node: Node) -> tuple[Node, ...]:
+        return (self.links[node],) if node in self.links else node.operands
+
+    def catch_up(self) -> None:
+        if self._segment is not (segment := self.trace.segment):
+            self._begin(segment)
+        new, self._count = segment.graph.nodes[self._count :], len(segment.graph.nodes)
+        self.history += new
+        for node in new:
+            if node.op is ops.INPUT:
+                self._note_input(node, segment.inputs[node.params[0]])
+            elif node.op is ops.PARAM:
+                self._params[node] = segment.params[node.params[0]]
+            elif node.op is ops.CHECK:
+                self.failures[node] = segment.failures[node.params[0]]
+            for watch in self.watches:
+                if any(x in watch.nodes and (node in self.links or watch.spreads(node, x)) for x in self.sources(node)):
+                    watch.nodes.add(node)
+
+    def _note_input(self, node: Node, storage: Storage) -> None:
+        self._inputs[storage], self._places[node] = node, storage
+        if storage in self._stored:
+            self.links[node] = self._stored[storage]
+        if not storage.is_constant and storage not in self._copies:
+            self._unprotected.setdefault(storage, []).append(node)
+
+    def protect(self, stops_for_python: bool) -> None:
+        """Before pending work is run: copies the inputs that it, or Python after it, may overwrite."""
+        self.catch_up()
+        at_risk = [x for x in self._unprotected if stops_for_python or x in self._segment.written]
+        contents = [self._input_of(storage) for storage in at_risk]
+        self.catch_up()
+        for storage, node in zip(at_risk, contents, strict=True):
+            self._copies.add(copy := new_array(self.trace, node, node.dtype, node.shape).storage)
+            self._places |= dict.fromkeys(self._unprotected.pop(storage), copy)
+
+    def record(self, segment: Segment) -> None:
+        """Takes note of the closed segment, which is about to run."""
+        self.catch_up()
+        for storage in [*segment.results, *segment.written]:
+            self.forget(storage)
+            if node := storage.node:
+                self._stored[storage], self._results[node] = node, storage
+            if storage.is_shared and any(node in watch.nodes for watch in self.watches if watch.is_smooth):
+                raise self.error("it writes to an array that overlaps another", "pass arrays that do not overlap")
+
+    def forget(self, storage: Storage) -> None:
+        """It no longer holds what a graph put there."""
+        if node := self._stored.pop(storage, None):
+            self._results.pop(node, None)
+
+    def forget_results(self) -> None:
+        self._results.clear()
+
+    def made_by_loop(self, storage: Storage) -> Node:
+        self.forget(storage)
+        node = self.trace.segment.contents(storage)
+        self.catch_up()
+        self._stored[storage] = node
+        return node
+
+    def add(self, step: Step) -> None:
+        self.catch_up()
+        self.history.append(step)
+        for watch in self.watches:
+            if not watch.nodes.isdisjoint(step.operands):
+                watch.note_step(step)
+
+    def is_watched(self, array: Array) -> bool:
+        self.catch_up()
+        node = array.storage.node or self._stored.get(array.storage)
+        return any(node in watch.nodes for watch in self.watches)
+
+    # Reading
+
+    def between(self, watch: Watch, outputs: Iterable[Node]) -> tuple[list[Node | Step], set[Node]]:
+        """What leads from the watch's first nodes to these, in order, and the nodes on the way."""
+        needed, found = {*outputs} & watch.nodes, []
+        for entry in reversed(self.history[watch.start :]):
+            results = [entry] if isinstance(entry, Node) else entry.results
+            operands = self.sources(entry) if isinstance(entry, Node) else entry.operands
+            if not needed.isdisjoint(results) and (watched := watch.nodes.intersection(operands)):
+                found.append(entry)
+                needed |= watched
+        return found[::-1], needed
+
+    def _input_of(self, storage: Storage) -> Node:
+        return self._inputs.get(storage) or self.trace.segment.contents(storage)
+
+    def _is_present(self, node: Node) -> bool:
+        nodes = self.trace.graph.nodes
+        return node.time < len(nodes) and nodes[node.time] is node
+
+    def was_stored(self, node: Node) -> bool:
+        return node in self._results
+
+    def recalled(self, root: Node) -> Node:
+        """The node in the present graph. What no array holds any more is worked out again."""
+        if self._is_present(root):
+            return root
+        self.catch_up()
+        graph, origin, pending = self.trace.graph, self.trace.graph.origin, [root]
+        while pending:
+            if (node := pending[-1]) in self._recalled:
+                pending.pop()
+            elif storage := self._places.get(node) or self._results.get(node):
+                self._recalled[node] = graph.reshape(self._input_of(storage), node.shape)
+            elif missing := [operand for operand in node.operands if operand not in self._recalled]:
+                pending += missing
+            else:
+                graph.origin = node.origin
+                self._recalled[node] = self._rebuilt(node, [self._recalled[operand] for operand in node.operands])
+        graph.origin = origin
+        if not any(root in watch.nodes for watch in self.watches):
+            return self._recalled[root]
+        self.links[marked := self.marked(self._recalled[root])] = root
+        return marked
+
+    def _rebuilt(self, node: Node, operands: list[Node]) -> Node:
+        graph = self.trace.graph
+        if node.op is ops.PARAM:
+            return self.trace.segment.param(*self._params[node])
+        if node.op in (ops.COMMIT, ops.VARIABLE):
+            return operands[0]
+        if node.op is ops.UPDATE and operands[0].op not in (ops.UPDATE, ops.FRESH, ops.EMPTY):
+            operands[0] = graph.fresh(operands[0])
+        return graph.rebuild(node, tuple(operands))
+
+    # What the rest of the trace tells it
+
+    def error(self, reason: str, remedy: str, cause: Cause | None = None) -> UnsupportedError:
+        cause = cause or self.trace.cause("")
+        self.failure = UnsupportedError(
+            str(cause._replace(reason=f"jitk cannot differentiate this: {reason}", remedy=remedy))
+        )
+        return self.failure
+
+    def note_escape(self, storage: Storage) -> None:
+        """Python is about to get its real values."""
+        for watch in self.watches if not self.is_lending else ():
+            if self._stored.get(storage) in watch.nodes:
+                watch.note_escape(is_looking=self._seen is not None)
+                if watch.is_smooth and self._seen is not None:
+                    self._seen.append(storage)
+
+    def note_effect(self, name: str) -> None:
+        for watch in self.watches if not self.is_lending else ():
+            watch.note_effect(name)
+
+    def note_write(self, storage: Storage) -> None:
+        for watch in self.watches:
+            watch.note_write(storage)
+
+    @contextmanager
+    def looking(self) -> Iterator[list[Storage]]:
         """Lets values out for a use that has no gradient, and lists those that were differentiated."""
         before, self._seen = self._seen, []
         try:
             yield self._seen
         finally:
             self._seen = before
-
-    def judge(self, name: str, result: Any) -> None:
-        """Foreign code was given differentiated values. That is harmless only if it shows them or counts them."""
-        items = result if type(result) in (tuple, list) else [result]
-        is_discrete = all(
-            type(x) in (int, bool, str) or getattr(x, "dtype", np.dtype(float)).kind in "biu" for x in items
-        )
-        if not is_discrete and not name.startswith(("print", "logging.", "warnings.")):
-            raise self.error(f"{name} is left to NumPy", "write that step with functions that jitk compiles")

@@ -9,6 +9,8 @@ from enum import Enum, auto
 from types import CodeType, FrameType, MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
+import numpy as np
+
 from ..backend.host import Backend
 from ..codegen.graph.nodes import Origin
 from ..errors import Cause, Uncapturable, UnsupportedError, Untraceable
@@ -116,9 +118,10 @@ class Trace:
         self.restarting: BaseException | None = None
         self.segment = Segment()
         self.graph = self.segment.graph
-        self.tape: Tape | None = None  # while a function is being differentiated
+        self.tape: Tape | None = None  # while a function is being transformed
         self.region: Region | None = None  # while a loop is being traced
-        self.has_gradients = self.has_written = False
+        self.is_transformed = False  # so that plain NumPy could not do the same
+        self.has_written = False
         self.unrolled_because: Cause | None = None  # the last loop that could not be compiled
         self.gave_up: Cause | None = None
         self.decisions = 0  # on run-time values, which a replay is guarded to make alike
@@ -136,15 +139,19 @@ class Trace:
         return self.phase is Phase.FINISHED
 
     @property
+    def differentiates(self) -> bool:
+        return self.tape is not None and self.tape.differentiates
+
+    @property
     def must_compile(self) -> bool:
         """Whether plain NumPy is no way out, however little there is to gain."""
-        return self.policy.is_strict or self.has_gradients or not self.runner.is_on_cpu
+        return self.policy.is_strict or self.is_transformed or not self.runner.is_on_cpu
 
     @property
     def takes_stages(self) -> bool:
-        """Whether work may run in the middle of a replay. Gradients, GPUs and exports need all of it in one graph."""
+        """Whether work may run in the middle of a replay. GPUs and exports need all of it in one graph."""
         is_compiled = self.runner.is_on_cpu and self.runner.backend.takes_regions and not self.policy.trusts_hints
-        return self.is_recording and is_compiled and not (self.tape or self.region)
+        return self.is_recording and is_compiled and not self.region
 
     @property
     def takes_regions(self) -> bool:
@@ -156,8 +163,7 @@ class Trace:
         return self.takes_regions and self.script.is_replayable
 
     def can_restart(self) -> bool:
-        is_seen = self.has_written or self.capture.catches_everything or self.has_gradients
-        return self.script.is_replayable and not is_seen
+        return self.script.is_replayable and not (self.has_written or self.capture.catches_everything)
 
     def restart(self, signal: type[BaseException] = Restart) -> NoReturn:
         self.restarting = signal()
@@ -245,7 +251,7 @@ class Trace:
             cause = self.unrolled_because
             self.give_up(*((cause.reason, cause.remedy) if cause else excess))
 
-    def looking(self) -> AbstractContextManager[list[Array]]:
+    def looking(self) -> AbstractContextManager[list[Any]]:
         """For a use of real values that passes on no gradient."""
         return self.tape.looking() if self.tape else nullcontext([])
 
@@ -263,7 +269,8 @@ class Trace:
     def number_from(self, array: Array, kind: type) -> Any:
         """`int`, `float` or its own type of a NumPy scalar."""
         if array.is_scalar and array.dtype.kind in "iuf" and not self.arrays.has_specs and self._may_stop_for(array):
-            return as_number(self, array, kind)
+            with self.looking() if not issubclass(kind, float | np.floating) else nullcontext():
+                return as_number(self, array, kind)
         return kind(array)
 
     def _may_stop_for(self, array: Array) -> bool:
@@ -303,7 +310,7 @@ class Trace:
             raise Uncapturable(reason, remedy, self.graph.origin)
         if self.depth:
             raise Untraceable(reason, remedy)
-        if self.tape:
+        if self.tape and self.tape.differentiates:
             raise self.tape.error(reason, remedy)
         self.capture.leave_library()
         cause = self.cause(reason, remedy)
@@ -318,7 +325,11 @@ class Trace:
     def flush(self, reason: str, remedy: str = "") -> None:
         """A graph break: runs all that is pending, so that every stand-in has real memory."""
         self.stop_replay(reason, remedy)
+        if self.tape:
+            self.tape.protect(stops_for_python=True)
         self.runner.run(self.segment.live_locals())
+        if self.tape:
+            self.tape.forget_results()
         self.capture.stores.checkpoint()
         self.ledger.flushes += 1
         if self.policy.is_dry and self.splitter.skeleton and self.ledger.flushes > _MOST_REPORTED_STOPS:

@@ -119,7 +119,8 @@ def new_array(
     if is_scalar and not dtype.isnative:
         dtype = dtype.newbyteorder()  # a NumPy scalar has no other byte order
     node = _encode(trace.graph, value, dtype, component(dtype), in_memory)
-    array = _holding(trace, node if trace.tape else trace.segment.kept_or_repeated(node), dtype, shape, order)
+    is_taped = trace.tape and not trace.region
+    array = _holding(trace, node if is_taped else trace.segment.kept_or_repeated(node), dtype, shape, order)
     array.is_scalar = is_scalar
     trace.segment.add_local(array.storage, is_scalar)
     return array
@@ -158,6 +159,8 @@ def write(
             offsets = graph.broadcast(graph.reshape(offsets, (*offsets.shape, 1)), at.shape)
     if region := array.tracer.region:
         return region.store(storage, at, node, offsets, combine)
+    if tape := array.tracer.tape:
+        tape.note_write(storage)
     segment.contents(storage)
     if offsets is not None:
         storage.node = storage.version = graph.scatter(segment.updatable(storage), at, node, offsets, combine)

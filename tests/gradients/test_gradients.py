@@ -1,21 +1,19 @@
-import dataclasses
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import pytest
-from numpy.lib.stride_tricks import sliding_window_view
+from derivatives import assert_close, check_second_order, replayed
 from oracle import assert_same, noise
 from scipy import special
+from smooth_programs import INDICES, PROGRAMS, Layer, inside_the_unit, overwrite
 
 import jitk
-from bench import workloads
 from jitk.codegen.graph import ops
+from jitk.function import Options
+from jitk.gradients import transforms
 
-INDICES = np.array([2, 0, 2, 3])
-
-
-def inside_the_unit(*shape, seed=0):
-    return np.random.default_rng(seed).uniform(0.1, 0.9, shape)
+T = np.linspace(0, 1, 100)
 
 
 def strict_grad(function, argnums=0):
@@ -61,58 +59,11 @@ def test_complex_steps():
     jitk.check_grad(function, inside_the_unit(3), inside_the_unit(3, seed=1))
 
 
-def overwrite(x):
-    y = np.sin(x)
-    y[1:, ::2] *= y[:-1, ::2]
-    y[0] = x[2] ** 2
-    view = y.T[1]
-    view += np.exp(view)
-    return y
-
-
-def through_masks(x):
-    y = x - 0.5
-    y[y > 0] = np.log(y[y > 0]) * x[0, 0]
-    return y, np.sqrt(y[y > -0.2] + 0.2).sum(), np.where(x > 0.5, np.sqrt(x - 0.5), 0)
-
-
-def scatters(x):
-    results = [x.copy() for _ in range(6)]
-    results[0][INDICES] = x**2
-    for ufunc, y in zip((np.add, np.subtract, np.multiply, np.divide, np.maximum), results[1:], strict=True):
-        ufunc.at(y, INDICES, np.cos(x))
-    return results
-
-
-def normalise(x):
-    mean, variance = np.zeros(5), np.ones(5)
-    trained = jitk.nn.batch_norm(x, mean, variance, x[0], x[1], training=True, relu=True)
-    return trained, jitk.nn.batch_norm(x, mean, variance)
-
-
-PROGRAMS = {
-    "views": lambda x: (x.T[::-1, 1:] * x[0, :3], x.reshape(2, 10).diagonal(), sliding_window_view(x, 3, 1) ** 2),
-    "joins": lambda x: (np.stack([x, x * x], 1), np.roll(x, 2, 1) * np.pad(x, 1, "edge")[2:, :-2]),
-    "split": lambda x: np.multiply(*np.split(x, 2)),
-    "reductions": lambda x: (x.max(0), x.min(), x.prod(1), x.std(0), x.prod(), workloads.softmax(x)),
-    "scans": lambda x: (x.cumsum(0), x.cumprod(1), np.maximum.accumulate(x, 1)),
-    "zeros in products": lambda x: ((y := x - np.where(x > 0.8, x.max(), 0)).prod(1), y.cumprod()),
-    "gathers": lambda x: (x[INDICES, 1:] ** 2, x[INDICES, INDICES], np.interp(x[0], [0, 0.5, 1], x[1, :3])),
-    "top_k": lambda x: (jitk.top_k(x, 2, axis=0)[0], np.sort(x)[:, -2:], np.sort(x, 0)),
-    "powers": lambda x: ((-x) ** 3, (-x) ** -2, (-x) ** 7, x**0.5, x**-1.5, 2**x),
-    "writes": overwrite,
-    "time steps": lambda x: workloads.heat(x * x, 3),
-    "masks": through_masks,
-    "scatters": scatters,
-    "batch_norm": normalise,
-    "ties in logaddexp": lambda x: np.logaddexp(x, x.T.T * 1) + np.logaddexp2(0, x - x[0, 0]),
-}
-
-
 @pytest.mark.filterwarnings("ignore:invalid value")
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_programs(name):
     jitk.check_grad(PROGRAMS[name], inside_the_unit(4, 5))
+    check_second_order(PROGRAMS[name], inside_the_unit(4, 5))
 
 
 def test_products():
@@ -144,6 +95,46 @@ def test_nesting():
     jitk.check_grad(jitk.grad(lambda x: sum(y.sum() for y in (overwrite(x), x[INDICES].prod()))), inside_the_unit(4, 5))
 
 
+def test_tangents_have_the_structure_of_the_results():
+    def function(pair, count, x):
+        return {"y": pair.scale * x**count, "z": np.exp(1j * x[0]), "at": x.argmax(), "none": None}
+
+    x = np.float32([1, 2])
+    value, tangent = jitk.jvp(function, (Pair(2.0, x), 3, x), (Pair(1, None), None, [0.5, 0]))
+    assert_same(value["y"], np.array([2.0, 16]))
+    want = {"y": np.array([4.0, 8]), "z": np.complex64(0.5j * np.exp(1j)), "at": np.int64(0), "none": None}
+    assert_same(tangent, want, ulp=4)
+
+
+def test_jvp_nests_and_finds_its_replays():
+    def cube(x):
+        return (x**3).sum()
+
+    assert jitk.jvp(lambda x: x * jitk.jvp(lambda y: x * y, (x,), (x,))[1], (2.0,), (1.0,)) == (8, 12)
+    assert jitk.grad(lambda v: jitk.jvp(np.sin, (0.0,), (v,))[1])(5.0) == 1
+    for scale in range(1, 5):
+        assert_same(jitk.jvp(jitk.grad(cube), (np.ones(3) * scale,), (np.ones(3),))[1], np.full(3, 6.0 * scale))
+    assert transforms._pushforward_of(cube.__code__, Options()).stats.traces == 1
+
+
+@pytest.mark.parametrize(
+    "function", [lambda p, q: np.exp(p[0] * T) * p[1] + q, lambda p, q: np.outer(T, p * p) @ p * q]
+)
+def test_a_tall_jacobian_is_swept_forward(function):
+    p, weights = np.array([0.5, 2.0]), noise(len(T))
+    with mock.patch.object(transforms, "Reverse", None):
+        by_p, by_q = replayed(jitk.jacobian(function, (0, 1)), p, 3.0)
+    want = jitk.grad(lambda p, q: function(p, q) @ weights, (0, 1))(p, 3.0)
+    assert_close(np.append(weights @ by_p, weights @ by_q), np.append(*want))
+    assert by_p.flags.c_contiguous
+
+
+def test_a_hessian_has_a_block_for_each_pair():
+    blocks = replayed(jitk.hessian(lambda p: (p["a"] ** 2).sum() * p["b"]), {"a": np.array([1.0, 2]), "b": 3.0})
+    by_both = np.array([2.0, 4])
+    assert_same(blocks, {"a": {"a": 6 * np.eye(2), "b": by_both}, "b": {"a": by_both, "b": np.float64(0)}})
+
+
 @pytest.mark.parametrize("name", ["views", "scatters", "reductions", "scans"])
 def test_jacobians_agree_with_gradients(name):
     x = np.asfortranarray(inside_the_unit(4, 5))
@@ -152,12 +143,6 @@ def test_jacobians_agree_with_gradients(name):
     jacobians = jitk.jacobian(PROGRAMS[name])(x)
     want = sum(np.tensordot(w, j, w.ndim) for w, j in zip(weights, jacobians, strict=True))
     assert_same(total(x, PROGRAMS[name], weights), np.asfortranarray(want), ulp=64, scale=1)
-
-
-@dataclasses.dataclass(frozen=True)
-class Layer:
-    weight: np.ndarray
-    bias: np.ndarray | None
 
 
 class Pair(NamedTuple):
@@ -215,7 +200,7 @@ def test_stops_for_python_keep_the_gradient(capsys):
 
 def forgiving(x):
     try:
-        return np.linalg.lstsq(np.eye(2), x)[0].sum()
+        return float(x[0, 0])
     except Exception:
         return x.sum()
 
@@ -223,11 +208,10 @@ def forgiving(x):
 @pytest.mark.parametrize(
     ("function", "complaint"),
     [
-        (lambda x: np.linalg.det(x * 2), "numpy.linalg.det is left to NumPy"),
         (lambda x: np.median(x) + x.sum(), "median is left to NumPy"),
         (lambda x: float(x.sum()) * x[0, 0], "Python takes a value"),
         (lambda x: sum(x[0].tolist()) + x.sum(), "Python takes a value"),
-        (forgiving, "lstsq is left to NumPy"),
+        (forgiving, "Python takes a value"),
         (lambda x: sum(x.flat), "direct access"),
         (lambda x: (x.view("i8") + 1).view("f8").sum(), "bits"),
     ],
@@ -244,6 +228,8 @@ def test_a_step_that_numpy_runs_is_an_error(function, complaint):
         (lambda: jitk.grad(np.sum)(np.arange(2)), "argument 0 holds int64"),
         (lambda: jitk.grad(np.argmax)(np.ones(2)), "returns real floats"),
         (lambda: jitk.grad(np.sum, 1)(np.ones(2)), "out of range"),
+        (lambda: jitk.jvp(np.sin, np.ones(2), np.ones(2)), "two tuples"),
+        (lambda: jitk.jvp(np.sum, ([1.0, 2.0],), (1.0,)), "argument 0 does not have"),
     ],
 )
 def test_misuse_is_named(call, complaint):

@@ -2,6 +2,7 @@ import os
 import random
 
 import pytest
+from derivative_programs import DifferentiatedLoops, DifferentiatedProgram
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from loop_programs import LoopProgram
@@ -80,3 +81,10 @@ def test_random_programs_at_changing_sizes(number):
     program = Program(random.Random(f"sizes {number}"))
     with program.limits():
         program.check_at_other_sizes()
+
+
+@pytest.mark.parametrize("batch", range(max(COUNT // 500, 1)))
+@pytest.mark.parametrize("generator", [DifferentiatedProgram, DifferentiatedLoops])
+def test_random_derivatives(generator, batch):
+    programs = [generator(random.Random(f"derivatives {batch} {number}")) for number in range(25)]
+    assert sum(program.check() for program in programs) >= 4

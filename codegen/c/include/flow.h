@@ -30,6 +30,8 @@ INLINE void *copy_of(const void *data, i64 bytes) {
 #define POLL(count) if (__builtin_expect((fuel -= (count)) < 0, 0) && (fuel = FUEL, runtime->is_stopped(runtime, thread))) goto stop
 #define REQUIRE(condition) if (__builtin_expect(!(condition), 0)) goto stop
 #define BITS_AS(type, x) ((union { __typeof__(x) from; type to; }){x}.to)
+// The test is seldom true, so nothing waits for it.
+#define CHAIN(a, b) (__builtin_expect((a) * (b) != (a) * (b), 0) && ((a) == 0 || (b) == 0) ? 0 : (a) * (b))
 #define EACH_LANE(f, x) ({ __typeof__(+(x)) y = x; for (unsigned k = 0; k < sizeof y / sizeof y[0]; k++) y[k] = f(y[k]); y; })
 INLINE int add_overflows(i64 a, i64 b) { return __builtin_add_overflow(a, b, &a); }
 INLINE int subtract_overflows(i64 a, i64 b) { return __builtin_sub_overflow(a, b, &a); }

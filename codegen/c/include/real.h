@@ -21,6 +21,8 @@ INLINE T maximum_F(T a, T b) { return where_T((I)(a > b) | (I)(a != a), a, b); }
 
 INLINE T minimum_F(T a, T b) { return where_T((I)(a < b) | (I)(a != a), a, b); }
 
+INLINE T chain_F(T a, T b) { return (T)((I)(a * b) & (I)(a != 0) & (I)(b != 0)); }
+
 INLINE T sqrt_F(T x) { return (T){{{n:BY_WIDTH(__builtin_sqrtf, __builtin_sqrt)(x[n])}}}; }
 
 // Fused where the machine can; no caller depends on that.

@@ -1,0 +1,307 @@
+"""The normal form of a procedure: each local gets one value, nothing jumps, and small arrays are locals.
+
+It is found by running the statements on symbols, with a flag for each scope that says whether it has been left.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Set
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, NamedTuple, TypeAlias
+
+from ..flow.ir import (
+    Access,
+    Allocate,
+    Block,
+    Check,
+    If,
+    Jump,
+    Load,
+    Loop,
+    Memory,
+    Move,
+    Scope,
+    Statement,
+    Store,
+    definitions,
+    memories,
+    reached,
+    uses,
+    walk,
+)
+from ..flow.tidy import remove_dead_code
+from ..graph import ops
+from ..graph.dtypes import BOOL, DType
+from ..graph.nodes import Node
+from ..simplify.power import expand_power
+from ..simplify.rules import simplify_node
+from .records import MOST_IN_REGISTERS, Procedure, Writer
+
+
+class Merged(NamedTuple):
+    local: Node
+    values: tuple[Node, Node]  # at the end of each arm
+
+
+@dataclass(eq=False)
+class Branch:
+    condition: Node
+    arms: tuple[Body, Body]
+    merged: list[Merged]
+
+
+class Carried(NamedTuple):
+    local: Node  # what an iteration starts with
+    first: Node
+    next: Node
+    last: Node  # a local, for after the loop
+
+
+@dataclass(eq=False)
+class Repeat:
+    head: Loop  # without its body
+    body: Body
+    carried: list[Carried]
+    stop: Node | None  # whether an iteration is the last, whatever the count
+
+
+Normal: TypeAlias = Load | Store | Allocate | Check | Branch | Repeat
+Body: TypeAlias = list[Normal]
+# What holds a value: a local, an element of a small array, or the flag of a scope.
+Variable: TypeAlias = Node | tuple[Memory, int] | Scope
+
+
+def flattened(body: Body) -> Iterator[Normal]:
+    for statement in body:
+        yield statement
+        inner = statement.arms if isinstance(statement, Branch) else ()
+        for block in [statement.body] if isinstance(statement, Repeat) else inner:
+            yield from flattened(block)
+
+
+def normal_form(procedure: Procedure, results: Set[Memory]) -> Body:
+    """What it leaves in its other arrays is unspecified."""
+    remove_dead_code(procedure.body)
+    return _Normaliser(procedure, results).whole()
+
+
+def tidied(procedure: Procedure, results: Set[Memory]) -> Procedure:
+    body = lowered(Writer(procedure), normal_form(procedure, results))
+    remove_dead_code(body)
+    return procedure._replace(body=body)
+
+
+def lowered(writer: Writer, body: Body) -> Block:
+    block: Block = []
+    for statement in body:
+        match statement:
+            case Branch(condition, arms, merged):
+                ends = (Move([(local, values[side]) for local, values in merged], []) for side in (0, 1))
+                block.append(
+                    If(condition, *([*lowered(writer, arm), end] for arm, end in zip(arms, ends, strict=True)))
+                )
+            case Repeat(head, inner, carried, stop):
+                loop, again = replace(head, body=lowered(writer, inner)), Move([(x.local, x.next) for x in carried], [])
+                loop.body.append(again)
+                scope = Scope("after", [Move([(x.local, x.first) for x in carried], []), loop])
+                if stop:
+                    again.values.append((is_last := writer.local(BOOL, "is_last"), stop))
+                    loop.body.append(If(is_last, [Jump(scope)], []))
+                block += [scope, Move([(x.last, x.local) for x in carried], [])]
+            case _:
+                block.append(statement)
+    return block
+
+
+def _left_by(block: Block) -> list[Scope]:
+    own = {statement for statement in walk(block) if isinstance(statement, Scope)}
+    return list(dict.fromkeys(s.scope for s in walk(block) if isinstance(s, Jump) and s.scope not in own))
+
+
+def _ends_the_path(block: Block) -> bool:
+    last = block[-1] if block else None
+    return isinstance(last, Jump) or (isinstance(last, Check) and last.condition.value == 0)
+
+
+def _dtype_of(variable: Variable) -> DType:
+    return BOOL if isinstance(variable, Scope) else variable.dtype if isinstance(variable, Node) else variable[0].dtype
+
+
+class _Normaliser(Writer):
+    def __init__(self, procedure: Procedure, results: Set[Memory]) -> None:
+        super().__init__(procedure)
+        self.procedure, self.results, self.statements = procedure, results, list(walk(procedure.body))
+        self.values: dict[Variable, Node] = {}
+        self.true, self.false = self.graph.const(True, BOOL), self.graph.const(False, BOOL)
+        self._needed = {s.access.memory for s in self.statements if isinstance(s, Load)} | results
+        self._in_registers = self._small_arrays()
+        self._known: dict[Node, Node] = {}
+        self._users = defaultdict[Node, list[Node]](list)
+
+    def _small_arrays(self) -> dict[Memory, dict[int, None]]:
+        """With the positions that are used, which are all constants."""
+        sizes = {memory: size.value for memory, size in self.procedure.arrays.items()}
+        sizes |= {s.memory: s.memory.fixed_size for s in self.statements if isinstance(s, Allocate)}
+        found: dict[Memory, dict[int, None]] = {
+            m: {} for m, size in sizes.items() if size and size <= MOST_IN_REGISTERS
+        }
+        for memory, position, *_ in (s.access for s in self.statements if isinstance(s, Load | Store)):
+            if memory in found and position.op is ops.CONST and 0 <= position.value < sizes[memory]:
+                found[memory][int(position.value)] = None
+            else:
+                found.pop(memory, None)
+        return found
+
+    def whole(self) -> Body:
+        body: Body = []
+        cells = [(memory, at) for memory in self.procedure.arrays for at in self._in_registers.get(memory, ())]
+        for memory, at in cells:
+            self.values[memory, at] = self.local(memory.dtype, memory.name)
+            body.append(Load(self.values[memory, at], self.at(memory, at)))
+        given = dict(self.values)
+        self._run(self.procedure.body, body)
+        changed = [cell for cell in cells if cell[0] in self.results and self.values[cell] is not given[cell]]
+        return body + [Store(self.at(*cell), self.values[cell]) for cell in changed]
+
+    # Values
+
+    def _held(self, variable: Variable) -> Node:
+        return self.values.get(variable) or self.zero(_dtype_of(variable))
+
+    def _value(self, root: Node) -> Node:
+        for node in reached([root], self._known):  # type: ignore[arg-type]
+            if not node.operands:
+                self._known[node] = self._held(node) if node.op is ops.LOCAL else node
+                continue
+            self.graph.origin, operands = node.origin, tuple(self._known[operand] for operand in node.operands)
+            expanded = node.op is ops.POWER and expand_power(self.graph, operands[0], operands[1], False)
+            new = self._known[node] = expanded or simplify_node(self.graph, node, operands)
+            if node in self.labels:
+                self.labels.setdefault(new, self.labels[node])
+            for operand in node.operands:
+                self._users[operand].append(node)
+        return self._known[root]
+
+    def _assign(self, variable: Variable, value: Node | None) -> None:
+        if value:
+            self.values[variable] = value
+        else:
+            self.values.pop(variable, None)
+        stale = [variable] if isinstance(variable, Node) else []
+        while stale:
+            if self._known.pop(node := stale.pop(), None):
+                stale += self._users.pop(node, ())
+
+    def _local_for(self, variable: Variable) -> Node:
+        label = variable[0].name if isinstance(variable, tuple) else self.labels.get(variable, "")  # type: ignore[arg-type]
+        return self.local(_dtype_of(variable), "has_left" if isinstance(variable, Scope) else label)
+
+    def _cell(self, access: Access) -> tuple[Memory, int] | None:
+        return (access.memory, int(access.position.value)) if access.memory in self._in_registers else None
+
+    def _access(self, access: Access) -> Access:
+        return self.at(access.memory, self._value(access.position), access.is_proven)
+
+    def _has_left(self, scopes: list[Scope]) -> Node:
+        flags = [flag for scope in scopes if (flag := self._held(scope)) is not self.false]
+        if self.true in flags or not flags:
+            return self.true if flags else self.false
+        return reduce(lambda a, b: self.op(ops.BITWISE_OR, a, b), flags)
+
+    # Statements
+
+    def _run(self, block: Block, body: Body) -> None:
+        for at, statement in enumerate(block):
+            if isinstance(statement, If) and any(map(_ends_the_path, statement[1:])):
+                then, otherwise = (arm if _ends_the_path(arm) else arm + block[at + 1 :] for arm in statement[1:])
+                return self._branch(self._value(statement.condition), then, otherwise, body)
+            self._statement(statement, body)
+            if left := _left_by([statement]):
+                return self._branch(self._has_left(left), [], block[at + 1 :], body)
+        return None
+
+    def _statement(self, statement: Statement, body: Body) -> None:
+        match statement:
+            case Load(target, access) if cell := self._cell(access):
+                self._assign(target, self._held(cell))
+            case Load(target, access):
+                body.append(load := Load(self._local_for(target), self._access(access)))
+                self._assign(target, load.target)
+            case Store(access, value) if cell := self._cell(access):
+                self._assign(cell, self._value(value))
+            case Store(access, value) if access.memory in self._needed:
+                body.append(Store(self._access(access), self._value(value)))
+            case Allocate(memory, _, _) if memory in self._in_registers:
+                for at in self._in_registers[memory]:
+                    self._assign((memory, at), None)
+            case Allocate(memory, size, keeps_contents) if memory in self._needed:
+                body.append(Allocate(memory, self._value(size), keeps_contents))
+            case Move(values, _):
+                for target, value in [(target, self._value(value)) for target, value in values]:
+                    self._assign(target, value)
+            case Check(condition, failure, witness, origin) if self._value(condition) is not self.true:
+                body.append(Check(self._value(condition), failure, witness and self._value(witness), origin))
+            case If(condition, then, otherwise):
+                self._branch(self._value(condition), then, otherwise, body)
+            case Scope():
+                self._run(statement.body, body)
+                self._assign(statement, None)
+            case Jump(scope):
+                self._assign(scope, self.true)
+            case Loop():
+                self._repeat(statement, body)
+
+    def _branch(self, condition: Node, then: Block, otherwise: Block, body: Body) -> None:
+        if condition.op is ops.CONST or not (then or otherwise):
+            return self._run(then if condition.value else otherwise, body)
+        before, ends, branch = dict(self.values), [], Branch(condition, ([], []), [])
+        for block, arm in zip((then, otherwise), branch.arms, strict=True):
+            self._run(block, arm)
+            ends.append(end := dict(self.values))
+            for variable in [x for x in before | end if before.get(x) is not end.get(x)]:
+                self._assign(variable, before.get(variable))
+        for variable in ends[0] | ends[1]:
+            a, b = (end.get(variable) or self.zero(_dtype_of(variable)) for end in ends)
+            if a is b or (a is self.true and b is self.false):
+                merged = a if a is b else condition
+            elif a is self.false and b is self.true:
+                merged = self.op(ops.INVERT, condition)
+            else:
+                branch.merged.append(Merged(merged := self._local_for(variable), (a, b)))
+            if merged is not before.get(variable):
+                self._assign(variable, merged)
+        return body.append(branch)
+
+    def _assigned(self, statement: Statement) -> list[Variable]:
+        cell = isinstance(statement, Store) and self._cell(statement.access)
+        return [cell] if cell else [*definitions(statement)]
+
+    def _repeat(self, loop: Loop, body: Body) -> None:
+        inside, exits = list(walk(loop.body)), _left_by(loop.body)
+        own = set(map(id, inside))
+        outside = [statement for statement in self.statements if id(statement) not in own]
+        seen: set[Any] = {*self.values, *reached([node for statement in outside for node in uses(statement)])}
+        seen.update(memory for statement in outside for memory in memories(statement))
+        kept: dict[Variable, Node] = {}
+        # The slot for a type that a variable first takes in the loop is seen nowhere else, but moves with its tag.
+        for group in map(self._assigned, inside):
+            if any(x in seen or (isinstance(x, tuple) and x[0] in seen) for x in group):
+                kept |= {variable: self._held(variable) for variable in group}
+        head = replace(loop, body=[], counter=loop.counter and self._local_for(loop.counter))
+        head.start, head.count = (node and self._value(node) for node in (loop.start, loop.count))
+        heads = {variable: self._local_for(variable) for variable in [*kept, *exits]}
+        for variable in kept:
+            self._assign(variable, heads[variable])
+        if loop.counter:
+            self._assign(loop.counter, head.counter)
+        head.fold = (heads[loop.fold[0]], loop.fold[1]) if loop.fold and loop.fold[0] in heads else None
+        self._run(loop.body, inner := list[Normal]())
+        carried = [Carried(x, kept.get(v, self.false), self._held(v), self._local_for(v)) for v, x in heads.items()]
+        stop = self._has_left(exits)
+        body.append(Repeat(head, inner, carried, None if stop is self.false else stop))
+        for variable in (variable for statement in [loop, *inside] for variable in self._assigned(statement)):
+            self._assign(variable, None)
+        for variable, entry in zip(heads, carried, strict=True):
+            self._assign(variable, entry.last)

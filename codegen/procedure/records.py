@@ -1,0 +1,159 @@
+"""A procedure, and what the passes write one with.
+
+Its statements are those of a region, without pointers, draws or a record. All its results are left in its arrays. A
+pass may assign a local again and again, and a value means what its locals hold where it is used; `normal.py` makes
+that into statements that can be printed.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..flow.ir import Access, Allocate, Block, If, Load, Loop, Memory, Move, Store, new_local, reached, uses, walk
+from ..graph import ops
+from ..graph.dtypes import FLOAT32, INT64, DType
+from ..graph.nodes import Graph, Node, passes_change
+from ..graph.primitive import Primitive
+
+MOST_IN_REGISTERS = 32  # elements of an array
+
+# Takes a change through an element-wise node, between it and the operand with this number. Both modes use it.
+Chain = Callable[[Node, int, Node], Node]
+
+
+class Procedure(NamedTuple):
+    graph: Graph  # all that follow from one region share it, and the labels
+    labels: dict[Node, str]
+    body: Block
+    arrays: dict[Memory, Node]  # with their sizes
+
+
+def changes_of(dtype: DType) -> DType:
+    """The dtype of a float's derivatives."""
+    return np.promote_types(dtype, FLOAT32)
+
+
+def shadow_of(memory: Memory) -> Memory:
+    return Memory(f"d_{memory.name}", changes_of(memory.dtype), fixed_size=memory.fixed_size)
+
+
+def is_given(size: Node) -> bool:
+    """Whether it is known before the procedure starts."""
+    return not any(node.op is ops.LOCAL for node in reached([size]))
+
+
+def moved_by(given: Iterable[Memory], body: Block) -> set[Any]:
+    """The values and memories that a change in these may move."""
+    moves, statements = defaultdict[Any, list[Any]](list), list(walk(body))
+    for node in reached([node for statement in statements for node in uses(statement)]):
+        for operand in node.operands:
+            moves[operand] += [node] * passes_change(node, operand)
+    for statement in statements:
+        match statement:
+            case Load(target, access):
+                moves[access.memory].append(target)
+            case Store(access, value):
+                moves[value].append(access.memory)
+            case Move(values, _):
+                for target, value in values:
+                    moves[value].append(target)
+    found, pending = set[Any](), list[Any](given)
+    while pending:
+        if (thing := pending.pop()) not in found:
+            found.add(thing)
+            pending += moves[thing]
+    return found
+
+
+class Writer:
+    def __init__(self, procedure: Procedure) -> None:
+        self.graph, self.labels = procedure.graph, procedure.labels
+        self.block: Block = []
+
+    def node(self, value: Node | int) -> Node:
+        return value if isinstance(value, Node) else self.graph.const(value, INT64)
+
+    def zero(self, dtype: DType) -> Node:
+        return self.graph.const(0, dtype)
+
+    def op(self, op: Primitive, *operands: Node | int) -> Node:
+        return self.graph.apply(op, *map(self.node, operands))
+
+    def add(self, first: Node | int, *others: Node | int) -> Node:
+        total = self.node(first)
+        for other in others:
+            total = self.op(ops.ADD, total, other)
+        return total
+
+    def times(self, a: Node | int, b: Node | int) -> Node:
+        return self.op(ops.MULTIPLY, a, b)
+
+    def local(self, dtype: DType = INT64, label: str = "") -> Node:
+        node = new_local(self.graph, dtype)
+        if label:
+            self.labels[node] = label
+        return node
+
+    def change_of(self, local: Node) -> Node:
+        return self.local(changes_of(local.dtype), f"d_{self.labels.get(local, 'v')}")
+
+    def at(self, memory: Memory, position: Node | int, is_proven: bool = True) -> Access:
+        return Access(memory, self.node(position), 0, is_proven)
+
+    def load(self, access: Access) -> Node:
+        self.block.append(Load(target := self.local(access.memory.dtype), access))
+        return target
+
+    def store(self, access: Access, value: Node) -> None:
+        self.block.append(Store(access, self.graph.cast(value, access.memory.dtype)))
+
+    def move(self, *pairs: tuple[Node, Node | int]) -> None:
+        self.block.append(Move([(target, self.graph.cast(self.node(x), target.dtype)) for target, x in pairs], []))
+
+    def allocate(self, memory: Memory, size: Node, keeps_contents: bool = False) -> None:
+        self.block.append(Allocate(memory, size, keeps_contents))
+
+    @contextmanager
+    def inside(self, block: Block) -> Iterator[Block]:
+        outer, self.block = self.block, block
+        try:
+            yield block
+        finally:
+            self.block = outer
+
+    @contextmanager
+    def when(self, condition: Node) -> Iterator[None]:
+        with self.inside([]) as block:
+            yield
+        self.block.append(If(condition, block, []))
+
+    @contextmanager
+    def repeating(self, count: Node | None, like: Loop | None = None) -> Iterator[Loop]:
+        """Its counter goes up from 0. Without a count, it is endless."""
+        loop = replace(like or Loop([], None), body=[], counter=count and self.local(INT64, "k"), count=count, step=1)
+        loop.start, loop.fold, loop.is_independent = count and self.node(0), None, False
+        with self.inside(loop.body):
+            yield loop
+        self.block.append(loop)
+
+    def positions(self, count: Node) -> Iterator[Node]:
+        """What is written for each is a loop's body, unless they are few."""
+        if count.op is ops.CONST and count.value <= MOST_IN_REGISTERS:
+            yield from map(self.node, range(count.value))
+        else:
+            with self.repeating(count) as loop:
+                assert loop.counter
+                yield loop.counter
+
+    def copy(self, target: Memory, start: Node | int, source: Memory, source_start: Node | int, count: Node) -> None:
+        def shifted(position: Node, by: Node | int) -> Node:
+            return position if by == 0 else self.add(position, by)
+
+        for at in self.positions(count):
+            self.store(self.at(target, shifted(at, start)), self.load(self.at(source, shifted(at, source_start))))

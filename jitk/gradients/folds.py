@@ -1,0 +1,97 @@
+"""The derivatives of the primitives that fold with anything but a sum.
+
+Each is a linear function of the changes in its operands, written in NumPy. Both modes follow from tracing it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..codegen.graph import ops
+from ..codegen.graph.dtypes import INT64
+from ..codegen.graph.nodes import Node
+from ..codegen.graph.primitive import Primitive
+from ..codegen.graph.sizes import rounded_up
+from ..codegen.graph.strided import Strided
+from ..numpy_api.creation import iota
+from ..numpy_api.operands import value_of
+from ..trace.values import new_array, read, write
+from .sweep import chained
+
+if TYPE_CHECKING:
+    from ..trace.array import Array
+
+
+def is_linear(node: Node) -> bool:
+    fold = node.params[node.op is ops.UPDATE] if node.op in RULES else None
+    return fold in (None, ops.ADD, ops.SUBTRACT)
+
+
+def picked(array: Array, layout: Strided, offsets: Any) -> Any:
+    at: Any = value_of(array.tracer, offsets, INT64, layout.shape)
+    return new_array(array.tracer, read(array, layout, at), array.dtype, layout.shape)
+
+
+def scattered(array: Any, layout: Strided, offsets: Any, values: Any, combine: Primitive | None) -> Any:
+    at: Any = value_of(array.tracer, offsets, INT64, layout.shape)
+    write(array, value_of(array.tracer, values, array.dtype, layout.shape), layout, at, combine)
+    return array
+
+
+def _reduce(node: Node, d: Callable[[Any], Any], y: Any, x: Any) -> Any:
+    fold, axes = node.params
+    if fold is ops.MULTIPLY:
+        return chained(x.tracer, d(x), _product_of_the_others(x, axes)).sum(axes)
+    is_best = (x == np.expand_dims(y, axes)) | (x != x)
+    return np.where(is_best, d(x), 0).sum(axes) / is_best.sum(axes, x.dtype)
+
+
+def _scan(node: Node, d: Callable[[Any], Any], y: Any, x: Any) -> Any:
+    fold, axis = node.params
+    if fold is ops.MULTIPLY:
+        x, y, change = (np.moveaxis(array, axis, -1) for array in (x, y, d(x)))
+        return np.moveaxis(_discounted_sums(change * _shifted(y, 1, 1), x), -1, axis)
+    positions = iota(x.tracer, node.size).reshape(node.shape)  # each element stands until a later one replaces it
+    holders = np.maximum.accumulate(np.where(x == y, positions, 0), axis)
+    return picked(d(x), Strided(node.shape, (0,) * x.ndim), holders)
+
+
+def _scatter(node: Node, d: Callable[[Any], Any], after: Any, before: Any, values: Any, at: Any) -> Any:
+    view, combine = node.params
+    if combine in (ops.MULTIPLY, ops.DIVIDE):
+        shares = scattered(np.zeros_like(before), view, at, d(values) / values, ops.ADD)
+        factors = scattered(np.ones_like(before, order="C"), view, at, values, combine)
+        return d(before) * factors + after * (shares if combine is ops.MULTIPLY else -shares)
+    is_best = values == picked(after.copy(), view, at)
+    ties = scattered((before == after).astype(after.dtype), view, at, is_best, ops.ADD)
+    return scattered(np.where(before == after, d(before), 0), view, at, np.where(is_best, d(values), 0), ops.ADD) / ties
+
+
+RULES: dict[Primitive, Callable[..., Any]] = {ops.REDUCE: _reduce, ops.SCAN: _scan, ops.UPDATE: _scatter}
+
+
+def _shifted(rows: Any, steps: int, fill: float) -> Any:
+    """Moved on along the last axis."""
+    result = np.full_like(rows, fill)
+    result[..., steps:] = rows[..., :-steps]
+    return result
+
+
+def _product_of_the_others(x: Any, axes: tuple[int, ...]) -> Any:
+    """Without a division, which a zero would spoil."""
+    last = tuple(range(-len(axes), 0))
+    moved = np.moveaxis(x, axes, last)
+    rows = moved.reshape(*moved.shape[: x.ndim - len(axes)], prod(x.shape[axis] for axis in axes))
+    others = _shifted(rows.cumprod(-1), 1, 1) * _shifted(rows[..., ::-1].cumprod(-1), 1, 1)[..., ::-1]
+    return np.moveaxis(others.reshape(moved.shape), last, axes)
+
+
+def _discounted_sums(terms: Any, factors: Any) -> Any:
+    """Solves `sums[i] = terms[i] + factors[i] * sums[i - 1]`, doubling the reach in each round."""
+    for distance in (1 << level for level in range(rounded_up(terms.shape[-1]).bit_length() - 1)):
+        terms, factors = terms + factors * _shifted(terms, distance, 0), factors * _shifted(factors, distance, 0)
+    return terms

@@ -1,0 +1,66 @@
+"""Holds both modes against central differences, and against each other."""
+
+import numpy as np
+from oracle import noise
+
+import jitk
+from jitk import trees
+
+
+def replayed(function, *args):
+    """The second of two calls, which must have needed neither a trace nor NumPy."""
+    jitted = jitk.jit(function, strict=True)
+    for _ in range(3):  # a length that depends on the data is a symbol from its second value on
+        traces, result = jitted.stats.traces, jitted(*copies(args))
+    assert (jitted.stats.traces, jitted.stats.numpy_calls) == (traces, 0), jitted.explain(*args)
+    return result
+
+
+def copies(args):
+    return [x.copy(order="K") if isinstance(x, np.ndarray) else x for x in args]
+
+
+def total_of(function, x):
+    """A scalar that all results of the function count towards."""
+    weights = [noise(*np.shape(y), seed=n) for n, y in enumerate(trees.leaves(function(x.copy())).values())]
+
+    def total(x):
+        found = 0.0
+        for y, weight in zip(trees.leaves(function(x + 0)).values(), weights, strict=True):
+            found = found + np.sum(np.real(y) * weight) + np.sum(np.imag(y) * weight**2)
+        return found
+
+    return total
+
+
+def assert_close(got, want, tolerance=1e-9):
+    assert np.shape(got) == np.shape(want) and np.isfinite(want).all()
+    np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * max(np.abs(want).max(initial=0), 1e-6))
+
+
+def check_first_order(function, x):
+    total, direction = total_of(function, x), noise(*x.shape, seed=7)
+    jitk.check_grad(total, x)
+    value, gradient = replayed(jitk.value_and_grad(total), x)
+    forward = replayed(lambda x: jitk.jvp(total, (x,), (direction,)), x)
+    assert_close(np.array([value, *forward]), np.array([total(x), total(x), np.sum(gradient * direction)]))
+    return total, direction
+
+
+def check_second_order(function, x):
+    """Reverse over reverse by differences, and then forward over reverse, for a batch, by that."""
+    total, direction = check_first_order(function, x)
+
+    def slope(x):
+        return np.sum(jitk.grad(total)(x) * direction)
+
+    jitk.check_grad(slope, x)
+    assert_close(np.tensordot(replayed(jitk.hessian(total), x), direction, x.ndim), jitk.grad(slope)(x), 1e-8)
+
+
+def check_batch(function, *args, tolerance=1e-12):
+    want = [trees.leaves(function(*example)) for example in zip(*copies(args), strict=True)]
+    for path, got in trees.leaves(replayed(jitk.vmap(function), *args)).items():
+        stacked = np.stack([own[path] for own in want])
+        assert got.dtype == stacked.dtype
+        assert_close(got + 0.0, stacked + 0.0, tolerance)
