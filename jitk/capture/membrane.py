@@ -14,6 +14,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from ..codegen.graph.sizes import has_sizes
+from ..errors import Uncapturable
 from ..replay.records import Attribute, Computed, Source, Test, is_static
 from ..runtime import internals
 from ..runtime.cuda.arrays import describe
@@ -306,6 +307,9 @@ class Membrane:
         self._depth += 1
         try:
             shadow.pull(enter_item, lambda keys: self._require_keys(source, kind, keys))
+        except Uncapturable:  # the trace goes on, and must not find a copy that is half made
+            del self.shadows[id(shadow.copy)], self._entered[id(value)]
+            raise
         finally:
             self._depth -= 1
         return shadow.copy

@@ -412,3 +412,13 @@ def test_gradients_still_go_through_loops():
 
     x = np.linspace(0.5, 1.1, 7)
     assert_same(jitk.jit(jitk.grad(power), strict=True)(x), 20 * x**19, ulp=32)
+
+
+KINDS = {int: 1, float: 2}
+
+
+def test_a_container_that_a_loop_refuses_is_whole_afterwards():
+    def function(x):
+        return x * sum([KINDS[kind] for kind in KINDS])
+
+    check(function, np.ones(3), strict=False)
