@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import operator
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import reduce
 from typing import Any
 
@@ -16,6 +17,10 @@ from .function import Jitted
 from .numpy_api.operands import as_array
 from .trace.number import is_scalar, plain
 from .trace.trace import Trace
+
+
+class _NoFormula(Exception):
+    """SymPy is to write the function."""
 
 
 def _folded(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
@@ -83,10 +88,12 @@ class Formula(Intrinsic):
         pattern = listed(symbols)
         self.pattern = pattern if isinstance(pattern, list) else [pattern]
         flat = list(_flattened(self.pattern, self.pattern))
+        if isinstance(expr, str | dict) or any(isinstance(x, str | sympy.IndexedBase | sympy.MatrixExpr) for x in flat):
+            raise _NoFormula
         if len(set(flat)) < len(flat) or not all(
             isinstance(x, sympy.Basic) and x.free_symbols and not np.iterable(x) for x in flat
         ):
-            raise TypeError(f"the arguments of a formula must be distinct scalar SymPy symbols, not {symbols!r}")
+            raise TypeError(f"the arguments of a formula must be distinct SymPy symbols, not {symbols!r}")
         self.steps: list[tuple[str, Any]] = []
         self._positions = {symbol: position for position, symbol in enumerate(flat)}
         self._dummies = {symbol: sympy.Dummy() for symbol in flat if not symbol.is_Symbol}  # such as q(t)
@@ -135,7 +142,7 @@ class Formula(Intrinsic):
         if expr.is_Symbol:
             raise ValueError(f"the expression has the symbol {expr}, which is not among the arguments")
         if name not in FUNCTIONS or isinstance(expr, sympy.core.function.AppliedUndef):
-            raise UnsupportedError(f"jitk.lambdify cannot compile the function {name}")
+            raise _NoFormula
         if name == "erf":
             _erf(0.0)  # imports SciPy now, and not in the middle of a call
         return name, [self._position(arg) for arg in expr.args]
@@ -171,9 +178,27 @@ class Formula(Intrinsic):
         return filled(self.outline)
 
 
-def lambdify(symbols: Any, expr: Any) -> Jitted[..., Any]:
+def lambdify(
+    symbols: Any = None, expr: Any = None, modules: Any = None, printer: Any = None, *others: Any, **options: Any
+) -> Any:
     """Compiles a SymPy expression, a Matrix, or a list of them, as a function of `symbols`, which may be nested.
 
     Arguments broadcast against each other, and every result has their common shape, after a Matrix's own two axes.
+    It takes all the arguments of `sympy.lambdify`, and jits that one's function where it has no formula of its own.
     """
-    return Jitted(Formula(symbols, expr))
+    import sympy
+
+    symbols = options.pop("args") if symbols is None and "args" in options else symbols
+    inspect.signature(sympy.lambdify).bind(symbols, expr, modules, printer, *others, **options)
+    listed = modules if isinstance(modules, list | tuple | set) else [] if modules is None else [modules]
+    names = {"own" if isinstance(x, dict) else getattr(x, "__name__", x) for x in listed}
+    if printer is None and names <= {"numpy", "scipy"}:
+        with suppress(_NoFormula):
+            return Jitted(Formula(symbols, expr))
+    function = sympy.lambdify(symbols, expr, modules, printer, *others, **options)
+    if not names <= {"numpy", "scipy", "math", "own"}:  # its numbers are not NumPy's
+        return function
+    calls = (type(x).__name__ for part in sympy.flatten([expr]) for x in sympy.sympify(part).atoms(sympy.Function))
+    if unknown := inspect.getclosurevars(function).unbound.intersection(calls):
+        raise UnsupportedError(f"jitk.lambdify finds no function {min(unknown)}; give one in `modules`")
+    return Jitted(function)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import sympy as sp
 from oracle import assert_same, noise
+from sympy.utilities.lambdify import implemented_function
 
 import jitk
 from jitk.formulas import FUNCTIONS
@@ -47,13 +48,39 @@ def test_scalars_keywords_and_structure():
     assert jitk.grad(jitk.lambdify(x, x**3))(2.0) == 12
 
 
+@pytest.mark.parametrize(
+    ("args", "expr", "options"),
+    [
+        ((x, y), sp.sin(x) * y, {"modules": "numpy", "cse": True}),
+        ([x, y], [x + y, sp.exp(x + y)], {"modules": ["scipy", np], "dummify": True}),
+        ((x, y), sp.besselj(0, x) * sp.gamma(y), {"cse": True}),
+        ((x, y), sp.Function("f")(x) + sp.sin(y), {"modules": [{"f": np.square, "sin": np.cos}, "numpy"]}),
+        ((x, y), implemented_function("g", lambda v: v + 1)(x) * y, {}),
+        ((sp.IndexedBase("v"), y), sp.IndexedBase("v")[1] * y, {}),
+        (("x", "y"), "x * y", {}),
+    ],
+)
+def test_it_replaces_sympys_own(args, expr, options):
+    ours, given = jitk.lambdify(args=args, expr=expr, **options), np.abs(noise(2, 50))
+    for _ in range(2):
+        assert_same(ours(*given), sp.lambdify(args, expr, **options)(*given), ulp=8)
+    assert (ours.stats.traces, ours.stats.numpy_calls) == (1, 0)
+    jitk.check_grad(ours, *given[:, :2])
+
+
+def test_modules_of_other_numbers():
+    assert type(jitk.lambdify(x, sp.sin(x), "math")(1.0)) is float
+    assert jitk.lambdify(x, sp.sin(x), "mpmath")(1) == sp.lambdify(x, sp.sin(x), "mpmath")(1)
+
+
 def test_mistakes_are_named():
-    with pytest.raises(jitk.UnsupportedError, match="besselj"):
-        jitk.lambdify(x, 1 + sp.besselj(0, x))
+    with pytest.raises(jitk.UnsupportedError, match="no function f"):
+        jitk.lambdify(x, 1 + sp.Function("f")(x))
     with pytest.raises(ValueError, match="symbol y"):
         jitk.lambdify(x, x + y)
-    for symbols in ("x", sp.IndexedBase("v"), [x, x]):
-        with pytest.raises(TypeError, match="scalar SymPy symbols"):
-            jitk.lambdify(symbols, x)
+    with pytest.raises(TypeError, match="distinct SymPy symbols"):
+        jitk.lambdify([x, x], x)
     with pytest.raises(TypeError, match="needs 2 values"):
         jitk.lambdify([x, y], x + y)(1.0)
+    with pytest.raises(TypeError, match="module"):
+        jitk.lambdify(x, x, module="numpy")
