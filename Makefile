@@ -5,7 +5,7 @@ RUN := $(VENV)/bin/python
 # A BLAS that is held to an old kernel would flatter jitk.
 FAIRLY := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
-.PHONY: demo test lint fuzz bench peers notebook gpt2 digits dask portability science docs
+.PHONY: demo test lint fuzz bench peers notebook gpt2 digits fit dask portability science docs
 
 demo: $(VENV)/.has-demo
 	$(RUN) examples/demo.py
@@ -42,6 +42,9 @@ gpt2: $(VENV)/.has-gpt2
 
 digits: $(VENV)/.has-digits
 	$(RUN) -m examples.digits $(ARGS)
+
+fit: $(VENV)/.has-fit
+	$(RUN) -m examples.fit $(ARGS)
 
 dask: $(VENV)/.has-dask
 	$(RUN) -m examples.out_of_core $(ARGS)

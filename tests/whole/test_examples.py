@@ -1,8 +1,9 @@
+import numpy as np
 import pytest
 from oracle import assert_same
 
 import jitk
-from examples import digits
+from examples import digits, fit
 from examples.science import PROGRAMS
 
 # These call what only NumPy has: a Fourier transform or a random draw.
@@ -20,3 +21,9 @@ def test_scientific_programs(function):
 def test_the_digits_are_learned():
     losses, accuracy = digits.train(range(6), 6)
     assert accuracy >= 0.95 and losses[-1] < losses[0] / 10 and digits.training_step.stats.traces == 1
+
+
+def test_the_fit_finds_what_the_counts_were_made_with():
+    found, covariance = fit.fit(fit.made_up_counts())
+    errors = np.sqrt(np.diag(covariance))
+    assert (np.abs(found - fit.TRUTH) < 3 * errors).all() and (errors < fit.TRUTH / 8).all()
