@@ -22,14 +22,14 @@ def converge(u: Any, tolerance: float) -> Any:
 
 def long_chain(x: Any, operations: int) -> Any:
     y = x
-    for step in range(operations // 2):
+    for step in [*range(operations // 2)]:  # a loop over a list is unrolled
         y = y * x + 1 / (step + 2)
     return y
 
 
 def tangle(x: Any, operations: int) -> Any:
     values, state = [x, x + 1, x * 0.5], 1
-    for _ in range(operations):
+    for _ in [None] * operations:
         state = state * 48271 % 2147483647
         a, b = values[-1], values[-2 - state % 2]
         values.append((np.add, np.subtract, np.multiply, np.maximum)[state // 7 % 4](a, b))
