@@ -50,9 +50,10 @@ def check_first_order(function, x):
 def check_second_order(function, x):
     """Reverse over reverse by differences, and then forward over reverse, for a batch, by that."""
     total, direction = check_first_order(function, x)
+    gradient = jitk.grad(total)
 
     def slope(x):
-        return np.sum(jitk.grad(total)(x) * direction)
+        return np.sum(gradient(x) * direction)
 
     jitk.check_grad(slope, x)
     assert_close(np.tensordot(replayed(jitk.hessian(total), x), direction, x.ndim), jitk.grad(slope)(x), 1e-8)

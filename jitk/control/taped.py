@@ -64,7 +64,7 @@ class TapedOutputs:
         return lambda: value
 
     def _variant(self, variant: Variant) -> Reader:
-        region, readers, tag = self.region, [], self._scalar(int, [variant.tag])
+        region, readers, tag = self.region, [], self._integer(variant.tag, len(variant.options) - 1)
         for number, option in enumerate(variant.options):
             with region.inside([]) as block:
                 readers.append(self.reader(option))
@@ -100,9 +100,14 @@ class TapedOutputs:
 
     def _scalar(self, kind: type, nodes: list[Node]) -> Reader:
         trace, read = self.trace, self._copied(self._cast(made_of(self.region, kind, nodes), dtype_of(kind)))
-        if kind is int and not self._is_mapped:
+        if kind is int and not (self._is_mapped or trace.arrays.has_specs):
             return lambda: trace.number_from(read(), int)
         return (lambda: Weak.of(read())) if kind in PYTHON_DTYPES else read
+
+    def _integer(self, node: Node, usual: int) -> Callable[[], int]:
+        """One that a replay is guarded to find again. A dry run on Specs takes it to be as usual."""
+        trace, read = self.trace, self._copied(self.region.scalar(node, False))
+        return lambda: usual if trace.arrays.has_specs else int(trace.number_from(read(), int))
 
     def _array(self, array: Array) -> Reader:
         region, trace, (dtype, ndim) = self.region, self.trace, (array.dtype, array.ndim)
@@ -114,13 +119,13 @@ class TapedOutputs:
         copy = self._copied(region.in_rule(copy_of, array, None, kept_order(array) if self._is_still(array) else None))
         if not outer or self._is_mapped:
             return copy
-        slot = self._scalar(int, [self._tag_of(memory)])
-        numbers = [self._scalar(int, [region.node_of(n)]) if region.is_local(n) else n for n in numbers_of(array)]
+        slot = self._integer(self._tag_of(memory), -1)
+        numbers = [self._integer(region.node_of(n), 0) if region.is_local(n) else n for n in numbers_of(array)]
 
         def read() -> Any:
-            if (found := int(slot())) < 0:
+            if (found := slot()) < 0:
                 return copy()
-            *axes, offset = (int(n()) if callable(n) else n for n in numbers)
+            *axes, offset = (n() if callable(n) else n for n in numbers)
             layout = Strided(tuple(axes[:ndim]), tuple(axes[ndim:]), offset)
             return Array(trace, outer[found], layout, dtype, is_writeable=array.is_writeable)
 

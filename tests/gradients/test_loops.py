@@ -262,3 +262,10 @@ def test_a_gradient_within_a_loop():
         return w
 
     assert_close(jitk.jit(descend)(point()), np.full(5, 3.0), 1e-8)
+
+
+def test_specs_serve_for_reports_and_warm_ups():
+    gradient = jitk.grad(decay)
+    assert "d_u" in gradient.source(jitk.Spec(50, "f8"), 0.01, 100)
+    gradient.warmup(jitk.Spec(50, "f8"), 0.01, 100)
+    assert_close(gradient(noise(50), 0.01, 100), gradient.__wrapped__(noise(50), 0.01, 100))
