@@ -199,6 +199,6 @@ def lambdify(
     if not names <= {"numpy", "scipy", "math", "own"}:  # its numbers are not NumPy's
         return function
     calls = (type(x).__name__ for part in sympy.flatten([expr]) for x in sympy.sympify(part).atoms(sympy.Function))
-    if unknown := inspect.getclosurevars(function).unbound.intersection(calls):
+    if unknown := inspect.getclosurevars(function).unbound & set(calls):
         raise UnsupportedError(f"jitk.lambdify finds no function {min(unknown)}; give one in `modules`")
     return Jitted(function)

@@ -192,7 +192,7 @@ def _astype(
     if not np.can_cast(a.dtype, dtype, casting):
         raise TypeError("the cast is not allowed")
     if is_selection(a):
-        return elementwise(lambda values: values.astype(dtype), a)
+        return a if not copy and a.dtype == dtype else elementwise(lambda values: values.astype(dtype), a)
     if a.is_scalar:
         return copy_of(a, checked_dtype(dtype), is_scalar=True)
     return _array(trace, a, np.dtype(dtype), copy=copy or None, order=order)

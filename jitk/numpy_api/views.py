@@ -218,7 +218,8 @@ def _broadcast_arrays(trace: Trace, *args: Any, subok: bool = False) -> tuple[An
 @rule("real .real imag .imag", takes_function=True)
 def _part(function: Any, trace: Trace, value: Any) -> Any:
     if is_selection(value):
-        return value.with_values(function(value.full), function)
+        values = function(value.full)
+        return value if values is value.full else value.with_values(values, function)
     array, is_real = as_array(trace, value), function.__name__ == "real"
     if array.dtype.kind != "c":
         zeros: Any = array if is_real else np.zeros_like(array, order="A")

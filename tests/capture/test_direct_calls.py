@@ -51,6 +51,19 @@ def test_selections_of_any_length(size):
     assert agrees(function, *(lambda limit=limit: [x.copy(), limit] for limit in limits)).stats.traces <= 5
 
 
+@pytest.mark.parametrize("same", ["np.real(v)", "v.real", "v.astype(float, copy=False)", "np.asarray(v)", "v.conj()"])
+def test_what_returns_its_argument_does_so_for_a_selection(same):
+    alias = eval(f"lambda v: {same}", {"np": np})
+
+    def function(x):
+        kept = x[x > 0]
+        other = alias(kept)
+        other += 1
+        return kept, other is kept
+
+    assert agrees(function, *[lambda: [noise(40)]] * 2).stats.traces == 1
+
+
 def test_an_error_arrives_with_earlier_writes_and_draws_made():
     def function(a, out, rng):
         out += rng.random(5)
