@@ -21,6 +21,7 @@ from .simplify.gathers import compute_only_what_is_gathered
 from .simplify.moments import take_moments_together
 from .simplify.narrow import narrow_integers
 from .simplify.products import split_deep_products
+from .simplify.rows import spread_long_rows
 from .simplify.rules import simplify
 from .simplify.triangles import skip_unread_columns
 from .tile.supersteps import Superstep, Tiled
@@ -63,6 +64,8 @@ def compile_graph(traced: Graph, name: str, target: Target, algebra: Algebra, fa
     if target.name == "cpu":
         graph = attend_in_stretches(take_moments_together(graph, target.machine), target.machine)
         graph = split_deep_products(skip_unread_columns(graph))
+    else:
+        graph = spread_long_rows(graph, target)
     graph = snapshot_late_reads(separate_results(write_early(read_parts_in_place(graph))))
     calls = build_calls(graph, partition(graph, target.machine))
     supersteps = _SUPERSTEPS[target.name](calls, target, fastmath)

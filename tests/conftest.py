@@ -1,4 +1,5 @@
 import os
+import sys
 from collections import defaultdict
 from itertools import combinations
 
@@ -100,3 +101,20 @@ def device(request):
     elif request.param == "cuda" and (problem := gpu.real_gpu_problem()):
         pytest.skip(problem)
     return "cpu" if request.param == "cpu" else "cuda"
+
+
+@pytest.fixture(params=["emulated", "cupy", "torch"])
+def gpu_library(request, monkeypatch):
+    """Functions that move an array to the GPU and back."""
+    if request.param == "emulated":
+        request.getfixturevalue("emulated")
+        from gpu import cupy
+
+        monkeypatch.setitem(sys.modules, "cupy", cupy)
+        return cupy.asarray, cupy.ndarray.get
+    if problem := gpu.real_gpu_problem():
+        pytest.skip(problem)
+    module = pytest.importorskip(request.param)
+    if request.param == "cupy":
+        return module.asarray, module.asnumpy
+    return lambda x: module.from_numpy(x).cuda(), lambda x: x.cpu().numpy()

@@ -71,7 +71,8 @@ class Unit:
 class Function:
     def __init__(self, unit: Unit, is_shared: bool) -> None:
         self.unit = unit
-        self.is_shared = is_shared  # among threads; then every check leaves the work to Python
+        self.is_shared = is_shared  # among the pool's threads
+        self.raises = not is_shared  # otherwise every check leaves the work to Python
         self.lines: list[str] = []
         self.depth = 1
         self.texts: ChainMap[object, str] = ChainMap()  # of the values that have been worked out in the open blocks
@@ -101,9 +102,12 @@ class Function:
             elif not node.operands:
                 self.texts[node] = self._given(node)
             else:
-                text = scalar_text(node, [self.texts[operand] for operand in node.operands])
+                text = self.operation(node, [self.texts[operand] for operand in node.operands])
                 self.texts[node] = self.let(stored_element(node.dtype), self.unit.labels.get(node, "v"), text)
         return self.texts[root]
+
+    def operation(self, node: Node, operands: list[str]) -> str:
+        return scalar_text(node, operands)
 
     def _given(self, node: Node) -> str:
         name, type = self.unit.name(node), stored_element(node.dtype)
@@ -120,8 +124,8 @@ class Function:
         name, type = self.unit.name(memory), stored_element(memory.dtype)
         if memory.slot is not None and not self.is_shared:
             # Other pointers are moved from it, and so are based on it.
-            qualifier = "" if memory.overlaps else "restrict "
-            self.declarations.setdefault(name, f"{type} *{qualifier}{name} = {self.unit.word(memory)}.pointer;")
+            qualifier, address = "" if memory.overlaps else "restrict ", f"({type} *){self.unit.word(memory)}.pointer"
+            self.declarations.setdefault(name, f"{type} *{qualifier}{name} = {address};")
         elif memory.slot is None:
             self.declarations.setdefault(name, f"{type} *{name} = 0;")
         return name
@@ -193,7 +197,7 @@ class Function:
         return self.line(f"REQUIRE({name} = room(&{name}_room[{chosen}], {size}));")
 
     def _check(self, check: Check) -> None:
-        if check.failure is None or self.is_shared:
+        if check.failure is None or not self.raises:
             return self.line(f"REQUIRE({self.value(check.condition)});")
         with self.braces(f"if (__builtin_expect(!{self.value(check.condition)}, 0))"):
             if check.witness:
@@ -244,12 +248,12 @@ class Function:
             with self.braces("for (;;)"):
                 self.poll(loop)
                 return self.block(loop.body)
-        return self._share(loop) if loop.is_threaded else self.iterations(loop, "0", self.value(loop.count))
+        return self.share(loop) if loop.is_threaded else self.iterations(loop, "0", self.value(loop.count))
 
     def iterations(self, loop: Loop, begin: str, end: str) -> None:
         assert loop.counter and loop.start
         start, counter = self.value(loop.start), self.unit.name(loop.counter)
-        first, last = (_stepped(start, bound, loop.step) for bound in (begin, end))
+        first, last = (stepped(start, bound, loop.step) for bound in (begin, end))
         stop = self.let("i64", "stop", last)
         if loop.is_vectorised:
             return Lanes(self, loop).print(first, stop)
@@ -260,7 +264,7 @@ class Function:
             self.poll(loop)
             return self.block(loop.body)
 
-    def _share(self, loop: Loop) -> None:
+    def share(self, loop: Loop) -> None:
         assert loop.count and loop.cost
         inside = [replace(loop, cost=None), *walk(loop.body)]
         made = {node for s in inside for node in definitions(s)}
@@ -295,7 +299,7 @@ def _most_iterations(loop: Loop) -> float:
     return count.value if count and count.op is ops.CONST else math.inf
 
 
-def _stepped(start: str, count: str, step: int) -> str:
+def stepped(start: str, count: str, step: int) -> str:
     distance = count if step == 1 or count == "0" else f"(i64){count} * {step}"
     return start if distance == "0" else distance if start == "0" else f"(i64){start} + {distance}"
 

@@ -42,11 +42,11 @@ def compile_region(name: str, target: Target, traced: Traced) -> CompiledRegion:
     prelude, *definitions = definitions_for(text, target)
     source = KernelSource(symbol, own, (prelude, header("flow"), *definitions), text)
     record = Address("result", 0, 0)
-    launch = Launch(0, (record, Address("runtime", 0, 0), *map(_argument, unit.numbers)), (), (), 0, (0, record))
+    launch = Launch(0, (record, Address("runtime", 0, 0), *map(argument_of, unit.numbers)), (), (), 0, (0, record))
     written = written_in(body)
     loops = [statement for statement in walk(body) if isinstance(statement, Loop) and statement.is_users]
     plan = Plan([source], [launch], 0, 0, _SURE_TO_BE_LONG)
-    return CompiledRegion(plan, loops, _may_escape(body, False), written, chooser.work(body), _flags(traced))
+    return CompiledRegion(plan, loops, may_escape(body, False), written, chooser.work(body), _flags(traced))
 
 
 def _flags(traced: Traced) -> tuple[str, ...]:
@@ -56,14 +56,14 @@ def _flags(traced: Traced) -> tuple[str, ...]:
     return _FLAGS if truncates else (*_FLAGS, "-fno-trapping-math")
 
 
-def _argument(thing: Node | Memory) -> Address | int:
+def argument_of(thing: Node | Memory) -> Address | int:
     if isinstance(thing, Memory):
         assert thing.slot is not None
         return Address("input", thing.slot, 0)
     return Address("param", thing.params[0], 0) if thing.op is ops.PARAM else thing.params[0]
 
 
-def _may_escape(block: Block, is_parallel: bool) -> bool:
+def may_escape(block: Block, is_parallel: bool) -> bool:
     for statement in block:
         if isinstance(statement, Check) and (is_parallel or statement.failure is None):
             return True
@@ -72,6 +72,6 @@ def _may_escape(block: Block, is_parallel: bool) -> bool:
         ):
             return True
         is_inside = is_parallel or (isinstance(statement, Loop) and (statement.is_threaded or statement.is_vectorised))
-        if any(_may_escape(inner, is_inside) for inner in blocks_of(statement)):
+        if any(may_escape(inner, is_inside) for inner in blocks_of(statement)):
             return True
     return False

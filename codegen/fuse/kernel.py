@@ -5,7 +5,7 @@ Beside the element-wise primitives, a value is one of:
 load     the element of `slot` at `terms`; an argument, if any, is added to the position
 store    writes its first argument there, combined by `fold` if set; a second is added to the position
 const    `literal`, or the number in `slot`
-index    the number in `slot` plus `terms`
+index    the number in `slot`, if any, plus `terms`
 choose   the argument whose number is `literal` plus `terms`
 reduce   its argument folded over `axes`, once for each point of `terms`; where those come to its second argument
          or more, any value will do

@@ -1,4 +1,4 @@
-"""Lowers the kernels whose inner loops are routines of the C library: GEMM, TopK and transposition."""
+"""Lowers the kernels whose inner loops are routines of the C library: GEMM, TopK, transposition and the like."""
 
 from collections.abc import Callable
 
@@ -15,6 +15,8 @@ from .values import stored_element
 
 
 def lower(kernel: Kernel, schedule: Schedule) -> Function:
+    if schedule.routine:
+        return _RoutineLowering(kernel, schedule).function()
     if schedule.transposition:
         return _TransposingLowering(kernel, schedule).function()
     kind = _ProductLowering if schedule.product else _TopKLowering if ranking_of(kernel) else Lowering
@@ -148,6 +150,15 @@ class _TransposingLowering(Lowering):
         type = Type(stored_element(self.kernel.values[0].dtype), self.schedule.routine_lanes)
         sizes = (subtract(stop, start) for start, stop in bounds.values())
         scope.statements.append(Op("copy_transposed", type, (*target, *source, *sizes)))
+
+
+class _RoutineLowering(Lowering):
+    def nest(self, scope: Scope, axes: list[int]) -> None:
+        kernel, values = self.kernel, self.values
+        pointers = [values.matrix(position, {})[0] for position in range(len(kernel.values))]
+        extents = map(values.extent, range(1, len(kernel.extents)))
+        type = Type(stored_element(kernel.values[0].dtype), 1)
+        scope.statements.append(Op(self.schedule.routine, type, (*pointers, *self.bounds(scope, 0), *extents)))
 
 
 def _order_bits(ranking: Ranking) -> int:

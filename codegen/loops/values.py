@@ -131,7 +131,7 @@ class ValueLowering:
                 return self.constant(np.frombuffer(value.literal, value.dtype)[0], value.dtype)
             return Op("splat", type, (self._argument(value),))
         if value.op is ops.INDEX:
-            return self._index(scope, value.terms, point, self._argument(value), type)
+            return self._index(scope, value.terms, point, 0 if value.slot is None else self._argument(value), type)
         if value.op is ops.CHOOSE:
             return self._choose(scope, value, point, args)
         if value.op is ops.WHERE:
@@ -228,7 +228,7 @@ class ValueLowering:
         type, stride = Type(stored_element(store.dtype), self.width), self._lane_stride(store.terms)
         data, offsets = (self.operand(scope, arg, ()) for arg in store.args)
         data, active = self._to_memory(data, store.dtype), scope.active(())
-        if stride == 1 and not self.free[store.args[1]] & self.vector and self.width == self.lanes:
+        if stride == 1 and not self.free[store.args[1]] & self.vector:
             address = self._address(scope, store, (), "write", [offsets])
             data = (
                 Op(store.fold.name, type, (self._access("load", type, (address,), 1, active), data))

@@ -11,7 +11,7 @@ from .products import Product, find_product
 from .rows import kept_values
 from .split import split_reductions
 from .target import Target
-from .topk import ranking_of
+from .topk import ranking_of, stretch_for
 from .transpose import LARGEST_SQUARE, find_transposition
 from .vectorise import TRANSPOSING_COST, Vectorisation, vectorise, vectorise_along
 
@@ -35,10 +35,10 @@ def schedule(kernel: Kernel, target: Target) -> Scheduled:
     elif transposing := _transposing(kernel, target):
         scheduled.kernels.append((kernel, transposing))
     elif ranking_of(kernel):
-        parts = scheduled.searches(kernel, pack)
+        parts = scheduled.searches(kernel, pack, stretch_for)
         scheduled.kernels.extend((part, _for_topk(part, target)) for part in parts)
     else:
-        for part in split_reductions(kernel, scheduled.temporaries, scheduled.first_slot):
+        for part in split_reductions(kernel, target, scheduled.temporaries, scheduled.first_slot):
             choice = vectorise(part, target)
             for position in choice.packed:
                 part = pack(part, position, choice.axes)

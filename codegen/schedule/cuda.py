@@ -6,16 +6,18 @@ team takes one piece of the parallel axes.
 
 from math import prod
 
-from ..fuse.kernel import Kernel
+from ..fuse.kernel import Kernel, Value
 from .axes import collapse, levels
 from .general import Schedule, Scheduled, complete
+from .scatter import in_three_rounds
 from .split import split_reductions
-from .target import BLOCK_THREADS, Target
+from .target import BLOCK_THREADS, BUSY_BLOCKS, WARP, Target
 from .threads import Cut, step_of
 from .topk import ranking_of
-from .vectorise import Vectorisation, choices
+from .transpose import find_transposition
+from .vectorise import TRANSPOSING_COST, Vectorisation, choices
 
-_WARP, _TEAMS = 32, (32, BLOCK_THREADS, 1024)
+_TEAMS = (WARP, BLOCK_THREADS, 1024)
 # About as many threads as hide the latency of a large GPU's memory.
 _BUSY_THREADS = 1 << 16
 # In the units of a primitive's cost: finding its piece costs a team about a quarter of the first.
@@ -24,51 +26,78 @@ _SMALLEST_PIECE, _BLOCK_BARRIER = 64, 24
 _CACHED_BYTES, _REREADING = 128, 2
 _MOST_PIECES = 1 << 20
 _MOST_PARTIAL_RESULTS = 4096
-# Each warp of a scatter sees all the elements, so more of them soon stop helping.
-_MOST_OWNERS, _ELEMENTS_PER_OWNER = 1024, 256
+_SHORTEST_STRETCH = 1024
+_NONE = frozenset[int]()
 
 
 def schedule(kernel: Kernel, target: Target) -> Scheduled:
     kernel = collapse(kernel)
     scheduled = Scheduled([], {}, kernel.next_slot())
 
-    def pack(part: Kernel, position: int, contiguous: frozenset[int]) -> Kernel:
-        packer, part = scheduled.packed(part, position, contiguous)
-        scheduled.kernels.append((packer, _in_teams(packer, *_best(packer, target), target)))
-        return part
-
-    if ranking_of(kernel):
-        for part in scheduled.searches(kernel, pack):
-            order, none = (*part.axes, *(axis for value in part.values for axis in value.axes)), frozenset[int]()
-            own = Schedule(order, none, BLOCK_THREADS, (), none, part.axes, none, (), part.size(order), routine_lanes=1)
-            scheduled.kernels.append((part, own._replace(team=BLOCK_THREADS)))
-        return scheduled
-    *parts, last = split_reductions(kernel, scheduled.temporaries, scheduled.first_slot)
-    is_still_long = bool(parts) and any(last.size(value.axes) > _MOST_PARTIAL_RESULTS for value in last.values)
-    for part in parts + (
-        split_reductions(last, scheduled.temporaries, scheduled.first_slot) if is_still_long else [last]
-    ):
+    def add(part: Kernel) -> None:
+        if transposing := _transposing(part):
+            return scheduled.kernels.append((part, transposing))
         choice, team = _best(part, target)
         for position in choice.packed:
             part = pack(part, position, choice.axes)
-        scheduled.kernels.append((part, _in_teams(part, choice, team, target)))
+        return scheduled.kernels.append((part, _in_teams(part, choice, team, target)))
+
+    def pack(part: Kernel, position: int, contiguous: frozenset[int]) -> Kernel:
+        packer, part = scheduled.packed(part, position, contiguous)
+        scheduled.kernels.append((packer, _transposing(packer) or _in_teams(packer, *_best(packer, target), target)))
+        return part
+
+    def split(part: Kernel) -> list[Kernel]:
+        return split_reductions(part, target, scheduled.temporaries, scheduled.first_slot)
+
+    if ranking_of(kernel):
+        for part in scheduled.searches(kernel, pack, _stretch_for):
+            order = (*part.axes, *(axis for value in part.values for axis in value.axes))
+            own = Schedule(order, _NONE, BLOCK_THREADS, (), _NONE, part.axes, _NONE, (), part.size(order))
+            scheduled.kernels.append((part, own._replace(routine_lanes=1, team=BLOCK_THREADS)))
+    elif kernel.in_order:
+        listing, routines = in_three_rounds(kernel, scheduled)
+        add(listing)
+        scheduled.kernels.extend(routines)
+    else:
+        *parts, last = split(kernel)
+        is_still_long = bool(parts) and any(last.size(value.axes) > _MOST_PARTIAL_RESULTS for value in last.values)
+        for part in parts + (split(last) if is_still_long else [last]):
+            add(part)
     return scheduled
+
+
+def _stretch_for(kernel: Kernel, topk: Value) -> int | None:
+    """The length of the stretches of a row that blocks shortlist, if there are too few rows to fill the device."""
+    rows, length = kernel.size(kernel.axes), kernel.size(topk.axes)
+    stretch = max(rows * length // (2 * BUSY_BLOCKS), _SHORTEST_STRETCH, 8 * topk.literal.k)
+    return stretch if length > 2 * stretch and len(topk.args) == 1 and not kernel.ragged else None
+
+
+def _transposing(kernel: Kernel) -> Schedule | None:
+    """A block takes a square through shared memory, so that its reads and its writes both coalesce."""
+    if (found := find_transposition(kernel)) is None:
+        return None
+    order = tuple(sorted(kernel.axes, key=lambda axis: -abs(kernel.values[-1].stride(axis))))
+    tiles, cost = ((found.row, WARP), (found.column, WARP)), kernel.size(order) * TRANSPOSING_COST // BLOCK_THREADS
+    own = Schedule(order, _NONE, BLOCK_THREADS, tiles, _NONE, order, _NONE, (), cost, None, 1, found)
+    return own._replace(team=BLOCK_THREADS)
 
 
 def _best(kernel: Kernel, target: Target) -> tuple[Vectorisation, int]:
     """The vector axes and the size of a team. A thread takes 16 bytes at a time, or else one element."""
     options = []
-    for team in (_WARP,) if kernel.in_order else _TEAMS:
-        for choice in choices(kernel, target._replace(vector_bytes=team * target.vector_bytes)) * (not kernel.in_order):
+    for team in _TEAMS:
+        for choice in choices(kernel, target._replace(vector_bytes=team * target.vector_bytes)):
             options += [(choice, team)] if choice.axes else []
         for choice in choices(kernel, target, lanes=team):
-            options.append((choice, team) if choice.axes or kernel.in_order else (choice._replace(lanes=1), 1))
+            options.append((choice, team) if choice.axes else (choice._replace(lanes=1), 1))
 
     def time(option: tuple[Vectorisation, int]) -> float:
         choice, team = option
         own = _in_teams(kernel, choice, team, target)
         teams = prod(_steps(kernel, own, axis) for axis in own.parallel)
-        barriers = teams * _BLOCK_BARRIER * (team > _WARP) * sum(bool(choice.axes & {*v.axes}) for v in kernel.values)
+        barriers = teams * _BLOCK_BARRIER * (team > WARP) * sum(bool(choice.axes & {*v.axes}) for v in kernel.values)
         row = (
             kernel.size({axis for value in kernel.values for axis in value.axes}) * target.vector_bytes // choice.lanes
         )
@@ -97,12 +126,11 @@ def _steps(kernel: Kernel, schedule: Schedule, axis: int) -> int:
 
 
 def share_out(kernel: Kernel, schedule: Schedule) -> tuple[Cut, ...]:
-    """A cut for each parallel axis; or, if there is none, one that only says how many teams there are."""
+    """A cut for each parallel axis; or, if there is none, one for the only team."""
     if not schedule.parallel:
-        per_block = BLOCK_THREADS // _WARP
-        owners = min(kernel.size(kernel.axes) // _ELEMENTS_PER_OWNER + 1, _MOST_OWNERS)
-        teams = owners + -owners % per_block if kernel.in_order else 1
-        return (Cut(teams, 1, teams),)
+        return (Cut(1, 1, 1),)
+    if schedule.routine:
+        return (Cut(kernel.extents[0], step_of(schedule, 0), kernel.extents[0]),)
     counts = [_steps(kernel, schedule, axis) for axis in schedule.parallel]
     worthwhile = min(
         _SMALLEST_PIECE * prod(counts) // max(schedule.cost, 1), prod(counts) * schedule.team // _BUSY_THREADS

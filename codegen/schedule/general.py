@@ -10,7 +10,7 @@ from .axes import levels, loop_order
 from .prefetch import Prefetch
 from .products import Product
 from .target import Target
-from .topk import in_two_rounds, ranking_of, stretch_for
+from .topk import in_two_rounds, ranking_of
 from .transpose import Transposition
 from .vectorise import Vectorisation
 
@@ -42,6 +42,9 @@ class Schedule(NamedTuple):
     streamed: frozenset[int] = frozenset()  # the stores that write whole vectors in order, and so may bypass the caches
     scalars: frozenset[int] = frozenset()  # the values that are worked out in one lane
     team: int = 1  # the threads that hold a vector between them
+    routine: str = (
+        ""  # of the library, which is the whole kernel: it gets the pointers, the range and the other extents
+    )
 
 
 class Scheduled(NamedTuple):
@@ -70,7 +73,12 @@ class Scheduled(NamedTuple):
         )
         return packer, kernel._replace(values=values).keeping(kernel.positions(ops.STORE))
 
-    def searches(self, kernel: Kernel, pack: Callable[[Kernel, int, Axes], Kernel]) -> list[Kernel]:
+    def searches(
+        self,
+        kernel: Kernel,
+        pack: Callable[[Kernel, int, Axes], Kernel],
+        stretch_for: Callable[[Kernel, Value], int | None],
+    ) -> list[Kernel]:
         """A TopK kernel as one or two rounds over contiguous rows."""
         topk = ranking_of(kernel)
         assert topk

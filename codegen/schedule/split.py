@@ -7,14 +7,14 @@ from ..fuse.kernel import Kernel, Ragged, Value, dense_terms
 from ..graph import ops
 from ..graph.sizes import heuristic, is_same, larger
 from .axes import levels, memory_order, without_axis
+from .target import Target
 from .transpose import has_crossing_loads
 
-_CHUNK_ELEMENTS = 1 << 14
 _FEWEST_CHUNK_ROWS = 16
 _PARALLEL_ROWS = 16
 
 
-def split_reductions(kernel: Kernel, temporaries: dict[int, int], first_slot: int) -> list[Kernel]:
+def split_reductions(kernel: Kernel, target: Target, temporaries: dict[int, int], first_slot: int) -> list[Kernel]:
     """Kernels to run in turn. The bytes that each new slot needs are added to `temporaries`."""
     if not kernel.positions(ops.REDUCE):
         return [kernel]
@@ -26,7 +26,7 @@ def split_reductions(kernel: Kernel, temporaries: dict[int, int], first_slot: in
         return [kernel]
     kernels = []
     for axes in dict.fromkeys(kernel.values[position].axes for position in outermost):
-        if chunking := _choose_chunks(kernel, axes):
+        if chunking := _choose_chunks(kernel, axes, target):
             partial, kernel = _split(kernel, axes, *chunking, temporaries, first_slot)
             kernels.append(partial)
     return [*kernels, kernel]
@@ -68,7 +68,7 @@ def _split(
 
 
 @heuristic
-def _choose_chunks(kernel: Kernel, axes: tuple[int, ...]) -> tuple[int, int] | None:
+def _choose_chunks(kernel: Kernel, axes: tuple[int, ...], target: Target) -> tuple[int, int] | None:
     """Which of the reduced axes to cut, and into pieces of what length."""
     order = memory_order(kernel)
     reduced = [axis for axis in order if axis in axes]
@@ -79,14 +79,14 @@ def _choose_chunks(kernel: Kernel, axes: tuple[int, ...]) -> tuple[int, int] | N
     if is_columnwise:
         wanted = total > 4 * _FEWEST_CHUNK_ROWS
     else:
-        wanted = rows == 1 or (rows < _PARALLEL_ROWS and total > 2 * _CHUNK_ELEMENTS)
+        wanted = rows == 1 or (rows < target.parallel_rows and total > 2 * target.chunk_elements)
     if not wanted:
         return None
     axis = next((axis for axis in reduced if kernel.extents[axis] >= _PARALLEL_ROWS), reduced[-1])
     per_step = total // kernel.extents[axis] * (rows if is_columnwise else 1)
     if crosses and len(reduced) > 1:
         return axis, 1  # whole rows, which can be tiled with the transposition
-    return axis, larger(_CHUNK_ELEMENTS // per_step, _FEWEST_CHUNK_ROWS if is_columnwise else 1)
+    return axis, larger(target.chunk_elements // per_step, _FEWEST_CHUNK_ROWS if is_columnwise else 1)
 
 
 def _is_reused(kernel: Kernel, axes: tuple[int, ...]) -> bool:

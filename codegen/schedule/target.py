@@ -6,6 +6,8 @@ from ..machine import Machine
 
 # On a GPU, a block holds as many teams as fit this, or one larger team.
 BLOCK_THREADS = 256
+WARP = 32
+BUSY_BLOCKS = 512  # a few for each multiprocessor of a large GPU
 
 
 class Target(NamedTuple):
@@ -17,6 +19,9 @@ class Target(NamedTuple):
     name: str = "cpu"
     streams: bool = True  # stores that bypass the caches are the quicker way to memory
     machine: Machine = Machine()
+    # With fewer rows than this to share among threads, a long reduction is cut into chunks of this many elements.
+    parallel_rows: int = 16
+    chunk_elements: int = 1 << 14
 
 
 _AVX2_FLAGS = ("-mavx2", "-mfma")
@@ -25,4 +30,12 @@ _AVX512_FLAGS = (*_AVX2_FLAGS, "-mbmi2", "-mavx512f", "-mavx512dq", "-mavx512bw"
 BASELINE = Target(16, None, ())
 AVX2 = Target(32, "avx2", _AVX2_FLAGS)
 AVX512 = Target(64, "avx512", _AVX512_FLAGS, machine=Machine(vector_registers=32))
-CUDA = Target(16, None, ("--fmad=false", "-std=c++17"), interleaves=False, name="cuda")
+CUDA = Target(
+    16,
+    None,
+    ("--fmad=false", "-std=c++17", "--device-int128"),
+    interleaves=False,
+    name="cuda",
+    parallel_rows=BUSY_BLOCKS,
+    chunk_elements=1 << 13,
+)

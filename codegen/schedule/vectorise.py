@@ -85,7 +85,7 @@ def _estimate(kernel: Kernel, vector: Axes, nests: list[Axes], target: Target, l
     waiting = _WAITING_BETWEEN_PASSES_COST if max(kernel.passes()) > 1 else _WAITING_COST
     is_large = target.name == "cpu" and len(nests) > 1 and larger(*map(kernel.size, nests)) >= _WORTH_ANOTHER_KERNEL
     folding_cost = _ACROSS_LANES_COST + waiting * is_large
-    cost, packed, may_transpose = 0, [], target.name == "cpu" and not kernel.ragged
+    cost, packed, may_transpose = 0, [], not kernel.ragged
     for position, (value, free) in enumerate(zip(kernel.values, kernel.free_axes(), strict=True)):
         around = next((prefix for prefix in prefixes if prefix >= free - kernel.unrolled), free)
         runs = trips(around | free)

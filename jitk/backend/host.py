@@ -133,6 +133,9 @@ class Backend:
         except Exception as error:
             raise Fault(error) from error
 
+    def check_region(self, traced: Traced) -> None:
+        """Raises Uncapturable if its loop had better run as written."""
+
     def compile_region(self, traced: Traced) -> CompiledRegion:
         from ..codegen.flow.region import compile_region
 
@@ -141,10 +144,10 @@ class Backend:
         except Exception as error:
             raise Fault(error) from error
 
-    def load_region(self, region: CompiledRegion, work: Work) -> Program:
+    def load_region(self, region: CompiledRegion, work: Work) -> Runnable:
         plan, flags = region.plan, (*self.target.flags, *region.flags)
         (codes, _, compiler_runs), executor = load_with_executor(plan.kernels, flags)
-        plan = plan._replace(launches=[plan.launches[0]._replace(arguments=work.words)])
+        plan = plan._replace(launches=list(work.words))
         self.note_plan(work.graph, compiler_runs)
         table = variant_of(plan, flags, work.inputs, 1, (), work.first_symbol).linked(codes) + END_OF_TABLE
         return Program(table, executor.run, executor.witness, codes)

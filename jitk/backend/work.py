@@ -15,11 +15,13 @@ class Work(NamedTuple):
     inputs: tuple[Input, ...]
     sizes: Sizes
     first_symbol: int  # among the parameters
-    words: tuple[Any, ...] = ()  # of a region: its launch's arguments
+    words: tuple[Any, ...] = ()  # of a region: its launches
+    constants: tuple[int, ...] = ()  # the numbers of the inputs that are tables of the trace
 
     def identity(self) -> str:
         premises = [symbol.low for symbol in self.sizes.symbols]
-        return f"{self.graph.structure()}\n{[tuple(entry) for entry in self.inputs]} {premises} {self.first_symbol}"
+        inputs = [tuple(entry) for entry in self.inputs]
+        return f"{self.graph.structure()}\n{inputs} {self.constants} {premises} {self.first_symbol}"
 
     def at(self, values: Sequence[int]) -> Work:
         """With these as its hints, and no guards yet."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ from ..trace.number import pin_all
 from ..trace.stages import saved
 from ..trace.trace import Phase
 from .effects import Effect, effect_of, effect_on_arrays
+from .hosted import needs_the_host, on_host
 from .labelled import Labelled
 from .outside import Changed
 from .provenance import is_standard, name_of
@@ -124,7 +126,9 @@ def call_outside(membrane: Membrane, function: Any, args: tuple[Any, ...], kwarg
     holders = outside.holders_of(lent)
     phase, trace.phase = trace.phase, Phase.EAGER  # a callback acts as plain NumPy
     try:
-        result = membrane.caller()(function, args, dict(zip(kwargs, named, strict=True)))
+        call, kwargs = partial(membrane.caller(), function), dict(zip(kwargs, named, strict=True))
+        home = trace.runner.home
+        result = on_host(home, call, args, kwargs) if home and needs_the_host(function) else call(args, kwargs)
     finally:
         trace.phase = phase
         outside.synchronise({})

@@ -60,7 +60,7 @@ class Functions:
         if membrane.trace.region:
             return self.loops.interpreter.call(traced, list(args), kwargs)  # type: ignore[union-attr]
         branching = membrane.trace.runner.backend.branching
-        if is_users and (branching or facts.has_loops) and membrane.trace.takes_regions:
+        if is_users and (branching or facts.has_loops) and membrane.trace.takes_loops:
             from ..control.hooks import hooked
 
             traced.__code__ = hooked(function.__code__, branching)
@@ -91,7 +91,7 @@ class Functions:
         syntax = syntax_of(frame.f_code)
         assert syntax
         is_outermost = self._nesting == 1 and syntax.code is getattr(self.membrane.root, "__code__", None)
-        return self.loops.offer(syntax.site(number), frame, is_outermost) if trace.takes_regions else None
+        return self.loops.offer(syntax.site(number), frame, is_outermost) if trace.takes_loops else None
 
     def note_branch(self) -> None:
         """The running statement tests a run-time value. The first time, the call is traced anew with a hook there."""

@@ -13,7 +13,7 @@ from ..codegen.flow.ir import Jump, Loop, Scope, walk
 from ..codegen.graph.names import UNNAMED
 from ..codegen.graph.sizes import at_hints
 from ..errors import Cause, Fault, Uncapturable, UnsupportedError, Untraceable
-from ..numpy_api.operands import is_array
+from ..numpy_api.operands import as_array, is_array
 from ..numpy_api.sorting import Sorted
 from ..replay.records import Source
 from ..runtime.build.toolchain import CompilerError
@@ -84,7 +84,7 @@ class Loops:
     def offer(self, site: Site, frame: FrameType, is_outermost: bool) -> dict[str, Any] | None:
         """The variables after the statement, or what it returns. None leaves it to Python."""
         trace = self.trace
-        if site.statement in self._left or not trace.takes_regions:
+        if site.statement in self._left or not trace.takes_loops:
             return None
         trace.locate()
         variables = dict(frame.f_locals)
@@ -144,7 +144,7 @@ class Loops:
 
     def _to_python(self, cause: Cause, is_rare: bool) -> None:
         trace = self.trace
-        if trace.tape:  # a transform needs the loop traced, however long that takes
+        if trace.tape or trace.runner.home:  # these need the loop traced, however long that takes
             return
         trace.ledger.write_off(2 * trace.runner.backend.stats.calls if is_rare else None)
         if trace.can_restart() and not trace.is_transformed:
@@ -157,6 +157,7 @@ class Loops:
         """The rest of the function goes with it if it can, so that a replay need not depend on how the loop ended."""
         knowledge = Knowledge()
         with_tail = only_returns_variables(site.tail) if site.statement in self._reported else site.tail is not None
+        with_tail &= self.trace.runner.is_on_cpu
         for _ in range(_MOST_ATTEMPTS):
             region = Region(self.trace)
             try:
@@ -270,6 +271,7 @@ class Loops:
             raise _Unroll
         if (
             self.trace.tape
+            or not self.trace.runner.is_on_cpu
             or not self.trace.policy.repeat
             or statement in self._unrepeated
             or not can_be_outlined(site, bound)
@@ -326,6 +328,7 @@ class Loops:
         trace = self.trace
         if not isinstance(capture.outputs, Outputs):
             return self._run_taped(capture, capture.outputs.run())
+        is_outermost &= trace.runner.is_on_cpu
         endings, is_last = [own is not None for own in capture.results], is_outermost and not any(capture.stored)
         finished = run_region(trace, capture.region, capture.outputs.words, endings, is_last)
         if site.statement in self._reported:
@@ -342,7 +345,8 @@ class Loops:
                 return found
             if finished.record is None:
                 return self._without_values(capture.region, value.stand_in, found.source, name)
-            return finished.entered(found, name, UNBOUND)
+            made = finished.entered(found, name, UNBOUND)
+            return as_array(trace, made) if trace.runner.home and isinstance(found.value, np.generic) else made
 
         for owner, name, reader in capture.stored[finished.ending]:
             setattr(owner, name, finished.entered(finished.read(reader), name, UNBOUND))

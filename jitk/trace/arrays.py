@@ -14,7 +14,7 @@ from ..replay.records import Source, is_argument
 from ..runtime.cuda.arrays import DeviceArray
 from ..spec import Spec
 from .array import Array, Weak
-from .memory import Lost, Real, Storage, storage_like
+from .memory import Lost, Real, Storage, component, storage_like
 from .overlaps import Overlaps
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class Arrays:
             storage, layout = storage_like(shape, array.dtype, strides, 0, name)
         else:
             if isinstance(array, DeviceArray):
-                address = array.address
+                address = array.address % component(array.dtype).itemsize
                 self.trace.runner.move_to(array.home, name)
             else:
                 address = 0 if array.flags.aligned else array.__array_interface__["data"][0]
@@ -193,11 +193,8 @@ class Arrays:
                 self.trace.flush(*NEEDS_VALUE)
         value, storage = self.real(array), array.storage
         if storage.is_on_device:
-            value = storage.memory.viewed(*storage.window(array.layout, array.dtype)[:4])
-            copy = np.ndarray(
-                value.shape, value.dtype, value.downloaded(), value.address - value.bounds()[0], value.strides
-            )
-            return _as_seen(array, copy)
+            view = storage.laid_over(storage.memory, array.layout, array.dtype)
+            return _as_seen(array, view.over(view.downloaded()))
         return value
 
     def element(self, array: Array, position: int) -> Any:

@@ -108,6 +108,7 @@ class Runner:
         """A dry run on Specs loads nothing, unless it is a warm-up."""
         trace = self.trace
         region.link_overlaps()
+        self._check_devices(region)
         with trace.recording_into(region):
             compiled = self.backend.compile_region(region)
         if self.backend.recording:
@@ -116,7 +117,7 @@ class Runner:
         region.overlapping.update(storage for storage, memory in region.outer.items() if memory.overlaps)
         if trace.arrays.has_specs and not trace.policy.warmed:
             return compiled, None
-        work = region.work(trace.sizes, compiled.plan.launches[0].arguments)
+        work = region.work(trace.sizes, tuple(compiled.plan.launches))
         return compiled, self.backend.load_region(compiled, work)
 
     def _check_devices(self, segment: Segment) -> None:

@@ -228,7 +228,8 @@ class Segment:
             )
             for s in self.inputs
         ]
-        work = Work(self.graph, tuple(inputs), Sizes(traced.trusts_hints), len(self.params), words)
+        constants = tuple(number for number, storage in enumerate(self.inputs) if storage.is_constant)
+        work = Work(self.graph, tuple(inputs), Sizes(traced.trusts_hints), len(self.params), words, constants)
         if not traced.symbols:
             return work
 

@@ -108,7 +108,7 @@ class TracedSizes(Sizes):
     def layout_of(self, array: Any, source: Source | None, name: str) -> tuple[Shape, Shape]:
         """The shape and the strides in bytes of an array from outside."""
         shape, strides, script, is_filled = list(array.shape), list(array.strides), self.trace.script, array.size
-        if not self.history or not self.trace.runner.is_on_cpu:
+        if not self.history:
             return tuple(shape), tuple(strides)
         key = self._key(f"{name} {len(shape)}", source)
         for axis, extent in enumerate(shape):
@@ -180,7 +180,7 @@ class TracedSizes(Sizes):
                 and (size := self._unfolded(function, operands, depth)) is not None
             ):
                 number.as_size = size
-            elif self._varies(key := self._key(number.label, number.source), value) and self.trace.runner.is_on_cpu:
+            elif self._varies(key := self._key(number.label, number.source), value):
                 self._varied.add(size := self._entered(key, value, self._as_int(number)))
                 number.as_size = size
             elif (number.follows_sizes or self._is_forcing) and abs(value) < _LARGEST_SYMBOL:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..codegen.graph.sizes import Binding, hint
 from ..replay.records import MISS, Attribute, Bind, Check, Computed, Constant, Display, Item, Run, Save, Source, Test
+from ..runtime.cuda.arrays import DeviceArray
 from ..runtime.native.buffers import pooled_if_large
 from ..runtime.native.program import FIRST_CHECK, NO_MEMORY, NO_PLAN, UNSUITABLE_ARRAYS, Runnable
 from .array import Array
@@ -62,6 +63,8 @@ def saved(*things: Any) -> Callable[[], None]:
         for thing, state in zip(things, states, strict=True):
             if isinstance(thing, np.ndarray):
                 thing[...] = state
+            elif type(thing) is DeviceArray:
+                state()
             elif hasattr(thing, "set_state"):
                 thing.set_state(state)
             else:
@@ -73,6 +76,8 @@ def saved(*things: Any) -> Callable[[], None]:
 def _state_of(thing: Any) -> Any:
     if isinstance(thing, np.ndarray):
         return pooled_if_large(thing.nbytes, thing.copy, "K")
+    if type(thing) is DeviceArray:
+        return thing.saved()
     return thing.get_state(legacy=False) if hasattr(thing, "get_state") else thing.bit_generator.state
 
 
@@ -220,6 +225,8 @@ class Finished(NamedTuple):
 def run_region(trace: Trace, region: Region, words: int, endings: list[bool], is_last: bool) -> Finished:
     """`endings` says whether it may go on, and whether it may return. After `is_last`, a return ends the call."""
     script, runner, origin = trace.script, trace.runner, trace.graph.origin
+    with trace.recording_into(region):
+        runner.backend.check_region(region)
     run_pending(trace)
     compiled, program = runner.region_program(region)
     runner.events += [CompiledLoop(compiled, origin)] * trace.policy.is_dry

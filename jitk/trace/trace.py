@@ -158,6 +158,13 @@ class Trace:
         return self.takes_stages and not self.depth
 
     @property
+    def takes_loops(self) -> bool:
+        """Whether a loop may become a region. On a GPU nothing else is a stage, and no loop that is transformed."""
+        if self.runner.is_on_cpu:
+            return self.takes_regions
+        return self.is_recording and not (self.region or self.depth or self.tape or self.policy.trusts_hints)
+
+    @property
     def can_stop(self) -> bool:
         """Whether a replay could run what is pending here, and go on."""
         return self.takes_regions and self.script.is_replayable

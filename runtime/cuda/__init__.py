@@ -1,1 +1,1 @@
-"""Compiles and runs plans on NVIDIA GPUs. Only `arrays` can be imported without the extra `jitk[cuda]`."""
+"""Compiles and runs plans on NVIDIA GPUs. NVIDIA's packages are imported only once they are needed."""

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, lru_cache
 from math import prod
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+
+from .driver import Gpu, Rows, gpu
 
 Shape = tuple[int, ...]
 _DLPACK_CUDA = (2, 13)  # plain and managed memory
@@ -29,6 +32,10 @@ class DeviceArray:
         self.strides = tuple(facts.get("strides") or dense)
         self.flags = SimpleNamespace(writeable=not is_read_only)
 
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
     def bounds(self) -> tuple[int, int]:
         """The addresses of its first byte and of the one after its last."""
         spans = [(extent - 1) * stride for extent, stride in zip(self.shape, self.strides, strict=True)]
@@ -42,11 +49,34 @@ class DeviceArray:
 
     def downloaded(self) -> Any:
         """A copy of all its bytes, gaps included."""
-        from .driver import gpu
-
         low, high = self.bounds()
-        with gpu(self.home.ordinal) as device:
-            return device.download(np.empty(high - low, np.uint8), low, self.home.stream())
+        with self.home.gpu() as device, self.home.opened(self, False) as start:
+            return device.download(np.empty(high - low, np.uint8), start, self.home.stream())
+
+    def overwrite(self, contents: Any) -> None:
+        """With bytes like those that `downloaded` gives."""
+        with self.home.gpu() as device, self.home.opened(self, True) as start:
+            device.upload(start, contents.ctypes.data, Rows(contents.nbytes), self.home.stream())
+            device.wait(self.home.stream())
+
+    def over(self, contents: Any) -> Any:
+        """An ndarray that lies in those bytes as this does in its own."""
+        array = np.ndarray(self.shape, self.dtype, contents, self.address - self.bounds()[0], self.strides)
+        array.flags.writeable = self.flags.writeable
+        return array
+
+    def saved(self) -> Callable[[], None]:
+        """A function that puts its bytes back as they are now."""
+        (low, high), home = self.bounds(), self.home
+        copy = DeviceArray(home.empty(high - low), home)
+
+        def move(is_back: bool) -> None:
+            with home.gpu() as device, home.opened(self, is_back) as start:
+                ends = (start, copy.address) if is_back else (copy.address, start)
+                device.copy(*ends, high - low, home.stream())
+
+        move(False)
+        return lambda: move(True)
 
 
 class Home:
@@ -58,6 +88,13 @@ class Home:
     def __str__(self) -> str:
         return f"{self.library.__name__} on GPU {self.ordinal}"
 
+    def gpu(self) -> Gpu:
+        return gpu(self.ordinal)
+
+    def opened(self, array: DeviceArray, is_written: bool) -> AbstractContextManager[int]:
+        """Gives the lowest address of the array's values, for work on the stream."""
+        return nullcontext(array.bounds()[0])
+
     def stream(self) -> int:
         raise NotImplementedError
 
@@ -66,6 +103,13 @@ class Home:
 
     def view(self, handle: Any, shape: Shape, dtype: np.dtype[Any], distance: int, strides: Shape) -> Any:
         raise NotImplementedError
+
+    def placed(self, array: Any) -> Any:
+        """A copy of an ndarray, as one of the library's arrays."""
+        dense = np.array(array, array.dtype.newbyteorder("="), order="K")
+        made = self.allocate(dense.shape, dense.dtype, dense.strides)
+        made.overwrite(dense)
+        return made.handle
 
     def allocate(self, shape: Shape, dtype: np.dtype[Any], strides: Shape) -> DeviceArray:
         return DeviceArray(self.view(self.empty(prod(shape) * dtype.itemsize), shape, dtype, 0, strides), self)
@@ -85,6 +129,20 @@ class _CuPy(Home):
 
 
 class _Torch(Home):
+    @contextmanager
+    def opened(self, array: DeviceArray, is_written: bool) -> Iterator[int]:
+        """A tensor may stand for the conjugate or the negative of its memory, which its interface does not tell."""
+        tensor, (low, high) = array.handle, array.bounds()
+        if tensor.is_conj() or tensor.is_neg():
+            span = tensor.as_strided([(high - low) // array.dtype.itemsize], [1])
+            yield (plain := span.resolve_conj().resolve_neg()).data_ptr()
+            if is_written:
+                span.copy_(plain)
+        else:
+            yield low
+            if is_written:
+                self.library.autograd.graph.increment_version(tensor)
+
     def stream(self) -> int:
         return int(self.library.cuda.current_stream(self.ordinal).cuda_stream)
 
@@ -99,9 +157,13 @@ class _Torch(Home):
             + distance
             + sum((shape[a] - 1) * strides[a] for a in backwards)
         )
-        steps = [abs(stride) // dtype.itemsize for stride in strides]
-        view = handle.new_empty(0, dtype=getattr(self.library, dtype.name))
-        view.set_(handle.untyped_storage(), first // dtype.itemsize, shape, steps)
+        steps, own = [abs(stride) // dtype.itemsize for stride in strides], getattr(self.library, dtype.name)
+        if own == handle.dtype:  # then it shares the tensor's signs and its version counter
+            view = handle.as_strided(shape, steps, first // dtype.itemsize)
+        else:
+            whole = handle.as_strided([handle.untyped_storage().nbytes() // handle.element_size()], [1], 0)
+            memory = whole.resolve_conj().resolve_neg().untyped_storage()
+            view = handle.new_empty(0, dtype=own).set_(memory, first // dtype.itemsize, shape, steps)
         return view.flip(backwards) if backwards else view
 
 

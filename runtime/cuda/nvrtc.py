@@ -30,7 +30,7 @@ def _read(what: str, program: Any) -> bytes:
 
 
 def compile_source(source: str, flags: Sequence[str], architecture: str, output: str = "CUBIN") -> bytes:
-    """`output` is "CUBIN" or "PTX"."""
+    """`output` is "CUBIN", "PTX" or "ProgramLog"."""
     program = _call("nvrtcCreateProgram", source.encode(), b"kernels.cu", 0, [], [])
     try:
         options = [option.encode() for option in (*flags, f"--gpu-architecture={architecture}")]

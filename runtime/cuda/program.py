@@ -2,18 +2,18 @@
 
 import threading
 from collections.abc import Sequence
-from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...codegen.plan.records import Launch, Plan
-from ...codegen.schedule.target import BLOCK_THREADS
+from ...codegen.schedule.target import BLOCK_THREADS, BUSY_BLOCKS, WARP
 from ..native.program import FIRST_CHECK, UNSUITABLE_ARRAYS, Input
 from ..native.table import ARENA, FIRST_ARRAY, PARAMETER, encode
 from . import cublas, nvrtc
-from .arrays import DeviceArray, Home
+from .arrays import DeviceArray
 from .driver import Gpu, call
+from .placement import Placement
 
 _WORKSPACE_ALIGNMENT = 256
 
@@ -28,8 +28,11 @@ class _BoundLaunch(NamedTuple):
 class CudaProgram:
     table = None
 
-    def __init__(self, device: Gpu, plan: Plan, flags: tuple[str, ...], inputs: Sequence[Input]) -> None:
-        self._device, self._inputs, self._last = device, inputs, threading.local()
+    def __init__(
+        self, device: Gpu, plan: Plan, flags: tuple[str, ...], inputs: Sequence[Input], constants: Sequence[int]
+    ) -> None:
+        """`constants` are the numbers of the inputs that are tables of the trace."""
+        self._device, self._inputs, self._constants, self._last = device, inputs, constants, threading.local()
         own = dict.fromkeys(launch.kernel for launch in plan.launches if not launch.library)
         functions, self.compiler_runs = nvrtc.load(device, [plan.kernels[number] for number in own], flags)
         own.update(zip(own, functions, strict=True))
@@ -43,11 +46,11 @@ class CudaProgram:
             ]
             with device:
                 kernel = cublas.Product(device, launch.library) if launch.library else own[launch.kernel]
-            self._launches.append(_BoundLaunch(slice(start, len(words)), kernel, _dimensions(launch), check))
+            self._launches.append(_BoundLaunch(slice(start, len(words)), kernel, dimensions_of(launch), check))
         self._bases, self._offsets = np.array(words, np.int64).reshape(-1, 2).T
         self._parameters = np.flatnonzero(self._bases == PARAMETER)
         self._workspace = plan.arena_bytes + -plan.arena_bytes % _WORKSPACE_ALIGNMENT
-        self._bytes = self._workspace + cublas.WORKSPACE_BYTES * any(launch.library for launch in plan.launches)
+        self._bytes = self._workspace + cublas.workspace_bytes(device) * any(x.library for x in plan.launches)
 
     def witness(self) -> int:
         return int(self._last.witness)
@@ -61,27 +64,16 @@ class CudaProgram:
         ]
         if not self._are_suitable(starts):
             return UNSUITABLE_ARRAYS
-        home: Home | None = next(homes, None)
-        stream, device = home.stream() if home else 0, self._device
-        with device, ExitStack() as borrowed:
-
-            def memory(size: int) -> int:
-                if home is None:
-                    return borrowed.enter_context(device.borrowed(size))
-                borrowed.callback(id, block := DeviceArray(home.empty(size), home))  # only to keep it until then
-                return int(block.address)
-
-            bases = [0] * FIRST_ARRAY + starts
-            bases[ARENA] = self._bytes and memory(self._bytes)
-            moved = [number for number, array in enumerate(arrays) if type(array) is not DeviceArray]
-            for number in moved:
-                bases[FIRST_ARRAY + number] = memory(extents[number].bytes)
-                if number < len(self._inputs):
-                    device.upload(bases[FIRST_ARRAY + number], starts[number], extents[number].bytes, stream)
-            status = self._launch(bases, parameters, stream)
-            for number in (number for number in moved if extents[number].is_written):
-                device.fetch(starts[number], bases[FIRST_ARRAY + number], extents[number].bytes, stream)
-        return status
+        with self._device, Placement(self._device, next(homes, None)) as placement:
+            bases = [0] * FIRST_ARRAY
+            bases[ARENA] = self._bytes and placement.memory(self._bytes)
+            for number, (array, start, extent) in enumerate(zip(arrays, starts, extents, strict=True)):
+                if number in self._constants:
+                    bases.append(self._device.resident(array))
+                else:
+                    is_read = number < len(self._inputs)
+                    bases.append(placement.of(array, start, extent.bytes, is_read, extent.is_written))
+            return self._launch(bases, parameters, placement.stream)
 
     def _are_suitable(self, starts: list[int]) -> bool:
         """As in executor.c. The GPU's addresses and the host's never meet."""
@@ -110,6 +102,8 @@ class CudaProgram:
         return 0
 
 
-def _dimensions(launch: Launch) -> tuple[int, ...]:
-    teams = max(BLOCK_THREADS // launch.team, 1)
+def dimensions_of(launch: Launch) -> tuple[int, ...]:
+    """Few teams go into small blocks, which reach more multiprocessors."""
+    in_warp = -(-WARP // launch.team)
+    teams = max(min(BLOCK_THREADS // launch.team, launch.pieces // BUSY_BLOCKS // in_warp * in_warp), in_warp)
     return -(-launch.pieces // teams), 1, 1, launch.team, teams, 1

@@ -40,8 +40,12 @@ def libraries():
     return ctypes.CDLL(str(path))
 
 
+def variable(name):
+    return ctypes.c_long.in_dll(libraries(), name)
+
+
 def recorded(name):
-    return ctypes.c_long.in_dll(libraries(), name).value
+    return variable(name).value
 
 
 @functools.cache
@@ -57,6 +61,9 @@ def _compiler():
 def _compile(source, flags, architecture):
     path = Path(_folder().name, f"{hashlib.sha256(source.encode()).hexdigest()}.so")
     source += "".join(f"EMULATE({name})\n" for name in re.findall(r"__launch_bounds__\(\d+\) (\w+)", source))
+    source = re.sub(
+        r'asm\("(\S+) %0, %1;" : "=."\(y\) : "."\(x\)\)', lambda m: f"y = {m[1].replace('.', '_')}(x)", source
+    )
     subprocess.run([*_compiler(), "-o", path], input=source.encode(), check=True)
     return bytes(path) + b"\0"
 

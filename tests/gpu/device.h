@@ -98,15 +98,18 @@ template <class Words> Words words_of(void (*)(Words));
 
 static void __syncthreads() { emulator::wait(emulator::of_block, blockDim.x * blockDim.y); }
 static void __syncwarp() { emulator::wait(emulator::of_warps[emulator::current / 32], 32); }
-static int __popc(unsigned bits) { return __builtin_popcount(bits); }
+static int __popcll(unsigned long long bits) { return __builtin_popcountll(bits); }
+static int __ffs(int bits) { return __builtin_ffs(bits); }
+static long long __mul64hi(long long a, long long b) { return (__int128)a * b >> 64; }
+static float cvt_f32_f16(unsigned short bits) { _Float16 x; memcpy(&x, &bits, sizeof x); return x; }
+static unsigned short cvt_rn_f16_f64(double x) { _Float16 y = x; unsigned short bits; memcpy(&bits, &y, sizeof y); return bits; }
+static unsigned short cvt_rn_f16_f32(float x) { return cvt_rn_f16_f64(x); }
 static void atomicAdd(int *total, int term) { *total += term; }
 static double __longlong_as_double(long long bits) { double x; memcpy(&x, &bits, sizeof x); return x; }
 
-static int any_of(bool in_warp, int flag) {
-  return emulator::exchange(in_warp, flag, [](auto *all, int count) { while (count && !all[count - 1]) count--; return count > 0; });
+static int __syncthreads_or(int flag) {
+  return emulator::exchange(false, flag, [](auto *all, int count) { while (count && !all[count - 1]) count--; return count > 0; });
 }
-static int __syncthreads_or(int flag) { return any_of(false, flag); }
-static int __any_sync(unsigned, int flag) { return any_of(true, flag); }
 
 template <class T> T __shfl_sync(unsigned, T value, int thread) {
   return emulator::exchange(true, value, [&](auto *all, int) { T x; memcpy(&x, all + thread, sizeof x); return x; });

@@ -7,24 +7,45 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_CONTEXT = 201, NOT_FOUND = 500, BLAS_INVALID = 7 };
+enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_CONTEXT = 201, NOT_FOUND = 500, BLAS_INVALID = 7, HOST = 1 };
 static _Thread_local int depth;
-long last_stream, uploaded_bytes, allocations, last_epilogue, last_compute_type, last_bias;
+static _Thread_local long contexts[64];
+long last_stream, last_device, uploaded_bytes, fetched_bytes, allocations, last_epilogue, last_compute_type, last_bias, last_workspace;
+long copies_in_flight, current_device = -1, driver_version = 13000;
 #define IN_CONTEXT if (!depth) return INVALID_CONTEXT
 
 int cuInit(unsigned flags) { return 0; }
 int cuDeviceGet(int *device, int ordinal) { return *device = ordinal, 0; }
 int cuDeviceGetName(char *name, int length, int device) { return strcpy(name, "an emulated GPU"), 0; }
 int cuDeviceGetAttribute(int *value, int attribute, int device) { return *value = attribute == 75 ? 9 : 0, 0; }
-int cuDevicePrimaryCtxRetain(void **context, int device) { return *context = &depth, 0; }
-int cuCtxPushCurrent(void *context) { return depth++, 0; }
+int cuDriverGetVersion(int *version) { return *version = driver_version, 0; }
+int cuDevicePrimaryCtxRetain(long *context, int device) { return *context = device + 1, 0; }
+int cuCtxPushCurrent(long context) { return contexts[++depth] = context, 0; }
 int cuCtxPopCurrent(void **context) { IN_CONTEXT; return depth--, 0; }
-int cuCtxGetCurrent(void **context) { return *context = NULL, 0; }
-int cuStreamSynchronize(long stream) { IN_CONTEXT; return 0; }
+int cuCtxGetCurrent(long *context) { return *context = depth ? contexts[depth] : current_device + 1, 0; }
+int cuCtxGetDevice(int *device) { return *device = depth ? contexts[depth] - 1 : current_device, 0; }
+int cuCtxSynchronize(void) { IN_CONTEXT; return 0; }
+int cuStreamSynchronize(long stream) { IN_CONTEXT; return copies_in_flight = 0; }
 int cuMemFree(void *memory) { IN_CONTEXT; return free(memory), 0; }
-int cuMemcpyHtoDAsync(void *to, void *from, size_t bytes, long stream) { IN_CONTEXT; return uploaded_bytes += bytes, !memcpy(to, from, bytes); }
-int cuMemcpyDtoHAsync(void *to, void *from, size_t bytes, long stream) { IN_CONTEXT; return !memcpy(to, from, bytes); }
+int cuMemcpyDtoDAsync(void *to, void *from, size_t bytes, long stream) { IN_CONTEXT; return !memcpy(to, from, bytes); }
 int cuModuleLoadData(void **module, const char *image) { IN_CONTEXT; return *module = dlopen(image, RTLD_NOW), !*module; }
+
+static int move(long *total, void *to, const void *from, size_t bytes) { IN_CONTEXT; return copies_in_flight++, *total += bytes, !memcpy(to, from, bytes); }
+int cuMemcpyHtoDAsync(void *to, void *from, size_t bytes, long stream) { return move(&uploaded_bytes, to, from, bytes); }
+int cuMemcpyDtoHAsync(void *to, void *from, size_t bytes, long stream) { return move(&fetched_bytes, to, from, bytes); }
+
+typedef struct { size_t x, y; int kind; char *host, *device, *array; size_t pitch; } end;
+typedef struct { end from, to; size_t width, height; } rows;
+int cuMemcpy2DAsync(const rows *copy, long stream) {
+  const end from = copy->from, to = copy->to;
+  const int is_upload = from.kind == HOST;
+  IN_CONTEXT;
+  if (from.pitch < copy->width || from.pitch >> 31 || to.pitch < copy->width || is_upload == (to.kind == HOST)) return INVALID_VALUE;
+  for (size_t row = 0; row < copy->height; row++)
+    move(is_upload ? &uploaded_bytes : &fetched_bytes, (is_upload ? to.device : to.host) + row * to.pitch,
+         (is_upload ? from.host : from.device) + row * from.pitch, copy->width);
+  return 0;
+}
 
 int cuMemAlloc(void **memory, size_t bytes) {
   IN_CONTEXT;
@@ -42,7 +63,7 @@ int cuLaunchKernel(void (*function)(void *, unsigned, unsigned, unsigned), unsig
                    unsigned x, unsigned y, unsigned z, unsigned shared, long stream, void **parameters, void **extra) {
   IN_CONTEXT;
   if (!blocks || blocks >> 31 || grid_y * grid_z * z != 1 || x * y > 1024 || extra) return INVALID_VALUE;
-  return last_stream = stream, function(parameters[0], blocks, x, y), 0;
+  return last_stream = stream, last_device = contexts[depth] - 1, function(parameters[0], blocks, x, y), 0;
 }
 
 int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags, int *status) {
@@ -89,7 +110,8 @@ int cublasLtMatmul(void *handle, descriptor *operation, void *alpha, void *a, de
   if (of_a->at[op[TRANSA] ? COLUMNS : ROWS] != out[ROWS] || of_b->at[op[TRANSB] ? ROWS : COLUMNS] != out[COLUMNS]) return BLAS_INVALID;
   if (of_b->at[op[TRANSB] ? COLUMNS : ROWS] != terms || !(op[EPILOGUE] & 4) != !op[BIAS] || *(float *)beta) return BLAS_INVALID;
   if ((intptr_t)a % algorithm[0] || (intptr_t)b % algorithm[1] || (intptr_t)d % algorithm[3] || (intptr_t)workspace % 256) return BLAS_INVALID;
-  last_stream = stream, last_epilogue = op[EPILOGUE], last_compute_type = op[TYPE], last_bias = op[BIAS];
+  if (out[BATCHES] > 65535) return BLAS_INVALID;
+  last_workspace = bytes, last_stream = stream, last_epilogue = op[EPILOGUE], last_compute_type = op[TYPE], last_bias = op[BIAS];
   for (int64_t batch = 0; batch < out[BATCHES]; batch++) {
     for (int64_t at = 0; at < out[ROWS] * out[COLUMNS]; at++) {
       const int64_t i = at % out[ROWS], j = at / out[ROWS], place = batch * out[BATCH_STEP] + i + j * out[LEADING];

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from oracle import check, noise, special_values
+from oracle import assert_same, check, noise, special_values
 
 import jitk
 from bench import awkward, workloads
@@ -107,3 +107,63 @@ def test_gradients(device):
     gradient = jitk.grad(jitk.jit(loss, strict=True, device=device))
     w, x = noise(20, 15) / 4, noise(12, 20)
     np.testing.assert_allclose(gradient(w, x), gradient.__wrapped__(w, x), atol=1e-14)
+
+
+def test_every_float16(device):
+    halves = np.arange(1 << 16).astype("u2").view("f2")[::7]
+    with np.errstate(invalid="ignore"):
+        near = halves.astype("f8") * (1 + 2.0**-11 + 2.0**-40)
+    check(lambda x, y: (x.astype("f4"), y.astype("f2"), y.astype("f4").astype("f2")), halves, near, device=device)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4", "f8"])
+def test_transposes(dtype, device):
+    x, y = noise(2, 70, 101, dtype=dtype), noise(101, 70, dtype=dtype)
+    check(
+        lambda x, y: (x.transpose(0, 2, 1).copy(), x[0] + y.T, np.ascontiguousarray(y.T[1:] * 2)), x, y, device=device
+    )
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((20_011,), 0), ((2, 9000), 1), ((700, 5), 0), ((2, 300, 3), 1)])
+def test_scans_of_few_rows(shape, axis, device):
+    def function(n, x):
+        sums = (n * 3).cumsum(axis)
+        return sums, sums[::-1] - n, np.maximum.accumulate(x, axis), np.logical_xor.accumulate(n > 0, axis)
+
+    x = noise(*shape)
+    x.flat[-x.size // 3] = np.nan
+    check(function, noise(*shape, dtype="i4"), x, device=device)
+
+
+def test_statistics_of_few_rows(device):
+    check(lambda x: (workloads.softmax(x), x.var(1), x.argmax(1)), noise(3, 17_001), ulp=64, scale=1, device=device)
+
+
+@pytest.mark.parametrize(("count", "places"), [(1, 4), (33, 2), (5000, 3), (5000, 2000)])
+def test_scatters_keep_their_order(count, places, device):
+    def function(index, values):
+        sums, last, most = np.zeros(places, "f4"), np.zeros((places, 2), "f4"), np.zeros(places, "i1")
+        np.add.at(sums, index, values)
+        last[index, ::-1] = values[:, None] * np.array([1, 2], "f4")
+        np.maximum.at(most, index, (values * 9).astype("i1"))
+        seen = np.zeros(places, bool)
+        seen[index] = values > 0
+        return sums, last, most, seen
+
+    check(function, np.random.default_rng(1).integers(0, places, count), noise(count, dtype="f4"), device=device)
+
+
+def test_a_batch_past_the_limit_of_the_library(device):
+    a, b = noise(65_540, 5, 5, dtype="f4"), noise(65_540, 5, 5, dtype="f4")
+    check(np.matmul, a, b, ulp=32, scale=5, device=device)
+
+
+def test_sizes_change_without_a_trace(device):
+    def function(x, count):
+        return (x - x.mean(1, keepdims=True))[:count], np.arange(len(x)) * 2
+
+    jitted = jitk.jit(function, strict=True, device=device)
+    for rows, columns in [(9, 40), (10, 41), (11, 47), (14, 55), (23, 36)]:
+        x = noise(rows, columns)
+        assert_same(jitted(x, rows - 2), function(x, rows - 2), ulp=64, scale=1)
+    assert (jitted.stats.traces, jitted.stats.numpy_calls) == (2, 0)

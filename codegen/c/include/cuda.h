@@ -56,18 +56,49 @@ INLINE void store_zipped4_T(E *p, T a, T b, T c, T d, i64 active) {
 
 INLINE T gather_T(const E *p, i64xN at, i64 active) { return T({{n:threadIdx.x * LANES + n < (u32)active ? p[at[n]] : 0}}); }
 
-// Every warp sees every element, and writes those whose place it owns, in order. That needs no atomics, so the last
-// write wins and sums come out the same in each run.
-INLINE void scatter_FOLD_T(E *p, i64xN at, T x, i64 active) {
-  E *place = p + at[0];
-  const bool is_mine = threadIdx.x < (u32)active && (u32)((u64)place / 32) % (gridDim.x * blockDim.y) == team_number();
-  if (!__any_sync(ALL_THREADS, is_mine)) return;
-  const int turn = __popc(__match_any_sync(ALL_THREADS, is_mine ? (u64)place : 0) & ((1u << threadIdx.x) - 1));
-  for (int now = 0; __any_sync(ALL_THREADS, is_mine && turn >= now); now++) {
-    if (is_mine && turn == now) *place = FOLD_S(S(*place), x)[0];
+// A warp takes one tile of a scatter from its end, and puts each element at the front of its owner's list.
+INLINE void link_by_owner_T(const E *places, i32 *links, i32 *heads, i64 begin, i64 end, i64 owners) {
+  const int thread = threadIdx.x, count = end - begin;
+  places += begin, links += begin, heads += begin;
+  for (int owner = thread; owner < owners; owner += 32) heads[owner] = -1;
+  for (int first = (count - 1) & ~31; first >= 0; first -= 32) {
+    const int i = first + thread, owner = i < count ? places[i] & (owners - 1) : -1;
+    const u32 same = __match_any_sync(ALL_THREADS, owner), later = same >> thread >> 1;
     __syncwarp();
+    if (i < count) links[i] = later ? i + __ffs(later) : heads[owner];
+    __syncwarp();
+    if (i < count && __ffs(same) == thread + 1) heads[owner] = i;
   }
 }
+
+INLINE void deliver_FOLD_T(const E *data, const i64 *places, const i32 *links, const i32 *heads, E *p, i64 owner, i64, i64 count, i64 owners) {
+  for (i64 tile = 0; tile < count; tile += owners) {
+    for (int i = heads[tile + owner]; i >= 0; i = links[tile + i]) {
+      E *place = p + places[tile + i];
+      *place = FOLD_S(S(*place), S(data[tile + i]))[0];
+    }
+  }
+}
+
+// By a block of 256 threads. The extra column puts those of the square in different banks.
+INLINE void copy_transposed_T(E *to, i64 to_row, const E *from, i64 from_column, i64 rows, i64 columns) {
+  __shared__ E square[32][33];
+  const int across = threadIdx.x % 32;
+  for (i64 i = 0; i < rows; i += 32) {
+    for (i64 j = 0; j < columns; j += 32) {
+      for (int down = threadIdx.x / 32; down < 32; down += 8)
+        if (i + across < rows && j + down < columns) square[down][across] = from[(j + down) * from_column + i + across];
+      __syncthreads();
+      for (int down = threadIdx.x / 32; down < 32; down += 8)
+        if (i + down < rows && j + across < columns) to[(i + down) * to_row + j + across] = square[across][down];
+      __syncthreads();
+    }
+  }
+}
+
+INLINE T from_half_f32xN(u16xN half) { return T({{n:widened(half[n])}}); }
+
+INLINE u16xN to_half_F(T x) { return u16xN({{n:narrowed(x[n])}}); }
 
 // The value that another thread of the warp has.
 INLINE S from_thread_T(S x, int thread) { return S(__shfl_sync(ALL_THREADS, +x[0], thread)); }

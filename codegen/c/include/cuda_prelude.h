@@ -62,6 +62,9 @@ ARITHMETIC(+) ARITHMETIC(-) ARITHMETIC(*) ARITHMETIC(/) ARITHMETIC(&) ARITHMETIC
 OPERATOR(<, MASK, -) OPERATOR(<=, MASK, -) OPERATOR(>, MASK, -) OPERATOR(>=, MASK, -) OPERATOR(==, MASK, -) OPERATOR(!=, MASK, -)
 INLINE i64 minimum_i64(i64 a, i64 b) { return a < b ? a : b; }
 INLINE i64 within_i64(i64 wanted, i64 stop, i64 otherwise) { return wanted < stop ? wanted : otherwise; }
+INLINE f32 widened(u16 x) { f32 y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x)); return y; }
+INLINE u16 narrowed(f32 x) { u16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
+INLINE u16 narrowed(f64 x) { u16 y; asm("cvt.rn.f16.f64 %0, %1;" : "=h"(y) : "d"(x)); return y; }
 INLINE u32 team_number() { return blockIdx.x * blockDim.y + threadIdx.y; }
 INLINE void sync_team() {
   if (blockDim.x > 32) __syncthreads();

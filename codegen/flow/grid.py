@@ -1,0 +1,172 @@
+"""A region for a GPU: a nest of independent loops becomes a grid of threads, each of which repeats all around it."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ..c.emit import identifier
+from ..c.library import definitions_for, header
+from ..c.source import KernelSource
+from ..graph import ops
+from ..graph.nodes import Node
+from ..graph.sizes import hint, symbols_in
+from ..loops.values import stored_element
+from ..plan.records import Address, Launch, Plan
+from ..schedule.target import BLOCK_THREADS, Target
+from ..schedule.threads import Cut
+from .dependence import Dependences
+from .ir import Allocate, Block, Call, Emit, Load, Loop, Memory, Store, Traced, blocks_of, memories, walk, written_in
+from .parallel import Chooser
+from .printer import STATUS_WORD, Function, Unit, stepped
+from .region import CompiledRegion, argument_of, may_escape
+from .tidy import forward_stores, promote_elements, remove_dead_code
+
+_MOST_THREADS = 1 << 24  # past that, each takes several iterations
+_WORTH_A_LAUNCH = 1 << 14  # in the units of a primitive's cost
+_WRAPPING = {
+    ops.ADD: "(u64){0} + (u64){1}",
+    ops.SUBTRACT: "(u64){0} - (u64){1}",
+    ops.MULTIPLY: "(u64){0} * (u64){1}",
+    ops.NEGATIVE: "-(u64){0}",
+    ops.ABSOLUTE: "{0} < 0 ? -(u64){0} : {0}",
+}
+
+
+def refusal_of(traced: Traced) -> str:
+    """Why the region is no kernel, or would be a slower one than its parts are."""
+    remove_dead_code(traced.body)
+    for statement in walk(traced.body):
+        if isinstance(statement, Call):
+            return "a loop cannot draw random numbers"
+        if isinstance(statement, Allocate) and statement.memory.fixed_size is None:
+            return "a loop cannot make lists or large arrays"
+        if isinstance(statement, Emit) and isinstance(statement.value, Memory):
+            return "a loop cannot pass on an array"
+        if any(memory.overlaps for memory in memories(statement)):
+            return "the arrays of a loop cannot overlap"
+    nest, chooser = _nest(traced), Chooser(traced, 1)
+    left = (x for x in _loops(traced.body) if not (x.obstacle or x in nest or (nest and x.is_users)))
+    if any(hint(chooser.work([loop])) > _WORTH_A_LAUNCH for loop in left):
+        return "the work inside it is faster as kernels of its own"
+    return ""
+
+
+def _loops(block: Block) -> list[Loop]:
+    return [statement for statement in walk(block) if isinstance(statement, Loop)]
+
+
+def _outermost(block: Block) -> Iterator[Loop]:
+    for statement in block:
+        inner = (loop for own in blocks_of(statement) for loop in _outermost(own))
+        yield from [statement] if isinstance(statement, Loop) else inner
+
+
+def _nest(traced: Traced) -> list[Loop]:
+    """The outermost first."""
+    whole, block, nest = list(walk(traced.body)), traced.body, []
+    for loop in _loops(block):
+        loop.obstacle = Dependences(loop, whole, traced).obstacle()
+    while found := next((loop for loop in _outermost(block) if _can_be_shared(loop, block)), None):
+        nest.append(found)
+        block = found.body
+    return nest
+
+
+def _can_be_shared(loop: Loop, around: Block) -> bool:
+    """No thread waits for another, so what lies around the loop must neither see its writes nor make any."""
+    written, inside = written_in(loop.body), set(map(id, walk(loop.body)))
+    if loop.obstacle or loop.fold or all(memory.slot is None for memory in written):
+        return False
+    others = [x for x in walk(around) if isinstance(x, Load | Store) and id(x) not in inside]
+    is_seen = any(not written.isdisjoint(x.access.memory.pointees()) for x in others)
+    return not is_seen and all(memory.slot is None for memory in written_in(list(others)))
+
+
+class _DeviceFunction(Function):
+    def __init__(self, unit: Unit, nest: list[Loop]) -> None:
+        super().__init__(unit, is_shared=False)
+        self.nest, self.raises, self.depth = nest, not nest, 2
+
+    def operation(self, node: Node, operands: list[str]) -> str:
+        """NVRTC has no -fwrapv, and knows the math functions by their plain names."""
+        if node.dtype.kind in "iu" and node.op in _WRAPPING:
+            return f"({stored_element(node.dtype)})({_WRAPPING[node.op].format(*operands)})"
+        text = super().operation(node, operands)
+        return text.replace("__builtin_popcountll", "__popcll").removeprefix("__builtin_")
+
+    def poll(self, loop: Loop) -> None:
+        """Nothing stops a kernel."""
+
+    @contextmanager
+    def stretches(self, loop: Loop, first: str, stop: str) -> Iterator[tuple[str, str]]:
+        yield first, stop
+
+    def share(self, loop: Loop) -> None:
+        assert loop.counter and loop.start and loop.count
+        level, turn, start = self.nest.index(loop), self.unit.fresh("turn"), self.value(loop.start)
+        steps = f"{turn} < {self.value(loop.count)}; {turn} += width_of<{len(self.nest)}>(arg, {level})"
+        with self.braces(f"for (i64 {turn} = range[{2 * level}]; {steps})"):
+            self.line(f"const i64 {self.unit.name(loop.counter)} = {stepped(start, turn, loop.step)};")
+            self.block(loop.body)
+
+    def kernel(self, ranges: int) -> str:
+        """C++ lets no jump pass a declaration, so the body is a block of its own."""
+        start = [f"i64 range[{2 * ranges}];", f"if (!find_piece<{ranges}>(range, arg)) return;"]
+        start += ["word *const record = (word *)arg[0].pointer;", "int status = LEAVE_TO_PYTHON;"]
+        head = _signature("region", 2 + len(self.unit.numbers) + 3 * ranges)
+        lines = [f"  {line}" for line in (*start, *self.declarations.values(), "{")]
+        return "\n".join([head, *lines, *self.lines, "    return;", "  }", "stop:", _ending("status")])
+
+
+def _signature(symbol: str, words: int) -> str:
+    return f'extern "C" __global__ void __launch_bounds__({BLOCK_THREADS}) {symbol}(const words<{words}> arg) {{'
+
+
+def _ending(status: str) -> str:
+    return f"  ((word *)arg[0].pointer)[{STATUS_WORD}].i64 = {status};\n}}"
+
+
+def compile_for_grid(name: str, target: Target, traced: Traced) -> CompiledRegion:
+    """Its cuts are the extents of the nest, until `with_threads` is given their values."""
+    body, nest, one = traced.body, _nest(traced), (Cut(1, 1, 1),)
+    for loop in _loops(body):
+        loop.is_threaded = loop in nest
+        loop.remark = "" if loop.is_threaded else "each thread runs all of it"
+    promote_elements(traced.graph, body)
+    forward_stores(traced)
+    function = _DeviceFunction(unit := Unit(traced.graph, body, traced.labels, 1), nest)
+    function.block(body)
+    cuts = tuple(Cut(extent := _extent(loop, traced), abs(loop.step), extent) for loop in nest) or one
+    text = function.kernel(len(cuts))
+    symbol = f"{identifier(name)}_{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+    prelude, *definitions = definitions_for(text, target)
+    helpers = (prelude, header("cuda_flow"))
+    # Only a thread that stops writes the status, so a kernel of its own clears it first.
+    clearing = f"{_signature('begin_region', 4)}\n{_ending('GO_ON')}"
+    kernels = [
+        KernelSource("begin_region", clearing, helpers, clearing),
+        KernelSource(symbol, text.replace(" region(", f" {symbol}(", 1), (*helpers, *definitions), text),
+    ]
+    record = Address("result", 0, 0)
+    launches = [
+        Launch(0, (record,), one, (), 0, None),
+        Launch(1, (record, 0, *map(argument_of, unit.numbers)), cuts, (), 0, (0, record)),
+    ]
+    plan, loops = Plan(kernels, launches, 0, 0, 0), [loop for loop in _loops(body) if loop.is_users]
+    work = Chooser(traced, 1).work(body)
+    return CompiledRegion(plan, loops, may_escape(body, bool(nest)), written_in(body), work, ())
+
+
+def _extent(loop: Loop, traced: Traced) -> int:
+    is_given = symbols_in(loop.extent).isdisjoint(traced.nodes)
+    return loop.extent if is_given else max(hint(loop.extent), BLOCK_THREADS)
+
+
+def with_threads(launch: Launch) -> Launch:
+    """The inner loops get theirs first, since neighbours there read neighbouring memory."""
+    cuts, left = list[Cut](), _MOST_THREADS
+    for cut in reversed(launch.cuts):
+        width = max(min(-(-cut.extent // cut.grain), left), 1)
+        cuts.insert(0, Cut(width, 1, width))
+        left //= width
+    return launch._replace(cuts=tuple(cuts))
