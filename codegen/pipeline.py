@@ -46,7 +46,7 @@ def _for_cuda(calls: list[KernelCall], target: Target, fastmath: bool) -> list[S
     from .schedule import cuda
     from .schedule.cublas import with_library_product
 
-    parts = [part for call in calls for part in with_library_product(call, fastmath)]
+    parts = [part for call in calls for whole in with_library_product(call, fastmath) for part in cuda.by_levels(whole)]
     return [
         Superstep([Tiled(launch, () if launch.function.library else cuda.share_out(launch.kernel, launch.schedule))])
         for launch in lower_calls(parts, target, cuda.schedule)

@@ -12,7 +12,7 @@ def print_signature(symbol: str, function: Function, target: Target) -> str:
     if target.name == "cpu":
         return f"void {symbol}(const word *arg, const i64 *range, char *scratch) {{"
     words, threads = len(function.parameters) + 3 * max(len(function.ranges), 1), max(function.team, BLOCK_THREADS)
-    return f'extern "C" __global__ void __launch_bounds__({threads}) {symbol}(const words<{words}> arg) {{'
+    return f'extern "C" __global__ void __launch_bounds__({threads}, 1) {symbol}(const words<{words}> arg) {{'
 
 
 def print_body(function: Function, target: Target) -> str:

@@ -6,7 +6,9 @@ team takes one piece of the parallel axes.
 
 from math import prod
 
+from ..fuse.calls import Buffer, KernelCall
 from ..fuse.kernel import Kernel, Value
+from ..graph import ops
 from .axes import collapse, levels
 from .general import Schedule, Scheduled, complete
 from .scatter import in_three_rounds
@@ -28,6 +30,24 @@ _MOST_PIECES = 1 << 20
 _MOST_PARTIAL_RESULTS = 4096
 _SHORTEST_STRETCH = 1024
 _NONE = frozenset[int]()
+
+
+def by_levels(call: KernelCall) -> list[KernelCall]:
+    """A value that is stored once for each row keeps the whole row in one team. If rows are few, it goes first."""
+    kernel = call.kernel
+    rows, looped, stores = levels(kernel)[0], kernel.looped_axes(), kernel.positions(ops.STORE)
+    is_plain = not (call.library or kernel.in_order or any(value.axes for value in kernel.values))
+    if not is_plain or kernel.size(rows) >= BUSY_BLOCKS or kernel.size(kernel.axes) < _BUSY_THREADS:
+        return [call]
+
+    def buffers(positions: list[int]) -> set[Buffer]:
+        return {call.arguments[kernel.values[position].slot or 0].buffer for position in positions}
+
+    outer, inner = ([store for store in stores if (looped[store] == rows) == wanted] for wanted in (True, False))
+    if not (outer and inner) or buffers(outer) & buffers(kernel.positions(ops.LOAD) + inner):
+        return [call]
+    first = kernel.keeping(outer)._replace(axes=tuple(axis for axis in kernel.axes if axis in rows | kernel.unrolled))
+    return [call._replace(kernel=first, check=None), *by_levels(call._replace(kernel=kernel.keeping(inner)))]
 
 
 def schedule(kernel: Kernel, target: Target) -> Scheduled:

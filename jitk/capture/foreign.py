@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +19,7 @@ from ..trace.number import pin_all
 from ..trace.stages import saved
 from ..trace.trace import Phase
 from .effects import Effect, effect_of, effect_on_arrays
-from .hosted import needs_the_host, on_host
+from .hosted import where_it_can_run
 from .labelled import Labelled
 from .outside import Changed
 from .provenance import is_standard, name_of
@@ -113,7 +112,8 @@ def call_outside(membrane: Membrane, function: Any, args: tuple[Any, ...], kwarg
     """Runs code that jitk cannot see into, on real objects. Nothing may be pending."""
     trace, outside, effect = membrane.trace, membrane.stores, effect_of(function)
     if trace.is_finished or (trace.gave_up and (effect in (Effect.PURE, Effect.WRITES) or find_rule(function))):
-        return function(*map(membrane.leave, args), **{key: membrane.leave(value) for key, value in kwargs.items()})
+        args, kwargs = tuple(map(membrane.leave, args)), {key: membrane.leave(value) for key, value in kwargs.items()}
+        return where_it_can_run(function, trace.runner.home)(*args, **kwargs)
     if effect is Effect.THREADS:
         trace.give_up("it starts or uses threads", "call the jitted function from the threads instead")
     if trace.tape and effect_on_arrays(function) is not Effect.PURE:
@@ -126,9 +126,8 @@ def call_outside(membrane: Membrane, function: Any, args: tuple[Any, ...], kwarg
     holders = outside.holders_of(lent)
     phase, trace.phase = trace.phase, Phase.EAGER  # a callback acts as plain NumPy
     try:
-        call, kwargs = partial(membrane.caller(), function), dict(zip(kwargs, named, strict=True))
-        home = trace.runner.home
-        result = on_host(home, call, args, kwargs) if home and needs_the_host(function) else call(args, kwargs)
+        callee = where_it_can_run(function, trace.runner.home)
+        result = membrane.caller()(callee, args, dict(zip(kwargs, named, strict=True)))
     finally:
         trace.phase = phase
         outside.synchronise({})

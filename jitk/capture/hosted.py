@@ -1,6 +1,7 @@
 """Runs NumPy's and SciPy's own code for arrays that are on a GPU: on copies, whose changes are then taken back."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +19,10 @@ class _Copy(NamedTuple):
     array: Real
 
 
-def needs_the_host(function: Any) -> bool:
-    return package_of(function) in ("numpy", "scipy") or find_rule(function) is not None
+def where_it_can_run(function: Any, home: Home | None) -> Any:
+    """Any other code is given the device's own arrays, as it is without `@jit`."""
+    needs_the_host = home and (package_of(function) in ("numpy", "scipy") or find_rule(function))
+    return partial(_on_host, home, function) if home and needs_the_host else function
 
 
 def _within(function: Callable[[Any], Any], value: Any) -> Any:
@@ -37,7 +40,7 @@ def _within(function: Callable[[Any], Any], value: Any) -> Any:
     return made
 
 
-def on_host(home: Home, call: Callable[[Any, Any], Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _on_host(home: Home, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     copies: dict[int, _Copy] = {}
 
     def fetched(value: Any) -> Any:
@@ -60,7 +63,7 @@ def on_host(home: Home, call: Callable[[Any, Any], Any], args: tuple[Any, ...], 
         return home.placed(value)
 
     try:
-        result = call(*_within(fetched, (args, kwargs)))
+        result = function(*_within(fetched, args), **_within(fetched, kwargs))
     finally:
         for original, contents, before, _ in copies.values():
             if contents.tobytes() != before:

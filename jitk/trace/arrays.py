@@ -11,7 +11,7 @@ from ..codegen.graph.sizes import at_hints, has_sizes, hint, mapped
 from ..codegen.graph.strided import Strided, dense_strides
 from ..errors import Uncapturable, UnsupportedError, ValuePending
 from ..replay.records import Source, is_argument
-from ..runtime.cuda.arrays import DeviceArray
+from ..runtime.cuda.arrays import DeviceArray, describe, is_on_device
 from ..spec import Spec
 from .array import Array, Weak
 from .memory import Lost, Real, Storage, component, storage_like
@@ -44,6 +44,7 @@ class Arrays:
 
     def adopt(self, array: Real | DeviceArray | Spec, source: Source | None, name: str) -> Array:
         """The stand-in for an array from outside."""
+        array = describe(array) if is_on_device(array) else array
         handle = array.handle if isinstance(array, DeviceArray) else array
         if (known := self._stand_ins.get(id(handle))) is not None:
             return known

@@ -60,7 +60,7 @@ def _compiler():
 
 def _compile(source, flags, architecture):
     path = Path(_folder().name, f"{hashlib.sha256(source.encode()).hexdigest()}.so")
-    source += "".join(f"EMULATE({name})\n" for name in re.findall(r"__launch_bounds__\(\d+\) (\w+)", source))
+    source += "".join(f"EMULATE({name})\n" for name in re.findall(r"__launch_bounds__\(.*?\) (\w+)", source))
     source = re.sub(
         r'asm\("(\S+) %0, %1;" : "=."\(y\) : "."\(x\)\)', lambda m: f"y = {m[1].replace('.', '_')}(x)", source
     )

@@ -12,7 +12,7 @@
 #define __forceinline__ inline
 #define __noinline__
 #define __shared__ static
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 
 struct dimensions { unsigned x, y; };
 static dimensions threadIdx, blockIdx, blockDim, gridDim;

@@ -305,8 +305,9 @@ def test_main_kernels_have_a_block_for_each_of_132_multiprocessors(name, monkeyp
     ((supersteps, plan),) = made
     kernels = [superstep.launches[0].launch.kernel for superstep in supersteps]
     sizes = [max(map(kernel.points, kernel.free_axes())) for kernel in kernels]
-    main = [x for x, size in zip(plan.launches, sizes, strict=True) if size > max(sizes) // 32 and not x.library]
-    assert min(dimensions_of(launch)[0] for launch in main) >= 132
+    own = [(launch, size) for launch, size in zip(plan.launches, sizes, strict=True) if not launch.library]
+    largest = max(size for _, size in own)
+    assert min(dimensions_of(launch)[0] for launch, size in own if size > largest // 32) >= 132
 
 
 def test_the_sanitiser_finds_nothing():

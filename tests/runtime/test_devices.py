@@ -136,7 +136,11 @@ def test_scans_of_few_rows(shape, axis, device):
 
 
 def test_statistics_of_few_rows(device):
-    check(lambda x: (workloads.softmax(x), x.var(1), x.argmax(1)), noise(3, 17_001), ulp=64, scale=1, device=device)
+    def function(x, scale):
+        scale *= 2
+        return workloads.softmax(x), (spread := x.std(1, keepdims=True)), x / spread, x * scale, x.argmax(1)
+
+    check(function, noise(3, 22_001), noise(3, 1), ulp=64, scale=1, device=device)
 
 
 @pytest.mark.parametrize(("count", "places"), [(1, 4), (33, 2), (5000, 3), (5000, 2000)])
