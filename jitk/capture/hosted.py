@@ -33,7 +33,7 @@ def _within(function: Callable[[Any], Any], value: Any) -> Any:
     items = [_within(function, item) for item in value]
     if all(new is old for new, old in zip(items, value, strict=True)):
         return value
-    if type(value) is list:
+    if not isinstance(value, tuple):
         return items
     made = tuple.__new__(type(value), items)
     getattr(made, "__dict__", {}).update(getattr(value, "__dict__", {}))  # as SciPy's results have

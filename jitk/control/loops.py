@@ -302,14 +302,15 @@ class Loops:
                 raise Uncapturable("work on large arrays is better fused outside")
 
     def _lifted(self, region: Region, value: Any) -> Any:
-        """A scalar from outside is read once. So is a number in a call that is not replayed, or each needs new C."""
+        """A scalar from outside is read once. So is a number that is likely to change, or each needs new C."""
+        is_in_steps = not self.trace.runner.is_on_cpu and self._left  # of a loop that runs as written
         if type(value) is tuple:
             return tuple(self._lifted(region, item) for item in value)
         if is_array(value) and value.is_scalar:
             return made_of(region, value.__class__, nodes_of(region, value))
         if (
             type(value) in (int, float)
-            and not self.trace.script.is_replayable
+            and (is_in_steps or not self.trace.script.is_replayable)
             and _SMALL_NUMBER * (type(value) is int) < abs(value) < 2**62
         ):
             return region.scalar(region.param(None, np.array(value)[()]), True)

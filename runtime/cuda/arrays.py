@@ -72,8 +72,8 @@ class DeviceArray:
 
         def move(is_back: bool) -> None:
             with home.gpu() as device, home.opened(self, is_back) as start:
-                ends = (start, copy.address) if is_back else (copy.address, start)
-                device.copy(*ends, high - low, home.stream())
+                target, source = (start, copy.address) if is_back else (copy.address, start)
+                device.copy(target, source, high - low, home.stream())
 
         move(False)
         return lambda: move(True)

@@ -112,10 +112,11 @@ class Product:
     def run(self, addresses: Sequence[int], workspace: int, stream: int) -> None:
         """The addresses are those of the left and the right operand, the result, and the bias if there is one."""
         axes, room = (*self._loops, self._batch), (workspace, self._workspace_bytes)
+        indices = itertools.product(*(range(loop[0]) for loop in self._loops))
         with self._lock:
             for bias in addresses[3:]:
                 _set("MatmulDesc", self._operation, "MATMUL_DESC_BIAS_POINTER", "uintptr_t", bias)
-            for *index, (first, count) in itertools.product(*(range(loop[0]) for loop in self._loops), self._parts):
+            for index, (first, count) in itertools.product(indices, self._parts):
                 steps = [sum(i * axis[n] for i, axis in zip((*index, first), axes, strict=True)) for n in (1, 2, 3)]
                 left, right, result = (at + self._itemsize * step for at, step in zip(addresses, steps, strict=False))
                 starts = [(left, 1), (right, 2), (result, 3), (gcd(result, *addresses[3:]), 3)]

@@ -40,7 +40,7 @@ class Rows(NamedTuple):
     """Runs of bytes that lie alike on the host and on the device."""
 
     width: int
-    count: int = 1
+    height: int = 1
     pitch: int = 0
 
 
@@ -67,7 +67,7 @@ class Gpu:
 
     def upload(self, address: int, host_address: int, rows: Rows, stream: int) -> None:
         """The host's memory is in use until the stream is waited for."""
-        if rows.count > 1:
+        if rows.height > 1:
             kinds = bindings().CUmemorytype
             ends = {"srcMemoryType": kinds.CU_MEMORYTYPE_HOST, "dstMemoryType": kinds.CU_MEMORYTYPE_DEVICE}
             self._copy_rows(rows, stream, **ends, srcHost=host_address, dstDevice=address)
@@ -75,7 +75,7 @@ class Gpu:
             call("cuMemcpyHtoDAsync", address, host_address, rows.width, stream)
 
     def fetch(self, address: int, host_address: int, rows: Rows, stream: int) -> None:
-        if rows.count > 1:
+        if rows.height > 1:
             kinds = bindings().CUmemorytype
             ends = {"srcMemoryType": kinds.CU_MEMORYTYPE_DEVICE, "dstMemoryType": kinds.CU_MEMORYTYPE_HOST}
             self._copy_rows(rows, stream, **ends, srcDevice=address, dstHost=host_address)
