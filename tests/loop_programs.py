@@ -3,7 +3,7 @@
 import linecache
 import math
 import warnings
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from unittest import mock
 
 import numpy as np
@@ -324,12 +324,12 @@ class LoopProgram:
                 patches.enter_context(mock.patch.multiple("jitk.control.strategy", **limits))
             yield
 
-    def check(self):
+    def check(self, device=None):
         """Says whether compiled code did all the work of some call."""
         function, was_compiled = defined(self.source), False
-        for threads in (1, 4):
-            with self.limits(threads):
-                jitted = jitk.jit(function)
+        for threads in (1,) if device else (1, 4):
+            with nullcontext() if device else self.limits(threads):
+                jitted = jitk.jit(function, device=device)
                 for turn in range(2):
                     ours, theirs, before = self.arguments(turn), self.arguments(turn), jitted.stats.numpy_calls
                     (got, raised), (want, expected) = outcome(jitted, *ours), outcome(function, *theirs)

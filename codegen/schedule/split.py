@@ -1,6 +1,6 @@
 """Splits a long reduction into chunks, so that threads share it and columns are summed while their rows are in cache.
 
-Chunks depend on extents alone, so the bits of the result do not depend on the number of threads.
+Chunks depend on the kernel alone, so the bits of the result do not depend on the number of threads.
 """
 
 from ..fuse.kernel import Kernel, Ragged, Value, dense_terms
@@ -12,6 +12,7 @@ from .transpose import has_crossing_loads
 
 _FEWEST_CHUNK_ROWS = 16
 _PARALLEL_ROWS = 16
+_HEAVY_BODY, _HEAVY_SHARE = 100, 16  # past that cost for each element, chunks are so many times shorter
 
 
 def split_reductions(kernel: Kernel, target: Target, temporaries: dict[int, int], first_slot: int) -> list[Kernel]:
@@ -86,7 +87,9 @@ def _choose_chunks(kernel: Kernel, axes: tuple[int, ...], target: Target) -> tup
     per_step = total // kernel.extents[axis] * (rows if is_columnwise else 1)
     if crosses and len(reduced) > 1:
         return axis, 1  # whole rows, which can be tiled with the transposition
-    return axis, larger(target.chunk_elements // per_step, _FEWEST_CHUNK_ROWS if is_columnwise else 1)
+    body = sum(value.cost for value, free in zip(kernel.values, kernel.free_axes(), strict=True) if axis in free)
+    elements = target.chunk_elements // (_HEAVY_SHARE if body > _HEAVY_BODY else 1)
+    return axis, larger(elements // per_step, _FEWEST_CHUNK_ROWS if is_columnwise else 1)
 
 
 def _is_reused(kernel: Kernel, axes: tuple[int, ...]) -> bool:

@@ -65,7 +65,7 @@ RULES: dict[Primitive, list[Rule]] = {
     ],
     # The sign of a derivative that is zero means nothing.
     ops.CHAIN: [
-        lambda g, x, y: _is(y, 0) and y,
+        lambda g, x, y: y.value == 0 and y,
         lambda g, x, y: _is(y, 1) and x,
         lambda g, x, y: y.op is ops.CONST and math.isfinite(y.value) and g.apply("multiply", x, y),
     ],

@@ -34,11 +34,19 @@ def candidates(graph, dtype):
     ]
 
 
+def test_the_rules_of_the_chain_product_keep_all_but_the_sign_of_zero():
+    operands = candidates(graph := Graph(), FLOAT64)
+    products = (graph.apply(ops.CHAIN, *pair) for pair in itertools.product(operands, repeat=2))
+    graph.results = [graph.broadcast(product, operands[0].shape) for product in products]
+    inputs = [grid.ravel() for grid in np.meshgrid(*[special_values(FLOAT64)] * 2)]
+    np.testing.assert_array_equal(interpret(simplify(graph), inputs), interpret(graph, inputs))
+
+
 @pytest.mark.parametrize("dtype", [*map(np.dtype, ["?", "i1", "u4", "i8", "f4", "f8"])], ids=str)
 def test_every_rule_keeps_every_bit(dtype):
     graph = Graph()
     operands = candidates(graph, dtype)
-    for op in (op.name for op in RULES if op is not ops.WHERE):
+    for op in (op.name for op in RULES if op not in (ops.WHERE, ops.CHAIN)):
         if f"{dtype.char * getattr(np, op).nin}->{dtype.char}" in getattr(np, op).types:
             for chosen in itertools.product(operands, repeat=getattr(np, op).nin):
                 if dtype != BOOL or op.startswith(("bitwise", "invert")):

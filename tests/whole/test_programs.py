@@ -76,6 +76,11 @@ def test_random_programs_on_the_emulated_gpu(batch, emulated):
             assert "of complex numbers on a GPU" in str(error), program
 
 
+@pytest.mark.parametrize("batch", range(COUNT // 100))
+def test_random_loops_on_the_emulated_gpu(batch, emulated):
+    assert sum(LoopProgram(random.Random(f"gpu {batch} {number}")).check("cuda") for number in range(8))
+
+
 @pytest.mark.parametrize("number", range(COUNT // 5))
 def test_random_programs_at_changing_sizes(number):
     program = Program(random.Random(f"sizes {number}"))
