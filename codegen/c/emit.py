@@ -19,9 +19,7 @@ def emit_kernel(
     name: str, function: Function, arguments: Mapping[int, Any], origins: tuple[Origin, ...], target: Target
 ) -> KernelSource:
     body, identity, helpers = _printed(function, target)
-    symbol = (
-        f"{'cublasLt' if function.library else identifier(name)}_{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
-    )
+    symbol = symbol_for("cublasLt" if function.library else name, identity)
     header = [f"// {comment(f'line {origin.line}: {origin.text}')}" for origin in origins]
     if function.library:
         return KernelSource(symbol, "\n".join([*header, body]), helpers, identity)
@@ -43,6 +41,10 @@ def _printed(function: Function, target: Target) -> tuple[str, str, tuple[str, .
     body = print_body(function, target)
     identity = f"{print_signature('kernel', function, target)}\n{body}"
     return body, identity, definitions_for(identity, target)
+
+
+def symbol_for(name: str, identity: str) -> str:
+    return f"{identifier(name)}_{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
 
 
 def identifier(text: str) -> str:

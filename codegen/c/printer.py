@@ -11,8 +11,13 @@ from .select import Infix, Invocation, Prefix, Syntax, select
 def print_signature(symbol: str, function: Function, target: Target) -> str:
     if target.name == "cpu":
         return f"void {symbol}(const word *arg, const i64 *range, char *scratch) {{"
-    words, threads = len(function.parameters) + 3 * max(len(function.ranges), 1), max(function.team, BLOCK_THREADS)
-    return f'extern "C" __global__ void __launch_bounds__({threads}, 1) {symbol}(const words<{words}> arg) {{'
+    return cuda_signature(symbol, len(function.parameters), max(len(function.ranges), 1), function.team)
+
+
+def cuda_signature(symbol: str, arguments: int, ranges: int, team: int = 1) -> str:
+    """Told that one block on a multiprocessor will do, the compiler does not spill registers to fit more."""
+    bounds, words = f"__launch_bounds__({max(team, BLOCK_THREADS)}, 1)", arguments + 3 * ranges
+    return f'extern "C" __global__ void {bounds} {symbol}(const words<{words}> arg) {{'
 
 
 def print_body(function: Function, target: Target) -> str:

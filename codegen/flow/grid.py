@@ -1,11 +1,11 @@
 """A region for a GPU: a nest of independent loops becomes a grid of threads, each of which repeats all around it."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..c.emit import identifier
+from ..c.emit import symbol_for
 from ..c.library import definitions_for, header
+from ..c.printer import cuda_signature
 from ..c.source import KernelSource
 from ..graph import ops
 from ..graph.nodes import Node
@@ -42,13 +42,15 @@ def refusal_of(traced: Traced) -> str:
             return "a loop cannot make lists or large arrays"
         if isinstance(statement, Emit) and isinstance(statement.value, Memory):
             return "a loop cannot pass on an array"
-        if any(memory.overlaps for memory in memories(statement)):
-            return "the arrays of a loop cannot overlap"
     nest, chooser = _nest(traced), Chooser(traced, 1)
     left = (x for x in _loops(traced.body) if not (x.obstacle or x in nest or (nest and x.is_users)))
     if any(hint(chooser.work([loop])) > _WORTH_A_LAUNCH for loop in left):
         return "the work inside it is faster as kernels of its own"
     return ""
+
+
+def has_overlaps(traced: Traced) -> bool:
+    return any(memory.overlaps for statement in walk(traced.body) for memory in memories(statement))
 
 
 def _loops(block: Block) -> list[Loop]:
@@ -113,13 +115,9 @@ class _DeviceFunction(Function):
         """C++ lets no jump pass a declaration, so the body is a block of its own."""
         start = [f"i64 range[{2 * ranges}];", f"if (!find_piece<{ranges}>(range, arg)) return;"]
         start += ["word *const record = (word *)arg[0].pointer;", "int status = LEAVE_TO_PYTHON;"]
-        head = _signature("region", 2 + len(self.unit.numbers) + 3 * ranges)
+        head = cuda_signature("region", 2 + len(self.unit.numbers), ranges)
         lines = [f"  {line}" for line in (*start, *self.declarations.values(), "{")]
         return "\n".join([head, *lines, *self.lines, "    return;", "  }", "stop:", _ending("status")])
-
-
-def _signature(symbol: str, words: int) -> str:
-    return f'extern "C" __global__ void __launch_bounds__({BLOCK_THREADS}) {symbol}(const words<{words}> arg) {{'
 
 
 def _ending(status: str) -> str:
@@ -128,7 +126,8 @@ def _ending(status: str) -> str:
 
 def compile_for_grid(name: str, target: Target, traced: Traced) -> CompiledRegion:
     """Its cuts are the extents of the nest, until `with_threads` is given their values."""
-    body, nest, one = traced.body, _nest(traced), (Cut(1, 1, 1),)
+    remove_dead_code(body := traced.body)
+    nest, one = _nest(traced), (Cut(1, 1, 1),)
     for loop in _loops(body):
         loop.is_threaded = loop in nest
         loop.remark = "" if loop.is_threaded else "each thread runs all of it"
@@ -138,11 +137,11 @@ def compile_for_grid(name: str, target: Target, traced: Traced) -> CompiledRegio
     function.block(body)
     cuts = tuple(Cut(extent := _extent(loop, traced), abs(loop.step), extent) for loop in nest) or one
     text = function.kernel(len(cuts))
-    symbol = f"{identifier(name)}_{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+    symbol = symbol_for(name, text)
     prelude, *definitions = definitions_for(text, target)
     helpers = (prelude, header("cuda_flow"))
     # Only a thread that stops writes the status, so a kernel of its own clears it first.
-    clearing = f"{_signature('begin_region', 4)}\n{_ending('GO_ON')}"
+    clearing = f"{cuda_signature('begin_region', 1, 1)}\n{_ending('GO_ON')}"
     kernels = [
         KernelSource("begin_region", clearing, helpers, clearing),
         KernelSource(symbol, text.replace(" region(", f" {symbol}(", 1), (*helpers, *definitions), text),

@@ -7,6 +7,7 @@ statement and are worked out where they are used. Where paths meet, each has mov
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol, TypeAlias
 
@@ -229,6 +230,28 @@ def written_in(block: Block) -> set[Memory]:
 
 def new_local(graph: Graph, dtype: DType) -> Node:
     return graph.add(ops.LOCAL, (), (len(graph.nodes),), dtype, ())
+
+
+class Builder:
+    """Writes statements into a block: as a loop is traced, or in a pass."""
+
+    graph: Graph
+    labels: dict[Node, str]
+    block: Block
+
+    @contextmanager
+    def inside(self, block: Block) -> Iterator[Block]:
+        outer, self.block = self.block, block
+        try:
+            yield block
+        finally:
+            self.block = outer
+
+    def local(self, dtype: DType, label: str = "") -> Node:
+        node = new_local(self.graph, dtype)
+        if label:
+            self.labels[node] = label
+        return node
 
 
 def uses(statement: Statement) -> list[Node]:

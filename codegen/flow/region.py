@@ -1,9 +1,8 @@
 """The passes of a region, in order."""
 
-import hashlib
 from typing import NamedTuple
 
-from ..c.emit import identifier
+from ..c.emit import symbol_for
 from ..c.library import definitions_for, header
 from ..c.source import KernelSource
 from ..graph import ops
@@ -37,7 +36,7 @@ def compile_region(name: str, target: Target, traced: Traced) -> CompiledRegion:
     forward_stores(traced)
     unit = Unit(traced.graph, body, traced.labels, lanes)
     text = print_region(unit, body, "region")
-    symbol = f"{identifier(name)}_{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+    symbol = symbol_for(name, text)
     own = text.replace("void region(", f"void {symbol}(").replace("piece_", f"{symbol}_piece_")
     prelude, *definitions = definitions_for(text, target)
     source = KernelSource(symbol, own, (prelude, header("flow"), *definitions), text)

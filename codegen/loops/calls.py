@@ -66,12 +66,12 @@ def lower_calls(
 
 
 def _library_launch(call: KernelCall, library: LibraryProduct) -> Lowered:
-    names, none = ("left", "right", "result", "bias"), frozenset[int]()
+    names = ("left", "right", "result", "bias")
     pointers = [
         Parameter(name, Type(f"f{library.dtype[-2:]}"), slot, access="write" if name == "result" else "read")
         for name, slot in zip(names, library.slots, strict=False)
     ]
-    schedule = Schedule((), none, 1, (), none, (), none, (), library.rows[0] * library.columns[0] * library.terms[0])
+    schedule = Schedule.around_routine((), (), library.rows[0] * library.columns[0] * library.terms[0])
     return Lowered(
         call.kernel,
         schedule,

@@ -326,7 +326,11 @@ class _Adjoint(Writer):
 
     def _forward_loop(self, loop: Repeat) -> None:
         head, plan, after, tops = loop.head, self.plans[loop], Scope("after", []), self.stacks.tops
-        bottoms, marks, turns = [self.local() for _ in tops], [self.local() for _ in tops], self.local(INT64, "turns")
+        bottoms, marks, turns = (
+            [self.local(INT64) for _ in tops],
+            [self.local(INT64) for _ in tops],
+            self.local(INT64, "turns"),
+        )
         self.move(*((entry.local, entry.first) for entry in loop.carried), (turns, 0), (plan.stretch, 0))
         self.move(*zip(bottoms + marks, tops * 2, strict=True))
         if plan.is_reserved:

@@ -15,7 +15,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..flow.ir import Access, Allocate, Block, If, Load, Loop, Memory, Move, Store, new_local, reached, uses, walk
+from ..flow.ir import (
+    Access,
+    Allocate,
+    Block,
+    Builder,
+    If,
+    Load,
+    Loop,
+    Memory,
+    Move,
+    Store,
+    reached,
+    uses,
+    walk,
+)
 from ..graph import ops
 from ..graph.dtypes import FLOAT32, INT64, DType
 from ..graph.nodes import Graph, Node, passes_change
@@ -71,7 +85,7 @@ def moved_by(given: Iterable[Memory], body: Block) -> set[Any]:
     return found
 
 
-class Writer:
+class Writer(Builder):
     def __init__(self, procedure: Procedure) -> None:
         self.graph, self.labels = procedure.graph, procedure.labels
         self.block: Block = []
@@ -94,12 +108,6 @@ class Writer:
     def times(self, a: Node | int, b: Node | int) -> Node:
         return self.op(ops.MULTIPLY, a, b)
 
-    def local(self, dtype: DType = INT64, label: str = "") -> Node:
-        node = new_local(self.graph, dtype)
-        if label:
-            self.labels[node] = label
-        return node
-
     def change_of(self, local: Node) -> Node:
         return self.local(changes_of(local.dtype), f"d_{self.labels.get(local, 'v')}")
 
@@ -118,14 +126,6 @@ class Writer:
 
     def allocate(self, memory: Memory, size: Node, keeps_contents: bool = False) -> None:
         self.block.append(Allocate(memory, size, keeps_contents))
-
-    @contextmanager
-    def inside(self, block: Block) -> Iterator[Block]:
-        outer, self.block = self.block, block
-        try:
-            yield block
-        finally:
-            self.block = outer
 
     @contextmanager
     def when(self, condition: Node) -> Iterator[None]:

@@ -72,9 +72,7 @@ def _for_topk(kernel: Kernel, target: Target) -> Schedule:
     assert topk
     lanes = target.vector_bytes // kernel.values[topk.args[0]].dtype.itemsize
     cost = kernel.size(kernel.axes) * (kernel.size(topk.axes) * topk.cost // lanes + topk.literal.k * _RANKED_COST)
-    return Schedule(
-        (*kernel.axes, *topk.axes), frozenset(), 1, (), frozenset(), kernel.axes, frozenset(), (), cost, None, lanes
-    )
+    return Schedule.around_routine((*kernel.axes, *topk.axes), kernel.axes, cost)._replace(routine_lanes=lanes)
 
 
 def _transposing(kernel: Kernel, target: Target) -> Schedule | None:
@@ -83,7 +81,7 @@ def _transposing(kernel: Kernel, target: Target) -> Schedule | None:
     store, lanes = kernel.values[-1], min(target.vector_bytes // kernel.values[-1].dtype.itemsize, LARGEST_SQUARE)
     order = tuple(sorted(kernel.axes, key=lambda axis: -abs(store.stride(axis))))
     tiles, cost = ((found.row, 2 * lanes), (found.column, lanes)), kernel.size(order) * TRANSPOSING_COST // lanes
-    return Schedule(order, frozenset(), 1, tiles, frozenset(), order, frozenset(), (), cost, None, lanes, found)
+    return Schedule.around_routine(order, order, cost, tiles)._replace(routine_lanes=lanes, transposition=found)
 
 
 def _complete(kernel: Kernel, choice: Vectorisation, target: Target) -> Schedule:

@@ -29,7 +29,6 @@ _CACHED_BYTES, _REREADING = 128, 2
 _MOST_PIECES = 1 << 20
 _MOST_PARTIAL_RESULTS = 4096
 _SHORTEST_STRETCH = 1024
-_NONE = frozenset[int]()
 
 
 def by_levels(call: KernelCall) -> list[KernelCall]:
@@ -73,8 +72,8 @@ def schedule(kernel: Kernel, target: Target) -> Scheduled:
     if ranking_of(kernel):
         for part in scheduled.searches(kernel, pack, _stretch_for):
             order = (*part.axes, *(axis for value in part.values for axis in value.axes))
-            own = Schedule(order, _NONE, BLOCK_THREADS, (), _NONE, part.axes, _NONE, (), part.size(order))
-            scheduled.kernels.append((part, own._replace(routine_lanes=1, team=BLOCK_THREADS)))
+            own = Schedule.around_routine(order, part.axes, part.size(order), team=BLOCK_THREADS)
+            scheduled.kernels.append((part, own._replace(routine_lanes=1)))
     elif kernel.in_order:
         listing, routines = in_three_rounds(kernel, scheduled)
         add(listing)
@@ -100,8 +99,8 @@ def _transposing(kernel: Kernel) -> Schedule | None:
         return None
     order = tuple(sorted(kernel.axes, key=lambda axis: -abs(kernel.values[-1].stride(axis))))
     tiles, cost = ((found.row, WARP), (found.column, WARP)), kernel.size(order) * TRANSPOSING_COST // BLOCK_THREADS
-    own = Schedule(order, _NONE, BLOCK_THREADS, tiles, _NONE, order, _NONE, (), cost, None, 1, found)
-    return own._replace(team=BLOCK_THREADS)
+    own = Schedule.around_routine(order, order, cost, tiles, BLOCK_THREADS)
+    return own._replace(routine_lanes=1, transposition=found)
 
 
 def _best(kernel: Kernel, target: Target) -> tuple[Vectorisation, int]:

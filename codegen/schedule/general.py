@@ -42,9 +42,20 @@ class Schedule(NamedTuple):
     streamed: frozenset[int] = frozenset()  # the stores that write whole vectors in order, and so may bypass the caches
     scalars: frozenset[int] = frozenset()  # the values that are worked out in one lane
     team: int = 1  # the threads that hold a vector between them
-    routine: str = (
-        ""  # of the library, which is the whole kernel: it gets the pointers, the range and the other extents
-    )
+    # One of the library's that is the whole kernel. It gets the pointers, the range and the other extents.
+    routine: str = ""
+
+    @staticmethod
+    def around_routine(
+        order: tuple[int, ...],
+        parallel: tuple[int, ...],
+        cost: int,
+        tiles: tuple[tuple[int, int], ...] = (),
+        team: int = 1,
+    ) -> "Schedule":
+        """Plain loops, within which a routine has the vectors."""
+        none = frozenset[int]()
+        return Schedule(order, none, team, tiles, none, parallel, none, (), cost, team=team)
 
 
 class Scheduled(NamedTuple):

@@ -46,5 +46,4 @@ def in_three_rounds(kernel: Kernel, scheduled: Scheduled) -> tuple[Kernel, list[
 
 
 def _routine(name: str, step: int, team: int) -> Schedule:
-    none = frozenset[int]()
-    return Schedule((0,), none, team, ((0, step),), none, (0,), none, (), 0, team=team, routine=name)
+    return Schedule.around_routine((0,), (0,), 0, ((0, step),), team)._replace(routine=name)

@@ -30,6 +30,10 @@ if TYPE_CHECKING:
 _MOST_SIZES = 1024
 
 
+def _refusal(reason: str) -> Uncapturable:
+    return Uncapturable(f"on a GPU, {reason}", "write it as independent iterations that fill an array")
+
+
 class CudaBackend(Backend):
     def __init__(
         self, name: str, stats: Stats, fastmath: bool, ordinal: int | None = None, moves_arrays: bool = True
@@ -54,12 +58,13 @@ class CudaBackend(Backend):
         from ..codegen.flow.grid import refusal_of
 
         if reason := refusal_of(traced):
-            raise Uncapturable(f"on a GPU, {reason}", "write it as independent iterations that fill an array")
+            raise _refusal(reason)
 
     def compile_region(self, traced: Traced) -> CompiledRegion:
-        from ..codegen.flow.grid import compile_for_grid
+        from ..codegen.flow.grid import compile_for_grid, has_overlaps
 
-        self.check_region(traced)  # only now is it known which arrays overlap
+        if has_overlaps(traced):  # which is known only now that they have memory
+            raise _refusal("the arrays of a loop cannot overlap")
         try:
             return compile_for_grid(self.name, self.target, traced)
         except Exception as error:

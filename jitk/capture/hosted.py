@@ -21,8 +21,9 @@ class _Copy(NamedTuple):
 
 def where_it_can_run(function: Any, home: Home | None) -> Any:
     """Any other code is given the device's own arrays, as it is without `@jit`."""
-    needs_the_host = home and (package_of(function) in ("numpy", "scipy") or find_rule(function))
-    return partial(_on_host, home, function) if home and needs_the_host else function
+    if home and (package_of(function) in ("numpy", "scipy") or find_rule(function)):
+        return partial(_on_host, home, function)
+    return function
 
 
 def _within(function: Callable[[Any], Any], value: Any) -> Any:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from math import inf
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..codegen.flow.dependence import is_always_natural
-from ..codegen.flow.ir import Block, Check, Loop, new_local, reached
+from ..codegen.flow.ir import Block, Builder, Check, Loop, reached
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import BOOL, INT64, DType
 from ..codegen.graph.nodes import Node
@@ -39,7 +38,7 @@ _ON_NODES: dict[Any, Primitive] = {
 _ON_NODES[operator.floordiv] = ops.FLOOR_DIVIDE
 
 
-class Values(Segment):
+class Values(Segment, Builder):
     """The scalar side of a region: its statements, and what is known of its integers."""
 
     def __init__(self, trace: Trace) -> None:
@@ -59,20 +58,6 @@ class Values(Segment):
         self._extents: dict[Node, Size] = {}
         self._newest: dict[Node, int] = {}
         self._node_of = Binding(self._symbol_node, self._applied)
-
-    @contextmanager
-    def inside(self, block: Block) -> Iterator[Block]:
-        outer, self.block = self.block, block
-        try:
-            yield block
-        finally:
-            self.block = outer
-
-    def local(self, dtype: DType, label: str = "") -> Node:
-        node = new_local(self.graph, dtype)
-        if label:
-            self.labels[node] = label
-        return node
 
     def newest_local(self, root: Node) -> int:
         """The time of the last local that it is computed from."""

@@ -164,3 +164,14 @@ def test_steps_around_a_large_loop_are_launches(device):
 
     jitted = check(function, noise(5000), np.zeros(5000), device=device)
     assert (jitted.stats.traces, jitted.stats.numpy_calls) == (1, 0)
+
+
+@on_a_gpu
+def test_a_loop_on_arrays_that_overlap(device):
+    def function(a, b):
+        for i in range(len(a)):
+            a[i] = b[i] + 1
+
+    ours, theirs = noise(20), noise(20)
+    jitk.jit(function, device=device)(ours[1:], ours[:-1]), function(theirs[1:], theirs[:-1])
+    assert_same(ours, theirs)
