@@ -141,7 +141,7 @@ INLINE T power_of_size_F(T size, T y) {
 
 INLINE T power_F(T x, T y) {
   T size = absolute_T(x), infinity = splat_T(__builtin_inf()), result = power_of_size_T(size, y);
-  if (!any_I(~((I)(x > 0) & (I)(x < infinity) & (I)(y == y)))) return result;
+  if (__builtin_expect(!any_I(~((I)(x > 0) & (I)(x < infinity) & (I)(y == y))), 1)) return result;
   I is_extreme = (I)(size == 0) | (I)(size == infinity), is_whole = (I)(y == rint_T(y));
   I is_odd = is_whole & (I)(y * (E)0.5 != rint_T(y * (E)0.5));
   result = where_T(is_extreme, (T)(((I)(size == 0) ^ (I)(y > 0)) & (I)infinity), result);
