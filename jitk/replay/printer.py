@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable
 from itertools import chain, count
 from typing import Any
 
+import numpy as np
+
 from ..tracebacks import REPLAY_FILE
 from .records import (
     MISS,
@@ -110,6 +112,10 @@ class Printer:
             case Guard(Test.SAME, source, Constant(value=value)) if value is not None and type(value) is not bool:
                 # A literal would be a new object.
                 return f"if {self._text(source)} is not {self._name(value)}: return {self._miss}"
+            case Guard(Test.EQUAL, source, Constant(value=np.dtype() as dtype)):
+                # Equal dtypes are nearly always one object, and that is much quicker to ask.
+                found, expected = self._text(source), self._name(dtype)
+                return f"if {found} is not {expected} and {found} != {expected}: return {self._miss}"
             case Guard(Test.LENGTH, Arguments(name=name), Constant(value=0)):
                 return f"if {name}: return MISS"
             case Guard(test, source, expected):

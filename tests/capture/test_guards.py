@@ -334,3 +334,11 @@ def test_structures_that_contain_themselves():
     loop = [X]
     loop.append(loop)
     follows(lambda items: items[1][1][0] * 2, lambda: loop.__setitem__(0, X * 2), args=(loop,))
+
+
+def test_an_equal_dtype_is_replayed_and_another_of_its_size_is_not():
+    doubled, unpickled = strict(lambda x: x * 2), pickle.loads(pickle.dumps(X))
+    assert unpickled.dtype is not X.dtype
+    for x, traces in [(X, 1), (unpickled, 1), (X.view(f"i{X.itemsize}"), 2)]:
+        assert_same(doubled(x), x * 2)
+        assert doubled.stats.traces == traces
