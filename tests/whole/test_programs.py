@@ -27,6 +27,15 @@ def for_batch(batch, generator):
     return lambda test: seed(batch)(options(given(programs)(test)))()
 
 
+def check_series(generator, name, *options, count, usable):
+    """Checks `count` programs. Some have nothing to check, so it goes on until `usable` of them had."""
+    for number in range(4 * count):
+        usable -= generator(random.Random(f"{name} {number}")).check(*options)
+        if number + 1 >= count and usable <= 0:
+            return
+    pytest.fail("too few programs had anything to check")
+
+
 @pytest.mark.parametrize("batch", range(COUNT // BATCH))
 def test_random_programs_agree_with_numpy(batch):
     @for_batch(batch, Program)
@@ -78,7 +87,7 @@ def test_random_programs_on_the_emulated_gpu(batch, emulated):
 
 @pytest.mark.parametrize("batch", range(COUNT // 100))
 def test_random_loops_on_the_emulated_gpu(batch, emulated):
-    assert sum(LoopProgram(random.Random(f"gpu {batch} {number}")).check("cuda") for number in range(8))
+    check_series(LoopProgram, f"gpu {batch}", "cuda", count=8, usable=1)
 
 
 @pytest.mark.parametrize("number", range(COUNT // 5))
@@ -91,5 +100,4 @@ def test_random_programs_at_changing_sizes(number):
 @pytest.mark.parametrize("batch", range(max(COUNT // 500, 1)))
 @pytest.mark.parametrize("generator", [DifferentiatedProgram, DifferentiatedLoops])
 def test_random_derivatives(generator, batch):
-    programs = [generator(random.Random(f"derivatives {batch} {number}")) for number in range(25)]
-    assert sum(program.check() for program in programs) >= 4
+    check_series(generator, f"derivatives {batch}", count=25, usable=4)
