@@ -164,8 +164,6 @@ class Formula(Intrinsic):
                 values.append(FUNCTIONS[name](*(values[position] for position in operands)) if name else operands)
 
         def filled(entries: Any) -> Any:
-            if isinstance(entries, list | tuple):
-                return type(entries)(map(filled, entries))
             found = [values[self.results[entry]] for entry in np.ravel(entries)]
             kind = np.result_type(
                 *(x if is_scalar(x) else x.dtype for x in found), *[dtype] * any(map(is_scalar, found))
@@ -175,7 +173,13 @@ class Formula(Intrinsic):
                 result[row] = value
             return result.reshape(np.shape(entries) + shape)[()]
 
-        return filled(self.outline)
+        return _each_array(self.outline, filled)
+
+
+def _each_array(outline: Any, function: Callable[[Any], Any]) -> Any:
+    if isinstance(outline, list | tuple):
+        return type(outline)(_each_array(item, function) for item in outline)
+    return function(outline)
 
 
 def lambdify(

@@ -4,7 +4,7 @@ import ast
 import os
 import sys
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import zip_longest
 from types import CodeType, FrameType, FunctionType, TracebackType
 from typing import Any
@@ -21,7 +21,7 @@ _OUR_FILES = (
     *(folder + os.sep for folder in (os.path.dirname(__file__), *codegen.__path__, *runtime.__path__)),
 )
 _RELAY = "def relay(jitk_callee, args, kwargs): return jitk_callee(*args, **kwargs)"
-_IS_RECORDED = "<recorded>"  # among the globals of a frame that `located` made
+_IS_RECORDED = "<recorded>"  # among the globals of a frame that `traceback_at` made
 
 
 @lru_cache(maxsize=1024)
@@ -42,13 +42,15 @@ def relay(line: Line, names: dict[str, Any]) -> Callable[[Any, Sequence[Any], di
     return FunctionType(_relay_at(line), names)
 
 
-def located(error: Exception, stack: Sequence[Line]) -> Exception:
-    """Gives an error that compiled code found the traceback of the lines that asked for the work, innermost first."""
-    entries = None
-    for line in stack:
-        frame: FrameType = relay(line, {_IS_RECORDED: True})(internals.frame_above, (), {})
-        entries = TracebackType(entries, frame, frame.f_lasti, line[1])
-    return error.with_traceback(entries)
+def traceback_at(stack: Sequence[Line]) -> TracebackType | None:
+    """For an error that compiled code found: the lines that asked for the work, innermost first."""
+    # An entry keeps the frames above it. A variable for it in one of those would make a cycle, with the user's arrays.
+    return reduce(lambda inner, line: relay(line, {_IS_RECORDED: True})(_entry_for_caller, (inner,), {}), stack, None)
+
+
+def _entry_for_caller(inner: TracebackType | None) -> TracebackType:
+    frame = internals.frame_above(1)
+    return TracebackType(inner, frame, frame.f_lasti, frame.f_lineno)
 
 
 def entries_of(error: BaseException) -> list[TracebackType]:

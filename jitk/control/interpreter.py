@@ -57,6 +57,7 @@ class Knowledge:
 class Interpreter(Paths):
     def __init__(self, region: Region, frame: Frame, knowledge: Knowledge) -> None:
         super().__init__(region, frame, knowledge.kinds)
+        region.trace.scaffolding.add(self)
         self.knowledge = knowledge
         self.operations = Operations(self)
         # By id: where each was made, and after how many forks.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from functools import partial
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -111,6 +112,9 @@ class Loops:
             self._to_python(trace.cause(str(error)), is_rare=True)
         except Escaped as escape:
             self._to_python(trace.cause(str(escape), "keep to what 64 bits hold, and to valid arguments"), is_rare=True)
+        finally:
+            if not trace.tape:  # whose sweeps go back to the regions
+                trace.take_down_scaffolding()
         self._left.add(site.statement)
         return None
 
@@ -118,7 +122,7 @@ class Loops:
         try:
             return self._run(site, self._captured(site, frame, variables), is_outermost)
         except Repeat as raised:
-            repeat = raised
+            repeat = raised.with_traceback(None)  # which would lead back to this frame
         finished, steps = repeat.run(site, frame, variables)
         if finished and not self.trace.policy.is_dry:
             return repeat.outcome(site, finished, steps, set(variables), is_outermost)
@@ -336,11 +340,7 @@ class Loops:
             trace.runner.events.pop()
         results = capture.results[finished.ending] or {}
 
-        def entered(name: str, value: Any) -> Any:
-            if type(value) is tuple:
-                return tuple(entered(name, item) for item in value)
-            if type(value) is not _Read:
-                return value
+        def entered(name: str, value: _Read) -> Any:
             found = finished.read(value.reader)
             if name == RETURNED and is_outermost:
                 return found
@@ -351,18 +351,14 @@ class Loops:
 
         for owner, name, reader in capture.stored[finished.ending]:
             setattr(owner, name, finished.entered(finished.read(reader), name, UNBOUND))
-        values = {name: entered(name, value) for name, value in results.items()}
+        values = {name: _after(value, partial(entered, name)) for name, value in results.items()}
         return {name: value for name, value in values.items() if value is not UNBOUND}
 
     def _run_taped(self, capture: _Capture, ending: int) -> dict[str, Any]:
-        def entered(value: Any) -> Any:
-            if type(value) is tuple:
-                return tuple(map(entered, value))
-            return value.reader() if type(value) is _Read else value
-
         for owner, name, reader in capture.stored[ending]:
             setattr(owner, name, reader())
-        values = {name: entered(value) for name, value in (capture.results[ending] or {}).items()}
+        results = capture.results[ending] or {}
+        values = {name: _after(value, lambda left: left.reader()) for name, value in results.items()}
         return {name: value for name, value in values.items() if value is not UNBOUND}
 
     def _without_values(self, region: Region, value: Any, source: Source, name: str) -> Any:
@@ -373,6 +369,13 @@ class Loops:
         array = self.trace.arrays.adopt(Spec(at_hints(value.layout.shape), value.dtype), source, name)
         array.is_scalar = value.is_scalar
         return Weak.of(array) if isinstance(value, Weak) else array
+
+
+def _after(value: Any, read: Callable[[_Read], Any]) -> Any:
+    """A variable's value once its region has run."""
+    if type(value) is tuple:
+        return tuple(_after(item, read) for item in value)
+    return read(value) if type(value) is _Read else value
 
 
 def _new(target: ast.expr, value: ast.expr) -> list[ast.expr]:

@@ -40,11 +40,12 @@ def position_of(region: Region, index: Any, extent: int, describe: Callable[[int
     if is_natural and region.is_always_natural(extent - 1 - position):
         return position, True
     within = region.op(ops.LESS, *(region.op(ops.BITCAST, region.node_of(n), dtype=UINT64) for n in (position, extent)))
+    is_changing = region.is_local(extent)
 
     def failure(witness: int, value_of: Callable[[int], int]) -> Exception:
-        return IndexError(describe(witness, 0 if region.is_local(extent) else value_of(extent)))
+        return IndexError(describe(witness, 0 if is_changing else value_of(extent)))
 
-    needs_extent = region.is_local(extent) and describe(0, 1) != describe(0, 2)
+    needs_extent = is_changing and describe(0, 1) != describe(0, 2)
     region.require(within, None if needs_extent else failure, region.node_of(given))
     return position, False
 

@@ -44,6 +44,7 @@ class Values(Segment, Builder):
     def __init__(self, trace: Trace) -> None:
         super().__init__()
         self.trace = trace
+        trace.scaffolding.add(self)
         self.body: Block = []
         self.block = self.body
         self.loops: list[Loop] = []  # those that are open

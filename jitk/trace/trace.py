@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import Enum, auto
 from types import CodeType, FrameType, MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
+from weakref import WeakSet
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from ..errors import Cause, Uncapturable, UnsupportedError, Untraceable
 from ..replay.records import Source
 from ..replay.script import Script
 from ..spec import Buckets
-from ..tracebacks import Line, located
+from ..tracebacks import Line, traceback_at
 from . import costs
 from .array import Array
 from .arrays import Arrays
@@ -120,6 +121,7 @@ class Trace:
         self.graph = self.segment.graph
         self.tape: Tape | None = None  # while a function is being transformed
         self.region: Region | None = None  # while a loop is being traced
+        self.scaffolding: WeakSet[Any] = WeakSet()  # regions and their interpreters
         self.is_transformed = False  # so that plain NumPy could not do the same
         self.has_written = False
         self.unrolled_because: Cause | None = None  # the last loop that could not be compiled
@@ -213,7 +215,7 @@ class Trace:
         """`inner` are the lines of a region, the last of which is in the frame that is running."""
         frames = [(frame.f_code, frame.f_lineno) for frame in self.capture.user_frames()]
         stack = [*inner, *frames[bool(inner) :]]
-        return lambda *found: located(failure(*found), stack)
+        return lambda *found: failure(*found).with_traceback(traceback_at(stack))
 
     def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Every NumPy function, operator and method on a stand-in comes through here."""
@@ -352,11 +354,17 @@ class Trace:
         segment.graph.origin = self.graph.origin
         self.segment, self.graph = segment, segment.graph
 
+    def take_down_scaffolding(self) -> None:
+        """It is full of cycles, which would hold on to arrays until the next garbage collection."""
+        while self.scaffolding:
+            vars(self.scaffolding.pop()).clear()
+
     def finish(self) -> None:
         """Drops what is still pending, and lets go of the caller's arrays."""
         self.segment.release()
         self.begin(Segment())
         self.arrays.close()
+        self.take_down_scaffolding()
         self.phase, self.raised, self.restarting = Phase.FINISHED, None, None
 
 

@@ -3,6 +3,7 @@
 import gc
 import threading
 import weakref
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -69,14 +70,57 @@ def test_threads_lose_no_write_to_a_shared_container():
     assert sorted(seen) == sorted(table) == list(range(240))
 
 
-def test_a_traced_call_lets_go_of_its_arguments():
-    jitted, x = jitk.jit(lambda x: print(end="") or np.sin(x).sum()), np.ones(10**6)
+def recurrence(x):
+    total = 0.0
+    for i in range(len(x)):
+        total = np.tanh(total + x[i])
+    return total
+
+
+def looked_up(x):
+    return sum(x[int(value)] for value in x)
+
+
+def overrun(x):
+    return sum(x[i + 1] for i in range(len(x)))
+
+
+def time_steps(x):
+    for _ in range(600):
+        x = np.exp(-x * x)
+    return x
+
+
+def callbacks(x):
+    for _ in range(20):
+        x = x * recurrence(x)
+        print(end="")
+    return x
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: print(end="") or np.sin(x).sum(),
+        lambda x: x[x > 5].max(),
+        recurrence,
+        looked_up,
+        overrun,
+        time_steps,
+        callbacks,
+        jitk.grad(recurrence),
+    ],
+)
+def test_a_call_lets_go_of_its_arguments(function):
+    jitted = jitk.jit(function)
     gc.disable()
     try:
-        alive = weakref.ref(x)
-        jitted(x)
-        del x
-        assert alive() is None
+        for _ in range(2):
+            alive = weakref.ref(x := np.ones(60_000))
+            with suppress(IndexError, ValueError):
+                jitted(x)
+            del x
+            assert alive() is None
     finally:
         gc.enable()
 
