@@ -104,15 +104,8 @@ class Operations:
         def on(number: int) -> Any:
             return function(*(options[number] if arg is args[at] else arg for arg in args))
 
-        def from_option(number: int) -> Any:
-            if number == len(options) - 1:
-                return on(number)
-            return self.interpreter.choose(
-                region.op(ops.EQUAL, tag, number), lambda: on(number), lambda: from_option(number + 1)
-            )
-
         if not is_pure:
-            return from_option(0)
+            return self._switch(tag, range(len(options)), on)
         outer, results = region.only_if, []
         for number in range(len(options)):
             is_it = region.op(ops.EQUAL, tag, number)
@@ -230,15 +223,13 @@ class Operations:
         position = region.node_of(
             subscripts.position_of(region, index, len(items), lambda *_: f"{name} index out of range")[0]
         )
+        return self._switch(position, range(len(items)), items.__getitem__)
 
-        def from_item(at: int) -> Any:
-            if at == len(items) - 1:
-                return items[at]
-            return self.interpreter.choose(
-                region.op(ops.EQUAL, position, at), lambda: items[at], lambda: from_item(at + 1)
-            )
-
-        return from_item(0)
+    def _switch(self, number: Node, cases: range, on: Callable[[int], Any]) -> Any:
+        if len(cases) == 1:
+            return on(cases[0])
+        is_first = self.region.op(ops.EQUAL, number, cases[0])
+        return self.interpreter.choose(is_first, lambda: on(cases[0]), lambda: self._switch(number, cases[1:], on))
 
     def set_item(self, container: Any, key: Any, value: Any) -> None:
         key = collapsed(key)
@@ -275,9 +266,15 @@ class Operations:
             Counted,
         ):
             return Method(owner, name)
-        if is_array(owner) or type(owner) is Number:
-            return Method(owner, name) if callable(getattr(owner.__class__, name, None)) else getattr(owner, name)
-        return self.attributes.get(owner, name)
+        is_numeric = is_array(owner) or type(owner) is Number
+        if is_numeric and callable(getattr(owner.__class__, name, None)):
+            return Method(owner, name)
+        try:
+            return getattr(owner, name) if is_numeric else self.attributes.get(owner, name)
+        except AttributeError as error:
+            if error.name != name:
+                raise
+            raise Exit from None
 
     def _call_method(self, owner: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
         target, source = self.trace.capture.target_of(owner)

@@ -422,3 +422,16 @@ def test_a_container_that_a_loop_refuses_is_whole_afterwards():
         return x * sum([KINDS[kind] for kind in KINDS])
 
     check(function, np.ones(3), strict=False)
+
+
+@pytest.mark.parametrize("limit", [0.5, 2.0])
+@pytest.mark.parametrize(
+    "missing", ["log.append(v)", "total += np.nothing", "total += x.nothing", "total += v.nothing"]
+)
+def test_a_missing_attribute_raises_only_on_its_path(missing, limit):
+    function = defined(
+        "def f(x, limit, log):\n    total = 0.0\n    for v in x:\n        total += v\n"
+        f"        if v > limit:\n            {missing}\n    return total\n"
+    )
+    jitted = check(function, np.linspace(0, 1, 300), limit, None)
+    assert limit < 1 or (jitted.stats.traces, jitted.stats.numpy_calls) == (1, 0)
