@@ -1,9 +1,10 @@
 """Keeps temporaries from living much longer than they would under NumPy, whose order the graph has."""
 
 from collections import Counter
+from collections.abc import Container
 
 from ..graph import ops
-from ..graph.nodes import Graph, Node
+from ..graph.nodes import Graph, Node, is_excerpt
 from ..graph.sizes import heuristic
 
 # Fusing puts work off, and so holds on to what that work reads. This much may wait at any one kernel.
@@ -16,11 +17,11 @@ def has_many_outputs(graph: Graph) -> bool:
     return len(graph.results) + len(graph.effects) > _FEW_OUTPUTS
 
 
-def last_uses(nodes: list[Node]) -> dict[Node, int]:
-    """When NumPy would free each value. A view keeps its base alive."""
+def last_uses(nodes: list[Node], copies: Container[Node] = ()) -> dict[Node, int]:
+    """When NumPy would free each value. A view keeps its base alive, unless it is among the `copies`."""
     last: dict[Node, int] = {}
     for node in reversed(nodes):
-        until = last.get(node, node.time) if node.op is ops.VIEW else node.time
+        until = last.get(node, node.time) if node.op is ops.VIEW and node not in copies else node.time
         for operand in node.operands:
             last[operand] = max(last.get(operand, 0), until)
     return last
@@ -46,7 +47,8 @@ class Holdings:
     """Counts what waits at each step of a partition, which is made from the last step to the first."""
 
     def __init__(self, nodes: list[Node]) -> None:
-        self._last_use = last_uses(nodes)
+        self._excerpts = set(filter(is_excerpt, nodes))
+        self._last_use = last_uses(nodes, self._excerpts)
         self._times: list[int] = []
         self._held: list[int] = []
         self._first_open = 0
@@ -80,4 +82,5 @@ class Holdings:
                 self._first_open = step + 1
 
     def may_put_off(self, node: Node, step: int) -> bool:
-        return step >= self._first_open or node in self._light
+        is_alias = node.op is ops.VIEW and node not in self._excerpts
+        return step >= self._first_open or node in self._light or is_alias

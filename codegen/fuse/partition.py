@@ -63,8 +63,8 @@ class _Partition:
         self.addressed = {node.operands[0] for node in nodes if node.op.overwrites}
         self.addressed |= {node for node in nodes if node.op is ops.KEPT}
         self.addressed |= {_viewed(x) for node in nodes if node.op.is_routine for x in node.operands}
-        # For what a gather reads, the first kernel that does so.
-        self.gathered_at = {node.operands[0]: -1 for node in nodes if node.op is ops.GATHER}
+        # For what a gather reads, the kernels that do so.
+        self.gathered_at = {node.operands[0]: set[int]() for node in nodes if node.op is ops.GATHER}
         self.stored = self.addressed.union(graph.results, self.gathered_at)
         readers = Counter(operand for node in nodes for operand in node.operands)
         # Updates that overwrite a version that nothing else reads, as in filling an array part by part.
@@ -77,8 +77,9 @@ class _Partition:
             self.recompute[node] = self._estimate(node)
         for node in reversed(nodes):
             uses = self.uses.pop(node, {})
-            if self._place(node, uses) and uses and node not in self.results:
-                self.holdings.add_stored(node, min(group.step for group, _ in uses))
+            steps = {group.step for group, _ in uses}.union(self.gathered_at.get(node, ()))
+            if self._place(node, uses) and steps and node not in self.results:
+                self.holdings.add_stored(node, min(steps))
 
     def _estimate(self, node: Node) -> _Recompute:
         cost = node.op.cost
@@ -141,7 +142,7 @@ class _Partition:
     def _tap(self, node: Node, uses: Uses) -> bool:
         """Lets the first kernel that uses `node` store it in passing."""
         group = max((group for group, _ in uses), key=lambda group: group.step, default=None)
-        if group is None or node in self.addressed or self.gathered_at.get(node, -1) >= group.step:
+        if group is None or node in self.addressed or max(self.gathered_at.get(node, ()), default=-1) >= group.step:
             return False
         own = [(index, nests) for (user, index), nests in uses.items() if user is group]
         index, nests = own[0]
@@ -207,10 +208,10 @@ class _Partition:
             overwrite = self.step_of[self.deadline[node]]
             if overwrite > group.step or (overwrite == group.step and group.in_order):
                 return False
-        if node.op is ops.VIEW:
-            return True
         if not self.holdings.may_put_off(node, group.step):
             return False
+        if node.op is ops.VIEW:
+            return True
         is_nest = node.op is ops.REDUCE and not is_tiny_reduction(node)
         if is_nest and (group.has_product or not group.has_room_for(node)):
             return False
@@ -238,7 +239,7 @@ class _Partition:
     def _admit(self, group: Group, member: Member, nests: list[Nest]) -> None:
         admitted, nest = group.admit(member, nests[0])
         if member.node.op is ops.GATHER:
-            self.gathered_at[member.node.operands[0]] = max(self.gathered_at[member.node.operands[0]], group.step)
+            self.gathered_at[member.node.operands[0]].add(group.step)
         for operand, index in admitted.operands:
             self._use(operand, group, index, nests if nest is nests[0] else [nest])
 

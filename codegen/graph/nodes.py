@@ -11,11 +11,13 @@ import numpy as np
 from . import ops
 from .dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType
 from .primitive import Primitive, primitive
-from .sizes import Size, heuristic, mapped
+from .sizes import Size, heuristic, hint, mapped
 from .strided import Shape, Strided, is_equal
 
 # An axis this short is unrolled, and its extent is a constant of the kernel.
 TINY_EXTENT = 4
+_LARGE_BYTES = 1 << 20
+_RECENT = 8  # nodes
 
 
 class Origin(NamedTuple):
@@ -169,7 +171,8 @@ class Graph:
     def view(self, node: Node, view: Strided) -> Node:
         if view.size == 0:
             return self.empty(view.shape, node.dtype)
-        while inner := _look_through(node, view):
+        # An old excerpt keeps its place in time, or all of its base would have to wait for this use.
+        while not (is_excerpt(node) and len(self.nodes) - node.time > _RECENT) and (inner := _look_through(node, view)):
             node, view = inner
         if view.is_dense() and is_equal(view.shape, node.shape) and view.offset == 0:
             return node
@@ -249,6 +252,13 @@ def stack_maps(node: Node) -> tuple[Strided, Strided]:
 def viewed(node: Node) -> tuple[Node, Strided]:
     """What the node is a view of, and which view; it may be all of itself."""
     return (node.operands[0], node.params[0]) if node.op is ops.VIEW else (node, Strided.dense(node.shape))
+
+
+def is_excerpt(node: Node) -> bool:
+    """A view of a small part of a large temporary. NumPy may have a copy in its place, since graphs leave those out."""
+    if node.op is not ops.VIEW or (base := node.operands[0]).op.is_given:
+        return False
+    return hint(base.size) > max(2 * hint(node.size), _LARGE_BYTES // base.dtype.itemsize)
 
 
 def passes_change(node: Node, operand: Node) -> bool:

@@ -100,7 +100,9 @@ def _cut(graph: Graph, node: Node, unit: DType) -> list[Node]:
 
 def settled(graph: Graph, node: Node) -> Node:
     """The node's present value, which later writes to the memory under it must not change."""
-    source = node.operands[0] if node.op is ops.VIEW else node
+    source = node
+    while source.op is ops.VIEW:
+        source = source.operands[0]
     return graph.apply("copy", node) if source.op.is_memory and source.op not in (ops.PARAM, ops.EMPTY) else node
 
 

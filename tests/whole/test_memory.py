@@ -6,8 +6,11 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from programs import Program
 
 import jitk
+from jitk.codegen.fuse import lifetimes
+from jitk.codegen.graph import nodes
 
 COUNT = max(int(os.environ.get("FUZZ_PROGRAMS", "0")) // 40, 25)
 WITH_ROLLS = [38, 46, 50, 228, 356]  # long chains of work on arrays that are put together from parts
@@ -25,6 +28,19 @@ STEPS = [
     "t += ({1} @ ({2} + i)).sum()",
     "{0} = np.maximum({0}, np.cumsum(x * i, {3}))",
 ]
+EXCERPTS = [
+    "y[-1]",
+    "y[-5:].copy()",
+    "y[-1] * 2 + 1",
+    "y[np.array([1, 5, 7])]",
+    "(y + 1j).cumsum()[-1]",
+    "moved(y)[-1]",
+]
+
+
+def moved(y):
+    y[1:] += y[:-1] * 2
+    return y
 
 
 def program(rng):
@@ -47,3 +63,26 @@ def test_temporaries_stay_within_the_stated_bound(number):
     tracemalloc.stop()
     report = jitk.jit(scope["f"], strict=True).explain(jitk.Spec((SIDE * SCALE,) * 2, float))
     assert report.temporary_bytes <= 2 * numpys + (64 << 20), source
+
+
+@pytest.mark.parametrize("join", [np.array, np.hstack, sum])
+@pytest.mark.parametrize("excerpt", EXCERPTS)
+def test_a_small_part_does_not_keep_its_array(excerpt, join):
+    part = eval(f"lambda y: {excerpt}")
+
+    def collect(x):
+        return join([part(np.cumsum(x * k)) for k in tuple(range(2, 27))])
+
+    report = jitk.jit(collect, strict=True).explain(jitk.Spec((2_000_000,), float))
+    assert report.temporary_bytes <= 6 * 16_000_000
+
+
+@pytest.mark.parametrize("number", range(COUNT))
+def test_saving_memory_changes_no_result(number, monkeypatch):
+    """Small arrays are taken for large ones."""
+    monkeypatch.setattr(lifetimes, "MOST_HELD_BYTES", 0)
+    monkeypatch.setattr(nodes, "_LARGE_BYTES", 0)
+    monkeypatch.setattr(nodes, "_RECENT", number % 3)
+    drawn = Program(random.Random(f"memory {number}"))
+    with drawn.limits():
+        drawn.check()
