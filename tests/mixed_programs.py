@@ -32,7 +32,8 @@ _CALLS = [
 _WRITES = ["{x}[{x} > {n}] = np.arange(({x} > {n}).sum()) % 2", "np.place({x}, {x} > {n}, [1, 0, 1])"]
 _WRITES += ["np.put({x}, [0], 1)", "rng.shuffle({x})"]
 _CALLBACKS = ["log.append(str({x}))", "log.append(({x} != 0).tolist())", "log.append(f'{{s}} {{{x}.shape}}')"]
-_THROUGH_PYTHON = ["echo({x}) != {y}", "np.where({x} > {n}, copy.copy({x}), {x})", "(({x} > 0) | echo({y} > 0))[None]"]
+_THROUGH_PYTHON = ["echo({x}) != {y}", "np.where({x} > {n}, copy.copy({x}), {x})"]
+_THROUGH_PYTHON += ["np.expand_dims(({x} > 0) | echo({y} > 0), 0)"]
 _ECHO = "def echo(value):\n    log.append(repr(value))\n    return value\n"
 
 
