@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 _MOST_DERIVED = 4096
 _TYPED_BY_OPERANDS = [getattr(operator, f"__{name}__") for name in ARITHMETIC if name != "pow"]
 _TESTS = [bool, *(getattr(operator, name) for name in COMPARISONS)]
+# Methods of NumPy's scalars. On the real scalar they would give an array that the trace cannot see.
+_MAKE_ARRAYS = {"ravel", "flatten", "reshape", "repeat", "take", "compress", "choose"}
+_MAKE_ARRAYS |= {"cumsum", "cumprod", "argsort", "clip", "searchsorted"}
 ON_SIZES: dict[Any, Any] = {np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul}
 ON_SIZES |= {f: f for f in (*ON_SIZES.values(), operator.floordiv, operator.mod, operator.neg)}
 
@@ -81,6 +84,8 @@ class Number:
     def __getattr__(self, name: str) -> Any:
         if name in ("real", "imag"):
             return self.tracer.numbers.derive(getattr, self, name)
+        if name in _MAKE_ARRAYS and isinstance(self.concrete, np.generic) and self.tracer.is_recording:
+            return getattr(self.tracer.call(np.array, (self,), {})[()], name)
         is_static = name in ("dtype", "shape", "ndim", "size", "itemsize") or not hasattr(self.concrete, name)
         return getattr(self.concrete if is_static else self.pinned(), name)
 

@@ -122,6 +122,15 @@ def test_new_numbers_and_sizes_reuse_kernels(empty_cache):
     assert function.stats.compiles == 1
 
 
+@pytest.mark.parametrize("method", ["ravel()", "reshape(1, 1)", "repeat(3)", "take([0, 0])", "cumsum()", "clip(x, 9)"])
+def test_an_array_made_from_a_numpy_scalar_is_traced(method):
+    function = module(f"def f(x, s):\n    y = s.{method}\n    y[y > x[0]] = x[1]\n    return y").f
+    jitted = strict(function)
+    for scalar in np.array([2.5, -9.0, 7.0]):
+        assert_same(jitted(X, scalar), function(X, scalar))
+    assert (jitted.stats.traces, jitted.stats.numpy_calls) == (1, 0)
+
+
 def test_numbers_that_steer_are_pinned():
     function = strict(lambda x, n: [x[:n].sum() if n > 2 else -x, [0] * n, {2: "a"}.get(n), np.zeros(n), f"{n}"])
     for n in [1, 2, 3, 4, 2]:
