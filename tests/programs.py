@@ -96,6 +96,8 @@ def _layout(rng, array):
 
 
 class Program:
+    add_in_any_order = ("sum", "mean")
+
     def __init__(self, rng):
         self.rng = rng
         shape = [rng.choice(EXTENTS) for _ in range(rng.choice([1, 1, 2, 2, 2, 3]))]
@@ -316,7 +318,7 @@ class Program:
             dtype.kind == "c" or dtype.char == "e" or np.abs(self._value(x).astype(float)).sum() > 2**50
         ):
             raise Rejected
-        if how in ("sum", "mean"):
+        if how in self.add_in_any_order:
             if dtype.kind == "f" and np.isposinf(self._value(x)).any() and np.isneginf(self._value(x)).any():
                 raise Rejected  # one may be a product that overflowed, which a fused add does not round
             tolerance = self._sum_tolerance(x, expression)
@@ -457,3 +459,7 @@ class Program:
     def __repr__(self):
         given = [f"{a.dtype.str}{list(a.shape)} strides {a.strides}" for a in self.arguments()[:-2]]
         return f"\n{self.source}on {given}, overlap {self.overlap!r}, numbers {self.numbers}"
+
+
+class GpuProgram(Program):
+    add_in_any_order = (*Program.add_in_any_order, "cumsum")

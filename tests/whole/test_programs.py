@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from loop_programs import LoopProgram
 from mixed_programs import MixedProgram, SplitProgram
-from programs import Program
+from programs import GpuProgram, Program
 
 # `make fuzz` asks for more. Each batch has its own seed, so that workers can share them.
 COUNT = int(os.environ.get("FUZZ_PROGRAMS", "100"))
@@ -77,7 +77,7 @@ def test_random_loops_with_callbacks(batch):
 @pytest.mark.parametrize("batch", range(COUNT // 100))
 def test_random_programs_on_the_emulated_gpu(batch, emulated):
     for number in range(3):
-        program = Program(random.Random(f"gpu {batch} {number}"))
+        program = GpuProgram(random.Random(f"gpu {batch} {number}"))
         try:
             with program.limits():
                 program.check("cuda")
