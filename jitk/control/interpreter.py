@@ -30,6 +30,7 @@ from .paths import VALUE, Frame, Paths, Target, Unreachable
 from .scalars import UNBOUND, Exit, Variant, kind_of, refuse
 from .sequences import Counted, counted
 from .source import syntax_of
+from .strategy import Head
 from .templates import BUILTINS, ITEMS, START, formula_of, statements_of
 
 _BINARY = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv"}
@@ -52,6 +53,7 @@ class Knowledge:
     kinds: dict[tuple[ast.AST, str], dict[Any, Any]] = field(default_factory=dict)
     attributes: Assigned = field(default_factory=dict)
     float_sums: set[Hashable] = field(default_factory=set)
+    head: Head | None = None  # of a statement with a comprehension
 
 
 class Interpreter(Paths):

@@ -266,13 +266,17 @@ class Loops:
         region, statement = interpreter.region, site.statement
         region.graph.origin = origin_of(interpreter.frame.code, statement.lineno)
         self._count, self._suits_unrolling, iterable, sequence = 0, True, None, None
-        if expression := first_iterable(statement):
+        knowledge = interpreter.knowledge
+        if expression := not knowledge.head and first_iterable(statement):
             sequence = counted(region, iterable := interpreter.evaluate(expression))
-        head = head_of(region, statement, sequence)
+        head = knowledge.head or head_of(region, statement, sequence)
         self._count, self._suits_unrolling = head.likely_count, head.suits_unrolling
         is_marked = any(code is interpreter.frame.code for code, _ in self.trace.runner.backend.branching)
         if expression and head.is_short and not (sequence if head.is_for else is_marked):
             raise _Unroll
+        if expression and not head.is_for:
+            knowledge.head = head
+            raise Retry  # the statement itself evaluates a comprehension's iterable, in its turn or not at all
         if (
             self.trace.tape
             or not self.trace.runner.is_on_cpu

@@ -435,3 +435,25 @@ def test_a_missing_attribute_raises_only_on_its_path(missing, limit):
     )
     jitted = check(function, np.linspace(0, 1, 300), limit, None)
     assert limit < 1 or (jitted.stats.traces, jitted.stats.numpy_calls) == (1, 0)
+
+
+def halved(x):
+    x *= 0.5
+    return x
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "t = max(v for v in m[at[0]]) if x[0] > 5 else x[0]",
+        "t = x[0] > 5 and sum([v for v in m[at[0]]])",
+        "t = sum(v for v in halved(x))",
+        "t = x[0] + sum([v for v in halved(x)])",
+        "t = sum(v for v in rng.random(300))",
+        "t = [1 // int(at[1]), sum(v for v in m[at[0]])]",
+    ],
+)
+def test_what_a_comprehension_goes_over_is_evaluated_once_and_in_its_turn(statement):
+    function = defined(f"def f(x, m, at, rng):\n    {statement}\n    return t\n")
+    function.__globals__["halved"] = halved
+    check(function, lambda: (np.linspace(1, 2, 300), np.ones((2, 300)), np.array([7, 0]), np.random.default_rng(0)))
