@@ -76,12 +76,13 @@ class Lanes:
         self._totals = [self._lanes_of(total), *(self.unit.fresh("total") for _ in range(_TOTALS - 1))]
         for name in self._totals:
             function.line(f"{type} {name} = splat_{type}({'-' * (total.dtype == BOOL)}{literal(start)});")
+        name = function.variable(total, stored_element(total.dtype))
+        function.line(f"{self._totals[0]}[0] = {'-' * (total.dtype == BOOL)}{name};")  # a split loop runs in blocks
         self._iterate(first, stop)
         while self._totals[1:]:
             self._totals = [
                 f"{op}_{type}({a}, {b})" for a, b in zip(self._totals[::2], self._totals[1::2], strict=True)
             ]
-        name = function.variable(total, stored_element(total.dtype))
         return function.line(f"{name} = across_{op}_{type}({self._totals[0]})[0]{' != 0' * (total.dtype == BOOL)};")
 
     def _iterate(self, first: str, stop: str) -> None:

@@ -95,6 +95,17 @@ class Variation:
         return self.step(position) is self.graph.const(1, INT64)
 
 
+def _reads_running_total(body: Block, total: Node) -> bool:
+    """Other than to update it, as the derivative of a maximum does. Each lane would have only its own part of it."""
+    read: list[Node] = []
+    for statement in walk(body):
+        if isinstance(statement, Move):
+            read += [value for target, value in statement.values if target is not total]
+        else:
+            read += uses(statement)
+    return total in reached(read)
+
+
 class Chooser:
     def __init__(self, traced: Traced, lanes: int) -> None:
         self.traced, self.graph, self.lanes = traced, traced.graph, lanes
@@ -102,6 +113,7 @@ class Chooser:
 
     def choose(self) -> None:
         for loop in (statement for statement in self.whole if isinstance(statement, Loop)):
+            loop.fold = loop.fold if loop.fold and not _reads_running_total(loop.body, loop.fold[0]) else None
             loop.obstacle = Dependences(loop, self.whole, self.traced).obstacle()
         self._split(self.body)
         self.whole = list(walk(self.body))

@@ -9,6 +9,7 @@ from derivatives import assert_close, check_batch, check_first_order, check_seco
 from oracle import noise
 
 import jitk
+from jitk.codegen.flow.parallel import Chooser
 from jitk.codegen.procedure import adjoint
 
 
@@ -269,3 +270,33 @@ def test_specs_serve_for_reports_and_warm_ups():
     assert "d_u" in gradient.source(jitk.Spec(50, "f8"), 0.01, 100)
     gradient.warmup(jitk.Spec(50, "f8"), 0.01, 100)
     assert_close(gradient(noise(50), 0.01, 100), gradient.__wrapped__(noise(50), 0.01, 100))
+
+
+@pytest.fixture
+def always_split(monkeypatch):
+    in_lanes = Chooser._in_lanes
+    monkeypatch.setattr(Chooser, "_pays", lambda *_: True)
+    monkeypatch.setattr(Chooser, "_in_lanes", lambda *args: in_lanes(*args) / 100)
+
+
+def test_a_numbers_gradient_adds_up_over_the_blocks_of_a_split_loop(always_split):
+    def function(scale, x, at):
+        out = np.zeros(len(x))
+        for i in range(len(x)):
+            out[i] = scale * x[i] + x[at[i]]
+        return out.sum()
+
+    x, at = np.linspace(1, 2, 5000), np.arange(5000) % 7
+    assert_close(replayed(jitk.grad(function, (0, 1)), 0.5, x, at)[0], x.sum())
+
+
+def test_the_tangent_of_a_maximum_in_a_split_loop(always_split):
+    def function(m):
+        total = 0.0
+        for row in m:
+            total = total * 0.5 + row.max()
+        return total
+
+    m, change = np.random.default_rng(0).standard_normal((2, 300, 40))
+    want = change[np.arange(300), m.argmax(1)] @ 0.5 ** np.arange(300)[::-1]
+    assert_close(replayed(lambda m, change: jitk.jvp(function, (m,), (change,))[1], m, change), want)
