@@ -293,10 +293,10 @@ def test_a_numbers_gradient_adds_up_over_the_blocks_of_a_split_loop(always_split
 def test_the_tangent_of_a_maximum_in_a_split_loop(always_split):
     def function(m):
         total = 0.0
-        for row in m:
-            total = total * 0.5 + row.max()
+        for i in range(0, len(m), 2):  # with this step, it is the inner loop that is split
+            total += m[i].max()
         return total
 
     m, change = np.random.default_rng(0).standard_normal((2, 300, 40))
-    want = change[np.arange(300), m.argmax(1)] @ 0.5 ** np.arange(300)[::-1]
+    want = change[np.arange(300), m.argmax(1)][::2].sum()
     assert_close(replayed(lambda m, change: jitk.jvp(function, (m,), (change,))[1], m, change), want)
