@@ -78,8 +78,8 @@ def _streams(superstep: Superstep, target: Target) -> bool:
     launch = superstep.launches[0].launch
     kernel, stores = launch.kernel, [launch.kernel.values[position] for position in launch.schedule.streamed]
     # What a kernel must touch for the last cache to be of no use, even to a call that comes again on the same data.
-    past_cache = target.machine.own_l3 * 5 // 4
-    if len(superstep.launches) > 1 or not any(_holds(launch.place(store).buffer, past_cache // 6) for store in stores):
+    past_cache = target.machine.own_l3
+    if len(superstep.launches) > 1 or not any(_holds(launch.place(store).buffer, past_cache // 5) for store in stores):
         return False
     read = {buffer for access, buffer in launch.accesses() if access.op is ops.LOAD}
     steps = (stride * store.dtype.itemsize for store in stores for _, stride in store.terms if stride != 1)
