@@ -13,6 +13,7 @@ import numpy as np
 
 from ..tracebacks import REPLAY_FILE
 from .records import (
+    ARGS,
     MISS,
     Arguments,
     Attribute,
@@ -65,6 +66,7 @@ class Printer:
     def __init__(self) -> None:
         self.namespace: dict[str, Any] = {"__name__": __name__, "MISS": MISS}
         self._variables: dict[Source, str] = {}
+        self._positional: list[str] = []  # the variables that `args` is unpacked into
         self._numbers = count()  # a source may be bound twice
         self._saves: list[str] = []
         self._objects: dict[int, str] = {}
@@ -83,7 +85,7 @@ class Printer:
             self._free_early()
         lines = []
         for miss, block in blocks:
-            own = list(chain(*block))
+            own = [line for line in chain(*block) if line]
             lines += (
                 ["try:", *(f"    {line}" for line in own), "except Exception:", f"    return {miss}"] if miss else own
             )
@@ -118,6 +120,12 @@ class Printer:
                 return f"if {found} is not {expected} and {found} != {expected}: return {self._miss}"
             case Guard(Test.LENGTH, Arguments(name=name), Constant(value=0)):
                 return f"if {name}: return MISS"
+            case Guard(Test.LENGTH, source, Constant(value=length)) if source is ARGS:
+                # Unpacking fails on any other length, and is quicker than asking.
+                self._positional = [f"v{next(self._numbers)}" for _ in range(length)]
+                return f"[{', '.join(self._positional)}] = args"
+            case Bind(Item(operands=(container, _))) if container is ARGS and self._positional:
+                return ""
             case Guard(test, source, expected):
                 return f"if {_FAILS_IF[test].format(self._text(source), self._text(expected))}: return {self._miss}"
             case Save(source):
@@ -153,6 +161,8 @@ class Printer:
                 return name
             case Constant(value=value):
                 return self._constant(value)
+            case Item(operands=(container, Constant(value=int(position)))) if container is ARGS and self._positional:
+                return self._positional[position]
             case Item():
                 return f"{operands[0]}[{operands[1]}]"
             case Attribute(name=name) if name.isascii() and name.isidentifier() and not keyword.iskeyword(name):
