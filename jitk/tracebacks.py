@@ -28,7 +28,7 @@ _IS_RECORDED = "<recorded>"  # among the globals of a frame that `traceback_at` 
 def _relay_at(line: Line) -> CodeType:
     """Code that makes one call, and claims to be at this line."""
     code, number = line
-    tree = ast.parse(_RELAY)
+    tree = internals.parse(_RELAY)
     for node in ast.walk(tree):
         if isinstance(node, ast.stmt | ast.expr | ast.arg | ast.keyword):
             node.lineno = node.end_lineno = 1 if isinstance(node, ast.FunctionDef) else number - code.co_firstlineno + 1

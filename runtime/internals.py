@@ -1,8 +1,12 @@
 """All that jitk assumes of CPython, NumPy and cffi beyond what they document. `problem` tests it."""
 
+import ast
+import gc
 import itertools
 import opcode
+import os
 import sys
+import threading
 from functools import cache, lru_cache
 from types import CodeType, FrameType, TracebackType
 from typing import Any
@@ -28,6 +32,21 @@ _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 DEEPEST_CALLS_THROUGH_C = 200 if sys.version_info[:2] == (3, 12) else 1000
 
 frame_above = sys._getframe
+
+_parsing = threading.RLock()
+os.register_at_fork(before=_parsing.acquire, after_in_parent=_parsing.release, after_in_child=_parsing.release)
+
+
+def parse(text: str) -> ast.Module:
+    """In Python 3.11.7 a collection lets other threads run, and `ast.parse` fails if one of them parses too."""
+    with _parsing:
+        collects = gc.isenabled()
+        try:
+            gc.disable()
+            return ast.parse(text)
+        finally:
+            if collects:
+                gc.enable()
 
 
 def is_python_class(kind: type) -> bool:

@@ -82,7 +82,7 @@ def has_state(kind: type) -> bool:
         and name not in getattr(base, "__members__", ())
         for base in kind.__mro__
         if internals.is_python_class(base) and not is_library_class(base)
-        for name, attribute in vars(base).items()
+        for name, attribute in vars(base).copy().items()
     )
 
 

@@ -192,7 +192,7 @@ def attributes_of(value: Any) -> dict[str, Any]:
     slots = (
         name
         for base in type(value).__mro__
-        for name, member in vars(base).items()
+        for name, member in vars(base).copy().items()
         if inspect.ismemberdescriptor(member)
     )
     return {

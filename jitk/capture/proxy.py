@@ -70,7 +70,7 @@ def _forwarder(name: str) -> Callable[..., Any]:
 @lru_cache(maxsize=1024)
 def _proxy_class(kind: type, is_class: bool) -> type[Proxy]:
     """Python looks special methods up on the type, so each proxied type gets a class with just the ones that it has."""
-    has = {name for base in kind.__mro__ for name in vars(base)} | ({"__getitem__"} if is_class else set())
+    has = {name for base in kind.__mro__ for name in list(vars(base))} | ({"__getitem__"} if is_class else set())
     methods = {name: _forwarder(name) for name in SPECIAL_METHODS if name in has}
     return type(kind.__name__, (Proxy,), {"__slots__": (), **methods})
 

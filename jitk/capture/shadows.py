@@ -17,12 +17,13 @@ Items = list[tuple[Any, Any]]
 
 
 def items_of(container: Any) -> Items:
+    """Of a copy that is made in one step: while the pairs are made, another thread may change the container."""
     if isinstance(container, dict):
-        return list(container.items())
+        return list(dict(container).items())
     if isinstance(container, set):
         return [(item, None) for item in list(container)]
     if type(container) is not CellType:
-        return list(enumerate(container))
+        return list(enumerate(list(container)))
     try:
         return [(0, container.cell_contents)]
     except ValueError:

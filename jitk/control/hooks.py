@@ -7,6 +7,7 @@ import copy
 from functools import lru_cache
 from types import CodeType
 
+from ..runtime import internals
 from . import HOOK, ORIGINALS
 from .liveness import LOOPS, assigned_in
 from .source import Syntax, compiled_like, statements_in, syntax_of
@@ -62,7 +63,7 @@ def _test(number: int, statement: ast.stmt, variables: set[str]) -> ast.If:
     names = sorted(filter(str.isidentifier, assigned_in([statement], with_changed=True) & variables))
     lines = [f"if {RETURNED!r} in outcome: return outcome.pop({RETURNED!r})"]
     lines += [f"if {name!r} in outcome: {name} = outcome.pop({name!r})" for name in names]
-    (test,) = ast.parse(f"if (outcome := hook({number})) is None: pass\nelse:\n " + "\n ".join(lines)).body
+    (test,) = internals.parse(f"if (outcome := hook({number})) is None: pass\nelse:\n " + "\n ".join(lines)).body
     assert isinstance(test, ast.If)
     for node in ast.walk(test):
         if isinstance(node, ast.Name) and not (isinstance(node.ctx, ast.Store) and node.lineno > 1):

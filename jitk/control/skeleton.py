@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from types import CodeType
 from typing import Any, NamedTuple
 
+from ..runtime import internals
 from ..trace.splitter import Cut
 from ..tracebacks import PIECE_SUFFIX
 from .hoisting import Hoisted, Unsplittable, blocks_of
@@ -35,7 +36,7 @@ def split(syntax: Syntax, cut: Cut) -> Split | None:
 
 
 def _parsed(lines: Iterable[str], place: ast.stmt) -> list[Any]:
-    module = ast.parse("\n".join(lines))
+    module = internals.parse("\n".join(lines))
     for node in ast.walk(module):
         if isinstance(node, ast.stmt | ast.expr | ast.arg | ast.excepthandler):
             node.lineno = node.end_lineno = place.lineno

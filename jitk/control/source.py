@@ -54,7 +54,7 @@ _OUTLINED: WeakValueDictionary[tuple[CodeType, str], Syntax] = WeakValueDictiona
 def _as_definition(tree: ast.FunctionDef | ast.Lambda) -> ast.FunctionDef:
     if isinstance(tree, ast.FunctionDef):
         return tree
-    made: Any = ast.copy_location(ast.parse("def f(): pass").body[0], tree)
+    made: Any = ast.copy_location(internals.parse("def f(): pass").body[0], tree)
     made.name, made.args, made.body = "<lambda>", tree.args, [ast.copy_location(ast.Return(tree.body), tree.body)]
     return made  # type: ignore[no-any-return]
 
@@ -112,7 +112,7 @@ def _is_special(statement: ast.Import | ast.ImportFrom) -> bool:
 @lru_cache(maxsize=16)
 def _parsed(text: str) -> ast.Module | None:
     try:
-        return ast.parse(text)
+        return internals.parse(text)
     except (SyntaxError, ValueError):
         return None
 
@@ -121,7 +121,7 @@ def compiled_like(
     tree: ast.FunctionDef | ast.Lambda, imports: list[ast.stmt], like: CodeType, more_free: Sequence[str] = ()
 ) -> CodeType:
     """Within a function that binds its free variables, so that it reads each name as `like` does."""
-    module = ast.parse(f"def outer({', '.join([*like.co_freevars, *more_free])}): pass")
+    module = internals.parse(f"def outer({', '.join([*like.co_freevars, *more_free])}): pass")
     outer: Any = module.body[0]
     outer.body = [tree if isinstance(tree, ast.FunctionDef) else ast.copy_location(ast.Expr(tree), tree)]
     if isinstance(tree, ast.FunctionDef) and tree.name not in like.co_freevars:

@@ -9,6 +9,7 @@ from types import CodeType, FrameType
 from typing import Any, NamedTuple, cast
 
 from ..codegen.flow.ir import written_in
+from ..runtime import internals
 from ..trace.region_arrays import Region
 from ..trace.stages import FIRST_STEP, NOT_BOUND, Ending, Finished
 from .hooks import RETURNED
@@ -40,7 +41,7 @@ class Steps(NamedTuple):
         """It gives an `Ending`, and the variables or what is returned. The tracer unrolls its loop over a tuple."""
         names, offsets = "".join(f"{name}, " for name in self.names), tuple(n * self.stride for n in range(length))
         text = _TEMPLATE.format(names=names, offsets=offsets, goes_on=Ending.GOES_ON, ended=Ending.ENDED)
-        tree: Any = ast.parse(text).body[0]
+        tree: Any = internals.parse(text).body[0]
         for node in ast.walk(tree):
             ast.copy_location(node, self.loop.target if isinstance(self.loop, ast.For) else self.loop.test)
         batch, loop = tree.body[0], copy.deepcopy(self.loop)

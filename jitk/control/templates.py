@@ -8,6 +8,7 @@ import operator
 from functools import lru_cache
 from typing import Any
 
+from ..runtime import internals
 from .liveness import Liveness
 
 ITEMS, START = "<items>", "<start>"
@@ -89,7 +90,7 @@ def formula_of(function: Any, count: int, line: int) -> tuple[list[ast.stmt], Li
 
 
 def _parsed(text: str, line: int) -> list[ast.stmt]:
-    body = ast.parse(text).body
+    body = internals.parse(text).body
     for node in (node for statement in body for node in ast.walk(statement)):
         node.lineno = line  # type: ignore[attr-defined]
         if isinstance(node, ast.Name):

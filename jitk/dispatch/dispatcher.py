@@ -125,9 +125,8 @@ class Dispatcher(Inlined):
         return disk.key_of("sizes", getattr(function, "__qualname__", ""), *names)
 
     def _keep_history(self) -> None:
-        warmed = {
-            key: first for key, first in self._history.first.items() if first < 0 and key in self._history.varying
-        }
+        history = self._history
+        warmed = {key: first for key, first in history.first.copy().items() if first < 0 and key in history.varying}
         if warmed:
             disk.keep(self._history_key(), json.dumps(warmed))
 
@@ -147,7 +146,7 @@ class Dispatcher(Inlined):
             self._latest = replay = build_replay(*call.records)
             self._replays[signature] = [replay, *self._replays.get(signature, [])[: _MOST_REPLAYS - 1]]
             if len(self._replays) > _MOST_SIGNATURES:
-                self._replays = dict(list(self._replays.items())[_MOST_SIGNATURES // 2 :])
+                self._replays = dict(list(self._replays.copy().items())[_MOST_SIGNATURES // 2 :])
         elif skeleton := call.trace.splitter.skeleton:
             skeleton.switch_on()
             self._choose(*skeleton_choices(call, skeleton, self._choices_made))

@@ -113,7 +113,7 @@ class Skeletons:
         self._known: dict[Cut, Skeleton | None] = {}
 
     def all(self) -> list[Skeleton]:
-        return [skeleton for skeleton in self._known.values() if skeleton]
+        return [skeleton for skeleton in list(self._known.values()) if skeleton]
 
     def at(self, cut: Cut) -> Skeleton | None:
         from ..control.skeleton import split

@@ -43,7 +43,7 @@ class History:
 
     @property
     def has_restless_number(self) -> bool:
-        return any(len(values) > _MOST_PINNED for values in self.pinned.values())
+        return any(len(values) > _MOST_PINNED for values in list(self.pinned.values()))
 
     def expect(self, key: str, twins: int) -> None:
         """The size is to be a symbol from its first call on, and one with all that have the same `twins`."""

@@ -1,9 +1,11 @@
 """Interrupts, threads, tight memory and large programs."""
 
+import ast
 import gc
 import threading
 import weakref
-from contextlib import suppress
+from collections import OrderedDict, deque
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pytest
@@ -11,6 +13,8 @@ from oracle import assert_same, check, noise
 from processes import compiler, run, wait_for
 
 import jitk
+from jitk.capture.shadows import items_of
+from jitk.control import source
 
 
 def test_an_interrupt_leaves_only_values_that_were_computed():
@@ -68,6 +72,42 @@ def test_threads_lose_no_write_to_a_shared_container():
     for thread in threads:
         thread.join()
     assert sorted(seen) == sorted(table) == list(range(240))
+
+
+@contextmanager
+def in_each_collection(action):
+    """A collection may let another thread run in the middle of a call into C. This acts as that thread."""
+    thresholds = gc.get_threshold()
+    gc.collect()  # objects from the free lists would not count towards the next one
+    gc.callbacks.append(callback := lambda phase, _: phase == "start" and action())
+    gc.set_threshold(100)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.remove(callback)
+
+
+def test_source_is_read_while_another_thread_parses():
+    def decay(x):
+        total = 0.0
+        for value in x:
+            total = total / 2 + value
+        return total
+
+    source._parsed.cache_clear()
+    with in_each_collection(lambda: ast.parse("1")):
+        jitted = check(decay, noise(200))
+    assert jitted.stats.traces == 1 and jitted.explain(noise(200)).loops[0].is_compiled and gc.isenabled()
+
+
+@pytest.mark.parametrize("kind", [dict, OrderedDict, deque])
+def test_a_container_is_read_while_another_thread_adds_to_it(kind):
+    shared = kind(dict.fromkeys(range(1000)))
+    add = shared.append if kind is deque else shared.setdefault
+    with in_each_collection(lambda: add(len(shared))):
+        keys = [key for key, _ in items_of(shared)]
+    assert len(keys) >= 1000 and keys == list(range(len(keys)))
 
 
 def recurrence(x):
