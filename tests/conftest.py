@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from collections import defaultdict
@@ -14,7 +15,7 @@ TARGETS = [target for target in (BASELINE, AVX2, AVX512) if target.vector_bytes 
 
 
 def pytest_addoption(parser):
-    parser.addoption("--all", action="store_true", help="run every combination of parameters, and optimise all kernels")
+    parser.addoption("--all", action="store_true", help="run every case at full depth, and optimise all kernels")
     parser.addoption("--symbolic", action="store_true", help="make every size a symbol from the first call on")
     parser.addoption("--widest-vectors", type=int, help="run each test once, on vectors of at most these bytes")
 
@@ -53,6 +54,11 @@ def pytest_collection_modifyitems(config, items):
     items[:] = [item for item in items if item not in left_out]
 
 
+def pytest_collection_finish():
+    gc.freeze()  # each full collection would walk all the tests and their imports again
+    gc.set_threshold(10_000)
+
+
 def pytest_generate_tests(metafunc):
     if "target" in metafunc.fixturenames:
         metafunc.parametrize("target", TARGETS, indirect=True, ids=lambda target: target.overrides or "baseline")
@@ -66,10 +72,15 @@ def session_cache(tmp_path_factory):
     os.environ.pop("JITK_DISABLE", None)
 
 
+@pytest.fixture
+def is_thorough(request):
+    return request.config.getoption("--all")
+
+
 @pytest.fixture(autouse=True)
-def quick_compiles(request, monkeypatch):
+def quick_compiles(request, is_thorough, monkeypatch):
     """The C compiler takes most of the suite's time, so it optimises only for the tests that take a `target`."""
-    if not request.config.getoption("--all") and "target" not in request.fixturenames:
+    if not is_thorough and "target" not in request.fixturenames:
         host = backend.host_target()
         monkeypatch.setattr(backend, "host_target", lambda: host._replace(flags=(*host.flags, "-Og")))
 

@@ -162,10 +162,11 @@ def test_nothing_is_unrolled(function):
 
 @pytest.mark.parametrize("function", PROGRAMS)
 @pytest.mark.parametrize("shortest", [1, 40])
-def test_from_checkpoints(function, shortest, monkeypatch):
+def test_from_checkpoints(function, shortest, is_thorough, monkeypatch):
     monkeypatch.setattr(adjoint, "SHORTEST_STRETCH", shortest)
     monkeypatch.setattr(adjoint, "_STATES_IN_FIRST_STRETCH", 0)
-    (check_first_order if shortest == 1 else check_second_order)(function, point(1))
+    goes_further = shortest > 1 and (is_thorough or function is recurrence)
+    (check_second_order if goes_further else check_first_order)(function, point(1))
 
 
 @pytest.mark.parametrize("function", PROGRAMS)

@@ -14,11 +14,17 @@ COUNT = int(os.environ.get("FUZZ_PROGRAMS", "100"))
 BATCH = 50
 
 
-def for_batch(batch, generator):
+@pytest.fixture
+def count(is_thorough):
+    """For a batch of the programs that take longest to compile."""
+    return BATCH if is_thorough else BATCH // 2
+
+
+def for_batch(batch, generator, count=BATCH):
     """Runs the decorated function on the batch's programs."""
     programs = st.integers().map(lambda number: generator(random.Random(f"{batch} {number}")))
     options = settings(
-        max_examples=BATCH,
+        max_examples=count,
         deadline=None,
         database=None,
         phases=[Phase.generate],
@@ -45,33 +51,33 @@ def test_random_programs_agree_with_numpy(batch):
 
 
 @pytest.mark.parametrize("batch", range(COUNT // BATCH))
-def test_random_loops_agree_with_python(batch):
+def test_random_loops_agree_with_python(batch, count):
     compiled = []
 
-    @for_batch(batch, LoopProgram)
+    @for_batch(batch, LoopProgram, count)
     def agrees(program):
         compiled.append(program.check())
 
-    assert sum(compiled) > BATCH / 3
+    assert sum(compiled) > count / 3
 
 
 @pytest.mark.parametrize("batch", range(max(COUNT // BATCH // 4, 1)))
-def test_random_programs_that_call_out(batch):
-    @for_batch(batch, MixedProgram)
+def test_random_programs_that_call_out(batch, count):
+    @for_batch(batch, MixedProgram, count)
     def agrees(program):
         with program.limits():
             program.check()
 
 
 @pytest.mark.parametrize("batch", range(max(COUNT // BATCH // 4, 1)))
-def test_random_loops_with_callbacks(batch):
+def test_random_loops_with_callbacks(batch, count):
     split = []
 
-    @for_batch(batch, SplitProgram)
+    @for_batch(batch, SplitProgram, count)
     def agrees(program):
         split.append(program.check())
 
-    assert sum(split) > BATCH / 4
+    assert sum(split) > count / 4
 
 
 @pytest.mark.parametrize("batch", range(COUNT // 100))
@@ -99,5 +105,5 @@ def test_random_programs_at_changing_sizes(number):
 
 @pytest.mark.parametrize("batch", range(max(COUNT // 500, 1)))
 @pytest.mark.parametrize("generator", [DifferentiatedProgram, DifferentiatedLoops])
-def test_random_derivatives(generator, batch):
-    check_series(generator, f"derivatives {batch}", count=25, usable=4)
+def test_random_derivatives(generator, batch, count):
+    check_series(generator, f"derivatives {batch}", count=count // 2, usable=4)
