@@ -55,4 +55,4 @@ __all__ = [
     "value_and_grad",
     "vmap",
 ]
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -14,7 +14,7 @@ from ..codegen.graph.sizes import at_hints
 from ..codegen.machine import Machine
 from ..codegen.schedule.target import AVX2, AVX512, BASELINE, Target
 from ..errors import Fault, TooCostly
-from ..runtime.build.host import cache_sizes, cpu_features, thread_count
+from ..runtime.build.host import cache_sizes, cpu_features, has_cpu_features, thread_count
 from ..runtime.build.loader import uncached
 from ..runtime.native.executor import load_with_executor
 from ..runtime.native.program import END_OF_TABLE, Program, Runnable, variant_of
@@ -37,9 +37,9 @@ _CHARACTERS_COMPILED_PER_SECOND = 30_000
 
 def host_target() -> Target:
     features = cpu_features()
-    if "AVX2" not in features or "FMA3" not in features:
+    if not has_cpu_features("AVX", "AVX2", "FMA3", group="X86_V3"):
         return BASELINE._replace(machine=Machine(vector_registers=32)) if "ASIMD" in features else BASELINE
-    if "AVX512_SKX" not in features:
+    if not has_cpu_features("AVX512F", "AVX512CD", "AVX512_SKX", group="X86_V4"):
         return AVX2
     # Before Ice Lake, one core of a Xeon streams more slowly than it stores through its caches.
     return AVX512._replace(streams="AVX512_ICL" in features)

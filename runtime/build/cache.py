@@ -1,7 +1,8 @@
 """The disk cache. A library is named after its own digest, and a small note leads to it from each key that it serves.
 
 Files appear by rename, so a reader sees all of one or nothing. Whatever is missing, damaged or open to other users is
-a miss, and whatever cannot be written is left out.
+a miss, and whatever cannot be written is left out. Every entry goes through `_read` and `_write`, which keep away from
+a folder that other users could change.
 """
 
 import hashlib
@@ -11,7 +12,8 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from .host import positive_setting
+from .host import installation, positive_setting
+from .notices import warn_once
 
 # Part of every key. Raise it when kernels are called differently, or notes are laid out differently.
 _FORMAT = 1
@@ -27,15 +29,16 @@ def digest(data: bytes) -> str:
 
 
 def key_of(*parts: str) -> str:
-    return digest("\0".join([str(_FORMAT), *parts]).encode())
+    return digest("\0".join([str(_FORMAT), *installation(), *parts]).encode())
 
 
 def folder() -> Path:
-    if chosen := os.environ.get("JITK_CACHE_DIR"):
-        return Path(chosen).expanduser().absolute()
-    import platformdirs
+    """The cache's folder, with links resolved so that nobody can point one elsewhere after the folder is checked."""
+    if not (chosen := os.environ.get("JITK_CACHE_DIR")):
+        import platformdirs
 
-    return platformdirs.user_cache_path("jitk")
+        chosen = platformdirs.user_cache_dir("jitk")
+    return Path(os.path.realpath(os.path.expanduser(chosen)))
 
 
 def size_limit() -> int:
@@ -48,7 +51,6 @@ def _is_exposed(status: os.stat_result, writers: int = stat.S_IWGRP | stat.S_IWO
 
 def exposed_folder(root: Path) -> Path | None:
     """The cache's folder, or one above it, if another user could change what is loaded."""
-    root = root.resolve()
     for path in (root, *root.parents):
         with suppress(OSError):
             status = path.stat()
@@ -64,7 +66,9 @@ def exposed_folder(root: Path) -> Path | None:
 
 def _read(path: Path) -> bytes:
     try:
-        data = b"" if _is_exposed(path.stat()) else path.read_bytes()
+        if _is_exposed(path.stat()) or exposed_folder(path.parent):
+            return b""
+        data = path.read_bytes()
     except OSError:
         return b""
     with suppress(OSError):
@@ -73,6 +77,9 @@ def _read(path: Path) -> bytes:
 
 
 def _write(path: Path, data: bytes) -> None:
+    if exposed := exposed_folder(path.parent):
+        raise PermissionError(f"other users can write to {exposed}")
+    _make_room(path.parent, path.stem, len(data))
     part = path.with_name(f"{path.name}.{os.urandom(8).hex()}.part")
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
@@ -88,21 +95,18 @@ def read_note(root: Path, key: str) -> str | None:
     return text.decode() if check == digest(key.encode() + text).encode() else None
 
 
-def write_note(root: Path, key: str, text: str) -> None:
+def _write_note(root: Path, key: str, text: str) -> None:
     _write(root / f"{key}.note", f"{digest((key + text).encode())}\n{text}".encode())
 
 
 def recall(key: str) -> str | None:
     """A note that can be made again."""
-    root = folder()
-    return None if exposed_folder(root) else read_note(root, key)
+    return read_note(folder(), key)
 
 
 def keep(key: str, text: str) -> None:
     with suppress(OSError):
-        if not exposed_folder(root := folder()):
-            _make_room(root, key, len(text))
-            write_note(root, key, text)
+        _write_note(folder(), key, text)
 
 
 def find_library(root: Path, name: str) -> Path | None:
@@ -110,9 +114,15 @@ def find_library(root: Path, name: str) -> Path | None:
     return path if digest(_read(path := root / f"{name}.so")) == name else None
 
 
-def add_library(root: Path, code: bytes) -> str:
-    _make_room(root, name := digest(code), len(code))
-    _write(root / f"{name}.so", code)
+def add_library(root: Path, code: bytes, notes: dict[str, str]) -> str:
+    """Stores machine code, and a note for each key: the library's name, then the given text. A failure only warns."""
+    name = digest(code)
+    try:
+        _write(root / f"{name}.so", code)
+        for key, text in notes.items():
+            _write_note(root, key, f"{name} {text}")
+    except OSError as error:
+        warn_once(root, f"jitk cannot write to its cache: {error}; set JITK_CACHE_DIR to a folder of your own")
     return name
 
 

@@ -5,14 +5,32 @@ import os
 import warnings
 from contextlib import suppress
 from functools import cache
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
+import numpy as np
+
 from ..internals import CPU_FEATURES
+
+
+@cache
+def installation() -> tuple[str, ...]:
+    """What any entry of the disk cache may depend on: the system, its C library, Python's ABI and NumPy's version."""
+    c_library = None
+    with suppress(ValueError, OSError):  # only glibc answers
+        c_library = os.confstr("CS_GNU_LIBC_VERSION")
+    # The suffix names Python's version, its free-threaded and debug builds, and the architecture that it is built for.
+    return os.uname().sysname, os.uname().machine, c_library or "", EXTENSION_SUFFIXES[0], np.__version__
 
 
 def cpu_features() -> list[str]:
     """NumPy has already asked the CPU and the operating system, and obeys NPY_DISABLE_CPU_FEATURES."""
     return [name for name, is_present in CPU_FEATURES.items() if is_present]
+
+
+def has_cpu_features(*names: str, group: str) -> bool:
+    """From NumPy 2.4 on, features are switched off by `group`, and those within it then still count as present."""
+    return all(map(CPU_FEATURES.get, names)) and CPU_FEATURES.get(group, True)
 
 
 def positive_setting(variable: str) -> int | None:

@@ -14,8 +14,7 @@ from ...codegen.c.source import KernelSource, translation_unit
 from ..internals import ffi, load_library
 from . import cache as disk
 from .host import cpu_features, thread_count
-from .notices import warn_once
-from .toolchain import FLAGS, Compiler, CompilerError, CompilerHung, find_compiler, requested_words
+from .toolchain import FLAGS, Compiler, CompilerError, CompilerHung, compilers, requested_words, with_working_compiler
 
 # A compiler takes about as long to start as to compile this much text.
 _WORTH_A_PROCESS = 4000
@@ -34,7 +33,7 @@ class Loaded(NamedTuple):
     compiler_runs: int  # for kernels
 
 
-_remembered: dict[tuple[Path, str, str], Code] = {}
+_remembered: dict[tuple[Path, tuple[str, ...], str], Code] = {}
 _hung: dict[tuple[Path, Compiler], CompilerError] = {}  # a compiler that failed otherwise is tried again
 _building: dict[tuple[Path, str], threading.Event] = {}
 os.register_at_fork(after_in_child=_building.clear)
@@ -60,7 +59,8 @@ def load(
         if resident and resident_key not in source.found:
             jobs.append(({resident_key: resident[0]}, resident[1]))
         try:
-            source.build(jobs)
+            if jobs:
+                with_working_compiler(lambda compiler: source.build(compiler, jobs))
         except CompilerError:
             # A cache that was warmed elsewhere serves a machine with no working compiler.
             if not all(source.find(key, from_any_compiler=True) for batch, _ in jobs for key in batch):
@@ -84,17 +84,20 @@ def key_of(kernel: KernelSource, flags: tuple[str, ...]) -> str:
 
 
 def build_facts(flags: tuple[str, ...]) -> tuple[str, ...]:
-    """What decides a kernel's machine code, besides its text and the compiler."""
+    """What decides a kernel's machine code, besides its text, the compiler and the installation."""
     options = requested_words()[1:]
     # An option such as -march=native means something else on each CPU.
-    machine = os.uname().sysname, os.uname().machine, *(cpu_features() if options else ())
-    return *FLAGS, *flags, *options, *machine
+    return *FLAGS, *flags, *options, *(cpu_features() if options else ())
 
 
 def _open(path: Path, symbol: str, is_resident: bool) -> Code:
     flags = os.RTLD_NOW | (os.RTLD_NODELETE if is_resident else 0)
     library: Any = load_library(str(path), flags)
-    return Code(int(ffi.cast("uintptr_t", library.load_function(ffi.typeof("void(*)(void)"), symbol))), library)
+    try:
+        function = library.load_function(ffi.typeof("void(*)(void)"), symbol)
+    except AttributeError as error:
+        raise OSError(*error.args) from None
+    return Code(int(ffi.cast("uintptr_t", function)), library)
 
 
 class _Source:
@@ -104,18 +107,10 @@ class _Source:
         self.root, self.on_progress, self.resident_key = disk.folder(), on_progress, resident_key
         self.found: dict[str, Code] = {}
         self._library = cache(disk.find_library)
-        self.fingerprint = ""
-        with suppress(CompilerError):
-            self.fingerprint = find_compiler().fingerprint
-
-    def _is_safe(self) -> bool:
-        if exposed := disk.exposed_folder(self.root):
-            problem = f"jitk does not use its cache, because other users can write to {exposed}"
-            warn_once(self.root, f"{problem}; take that right from them, or set JITK_CACHE_DIR to a folder of your own")
-        return not exposed
+        self.fingerprints = tuple(compiler.fingerprint for compiler in compilers())
 
     def _remember(self, key: str, code: Code) -> None:
-        self.found[key] = _remembered[self.root, self.fingerprint, key] = code
+        self.found[key] = _remembered[self.root, self.fingerprints, key] = code
         if len(_remembered) > _MOST_REMEMBERED:
             _remembered.pop(next(iter(_remembered.copy())), None)
 
@@ -138,22 +133,19 @@ class _Source:
             done.set()
 
     def find(self, key: str, from_any_compiler: bool = False) -> bool:
-        if code := _remembered.pop((self.root, self.fingerprint, key), None):
+        if code := _remembered.pop((self.root, self.fingerprints, key), None):
             self._remember(key, code)
-        elif self._is_safe() and (note := disk.read_note(self.root, key)):
+        elif note := disk.read_note(self.root, key):
             name, symbol, fingerprint = note.split(" ", 2)
-            if (from_any_compiler or fingerprint == self.fingerprint) and (path := self._library(self.root, name)):
+            if (from_any_compiler or fingerprint in self.fingerprints) and (path := self._library(self.root, name)):
                 with suppress(OSError):  # it was evicted just now, or code may not run from this folder
                     self._remember(key, _open(path, symbol, key == self.resident_key))
         return key in self.found
 
-    def build(self, jobs: list[tuple[dict[str, KernelSource], tuple[str, ...]]]) -> None:
+    def build(self, compiler: Compiler, jobs: list[tuple[dict[str, KernelSource], tuple[str, ...]]]) -> None:
         """Builds outside the cache, so that kernels run even if it cannot be written."""
-        if not jobs:
-            return
         import tempfile
 
-        compiler = find_compiler()
         if failure := _hung.get((self.root, compiler)):
             raise CompilerError(*failure.args)
         folder = None
@@ -168,7 +160,7 @@ class _Source:
             ]
             with closing(compiler.run_all(commands)) as finished:
                 for _, file, (kernels, _) in zip(finished, files, jobs, strict=True):
-                    self._take(file.with_suffix(".so"), kernels)
+                    self._take(file.with_suffix(".so"), kernels, compiler)
                     self.on_progress(0 if self.resident_key in kernels else len(kernels))
         except CompilerHung as error:
             _hung[self.root, compiler] = CompilerError(*error.args)
@@ -179,16 +171,10 @@ class _Source:
             if folder:
                 shutil.rmtree(folder, ignore_errors=True)
 
-    def _take(self, built: Path, kernels: dict[str, KernelSource]) -> None:
-        code = built.read_bytes()
-        try:
-            if self._is_safe():
-                name = disk.add_library(self.root, code)
-                self._library.cache_clear()
-                for key, kernel in kernels.items():
-                    disk.write_note(self.root, key, f"{name} {kernel.symbol} {self.fingerprint}")
-        except OSError as error:
-            warn_once(self.root, f"jitk cannot write to its cache ({error}); set JITK_CACHE_DIR to another folder")
+    def _take(self, built: Path, kernels: dict[str, KernelSource], compiler: Compiler) -> None:
+        notes = {key: f"{kernel.symbol} {compiler.fingerprint}" for key, kernel in kernels.items()}
+        disk.add_library(self.root, built.read_bytes(), notes)
+        self._library.cache_clear()
         for key, kernel in kernels.items():
             if not self.find(key):
                 self._remember(key, _open(built, kernel.symbol, key == self.resident_key))

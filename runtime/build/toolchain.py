@@ -7,11 +7,13 @@ import shutil
 import signal
 import sys
 import threading
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+T = TypeVar("T")
 
 # Contraction would change NumPy's rounding. Kernels are vectorised already, and errno is never read.
 FLAGS: tuple[str, ...] = ("-std=gnu11", "-O2", "-fPIC", "-pipe", "-ffp-contract=off", "-fno-math-errno")
@@ -82,6 +84,9 @@ class Compiler(NamedTuple):
         return text.decode()
 
 
+_passed_over: set[Compiler] = set()  # they have failed, so they are tried last
+
+
 def requested_words() -> list[str]:
     try:
         return shlex.split(os.environ.get("CC", ""))
@@ -89,23 +94,53 @@ def requested_words() -> list[str]:
         return [os.environ["CC"]]
 
 
-def find_compiler() -> Compiler:
-    return _find(tuple(requested_words()), os.environ.get("PATH"))
+def compilers() -> tuple[Compiler, ...]:
+    """The compilers to try, in order: the one that CC names, or else all that are installed. None of them is run."""
+    return _installed(tuple(requested_words()), os.environ.get("PATH"))
 
 
 @cache
-def _find(requested: tuple[str, ...], path: str | None) -> Compiler:
-    for program, *arguments in [requested] if requested else [("cc",), ("gcc",), ("clang",)]:
-        if found := shutil.which(program, path=path):
-            return _compiler((found, *arguments), found)
-    if requested:
-        raise CompilerError(f"CC={shlex.join(requested)} names no program; set it to a C compiler, or unset it")
-    if (zig := importlib.util.find_spec("ziglang")) and zig.origin:
+def _installed(requested: tuple[str, ...], path: str | None) -> tuple[Compiler, ...]:
+    found = [
+        _compiler((file, *arguments), file)
+        for program, *arguments in ([requested] if requested else [("cc",), ("gcc",), ("clang",)])
+        if (file := shutil.which(program, path=path))
+    ]
+    if not requested and (zig := importlib.util.find_spec("ziglang")) and zig.origin:
         # Without a CPU named, Zig builds for the one that it runs on.
-        return _compiler((sys.executable, "-m", "ziglang", "cc", "-mcpu=baseline"), zig.origin)
-    raise CompilerError(f"no C compiler was found; {_REMEDY}")
+        found.append(_compiler((sys.executable, "-m", "ziglang", "cc", "-mcpu=baseline"), zig.origin))
+    distinct: dict[str, Compiler] = {}  # `cc` is usually a link to one of the others
+    for compiler in found:
+        distinct.setdefault(compiler.fingerprint, compiler)
+    return tuple(distinct.values())
 
 
 def _compiler(command: tuple[str, ...], file: str) -> Compiler:
     status = os.stat(file)
     return Compiler(command, repr((os.path.realpath(file), status.st_size, status.st_mtime_ns)))
+
+
+def with_working_compiler(use: Callable[[Compiler], T]) -> T:
+    """Calls `use` with each compiler in turn until one does not fail. If all do, it raises the first one's error."""
+    errors = []
+    for compiler in sorted(compilers(), key=_passed_over.__contains__):
+        try:
+            return use(compiler)
+        except CompilerError as error:
+            errors.append(error.args)
+            _passed_over.add(compiler)
+    if errors:
+        raise CompilerError(*errors[0])
+    if requested := requested_words():
+        raise CompilerError(f"CC={shlex.join(requested)} names no program; set it to a C compiler, or unset it")
+    raise CompilerError(f"no C compiler was found; {_REMEDY}")
+
+
+def find_compiler() -> Compiler:
+    """The first compiler that gets through a trivial program."""
+
+    def tried(compiler: Compiler) -> Compiler:
+        compiler.assembly("#include <stdint.h>\nint64_t one(void) { return 1; }\n", ())
+        return compiler
+
+    return with_working_compiler(tried)

@@ -1,7 +1,6 @@
 """Gets kernels for a GPU: from this process, from the disk cache, or from NVRTC."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -64,11 +63,11 @@ def load(device: Gpu, kernels: Sequence[KernelSource], flags: tuple[str, ...]) -
     """The device's functions, and how often NVRTC ran."""
     root, machine = disk.folder(), (device.architecture, str(_call("nvrtcVersion")))
     keys = [disk.key_of(kernel.identity, *kernel.helpers, *flags, *machine) for kernel in kernels]
-    is_safe, missing = not disk.exposed_folder(root), {}
+    missing = {}
     with device:
         for key, kernel in zip(keys, kernels, strict=True):
             if (device, root, key) not in _functions:
-                name, _, symbol = (is_safe and disk.read_note(root, key) or "").partition(" ")  # noqa: RUF021
+                name, _, symbol = (disk.read_note(root, key) or "").partition(" ")
                 if name and (path := disk.find_library(root, name)):
                     _functions[device, root, key] = _module(device, path).function(symbol)
                 else:
@@ -78,8 +77,5 @@ def load(device: Gpu, kernels: Sequence[KernelSource], flags: tuple[str, ...]) -
                 cubin := compile_source(translation_unit(list(missing.values())), flags, device.architecture)
             )
             _functions.update({(device, root, key): module.function(kernel.symbol) for key, kernel in missing.items()})
-            with suppress(OSError):
-                name = disk.add_library(root, cubin)
-                for key, kernel in missing.items():
-                    disk.write_note(root, key, f"{name} {kernel.symbol}")
+            disk.add_library(root, cubin, {key: kernel.symbol for key, kernel in missing.items()})
     return [_functions[device, root, key] for key in keys], int(bool(missing))

@@ -119,11 +119,11 @@ def test_a_process_that_was_suspended_does_not_take_its_compiler_for_hung(empty_
 
 def test_the_size_limit_evicts_what_was_used_longest_ago(empty_cache, monkeypatch):
     monkeypatch.setenv("JITK_CACHE_MB", "1")
-    favourite, *_ = names = [cache.add_library(empty_cache, bytes([n]) * 50_000) for n in range(2)]
+    favourite, *_ = names = [cache.add_library(empty_cache, bytes([n]) * 50_000, {}) for n in range(2)]
     os.utime(empty_cache / f"{names[1]}.so", (0, 0))
     (empty_cache / "mine.so").write_bytes(bytes(2_000_000))
     for n in range(2, 60):
-        os.utime(empty_cache / f"{cache.add_library(empty_cache, bytes([n]) * 50_000)}.so", (n, n))
+        os.utime(empty_cache / f"{cache.add_library(empty_cache, bytes([n]) * 50_000, {})}.so", (n, n))
         assert cache.find_library(empty_cache, favourite) and sum(cache.own_files(empty_cache).values()) <= 1_060_000
     assert not cache.find_library(empty_cache, names[1]) and (empty_cache / "mine.so").exists()
 
