@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
 from .backend.host import Backend, Stats
+from .control import texts
 from .dispatch.dispatcher import Dispatcher, is_disabled
 from .errors import UnsupportedError
 from .runtime.build.toolchain import CompilerError
@@ -45,6 +46,7 @@ class Jitted(Dispatcher, Generic[P, R]):
         if not callable(function):
             raise TypeError(f"jit takes a function, not {type(function).__name__}; options go by keyword")
         functools.update_wrapper(self, function, updated=())
+        texts.note_file_of(function)  # the file may be edited before the first call
         self.options = options
         name = getattr(function, "__name__", "kernel")
         super().__init__(_backend_class(options.device)(name, Stats(), options.fastmath), options.strict)
@@ -66,7 +68,8 @@ class Jitted(Dispatcher, Generic[P, R]):
             found = getattr(found, part, None)
         if found is self and (self.__module__ != "__main__" or not isinstance(self.__wrapped__, types.FunctionType)):
             return name
-        return Jitted, (self._renamed if found is self else self.__wrapped__, self.options)
+        function = self._renamed if found is self else self.__wrapped__
+        return _unpickled, (function, self.options, texts.cells_of(self.__wrapped__))
 
     @functools.cached_property
     def _renamed(self) -> Any:
@@ -108,6 +111,11 @@ class Jitted(Dispatcher, Generic[P, R]):
     def source(self, /, *args: Any, **kwargs: Any) -> str:
         """The C for a call with these arguments. A `Spec` may stand for any array."""
         return self.explain(*args, **kwargs).stage("c")
+
+
+def _unpickled(function: Callable[P, R], options: Options, cells: list[str]) -> Jitted[P, R]:
+    texts.receive(cells)
+    return Jitted(function, options)
 
 
 class _BoundJitted(functools.partial[Any]):

@@ -3,10 +3,15 @@
 import ast
 import gc
 import itertools
+import linecache
 import opcode
 import os
+import re
 import sys
 import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
 from types import CodeType, FrameType, TracebackType
 from typing import Any
@@ -37,16 +42,58 @@ _parsing = threading.RLock()
 os.register_at_fork(before=_parsing.acquire, after_in_parent=_parsing.release, after_in_child=_parsing.release)
 
 
-def parse(text: str) -> ast.Module:
-    """In Python 3.11.7 a collection lets other threads run, and `ast.parse` fails if one of them parses too."""
+# Python gave these warnings when it first compiled the user's text. Version 3.11 has the second for string escapes.
+_ABOUT_SYNTAX = [
+    ("ignore", re.compile(""), SyntaxWarning, None, 0),
+    ("ignore", re.compile("invalid "), DeprecationWarning, None, 0),
+]
+
+
+@contextmanager
+def _quiet_compiler() -> Iterator[None]:
+    """Hides warnings about syntax. `catch_warnings` would race with other threads, and make old warnings come again."""
+    filters = warnings._get_filters() if hasattr(warnings, "_get_filters") else warnings.filters
     with _parsing:
         collects = gc.isenabled()
         try:
+            # In Python 3.11.7 a collection lets other threads run, and `ast.parse` fails if one of them parses too.
             gc.disable()
-            return ast.parse(text)
+            filters[:0] = _ABOUT_SYNTAX
+            yield
         finally:
+            for entry in _ABOUT_SYNTAX:
+                with suppress(ValueError):
+                    filters.remove(entry)
             if collects:
                 gc.enable()
+
+
+def parse(text: str) -> ast.Module:
+    with _quiet_compiler():
+        return ast.parse(text)
+
+
+def compile_module(module: ast.Module, file: str, flags: int) -> CodeType:
+    with _quiet_compiler():
+        code: CodeType = compile(module, file, "exec", flags, dont_inherit=True)
+    return code
+
+
+def typed_lines(code: CodeType) -> list[str]:
+    """The input from which the interactive prompt compiled the code, where Python 3.13 and later keep it."""
+    return linecache._getlines_from_code(code) if hasattr(linecache, "_getlines_from_code") else []
+
+
+def has_pytests_asserts(code: CodeType) -> bool:
+    """Whether pytest has rewritten an `assert` in the code, or in a function within it."""
+    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return "@pytest_ar" in code.co_names or any(map(has_pytests_asserts, inner))
+
+
+def rewrite_asserts_as_pytest(module: ast.Module) -> None:
+    """Changes the tree in place. If this pytest does it in another way, the tree will simply not match its code."""
+    with suppress(KeyError, AttributeError, TypeError):
+        sys.modules["_pytest.assertion.rewrite"].rewrite_asserts(module, b"")
 
 
 def is_python_class(kind: type) -> bool:
@@ -59,8 +106,9 @@ def operations(code: CodeType) -> list[str]:
     return [opcode.opname[number] for number in code.co_code[::2] if number]
 
 
-def instructions(code: CodeType) -> bytes:
-    return code.co_code
+def instructions(code: CodeType) -> tuple[bytes, bytes]:
+    """The code's instructions, and the table of where its errors are caught."""
+    return code.co_code, code.co_exceptiontable
 
 
 def _operation_at(code: CodeType, offset: int) -> str:

@@ -10,6 +10,7 @@ import types
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from ..control.texts import note_file_of
 from ..errors import Untraceable
 from ..replay.records import Constant, Source
 from ..runtime import internals
@@ -39,6 +40,7 @@ class Functions:
     def __init__(self, membrane: Membrane) -> None:
         self.membrane = membrane
         self._nesting = 0
+        self._files: set[str] = set()  # whose text this trace has looked up
 
     def can_enter(self, function: Any) -> bool:
         """Whether this is Python code that is traced, and not just called."""
@@ -50,6 +52,9 @@ class Functions:
         if membrane.trace.depth:
             raise Untraceable("it calls back into the user's code")  # a rule must have no effect until it succeeds
         is_users = membrane.users.has_function(function)
+        if is_users and function.__code__.co_filename not in self._files:
+            self._files.add(function.__code__.co_filename)
+            note_file_of(function)
         facts = facts_of(function.__code__)
         membrane.expect(facts if is_users else facts._replace(catches_everything=False, makes_transforms=False))
         if source:
@@ -90,7 +95,7 @@ class Functions:
         frame, trace = internals.frame_above(1), self.membrane.trace
         syntax = syntax_of(frame.f_code)
         assert syntax
-        is_outermost = self._nesting == 1 and syntax.code is getattr(self.membrane.root, "__code__", None)
+        is_outermost = self._nesting == 1 and syntax.code == getattr(self.membrane.root, "__code__", None)
         return self.loops.offer(syntax.site(number), frame, is_outermost) if trace.takes_loops else None
 
     def note_branch(self) -> None:

@@ -76,7 +76,7 @@ def with_an_early_return(x, m):
     return None
 
 
-# pytest would rewrite the assertion, and the code would no longer be that of its source.
+# A plain assertion, which pytest does not rewrite.
 FUNCTIONS["with_an_assertion"] = defined("""
 def f(x, m):
     for i in range(len(x)):
