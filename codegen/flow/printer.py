@@ -38,8 +38,9 @@ from .ir import (
 from .lanes import Lanes
 from .scalars import literal, loop_head, scalar_text
 
-# The record begins with what stopped the region, that check's witness, and which way it ended otherwise.
-STATUS_WORD, WITNESS_WORD, ENDING_WORD, FIRST_FREE_WORD = range(4)
+# The record begins with what stopped the region, that check's witness, which way it ended otherwise, and how many
+# iterations it counted, up to its first poll.
+STATUS_WORD, WITNESS_WORD, ENDING_WORD, TURNS_WORD, FIRST_FREE_WORD = range(5)
 _UNPOLLED_COUNT, _STRETCH = 64, 1 << 14
 
 
@@ -286,7 +287,7 @@ class Function:
         self.line(f"REQUIRE(runtime->share(runtime, {name}, ({context}), {count}, {cost}) == GO_ON);")
 
     def text(self, head: list[str], ending: str) -> str:
-        start = ["int status = LEAVE_TO_PYTHON, fuel = FUEL;", *self.declarations.values()]
+        start = ["int status = LEAVE_TO_PYTHON, fuel = FUEL, has_refuelled = 0;", *self.declarations.values()]
         finish = [*(f"free({block}.data);" for block in self.blocks), ending]
         indented = [[f"  {line}" for line in lines] for lines in (start, finish)]
         return "\n".join([*head, *indented[0], *self.lines, "  status = GO_ON;", "stop:", *indented[1], "}"])
@@ -312,4 +313,5 @@ def print_region(unit: Unit, body: Block, symbol: str) -> str:
         "  word *const record = arg[0].pointer;",
     ]
     head += ["  const services *const runtime = arg[1].pointer;", "  const i64 thread = 0;"]
-    return "\n\n".join([*unit.functions, main.text(head, f"record[{STATUS_WORD}].i64 = status;")])
+    ending = f"record[{STATUS_WORD}].i64 = status, record[{TURNS_WORD}].i64 = has_refuelled ? FUEL : FUEL - fuel;"
+    return "\n\n".join([*unit.functions, main.text(head, ending)])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from array import array
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -118,6 +119,11 @@ class _Programs:
         program = CudaProgram(device, self._plan_at(binding), CUDA.flags, mapped(binding, work.inputs), work.constants)
         self._backend.note_plan(work.graph, program.compiler_runs)
         return program
+
+    def has_plan(self, parameters: bytes) -> bool:
+        with suppress(Fault):
+            return self.at(tuple(array("q", parameters)[self._work.first_symbol :])) is not None
+        return False
 
     def witness(self) -> int:
         return int(self._last.program.witness())

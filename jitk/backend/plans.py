@@ -50,6 +50,12 @@ class Plans:
             else Program(self.table, self._executor.run, self._executor.witness, list(self._codes.values()))
         )
 
+    def has_plan(self, parameters: bytes) -> bool:
+        sizes = array("q", parameters)[self._work.first_symbol :].tolist()
+        with suppress(Fault, CompilerError, TooCostly):
+            return self._made < _MOST_PLANS and self.ready_for(sizes, FREE_COMPILE_SECONDS) is self
+        return False
+
     def run(self, table: bytes, parameters: bytes, *arrays: Any) -> int:
         """If no plan can be made, it gives NO_PLAN, and a new trace finds out why."""
         status: int = self._executor.run(self.table, parameters, *arrays)

@@ -1,12 +1,14 @@
 """Calls of NumPy's and SciPy's own code that a replay makes too, between two of its programs.
 
-Such a function's result follows from its arguments, and it changes nothing that cannot be put back. So a replay may
-make the call, find a result of another shape or an error, and leave the whole to a new trace.
+A pure function changes nothing, so a replay may make the call, find a result of another shape, a warning or an error,
+and leave the whole to a new trace. A draw or a write that others can see is never taken back. Python makes it between
+two pieces of the function, and only a function that cannot be split makes it in its replay, which then cannot miss.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
@@ -15,25 +17,28 @@ import numpy as np
 
 from ..codegen.graph.names import UNNAMED, assigned_at
 from ..codegen.graph.sizes import Size
+from ..codegen.graph.sizes import mapped as mapped_sizes
 from ..numpy_api.operands import is_array
 from ..numpy_api.registry import LEFT_TO_NUMPY
-from ..replay.records import Attribute, Bind, Computed, Constant, Display, Save, Source, Test
+from ..replay.records import Attribute, Bind, Computed, Constant, Display, Source, Test
 from ..trace.array import Array
 from ..trace.finding import source_of
 from ..trace.memory import is_supported
-from ..trace.number import Number, is_number, is_stand_in, plain
-from ..trace.stages import Found, run_pending, saved
+from ..trace.number import Number, is_number, is_stand_in, pinned, plain
+from ..trace.stages import Found, run_pending
 from .effects import Effect, effect_on_arrays, is_random_source, names_the_clock
 from .guardable import is_constant
-from .provenance import name_of
+from .provenance import module_of, name_of
 from .proxy import is_proxy, state_of
-from .quicker import quicker
+from .quicker import draws_many_normals, quicker
+from .quiet import without_warnings
 
 if TYPE_CHECKING:
     from .membrane import Membrane
 
 _MOST_RESULTS = 32
 _DEEPEST = 8
+_NEVER_WARN = ("math", "cmath")
 _SAVED_PER_ELEMENT = 0.005  # microseconds, by a quicker way
 # The length of what these return depends on the data, so it is a symbol from the first call on.
 _SIZED_BY_DATA = """argwhere bincount compress delete extract flatnonzero getitem intersect1d nonzero repeat setdiff1d
@@ -67,12 +72,17 @@ def has_plain_arguments(given: tuple[Any, ...]) -> bool:
     return is_plain and not names_the_clock(given)
 
 
-def written_by(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Array]:
+def _targets(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    """Gives the arguments that the call changes."""
     changes_first = effect_on_arrays(function) is Effect.WRITES or any(
         name.startswith("overwrite") and kwargs[name] for name in kwargs
     )
-    targets = kwargs.get("out"), args[:changes_first], args[1:2] * (function.__name__ == "shuffle")
-    return [x for x in leaves(targets) if is_array(x) and not x.is_scalar]
+    shuffled = (*args[1:2], kwargs.get("x")) if function.__name__ == "shuffle" else ()
+    return kwargs.get("out"), *args[:changes_first], *shuffled
+
+
+def written_by(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Array]:
+    return [x for x in leaves(_targets(function, args, kwargs)) if is_array(x) and not x.is_scalar]
 
 
 def free_axis_of(function: Any) -> int | None:
@@ -90,6 +100,8 @@ def is_direct(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: 
         return False
     if membrane.may_trap and {"call", "log", "print"} & {*np.geterr().values()}:
         return False
+    if list in map(type, _targets(function, args, kwargs)):
+        return False  # the call would be given a copy
     return has_plain_arguments(given) and trace.takes_stages and not (trace.tape and written_by(function, args, kwargs))
 
 
@@ -106,8 +118,13 @@ class DirectCall:
         trace = self.trace
         for array in self.arrays:
             array.storage  # noqa: B018 - works out a selection or a sorted array
+        has_effect = self._has_effect()
+        if has_effect:
+            self._leave_to_python()
         run_pending(trace)
         self._check()
+        if has_effect:
+            self._prepare_effect()
         if trace.tape and self.generators:
             trace.tape.note_effect(name_of(self.function))
         sources = self._source(self.args), Display(dict, *map(self._source, chain(*self.kwargs.items())))
@@ -116,19 +133,66 @@ class DirectCall:
         result = self._result(args, kwargs)
         function = quicker(self.function, args, kwargs)
         is_quicker = function is not self.function
+        if self._is_pure and module_of(self.function) not in _NEVER_WARN:
+            function = partial(without_warnings, function)
         if self.membrane.may_trap:
             function = np.errstate(**np.geterr())(function)
         if recording := trace.runner.backend.recording:
             function = recording.timed(function, (name_of(self.function), trace.graph.origin))
         call = Computed(self.membrane.caller(), Constant(function), *sources)
         trace.sizes.add_guards()
-        trace.script.add_stage([*self._saves(), Bind(call)], [call])
-        trace.has_written |= any(not array.storage.is_private for array in self.written)
+        trace.script.add_stage([Bind(call)], [call])
+        if has_effect and not (self.membrane.may_catch or self.membrane.stores.has_changes()):
+            trace.script.harmless.add(call)
         trace.ledger.direct_calls += 1
         trace.ledger.saved += (
             _SAVED_PER_ELEMENT * np.size(result[0] if isinstance(result, tuple) else result) * is_quicker
         )
+        if not self._is_new(result):
+            trace.stop_replay(f"no guard can cover what {name_of(self.function)} returns")
+            return self.membrane.enter(result, None)
+        if has_effect and self._is_foregone(result):
+            with trace.script.taken_for_granted():
+                return self._entered(result, call)
         return self._entered(result, call)
+
+    @property
+    def _is_pure(self) -> bool:
+        return not (self.generators or self.written)
+
+    def _has_effect(self) -> bool:
+        """Says whether others can see the call: it draws from their generator, or writes to their array."""
+        is_drawn = any(state_of(x).source not in self.trace.script.private for x in self.generators)
+        return is_drawn or any(not array.storage.is_private for array in self.written)
+
+    def _leave_to_python(self) -> None:
+        """Starts the call again in a skeleton that makes this call itself, if the function can be split."""
+        trace = self.trace
+        self.membrane.leave_library()
+        if (cut := trace.splitter.here()) and not trace.splitter.is_in_closure():
+            args, named = mapped(lambda x: plain(x) if is_stand_in(x) else x, (self.args[1:], [*self.kwargs.values()]))
+            is_large = draws_many_normals(self.function, args, dict(zip(self.kwargs, named, strict=True)))
+            reason = "it draws random numbers" if self.generators else "it writes to an array from outside"
+            trace.splitter.cut(trace.cause(reason), cut._replace(is_draw=is_large))
+
+    def _prepare_effect(self) -> None:
+        """Guards all that the call's success and the shape of its result depend on, since a miss is too late then."""
+        script = self.trace.script
+        for array in (x for x in self.written if not x.storage.is_private):
+            script.require_same(Attribute(Attribute(array.storage.source, "flags"), "writeable"), True)
+        for value in leaves((*self.args, *self.kwargs.values())) if self.generators else ():
+            if is_array(value):
+                mapped_sizes(int, value.layout.shape)
+            elif is_stand_in(value) and isinstance(plain(value), int | np.integer):
+                pinned(value)
+        self.trace.splitter.note_effect(self.trace.splitter.here())
+
+    def _is_foregone(self, result: Any) -> bool:
+        """Says whether the result's type and shape follow from what `_prepare_effect` has guarded."""
+        may_be_a_size = any(
+            x.dtype.kind in "iu" and x.ndim < 2 and x.layout.size <= np.ndim(result) + 1 for x in self.arrays
+        )
+        return result is None or bool(self._argument(result)) or (bool(self.generators) and not may_be_a_size)
 
     def _check(self) -> None:
         trace = self.trace
@@ -166,34 +230,25 @@ class DirectCall:
     def _real(self, value: Any) -> Any:
         if is_array(value):
             return self._passed[id(value)][1].value
-        return state_of(value).target if is_proxy(value) else plain(value) if is_stand_in(value) else value
+        if is_proxy(value):
+            return self.trace.drawn_from(state_of(value).target)
+        return plain(value) if is_stand_in(value) else value
 
     def _result(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        rewind, put_back = saved(*map(self._real, self.generators)), saved(*map(self._real, self.written))
+        function = partial(without_warnings, self.function) if self._is_pure else self.function
         try:
-            result = self.membrane.caller()(self.function, args, kwargs)
+            result = self.membrane.caller()(function, args, kwargs)
         except Exception as error:
-            rewind()
-            put_back()
-            raise NotRepeatable(has_raised="read-only" not in str(error)) from None
-        if not self._is_new(result):
-            rewind()
-            put_back()
+            is_refused = isinstance(error, Warning) or "read-only" in str(error)
+            if self._is_pure or "read-only" in str(error):
+                raise NotRepeatable(has_raised=not is_refused) from None
+            self.trace.stop_replay("it raised an exception")
+            raise
+        if self._is_pure and not self._is_new(result):
             raise NotRepeatable
-        self.trace.undo += [rewind] * len(self.generators)
         for array in self.written:
             array.storage.is_written = True
         return result
-
-    def _saves(self) -> list[Save]:
-        script = self.trace.script
-        visible = [*self.generators, *(array for array in self.written if not array.storage.is_private)]
-        for array in (x for x in visible if is_array(x)):
-            script.require_same(Attribute(Attribute(array.storage.source, "flags"), "writeable"), True)
-        sources = [source for source in map(self._source, visible) if source not in script.needs_no_saving]
-        script.needs_no_saving.update(sources)
-        self.trace.ledger.saves += len(sources)
-        return [Save(Computed(saved, *sources), True)] if sources else []
 
     def _argument(self, result: Any) -> tuple[Array, Found] | None:
         is_whole = isinstance(result, np.ndarray)
@@ -228,7 +283,7 @@ class DirectCall:
             if type(entered := self.membrane.enter(result, source, name)) is Number:
                 entered.follows_sizes = True  # it will differ from call to call
             return entered
-        with trace.sizes.freeing(free_axis_of(self.function)):
+        with trace.sizes.fixing() if script.is_trusting else trace.sizes.freeing(free_axis_of(self.function)):
             array = trace.arrays.adopt(result, source, name)
         array.storage.is_private = True
         self.membrane.require_layout(array, result, source)

@@ -16,7 +16,6 @@ from ..trace import costs
 from ..trace.array import Array
 from ..trace.events import RanNumpy
 from ..trace.number import pin_all
-from ..trace.stages import saved
 from ..trace.trace import Phase
 from .effects import Effect, effect_of, effect_on_arrays
 from .hosted import where_it_can_run
@@ -87,8 +86,8 @@ def run_foreign(
         trace.needs_python(*stop, uses_numpy=is_array_library and has_arrays and not is_own)
     trace.flush(*stop)
     trace.ledger.balance -= costs.TRACED_OPERATION
-    if trace.policy.is_dry and is_own and effect_of(function) is Effect.DRAWS:
-        trace.undo.append(saved(membrane.leave(args[0])))
+    if is_own and effect_of(function) is Effect.DRAWS:
+        args = (trace.drawn_from(membrane.leave(args[0])), *args[1:])
     # If the arguments were bad, NumPy's own error is to come out, and no complaint of ours before it.
     policy, trace.policy = trace.policy, trace.policy._replace(is_strict=False)
     try:

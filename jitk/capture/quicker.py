@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextvars
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from math import prod
@@ -17,9 +17,11 @@ from ..runtime import internals
 from ..runtime.build.host import thread_count
 from ..runtime.native.buffers import pooled_if_large
 from ..runtime.native.executor import Executor, executor
+from .effects import is_random_source
 from .provenance import module_of
 
-_FEWEST_NORMALS = 512
+_FEWEST_NORMALS = 1024
+_NORMALS = {"standard_normal": ("size",), "normal": ("loc", "scale", "size")}
 _ELEMENTS_IN_PART = {"special": 4096, "linalg": 8192, "fft": 32768}  # each takes about 100 microseconds
 _MOST_PARTS = 32
 _WIDEST_MATRIX = 64  # LAPACK has threads of its own for larger ones
@@ -108,15 +110,37 @@ def _in_parts(loaded: Executor, threads: int, elements: int, function: Any, /, *
     return tuple.__new__(type(model), results) if isinstance(model, tuple) else results[0]
 
 
-def _normal_draws(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    names = {"standard_normal": ("size",), "normal": ("loc", "scale", "size")}.get(function.__name__, ())
+def draws_many_normals(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    """Says whether this method of a `Generator`, given these arguments, has a quicker way."""
+    names = _NORMALS.get(function.__name__, ())
     given = dict(zip(names, args, strict=False)) | kwargs
-    is_plain = given.get("size") is not None and len(args) <= len(names) and given.keys() <= {*names}
-    if not is_plain or not all(isinstance(given.get(name, 0), int | float) for name in ("loc", "scale")):
+    if (
+        len(args) > len(names)
+        or not given.keys() <= {*names}
+        or function is not getattr(np.random.Generator, function.__name__, None)
+    ):
+        return False
+    size = given.get("size")
+    extents = size if type(size) in (tuple, list) else [size]
+    is_plain = all(isinstance(given.get(name, 0), int | float) for name in ("loc", "scale"))
+    return is_plain and all(isinstance(n, int | np.integer) for n in extents) and prod(extents) >= _FEWEST_NORMALS
+
+
+def quicker_method(method: Any) -> Any:
+    """Gives what a skeleton calls in place of a bound method, if that may draw many normal numbers."""
+    generator = getattr(method, "__self__", None)
+    if not is_random_source(generator) or method.__name__ not in _NORMALS:
+        return None
+    function = getattr(type(generator), method.__name__)
+    return lambda *args, **kwargs: _normal_draws(function, args, kwargs)(generator, *args, **kwargs)
+
+
+def _normal_draws(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if not draws_many_normals(function, args, kwargs):
         return function
     with _preparing:
-        fill = np.prod(given["size"]) >= _FEWEST_NORMALS and _normal_filler()
-    return partial(_standard_normal if len(names) == 1 else _normal, fill) if fill else function
+        fill = _normal_filler()
+    return partial(_normal if function.__name__ == "normal" else _standard_normal, fill) if fill else function
 
 
 @cache

@@ -24,6 +24,7 @@ from .scalars import is_integer, kind_of, made_of, refuse, size_of
 class Draws:
     def __init__(self, region: Region, generator: Any, source: Source | None) -> None:
         self.region, script = region, region.trace.script
+        generator = region.trace.drawn_from(generator)
         region.generators[generator], region.has_state = source, True
         address = internals.generator_address(generator)
         self._state = self._address(address, source and script.computed(internals.generator_address, source))

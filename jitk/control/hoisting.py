@@ -21,6 +21,9 @@ _BINDERS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast
 # These evaluate each operand once, from left to right.
 _PLAIN = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call, ast.Attribute, ast.Subscript, ast.Tuple, ast.List)
 
+_WORK = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call, ast.AugAssign, ast.Subscript, *LOOPS)
+# Goes in and out of a piece for a variable that has no value. Any code can name it, and no user's variable holds it.
+UNBOUND_MARK = "TabError"
 _Slot = tuple[Any, Any]  # a node's fields or a list, and a key
 
 
@@ -61,9 +64,29 @@ def _is_for_python(node: ast.expr) -> bool:
     return is_text or isinstance(node, ast.GeneratorExp)
 
 
-def _jumps_out(node: ast.AST) -> bool:
+def _holding(cut: Cut, nodes: list[Any]) -> list[Any]:
+    """Gives the statements and expressions that the cut's span lies in, the outermost first."""
+    if not cut.span:
+        return []
+    spans = ((node, span_of(node)) for node in nodes if isinstance(node, ast.stmt | ast.expr))
+    return [node for node, span in spans if span[:2] <= cut.span[:2] and cut.span[2:] <= span[2:]]
+
+
+def _acts(statement: ast.stmt) -> bool:
+    """Says whether the statement does more than pass variables into a piece or out of it."""
+    stores = (x for x in ast.walk(statement) if isinstance(getattr(x, "ctx", None), ast.Store))
+    if any(isinstance(node, ast.Name) and node.id == UNBOUND_MARK for node in ast.walk(statement)):
+        return False
+    return has_work(statement) or (not isinstance(statement, ast.Return) and any(stores))
+
+
+def has_work(statement: ast.stmt) -> bool:
+    return any(isinstance(node, _WORK) for node in ast.walk(statement))
+
+
+def jumps_out(node: ast.AST) -> bool:
     inner = node.orelse if isinstance(node, LOOPS) else ast.iter_child_nodes(node)
-    return isinstance(node, ast.Break | ast.Continue) or any(map(_jumps_out, inner))
+    return isinstance(node, ast.Break | ast.Continue) or any(map(jumps_out, inner))
 
 
 class Hoisted:
@@ -75,6 +98,7 @@ class Hoisted:
         self.temporaries: set[str] = set()
         self.managers: dict[ast.stmt, list[str]] = {}  # the variables that hold those of each `with`
         self.kept: set[ast.stmt] = set()
+        self.first_in_piece: set[ast.stmt] = set()
         self.last_in_piece: set[ast.stmt] = set()
         nodes = [node for statement in self.tree.body for node in ast.walk(statement)]
         taken = {*map(_last_name, nodes), *syntax.variables}
@@ -88,7 +112,10 @@ class Hoisted:
         self._block: list[ast.stmt] = []
         self._check(nodes)
         self._rename_in_comprehensions(nodes)
-        self._mark_cut(cut, nodes)
+        if cut.starts_piece or cut.ends_piece:
+            self._mark_boundary(cut, nodes)
+        else:
+            self._mark_cut(cut, nodes)
         self._mark_what_pieces_cannot_hold(nodes, cut.grown)
         self._live_after = Liveness(self.tree.body, ()).after
         self.tree.body = self._flattened(self.tree.body, frozenset(self._captured), False)
@@ -126,12 +153,21 @@ class Hoisted:
         if isinstance(parent := self._parents.get(node), ast.Call) and parent.func is node:
             self._mark(parent)
 
+    def _mark_boundary(self, cut: Cut, nodes: list[Any]) -> None:
+        """Puts the statement of the cut at an end of a piece's own block, unless it is there already."""
+        if not (statements := [node for node in _holding(cut, nodes) if isinstance(node, ast.stmt)]):
+            raise Unsplittable
+        statement, body = statements[-1], self.tree.body
+        if statement in body:
+            before, after = body[: body.index(statement)], body[body.index(statement) + 1 :]
+            if not (cut.starts_piece and any(map(_acts, before))) and not (cut.ends_piece and any(map(_acts, after))):
+                raise Unsplittable
+        self._tainted.update(self._around(statement))
+        self.first_in_piece.update([statement] * cut.starts_piece)
+        self.last_in_piece.update([statement] * cut.ends_piece)
+
     def _mark_cut(self, cut: Cut, nodes: list[Any]) -> None:
-        found = [node for node in nodes if _resized_by(node) in cut.grown]
-        if cut.span:
-            first, last = cut.span[:2], cut.span[2:]
-            spans = ((node, span_of(node)) for node in nodes if isinstance(node, ast.stmt | ast.expr))
-            found += [node for node, span in spans if span[:2] <= first and last <= span[2:]][-1:]
+        found = [node for node in nodes if _resized_by(node) in cut.grown] + _holding(cut, nodes)[-1:]
         if not found:
             raise Unsplittable
         if isinstance(call := found[-1], ast.Call) and _is_path(call.func):
@@ -140,7 +176,7 @@ class Hoisted:
                 found += [
                     x for x in nodes if isinstance(x, ast.Call) and ast.dump(x.func) == callee and not self._in_loop(x)
                 ]
-            self._helper_calls.update(found if cut.is_in_helper else ())
+            self._helper_calls.update(found if cut.is_in_helper or cut.is_draw else ())
         for node in found:
             self._mark(node.value if isinstance(node, ast.Expr) else node)
 
@@ -179,7 +215,7 @@ class Hoisted:
         for statement in body:
             is_exposed, blocks = bool(assigned_in([statement]) & exposed), blocks_of(statement)
             # Each way through a branch would need its own replay, and the steps would take turns between them.
-            is_opened = _jumps_out(statement) or (is_repeated and isinstance(statement, ast.If))
+            is_opened = jumps_out(statement) or (is_repeated and isinstance(statement, ast.If))
             if statement in self._tainted or is_opened or (is_exposed and blocks):
                 if isinstance(statement, LOOPS) and statement not in self._tainted:
                     raise Unsplittable
@@ -196,7 +232,7 @@ class Hoisted:
             exposed |= read_in([*statement.handlers, *statement.finalbody])
             exposed |= (
                 self._live_after[statement]
-                if statement.handlers or any(map(_jumps_out, statement.finalbody))
+                if statement.handlers or any(map(jumps_out, statement.finalbody))
                 else frozenset()
             )
         if isinstance(statement, ast.With):

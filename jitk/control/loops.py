@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..codegen.flow.ir import Jump, Loop, Scope, walk
+from ..codegen.flow.ir import Jump, Loop, Scope, walk, written_in
 from ..codegen.graph.names import UNNAMED
 from ..codegen.graph.sizes import at_hints
 from ..errors import Cause, Fault, Uncapturable, UnsupportedError, Untraceable
@@ -23,6 +23,7 @@ from ..trace import costs
 from ..trace.array import Weak
 from ..trace.events import LeftLoop
 from ..trace.region_arrays import Region
+from ..trace.splitter import AFTER_EFFECT, Cut
 from ..trace.stages import Escaped, run_region
 from ..trace.trace import origin_of
 from .forms import is_visible
@@ -120,14 +121,28 @@ class Loops:
 
     def _compiled(self, site: Site, frame: FrameType, variables: dict[str, Any], is_outermost: bool) -> dict[str, Any]:
         try:
-            return self._run(site, self._captured(site, frame, variables), is_outermost)
+            capture = self._captured(site, frame, variables)
+            self._split_around(site, frame, capture.region, capture.results[0] is not None)
+            return self._run(site, capture, is_outermost)
         except Repeat as raised:
             repeat = raised.with_traceback(None)  # which would lead back to this frame
+        repeat.region.note_written(written_in(repeat.region.body))
+        self._split_around(site, frame, repeat.region, not only_returns_variables(site.tail))
         finished, steps = repeat.run(site, frame, variables)
         if finished and not self.trace.policy.is_dry:
             return repeat.outcome(site, finished, steps, set(variables), is_outermost)
         (self._reported if finished else self._unrepeated).add(site.statement)
         return self._compiled(site, frame, variables, is_outermost)
+
+    def _split_around(self, site: Site, frame: FrameType, region: Region, goes_on: bool) -> None:
+        """Ends the piece after a statement whose work others can see, since a replay cannot miss from there on."""
+        trace, here = self.trace, self.trace.splitter.here()
+        is_in_helper = here is not None and here.is_in_helper
+        region.cut = here if is_in_helper else Cut(frame.f_code, span_of(site.statement))
+        is_seen = any(not x.is_private for x, memory in region.outer.items() if memory in written_in(region.body))
+        is_seen |= any(source not in trace.script.private for source in region.generators.values())
+        if is_seen and goes_on and region.cut and not is_in_helper:
+            trace.splitter.cut(trace.cause(AFTER_EFFECT), region.cut._replace(ends_piece=True))
 
     def _refused(self, site: Site, frame: FrameType, refusal: Uncapturable) -> None:
         cause, trace = Cause(str(refusal), refusal.remedy or "move that out of the loop", refusal.origin), self.trace

@@ -11,13 +11,9 @@ from typing import Any, NamedTuple
 from ..runtime import internals
 from ..trace.splitter import Cut
 from ..tracebacks import PIECE_SUFFIX
-from .hoisting import Hoisted, Unsplittable, blocks_of
-from .liveness import LOOPS, Liveness, Names, assigned_in, bound_by, read_in
+from .hoisting import UNBOUND_MARK, Hoisted, Unsplittable, blocks_of, has_work
+from .liveness import Liveness, Names, assigned_in, bound_by, read_in
 from .source import Syntax, compiled_like, compiled_with_syntax
-
-_WORK = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call, ast.AugAssign, ast.Subscript, *LOOPS)
-# Goes in and out of a piece for a variable that has no value. Any code can name it, and no user's variable holds it.
-_UNBOUND = "TabError"
 
 
 class Split(NamedTuple):
@@ -49,7 +45,7 @@ def _listed(names: Iterable[str]) -> str:
 
 
 def _or_unbound(name: str, holder: str) -> list[str]:
-    return [f"try: {holder} = {name}", f"except NameError: {holder} = {_UNBOUND}"]
+    return [f"try: {holder} = {name}", f"except NameError: {holder} = {UNBOUND_MARK}"]
 
 
 def _surely_bound(statement: ast.stmt) -> Names:
@@ -85,6 +81,9 @@ class _Outliner:
     def _runs(self, body: list[ast.stmt]) -> Iterator[list[ast.stmt]]:
         run: list[ast.stmt] = []
         for statement in body:
+            if statement in self.hoisted.first_in_piece:
+                yield from filter(None, [run])
+                run = []
             if statement in self.hoisted.kept:
                 yield from filter(None, [run, [statement]])
                 run = []
@@ -102,7 +101,7 @@ class _Outliner:
             is_kept, after = run[0] in self.hoisted.kept, bound.union(*map(_surely_bound, run))
             for block in blocks_of(run[0]) if is_kept else ():
                 self._inner_block(run[0], block, bound)
-            if is_kept or not any(isinstance(node, _WORK) for statement in run for node in ast.walk(statement)):
+            if is_kept or not any(map(has_work, run)):
                 made += run
             else:
                 is_last = body is self.tree.body and run[-1] is body[-1]
@@ -136,7 +135,7 @@ class _Outliner:
             [x if x in sure else holders[x] for x in xs] for xs, sure in ((inputs, before), (outputs, after))
         )
         call = [line for x in inputs if x not in before for line in _or_unbound(x, holders[x])]
-        first = [f"if {x} is {_UNBOUND}: del {x}" for x in inputs if x not in before]
+        first = [f"if {x} is {UNBOUND_MARK}: del {x}" for x in inputs if x not in before]
         last = [line for x in outputs if x not in after for line in _or_unbound(x, holders[x])]
         returns = [x for statement in body for x in ast.walk(statement) if isinstance(x, ast.Return)]
         if always_returns and not outputs:
@@ -153,7 +152,7 @@ class _Outliner:
         else:
             last.append(f"return {_listed(found)}")
             call.append(f"{_listed(found)} = {name}{_listed(given)}")
-        call += [f"if {holders[x]} is not {_UNBOUND}: {x} = {holders[x]}" for x in outputs if x not in after]
+        call += [f"if {holders[x]} is not {UNBOUND_MARK}: {x} = {holders[x]}" for x in outputs if x not in after]
         call += [f"del {holder}" for holder in holders.values() if holder in (*given, *found)]
         self.pieces[name] = self._compiled(inputs, [*_parsed(first, run[0]), *body, *_parsed(last, run[-1])])
         (choice,) = _parsed([f"if {' and '.join([f'{name}.is_on', *self._conditions])}: pass"], run[0])

@@ -8,7 +8,6 @@ from functools import partial
 from types import CodeType, FrameType
 from typing import Any, NamedTuple, cast
 
-from ..codegen.flow.ir import written_in
 from ..runtime import internals
 from ..trace.region_arrays import Region
 from ..trace.stages import FIRST_STEP, NOT_BOUND, Ending, Finished
@@ -17,7 +16,7 @@ from .liveness import Liveness, Loop, assigned_in, read_in
 from .source import Site, Syntax, compiled_with_syntax
 from .strategy import batch_lengths
 
-_OFFSET = "<offset>"
+_OFFSET = "jitk_offset"
 _TEMPLATE = """
 def batch(first, {names}):
     for offset in {offsets}:
@@ -68,7 +67,6 @@ class Repeat(Exception):
     def run(self, site: Site, frame: FrameType, variables: dict[str, Any]) -> tuple[Finished | None, Steps]:
         region, loop = self.region, site.statement
         assert region.time_steps and region.trace.policy.repeat and isinstance(loop, Loop)
-        region.note_written(written_in(region.body))
         names = tuple(sorted((_read_first(loop) & variables.keys()) | {*self.changed}))
         steps = Steps(loop, site.function, region.time_steps.stride, batch_lengths(region), names)
         values = tuple(variables.get(name, NOT_BOUND) for name in names)

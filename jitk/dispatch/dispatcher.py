@@ -65,7 +65,7 @@ class Dispatcher(Inlined):
         self._plain_choices: list[Replay] = []
         self._choices_made = 0
         self._budget = Budget(self.stats)
-        self._steppers = Steppers(backend, is_strict)
+        self._steppers = Steppers(self)
         self._skeletons = Skeletons(self)
         self._policy = Policy(is_strict, repeat=self._steppers.repeat, split=lambda cut: self._skeletons.at(cut))
 
@@ -161,7 +161,7 @@ class Dispatcher(Inlined):
         self._plain_choices = [*choices, *self._plain_choices][:_MOST_PLAIN_CHOICES]
         self._prefer_plain(choices[0])
 
-    def _piece(self, function: Callable[..., Any], skeleton: Skeleton) -> Piece:
+    def _piece(self, function: Callable[..., Any], skeleton: Skeleton | None = None) -> Piece:
         return Piece(function, self, skeleton)
 
     def _note_piece_off(self, are_all_off: bool, is_loss: bool) -> None:
@@ -182,7 +182,8 @@ class Dispatcher(Inlined):
         if not self._budget.allows_trace(call.trace.arrays.largest[0]):
             call.trace.stop_replay("its calls differ so often that tracing each would not pay", "use strict=True")
             call.trace.ledger.write_off()
-        if self._plain_choices and (call.trace.script.is_replayable or call.is_worth_tracing):
+        is_split = call.trace.splitter.skeleton is not None
+        if self._plain_choices and not is_split and (call.trace.script.is_replayable or call.is_worth_tracing):
             self._forget_plain_choices()  # one of them might make the report untrue
         return call
 
@@ -191,11 +192,14 @@ class Dispatcher(Inlined):
 
 
 class Piece(Dispatcher):
-    """Statements of a split function, or a helper that it calls. While it is off, its skeleton runs them itself."""
+    """Statements of a split function, a helper that it calls, or a batch of time steps.
+
+    While a piece of a skeleton is off, the skeleton runs its statements itself.
+    """
 
     _is_whole = False
 
-    def __init__(self, function: Callable[..., Any], whole: Dispatcher, skeleton: Skeleton) -> None:
+    def __init__(self, function: Callable[..., Any], whole: Dispatcher, skeleton: Skeleton | None) -> None:
         self.__wrapped__, self.is_on, self._skeleton = function, True, skeleton
         super().__init__(whole._backend.for_piece(), whole._is_strict)
         self._skeletons = Skeletons(self, whole._skeletons)
@@ -207,7 +211,7 @@ class Piece(Dispatcher):
             self._forget_plain_choices()
 
     def _switch_off(self, is_loss: bool) -> None:
-        if not self._replays:
+        if self._skeleton and not self._replays:
             self.is_on = False
             self._skeleton.note_off(is_loss)
 
@@ -222,6 +226,7 @@ class Piece(Dispatcher):
             self._switch_off(call.trace.ledger.saved > costs.FLUSH)
 
     def _note_piece_off(self, are_all_off: bool, is_loss: bool) -> None:
-        self._skeleton.note_off(False)
+        if self._skeleton:
+            self._skeleton.note_off(False)
         if are_all_off:
             self._switch_off(is_loss)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..capture.bytecode import may_swallow, returns_only_falsehood
 from ..capture.provenance import Users
+from ..capture.quicker import quicker_method
 from ..control import unhooked
 from ..replay.records import Attribute, Constant, Guard, Test
 from ..trace.splitter import Cut
@@ -85,6 +86,8 @@ class Skeleton:
     def dispatcher_of(self, callee: Any) -> Any:
         """What the skeleton calls in place of a helper that has a callback of its own."""
         kind, helpers = type(callee), self.owner._skeletons.helpers
+        if draw := quicker_method(callee):
+            return draw
         if kind is MethodType:
             return MethodType(self.dispatcher_of(callee.__func__), callee.__self__)
         if kind is not FunctionType:

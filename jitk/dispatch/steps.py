@@ -13,48 +13,44 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..backend.host import Backend
 from ..capture.guardable import is_constant
 from ..capture.membrane import Membrane
 from ..capture.proxy import is_proxy, state_of
 from ..codegen.graph.sizes import at_hints, hint
 from ..errors import UnsupportedError
-from ..replay.printer import build_replay
-from ..replay.records import MISS, Attribute, Bind, Computed, Constant, Replay, Run
+from ..replay.records import Bind, Computed, Constant, Run
 from ..spec import Spec
 from ..trace.array import Array
 from ..trace.events import Compiled, Event, LeftLoop, RepeatedLoop
 from ..trace.memory import Real, Storage
 from ..trace.number import Number
 from ..trace.sizes import History
-from ..trace.stages import FIRST_STEP, Ending, Finished, run_pending, save_of, saved
-from ..trace.trace import Policy, Trace
-from .traced import TracedCall
+from ..trace.stages import FIRST_STEP, Ending, Finished, run_pending, writes_outside
+from ..trace.trace import Trace
 from .writer import ReplayWriter, Unrepeatable
 
 if TYPE_CHECKING:
     from ..control.steps import Steps
     from ..trace.region_arrays import Region
+    from .dispatcher import Dispatcher
 
-# In one run of the loop. More mean that something is pinned which changes from step to step.
-_MOST_TRACES = 10
-_MOST_REPLAYS = 32  # for one length of batch
 _SAVED_PER_ELEMENT = 0.001  # microseconds in a step
 _LIKELY_STEPS = 100
 
 
 class Stepper:
-    def __init__(self, steps: Steps, names: dict[str, Any], backend: Backend, policy: Policy) -> None:
+    """Holds a dispatcher for each length of batch, which traces, replays and splits it like any other function."""
+
+    def __init__(self, steps: Steps, names: dict[str, Any], whole: Dispatcher) -> None:
         self.steps = steps
-        self.is_replayed = True
-        (history := History()).expect(f"{FIRST_STEP} 1", 0)
-        self._backend, self._policy = backend, policy._replace(history=history)
-        self._functions = {length: FunctionType(steps.code(length), names) for length in steps.lengths}
-        self._replays: dict[int, list[Replay]] = {length: [] for length in steps.lengths}
+        self._is_new = True
+        self._pieces = {length: whole._piece(FunctionType(steps.code(length), names)) for length in steps.lengths}
+        for piece in self._pieces.values():
+            piece._history.expect(f"{FIRST_STEP} 1", 0)
 
     def _batches(self, count: int) -> Iterator[int]:
         """The first step goes alone, since it may change types. A first run tries each length, for later counts."""
-        is_new = not self._replays[self.steps.lengths[0]]
+        is_new, self._is_new = self._is_new, self._is_new and count < 1 + sum(self.steps.lengths)
         for length in (1, *reversed(self.steps.lengths)) if is_new else (1,):
             if length <= count:
                 count -= length
@@ -63,76 +59,50 @@ class Stepper:
             batches, count = divmod(count, length)
             yield from (length for _ in range(batches))
 
-    def run(self, record: Real, first: int, most: int, values: Any, is_on_trial: bool = False) -> None:
-        """Records whether it returned, and the variables or that result. A trial stops if it is not replayed."""
-        ending, traces, used_numpy = Ending.GOES_ON, 0, False
+    def run(self, record: Real, first: int, most: int, values: Any) -> None:
+        """Records whether it returned, and the variables or that result."""
+        ending = Ending.GOES_ON
         for length in self._batches(most):
-            args = (first, *values)
+            ending, values = self._pieces[length](first, *values)
             first += length * self.steps.stride
-            for replay in self._replays[length]:
-                if (outcome := replay(args, {})) is not MISS:
-                    break
-            else:
-                if self.is_replayed or self._policy.is_strict:
-                    outcome, traces = self._trace(length, args), traces + 1
-                    self.is_replayed &= traces <= _MOST_TRACES
-                else:
-                    outcome, used_numpy = self._functions[length](*args), True
-            ending, values = outcome
-            if ending != Ending.GOES_ON or (is_on_trial and not self.is_replayed):
+            if ending != Ending.GOES_ON:
                 break
-        if traces and not is_on_trial:
-            self._backend.stats.note_trace()
-        if used_numpy and not is_on_trial:
-            self._backend.stats.note_numpy()
         record[0], record[1] = ending == Ending.RETURNED, values
-
-    def _trace(self, length: int, args: tuple[Any, ...]) -> Any:
-        call = TracedCall(self._functions[length], args, {}, self._backend, self._policy)
-        outcome = call.run()
-        if call.records:
-            # That of the last step is the least likely to serve.
-            old, new = self._replays[length][: _MOST_REPLAYS - 1], build_replay(*call.records)
-            self._replays[length] = [new, *old] if outcome[0] == Ending.GOES_ON else [*old, new]
-        else:
-            self.is_replayed = False
-        return outcome
 
     def dry_run(self, first: int, values: tuple[Any, ...], is_warm_up: bool) -> list[Event]:
         """The work of the longest batch. A warm-up compiles that of the others too."""
         events = []
         for length in self.steps.lengths if is_warm_up else self.steps.lengths[:1]:
-            policy = self._policy._replace(is_dry=True, warmed=History() if is_warm_up else None)
-            (call := TracedCall(self._functions[length], (first, *values), {}, self._backend, policy)).run()
-            self.is_replayed &= call.trace.script.is_replayable
+            piece = self._pieces[length]
+            call = piece._dry_run(
+                (first, *values), {}, history=piece._history, warmed=History() if is_warm_up else None
+            )
             events += call.trace.runner.events
-        for event in events:
-            if is_warm_up and isinstance(event, Compiled):
-                self._backend.program(event.work, math.inf)
+            for event in call.trace.runner.events:
+                if is_warm_up and isinstance(event, Compiled):
+                    piece._backend.program(event.work, math.inf)
         return [event for event in events if not isinstance(event, LeftLoop) or event.cause]
 
 
 class Steppers:
     """Those of one jitted function."""
 
-    def __init__(self, backend: Backend, is_strict: bool) -> None:
-        self._backend, self._is_strict = backend, is_strict
+    def __init__(self, owner: Dispatcher) -> None:
+        self._owner = owner
         self._known: dict[tuple[Steps, int], Stepper] = {}
 
     def repeat(self, region: Region, steps: Steps, names: dict[str, Any], values: tuple[Any, ...]) -> Finished | None:
-        """None, with nothing done, if the batches cannot be replayed. A dry run only reports on them."""
+        """None, with nothing done, if the batches cannot be given the variables. A dry run only reports on them."""
         trace = region.trace
         if (key := (steps, id(names))) not in self._known:
-            self._known[key] = Stepper(steps, names, self._backend, Policy(self._is_strict, repeat=self.repeat))
-        stepper = self._known[key]
-        if not stepper.is_replayed or not _can_be_passed(trace, values):
+            self._known[key] = Stepper(steps, names, self._owner)
+        if not _can_be_passed(trace, values):
             return None
         run_pending(trace)
         try:
-            finished = (_report if trace.policy.is_dry else _run)(region, stepper, values)
+            return (_report if trace.policy.is_dry else _run)(region, self._known[key], values)
         except Unrepeatable:
             return None
-        return finished if stepper.is_replayed else None
 
 
 def _can_be_passed(trace: Trace, value: Any) -> bool:
@@ -166,7 +136,7 @@ def _report(region: Region, stepper: Stepper, values: tuple[Any, ...]) -> Finish
         batches = stepper.dry_run(hint(first), _described(trace, values), bool(trace.policy.warmed))
     except UnsupportedError:
         raise Unrepeatable from None
-    trace.runner.events += [RepeatedLoop(trace.graph.origin, stepper.steps.lengths[0], batches)] * stepper.is_replayed
+    trace.runner.events.append(RepeatedLoop(trace.graph.origin, stepper.steps.lengths[0], batches))
     return Finished(trace, [], None, Constant(None), 0)
 
 
@@ -176,26 +146,21 @@ def _run(region: Region, stepper: Stepper, values: tuple[Any, ...]) -> Finished:
     first, _, most = region.time_steps
     binds, given = ReplayWriter(trace.capture, values).as_value() if script.is_replayable else ([], Constant(None))
     record = np.empty(2, object)
-    restore = saved(*(storage.memory for storage in region.written))
+    if writes_outside(region):
+        trace.splitter.note_effect(region.cut)
     try:
-        stepper.run(record, hint(first), hint(most), trace.capture.leave(values), is_on_trial=True)
-    except UnsupportedError:
-        stepper.is_replayed = False
+        stepper.run(record, hint(first), hint(most), trace.capture.leave(values))
     except BaseException:
         trace.stop_replay("it raised an exception")
         raise
     source = Computed(np.empty, Constant(len(record)), Constant(object))
-    if not stepper.is_replayed:
-        restore()
-    else:
-        trace.has_written |= any(not storage.is_private for storage in region.written)
-        trace.ledger.balance += (saving := _SAVED_PER_ELEMENT * region.largest * min(hint(most), _LIKELY_STEPS))
-        trace.ledger.saved += saving
-    if stepper.is_replayed and script.is_replayable:
+    trace.ledger.balance += (saving := _SAVED_PER_ELEMENT * region.largest * min(hint(most), _LIKELY_STEPS))
+    trace.ledger.saved += saving
+    if script.is_replayable:
         trace.sizes.add_guards()
-        script.require_same(Attribute(Constant(stepper), "is_replayed"), True)
         run = Computed(stepper.run, source, trace.sizes.source(first), trace.sizes.source(most), given)
-        script.add_stage([*binds, Bind(source), *save_of(region, (), False), Run(run, bool, ())], [source])
+        script.harmless.update([source, *(bind.source for bind in binds)])
+        script.add_stage([*binds, Bind(source), Run(run, bool, ())], [source])
     return Finished(
         trace, list(dict.fromkeys([*region.inputs, *_storages_in(values)])), record, source, int(bool(record[0]))
     )

@@ -72,10 +72,7 @@ class TracedCall:
             return self._trace()
         except (Restart, Retrace) as signal:
             trace.runner.used_numpy = isinstance(signal, Restart) and not trace.splitter.skeleton
-            trace.take_back_draws()
         finally:
-            if trace.policy.is_dry:
-                trace.take_back_draws()
             trace.finish()
             self.membrane.close()
         if trace.splitter.skeleton:
@@ -186,12 +183,17 @@ class TracedCall:
         segment, writer = trace.segment, self._writer(result) if trace.script.is_replayable else None
         if trace.segment is not segment and trace.script.is_replayable:
             writer = self._writer(result)  # the first had NumPy work out a result, and all that was pending has run
+        if writer and trace.has_effect:
+            trace.sizes.add_guards()
+            trace.splitter.refuse_late_checks()
         writer, segment = writer if trace.script.is_replayable else None, trace.segment
         self.has_stores = self.membrane.stores.has_changes()
         must_run = not trace.policy.is_dry or (self.has_stores and not trace.arrays.has_specs)
         program = trace.runner.run(list(writer.storages) if writer else segment.live_locals(), must_run)
         if writer and trace.script.is_replayable and not trace.policy.is_dry:
-            self.records = writer.records(segment, program)
+            records = writer.records(segment, program)
+            trace.splitter.refuse_late_checks()
+            self.records = records if trace.script.is_replayable else None
 
     def _writer(self, result: Any) -> ReplayWriter | None:
         try:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 import types
 from collections import OrderedDict
-from functools import partial
 from typing import Any, cast
 
 from ..capture.guardable import is_constant
@@ -23,7 +22,6 @@ from ..replay.records import (
     Display,
     Item,
     Return,
-    Run,
     Source,
     Step,
     Store,
@@ -35,7 +33,7 @@ from ..trace.finding import source_of
 from ..trace.memory import Storage
 from ..trace.number import Number
 from ..trace.segment import Segment
-from ..trace.stages import Found, allocation, failed, launch, symbols_of
+from ..trace.stages import Found, allocation, launch
 
 RESIZES_CONTAINER = "it adds to a container from outside, or removes from one"
 
@@ -148,10 +146,9 @@ class ReplayWriter:
             script.require(Test.LENGTH, Computed(operator.sub, ids, Constant(fixed)) if fixed else ids, len(distinct))
         self.trace.sizes.add_guards()
         if not program:
-            return script.in_order(list(map(Bind, self.storages.values())), False), self._steps
-        checks, status = launch(self.trace, segment, program, list(self.storages.values()))
-        run = Run(status, partial(failed, program, segment.failures), symbols_of(self.trace))
-        return script.in_order(checks, True), [run, *self._steps]
+            return script.in_order(list(map(Bind, self.storages.values()))), self._steps
+        checks, run = launch(self.trace, segment, program, list(self.storages.values()))
+        return script.in_order(checks), [run, *self._steps]
 
 
 def _instance(kind: type, attributes: dict[str, Any]) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import keyword
 import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import chain, count
 from typing import Any
 
@@ -19,6 +19,7 @@ from .records import (
     Attribute,
     Bind,
     Check,
+    Commit,
     Computed,
     Constant,
     Delegate,
@@ -28,7 +29,6 @@ from .records import (
     Replay,
     Return,
     Run,
-    Save,
     Source,
     Step,
     Store,
@@ -68,30 +68,33 @@ class Printer:
         self._variables: dict[Source, str] = {}
         self._positional: list[str] = []  # the variables that `args` is unpacked into
         self._numbers = count()  # a source may be bound twice
-        self._saves: list[str] = []
         self._objects: dict[int, str] = {}
         self._current: list[str] = []  # the lines of the record at hand
         self._last_uses: dict[str, list[str]] = {}  # of the variables that may hold a new array
 
     def function(self, checks: Iterable[Check], steps: Iterable[Step]) -> str:
-        blocks: list[tuple[str | None, list[list[str]]]] = []  # each with what it returns if it raises
+        blocks: list[tuple[bool, list[list[str]]]] = []  # each with whether an exception in it is a miss
+        is_committed = False
         for check in checks:
-            miss = None if isinstance(check, Run) else self._miss
-            if not blocks or blocks[-1][0] != miss:
-                blocks.append((miss, []))
+            if isinstance(check, Commit):
+                is_committed = True
+                continue
+            is_guarded = not (is_committed or isinstance(check, Run))
+            if not blocks or blocks[-1][0] != is_guarded:
+                blocks.append((is_guarded, []))
             blocks[-1][1].append(self._lines(check))
         last = [self._lines(step) for step in steps]
-        if any(miss is None for miss, _ in blocks):
+        if not all(is_guarded for is_guarded, _ in blocks):
             self._free_early()
         lines = []
-        for miss, block in blocks:
+        for is_guarded, block in blocks:
             own = [line for line in chain(*block) if line]
-            lines += (
-                ["try:", *(f"    {line}" for line in own), "except Exception:", f"    return {miss}"] if miss else own
-            )
+            if is_guarded:
+                own = ["try:", *(f"    {line}" for line in own), "except Exception:", "    return MISS"]
+            lines += own
         return "\n    ".join(["def replay(args, kwargs):", *lines, *chain(*last)])
 
-    def _lines(self, record: Check | Step) -> list[str]:
+    def _lines(self, record: Guard | Step) -> list[str]:
         self._current = []
         self._current.append(self._line(record))
         return self._current
@@ -99,25 +102,18 @@ class Printer:
     def _free_early(self) -> None:
         """What one stage has made goes as soon as no other needs it."""
         for variable, lines in self._last_uses.items():
-            if variable not in self._saves and not lines[0].startswith("return"):
+            if not lines[0].startswith("return"):
                 lines.append(f"del {variable}")
 
-    @property
-    def _miss(self) -> str:
-        return self._undone("MISS")
-
-    def _undone(self, result: str) -> str:
-        return f"{self._name(_undo)}({', '.join([result, *self._saves])})" if self._saves else result
-
-    def _line(self, record: Check | Step) -> str:
+    def _line(self, record: Guard | Step) -> str:
         match record:
             case Guard(Test.SAME, source, Constant(value=value)) if value is not None and type(value) is not bool:
                 # A literal would be a new object.
-                return f"if {self._text(source)} is not {self._name(value)}: return {self._miss}"
+                return f"if {self._text(source)} is not {self._name(value)}: return MISS"
             case Guard(Test.EQUAL, source, Constant(value=np.dtype() as dtype)):
                 # Equal dtypes are nearly always one object, and that is much quicker to ask.
                 found, expected = self._text(source), self._name(dtype)
-                return f"if {found} is not {expected} and {found} != {expected}: return {self._miss}"
+                return f"if {found} is not {expected} and {found} != {expected}: return MISS"
             case Guard(Test.LENGTH, Arguments(name=name), Constant(value=0)):
                 return f"if {name}: return MISS"
             case Guard(Test.LENGTH, source, Constant(value=length)) if source is ARGS:
@@ -127,11 +123,7 @@ class Printer:
             case Bind(Item(operands=(container, _))) if container is ARGS and self._positional:
                 return ""
             case Guard(test, source, expected):
-                return f"if {_FAILS_IF[test].format(self._text(source), self._text(expected))}: return {self._miss}"
-            case Save(source):
-                line = self._line(Bind(source))
-                self._saves.append(self._variables[source])
-                return line
+                return f"if {_FAILS_IF[test].format(self._text(source), self._text(expected))}: return MISS"
             case Bind(source):
                 text, self._variables[source] = self._text(source), f"v{next(self._numbers)}"
                 if isinstance(source, Computed) or text.partition("[")[0] in self._last_uses:
@@ -139,7 +131,7 @@ class Printer:
                 return f"{self._variables[source]} = {text}"
             case Run(status, on_failure, symbols):
                 given = ", ".join(["status", *map(self._text, symbols)])
-                return f"if status := {self._text(status)}: return {self._undone(f'{self._name(on_failure)}({given})')}"
+                return f"if status := {self._text(status)}: return {self._name(on_failure)}({given})"
             case Store(Attribute(operands=(owner,), name=name), value):
                 setter = self._name(object.__setattr__)
                 return f"{setter}({self._text(owner)}, {self._constant(name)}, {self._text(value)})"
@@ -188,12 +180,6 @@ class Printer:
         name = self._objects.setdefault(id(value), f"c{len(self._objects)}")
         self.namespace[name] = value
         return name
-
-
-def _undo(miss: Any, *restorers: Callable[[], None]) -> Any:
-    for restore in reversed(restorers):
-        restore()
-    return miss
 
 
 def _is_literal(value: Any) -> bool:

@@ -110,11 +110,8 @@ class Run(NamedTuple):
     symbols: tuple[Source, ...]
 
 
-class Save(NamedTuple):
-    """Binds a function that undoes the next run. It is left out if it is not needed, and nothing can miss later."""
-
-    source: Source
-    is_needed: bool
+class Commit:
+    """Marks the first effect that others can see. After it the replay cannot miss, and its errors are the call's."""
 
 
 class Store(NamedTuple):
@@ -133,4 +130,4 @@ class Delegate(NamedTuple):
 
 
 Step = Bind | Run | Store | Return | Delegate
-Check = Bind | Guard | Save | Run  # a miss among these leaves no effect, and so does an exception other than a run's
+Check = Bind | Guard | Run | Commit  # before a commit, an exception other than a run's is a miss

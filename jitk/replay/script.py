@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import dropwhile
 from typing import Any
 
 import numpy as np
 
 from ..errors import Cause
-from .records import Attribute, Bind, Check, Computed, Constant, Display, Guard, Item, Run, Save, Source, Test
+from .records import Attribute, Bind, Check, Commit, Computed, Constant, Display, Guard, Item, Run, Source, Test
 
 
 class Script:
@@ -17,8 +19,10 @@ class Script:
     def __init__(self) -> None:
         self.obstacle: Cause | None = None  # the first reason why the call cannot be replayed
         self.checks: dict[Check, None] = {}  # in order, up to the obstacle
-        self.harmless: set[Source] = set()  # they raise nothing
-        self.needs_no_saving: set[Source] = set()  # the replay has made these objects, or has saved them already
+        self.harmless: set[Source] = set()  # they raise nothing, or only what the plain function would raise there
+        self.private: set[Source] = set()  # objects that each replay makes for itself
+        self.is_trusting = False
+        self.is_committed = False  # a stage has had an effect that others can see
         self._late: dict[Source, bool] = {}  # whether each waits for a stage
         self._constants: dict[Any, Constant] = {}
         self._bound: dict[tuple[Any, ...], Source] = {}
@@ -45,7 +49,7 @@ class Script:
 
     def fresh(self, function: Callable[..., Any], *args: Source) -> Source:
         """A new object, whether or not the same call has been made before."""
-        self.needs_no_saving.add(source := self.bound(Computed(function, *args)))
+        self.private.add(source := self.bound(Computed(function, *args)))
         return source
 
     def bound(self, source: Source) -> Source:
@@ -63,35 +67,54 @@ class Script:
         return self._bound[key]
 
     def _add(self, check: Check) -> None:
-        if self.obstacle is None:
+        if self.obstacle is None and not (self.is_trusting and isinstance(check, Guard)):
             self.checks[check] = None
 
     def add_stage(self, checks: list[Check], results: list[Source]) -> None:
         self._late |= dict.fromkeys(results, True)
         self.checks |= dict.fromkeys(checks)
 
+    def commit(self) -> None:
+        """Notes that the next stage has an effect that others can see."""
+        if not self.is_committed:
+            self.is_committed = True
+            self._add(Commit())
+
+    @contextmanager
+    def taken_for_granted(self) -> Iterator[None]:
+        """Leaves out the guards that are asked for meanwhile, which are sure to hold."""
+        self.is_trusting = True
+        try:
+            yield
+        finally:
+            self.is_trusting = False
+
     def is_late(self, source: Source) -> bool:
-        if source not in self._late:
-            self._late[source] = any(map(self.is_late, source.operands))
+        waiting = [source]  # a chain of sources may be longer than Python's stack
+        while source not in self._late:
+            if unknown := [operand for operand in waiting[-1].operands if operand not in self._late]:
+                waiting += unknown
+            else:
+                known = waiting.pop()
+                self._late.setdefault(known, any(self._late[operand] for operand in known.operands))
         return self._late[source]
 
-    def in_order(self, last: list[Check], ends_in_a_run: bool) -> list[Check]:
-        """What needs no stage's results comes before them all, so that a miss seldom has anything to undo."""
-        if not any(self._late.values()):
-            return [*self.checks, *last]
-        early: list[Check] = []
-        late: list[Check] = []
-        for check in [*self.checks, *last]:
-            sources = (check.source, check.expected) if isinstance(check, Guard) else check[:1]
-            (late if isinstance(check, Run | Save) or any(map(self.is_late, sources)) else early).append(check)
-        kept: list[Check] = []
-        may_miss, misses_after_run = ends_in_a_run, False
-        for check in reversed(late):
-            if isinstance(check, Run):
-                misses_after_run = may_miss
-            kept += [check] * (not isinstance(check, Save) or check.is_needed or misses_after_run)
-            may_miss |= not (isinstance(check, Bind) and check.source in self.harmless)
-        return [*early, *reversed(kept)]
+    def _must_wait(self, check: Check) -> bool:
+        if isinstance(check, Run | Commit):
+            return True
+        return self.is_late(check.source) or (isinstance(check, Guard) and self.is_late(check.expected))
+
+    def in_order(self, last: list[Check]) -> list[Check]:
+        """Puts the checks that need no stage's results before all stages, so that a miss seldom wastes any work."""
+        checks = [*self.checks, *last]
+        return sorted(checks, key=self._must_wait) if any(self._late.values()) else checks
+
+    def may_miss_after_commit(self) -> bool:
+        """Says whether a check could fail after an effect. Such a script is never replayed, since nothing is undone."""
+        if not self.is_committed:
+            return False
+        after = dropwhile(lambda check: not isinstance(check, Commit), self.in_order([]))
+        return any(isinstance(x, Guard) or (isinstance(x, Bind) and x.source not in self.harmless) for x in after)
 
     def require(self, test: Test, source: Source | None, expected: Any) -> None:
         if source:

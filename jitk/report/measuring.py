@@ -18,7 +18,6 @@ from ..dispatch.dispatcher import Dispatcher
 from ..runtime.build.loader import key_of, load_cached
 from ..runtime.native.executor import executor
 from ..spec import Spec
-from ..trace.stages import saved
 from ..trees import leaves
 from .explanation import Explanation, kernel_reports
 from .peaks import peaks
@@ -68,13 +67,29 @@ def _steps(backend: Backend, timings: Timings, calls: int) -> Iterator[Step]:
         yield Step("numpy", name, (origin,) if origin else (), recording.calls[name, origin] / calls, seconds / calls)
 
 
+def _saved(arrays: list[Any], generators: list[Any]) -> Callable[[], None]:
+    """Gives a function that puts these arrays and random generators back as they are now."""
+    contents, twins = [array.copy() for array in arrays], copy.deepcopy(generators)
+
+    def restore() -> None:
+        for array, old in zip(arrays, contents, strict=True):
+            array[...] = old
+        for generator, twin in zip(generators, twins, strict=True):
+            if hasattr(twin, "get_state"):
+                generator.set_state(twin.get_state(legacy=False))
+            else:
+                generator.bit_generator.state = twin.bit_generator.state
+
+    return restore
+
+
 def measure(twin: Dispatcher, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Profile:
     if any(isinstance(leaf, Spec) for leaf in leaves((args, kwargs)).values()):
         raise TypeError("profile runs the function, so it needs arrays, and a Spec has no values")
     recording = twin._backend.recording = Recording()
     dry = twin._dry_run(*copy.deepcopy((args, kwargs)))
     written = [array for storage, array in dry.trace.arrays.given if storage.is_written]
-    restore, explanation = saved(*written, *dry.membrane.generators), Explanation(dry)
+    restore, explanation = _saved(written, dry.membrane.generators), Explanation(dry)
 
     def series(function: Callable[..., Any], seconds: float = _SECONDS) -> list[float]:
         times, deadline = list[float](), time.perf_counter() + seconds

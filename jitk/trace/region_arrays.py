@@ -22,6 +22,7 @@ from .array import Array
 from .memory import Real, Storage
 from .region import Values
 from .segment import Failure
+from .splitter import Cut
 
 if TYPE_CHECKING:
     from .trace import Trace
@@ -61,6 +62,7 @@ class Region(Values):
         self.loop_count = 0  # of the user's that are not unrolled
         self.wants_unrolling = self.is_in_tail = False
         self.time_steps: TimeSteps | None = None  # if it is to run as batches of kernels
+        self.cut: Cut | None = None  # the one that would leave its statement to Python
         self.fresh: list[Any] = []  # the iterators that it has made
         self.generators: dict[Any, Any] = {}  # that it draws from, with their sources
         self._own: WeakKeyDictionary[Storage, None] = WeakKeyDictionary()

@@ -105,6 +105,15 @@ class TracedSizes(Sizes):
         finally:
             self._free = None
 
+    @contextmanager
+    def fixing(self) -> Iterator[None]:
+        """Makes no symbols for the arrays that are entered meanwhile, whose shapes are the same in each replay."""
+        history, self.history = self.history, None
+        try:
+            yield
+        finally:
+            self.history = history
+
     def layout_of(self, array: Any, source: Source | None, name: str) -> tuple[Shape, Shape]:
         """The shape and the strides in bytes of an array from outside."""
         shape, strides, script, is_filled = list(array.shape), list(array.strides), self.trace.script, array.size

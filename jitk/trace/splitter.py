@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 Span = tuple[int, int, int, int]  # the first line and column, and the last
 
 
+AFTER_EFFECT = "it goes on by values that are known only after a draw, or after a write to an array from outside"
+
+
 class Cut(NamedTuple):
     """What Python is to do in the outermost function."""
 
@@ -21,6 +24,10 @@ class Cut(NamedTuple):
     span: Span | None = None
     is_in_helper: bool = False  # which the span calls
     uses_numpy: bool = False
+    is_draw: bool = False  # the span draws so many numbers that a quicker way to do it pays
+    # With either of these, the statement around the span stays in a piece, and Python only goes between two.
+    starts_piece: bool = False
+    ends_piece: bool = False
     grown: frozenset[str] = frozenset()  # the names of containers from outside that get more items, or fewer
 
 
@@ -36,22 +43,61 @@ class Splitter:
         self.skeleton: Any = None  # which is to take the calls that are like this one
         self.callbacks: dict[Cause, None] = {}
         self._loops: list[_LeftLoop] = []
+        self._effect: Cut | None = None  # the one that would leave the latest visible effect to Python
 
     def cut(self, cause: Cause, cut: Cut) -> None:
         """Starts the call again in the skeleton, if it can. Otherwise the trace goes on."""
-        trace, is_transformed = self.trace, self.trace.is_transformed or self.trace.tape
-        if trace.script.is_replayable and trace.policy.split and trace.takes_stages and not is_transformed:
+        trace = self.trace
+        if trace.script.is_replayable and trace.policy.split and trace.takes_stages and not trace.tape:
             self.skeleton = trace.policy.split(cut)
             if self.skeleton and trace.can_restart() and not trace.policy.is_dry:
                 trace.restart()
             if self.skeleton:
                 trace.script.obstacle = cause
-        if self.skeleton:
+        if self.skeleton and not (cut.starts_piece or cut.ends_piece):
             self.callbacks[cause] = None
 
+    def here(self) -> Cut | None:
+        """Gives the cut that leaves to Python what the outermost function is evaluating."""
+        if not (frames := list(self.trace.capture.user_frames())):
+            return None
+        return Cut(frames[-1].f_code, internals.span_of(frames[-1]), len(frames) > 1)
+
     def cut_here(self, cause: Cause, uses_numpy: bool = False) -> None:
-        if frames := list(self.trace.capture.user_frames()):
-            self.cut(cause, Cut(frames[-1].f_code, internals.span_of(frames[-1]), len(frames) > 1, uses_numpy))
+        if cut := self.here():
+            self.cut(cause, cut._replace(uses_numpy=uses_numpy))
+
+    def is_in_closure(self) -> bool:
+        """Says whether an inner function is running. A skeleton would call it as plain Python, since each is new."""
+        frames = list(self.trace.capture.user_frames())
+        return len(frames) > 1 and frames[-2].f_code in frames[-1].f_code.co_consts
+
+    def note_write(self) -> None:
+        """Notes where the call writes to an array from outside. The write lands when the pending work is run."""
+        self._effect = self.here()
+
+    def split_after_writes(self) -> None:
+        """Ends the piece between the pending writes to arrays from outside and what is about to need their results."""
+        cause, here, write = self.trace.cause(AFTER_EFFECT), self.here(), self._effect
+        cuts = [Cut(here.code, here.span, starts_piece=True)] if here else []
+        cuts += [Cut(write.code, write.span, ends_piece=True)] if write else []
+        cuts += [here] if here and not self.is_in_closure() else []
+        for cut in cuts:
+            if self.trace.script.is_replayable:
+                self.cut(cause, cut)
+
+    def note_effect(self, cut: Cut | None = None) -> None:
+        """Notes that the call is about to do what others can see, so that it can neither miss nor begin again."""
+        self.trace.has_effect, self._effect = True, cut or self._effect
+        self.trace.script.commit()
+
+    def refuse_late_checks(self) -> None:
+        """Ends the replay if it could miss after an effect. Later calls leave that effect to Python, if they can."""
+        trace = self.trace
+        if trace.script.is_replayable and trace.script.may_miss_after_commit():
+            if self._effect:
+                self.cut(trace.cause(AFTER_EFFECT), self._effect)
+            trace.stop_replay(AFTER_EFFECT, "put the draws and the writes to arguments in the caller")
 
     def note_loop(self, code: CodeType, span: Span, cause: Cause) -> None:
         """One that could not be compiled, and that Python is about to go through."""

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
+from ..codegen.graph.dtypes import FLOAT64
 from ..codegen.graph.sizes import Binding, hint
-from ..replay.records import MISS, Attribute, Bind, Check, Computed, Constant, Display, Item, Run, Save, Source, Test
+from ..replay.records import MISS, Attribute, Bind, Check, Computed, Constant, Display, Item, Run, Source, Test
 from ..runtime.cuda.arrays import DeviceArray
-from ..runtime.native.buffers import pooled_if_large
-from ..runtime.native.program import FIRST_CHECK, NO_MEMORY, NO_PLAN, UNSUITABLE_ARRAYS, Runnable
+from ..runtime.native.program import FIRST_CHECK, Runnable
 from .array import Array
 from .arrays import NEEDS_VALUE
 from .events import CompiledLoop
@@ -31,7 +31,7 @@ _FIRST_ERROR = 2
 _PYTHON_PER_COST = 0.03  # microseconds
 
 
-FIRST_STEP = "<first>"  # the parameter of a batch of time steps for the loop's variable
+FIRST_STEP = "jitk_first"  # the parameter of a batch of time steps for the loop's variable
 NOT_BOUND = NotImplemented  # what a batch is given for a variable that is not bound yet
 
 
@@ -55,85 +55,93 @@ class Found(NamedTuple):
     source: Source
 
 
-def saved(*things: Any) -> Callable[[], None]:
-    """A function that puts these arrays and random generators back as they are now."""
-    states = list(map(_state_of, things))
-
-    def restore() -> None:
-        for thing, state in zip(things, states, strict=True):
-            if isinstance(thing, np.ndarray):
-                thing[...] = state
-            elif type(thing) is DeviceArray:
-                state()
-            elif hasattr(thing, "set_state"):
-                thing.set_state(state)
-            else:
-                thing.bit_generator.state = state
-
-    return restore
-
-
-def _state_of(thing: Any) -> Any:
-    if isinstance(thing, np.ndarray):
-        return pooled_if_large(thing.nbytes, thing.copy, "K")
-    if type(thing) is DeviceArray:
-        return thing.saved()
-    return thing.get_state(legacy=False) if hasattr(thing, "get_state") else thing.bit_generator.state
-
-
 def allocation(trace: Trace, storage: Storage) -> Source:
     allocate, *args = storage.owner.allocation(trace.runner.home)
     return Computed(allocate, *map(trace.sizes.source, args))
 
 
-def launch(trace: Trace, segment: Segment, program: Runnable, results: Sequence[Source]) -> tuple[list[Check], Source]:
-    """What a replay binds before it runs the program, and the run."""
+def arguments_of(
+    trace: Trace, segment: Segment, program: Runnable, results: Sequence[Source]
+) -> tuple[list[Check], list[Source]]:
+    """Gives what a replay binds before it runs the program, and the arguments of that run."""
+    script = trace.script
     for storage in (storage for storage in segment.written if not storage.is_private):
-        trace.script.require_same(Attribute(Attribute(cast(Source, storage.source), "flags"), "writeable"), True)
+        script.require_same(Attribute(Attribute(cast(Source, storage.source), "flags"), "writeable"), True)
     # With no memory for a result, or a number that its dtype cannot hold, a new trace does as NumPy does.
     checks: list[Check] = list(map(Bind, results))
+    script.harmless.update(results)
     parameters: Source = Constant(b"")
     if segment.params:
         numbers = [Constant(value.item()) if number is None else number.source for number, value in segment.params]
-        checks.append(Bind(parameters := Computed(segment.frame().pack, *numbers)))
+        parameters = Computed(segment.frame().pack, *numbers)
+        late = [value for source, (_, value) in zip(numbers, segment.params, strict=True) if script.is_late(source)]
+        if all(value.dtype == FLOAT64 for value in late):
+            script.harmless.add(parameters)
+        script.bound(parameters)
+    if script.is_committed:
+        _require_suitable(trace, segment, program)
     arrays = [*(cast(Source, storage.source) for storage in segment.inputs), *results]
-    return checks, Computed(program.run, Constant(program.table), parameters, *arrays)
+    return checks, [Constant(program.table), parameters, *arrays]
+
+
+def _require_suitable(trace: Trace, segment: Segment, program: Runnable) -> None:
+    """Guards what the executor would otherwise test, since it is too late to miss when this program runs."""
+    script = trace.script
+    outside = {x: x.source for x in segment.inputs if x.source and not (x.is_private or x.is_constant)}
+    if trace.sizes.symbols:
+        sizes = [
+            number.source if number is not None and number.as_size is not None else Constant(value.item())
+            for number, value in segment.params
+        ]
+        script.require_same(Computed(program.has_plan, Computed(segment.frame().pack, *sizes)), True)
+    for storage, source in outside.items() if trace.runner.is_on_cpu else ():
+        script.require_same(Attribute(Attribute(source, "flags"), "aligned"), storage.memory.flags.aligned)
+        for other in (x for x in segment.written if x in outside and x is not storage and x not in segment.overlapping):
+            script.require_same(Computed(np.may_share_memory, source, outside[other]), False)
+
+
+def launch(trace: Trace, segment: Segment, program: Runnable, results: Sequence[Source]) -> tuple[list[Check], Run]:
+    """Gives what a replay binds before it runs the program, and the run."""
+    checks, arguments = arguments_of(trace, segment, program, results)
+    on_failure = partial(_failed, program, segment.failures, not trace.script.is_committed)
+    return checks, Run(Computed(program.run, *arguments), on_failure, symbols_of(trace))
 
 
 def symbols_of(trace: Trace) -> tuple[Source, ...]:
     return tuple(source or Constant(None) for source in trace.sizes.sources)
 
 
-def failed(program: Runnable, failures: list[Failure], status: int, *symbols: Any) -> Any:
-    if status in (UNSUITABLE_ARRAYS, NO_MEMORY, NO_PLAN):  # nothing has been written
-        return MISS
-    if failures[status - FIRST_CHECK] is WrongGuess:  # nor here, since a guess comes before any write
+def _failed(program: Runnable, failures: list[Failure], may_miss: bool, status: int, *symbols: Any) -> Any:
+    # Nothing has been written in these cases; a guess comes before any write.
+    if may_miss and (status < FIRST_CHECK or failures[status - FIRST_CHECK] is WrongGuess):
         return MISS
     raise error_for(status, program, failures, Binding(symbols.__getitem__))
 
 
-def save_of(segment: Segment, others: Sequence[Source], is_needed: bool) -> list[Check]:
-    visible = [cast(Source, storage.source) for storage in segment.written if not storage.is_private]
-    return [Save(Computed(saved, *visible, *others), is_needed)] if visible or others else []
+def writes_outside(segment: Segment) -> bool:
+    return any(not storage.is_private for storage in segment.written)
 
 
 def run_pending(trace: Trace) -> None:
     """Like a graph break, but one that a replay can repeat."""
     if trace.segment.may_raise() and trace.capture.stores.has_changes():
         return trace.flush("an operation that may raise comes before a store")
+    if has_effect := writes_outside(trace.segment):
+        trace.capture.leave_library()
+        trace.splitter.split_after_writes()
     if trace.tape:
         trace.tape.protect(stops_for_python=False)
     segment, results = trace.segment, trace.segment.live_locals()
     program = trace.runner.run(results, must_run=not trace.arrays.has_specs)
-    trace.has_written |= any(not storage.is_private for storage in segment.written)
     trace.capture.stores.checkpoint()
     segment.release()
     sources = [allocation(trace, storage) for storage in results]
     if program and trace.script.is_replayable:
         trace.sizes.add_guards()
-        checks, status = launch(trace, segment, program, sources)
-        run = Run(status, partial(failed, program, segment.failures), symbols_of(trace))
-        trace.script.add_stage([*checks, *save_of(segment, (), False), run], sources)
+        checks, run = launch(trace, segment, program, sources)
+        trace.script.add_stage([*checks, run], sources)
+    if has_effect:
+        trace.splitter.note_effect()
     for storage, source in zip(results, sources, strict=True):
         storage.source, storage.is_private = source, storage.memory is not None  # one made of Specs is like a Spec
     return None
@@ -161,7 +169,10 @@ def as_number(trace: Trace, array: Array, kind: type) -> Any:
     if not (source and element.is_owner and trace.script.is_replayable):
         trace.stop_replay(*NEEDS_VALUE)
         return value
-    number = Number(trace, value, trace.script.computed(kind, trace.script.computed(np.ndarray.item, source)))
+    item = trace.script.computed(np.ndarray.item, source)
+    number = Number(trace, value, trace.script.computed(kind, item))
+    if kind is not int or array.dtype.kind != "f":  # a NaN is no int
+        trace.script.harmless.update([item, number.source])
     number.follows_sizes = True  # it will differ from call to call
     return number
 
@@ -171,6 +182,16 @@ def _locked(run: Callable[..., int], generators: Sequence[Any], *args: Any) -> i
         for lock in {id(lock := generator.bit_generator.lock): lock for generator in generators}.values():
             locks.enter_context(lock)
         return run(*args)
+
+
+def _on_trial(run: Callable[..., int], written: list[int], table: Any, parameters: bytes, *arrays: Any) -> int:
+    """Runs a region, and puts back the arrays at these positions if it leaves the work to Python."""
+    given = [arrays[position] for position in written]
+    restorers = [x.saved() if type(x) is DeviceArray else partial(np.copyto, x, x.copy("K")) for x in given]
+    status = run(table, parameters, *arrays)
+    for restore in restorers if status and arrays[-1][_STATUS] < _FIRST_ERROR else ():
+        restore()
+    return status
 
 
 def _region_failed(failures: list[Failure], status: int, record: Real, *symbols: Any) -> Any:
@@ -238,31 +259,29 @@ def run_region(trace: Trace, region: Region, words: int, endings: list[bool], is
     assert program
     record, generators = np.zeros(words, np.int64), list(region.generators)
     inputs = [trace.arrays.memory_of(storage) for storage in region.inputs]
-    restore, rewind = saved(*(storage.memory for storage in region.written if compiled.may_escape)), saved(*generators)
     parameters = region.frame().pack(*[value.item() for _, value in region.params])
+    has_effect = writes_outside(region) or any(x not in script.private for x in region.generators.values())
+    written = [at for at, storage in enumerate(region.inputs) if storage in region.written and compiled.may_escape]
+    run = partial(_on_trial, program.run, written) if written else program.run
     try:
-        status = _locked(program.run, generators, program.table, parameters, *inputs, record)
+        status = _locked(run, generators, program.table, parameters, *inputs, record)
         if status and _region_failed(region.failures, status, record, *(x.hint for x in trace.sizes.symbols)) is MISS:
-            restore()
-            rewind()
             raise Escaped
     except Escaped:
         raise
     except BaseException:
         trace.stop_replay("it raised an exception")
         raise
-    finally:
-        if trace.policy.is_dry:
-            rewind()
-    trace.has_written |= bool(generators) or any(not storage.is_private for storage in region.written)
     if script.is_replayable and not trace.policy.is_dry:
         trace.sizes.add_guards()
-        checks, run = launch(trace, region, program, [source])
-        drawn = [cast(Source, own) for own in region.generators.values()]
-        if drawn:
-            run = Computed(_locked, Constant(program.run), Display(tuple, *drawn), *run.operands)
-        step = Run(run, partial(_region_failed, region.failures), (source, *symbols_of(trace)))
-        script.add_stage([*checks, *save_of(region, drawn, compiled.may_escape), step], [source])
-        if all(endings):
-            script.require(Test.EQUAL, Item(source, Constant(_ENDING)), int(record[_ENDING]))
+        checks, arguments = arguments_of(trace, region, program, [source])
+        call = Computed(run, *arguments)
+        if drawn := [cast(Source, own) for own in region.generators.values()]:
+            call = Computed(_locked, Constant(run), Display(tuple, *drawn), *arguments)
+        step = Run(call, partial(_region_failed, region.failures), (source, *symbols_of(trace)))
+        script.add_stage([*checks, step], [source])
+    if has_effect:
+        trace.splitter.note_effect(region.cut)
+    if all(endings):
+        script.require(Test.EQUAL, Item(source, Constant(_ENDING)), int(record[_ENDING]))
     return Finished(trace, region.inputs, record, source, int(record[_ENDING]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import linecache
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -123,11 +124,11 @@ class Trace:
         self.region: Region | None = None  # while a loop is being traced
         self.scaffolding: WeakSet[Any] = WeakSet()  # regions and their interpreters
         self.is_transformed = False  # so that plain NumPy could not do the same
-        self.has_written = False
+        self.has_effect = False  # that others can see: a draw, or a write to an array from outside
         self.unrolled_because: Cause | None = None  # the last loop that could not be compiled
         self.gave_up: Cause | None = None
         self.decisions = 0  # on run-time values, which a replay is guarded to make alike
-        self.undo: list[Callable[[], None]] = []  # each takes back a draw, for a call that is to leave no effect
+        self._twins: dict[Any, Any] = {}
         self.depth = 0  # of rules within rules
         self.raised: BaseException | None = None  # by compiled code; no rule may take it for its own failure
         self.capture = capture(self)
@@ -172,7 +173,7 @@ class Trace:
         return self.takes_regions and self.script.is_replayable
 
     def can_restart(self) -> bool:
-        return self.script.is_replayable and not (self.has_written or self.capture.catches_everything)
+        return self.script.is_replayable and not (self.has_effect or self.capture.catches_everything)
 
     def restart(self, signal: type[BaseException] = Restart) -> NoReturn:
         self.restarting = signal()
@@ -187,9 +188,11 @@ class Trace:
         self.runner.backend.guesses, self.splitter.skeleton, self.gave_up = False, None, None
         self.restart(Retrace)
 
-    def take_back_draws(self) -> None:
-        while self.undo:
-            self.undo.pop()()
+    def drawn_from(self, generator: Any) -> Any:
+        """Gives the random generator itself, or in a dry run a copy of it."""
+        if self.policy.is_dry and generator not in self._twins:
+            self._twins[generator] = copy.deepcopy(generator)
+        return self._twins.get(generator, generator)
 
     @contextmanager
     def within_rule(self) -> Iterator[None]:

@@ -173,6 +173,8 @@ def write(
         base = segment.updatable(storage)
         storage.node = storage.version = graph.update(base, at.take_axes(order), graph.transpose(node, order))
     segment.note_write(storage)
+    if not storage.is_private:
+        array.tracer.splitter.note_write()
 
 
 def _in_memory_order(layout: Strided) -> Strided:

@@ -37,12 +37,18 @@ class Runnable(Protocol):
     @property
     def witness(self) -> Callable[[], int]: ...
 
+    def has_plan(self, parameters: bytes) -> bool:
+        """Says whether it can run at the sizes among these parameters, and makes a plan for them if it must."""
+
 
 class Program(NamedTuple):
     table: bytes
     run: Callable[..., int]
     witness: Callable[[], int]
     codes: Sequence[Code]  # they stay loaded for as long as this lives
+
+    def has_plan(self, parameters: bytes) -> bool:
+        return True
 
 
 class Variant(NamedTuple):

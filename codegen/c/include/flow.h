@@ -27,7 +27,7 @@ INLINE void *copy_of(const void *data, i64 bytes) {
   return copy ? __builtin_memcpy(copy, data, bytes) : 0;
 }
 // Counts iterations, and now and then asks whether to stop.
-#define POLL(count) if (__builtin_expect((fuel -= (count)) < 0, 0) && (fuel = FUEL, runtime->is_stopped(runtime, thread))) goto stop
+#define POLL(count) if (__builtin_expect((fuel -= (count)) < 0, 0) && (fuel = FUEL, has_refuelled = 1, runtime->is_stopped(runtime, thread))) goto stop
 #define REQUIRE(condition) if (__builtin_expect(!(condition), 0)) goto stop
 #define BITS_AS(type, x) ((union { __typeof__(x) from; type to; }){x}.to)
 // The test is seldom true, so nothing waits for it.
