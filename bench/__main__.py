@@ -1,8 +1,17 @@
 import argparse
 import sys
 
-from . import accuracy, gpu, limits, loops, mixed, overheads, ragged, scaling, sizes, speed, symbolic
+from . import accuracy, gpu, limits, loops, mixed, new_data, overheads, ragged, scaling, sizes, speed, symbolic
+from .algorithms import ALGORITHMS
+from .everyday import EVERYDAY
 from .programs import GROUPS, PROGRAMS
+
+
+def _research() -> None:
+    from .research import RESEARCH  # no other section needs pandas and xarray
+
+    new_data.report(RESEARCH)
+
 
 SECTIONS = {
     "loops": loops.report,
@@ -14,6 +23,9 @@ SECTIONS = {
     "libraries": mixed.libraries,
     "start-up": overheads.start_up,
     "never-slower": overheads.never_slower,
+    "algorithms": lambda: new_data.report(ALGORITHMS),
+    "research": _research,
+    "everyday": lambda: new_data.report(EVERYDAY),
     "compile-time": overheads.compile_time,
     "new-sizes": ragged.new_shapes,
     "symbols": ragged.symbols,

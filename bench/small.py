@@ -14,3 +14,8 @@ def shrunk(args: Sequence[Any], is_wanted: bool = IS_SMALL) -> list[Any]:
         return arg[tuple(slice(37 if extent > 64 else extent) for extent in arg.shape)].copy()
 
     return [smaller(arg) if is_wanted and isinstance(arg, np.ndarray) else arg for arg in args]
+
+
+def scaled(count: int) -> int:
+    """A size or a number of steps, for arguments whose structure `shrunk` would break."""
+    return count // 20 if IS_SMALL else count
