@@ -8,6 +8,7 @@ from .fuse.calls import KernelCall, build_calls
 from .fuse.lifetimes import write_early
 from .fuse.partition import partition
 from .fuse.versions import separate_results, snapshot_late_reads
+from .fuse.zeros import clear_lazily
 from .graph.nodes import Graph
 from .loops.calls import lower_calls
 from .plan.launches import make_plan
@@ -39,6 +40,7 @@ class Compilation(NamedTuple):
 
 
 def _for_cpu(calls: list[KernelCall], target: Target, fastmath: bool) -> list[Superstep]:
+    calls = clear_lazily(calls) if target.owns_memory else calls
     return form_supersteps(lower_calls(calls, target, cpu.schedule), target)
 
 

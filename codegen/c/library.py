@@ -23,6 +23,7 @@ _INCLUDE = Path(__file__).with_name("include")
 _PORTABLE = (
     "vector",
     "memory",
+    "pages",
     "integer",
     "real",
     "polynomials",

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..fuse.kernel import Axes, Kernel
+from ..fuse.zeros import is_clearing
 from ..graph import ops
 from .axes import collapse
 from .general import Schedule, Scheduled, complete
@@ -17,6 +18,7 @@ from .vectorise import TRANSPOSING_COST, Vectorisation, vectorise, vectorise_alo
 
 # What the TopK routine spends on a vector of its input, and on an element of its result.
 _RANKED_COST = 150
+_CLEARING_COST = 100_000  # of a system call that drops many pages
 _MULTIPLIED = [np.dtype(kind + size) for kind in "fiu" for size in "48"]
 
 
@@ -30,7 +32,9 @@ def schedule(kernel: Kernel, target: Target) -> Scheduled:
         )
         return part
 
-    if product := find_product(kernel, target.machine, _MULTIPLIED):
+    if is_clearing(kernel):
+        scheduled.kernels.append((kernel, Schedule.around_routine((0,), (), _CLEARING_COST)._replace(routine="clear")))
+    elif product := find_product(kernel, target.machine, _MULTIPLIED):
         scheduled.kernels.append((kernel, _for_product(kernel, product, target)))
     elif transposing := _transposing(kernel, target):
         scheduled.kernels.append((kernel, transposing))

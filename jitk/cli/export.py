@@ -96,7 +96,8 @@ def export(
     jitted: Jitted[..., Any], args: list[Any], kwargs: dict[str, Any], name: str, folder: Path, target: Target
 ) -> list[Path]:
     backend, stem = Backend(name, Stats(), jitted.options.fastmath), identifier(name)
-    backend.target, sizes = target, [size for size in ranges_within((args, kwargs)) if isinstance(size, NamedSize)]
+    backend.target = target._replace(owns_memory=False)  # the caller's may be shared, or a mapped file
+    sizes = [size for size in ranges_within((args, kwargs)) if isinstance(size, NamedSize)]
     try:
         cases = list(_cases(jitted.__wrapped__, args, kwargs, backend, sizes))
         texts = _texts(stem, sizes, cases, target)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import ast
 from typing import NamedTuple
 
-from ..codegen.flow.ir import Loop, is_innermost, walk
+from ..codegen.flow.ir import Allocate, Loop, is_innermost, walk
+from ..codegen.fuse.zeros import LAZY_BYTES
+from ..codegen.graph import ops
 from ..codegen.graph.sizes import Size, hint
 from ..trace.region_arrays import Region, TimeSteps
 from .sequences import Counted
@@ -57,11 +59,18 @@ def has_large_work(region: Region) -> bool:
     return region.largest >= _LARGE_ARRAY or region.largest_product > _LARGE_PRODUCT
 
 
+def _makes_huge_array(region: Region) -> bool:
+    """A region would fill all of such an array, where a kernel touches only the pages that are written."""
+    made = (x for x in walk(region.block) if isinstance(x, Allocate) and x.size.op in (ops.CONST, ops.SIZE))
+    return any(hint(region.size_of(x.size)) * x.memory.dtype.itemsize >= LAZY_BYTES for x in made)
+
+
 def choose(region: Region, head: Head) -> None:
     """Work on large arrays is faster as kernels: repeated if it can be, and otherwise unrolled."""
     has_product = region.largest_product > _LARGE_PRODUCT
     sweeps = sum(isinstance(statement, Loop) and is_innermost(statement) for statement in walk(region.block))
-    if region.has_branches and region.loop_count and sweeps <= _FEW_SWEEPS and not has_product:
+    needs_kernels = has_product or _makes_huge_array(region)
+    if region.has_branches and region.loop_count and sweeps <= _FEW_SWEEPS and not needs_kernels:
         return
     is_straight = not (region.has_state or region.has_branches or region.has_scalar_logic or region.loop_count > 1)
     is_few = (
@@ -72,7 +81,9 @@ def choose(region: Region, head: Head) -> None:
         region.time_steps = head.steps
         return
     is_tiled = has_large_work(region) and head.suits_unrolling
-    region.wants_unrolling = has_product or (head.is_short or is_tiled if is_straight else is_tiled and not head.is_for)
+    region.wants_unrolling = needs_kernels or (
+        head.is_short or is_tiled if is_straight else is_tiled and not head.is_for
+    )
     if tape := region.trace.tape:  # only a region has checkpoints, and only there can examples go different ways
         is_alike = head.is_for and not (region.has_branches or region.has_changing_extents)
         region.wants_unrolling &= head.suits_unrolling and (is_alike if tape.maps else head.is_for or head.is_short)
