@@ -20,6 +20,15 @@ void Py_DecRef(object *);
 void PyErr_Clear(void);
 int PyGILState_Ensure(void);
 void PyGILState_Release(int);
+object *PyObject_Vectorcall(object *, object *const *, size_t, object *);
+object *PyList_GetItem(object *, intptr_t);
+object *PyDict_GetItemWithError(object *, object *);
+object *PyTuple_New(intptr_t);
+int PyTuple_SetItem(object *, intptr_t, object *);
+int PyContextVar_Get(object *, object *, object **);
+intptr_t PyList_Size(object *);
+void Py_IncRef(object *);
+extern object _Py_NoneStruct;
 
 // Only this thread runs Python's signal handlers.
 static uintptr_t main_thread;
@@ -27,9 +36,11 @@ static uintptr_t main_thread;
 static void become_main_thread(void) { main_thread = (uintptr_t)pthread_self(); }
 
 static int has_handler_raised(void *thread) {
+  const int raised = take_flags();  // a handler's arithmetic is not the program's
   PyEval_RestoreThread(thread);
   const int has_raised = PyErr_CheckSignals();
   PyEval_SaveThread();
+  take_flags(), raise_flags(raised);
   return has_raised;
 }
 
@@ -38,6 +49,7 @@ static int run_for_python(const program *program, void *context) {
   const char *parameters = PyBytes_AsString(args[1]);
   void *thread = is_brief(program) ? NULL : PyEval_SaveThread();
   const poller poller = {thread && (uintptr_t)pthread_self() == main_thread ? has_handler_raised : NULL, thread};
+  take_flags();
   const int status = run_program(program, parameters, (const char *const *)args + 2, poller);
   if (thread) PyEval_RestoreThread(thread);
   return status;
@@ -47,6 +59,57 @@ static int run_for_python(const program *program, void *context) {
 static object *run(object *self, object **args, intptr_t count) {
   const int status = run_variant((const variant *)PyBytes_AsString(args[0]), PyBytes_AsString(args[1]), run_for_python, args);
   return status == INTERRUPTED ? NULL : PyLong_FromLongLong(status);
+}
+
+// The floating-point flags that the last run on this thread raised.
+static object *taken_flags(object *self, object **args, intptr_t count) { return PyLong_FromLongLong(as_numpy_flags(take_flags())); }
+
+// The items of `HARMLESS` in jitk/backend/settings.py, and of the hooks in watched.py.
+enum { STATE_VARIABLE, WARNINGS_MODULE, FILTERS_NAME, HARMLESS_STATE, HARMLESS_FILTERS };
+enum { CALLEE, HARMLESS, RUN_WITH_CARE, AFTER_FLAGS, NEEDS_CARE };
+
+// Whether NumPy's error state and the warnings filters are still those that were found to trap nothing.
+static int are_settings_harmless(object *known) {
+  object *state = NULL;
+  PyContextVar_Get(PyList_GetItem(known, STATE_VARIABLE), NULL, &state);
+  Py_DecRef(state);
+  if (state != PyList_GetItem(known, HARMLESS_STATE)) return 0;
+  object *filters = PyDict_GetItemWithError(PyList_GetItem(known, WARNINGS_MODULE), PyList_GetItem(known, FILTERS_NAME));
+  object *old = PyList_GetItem(known, HARMLESS_FILTERS);
+  const intptr_t count = filters ? PyList_Size(filters) : -1;
+  if (count < 0) PyErr_Clear();
+  // A new filter goes first or last, and a list that loses one gets shorter.
+  return count == PyList_Size(old) && (!count || (PyList_GetItem(filters, 0) == PyList_GetItem(old, 0) && PyList_GetItem(filters, count - 1) == PyList_GetItem(old, count - 1)));
+}
+
+// Takes the arguments of `run`, and calls on Python only if the settings have changed or a flag has gone up.
+static object *run_watched(object *hooks, object **args, intptr_t count) {
+  if (PyList_GetItem(hooks, NEEDS_CARE) != &_Py_NoneStruct || !are_settings_harmless(PyList_GetItem(hooks, HARMLESS)))
+    return PyObject_Vectorcall(PyList_GetItem(hooks, RUN_WITH_CARE), args, count, NULL);
+  object *status = PyObject_Vectorcall(PyList_GetItem(hooks, CALLEE), args, count, NULL);
+  const int raised = take_flags();
+  if (!raised || !status) return status;
+  object *given = PyTuple_New(count);
+  for (intptr_t i = 0; given && i < count; i++) Py_IncRef(args[i]), PyTuple_SetItem(given, i, args[i]);
+  return PyObject_CallFunction(PyList_GetItem(hooks, AFTER_FLAGS), "NiN", status, as_numpy_flags(raised), given);
+}
+
+static object *call_if_changed(object *hooks, object **args, intptr_t count) {
+  if (!are_settings_harmless(PyList_GetItem(hooks, HARMLESS))) return PyObject_Vectorcall(PyList_GetItem(hooks, CALLEE), NULL, 0, NULL);
+  Py_IncRef(&_Py_NoneStruct);
+  return &_Py_NoneStruct;
+}
+
+// watch(hooks) gives `run_watched` with these hooks.
+static object *watch_program(object *self, object **args, intptr_t count) {
+  static method watched = {"run", run_watched, METH_FASTCALL};
+  return PyCFunction_NewEx(&watched, args[0], NULL);
+}
+
+// ask_if_changed(hooks) gives a function that returns None while the settings are harmless, and otherwise calls the first hook.
+static object *ask_if_changed(object *self, object **args, intptr_t count) {
+  static method asking = {"traps", call_if_changed, METH_FASTCALL};
+  return PyCFunction_NewEx(&asking, args[0], NULL);
 }
 
 static int do_nothing(const program *program, void *context) { return DONE; }
@@ -130,7 +193,8 @@ static object *use_blocks(object *self, object **args, intptr_t count) {
 void jitk_bind(object *dictionary, uintptr_t main) {
   static method methods[] = {{"run", run, METH_FASTCALL}, {"witness", witness, METH_FASTCALL}, {"has_plan", has_plan, METH_FASTCALL},
                              {"use_blocks", use_blocks, METH_FASTCALL}, {"limit_threads", limit_threads, METH_FASTCALL},
-                             {"run_parts", run_parts, METH_FASTCALL}, {"normals", normals, METH_FASTCALL}, {"time_launches", time_launches, METH_FASTCALL}};
+                             {"run_parts", run_parts, METH_FASTCALL}, {"normals", normals, METH_FASTCALL}, {"time_launches", time_launches, METH_FASTCALL},
+                             {"watch", watch_program, METH_FASTCALL}, {"ask_if_changed", ask_if_changed, METH_FASTCALL}, {"taken_flags", taken_flags, METH_FASTCALL}};
   main_thread = main;
   pthread_atfork(NULL, NULL, become_main_thread);
   const int state = PyGILState_Ensure();

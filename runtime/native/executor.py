@@ -24,6 +24,9 @@ class Executor(NamedTuple):
     run_parts: Any
     normals: Any
     time_launches: Any
+    watch: Any
+    ask_if_changed: Any
+    taken_flags: Any
 
 
 _bound: dict[int, Executor] = {}
@@ -33,7 +36,7 @@ _bound: dict[int, Executor] = {}
 def _source() -> KernelSource:
     files = (
         Path(__file__).with_name(f"{name}.c")
-        for name in ("blocks", "pool", "launch", "formulas", "executor", "normals", "bindings")
+        for name in ("blocks", "flags", "pool", "launch", "formulas", "executor", "normals", "bindings")
     )
     text = "\n".join(file.read_text(encoding="utf-8") for file in files)
     return KernelSource("jitk_bind", text, (), text)

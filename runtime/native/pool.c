@@ -29,6 +29,7 @@ static struct {
   share shares[MOST_THREADS];
   _Alignas(CACHE_LINE) _Atomic uint64_t epoch;  // odd while a job is open
   _Alignas(CACHE_LINE) _Atomic int helpers;
+  _Atomic int raised;  // the floating-point flags of the job's workers, which its caller takes over
   _Atomic int sleepers;
   _Atomic int callers;  // threads that are running a program, each on a core of its own
   _Atomic int limit;  // from threadpoolctl; 0 for none
@@ -70,12 +71,15 @@ static void wait_for_change(uint64_t epoch) {
 }
 
 static void *serve(void *number) {
+  take_flags();  // it has inherited those of the thread that made it
   for (;;) {
     const uint64_t epoch = pool.epoch;
     if (epoch & 1) {
       // The caller closes the job and then waits for helpers, so one that still sees it open may safely read it.
       pool.helpers++;
       if (pool.epoch == epoch && (intptr_t)number < pool.job.threads) work(&pool.job, (intptr_t)number);
+      const int raised = take_flags();
+      if (raised) pool.raised |= raised;
       pool.helpers--;
     }
     wait_for_change(epoch);
@@ -130,6 +134,7 @@ static int run_shared(job job) {
     spin < 4096 ? relax() : (void)sched_yield();
     if (spin >= 4096 && job.wait) job.wait(job.context);
   }
+  if (pool.raised) raise_flags(atomic_exchange(&pool.raised, 0));
   atomic_flag_clear(&pool.in_use);
   return 1;
 }
