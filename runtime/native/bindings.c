@@ -44,11 +44,20 @@ static int has_handler_raised(void *thread) {
   return has_raised;
 }
 
+static int has_call_raised(void *callable) {
+  const int raised = take_flags(), state = PyGILState_Ensure();
+  object *result = PyObject_CallFunction(callable, NULL);
+  Py_DecRef(result);
+  PyGILState_Release(state);
+  take_flags(), raise_flags(raised);
+  return !result;
+}
+
 static int run_for_python(const program *program, void *context) {
   object **args = context;
   const char *parameters = PyBytes_AsString(args[1]);
   void *thread = is_brief(program) ? NULL : PyEval_SaveThread();
-  const poller poller = {thread && (uintptr_t)pthread_self() == main_thread ? has_handler_raised : NULL, thread};
+  const poller poller = {thread && (uintptr_t)pthread_self() == main_thread ? has_handler_raised : NULL, thread, has_call_raised};
   take_flags();
   const int status = run_program(program, parameters, (const char *const *)args + 2, poller);
   if (thread) PyEval_RestoreThread(thread);

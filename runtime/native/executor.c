@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 enum { DONE, NO_MEMORY, UNSUITABLE_ARRAYS, NO_PLAN, FIRST_CHECK, INTERRUPTED = -1 };
-enum { STACK_ARENA = 16384, NANOSECONDS_BETWEEN_POLLS = 100000000, SUPERSTEPS_BETWEEN_CLOCKS = 16, MOST_COMPARED_IN_PAIRS = 32 };
+enum { STACK_ARENA = 16384, NANOSECONDS_BETWEEN_POLLS = 100000000, NANOSECONDS_BETWEEN_VISITS = 20000000, SUPERSTEPS_BETWEEN_CLOCKS = 16, MOST_COMPARED_IN_PAIRS = 32 };
 
 typedef struct { int64_t first_byte, bytes, alignment, is_written; } array;
 
@@ -18,12 +18,17 @@ enum { BRIEF_WORK = 2000 };
 static int is_brief(const program *program) { return program->work < BRIEF_WORK; }
 
 // Now and then, the calling thread asks this whether to stop.
-typedef struct { int (*is_interrupted)(void *); void *context; } poller;
+// `call` calls a Python object, and says whether that raised.
+typedef struct { int (*is_interrupted)(void *); void *context; int (*call)(void *); } poller;
 
 // What a region calls, as in codegen/c/include/flow.h.
 typedef struct progress progress;
 typedef int iterations(const void *context, int64_t begin, int64_t end, progress *, int64_t thread);
-typedef struct { int (*share)(progress *, iterations *, const void *, int64_t, int64_t); int (*is_stopped)(progress *, int64_t); } services;
+typedef struct {
+  int (*share)(progress *, iterations *, const void *, int64_t, int64_t);
+  int (*is_stopped)(progress *, int64_t);
+  void (*visit)(progress *, void *, int);
+} services;
 
 struct progress {
   services services;
@@ -32,6 +37,8 @@ struct progress {
   int64_t scratch_bytes, has_long_supersteps, threads, supersteps, next_poll;
   poller poller;
   _Atomic int is_stopped, has_failed;
+  void *visitor;  // a Python object that the calling thread calls now and then
+  int64_t next_visit;
   _Atomic int64_t *spent;  // in a profile: the nanoseconds of all threads, for each launch of the superstep
 };
 
@@ -79,7 +86,14 @@ static void poll_if_due(progress *progress) {
   progress->next_poll = now + NANOSECONDS_BETWEEN_POLLS;
 }
 
+static void visit(progress *progress, void *visitor, int is_due) {
+  progress->visitor = visitor;
+  if (is_due && !progress->is_stopped && progress->poller.call(visitor)) progress->is_stopped = 1;
+  progress->next_visit = nanoseconds() + NANOSECONDS_BETWEEN_VISITS;
+}
+
 static int is_stopped(progress *progress, int64_t thread) {
+  if (!thread && progress->visitor && !progress->has_failed && nanoseconds() >= progress->next_visit) visit(progress, progress->visitor, 1);
   if (!thread && progress->poller.is_interrupted && !progress->is_stopped) poll_if_due(progress);
   return progress->is_stopped || progress->has_failed;
 }
@@ -169,7 +183,7 @@ static int run_program(const program *program, const char *parameters, const cha
 
   int status = DONE;
   const int is_timed = profile.count > 0;
-  progress progress = {{share_loop, is_stopped}, (const launch *)(arrays + program->arrays), bases, program->scratch_bytes, program->work > BRIEF_WORK * program->launches, program->threads, .poller = poller};
+  progress progress = {{share_loop, is_stopped, visit}, (const launch *)(arrays + program->arrays), bases, program->scratch_bytes, program->work > BRIEF_WORK * program->launches, program->threads, .poller = poller};
   bases[RUNTIME] = (intptr_t)&progress;
   if (!is_brief(program)) pool.callers++;
   for (int64_t done = 0; done < program->launches && status == DONE; progress.first = superstep_after(progress.first)) {

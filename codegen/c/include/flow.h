@@ -4,13 +4,14 @@
 #endif
 void *realloc(void *, __SIZE_TYPE__);
 void free(void *);
-enum { GO_ON, LEAVE_TO_PYTHON, RAISE, FUEL = 1 << 16 };
+enum { NO_ROOM = -1, GO_ON, LEAVE_TO_PYTHON, RAISE, FUEL = 1 << 16 };
 typedef struct services services;
 typedef int piece(const void *context, i64 begin, i64 end, const services *, i64 thread);
 // The executor's side of this is in executor.c.
 struct services {
   int (*share)(const services *, piece *, const void *context, i64 count, i64 cost);
   int (*is_stopped)(const services *, i64 thread);
+  void (*visit)(const services *, void *python_callable, int at_once);  // and now and then from here on
 };
 typedef struct { void *data; i64 bytes; } block;
 INLINE void *room(block *own, i64 count, i64 size, int grows) {
@@ -29,6 +30,7 @@ INLINE void *copy_of(const void *data, i64 bytes) {
 // Counts iterations, and now and then asks whether to stop.
 #define POLL(count) if (__builtin_expect((fuel -= (count)) < 0, 0) && (fuel = FUEL, has_refuelled = 1, runtime->is_stopped(runtime, thread))) goto stop
 #define REQUIRE(condition) if (__builtin_expect(!(condition), 0)) goto stop
+#define ALLOCATED(pointer) if (__builtin_expect(!(pointer), 0)) { status = NO_ROOM; goto stop; }
 #define BITS_AS(type, x) ((union { __typeof__(x) from; type to; }){x}.to)
 // The test is seldom true, so nothing waits for it.
 #define CHAIN(a, b) (__builtin_expect((a) * (b) != (a) * (b), 0) && ((a) == 0 || (b) == 0) ? 0 : (a) * (b))
