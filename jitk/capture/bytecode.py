@@ -21,7 +21,6 @@ class CodeFacts(NamedTuple):
     may_catch: bool
     catches_memory_errors: bool
     catches_everything: bool
-    compares_identity: bool
     has_loops: bool
     makes_transforms: bool
     takes_from: frozenset[str]  # the names of containers
@@ -47,7 +46,6 @@ def facts_of(code: CodeType, is_nested: bool = False) -> CodeFacts:
         may_catch or any(facts.may_catch for facts in inner),
         catches_memory_errors or any(facts.catches_memory_errors for facts in inner),
         has_bare_except or "BaseException" in code.co_names or any(facts.catches_everything for facts in inner),
-        "IS_OP" in used or any(facts.compares_identity for facts in inner),
         any("BACKWARD" in name or name == "FOR_ITER" for name in used) or any(facts.has_loops for facts in inner),
         any(map(_TRANSFORM.fullmatch, code.co_names)) or any(facts.makes_transforms for facts in inner),
         _takes_from(code).union(*(facts.takes_from for facts in inner)),

@@ -17,6 +17,7 @@ from .provenance import module_of, owner_of
 
 class Effect(enum.Enum):
     TRANSPARENT = enum.auto()  # it only calls its arguments' methods, so stand-ins may go straight in
+    INSPECTS = enum.auto()  # it would see a stand-in for what it is, so `inspection.py` answers in its place
     PURE = enum.auto()  # its result follows from its arguments
     WRITES = enum.auto()  # to its first argument, and is otherwise pure
     DRAWS = enum.auto()  # from a random generator
@@ -29,14 +30,14 @@ class Effect(enum.Enum):
 _ALL = "*"  # of a module's public names
 _TABLE: dict[Effect, dict[str, str]] = {
     Effect.TRANSPARENT: {
-        "builtins": """abs all any ascii bin bool bytes callable chr complex delattr dict divmod enumerate filter float
-            format frozenset getattr hasattr hash hex int isinstance issubclass iter len list map max min next oct ord
-            pow range repr reversed round set setattr slice sorted str sum tuple type zip""",
+        "builtins": """abs all any ascii bin bool bytes callable chr complex dict divmod enumerate filter float format
+            frozenset hash hex int iter len list map max min next oct ord pow range repr reversed round set slice sorted
+            str sum tuple zip""",
         "operator": _ALL,
         "itertools": _ALL,
         "numbers": "Number Complex Real Rational Integral",
         "collections.abc": _ALL,
-        "typing": "Any Callable Dict Iterable List Mapping Optional Sequence Tuple Union cast",
+        "typing": "Any cast",
         "functools": "partial reduce",
         "collections": "OrderedDict",
         "types": "SimpleNamespace",
@@ -44,6 +45,10 @@ _TABLE: dict[Effect, dict[str, str]] = {
             inexact floating complexfloating flexible character bool_ byte ubyte short ushort intc uintc long ulong
             longlong ulonglong half single double longdouble csingle cdouble clongdouble str_ bytes_ void object_
             timedelta64""",
+    },
+    Effect.INSPECTS: {
+        "builtins": "delattr getattr hasattr isinstance issubclass setattr type",
+        "operator": "attrgetter is_ is_not",
     },
     Effect.PURE: pure.NAMES | {"math": _ALL, "cmath": _ALL},
     Effect.WRITES: {"numpy": "copyto fill_diagonal place put put_along_axis putmask"},

@@ -17,6 +17,7 @@ from ..runtime import internals
 from ..trace.trace import Retrace
 from .bytecode import facts_of
 from .namespace import Author, Namespace
+from .screening import screened
 
 if TYPE_CHECKING:
     from ..control.loops import Loops
@@ -69,11 +70,15 @@ class Functions:
             from ..control.hooks import hooked
 
             traced.__code__ = hooked(function.__code__, branching)
+        if not str(function.__globals__.get("__name__")).startswith("jitk."):  # our own code expects stand-ins
+            traced.__code__ = screened(traced.__code__)
         self._nesting += 1
         needs_room = not self._nesting % _CALLS_PER_RAISE
         if needs_room:
             _move_recursion_limit(_FRAMES_PER_RAISE)
         try:
+            if is_users and self._nesting == 1:
+                return membrane.watched(lambda: traced(*args, **kwargs))
             if is_users:
                 return traced(*args, **kwargs)
             return membrane.libraries.call(function.__code__, lambda: traced(*args, **kwargs))

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..numpy_api.operands import is_array
 from ..replay.printer import ARITHMETIC, COMPARISONS
-from ..replay.records import Computed, Constant, Source, Test
+from ..replay.records import Computed, Constant, Source
 from ..trace.array import Array, Weak
 from ..trace.number import is_scalar, plain
 from .guardable import is_constant
@@ -85,7 +85,7 @@ def entered(membrane: Membrane, labels: Labels, value: Any, source: Source, name
     if not is_constant(traits := labels.traits(value)):
         return None
     script.require_type(source, type(value))
-    script.require(Test.EQUAL, script.computed(labels.traits, source), traits)
+    script.require_equal(script.computed(labels.traits, source), traits)
     values = membrane.enter(labels.values(value), script.computed(labels.values, source), name)
     made = Labelled(membrane, labels, value, source, values, labels.first_of(value))
     object.__setattr__(made, "_real", value)

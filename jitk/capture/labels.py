@@ -18,7 +18,7 @@ class SeriesLabels:
     @staticmethod
     def traits(series: Any) -> tuple[Any, ...]:
         """All but values and labels that the result of an operation may depend on."""
-        return series.name, type(series.name).__name__, bool(series.attrs), series.flags.allows_duplicate_labels
+        return series.name, bool(series.attrs), series.flags.allows_duplicate_labels
 
     @staticmethod
     def is_plain(series: Any) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
 import threading
 import types
 from collections.abc import Callable, Iterator, Sequence
@@ -21,15 +20,18 @@ from ..runtime.cuda.arrays import describe
 from ..spec import Buckets, Spec
 from ..trace import costs
 from ..trace.array import Array
-from ..trace.number import Number, pin_all
+from ..trace.number import Number, is_named_nan, pin_all
 from ..trace.trace import Trace
-from ..tracebacks import relay
+from ..trace.unmodelled import start_again
+from ..tracebacks import entries_of, relay
 from . import labelled
 from .bytecode import CodeFacts
 from .calls import dispatch
 from .effects import is_random_source
 from .functions import Functions
 from .guardable import By, guarded_by, has_state, is_constant
+from .identity import Identity
+from .inspection import Inspection
 from .labels import labels_of
 from .libraries import Libraries
 from .namespace import Author, Namespace
@@ -51,6 +53,8 @@ class Membrane:
         self.trace, self.root = trace, root
         self.users = Users.of(root)
         self.objects = Objects(self)
+        self.inspection = Inspection(self)
+        self.identity = Identity(self)
         self.functions = Functions(self)
         self.libraries = Libraries(self)
         self.stores = Outside(self)
@@ -66,6 +70,20 @@ class Membrane:
         self._takes_from: set[str] = set()
         self._entered: dict[int, tuple[Any, Any, Source | None]] = {}  # by id: the object, its stand-in, its source
         self._depth = 0
+
+    def watched(self, outermost: Callable[[], Any]) -> Any:
+        """Runs the outermost function. The plain one takes over if a stand-in may have shown, or is about to."""
+        trace = self.trace
+        try:
+            result = outermost()
+        except (TypeError, AttributeError) as error:
+            last = entries_of(error)[-1]
+            if type(last.tb_frame.f_globals) is not Namespace or not internals.is_at_raise_statement(last):
+                start_again(trace, "it raised an exception, perhaps because it met a stand-in", is_rare=True)
+            raise
+        if not trace.restarting and self.stores.lets_iterator_out(result):
+            start_again(trace, "it returns or stores an iterator", "make a list of it")
+        return result
 
     # What a trace asks of it
 
@@ -136,6 +154,7 @@ class Membrane:
         self.shadows.clear()
         self._entered.clear()
         self.objects.close()
+        self.identity.close()
         self.stores.close()
 
     # Coming in
@@ -147,7 +166,6 @@ class Membrane:
         self.may_catch |= facts.may_catch
         self.catches_memory_errors |= facts.catches_memory_errors
         self.catches_everything |= facts.catches_everything
-        self.compares_identity |= facts.compares_identity
         backend = self.trace.runner.backend
         backend.makes_transforms |= facts.makes_transforms and not backend.fastmath
         self._takes_from |= facts.takes_from
@@ -178,10 +196,12 @@ class Membrane:
                 return self._enter_array(value, source, name) if trace.is_recording else value
             case By.ITEMS if self.is_small(value):
                 items = self.enter_items(value, source, name)
-                return slice(*items) if kind is slice else items
+                self.identity.note_copy(copy := slice(*items) if kind is slice else items, value, source)
+                return copy
             case By.VALUE:
                 script.require_type(source, kind)
                 script.require_equal(source, value)
+                self.identity.note_equal(value, source)
                 return value
             case By.IDENTITY:
                 self._note(value)
@@ -193,12 +213,11 @@ class Membrane:
         if type(value) is types.FunctionType and type(value.__globals__) is Namespace:
             return value.__globals__.membrane is self
         is_given_up = self.trace.gave_up is not None and not self.trace.is_recording
-        return is_given_up and (value is np or type(value) is np.ufunc)
+        return is_named_nan(value) or (is_given_up and (value is np or type(value) is np.ufunc))
 
     def _note(self, value: Any) -> None:
         """What traced code may do with an object that it holds as it is."""
         self.may_trap |= value is np.errstate
-        self.compares_identity |= value is operator.is_ or value is operator.is_not
         is_exception = issubclass(type(value), type) and issubclass(value, BaseException)
         if is_exception and (value in _ACCIDENTS or has_state(value)):
             self.trace.stop_replay(
@@ -211,6 +230,8 @@ class Membrane:
 
     def _may_copy(self, container: Any, name: str) -> bool:
         is_taken_from = name in self._takes_from and type(container) is not types.CellType
+        if type(container) is set and self.is_small(container) and (items := [*container]) != [*{*items}]:
+            return False  # a copy would give its items in another order
         return self.is_small(container) and not (is_taken_from and threading.active_count() > 1)
 
     def _enter_array(self, value: Any, source: Source | None, name: str) -> Any:

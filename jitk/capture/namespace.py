@@ -17,6 +17,7 @@ from ..runtime import internals
 from ..trace.array import Array
 from ..trace.number import is_stand_in
 from ..trace.trace import Phase
+from ..trace.unmodelled import leave_to_python
 from .effects import Effect, effect_of
 from .proxy import is_proxy, state_of, unproxied
 
@@ -94,7 +95,9 @@ class Namespace(dict[str, Any]):
 
         def inspect(*args: Any, **kwargs: Any) -> Any:
             frame = internals.frame_above(1)
-            trace.give_up(f"it calls {function.__name__}()", "name the variables directly")
+            if function is vars and len(args) == 1 and is_proxy(args[0]):
+                return args[0].__dict__
+            leave_to_python(trace, f"it calls {function.__name__}()", "name the variables directly")
             if function in (eval, exec) and len(args) == 1:
                 args = (*args, self.real, frame.f_locals)
             if args:
@@ -132,14 +135,14 @@ def as_callee(membrane: Membrane, value: Any, frames_up: int) -> Any:
     if value is len and not trace.is_finished and internals.is_loading_callee(internals.frame_above(frames_up + 1)):
         return length_of
     # Types such as `float` must stay themselves, to serve as dtypes. The tracer steps in only where one is called.
-    if type(value) is not type or not (value in (float, int, complex, type) or issubclass(value, np.generic)):
+    if type(value) is not type or not (value in (float, int, complex, np.ndarray) or issubclass(value, np.generic)):
         return value
     if trace.is_finished or not internals.is_loading_callee(internals.frame_above(frames_up + 1)):
         return value
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if value is type and len(args) == 1:
-            return membrane.enter_fixed(args[0].__class__)
+        if value is np.ndarray:
+            return trace.call(value, args, kwargs)
         if len(args) == 1 and is_stand_in(args[0]) and not kwargs:
             return trace.numbers.derive(value, *args)
         if value in (int, float) and len(args) == 1 and type(args[0]) is Array and not kwargs:

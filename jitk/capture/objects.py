@@ -8,7 +8,7 @@ import inspect
 import math
 import operator
 import types
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,13 +18,16 @@ from ..replay.records import Source, Test
 from ..runtime import internals
 from ..trace import costs
 from ..trace.number import pin_all
+from ..trace.unmodelled import BoundMethod, leave_to_python
 from . import taped
-from .effects import is_draw
+from .direct import leaves, mapped
+from .effects import Effect, is_draw
 from .guardable import guarded_by, is_constant
+from .inspection import is_type_expression
 from .libraries import is_key
 from .namespace import as_callee
 from .provenance import owner_of
-from .proxy import Proxy, is_proxy, state_of, unproxied
+from .proxy import Proxy, is_proxy, make_proxy, state_of, unproxied
 
 if TYPE_CHECKING:
     from ..trace.trace import Trace
@@ -38,6 +41,11 @@ _PLAIN_DESCRIPTORS = (
 )
 _MAPPINGS = (dict, types.MappingProxyType)
 _READS_ALL = ("keys", "values", "items", "__iter__", "__len__")
+_TYPE_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "__getitem__": operator.getitem,
+    "__or__": operator.or_,
+    "__ror__": lambda right, left: left | right,
+}
 _PLAIN_OBJECTS = (types.ModuleType, type, types.FunctionType, types.MethodType, types.BuiltinFunctionType, np.ufunc)
 
 
@@ -97,6 +105,12 @@ def _is_python(function: Any) -> bool:
     return isinstance(function, types.FunctionType)
 
 
+def _builds_type(target: Any, name: str) -> bool:
+    """Whether this operator makes a union or a generic alias, as an annotation or `isinstance` takes."""
+    is_union_of_class = isinstance(target, type) and _class_attribute(type(target), name) is vars(type).get(name)
+    return is_union_of_class or is_type_expression(target)
+
+
 class Objects:
     def __init__(self, membrane: Membrane) -> None:
         self.membrane = membrane
@@ -139,10 +153,13 @@ class Objects:
         if (id(target), name) in self.membrane.stores.attributes:
             return self.membrane.stores.attributes[id(target), name][1]
         if is_draw(target, name):
-            return functools.partial(self._draw, proxy, name)
-        if name == "__dict__":
-            trace.give_up("it reads an object's __dict__", "name the attributes directly")
-        elif isinstance(target, _PLAIN_OBJECTS):
+            draw = functools.partial(self._draw, proxy, name)
+            return BoundMethod(trace, proxy, name, type(getattr(target, name)), draw)
+        if name == "__dict__" and hasattr(target, name):
+            leave_to_python(trace, "it reads an object's __dict__", "name the attributes directly")
+            # A copy would part from the object. Each use of a proxy is a call on the dictionary itself.
+            return vars(target) if state.is_local else make_proxy(self.membrane, vars(target), None)
+        if isinstance(target, _PLAIN_OBJECTS):
             view = self.membrane.namespaces.get(id(vars(target))) if kind is types.ModuleType else None
             if view is not None and name in view.stores():
                 return view[name]
@@ -161,7 +178,13 @@ class Objects:
                 return getattr(target, name)
             if (state.is_local and _is_python(found)) or (isinstance(found, Inlined) and not is_own):
                 self._require_no_own(proxy, name)
-                return functools.partial(self._member(kind, name), proxy)
+                return self.bound(self._member(kind, name), proxy, name)
+            if state.is_local and isinstance(found, types.MethodDescriptorType | types.WrapperDescriptorType):
+                run = functools.partial(self._member(kind, name), proxy)
+                return BoundMethod(trace, proxy, name, type(getattr(target, name)), run)
+            if state.is_local and found is _ABSENT and not hasattr(kind, "__getattr__"):
+                self._require_lookup(kind, name)
+                return getattr(target, name)  # raises; the class itself may have this from its metaclass
             if not is_own and found is _ABSENT and _is_python(_class_attribute(kind, "__getattr__")):
                 self._require_no_own(proxy, name)
                 self._require_lookup(kind, name)
@@ -173,6 +196,9 @@ class Objects:
             if issubclass(kind, tuple):  # a field of a named tuple
                 return getattr(target, name) if state.is_local else self._read(proxy, name)
         return trace.call(getattr, (proxy, name), {})
+
+    def bound(self, function: Any, owner: Any, find: str | Callable[[Any], Any]) -> BoundMethod:
+        return BoundMethod(self.trace, owner, find, types.MethodType, functools.partial(function, owner))
 
     def _draw(self, generator: Proxy, name: str, /, *args: Any, **kwargs: Any) -> Any:
         return self.trace.call(getattr(generator.__class__, name), (generator, *args), kwargs)
@@ -215,21 +241,23 @@ class Objects:
         state, trace = state_of(proxy), self.trace
         target, kind = state.target, type(state.target)
         found = _class_attribute(kind, name)
-        if trace.is_finished:
+        if trace.is_finished and found is not _ABSENT:
             return trace.call(target if name == "__call__" else getattr(target, name), args, kwargs)
         if name == "__call__" and (substitute := taped.substitute_for(trace, proxy, args, kwargs)):
             trace.script.require(Test.EQUAL, state.source, target)
             return substitute(*args, **kwargs)
         if name in ("__instancecheck__", "__subclasscheck__"):
-            return issubclass(args[0].__class__ if name == "__instancecheck__" else unproxied(args[0]), target)
+            builtin = isinstance if name == "__instancecheck__" else issubclass
+            return self.membrane.inspection.answer(builtin, (*args, proxy), kwargs)
+        if name in _TYPE_OPERATORS and _builds_type(target, name) and all(map(is_key, leaves(args))):
+            real, (other,) = self.membrane.pinned(proxy), mapped(self.membrane.pinned, args)
+            return self.membrane.enter_fixed(_TYPE_OPERATORS[name](real, other))
         if _is_python(found) and self.membrane.functions.can_enter(found):
             return self._member(kind, name)(proxy, *args, **kwargs)
         if name == "__call__":
             return self._call(proxy, args, kwargs)
         if name == "__delattr__" and state.is_local and found is object.__delattr__ and not trace.region:
             return delattr(target, *args)
-        if name in ("__or__", "__ror__") and found is vars(type)[name]:
-            return getattr(target, name)(unproxied(args[0]))  # a union, for `isinstance`; classes are guarded
         if name in ("__eq__", "__ne__") and found in (object.__eq__, object.__ne__):
             self.membrane.compares_identity = True
             self._require_lookup(kind, name)
@@ -241,7 +269,9 @@ class Objects:
             return getattr(int, name)(self.membrane.pinned(proxy), *map(self.membrane.pinned, args))
         if issubclass(kind, tuple) and (state.is_local or self.membrane.is_small(target)):
             items = tuple(target) if state.is_local else self.membrane.enter_items(target, state.source, "")
-            return getattr(items, name)(*args)
+            return args[0] + items if name == "__radd__" else getattr(items, name)(*args)
+        if name == "__radd__" and found is _ABSENT:
+            return trace.call(operator.add, (*args, proxy), {})
         if (mapping := self._items(proxy, name, args)) is not None:
             return getattr(mapping, name)(*args, **kwargs)
         if found is _ABSENT or found is None:
@@ -267,7 +297,12 @@ class Objects:
         target = state.target
         if _is_python(target) and self.membrane.functions.can_enter(target):
             return self.membrane.functions.call(target, state.source, args, kwargs)
-        if target is object.__setattr__ and is_proxy(args[0]):  # how a frozen dataclass fills itself in
+        if state.effect is Effect.INSPECTS:
+            script.require_same(state.source, target)
+            return self.membrane.inspection.answer(target, args, kwargs)
+        if (
+            target is object.__setattr__ and len(args) == 3 and is_proxy(args[0])
+        ):  # how a frozen dataclass fills itself in
             return self.set(args[0], args[1], args[2], target)
         if isinstance(target, Inlined):
             return self._read(proxy, "__wrapped__")(*args, **kwargs)
@@ -332,8 +367,12 @@ class _Super:
         target = unproxied(instance)
         order = () if isinstance(target, type) else type(target).__mro__
         owner = next((base for base in order[order.index(start) + 1 :] if name in vars(base)), None) if order else None
+
+        def find(real: Any) -> Any:
+            return getattr(super(start, real), name)
+
         if owner and _is_python(vars(owner)[name]):
-            return functools.partial(objects._member(owner, name), instance)
+            return objects.bound(objects._member(owner, name), instance, find)
         if owner is object and name == "__init__":
             return lambda: None
-        return objects.trace.call(lambda real: getattr(super(start, real), name), (instance,), {})
+        return objects.trace.call(find, (instance,), {})

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+import gc
 import inspect
 import operator
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, MappingView
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,8 +19,10 @@ from ..trace.array import Array
 from ..trace.memory import Lost
 from ..trace.number import is_stand_in, plain
 from ..trace.stages import Found
+from ..trace.unmodelled import Part
 from .labelled import Labelled, real_of
 from .namespace import Namespace
+from .provenance import owner_of
 from .proxy import Proxy, state_of, unproxied
 from .shadows import MUTABLE, are_same, items_of, refill
 
@@ -44,12 +47,14 @@ class Outside:
         self.published: Changed = {}  # what the call made and then stored outside
         self._checkpoint = _Checkpoint({}, {}, {})
         self._retired: list[Any] = []
+        self._remade: dict[int, tuple[Any, Any]] = {}  # by id: each holder, and its real counterpart
         self._kept: Changed = {}  # what the call made, and foreign code has held on to
 
     def close(self) -> None:
         self.published.clear()
         self._retired.clear()
         self._kept.clear()
+        self._remade.clear()
 
     def leave(self, value: Any, changed: Changed) -> Any:
         """The real object for `value`. What the call made itself is changed in place, and noted in `changed`."""
@@ -73,13 +78,53 @@ class Outside:
             if not isinstance(state.target, tuple):
                 membrane.unguarded[id(state.target)] = value
             return self._leave_contents(state.target, changed, value)
+        if kind in (tuple, slice) and (original := membrane.identity.original_of(value)):
+            return original.real
+        if issubclass(kind, Part):
+            return value._find(self.leave(value._owner, changed))
         if kind is slice:
             return slice(*self.leave((value.start, value.stop, value.step), changed))
         if kind is tuple or kind in MUTABLE or kind is types.SimpleNamespace or issubclass(kind, BaseException):
             return self._leave_contents(value, changed, value)
         if kind is types.FunctionType and membrane.trace.is_finished and type(value.__globals__) is Namespace:
             return changed[id(value)] if id(value) in changed else self._leave_function(value, changed)
-        return value
+        return self._leave_holder(value, changed)
+
+    def _leave_holder(self, value: Any, changed: Changed) -> Any:
+        """One of Python's objects that refer to others and cannot be changed is made again, around the real ones."""
+        if id(value) in self._remade:
+            return self._remade[id(value)][1]
+        if not (recipe := _recipe(value, with_iterators=self.membrane.trace.is_finished)):
+            return value
+        make, parts = recipe
+        if (real_parts := self.leave(parts, changed)) is parts:
+            return value
+        real = make(*real_parts)
+        if self.membrane.trace.is_finished:
+            self._remade[id(value)] = value, real
+        return real
+
+    def lets_iterator_out(self, result: Any) -> bool:
+        """Whether the result or a store holds an iterator that the call made, which may go on over stand-ins."""
+        membrane, seen = self.membrane, set()
+        pending = [result, *(value for _, value in self.attributes.values())]
+        pending += [view.stores() for view in membrane.namespaces.values()]
+        pending += [shadow.copy for shadow in membrane.shadows.values() if shadow.is_changed()]
+        while pending:
+            kind = type(value := pending.pop())
+            if id(value) in seen or (issubclass(kind, Proxy) and not state_of(value).is_local):
+                continue
+            seen.add(id(value))
+            if issubclass(kind, Proxy):
+                pending += attributes_of(target := unproxied(value)).values()
+                pending += target if isinstance(target, tuple) else ()
+            elif issubclass(kind, Iterator):
+                return True
+            elif kind is types.FunctionType:
+                pending += value.__closure__ or ()
+            elif kind in (tuple, functools.partial, types.SimpleNamespace, types.BuiltinMethodType, *MUTABLE):
+                pending += gc.get_referents(value)
+        return False
 
     def _leave_function(self, traced: Any, changed: Changed) -> Any:
         """A function that the call made goes on with the real globals and cells."""
@@ -186,6 +231,32 @@ class Outside:
         self.synchronise({})
         self.reclaim({})
         return bool(self.published)
+
+
+def _recipe(value: Any, with_iterators: bool) -> tuple[Callable[..., Any], tuple[Any, ...]] | None:
+    """A function and its arguments, which make the holder again. An iterator that is still in use must stay itself."""
+    kind = type(value)
+    if kind in (types.BuiltinMethodType, types.MethodWrapperType) and (owner := owner_of(value)) is not None:
+        return getattr, (owner, value.__name__)
+    if kind is functools.partial:
+        named = tuple(value.keywords.items())
+        return lambda function, args, named: kind(function, *args, **dict(named)), (value.func, value.args, named)
+    if kind.__module__ == "builtins" and issubclass(kind, MappingView):
+        (mapping,) = gc.get_referents(value)
+        return lambda real: getattr(real, kind.__name__.partition("_")[2])(), (mapping,)
+    is_iterator = kind.__module__ == "builtins" and issubclass(kind, Iterator)
+    if kind.__module__ == "operator" or (with_iterators and is_iterator):
+        with suppress(TypeError):  # a generator cannot be made again
+            make, *parts = value.__reduce__()
+            return functools.partial(_with_state, make), tuple(parts)
+    return None
+
+
+def _with_state(make: Callable[..., Any], args: tuple[Any, ...], state: Any = None) -> Any:
+    made = make(*args)
+    if state is not None:
+        made.__setstate__(state)
+    return made
 
 
 def attributes_of(value: Any) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 _OPERATORS = [f"{prefix}{name}" for name in (*ARITHMETIC, "matmul", "divmod") for prefix in ("", "r", "i")]
 _PROTOCOLS = (
     "call len iter next reversed contains getitem setitem delitem enter exit hash bool int float complex index round "
-    "neg pos abs invert str repr format fspath instancecheck subclasscheck delattr"
+    "neg pos abs invert str repr format fspath instancecheck subclasscheck delattr bytes length_hint floor ceil trunc "
+    "aiter anext await aenter aexit"
 )
 SPECIAL_METHODS = [f"__{name}__" for name in (*_OPERATORS, *COMPARISONS, *_PROTOCOLS.split())]
 
@@ -72,7 +73,12 @@ def _proxy_class(kind: type, is_class: bool) -> type[Proxy]:
     """Python looks special methods up on the type, so each proxied type gets a class with just the ones that it has."""
     has = {name for base in kind.__mro__ for name in list(vars(base))} | ({"__getitem__"} if is_class else set())
     methods = {name: _forwarder(name) for name in SPECIAL_METHODS if name in has}
-    return type(kind.__name__, (Proxy,), {"__slots__": (), **methods})
+    if issubclass(kind, list | tuple | str):  # `[1] + proxy` would ask for a real list
+        methods.setdefault("__radd__", _forwarder("__radd__"))
+    made = type(kind.__name__, (Proxy,), {"__slots__": (), **methods})
+    if issubclass(kind, Sequence) and not issubclass(kind, str | bytes | bytearray):
+        Sequence.register(made)  # `match` goes by this mark
+    return made
 
 
 def unproxied(value: Any) -> Any:

@@ -142,6 +142,8 @@ class Listed:
         )
         if not is_settled:
             raise refuse("an array whose dtype depends on the items of a list", "pass `dtype`")
+        if width is not None or (dtype is None and wanted != np.float64):
+            region.require(region.op(ops.LESS, 0, region.node_of(length)))  # `np.array([])` is flat, and of floats
         array = region.in_rule(empty, region.trace, (region.extent_of(length), *[width] * (width is not None)), wanted)
         region.settle()
         with region.counting(length) as loop:

@@ -16,6 +16,7 @@ from ..numpy_api.operands import is_array
 from ..numpy_api.sorting import Sorted
 from ..trace.array import Array, Weak
 from ..trace.number import Number
+from ..trace.unmodelled import BoundMethod
 from . import numbers, subscripts
 from .attributes import Attributes
 from .draws import draw, is_generator
@@ -33,7 +34,9 @@ if TYPE_CHECKING:
 # What an operation raises on a path that is to be left to Python.
 EXITS = (Exit, ArithmeticError, LookupError, TypeError, ValueError, NameError)
 _TESTS = {*COMPARISONS, *numbers.MIRRORED}
-_HARMLESS = (tuple, list, slice, isinstance, range, enumerate, zip, reversed, int, float, complex, bool, round, len)
+_HARMLESS = (tuple, list, slice, range, enumerate, zip, reversed, int, float, complex, bool, round, len)
+# A region's own values are no stand-ins that these could ask about.
+_INSPECTORS = (type, getattr, hasattr, setattr, delattr, operator.attrgetter, operator.is_, operator.is_not)
 _SEQUENCE_METHODS = ("count", "index", "get", "keys", "values", "items", "copy")
 _MOST_SELECTED = 16
 
@@ -172,11 +175,11 @@ class Operations:
         return function(*args)
 
     def _is_identical(self, a: Any, b: Any) -> bool:
-        if a is b or a is None or b is None:
+        if a is None or b is None or (a is b and is_array(a)):
             return a is b
         if any(is_run_time(x) or (is_array(x) and self.region.is_pointed_to(x.storage)) for x in (a, b)):
             raise refuse("`is` on values that change")
-        return False
+        return bool(self.trace.capture.enter_fixed(operator.is_)(a, b))
 
     def contains(self, container: Any, item: Any) -> Any:
         if type(container) in (tuple, list, set, frozenset) and (is_run_time(item) or any(map(is_run_time, container))):
@@ -257,6 +260,8 @@ class Operations:
             return self.for_each_option(
                 self.get_attribute, [owner, name], are_numbers(owner) and name in ("real", "imag")
             )
+        if name == "__class__":
+            raise refuse("`__class__`", "use isinstance")
         if is_generator(self.trace.capture.target_of(owner)[0]) or type(owner) in (
             Listed,
             list,
@@ -267,6 +272,8 @@ class Operations:
         ):
             return Method(owner, name)
         is_numeric = is_array(owner) or type(owner) is Number
+        if is_numeric and not hasattr(owner.__class__, name):
+            raise Exit
         if is_numeric and callable(getattr(owner.__class__, name, None)):
             return Method(owner, name)
         try:
@@ -305,6 +312,8 @@ class Operations:
     def call(self, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if type(callee) is Method:
             return self._call_method(*callee, args, kwargs)
+        if type(callee) is BoundMethod:
+            return self.call(callee._run, args, kwargs)
         if type(callee) is functools.partial:
             return self.call(callee.func, [*callee.args, *args], callee.keywords | kwargs)
         if type(callee) is types.FunctionType and self.trace.capture.is_traced(callee):
@@ -315,6 +324,8 @@ class Operations:
         if own := self._own_meaning(target, args, kwargs):
             self.trace.script.require_same(source, target)
             return own()
+        if any(target is inspector for inspector in _INSPECTORS):
+            raise refuse(target.__name__)
         is_integer_type = isinstance(target, type) and issubclass(target, np.integer)
         if not is_integer_type and not any(target is known for known in (isinstance, tuple, list)):
             args = _collapsed_among(args)
@@ -328,7 +339,7 @@ class Operations:
             args = [args[0].as_array(), *args[1:]]
         if any(type(arg) in (Listed, Counted, Sorted) for arg in args):
             raise refuse(f"{getattr(target, '__name__', 'a call')} of a changing list, a range or a sorted array")
-        if isinstance(target, type) and issubclass(target, np.generic):
+        if target is np.ndarray or (isinstance(target, type) and issubclass(target, np.generic)):
             return self.trace.call(
                 target, tuple(as_word(self.region, x) if target is np.uint64 else x for x in args), kwargs
             )

@@ -12,7 +12,7 @@ from ..codegen.graph.dtypes import INT32, INT64, DType
 from ..codegen.graph.sizes import is_below
 from ..codegen.graph.strided import Shape
 from ..errors import Untraceable
-from ..trace.array import Array
+from ..trace.array import Array, method
 from ..trace.memory import component
 from ..trace.number import as_size, is_scalar, is_stand_in, pin_all, plain
 from ..trace.values import Complex, new_array
@@ -71,6 +71,18 @@ def _blank(
 ) -> Array:
     shape = as_shape(shape)
     return _initialised(empty(trace, shape, checked_dtype(dtype), named_order(order, len(shape))), function.__name__)
+
+
+@rule(np.ndarray, makes_arrays=True)
+def _constructed(trace: Trace, shape: Any, dtype: Any = None, *, order: Any = None) -> Array:
+    return _blank(np.empty, trace, shape, dtype, order or "C")
+
+
+@rule(method("__array_wrap__"))
+def _wrapped(trace: Trace, model: Array, array: Any, context: Any = None, return_scalar: bool | None = None) -> Any:
+    if not is_array(array) or array.is_scalar or not array.ndim:
+        raise Untraceable("jitk compiles it for arrays with axes")
+    return array
 
 
 @rule("full", makes_arrays=True)

@@ -110,6 +110,10 @@ class Sorted(Array):
         sorting.views[id(self)] = self
         sorting.place(self)
 
+    @property
+    def numpy_layout(self) -> Strided:
+        return self.in_whole
+
     def viewed(self, layout: Strided, dtype: DType | None = None, is_writeable: bool = True) -> Array:
         in_whole = layout.through(self.to_whole) if layout.size and dtype in (None, self.dtype) else None
         if in_whole is None:

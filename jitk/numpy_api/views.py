@@ -178,6 +178,8 @@ def _reshape(
     if array.is_scalar and not wanted:
         return array
     layout = array.layout.reshaped(tuple(wanted)) if array.size else Strided.dense(tuple(wanted))
+    if array.size and array.numpy_layout is not array.layout and not array.numpy_layout.reshaped(tuple(wanted)):
+        layout = None
     if layout and not copy and is_array(a) and not array.is_scalar:
         return array.viewed(layout)
     if copy is False:

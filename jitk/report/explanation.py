@@ -12,6 +12,7 @@ from ..codegen.c.source import KernelSource, translation_unit
 from ..codegen.graph import ops
 from ..codegen.graph.nodes import Origin
 from ..codegen.graph.primitive import Primitive
+from ..codegen.graph.sizes import hint
 from ..codegen.graph.text import format_graph
 from ..codegen.loops.calls import Lowered
 from ..codegen.loops.text import format_loops
@@ -233,10 +234,10 @@ def kernel_reports(compilations: list[Compilation]) -> list[KernelReport]:
         kernel, operations = lowered.kernel, Counter[str]()
         moved: dict[Primitive, dict[Any, int]] = {ops.LOAD: {}, ops.STORE: {}}
         for value, free in zip(kernel.values, kernel.free_axes(), strict=True):
-            count = kernel.points(free.union(value.axes))
+            count = hint(kernel.points(free.union(value.axes)))
             if value.op in moved:
                 buffer = lowered.place(value).buffer
-                total = min(buffer.size, moved[value.op].get(buffer, 0) + count * value.dtype.itemsize)
+                total = min(hint(buffer.size), moved[value.op].get(buffer, 0) + count * value.dtype.itemsize)
                 moved[value.op][buffer] = 0 if buffer in superstep.tiles else total
             elif value.fold or value.op.is_elementwise or value.op.is_routine:
                 operations[(value.fold or value.op).name] += count

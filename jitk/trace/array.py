@@ -5,28 +5,33 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
+from types import BuiltinMethodType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..codegen.graph.dtypes import DType
-from ..codegen.graph.sizes import at_hints
 from ..codegen.graph.strided import Shape, Strided
 from ..replay.printer import ARITHMETIC, COMPARISONS
 from ..replay.records import Attribute
 from .memory import Real, Storage
+from .unmodelled import BoundMethod, Part, leave_to_python, real_for
 
 if TYPE_CHECKING:
     from .trace import Trace
+
+# These reach an array's memory, or change who may write to it.
+_OF_THE_REAL_ARRAY = ("data", "ctypes", "setflags")
+_FLAGS = type(np.empty(0).flags)
 
 
 @cache
 def method(name: str) -> Callable[..., Any]:
     """A function that calls this method of its first argument, or reads this attribute. Rules are filed under it."""
-    is_callable = callable(
-        getattr(np.ndarray, name, None) or getattr(np.float64, name, None) or getattr(np.int64, name)
-    )
+    is_callable = any(callable(getattr(kind, name, None)) for kind in (np.ndarray, np.float64, np.int64, int))
+    if not is_callable and not hasattr(np.ndarray, name) and not hasattr(np.int64, name):
+        raise AttributeError(name)
 
     def call(array: Any, *args: Any, **kwargs: Any) -> Any:
         found = getattr(array, name)
@@ -88,9 +93,12 @@ class Array:
                 raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()` to make a copy.")
             self.layout, self.is_owner = reshaped.layout, False
             return
-        self.tracer.give_up("it assigns to the shape of an array from outside", "use reshape")
-        self.tracer.call(setattr, (self, "shape", shape), {})
-        self.layout = at_hints(self.layout).reshaped(self.tracer.arrays.real(self).shape) or self.layout
+        _assign(self, "shape", shape)
+
+    @property
+    def numpy_layout(self) -> Strided:
+        """Where NumPy would have its elements. That differs from `layout` if only a part of its base is stored."""
+        return self.layout
 
     @property
     def ndim(self) -> int:
@@ -110,8 +118,20 @@ class Array:
 
     @property
     def strides(self) -> Shape:
-        window = self.storage.owner if self.is_owner else self.storage.window(self.layout, self.dtype)
+        window = self.storage.owner if self.is_owner else self.storage.window(self.numpy_layout, self.dtype)
         return self.tracer.sizes.shown(window.strides)
+
+    @strides.setter
+    def strides(self, strides: Any) -> None:
+        _assign(self, "strides", strides)
+
+    @property
+    def flat(self) -> Any:
+        return real_for(self.tracer, self, "flat").flat
+
+    @flat.setter
+    def flat(self, values: Any) -> None:
+        _assign(self, "flat", values)
 
     @property
     def device(self) -> str:
@@ -119,24 +139,35 @@ class Array:
 
     @property
     def flags(self) -> Any:
-        return _Flags(self) if self.tracer.is_recording else self.tracer.arrays.real(self).flags
+        return Flags(self) if self.tracer.is_recording else self.tracer.arrays.real(self).flags
 
     def is_contiguous(self, order: str) -> bool:
-        layout = self.layout if order == "C" else self.layout.take_axes(reversed(range(self.ndim)))
+        layout = self.numpy_layout if order == "C" else self.numpy_layout.take_axes(reversed(range(self.ndim)))
         step = self.dtype.itemsize // self.storage.dtype.itemsize
         return self.layout.size == 0 or layout.collapsed().strides in ((), (step,))
 
     def __getattr__(self, name: str) -> Any:
-        found = getattr(self.__class__, name, None)
-        if found is None or name.startswith("__array"):
+        # NumPy's C asks for `__array_interface__` and its kin, and is to use `__array__` instead.
+        found = None if name.startswith("__array") else getattr(self.__class__, name, None)
+        if found is None and (name.startswith("_") or not is_memory_mapped(self)):
             kind = self.__class__
             raise AttributeError(f"'{kind.__module__}.{kind.__name__}' object has no attribute {name!r}")
-        if name in ("base", "data", "ctypes", "flat", "resize", "setflags"):
-            self.tracer.give_up(f"`.{name}` gives direct access to an array's memory", "index or reshape the array")
-            return getattr(self.tracer.arrays.real(self), name)
-        if callable(found):
-            return lambda *args, **kwargs: self.tracer.call(method(name), (self, *args), kwargs)
-        return self.tracer.call(method(name), (self,), {})
+        if name == "base":
+            return _base_of(self)
+        if name == "resize":
+            return BoundMethod(self.tracer, self, name, BuiltinMethodType, partial(_resize, self))
+        if found is None or name in _OF_THE_REAL_ARRAY:
+            return getattr(real_for(self.tracer, self, name), name)
+        if not callable(found):
+            return self.tracer.call(method(name), (self,), {})
+
+        def run(*args: Any, **kwargs: Any) -> Any:
+            return self.tracer.call(method(name), (self, *args), kwargs)
+
+        return BoundMethod(self.tracer, self, name, BuiltinMethodType, run)
+
+    def __array_wrap__(self, *args: Any) -> Any:
+        return self.tracer.call(method("__array_wrap__"), (self, *args), {})
 
     def __array_ufunc__(self, ufunc: np.ufunc, how: str, *args: Any, **kwargs: Any) -> Any:
         return self.tracer.call(ufunc if how == "__call__" else getattr(ufunc, how), args, kwargs)
@@ -168,6 +199,9 @@ class Array:
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self.tracer.call(operator.setitem, (self, key, value), {})
+
+    def __delitem__(self, key: Any) -> None:
+        del specimen(self)[key]
 
     def __contains__(self, item: Any) -> bool:
         return bool((self == item).any())
@@ -210,29 +244,78 @@ class Weak(Array):
         return type(self.dtype.type().item())
 
 
-class _Flags:
+class Flags(Part):
+    """Those that follow from the layout are known. The real array's flags answer all else."""
+
+    __slots__ = ()
+
     def __init__(self, array: Array) -> None:
-        c, f = array.is_contiguous("C"), array.is_contiguous("F")
-        vars(self).update(_array=array, c_contiguous=c, contiguous=c, f_contiguous=f, fnc=f and not c, forc=f or c)
+        super().__init__(array.tracer, array, operator.attrgetter("flags"), _FLAGS)
 
     def __getattr__(self, name: str) -> Any:
-        array, storage = self._array, self._array.storage
+        array = self._owner
+        if name in ("c_contiguous", "contiguous", "f_contiguous", "fortran", "fnc", "forc"):
+            c, f = array.is_contiguous("C"), array.is_contiguous("F")
+            return {"c_contiguous": c, "contiguous": c, "fnc": f and not c, "forc": f or c}.get(name, f)
+        storage = array.storage
         if name == "writeable" and (storage.is_private or (storage.source and isinstance(storage.memory, np.ndarray))):
             if storage.source:
                 flag = Attribute(Attribute(storage.source, "flags"), name)
                 array.tracer.script.require_same(flag, storage.memory is None or storage.memory.flags.writeable)
             return array.is_writeable and not array.is_scalar
-        return getattr(self._array.tracer.arrays.value_of(self._array, may_fold=False).flags, name)
+        if name in ("writeable", "aligned"):
+            return getattr(array.tracer.arrays.value_of(array, may_fold=False).flags, name)
+        return super().__getattr__(name) if hasattr(_FLAGS, name) else getattr(specimen(array).flags, name)
 
     def __getitem__(self, key: str) -> Any:
-        return getattr(self, {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable"}.get(key, key.lower()))
+        if name := _FLAG_KEYS.get(key):
+            return getattr(self, name)
+        return real_for(self._trace, self, "__getitem__")[key]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        self._array.setflags  # noqa: B018 - gives up the trace
-        setattr(self._array.flags, name, value)
+        if name in Part.__slots__:
+            return super().__setattr__(name, value)
+        return setattr(real_for(self._trace, self, name), name, self._trace.capture.leave(value))
 
     def __setitem__(self, key: str, value: Any) -> None:
-        setattr(self, "writeable" if key == "W" else key.lower(), value)
+        real_for(self._trace, self, "__setitem__")[key] = self._trace.capture.leave(value)
+
+
+_FLAG_KEYS = {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable"}
+_FLAG_KEYS |= {name.upper(): name for name in (*_FLAG_KEYS.values(), "contiguous", "fortran", "fnc", "forc", "aligned")}
+
+
+def specimen(array: Array) -> Any:
+    """A real object of the same type, dtype and number of axes, to which Python can put questions."""
+    return array.__class__(0) if array.is_scalar else np.zeros((1,) * array.ndim, array.dtype)
+
+
+def is_memory_mapped(value: Any) -> bool:
+    return type(value) is Array and not value.is_scalar and type(value.storage.memory) is np.memmap
+
+
+def _base_of(array: Array) -> Any:
+    """Where the call cannot start again, the real view's own base would be one that jitk made to lay it out."""
+    real, memory = real_for(array.tracer, array, "base"), array.storage.memory
+    if array.is_owner or array.is_scalar or not isinstance(memory, np.ndarray):
+        return real.base
+    return memory.base if type(memory.base) is type(memory) else array.tracer.arrays.whole_of(array.storage)
+
+
+def _resize(array: Array, *args: Any, **kwargs: Any) -> None:
+    real = real_for(array.tracer, array, "resize")
+    if array.is_owner and array.storage.is_private and not array.is_scalar:
+        # NumPy refuses an array that others refer to, as the trace does to this one.
+        real = array.actual = real.copy(order="A")
+        kwargs["refcheck"] = False
+    real.resize(*args, **kwargs)
+    array.tracer.arrays.follow(array)
+
+
+def _assign(array: Array, name: str, value: Any) -> None:
+    leave_to_python(array.tracer, f"it assigns to `.{name}` of an array", "use reshape, view or indexing")
+    array.tracer.call(setattr, (array, name, value), {})
+    array.tracer.arrays.follow(array)
 
 
 def _look_at(array: Array) -> Any:
@@ -258,10 +341,12 @@ def _unless_it_repeats(multiply: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _part(name: str) -> property:
-    return property(
-        lambda self: self.tracer.call(method(name), (self,), {}),
-        lambda self, value: self.tracer.call(method(name), (self,), {}).__setitem__(..., value),
-    )
+    def assign(self: Array, value: Any) -> None:
+        if self.is_scalar or (name == "imag" and self.dtype.kind != "c"):
+            setattr(specimen(self), name, 0)  # raises NumPy's error
+        getattr(self, name)[...] = value
+
+    return property(lambda self: self.tracer.call(method(name), (self,), {}), assign)
 
 
 def _install() -> None:
@@ -279,7 +364,7 @@ def _install() -> None:
         setattr(Array, f"__{name}__", lambda self, f=function: self.tracer.call(f, (self,), {}))
     for function in (float, complex):
         setattr(Array, f"__{function.__name__}__", lambda self, f=function: f(self.tracer.arrays.value_of(self)))
-    discrete: list[Any] = [int, operator.index, hash, str, repr, format, math.trunc]
+    discrete: list[Any] = [int, operator.index, hash, str, repr, bytes, format, math.trunc]
     for function in discrete:
         setattr(Array, f"__{function.__name__}__", lambda self, *args, f=function: f(_look_at(self), *args))
     for name in ("real", "imag"):

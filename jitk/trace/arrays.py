@@ -113,6 +113,13 @@ class Arrays:
                 self._stand_ins[id(array.actual)] = array
         return array.actual if array.storage.is_on_device else _as_seen(array, array.actual)
 
+    def follow(self, array: Array) -> None:
+        """Python has changed the real array object itself, in its shape, its strides or its dtype."""
+        if type(real := self.real(array)) in (np.ndarray, np.memmap):
+            array.dtype, array.is_owner, name = real.dtype, True, array.storage.name
+            array.storage, array.layout = storage_like(real.shape, real.dtype, real.strides, 0, name)
+            array.storage.memory = real
+
     def lacks_values(self) -> UnsupportedError:
         reason = "this needs the values of an array, and a Spec has none"
         return UnsupportedError(str(self.trace.cause(reason, "pass a real array")))

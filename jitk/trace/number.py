@@ -38,6 +38,11 @@ def is_number(value: Any) -> bool:
     return kind in (float, int, complex) or (issubclass(kind, np.number) and is_supported(value.dtype))
 
 
+def is_named_nan(value: Any) -> bool:
+    """Whether it is one of the two NaNs that programs use as markers, and find again with `is` or `in`."""
+    return value is np.nan or value is math.nan
+
+
 def is_scalar(value: Any) -> bool:
     return type(value) in (Number, Size, bool, np.bool_) or is_number(value)
 
@@ -209,6 +214,8 @@ def _binary(function: Callable[[Any, Any], Any], is_reflected: bool) -> Callable
         args = (other, self) if is_reflected else (self, other)
         if function is divmod and self.__class__ is other.__class__ is int:
             return args[0] // args[1], args[0] % args[1]
+        if function is operator.eq and is_named_nan(other):
+            self.tracer.numbers.derive(operator.ne, self, self)  # a container would find that very NaN by identity
         if is_scalar(other):
             return self.tracer.numbers.derive(pow if modulus else function, *args, *modulus)
         if isinstance(other, np.generic) or getattr(type(other), "__array_ufunc__", None):
@@ -227,7 +234,7 @@ def _install() -> None:
     derived: list[Any] = [operator.neg, operator.pos, abs, operator.invert, math.floor, math.ceil, math.trunc]
     for function in derived:
         setattr(Number, f"__{function.__name__}__", lambda self, f=function: self.tracer.numbers.derive(f, self))
-    pinning: list[Any] = [float, int, complex, operator.index, hash, str, repr, format]
+    pinning: list[Any] = [float, int, complex, operator.index, hash, str, repr, bytes, format]
     for function in pinning:
         setattr(Number, f"__{function.__name__}__", lambda self, *args, f=function: f(self.pinned(), *args))
 

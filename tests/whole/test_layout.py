@@ -59,10 +59,10 @@ def test_packages_import_downwards():
     assert not upward
 
 
-def test_internals_are_in_one_module_and_hold():
+def test_internals_are_in_two_modules_and_hold():
     private = re.compile(r"_getframe|getrefcount|co_positions|numpy\._[a-z]|np\._[A-Za-z]|import _cffi|co_code\b")
     users = [module for module, path in FILES.items() if private.search(path.read_text(encoding="utf-8"))]
-    assert users == ["jitk.runtime.internals"] and internals.problem() is None
+    assert sorted(users) == ["jitk.runtime.internals", "jitk.runtime.splicing"] and internals.problem() is None
 
 
 @pytest.mark.parametrize("op", ops.ELEMENTWISE.values(), ids=repr)
