@@ -56,18 +56,19 @@ def lower_hull(points: Any) -> Any:
     return np.array(hull)
 
 
-def _escape_time(c: complex) -> int:
-    z, count = 0j, 0
-    while count < 400 and abs(z) <= 2:
-        z, count = z * z + c, count + 1
+def _escape_time(a: float, b: float) -> int:
+    x, y, count = 0.0, 0.0, 0
+    while count < 400 and x * x + y * y <= 4:
+        x, y, count = x * x - y * y + a, 2 * x * y + b, count + 1
     return count
 
 
 def escape_times(points: Any) -> Any:
     """Unlike the others, its helper is worth calling from Python."""
-    seen = collections.Counter()
-    for x, y in points.tolist():
-        seen[_escape_time(complex(x, y))] += 1
+    seen = {}
+    for a, b in points.tolist():
+        count = _escape_time(a, b)
+        seen[count] = seen.get(count, 0) + 1
     return seen
 
 

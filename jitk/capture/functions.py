@@ -65,6 +65,8 @@ class Functions:
         traced = self._against_view(function, source, Author.USER if is_users else Author.LIBRARY)
         if membrane.trace.region:
             return self.loops.interpreter.call(traced, list(args), kwargs)  # type: ignore[union-attr]
+        if is_users:
+            membrane.trace.count_helper_call()
         branching = membrane.trace.runner.backend.branching
         if is_users and (branching or facts.has_loops) and membrane.trace.takes_loops:
             from ..control.hooks import hooked

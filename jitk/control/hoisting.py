@@ -12,7 +12,7 @@ from ..trace.splitter import Cut
 from .liveness import LOOPS, Liveness, Names, assigned_in, read_in
 from .source import Syntax, span_of
 
-_SEES_FRAME = {"locals", "vars", "dir", "eval", "exec", "breakpoint", "set_trace", "currentframe", "f_locals"}
+SEES_FRAME = {"locals", "vars", "dir", "eval", "exec", "breakpoint", "set_trace", "currentframe", "f_locals"}
 _RESIZING = {"append", "extend", "insert", "add", "pop", "update", "setdefault", "clear", "remove", "discard"}
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _CLOSURES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
@@ -98,6 +98,7 @@ class Hoisted:
         self.temporaries: set[str] = set()
         self.managers: dict[ast.stmt, list[str]] = {}  # the variables that hold those of each `with`
         self.kept: set[ast.stmt] = set()
+        self.as_written: dict[ast.stmt, ast.stmt] = {}  # a copy of each outermost loop that was taken apart
         self.first_in_piece: set[ast.stmt] = set()
         self.last_in_piece: set[ast.stmt] = set()
         nodes = [node for statement in self.tree.body for node in ast.walk(statement)]
@@ -125,7 +126,7 @@ class Hoisted:
 
     def _check(self, nodes: list[ast.AST]) -> None:
         inner = (x for node in nodes if isinstance(node, _CLOSURES) for x in ast.walk(node))
-        if not _SEES_FRAME.isdisjoint(map(_last_name, nodes)) or any(isinstance(x, ast.Nonlocal) for x in inner):
+        if not SEES_FRAME.isdisjoint(map(_last_name, nodes)) or any(isinstance(x, ast.Nonlocal) for x in inner):
             raise Unsplittable
 
     def _rename_in_comprehensions(self, nodes: list[ast.AST]) -> None:
@@ -219,6 +220,9 @@ class Hoisted:
             if statement in self._tainted or is_opened or (is_exposed and blocks):
                 if isinstance(statement, LOOPS) and statement not in self._tainted:
                     raise Unsplittable
+                declares = any(isinstance(node, ast.Global | ast.Nonlocal) for node in ast.walk(statement))
+                if isinstance(statement, LOOPS) and not (is_repeated or declares):
+                    self.as_written[statement] = copy.deepcopy(statement)
                 self._take_apart(statement, exposed, is_repeated)
             else:
                 self._block.append(statement)

@@ -12,15 +12,16 @@ from ..runtime import internals
 from ..trace.splitter import Cut
 from ..tracebacks import PIECE_SUFFIX
 from .hoisting import UNBOUND_MARK, Hoisted, Unsplittable, blocks_of, has_work
-from .liveness import Liveness, Names, assigned_in, bound_by, read_in
+from .liveness import LOOPS, Liveness, Names, assigned_in, bound_by, read_in
 from .source import Syntax, compiled_like, compiled_with_syntax
 
 
 class Split(NamedTuple):
-    """The skeleton has a free variable for each piece, and one for the `Skeleton` that owns it."""
+    """The skeleton has a free variable for each piece and each gate, and one for the `Skeleton` that owns it."""
 
     skeleton: CodeType
     pieces: dict[str, CodeType]
+    gates: dict[str, tuple[int, list[str]]]  # each chooses how one loop runs, and has its line and its pieces
     owner: str
 
 
@@ -64,6 +65,7 @@ class _Outliner:
         self.syntax, self.hoisted, self.tree = syntax, hoisted, hoisted.tree
         self.liveness = Liveness(self.tree.body, syntax.captured)
         self.pieces: dict[str, CodeType] = {}
+        self.gates: dict[str, tuple[int, list[str]]] = {}
         self._conditions: list[str] = []  # for a piece to run, besides being on
         nodes = list(ast.walk(self.tree))
         self.declarations = [x for x in syntax.statements if isinstance(x, ast.Global | ast.Nonlocal)]
@@ -74,9 +76,9 @@ class _Outliner:
     def result(self) -> Split:
         arguments = Names(node.arg for node in ast.walk(self.tree.args) if isinstance(node, ast.arg))
         self.tree.body = self._block(self.tree.body, arguments & self.hoisted.variables)
-        syntax, free = self.syntax, [*self.pieces, self.hoisted.owner]
+        syntax, free = self.syntax, [*self.pieces, *self.gates, self.hoisted.owner]
         code = compiled_like(ast.fix_missing_locations(self.tree), syntax.imports, syntax.code, free)
-        return Split(code.replace(co_qualname=syntax.code.co_qualname), self.pieces, self.hoisted.owner)
+        return Split(code.replace(co_qualname=syntax.code.co_qualname), self.pieces, self.gates, self.hoisted.owner)
 
     def _runs(self, body: list[ast.stmt]) -> Iterator[list[ast.stmt]]:
         run: list[ast.stmt] = []
@@ -99,9 +101,12 @@ class _Outliner:
         for run in self._runs(body):
             used_up = sorted(read_in(run) & self.hoisted.temporaries) if not blocks_of(run[0]) else []
             is_kept, after = run[0] in self.hoisted.kept, bound.union(*map(_surely_bound, run))
+            pieces_before = len(self.pieces)
             for block in blocks_of(run[0]) if is_kept else ():
                 self._inner_block(run[0], block, bound)
-            if is_kept or not any(map(has_work, run)):
+            if run[0] in self.hoisted.as_written:
+                made.append(self._gated(run[0], list(self.pieces)[pieces_before:]))
+            elif is_kept or not any(map(has_work, run)):
                 made += run
             else:
                 is_last = body is self.tree.body and run[-1] is body[-1]
@@ -109,6 +114,15 @@ class _Outliner:
             made += _parsed([f"{' = '.join(used_up)} = None"] if used_up else [], run[-1])
             bound = after
         return made
+
+    def _gated(self, loop: ast.stmt, pieces: list[str]) -> ast.stmt:
+        """Puts the loop beside its copy as written, under a gate that counts its turns and chooses between the two."""
+        self.gates[gate := self.hoisted.new_name()] = loop.lineno, pieces
+        for inner in [node for node in ast.walk(loop) if isinstance(node, LOOPS) and node in self.hoisted.kept]:
+            inner.body[:0] = _parsed([f"{gate}.turns += 1"], inner)
+        (choice,) = _parsed([f"if {gate}.lets_in(): pass"], loop)
+        choice.body, choice.orelse = [loop], [self.hoisted.as_written[loop]]
+        return choice  # type: ignore[no-any-return]
 
     def _inner_block(self, statement: ast.stmt, block: list[ast.stmt], bound: Names) -> None:
         if isinstance(statement, ast.For) and block is statement.body:

@@ -12,7 +12,6 @@ import numpy as np
 
 from ..backend.host import Backend
 from ..capture.objects import Inlined
-from ..replay.printer import build_replay
 from ..replay.records import MISS, Replay
 from ..runtime.build import cache as disk
 from ..runtime.cuda.arrays import library_of
@@ -20,15 +19,18 @@ from ..trace import costs
 from ..trace.sizes import History
 from ..trace.trace import Policy
 from ..tracebacks import hide_our_frames
-from .budget import Budget
-from .plain import plain_choice, skeleton_choices
+from .budget import Account, Budget
+from .hindsight import report_skeleton, report_spent_budget
+from .plain import plain_choice, skeleton_choices, waiting_choice
+from .priced import PricedReplay, is_for_one_input
+from .recursion import plain_version
 from .skeletons import Skeleton, Skeletons
 from .steps import Steppers
 from .traced import TracedCall
 
 _MOST_SIGNATURES = 512
 _MOST_REPLAYS = 64  # for one signature, which has the shapes of arrays unless they are symbols
-_MOST_PLAIN_CHOICES = 16
+_MOST_PLAIN_CHOICES = 24
 _REPLAYS_TRIED_IN_VAIN = 4  # once the budget is spent, since each takes time from a call that NumPy then runs
 
 Signature = tuple[Any, ...]
@@ -55,16 +57,17 @@ def _signatures(given: tuple[Any, ...]) -> tuple[Signature, Signature]:
 class Dispatcher(Inlined):
     _is_whole = True
 
-    def __init__(self, backend: Backend, is_strict: bool) -> None:
+    def __init__(self, backend: Backend, is_strict: bool, budget: Budget | None = None) -> None:
         self.stats = backend.stats
         self._backend = backend
         self._is_strict = is_strict
         self._latest: Replay = _never
+        self._latest_replay: PricedReplay | None = None  # unless the latest is a choice
         # New lists take the place of old ones, since other threads may be walking those.
-        self._replays: dict[Signature, list[Replay]] = {}
+        self._replays: dict[Signature, list[PricedReplay]] = {}
         self._plain_choices: list[Replay] = []
         self._choices_made = 0
-        self._budget = Budget(self.stats)
+        self._account = Account(budget or Budget(self.stats), self.stats)
         self._steppers = Steppers(self)
         self._skeletons = Skeletons(self)
         self._policy = Policy(is_strict, repeat=self._steppers.repeat, split=lambda cut: self._skeletons.at(cut))
@@ -79,29 +82,59 @@ class Dispatcher(Inlined):
             raise
 
     def _find_or_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        given = (*args, *kwargs.values())
-        signatures = _signatures(given)
-        for signature in signatures:
+        account, tried = self._account, self._latest_replay
+        account.count_hits(tried)
+        missed_late = [tried] if tried and self._has_wasted_work(tried, args, kwargs) else []
+        if self._replays:
+            account.add(-costs.SEARCH)
+            if debt := account.debt:
+                account.write_off_losses(self._drop_replays(lambda replay: not replay.survives(debt)))
+        for signature in _signatures((*args, *kwargs.values())) if self._replays else ():
             for replay in self._replays.get(signature, ()):
-                if replay is not self._latest and (result := replay(args, kwargs)) is not MISS:
-                    self._latest = replay
+                if replay is tried:
+                    continue
+                if (result := replay.run(args, kwargs)) is not MISS:
+                    self._latest, self._latest_replay = replay.run, replay
+                    account.note_hits(replay, 1)
+                    replay.won -= costs.SEARCH
                     return result
+                if self._has_wasted_work(replay, args, kwargs):
+                    missed_late.append(replay)
         for choice in self._plain_choices:
             if (result := choice(args, kwargs)) is not MISS:
                 self._prefer_plain(choice)
                 return result
-        elements = sum([x.size for x in given if type(x) is np.ndarray])
-        if is_disabled() or not self._may_trace(signatures, elements):
-            self.stats.note_numpy()
-            return self.__wrapped__(*args, **kwargs)
+        if not is_disabled() and self._may_trace(args, kwargs):
+            return self._trace(args, kwargs, missed_late)
+        if not is_disabled():
+            self._wait(args, kwargs)
+        self.stats.note_numpy()
+        return plain_version(self.__wrapped__)(*args, **kwargs)
+
+    def _has_wasted_work(self, replay: PricedReplay, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        """Charges for a replay that has missed this call, if it did so after doing work."""
+        if is_late := replay.has_missed_late(args, kwargs):
+            self._account.note_late_miss(replay)
+        return is_late
+
+    def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any], missed_late: list[PricedReplay]) -> Any:
+        account, given, compiles = self._account, (*args, *kwargs.values()), self.stats.compiles
+        signatures = _signatures(given)
+        account.budget.splits_branches |= any(replay.has_decisions for replay in missed_late)
         self.stats.note_trace()
-        call = TracedCall(self.__wrapped__, args, kwargs, self._backend, self._policy._replace(history=self._history))
+        call = TracedCall(self.__wrapped__, args, kwargs, self._backend, self._current_policy(history=self._history))
         try:
             result = call.run()
         finally:
             if call.trace.runner.used_numpy and (self._is_whole or call.trace.ledger.saved > costs.FLUSH):
                 self.stats.note_numpy()
-        self._remember(call, signatures[bool(call.trace.sizes.symbols)], elements)
+            if call.trace.must_compile:
+                account.note_needed_trace()
+            else:
+                account.charge(call.trace.ledger, given, signatures[1], self.stats.compiles - compiles)
+        if missed_late and not call.records:
+            self._drop_replays(missed_late.__contains__)  # they would go on being tried first, in vain
+        self._remember(call, signatures[bool(call.trace.sizes.symbols)])
         if result is not MISS:
             return result
         skeleton = call.trace.splitter.skeleton
@@ -110,6 +143,9 @@ class Dispatcher(Inlined):
             return skeleton.run(*args, **kwargs)
         finally:
             skeleton.count()
+
+    def _current_policy(self, **options: Any) -> Policy:
+        return self._policy._replace(splits_branches=self._account.budget.splits_branches, **options)
 
     @cached_property
     def _history(self) -> History:
@@ -130,28 +166,54 @@ class Dispatcher(Inlined):
         if warmed:
             disk.keep(self._history_key(), json.dumps(warmed))
 
-    def _may_trace(self, signatures: tuple[Signature, Signature], elements: int) -> bool:
-        if self._budget.allows_trace(elements):
-            return True
-        self._budget.note_refusal()
-        for signature in signatures:
-            if len(replays := self._replays.get(signature, [])) > _REPLAYS_TRIED_IN_VAIN:
-                self._replays[signature] = replays[:_REPLAYS_TRIED_IN_VAIN]
-        return False
+    def _may_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        given = (*args, *kwargs.values())
+        return self._account.allows_trace(given, _signatures(given)[1])
 
-    def _remember(self, call: TracedCall, signature: Signature, elements: int) -> None:
+    def _wait(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """The budget is spent, so calls like this one run as plain Python until the function's next chance."""
+        unproven = [replay for replay in self._all_replays() if replay.won <= 0 and not replay.is_needed]
+        surplus = unproven[_REPLAYS_TRIED_IN_VAIN:]
+        self._drop_replays(lambda replay: replay in surplus or not replay.survives(0.0))
+        until_call = self._account.put_off_tracing()
+        self._choose(waiting_choice(self.__wrapped__, self.stats, args, kwargs, until_call, self._choices_made))
+
+    def _all_replays(self) -> list[PricedReplay]:
+        return [replay for replays in list(self._replays.values()) for replay in replays]
+
+    def _would_replay(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        return any(replay.would_begin(args, kwargs) for replay in self._all_replays())
+
+    def _give_up_on(self, replay: PricedReplay) -> None:
+        self._account.write_off_losses(self._drop_replays(lambda other: other is replay))
+
+    def _drop_replays(self, is_dropped: Callable[[PricedReplay], bool]) -> bool:
+        """Returns whether any went."""
+        if not (dropped := set(filter(is_dropped, self._all_replays()))):
+            return False
+        kept = {key: [x for x in replays if x not in dropped] for key, replays in self._replays.copy().items()}
+        self._replays = {key: replays for key, replays in kept.items() if replays}
+        if self._latest_replay in dropped:
+            self._prefer(_never)
+        return True
+
+    def _remember(self, call: TracedCall, signature: Signature) -> None:
         if call.records:
-            if not call.trace.must_compile:
-                self._budget.charge(call.trace.ledger, elements)
-            self._latest = replay = build_replay(*call.records)
+            replay = PricedReplay(call, self._account.add, self._give_up_on)
+            self._prefer(replay.run, replay)
             self._replays[signature] = [replay, *self._replays.get(signature, [])[: _MOST_REPLAYS - 1]]
             if len(self._replays) > _MOST_SIGNATURES:
                 self._replays = dict(list(self._replays.copy().items())[_MOST_SIGNATURES // 2 :])
         elif skeleton := call.trace.splitter.skeleton:
             skeleton.switch_on()
             self._choose(*skeleton_choices(call, skeleton, self._choices_made))
-        elif not call.is_worth_tracing:
+            self._prefer_plain(_never)  # which of them suits is known only after the skeleton has run
+        elif call.is_worth_tracing:
+            self._account.note_paying_trace(call.trace.ledger.balance)
+            return
+        else:
             self._choose_plain(call)
+        self._account.add_strike(is_for_one_input(call))
 
     def _choose_plain(self, call: TracedCall) -> None:
         self._choose(plain_choice(call, self._choices_made))
@@ -165,30 +227,42 @@ class Dispatcher(Inlined):
         return Piece(function, self, skeleton)
 
     def _note_piece_off(self, are_all_off: bool, is_loss: bool) -> None:
-        """The skeleton of a whole function stays, since it then costs next to nothing."""
+        """A whole function has nobody to tell."""
+
+    def _note_idle_skeleton(self) -> None:
+        self._prefer(_never)
 
     def _prefer_plain(self, choice: Replay) -> None:
         if not self._replays:  # its guards are loose, and would take calls that have a replay
-            self._latest = choice
+            self._prefer(choice)
+
+    def _prefer(self, latest: Replay, replay: PricedReplay | None = None) -> None:
+        """The next call tries this first."""
+        self._account.count_hits(self._latest_replay, is_in_call=False)
+        self._latest, self._latest_replay = latest, replay
 
     def _dry_run(self, args: tuple[Any, ...], kwargs: dict[str, Any], **options: Any) -> TracedCall:
-        policy = self._policy._replace(is_dry=True, **options)
+        policy = self._current_policy(is_dry=True, **options)
         call = TracedCall(self.__wrapped__, args, kwargs, self._backend, policy)
         try:
             call.run()
         except BaseException as error:
             hide_our_frames(error)
             raise
-        if not self._budget.allows_trace(call.trace.arrays.largest[0]):
-            call.trace.stop_replay("its calls differ so often that tracing each would not pay", "use strict=True")
-            call.trace.ledger.write_off()
-        is_split = call.trace.splitter.skeleton is not None
-        if self._plain_choices and not is_split and (call.trace.script.is_replayable or call.is_worth_tracing):
+        if policy.warmed:
+            self._account.forgive()
+        skeleton, given = call.trace.splitter.skeleton, (*args, *kwargs.values())
+        if skeleton and not self._account.is_much_larger(given):
+            report_skeleton(call.trace, skeleton)
+        elif not (skeleton or self._may_trace(args, kwargs) or self._would_replay(args, kwargs)):
+            report_spent_budget(call.trace)
+        if self._plain_choices and not skeleton and (call.trace.script.is_replayable or call.is_worth_tracing):
             self._forget_plain_choices()  # one of them might make the report untrue
         return call
 
     def _forget_plain_choices(self) -> None:
-        self._latest, self._plain_choices = _never, []
+        self._prefer(_never)
+        self._plain_choices = []
 
 
 class Piece(Dispatcher):
@@ -201,9 +275,15 @@ class Piece(Dispatcher):
 
     def __init__(self, function: Callable[..., Any], whole: Dispatcher, skeleton: Skeleton | None) -> None:
         self.__wrapped__, self.is_on, self._skeleton = function, True, skeleton
-        super().__init__(whole._backend.for_piece(), whole._is_strict)
+        super().__init__(whole._backend.for_piece(), whole._is_strict, whole._account.budget)
         self._skeletons = Skeletons(self, whole._skeletons)
         self._policy = self._policy._replace(is_piece=True)
+
+    def won(self) -> float:
+        """What it has saved so far, with the pieces that it is split into, if it is still on."""
+        self._account.count_hits(self._latest_replay, is_in_call=False)
+        inner = sum(skeleton.won_by_pieces() - costs.PIECE_CALL * skeleton.runs for skeleton in self._skeletons.all())
+        return self._account.won + inner if self.is_on else 0.0
 
     def switch_on(self) -> None:
         if not self.is_on or not all(skeleton.is_all_on for skeleton in self._skeletons.all()):
@@ -215,15 +295,25 @@ class Piece(Dispatcher):
             self.is_on = False
             self._skeleton.note_off(is_loss)
 
-    def _remember(self, call: TracedCall, signature: Signature, elements: int) -> None:
+    def _remember(self, call: TracedCall, signature: Signature) -> None:
         if call.trace.splitter.skeleton and self._history.has_restless_number:
             self._replays = {}  # each is for one value of it, and would be tried before the skeleton
-        super()._remember(call, signature, elements)
+        super()._remember(call, signature)
 
     def _choose_plain(self, call: TracedCall) -> None:
         super()._choose_plain(call)
         if call.trace.ledger.until_call is None:
             self._switch_off(call.trace.ledger.saved > costs.FLUSH)
+
+    def _wait(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        super()._wait(args, kwargs)
+        if not any(skeleton.won() > 0 for skeleton in self._skeletons.all()):
+            self._switch_off(False)
+
+    def _note_idle_skeleton(self) -> None:
+        super()._note_idle_skeleton()
+        if all(skeleton.has_lost() for skeleton in self._skeletons.all()):
+            self._switch_off(False)
 
     def _note_piece_off(self, are_all_off: bool, is_loss: bool) -> None:
         if self._skeleton:

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from functools import partial
 from types import CellType, CodeType, FunctionType, GeneratorType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from ..capture.bytecode import may_swallow, returns_only_falsehood
 from ..capture.provenance import Users
 from ..capture.quicker import quicker_method
+from ..codegen.graph.nodes import Origin
 from ..control import unhooked
 from ..replay.records import Attribute, Constant, Guard, Test
+from ..trace import costs
 from ..trace.splitter import Cut
+from ..trace.trace import origin_of
+from .gates import Gate
 
 if TYPE_CHECKING:
     from ..control.skeleton import Split
@@ -20,11 +26,13 @@ if TYPE_CHECKING:
 _DEEPEST = 24  # pieces of pieces
 _MOST_SKELETONS = 32
 _MOST_HELPERS = 256
+_RUNS_TO_JUDGE_BY, _WAIT_FACTOR = 256, 16
 _MUTABLE_PARTS = ("__code__", "__defaults__", "__kwdefaults__")
 
 
 class Skeleton:
     is_all_on: bool
+    idle_until: float  # the last call of its owner that runs as plain Python, since the pieces do not pay
     uses_numpy: bool
     _has_loss: bool
 
@@ -32,6 +40,8 @@ class Skeleton:
         self.owner, self.has_helper = owner, cut.is_in_helper
         self._helpers: list[Piece] = []  # those that it was the first to call
         self._calls_numpy = cut.uses_numpy
+        self._is_needed = owner._is_strict or cut.is_draw  # whatever its pieces win
+        self.runs, self._next_review = 0, _RUNS_TO_JUDGE_BY
         self._function, self._parts = function, {part: getattr(function, part) for part in _MUTABLE_PARTS}
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
 
@@ -39,13 +49,24 @@ class Skeleton:
             return FunctionType(code, function.__globals__, None, None, tuple(cells[x] for x in code.co_freevars))
 
         self.pieces = [owner._piece(made(code), self) for code in split.pieces.values()]
-        cells |= dict(zip(split.pieces, map(CellType, self.pieces), strict=True))
-        cells[split.owner] = CellType(self)
+        named = dict(zip(split.pieces, self.pieces, strict=True))
+        self._gates = {
+            name: self._gate(origin_of(function.__code__, line), [named[piece] for piece in pieces])
+            for name, (line, pieces) in split.gates.items()
+        }
+        cells |= {name: CellType(value) for name, value in (named | self._gates | {split.owner: self}).items()}
         whole = made(split.skeleton)
         whole.__defaults__, whole.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
         bound = owner.__wrapped__
         self.run = MethodType(whole, bound.__self__) if type(bound) is MethodType else whole
         self.switch_on()
+
+    def _gate(self, origin: Origin, pieces: list[Piece]) -> Gate:
+        turn = costs.SKELETON_TURN * (1 + len(pieces)) + costs.HELPER_LOOKUP * self.has_helper
+        return Gate(origin, turn, partial(self.won, pieces), partial(self.note_off, True))
+
+    def loops_as_written(self) -> list[Origin]:
+        return [gate.origin for gate in self._gates.values() if gate.is_closed]
 
     def is_current(self) -> bool:
         return all(getattr(self._function, name) is part for name, part in self._parts.items())
@@ -58,10 +79,33 @@ class Skeleton:
     def count(self) -> None:
         if self.uses_numpy:
             self.owner.stats.note_numpy()
+        self.runs += 1
+        if self.runs >= self._next_review:
+            self._next_review *= 2
+            if self.won() <= 0:  # a piece that has not run yet may still pay, so it gets another chance
+                self._idle(until=_WAIT_FACTOR * self.owner.stats.calls)
+
+    def won_by_pieces(self, pieces: list[Piece] | None = None) -> float:
+        return math.inf if self._is_needed else sum(x.won() for x in (self.pieces if pieces is None else pieces))
+
+    def won(self, pieces: list[Piece] | None = None) -> float:
+        """What these pieces, or all, have saved so far, together with any helpers."""
+        helpers = list(self.owner._skeletons.helpers.values()) if self.has_helper else []
+        return self.won_by_pieces(pieces) + self.won_by_pieces(helpers)
+
+    def has_lost(self) -> bool:
+        """Whether calls have shown that it is no quicker than the plain function."""
+        return (self.idle_until > 0 or bool(self.loops_as_written())) and self.won() <= 0
+
+    def _idle(self, until: float) -> None:
+        self.idle_until, self.is_all_on = until, False
+        self.owner._note_idle_skeleton()
 
     def switch_on(self) -> None:
         """For a call that may be larger than those which some pieces did not pay for."""
-        self.is_all_on, self._has_loss = True, self._calls_numpy
+        self.is_all_on, self.idle_until, self._has_loss = True, 0, self._calls_numpy
+        for gate in self._gates.values():
+            gate.open()
         self.uses_numpy = self._has_loss or (self.owner._is_whole and not (self.pieces or self.has_helper))
         for piece in [*self.pieces, *self._helpers]:
             piece.switch_on()
@@ -72,6 +116,8 @@ class Skeleton:
         self.is_all_on, self._has_loss = False, self._has_loss or is_loss
         self.uses_numpy = self._has_loss or (are_all_off and self.owner._is_whole)
         self.owner._note_piece_off(are_all_off, self._has_loss)
+        if are_all_off and not self._is_needed:
+            self._idle(until=math.inf)
 
     @staticmethod
     def lets_errors_pass(manager: Any) -> bool:

@@ -71,6 +71,13 @@ def is_argument(source: Source) -> bool:
     return type(source) is Item and type(source.operands[0]) is Arguments
 
 
+def is_item_of_container(source: Source) -> bool:
+    """Whether it is an item of a list, a tuple or a dict of the user's, and no argument, global or extent."""
+    if type(source) is not Item or type(container := source.operands[0]) in (Arguments, Constant):
+        return False
+    return type(container) is not Attribute or container.name not in ("shape", "strides", "__closure__", "__dict__")
+
+
 def is_static(source: Source) -> bool:
     """Whether it is read from a constant, through items and attributes alone."""
     while type(source) in (Item, Attribute):

@@ -3,11 +3,18 @@
 A replayed call always pays. Any other runs its Python on stand-ins each time, and must win that back.
 """
 
+from __future__ import annotations
+
 import math
+from typing import TYPE_CHECKING
 
 from ..codegen.graph import ops
 from ..codegen.graph.nodes import Graph
 from ..codegen.graph.sizes import hint
+
+if TYPE_CHECKING:
+    from ..codegen.flow.region import CompiledRegion
+    from ..replay.records import Source
 
 TRACED_CALL = 700.0
 TRACED_OPERATION = 50.0
@@ -15,6 +22,7 @@ TRACED_LOOKUP = 8.0
 FLUSH = 200.0
 PLAN = 3000.0
 REGION = 3000.0
+COMPILE = 30_000.0
 _PLANNED_OPERATION = 150.0
 
 # What NumPy spends on starting an operation.
@@ -23,16 +31,29 @@ ON_ELEMENT, UFUNC, OTHER_FUNCTION = 0.1, 0.45, 1.5
 # A replay may lose this much to NumPy. That of a piece must win what calling it costs.
 BEARABLE_LOSS = 2.0
 PIECE_CALL = 1.5
+# Looking for a replay other than the last one costs this much, and a hit that wins 20 times as much hides that.
+SEARCH = 2.0
+WORTH_A_SEARCH = 20 * SEARCH
+SKELETON_TURN = 0.05  # for each piece of a loop, whether it is on or off
+HELPER_LOOKUP = 0.3
+METERED_REGION = 2.5  # to start one, count its turns and read its results
+PYTHON_OPERATION = 0.02
+FEW_ELEMENTS = 128  # on fewer, an operation takes no less time
 
 # A call that has fallen this far behind NumPy finishes without jitk.
 LARGEST_LOSS = 20_000.0
 # So does one with this many operations on single elements, or in all.
 MOST_SCALAR_OPERATIONS = 5_000
 MOST_OPERATIONS = 200_000
+# A trace of n stops takes time as n * n, and must save in proportion.
+_FREE_STOPS, _SAVING_PER_STOP_SQUARED = 32, 1 / 64
+_FREE_HELPER_CALLS, _HELPER_CALLS_PER_OPERATION = 500, 4
 
 _LAUNCH = 0.9  # of a program, with the allocation of its results
 _DIRECT_CALL = 0.25
-_SAVE = 2.0  # of a generator's state
+_GUARDED_ITEM = 0.08  # of a container
+_PYTHON_PER_COST = 0.03
+_DIRECT_PER_ELEMENT = 0.002
 _NUMPY_PER_NODE = 0.5
 _NUMPY_PER_ELEMENT = 0.001
 _NUMPY_PER_COST = 0.0001
@@ -54,6 +75,11 @@ def saving(graph: Graph) -> float:
     return _SHARE_SAVED * total - copied * _NUMPY_PER_ELEMENT
 
 
+def region_saving(region: CompiledRegion) -> float:
+    """What Python would spend on it. That is a guess where the counts of its loops depend on the data."""
+    return _PYTHON_PER_COST * hint(region.work)
+
+
 def seconds_saved_by_replay(graph: Graph) -> float:
     return 1e-6 * (_NUMPY_PER_NODE * (1 + len(graph.nodes)) + max(saving(graph), 0))
 
@@ -65,7 +91,9 @@ class Ledger:
         self.balance = -TRACED_CALL  # the time won over NumPy, were this call traced every time
         self.saved = 0.0  # by compiled code
         self.numpy_overhead = 0.0  # what NumPy would have spent on starting its operations
-        self.flushes = self.launches = self.direct_calls = self.saves = self.operations = self.scalar_operations = 0
+        self.flushes = self.launches = self.direct_calls = self.operations = self.scalar_operations = 0
+        self.helper_calls = self.guarded_items = 0
+        self.regions: list[tuple[CompiledRegion, Source]] = []  # each with where a replay has its record
         self.until_call: int | None = None  # after which a choice of plain NumPy is made anew
 
     def write_off(self, until_call: int | None = None) -> None:
@@ -76,11 +104,23 @@ class Ledger:
         self.operations += 1
         self.scalar_operations += is_on_one_element
 
+    def add_region(self, region: CompiledRegion, record: Source) -> None:
+        self.regions.append((region, record))
+        self.balance += region_saving(region)
+        self.saved += region_saving(region)
+
     def replay_gain(self, pending: Graph | None = None) -> float:
         """The time that a replay's work wins over NumPy, less that of starting it."""
-        launches = self.launches + bool(pending and (pending.results or pending.effects))
-        overhead = _LAUNCH * launches + _DIRECT_CALL * self.direct_calls + _SAVE * self.saves
+        overhead = self._replay_overhead() + _LAUNCH * bool(pending and (pending.results or pending.effects))
         return self.numpy_overhead + max(self.saved + (saving(pending) if pending else 0), 0) - overhead
+
+    def replay_time(self, largest_array: int) -> float:
+        """What a replay takes, and so wastes at most if it misses."""
+        in_libraries = self.direct_calls * (OTHER_FUNCTION + _DIRECT_PER_ELEMENT * largest_array)
+        return PIECE_CALL + self._replay_overhead() + in_libraries + max(self.saved, 0)
+
+    def _replay_overhead(self) -> float:
+        return _LAUNCH * self.launches + _DIRECT_CALL * self.direct_calls + _GUARDED_ITEM * self.guarded_items
 
     def split_gain(self) -> float:
         """The same for a function that is split wherever this call has stopped."""
@@ -98,6 +138,15 @@ class Ledger:
             return f"it makes over {MOST_SCALAR_OPERATIONS:,} operations on single elements", "work on whole arrays"
         if self.operations > MOST_OPERATIONS:
             return f"it makes over {MOST_OPERATIONS:,} operations", "jit the body of the loop, not the loop"
+        return None
+
+    def futility(self) -> str | None:
+        """Why a trace that has got this far is not going to pay, although it could be replayed."""
+        stops = self.launches + self.direct_calls + len(self.regions)
+        if stops > _FREE_STOPS and self.replay_gain() < _SAVING_PER_STOP_SQUARED * stops**2:
+            return "it stops for values, or for NumPy's own code, too often to gain from compiling the work between"
+        if self.helper_calls > max(_FREE_HELPER_CALLS, _HELPER_CALLS_PER_OPERATION * self.operations):
+            return "it makes many calls of Python functions, and few operations on arrays"
         return None
 
     @property

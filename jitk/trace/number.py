@@ -76,6 +76,8 @@ class Number:
             and self.tracer.script.is_late(self.source)
         ):
             self.tracer.needs_python(*NEEDS_VALUE)  # the next call would hardly find the same
+        if self.follows_sizes and self.tracer.script.is_late(self.source):
+            self.tracer.note_pinned_value(self.source)
         if self.tracer.policy.is_piece and not self.tracer.depth and self.tracer.sizes.keeps_changing(self):
             self.tracer.needs_python("it needs the value of a number that keeps changing")
         self.tracer.sizes.has_other_guards |= self.follows_sizes

@@ -15,6 +15,7 @@ Span = tuple[int, int, int, int]  # the first line and column, and the last
 
 
 AFTER_EFFECT = "it goes on by values that are known only after a draw, or after a write to an array from outside"
+_BOTH_WAYS = "it branches on its arrays' values, and calls have gone different ways"
 
 
 class Cut(NamedTuple):
@@ -72,6 +73,11 @@ class Splitter:
         frames = list(self.trace.capture.user_frames())
         return len(frames) > 1 and frames[-2].f_code in frames[-1].f_code.co_consts
 
+    def is_in_recursion(self) -> bool:
+        """Says whether the outermost function is running within itself."""
+        codes = [frame.f_code for frame in self.trace.capture.user_frames()]
+        return bool(codes) and codes[-1] in codes[:-1]
+
     def note_write(self) -> None:
         """Notes where the call writes to an array from outside. The write lands when the pending work is run."""
         self._effect = self.here()
@@ -102,6 +108,12 @@ class Splitter:
     def note_loop(self, code: CodeType, span: Span, cause: Cause) -> None:
         """One that could not be compiled, and that Python is about to go through."""
         self._loops.append(_LeftLoop(code, span, cause))
+
+    def leave_branch(self) -> None:
+        """Leaves a branch on a run-time value to Python, if it is in a loop or calls have gone both ways at one."""
+        self.leave_loop()
+        if self.trace.policy.splits_branches and not self.is_in_closure():
+            self.cut_here(self.trace.cause(_BOTH_WAYS))
 
     def leave_loop(self) -> None:
         """Unrolling does not suit the loop that is running, if one is."""

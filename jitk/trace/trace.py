@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 
 # Each doubles the paths that may need a replay of their own.
 _MOST_DECISIONS = 6
+_MOST_PINNED_VALUES = 16
 _MOST_REPORTED_STOPS = 200  # by then, a report has seen all the pieces of a loop
 
 
@@ -59,6 +60,7 @@ class Policy(NamedTuple):
     repeat: Callable[..., Finished | None] | None = None  # runs a time-step loop in batches
     split: Callable[[Cut], Any] | None = None  # gives the function's skeleton, if it has one
     is_piece: bool = False  # of a split function
+    splits_branches: bool = False  # Python takes each branch on a run-time value, between two pieces
 
 
 class Stores(Protocol):
@@ -129,6 +131,7 @@ class Trace:
         self.gave_up: Cause | None = None
         self.decisions = 0  # on run-time values, which a replay is guarded to make alike
         self._twins: dict[Any, Any] = {}
+        self._pinned_values: set[Source] = set()
         self.depth = 0  # of rules within rules
         self.raised: BaseException | None = None  # by compiled code; no rule may take it for its own failure
         self.capture = capture(self)
@@ -250,7 +253,13 @@ class Trace:
     def note_decision(self) -> None:
         """The call is about to go one way or another by a value that a replay has to work out first."""
         self.decisions += 1
-        self.splitter.leave_loop()
+        self.splitter.leave_branch()
+
+    def note_pinned_value(self, source: Source) -> None:
+        """The call is about to rely on the very value of a number that a replay has to work out first."""
+        self._pinned_values.add(source)
+        if len(self._pinned_values) > _MOST_PINNED_VALUES and not (self.depth or self.region or self.must_compile):
+            self.needs_python("it goes by so many values from its arrays that another call would hardly have the same")
 
     def count_operation(self, result: Any) -> None:
         if self.region:
@@ -260,8 +269,33 @@ class Trace:
             if not self.ledger.operations % costs.MOST_OPERATIONS:
                 self.flush("its trace is too long to keep in one piece")
         elif excess := self.ledger.excess():
-            cause = self.unrolled_because
-            self.give_up(*((cause.reason, cause.remedy) if cause else excess))
+            self.leave_to_python(self.unrolled_because or self.cause(*excess))
+        else:
+            self._stop_if_futile()
+
+    def count_helper_call(self) -> None:
+        self.ledger.helper_calls += 1
+        self._stop_if_futile()
+
+    def _stop_if_futile(self) -> None:
+        """Hands the running statement to Python, or else the whole call, once tracing it is seen not to pay."""
+        if not (reason := self.ledger.futility()) or self.must_compile or not self.can_stop or self.tape:
+            return
+        cause = self.cause(reason, "work on whole arrays")
+        if self.ledger.saved > costs.LARGEST_LOSS or not self.splitter.is_in_recursion():
+            self.splitter.leave_loop()
+            self.splitter.cut_here(cause)
+        if self.script.is_replayable:
+            self.leave_to_python(cause)
+
+    def leave_to_python(self, cause: Cause, until_call: int | None = None) -> None:
+        """The plain function takes calls like this one. It takes this one too, if nothing has happened yet."""
+        self.ledger.write_off(until_call)
+        if self.can_restart() and not self.is_transformed:
+            self.gave_up = self.script.obstacle = cause
+            self.restart()
+        self.policy = self.policy._replace(is_strict=False)
+        self.give_up(cause.reason, cause.remedy)
 
     def looking(self) -> AbstractContextManager[list[Any]]:
         """For a use of real values that passes on no gradient."""
@@ -273,8 +307,9 @@ class Trace:
         if self._may_stop_for(array) and self.decisions < _MOST_DECISIONS:
             self.splitter.leave_loop()
             self.capture.note_branch()
-            self.decisions += 1
-            return decided(self, array)
+            self.note_decision()
+            if self.script.is_replayable:
+                return decided(self, array)
         with self.looking():
             return bool(self.arrays.value_of(array))
 

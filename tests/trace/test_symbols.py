@@ -145,7 +145,7 @@ def test_a_function_whose_calls_all_differ_is_left_to_numpy():
     jitted = jitk.jit(lambda x: x * len(str([0] * len(x))))
     for n in range(2, 400):
         assert_same(jitted(x := noise(n)), jitted.__wrapped__(x))
-    assert jitted.stats.traces < 30 and jitted.explain(noise(999)).to_dict()["mode"] == "numpy"
+    assert jitted.stats.traces <= 4 and jitted.explain(noise(400)).to_dict()["mode"] == "numpy"
 
 
 def test_memory_stays_flat_over_many_shapes():

@@ -1,0 +1,40 @@
+"""Says which loops of a region count their turns into its record, and how much work one turn is."""
+
+import math
+
+from ..graph import ops
+from .ir import Block, Call, Loop, blocks_of, reached, uses
+
+_PER_CALL = 40  # of NumPy, for an array operation or a draw
+_UNPOLLED_COUNT = 64
+
+
+def most_iterations(loop: Loop) -> float:
+    count = loop.count
+    if count and count.op is ops.MINIMUM:
+        count = count.operands[1]
+    return count.value if count and count.op is ops.CONST else math.inf
+
+
+def is_polled(loop: Loop) -> bool:
+    """Whether its turns are counted, so that it can look for an interrupt now and then."""
+    return most_iterations(loop) > _UNPOLLED_COUNT
+
+
+def operations_per_turn(loops: list[Loop]) -> int | None:
+    """The operations of the longest turn of these loops of the user's, or None if the record does not count them."""
+    if any(loop.is_threaded or loop.is_vectorised for loop in loops):
+        return None
+    return max((_operations(loop.body) for loop in loops if is_polled(loop)), default=None)
+
+
+def _operations(block: Block) -> int:
+    total = len(block) + sum(bool(node.operands) for node in reached([x for step in block for x in uses(step)]))
+    for statement in block:
+        if isinstance(statement, Call) or (isinstance(statement, Loop) and not statement.is_users):
+            total += _PER_CALL
+        elif not isinstance(statement, Loop):
+            total += sum(map(_operations, blocks_of(statement)))
+        elif not is_polled(statement):
+            total += statement.extent * _operations(statement.body)
+    return total
