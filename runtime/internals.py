@@ -28,7 +28,7 @@ CFFI_FILE_PREFIX = _cffi_backend.__name__
 ARRAY_API = getattr(_multiarray_umath, "_ARRAY_API", None)
 CPU_FEATURES: dict[str, bool] = getattr(_multiarray_umath, "__cpu_features__", {})
 NO_VALUE: Any = getattr(np, "_NoValue", None)  # the default of `keepdims` and others
-_ERROR_STATE = getattr(_multiarray_umath, "_extobj_contextvar", None)
+ERROR_STATE: Any = getattr(_multiarray_umath, "_extobj_contextvar", None)
 # The data pointer is the first field of NumPy's array struct. Reading it in C saves a buffer request for each array.
 DATA_OFFSET = object.__basicsize__
 
@@ -180,14 +180,15 @@ def distribution(name: str) -> int:
         return 0
 
 
-def traps_errors() -> bool:
-    """Whether `np.errstate` asks for more than a warning. `np.geterr` takes a microsecond, so its answer is kept."""
-    return _traps(_ERROR_STATE.get() if _ERROR_STATE else object())
+def warning_filters() -> list[Any]:
+    """Python 3.14 may keep them in a context variable."""
+    filters: list[Any] = warnings._get_filters() if hasattr(warnings, "_get_filters") else warnings.filters  # type: ignore[assignment]
+    return filters
 
 
-@lru_cache(maxsize=1)
-def _traps(state: object) -> bool:
-    return not {"raise", "call"}.isdisjoint(np.geterr().values())
+def bytes_of(array: Any, first: int, count: int) -> Any:
+    """A view of an array's memory, from this many bytes after its data pointer. It does not keep the array alive."""
+    return np.frombuffer(ffi.buffer(ffi.cast("char *", array.__array_interface__["data"][0] + first), count), np.uint8)
 
 
 def fft_loop(name: str) -> Any:
@@ -230,7 +231,7 @@ def problem() -> str | None:
         "bytecode": {"PUSH_EXC_INFO", "RAISE_VARARGS"} <= set(operations(guarded.__code__)),
         "reference counts": _count_references() == (SOLE_REFERENCE, SOLE_REFERENCE + 1),
         "type flags": is_python_class(itertools.chain) is False and is_python_class(np.exceptions.AxisError),
-        "private names": ARRAY_API is not None and NO_VALUE is not None,
+        "private names": ARRAY_API is not None and ERROR_STATE is not None and NO_VALUE is not None,
         "array layout": is_cpython and data_pointer[0] == array.__array_interface__["data"][0],
     }
     broken = [name for name, holds in assumptions.items() if not holds]

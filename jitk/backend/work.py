@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ..codegen.graph.nodes import Graph
 from ..codegen.graph.sizes import Binding, Sizes, mapped
+from ..conditions.kinds import Mark
 from ..runtime.native.program import Input
 
 
@@ -17,6 +18,7 @@ class Work(NamedTuple):
     first_symbol: int  # among the parameters
     words: tuple[Any, ...] = ()  # of a region: its launches
     constants: tuple[int, ...] = ()  # the numbers of the inputs that are tables of the trace
+    marks: tuple[Mark, ...] = ()  # the operations that can meet a floating-point condition
 
     def identity(self) -> str:
         premises = [symbol.low for symbol in self.sizes.symbols]

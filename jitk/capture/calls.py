@@ -18,7 +18,6 @@ from ..numpy_api.arguments import fit
 from ..numpy_api.operands import as_array, is_array
 from ..numpy_api.registry import Rule
 from ..numpy_api.selection import is_selection
-from ..runtime import internals
 from ..trace import costs
 from ..trace.array import Array
 from ..trace.arrays import NEEDS_VALUE
@@ -74,8 +73,6 @@ def dispatch(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: d
             return membrane.borrow(function, args, kwargs)
         if rule is None:
             raise Untraceable(_WHY_FOREIGN.get(effect_of(function), "jitk does not compile it"))
-        if membrane.may_trap and internals.traps_errors():
-            raise Untraceable("np.errstate asks for floating-point errors to be raised", "test the results instead")
         fitted = fit(function, rule, args, kwargs)
         result = _apply(trace, rule, *fitted, may_flush=not trace.can_stop)
         if not trace.depth and trace.segment.has_outgrown_memory() and _could_notice_no_memory(membrane):
@@ -235,7 +232,8 @@ def _run_out_of_memory(membrane: Membrane) -> None:
 def _apply(trace: Trace, rule: Rule, args: Sequence[Any], kwargs: dict[str, Any], may_flush: bool = True) -> Any:
     trace.depth += rule.is_atomic
     try:
-        return rule.build(trace, *args, **kwargs)
+        with trace.runner.marker.named(rule.warns_as):
+            return rule.build(trace, *args, **kwargs)
     except ValuePending as pending:
         obtain = pending.obtain
         if trace.depth > 1 or not (obtain or may_flush):

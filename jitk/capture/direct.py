@@ -18,6 +18,7 @@ import numpy as np
 from ..codegen.graph.names import UNNAMED, assigned_at
 from ..codegen.graph.sizes import Size
 from ..codegen.graph.sizes import mapped as mapped_sizes
+from ..conditions.settings import current_modes
 from ..numpy_api.operands import is_array
 from ..numpy_api.registry import LEFT_TO_NUMPY
 from ..replay.records import Attribute, Bind, Computed, Constant, Display, Source, Test
@@ -98,8 +99,8 @@ def is_direct(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: 
         given = given[1:]
     elif effect not in (Effect.PURE, Effect.WRITES):
         return False
-    if membrane.may_trap and {"call", "log", "print"} & {*np.geterr().values()}:
-        return False
+    if effect is Effect.PURE and trace.runner.marker.trapped() and current_modes().kinds_with("call", "log", "print"):
+        return False  # a later miss would have that done twice
     if list in map(type, _targets(function, args, kwargs)):
         return False  # the call would be given a copy
     return has_plain_arguments(given) and trace.takes_stages and not (trace.tape and written_by(function, args, kwargs))
@@ -135,8 +136,8 @@ class DirectCall:
         is_quicker = function is not self.function
         if self._is_pure and module_of(self.function) not in _NEVER_WARN:
             function = partial(without_warnings, function)
-        if self.membrane.may_trap:
-            function = np.errstate(**np.geterr())(function)
+        if modes := trace.runner.marker.own_modes():
+            function = np.errstate(**modes._asdict())(function)
         if recording := trace.runner.backend.recording:
             function = recording.timed(function, (name_of(self.function), trace.graph.origin))
         call = Computed(self.membrane.caller(), Constant(function), *sources)

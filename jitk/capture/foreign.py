@@ -117,7 +117,6 @@ def call_outside(membrane: Membrane, function: Any, args: tuple[Any, ...], kwarg
         trace.give_up("it starts or uses threads", "call the jitted function from the threads instead")
     if trace.tape and effect_on_arrays(function) is not Effect.PURE:
         trace.tape.note_effect(name_of(function))
-    membrane.may_trap = True
     outside.synchronise({})
     lent: Changed = {}
     with trace.looking() as differentiated:

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ..conditions.settings import heeds_special_errors
 from ..runtime import internals
 from ..runtime.build.host import thread_count
 from ..runtime.native.buffers import pooled_if_large
@@ -80,7 +81,8 @@ def _in_parts(loaded: Executor, threads: int, elements: int, function: Any, /, *
     length, is_cut = len(largest), [np.ndim(x) == largest.ndim and len(x) > 1 for x in args]
     parts = min(length, largest.size // elements, _MOST_PARTS)
     fits = all(len(x) == length for x, cut in zip(args, is_cut, strict=True) if cut)
-    if parts < 2 or not fits or not all(x.flags.c_contiguous for x in arrays):
+    is_heeded = type(function) is np.ufunc and heeds_special_errors()  # SciPy keeps that setting for each thread
+    if parts < 2 or not fits or is_heeded or not all(x.flags.c_contiguous for x in arrays):
         return function(*args, **kwargs)
 
     def on(rows: slice) -> Any:

@@ -15,7 +15,7 @@ from ..capture.membrane import Membrane
 from ..capture.namespace import Namespace
 from ..capture.outside import Changed
 from ..errors import Cause, UnsupportedError
-from ..replay.records import ARGS, KWARGS, MISS, Check, Computed, Step, Test
+from ..replay.records import ARGS, KWARGS, MISS, Bind, Check, Computed, Step, Test
 from ..runtime import internals
 from ..runtime.build.notices import warn_once
 from ..runtime.cuda.arrays import is_on_device
@@ -90,9 +90,6 @@ class TracedCall:
         try:
             if self._code:
                 self.membrane.expect(facts_of(self._code))
-            if trace.policy.is_piece:  # its skeleton may have set an error state
-                self.membrane.may_trap = internals.traps_errors()
-                trace.script.require_same(Computed(internals.traps_errors), self.membrane.may_trap)
             result = self.membrane.enter_fixed(self.function)(*self._entered_args(), **self._entered_kwargs())
         except (Restart, Retrace):
             raise
@@ -189,11 +186,15 @@ class TracedCall:
         writer, segment = writer if trace.script.is_replayable else None, trace.segment
         self.has_stores = self.membrane.stores.has_changes()
         must_run = not trace.policy.is_dry or (self.has_stores and not trace.arrays.has_specs)
+        (marker := trace.runner.marker).is_at_end = True
         program = trace.runner.run(list(writer.storages) if writer else segment.live_locals(), must_run)
         if writer and trace.script.is_replayable and not trace.policy.is_dry:
             records = writer.records(segment, program)
+            if marker.has_held_turns:
+                records[1].insert(-1, Bind(Computed(marker.held.release)))
             trace.splitter.refuse_late_checks()
             self.records = records if trace.script.is_replayable else None
+        marker.release()
 
     def _writer(self, result: Any) -> ReplayWriter | None:
         try:

@@ -13,9 +13,10 @@ from ..codegen.graph.sizes import exceeds_one, is_same
 from ..codegen.graph.strided import Shape, broadcast_shapes
 from ..errors import Untraceable
 from ..trace.array import Array, Weak
+from ..trace.marks import OWN_NAMES
 from ..trace.memory import is_supported
 from ..trace.number import as_size, is_scalar, is_stand_in, pin_all, plain
-from ..trace.values import Value, convert, each_part, new_array, read, scalar, write
+from ..trace.values import Value, convert, each_part, new_array, parts, read, scalar, write
 from .order import kept_order
 
 if TYPE_CHECKING:
@@ -148,7 +149,14 @@ def value_of(trace: Trace, operand: Any, dtype: DType, shape: Shape, order: Sequ
         layout = layout.broadcast_to(shape)
         layout = layout.take_axes(order) if order else layout
     value = read(operand, layout)
-    return value if operand.dtype is dtype else convert(trace.graph, value, dtype)
+    if operand.dtype is dtype:
+        return value
+    converted = convert(trace.graph, value, dtype)
+    if operand.dtype.kind == "f" and dtype.kind != "b" and not np.can_cast(operand.dtype, dtype):
+        marker = trace.runner.marker
+        with marker.named(OWN_NAMES if marker.mask is None else None):
+            marker.mark("cast", "cast", parts(value), parts(converted)[:1])
+    return converted
 
 
 def copy_of(
@@ -192,7 +200,8 @@ def assign(target: Any, source: Any, mask: Array | None = None) -> None:
         mask.layout.broadcast_to(shape)
     source, mask = isolate(target, source, mask)
     order = kept_order(target)
-    value = value_of(trace, source, target.dtype, shape, order)
+    with trace.runner.marker.masked(mask):
+        value = value_of(trace, source, target.dtype, shape, order)
     layout = target.layout.take_axes(order) if order else target.layout
     if mask is not None:
         chosen = value_of(trace, mask, mask.dtype, shape, order)

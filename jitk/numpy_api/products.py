@@ -51,7 +51,9 @@ def _blocked(trace: Trace, left: Any, right: Any) -> Any:
         return new_array(trace, value, left.dtype, real.shape)
     batch = broadcast_shapes(left.shape[:-2], right.shape[:-2])
     factors = (parts(value_of(trace, x, x.dtype, batch + x.shape[-2:]))[0] for x in (left, right))
-    return new_array(trace, trace.graph.gemm(*factors), left.dtype, (*batch, left.shape[-2], right.shape[-1]))
+    product = trace.graph.gemm(*factors)
+    trace.runner.marker.mark("matmul", "product", product.operands, [product])
+    return new_array(trace, product, left.dtype, (*batch, left.shape[-2], right.shape[-1]))
 
 
 @rule(operator.imatmul)

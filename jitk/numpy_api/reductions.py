@@ -89,6 +89,12 @@ def _primitive(ufunc: np.ufunc, dtype: DType) -> Primitive | None:
     return op if op and op.start and (dtype.kind != "c" or op is ops.ADD) else None
 
 
+def _marked(trace: Trace, fold: Node, name: str) -> Node:
+    if fold.params[0] in (ops.ADD, ops.MULTIPLY):
+        trace.runner.marker.mark(name, "fold", fold.operands, [fold])
+    return fold
+
+
 def _fold(array: Array, op: Primitive, axes: tuple[int, ...], dtype: DType) -> Array:
     trace, graph = array.tracer, array.tracer.graph
     order = kept_order(array) or tuple(range(array.ndim))
@@ -98,7 +104,8 @@ def _fold(array: Array, op: Primitive, axes: tuple[int, ...], dtype: DType) -> A
         wide = graph.cast(node, FLOAT32) if node.dtype == FLOAT16 else node
         if not prod(array.shape[axis] for axis in axes):
             return graph.const(op.identity(wide.dtype), component(dtype))
-        return graph.cast(graph.reduce(op, wide, [order.index(axis) for axis in axes]), node.dtype)
+        total = _marked(trace, graph.reduce(op, wide, [order.index(axis) for axis in axes]), "reduce")
+        return graph.cast(total, node.dtype)
 
     value = each_part(fold, _in_full(array, dtype, order))
     shape = tuple(array.shape[axis] for axis in kept)
@@ -140,7 +147,8 @@ def over_selection(function: Callable[..., Any], selection: Selection, axis: Any
     if at in axes:
         result = function(selection.full, (*range(at, at + masked), *inner), selection.full_mask())
         return shaped(result, (1,) * selection.ndim, axes, keepdims, out)
-    result = shaped(function(selection.full, inner, True), selection.full.shape, inner, keepdims, None)
+    with selection.tracer.runner.marker.named(None):  # NumPy never sees the rows that are left out
+        result = shaped(function(selection.full, inner, True), selection.full.shape, inner, keepdims, None)
     if at:
         raise Untraceable("jitk compiles it over the masked axis, or for a mask that comes first", "use np.where")
     return deliver(selection.with_values(result), out)
@@ -293,7 +301,9 @@ def _accumulate(ufunc: np.ufunc, trace: Trace, array: Any, axis: Any = 0, dtype:
         return deliver(copy_of(source, dtype, order), out)
     if op and (dtype != FLOAT16 or op in (ops.MAXIMUM, ops.MINIMUM)):
         value = _in_full(source, FLOAT32 if dtype == FLOAT16 else dtype, order)
-        running = each_part(lambda node: graph.scan(op, node, order.index(axis) if order else axis), value)
+        running = each_part(
+            lambda node: _marked(trace, graph.scan(op, node, order.index(axis) if order else axis), "accumulate"), value
+        )
         return deliver(new_array(trace, convert(graph, running, dtype), dtype, source.shape, order), out)
     result: Any = copy_of(source, dtype, order)
     rows = np.moveaxis(result, axis, 0)

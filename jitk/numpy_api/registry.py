@@ -16,6 +16,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..trace.array import method
+from .warning_names import name_in_warnings
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -26,6 +27,7 @@ class Rule(NamedTuple):
     is_atomic: bool = True  # otherwise it may ask for values, and each call that it makes succeeds or fails by itself
     is_rehearsed: bool = False  # none of its arguments depends on an extent, so NumPy can check them on miniatures
     name: str = ""  # in the table of supported functions
+    warns_as: str | None = None  # what NumPy's floating-point warnings call its operations
 
 
 RULES: dict[Any, Rule] = {}
@@ -67,7 +69,8 @@ def rule(
         for entry in functions:
             for function, name in (resolve(entry) if isinstance(entry, str) else {entry: ""}).items():
                 bound = partial(build, function) if takes_function else build
-                RULES[function] = Rule(bound, makes_arrays, is_atomic, is_rehearsed, name)
+                warns_as = name_in_warnings(name or getattr(function, "__name__", ""))
+                RULES[function] = Rule(bound, makes_arrays, is_atomic, is_rehearsed, name, warns_as)
         return build
 
     return register
@@ -75,7 +78,7 @@ def rule(
 
 def scipy_rule(build: F) -> F:
     """Files a rule for the function of its name in `scipy.special`, which need not be imported."""
-    SCIPY_RULES[build.__name__] = Rule(build)
+    SCIPY_RULES[build.__name__] = Rule(build, warns_as=name_in_warnings(build.__name__))
     return build
 
 
@@ -89,7 +92,8 @@ def family(name: str) -> Callable[[F], F]:
 
 @lru_cache(maxsize=1024)
 def _member(family: str, owner: Any) -> Rule:
-    return Rule(partial(FAMILIES[family], owner), is_rehearsed=family in ("__call__", "reduce", "accumulate", "outer"))
+    is_rehearsed = family in ("__call__", "reduce", "accumulate", "outer")
+    return Rule(partial(FAMILIES[family], owner), is_rehearsed=is_rehearsed, warns_as=name_in_warnings(family))
 
 
 def find_rule(function: Any) -> Rule | None:

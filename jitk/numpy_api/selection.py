@@ -191,6 +191,8 @@ def at_full_size(operand: Any, mask: Array, skipped: int, ndim: int) -> Any:
 def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
     """Applies an element-wise function of which some operands are selections."""
     first = next(filter(is_selection, operands))
-    result = function(*(at_full_size(operand, first.selector, first.skipped, first.ndim) for operand in operands))
+    whole = [at_full_size(operand, first.selector, first.skipped, first.ndim) for operand in operands]
+    with first.tracer.runner.marker.masked(first.full_mask()):
+        result = function(*whole)
     model = next((x for x in operands if is_selection(x) and not x.is_by_columns), first)
     return tuple(map(model.with_values, result)) if type(result) is tuple else model.with_values(result)

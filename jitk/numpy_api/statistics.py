@@ -18,6 +18,7 @@ from .reductions import over_selection, shaped
 from .registry import left_to_numpy, rule
 from .rehearsal import rehearse
 from .selection import is_selection
+from .warning_names import name_of_squaring
 
 if TYPE_CHECKING:
     from ..trace.trace import Trace
@@ -36,7 +37,9 @@ def _per(total: Any, count: Any) -> Any:
     """The total over a count, in the total's dtype."""
     if total.dtype.kind in "biu":
         return (total / count).astype(total.dtype)
-    return total / (count if isinstance(count, int | float) else count.astype(total.real.dtype))
+    # NumPy counts in an int64, so only a float64 total is divided as one scalar by another.
+    with total.tracer.runner.marker.named("scalar divide" if not total.ndim and total.dtype.char in "dD" else "divide"):
+        return total / (count if isinstance(count, int | float) else count.astype(total.real.dtype))
 
 
 def _mean(array: Any, axes: tuple[int, ...], mask: Any, dtype: Any) -> Any:
@@ -55,12 +58,15 @@ def _mean(array: Any, axes: tuple[int, ...], mask: Any, dtype: Any) -> Any:
 def _variance(array: Any, axes: tuple[int, ...], mask: Any, dtype: Any, ddof: Any, mean: Any, skips_nan: bool) -> Any:
     if mean is NO_VALUE or (mean is None and not (skips_nan and array.dtype.kind in "fc")):
         mean = shaped(_mean(array, axes, mask, dtype), array.shape, axes, True, None)
-    deviation = array - mean
+    marker = array.tracer.runner.marker
+    with marker.masked(None if mask is True else mask):
+        deviation = array - mean
     if array.dtype.kind in "biu":
         dtype = FLOAT64 if dtype is None else dtype
     elif skips_nan:
         deviation = deviation.astype(array.dtype, copy=False)  # NumPy subtracts in place
-    squares = deviation.real**2 + deviation.imag**2 if deviation.dtype.kind == "c" else deviation * deviation
+    with marker.masked(None if mask is True else mask), marker.named(name_of_squaring()):
+        squares = deviation.real**2 + deviation.imag**2 if deviation.dtype.kind == "c" else deviation * deviation
     count = _count(array, axes, mask) - ddof
     total = np.sum(squares, axes, dtype, where=mask)
     wide = total.astype(FLOAT32) if total.dtype == FLOAT16 else total

@@ -37,6 +37,7 @@ from .order import kept_order, named_order
 from .registry import family, rule
 from .selection import Selection, elementwise, is_selection
 from .terms import Term
+from .ufunc_marks import marked
 
 if TYPE_CHECKING:
     from ..trace.trace import Trace
@@ -94,16 +95,17 @@ def call_ufunc(
     if any(target.shape != shape for target in outs):
         raise ValueError("an output cannot be broadcast")
     axes = kept_order(*(outs or operands)) if order in ("K", None) else named_order(order, len(shape))
-    values = _compute(
-        ufunc, trace, operands, dtypes, partial(value_of, trace, shape=shape, order=axes), mask, is_operator
-    )
+    fetch = partial(value_of, trace, shape=shape, order=axes)
+    values = _compute(ufunc, trace, operands, dtypes, fetch, mask, is_operator)
+    values = marked(trace, ufunc, operands, values, dtypes, fetch, mask, outs, is_operator)
     results = [
         new_array(trace, v, kind, shape, axes, not (shape or wants_array))
         for v, kind in zip(values, dtypes[ufunc.nin :], strict=True)
     ]
     for number, target in enumerate(given_outs):
         if target is not None:
-            assign(target, results[number], mask)
+            with trace.runner.marker.named(None):
+                assign(target, results[number], mask)
             results[number] = target
     return results[0] if len(results) == 1 else tuple(results)
 

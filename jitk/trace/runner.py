@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from ..backend.host import Backend
 from ..backend.plans import FREE_COMPILE_SECONDS
+from ..backend.watched import Examined, Watched
 from ..backend.work import Work
 from ..errors import Fault, TooCostly, UnsupportedError
 from ..runtime.build import cache as disk
@@ -19,8 +20,9 @@ from ..runtime.cuda.arrays import Home
 from ..runtime.native.program import Runnable
 from . import costs
 from .events import Compiled, Event
+from .marks import TRAPS, Marker
 from .memory import Storage
-from .segment import Segment, WrongGuess
+from .segment import Segment, Trapped, WrongGuess
 
 if TYPE_CHECKING:
     from ..codegen.flow.region import CompiledRegion
@@ -38,6 +40,7 @@ class Runner:
         self.home: Home | None = None  # of the arrays that are on a GPU, and so of the results
         self.events: list[Event] = []  # of a dry run
         self.used_numpy = False
+        self.marker = Marker(trace)
         self._plans_before = backend.plans_made
 
     @property
@@ -55,12 +58,21 @@ class Runner:
         """Ends the trace's segment, with memory for these of its storages, and begins the next."""
         trace, segment = self.trace, self.trace.segment
         trace.go_on_restarting()
+        if not trace.script.is_replayable:
+            self.marker.release()
         segment.close(results)
         if trace.tape:
             trace.tape.record(segment)
         trace.begin(Segment())
         try:
+            if segment.is_empty() and segment.marks and self.marker.trapped() and self.marker.may_leave_to_numpy:
+                raise Trapped
             program = self._run(segment, must_run) if not segment.is_empty() else None
+        except Trapped:
+            segment.release()
+            trace.ledger.write_off(until_call=2 * self.backend.stats.calls)
+            trace.gave_up = trace.script.obstacle = trace.cause(TRAPS)
+            trace.restart()
         except WrongGuess:
             segment.release()
             trace.guess_no_more()
@@ -99,10 +111,15 @@ class Runner:
         program = self._program(segment, work) if is_worthwhile else None
         self.used_numpy |= program is None
         trace.ledger.launches += 1
-        segment.run(program, self.home)
+        runnable = program or segment.interpreter()
+        if work.marks and not trace.policy.is_dry:
+            turn = self.marker.next_turn()
+            runnable = Watched(program, work, self.backend, turn) if program else Examined(runnable, work, None, turn)
+        with self.marker.as_for_caller():
+            segment.run(runnable, self.home)
         for storage in segment.results:
             trace.arrays.overlaps.add(storage)
-        return program
+        return program and runnable
 
     def region_program(self, region: Region) -> tuple[CompiledRegion, Runnable | None]:
         """A dry run on Specs loads nothing, unless it is a warm-up."""

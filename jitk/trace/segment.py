@@ -20,8 +20,9 @@ from ..codegen.graph.interpret import CheckFailed, evaluate, interpret
 from ..codegen.graph.nodes import Graph, Node
 from ..codegen.graph.sizes import Binding, Sizes, has_sizes, hint, mapped
 from ..codegen.graph.strided import Strided
+from ..conditions.kinds import Mark
 from ..runtime.cuda.arrays import Home
-from ..runtime.native.program import FIRST_CHECK, NO_MEMORY, Input, Runnable
+from ..runtime.native.program import FIRST_CHECK, NO_MEMORY, NO_PLAN, Input, Program, Runnable
 from .memory import Lost, Real, Storage
 from .number import Number
 from .sizes import TracedSizes
@@ -39,6 +40,10 @@ class WrongGuess(Exception):
     """The failure of a check that a branch goes as it did when it was traced."""
 
 
+class Trapped(Exception):
+    """An operation meets a floating-point condition that is set to trap. The program has written nothing."""
+
+
 def _is_costly(node: Node) -> bool:
     """Whether a second use of it would have it stored."""
     return bool(node.operands) and (node.op.needs_own_kernel or node.op.cost >= 8) and not node.op.is_memory
@@ -52,6 +57,7 @@ class Segment:
         self.params: list[tuple[Number | None, Any]] = []  # where each comes from, and its value as a NumPy scalar
         self.failures: list[Failure] = []
         self.results: list[Storage] = []
+        self.marks: list[Mark] = []
         self.overlapping: set[Storage] = set()  # inputs that it is known to be safe to write, whatever they overlap
         self.has_begun_writing = False
         self.is_oversized = False  # it has an array that there is no memory for
@@ -147,6 +153,9 @@ class Segment:
         self.graph.add(ops.CHECK, (witness,), (len(self.failures),), UINT64, ())
         self.failures.append(failure)
 
+    def add_mark(self, mark: Mark) -> None:
+        self.marks.append(mark)
+
     def may_raise(self) -> bool:
         return any(failure is not WrongGuess for failure in self.failures)
 
@@ -230,6 +239,7 @@ class Segment:
         ]
         constants = tuple(number for number, storage in enumerate(self.inputs) if storage.is_constant)
         work = Work(self.graph, tuple(inputs), Sizes(traced.trusts_hints), len(self.params), words, constants)
+        work = work._replace(marks=tuple(self.marks))
         if not traced.symbols:
             return work
 
@@ -240,28 +250,49 @@ class Segment:
             self.params.append((traced.as_number(symbol), np.int64(symbol.hint)))
             return work.sizes.symbol(symbol.hint, min(symbol.low, 2) if symbol.low >= 0 else -inf)
 
-        binding = Binding(renumbered)
+        # The marked nodes are carried over as results, whether or not anything uses them.
+        binding, whole, count = Binding(renumbered), copy.copy(self.graph), len(self.graph.results)
+        whole.results = [*whole.results, *(node for mark in self.marks for node in mark.nodes())]
+        graph = whole.bound(binding)
+        moved, graph.results = dict(zip(whole.results, graph.results, strict=True)), graph.results[:count]
+        marks = tuple(mark.moved(moved.__getitem__) for mark in self.marks)
         return work._replace(
-            graph=self.graph.bound(binding), inputs=mapped(binding, work.inputs), words=mapped(binding, words)
+            graph=graph, inputs=mapped(binding, work.inputs), words=mapped(binding, words), marks=marks
         )
 
     def frame(self) -> struct.Struct:
         words = (f"{_STRUCT_CODES[v.dtype.kind, v.itemsize]}{8 - v.itemsize}x" for _, v in self.params)
         return struct.Struct(f"={''.join(words)}")
 
-    def run(self, program: Runnable | None, home: Home | None) -> None:
-        """Runs the closed segment, with NumPy if there is no program. Its results get memory only once it is whole."""
+    def interpreter(self) -> Runnable:
+        """Stands for the closed segment's program where NumPy is to run its graph."""
+
+        def run(table: bytes, parameters: bytes, *arrays: Any) -> int:
+            try:
+                values = interpret(self.fixed_graph(), [s.flat() for s in self.inputs], [x for _, x in self.params])
+            except CheckFailed as failed:
+                witnesses.append(failed.witness)
+                return FIRST_CHECK + failed.number
+            for storage, memory, value in zip(self.results, arrays[len(self.inputs) :], values, strict=True):
+                storage.flat_in(memory)[:] = value.reshape(-1)
+            return 0
+
+        witnesses: list[int] = []
+        return Program(b"", run, witnesses.pop, ())
+
+    def run(self, program: Runnable, home: Home | None) -> None:
+        """Runs the closed segment. Its results get memory only once it is whole."""
         results = [storage.owner.allocate(home) for storage in self.results]
         self.has_begun_writing = bool(self.written)
-        if program is None:
-            self._interpret(results)
-        else:
-            parameters = self.frame().pack(*[value.item() for _, value in self.params])
-            status = program.run(program.table, parameters, *[storage.memory for storage in self.inputs], *results)
-            if status == NO_MEMORY and home is None:
-                self._interpret(results)  # NumPy gets as far as it can
-            elif status:
-                raise error_for(status, program, self.failures, hint)
+        parameters = self.frame().pack(*[value.item() for _, value in self.params])
+        arrays = [*(storage.memory for storage in self.inputs), *results]
+        status = program.run(program.table, parameters, *arrays)
+        if status == NO_MEMORY and home is None:  # NumPy gets as far as it can
+            status = (program := self.interpreter()).run(program.table, parameters, *arrays)
+        if status == NO_PLAN and self.marks:
+            raise Trapped
+        if status:
+            raise error_for(status, program, self.failures, hint)
         for storage, memory in zip(self.results, results, strict=True):
             storage.memory = memory
 
@@ -272,14 +303,6 @@ class Segment:
     def fixed_graph(self) -> Graph:
         is_sized = any(has_sizes((node.shape, node.params)) for node in self.graph.nodes)
         return self.graph.bound(hint) if is_sized else self.graph
-
-    def _interpret(self, results: list[Real]) -> None:
-        try:
-            values = interpret(self.fixed_graph(), [s.flat() for s in self.inputs], [value for _, value in self.params])
-        except CheckFailed as failed:
-            raise self.failures[failed.number](failed.witness, hint) from None
-        for storage, memory, value in zip(self.results, results, values, strict=True):
-            storage.flat_in(memory)[:] = value.reshape(-1)
 
 
 _STRUCT_CODES = {(np.dtype(code).kind, np.dtype(code).itemsize): code for code in "bBhHiIqQefd"}

@@ -59,7 +59,7 @@ INLINE T load_part_T(const E *p, i64 active) {
 #if BITS >= 32
   T x;
   __asm__("vmaskmovp$s %2, %1, %0" : "=x"(x) : "x"((I){{{n:n}}} < splat_I(active)), "m"(*(const char (*)[sizeof(T)])p));
-  return x;
+  return where_active_T(active, x, load_one_T(p));
 #else
   return load_few_T(p, 1, active);
 #endif

@@ -59,15 +59,16 @@ INLINE T log_reduce_F(T x, T *n) {
   T m, exponent;
   __asm__("vgetexpp$s %1, %0" : "=v"(exponent) : "v"(x));
   __asm__("vgetmantp$s $4, %1, %0" : "=v"(m) : "v"(x));
-  T step = (T)((I)(m >= 2 * (E)0.7071067811865476) & (I)splat_T(1));
+  T step = (T)(((I)m >= (I)splat_T(2 * (E)0.7071067811865476)) & (I)splat_T(1));
   *n = exponent + step;
   return scale_T(m, -step) - 1;
 }
 
 INLINE T load_part_T(const E *p, i64 active) {
-  union { T part; REGISTER(T) whole; } x;
+  if (__builtin_constant_p(active) && active == LANES) return load_T(p);
+  union { T part; REGISTER(T) whole; } x = {load_one_T(p)};
   u64 mask = __builtin_ia32_bzhi_di(-1, active);
-  __asm__("vmovdquBITS %1, %0%{%2%}%{z%}" : "=v"(x.whole) : "m"(*(const char (*)[sizeof(T)])p), "Yk"(mask));
+  __asm__("vmovdquBITS %1, %0%{%2%}" : "+v"(x.whole) : "m"(*(const char (*)[sizeof(T)])p), "Yk"(mask));
   return x.part;
 }
 

@@ -160,6 +160,9 @@ INLINE T maximum_F(T a, T b) { return T({{n:a[n] > b[n] || a[n] != a[n] ? a[n] :
 INLINE T minimum_F(T a, T b) { return T({{n:a[n] < b[n] || a[n] != a[n] ? a[n] : b[n]}}); }
 
 // CUDA's own are within 2 ULP for any argument, and are quicker to compile and to run.
+// A GPU has no flags for floating-point conditions.
+INLINE void flag_FOLD_S(T mask) {}
+
 INLINE T exp_F(T x) { return T({{n:BY_WIDTH(expf, exp)(x[n])}}); }
 
 INLINE T log_F(T x) { return T({{n:BY_WIDTH(logf, log)(x[n])}}); }

@@ -14,8 +14,9 @@ INLINE T minus_ln2_times_F(T x, T n) {
 // e^(x + tail) * 2^shift. Lanes that underflow to 0 are kept out of the arithmetic, which they would slow down.
 INLINE T exp_extended_F(T x, T tail, E shift) {
   I is_zero = (I)(x < BY_WIDTH(-104, -746));
-  x = (T)(~is_zero & (I)smaller_T(splat_T(BY_WIDTH(90, 711)), x));
-  T n = nearest_log2_T(x), r = minus_ln2_times_T(x, n) + tail;
+  x = (T)(~is_zero & (I)x);
+  // Only `n` is limited, so infinity passes through without raising the flag for overflow.
+  T n = nearest_log2_T(smaller_T(splat_T(BY_WIDTH(90, 711)), x)), r = minus_ln2_times_T(x, n) + tail;
   return (T)(~is_zero & (I)scale_T(1 + expm1_reduced_T(r), n + shift));
 }
 
@@ -58,18 +59,22 @@ INLINE T cosh_F(T x) {
 
 // Writes a positive finite x as (1 + f) * 2^n, with 1 + f between sqrt(1/2) and sqrt(2), and returns f.
 INLINE T log_reduce_F(T x, T *n) {
-  I is_subnormal = (I)(x < BY_WIDTH(0x1p-126f, 0x1p-1022));
+  I is_subnormal = (I)((T)((I)x & (I)splat_T(__builtin_inf())) == 0);
   U lowest = (U)splat_T(0.7071067811865476), one = (U)splat_T(1);
-  U bits = (U)where_T(is_subnormal, x * (E)0x1p60, x) + (one - lowest);
+  U bits = (U)where_T(is_subnormal, (T)(is_subnormal & (I)x) * (E)0x1p60, x) + (one - lowest);
   T bias = where_T(is_subnormal, rounder_T() + BY_WIDTH(187, 1083), rounder_T() + BY_WIDTH(127, 1023));
   *n = (T)((bits >> BY_WIDTH(23, 52)) + (U)rounder_T()) - bias;
   return (T)((bits & BY_WIDTH(0x7fffff, 0xfffffffffffff)) + lowest) - 1;
 }
 
-// Corrects the logarithm `y` where x is not positive and finite.
+// Corrects the logarithm `y` where x is not positive and finite. No NaN is ordered, since that would raise a flag.
 INLINE T log_edges_F(T x, T y) {
-  T edge = where_T((I)(x == 0), splat_T(-__builtin_inf()), (T)((I)x | (I)(x < 0)));
-  return where_T((I)(x > 0) & (I)(x < (E)__builtin_inf()), y, edge);
+  T infinity = splat_T(__builtin_inf()), power = (T)((I)x & (I)-infinity);
+  if (!any_I((I)(power <= 0) | (I)(power == infinity))) return y;
+  // -1 / 0 and 0 / 0 give both NumPy's results and its flags.
+  I is_edge = (I)(where_T((I)(x == x), x, infinity) <= 0);
+  T edge = (T)((I)(x == 0) & (I)splat_T(-1)) / (T)(~is_edge & (I)splat_T(1));
+  return where_T(is_edge, edge, where_T((I)(absolute_T(power) == infinity), x, y));
 }
 
 // With s = f / (2 + f), log(1 + f) = 2 atanh(s) = 2s + s^3 (2/3 + s^2 P(s^2)), and 2s = f - s f.
@@ -145,7 +150,9 @@ INLINE T power_F(T x, T y) {
   I is_extreme = (I)(size == 0) | (I)(size == infinity), is_whole = (I)(y == rint_T(y));
   I is_odd = is_whole & (I)(y * (E)0.5 != rint_T(y * (E)0.5));
   result = where_T(is_extreme, (T)(((I)(size == 0) ^ (I)(y > 0)) & (I)infinity), result);
-  I is_undefined = ((I)(x < 0) & ~is_whole & ~is_extreme) | (I)(x != x) | (I)(y != y);
+  I has_no_root = (I)(x < 0) & ~is_whole & ~is_extreme, is_undefined = has_no_root | (I)(x != x) | (I)(y != y);
+  flag_division_I((I)(size == 0) & (I)(y < 0));
+  flag_invalid_I(has_no_root);
   result = (T)(is_undefined | (I)flip_sign_T(result, sign_bit_T(x) & is_odd));
   return where_T((I)(x == 1) | (I)(y == 0), splat_T(1), result);
 }

@@ -62,19 +62,28 @@ INLINE T quotient_u64xN(T a, T b) {
   return __builtin_convertvector(__builtin_convertvector(a, f64xN) / __builtin_convertvector(b, f64xN), T);
 }
 
-INLINE T floor_divide_U(T a, T b) { return quotient_T(a, b - (T)(b == 0)) & (T)(b != 0); }
+INLINE T floor_divide_U(T a, T b) {
+  flag_division_I((I)(b == 0));
+  return quotient_T(a, b - (T)(b == 0)) & (T)(b != 0);
+}
 
-INLINE T remainder_U(T a, T b) { return (a - quotient_T(a, b - (T)(b == 0)) * b) & (T)(b != 0); }
+INLINE T remainder_U(T a, T b) { return (a - floor_divide_T(a, b) * b) & (T)(b != 0); }
 
 INLINE T fmod_U(T a, T b) { return remainder_T(a, b); }
 
-INLINE T floor_divide_S(T a, T b) {
+INLINE T rounded_down_S(T a, T b) {
   U x = (U)absolute_T(a), y = (U)absolute_T(b), quotient = floor_divide_U(x, y);
   T rounded_down = (T)(-quotient + (U)(quotient * y != x));
   return where_T((a ^ b) < 0, rounded_down, (T)quotient) & (b != 0);
 }
 
-INLINE T remainder_S(T a, T b) { return subtract_T(a, multiply_T(floor_divide_T(a, b), b)) & (b != 0); }
+INLINE T floor_divide_S(T a, T b) {
+  T quotient = rounded_down_T(a, b);
+  flag_overflow_T((a & b & quotient) < 0);
+  return quotient;
+}
+
+INLINE T remainder_S(T a, T b) { return subtract_T(a, multiply_T(rounded_down_T(a, b), b)) & (b != 0); }
 
 INLINE T fmod_S(T a, T b) {
   T magnitude = (T)remainder_U((U)absolute_T(a), (U)absolute_T(b));
@@ -84,7 +93,7 @@ INLINE T fmod_S(T a, T b) {
 INLINE T gcd_Z(T a, T b) {
   U x = (U)absolute_T(a), y = (U)absolute_T(b);
   while (any_I((I)(y != 0))) {
-    U rest = remainder_U(x, y);
+    U rest = remainder_U(x, y - (U)(y == 0));
     x = where_U((I)(y != 0), y, x);
     y = rest;
   }

@@ -19,7 +19,7 @@ INLINE void store_one_T(E *p, T x) {
   __builtin_memcpy(p, &first, sizeof first);
 }
 
-// Idle lanes repeat the first, so they hold nothing that would send a math function down its slow path.
+// Idle lanes repeat the first, so they raise no false flag and send no math function down its slow path.
 COLD void load_lanes_T(T *x, const E *p, i64 stride, i64 active) {
   for (i64 lane = 0; lane < LANES; lane++) (*x)[lane] = p[lane < active ? lane * stride : 0];
 }
@@ -64,7 +64,7 @@ INLINE T load_reversed_T(const E *p, i64 active) {
 
 // Loads the `number`-th vector of a run of `count` elements.
 INLINE T load_run_T(const E *p, i64 number, i64 count) {
-  return count > number * LANES ? load_part_T(p + number * LANES, minimum_i64(LANES, count - number * LANES)) : splat_T(0);
+  return count > number * LANES ? load_part_T(p + number * LANES, minimum_i64(LANES, count - number * LANES)) : load_one_T(p);
 }
 
 INLINE T load_every2_T(const E *p, i64 active) {

@@ -21,6 +21,19 @@ INLINE T maximum_F(T a, T b) { return where_T((I)(a > b) | (I)(a != a), a, b); }
 
 INLINE T minimum_F(T a, T b) { return where_T((I)(a < b) | (I)(a != a), a, b); }
 
+// Each raises one of the CPU's flags if any lane of the mask is set, for a result that no arithmetic has made.
+INLINE void flag_division_S(T mask) {
+  if (__builtin_expect(any_T(mask), 0)) { volatile f32 x = 0; x = 1 / x; }
+}
+
+INLINE void flag_overflow_S(T mask) {
+  if (__builtin_expect(any_T(mask), 0)) { volatile f32 x = 0x1p127f; x = x * x; }
+}
+
+INLINE void flag_invalid_S(T mask) {
+  if (__builtin_expect(any_T(mask), 0)) { volatile f32 x = __builtin_inf(); x = x - x; }
+}
+
 INLINE T chain_F(T a, T b) { return (T)((I)(a * b) & (I)(a != 0) & (I)(b != 0)); }
 
 INLINE T sqrt_F(T x) { return (T){{{n:BY_WIDTH(__builtin_sqrtf, __builtin_sqrt)(x[n])}}}; }
@@ -145,6 +158,7 @@ INLINE T from_half_f64xN(u16xN half) { return __builtin_convertvector(from_half_
 
 INLINE u16xN to_half_f32xN(T x) {
   T size = absolute_T(x);
+  flag_overflow_I((I)(size >= 65520) & is_finite_T(x));
   U subnormal = (U)(size + 0.5f) - (U)splat_T(0.5f);
   U normal = ((U)size - 0x38000000 + 0xfff + ((U)size >> 13 & 1)) >> 13;
   U bits = where_U((I)(size < 0x1p-14f), subnormal, where_U((I)(size < 65536), normal, splat_U(0x7c00)));

@@ -47,7 +47,8 @@ INLINE T tan_F(T x) {
   T size = absolute_T(x), quarters = fma_T(size, splat_T(0.6366197723675814), rounder_T());
   T r = minus_pi_times_T(size, (quarters - rounder_T()) * (E)0.5), square = r * r;
   T y = fma_T(r * square, tan_polynomial_T(square), r);
-  return with_huge_T(flip_sign_T(where_T((I)(((U)quarters & 1) != 0), -1 / y, y), sign_bit_T(x)), x, tan);
+  I is_odd = (I)(((U)quarters & 1) != 0);
+  return with_huge_T(flip_sign_T(where_T(is_odd, -1 / where_T(is_odd, y, splat_T(1)), y), sign_bit_T(x)), x, tan);
 }
 
 // `quarters` of a half turn, less `angle`.
@@ -77,7 +78,7 @@ INLINE T arccos_F(T x) {
 // The angle of the point (x, y) in the first quadrant.
 INLINE T first_quadrant_F(T y, T x) {
   I is_steep = (I)(y > x);
-  T r = where_T(is_steep, x, y) / where_T(is_steep, y, x);
+  T r = where_T(is_steep, x, y) / where_T(is_steep, y, where_T((I)(x == 0), splat_T(1), x));
   r = where_T((I)(x == y), (T)((I)(x != 0) & (I)splat_T(1)), r);
   T square = r * r, angle = fma_T(r * square, arctan_polynomial_T(square), r);
   return where_T(is_steep, from_right_angles_T(1, angle), angle);

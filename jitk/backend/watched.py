@@ -1,0 +1,248 @@
+"""Runs a program so that its floating-point conditions are reported as NumPy would report them.
+
+A clean call only reads the CPU's flags afterwards. If one is up, a second program works out which operations met
+what. Where the caller's settings trap, that program runs first, and NumPy gets the call if it finds anything.
+"""
+
+from __future__ import annotations
+
+import math
+from array import array
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+import numpy as np
+
+from ..codegen.graph import ops
+from ..codegen.graph.interpret import interpret
+from ..codegen.graph.sizes import Binding, at_hints, hint
+from ..conditions import settings
+from ..conditions.diagnosis import (
+    Diagnosis,
+    Finding,
+    ancestors,
+    computed_from,
+    diagnosis,
+    is_met_by_constants,
+    reliable_flags,
+)
+from ..conditions.held import Held
+from ..conditions.kinds import DIVIDE, DOUBT, FLAGGED, INVALID, OVERFLOW, Mark, each_kind
+from ..conditions.settings import Site
+from ..errors import Fault
+from ..runtime import internals
+from ..runtime.build.toolchain import CompilerError
+from ..runtime.native.executor import Executor, executor
+from ..runtime.native.program import FIRST_CHECK, NO_PLAN, Runnable
+from .work import Work
+
+if TYPE_CHECKING:
+    from .host import Backend
+
+_NEEDS_CARE = 4  # unless this item of the hooks is None, bindings.c sends every run to `_run_with_care`
+_LARGEST_KEPT_BYTES = 64 << 20
+_MOST_KEPT_PER_ELEMENT = 4  # of the largest operation, so that a write to one row copies no whole array
+
+
+class Examiner:
+    """Finds the conditions that the marked operations of a graph meet on given inputs. It writes to none of them."""
+
+    def __init__(self, work: Work, marks: Sequence[Mark], backend: Backend | None) -> None:
+        self.marks, self._work, self._backend = marks, work, backend
+        self._diagnoses: dict[int, tuple[Diagnosis, Runnable | None]] = {}
+        self.kinds = 0
+        for mark in marks:
+            self.kinds |= mark.kinds
+
+    def findings(self, kinds: int, parameters: bytes, arrays: Sequence[Any]) -> set[Finding]:
+        if not (kinds := kinds & self.kinds):
+            return set()
+        if kinds not in self._diagnoses:
+            made = diagnosis(self._work.graph, [mark for mark in self.marks if mark.kinds & kinds], kinds)
+            self._diagnoses[kinds] = made, self._compiled(made, parameters)
+        made, program = self._diagnoses[kinds]
+        inputs, words = arrays[: len(self._work.inputs)], [np.empty((), np.uint64) for _ in made.findings]
+        if program and not program.run(program.table, parameters, *inputs, *words):
+            return made.read(words)
+        return made.read(self._interpreted(made, parameters, inputs))
+
+    def _compiled(self, made: Diagnosis, parameters: bytes) -> Runnable | None:
+        work = self._work
+        inputs = tuple(entry._replace(is_written=False) for entry in work.inputs)
+        reading = work._replace(graph=made.graph, inputs=inputs).at(_symbols(work, parameters))
+        with suppress(Fault, CompilerError):
+            return self._backend.program(reading, math.inf) if self._backend else None
+        return None
+
+    def _interpreted(self, made: Diagnosis, parameters: bytes, inputs: Sequence[Any]) -> list[Any]:
+        binding = Binding(_symbols(self._work, parameters).__getitem__)
+        graph, flat, numbers = made.graph.bound(binding), cast(Any, {}), cast(Any, {})
+        for node in graph.nodes:
+            if node.op is ops.INPUT:
+                entry = self._work.inputs[slot := node.params[0]]
+                flat[slot] = internals.bytes_of(inputs[slot], binding(entry.first_byte), binding(entry.bytes)).view(
+                    node.dtype
+                )
+            elif node.op is ops.PARAM:
+                numbers[node.params[0]] = np.frombuffer(parameters, node.dtype, 1, 8 * node.params[0])[0]
+        return interpret(graph, flat, numbers)
+
+
+def _symbols(work: Work, parameters: bytes) -> list[int]:
+    return array("q", parameters)[work.first_symbol :].tolist()
+
+
+class Turn(NamedTuple):
+    """Where in its call a program runs."""
+
+    held: Held
+    may_refuse: bool  # nothing before it keeps NumPy from making the whole call
+    is_final: bool  # the call cannot begin again after it, so its warnings need not wait
+
+
+class Examined:
+    """A program whose marked operations are examined before each run. With no backend, NumPy works that out."""
+
+    def __init__(self, program: Runnable, work: Work, backend: Backend | None, turn: Turn) -> None:
+        self._program, self._work, self._backend, self._turn = program, work, backend, turn
+        self.table, self.witness, self.has_plan = program.table, program.witness, program.has_plan
+
+    @property
+    def run(self) -> Callable[..., int]:
+        return self._run_after_looking
+
+    @cached_property
+    def _all(self) -> Examiner:
+        """A trap must see the operations whose results nothing uses, too."""
+        return Examiner(self._work, self._work.marks, self._backend)
+
+    @cached_property
+    def _live(self) -> Examiner:
+        live = set(self._work.graph.live_nodes())
+        marks = [x for x in self._work.marks if x.site.name and not live.isdisjoint(x.results)]
+        return Examiner(self._work, [mark._replace(kinds=mark.kinds & FLAGGED) for mark in marks], self._backend)
+
+    @cached_property
+    def _own_modes(self) -> set[settings.Modes]:
+        return {modes for mark in self._work.marks if (modes := mark.site.modes)}
+
+    def _heeded(self) -> tuple[int, int]:
+        warned, trapped = settings.heeded(settings.current_modes())
+        for modes in self._own_modes:
+            more_warned, more_trapped = settings.heeded(modes)
+            warned, trapped = warned | more_warned, trapped | more_trapped
+        return warned, trapped
+
+    def _run_after_looking(self, table: Any, parameters: bytes, *arrays: Any) -> int:
+        warned, trapped = self._heeded()
+        if trapped:
+            found = self._all.findings(FLAGGED | DOUBT | trapped, parameters, arrays)
+            if self._turn.may_refuse and any(kind & (trapped | DOUBT) for _, kind in found):
+                return NO_PLAN
+        else:
+            found = self._live.findings(warned and FLAGGED, parameters, arrays)
+        return self._reported(found, self._program.run(table, parameters, *arrays))
+
+    def _reported(self, found: set[Finding], status: int) -> int:
+        if found and _has_run(status):
+            last = status - FIRST_CHECK if status else math.inf
+            ordered = sorted(found, key=lambda finding: (self._order.get(finding[0], 0), finding[1]))
+            self._turn.held.add(
+                (site, kind) for site, kind in ordered if kind & FLAGGED and site.name and site.checks_before <= last
+            )
+            if self._turn.is_final:
+                self._turn.held.release()
+        return status
+
+    @cached_property
+    def _order(self) -> dict[Any, int]:
+        return {site: order for order, site in enumerate(dict.fromkeys(mark.site for mark in self._work.marks))}
+
+
+class Watched(Examined):
+    """A compiled program, which needs examining only if it raises a flag or the settings trap."""
+
+    def __init__(self, program: Runnable, work: Work, backend: Backend, turn: Turn) -> None:
+        super().__init__(program, work, backend, turn)
+        self._is_first_run = True
+        self._hooks: list[Any] = [program.run, settings.HARMLESS, self._run_with_care, self._after_flags, True]
+        self._executor = cast(Executor, executor())
+
+    @cached_property
+    def run(self) -> Callable[..., int]:  # type: ignore[override]
+        return cast(Callable[..., int], self._executor.watch(self._hooks))
+
+    @cached_property
+    def _lost_slots(self) -> list[int]:
+        """The inputs that the program overwrites, and that a diagnosis needs as they were."""
+        graph = self._work.graph
+        written = {node.params[0] for node in graph.effects if node.op is ops.COMMIT}
+        read = ancestors(graph, [node for mark in self._live.marks for node in mark.nodes()]) if written else ()
+        return [node.params[0] for node in read if node.op is ops.INPUT and node.params[0] in written]
+
+    def _run_with_care(self, table: Any, parameters: bytes, *arrays: Any) -> int:
+        settings.traps()  # so that the next run knows these settings, if they are harmless
+        (warned, trapped), is_first_run, self._is_first_run = self._heeded(), self._is_first_run, False
+        if is_first_run:
+            self._hooks[_NEEDS_CARE] = is_met_by_constants(self._work.graph, self._work.marks) or None
+        if trapped or not warned or self._hooks[_NEEDS_CARE]:
+            return self._run_after_looking(table, parameters, *arrays)
+        kept = self._with_copies(arrays) if is_first_run else None
+        status = self._program.run(table, parameters, *arrays)
+        if not (flags := self._executor.taken_flags()):
+            return status
+        if kept and _has_run(status):
+            self._hooks[_NEEDS_CARE] = True
+            return self._reported(self._live.findings(_behind(flags), parameters, kept), status)
+        return self._after_flags(status, flags, (table, parameters, *arrays))
+
+    def _with_copies(self, arrays: Sequence[Any]) -> list[Any] | None:
+        """The arrays, with copies for those that will be lost. None if there are none, or if they are too large."""
+        entries = {slot: at_hints(self._work.inputs[slot]) for slot in self._lost_slots}
+        size = sum(entry.bytes for entry in entries.values())
+        largest = max((hint(node.size) for mark in self._live.marks for node in mark.operands), default=0)
+        elements = max((entry.bytes // entry.alignment for entry in entries.values()), default=0)
+        if not entries or size > _LARGEST_KEPT_BYTES or elements > _MOST_KEPT_PER_ELEMENT * largest + 4096:
+            return None
+        kept = list(arrays)
+        for slot, entry in entries.items():
+            kept[slot] = internals.bytes_of(arrays[slot], entry.first_byte, entry.bytes).copy()[-entry.first_byte :]
+        return kept
+
+    def _after_flags(self, status: int, flags: int, given: tuple[Any, ...]) -> int:
+        _, parameters, *arrays = given
+        if not (_has_run(status) and _behind(flags) & self._live.kinds & self._heeded()[0]):
+            return status
+        if not self._lost_slots:
+            return self._reported(self._live.findings(_behind(flags), parameters, arrays), status)
+        self._hooks[_NEEDS_CARE] = True
+        return self._reported(self._findings_after_loss(flags, parameters, arrays), status)
+
+    def _findings_after_loss(self, flags: int, parameters: bytes, arrays: Sequence[Any]) -> set[Finding]:
+        """This happens once, since later runs look first. What cannot be worked out again is told from the flags."""
+        graph, marks = self._work.graph, self._live.marks
+        lost = computed_from(graph, self._lost_slots)
+        intact = Examiner(self._work, [mark for mark in marks if lost.isdisjoint(mark.nodes())], None)
+        found = intact.findings(FLAGGED, parameters, arrays)
+        for kind in each_kind(flags & reliable_flags(graph, marks) & ~sum({kind for _, kind in found})):
+            sites = [mark.site for mark in marks if mark.kinds & kind and not lost.isdisjoint(mark.nodes())]
+            found |= {(site, kind) for site in one_of(sites)}
+        return found
+
+
+def one_of(sites: Sequence[Site]) -> list[Site]:
+    """One site for a condition that any of these may have met, or none if they are not all reported alike."""
+    if len({site.modes for site in sites}) != 1:
+        return []
+    return [sites[0]._replace(name=" or ".join(dict.fromkeys(site.name or "" for site in sites)))]
+
+
+def _has_run(status: int) -> bool:
+    return not status or status >= FIRST_CHECK
+
+
+def _behind(flags: int) -> int:
+    """The kinds that may have raised these flags. A rewritten power may divide where NumPy's overflows."""
+    return FLAGGED if flags & (DIVIDE | OVERFLOW) else INVALID

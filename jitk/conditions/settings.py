@@ -1,0 +1,127 @@
+"""What `np.errstate` and the warnings filters ask for when an operation meets a floating-point condition."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..runtime import internals
+from ..tracebacks import Line, relay
+from .kinds import DIVIDE, INVALID, OVERFLOW, UNDERFLOW
+
+_KEYS = {DIVIDE: "divide", OVERFLOW: "over", UNDERFLOW: "under", INVALID: "invalid"}
+_TEXTS = {DIVIDE: "divide by zero", OVERFLOW: "overflow", UNDERFLOW: "underflow", INVALID: "invalid value"}
+
+# For bindings.c: where the error state and the filters are, and the last of each that `traps` found harmless.
+HARMLESS: list[Any] = [internals.ERROR_STATE, vars(warnings), "filters", None, None]
+
+
+class Modes(NamedTuple):
+    """NumPy's error state."""
+
+    divide: str
+    over: str
+    under: str
+    invalid: str
+
+    def of(self, kind: int) -> str:
+        mode: str = getattr(self, _KEYS[kind])
+        return mode
+
+    def kinds_with(self, *modes: str) -> int:
+        return sum(kind for kind in _KEYS if self.of(kind) in modes)
+
+
+_DEFAULT_MODES = Modes("warn", "warn", "ignore", "warn")
+
+
+class Site(NamedTuple):
+    """An operation of the user's, as a warning names it."""
+
+    name: str | None  # None for a step of jitk's own formula, which may meet what NumPy's does not
+    line: Line | None
+    module: Module
+    modes: Modes | None  # if the function has set its own; otherwise the caller's hold
+    checks_before: int  # it does not run if one of these fails
+
+
+class Module:
+    """The globals of the code that a warning is about, which say whether it has been shown before."""
+
+    def __init__(self, names: dict[str, Any]) -> None:
+        self.names = names
+
+
+def error_state() -> object:
+    """An object that is replaced whenever the error state is set."""
+    return internals.ERROR_STATE.get()
+
+
+def current_modes() -> Modes:
+    return _modes_in(error_state())
+
+
+@lru_cache(maxsize=4)
+def _modes_in(state: object) -> Modes:
+    return Modes(**np.geterr())
+
+
+@lru_cache(maxsize=64)
+def _heeded(modes: Modes, filters: tuple[Any, ...]) -> tuple[int, int]:
+    actions = set()
+    for action, message, category, module, line in filters:
+        if issubclass(RuntimeWarning, category):
+            actions.add(action)
+            if message is None and module is None and not line:
+                break
+    else:
+        actions.add("default")
+    warned = 0 if actions == {"ignore"} else modes.kinds_with("warn")
+    # No flag is read for underflow, so even a warning of it needs the care that an error does.
+    return warned, modes.kinds_with("raise", "call", "log", "print") | warned & (
+        -1 if "error" in actions else UNDERFLOW
+    )
+
+
+def heeded(modes: Modes) -> tuple[int, int]:
+    """The kinds that may give a warning, and the kinds that trap: they may raise, call, log or print."""
+    return _heeded(modes, tuple(internals.warning_filters()))
+
+
+def traps() -> tuple[Modes, bool] | None:
+    """The error state, and whether a filter makes warnings errors. None if neither can trap anything."""
+    modes, filters = current_modes(), list(internals.warning_filters())
+    raises_warnings = bool(_heeded(_DEFAULT_MODES, tuple(filters))[1])  # the function may set a kind to "warn"
+    if raises_warnings or _heeded(modes, tuple(filters))[1]:
+        return modes, raises_warnings
+    if not getattr(sys.flags, "context_aware_warnings", False):  # or the module's own list says nothing
+        HARMLESS[3:] = error_state(), filters
+    return None
+
+
+def heeds_special_errors() -> bool:
+    """Whether `scipy.special.errstate` asks, on this thread, for any error to be reported."""
+    special = sys.modules.get("scipy.special")
+    actions = special.geterr() if special else {}
+    return any(action != "ignore" for error, action in actions.items() if error != "memory")  # that one always raises
+
+
+def report(site: Site, kind: int) -> None:
+    """Does what NumPy does after an operation has met the condition."""
+    mode, message = (site.modes or current_modes()).of(kind), f"{_TEXTS[kind]} encountered in {site.name}"
+    handler: Any = np.geterrcall() if mode in ("call", "log") else None
+    call = relay(site.line, site.module.names) if site.line else lambda function, args, _: function(*args)
+    if mode == "warn":
+        call(warnings.warn, (message, RuntimeWarning), {})
+    elif mode == "raise":
+        raise FloatingPointError(message)
+    elif mode == "call":
+        call(handler, (_TEXTS[kind], kind), {})
+    elif mode == "log":
+        call(handler.write, (f"Warning: {message}\n",), {})
+    elif mode == "print":
+        print(f"Warning: {message}", file=sys.stderr)

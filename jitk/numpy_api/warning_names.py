@@ -1,0 +1,56 @@
+"""What NumPy's floating-point warnings call the operations that a rule makes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from ..codegen.graph.dtypes import DType
+from ..trace.marks import OWN_NAMES
+
+# These rules take the very steps that NumPy takes, or one ufunc, or one cast.
+_SAME_STEPS = """__call__ outer add sub mul truediv floordiv mod pow neg abs divmod iadd isub imul itruediv
+    ifloordiv imod ipow mean var std average nansum nanprod nancumsum nancumprod softmax trace round around astype array
+    asarray asanyarray ascontiguousarray asfortranarray setitem copyto diff gradient trapezoid cumulative_sum
+    cumulative_prod ptp kron cross tensordot polyval vander isclose sinc norm vector_norm matrix_norm matrix_power
+    multi_dot cov corrcoef"""
+_NAMES = {
+    **dict.fromkeys([*_SAME_STEPS.split(), "scalar type"], OWN_NAMES),
+    **dict.fromkeys(["reduce", "sum", "prod"], "reduce"),
+    **dict.fromkeys(["accumulate", "cumsum", "cumprod"], "accumulate"),
+    **dict.fromkeys(["matmul", "imatmul"], "matmul"),
+    "vecdot": "vecdot",
+}
+
+
+def name_in_warnings(rule_name: str) -> str | None:
+    """None for a rule with a formula of jitk's own, whose steps say nothing of what NumPy would report."""
+    name = rule_name.rpartition(".")[2]
+    if name in ("dot", "inner"):  # older releases report nothing for these
+        return _name_reported_by(getattr(np, name), np.full(2, 1e300), np.full(2, 1e300))
+    return _NAMES.get(name)
+
+
+@cache
+def name_of_power(dtype: DType, kind: type, exponent: float) -> str:
+    """For some exponents the operator calls another ufunc, and releases of NumPy differ in which."""
+    bases = np.array([-1, 0, np.finfo(dtype).max], dtype)
+    return _name_reported_by(operator.pow, bases, kind(exponent)) or "power"
+
+
+@cache
+def name_of_squaring() -> str | None:
+    """Releases of NumPy differ in how `var` squares its deviations."""
+    return _name_reported_by(np.var, np.array([1e300, -1e300]))
+
+
+def _name_reported_by(function: Callable[..., object], *arguments: object) -> str | None:
+    try:
+        with np.errstate(all="raise"):
+            function(*arguments)
+    except FloatingPointError as error:
+        return str(error).partition(" in ")[2]
+    return None

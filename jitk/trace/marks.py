@@ -1,0 +1,158 @@
+"""Notes which nodes stand for operations that can meet a floating-point condition, and where the user wrote them."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..backend.watched import Turn
+from ..codegen.graph.nodes import Node
+from ..conditions import settings
+from ..conditions.held import Held
+from ..conditions.kinds import Mark, possible_kinds
+from ..conditions.settings import Modes, Module, Site
+from ..errors import Untraceable
+from ..replay.records import Computed, Test
+from ..runtime.native.executor import executor
+
+if TYPE_CHECKING:
+    from .trace import Trace
+
+OWN_NAMES = ""  # each step of the rule is an operation that NumPy makes too, under the same name
+TRAPS = "a floating-point condition is set to raise, call, log or print"
+
+
+@cache
+def _quick_traps() -> Callable[[], Any]:
+    """`settings.traps`, which C answers by itself for as long as the settings stay harmless."""
+    loaded = executor()
+    return loaded.ask_if_changed([settings.traps, settings.HARMLESS]) if loaded else settings.traps
+
+
+class Marker:
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.name: str | None = OWN_NAMES  # what NumPy's warnings call the rule that is running; None if it gives none
+        self.mask: Any = None  # of the selection whose elements are being computed at full size
+        self._callers_state, self._callers_modes = settings.error_state(), settings.current_modes()
+        self.held = Held()
+        self.is_at_end = False  # the function has returned, and what is pending is the last of its work
+        self.has_held_turns = False
+        self._modules: dict[int, Module] = {}
+        self._guarded: set[Any] = set()
+
+    @property
+    def is_on(self) -> bool:
+        runner = self.trace.runner
+        return runner.is_on_cpu and not (runner.backend.fastmath or self.trace.policy.trusts_hints)
+
+    @property
+    def may_leave_to_numpy(self) -> bool:
+        return self.trace.can_restart() and not (self.trace.is_transformed or self.trace.policy.is_dry)
+
+    def next_turn(self) -> Turn:
+        """For a program that is about to run."""
+        script = self.trace.script
+        is_final = self.is_at_end or not script.is_replayable
+        if not (is_final or self.has_held_turns):
+            self.has_held_turns = True
+            script.harmless.add(script.bound(Computed(self.held.drop)))
+        return Turn(self.held, self.may_leave_to_numpy, is_final)
+
+    def release(self) -> None:
+        with self.as_for_caller():
+            self.held.release()
+
+    @contextmanager
+    def named(self, name: str | None) -> Iterator[None]:
+        """The outermost rule that has a name decides."""
+        outer, self.name = self.name, name if self.name == OWN_NAMES else self.name
+        try:
+            yield
+        finally:
+            self.name = outer
+
+    @contextmanager
+    def masked(self, mask: Any) -> Iterator[None]:
+        outer, self.mask = self.mask, mask
+        try:
+            yield
+        finally:
+            self.mask = outer
+
+    def as_for_caller(self) -> AbstractContextManager[Any]:
+        """Work may be run inside an `np.errstate` block that it was not written in."""
+        return np.errstate(**self._callers_modes._asdict()) if self._has_own_state() else nullcontext()
+
+    def _has_own_state(self) -> bool:
+        return settings.error_state() is not self._callers_state
+
+    def own_modes(self) -> Modes | None:
+        """Those that the function has set. It may have left some to its caller, whose are therefore guarded."""
+        if not self._has_own_state():
+            return None
+        self._guard(settings.current_modes, self._callers_modes)
+        return settings.current_modes()
+
+    def trapped(self) -> int:
+        """The kinds that trap here, with guards that keep it so in a replay."""
+        with self.as_for_caller():
+            self._guard(_quick_traps(), settings.traps())
+        return settings.heeded(self.own_modes() or self._callers_modes)[1]
+
+    def require_silent_scipy(self) -> None:
+        """Compiled special functions know nothing of `scipy.special.errstate`, so SciPy's own run where it is set."""
+        if self.is_on and not self.trace.is_transformed:
+            special = sys.modules["scipy.special"]
+            self._guard(special.geterr, special.geterr())
+            if settings.heeds_special_errors():
+                raise Untraceable("scipy.special.errstate asks for errors to be reported", "test the results instead")
+
+    def _guard(self, function: Any, value: Any) -> None:
+        if function not in self._guarded:
+            self._guarded.add(function)
+            self.trace.script.require(Test.EQUAL, Computed(function), value)
+
+    def mark(
+        self,
+        name: str,
+        formula: str,
+        operands: Sequence[Node],
+        results: Sequence[Node],
+        mask: Node | None = None,
+        is_complex: bool = False,
+        kinds: int = 0,
+    ) -> Mark | None:
+        """Raises Untraceable if a trap could go off at a point from which NumPy cannot take over the whole call."""
+        trace, operands, results = self.trace, tuple(operands), tuple(results)
+        kinds = kinds or possible_kinds(formula, operands, results, is_complex)
+        if not (kinds and self.is_on) or any(0 in node.shape for node in (*operands, *results)):
+            return None
+        if trace.tape and settings.current_modes().kinds_with("ignore") == 15:  # it is part of a derivative
+            return None
+        modes = self.own_modes()
+        if modes and not modes.kinds_with("warn", "raise", "call", "log", "print"):
+            return None
+        if not trace.is_transformed:
+            sets_a_trap = modes and modes != self._callers_modes and modes.kinds_with("raise", "call", "log", "print")
+            if sets_a_trap or (not (trace.region or trace.can_restart()) and self.trapped()):
+                raise Untraceable(TRAPS, "test the results instead")
+        if trace.region:
+            return None
+        site = self._site(name if self.name == OWN_NAMES else self.name, modes)
+        trace.segment.add_mark(mark := Mark(formula, operands, results, mask, is_complex, kinds, site))
+        return mark
+
+    def _site(self, name: str | None, modes: Modes | None) -> Site:
+        trace = self.trace
+        frame = next(trace.capture.user_frames(), None)
+        names = getattr(frame.f_globals, "real", frame.f_globals) if frame else {}
+        module = self._modules.setdefault(id(names) if frame else 0, Module(names))
+        if trace.region:
+            return Site(name, next(iter(trace.region.stack()), None), module, modes, 0)
+        return Site(name, frame and (frame.f_code, frame.f_lineno), module, modes, len(trace.segment.failures))
