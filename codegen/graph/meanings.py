@@ -48,6 +48,10 @@ def chain(node: Node, a: Array, b: Array) -> Any:
     return np.where((a == 0) | (b == 0), 0, a * b)
 
 
+def sloped(node: Node, value: Array, x: Array, slope: Array) -> Array:
+    return np.broadcast_to(value, node.shape).copy()
+
+
 def topk(node: Node, x: Array) -> Array:
     (ranking,) = node.params
     positions = np.broadcast_to(np.arange(x.shape[-1]), x.shape)

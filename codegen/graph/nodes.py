@@ -78,6 +78,11 @@ class Node:
         """The NumPy scalar of a `const` node; None for any other."""
         return np.frombuffer(self.params[0], self.dtype)[0] if self.op is ops.CONST else None
 
+    @property
+    def changing_operands(self) -> tuple[Node, ...]:
+        """Those that a derivative goes through."""
+        return self.operands[: self.op.changing_operands]
+
 
 class Graph:
     """Builds nodes. `results` are returned in new arrays; `effects` are the commits and checks."""
@@ -264,7 +269,7 @@ def is_excerpt(node: Node) -> bool:
 def passes_change(node: Node, operand: Node) -> bool:
     """Whether a small change in the operand moves the node. The bits of a float count, since they can come back."""
     keeps_change = node.dtype.kind == "f" or node.op is ops.BITCAST or operand.dtype.kind != "f"
-    return keeps_change and node.dtype != BOOL and not node.op.is_step
+    return keeps_change and node.dtype != BOOL and not node.op.is_step and operand in node.changing_operands
 
 
 def _look_through(node: Node, view: Strided) -> tuple[Node, Strided] | None:

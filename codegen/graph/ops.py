@@ -1,7 +1,9 @@
-"""The table of primitives: one row for each, with its types, cost, meaning, derivative and C."""
+"""The table of primitives: one row for each, with its types, cost, meaning and C.
+
+A row has `routes` if its derivative only passes a change on. The others have slopes, in `jitk/numpy_api/slopes.py`.
+"""
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,14 +11,14 @@ import numpy as np
 
 from . import meanings
 from .dtypes import DType
-from .primitive import PRIMITIVES, Derivatives, Primitive
+from .primitive import PRIMITIVES, Primitive
 
 _each = partial(Primitive, is_elementwise=True)
 _PASS = (lambda g, x: g,)
 
 
-def _math(name: str, cost: int, *slopes: Callable[..., Any], **traits: Any) -> Primitive:
-    return _each(name, len(slopes), "f", cost, slopes=slopes, **traits)
+def _math(name: str, cost: int, arity: int = 1, **traits: Any) -> Primitive:
+    return _each(name, arity, "f", cost, **traits)
 
 
 def _bitwise(name: str, infix: str, start: int) -> Primitive:
@@ -39,28 +41,8 @@ def _highest(dtype: DType) -> Any:
 
 def _share(g: Any, own: Any, other: Any) -> Any:
     """Of a maximum; a tie is split evenly."""
-    return np.where(own < other, 0, np.where(own == other, g * 0.5, g))
+    return (own < other).pick(0, own.equals(other).pick(g * 0.5, g))
 
-
-def _by_base(y: Any, x: Any, n: Any) -> Any:
-    """`x ** 0` is constant even at 0, where `x ** -1` is infinite."""
-    if type(n) is float:
-        return n * x ** (n - 1) if n else 0
-    return n * np.where((x == 0) & (n == 0), 1, x) ** (n - 1)
-
-
-def _digamma(x: Any) -> Any:
-    """Reflected to a positive number, and moved up to where the asymptotic series holds."""
-    z = np.where(x < 0.5, 1 - x, x)
-    steps, z = sum(1 / (z + k) for k in range(10)), z + 10
-    series, w = 0.0, 1 / (z * z)
-    for term in (1 / 12, -691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12):
-        series = (series + term) * w
-    reflection = np.where(x < 0.5, math.pi / np.tan(math.pi * np.where(x < 0.5, x - np.rint(x), 0.25)), 0)
-    return np.log(z) - 0.5 / z - series - steps - reflection
-
-
-_OF_REMAINDER = (lambda y, a, b: 1, lambda y, a, b: np.rint((y - a) / b))
 
 # Leaves. Each comment gives the node's parameters.
 
@@ -151,37 +133,30 @@ WHERE = _each(
     3,
     cost=2,
     meaning=lambda node, m, a, b: np.where(m, a, b),
-    routes=(lambda g, m, a, b: 0, lambda g, m, a, b: np.where(m, g, 0), lambda g, m, a, b: np.where(m, 0, g)),
+    routes=(lambda g, m, a, b: g.like(0), lambda g, m, a, b: m.pick(g, 0), lambda g, m, a, b: m.pick(0, g)),
 )
 
 ADD = _each(
     "add", 2, "iuf", routes=(lambda g, a, b: g,) * 2, infix="+", infix_kinds="uf", commutes=True, start=lambda t: 0
 )
 SUBTRACT = _each("subtract", 2, "iuf", routes=(lambda g, a, b: g, lambda g, a, b: -g), infix="-", infix_kinds="uf")
-MULTIPLY = _each(
-    "multiply",
-    2,
-    "iuf",
-    slopes=(lambda y, a, b: b, lambda y, a, b: a),
-    infix="*",
-    infix_kinds="uf",
-    commutes=True,
-    start=lambda t: 1,
-)
-DIVIDE = _math("divide", 12, lambda y, a, b: np.divide(1, b), lambda y, a, b: -y / b, infix="/", infix_kinds="uf")
+MULTIPLY = _each("multiply", 2, "iuf", infix="*", infix_kinds="uf", commutes=True, start=lambda t: 1)
+DIVIDE = _math("divide", 12, 2, infix="/", infix_kinds="uf")
 # The product of the chain rule, in which 0 wins over infinity and NaN.
-CHAIN = _math("chain", 3, lambda y, a, b: b, lambda y, a, b: a, meaning=meanings.chain, commutes=True)
-FMA = _math(
-    "fma", 1, lambda y, a, b, c: b, lambda y, a, b, c: a, lambda y, a, b, c: 1, meaning=lambda node, a, b, c: a * b + c
-)
+CHAIN = _math("chain", 3, 2, meaning=meanings.chain, commutes=True)
+FMA = _math("fma", 1, 3, meaning=lambda node, a, b, c: a * b + c)
+# These two have the value of their first operand, and go before code is made. What is `held` has no derivative.
+# `sloped(value, x, slope)` adds `slope` times the change in `x` to the change in `value`.
+HELD = _math("held", 0, meaning=COPY.meaning, is_step=True)
+SLOPED = _math("sloped", 0, 3, meaning=meanings.sloped, changing_operands=2)
 NEGATIVE = _each("negative", 1, "iuf", routes=(lambda g, x: -g,))
-ABSOLUTE = _each("absolute", 1, "if", routes=(lambda g, x: np.where(x == 0, 0, np.where(x < 0, -g, g)),))
+ABSOLUTE = _each("absolute", 1, "if", routes=(lambda g, x: x.equals(0).pick(0, (x < 0).pick(-g, g)),))
 MAXIMUM = _each("maximum", 2, "iuf", 2, routes=(_share, lambda g, a, b: _share(g, b, a)), start=_lowest)
 MINIMUM = _each("minimum", 2, "iuf", 2, routes=(lambda g, a, b: _share(g, b, a), _share), start=_highest)
 FLOOR_DIVIDE = _each("floor_divide", 2, "iuf", 80, is_step=True)
-REMAINDER = _each("remainder", 2, "iuf", 80, slopes=_OF_REMAINDER, infix="%")
-FMOD = _each("fmod", 2, "iuf", 80, slopes=_OF_REMAINDER)
-POWER = _each("power", 2, "iuf", 80, meanings.power, (_by_base, lambda y, x, n: y * np.log(np.where(x == 0, 1, x))))
+REMAINDER = _each("remainder", 2, "iuf", 80, infix="%")
+FMOD = _each("fmod", 2, "iuf", 80)
+POWER = _each("power", 2, "iuf", 80, meanings.power)
 FLOOR, CEIL, TRUNC, RINT = (_each(name, 1, "f", 2, is_step=True) for name in ("floor", "ceil", "trunc", "rint"))
 
 LESS = _comparison("less", "<")
@@ -204,53 +179,38 @@ GCD = _each("gcd", 2, "iu", 80)
 # Whether the result of Python's ints would not fit.
 OVERFLOWS = {op: Primitive(f"{op.name}_overflows", 2, "i", 3, compares=True) for op in (ADD, SUBTRACT, MULTIPLY)}
 # Functions of Python's `math` that the C library works out, one lane at a time.
-FROM_C_LIBRARY = [
-    Primitive("lgamma", 1, "f", 200, slopes=(lambda y, x: _digamma(x),)),
-    Primitive("tgamma", 1, "f", 200, slopes=(lambda y, x: y * _digamma(x),)),
-]
+FROM_C_LIBRARY = LGAMMA, TGAMMA = [Primitive(name, 1, "f", 200) for name in ("lgamma", "tgamma")]
 ONLY_IN_REGIONS = {*OVERFLOWS.values(), *FROM_C_LIBRARY}
 
-# The analytic slopes hold for complex numbers too.
-SQRT = _math("sqrt", 12, lambda y, x: 0.5 / y)
-CBRT = _math("cbrt", 80, lambda y, x: 1 / (3 * y * y))
-HYPOT = _math("hypot", 35, lambda y, a, b: a / np.where(y == 0, 1, y), lambda y, a, b: b / np.where(y == 0, 1, y))
-EXP = _math("exp", 20, lambda y, x: y)
-EXP2 = _math("exp2", 20, lambda y, x: y * math.log(2))
-EXPM1 = _math("expm1", 20, lambda y, x: np.exp(x))
-LOG = _math("log", 35, lambda y, x: 1 / x)
-LOG2 = _math("log2", 55, lambda y, x: math.log2(math.e) / x)
-LOG10 = _math("log10", 55, lambda y, x: math.log10(math.e) / x)
-LOG1P = _math("log1p", 35, lambda y, x: 1 / (1 + x))
-SIN = _math("sin", 20, lambda y, x: np.cos(x))
-COS = _math("cos", 20, lambda y, x: -np.sin(x))
-TAN = _math("tan", 35, lambda y, x: 1 + y * y)
-SINH = _math("sinh", 35, lambda y, x: np.cosh(x))
-COSH = _math("cosh", 35, lambda y, x: np.sinh(x))
-TANH = _math("tanh", 35, lambda y, x: (1 - y) * (1 + y))
-ARCSIN = _math("arcsin", 35, lambda y, x: 1 / np.sqrt((1 - x) * (1 + x)))
-ARCCOS = _math("arccos", 35, lambda y, x: -1 / np.sqrt((1 - x) * (1 + x)))
-ARCTAN = _math("arctan", 35, lambda y, x: 1 / (1 + x * x))
-ARCTAN2 = _math("arctan2", 55, lambda y, a, b: b / (a * a + b * b), lambda y, a, b: -a / (a * a + b * b))
-ARCSINH = _math("arcsinh", 55, lambda y, x: 1 / np.cosh(y))
-ARCCOSH = _math("arccosh", 55, lambda y, x: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)))
-ARCTANH = _math("arctanh", 55, lambda y, x: 1 / ((1 - x) * (1 + x)))
-ERF = _math("erf", 55, lambda y, x: 2 / math.sqrt(math.pi) * np.exp(-x * x), meaning=meanings.each(math.erf))
-ERFC = _math("erfc", 70, lambda y, x: -2 / math.sqrt(math.pi) * np.exp(-x * x), meaning=meanings.each(math.erfc))
-NDTR = _math("ndtr", 70, lambda y, x: np.exp(-0.5 * x * x) / math.sqrt(math.tau), meaning=meanings.each(meanings.ndtr))
-GAMMALN = _math("gammaln", 120, lambda y, x: _digamma(x), meaning=meanings.each(meanings.gammaln))
-COPYSIGN = _math("copysign", 1, lambda y, a, b: np.sign(a) * np.sign(y), lambda y, a, b: 0)
-LDEXP = _math("ldexp", 80, lambda y, a, b: np.exp2(b), lambda y, a, b: 0)
-
-
-def _complex_slopes(real: Primitive, part: str) -> Derivatives:
-    """Of one part of an analytic function, by each part of each operand, from the Cauchy-Riemann equations."""
-
-    def slope(number: int, y: Any, *parts: Any) -> Any:
-        operands = [re + 1j * im for re, im in zip(parts[::2], parts[1::2], strict=True)]
-        whole = real.slopes[number // 2](real.ufunc(*operands), *operands)
-        return getattr(whole * 1j if number % 2 else whole, part)
-
-    return tuple(partial(slope, number) for number in range(2 * len(real.slopes)))
+SQRT = _math("sqrt", 12)
+CBRT = _math("cbrt", 80)
+HYPOT = _math("hypot", 35, 2)
+EXP = _math("exp", 20)
+EXP2 = _math("exp2", 20)
+EXPM1 = _math("expm1", 20)
+LOG = _math("log", 35)
+LOG2 = _math("log2", 55)
+LOG10 = _math("log10", 55)
+LOG1P = _math("log1p", 35)
+SIN = _math("sin", 20)
+COS = _math("cos", 20)
+TAN = _math("tan", 35)
+SINH = _math("sinh", 35)
+COSH = _math("cosh", 35)
+TANH = _math("tanh", 35)
+ARCSIN = _math("arcsin", 35)
+ARCCOS = _math("arccos", 35)
+ARCTAN = _math("arctan", 35)
+ARCTAN2 = _math("arctan2", 55, 2)
+ARCSINH = _math("arcsinh", 55)
+ARCCOSH = _math("arccosh", 55)
+ARCTANH = _math("arctanh", 55)
+ERF = _math("erf", 55, meaning=meanings.each(math.erf))
+ERFC = _math("erfc", 70, meaning=meanings.each(math.erfc))
+NDTR = _math("ndtr", 70, meaning=meanings.each(meanings.ndtr))
+GAMMALN = _math("gammaln", 120, meaning=meanings.each(meanings.gammaln))
+COPYSIGN = _math("copysign", 1, 2)
+LDEXP = _math("ldexp", 80, 2)
 
 
 def _complex_parts(real: Primitive) -> list[Primitive]:
@@ -259,7 +219,7 @@ def _complex_parts(real: Primitive) -> list[Primitive]:
         _math(
             f"{part}_{name}",
             400,
-            *_complex_slopes(real, part),
+            2 * real.ufunc.nin,
             meaning=partial(meanings.complex_part, real.ufunc, part),
         )
         for part in ("real", "imag")

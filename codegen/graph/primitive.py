@@ -10,8 +10,6 @@ import numpy as np
 
 from .dtypes import DType
 
-Derivatives = tuple[Callable[..., Any], ...]  # one for each operand, in NumPy
-
 PRIMITIVES: dict[str, Primitive] = {}
 
 
@@ -23,8 +21,8 @@ class Primitive:
     cost: int = 1  # of one vector of results, in simple vector instructions
     meaning: Callable[..., Any] | None = None  # of the node and its operands; otherwise the ufunc of that name
 
-    slopes: Derivatives = ()  # each from the result `y` and the operands
-    routes: Derivatives = ()  # each passes the gradient `g` on, given the operands
+    routes: tuple[Callable[..., Any], ...] = ()  # for each operand: passes the change `g` on; all are Terms
+    changing_operands: int | None = None  # how many of the first can change it, if not all
     is_step: bool = False  # constant between its jumps
 
     infix: str = ""  # the C operator that takes the template's place ...

@@ -74,7 +74,7 @@ class _Gradients:
         while self._latest and -self._latest[0][0] > since:
             _, node = heapq.heappop(self._latest)
             gradient = self._terms.pop(node)
-            for number, operand in enumerate(node.operands):
+            for number, operand in enumerate(node.changing_operands):
                 if operand in self.writer.moving:
                     self.add(operand, self.writer.chain(node, number, gradient))
 

@@ -6,7 +6,7 @@ It is found by running the statements on symbols, with a flag for each scope tha
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
@@ -34,7 +34,7 @@ from ..flow.ir import (
 from ..flow.tidy import remove_dead_code
 from ..graph import ops
 from ..graph.dtypes import BOOL, DType
-from ..graph.nodes import Node
+from ..graph.nodes import Graph, Node
 from ..simplify.power import expand_power
 from ..simplify.rules import simplify_node
 from .records import MOST_IN_REGISTERS, Procedure, Writer
@@ -70,6 +70,7 @@ class Repeat:
 Normal: TypeAlias = Load | Store | Allocate | Check | Branch | Repeat
 Body: TypeAlias = list[Normal]
 # What holds a value: a local, an element of a small array, or the flag of a scope.
+Rewrite = Callable[[Graph, Node], Node]
 Variable: TypeAlias = Node | tuple[Memory, int] | Scope
 
 
@@ -81,14 +82,15 @@ def flattened(body: Body) -> Iterator[Normal]:
             yield from flattened(block)
 
 
-def normal_form(procedure: Procedure, results: Set[Memory]) -> Body:
+def normal_form(procedure: Procedure, results: Set[Memory], rewrite: Rewrite | None = None) -> Body:
     """What it leaves in its other arrays is unspecified."""
     remove_dead_code(procedure.body)
-    return _Normaliser(procedure, results).whole()
+    return _Normaliser(procedure, results, rewrite).whole()
 
 
-def tidied(procedure: Procedure, results: Set[Memory]) -> Procedure:
-    body = lowered(Writer(procedure), normal_form(procedure, results))
+def tidied(procedure: Procedure, results: Set[Memory], rewrite: Rewrite | None = None) -> Procedure:
+    """`rewrite` may replace each value, once its operands have had their turn."""
+    body = lowered(Writer(procedure), normal_form(procedure, results, rewrite))
     remove_dead_code(body)
     return procedure._replace(body=body)
 
@@ -130,8 +132,9 @@ def _dtype_of(variable: Variable) -> DType:
 
 
 class _Normaliser(Writer):
-    def __init__(self, procedure: Procedure, results: Set[Memory]) -> None:
+    def __init__(self, procedure: Procedure, results: Set[Memory], rewrite: Rewrite | None) -> None:
         super().__init__(procedure)
+        self.rewrite = rewrite
         self.procedure, self.results, self.statements = procedure, results, list(walk(procedure.body))
         self.values: dict[Variable, Node] = {}
         self.true, self.false = self.graph.const(True, BOOL), self.graph.const(False, BOOL)
@@ -177,7 +180,8 @@ class _Normaliser(Writer):
                 continue
             self.graph.origin, operands = node.origin, tuple(self._known[operand] for operand in node.operands)
             expanded = node.op is ops.POWER and expand_power(self.graph, operands[0], operands[1], False)
-            new = self._known[node] = expanded or simplify_node(self.graph, node, operands)
+            new = expanded or simplify_node(self.graph, node, operands)
+            new = self._known[node] = self.rewrite(self.graph, new) if self.rewrite else new
             if node in self.labels:
                 self.labels.setdefault(new, self.labels[node])
             for operand in node.operands:

@@ -35,7 +35,7 @@ class _Tangents(Writer):
                 self._tangents[node] = self.change_of(node)
             else:
                 cast = partial(self.graph.cast, dtype=changes_of(node.dtype))
-                moving = [(n, self._tangents[x]) for n, x in enumerate(node.operands) if x in self.moving]
+                moving = [(n, self._tangents[x]) for n, x in enumerate(node.changing_operands) if x in self.moving]
                 self._tangents[node] = self.add(*(cast(self.chain(node, n, cast(change))) for n, change in moving))
         return self._tangents[root]
 

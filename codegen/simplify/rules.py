@@ -20,6 +20,8 @@ from ..graph.strided import Strided
 # A rule takes the graph and a node's operands, and gives a simpler node or something false.
 Rule = Callable[..., Any]
 
+_MARKS = (ops.HELD, ops.SLOPED)  # only derivatives need them
+
 
 def _is(node: Node, value: Any) -> bool:
     """Whether `node` is that constant; 0.0 and -0.0 differ."""
@@ -111,7 +113,15 @@ RULES: dict[Primitive, list[Rule]] = {
 
 
 def simplify(graph: Graph) -> Graph:
-    return graph.rewritten(simplify_node)
+    def build(new: Graph, node: Node, operands: tuple[Node, ...]) -> Node:
+        return new.broadcast(operands[0], node.shape) if node.op in _MARKS else simplify_node(new, node, operands)
+
+    return graph.rewritten(build)
+
+
+def without_slopes(graph: Graph, node: Node) -> Node:
+    """A scalar, less what it says about its derivative."""
+    return node.operands[0] if node.op in _MARKS else node
 
 
 def simplify_node(graph: Graph, node: Node, operands: tuple[Node, ...]) -> Node:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..numpy_api import find_rule
 from ..runtime import internals
 from .bytecode import facts_of
 
@@ -93,7 +94,7 @@ class Users(NamedTuple):
         if module in _TRACED_MODULES:
             return True
         package = module.partition(".")[0]
-        if package in ("jitk", "numpy") or facts_of(code).obstacle:
+        if package in ("jitk", "numpy") or find_rule(function) or facts_of(code).obstacle:
             return False
         return package == self.package or not _is_library_file(code.co_filename)
 

@@ -16,6 +16,7 @@ from ..codegen.procedure.normal import tidied
 from ..codegen.procedure.pointers import ChangingSize, without_pointers
 from ..codegen.procedure.records import Procedure
 from ..errors import Uncapturable
+from ..numpy_api.kinks import node_past_kinks
 from ..numpy_api.operands import copy_of, value_of
 from ..numpy_api.order import kept_order
 from ..trace.array import Array, Weak
@@ -154,7 +155,8 @@ class TapedOutputs:
             procedure = without_pointers(Procedure(region.graph, region.labels, region.body, sizes))
         except ChangingSize:
             raise refuse("arrays that change their length in a transformed function", _REMEDY) from None
-        self._procedure = tidied(procedure, {*self._written, *self._models})
+        rewrite = node_past_kinks if self.trace.tape and self.trace.tape.order > 1 else None
+        self._procedure = tidied(procedure, {*self._written, *self._models}, rewrite)
 
     def run(self) -> int:
         """Gives the way that it ended. It works on copies, so nothing has happened if it escapes."""

@@ -9,7 +9,7 @@ from ..codegen.graph import ops
 from ..codegen.graph.nodes import Node, viewed
 from ..codegen.graph.strided import Shape
 from ..codegen.procedure.records import changes_of
-from ..numpy_api.operands import as_array, value_of
+from ..numpy_api.operands import value_of
 from ..trace.called import Called, Held
 from ..trace.procedures import Looped
 from ..trace.tape import Watch
@@ -104,11 +104,13 @@ class Forward(Carrying):
 
     def _elementwise(self, node: Node) -> None:
         trace, total = self.trace, None
-        for number, operand in enumerate(node.operands):
+        for number, operand in enumerate(node.changing_operands):
             if operand in self.values:
                 change = stand_in_for(trace, self.batcher.spread(Operand(self.of(operand)), node.shape))
-                term = as_array(trace, passed_on(trace, node, number, change, self.value))
+                term = passed_on(trace, node, number, change, self.tape.recalled)
                 total = term if total is None else total + term
+        if total is None:
+            return
         shape = self.batch + node.shape
         self.give(node, trace.graph.broadcast(parts(value_of(trace, total, changes_of(node.dtype), shape))[0], shape))
 

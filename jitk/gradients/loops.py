@@ -14,7 +14,7 @@ from ..codegen.procedure.batch import over_batch
 from ..codegen.procedure.normal import tidied
 from ..codegen.procedure.records import Procedure, changes_of
 from ..codegen.procedure.tangent import tangent
-from ..numpy_api.operands import as_array, value_of
+from ..numpy_api.operands import value_of
 from ..trace.memory import Storage
 from ..trace.procedures import Looped, Sequel, arrays_used_by, run_procedure
 from ..trace.values import new_array, parts
@@ -26,7 +26,7 @@ Contents = dict[Memory, Node]
 class _Derivation(Sequel):
     def chain(self, node: Node, number: int, change: Node) -> Node:
         self.graph.origin = node.origin
-        passed = as_array(self.trace, passed_on(self.trace, node, number, self.stand_in(change), self.stand_in))
+        passed = passed_on(self.trace, node, number, self.stand_in(change), self.known)
         return self.element(parts(value_of(self.trace, passed, changes_of(passed.dtype), ()))[0])
 
 

@@ -80,8 +80,8 @@ class Reverse(Sweep):
         self.add(earlier, lambda: g.reshape(self.batch + earlier.shape))
 
     def _elementwise(self, node: Node, g: Any) -> None:
-        for number, operand in enumerate(node.operands):
-            self.add(operand, partial(passed_on, self.trace, node, number, g, self.value))
+        for number, operand in enumerate(node.changing_operands):
+            self.add(operand, partial(passed_on, self.trace, node, number, g, self.tape.recalled))
 
     # Rules, calls and loops
 

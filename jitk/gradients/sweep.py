@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -13,9 +13,10 @@ from ..codegen.graph.nodes import Node, passes_change
 from ..codegen.graph.strided import Shape
 from ..codegen.procedure.records import changes_of
 from ..errors import Cause, Uncapturable, UnsupportedError
+from ..numpy_api.derivatives import SLOPES, change_through
 from ..numpy_api.operands import as_array, as_operand, broadcast_shape, result_type, value_of
 from ..trace.tape import Step, Tape, Watch
-from ..trace.values import new_array, parts, stand_in_for
+from ..trace.values import new_array, parts, read, stand_in_for
 from .substitutes import substitute_for
 
 if TYPE_CHECKING:
@@ -88,13 +89,11 @@ def chained(trace: Trace, change: Any, slope: Any) -> Any:
     return new_array(trace, trace.graph.apply(ops.CHAIN, *nodes), dtype, shape)
 
 
-def passed_on(trace: Trace, node: Node, number: int, change: Any, value: Callable[[Node], Any]) -> Any:
+def passed_on(trace: Trace, node: Node, number: int, change: Any, recalled: Callable[[Node], Node]) -> Any:
     """A change between an element-wise node and one operand. The derivative is diagonal, so either way is the same."""
-    if node.op.routes:
-        return node.op.routes[number](change, *map(value, node.operands))
-    if not node.op.slopes:
+    if not node.op.routes and node.op not in SLOPES:
         reason = "jitk cannot differentiate this: it makes a float from the bits of another"
         raise UnsupportedError(str(Cause(reason, "use arithmetic instead", node.origin)))
-    # A constant is given as a number, so that the rules can see it.
-    operands: Sequence[Any] = [x.value.item() if x.op is ops.CONST else value(x) for x in node.operands]
-    return chained(trace, change, node.op.slopes[number](value(node), *operands))
+    graph, shape = trace.graph, change.layout.shape
+    passed = change_through(graph, node, number, parts(read(change))[0], recalled)
+    return new_array(trace, graph.broadcast(passed, shape), passed.dtype, shape)

@@ -80,11 +80,6 @@ def _library(function: Primitive) -> Callable[..., Pair]:
     return call
 
 
-def _smooth_power(base: Pair, exponent: Pair) -> Pair:
-    """For an exponent that is differentiated: a count of multiplications has no slope."""
-    return pick(base.is_zero(), _power(base, exponent), _library(ops.POWER)(base, exponent))
-
-
 def _power(base: Pair, exponent: Pair) -> Pair:
     """As in NumPy, a small whole exponent is done by multiplying. For a constant one, the rest folds away."""
     n = exponent.re
@@ -141,7 +136,6 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "log10": lambda z: _library(ops.LOG)(z).scaled(math.log10(math.e)),
     "log1p": lambda z: Pair((z.re + 1).hypot(z.im).log(), z.im.arctan2(z.re + 1)),
     "power": _power,
-    "smooth_power": _smooth_power,
     "float_power": _power,
     "equal": lambda a, b: a.re.equals(b.re) & a.im.equals(b.im),
     "not_equal": lambda a, b: a.re.differs(b.re) | a.im.differs(b.im),

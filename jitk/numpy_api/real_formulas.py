@@ -39,10 +39,7 @@ def _rounding(op: str) -> Callable[[Term], Term]:
 def _logaddexp(x: Term, y: Term, base: str) -> Term:
     gain = (-abs(x - y)).apply(base).log1p()
     gain, doubling = (gain, math.log(2)) if base == "exp" else (gain * math.log2(math.e), 1)
-    # At a tie `half` is 0. Its terms are there for the derivatives.
-    half = x.is_inf().pick(0, (x - y) * 0.5)
-    at_a_tie = x - half + (doubling + half * half * (math.log(2) / doubling / 2))
-    return x.equals(y).pick(at_a_tie, (x > y).pick(x, y) + gain)
+    return x.equals(y).pick(x + doubling, (x > y).pick(x, y) + gain)
 
 
 def _nextafter(x: Term, toward: Term) -> Term:
@@ -79,9 +76,7 @@ def _expit(x: Term) -> Term:
 
 
 def _unless_zero(x: Term, y: Term, logarithm: Term) -> Term:
-    """At 0 it keeps its slope by `x`."""
-    is_zero = x.equals(0) & ~y.is_nan()
-    return x * (is_zero & ~logarithm.is_finite()).pick(0, logarithm) + is_zero.pick(x.like(0), -0.0)
+    return (x.equals(0) & ~y.is_nan()).pick(0, x * logarithm)
 
 
 FROM_SCIPY = frozenset({"erf", "erfc", "ndtr", "gammaln", "expit", "logit", "log_expit", "xlogy", "xlog1py", "entr"})

@@ -20,6 +20,8 @@ from ..trace.values import Complex, Value, convert, each_part, new_array
 from . import complex_formulas, real_formulas
 from .checks import require_none
 from .complex_formulas import Pair
+from .derivatives import with_own_slopes
+from .kinks import past_kinks
 from .operands import (
     as_array,
     as_operand,
@@ -148,6 +150,9 @@ def _compute(
         if name not in formulas:
             raise Untraceable(f"jitk does not compile it for {dtypes[0]}")
         results = formulas[name](*terms)
+        if trace.tape and trace.differentiates:
+            results = with_own_slopes(name, results, terms)
+            results = past_kinks(results, terms) if trace.tape.order > 1 and not trace.region else results
     return [
         Complex(result.re.node, result.im.node) if type(result) is Pair else graph.cast(result.node, component(dtype))
         for result, dtype in zip(results if type(results) is tuple else [results], dtypes[ufunc.nin :], strict=True)
@@ -193,8 +198,6 @@ def _plan_power(
     # Wrapped so that it stays a constant of the graph, for the simplifier to expand.
     if is_scalar(exponent) and not is_stand_in(exponent):
         exponent = new_array(trace, convert(trace.graph, _literal(trace, exponent, dtype), dtype), dtype, ())
-    elif trace.differentiates and dtype.kind == "c" and is_array(exponent) and exponent.dtype.kind in "fc":
-        return "smooth_power", [base, exponent]
     return "power", [base, exponent]
 
 

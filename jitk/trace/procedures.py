@@ -14,6 +14,7 @@ from ..codegen.graph.dtypes import INT64
 from ..codegen.graph.nodes import Node, Origin
 from ..codegen.graph.sizes import Size, bounds
 from ..codegen.procedure.records import Procedure, moved_by
+from ..codegen.simplify.rules import without_slopes
 from .memory import Storage
 from .region_arrays import Region
 from .stages import run_pending, run_region
@@ -61,9 +62,13 @@ class Sequel(Region):
             yield
         self.trace.depth = depth
 
-    def stand_in(self, node: Node) -> Any:
+    def known(self, node: Node) -> Node:
+        """Takes a node of the traced region as a scalar that is already worked out."""
         self._scalars.add(node)
-        return self.scalar(node, False)
+        return node
+
+    def stand_in(self, node: Node) -> Any:
+        return self.scalar(self.known(node), False)
 
     def take(self, procedure: Procedure, storages: dict[Memory, Storage]) -> None:
         self.body, self.inputs = procedure.body, list(storages.values())
@@ -119,7 +124,7 @@ def run_procedure(traced: Region, procedure: Procedure, storages: dict[Memory, S
     before = {memory: trace.segment.contents(storage) for memory, storage in storages.items()}
     run_pending(trace)
     with (region := Sequel(traced)).opened():
-        region.take(tidied(procedure, set(written)), storages)
+        region.take(tidied(procedure, set(written), without_slopes), storages)
     trace.graph.origin = origin
     run_region(trace, region, FIRST_FREE_WORD, [True, False], False)
     after = {memory: trace.tape.made_by_loop(storages[memory]) for memory in written}

@@ -88,6 +88,11 @@ class Tape:
         return any(watch.is_smooth for watch in self.watches)
 
     @property
+    def order(self) -> int:
+        """How many derivatives will be taken of what is traced now."""
+        return sum(watch.is_smooth for watch in self.watches)
+
+    @property
     def maps(self) -> bool:
         return not all(watch.is_smooth for watch in self.watches)
 

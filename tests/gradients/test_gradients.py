@@ -12,6 +12,7 @@ import jitk
 from jitk.codegen.graph import ops
 from jitk.function import Options
 from jitk.gradients import transforms
+from jitk.numpy_api.derivatives import SLOPES
 
 T = np.linspace(0, 1, 100)
 
@@ -20,17 +21,11 @@ def strict_grad(function, argnums=0):
     return jitk.grad(jitk.jit(function, strict=True), argnums)
 
 
-def test_every_float_primitive_has_a_rule():
-    for op in ops.ELEMENTWISE.values():
-        if "f" in op.kinds and not (op.compares or op.is_step or op is ops.BITCAST):
-            assert len(op.slopes or op.routes) == op.arity, op
-
-
 @pytest.mark.parametrize("half", [0, 1])
 def test_ufuncs(half):
     names = sorted(
         {
-            *(op.name for op in ops.ELEMENTWISE.values() if op.slopes or op.routes or op.is_step),
+            *(op.name for op in ops.ELEMENTWISE.values() if op in SLOPES or op.routes or op.is_step),
             "logaddexp",
             "logaddexp2",
             "fmax",

@@ -1,0 +1,49 @@
+"""Takes a change through an element-wise node, and gives the results of formulas their slopes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..codegen.graph.nodes import Graph, Node
+from ..codegen.graph.primitive import Primitive
+from ..codegen.procedure.records import changes_of
+from . import complex_slopes, slopes
+from .complex_formulas import Pair
+from .terms import Term
+
+SLOPES: dict[Primitive, tuple[Callable[..., Any], ...]] = {**slopes.OF_PRIMITIVES, **complex_slopes.OF_PRIMITIVES}
+
+
+def change_through(
+    graph: Graph, node: Node, number: int, change: Node, recalled: Callable[[Node], Node] = lambda node: node
+) -> Node:
+    """From one operand to the node, or back. The change may have the axes of a batch first."""
+
+    def spread(value: Node) -> Term:
+        return Term(graph, graph.broadcast(value, change.shape) if value.shape and change.shape else value)
+
+    operands, given = list(map(recalled, node.operands)), Term(graph, change)
+    if node.op.routes:
+        passed: Term = node.op.routes[number](given, *map(spread, operands))
+        return passed.node
+    result, dtype = Term(graph, recalled(node)), changes_of(node.dtype)
+    slope = result.like(SLOPES[node.op][number](result, *(Term(graph, x) for x in operands)))
+    return given.to(dtype).chain(spread(slope.to(dtype).node)).node
+
+
+def with_own_slopes(name: str, results: Any, operands: Sequence[Any]) -> Any:
+    """The results of a ufunc's formula. If that would differentiate badly, the first gets its slopes from a table."""
+    if type(operands[0]) is Pair and name in complex_slopes.OF_FORMULAS:
+        value = complex_slopes.held(results)
+        for operand, of_pairs in zip(operands, complex_slopes.OF_FORMULAS[name], strict=True):
+            value = complex_slopes.sloped(value, operand, of_pairs(results, *operands))
+        return value
+    if type(operands[0]) is Pair and name == "absolute":
+        return results.held().sloped(operands[0].re.hypot(operands[0].im), 1)
+    if name not in slopes.OF_FORMULAS:
+        return results
+    first, *others = (result.held() for result in (results if type(results) is tuple else [results]))
+    for operand, slope in zip(operands, slopes.OF_FORMULAS[name], strict=False):
+        first = first.sloped(operand, slope(results, *operands))
+    return (first, *others) if others else first
