@@ -41,10 +41,9 @@ def linear_algebra(region: Region, function: Any, *arrays: Any) -> Any:
     size, dtype = int(size), np.dtype("f4" if all(x.dtype.char == "f" for x in arrays) else "f8")
     rows = _rows(region, arrays[0], "f8", size)  # NumPy too works in float64
     if function is np.linalg.det:
-        return region.scalar(region.element(determinant(rows).to(dtype).node), False)
-    solution, pivots = solved(rows, _rows(region, arrays[1], "f8", size) if function is np.linalg.solve else None)
-    for pivot in pivots:
-        region.require(region.element(pivot.differs(0).node))  # NumPy raises LinAlgError
+        return region.scalar(region.element(determinant(rows, region.trace.differentiates).to(dtype).node), False)
+    solution, is_sure, _ = solved(rows, _rows(region, arrays[1], "f8", size) if function is np.linalg.solve else None)
+    region.require(region.element(is_sure.node))
     graph, shape = region.graph, (size, len(solution[0]))[: arrays[-1].ndim]
     node = graph.stack([graph.stack([region.element(x.to(dtype).node) for x in row], 0) for row in solution], 0)
     return new_array(region.trace, graph.reshape(node, shape), dtype, shape)

@@ -1,14 +1,14 @@
 """Linear algebra on matrices up to 4x4, written out, so that a stack of them fills the vector lanes.
 
-Like NumPy, it works in float64. LAPACK's rounding decides whether a matrix that is nearly singular raises an error,
-so a call with one is left to LAPACK.
+Like NumPy, it works in float64. LAPACK's rounding decides whether a matrix that is nearly singular raises an error, and
+where a result overflows, so such a call is left to LAPACK.
 """
 
 from __future__ import annotations
 
 import operator
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from ..codegen.graph.nodes import TINY_EXTENT
 from ..codegen.graph.strided import Shape, broadcast_shapes
 from ..errors import Untraceable
 from ..trace.guesses import guessed
-from ..trace.values import new_array, parts
+from ..trace.values import new_array, parts, read
 from .checks import require_none
 from .operands import as_array, value_of
 from .order import kept_order
@@ -29,11 +29,12 @@ if TYPE_CHECKING:
 
 Rows = list[list[Term]]
 
-_SMALLEST_PIVOT = 1e-11  # relative to the largest entry
+_MOST_GROWTH = 1e12  # of a rounding error, relative to a pivot; near 1e16 it could turn the pivot into 0
+_SAFE_SIZE = 1e290  # within it and its reciprocal, the order of operations decides no overflow
 
 
 def eliminated(rows: Rows) -> tuple[Rows, Term]:
-    """In upper triangular form, by partial pivoting as in LAPACK, with the sign of the permutation."""
+    """The upper triangle, by partial pivoting as in LAPACK, with the sign of the permutation."""
     sign = rows[0][0].like(1)
     for k in range(len(rows)):
         for i in range(k + 1, len(rows)):
@@ -42,18 +43,61 @@ def eliminated(rows: Rows) -> tuple[Rows, Term]:
             rows[k], rows[i] = [is_larger.pick(b, a) for a, b in pairs], [is_larger.pick(a, b) for a, b in pairs]
             sign = is_larger.pick(-sign, sign)
         for i in range(k + 1, len(rows)):
-            factor = rows[k][k].equals(0).pick(0, rows[i][k] / rows[k][k])
-            rows[i] = [b - factor * a for a, b in zip(rows[k], rows[i], strict=True)]
+            factor = rows[i][k] / rows[k][k].equals(0).pick(1, rows[k][k])
+            rows[i][k + 1 :] = [b - factor * a for a, b in zip(rows[k][k + 1 :], rows[i][k + 1 :], strict=True)]
     return rows, sign
 
 
-def determinant(rows: Rows) -> Term:
-    rows, sign = eliminated(rows)
-    return reduce(operator.mul, (row[k] for k, row in enumerate(rows)), sign)
+def determinant(rows: Rows, is_differentiated: bool) -> Term:
+    upper, sign = eliminated([list(row) for row in rows])
+    pivots = [row[k] for k, row in enumerate(upper)]
+    is_singular = reduce(operator.or_, (pivot.equals(0) for pivot in pivots))
+    value = is_singular.pick(0, sign * _product_within_range(pivots))
+    # Elimination has the wrong derivatives at a singular matrix.
+    return value.held().sloped(_expansion(rows), 1) if is_differentiated else value
 
 
-def solved(rows: Rows, sides: Rows | None) -> tuple[Rows, list[Term]]:
-    """The solution, or without `sides` the inverse, and the pivots."""
+def _product_within_range(factors: list[Term]) -> Term:
+    """Each step takes the factor that leads back towards 1, so it overflows or underflows only if the result does."""
+    total, *rest = factors
+    while len(rest) > 1:
+        is_large, chosen, others = abs(total) > 1, rest[0], []
+        for other in rest[1:]:
+            keeps = is_large ^ (abs(chosen) > abs(other))
+            chosen, others = keeps.pick(chosen, other), [*others, keeps.pick(other, chosen)]
+        total, rest = total * chosen, others
+    return total * rest[0] if rest else total
+
+
+def _expansion(rows: Rows) -> Term:
+    """The determinant as a polynomial, by cofactors."""
+    if len(rows) == 1:
+        return rows[0][0]
+    minors = (_expansion([row[:j] + row[j + 1 :] for row in rows[1:]]) for j in range(len(rows)))
+    terms = [entry * minor for entry, minor in zip(rows[0], minors, strict=True)]
+    return reduce(operator.add, (-term if j % 2 else term for j, term in enumerate(terms)))
+
+
+def _is_safe(upper: Rows, most_growth: float) -> Term:
+    """Whether no other order of operations could find a pivot of 0, or one that is out of range."""
+    growths: list[Term] = []
+    tests = []
+    for k, row in enumerate(upper):
+        size = abs(row[k])
+        inherited = [growth * abs(above[k]) for growth, above in zip(growths, upper, strict=False)]
+        growths.append(1 + reduce(operator.add, inherited) / size if k else size.like(1))
+        tests += [size > 1 / _SAFE_SIZE, size < _SAFE_SIZE, growths[k] < most_growth]
+    return reduce(operator.and_, tests)
+
+
+class Outcome(NamedTuple):
+    rows: Rows
+    is_sure: Term  # that LAPACK finds the same
+    fails: Term  # by this arithmetic
+
+
+def solved(rows: Rows, sides: Rows | None) -> Outcome:
+    """Without `sides`, it is the inverse."""
     size = len(rows)
     sides = sides or [[rows[0][0].like(i == j) for j in range(size)] for i in range(size)]
     rows, _ = eliminated([row + side for row, side in zip(rows, sides, strict=True)])
@@ -63,7 +107,21 @@ def solved(rows: Rows, sides: Rows | None) -> tuple[Rows, list[Term]]:
             for i in range(k + 1, size):
                 total = total - rows[k][i] * solution[i][j]
             solution[k].append(total / rows[k][k])
-    return solution, [row[k] for k, row in enumerate(rows)]
+    is_finite = reduce(operator.and_, (x.is_finite() for x in solution[0]))  # all other rows go into the first
+    is_singular = reduce(operator.or_, (row[k].equals(0) for k, row in enumerate(rows)))
+    return Outcome(solution, _is_safe(rows, _MOST_GROWTH) & is_finite, is_singular)
+
+
+def _factorised(given: Rows) -> Outcome:
+    lower, squares = [[given[0][0].like(0) for _ in given] for _ in given], []
+    for j in range(len(given)):
+        for i in range(j, len(given)):
+            rest = reduce(operator.sub, (lower[i][k] * lower[j][k] for k in range(j)), given[i][j])
+            squares += [rest] * (i == j)
+            lower[i][j] = rest.sqrt() if i == j else rest / lower[j][j]
+    is_sure = _is_safe([list(column) for column in zip(*lower, strict=True)], _MOST_GROWTH**0.5)
+    is_normal = reduce(operator.and_, (square > 1 / _SAFE_SIZE for square in squares))
+    return Outcome(lower, is_sure & is_normal, reduce(operator.or_, (~(square > 0) for square in squares)))
 
 
 class _Stack:
@@ -100,23 +158,20 @@ class _Stack:
         stacked = graph.stack([graph.stack(row, len(self.shape)) for row in nodes], len(self.shape))
         return new_array(self.trace, stacked, self.dtype, shape)
 
-    def require_regular(self, pivots: list[Term], message: str) -> None:
-        smallest = reduce(lambda a, b: a.minimum(b), pivots)
-        if self.trace.takes_stages:
-            largest = reduce(lambda a, b: a.maximum(b), (abs(term) for row in self.rows[0] for term in row))
-            is_doubtful = np.any(self.each(~(smallest > largest * _SMALLEST_PIVOT), BOOL))
-            if guessed(self.trace, is_doubtful, usual=False) is not False:
-                raise Untraceable("a matrix may be singular")
-        else:
-            require_none(self.trace, self.each(smallest <= 0, BOOL), lambda *_: np.linalg.LinAlgError(message))
+    def checked(self, outcome: Outcome, message: str) -> Any:
+        if region := self.trace.region:
+            region.require(region.element(parts(read(np.all(self.each(outcome.is_sure, BOOL))))[0]))
+        elif not self.trace.takes_stages:
+            require_none(self.trace, self.each(outcome.fails, BOOL), lambda *_: np.linalg.LinAlgError(message))
+        elif guessed(self.trace, np.any(self.each(~outcome.is_sure, BOOL)), usual=False) is not False:
+            raise Untraceable("a matrix may be singular")
+        return self.matrices(outcome.rows)
 
 
 @rule("linalg.det")
 def _det(trace: Trace, a: Any) -> Any:
-    if trace.differentiates:
-        raise Untraceable("elimination has the wrong derivative at a singular matrix")
     stack = _Stack(trace, a)
-    return stack.each(determinant(stack.rows[0]) + 0.0, stack.dtype)
+    return stack.each(determinant(stack.rows[0], trace.differentiates), stack.dtype)
 
 
 @rule("linalg.inv")
@@ -133,20 +188,10 @@ def _solve(trace: Trace, a: Any, b: Any) -> Any:
 
 
 def _solution(stack: _Stack) -> Any:
-    solution, pivots = solved(stack.rows[0], stack.rows[1] if stack.rows[1:] else None)
-    stack.require_regular(list(map(abs, pivots)), "Singular matrix")
-    return stack.matrices(solution)
+    return stack.checked(solved(stack.rows[0], stack.rows[1] if stack.rows[1:] else None), "Singular matrix")
 
 
 @rule("linalg.cholesky")
 def _cholesky(trace: Trace, a: Any, /) -> Any:
     stack = _Stack(trace, a)
-    (given,), squares = stack.rows, []
-    lower = [[given[0][0].like(0) for _ in given] for _ in given]
-    for j in range(len(given)):
-        for i in range(j, len(given)):
-            rest = reduce(operator.sub, (lower[i][k] * lower[j][k] for k in range(j)), given[i][j])
-            squares += [rest] * (i == j)
-            lower[i][j] = rest.sqrt() if i == j else rest / lower[j][j]
-    stack.require_regular([square.is_nan().pick(0, square) for square in squares], "Matrix is not positive definite")
-    return stack.matrices(lower)
+    return stack.checked(_factorised(stack.rows[0]), "Matrix is not positive definite")
