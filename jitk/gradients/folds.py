@@ -20,7 +20,6 @@ from ..codegen.graph.strided import Strided
 from ..numpy_api.creation import iota
 from ..numpy_api.operands import value_of
 from ..trace.values import new_array, read, write
-from .sweep import chained
 
 if TYPE_CHECKING:
     from ..trace.array import Array
@@ -45,7 +44,7 @@ def scattered(array: Any, layout: Strided, offsets: Any, values: Any, combine: P
 def _reduce(node: Node, d: Callable[[Any], Any], y: Any, x: Any) -> Any:
     fold, axes = node.params
     if fold is ops.MULTIPLY:
-        return chained(x.tracer, d(x), _product_of_the_others(x, axes)).sum(axes)
+        return (d(x) * product_of_the_others(x, axes)).sum(axes)
     is_best = (x == np.expand_dims(y, axes)) | (x != x)
     return np.where(is_best, d(x), 0).sum(axes) / is_best.sum(axes, x.dtype)
 
@@ -62,13 +61,35 @@ def _scan(node: Node, d: Callable[[Any], Any], y: Any, x: Any) -> Any:
 
 def _scatter(node: Node, d: Callable[[Any], Any], after: Any, before: Any, values: Any, at: Any) -> Any:
     view, combine = node.params
-    if combine in (ops.MULTIPLY, ops.DIVIDE):
+    if combine is ops.MULTIPLY:
+        factors, others = _scattered_products(before, view, at, values)
+        return scattered(
+            (d(before) * factors).copy(), view, at, d(values) * (picked(before.copy(), view, at) * others), ops.ADD
+        )
+    if combine is ops.DIVIDE:
         shares = scattered(np.zeros_like(before), view, at, d(values) / values, ops.ADD)
-        factors = scattered(np.ones_like(before, order="C"), view, at, values, combine)
-        return d(before) * factors + after * (shares if combine is ops.MULTIPLY else -shares)
+        return d(before) * scattered(np.ones_like(before, order="C"), view, at, values, combine) - after * shares
     is_best = values == picked(after.copy(), view, at)
     ties = scattered((before == after).astype(after.dtype), view, at, is_best, ops.ADD)
     return scattered(np.where(before == after, d(before), 0), view, at, np.where(is_best, d(values), 0), ops.ADD) / ties
+
+
+def _scattered_products(like: Any, view: Strided, at: Any, values: Any) -> tuple[Any, Any]:
+    """The product of the values that go to each place, and for each value that of the others that go with it.
+
+    Zeros cannot be divided out. Their product is written in sums of their powers, from which one can be taken away.
+    """
+
+    def of_zeros(count: Any, total: Any, squares: Any) -> Any:
+        return np.where(count == 0, 1, np.where(count == 1, total, np.where(count == 2, (total**2 - squares) / 2, 0)))
+
+    is_zero = values == 0
+    divisors, zeros = np.where(is_zero, 1, values), np.where(is_zero, values, 0)
+    product = scattered(np.ones_like(like, order="C"), view, at, divisors, ops.MULTIPLY)
+    powers = [is_zero.astype(values.dtype), zeros, zeros * zeros]
+    sums = [scattered(np.zeros_like(like, order="C"), view, at, power, ops.ADD) for power in powers]
+    others = of_zeros(*(picked(total, view, at) - own for total, own in zip(sums, powers, strict=True)))
+    return product * of_zeros(*sums), picked(product, view, at) / divisors * others
 
 
 RULES: dict[Primitive, Callable[..., Any]] = {ops.REDUCE: _reduce, ops.SCAN: _scan, ops.UPDATE: _scatter}
@@ -81,7 +102,7 @@ def _shifted(rows: Any, steps: int, fill: float) -> Any:
     return result
 
 
-def _product_of_the_others(x: Any, axes: tuple[int, ...]) -> Any:
+def product_of_the_others(x: Any, axes: tuple[int, ...]) -> Any:
     """Without a division, which a zero would spoil."""
     last = tuple(range(-len(axes), 0))
     moved = np.moveaxis(x, axes, last)

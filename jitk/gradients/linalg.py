@@ -9,6 +9,7 @@ import numpy as np
 
 from ..numpy_api.creation import iota
 from ..numpy_api.operands import as_array
+from .folds import product_of_the_others
 from .rules import Through, broadcasting, on_stacks, own_rule, rule
 from .triangular import LARGEST_BLOCK, adjugate, cholesky_gradient, dagger, lower_inverse, lower_solution, solve
 
@@ -99,8 +100,15 @@ def _lower_inverse(d: Any, y: Any, lower: Any) -> Any:
 
 @own_rule(adjugate, on_stacks)
 def _adjugate(d: Any, y: Any, a: Any) -> Any:
-    inverse, change = np.linalg.inv(a), d(a)
-    return y * _trace_of(inverse, change)[..., None, None] - inverse @ change @ y
+    if not d.is_last_order:  # singular vectors may have no derivative where the inverse has one
+        inverse, change = np.linalg.inv(a), d(a)
+        return y * _trace_of(inverse, change)[..., None, None] - inverse @ change @ y
+    u, s, vh = np.linalg.svd(a)
+    phase, is_diagonal = np.linalg.det(u @ vh), _below(a) == 0
+    minors = np.where(is_diagonal, 0, product_of_the_others(np.where(is_diagonal, 1, s[..., None, :]), (a.ndim - 1,)))
+    inner = dagger(u) @ d(a) @ dagger(vh)
+    on_diagonal = (minors * np.diagonal(inner, 0, -2, -1)[..., None, :]).sum(-1, keepdims=True)
+    return phase[..., None, None] * (dagger(vh) @ np.where(is_diagonal, on_diagonal, -minors * inner) @ dagger(u))
 
 
 @_rule("det")
@@ -164,21 +172,39 @@ def _cholesky(d: Any, y: Any, a: Any, /, *, upper: bool = False) -> Any:
     return turned(_of_cholesky(lower, _call(lower_inverse, lower), turned(d(a))))
 
 
-def _over_gaps(values: Any) -> Any:
-    """`1 / (values[j] - values[i])`, and 0 on the diagonal."""
+def _over_gaps(d: Any, values: Any) -> tuple[Any, Any]:
+    """`1 / (values[j] - values[i])` with 0 on the diagonal, and a 1 for each value. Both are NaN for equal values.
+
+    Their vectors have no derivative, though a function of the matrix may have one, which would need the limit.
+    """
     gaps = values[..., None, :] - values[..., None]
-    return np.where(_below(gaps) == 0, 0, 1 / np.where(_below(gaps) == 0, 1, gaps))
+    is_diagonal, noise = _below(gaps) == 0, _rounding_of(values)[..., None]
+    is_tie = (abs(gaps) <= noise) & ~is_diagonal
+    d.doubt(is_tie, "for the vectors of equal values")
+    factors = np.where(is_diagonal, 0, np.where(is_tie, np.nan, 1 / np.where(is_diagonal | is_tie, 1, gaps)))
+    return factors, np.where(is_tie.any(-1), np.nan, values.dtype.type(1))
+
+
+def _rounding_of(values: Any) -> Any:
+    return np.max(abs(values), -1, keepdims=True, initial=0) * (16 * np.finfo(values.dtype).eps)
+
+
+def _of_eigenvalues(vectors: Any, change: Any) -> Any:
+    return (vectors.conj() * (change @ vectors)).real.sum(-2)
 
 
 @_rule("eigh")
 def _eigh(d: Any, y: Any, a: Any, UPLO: str = "L") -> Any:
-    (values, vectors), moved = y, _hermitian(d(a), UPLO.upper() == "L") @ y[1]
-    return (vectors.conj() * moved).real.sum(-2), vectors @ (_over_gaps(values) * (dagger(vectors) @ moved))
+    (values, vectors), change = y, _hermitian(d(a), UPLO.upper() == "L")
+    if not d.wanted[1]:
+        return _of_eigenvalues(vectors, change), None
+    factors, ones = _over_gaps(d, values)
+    return _of_eigenvalues(vectors, change) * ones, vectors @ (factors * (dagger(vectors) @ (change @ vectors)))
 
 
 @_rule("eigvalsh")
 def _eigvalsh(d: Any, y: Any, a: Any, UPLO: Any = "L") -> Any:
-    return _eigh(d, tuple(np.linalg.eigh(a, UPLO)), a, UPLO)[0]
+    return _of_eigenvalues(np.linalg.eigh(a, UPLO)[1], _hermitian(d(a), UPLO.upper() == "L"))
 
 
 def _of_singular_values(u: Any, vh: Any, change: Any) -> Any:
@@ -199,17 +225,23 @@ def _svd(d: Any, y: Any, a: Any, full_matrices: bool = True, compute_uv: bool = 
     change = _hermitian(d(a), True) if hermitian else d(a)
     if not compute_uv:
         return _of_singular_values(u, dagger(v), change)
-    inner, across, down, factors = dagger(u) @ change @ v, s[..., None, :], s[..., None], _over_gaps(s * s)
-    phases = np.where(_below(inner) == 0, (inner - dagger(inner)) / (2 * across), 0) if a.dtype.kind == "c" else 0
+    if not (d.wanted[0] or d.wanted[2]):
+        return None, _of_singular_values(u, dagger(v), change), None
+    is_null = s <= _rounding_of(s)
+    d.doubt(is_null, "for the vectors of a singular value of 0")
+    inner, across, down = dagger(u) @ change @ v, s[..., None, :], s[..., None]
+    (gaps, ones), divisors = _over_gaps(d, s), np.where(is_null, np.nan, s)[..., None, :]
+    factors = gaps / np.where(_below(gaps) == 0, 1, across + down)
+    phases = np.where(_below(inner) == 0, (inner - dagger(inner)) / (2 * divisors), 0) if a.dtype.kind == "c" else 0
     of_u = u @ (factors * (inner * across + dagger(inner * across)) + phases)
     of_v = v @ (factors * (down * inner + dagger(down * inner)))
     if u.shape[-2] > v.shape[-2]:
-        of_u = of_u + (change @ v - u @ inner) / across
+        of_u = of_u + (change @ v - u @ inner) / divisors
     elif u.shape[-2] < v.shape[-2]:
-        of_v = of_v + (dagger(change) @ u - v @ dagger(inner)) / across
+        of_v = of_v + (dagger(change) @ u - v @ dagger(inner)) / divisors
     return (
         _completed(whole_u, of_u),
-        _of_singular_values(u, dagger(v), change),
+        _of_singular_values(u, dagger(v), change) * ones,
         dagger(_completed(dagger(whole_vh), of_v)),
     )
 

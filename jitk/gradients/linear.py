@@ -16,7 +16,7 @@ from ..errors import Cause, UnsupportedError
 from ..numpy_api.operands import as_array
 from ..trace.called import Called, Held
 from ..trace.values import stand_in_for
-from . import fft, folds, linalg, special  # noqa: F401 - they file their rules
+from . import fft, folds, linalg, medians, special  # noqa: F401 - they file their rules
 from .rules import Through, rule_for
 from .sweep import Differentiated, Sweep, at_depth
 
@@ -68,9 +68,12 @@ def _refusal(call: Called, reason: str) -> UnsupportedError:
 class _OfArguments(_Changes):
     """What a call's rule gets for `d`."""
 
-    def __init__(self, sweep: Sweep) -> None:
+    def __init__(self, sweep: Sweep, call: Called, wanted: Callable[[Node], bool]) -> None:
         super().__init__(sweep)
+        self.call = call
         self.is_outermost = not sweep.tape.watches  # so nothing will transform what the rule does
+        self.is_last_order = not sweep.tape.differentiates
+        self.wanted = [type(x) is Held and any(map(wanted, x.nodes)) for x in trees.leaves(call.result).values()]
         self._given: list[tuple[Any, Any]] = []
 
     def _array(self, outline: Any, nodes: Callable[[Held], Any]) -> Any:
@@ -87,6 +90,12 @@ class _OfArguments(_Changes):
     def moves(self, value: Any) -> bool:
         return any(type(x) is Held and not self.sweep.watched.isdisjoint(x.nodes) for x in leaves(self._outline(value)))
 
+    def doubt(self, places: Any, where: str) -> None:
+        """At these places the rule gives NaN. If that reaches the derivative, the transform raises."""
+        refusal = _refusal(self.call, f"{self.call.name} has no derivative rule {where}")
+        assert isinstance(self.sweep.watch, Differentiated)
+        self.sweep.watch.doubts.append((Held(as_array(self.trace, np.any(places))), str(refusal)))
+
     def __call__(self, value: Any) -> Any:
         def floats(x: Any) -> Any:
             is_float = type(x) is Held and x.dtype.kind in "fc"
@@ -98,7 +107,7 @@ class _OfArguments(_Changes):
 
 def of_call(sweep: Sweep, call: Called, wanted: Callable[[Node], bool]) -> Linear:
     """Its outputs are the results that are `wanted`."""
-    trace, d, outputs = sweep.trace, _OfArguments(sweep), list[tuple[Node, Node]]()
+    trace, d, outputs = sweep.trace, _OfArguments(sweep, call, wanted), list[tuple[Node, Node]]()
     if not (found := rule_for(call.function)):
         raise _refusal(call, f"{call.name} is left to NumPy, and has no derivative rule")
     with sweep.tape.watching(d.watch):

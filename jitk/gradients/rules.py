@@ -55,7 +55,7 @@ def rule(module: str, names: str, batched: Callable[..., Any] | None = None) -> 
     return register
 
 
-def own_rule(function: Any, batched: Callable[..., Any]) -> Callable[[F], F]:
+def own_rule(function: Any, batched: Callable[..., Any] | None = None) -> Callable[[F], F]:
     def register(derivative: F) -> F:
         _OWN[function] = Rule(derivative, batched)
         return derivative

@@ -10,6 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from ..codegen.graph.dtypes import FLOAT64
+from ..numpy_api.gamma_slopes import digamma, digamma_rise, trigamma
+from ..numpy_api.operands import as_array
+from ..numpy_api.slopes import gaussian
+from ..numpy_api.smooth import by_terms
+from . import series
 from .rules import broadcasting, rule
 
 Slope = Callable[..., Any] | None  # from `scipy.special`, the result and the arguments
@@ -22,39 +28,56 @@ def _recurrence(name: str, below: float, above: float) -> Slope:
 
 
 def _hazard(s: Any, y: Any, x: Any) -> Any:
-    """The normal density over its integral. Far to the left both underflow, and their logarithms cancel."""
+    """The normal density over its integral. Far to the left both underflow."""
     left = math.sqrt(2) / _ROOT_PI / s.erfcx(np.where(x < 0, x, -1) / -math.sqrt(2))
-    return np.where(x < 0, left, np.exp(-0.5 * x * x - y) / math.sqrt(math.tau))
+    right = by_terms(lambda x: gaussian(x, 0.5) / x.ndtr(), np.where(x < 0, 0, x)) / math.sqrt(math.tau)
+    return np.where(x < 0, left, right)
+
+
+def _of_inverse(s: Any, y: Any, p: Any, tail: Any, width: float, sign: int = 1) -> Any:
+    """Of an inverse error function. `exp(y * y)` would magnify the rounding of `y`, and `erfcx` does not."""
+    slope = sign * _ROOT_PI / 2 * width * s.erfcx(np.where(y < 0, -y, y) / width) / tail
+    exact = by_terms(lambda slope, y, p: slope.held().sloped(p, 2 / width**2 * y * slope * slope), slope, y, p)
+    return np.where(tail == 0, sign * np.inf, exact)
 
 
 def _gamma_density(s: Any, y: Any, a: Any, x: Any) -> Any:
-    return np.exp(s.xlogy(a - 1, x) - x - s.gammaln(a))
+    return by_terms(series.gamma_density, a, x, s.gamma(a))
+
+
+def _of_scaled_bessel(s: Any, y: Any, order: Any, x: Any) -> Any:
+    by_neighbours = (s.ive(order - 1, x) + s.ive(order + 1, x)) / 2 - np.sign(x) * y
+    return by_terms(series.of_scaled_bessel, y, as_array(y.tracer, order), x, by_neighbours)
+
+
+def _rise(x: Any, gap: Any) -> Any:
+    return by_terms(digamma_rise, x, gap)
 
 
 _SLOPES: dict[str, tuple[Slope, ...]] = {
     "log_ndtr": (_hazard,),
-    "ndtri": (lambda s, y, p: math.sqrt(math.tau) * np.exp(0.5 * y * y),),
-    "erfinv": (lambda s, y, p: _ROOT_PI / 2 * np.exp(y * y),),
-    "erfcinv": (lambda s, y, p: -_ROOT_PI / 2 * np.exp(y * y),),
-    "erfcx": (lambda s, y, x: 2 * x * y - 2 / _ROOT_PI,),
-    "dawsn": (lambda s, y, x: 1 - 2 * x * y,),
-    "gamma": (lambda s, y, x: y * s.psi(x),),
-    "loggamma": (lambda s, y, x: s.psi(x),),
-    "psi": (lambda s, y, x: s.zeta(2, x),),
+    "ndtri": (lambda s, y, p: _of_inverse(s, y, p, 2 * np.where(y < 0, p, 1 - p), math.sqrt(2), 2),),
+    "erfinv": (lambda s, y, p: _of_inverse(s, y, p, np.where(y < 0, 1 + p, 1 - p), 1),),
+    "erfcinv": (lambda s, y, p: _of_inverse(s, y, p, np.where(y < 0, 2 - p, p), 1, -1),),
+    "erfcx": (lambda s, y, x: by_terms(series.of_erfcx, y, x),),
+    "dawsn": (lambda s, y, x: by_terms(series.of_dawsn, x),),
+    "gamma": (lambda s, y, x: y * by_terms(digamma, x),),
+    "loggamma": (lambda s, y, x: by_terms(digamma, x),),
+    "psi": (lambda s, y, x: by_terms(trigamma, x),),
     "polygamma": (None, lambda s, y, n, x: s.polygamma(n + 1, x)),
     "zeta": (None, lambda s, y, n, x: -n * s.zeta(n + 1, x)),
-    "betaln": (lambda s, y, a, b: s.psi(a) - s.psi(a + b), lambda s, y, a, b: s.psi(b) - s.psi(a + b)),
-    "beta": (lambda s, y, a, b: y * (s.psi(a) - s.psi(a + b)), lambda s, y, a, b: y * (s.psi(b) - s.psi(a + b))),
-    "poch": (lambda s, y, z, m: y * (s.psi(z + m) - s.psi(z)), lambda s, y, z, m: y * s.psi(z + m)),
+    "betaln": (lambda s, y, a, b: -_rise(a, b), lambda s, y, a, b: -_rise(b, a)),
+    "beta": (lambda s, y, a, b: y * -_rise(a, b), lambda s, y, a, b: y * -_rise(b, a)),
+    "poch": (lambda s, y, z, m: y * _rise(z, m), lambda s, y, z, m: y * by_terms(digamma, z + m)),
     "gammainc": (None, _gamma_density),
     "gammaincc": (None, lambda s, y, a, x: -_gamma_density(s, y, a, x)),
     "log1p": (lambda s, y, x: 1 / (1 + x),),
-    "expm1": (lambda s, y, x: y + 1,),
+    "expm1": (lambda s, y, x: np.exp(x),),
     "cosm1": (lambda s, y, x: -np.sin(x),),
     "i0": (lambda s, y, x: s.i1(x),),
     "i1": (lambda s, y, x: (s.i0(x) + s.iv(2, x)) / 2,),
-    "i0e": (lambda s, y, x: s.i1e(x) - np.sign(x) * y,),
-    "i1e": (lambda s, y, x: (s.i0e(x) + s.ive(2, x)) / 2 - np.sign(x) * y,),
+    "i0e": (lambda s, y, x: _of_scaled_bessel(s, y, 0, x),),
+    "i1e": (lambda s, y, x: _of_scaled_bessel(s, y, 1, x),),
     "j0": (lambda s, y, x: -s.j1(x),),
     "j1": (lambda s, y, x: (s.j0(x) - s.jv(2, x)) / 2,),
     "k0": (lambda s, y, x: -s.k1(x),),
@@ -62,11 +85,14 @@ _SLOPES: dict[str, tuple[Slope, ...]] = {
     "y0": (lambda s, y, x: -s.y1(x),),
     "y1": (lambda s, y, x: s.y0(x) - y / x,),
     "iv": (None, _recurrence("iv", 0.5, 0.5)),
-    "ive": (None, lambda s, y, order, x: (s.ive(order - 1, x) + s.ive(order + 1, x)) / 2 - np.sign(x) * y),
+    "ive": (None, _of_scaled_bessel),
     "jv": (None, _recurrence("jv", 0.5, -0.5)),
     "kv": (None, _recurrence("kv", -0.5, -0.5)),
     "yv": (None, _recurrence("yv", 0.5, -0.5)),
 }
+
+# The argument of the gamma function by which each divides. At a pole, the slope's formula is 0 times infinity.
+_DIVISORS: dict[str, Callable[..., Any]] = {"poch": lambda z, m: z, "beta": lambda a, b: a + b}
 
 
 class _Traced:
@@ -79,15 +105,21 @@ class _Traced:
         return lambda *args: self._trace.call(getattr(sys.modules["scipy.special"], name), args, {})
 
 
-def _elementwise(slopes: tuple[Slope, ...], d: Any, y: Any, *args: Any, **kwargs: Any) -> Any:
+def _elementwise(name: str, d: Any, y: Any, *args: Any, **kwargs: Any) -> Any:
+    """Like SciPy, it works in float64."""
+    slopes, special = _SLOPES[name], _Traced(y.tracer)
     if kwargs or len(args) != len(slopes) or y.dtype.kind == "c":
         raise NotImplementedError("for these arguments")
-    values = [np.asarray(x) if type(x) is list else x for x in args]
+    values = [as_array(y.tracer, x).astype(FLOAT64) for x in args]
+    result = y if y.dtype == FLOAT64 else getattr(special, name)(*values)
+    if name in _DIVISORS:
+        divisor = _DIVISORS[name](*values)
+        d.doubt((divisor <= 0) & (divisor == np.rint(divisor)), "where it divides by a pole of the gamma function")
     found = [
-        (x, slope(_Traced(y.tracer), y, *values)) for x, slope in zip(args, slopes, strict=True) if slope and d.moves(x)
+        (x, slope(special, result, *values)) for x, slope in zip(args, slopes, strict=True) if slope and d.moves(x)
     ]
     return sum(d(x) * slope for x, slope in found)
 
 
-for _name, _slopes in _SLOPES.items():
-    rule("scipy.special", _name, broadcasting)(partial(_elementwise, _slopes))
+for _name in _SLOPES:
+    rule("scipy.special", _name, broadcasting)(partial(_elementwise, _name))

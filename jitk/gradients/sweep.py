@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..codegen.graph import ops
 from ..codegen.graph.nodes import Node, passes_change
 from ..codegen.graph.strided import Shape
-from ..codegen.procedure.records import changes_of
 from ..errors import Cause, Uncapturable, UnsupportedError
+from ..numpy_api.checks import require_none
 from ..numpy_api.derivatives import SLOPES, change_through
-from ..numpy_api.operands import as_array, as_operand, broadcast_shape, result_type, value_of
+from ..trace.called import Held
 from ..trace.tape import Step, Tape, Watch
 from ..trace.values import new_array, parts, read, stand_in_for
 from .substitutes import substitute_for
@@ -25,6 +26,18 @@ if TYPE_CHECKING:
 
 class Differentiated(Watch):
     is_smooth = True
+
+    def __init__(self, tape: Tape) -> None:
+        super().__init__(tape)
+        self.doubts: list[tuple[Held, str]] = []  # whether a rule met a case that it cannot do, and the error's text
+
+    def vouch_for(self, derivatives: Iterable[Any]) -> None:
+        """Raises, when the program gets here, if such a case has spoiled one of the derivatives."""
+        trace = self.tape.trace
+        if self.doubts:
+            is_spoiled = reduce(operator.or_, (np.any(~np.isfinite(x)) for x in derivatives), False)
+            for is_met, text in self.doubts:
+                require_none(trace, is_met.array(trace) & is_spoiled, partial(_refused, text))
 
     def variable(self, node: Node) -> Node:
         self.nodes.add(marked := self.tape.marked(node))
@@ -44,11 +57,15 @@ class Differentiated(Watch):
             )
 
 
+def _refused(text: str, *_: Any) -> Exception:
+    return UnsupportedError(text)
+
+
 class Sweep:
     """Its values have the shapes of the nodes that they are for, after the axes of the batch."""
 
     def __init__(self, watch: Watch, outputs: Iterable[Node], batch: Shape) -> None:
-        self.tape, self.trace, self.batch = watch.tape, watch.tape.trace, batch
+        self.watch, self.tape, self.trace, self.batch = watch, watch.tape, watch.tape.trace, batch
         self.watched, (self.entries, self.needed) = watch.nodes, watch.tape.between(watch, outputs)
 
     def value(self, node: Node) -> Any:
@@ -78,19 +95,11 @@ def at_depth(trace: Trace, depth: int) -> Iterator[None]:
         trace.depth, trace.graph.origin = outer, origin
 
 
-def chained(trace: Trace, change: Any, slope: Any) -> Any:
-    """Where nothing depends on a value, as outside a mask, even an infinite or undefined slope gives 0.
-
-    So does a slope of 0 against an infinite gradient, as in the norm of a zero vector.
-    """
-    factors = as_array(trace, change), as_operand(trace, slope)
-    dtype, shape = changes_of(result_type(*factors)), broadcast_shape(*factors)
-    nodes = (parts(value_of(trace, factor, dtype, shape))[0] for factor in factors)
-    return new_array(trace, trace.graph.apply(ops.CHAIN, *nodes), dtype, shape)
-
-
 def passed_on(trace: Trace, node: Node, number: int, change: Any, recalled: Callable[[Node], Node]) -> Any:
-    """A change between an element-wise node and one operand. The derivative is diagonal, so either way is the same."""
+    """A change between an element-wise node and one operand. The derivative is diagonal, so either way is the same.
+
+    Where nothing depends on a value, as outside a mask, even an infinite or undefined slope gives 0.
+    """
     if not node.op.routes and node.op not in SLOPES:
         reason = "jitk cannot differentiate this: it makes a float from the bits of another"
         raise UnsupportedError(str(Cause(reason, "use arithmetic instead", node.origin)))

@@ -140,6 +140,7 @@ class Derivative(Transform):
                 columns = sum(hint(variable.node.size) for variable in call.variables)
                 is_tall = kind == "jacobian" and 0 < columns <= sum(hint(x.nodes[0].size) for x in outputs)
                 blocks = (_by_columns if is_tall else _by_rows)(call, outputs)
+                watch.vouch_for(blocks.values())
             variables = call.trees[numbers[0]] if type(argnums) is int else tuple(map(call.trees.get, numbers))
             derivative = call.mapped(lambda y: call.mapped(lambda x: x and blocks[y, x], variables), held)
         return (value, derivative) if kind == "value_and_grad" else derivative
@@ -271,7 +272,9 @@ class _Pushforward(Intrinsic):
             ends = [node for output in trees.leaves(held).values() if type(output) is Held for node in output.nodes]
             with at_depth(trace, 1):
                 (sweep := Forward(watch, ends, ())).run(seeds)
-                return value, call.mapped(lambda y: self._tangent(sweep, y) if type(y) is Held else None, held)
+                tangents = call.mapped(lambda y: self._tangent(sweep, y) if type(y) is Held else None, held)
+                watch.vouch_for(filter(is_array, trees.leaves(tangents).values()))
+                return value, tangents
 
     def _seeds(self, call: _Call, number: int, tangents: Any) -> Iterator[tuple[Node, Node]]:
         mismatch = TypeError(f"the tangent of argument {number} does not have that argument's structure")

@@ -113,7 +113,9 @@ def _undo_cholesky(lower: Any, gradient: Any) -> None:
 @_direct
 def adjugate(a: Any) -> Any:
     """Unlike the inverse, a singular matrix has one."""
-    if np.all(determinant := np.linalg.det(a)) or not np.isfinite(a).all():
+    with np.errstate(over="ignore"):
+        size = abs(determinant := np.linalg.det(a))
+    if np.all((np.finfo(a.dtype).tiny <= size) & (size < np.inf)) or not np.isfinite(a).all():
         return determinant[..., None, None] * np.linalg.inv(a)
     u, s, vh = np.linalg.svd(a)
     others = np.where(np.eye(s.shape[-1], dtype=bool), 1, s[..., None, :]).prod(-1)

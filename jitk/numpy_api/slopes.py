@@ -104,13 +104,19 @@ def _of_arctan2(a: Term, b: Term) -> Term:
     return along.held().sloped(a, -2 * across * along).sloped(b, (across - along) * (across + along))
 
 
-def _by_base(y: Term, x: Term, n: Term) -> Any:
-    """Below a half, `n - 1` may round, which a large or small base would magnify."""
-    if (known := n.node.value) is not None and float(known - 1) == float(known) - 1:
-        return n * x.power(known - 1) if known else 0
+def _lowered(y: Term, x: Term, n: Term) -> Term:
+    """`x ** (n - 1)`. Below a half, `n - 1` may round, which a large or small base would magnify."""
+    if (known := n.node.value) and float(known - 1) == float(known) - 1:
+        return x.power(known - 1)
     is_edge = x.equals(0) | x.is_inf()
-    lowered = n * (x.equals(0) & n.equals(0)).pick(1, x).power(n - 1)  # `x ** 0` is constant even at 0
-    return ((n < 0.5) & ~is_edge).pick(n * y / x, lowered)
+    direct = (x.equals(0) & n.equals(0)).pick(1, x).power(n - 1)  # `x ** 0` is constant even at 0
+    return ((n < 0.5) & ~is_edge).pick(y / x, direct)
+
+
+def _by_exponent(y: Term, x: Term, n: Term) -> Term:
+    logarithm = x.equals(0).pick(1, x).log()
+    value = y.chain(logarithm)
+    return value.held().sloped(x, _lowered(y, x, n).chain(1 + n * logarithm)).sloped(n, value * logarithm)
 
 
 def of_sinc(x: Term) -> Term:
@@ -143,7 +149,7 @@ OF_PRIMITIVES: dict[Primitive, tuple[Slope, ...]] = {
     ops.DIVIDE: (lambda y, a, b: 1 / b, lambda y, a, b: -y / b),
     ops.REMAINDER: _OF_REMAINDER,
     ops.FMOD: _OF_REMAINDER,
-    ops.POWER: (_by_base, lambda y, x, n: y.chain(x.equals(0).pick(1, x).log())),
+    ops.POWER: (lambda y, x, n: n * _lowered(y, x, n), _by_exponent),
     ops.SQRT: (lambda y, x: 0.5 / y,),
     ops.CBRT: (lambda y, x: 1 / (3 * y * y),),
     ops.HYPOT: (lambda y, a, b: _of_hypot(a, b), lambda y, a, b: _of_hypot(b, a)),

@@ -1,0 +1,24 @@
+"""The derivative of a median, which goes to the middle elements and is split evenly among their ties."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..numpy_api.operands import as_axes
+from ..numpy_api.statistics import _median_by_halves
+from .rules import own_rule, rule
+
+
+@rule("numpy", "median nanmedian")
+@own_rule(_median_by_halves)
+def _median(d: Any, y: Any, a: Any, axis: Any = None, *options: Any, keepdims: bool = False, **others: Any) -> Any:
+    if any(options[:2]) or any(others.values()):
+        raise NotImplementedError("for these arguments")
+    axes, change = as_axes(axis, a.ndim), d(a)
+    middle = y.reshape([1 if at in axes else extent for at, extent in enumerate(a.shape)])
+    below = np.max(np.where(a <= middle, a, -np.inf), axes, keepdims=True)
+    above = np.min(np.where(a >= middle, a, np.inf), axes, keepdims=True)
+    shares = sum((a == end) / (2 * np.sum(a == end, axes, a.dtype, keepdims=True)) for end in (below, above))
+    return np.sum(change * shares, axes).reshape(y.shape)
