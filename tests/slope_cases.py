@@ -1,7 +1,7 @@
 """Element-wise functions with their exact formulas, and the errors of their derivatives in units of the last place."""
 
 import itertools
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import mpmath
@@ -112,7 +112,7 @@ CALLED = {
 }
 for kind, exact in {"i": sp.besseli, "j": sp.besselj, "k": sp.besselk, "y": sp.bessely}.items():
     CALLED |= {f"{kind}{n}": Case(getattr(special, f"{kind}{n}"), exact(n, X), 1e-70, 600) for n in (0, 1)}
-    CALLED[f"{kind}v"] = Case(lambda x, f=getattr(special, f"{kind}v"): f(2.5, x), exact(2.5, X), 1e-30, 600)
+    CALLED[f"{kind}v"] = Case(partial(getattr(special, f"{kind}v"), 2.5), exact(2.5, X), 1e-30, 600)
 CASES = ELEMENTARY | POWERS | BINARY | CALLED
 
 

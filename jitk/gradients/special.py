@@ -54,6 +54,14 @@ def _rise(x: Any, gap: Any) -> Any:
     return by_terms(digamma_rise, x, gap)
 
 
+def _of_rising_factorial(s: Any, y: Any, z: Any, m: Any) -> Any:
+    """Near 0, its factor `z` is taken out, since the poles of its terms would cancel."""
+    is_near = (abs(z) < 0.25) & (abs(z) < abs(m) / 4) & (m < 170)
+    near, end = np.where(is_near, z, 0), np.where(is_near, z + m, 1)
+    rest = s.gamma(end) / s.gamma(near + 1) * (1 + near * (by_terms(digamma, end) - by_terms(digamma, near + 1)))
+    return np.where(is_near, rest, y * _rise(z, m))
+
+
 _SLOPES: dict[str, tuple[Slope, ...]] = {
     "log_ndtr": (_hazard,),
     "ndtri": (lambda s, y, p: _of_inverse(s, y, p, 2 * np.where(y < 0, p, 1 - p), math.sqrt(2), 2),),
@@ -68,7 +76,7 @@ _SLOPES: dict[str, tuple[Slope, ...]] = {
     "zeta": (None, lambda s, y, n, x: -n * s.zeta(n + 1, x)),
     "betaln": (lambda s, y, a, b: -_rise(a, b), lambda s, y, a, b: -_rise(b, a)),
     "beta": (lambda s, y, a, b: y * -_rise(a, b), lambda s, y, a, b: y * -_rise(b, a)),
-    "poch": (lambda s, y, z, m: y * _rise(z, m), lambda s, y, z, m: y * by_terms(digamma, z + m)),
+    "poch": (_of_rising_factorial, lambda s, y, z, m: y * by_terms(digamma, z + m)),
     "gammainc": (None, _gamma_density),
     "gammaincc": (None, lambda s, y, a, x: -_gamma_density(s, y, a, x)),
     "log1p": (lambda s, y, x: 1 / (1 + x),),

@@ -104,19 +104,19 @@ def _of_arctan2(a: Term, b: Term) -> Term:
     return along.held().sloped(a, -2 * across * along).sloped(b, (across - along) * (across + along))
 
 
-def _lowered(y: Term, x: Term, n: Term) -> Term:
-    """`x ** (n - 1)`. Below a half, `n - 1` may round, which a large or small base would magnify."""
+def _lowered(y: Term, x: Term, n: Term, factor: Term) -> Term:
+    """`factor * x ** (n - 1)`. Below a half, `n - 1` may round, which a large or small base would magnify."""
     if (known := n.node.value) and float(known - 1) == float(known) - 1:
-        return x.power(known - 1)
+        return factor * x.power(known - 1)
     is_edge = x.equals(0) | x.is_inf()
     direct = (x.equals(0) & n.equals(0)).pick(1, x).power(n - 1)  # `x ** 0` is constant even at 0
-    return ((n < 0.5) & ~is_edge).pick(y / x, direct)
+    return ((n < 0.5) & ~is_edge).pick(factor * y / x, factor * direct)
 
 
 def _by_exponent(y: Term, x: Term, n: Term) -> Term:
     logarithm = x.equals(0).pick(1, x).log()
     value = y.chain(logarithm)
-    return value.held().sloped(x, _lowered(y, x, n).chain(1 + n * logarithm)).sloped(n, value * logarithm)
+    return value.held().sloped(x, _lowered(y, x, n, 1 + n * logarithm)).sloped(n, value * logarithm)
 
 
 def of_sinc(x: Term) -> Term:
@@ -149,7 +149,7 @@ OF_PRIMITIVES: dict[Primitive, tuple[Slope, ...]] = {
     ops.DIVIDE: (lambda y, a, b: 1 / b, lambda y, a, b: -y / b),
     ops.REMAINDER: _OF_REMAINDER,
     ops.FMOD: _OF_REMAINDER,
-    ops.POWER: (lambda y, x, n: n * _lowered(y, x, n), _by_exponent),
+    ops.POWER: (lambda y, x, n: _lowered(y, x, n, n), _by_exponent),
     ops.SQRT: (lambda y, x: 0.5 / y,),
     ops.CBRT: (lambda y, x: 1 / (3 * y * y),),
     ops.HYPOT: (lambda y, a, b: _of_hypot(a, b), lambda y, a, b: _of_hypot(b, a)),

@@ -194,4 +194,6 @@ def test_no_rule_is_an_error_with_its_line(function, complaint, mode):
 
 def test_a_call_with_no_rule_may_steer():
     x = matrix()
-    assert_close(replayed(jitk.grad(lambda x: (x * (x > np.median(x))).sum()), x), 1.0 * (x > np.median(x)))
+    assert_close(
+        replayed(jitk.grad(lambda x: (x * (x > np.percentile(x, 50))).sum()), x), 1.0 * (x > np.percentile(x, 50))
+    )

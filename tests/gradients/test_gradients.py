@@ -203,7 +203,7 @@ def forgiving(x):
 @pytest.mark.parametrize(
     ("function", "complaint"),
     [
-        (lambda x: np.median(x) + x.sum(), "median is left to NumPy"),
+        (lambda x: np.percentile(x, 30) + x.sum(), "percentile is left to NumPy"),
         (lambda x: float(x.sum()) * x[0, 0], "Python takes a value"),
         (lambda x: sum(x[0].tolist()) + x.sum(), "Python takes a value"),
         (forgiving, "Python takes a value"),

@@ -10,6 +10,7 @@ import pytest
 
 from jitk.codegen.graph import ops
 from jitk.codegen.graph.primitive import PRIMITIVES
+from jitk.numpy_api.derivatives import SLOPES
 from jitk.runtime import internals
 
 ROOT = Path(__file__).parents[2]
@@ -69,7 +70,7 @@ def test_internals_are_in_two_modules_and_hold():
 def test_a_row_of_the_table_is_complete(op):
     assert op.meaning or op.ufunc.nin == op.arity
     has_no_slope = op.is_step or op.compares or "f" not in op.kinds or op is ops.BITCAST
-    assert has_no_slope or len(op.slopes or op.routes) == op.arity
+    assert has_no_slope or len(SLOPES.get(op, op.routes)) == (op.changing_operands or op.arity)
 
 
 def test_no_pass_compares_the_name_of_a_primitive():
