@@ -6,7 +6,6 @@ A wrong match costs time, and nothing else.
 from __future__ import annotations
 
 import enum
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -24,11 +23,11 @@ from ..replay.records import (
     Constant,
     Delegate,
     Guard,
+    Increment,
     Item,
     Replay,
     Source,
     Step,
-    Store,
     Test,
     is_argument,
 )
@@ -83,9 +82,8 @@ def skeleton_choices(call: TracedCall, skeleton: Skeleton, choices_so_far: int) 
 
 
 def _plain(guards: Sequence[Check], function: Callable[..., Any], stats: Stats) -> Replay:
-    count = Attribute(Constant(stats), "numpy_calls")
-    steps: list[Step] = [Store(count, Computed(operator.add, count, Constant(1))), Delegate(plain_version(function))]
-    return build_replay(guards, steps)
+    count = Increment(Attribute(Constant(stats), "numpy_calls"))
+    return build_replay(guards, [count, Delegate(plain_version(function))])
 
 
 def _until(stats: Stats, last_call: Source) -> Guard:

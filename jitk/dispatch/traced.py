@@ -15,7 +15,7 @@ from ..capture.membrane import Membrane
 from ..capture.namespace import Namespace
 from ..capture.outside import Changed
 from ..errors import Cause, UnsupportedError
-from ..replay.records import ARGS, KWARGS, MISS, Bind, Check, Computed, Step, Test
+from ..replay.records import ARGS, KWARGS, MISS, Bind, Check, Computed, Step, Test, is_item_of_container
 from ..runtime import internals
 from ..runtime.build.notices import warn_once
 from ..runtime.cuda.arrays import is_on_device
@@ -26,6 +26,7 @@ from ..trace.number import Number
 from ..trace.splitter import Cut
 from ..trace.trace import Abandoned, Policy, Restart, Retrace, Trace, origin_of
 from ..tracebacks import entries_of
+from .recursion import plain_version
 from .writer import RESIZES_CONTAINER, ReplayWriter, Unrepeatable
 
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -80,7 +81,7 @@ class TracedCall:
         if not trace.gave_up:
             self._begin(trace.runner.backend, trace.policy)
             return self.run()
-        result = None if trace.policy.is_dry else self.function(*self.args, **self.kwargs)
+        result = None if trace.policy.is_dry else plain_version(self.function)(*self.args, **self.kwargs)
         if doubted := self.membrane.libraries.doubted:
             trace.runner.backend.opaque.add(doubted)
         return result
@@ -114,11 +115,12 @@ class TracedCall:
         trace, ledger = self.trace, self.trace.ledger
         if grown := frozenset(shadow.name for shadow in self.membrane.shadows.values() if shadow.has_other_keys()):
             trace.splitter.cut(trace.cause(RESIZES_CONTAINER), Cut(grown=grown))
-        if trace.must_compile or not trace.script.is_replayable or not (trace.policy.is_piece or ledger.direct_calls):
+        if trace.must_compile or not trace.script.is_replayable:
             return
+        ledger.guarded_items = sum(isinstance(x, Bind) and is_item_of_container(x.source) for x in trace.script.checks)
         least = costs.PIECE_CALL if trace.policy.is_piece else -costs.BEARABLE_LOSS
         if ledger.replay_gain(trace.segment.as_if_closed()) < least:
-            trace.stop_replay("there is too little to compile between its calls of NumPy's own code", "use strict=True")
+            trace.stop_replay("compiling saves less than a replay's guards and calls would cost", "use strict=True")
             ledger.write_off()
 
     def _obstacle(self) -> Cause | None:

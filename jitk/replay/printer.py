@@ -14,6 +14,7 @@ import numpy as np
 from ..tracebacks import REPLAY_FILE
 from .records import (
     ARGS,
+    KWARGS,
     MISS,
     Arguments,
     Attribute,
@@ -25,6 +26,7 @@ from .records import (
     Delegate,
     Display,
     Guard,
+    Increment,
     Item,
     Replay,
     Return,
@@ -67,6 +69,7 @@ class Printer:
         self.namespace: dict[str, Any] = {"__name__": __name__, "MISS": MISS}
         self._variables: dict[Source, str] = {}
         self._positional: list[str] = []  # the variables that `args` is unpacked into
+        self._has_keywords = True  # until a guard rules them out
         self._numbers = count()  # a source may be bound twice
         self._objects: dict[int, str] = {}
         self._current: list[str] = []  # the lines of the record at hand
@@ -115,6 +118,7 @@ class Printer:
                 found, expected = self._text(source), self._name(dtype)
                 return f"if {found} is not {expected} and {found} != {expected}: return MISS"
             case Guard(Test.LENGTH, Arguments(name=name), Constant(value=0)):
+                self._has_keywords &= name != KWARGS.name
                 return f"if {name}: return MISS"
             case Guard(Test.LENGTH, source, Constant(value=length)) if source is ARGS:
                 # Unpacking fails on any other length, and is quicker than asking.
@@ -135,10 +139,14 @@ class Printer:
             case Store(Attribute(operands=(owner,), name=name), value):
                 setter = self._name(object.__setattr__)
                 return f"{setter}({self._text(owner)}, {self._constant(name)}, {self._text(value)})"
+            case Increment(place):
+                return f"{self._text(place)} += 1"
             case Store(place, value):
                 return f"{self._text(place)} = {self._text(value)}"
             case Return(value):
                 return f"return {self._text(value)}"
+            case Delegate(function) if self._positional and not self._has_keywords:
+                return f"return {self._name(function)}({', '.join(self._positional)})"
             case Delegate(function):
                 return f"return {self._name(function)}(*args, **kwargs)"
 

@@ -126,6 +126,12 @@ class Store(NamedTuple):
     value: Source
 
 
+class Increment(NamedTuple):
+    """Adds one to a counter of ours."""
+
+    place: Attribute
+
+
 class Return(NamedTuple):
     value: Source
 
@@ -136,5 +142,5 @@ class Delegate(NamedTuple):
     function: Callable[..., Any]
 
 
-Step = Bind | Run | Store | Return | Delegate
+Step = Bind | Run | Store | Increment | Return | Delegate
 Check = Bind | Guard | Run | Commit  # before a commit, an exception other than a run's is a miss
