@@ -11,6 +11,7 @@ from .ir import (
     Access,
     Allocate,
     Call,
+    Check,
     Emit,
     Load,
     Loop,
@@ -93,7 +94,9 @@ class Dependences:
         return ""
 
     def may_end_early(self) -> bool:
-        return jumps_out(self.loop.body) or any(isinstance(statement, Emit) for statement in self.inside)
+        return jumps_out(self.loop.body) or any(
+            isinstance(s, Emit) or (isinstance(s, Check) and s.ends_loop) for s in self.inside
+        )
 
     def carried(self) -> set[Node]:
         elsewhere = {node for s in self.outside for node in definitions(s) + reached(uses(s))}

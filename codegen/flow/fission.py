@@ -174,7 +174,7 @@ class _Passing:
             case Allocate():
                 return statement._replace(size=self.value(statement.size))
             case Check():
-                return Check(self.value(statement.condition))
+                return Check(self.value(statement.condition), is_optional=statement.is_optional)
             case Call():
                 return statement._replace(arguments=tuple(map(self.value, statement.arguments)))
             case If(condition, then, otherwise):

@@ -18,7 +18,7 @@ from .dependence import Dependences
 from .ir import Allocate, Block, Call, Emit, Load, Loop, Memory, Store, Traced, blocks_of, memories, walk, written_in
 from .parallel import Chooser
 from .printer import STATUS_WORD, Function, Unit, stepped
-from .region import CompiledRegion, argument_of, may_escape
+from .region import CompiledRegion, argument_of, may_miss
 from .tidy import forward_stores, promote_elements, remove_dead_code
 
 _MOST_THREADS = 1 << 24  # past that, each takes several iterations
@@ -153,7 +153,7 @@ def compile_for_grid(name: str, target: Target, traced: Traced) -> CompiledRegio
     ]
     plan, loops = Plan(kernels, launches, 0, 0, 0), [loop for loop in _loops(body) if loop.is_users]
     work = Chooser(traced, 1).work(body)
-    return CompiledRegion(plan, loops, may_escape(body, bool(nest)), written_in(body), work, ())
+    return CompiledRegion(plan, loops, may_miss(body, bool(nest)), written_in(body), work, ())
 
 
 def _extent(loop: Loop, traced: Traced) -> int:

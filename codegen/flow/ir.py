@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import NamedTuple, Protocol, TypeAlias
 
 from ..graph import ops
@@ -16,6 +17,8 @@ from ..graph.dtypes import DType
 from ..graph.nodes import Graph, Node, Origin
 from ..graph.primitive import Primitive
 from ..graph.sizes import Size
+
+AGES = count()  # of memories and side exits, which tell the order in which they were made
 
 
 @dataclass(eq=False)
@@ -29,6 +32,9 @@ class Memory:
     targets: set[Memory] = field(default_factory=set)
     is_pointer: bool = False
     overlaps: Memory | None = None  # the first of the inputs that share its bytes
+    is_seen: bool = False  # by the caller, and so perhaps by other threads
+    is_record: bool = False  # it is the region's record, which Python may write to while the region runs
+    age: int = field(default_factory=AGES.__next__)
 
     def pointees(self) -> set[Memory]:
         seen, pending = {self}, [self]
@@ -78,13 +84,28 @@ class Allocate(NamedTuple):
     keeps_contents: bool = False
 
 
+@dataclass(eq=False)
+class SideExit:
+    """A point from which Python can go on, with all that it needs. Nothing is written between it and its checks."""
+
+    values: list[Node | Memory]  # of a memory, its address
+    obstacle: str = ""  # why Python could not go on from there after all
+    number: int = 0  # from 1 on, among those that the region has kept
+    first_word: int = 0  # of the record, where the values go
+    age: int = field(default_factory=AGES.__next__)
+
+
 class Check(NamedTuple):
-    """Stops the region unless the condition holds: with an error, or else so that Python can do the work again."""
+    """Stops the region unless the condition holds: with an error, by a side exit, or so that Python begins anew."""
 
     condition: Node
     failure: int | None = None
     witness: Node | None = None
     origin: Origin | None = None
+    exit: SideExit | None = None
+    # These two are for a check that no other thread has changed what the loop reads.
+    is_optional: bool = False  # it is dropped if its loop is better run in parallel
+    ends_loop: bool = False  # it stands for a `break`, so no loop around it runs in parallel
 
 
 class Call(NamedTuple):
@@ -94,6 +115,7 @@ class Call(NamedTuple):
     function: Node  # its address
     arguments: tuple[Node, ...]
     fills: bool = False  # it takes the target's address last, and returns nothing
+    is_seen: bool = False  # the state is the caller's
 
 
 class Emit(NamedTuple):
@@ -102,6 +124,7 @@ class Emit(NamedTuple):
     word: int
     value: Node | Memory
     hands_over: bool = False  # the caller frees a copy, of as many elements as the word before says
+    is_seen: bool = False  # Python stores it in an attribute while the region runs
 
 
 class If(NamedTuple):
@@ -137,6 +160,7 @@ class Loop:
     fold: tuple[Node, Primitive] | None = None  # its one total, whose terms may be taken in any order
     is_users: bool = False  # otherwise it is an array operation's
     is_independent: bool = False  # it was made so, which the analysis need not prove
+    exit: SideExit | None = None  # from before it, for a check that fails while its iterations run side by side
     # What the analysis found.
     obstacle: str = ""  # to running its iterations side by side
     held_back_by: str = ""  # the obstacle of the loop whose independent part this is
@@ -256,6 +280,14 @@ class Builder:
 
 def uses(statement: Statement) -> list[Node]:
     """The values that it needs itself, apart from the blocks in it."""
+    return _operands(statement) + [value for value in _handed_over(statement) if isinstance(value, Node)]
+
+
+def _handed_over(statement: Statement) -> list[Node | Memory]:
+    return statement.exit.values if isinstance(statement, Check | Loop) and statement.exit else []
+
+
+def _operands(statement: Statement) -> list[Node]:
     match statement:
         case Load(_, access):
             return [access.position]
@@ -291,7 +323,7 @@ def memories(statement: Statement) -> list[Memory]:
             return [memory for pair in pointers for memory in pair]
         case Allocate(memory, _, _) | Emit(_, Memory() as memory, _):
             return [memory]
-    return []
+    return [value for value in _handed_over(statement) if isinstance(value, Memory)]
 
 
 def reached(roots: list[Node], known: set[Node] | dict[Node, object] | frozenset[Node] = frozenset()) -> list[Node]:

@@ -7,6 +7,7 @@ from ..graph.dtypes import INT64
 from ..graph.nodes import Graph, Node, is_tiny
 from ..graph.sizes import Size, hint, symbols_in
 from .dependence import Dependences
+from .exits import has_checks, is_effect, obstacle_to_checking_first
 from .fission import MOST_BUFFERS, Fission
 from .ir import (
     Allocate,
@@ -115,6 +116,8 @@ class Chooser:
         for loop in (statement for statement in self.whole if isinstance(statement, Loop)):
             loop.fold = loop.fold if loop.fold and not _reads_running_total(loop.body, loop.fold[0]) else None
             loop.obstacle = Dependences(loop, self.whole, self.traced).obstacle()
+        for loop in [x for x in self.whole if isinstance(x, Loop) and x.exit and not x.obstacle][::-1]:
+            loop.obstacle = obstacle_to_checking_first(Dependences(loop, self.whole, self.traced))
         self._split(self.body)
         self.whole = list(walk(self.body))
         for loop in self._best(self.body)[1]:
@@ -142,7 +145,11 @@ class Chooser:
         dependences = Dependences(loop, self.whole, self.traced)
         if dependences.may_end_early() or len(dependences.inside) > _LONGEST_SPLIT:
             return None
+        if loop.exit and has_checks(loop.body):
+            return None  # Python could not go on from two loops that have got to different iterations
         fission = Fission(self.graph, dependences)
+        if any(map(is_effect, walk(fission.free.body))):
+            return None  # Ctrl-C would find some of an iteration's writes made, and others not
         return fission.statements if len(fission.buffers) <= MOST_BUFFERS and self._pays(fission) else None
 
     def _pays(self, fission: Fission) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import ChainMap, Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,6 +25,7 @@ from .ir import (
     Memory,
     Move,
     Scope,
+    SideExit,
     Statement,
     Store,
     definitions,
@@ -37,11 +37,14 @@ from .ir import (
 )
 from .lanes import Lanes
 from .scalars import literal, loop_head, scalar_text
+from .turns import is_polled, most_iterations
 
 # The record begins with what stopped the region, that check's witness, which way it ended otherwise, and how many
 # iterations it counted, up to its first poll.
-STATUS_WORD, WITNESS_WORD, ENDING_WORD, TURNS_WORD, FIRST_FREE_WORD = range(5)
-_UNPOLLED_COUNT, _STRETCH = 64, 1 << 14
+STATUS_WORD, WITNESS_WORD, ENDING_WORD, TURNS_WORD = range(4)
+# Then come the Python object that it calls, the number of the side exit that it took, and whether it is asked to leave.
+VISITOR_WORD, EXIT_WORD, LEAVE_WORD, FIRST_FREE_WORD = range(4, 8)
+_STRETCH = 1 << 14
 
 
 class Unit:
@@ -74,6 +77,7 @@ class Function:
         self.unit = unit
         self.is_shared = is_shared  # among the pool's threads
         self.raises = not is_shared  # otherwise every check leaves the work to Python
+        self.has_side_exits = False
         self.lines: list[str] = []
         self.depth = 1
         self.texts: ChainMap[object, str] = ChainMap()  # of the values that have been worked out in the open blocks
@@ -122,6 +126,8 @@ class Function:
         return name
 
     def pointer(self, memory: Memory) -> str:
+        if memory.is_record:
+            return "((i64 *)record)"
         name, type = self.unit.name(memory), stored_element(memory.dtype)
         if memory.slot is not None and not self.is_shared:
             # Other pointers are moved from it, and so are based on it.
@@ -168,6 +174,8 @@ class Function:
                 self.line(f"{self.unit.name(statement)}:;")
             case Jump(scope):
                 self.line(f"goto {self.unit.name(scope)};")
+            case Loop(exit=SideExit() as exit):
+                self._loop_with_exit(statement, exit)
             case Loop():
                 self._loop(statement)
 
@@ -195,9 +203,23 @@ class Function:
         if memory.fixed_size is not None:
             return self.line(f"{name} = {name}_room[{chosen}];")
         size = f"{self.value(statement.size)}, {lanes} * sizeof({type}), {int(statement.keeps_contents)}"
-        return self.line(f"REQUIRE({name} = room(&{name}_room[{chosen}], {size}));")
+        return self.line(f"ALLOCATED({name} = room(&{name}_room[{chosen}], {size}));")
+
+    def _leave(self, exit: SideExit) -> None:
+        """Python copies what it needs while the region's memory is still there."""
+        words = [f"record[{EXIT_WORD}].i64 = {exit.number}"]
+        for word, value in enumerate(exit.values, exit.first_word):
+            is_address = isinstance(value, Memory)
+            text = self.pointer(value) if isinstance(value, Memory) else self.value(value)
+            words.append(f"record[{word}].{'pointer' if is_address else stored_element(value.dtype)} = {text}")
+        self.line(f"{', '.join(words)};")
+        self.line("goto side_exit;")
+        self.has_side_exits = True
 
     def _check(self, check: Check) -> None:
+        if check.exit:
+            with self.braces(f"if (__builtin_expect(!{self.value(check.condition)}, 0))"):
+                return self._leave(check.exit)
         if check.failure is None or not self.raises:
             return self.line(f"REQUIRE({self.value(check.condition)});")
         with self.braces(f"if (__builtin_expect(!{self.value(check.condition)}, 0))"):
@@ -218,19 +240,19 @@ class Function:
             self.line(f"{word}.{stored_element(emit.value.dtype)} = {self.value(emit.value)};")
         elif emit.hands_over:
             size = f"record[{emit.word - 1}].i64 * {emit.value.dtype.itemsize}"
-            self.line(f"REQUIRE({word}.pointer = copy_of({self.pointer(emit.value)}, {size}));")
+            self.line(f"ALLOCATED({word}.pointer = copy_of({self.pointer(emit.value)}, {size}));")
         else:
             self.line(f"{word}.pointer = {self.pointer(emit.value)};")
 
     def poll(self, loop: Loop) -> None:
-        if _most_iterations(loop) > _UNPOLLED_COUNT:
+        if is_polled(loop):
             self.line("POLL(1);")
 
     @contextmanager
     def stretches(self, loop: Loop, first: str, stop: str) -> Iterator[tuple[str, str]]:
         """The bounds of an innermost loop. It polls between stretches of its iterations, so nothing in it calls out."""
-        if _most_iterations(loop) <= _STRETCH:
-            if _most_iterations(loop) > _UNPOLLED_COUNT:
+        if most_iterations(loop) <= _STRETCH:
+            if is_polled(loop):
                 self.line(f"POLL(({stop} - ({first})) / {loop.step});")
             yield first, stop
             return
@@ -241,6 +263,16 @@ class Function:
             )
             self.line(f"POLL(({end} - {begin}) / {loop.step});")
             yield begin, end
+
+    def _loop_with_exit(self, loop: Loop, exit: SideExit) -> None:
+        """A label of the block's own catches whatever stops the loop."""
+        with self.braces(""):
+            self.line("__label__ stop;")
+            with self.braces(""):
+                self._loop(loop)
+            with self.braces("if (0)"):
+                self.line("stop:;")
+                self._leave(exit)
 
     def _loop(self, loop: Loop) -> None:
         if loop.origin and loop.is_users:
@@ -267,7 +299,7 @@ class Function:
 
     def share(self, loop: Loop) -> None:
         assert loop.count and loop.cost
-        inside = [replace(loop, cost=None), *walk(loop.body)]
+        inside = [replace(loop, cost=None, exit=None), *walk(loop.body)]
         made = {node for s in inside for node in definitions(s)}
         own = {s.memory for s in inside if isinstance(s, Allocate)}
         nodes = [n for n in reached([n for s in inside for n in uses(s)]) if not n.operands and n.op is not ops.CONST]
@@ -290,14 +322,9 @@ class Function:
         start = ["int status = LEAVE_TO_PYTHON, fuel = FUEL, has_refuelled = 0;", *self.declarations.values()]
         finish = [*(f"free({block}.data);" for block in self.blocks), ending]
         indented = [[f"  {line}" for line in lines] for lines in (start, finish)]
-        return "\n".join([*head, *indented[0], *self.lines, "  status = GO_ON;", "stop:", *indented[1], "}"])
-
-
-def _most_iterations(loop: Loop) -> float:
-    count = loop.count
-    if count and count.op is ops.MINIMUM:
-        count = count.operands[1]
-    return count.value if count and count.op is ops.CONST else math.inf
+        leaving = ["  goto stop;", "side_exit:", f"  runtime->visit(runtime, record[{VISITOR_WORD}].pointer, 1);"]
+        ends = ["  status = GO_ON;", *leaving * self.has_side_exits, "stop:"]
+        return "\n".join([*head, *indented[0], *self.lines, *ends, *indented[1], "}"])
 
 
 def stepped(start: str, count: str, step: int) -> str:
@@ -305,8 +332,17 @@ def stepped(start: str, count: str, step: int) -> str:
     return start if distance == "0" else distance if start == "0" else f"(i64){start} + {distance}"
 
 
+def needs_visits(body: Block) -> bool:
+    """Says whether Python has work to do while the region runs: to store attributes, or to look for changes."""
+    return any(
+        (isinstance(s, Emit) and s.is_seen) or (isinstance(s, Load) and s.access.memory.is_record) for s in walk(body)
+    )
+
+
 def print_region(unit: Unit, body: Block, symbol: str) -> str:
     main = Function(unit, is_shared=False)
+    if needs_visits(body):
+        main.line(f"runtime->visit(runtime, record[{VISITOR_WORD}].pointer, 0);")
     main.block(body)
     head = [
         f"void {symbol}(const word *arg, const i64 *range, char *scratch) {{",

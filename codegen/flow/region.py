@@ -9,7 +9,8 @@ from ..graph import ops
 from ..graph.nodes import Node
 from ..plan.records import Address, Launch, Plan
 from ..schedule.target import Target
-from .ir import Allocate, Block, Check, Emit, Loop, Memory, Traced, blocks_of, walk, written_in
+from .exits import check_first
+from .ir import Block, Check, Loop, Memory, Traced, blocks_of, walk, written_in
 from .parallel import Chooser
 from .printer import Unit, print_region
 from .tidy import forward_stores, promote_elements, remove_dead_code
@@ -22,7 +23,7 @@ _SURE_TO_BE_LONG = 10**9
 class CompiledRegion(NamedTuple):
     plan: Plan  # of one launch, whose one result is the record
     loops: list[Loop]  # the user's
-    may_escape: bool
+    may_miss: bool
     written: set[Memory]
     work: int
     flags: tuple[str, ...]  # for the C compiler
@@ -32,6 +33,7 @@ def compile_region(name: str, target: Target, traced: Traced) -> CompiledRegion:
     body, lanes = traced.body, max(target.vector_bytes // 8, 2)
     remove_dead_code(body)
     (chooser := Chooser(traced, lanes)).choose()
+    check_first(body)
     promote_elements(traced.graph, body)
     forward_stores(traced)
     unit = Unit(traced.graph, body, traced.labels, lanes)
@@ -45,7 +47,7 @@ def compile_region(name: str, target: Target, traced: Traced) -> CompiledRegion:
     written = written_in(body)
     loops = [statement for statement in walk(body) if isinstance(statement, Loop) and statement.is_users]
     plan = Plan([source], [launch], 0, 0, _SURE_TO_BE_LONG)
-    return CompiledRegion(plan, loops, may_escape(body, False), written, chooser.work(body), _flags(traced))
+    return CompiledRegion(plan, loops, may_miss(body, False), written, chooser.work(body), _flags(traced))
 
 
 def _flags(traced: Traced) -> tuple[str, ...]:
@@ -62,15 +64,14 @@ def argument_of(thing: Node | Memory) -> Address | int:
     return Address("param", thing.params[0], 0) if thing.op is ops.PARAM else thing.params[0]
 
 
-def may_escape(block: Block, is_parallel: bool) -> bool:
+def may_miss(block: Block, is_parallel: bool) -> bool:
+    """Says whether a check may fail in such a way that Python has to begin anew."""
     for statement in block:
-        if isinstance(statement, Check) and (is_parallel or statement.failure is None):
+        if isinstance(statement, Check) and not statement.exit and (is_parallel or statement.failure is None):
             return True
-        if (isinstance(statement, Emit) and statement.hands_over) or (
-            isinstance(statement, Allocate) and statement.memory.fixed_size is None
-        ):
-            return True
+        if isinstance(statement, Loop) and statement.exit:
+            continue
         is_inside = is_parallel or (isinstance(statement, Loop) and (statement.is_threaded or statement.is_vectorised))
-        if any(may_escape(inner, is_inside) for inner in blocks_of(statement)):
+        if any(may_miss(inner, is_inside) for inner in blocks_of(statement)):
             return True
     return False

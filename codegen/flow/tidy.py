@@ -11,7 +11,9 @@ from .ir import (
     Access,
     Allocate,
     Block,
+    Call,
     Check,
+    Emit,
     If,
     Jump,
     Load,
@@ -112,17 +114,26 @@ def _promoted(graph: Graph, loop: Loop, may_raise: bool) -> Block:
         return [loop]
     for statement in inside:
         is_shared = isinstance(statement, Loop) and (statement.is_threaded or statement.is_vectorised)
-        if is_shared or (may_raise and isinstance(statement, Check) and statement.failure is not None):
+        if is_shared or (
+            may_raise and isinstance(statement, Check) and (statement.failure is not None or statement.exit)
+        ):
             return [loop]
     changing = {node for statement in [loop, *inside] for node in definitions(statement)}
     allocated = {statement.memory for statement in inside if isinstance(statement, Allocate)}
     accesses = [statement.access for statement in inside if isinstance(statement, Load | Store)]
+    # An element that others can see may lag behind only while the loop does nothing else that they can see.
+    written = {
+        s.access.memory for s in inside if isinstance(s, Store) and any(m.is_seen for m in s.access.memory.pointees())
+    }
+    is_alone = loop.counter and len(written) == 1 and not any(isinstance(s, Call | Emit) for s in inside)
     before: Block = []
     after: Block = []
     for memory in dict.fromkeys(s.access.memory for s in inside if isinstance(s, Store)):
         group = [access for access in accesses if access.memory.roots() & memory.roots()]
         is_still = all(a.memory is memory and a.is_proven and changing.isdisjoint(reached([a.position])) for a in group)
         if not is_still or memory.is_pointer or memory.fixed_size or memory in allocated:
+            continue
+        if may_raise and memory.is_seen and not (is_alone and all(is_same(a.flat, group[0].flat) for a in group)):
             continue
         if any(type(access.flat - group[0].flat) is Size for access in group):
             continue

@@ -105,6 +105,14 @@ class Membrane:
         """The object behind a proxy, and its source."""
         return (state_of(value).target, state_of(value).source) if is_proxy(value) else (value, None)
 
+    def is_outside(self, value: Any) -> bool:
+        """Says whether it is the proxy of an object that was there before the call."""
+        return is_proxy(value) and not state_of(value).is_local
+
+    def enter_closure(self) -> tuple[Any, ...]:
+        """Gives the copies of the jitted function's own cells."""
+        return tuple(self._entered[id(cell)][1] for cell in self.root.__closure__ or ())
+
     def enters(self, target: Any) -> bool:
         """Whether calling its proxy runs code of the user's, on the arguments as they are."""
         inner = target.__func__ if type(target) is types.MethodType else target

@@ -1,37 +1,74 @@
-"""Numbers in attributes that a region assigns to. Each lives in a list of one item, and is stored when that ends."""
+"""Numbers in attributes that a region assigns to.
+
+Each lives in a list of one item. Each assignment also goes into the record, where Python finds it while the region
+runs, and however it ends.
+"""
 
 from __future__ import annotations
 
 import inspect
-from typing import Any
+from typing import Any, NamedTuple
 
+from ..codegen.flow.ir import Emit
 from ..trace.region_arrays import Region
+from ..trace.supervisor import Assignments
 from .forms import are_numbers
 from .lists import Kinds, Listed, Retry
+from .outputs import Outputs
 from .scalars import refuse
 
-# By the id of the object and the name: the object's proxy, and the types that the attribute takes.
-Assigned = dict[tuple[int, str], tuple[Any, Kinds]]
+
+class Assigned(NamedTuple):
+    owner: Any  # its proxy
+    kinds: Kinds  # the types that the attribute takes
+
+
+class Published(NamedTuple):
+    """An attribute whose values the region writes into its record."""
+
+    owner: Any
+    first_value: Any
+    assignments: Assignments
+    is_live: bool = False  # a loop assigns to it, and others can see that
+
+
+Key = tuple[int, str]  # the id of an object, and the name of an attribute
 
 
 class Attributes:
-    def __init__(self, region: Region, assigned: Assigned) -> None:
+    def __init__(self, region: Region, assigned: dict[Key, Assigned]) -> None:
         self.region, self._assigned = region, assigned
-        self._cells: dict[tuple[int, str], Listed] = {}
+        self.published: dict[Key, Published] = {}
+        self._outputs: Outputs | None = None
+        self._cells: dict[Key, Listed] = {}
 
-    def open(self) -> None:
+    def open(self, outputs: Outputs | None) -> None:
+        """Without `outputs`, the attributes are stored only once the region has ended."""
+        self._outputs = outputs
         self.region.is_watched |= bool(self._assigned)  # an error must find the earlier stores made
-        for (number, name), (owner, kinds) in self._assigned.items():
-            self._cells[number, name] = Listed(self.region, name, kinds, [getattr(owner, name)], is_fixed=True)
+        for key, (owner, kinds) in self._assigned.items():
+            first = getattr(owner, key[1])
+            self._cells[key] = Listed(self.region, key[1], kinds, [first], is_fixed=True)
+            if outputs:
+                self.published[key] = Published(owner, first, Assignments(key[1], outputs.reserve(), [], True))
 
-    def values(self) -> list[tuple[Any, str, Any]]:
-        return [(self._assigned[key][0], key[1], cell.at(0)) for key, cell in self._cells.items()]
+    def values(self, with_live: bool) -> list[tuple[Any, str, Any]]:
+        keys = [key for key in self._cells if with_live or not (key in self.published and self.published[key].is_live)]
+        return [(self._assigned[key].owner, key[1], self._cells[key].at(0)) for key in keys]
+
+    def _publish(self, key: Key, value: Any, is_sum: bool, is_live: bool) -> None:
+        assert self._outputs
+        owner, first, assignments, was_live = self.published[key]
+        assignments.readers.append(self._outputs.reader(value))
+        self.region.block.append(Emit(assignments.word, self.region.node_of(len(assignments.readers)), is_seen=is_live))
+        assignments = assignments._replace(is_sum=assignments.is_sum and is_sum)
+        self.published[key] = Published(owner, first, assignments, was_live or is_live)
 
     def get(self, owner: Any, name: str) -> Any:
         cell = self._cells.get((id(self.region.trace.capture.target_of(owner)[0]), name))
         return cell.at(0) if cell else getattr(owner, name)
 
-    def set(self, owner: Any, name: str, value: Any) -> None:
+    def set(self, owner: Any, name: str, value: Any, is_in_loop: bool, is_sum: bool = False) -> None:
         target, _ = self.region.trace.capture.target_of(owner)
         declared = inspect.getattr_static(type(target), name, None)
         is_plain = inspect.getattr_static(type(target), "__setattr__") is object.__setattr__ and not isinstance(
@@ -41,8 +78,13 @@ class Attributes:
         if target is owner or not is_plain or not are_numbers(value):
             raise refuse("this assignment to an attribute", "keep it in a variable during the loop")
         if cell := self._cells.get((id(target), name)):
-            return cell.put(0, value)
+            cell.put(0, value)
+            if self._outputs:
+                self._publish(
+                    (id(target), name), value, is_sum, is_in_loop and self.region.trace.capture.is_outside(owner)
+                )
+            return
         if not hasattr(owner, name):
             raise refuse("the first assignment to an attribute", "give it a value before the loop")
-        self._assigned[id(target), name] = owner, []
+        self._assigned[id(target), name] = Assigned(owner, [])
         raise Retry

@@ -26,6 +26,8 @@ class Draws:
         self.region, script = region, region.trace.script
         generator = region.trace.drawn_from(generator)
         region.generators[generator], region.has_state = source, True
+        # One that the call has made is as good as the caller's, once the call cannot begin again.
+        self._is_seen = source not in script.private or not region.trace.can_restart()
         address = internals.generator_address(generator)
         self._state = self._address(address, source and script.computed(internals.generator_address, source))
 
@@ -37,7 +39,10 @@ class Draws:
         if not (address := internals.distribution(name)):
             raise refuse("a draw with this NumPy")
         target = self.region.local(dtype, "draw")
-        self.region.block.append(Call(target, self._address(address, None), (self._state, *arguments), fills))
+        self.region.block.append(
+            Call(target, self._address(address, None), (self._state, *arguments), fills, self._is_seen)
+        )
+        self.region.note_change()
         return target
 
     def _real(self, name: str, *args: Any, least: float | None = None) -> Any:

@@ -104,7 +104,7 @@ class Form:
             items = self.options.setdefault(key, [Form(region, self.since) for _ in value])
             return any([form.absorb(item) for form, item in zip(items, value, strict=True)]) or is_new  # noqa: C419
         if is_array(value) and not value.is_scalar:
-            return self.options.setdefault(key, _ArrayForm(value)).absorb(self, value) or is_new
+            return self.options.setdefault(key, _ArrayForm(region, value)).absorb(self, value) or is_new
         if not kind_of(value) and not is_visible(region, value, self.since):
             raise refuse("a list that is made anew and passes from one path to another", "clear one list instead")
         self.options.setdefault(key, value)
@@ -116,10 +116,10 @@ class Form:
 
 
 class _ArrayForm:
-    def __init__(self, first: Array) -> None:
+    def __init__(self, region: Region, first: Array) -> None:
         self.first = first
         self.storage: Storage | None = first.storage
-        self.numbers: list[int | None] = list(numbers_of(first))
+        self.numbers: list[int | None] = [*numbers_of(first), region.wholeness(first)]
         self.is_writeable = first.is_writeable
 
     def absorb(self, form: Form, array: Array) -> bool:
@@ -127,7 +127,9 @@ class _ArrayForm:
         if array.is_writeable != self.is_writeable:
             raise refuse("a variable whose array is read-only on some paths")
         self.storage = self.storage if self.storage is array.storage else None
-        for at, (known, number) in enumerate(zip(self.numbers, numbers_of(array), strict=True)):
+        for at, (known, number) in enumerate(
+            zip(self.numbers, [*numbers_of(array), region.wholeness(array)], strict=True)
+        ):
             if known is not None:
                 is_given = not region.is_local(known) and not region.is_local(number)
                 is_kept = known == number if is_given else is_same(known, number)
@@ -197,7 +199,7 @@ class Place:
     def _array(self, key: Any, form: _ArrayForm) -> Array:
         region, first, ndim = self.region, form.first, form.first.ndim
         slots = {at: self._local(INT64) for at, number in enumerate(form.numbers) if number is None}
-        numbers = [
+        *numbers, wholeness = [
             region.size_of(slots[at], 0 if at < ndim else -_MODEST, _MODEST) if n is None else n
             for at, n in enumerate(form.numbers)
         ]
@@ -209,7 +211,9 @@ class Place:
             storage.node = region.leaf(pointer, storage.shape)
             region.add_local(storage, is_scalar=True)
         self._parts[key] = slots, pointer
-        return Array(region.trace, storage, layout, first.dtype, is_writeable=form.is_writeable)
+        array = Array(region.trace, storage, layout, first.dtype, is_writeable=form.is_writeable)
+        region.note_wholeness(array, wholeness)
+        return array
 
     def fill(self, value: Any, move: Move) -> None:
         """Adds what puts the value in this place."""
@@ -241,7 +245,8 @@ class Place:
                 place.fill(item, move)
         elif key[0] is Array:
             slots, pointer = self._parts[key]
-            move.values.extend((slot, region.node_of(numbers_of(value)[at])) for at, slot in slots.items())
+            numbers = *numbers_of(value), region.wholeness(value)
+            move.values.extend((slot, region.node_of(numbers[at])) for at, slot in slots.items())
             if pointer:
                 pointer.targets.add(memory := region.memory_of(value.storage))
                 move.pointers.append((pointer, memory))

@@ -10,7 +10,7 @@ import sys
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
-from types import CodeType, FunctionType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from ..codegen.flow.ir import Scope
@@ -19,16 +19,20 @@ from ..codegen.graph.dtypes import BOOL
 from ..codegen.graph.nodes import Node
 from ..codegen.graph.sizes import hint
 from ..errors import Uncapturable
+from ..numpy_api.operands import is_array
+from ..runtime import internals
 from ..trace.array import Array, Weak
 from ..trace.region_arrays import Region
 from ..trace.trace import origin_of
-from .attributes import Assigned
+from .attributes import Assigned, Key
+from .forms import are_numbers
+from .hoisting import UNBOUND_MARK, _is_path, jumps_out
 from .lists import Kinds, Listed, Retry
-from .liveness import assigned_in
+from .liveness import assigned_in, read_in
 from .operations import Operations
 from .paths import VALUE, Frame, Paths, Target, Unreachable
 from .scalars import UNBOUND, Exit, Variant, kind_of, refuse
-from .sequences import Counted, counted
+from .sequences import Counted, Remaining, counted
 from .source import syntax_of
 from .strategy import Head
 from .templates import BUILTINS, ITEMS, START, formula_of, statements_of
@@ -41,6 +45,7 @@ _TESTS: dict[type, Any] = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: op
 _TESTS |= {ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Is: operator.is_, ast.IsNot: operator.is_not}
 _CONSTRUCTS = {ast.Dict: "a dictionary", ast.Set: "a set", ast.JoinedStr: "an f-string", ast.FunctionDef: "a `def`"}
 _CONSTRUCTS |= {ast.DictComp: "a dictionary", ast.SetComp: "a set", ast.GeneratorExp: "a generator that is kept"}
+_EXACT_TEMPLATES = (list, sum, any, all)  # Python can run their statements in place of the builtin
 _MOST_UNROLLED, _LONGEST_UNROLLED_RANGE, _DEEPEST = 64, 4, 24
 _MOST_STATEMENTS = 20_000
 
@@ -51,9 +56,17 @@ class Knowledge:
 
     lists: dict[Hashable, Kinds] = field(default_factory=dict)  # those that change, by where they are made
     kinds: dict[tuple[ast.AST, str], dict[Any, Any]] = field(default_factory=dict)
-    attributes: Assigned = field(default_factory=dict)
+    attributes: dict[Key, Assigned] = field(default_factory=dict)
     float_sums: set[Hashable] = field(default_factory=set)
+    settles: bool = False  # arrays are stored at each side exit, so that they can be handed over
     head: Head | None = None  # of a statement with a comprehension
+
+
+def _or_mark(value: Any) -> Any:
+    """Gives a variable's value as a piece passes it on, with a mark where it has none."""
+    if type(value) is Variant:
+        return Variant(value.tag, list(map(_or_mark, value.options)))
+    return TabError if value is UNBOUND else value
 
 
 class Interpreter(Paths):
@@ -65,6 +78,8 @@ class Interpreter(Paths):
         # By id: where each was made, and after how many forks.
         self._lists: dict[int, tuple[list[Any], Hashable, int]] = {}
         self._statements = 0
+        self._outside_reads = 0  # within loops, of what another thread could change
+        self.exits.settles, self.exits.own_lists = knowledge.settles, self._lists
 
     def stack(self) -> list[tuple[CodeType, int]]:
         return [(frame.code, frame.line) for frame in reversed(self.frames)]
@@ -102,10 +117,9 @@ class Interpreter(Paths):
         free = {
             name: cell.cell_contents for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True)
         }
-        return self.run(
-            Frame(code, syntax.liveness, syntax.variables, dict(bound.arguments), free, function.__globals__),
-            syntax.body,
-        )
+        frame = Frame(code, syntax.liveness, syntax.variables, dict(bound.arguments), free, function.__globals__)
+        frame.body, frame.cells = syntax.body, function.__closure__ or ()
+        return self.run(frame, syntax.body)
 
     def run(self, frame: Frame, body: list[ast.stmt]) -> Any:
         def to_the_end() -> None:
@@ -128,9 +142,9 @@ class Interpreter(Paths):
         body, liveness = statements_of(math.fsum if is_compensated else function, clauses, outer.line)
         variables = {ITEMS: items, START: start[0] if start else 0, **BUILTINS}
         free = ChainMap(outer.variables, outer.free)  # type: ignore[arg-type]
-        result = self.run(
-            Frame(outer.code, liveness, {*assigned_in(body), *variables}, variables, free, outer.globals), body
-        )
+        frame = Frame(outer.code, liveness, {*assigned_in(body), *variables}, variables, free, outer.globals)
+        frame.body = body if function in _EXACT_TEMPLATES and not is_compensated else None
+        result = self.run(frame, body)
         kinds = set(map(kind_of, getattr(result, "options", [result])))
         if function is sum and sys.version_info >= (3, 12) and kinds & {float, complex}:
             if not kinds <= {int, float} or start:
@@ -149,7 +163,7 @@ class Interpreter(Paths):
     # Statements
 
     def _at(self, statement: ast.stmt) -> None:
-        self.frame.line = statement.lineno
+        self.frame.begin(statement)
         self._locate()
 
     def _locate(self) -> None:
@@ -164,6 +178,8 @@ class Interpreter(Paths):
             self._statement(statement)
             live = self.frame.liveness.after[statement]
             self.frame.variables = {name: value for name, value in self.frame.variables.items() if name in live}
+            self.frame.statement, self.frame.is_finished, self.frame.known = statement, True, []
+            self.exits.mark()
 
     def _statement(self, statement: ast.stmt) -> None:
         frame = self.frame
@@ -174,15 +190,18 @@ class Interpreter(Paths):
                 self._bind(name, self.new_list(found, statement, name) if is_new else found)
             case ast.Assign(targets, value):
                 found = self.evaluate(value)
+                # Python would repeat the stores before a side exit, which is harmless only for numbers.
+                frame.is_repeatable = are_numbers(*(found if type(found) is tuple else [found]))
                 for target in targets:
                     self.assign(target, found)
+                frame.is_repeatable = True
             case ast.AugAssign():
                 self._update(statement)
             case ast.Expr(value):
                 self.evaluate(value)
-            case ast.If(test, body, orelse):
+            case ast.If(_, body, orelse):
                 self._branch(
-                    self.test(test),
+                    self._test_of(statement),
                     lambda: self.block(body),
                     lambda: self.block(orelse),
                     frame.liveness.after[statement],
@@ -200,6 +219,13 @@ class Interpreter(Paths):
                 raise self.jump(frame.returns)
             case ast.Raise(error, None) if error:
                 self._raise(lambda: self._error(error))
+            case ast.Assert(test, _) if __debug__ and internals.has_pytests_asserts(frame.code):
+                # Python puts pytest's message together.
+                self._branch(self.test(test), lambda: None, lambda: self._raise(lambda: (None, [])), frame.own)
+            case ast.Try([ast.Assign([ast.Name(holder)], ast.Name(name))], [handler]) if UNBOUND_MARK in read_in(
+                [handler]
+            ):
+                self._bind(holder, _or_mark(frame.variables.get(name, UNBOUND)))
             case ast.Assert(test, message) if __debug__:
                 self._branch(
                     self.test(test),
@@ -211,6 +237,26 @@ class Interpreter(Paths):
                 pass
             case _:
                 raise refuse(_CONSTRUCTS.get(type(statement)) or f"`{type(statement).__name__.lower()}`")
+
+    def _test_of(self, statement: ast.If | ast.While) -> Node | bool:
+        """Gives the truth of its test. If that can end a loop, the loop also leaves when what it read is changed."""
+        reads, truth = self._outside_reads, self.test(statement.test)
+        ends = isinstance(statement, ast.While) or any(
+            isinstance(x, ast.Return | ast.Raise) for x in ast.walk(statement)
+        )
+        if self.frame.loops and (ends or jumps_out(statement)) and not isinstance(statement.test, ast.Constant):
+            is_direct, is_settled = self._outside_reads > reads, not isinstance(truth, Node)
+            if is_direct or (is_settled and self._outside_reads):
+                self.exits.watch(is_binding=is_direct and is_settled)
+        return truth
+
+    def _note_read(self, value: Any) -> None:
+        is_fixed = callable(value) or type(value) is float or isinstance(value, ModuleType)
+        is_fixed |= is_array(value) and not value.is_scalar  # its elements are read each time
+        self._outside_reads += not is_fixed and self.is_in_loop()
+
+    def is_in_loop(self) -> bool:
+        return any(frame.loops for frame in self.frames)
 
     def _branch(
         self, condition: Node | bool, then: Callable[[], None], otherwise: Callable[[], None], live: Any
@@ -255,7 +301,7 @@ class Interpreter(Paths):
                 for inner, item in zip(targets, self._unpacked(value, len(targets)), strict=True):
                     self.assign(inner, item)
             case ast.Attribute(owner, name):
-                self.operations.attributes.set(self.evaluate(owner), name, value)
+                self.operations.attributes.set(self.evaluate(owner), name, value, self.is_in_loop())
             case _:
                 raise refuse("an assignment to a starred name")
 
@@ -278,10 +324,15 @@ class Interpreter(Paths):
             )
         if isinstance(target, ast.Attribute):
             old = operations.get_attribute(owner := self.evaluate(target.value), target.attr)
+            self.frame.known.append((statement, old))
             new = operations.operate(function, old, self.evaluate(statement.value))
-            return None if new is old and not kind_of(old) else operations.attributes.set(owner, target.attr, new)
+            if new is not old or kind_of(old):
+                is_sum = isinstance(statement.op, ast.Add | ast.Sub)
+                operations.attributes.set(owner, target.attr, new, self.is_in_loop(), is_sum)
+            return None
         container, key = self.evaluate(target.value), self.evaluate(target.slice)
         old = operations.get_item(container, key)
+        self.frame.known.append((statement, old))
         new = operations.operate(function, old, self.evaluate(statement.value))
         is_done = new is old and type(old) is type(container) is Array and old.storage is container.storage
         return None if is_done else operations.set_item(container, key, new)
@@ -322,17 +373,22 @@ class Interpreter(Paths):
                 self.assign(loop.target, item)
                 self.block(loop.body)
 
-            return self.repeat(loop, assigned_in([loop]), sequence, step, lambda: self.block(loop.orelse))
+            return self.repeat(loop, assigned_in([loop]), iterable, sequence, step, lambda: self.block(loop.orelse))
         leave = Target(Scope("after", []), frame.liveness.after[loop])
 
         def unrolled() -> None:
-            for item in map(sequence.item, range(hint(sequence.count))) if sequence else self._items(iterable):
+            items = iterable if sequence or type(iterable) is list else tuple(self._items(iterable))
+            for position, item in enumerate(
+                map(sequence.item, range(hint(sequence.count))) if sequence else self._items(items)
+            ):
+                self.at_item(loop, Remaining(items, position))
                 frame.loops.append((leave, again := Target(Scope("next", []), frame.liveness.at_head[loop])))
                 try:
                     self.assign(loop.target, item)
                     self.within(again, lambda: self.block(loop.body))
                 finally:
                     frame.loops.pop()
+            self.at_item(loop, Remaining((), 0))
             self.block(loop.orelse)
 
         return self.within(leave, unrolled)
@@ -350,10 +406,10 @@ class Interpreter(Paths):
 
         def step(_: Any, leave: Target) -> None:
             self._at(loop)
-            self._branch(self.test(loop.test), lambda: None, lambda: end(leave), frame.own)
+            self._branch(self._test_of(loop), lambda: None, lambda: end(leave), frame.own)
             self.block(loop.body)
 
-        self.repeat(loop, assigned_in([loop]), None, step, lambda: None)
+        self.repeat(loop, assigned_in([loop]), None, None, step, lambda: None)
 
     # Expressions
 
@@ -361,9 +417,11 @@ class Interpreter(Paths):
         frame = self.frame
         if name not in frame.own and name not in frame.free:
             try:
-                return frame.globals[name]
+                found = frame.globals[name]
             except KeyError:
                 raise Exit from None
+            self._note_read(found)
+            return found
         value = frame.variables.get(name, UNBOUND) if name in frame.own else frame.free[name]
         if type(value) is Variant and any(option is UNBOUND for option in value.options):
             bound = [option for option in value.options if option is not UNBOUND]
@@ -376,10 +434,27 @@ class Interpreter(Paths):
             )
         if value is UNBOUND:
             raise Exit
+        if name not in frame.own or (isinstance(value, list | dict | set) and id(value) not in self._lists):
+            self._note_read(value)
         return value
 
     def test(self, expression: ast.expr) -> Node | bool:
         """Its truth, which unlike its value has one type on all paths."""
+        return self._noted(expression, self._truth_of)  # type: ignore[no-any-return]
+
+    def evaluate(self, expression: ast.expr) -> Any:
+        return self._noted(expression, self._value_of)
+
+    def _noted(self, expression: ast.expr, work_out: Callable[[ast.expr], Any]) -> Any:
+        """Keeps the value until its statement is done, so that Python would not repeat the expression's effects."""
+        frame, count = self.frame, len(self.frame.known)
+        value = work_out(expression)
+        if hasattr(expression, "lineno"):  # otherwise it is the rest of an `and` or an `or`
+            frame.known[count:] = [] if isinstance(expression, ast.Constant) else [(expression, value)]
+            self.exits.mark()
+        return value
+
+    def _truth_of(self, expression: ast.expr) -> Node | bool:
         operations = self.operations
         match expression:
             case ast.UnaryOp(ast.Not(), operand):
@@ -404,7 +479,7 @@ class Interpreter(Paths):
                 values += self._items(value)
         return values
 
-    def evaluate(self, expression: ast.expr) -> Any:
+    def _value_of(self, expression: ast.expr) -> Any:
         operations = self.operations
         match expression:
             case ast.Constant(value):
@@ -435,11 +510,15 @@ class Interpreter(Paths):
             case ast.Slice(lower, upper, step):
                 return slice(*(bound and self.evaluate(bound) for bound in (lower, upper, step)))
             case ast.Attribute(owner, name):
-                return operations.get_attribute(self.evaluate(owner), name)
+                found = operations.get_attribute(whose := self.evaluate(owner), name)
+                if self.region.trace.capture.target_of(whose)[1]:
+                    self._note_read(found)
+                return found
             case ast.Tuple(items) | ast.List(items):
                 return (tuple if isinstance(expression, ast.Tuple) else list)(self._all(items))
             case ast.ListComp():
-                return self.gather(list, self.evaluate(expression.generators[0].iter), [], expression)
+                items = self.evaluate(expression.generators[0].iter)
+                return self._calling(expression, self.gather, list, items, [], expression)
             case ast.NamedExpr(target, value):
                 self.assign(target, found := self.evaluate(value))
                 return found
@@ -459,18 +538,31 @@ class Interpreter(Paths):
             operations.truth(found), lambda: self._compare(right, tests[1:], comparators[1:]), lambda: found
         )
 
+    def _calling(self, expression: ast.expr | None, call: Callable[..., Any], *args: Any) -> Any:
+        """Makes a call in which the first frame that is opened returns the expression's value."""
+        frame, self.frame.calling = self.frame, expression
+        try:
+            return call(*args)
+        finally:
+            frame.calling = None
+
     def _call(self, call: ast.Call) -> Any:
         callee = self.evaluate(call.func)
+        if _is_path(call.func):
+            del self.frame.known[-1:]  # Python can look it up again
         if call.args and isinstance(clauses := call.args[0], ast.GeneratorExp) and not call.keywords:
             if not any(callee is known for known in (sum, min, max, any, all, list)) or (
                 call.args[1:] and callee is not sum
             ):
                 raise refuse("a generator expression outside sum, min, max, any, all and list")
-            return self.gather(callee, self.evaluate(clauses.generators[0].iter), self._all(call.args[1:]), clauses)
+            items = self.evaluate(clauses.generators[0].iter)
+            return self._calling(call, self.gather, callee, items, self._all(call.args[1:]), clauses)
         args = self._all(call.args)
         if any(keyword.arg is None for keyword in call.keywords):
             raise refuse("`**` in a call")
-        result = self.operations.call(callee, args, {str(k.arg): self.evaluate(k.value) for k in call.keywords})
+        named = {str(k.arg): self.evaluate(k.value) for k in call.keywords}
+        is_builtin = type(callee) in (type, BuiltinFunctionType)  # it may call a function of the user's many times
+        result = self._calling(None if is_builtin else call, self.operations.call, callee, args, named)
         if type(result) in (enumerate, zip, reversed, type(reversed([]))):
             if not all(isinstance(arg, tuple | list | int) or self.region.is_fresh(arg) for arg in args):
                 raise refuse("going over an iterator from outside")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..codegen.flow.ir import Access, Allocate, Load, Memory, Move, Store
+from ..codegen.flow.ir import Access, Allocate, Load, Memory, Move
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import INT64
 from ..numpy_api.creation import empty
@@ -62,9 +62,10 @@ class Listed:
             Memory(name, node.dtype, fixed_size=len(items) if is_fixed else None)
             for node in Place(self.form, name).locals
         ]
-        self._length = Access(Memory(f"{name}_length", INT64, fixed_size=1), region.node_of(0), 0, True)
+        self.length_memory = Memory(f"{name}_length", INT64, fixed_size=1)
+        self._length = Access(self.length_memory, region.node_of(0), 0, True)
         region.has_state = True
-        region.block.append(Allocate(self._length.memory, region.node_of(1)))
+        region.block.append(Allocate(self.length_memory, region.node_of(1)))
         region.block += [Allocate(column, region.node_of(len(items)), keeps_contents=True) for column in self.columns]
         self.resize(len(items))
         for position, item in enumerate(items):
@@ -79,7 +80,7 @@ class Listed:
         return self.region.size_of(self.region.load(self._length), 0, _LONGEST)
 
     def resize(self, length: int) -> None:
-        self.region.block.append(Store(self._length, self.region.node_of(length)))
+        self.region.put(self._length, self.region.node_of(length))
 
     def put(self, position: int, item: Any) -> None:
         self._learn([item])
@@ -88,7 +89,7 @@ class Listed:
         values = dict(move.values)
         for column, slot in zip(self.columns, place.locals, strict=True):
             if slot in values:
-                region.block.append(Store(region.access(column, None, position), values[slot]))
+                region.put(region.access(column, None, position), values[slot])
 
     def at(self, position: int) -> Any:
         if not self.kinds:  # nothing has been seen to enter it

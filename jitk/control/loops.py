@@ -6,11 +6,12 @@ import ast
 from collections.abc import Callable
 from functools import partial
 from types import FrameType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
 from ..codegen.flow.ir import Jump, Loop, Scope, walk, written_in
+from ..codegen.flow.printer import needs_visits
 from ..codegen.graph.names import UNNAMED
 from ..codegen.graph.sizes import at_hints
 from ..errors import Cause, Fault, Uncapturable, UnsupportedError, Untraceable
@@ -23,10 +24,14 @@ from ..trace import costs
 from ..trace.array import Weak
 from ..trace.events import LeftLoop
 from ..trace.region_arrays import Region
+from ..trace.region_runs import Supervision, expressed, run_region
 from ..trace.splitter import AFTER_EFFECT, Cut
-from ..trace.stages import Escaped, run_region
+from ..trace.stages import Escaped, Finished, Found
+from ..trace.supervisor import Supervisor
 from ..trace.trace import origin_of
+from .exits import MustSettle
 from .forms import is_visible
+from .hoisting import jumps_out
 from .hooks import RETURNED, first_iterable
 from .interpreter import Interpreter, Knowledge
 from .lists import Listed, Retry
@@ -45,6 +50,7 @@ if TYPE_CHECKING:
     from .taped import TapedOutputs
 
 _MOST_ATTEMPTS = 24
+_MISPLACED = "a loop within a helper or a block may have to leave to Python after its first write"
 # Past this count, a loop on single elements that cannot be compiled is not traced either.
 _LONGEST_TRACED = LIKELY_WHILE_COUNT - 1
 _SMALL_NUMBER = 16
@@ -65,6 +71,7 @@ class _Capture(NamedTuple):
     results: list[dict[str, Any] | None]  # if it goes on, and if it returns: stand-ins and readers, in tuples, by name
     stored: list[_Stored]
     outputs: Outputs | TapedOutputs
+    supervision: Supervision | None
 
 
 class _Read(NamedTuple):
@@ -121,28 +128,50 @@ class Loops:
 
     def _compiled(self, site: Site, frame: FrameType, variables: dict[str, Any], is_outermost: bool) -> dict[str, Any]:
         try:
-            capture = self._captured(site, frame, variables)
-            self._split_around(site, frame, capture.region, capture.results[0] is not None)
+            capture = self._captured(site, frame, variables, is_outermost)
+            self._split_around(site, capture, is_outermost)
             return self._run(site, capture, is_outermost)
         except Repeat as raised:
             repeat = raised.with_traceback(None)  # which would lead back to this frame
         repeat.region.note_written(written_in(repeat.region.body))
-        self._split_around(site, frame, repeat.region, not only_returns_variables(site.tail))
+        repeat.region.cut = self._cut_of(site)
+        if repeat.region.has_effects and not only_returns_variables(site.tail):
+            self._split(Cut(repeat.region.cut.code, repeat.region.cut.span, ends_piece=True))
         finished, steps = repeat.run(site, frame, variables)
         if finished and not self.trace.policy.is_dry:
             return repeat.outcome(site, finished, steps, set(variables), is_outermost)
         (self._reported if finished else self._unrepeated).add(site.statement)
         return self._compiled(site, frame, variables, is_outermost)
 
-    def _split_around(self, site: Site, frame: FrameType, region: Region, goes_on: bool) -> None:
-        """Ends the piece after a statement whose work others can see, since a replay cannot miss from there on."""
-        trace, here = self.trace, self.trace.splitter.here()
-        is_in_helper = here is not None and here.is_in_helper
-        region.cut = here if is_in_helper else Cut(frame.f_code, span_of(site.statement))
-        is_seen = any(not x.is_private for x, memory in region.outer.items() if memory in written_in(region.body))
-        is_seen |= any(source not in trace.script.private for source in region.generators.values())
-        if is_seen and goes_on and region.cut and not is_in_helper:
-            trace.splitter.cut(trace.cause(AFTER_EFFECT), region.cut._replace(ends_piece=True))
+    def _cut_of(self, site: Site) -> Cut:
+        """Gives the cut that leaves the statement to Python, or else the call of the helper that it is in."""
+        here = self.trace.splitter.here()
+        return here if here and here.is_in_helper else Cut(site.function.code, span_of(site.statement))
+
+    def _split(self, cut: Cut) -> None:
+        self.trace.splitter.cut(self.trace.cause(AFTER_EFFECT), cut)
+
+    def _split_around(self, site: Site, capture: _Capture, is_outermost: bool) -> None:
+        """Makes a statement whose work others can see the last of its piece, since a replay cannot miss after it.
+
+        From a side exit, Python finishes the function. So a statement that has one must stand in the outermost
+        function's own block, with all earlier stores made.
+        """
+        trace, region, cut = self.trace, capture.region, self._cut_of(site)
+        has_exits = bool(capture.supervision and capture.supervision.supervisor.exits)
+        if not (has_exits or region.has_effects):
+            return
+        region.cut = cut if cut.is_in_helper else None
+        has_stores = trace.runner.is_on_cpu and trace.capture.stores.has_changes()
+        is_misplaced = has_exits and not (is_outermost and site.tail is not None)
+        starts, ends = has_stores or is_misplaced, region.has_effects and capture.results[0] is not None
+        if starts or (ends and not cut.is_in_helper):
+            self._split(Cut(cut.code, cut.span, starts_piece=starts, ends_piece=ends))
+        if starts and cut.is_in_helper and trace.script.is_replayable and not trace.splitter.is_in_closure():
+            self._split(cut)
+        if has_stores and not trace.policy.is_dry:
+            trace.flush("it stores into an object before a loop that others can watch")
+            trace.capture.stores.publish()
 
     def _refused(self, site: Site, frame: FrameType, refusal: Uncapturable) -> None:
         cause, trace = Cause(str(refusal), refusal.remedy or "move that out of the loop", refusal.origin), self.trace
@@ -165,14 +194,9 @@ class Loops:
         trace = self.trace
         if trace.tape or trace.runner.home:  # these need the loop traced, however long that takes
             return
-        trace.ledger.write_off(2 * trace.runner.backend.stats.calls if is_rare else None)
-        if trace.can_restart() and not trace.is_transformed:
-            trace.gave_up = trace.script.obstacle = cause
-            trace.restart()
-        trace.policy = trace.policy._replace(is_strict=False)
-        trace.give_up(cause.reason, cause.remedy)
+        trace.leave_to_python(cause, 2 * trace.runner.backend.stats.calls if is_rare else None)
 
-    def _captured(self, site: Site, frame: FrameType, variables: dict[str, Any]) -> _Capture:
+    def _captured(self, site: Site, frame: FrameType, variables: dict[str, Any], is_outermost: bool) -> _Capture:
         """The rest of the function goes with it if it can, so that a replay need not depend on how the loop ended."""
         knowledge = Knowledge()
         with_tail = only_returns_variables(site.tail) if site.statement in self._reported else site.tail is not None
@@ -181,9 +205,11 @@ class Loops:
             region = Region(self.trace)
             try:
                 with self.trace.recording_into(region):
-                    return self._attempt(region, site, frame, variables, knowledge, with_tail)
+                    return self._attempt(region, site, frame, variables, knowledge, with_tail, is_outermost)
             except Retry:
                 continue
+            except MustSettle:
+                knowledge.settles = True
             except Uncapturable as refusal:
                 if not (with_tail and region.is_in_tail):
                     refusal.origin = refusal.origin or region.graph.origin
@@ -203,7 +229,14 @@ class Loops:
         raise Uncapturable("the types in its lists keep changing", origin=self.trace.graph.origin)
 
     def _attempt(
-        self, region: Region, site: Site, real: FrameType, given: dict[str, Any], knowledge: Knowledge, with_tail: bool
+        self,
+        region: Region,
+        site: Site,
+        real: FrameType,
+        given: dict[str, Any],
+        knowledge: Knowledge,
+        with_tail: bool,
+        is_outermost: bool,
     ) -> _Capture:
         syntax, statement = site.function, site.statement
         wanted = syntax.liveness.before[statement] | read_in(
@@ -212,6 +245,7 @@ class Loops:
         free = {name: given[name] for name in syntax.code.co_freevars if name in given}
         frame = Frame(syntax.code, syntax.liveness, syntax.variables, {}, free, real.f_globals, line=statement.lineno)
         interpreter = self.interpreter = Interpreter(region, frame, knowledge)
+        self._prepare_exits(interpreter, site, is_outermost)
         region.stack, since = interpreter.stack, interpreter.now()
         for name in sorted(wanted & syntax.variables & given.keys()):
             value = self._lifted(region, given[name])
@@ -220,15 +254,18 @@ class Loops:
             is_private = type(value) is list and _is_private_list(site, name)
             frame.variables[name] = interpreter.new_list(value, name, name) if is_private else value
         before = dict(frame.variables)
-        interpreter.operations.attributes.open()
+        outputs, returns, whole = self._outputs(region), frame.returns, Scope("finished", [])
+        is_supervised = isinstance(outputs, Outputs) and interpreter.exits.is_enabled
+        interpreter.operations.attributes.open(cast(Outputs, outputs) if is_supervised else None)
         begun = interpreter.now()
+        frame.begin(statement)
+        interpreter.exits.mark()
 
         def run() -> None:
             self._trace_statement(interpreter, site, set(given))
             if with_tail and not (region.wants_unrolling or region.time_steps):
                 self._trace_tail(interpreter, site.tail or [])
 
-        outputs, returns, whole = self._outputs(region), frame.returns, Scope("finished", [])
         results: list[dict[str, Any] | None] = [None, None]
         stored: list[_Stored] = [[], []]
         goes_on = interpreter.attempt(returns.scope.body, run)
@@ -249,7 +286,7 @@ class Loops:
                     value = frame.variables[name]
                     if type(value) is Listed or value is not before.get(name):
                         variables[name] = self._leaving(outputs, value, since)
-                stored[0] = self._stored(interpreter, outputs)
+                stored[0] = self._stored(interpreter, outputs, with_live=True)
                 outputs.end(0)
                 region.block.append(Jump(whole))
         whole.body.append(returns.scope)
@@ -258,12 +295,38 @@ class Loops:
             with region.inside(whole.body if others else first.block):
                 region.is_in_tail = with_tail
                 returned = interpreter.meet(returns.edges, begun) if others else first.variables
+                region.side_exit = None if others else first.side_exit
                 results[1] = {RETURNED: self._leaving(outputs, returned[VALUE], since)}
-                stored[1] = self._stored(interpreter, outputs)
+                stored[1] = self._stored(interpreter, outputs, with_live=not is_outermost or site.tail is None)
                 outputs.end(1)
         region.body.append(whole)
         outputs.close()
-        return _Capture(region, results, stored, outputs)
+        supervision = self._supervision(interpreter, cast(Outputs, outputs)) if is_supervised else None
+        return _Capture(region, results, stored, outputs, supervision)
+
+    def _prepare_exits(self, interpreter: Interpreter, site: Site, is_outermost: bool) -> None:
+        """Tells the first frame what Python would run after a side exit, and with which closure."""
+        trace, frame, function = self.trace, interpreter.frame, site.function
+        is_rebinding = any(isinstance(statement, ast.Nonlocal) for statement in function.statements)
+        if is_outermost:
+            frame.cells = trace.capture.enter_closure()
+        if (is_outermost or not is_rebinding) and not jumps_out(site.statement):
+            frame.body = [site.statement, *(site.tail or ())]
+        is_guarded = trace.script.is_replayable or trace.policy.is_dry
+        interpreter.exits.can_watch = is_guarded and (is_outermost or not {*frame.free} - {"__class__"})
+
+    def _supervision(self, interpreter: Interpreter, outputs: Outputs) -> Supervision | None:
+        exits, published = interpreter.exits, interpreter.operations.attributes.published.values()
+        exits.choose(outputs.reserve)
+        live = [x for x in published if x.is_live and not self.trace.policy.is_dry]
+        late = [x for x in published if not x.is_live]
+        if not (exits.kept or any(x.is_live for x in published) or needs_visits(interpreter.region.body)):
+            return None
+        assignments = [[x.assignments for x in own] for own in (live, late)]
+        supervisor = Supervisor([x.resumption for x in exits.kept], *assignments, self.trace.runner.backend.stats)
+        at_exits = tuple(tuple(x.outer) for x in exits.kept), tuple(x.owner for x in late)
+        owners, first_values = tuple(x.owner for x in live), tuple(x.first_value for x in live)
+        return Supervision(supervisor, owners, first_values, at_exits, exits.has_watched)
 
     def _outputs(self, region: Region) -> Outputs | TapedOutputs:
         if not self.trace.tape:
@@ -272,10 +335,9 @@ class Loops:
 
         return TapedOutputs(region)
 
-    def _stored(self, interpreter: Interpreter, outputs: Outputs | TapedOutputs) -> _Stored:
-        return [
-            (owner, name, outputs.reader(value)) for owner, name, value in interpreter.operations.attributes.values()
-        ]
+    def _stored(self, interpreter: Interpreter, outputs: Outputs | TapedOutputs, with_live: bool) -> _Stored:
+        values = interpreter.operations.attributes.values(with_live)
+        return [(owner, name, outputs.reader(value)) for owner, name, value in values]
 
     def _trace_statement(self, interpreter: Interpreter, site: Site, bound: set[str]) -> None:
         region, statement = interpreter.region, site.statement
@@ -354,7 +416,12 @@ class Loops:
             return self._run_taped(capture, capture.outputs.run())
         is_outermost &= trace.runner.is_on_cpu
         endings, is_last = [own is not None for own in capture.results], is_outermost and not any(capture.stored)
-        finished = run_region(trace, capture.region, capture.outputs.words, endings, is_last)
+        is_final = is_outermost and site.tail is not None
+        finished = run_region(trace, capture.region, capture.outputs.words, endings, is_last, capture.supervision)
+        if capture.supervision and capture.supervision.supervisor.exits and not is_final:
+            trace.stop_replay(_MISPLACED, "move the loop into the jitted function's own block")
+        if finished.left:
+            return self._after_side_exit(site, capture, finished)
         if site.statement in self._reported:
             trace.runner.events.pop()
         results = capture.results[finished.ending] or {}
@@ -369,9 +436,31 @@ class Loops:
             return as_array(trace, made) if trace.runner.home and isinstance(found.value, np.generic) else made
 
         for owner, name, reader in capture.stored[finished.ending]:
-            setattr(owner, name, finished.entered(finished.read(reader), name, UNBOUND))
+            found = finished.read(reader)
+            setattr(owner, name, found if is_final and finished.ending else finished.entered(found, name, UNBOUND))
         values = {name: _after(value, partial(entered, name)) for name, value in results.items()}
         return {name: value for name, value in values.items() if value is not UNBOUND}
+
+    def _after_side_exit(self, site: Site, capture: _Capture, finished: Finished) -> dict[str, Any]:
+        """Lets Python finish the statement, or the function if the region would have."""
+        trace, supervision, (goes_on, returns) = self.trace, capture.supervision, capture.results
+        assert supervision and finished.left
+        if trace.policy.is_dry:
+            raise Escaped
+        with_tail = goes_on is None and site.tail is not None
+        finish = partial(supervision.supervisor.finish, finished.left, with_tail=with_tail)
+        if trace.script.is_replayable and with_tail and not capture.stored[1]:
+            # The replay stays, for the calls that get to the region's end.
+            unread = finished._replace(record=None)
+            usual = _after((returns or {}).get(RETURNED), lambda value: unread.read(value.reader))
+            binds, source = expressed(trace, usual)
+            trace.script.add_stage(binds, [source])
+            if trace.script.is_replayable:
+                return {RETURNED: Found(finish(*trace.capture.leave(supervision.at_exits))[1], source)}
+        trace.stop_replay(str(Escaped()))
+        trace.policy = trace.policy._replace(is_strict=False)
+        has_returned, result = trace.call(lambda at_exits: finish(*at_exits), (supervision.at_exits,), {})
+        return {RETURNED: result} if has_returned else dict(result)
 
     def _run_taped(self, capture: _Capture, ending: int) -> dict[str, Any]:
         for owner, name, reader in capture.stored[ending]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -36,9 +35,13 @@ class Outputs:
         self._given_up: set[Memory] = set()
 
     def _emit(self, value: Node | Memory, hands_over: bool = False) -> int:
-        self.region.block.append(Emit(self.words, value, hands_over))
-        self.words += 1
-        return self.words - 1
+        self.region.block.append(Emit(word := self.reserve(), value, hands_over))
+        return word
+
+    def reserve(self, count: int = 1) -> int:
+        """Gives the first of so many words of the record that nothing else uses."""
+        self.words += count
+        return self.words - count
 
     def end(self, ending: int) -> None:
         self.region.block.append(Emit(ENDING_WORD, self.region.node_of(ending)))
@@ -61,7 +64,7 @@ class Outputs:
             return self._list(value)
         if type(value) is Array:
             return self._array(value)
-        if value is not None and value is not UNBOUND and type(value) is not str:
+        if value is not None and value is not UNBOUND and value is not TabError and type(value) is not str:
             raise refuse(f"passing on a {value.__class__.__name__} that was made")
         return lambda record, inputs: value
 
@@ -100,6 +103,7 @@ class Outputs:
             (self._emit(m), m.slot or 0, region.inputs[m.slot or 0].owner.offset)
             for m in sorted(outer, key=lambda m: m.slot or 0)
         ]
+        is_whole = self._emit(region.node_of(region.wholeness(array)))
         take, order = None, kept_order(array) or tuple(range(ndim))
         if inner := memory.roots().difference(outer):
             if inner & self._given_up:
@@ -121,7 +125,8 @@ class Outputs:
             copy = take and take(record, [shape[axis] for axis in order], dtype)
             for word, slot, _ in candidates:
                 if record[word] == record[address]:
-                    return _view_of(inputs[slot], Window(shape, dtype, unit * offset, strides, is_writeable))
+                    window = Window(shape, dtype, unit * offset, strides, is_writeable)
+                    return inputs[slot] if record[is_whole] else view_of(inputs[slot], window)
             assert copy is not None
             return copy if order == tuple(range(ndim)) else copy.transpose(inverse(order))
 
@@ -158,15 +163,11 @@ class Outputs:
         return lambda columns: columns[at[0]].tolist() if kind in PYTHON_DTYPES else list(columns[at[0]])
 
 
-def _view_of(memory: Real, window: Window) -> Real:
-    """The array itself, if the window is all of it."""
-    spans = [(extent - 1) * stride for extent, stride in zip(memory.shape, memory.strides, strict=True)]
-    steps = [
-        [stride for extent, stride in zip(x.shape, x.strides, strict=True) if extent > 1] for x in (memory, window)
-    ]
-    if (memory.shape, memory.dtype) == (window.shape, window.dtype) and (
-        steps[0] == steps[1] or not prod(window.shape)
-    ):
-        return memory
-    view: Real = window.over(memory, sum(map(abs, spans)) + memory.itemsize)
+def bytes_spanned(array: Real | Window) -> int:
+    spans = [(extent - 1) * abs(stride) for extent, stride in zip(array.shape, array.strides, strict=True)]
+    return 0 if 0 in array.shape else sum(spans) + array.dtype.itemsize
+
+
+def view_of(memory: Real, window: Window) -> Real:
+    view: Real = window.over(memory, bytes_spanned(memory))
     return view

@@ -9,15 +9,16 @@ from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any, NamedTuple
 
-from ..codegen.flow.ir import Block, If, Jump, Loop, Move, Scope
+from ..codegen.flow.ir import Block, If, Jump, Loop, Move, Scope, SideExit
 from ..codegen.graph.dtypes import BOOL
 from ..codegen.graph.nodes import Node, Origin
 from ..trace.region_arrays import Region
+from .exits import SideExits
 from .forms import Form, Place, are_numbers, selected
 from .liveness import Liveness
 from .operations import EXITS
 from .scalars import UNBOUND, refuse
-from .sequences import Counted
+from .sequences import Counted, Remaining
 
 VALUE = "<value>"  # among the variables of a path: that of the expression or the call that it is in
 _MOST_PASSES = 12
@@ -32,6 +33,7 @@ class Unreachable(BaseException):
 class Edge(NamedTuple):
     block: Block  # what is added to it runs at the end of the path
     variables: Variables
+    side_exit: SideExit | None
 
 
 @dataclass
@@ -53,12 +55,26 @@ class Frame:
     returns: Target = field(default_factory=lambda: Target(Scope("done", []), [VALUE]))
     loops: list[tuple[Target, Target]] = field(default_factory=list)  # where `break` and `continue` go
     line: int = 0
+    # How far it has got, for Python to go on from there.
+    body: list[ast.stmt] | None = None  # None if Python could not run it
+    cells: tuple[Any, ...] | None = None  # of its function's closure; None if `free` is to be copied
+    statement: ast.stmt | None = None
+    is_finished: bool = False  # with that statement
+    known: list[tuple[ast.AST, Any]] = field(default_factory=list)  # the parts of that statement that have a value
+    is_repeatable: bool = True  # what that statement has done apart from those
+    calling: ast.expr | None = None  # the part whose value the next frame returns
+    remaining: dict[ast.For, Remaining] = field(default_factory=dict)  # of the loops that are running
+
+    def begin(self, statement: ast.stmt) -> None:
+        self.statement, self.line, self.is_finished, self.known = statement, statement.lineno, False, []
+        self.is_repeatable = True
 
 
 class Paths:
     def __init__(self, region: Region, frame: Frame, kinds: dict[tuple[ast.AST, str], dict[Any, Any]]) -> None:
         self.region, self.frames = region, [frame]
         self.forks = 0  # how often paths have parted so far
+        self.exits = SideExits(region, self.frames)
         self._kinds = kinds  # that each loop's variables had when it was last traced
 
     @property
@@ -72,7 +88,7 @@ class Paths:
         self.frame.variables = variables = {name: x for name, x in self.frame.variables.items() if name in live}
         self.region.settle()
         self.region.block.append(end := Scope("end", []))
-        return Edge(end.body, dict(variables))
+        return Edge(end.body, dict(variables), self.region.side_exit)
 
     def jump(self, target: Target) -> Unreachable:
         target.edges.append(self.edge(target.live))
@@ -95,6 +111,13 @@ class Paths:
                 self.frames[frames:], self.region.trace.depth, self.frame.variables = [], depth, {}
                 return False
 
+    @contextmanager
+    def _at_the_end_of(self, edge: Edge) -> Iterator[None]:
+        outer, self.region.side_exit = self.region.side_exit, edge.side_exit
+        with self.region.inside(edge.block):
+            yield
+        self.region.side_exit = outer
+
     def meet(self, edges: list[Edge], since: int) -> Variables:
         if not edges:
             raise Unreachable
@@ -105,7 +128,7 @@ class Paths:
                 form.absorb(value)
             place = Place(form, name.strip("<>"))
             for edge, move, value in zip(edges, moves, values, strict=True):
-                with self.region.inside(edge.block):
+                with self._at_the_end_of(edge):
                     place.fill(value, move)
             variables[name] = place.value
         for edge, move in zip(edges, moves, strict=True):
@@ -114,7 +137,7 @@ class Paths:
 
     def within(self, target: Target, run: Callable[[], object]) -> None:
         """Runs a scope, and goes on from the end of it."""
-        since = self.now()
+        since, parting = self.now(), self.exits.parting()
         goes_on = self.attempt(target.scope.body, run)
         self.region.block.append(target.scope)
         if target.is_jumped_to and goes_on:
@@ -122,6 +145,7 @@ class Paths:
                 target.edges.append(self.edge(target.live))
         if target.is_jumped_to or not goes_on:
             self.frame.variables = self.meet(target.edges, since)
+            self.exits.rejoin(parting)
 
     def fork(
         self, condition: Node, arms: tuple[Callable[[], object], Callable[[], object]], live: Iterable[str]
@@ -130,18 +154,20 @@ class Paths:
         region.settle()
         region.has_scalar_logic, self.forks = True, self.forks + 1
         before, since, blocks, ends = frame.variables, self.now(), (Block(), Block()), []
+        parting, known = self.exits.parting(), frame.known
         for block, arm in zip(blocks, arms, strict=True):
-            frame.variables = dict(before)
+            frame.variables, frame.known, region.side_exit = dict(before), list(known), parting.side_exit
             if self.attempt(block, arm):
                 with region.inside(block):
                     ends.append((block, self.edge(live)))
-        self.forks += 1
+        self.forks, frame.known = self.forks + 1, known
+        self.exits.rejoin(parting)
         if len(ends) == 1:  # the rest of the path needs no braces, and keeps its values
             region.block += [
                 If(condition, *(Block() if x is ends[0][0] else x for x in blocks)),
                 Scope("rest", ends[0][0]),
             ]
-            frame.variables = ends[0][1].variables
+            frame.variables, region.side_exit = ends[0][1].variables, ends[0][1].side_exit
         elif (
             len(ends) == 2
             and all(len(block) == 1 for block in blocks)
@@ -175,8 +201,9 @@ class Paths:
 
     def repeat(
         self,
-        statement: ast.AST,
+        statement: ast.stmt,
         assigned: Iterable[str],
+        iterable: Any,
         sequence: Counted | None,
         step: Callable[[Any, Target], object],
         after: Callable[[], object],
@@ -193,7 +220,9 @@ class Paths:
         }
         outer = [frame.returns, *(target for pair in frame.loops for target in pair)]
         counts, origin = [len(target.edges) for target in outer], region.graph.origin
+        parting = self.exits.parting()
         for _ in range(_MOST_PASSES):
+            region.side_exit = parting.side_exit
             places = {name: Place(form, name.strip("<>")) for name, form in forms.items()}
             inside = {name: x for name, x in entry.items() if name not in assigned} | {
                 n: p.value for n, p in places.items()
@@ -204,8 +233,8 @@ class Paths:
                 self.now(),
             )
             with region.inside(leave.scope.body):
-                self._fill(places, Edge(region.block, entry))
-                self._iterate(sequence, dict(inside), step, leave, again, _name_of_counter(statement), origin)
+                self._fill(places, Edge(region.block, entry, parting.side_exit))
+                self._iterate(statement, iterable, sequence, inside, step, (leave, again), origin)
             widened = [forms[name].absorb(edge.variables.get(name, UNBOUND)) for edge in again.edges for name in forms]
             if not any(widened):
                 break
@@ -217,12 +246,14 @@ class Paths:
         for edge in again.edges:
             self._fill(places, edge)
         frame.variables = inside
+        self.exits.close_loop(parting)
         if goes_on := sequence is not None and self.attempt(leave.scope.body, after):
             with region.inside(leave.scope.body):
                 leave.edges += [self.edge(leave.live)] * leave.is_jumped_to
         region.block.append(leave.scope)
         if leave.is_jumped_to or not goes_on:
             frame.variables = self.meet(leave.edges, visible)
+            self.exits.rejoin(parting)
 
     def _first_form(self, statement: ast.AST, name: str, value: Any, since: int) -> Form:
         form = Form(self.region, since)
@@ -237,27 +268,37 @@ class Paths:
 
     def _fill(self, places: dict[str, Place], edge: Edge) -> None:
         move = Move([], [])
-        with self.region.inside(edge.block):
+        with self._at_the_end_of(edge):
             for name, place in places.items():
                 place.fill(edge.variables.get(name, UNBOUND), move)
         edge.block.append(move)
 
+    def at_item(self, loop: ast.stmt, remaining: Remaining | None, is_forced: bool = False) -> None:
+        """Notes that the loop is about to take its next item, or to test whether it goes on."""
+        self.frame.begin(loop)
+        if isinstance(loop, ast.For) and remaining:
+            self.frame.remaining[loop] = remaining
+            self.frame.known.append((loop.iter, remaining))
+        self.exits.mark(is_forced)
+
     def _iterate(
         self,
+        statement: ast.stmt,
+        iterable: Any,
         sequence: Counted | None,
         variables: Variables,
         step: Callable[[Any, Target], object],
-        leave: Target,
-        again: Target,
-        name: str,
+        targets: tuple[Target, Target],
         origin: Origin | None,
     ) -> None:
-        region, frame = self.region, self.frame
-        frame.variables, self.forks = variables, self.forks + 1
-        with self._opened(sequence, name) as loop:
+        region, frame, (leave, again) = self.region, self.frame, targets
+        frame.variables, self.forks = dict(variables), self.forks + 1
+        with self._opened(sequence, _name_of_counter(statement)) as loop:
             loop.is_users, loop.origin = True, origin
 
             def body() -> None:
+                start, _, stride = (sequence and sequence.span) or (0, 0, 1)
+                self.at_item(statement, sequence and Remaining(iterable, loop.symbol, start, stride), is_forced=True)
                 for listed, length in sequence.lists if sequence else ():
                     region.assume_within(listed.length() - length, 0, 0)
                 item = sequence and (region.integer(loop.symbol) if sequence.span else sequence.item(loop.symbol))
@@ -270,8 +311,11 @@ class Paths:
 
             self.attempt(again.scope.body, body)
             region.block.append(again.scope)
-        for listed, length in sequence.lists if sequence else ():
-            region.assume_within(listed.length() - length, 0, 0)
+        if sequence:
+            frame.variables = dict(variables)
+            self.at_item(statement, Remaining(iterable if sequence.lists else (), sequence.count), is_forced=True)
+            for listed, length in sequence.lists:
+                region.assume_within(listed.length() - length, 0, 0)
         self.forks += 1
 
     @contextmanager

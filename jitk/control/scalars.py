@@ -42,10 +42,11 @@ class Wide(Weak):
     Any other use of it asks for its storage, and Python takes over there unless it fits.
     """
 
-    __slots__ = ("bits", "fits", "span")
+    __slots__ = ("bits", "fits", "made_by", "span")
 
     def __init__(self, region: Region, bits: Node, fits: Node, span: tuple[float, float]) -> None:
         self.tracer, self.bits, self.fits, self.span = region.trace, bits, fits, span
+        self.made_by: tuple[Any, ...] = ()  # an operator and its operands, from which Python gets all the bits
         self.layout, self.dtype, self.actual = Strided.dense(()), INT64, None
         self.is_scalar, self.is_owner, self.is_writeable = True, False, True
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import sys
 from collections.abc import Callable
+from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -27,6 +28,16 @@ class Counted(NamedTuple):
     span: tuple[int, int, int] | None = None  # of a range with a fixed step, whose items can then be the loop's counter
     lists: tuple[tuple[Listed, int], ...] = ()  # whose lengths are taken to stay as they were
     is_iterator: bool = False
+    made_by: tuple[Any, ...] = ()  # a function, its arguments and its keywords, from which Python makes it again
+
+
+class Remaining(NamedTuple):
+    """The items that a loop has yet to go through: those from number `(counter - start) // step` on."""
+
+    iterable: Any
+    counter: int
+    start: int = 0
+    step: int = 1
 
 
 def counted(region: Region, value: Any) -> Counted | None:
@@ -135,4 +146,9 @@ _MAKERS |= {itertools.product: _product, np.ndindex: _ndindex}
 
 def maker_of(function: Any) -> Callable[..., Counted] | None:
     is_prange = "numba" in sys.modules and function is getattr(sys.modules["numba"], "prange", range)
-    return _range if is_prange else _MAKERS.get(function) if isinstance(function, type) else None
+    maker = _range if is_prange else _MAKERS.get(function) if isinstance(function, type) else None
+    return maker and partial(_made, maker, range if is_prange else function)
+
+
+def _made(maker: Callable[..., Counted], function: Any, region: Region, /, *args: Any, **kwargs: Any) -> Counted:
+    return maker(region, *args, **kwargs)._replace(made_by=(function, args, kwargs))

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from ..codegen.flow.ir import Access, Store
+from ..codegen.flow.ir import Access
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import INT64, UINT64
 from ..codegen.graph.sizes import larger, smaller
@@ -161,7 +161,7 @@ def set_item(region: Region, array: Array, key: Any, value: Any) -> None:
     (node,) = parts(region.in_rule(value_of, trace, _as_stored(region, value, array), dtype, ()))
     stored = region.element(node)
     region.before_write(array.storage)
-    return region.block.append(Store(access, stored))
+    return region.put(access, stored)
 
 
 def _as_stored(region: Region, value: Any, array: Array) -> Any:

@@ -45,12 +45,16 @@ def _natural(region: Region, node: Node, high: float) -> Any:
     return Wide.unsigned(region, bits, high) if high > HIGHEST else region.integer(region.size_of(bits, 0, high, True))
 
 
-def _beyond(region: Region, node: Node, args: tuple[Any, ...], overflows: Node | None, low: float, high: float) -> Any:
+def _beyond(
+    region: Region, node: Node, made_by: tuple[Any, ...], overflows: Node | None, low: float, high: float
+) -> Any:
     if low >= 0 and high < WORD:
         return _natural(region, node, high)
-    fits = region.op(ops.BITWISE_AND, *(_fits(region, arg) for arg in args))
+    fits = region.op(ops.BITWISE_AND, *(_fits(region, arg) for arg in made_by[1:]))
     fits = region.op(ops.BITWISE_AND, fits, region.op(ops.INVERT, overflows)) if overflows else fits
-    return Wide(region, node, fits, (max(low, -WORD * WORD), min(high, WORD * WORD)))
+    wide = Wide(region, node, fits, (max(low, -WORD * WORD), min(high, WORD * WORD)))
+    wide.made_by = made_by
+    return wide
 
 
 def overflowing(region: Region, function: Any, a: Any, b: Any) -> Any:
@@ -62,7 +66,7 @@ def overflowing(region: Region, function: Any, a: Any, b: Any) -> Any:
     if is_clipped:
         is_natural = function is not operator.sub and min(range_of(region, arg)[0] for arg in (a, b)) >= 0
         low, high = 0 if is_natural else -WORD * WORD, WORD * WORD
-    return _beyond(region, region.op(op, x, y), (a, b), region.op(ops.OVERFLOWS[op], x, y), low, high)
+    return _beyond(region, region.op(op, x, y), (function, a, b), region.op(ops.OVERFLOWS[op], x, y), low, high)
 
 
 def power_of_two(region: Region, b: Any) -> Any:
@@ -85,7 +89,7 @@ def operate(region: Region, function: Any, a: Any, b: Any) -> Any:
             return _natural(region, node, min(highs))
         if len(highs) == 2:
             return _natural(region, node, 2 ** int(max(highs)).bit_length() - 1)
-        return _beyond(region, node, (a, b), None, -WORD * WORD, WORD * WORD)
+        return _beyond(region, node, (function, a, b), None, -WORD * WORD, WORD * WORD)
     if (
         function is operator.truediv
         and is_unsigned(region, a)

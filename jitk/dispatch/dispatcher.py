@@ -27,6 +27,7 @@ from .recursion import plain_version
 from .skeletons import Skeleton, Skeletons
 from .steps import Steppers
 from .traced import TracedCall
+from .writer import expressed_midway
 
 _MOST_SIGNATURES = 512
 _MOST_REPLAYS = 64  # for one signature, which has the shapes of arrays unless they are symbols
@@ -70,7 +71,9 @@ class Dispatcher(Inlined):
         self._account = Account(budget or Budget(self.stats), self.stats)
         self._steppers = Steppers(self)
         self._skeletons = Skeletons(self)
-        self._policy = Policy(is_strict, repeat=self._steppers.repeat, split=lambda cut: self._skeletons.at(cut))
+        self._policy = Policy(
+            is_strict, repeat=self._steppers.repeat, split=lambda cut: self._skeletons.at(cut), express=expressed_midway
+        )
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         self.stats.calls += 1
@@ -122,7 +125,8 @@ class Dispatcher(Inlined):
         signatures = _signatures(given)
         account.budget.splits_branches |= any(replay.has_decisions for replay in missed_late)
         self.stats.note_trace()
-        call = TracedCall(self.__wrapped__, args, kwargs, self._backend, self._current_policy(history=self._history))
+        policy = self._current_policy(history=self._history, arguments=(args, kwargs))
+        call = TracedCall(self.__wrapped__, args, kwargs, self._backend, policy)
         try:
             result = call.run()
         finally:
@@ -242,7 +246,7 @@ class Dispatcher(Inlined):
         self._latest, self._latest_replay = latest, replay
 
     def _dry_run(self, args: tuple[Any, ...], kwargs: dict[str, Any], **options: Any) -> TracedCall:
-        policy = self._current_policy(is_dry=True, **options)
+        policy = self._current_policy(is_dry=True, arguments=(args, kwargs), **options)
         call = TracedCall(self.__wrapped__, args, kwargs, self._backend, policy)
         try:
             call.run()

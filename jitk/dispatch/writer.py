@@ -34,6 +34,7 @@ from ..trace.memory import Storage
 from ..trace.number import Number
 from ..trace.segment import Segment
 from ..trace.stages import Found, allocation, launch
+from ..trace.trace import Trace
 
 RESIZES_CONTAINER = "it adds to a container from outside, or removes from one"
 
@@ -149,6 +150,15 @@ class ReplayWriter:
             return script.in_order(list(map(Bind, self.storages.values()))), self._steps
         checks, run = launch(self.trace, segment, program, list(self.storages.values()))
         return script.in_order(checks), [run, *self._steps]
+
+
+def expressed_midway(trace: Trace, value: Any) -> tuple[list[Bind], Source] | None:
+    """Gives what a replay binds to get the real value, and its source; None if it cannot make that value."""
+    assert isinstance(trace.capture, Membrane)
+    try:
+        return ReplayWriter(trace.capture, value).as_value()
+    except Unrepeatable:
+        return None
 
 
 def _instance(kind: type, attributes: dict[str, Any]) -> Any:

@@ -22,7 +22,7 @@ _IS_NAN = 2
 def require_none(trace: Trace, witnesses: Any, failure: Failure) -> None:
     """Raises, when the program gets here, if any of the witnesses is not zero."""
     if witnesses.size:
-        worst = np.max(witnesses.astype(UINT64))
+        worst = np.max(witnesses.astype(UINT64), initial=0) if trace.region else np.max(witnesses.astype(UINT64))
         known = trace.arrays.known(worst)
         if known is None:
             trace.check(worst, failure)

@@ -18,6 +18,7 @@ from ..errors import Untraceable
 from ..runtime.internals import NO_VALUE
 from ..trace.array import Array
 from ..trace.memory import component
+from ..trace.region import HIGHEST
 from ..trace.values import Value, convert, each_part, new_array
 from .checks import as_element, require_none
 from .creation import empty, iota
@@ -182,6 +183,9 @@ def reduce(
     )
     if (where is not True or is_empty) and not has_initial and (ufunc.identity is None or initial is None):
         raise ValueError("there is nothing to start from")
+    if trace.region and not has_initial and (ufunc.identity is None or initial is None):
+        for axis_number in axes:  # an extent may change from one iteration to the next
+            trace.region.assume_within(source.layout.shape[axis_number], 1, HIGHEST)
     if has_initial and np.ndim(initial):
         raise ValueError("`initial` is one number")
     op = _primitive(ufunc, dtype)

@@ -22,6 +22,7 @@ class Script:
         self.harmless: set[Source] = set()  # they raise nothing, or only what the plain function would raise there
         self.private: set[Source] = set()  # objects that each replay makes for itself
         self.is_trusting = False
+        self.may_miss_late = False  # a run after the first effect has a check that can only miss
         self.is_committed = False  # a stage has had an effect that others can see
         self._late: dict[Source, bool] = {}  # whether each waits for a stage
         self._constants: dict[Any, Constant] = {}
@@ -114,7 +115,24 @@ class Script:
         if not self.is_committed:
             return False
         after = dropwhile(lambda check: not isinstance(check, Commit), self.in_order([]))
-        return any(isinstance(x, Guard) or (isinstance(x, Bind) and x.source not in self.harmless) for x in after)
+        return self.may_miss_late or any(
+            isinstance(x, Guard) or (isinstance(x, Bind) and x.source not in self.harmless) for x in after
+        )
+
+    def early_checks(self, without: set[Source]) -> tuple[list[Check], set[Source]]:
+        """Gives the checks that need no stage and none of these sources, and the sources that follow from these."""
+        left_out, kept = set(without), []
+
+        def is_left_out(source: Source) -> bool:
+            return source in left_out or (Bind(source) not in self.checks and any(map(is_left_out, source.operands)))
+
+        for check in (x for x in self.checks if isinstance(x, Bind | Guard) and not self._must_wait(x)):
+            sources = [check.source, *(check.source.operands if isinstance(check, Bind) else [check.expected])]
+            if not any(map(is_left_out, sources)):
+                kept.append(check)
+            elif isinstance(check, Bind):
+                left_out.add(check.source)
+        return [*kept], left_out
 
     def require(self, test: Test, source: Source | None, expected: Any) -> None:
         if source:

@@ -17,7 +17,8 @@ from ..codegen.procedure.records import Procedure, moved_by
 from ..codegen.simplify.rules import without_slopes
 from .memory import Storage
 from .region_arrays import Region
-from .stages import run_pending, run_region
+from .region_runs import run_region
+from .stages import run_pending
 
 _ON_SIZES: dict[Any, Any] = {ops.ADD: operator.add, ops.SUBTRACT: operator.sub, ops.MULTIPLY: operator.mul}
 _MOST_TERMS = 12

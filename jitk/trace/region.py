@@ -8,7 +8,7 @@ from math import inf
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..codegen.flow.dependence import is_always_natural
-from ..codegen.flow.ir import Block, Builder, Check, Loop, reached
+from ..codegen.flow.ir import Access, Block, Builder, Check, Loop, SideExit, Store, reached
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import BOOL, INT64, DType
 from ..codegen.graph.nodes import Node
@@ -55,6 +55,8 @@ class Values(Segment, Builder):
         self.only_if: Node | None = None  # checks hold only where this does
         self.stack: Callable[[], list[Line]] = list  # of the interpreted calls, innermost first
         self.exit: BaseException | None = None  # what last ended a path
+        self.side_exit: SideExit | None = None  # the latest, for as long as nothing that it refers to is written
+        self.changes: list[int] = []  # the ages of the memories that have been written, in turn
         self._sizes: dict[Node, int] = {}
         self._extents: dict[Node, Size] = {}
         self._newest: dict[Node, int] = {}
@@ -88,16 +90,27 @@ class Values(Segment, Builder):
         return node if cast is node else self.op(cast.op, *cast.operands, dtype=dtype)
 
     def require(self, condition: Node, failure: Failure | None = None, witness: Node | None = None) -> None:
-        """Without a failure, Python does the work again if the condition does not hold."""
+        """Without a failure, Python takes over if the condition does not hold."""
         if self.only_if:
             condition = self.op(ops.BITWISE_OR, condition, self.op(ops.INVERT, self.only_if))
         is_repeated = any(isinstance(old, Check) and old.condition is condition for old in self.block[-40:])
         if is_repeated or (condition.op is ops.CONST and condition.value):
             return
         if failure is None or self.is_watched:
-            return self.block.append(Check(condition))
+            return self.block.append(Check(condition, origin=self.graph.origin, exit=self.side_exit))
         self.failures.append(self.trace.located(failure, self.stack()))
         return self.block.append(Check(condition, len(self.failures) - 1, witness))
+
+    def put(self, access: Access, value: Node) -> None:
+        """Stores one element."""
+        self.block.append(Store(access, value))
+        self.note_change(-1 if access.memory.is_pointer or access.memory.slot is not None else access.memory.age)
+
+    def note_change(self, age: int = -1) -> None:
+        """Notes that something of this age has changed. Python cannot go on from a point that saw it unchanged."""
+        self.changes.append(age)
+        if self.side_exit and age < self.side_exit.age:
+            self.side_exit = None
 
     # Integers
 

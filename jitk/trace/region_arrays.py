@@ -10,7 +10,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..codegen.flow.ir import Access, Allocate, Load, Loop, Memory, Move, Store, reached
+from ..codegen.flow.exits import is_effect
+from ..codegen.flow.ir import Access, Allocate, Load, Loop, Memory, Move, Store, reached, walk
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import FLOAT32, FLOAT64, INT64, DType
 from ..codegen.graph.nodes import Node
@@ -65,6 +66,7 @@ class Region(Values):
         self.cut: Cut | None = None  # the one that would leave its statement to Python
         self.fresh: list[Any] = []  # the iterators that it has made
         self.generators: dict[Any, Any] = {}  # that it draws from, with their sources
+        self._wholes: dict[int, tuple[Array, int]] = {}  # by id: arrays whose variable passes from path to path
         self._own: WeakKeyDictionary[Storage, None] = WeakKeyDictionary()
         self._pending: WeakKeyDictionary[Storage, None] = WeakKeyDictionary()
         self._memories: dict[Node, Memory] = {}
@@ -86,6 +88,18 @@ class Region(Values):
 
     def is_pointed_to(self, storage: Storage) -> bool:
         return storage.node in self._memories and self._memories[storage.node].is_pointer
+
+    @property
+    def has_effects(self) -> bool:
+        """Says whether others can see what it does: its writes, its draws, or the attributes that it assigns."""
+        return any(map(is_effect, walk(self.body)))
+
+    def wholeness(self, array: Array) -> int:
+        """Gives a size that is 1 where the array is the very one that owns its memory, and 0 where it is a view."""
+        return self._wholes[id(array)][1] if id(array) in self._wholes else int(array.is_owner)
+
+    def note_wholeness(self, array: Array, wholeness: int) -> None:
+        self._wholes[id(array)] = array, wholeness
 
     def is_fresh(self, iterator: Any) -> bool:
         return any(iterator is made for made in self.fresh)
@@ -141,7 +155,7 @@ class Region(Values):
         ):
             return storage.node
         if storage not in self._leaves:
-            self.outer[storage] = Memory(storage.name, storage.dtype, len(self.inputs))
+            self.outer[storage] = Memory(storage.name, storage.dtype, len(self.inputs), is_seen=not storage.is_private)
             self.inputs.append(storage)
             self._leaves[storage] = self.leaf(self.outer[storage], storage.shape)
         return self._leaves[storage]
@@ -292,7 +306,7 @@ class Region(Values):
             access = self.access(memory, size, flat)
             if type(at.offset) is int and not offsets and len(point) > 1:
                 access = access._replace(layout=at, subscripts=point)
-            self.block.append(Store(access, self.op(combine, self.load(access), value) if combine else value))
+            self.put(access, self.op(combine, self.load(access), value) if combine else value)
 
         if _is_small(at.shape):  # all is read before anything is written
             memo: Memo = {}
@@ -316,6 +330,7 @@ class Region(Values):
         counter = self.local(INT64, name)
         symbol = self.size_of(counter, bounds(span[0])[0], max(bounds(span[1])[1], bounds(span[0])[0]))
         loop = Loop([], self.graph.origin, counter, self.node_of(start), self.node_of(count), step, symbol, span)
+        loop.exit = self.side_exit
         self.loops.append(loop)
         try:
             with self.inside(loop.body):
@@ -457,8 +472,6 @@ class Region(Values):
             for inner in product(*map(range, shape)):
                 total = self.op(fold, total, term(inner, memo))
             return total
-        if fold in (ops.MAXIMUM, ops.MINIMUM):
-            self.require(self.op(ops.LESS, 0, self.node_of(Strided.dense(shape).size)))
         # With no pairwise order, a float32 sum needs the wider total to be as accurate as NumPy's.
         dtype = FLOAT64 if node.dtype == FLOAT32 and fold is ops.ADD else node.dtype
         total = self.local(dtype, "total")

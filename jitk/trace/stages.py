@@ -3,33 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
 from ..codegen.graph.dtypes import FLOAT64
-from ..codegen.graph.sizes import Binding, hint
-from ..replay.records import MISS, Attribute, Bind, Check, Computed, Constant, Display, Item, Run, Source, Test
-from ..runtime.cuda.arrays import DeviceArray
+from ..codegen.graph.sizes import Binding
+from ..replay.records import MISS, Attribute, Bind, Check, Computed, Constant, Display, Run, Source, Test
 from ..runtime.native.program import FIRST_CHECK, Runnable
 from .array import Array
 from .arrays import NEEDS_VALUE
-from .events import CompiledLoop
 from .memory import Real, Storage
 from .number import Number
 from .segment import Failure, Segment, WrongGuess, error_for
 
 if TYPE_CHECKING:
-    from .region_arrays import Region
+    from .supervisor import Left
     from .trace import Trace
-
-# The words of a region's record that say how it ended, as in codegen/flow/printer.py and include/flow.h.
-_STATUS, _WITNESS, _ENDING = range(3)
-_FIRST_ERROR = 2
-_PYTHON_PER_COST = 0.03  # microseconds
-
 
 FIRST_STEP = "jitk_first"  # the parameter of a batch of time steps for the loop's variable
 NOT_BOUND = NotImplemented  # what a batch is given for a variable that is not bound yet
@@ -42,7 +33,7 @@ class Ending:
 
 
 class Escaped(Exception):
-    """The region met a case that it leaves to Python, and what it wrote has been put back."""
+    """The region met a case that it leaves to Python, before it had done anything that others could see."""
 
     def __str__(self) -> str:
         return "its loop met a case that only Python can do, such as an int beyond 64 bits"
@@ -177,35 +168,13 @@ def as_number(trace: Trace, array: Array, kind: type) -> Any:
     return number
 
 
-def _locked(run: Callable[..., int], generators: Sequence[Any], *args: Any) -> int:
-    with ExitStack() as locks:
-        for lock in {id(lock := generator.bit_generator.lock): lock for generator in generators}.values():
-            locks.enter_context(lock)
-        return run(*args)
-
-
-def _on_trial(run: Callable[..., int], written: list[int], table: Any, parameters: bytes, *arrays: Any) -> int:
-    """Runs a region, and puts back the arrays at these positions if it leaves the work to Python."""
-    given = [arrays[position] for position in written]
-    restorers = [x.saved() if type(x) is DeviceArray else partial(np.copyto, x, x.copy("K")) for x in given]
-    status = run(table, parameters, *arrays)
-    for restore in restorers if status and arrays[-1][_STATUS] < _FIRST_ERROR else ():
-        restore()
-    return status
-
-
-def _region_failed(failures: list[Failure], status: int, record: Real, *symbols: Any) -> Any:
-    if status < FIRST_CHECK or record[_STATUS] < _FIRST_ERROR:
-        return MISS
-    raise failures[record[_STATUS] - _FIRST_ERROR](int(record[_WITNESS]), Binding(symbols.__getitem__))
-
-
 class Finished(NamedTuple):
     trace: Trace
     inputs: list[Storage]
     record: Real | None  # None if a dry run did not need to run the region
     source: Source
     ending: int
+    left: Left | None = None  # if it took a side exit
 
     def read(self, reader: Callable[[Real, Sequence[Real]], Any]) -> Found:
         script = self.trace.script
@@ -241,47 +210,3 @@ class Finished(NamedTuple):
                     bool(np.may_share_memory(value, storage.memory)),
                 )
         return entered
-
-
-def run_region(trace: Trace, region: Region, words: int, endings: list[bool], is_last: bool) -> Finished:
-    """`endings` says whether it may go on, and whether it may return. After `is_last`, a return ends the call."""
-    script, runner, origin = trace.script, trace.runner, trace.graph.origin
-    with trace.recording_into(region):
-        runner.backend.check_region(region)
-    run_pending(trace)
-    compiled, program = runner.region_program(region)
-    runner.events += [CompiledLoop(compiled, origin)] * trace.policy.is_dry
-    trace.ledger.balance += (saving := _PYTHON_PER_COST * hint(compiled.work))
-    trace.ledger.saved += saving
-    source = Computed(np.empty, Constant(words), Constant(np.int64))
-    if trace.policy.is_dry and (trace.arrays.has_specs or (is_last and not endings[0])):
-        return Finished(trace, region.inputs, None, source, int(not endings[0]))
-    assert program
-    record, generators = np.zeros(words, np.int64), list(region.generators)
-    inputs = [trace.arrays.memory_of(storage) for storage in region.inputs]
-    parameters = region.frame().pack(*[value.item() for _, value in region.params])
-    has_effect = writes_outside(region) or any(x not in script.private for x in region.generators.values())
-    written = [at for at, storage in enumerate(region.inputs) if storage in region.written and compiled.may_escape]
-    run = partial(_on_trial, program.run, written) if written else program.run
-    try:
-        status = _locked(run, generators, program.table, parameters, *inputs, record)
-        if status and _region_failed(region.failures, status, record, *(x.hint for x in trace.sizes.symbols)) is MISS:
-            raise Escaped
-    except Escaped:
-        raise
-    except BaseException:
-        trace.stop_replay("it raised an exception")
-        raise
-    if script.is_replayable and not trace.policy.is_dry:
-        trace.sizes.add_guards()
-        checks, arguments = arguments_of(trace, region, program, [source])
-        call = Computed(run, *arguments)
-        if drawn := [cast(Source, own) for own in region.generators.values()]:
-            call = Computed(_locked, Constant(run), Display(tuple, *drawn), *arguments)
-        step = Run(call, partial(_region_failed, region.failures), (source, *symbols_of(trace)))
-        script.add_stage([*checks, step], [source])
-    if has_effect:
-        trace.splitter.note_effect(region.cut)
-    if all(endings):
-        script.require(Test.EQUAL, Item(source, Constant(_ENDING)), int(record[_ENDING]))
-    return Finished(trace, region.inputs, record, source, int(record[_ENDING]))

@@ -16,7 +16,7 @@ import numpy as np
 from ..backend.host import Backend
 from ..codegen.graph.nodes import Origin
 from ..errors import Cause, Uncapturable, UnsupportedError, Untraceable
-from ..replay.records import Source
+from ..replay.records import Bind, Source
 from ..replay.script import Script
 from ..spec import Buckets
 from ..tracebacks import Line, traceback_at
@@ -59,6 +59,8 @@ class Policy(NamedTuple):
     warmed: History | None = None  # it learns where those are
     repeat: Callable[..., Finished | None] | None = None  # runs a time-step loop in batches
     split: Callable[[Cut], Any] | None = None  # gives the function's skeleton, if it has one
+    express: Callable[[Trace, Any], tuple[list[Bind], Source] | None] | None = None  # says how a replay gets a value
+    arguments: tuple[Any, ...] = ()  # the call's own `args` and `kwargs`, until it is over
     is_piece: bool = False  # of a split function
     splits_branches: bool = False  # Python takes each branch on a run-time value, between two pieces
 
@@ -88,6 +90,8 @@ class Capture(Protocol):
     def enter_fixed(self, value: Any) -> Any: ...
     def enter(self, value: Any, source: Source | None, name: str = "") -> Any: ...
     def target_of(self, value: Any) -> tuple[Any, Source | None]: ...
+    def is_outside(self, value: Any) -> bool: ...
+    def enter_closure(self) -> tuple[Any, ...]: ...
     def enters(self, target: Any) -> bool: ...
     def is_traced(self, function: Any) -> bool: ...
     def note_branch(self) -> None: ...
@@ -402,6 +406,8 @@ class Trace:
         self.segment.release()
         self.begin(Segment())
         self.arrays.close()
+        if not isinstance(self.restarting, Retrace):  # the next trace takes over the policy
+            self.policy = self.policy._replace(arguments=())
         self.take_down_scaffolding()
         self.phase, self.raised, self.restarting = Phase.FINISHED, None, None
 

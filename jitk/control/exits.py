@@ -1,0 +1,122 @@
+"""Keeps track of the points in a region from which Python can go on, and chooses one for each check that needs it.
+
+A point is noted after each statement or call that writes to something, and at the start of each iteration. It serves
+all the checks up to the next write, since Python may repeat whatever has no effect.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..codegen.flow.exits import choose_exits, has_checks
+from ..codegen.flow.ir import Access, Check, Loop, Memory, SideExit
+from ..codegen.flow.printer import LEAVE_WORD
+from ..codegen.graph import ops
+from ..codegen.graph.dtypes import INT64
+from ..errors import Uncapturable
+from ..trace.region_arrays import Region
+from .handover import PENDING, Handover
+
+if TYPE_CHECKING:
+    from .paths import Frame
+
+
+class MustSettle(BaseException):
+    """The region is to be traced again, with each array in memory at each point."""
+
+
+class Parting(NamedTuple):
+    """How things stood where paths parted, or where a loop began."""
+
+    side_exit: SideExit | None
+    changes: int
+    points: int
+
+
+class SideExits:
+    def __init__(self, region: Region, frames: list[Frame]) -> None:
+        region.trace.scaffolding.add(self)
+        self.region, self.frames = region, frames
+        # A transformed loop works on copies, and one on a GPU cannot call Python.
+        self.is_enabled = region.trace.runner.is_on_cpu and not region.trace.tape
+        self.settles = False
+        self.can_watch = True  # a replay's guards can tell when the outside has changed
+        self.has_watched = False
+        self.own_lists: dict[int, Any] = {}
+        self.kept: list[Handover] = []
+        self._points: dict[SideExit, Handover] = {}
+        self._earlier: dict[SideExit, SideExit] = {}  # for one in a loop that writes nothing: that before the loop
+        self._record = Memory("record", INT64, is_record=True)
+
+    def mark(self, is_forced: bool = False) -> None:
+        """Notes the present point, unless the last one still serves."""
+        region = self.region
+        if not self.is_enabled or (region.side_exit and not is_forced):
+            return
+        if self.settles:
+            region.settle()
+        handover = Handover(region, self.frames, self.own_lists)
+        region.side_exit = SideExit(handover.values, handover.obstacle)
+        self._points[region.side_exit] = handover
+
+    def parting(self) -> Parting:
+        return Parting(self.region.side_exit, len(self.region.changes), len(self._points))
+
+    def _survivor(self, parting: Parting) -> SideExit | None:
+        exit = parting.side_exit
+        return exit if exit and all(age > exit.age for age in self.region.changes[parting.changes :]) else None
+
+    def rejoin(self, parting: Parting) -> None:
+        """Notes that the paths have met again. What each of them noted is out of reach from here."""
+        self.region.side_exit = self._survivor(parting)
+
+    def close_loop(self, parting: Parting) -> None:
+        """If the loop wrote nothing, Python can as well run all of it, and it then has less to keep at hand."""
+        if before := self._survivor(parting):
+            inside = list(self._points)[parting.points :]
+            self._earlier |= {exit: before for exit in inside if exit is not self.region.side_exit}
+
+    def watch(self, is_binding: bool) -> None:
+        """Leaves here once another thread has changed what the call has read. If it binds, no other test does that."""
+        region = self.region
+        if self.is_enabled and self.can_watch:
+            word = region.load(Access(self._record, region.node_of(LEAVE_WORD), LEAVE_WORD, is_proven=True))
+            stays, origin = region.op(ops.EQUAL, word, 0), region.graph.origin
+            check = Check(stays, origin=origin, exit=region.side_exit, is_optional=not is_binding, ends_loop=is_binding)
+            region.block.append(check)
+            self.has_watched = True
+        elif self.is_enabled and is_binding:
+            raise Uncapturable("its end depends on a flag that another thread may change", "", region.graph.origin)
+
+    def choose(self, reserve: Callable[[int], int]) -> None:
+        """Keeps the exits that the finished region needs. `reserve` gives the first of so many words of its record."""
+        choose_exits(self.region.body, self._chosen, False)
+        exits = [exit for exit in self._points if exit.number]
+        first_word = reserve(max((len(exit.values) for exit in exits), default=0))
+        for number, exit in enumerate(exits, 1):
+            exit.number, exit.first_word = number, first_word
+            self._points[exit].resumption.first_word = first_word
+        self.kept = [self._points[exit] for exit in exits]
+
+    def _chosen(self, statement: Check | Loop, is_late: bool) -> SideExit | None:
+        is_watch = isinstance(statement, Check) and (statement.is_optional or statement.ends_loop)
+        can_fail = has_checks(statement.body) if isinstance(statement, Loop) else statement.failure is None
+        if not (self.is_enabled and can_fail and (is_late or is_watch)):
+            return None
+        options = [statement.exit] if statement.exit else []
+        while options and options[-1] in self._earlier:
+            options.append(self._earlier[options[-1]])
+        # A loop that is told to stop keeps what it has done so far.
+        if usable := [exit for exit in (options if is_watch else reversed(options)) if not exit.obstacle]:
+            usable[0].number = 1
+            return usable[0]
+        if not self.settles and any(exit.obstacle == PENDING for exit in options):
+            raise MustSettle
+        obstacle = options[0].obstacle if options else "the middle of a statement"
+        if isinstance(statement, Loop):
+            return SideExit([], obstacle)
+        if statement.is_optional or not is_late:
+            return None
+        reason = f"Python may have to take over after the loop's first write, and could not go on from {obstacle}"
+        raise Uncapturable(reason, "write to a new array, and copy that after the loop", statement.origin)

@@ -1,0 +1,181 @@
+"""Compiles a function that goes on from the middle of another, after a side exit.
+
+Python has no `goto`, so a flag skips all that comes before the point. A part of an expression that has been worked out
+already takes that value, once.
+
+    for i in range(n):                      for <item> in <known>.pop(0) if 0 in <known> else range(n):
+        a[i] += 1                    =>         if not <skipping>:
+        total += f(i)  # from here                  i = <item>
+                                                    a[i] += 1
+                                                <skipping> = False
+                                                total += f(i)
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from types import CellType, CodeType, FunctionType
+from typing import Any, NamedTuple
+
+from ..runtime import internals
+from .source import compiled_like, statements_in, syntax_of
+
+_CALL = -1  # among the known values: what finishes the call that is under way
+_OURS = ("known", "variables", "skipping", "item", "old", "locals", "Ended")
+
+
+class Position(NamedTuple):
+    """A point in one frame."""
+
+    code: CodeType
+    body: tuple[ast.stmt, ...]  # of the function; or in a region's own frame, its statement and those after it
+    statement: ast.stmt
+    is_finished: bool  # with that statement
+    known: tuple[
+        ast.AST, ...
+    ]  # the expressions that have a value, and an augmented assignment that has read its target
+    calling: ast.expr | None
+
+
+class _Ended(NamedTuple):
+    variables: dict[str, Any]
+
+
+def resumed(
+    position: Position,
+    is_whole: bool,
+    names: dict[str, Any],
+    cells: Sequence[CellType] | None,
+    variables: dict[str, Any],
+    known: list[Any],
+    inner: Callable[[], Any] | None,
+) -> Callable[[], Any]:
+    """Gives a function that runs the rest of the frame, and returns its result.
+
+    Unless it `is_whole`, that only finishes the first statement of the body. It then says whether that returned, with
+    the result or with the variables.
+    """
+    own = frozenset(variables).difference(position.code.co_freevars if cells is not None else ())
+    code = _compiled(position, is_whole, own)
+    by_name = dict(zip(position.code.co_freevars, cells or (), strict=False))
+    closure = tuple(by_name.get(name) or CellType() for name in code.co_freevars)
+    first = variables.get(next(iter(position.code.co_varnames), ""))
+    run = partial(
+        FunctionType(code, names, None, None, closure),
+        first,
+        dict(enumerate(known)) | ({_CALL: inner} if inner else {}),
+        variables,
+        locals,
+        _Ended,
+    )
+    if is_whole:
+        return run
+    return lambda: (False, result.variables) if type(result := run()) is _Ended else (True, result)
+
+
+def _parsed(text: str, place: ast.AST, **parts: Any) -> list[Any]:
+    """Gives the statements of a template, with these expressions or statements in place of their names."""
+
+    class Filler(ast.NodeTransformer):
+        def visit_Expr(self, node: ast.Expr) -> Any:
+            is_block = type(parts.get(getattr(node.value, "id", ""))) is list
+            return (
+                (parts[node.value.id] or ast.copy_location(ast.Pass(), place)) if is_block else self.generic_visit(node)
+            )  # type: ignore[attr-defined]
+
+        def visit_Name(self, node: ast.Name) -> Any:
+            if type(part := parts.get(node.id)) is not str and part is not None:
+                return part
+            node.id = part or (f"<{node.id}>" if node.id in _OURS else node.id)
+            return node
+
+    module = internals.parse(text)
+    for node in ast.walk(module):
+        ast.copy_location(node, place)
+    return Filler().visit(module).body  # type: ignore[no-any-return]
+
+
+@lru_cache(maxsize=256)
+def _compiled(position: Position, is_whole: bool, variables: frozenset[str]) -> CodeType:
+    copies: dict[int, Any] = {}
+    body = copy.deepcopy([*position.body[: None if is_whole else 1]], copies)
+    for node in (node for statement in body for node in ast.walk(statement) if hasattr(node, "lineno")):
+        if (getattr(node, "end_lineno", 0) or 0) < node.lineno:  # a comprehension's statements have no text
+            vars(node).update(end_lineno=node.lineno, col_offset=-1, end_col_offset=-1)
+    statement, syntax = copies[id(position.statement)], syntax_of(position.code)
+    known = {copies[id(node)]: number for number, node in enumerate(position.known)}
+    body = _skipping_to(statement, position.is_finished, body)
+    recaller = _Recaller(known, position.calling and copies[id(position.calling)], body)
+    body = [recaller.visit(own) for own in body]
+
+    (tree,) = _parsed("def resumed(first, known, variables, locals, Ended): skipping = True", statement)
+    for argument in tree.args.args[1:]:
+        argument.arg = f"<{argument.arg}>"
+    code = position.code
+    # `super()` looks at the first argument.
+    tree.name, tree.args.args[0].arg = (
+        code.co_name,
+        code.co_varnames[0] if "__class__" in code.co_freevars else "<first>",
+    )
+    declarations = [x for x in (syntax.statements if syntax else ()) if isinstance(x, ast.Global | ast.Nonlocal)]
+    tree.body[:0] = copy.deepcopy(declarations)
+    # A variable that has no value here must not be taken for a global.
+    for name in sorted(variables | {*code.co_varnames, *code.co_cellvars}):
+        tree.body += _parsed(
+            "if key in variables: name = variables.pop(key)", statement, name=name, key=ast.Constant(name)
+        )
+    tree.body += [*body, *_parsed("return Ended(locals())", statement)[: not is_whole]]
+    tree.lineno, tree.end_lineno = code.co_firstlineno, max(code.co_firstlineno, tree.end_lineno)
+    tree.col_offset = tree.end_col_offset = -1
+    return compiled_like(ast.fix_missing_locations(tree), [], code).replace(co_qualname=code.co_qualname)
+
+
+def _skipping_to(goal: ast.stmt, is_finished: bool, block: list[ast.stmt], first: Sequence[ast.stmt] = ()) -> list[Any]:
+    """Gives the block with all that comes before the goal under the flag. `first` goes before the rest of that."""
+    at = next(at for at, statement in enumerate(block) if goal in statements_in([statement]))
+    statement: Any = block[at]
+    if statement is goal:
+        done, rest = [*first, *block[: at + is_finished]], block[at + is_finished :]
+        return [*_parsed("if not skipping: done\nskipping = False", goal, done=done), *rest]
+    is_in_body = goal in statements_in(statement.body)
+    binding = []
+    if isinstance(statement, ast.For) and is_in_body:
+        binding = _parsed("target = item", statement, target=statement.target)
+        statement.target = ast.copy_location(ast.Name("<item>", ast.Store()), statement.target)
+    else:
+        field = "iter" if isinstance(statement, ast.For) else "test"
+        text = (
+            "() if skipping else old"
+            if field == "iter"
+            else "skipping or old"
+            if is_in_body
+            else "not skipping and old"
+        )
+        setattr(statement, field, _parsed(text, statement, old=getattr(statement, field))[0].value)
+    arm = statement.body if is_in_body else statement.orelse
+    arm[:] = _skipping_to(goal, is_finished, arm, binding)
+    return [*_parsed("if not skipping: done", statement, done=[*first, *block[:at]]), *block[at:]]
+
+
+class _Recaller(ast.NodeTransformer):
+    """Makes each expression that has a value take it, the first time that Python comes to it."""
+
+    def __init__(self, known: dict[ast.AST, int], calling: ast.expr | None, body: list[ast.stmt]) -> None:
+        self.known, self.calling, self.declarations = known, calling, statements_in(body)
+
+    def visit(self, node: ast.AST) -> Any:
+        if isinstance(node, ast.Global | ast.Nonlocal) and node in self.declarations:
+            return ast.copy_location(ast.Pass(), node)  # they go first
+        made: Any = self.generic_visit(node)
+        if node is self.calling:
+            return _parsed(f"known.pop({_CALL})() if {_CALL} in known else made", node, made=made)[0].value
+        if (number := self.known.get(node)) is None:
+            return made
+        if isinstance(made, ast.expr):
+            return _parsed(f"known.pop({number}) if {number} in known else made", node, made=made)[0].value
+        update = ast.copy_location(ast.AugAssign(ast.Name("<old>", ast.Store()), made.op, made.value), node)
+        text = f"if {number} in known:\n old = known.pop({number})\n update\n target = old\nelse: made"
+        return _parsed(text, node, update=[update], target=made.target, made=[made])[0]

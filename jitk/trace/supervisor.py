@@ -1,0 +1,116 @@
+"""Python's part in a region that others can watch, or that may leave by the side.
+
+The region calls a visitor every few milliseconds. That stores the attributes which the loop has assigned, and tells the
+loop to leave if another thread has changed what the call has read. The region calls it once more at a side exit.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+from ..backend.host import Stats
+from ..codegen.flow.printer import EXIT_WORD, LEAVE_WORD, VISITOR_WORD
+from ..replay.printer import build_replay
+from ..replay.records import Check, Display, Replay, Return, Source
+from .memory import Real
+
+
+class Resumable(Protocol):
+    """A point from which Python can go on."""
+
+    def copy_memory(self, record: Real, inputs: Sequence[Real]) -> Any: ...
+    def finish(self, given: Any, outer: Sequence[Any], with_tail: bool) -> tuple[bool, Any]: ...
+
+
+class Assignments(NamedTuple):
+    """Those of a region to one attribute. A word of the record says which was the last, counting from 1."""
+
+    name: str
+    word: int
+    readers: list[Callable[[Real, Sequence[Real]], Any]]
+    is_sum: bool  # each of them adds to it
+
+    def take(self, record: Real) -> list[Any]:
+        """Gives the value in a list, unless nothing has been assigned since it was last taken."""
+        number, record[self.word] = record[self.word], 0
+        return [self.readers[number - 1](record, ())] if number else []
+
+
+class Left(NamedTuple):
+    """What a run gives in place of its status if the region took a side exit."""
+
+    number: int
+    record: Real
+    given: Any
+
+
+class Supervisor:
+    def __init__(self, exits: list[Resumable], live: list[Assignments], late: list[Assignments], stats: Stats) -> None:
+        """The `live` attributes are stored as the region runs, and the `late` ones here only at a side exit."""
+        self.exits, self.live, self.late, self.stats = exits, live, late, stats
+        self.guards: list[Check] | None = None  # on all that the call has read, if the region watches for changes
+        self.numbers: list[Source] = []  # those that it has been given
+
+    @cached_property
+    def look(self) -> Replay:
+        """Gives the region's numbers as they would be now, or a miss."""
+        return build_replay(self.guards or [], [Return(Display(tuple, *self.numbers))])
+
+    def run(
+        self, run: Callable[..., int], outside: tuple[Any, ...], table: Any, parameters: bytes, *arrays: Any
+    ) -> Any:
+        visitor = _Visitor(self, arrays, *outside)
+        record = arrays[-1]
+        record[VISITOR_WORD] = id(visitor)
+        try:
+            status = run(table, parameters, *arrays)
+        finally:
+            visitor.store()
+        return visitor.left or status
+
+    def finish(self, left: Left, outer: Sequence[Any], owners: Sequence[Any], with_tail: bool) -> tuple[bool, Any]:
+        """Lets Python go on from the side exit. `outer` has the objects that each of the exits needs."""
+        self.stats.note_numpy()
+        for assignments, owner in zip(self.late, owners, strict=True):
+            for value in assignments.take(left.record):
+                object.__setattr__(owner, assignments.name, value)
+        return self.exits[left.number].finish(left.given, outer[left.number], with_tail)
+
+
+class _Visitor:
+    def __init__(
+        self,
+        supervisor: Supervisor,
+        arrays: Sequence[Real],
+        owners: Sequence[Any],
+        first_values: Sequence[Any],
+        numbers: tuple[Any, ...],
+        *call: Any,
+    ) -> None:
+        self.supervisor, self.inputs, self.record = supervisor, arrays[:-1], arrays[-1]
+        self.owners, self.numbers, self.call = owners, numbers, call
+        self.ours = list(first_values)  # each attribute as the region last had it
+        self.is_disturbed = False  # another thread has assigned to one of them
+        self.left: Left | None = None
+
+    def __call__(self) -> None:
+        supervisor, record = self.supervisor, self.record
+        self.store()
+        if number := int(record[EXIT_WORD]):
+            self.left = Left(number - 1, record, supervisor.exits[number - 1].copy_memory(record, self.inputs))
+        elif supervisor.guards is not None:
+            # Two NaNs are unequal, but print alike.
+            record[LEAVE_WORD] = self.is_disturbed or repr(supervisor.look(*self.call)) != repr(self.numbers)
+
+    def store(self) -> None:
+        for at, (assignments, owner) in enumerate(zip(self.supervisor.live, self.owners, strict=True)):
+            before, new = self.ours[at], assignments.take(self.record)
+            present = getattr(owner, assignments.name, before)
+            for value in new:
+                # What another thread has added to a counter stays.
+                total = present + (value - before) if assignments.is_sum and present is not before else value
+                object.__setattr__(owner, assignments.name, total)
+                self.ours[at] = value
+            self.is_disturbed |= present is not before

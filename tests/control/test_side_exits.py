@@ -1,0 +1,439 @@
+"""A compiled loop that has written to the caller's arrays leaves to Python where it stands, and takes nothing back."""
+
+import itertools
+import math
+import subprocess
+import sys
+import textwrap
+import threading
+import time
+import tracemalloc
+from collections import namedtuple
+
+import numpy as np
+import pytest
+from oracle import aliasing, assert_same, outcome
+
+import jitk
+from jitk.trace import supervisor
+
+Pair = namedtuple("Pair", "low high")
+COUNT = 300
+
+
+def squares(out, at):
+    total = 0
+    for i in range(len(at)):
+        out[i] += 1
+        total += int(at[i]) * int(at[i])
+        out[i] *= 3
+    return total
+
+
+def nested(out, at):
+    seen, product = [], 1
+    for i, value in enumerate(at):
+        for j in range(i % 7, 0, -2):
+            out[j] += 1
+            if j == 3:
+                continue
+            product = int(value) * int(value) * j
+            seen.append(j)
+        else:
+            out[i] -= 1
+        if i > 250:
+            break
+    return seen, product, i
+
+
+def with_while(out, at):
+    i, total = 0, 0.0
+    while i < len(at):
+        out[i] += 1
+        if i % 2:
+            total += float(int(at[i]) ** 2 % 1000)
+        else:
+            total -= int(at[i]) ** 3 % 7
+        i += 1
+    else:
+        out[0] = -1
+    return total
+
+
+def bump(out, i, value):
+    out[i] += 1
+    wide = int(value) * int(value)
+    out[i - 1] += wide % 5
+    return wide
+
+
+def through_a_helper(out, at):
+    total = 0
+    for i in range(len(at)):
+        out[0] += bump(out, i, at[i]) % 3 + bump(out, 0, at[i]) % 2
+        total = max(total, bump(out, i, at[i]) if i % 2 else 1)
+    return total
+
+
+def own_arrays(out, at):
+    a, b = np.zeros(40), np.ones(40)
+    for i in range(len(at)):
+        scratch = np.zeros((2, 20))
+        row, doubled = scratch[1], a * 2
+        a, b = b, a
+        out[i] += 1
+        big = int(at[i]) * int(at[i]) % 11
+        row[3] = big
+        a[i % 40] = scratch[1, 3] + doubled[0]
+    return a, b
+
+
+def swapped(out, at):
+    a, b = out, np.zeros(len(out))
+    for i in range(len(at)):
+        a[i] += 1
+        b[i], a[0] = i, int(at[i]) * int(at[i]) % 9
+        a, b = b, a
+    return a, b
+
+
+def over_objects(out, at):
+    for i, (k, value) in enumerate(zip(reversed(range(len(at))), at, strict=True)):
+        for name, pair in (("a", Pair(i, k)), ("b", Pair(k, i))):
+            out[pair.low] += len(name)
+            out[pair.high] += int(value) * int(value) % 3
+    return out
+
+
+def growing(out, at):
+    queue = [0]
+    for i in range(len(at)):
+        queue.append(i)
+        for node in queue:
+            out[node] += 1
+            if at[node] > 2**31 and len(queue) < 210:
+                queue.append(1)
+    return queue
+
+
+def in_a_block(out, at):
+    total = 0
+    try:
+        if len(out) > 3:
+            for i, j in itertools.product(range(len(at)), range(2)):
+                out[i] += j
+                total += int(at[i]) ** 2
+    finally:
+        out[0] = 7
+    return total
+
+
+def in_a_helper(out, at):
+    return squares(out, at) + 1, out * 2
+
+
+def in_a_closure(out, at):
+    def inner():
+        return squares(out, at)
+
+    return inner() - inner()
+
+
+def drawn(out, at, rng):
+    total = 0
+    for i in range(len(at)):
+        total += int(rng.integers(3)) * int(at[i]) ** 2 + int(rng.integers(2))
+        out[i] += sum(rng.random() * (int(at[i]) ** 2 % 5) for _ in range(9))
+    return total
+
+
+def counted(out, at, state):
+    for i in range(len(at)):
+        state.steps += 1
+        state.total += int(at[i]) * int(at[i])
+        out[i] = state.steps
+    state.last = i
+
+
+class State:
+    def __init__(self):
+        self.steps = self.total = self.last = 0
+
+
+def arguments(function, wide_at=None):
+    at = np.arange(COUNT)
+    if wide_at is not None:
+        at[wide_at] = 2**40
+    extra = {drawn: [np.random.default_rng(0)], counted: [State()]}.get(function, [])
+    return [np.zeros(COUNT), at, *extra]
+
+
+@pytest.fixture
+def exits(monkeypatch):
+    """The side exits that have been taken."""
+    taken, finish = [], supervisor.Supervisor.finish
+    monkeypatch.setattr(supervisor.Supervisor, "finish", lambda *x, **k: taken.append(1) or finish(*x, **k))
+    return taken
+
+
+def agrees(jitted, make):
+    ours, theirs = make(), make()
+    (got, raised), (want, expected) = outcome(jitted, *ours), outcome(jitted.__wrapped__, *theirs)
+    if type(raised) is not type(expected):
+        raise AssertionError(f"raised {raised!r} where Python raises {expected!r}") from raised
+    assert_same([got, ours], [want, theirs])
+    assert aliasing(got, ours) == aliasing(want, theirs)
+
+
+REPLAYED = [squares, nested, with_while, through_a_helper, own_arrays, swapped, over_objects, growing, in_a_block]
+REPLAYED += [in_a_helper, drawn, counted]
+
+
+@pytest.mark.parametrize("function", REPLAYED)
+def test_a_replay_leaves_by_the_side(function, exits):
+    jitted = jitk.jit(function, strict=True)
+    for wide_at in (None, None, 200, 201, 0, COUNT - 1, None):
+        agrees(jitted, lambda wide_at=wide_at: arguments(function, wide_at))
+    assert jitted.stats.traces == 1 and exits
+
+
+@pytest.mark.parametrize("function", [*REPLAYED, in_a_closure])
+def test_a_trace_leaves_by_the_side(function, exits):
+    jitted = jitk.jit(function, strict=True)
+    for wide_at in (200, None, 201):
+        agrees(jitted, lambda wide_at=wide_at: arguments(function, wide_at))
+    assert exits
+
+
+def gather(out, x, at):
+    for i in range(len(at)):
+        out[i] += x[at[i]]
+
+
+def roots(out, x, at):
+    for i in range(len(at)):
+        for j in range(8):
+            out[i] += 1
+            out[i] = math.sqrt(out[i] + at[i] - j + 8)
+
+
+@pytest.mark.parametrize(("function", "is_threaded"), [(gather, True), (roots, False)])
+def test_a_loop_that_fails_has_made_the_earlier_writes_and_no_later_one(function, is_threaded):
+    def make(bad=None):
+        at = np.arange(100_000)
+        at[bad or 0] = -(10**6) if bad else 0
+        return [np.zeros(len(at)), np.ones(len(at)), at]
+
+    jitted = jitk.jit(function, strict=True)
+    for bad in (None, 70_001, None, 3):
+        agrees(jitted, lambda bad=bad: make(bad))
+    assert jitted.stats.traces == 1 and jitted.explain(*make()).loops[0].is_threaded == is_threaded
+
+
+def test_a_few_writes_copy_no_huge_array():
+    jitted, out = jitk.jit(squares, strict=True), np.zeros(40_000_000)
+    tracemalloc.start()
+    for wide_at in (None, None, 5):
+        jitted(out, arguments(squares, wide_at)[1])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < out.nbytes / 10 and out[0] == 39
+
+
+def test_an_empty_row_stays_compiled():
+    def totals(starts, at, weights, x):
+        out = np.empty(len(starts) - 1)
+        for i in range(len(out)):
+            out[i] = weights[starts[i] : starts[i + 1]] @ x[at[starts[i] : starts[i + 1]]]
+        return out
+
+    rng, jitted = np.random.default_rng(0), jitk.jit(totals, strict=True)
+    starts = np.concatenate([[0], np.cumsum(rng.integers(0, 5, 400))])
+    args = starts, rng.integers(0, 400, starts[-1]), rng.random(starts[-1]), rng.random(400)
+    for _ in range(3):
+        assert_same(jitted(*args), totals(*args), ulp=4)
+    assert (jitted.stats.traces, jitted.stats.numpy_calls) == (1, 0)
+
+
+def test_a_view_of_all_of_an_array_is_a_view():
+    def prefix(x, limit):
+        head = x[:0]
+        for i in range(len(x)):
+            if x[i] > limit:
+                break
+            head = x[: i + 1]
+        return head
+
+    jitted, x = jitk.jit(prefix, strict=True), np.ones(COUNT)
+    for _ in range(2):
+        head = jitted(x, 2.0)
+        assert head is not x and np.shares_memory(head, x) and len(head) == len(x)
+    assert jitted.stats.traces == 1
+
+
+# Flags and counters
+
+RUNNING = True
+
+
+def by_attribute(shared, hits):
+    n = 0
+    while shared.running:
+        hits[n % 8] += 1
+        n += 1
+    return n
+
+
+def by_global(shared, hits):
+    for n in range(10**15):
+        if not RUNNING:
+            return n
+        hits[n % 8] += 1
+
+
+def by_item(shared, hits):
+    n, items = 0, shared.items
+    while True:
+        stop = items["stop"]
+        if stop:
+            break
+        hits[n % 8] += 1
+        n += 1
+    return n
+
+
+def by_number(shared, hits):
+    n = 0
+    for _ in range(20):
+        while n < shared.limit:
+            hits[n % 8] += 1
+            n += 1
+    return n
+
+
+def by_element(shared, hits):
+    n = 0
+    while not shared.array[0]:
+        hits[n % 8] += 1
+        n += 1
+    return n
+
+
+def by_own_flag(shared, hits):
+    shared.running, n = True, 0
+    while shared.running:
+        hits[n % 8] += 1
+        n += 1
+        if n == 10**15:
+            shared.running = False
+    return n
+
+
+def by_list(shared, hits):
+    n = 0
+    while not shared.messages:
+        hits[n % 8] += 1
+        n += 1
+    return n
+
+
+def by_helper(shared, hits):
+    return by_attribute(shared, hits) + 0
+
+
+class Shared:
+    def __init__(self):
+        self.running, self.items, self.limit = True, {"stop": False}, 10**15
+        self.array, self.messages = np.zeros(1, bool), []
+
+    def stop(self):
+        self.running, self.items["stop"], self.limit, self.array[0] = False, True, 0, True
+        self.messages.append("stop")
+        globals()["RUNNING"] = False
+
+
+def wait_until(holds, thread):
+    while thread.is_alive() and not holds():
+        time.sleep(0.001)
+
+
+@pytest.mark.parametrize(
+    "function", [by_attribute, by_global, by_item, by_number, by_element, by_own_flag, by_list, by_helper]
+)
+def test_a_loop_sees_a_flag_that_another_thread_changes(function):
+    jitted = jitk.jit(function, strict=True)
+    for _ in range(2):
+        globals()["RUNNING"] = True
+        shared, hits, counts = Shared(), np.zeros(8, np.int64), []
+        thread = threading.Thread(target=lambda *x, to=counts: to.append(jitted(*x)), args=(shared, hits), daemon=True)
+        thread.start()
+        wait_until(lambda hits=hits: hits[0] > 2_000_000, thread)  # Python would take a while to get there
+        shared.stop()
+        thread.join(30)
+        assert counts == [hits.sum()]
+    assert jitted.stats.traces == 1
+
+
+def test_a_loop_with_no_effect_keeps_its_work_when_it_is_stopped(monkeypatch):
+    running, visit = True, supervisor._Visitor.__call__
+
+    def spin():
+        n = 0
+        while running:
+            n += 1
+        return n
+
+    def stop_and_visit(visitor):
+        nonlocal running
+        running = False
+        visit(visitor)
+
+    monkeypatch.setattr(supervisor._Visitor, "__call__", stop_and_visit)
+    assert jitk.jit(spin, strict=True)() > 1000
+
+
+def test_another_thread_sees_a_counter_as_it_goes_and_keeps_what_it_adds():
+    def work(shared, n):
+        for _ in range(n):
+            if not shared.running:
+                break
+            shared.steps += 1
+            shared.ours += 1
+
+    shared = Shared()
+    shared.steps = shared.ours = 0
+    (thread := threading.Thread(target=jitk.jit(work, strict=True), args=(shared, 10**15), daemon=True)).start()
+    wait_until(lambda: shared.steps > 10**7, thread)
+    shared.steps += 10**16
+    shared.running = False
+    thread.join(60)
+    assert shared.steps - shared.ours == 10**16
+
+
+def test_an_interrupt_leaves_attributes_in_step_with_arrays(tmp_path):
+    code = """
+        import signal, numpy as np, jitk
+
+        class Walk:
+            def __init__(self):
+                self.steps, self.visits, self.total, self.runs = 0, np.zeros(8, np.int64), np.zeros(1), 0
+
+            @jitk.jit(strict=True)
+            def advance(self, n):
+                self.runs += 1
+                for i in range(n):
+                    self.visits[i % 8] += 1
+                    self.total[0] += 1
+                    self.steps += 1
+
+        walk = Walk()
+        walk.advance(1000), walk.advance(2000)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 1)
+        try:
+            walk.advance(10**13)
+        except KeyboardInterrupt:
+            print(walk.visits.sum() - walk.steps, int(walk.total[0]) - walk.steps, walk.runs)
+    """
+    (script := tmp_path / "walk.py").write_text(textwrap.dedent(code))
+    assert subprocess.check_output([sys.executable, script], text=True, timeout=120).split() == ["0", "0", "3"]
