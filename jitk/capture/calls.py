@@ -83,7 +83,7 @@ def dispatch(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: d
     except (UnsupportedError, Lost, Warning):
         raise
     except Exception as error:
-        if trace.depth or error is trace.raised or _is_from_signal_handler(error):
+        if trace.depth or error is trace.raised or is_from_signal_handler(error):
             raise
         problem = error.with_traceback(None) if isinstance(error, (Untraceable, *_MISFITS)) else Fault(error)
     else:
@@ -178,7 +178,7 @@ def _with_late_integers(
     return (args, dict(zip(kwargs, named, strict=True))) if found else None
 
 
-def _is_from_signal_handler(error: Exception) -> bool:
+def is_from_signal_handler(error: Exception) -> bool:
     """One may raise in the middle of any rule. A rule's own refusals are too common to look into."""
     if isinstance(error, Untraceable):
         return False

@@ -107,12 +107,22 @@ def run_foreign(
     return result
 
 
+def _at_users_line(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Makes the call with no frame of ours in between, since a warning names the frame above the one that gives it."""
+    if home := membrane.trace.runner.home:
+        function = where_it_can_run(function, home)
+    elif type(function) is FunctionType and function.__module__ == "numpy.ndarray":
+        own = getattr(type(args[0]), function.__name__, None)
+        function = own if callable(own) else function
+    return membrane.caller()(function, args, kwargs)
+
+
 def call_outside(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Runs code that jitk cannot see into, on real objects. Nothing may be pending."""
     trace, outside, effect = membrane.trace, membrane.stores, effect_of(function)
     if trace.is_finished or (trace.gave_up and (effect in (Effect.PURE, Effect.WRITES) or find_rule(function))):
         args, kwargs = tuple(map(membrane.leave, args)), {key: membrane.leave(value) for key, value in kwargs.items()}
-        return where_it_can_run(function, trace.runner.home)(*args, **kwargs)
+        return _at_users_line(membrane, function, args, kwargs)
     if effect is Effect.THREADS:
         trace.give_up("it starts or uses threads", "call the jitted function from the threads instead")
     if trace.tape and effect_on_arrays(function) is not Effect.PURE:
@@ -124,8 +134,7 @@ def call_outside(membrane: Membrane, function: Any, args: tuple[Any, ...], kwarg
     holders = outside.holders_of(lent)
     phase, trace.phase = trace.phase, Phase.EAGER  # a callback acts as plain NumPy
     try:
-        callee = where_it_can_run(function, trace.runner.home)
-        result = membrane.caller()(callee, args, dict(zip(kwargs, named, strict=True)))
+        result = _at_users_line(membrane, function, args, dict(zip(kwargs, named, strict=True)))
     finally:
         trace.phase = phase
         outside.synchronise({})

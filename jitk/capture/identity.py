@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,6 +13,7 @@ from ..trace.array import Array
 from ..trace.number import Number
 from .guardable import is_constant
 from .inspection import class_behind
+from .labelled import Labelled
 from .proxy import is_proxy, state_of
 
 if TYPE_CHECKING:
@@ -51,15 +53,19 @@ class Identity:
         if kind in (bool, np.bool_):
             return a is b or bool(a) == bool(b)  # each has only two objects
         if id(a) in self._equals or id(b) in self._equals:
-            for value, source in (*self._equals.get(id(a), ()), *self._equals.get(id(b), ())) if a == b else ():
-                script.require_same(source, value)
-            return a is b
-        if a is b:
+            if a != b:
+                return False  # as in each replay, since their values are guarded
+            # One such object may have come in by several ways, and any of them may be the one that is asked about.
+            firsts, seconds = ([Original(x, Constant(x)), *self._equals.get(id(x), ())] for x in (a, b))
+            pairs = itertools.product(firsts[:1] if a is b else firsts, seconds)
+        elif a is b:
             return True
-        first, second = self._behind(a), self._behind(b)
-        answer = first.real is second.real
-        if first.source and second.source and {type(first.source), type(second.source)} != {Constant}:
-            script.require_same(script.computed(operator.is_, first.source, second.source), answer)
+        else:
+            pairs = itertools.product([self._behind(a)], [self._behind(b)])
+        for first, second in pairs:
+            answer = first.real is second.real
+            if first.source and second.source and {type(first.source), type(second.source)} != {Constant}:
+                script.require_same(script.computed(operator.is_, _held(first.source), _held(second.source)), answer)
         return answer
 
     def _behind(self, value: Any) -> Original:
@@ -72,11 +78,16 @@ class Identity:
             self.membrane.compares_identity = True  # which guards that the arrays from outside stay distinct
             real = value.storage.memory if value.is_owner and not value.is_scalar else value.actual
             return Original(value if real is None else real, None)
+        if type(value) is Labelled:
+            self.membrane.compares_identity = True
+            return Original(value if value._real is None else value._real, None)
         if shadow := self.membrane.shadows.get(id(value)):
             return Original(shadow.real, shadow.source)
         if original := self.original_of(value):
             return original
-        if type(value) in (int, float, tuple):
-            # A replay would print it as a literal, which is another object.
-            return Original(value, Item(Constant([value]), Constant(0)) if is_constant(value) else None)
         return Original(value, Constant(value) if is_constant(value) or isinstance(value, type) else None)
+
+
+def _held(source: Source) -> Source:
+    """A replay would print a constant number or string as a literal, which is another object."""
+    return Item(Constant([source.value]), Constant(0)) if type(source) is Constant else source

@@ -17,7 +17,7 @@ from ..numpy_api.sorting import Sorted
 from ..replay.printer import ARITHMETIC, COMPARISONS
 from ..trace.array import Array, Flags, is_memory_mapped, specimen
 from ..trace.number import Number, plain
-from ..trace.unmodelled import BoundMethod, Part, leave_to_python, real_for
+from ..trace.unmodelled import BoundMethod, Part, real_for, stop_tracing
 from .labelled import Labelled
 from .provenance import is_library_class, module_of, owner_of
 from .proxy import SPECIAL_METHODS, is_proxy, state_of, unproxied
@@ -33,6 +33,7 @@ _HIDDEN -= {*dir(np.ndarray)}
 _TRACED_METHODS = {f"__{prefix}{name}__" for name in (*ARITHMETIC, "matmul") for prefix in ("", "r", "i")}
 _TRACED_METHODS |= {f"__{name}__" for name in (*COMPARISONS, "len", "getitem", "setitem", "copy", "deepcopy")}
 _TRACED_METHODS |= {"__neg__", "__abs__", "__invert__", "__array_namespace__", "__array_wrap__"}
+_OF_A_MEMORY_MAP = ("filename", "offset", "mode", "flush")
 _UNIONS = (typing.Union, types.UnionType)
 _PLAIN_CHECKS = (type.__instancecheck__, ABCMeta.__instancecheck__)
 _ABSENT = object()
@@ -113,8 +114,9 @@ class Inspection:
         return answer
 
     def has(self, owner: Any, name: Any) -> bool:
-        if issubclass(type(owner), (Array, Number)) and not is_memory_mapped(owner):
-            return hasattr(self._specimen(owner), name)
+        if issubclass(type(owner), (Array, Number)):
+            is_mapped_only = is_memory_mapped(owner) and name in _OF_A_MEMORY_MAP
+            return is_mapped_only or hasattr(self._specimen(owner), name)
         if issubclass(type(owner), STAND_INS) and name in SPECIAL_METHODS:
             return any(name in vars(base) for base in owner.__class__.__mro__)
         return self.get(owner, name, _ABSENT) is not _ABSENT
@@ -136,7 +138,8 @@ class Inspection:
         if not issubclass(kind, (Array, Number)):
             return kind.__getattr__(owner, name) if is_screened(name) else getattr(owner, name)
         if not is_screened(name):
-            return getattr(owner, name) if self.has(owner, name) else getattr(self._specimen(owner), name)
+            is_known = is_memory_mapped(owner) or hasattr(self._specimen(owner), name)
+            return getattr(owner if is_known else self._specimen(owner), name)
         like = getattr(model := self._specimen(owner), name)
         if like is None or type(like) in (str, float):  # such as `__doc__`, which is the same for all of its class
             return like
@@ -166,7 +169,7 @@ class Inspection:
             delattr(owner, name)
 
     def _change(self, builtin: Callable[..., None], owner: Any, name: str, *value: Any) -> None:
-        leave_to_python(self.trace, f"it changes `.{name}` of a {owner.__class__.__name__}", "make a new one instead")
+        stop_tracing(self.trace, f"it changes `.{name}` of a {owner.__class__.__name__}", "make a new one instead")
         self.trace.call(builtin, (owner, name, *value), {})
         if issubclass(type(owner), Array):
             self.trace.arrays.follow(owner)

@@ -26,7 +26,7 @@ from ..trace.unmodelled import start_again
 from ..tracebacks import entries_of, relay
 from . import labelled
 from .bytecode import CodeFacts
-from .calls import dispatch
+from .calls import dispatch, is_from_signal_handler
 from .effects import is_random_source
 from .functions import Functions
 from .guardable import By, guarded_by, has_state, is_constant
@@ -66,7 +66,7 @@ class Membrane:
         self.fixed: set[int] = set()  # the ids of more such objects, which are the same in each replay
         # What the code that has been entered so far may do.
         self.may_catch = self.catches_memory_errors = self.catches_everything = False
-        self.may_trap = self.compares_identity = False
+        self.compares_identity = False
         self._takes_from: set[str] = set()
         self._entered: dict[int, tuple[Any, Any, Source | None]] = {}  # by id: the object, its stand-in, its source
         self._depth = 0
@@ -76,9 +76,10 @@ class Membrane:
         trace = self.trace
         try:
             result = outermost()
-        except (TypeError, AttributeError) as error:
+        except (TypeError, AttributeError, ValueError) as error:
             last = entries_of(error)[-1]
-            if type(last.tb_frame.f_globals) is not Namespace or not internals.is_at_raise_statement(last):
+            is_meant = type(last.tb_frame.f_globals) is Namespace and internals.is_at_raise_statement(last)
+            if not (is_meant or error is trace.raised or is_from_signal_handler(error)):
                 start_again(trace, "it raised an exception, perhaps because it met a stand-in", is_rare=True)
             raise
         if not trace.restarting and self.stores.lets_iterator_out(result):
@@ -221,16 +222,18 @@ class Membrane:
         if type(value) is types.FunctionType and type(value.__globals__) is Namespace:
             return value.__globals__.membrane is self
         is_given_up = self.trace.gave_up is not None and not self.trace.is_recording
-        return is_named_nan(value) or (is_given_up and (value is np or type(value) is np.ufunc))
+        return is_named_nan(value) or (is_given_up and type(value) is np.ufunc)
 
     def _note(self, value: Any) -> None:
         """What traced code may do with an object that it holds as it is."""
-        self.may_trap |= value is np.errstate
         is_exception = issubclass(type(value), type) and issubclass(value, BaseException)
         if is_exception and (value in _ACCIDENTS or has_state(value)):
             self.trace.stop_replay(
                 f"it uses {value.__name__}, which no guard can cover", "pass what it needs of that as arrays or numbers"
             )
+
+    def has_copy_of(self, container: Any) -> bool:
+        return id(container) in self._entered and id(self._entered[id(container)][1]) in self.shadows
 
     def is_small(self, container: Any) -> bool:
         is_short = type(container) in (types.CellType, slice) or len(container) <= _LONGEST_COPIED
@@ -341,6 +344,8 @@ class Membrane:
             raise
         finally:
             self._depth -= 1
+        if kind is dict and self.stores.attributes:
+            self.stores.move_attributes_to(shadow)
         return shadow.copy
 
     def _require_keys(self, source: Source | None, kind: type, keys: list[Any]) -> None:

@@ -17,7 +17,7 @@ from ..runtime import internals
 from ..trace.array import Array
 from ..trace.number import is_stand_in
 from ..trace.trace import Phase
-from ..trace.unmodelled import leave_to_python
+from ..trace.unmodelled import stop_tracing
 from .effects import Effect, effect_of
 from .proxy import is_proxy, state_of, unproxied
 
@@ -95,9 +95,9 @@ class Namespace(dict[str, Any]):
 
         def inspect(*args: Any, **kwargs: Any) -> Any:
             frame = internals.frame_above(1)
-            if function is vars and len(args) == 1 and is_proxy(args[0]):
-                return args[0].__dict__
-            leave_to_python(trace, f"it calls {function.__name__}()", "name the variables directly")
+            if function is vars and len(args) == 1 and self.membrane.inspection.has(args[0], "__dict__"):
+                return self.membrane.inspection.get(args[0], "__dict__")
+            stop_tracing(trace, f"it calls {function.__name__}()", "name the variables directly")
             if function in (eval, exec) and len(args) == 1:
                 args = (*args, self.real, frame.f_locals)
             if args:

@@ -18,7 +18,7 @@ from ..replay.records import Source, Test
 from ..runtime import internals
 from ..trace import costs
 from ..trace.number import pin_all
-from ..trace.unmodelled import BoundMethod, leave_to_python
+from ..trace.unmodelled import BoundMethod, stop_tracing
 from . import taped
 from .direct import leaves, mapped
 from .effects import Effect, is_draw
@@ -156,9 +156,9 @@ class Objects:
             draw = functools.partial(self._draw, proxy, name)
             return BoundMethod(trace, proxy, name, type(getattr(target, name)), draw)
         if name == "__dict__" and hasattr(target, name):
-            leave_to_python(trace, "it reads an object's __dict__", "name the attributes directly")
-            # A copy would part from the object. Each use of a proxy is a call on the dictionary itself.
-            return vars(target) if state.is_local else make_proxy(self.membrane, vars(target), None)
+            return self._dictionary(proxy)
+        if (copy := self._copied_attributes(proxy, name)) is not None and name in copy.keys() | vars(target).keys():
+            return copy[name] if name in copy else trace.call(getattr, (proxy, name), {})
         if isinstance(target, _PLAIN_OBJECTS):
             view = self.membrane.namespaces.get(id(vars(target))) if kind is types.ModuleType else None
             if view is not None and name in view.stores():
@@ -196,6 +196,24 @@ class Objects:
             if issubclass(kind, tuple):  # a field of a named tuple
                 return getattr(target, name) if state.is_local else self._read(proxy, name)
         return trace.call(getattr, (proxy, name), {})
+
+    def _dictionary(self, proxy: Proxy) -> Any:
+        """An instance's `__dict__` is copied like any other, and its attributes are then those of the copy."""
+        state, membrane = state_of(proxy), self.membrane
+        target, own = state.target, vars(state.target)
+        is_instance = type(own) is dict and not (state.is_local or isinstance(target, _PLAIN_OBJECTS))
+        if is_instance and membrane.is_small(own) and not self.trace.region:
+            return self._read(proxy, "__dict__")
+        stop_tracing(self.trace, "it reads an object's __dict__", "name the attributes directly")
+        return own if state.is_local else make_proxy(membrane, own, None)
+
+    def _copied_attributes(self, proxy: Proxy, name: str) -> dict[str, Any] | None:
+        """The copy of the object's `__dict__`, if the call has one and this attribute would be kept there."""
+        target = state_of(proxy).target
+        if not self.membrane.has_copy_of(getattr(target, "__dict__", None)) or isinstance(target, _PLAIN_OBJECTS):
+            return None
+        self._require_lookup(type(target), name)
+        return None if hasattr(_class_attribute(type(target), name), "__set__") else self._read(proxy, "__dict__")
 
     def bound(self, function: Any, owner: Any, find: str | Callable[[Any], Any]) -> BoundMethod:
         return BoundMethod(self.trace, owner, find, types.MethodType, functools.partial(function, owner))
@@ -235,7 +253,10 @@ class Objects:
         elif not (self.trace.policy.is_dry and isinstance(target, KeptByDryRuns)):
             self._require_lookup(kind, name)
             self._require_lookup(kind, "__setattr__")
-            self.membrane.stores.attributes[id(target), name] = proxy, value
+            if (copy := self._copied_attributes(proxy, name)) is not None:
+                copy[name] = value
+            else:
+                self.membrane.stores.attributes[id(target), name] = proxy, value
 
     def special(self, proxy: Proxy, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         state, trace = state_of(proxy), self.trace
@@ -324,7 +345,9 @@ class Objects:
             return instance
         if (owner := owner_of(target)) is None:
             script.require_same(state.source, target)
-        elif is_draw(owner, target.__name__) or (type(target) is not types.MethodType and _is_entered(owner)):
+        elif is_draw(owner, target.__name__) or (
+            state.source and type(target) is not types.MethodType and _is_entered(owner)
+        ):
             entered, name = self._read(proxy, "__self__"), self._read(proxy, "__name__")
             items = self._items(entered, name, args) if is_proxy(entered) else entered
             if items is not None or is_draw(owner, name):

@@ -24,7 +24,7 @@ from .labelled import Labelled, real_of
 from .namespace import Namespace
 from .provenance import owner_of
 from .proxy import Proxy, state_of, unproxied
-from .shadows import MUTABLE, are_same, items_of, refill
+from .shadows import MUTABLE, Shadow, are_same, items_of, refill
 
 if TYPE_CHECKING:
     from .membrane import Membrane
@@ -163,6 +163,19 @@ class Outside:
                 object.__setattr__(value, name, function(item))
             except Lost:
                 object.__delattr__(value, name)
+
+    def move_attributes_to(self, shadow: Shadow) -> None:
+        """If the shadow is of an object's `__dict__`, the stores that wait for that object move into the copy."""
+        for key, (proxy, value) in list(self.attributes.items()):
+            target, name = state_of(proxy).target, key[1]
+            if getattr(target, "__dict__", None) is shadow.real and not hasattr(
+                getattr(type(target), name, None), "__set__"
+            ):
+                self.membrane.enter(
+                    shadow.real, self.membrane.trace.script.attribute(state_of(proxy).source, "__dict__")
+                )
+                shadow.copy[name] = value
+                del self.attributes[key]
 
     def has_changes(self) -> bool:
         if self.attributes or self.published or any(view.stores() for view in self.membrane.namespaces.values()):

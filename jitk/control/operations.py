@@ -179,6 +179,8 @@ class Operations:
             return a is b
         if any(is_run_time(x) or (is_array(x) and self.region.is_pointed_to(x.storage)) for x in (a, b)):
             raise refuse("`is` on values that change")
+        if type(a) is type(b) is tuple:  # a region takes them apart, and builds them anew
+            raise refuse("`is` on tuples")
         return bool(self.trace.capture.enter_fixed(operator.is_)(a, b))
 
     def contains(self, container: Any, item: Any) -> Any:

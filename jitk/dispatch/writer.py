@@ -109,6 +109,8 @@ class ReplayWriter:
             source, can_make = state_of(value).source, state_of(value).is_local
         elif shadow := self.membrane.shadows.get(id(value)):
             source, can_make = shadow.source, False
+        elif original := self.membrane.identity.original_of(value):
+            source, can_make = original.source, True
         else:
             source, can_make = None, type(value) in (tuple, list, dict, OrderedDict, slice, types.SimpleNamespace)
         if not source and not can_make:

@@ -16,7 +16,7 @@ from ..codegen.graph.strided import Shape, Strided
 from ..replay.printer import ARITHMETIC, COMPARISONS
 from ..replay.records import Attribute
 from .memory import Real, Storage
-from .unmodelled import BoundMethod, Part, leave_to_python, real_for
+from .unmodelled import BoundMethod, Part, real_for, stop_tracing
 
 if TYPE_CHECKING:
     from .trace import Trace
@@ -190,7 +190,7 @@ class Array:
     def __iter__(self) -> Iterator[Any]:
         if not self.ndim:
             raise TypeError("iteration over a 0-d array")
-        return (self.tracer.arrays.element(self, position) for position in range(len(self)))
+        return iter(_Elements(self))  # type: ignore[call-overload,no-any-return]
 
     def __getitem__(self, key: Any) -> Any:
         if type(key) is int and not self.tracer.is_recording:  # the scalar loop that made the trace give up goes on
@@ -242,6 +242,24 @@ class Weak(Array):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return type(self.dtype.type().item())
+
+
+class _Elements(Part):
+    """What Python's own iterator over an array goes through, so that it can count them or move to the real array."""
+
+    __slots__ = ("_length",)
+
+    def __init__(self, array: Array) -> None:
+        super().__init__(array.tracer, array, lambda real: real, np.ndarray)
+        self._length = len(array)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, position: int) -> Any:
+        if position >= self._length:
+            raise IndexError(position)
+        return self._trace.arrays.element(self._owner, position)
 
 
 class Flags(Part):
@@ -313,7 +331,7 @@ def _resize(array: Array, *args: Any, **kwargs: Any) -> None:
 
 
 def _assign(array: Array, name: str, value: Any) -> None:
-    leave_to_python(array.tracer, f"it assigns to `.{name}` of an array", "use reshape, view or indexing")
+    stop_tracing(array.tracer, f"it assigns to `.{name}` of an array", "use reshape, view or indexing")
     array.tracer.call(setattr, (array, name, value), {})
     array.tracer.arrays.follow(array)
 

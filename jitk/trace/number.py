@@ -17,6 +17,7 @@ from ..replay.printer import ARITHMETIC, COMPARISONS
 from ..replay.records import Source
 from .arrays import NEEDS_VALUE
 from .memory import is_supported
+from .unmodelled import stop_tracing
 
 if TYPE_CHECKING:
     from .trace import Trace
@@ -211,13 +212,20 @@ def pin_all(value: Any) -> Any:
     return slice(*pin_all((value.start, value.stop, value.step))) if type(value) is slice else pinned(value)
 
 
+def _guard_same_nan(number: Number, other: Any) -> None:
+    """`in` and `index` find the very same NaN, although it is not equal. They ask a stand-in only for equality."""
+    has_nan = any(type(x) is float and x != x for x in (number.concrete, plain(other)))
+    if has_nan and number.tracer.capture.enter_fixed(operator.is_)(number, other):
+        stop_tracing(number.tracer, "it compares a NaN with itself", "use np.isnan")
+
+
 def _binary(function: Callable[[Any, Any], Any], is_reflected: bool) -> Callable[..., Any]:
     def method(self: Number, other: Any, *modulus: Any) -> Any:
         args = (other, self) if is_reflected else (self, other)
         if function is divmod and self.__class__ is other.__class__ is int:
             return args[0] // args[1], args[0] % args[1]
-        if function is operator.eq and is_named_nan(other):
-            self.tracer.numbers.derive(operator.ne, self, self)  # a container would find that very NaN by identity
+        if function is operator.eq and self is not other:
+            _guard_same_nan(self, other)
         if is_scalar(other):
             return self.tracer.numbers.derive(pow if modulus else function, *args, *modulus)
         if isinstance(other, np.generic) or getattr(type(other), "__array_ufunc__", None):

@@ -15,13 +15,10 @@ def start_again(trace: Trace, reason: str, remedy: str = "", is_rare: bool = Fal
     call has had an effect by now, or must be compiled. After a cause that `is_rare`, later calls are traced again."""
     is_at_top = trace.is_recording and not (trace.region or trace.depth or trace.tape or trace.capture.is_in_library)
     if is_at_top and trace.can_restart() and not (trace.must_compile or trace.policy.is_dry or trace.restarting):
-        trace.gave_up = trace.script.obstacle = trace.cause(reason, remedy)
-        if is_rare:
-            trace.ledger.write_off(until_call=trace.runner.backend.stats.calls)
-        trace.restart()
+        trace.leave_to_python(trace.cause(reason, remedy), trace.runner.backend.stats.calls if is_rare else None)
 
 
-def leave_to_python(trace: Trace, reason: str, remedy: str = "") -> None:
+def stop_tracing(trace: Trace, reason: str, remedy: str = "") -> None:
     """Python does the whole call if it still can, and otherwise the rest of it."""
     start_again(trace, reason, remedy)
     trace.give_up(reason, remedy)
@@ -29,7 +26,7 @@ def leave_to_python(trace: Trace, reason: str, remedy: str = "") -> None:
 
 def real_for(trace: Trace, stand_in: Any, name: str) -> Any:
     """The real object, for a use of this attribute that only it can serve."""
-    leave_to_python(trace, f"it uses `.{name}` of a {stand_in.__class__.__name__}", "do that outside the function")
+    stop_tracing(trace, f"it uses `.{name}` of a {stand_in.__class__.__name__}", "do that outside the function")
     return trace.capture.leave(stand_in)
 
 
