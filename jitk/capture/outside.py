@@ -251,6 +251,8 @@ def _recipe(value: Any, with_iterators: bool) -> tuple[Callable[..., Any], tuple
     kind = type(value)
     if kind in (types.BuiltinMethodType, types.MethodWrapperType) and (owner := owner_of(value)) is not None:
         return getattr, (owner, value.__name__)
+    if kind is frozenset:
+        return frozenset, (tuple(value),)
     if kind is functools.partial:
         named = tuple(value.keywords.items())
         return lambda function, args, named: kind(function, *args, **dict(named)), (value.func, value.args, named)

@@ -167,6 +167,7 @@ def grown(result, a):
         ("iter(a)", "[[1]]", grown),
         ("enumerate(a)", "[[1]]", grown),
         ("zip(a, y)", "[[1]]", grown),
+        ("frozenset([a])", "[1.5]", lambda items, a: list(items)),
         ("y.sum", "[0]", lambda method, a: (method.__self__, method())),
         ("Layer(a).__init__", "[1]", lambda method, a: vars(method.__self__)),
         ("a", "[AXES]", operator.is_),
