@@ -42,6 +42,11 @@ class CudaBackend(Backend):
         super().__init__(name, stats, fastmath)
         self.target, self.ordinal, self.moves_arrays = CUDA, ordinal, moves_arrays
 
+    def for_piece(self) -> Backend:
+        made = CudaBackend(self.name, Stats(self.stats), self.fastmath, self.ordinal, self.moves_arrays)
+        made.opaque, made.recording = self.opaque, self.recording
+        return made
+
     def gpu(self) -> Gpu:
         return gpu(current_ordinal() if self.ordinal is None else self.ordinal)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
@@ -39,7 +40,7 @@ from .liveness import LOOPS, assigned_in, read_in
 from .operations import EXITS
 from .outputs import Outputs
 from .paths import VALUE, Frame, Unreachable
-from .scalars import UNBOUND, Exit, Variant, Wide, made_of, nodes_of
+from .scalars import UNBOUND, Exit, Variant, Wide, kind_of, made_of, nodes_of
 from .sequences import counted
 from .source import Site, span_of
 from .steps import Repeat, can_be_outlined, only_returns_variables
@@ -432,7 +433,10 @@ class Loops:
                 return found
             if finished.record is None:
                 return self._without_values(capture.region, value.stand_in, found.source, name)
-            made = finished.entered(found, name, UNBOUND)
+            # A number that has one type on all paths needs no guard, unless it steers.
+            is_sure = kind_of(value.stand_in) not in (None, bool, np.bool_)
+            with trace.script.taken_for_granted() if is_sure else nullcontext():
+                made = finished.entered(found, name, UNBOUND)
             return as_array(trace, made) if trace.runner.home and isinstance(found.value, np.generic) else made
 
         for owner, name, reader in capture.stored[finished.ending]:

@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 from ..codegen.flow.ir import Block, If, Jump, Loop, Move, Scope, SideExit
 from ..codegen.graph.dtypes import BOOL
 from ..codegen.graph.nodes import Node, Origin
+from ..codegen.graph.sizes import bounds
 from ..trace.region_arrays import Region
 from .exits import SideExits
 from .forms import Form, Place, are_numbers, selected
 from .liveness import Liveness
 from .operations import EXITS
-from .scalars import UNBOUND, refuse
+from .scalars import UNBOUND, Variant, kind_of, refuse
 from .sequences import Counted, Remaining
 
 VALUE = "<value>"  # among the variables of a path: that of the expression or the call that it is in
@@ -246,6 +247,8 @@ class Paths:
         for edge in again.edges:
             self._fill(places, edge)
         frame.variables = inside
+        if sequence and bounds(sequence.count)[0] > 0:
+            frame.variables = inside | {name: _after_one_turn(inside[name], name, again.edges) for name in places}
         self.exits.close_loop(parting)
         if goes_on := sequence is not None and self.attempt(leave.scope.body, after):
             with region.inside(leave.scope.body):
@@ -329,6 +332,14 @@ class Paths:
             start, stop, step = sequence.span or (0, sequence.count, 1)
             with region.counting(sequence.count, name if sequence.span else "at", start, step, stop) as loop:
                 yield loop
+
+
+def _after_one_turn(value: Any, name: str, edges: list[Edge]) -> Any:
+    """Gives a variable after a loop that is sure to run. It has just one type if each iteration leaves it that one."""
+    kinds = {kind_of(edge.variables.get(name)) for edge in edges}
+    if type(value) is not Variant or len(kinds) != 1 or None in kinds:
+        return value
+    return next(option for option in value.options if kind_of(option) in kinds)
 
 
 def _name_of_counter(statement: ast.AST) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import dropwhile
@@ -11,6 +12,9 @@ import numpy as np
 
 from ..errors import Cause
 from .records import Attribute, Bind, Check, Commit, Computed, Constant, Display, Guard, Item, Run, Source, Test
+
+
+_NEVER_RAISE = (float, complex, operator.add, operator.sub, operator.mul, operator.neg)  # on numbers of 64 bits
 
 
 class Script:
@@ -115,9 +119,13 @@ class Script:
         if not self.is_committed:
             return False
         after = dropwhile(lambda check: not isinstance(check, Commit), self.in_order([]))
-        return self.may_miss_late or any(
-            isinstance(x, Guard) or (isinstance(x, Bind) and x.source not in self.harmless) for x in after
-        )
+        return self.may_miss_late or any(map(self._may_miss, after))
+
+    def _may_miss(self, check: Check) -> bool:
+        if not isinstance(check, Bind):
+            return isinstance(check, Guard)
+        source = check.source
+        return source not in self.harmless and not (isinstance(source, Computed) and source.function in _NEVER_RAISE)
 
     def early_checks(self, without: set[Source]) -> tuple[list[Check], set[Source]]:
         """Gives the checks that need no stage and none of these sources, and the sources that follow from these."""
@@ -139,7 +147,8 @@ class Script:
             self._add(Guard(test, source, expected if issubclass(type(expected), Source) else self.constant(expected)))
 
     def require_type(self, source: Source | None, kind: type) -> None:
-        if type(source) is not Constant:
+        is_converted = isinstance(source, Computed) and source.function is kind and kind in (int, float, complex)
+        if type(source) is not Constant and not is_converted:
             self.require(Test.TYPE, source, kind)
 
     def require_same(self, source: Source | None, value: Any) -> None:

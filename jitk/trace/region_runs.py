@@ -45,7 +45,9 @@ def _locked(run: Callable[..., int], generators: Sequence[Any], *args: Any) -> i
         return run(*args)
 
 
-def _on_trial(run: Callable[..., int], written: list[int], table: Any, parameters: bytes, *arrays: Any) -> int:
+def _on_trial(
+    run: Callable[..., int], written: list[int], is_on_gpu: bool, table: Any, parameters: bytes, *arrays: Any
+) -> int:
     """Runs a region, and puts back the arrays at these positions if Python has to begin anew.
 
     That is for arrays which nobody else can see, and for those of a GPU, which has no side exits.
@@ -53,7 +55,8 @@ def _on_trial(run: Callable[..., int], written: list[int], table: Any, parameter
     given, record = [arrays[position] for position in written], arrays[-1]
     restorers = [x.saved() if type(x) is DeviceArray else partial(np.copyto, x, x.copy("K")) for x in given]
     status = run(table, parameters, *arrays)
-    for restore in restorers if status and record[STATUS_WORD] < _FIRST_ERROR and not record[EXIT_WORD] else ():
+    has_left = not is_on_gpu and record[EXIT_WORD]
+    for restore in restorers if status and record[STATUS_WORD] < _FIRST_ERROR and not has_left else ():
         restore()
     return status
 
@@ -100,11 +103,11 @@ def run_region(
     record, inputs = np.zeros(words, np.int64), [trace.arrays.memory_of(storage) for storage in region.inputs]
     parameters = region.frame().pack(*[value.item() for _, value in region.params])
     written = [(at, x) for at, x in enumerate(region.inputs) if x in region.written and compiled.may_miss]
-    replayed = run = partial(_on_trial, program.run, [at for at, _ in written]) if written else program.run
+    replayed = run = partial(_on_trial, program.run, [at for at, _ in written], True) if written else program.run
     if runner.is_on_cpu:
         needs_copies = not (trace.tape or (trace.can_restart() and not trace.is_transformed))
         private = [at for at, storage in written if storage.is_private and needs_copies]
-        replayed, run = program.run, partial(_on_trial, program.run, private)
+        replayed, run = program.run, partial(_on_trial, program.run, private, False)
     outside: list[Source] = []
     if supervision:
         run, outside = _supervised(trace, region, supervision, run)

@@ -49,7 +49,9 @@ class Splitter:
     def cut(self, cause: Cause, cut: Cut) -> None:
         """Starts the call again in the skeleton, if it can. Otherwise the trace goes on."""
         trace = self.trace
-        if trace.script.is_replayable and trace.policy.split and trace.takes_stages and not trace.tape:
+        # Between two pieces that only pass variables on, arrays can stay on a GPU.
+        can_split = trace.takes_stages or (trace.takes_loops and (cut.starts_piece or cut.ends_piece))
+        if trace.script.is_replayable and trace.policy.split and can_split and not trace.tape:
             self.skeleton = trace.policy.split(cut)
             if self.skeleton and trace.can_restart() and not trace.policy.is_dry:
                 trace.restart()
