@@ -14,12 +14,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..control import unhooked
+from ..replay.records import Attribute, Constant, Item
 from ..runtime import internals
 from ..trace.array import Array
 from ..trace.memory import Lost
-from ..trace.number import is_stand_in, plain
+from ..trace.number import Number, is_stand_in, plain
 from ..trace.stages import Found
 from ..trace.unmodelled import Part
+from .counters import caught_up
 from .labelled import Labelled, real_of
 from .namespace import Namespace
 from .provenance import owner_of
@@ -204,6 +206,8 @@ class Outside:
     def synchronise(self, changed: Changed) -> None:
         """Makes the outside agree with what the call has stored, and the call's copies with the outside."""
         membrane = self.membrane
+        if not (membrane.trace.ledger.flushes or membrane.trace.has_effect):  # so only other threads have changed them
+            self._catch_up_counters()
         for owner in [*self.published.values(), *(self._kept.values() if membrane.trace.is_finished else ())]:
             self.leave(owner, changed)
         for (_, name), (proxy, value) in self.attributes.items():
@@ -219,6 +223,20 @@ class Outside:
                 shadow.pull(lambda _, item: membrane.enter(item, None))
         self.published |= changed
         self._checkpoint = _Checkpoint({}, {}, {})
+
+    def _catch_up_counters(self) -> None:
+        for key, (proxy, value) in self.attributes.items():
+            if type(value) is Number and (source := state_of(proxy).source):
+                present = getattr(state_of(proxy).target, key[1], None) if value.made_by else None
+                self.attributes[key] = proxy, caught_up(value, Attribute(source, key[1]), present)
+        for view in self.membrane.namespaces.values():
+            for name, value in view.stores().items():
+                view[name] = caught_up(value, Item(Constant(view.real), Constant(name)), view.real.get(name))
+        for shadow in self.membrane.shadows.values():
+            if shadow.source and shadow.is_changed() and type(shadow.real) is not set:
+                real = dict(items_of(shadow.real))
+                items = items_of(shadow.copy)
+                refill(shadow.copy, [(key, caught_up(x, shadow.place(key), real.get(key))) for key, x in items])
 
     def holders_of(self, lent: Changed) -> list[int]:
         return [internals.references(unproxied(owner)) for owner in lent.values()]

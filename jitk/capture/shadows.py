@@ -9,7 +9,7 @@ from itertools import takewhile
 from types import CellType
 from typing import Any
 
-from ..replay.records import Source
+from ..replay.records import Attribute, Constant, Item, Source
 
 MUTABLE = (list, dict, OrderedDict, set, CellType, deque)
 
@@ -65,6 +65,13 @@ class Shadow:
         self.source = source
         self.real_items: Items = []  # both as they were when the two last agreed
         self.copy_items: Items = []
+
+    def place(self, key: Any) -> Item | Attribute:
+        """Gives where a replay finds this item of the real container."""
+        assert self.source
+        return (
+            Attribute(self.source, "cell_contents") if type(self.real) is CellType else Item(self.source, Constant(key))
+        )
 
     def is_changed(self) -> bool:
         return not are_same(items_of(self.copy), self.copy_items)

@@ -7,6 +7,7 @@ import types
 from collections import OrderedDict
 from typing import Any, cast
 
+from ..capture.counters import summed_anew
 from ..capture.guardable import is_constant
 from ..capture.labelled import Labelled, expressed
 from ..capture.membrane import Membrane
@@ -70,16 +71,15 @@ class ReplayWriter:
         for shadow in membrane.shadows.values():
             if not shadow.is_changed():
                 continue
-            items, source = items_of(shadow.copy), shadow.source
-            if not source or shadow.has_other_keys():
+            if not shadow.source or shadow.has_other_keys():
                 raise Unrepeatable(RESIZES_CONTAINER)
-            is_cell = type(shadow.real) is types.CellType
-            for (key, value), (_, old) in zip(items, shadow.copy_items, strict=True):
+            for (key, value), (_, old) in zip(items_of(shadow.copy), shadow.copy_items, strict=True):
                 if value is not old:
-                    self._store(Attribute(source, "cell_contents") if is_cell else Item(source, Constant(key)), value)
+                    self._store(shadow.place(key), value)
 
     def _store(self, place: Item | Attribute, value: Any) -> None:
-        self._steps.append(Store(place, self._express(value)))
+        total = None if self.trace.has_effect else summed_anew(value, place, self._express)
+        self._steps.append(Store(place, total or self._express(value)))
         self.membrane.compares_identity = True
 
     def _express(self, value: Any) -> Source:

@@ -13,7 +13,6 @@ import numpy as np
 from ..errors import Cause
 from .records import Attribute, Bind, Check, Commit, Computed, Constant, Display, Guard, Item, Run, Source, Test
 
-
 _NEVER_RAISE = (float, complex, operator.add, operator.sub, operator.mul, operator.neg)  # on numbers of 64 bits
 
 
