@@ -4,6 +4,7 @@ Amounts are the modelled microseconds of `trace/costs.py`. No clock is read, so 
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,6 +21,7 @@ _MOST_STRIKES, _MOST_STRIKES_AT_FIRST, _MOST_STRIKES_IN_A_LOOP = 2, 3, 8
 _SHARE_TO_SPEND = 0.5  # of what replays have saved
 _SHARE_OF_PLAIN_TIME = 0.04  # that goes to second chances
 _BEARABLE_DEBT = 100.0
+_SEARCHES_AT_ONCE = 32
 
 
 class Budget:
@@ -41,26 +43,37 @@ class Account:
         self.won = 0.0  # by replays, less what misses have wasted
         self.next_chance = 0  # the call after which it is traced again, although that has not paid so far
         self._recent = 0.0  # like `won`, but old gains do not hide new losses
-        self._counted = self._strikes = self._chances = 0
+        self.counted_calls = 0
+        self._hits: defaultdict[PricedReplay, int] = defaultdict(int)
+        self._searches = self._strikes = self._chances = 0
         self._traits: set[tuple[Any, ...]] = set()
         self._first_measures: dict[tuple[Any, ...], int] = {}
-        self._most_elements = costs.FEW_ELEMENTS
+        self._largest = costs.FEW_ELEMENTS
         # From the last trace.
         self._cost = self._saving_per_element = self._plain_time = 0.0
 
     # Calls that were not traced
 
-    def count_hits(self, latest: PricedReplay | None, is_in_call: bool = True) -> None:
-        """Credits the calls since the last count. They took the quick way, which counts nothing."""
-        hits = self._stats.calls - self._counted - is_in_call
-        self._counted = self._stats.calls
-        if hits > 0 and latest:
-            self.note_hits(latest, hits)
+    def note_search(self, latest: PricedReplay | None) -> bool:
+        """Counts a call that the latest replay has missed, and its hits before that. True if it is time to settle."""
+        calls = self._stats.calls
+        if latest:
+            self._hits[latest] += calls - 1 - self.counted_calls
+        self.counted_calls = calls
+        self._searches += 1
+        return self._searches >= _SEARCHES_AT_ONCE
 
-    def note_hits(self, replay: PricedReplay, count: int) -> None:
-        self.add(count * replay.gain, replay)
-        if replay.won > costs.WORTH_A_SEARCH:
-            self._strikes = 0
+    def settle(self, latest: PricedReplay | None) -> None:
+        """Turns the counts into amounts. Calls that the latest replay serves count nothing but themselves."""
+        hits, self._hits = self._hits, defaultdict(int)
+        if latest:
+            hits[latest] += self._stats.calls - self.counted_calls
+        self.add(-costs.SEARCH * self._searches)
+        self.counted_calls, self._searches = self._stats.calls, 0
+        for replay, count in hits.copy().items():
+            self.add(count * replay.gain, replay)
+            if count > 0 and replay.won > costs.WORTH_A_SEARCH:
+                self.clear_strikes()
 
     def note_late_miss(self, replay: PricedReplay) -> None:
         self._strikes += 1
@@ -105,15 +118,15 @@ class Account:
         return _MOST_STRIKES_IN_A_LOOP if self._stats.calls > calls_of_whole else _MOST_STRIKES_AT_FIRST
 
     def is_much_larger(self, given: tuple[Any, ...]) -> bool:
-        """Whether the arrays are so much larger than those of any trace that its verdict says little."""
-        return _elements(given) > 2 * self._most_elements
+        """Whether arrays or counts are so much larger than those of any trace that its verdict says little."""
+        return _magnitude(given) > 2 * self._largest
 
     def charge(self, ledger: costs.Ledger, given: tuple[Any, ...], kinds: tuple[Any, ...], compiles: int) -> None:
         """Pays for a trace that has ended, in whatever way."""
         budget, elements = self.budget, _elements(given)
         self._cost = ledger.planning_cost() + costs.COMPILE * compiles
         self._saving_per_element, self._plain_time = ledger.saved / max(elements, 1), ledger.numpy_time()
-        self._most_elements, self.next_chance = max(self._most_elements, elements), 0
+        self._largest, self.next_chance = max(self._largest, _magnitude(given)), 0
         if kinds not in self._traits:
             self._strikes = 0
         self._traits.update(self._traits_of(given, kinds))
@@ -135,6 +148,9 @@ class Account:
     def add_strike(self, is_for_one_input: bool) -> None:
         """A trace that suits little but the very same input counts twice."""
         self._strikes += 1 + is_for_one_input
+
+    def clear_strikes(self) -> None:
+        self._strikes = 0
 
     def put_off_tracing(self) -> int:
         """Gives the last call that is to run as plain Python. Each wait is twice as long as the one before."""
@@ -164,3 +180,7 @@ class Account:
 
 def _elements(given: tuple[Any, ...]) -> int:
     return sum([value.size for value in given if type(value) is np.ndarray])
+
+
+def _magnitude(given: tuple[Any, ...]) -> int:
+    return _elements(given) + sum([value for value in given if type(value) is int and value > 0])

@@ -85,23 +85,20 @@ class Dispatcher(Inlined):
             raise
 
     def _find_or_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        account, tried = self._account, self._latest_replay
-        account.count_hits(tried)
-        missed_late = [tried] if tried and self._has_wasted_work(tried, args, kwargs) else []
-        if self._replays:
-            account.add(-costs.SEARCH)
-            if debt := account.debt:
-                account.write_off_losses(self._drop_replays(lambda replay: not replay.survives(debt)))
+        account, tried, missed_late = self._account, self._latest_replay, []
+        if account.note_search(tried):
+            self._review()
+        if tried and tried.may_miss_late and self._has_wasted_work(tried, args, kwargs):
+            missed_late.append(tried)
         for signature in _signatures((*args, *kwargs.values())) if self._replays else ():
             for replay in self._replays.get(signature, ()):
                 if replay is tried:
                     continue
                 if (result := replay.run(args, kwargs)) is not MISS:
                     self._latest, self._latest_replay = replay.run, replay
-                    account.note_hits(replay, 1)
-                    replay.won -= costs.SEARCH
+                    account.counted_calls -= 1  # so that this call counts among the replay's hits
                     return result
-                if self._has_wasted_work(replay, args, kwargs):
+                if replay.may_miss_late and self._has_wasted_work(replay, args, kwargs):
                     missed_late.append(replay)
         for choice in self._plain_choices:
             if (result := choice(args, kwargs)) is not MISS:
@@ -114,9 +111,15 @@ class Dispatcher(Inlined):
         self.stats.note_numpy()
         return plain_version(self.__wrapped__)(*args, **kwargs)
 
+    def _review(self) -> None:
+        """Drops the replays that are not worth looking for."""
+        self._account.settle(self._latest_replay)
+        if debt := self._account.debt:
+            self._account.write_off_losses(self._drop_replays(lambda replay: not replay.survives(debt)))
+
     def _has_wasted_work(self, replay: PricedReplay, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         """Charges for a replay that has missed this call, if it did so after doing work."""
-        if is_late := replay.has_missed_late(args, kwargs):
+        if is_late := replay.would_begin(args, kwargs):
             self._account.note_late_miss(replay)
         return is_late
 
@@ -171,6 +174,9 @@ class Dispatcher(Inlined):
             disk.keep(self._history_key(), json.dumps(warmed))
 
     def _may_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        self._account.settle(self._latest_replay)
+        if any(skeleton.won() > costs.WORTH_A_SEARCH for skeleton in self._skeletons.all()):
+            self._account.clear_strikes()
         given = (*args, *kwargs.values())
         return self._account.allows_trace(given, _signatures(given)[1])
 
@@ -205,6 +211,7 @@ class Dispatcher(Inlined):
         if call.records:
             replay = PricedReplay(call, self._account.add, self._give_up_on)
             self._prefer(replay.run, replay)
+            self._account.won += max(call.trace.ledger.replay_gain(), 0)  # as it would have, had it taken this call
             self._replays[signature] = [replay, *self._replays.get(signature, [])[: _MOST_REPLAYS - 1]]
             if len(self._replays) > _MOST_SIGNATURES:
                 self._replays = dict(list(self._replays.copy().items())[_MOST_SIGNATURES // 2 :])
@@ -217,7 +224,8 @@ class Dispatcher(Inlined):
             return
         else:
             self._choose_plain(call)
-        self._account.add_strike(is_for_one_input(call))
+        if call.trace.ledger.until_call is None:  # what passes, such as an error, says little about other calls
+            self._account.add_strike(is_for_one_input(call))
 
     def _choose_plain(self, call: TracedCall) -> None:
         self._choose(plain_choice(call, self._choices_made))
@@ -242,7 +250,7 @@ class Dispatcher(Inlined):
 
     def _prefer(self, latest: Replay, replay: PricedReplay | None = None) -> None:
         """The next call tries this first."""
-        self._account.count_hits(self._latest_replay, is_in_call=False)
+        self._account.settle(self._latest_replay)
         self._latest, self._latest_replay = latest, replay
 
     def _dry_run(self, args: tuple[Any, ...], kwargs: dict[str, Any], **options: Any) -> TracedCall:
@@ -285,7 +293,7 @@ class Piece(Dispatcher):
 
     def won(self) -> float:
         """What it has saved so far, with the pieces that it is split into, if it is still on."""
-        self._account.count_hits(self._latest_replay, is_in_call=False)
+        self._account.settle(self._latest_replay)
         inner = sum(skeleton.won_by_pieces() - costs.PIECE_CALL * skeleton.runs for skeleton in self._skeletons.all())
         return self._account.won + inner if self.is_on else 0.0
 

@@ -38,7 +38,9 @@ class PricedReplay:
             return isinstance(check, Bind | Guard) and not trace.script.is_late(check.source)
 
         self._early_checks = list(takewhile(is_early, checks))
-        self._may_miss_late = len(self._early_checks) < len(checks) or self.waste > costs.FLUSH
+        # A program can miss too, on a wrong guess. That is worth asking about only if it does much work.
+        has_late_checks = len(self._early_checks) < len(checks) or self.waste > costs.FLUSH
+        self.may_miss_late = has_late_checks and (self.has_decisions or not self.is_needed)
 
     def _meters(self, ledger: costs.Ledger) -> list[Step]:
         """A piece may be called for one turn of its loop or for a million, so the turns are counted."""
@@ -72,17 +74,14 @@ class PricedReplay:
         """Whether the call passes the guards that come before any work."""
         return self._test_early_checks(args, kwargs) is not MISS
 
-    def has_missed_late(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-        """Whether it did work before it missed this call."""
-        return self._may_miss_late and self.would_begin(args, kwargs)
-
     def survives(self, debt: float) -> bool:
         """Makes it bear what looking for replays has cost, and says whether it is still worth trying.
 
         One that wins much on a hit bears nothing, since a function with that much work hardly feels the looking.
         """
-        self.won -= debt * (self.gain <= costs.WORTH_A_SEARCH)
-        return self.is_needed or self.won + self.gain > costs.WORTH_A_SEARCH
+        worth_trying = costs.WORTH_A_SEARCH + costs.WORTH_A_GUARD * len(self._early_checks)
+        self.won -= debt * (self.gain <= worth_trying)
+        return self.is_needed or self.won + self.gain > worth_trying
 
 
 def is_for_one_input(call: TracedCall) -> bool:

@@ -90,8 +90,12 @@ class Skeleton:
 
     def won(self, pieces: list[Piece] | None = None) -> float:
         """What these pieces, or all, have saved so far, together with any helpers."""
-        helpers = list(self.owner._skeletons.helpers.values()) if self.has_helper else []
+        helpers = list(self.owner._skeletons.helpers.values()) if self._reaches_helpers(pieces) else []
         return self.won_by_pieces(pieces) + self.won_by_pieces(helpers)
+
+    def _reaches_helpers(self, pieces: list[Piece] | None = None) -> bool:
+        inner = (x for piece in (self.pieces if pieces is None else pieces) for x in piece._skeletons.all())
+        return self.has_helper or any(skeleton._reaches_helpers() for skeleton in inner)
 
     def has_lost(self) -> bool:
         """Whether calls have shown that it is no quicker than the plain function."""

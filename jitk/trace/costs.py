@@ -34,6 +34,7 @@ PIECE_CALL = 1.5
 # Looking for a replay other than the last one costs this much, and a hit that wins 20 times as much hides that.
 SEARCH = 2.0
 WORTH_A_SEARCH = 20 * SEARCH
+WORTH_A_GUARD = 0.5  # the same, for each one that is tested in vain
 SKELETON_TURN = 0.05  # for each piece of a loop, whether it is on or off
 HELPER_LOOKUP = 0.3
 METERED_REGION = 2.5  # to start one, count its turns and read its results

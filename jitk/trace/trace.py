@@ -135,6 +135,7 @@ class Trace:
         self.gave_up: Cause | None = None
         self.decisions = 0  # on run-time values, which a replay is guarded to make alike
         self._twins: dict[Any, Any] = {}
+        self._decided_at: set[Origin | None] = set()
         self._pinned_values: set[Source] = set()
         self.depth = 0  # of rules within rules
         self.raised: BaseException | None = None  # by compiled code; no rule may take it for its own failure
@@ -257,6 +258,7 @@ class Trace:
     def note_decision(self) -> None:
         """The call is about to go one way or another by a value that a replay has to work out first."""
         self.decisions += 1
+        self._decided_at.add(self.locate())
         self.splitter.leave_branch()
 
     def note_pinned_value(self, source: Source) -> None:
@@ -375,6 +377,8 @@ class Trace:
 
     def flush(self, reason: str, remedy: str = "") -> None:
         """A graph break: runs all that is pending, so that every stand-in has real memory."""
+        if self.script.is_replayable and self.takes_stages and not (self.must_compile or self.gave_up):
+            self._avoid_stopping_at_each_turn(reason, remedy)
         self.stop_replay(reason, remedy)
         if self.tape:
             self.tape.protect(stops_for_python=True)
@@ -391,6 +395,14 @@ class Trace:
             and not (self.must_compile or self.depth or self.gave_up)
         ):
             self.give_up("it stops for Python too often to gain from compiling arrays this small", remedy)
+
+    def _avoid_stopping_at_each_turn(self, reason: str, remedy: str) -> None:
+        """This is the last moment at which the call can begin again, and so run the rest at Python's own speed."""
+        self.capture.leave_library()
+        self.splitter.leave_loop()
+        keeps_stopping = self.decisions >= _MOST_DECISIONS and len(self._decided_at) <= self.decisions // 2
+        if keeps_stopping and self.can_restart() and self.ledger.saved < costs.FLUSH * self.decisions:
+            self.leave_to_python(self.cause(reason, remedy))
 
     def begin(self, segment: Segment) -> None:
         segment.graph.origin = self.graph.origin
