@@ -15,6 +15,7 @@ from ..codegen.graph import ops
 from ..codegen.graph.dtypes import BOOL, FLOAT64, INT64, UINT64
 from ..codegen.graph.nodes import Node
 from ..codegen.graph.sizes import Size, bounds
+from ..numpy_api import python_complex
 from ..numpy_api.operands import is_array
 from ..trace.region import HIGHEST, LOWEST
 from ..trace.region_arrays import Region
@@ -72,31 +73,18 @@ def operate(region: Region, function: Any, *args: Any) -> Any:
 
 def _on_complex(region: Region, function: Any, args: tuple[Any, ...]) -> Any:
     kind = type(function(*(arg.__class__(1) for arg in args)))  # or Python's own TypeError
-    operands = [made_of(region, np.complex128, _complex_parts(region, arg)) for arg in args]
-    if function is operator.truediv:
-        region.require(truth_of(region, operands[1]), raising(function, 1j, args[1].__class__(0)))
-        return made_of(region, complex, _quotient(region, *(nodes_of(region, operand) for operand in operands)))
-    if function is operator.pow and type(args[1]) is int:
-        operands[1] = args[1]
-    result = nodes_of(region, function(*operands))
+    if function in python_complex.OPERATORS:
+        # An int may be too wide for a rule, but a literal exponent is best left whole.
+        operands = [
+            arg if arg.__class__ is complex or type(arg) is int else made_of(region, float, [as_float(region, arg)])
+            for arg in args
+        ]
+        result = nodes_of(region, python_complex.operate(region.trace, function, *operands))
+    else:
+        result = nodes_of(region, function(*(made_of(region, np.complex128, _complex_parts(region, x)) for x in args)))
     if function in (operator.pow, operator.abs):
         _require_finite(region, result, [])
     return made_of(region, kind, result)
-
-
-def _quotient(region: Region, top: list[Node], bottom: list[Node]) -> list[Node]:
-    """By Smith's method. Python divides by the scale, where NumPy multiplies by its reciprocal."""
-    op, (a, b), (c, d) = region.op, top, bottom
-    is_flat = op(ops.LESS_EQUAL, op(ops.ABSOLUTE, d), op(ops.ABSOLUTE, c))
-    large, small = op(ops.WHERE, is_flat, c, d), op(ops.WHERE, is_flat, d, c)
-    ratio = op(ops.DIVIDE, small, large)
-    scale = op(ops.ADD, large, op(ops.MULTIPLY, small, ratio))
-    scaled_a, scaled_b = op(ops.MULTIPLY, a, ratio), op(ops.MULTIPLY, b, ratio)
-    real = op(ops.WHERE, is_flat, op(ops.ADD, a, scaled_b), op(ops.ADD, scaled_a, b))
-    imaginary = op(ops.WHERE, is_flat, op(ops.SUBTRACT, b, scaled_a), op(ops.SUBTRACT, scaled_b, a))
-    parts = [op(ops.DIVIDE, real, scale), op(ops.DIVIDE, imaginary, scale)]
-    _require_finite(region, parts, [])  # each version of Python has its own way with infinities
-    return parts
 
 
 def _complex_parts(region: Region, value: Any) -> list[Node]:

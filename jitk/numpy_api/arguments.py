@@ -12,6 +12,7 @@ from ..runtime.internals import NO_VALUE
 from .operands import as_integer, is_array
 from .registry import Rule
 from .rehearsal import rehearse
+from .releases import check_keywords
 
 _ORDERS = {spelling: letter for letter in "CFAK" for spelling in (letter, letter.lower())}
 
@@ -91,6 +92,7 @@ def _plan(
     function: Any, rule: Rule, count: int, keywords: tuple[str, ...]
 ) -> tuple[tuple[str, ...], list[tuple[int, Any]]]:
     """The keywords that can go by position, so that their names do not matter, and who reads each position."""
+    check_keywords(rule.name, keywords)
     moved: tuple[str, ...] = ()
     if rule.name[:1] not in ("", ".") and isinstance(inspect.unwrap(function), FunctionType):
         bound = inspect.signature(function).bind(*range(count), **{name: name for name in keywords})

@@ -22,7 +22,7 @@ def trace_source(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> Any:
 
 
 rule(
-    "atleast_1d atleast_2d atleast_3d hstack vstack dstack column_stack append unstack tile pad resize",
+    "atleast_1d atleast_2d atleast_3d hstack vstack dstack column_stack unstack tile pad resize",
     "diff gradient trapezoid cumulative_sum cumulative_prod ptp outer kron cross tensordot polyval vander",
     "isclose isposinf isneginf iscomplex isreal nan_to_num select angle tril triu",
     "take_along_axis put_along_axis",

@@ -12,6 +12,7 @@ import numpy as np
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import BOOL
 from ..codegen.graph.primitive import Primitive
+from .releases import reciprocal_of_zero
 from .terms import Term
 
 _LARGEST_MULTIPLIED_POWER = 99  # as in NumPy
@@ -59,7 +60,8 @@ def _reciprocal(z: Pair) -> Pair:
     major, minor = is_wide.pick(z.re, z.im), is_wide.pick(z.im, z.re)
     ratio = minor / major
     size = major + minor * ratio
-    return Pair(is_wide.pick(1, ratio) / size, -is_wide.pick(ratio, 1) / size)
+    result = Pair(is_wide.pick(1, ratio) / size, -is_wide.pick(ratio, 1) / size)
+    return Pair(z.is_zero().pick(reciprocal_of_zero().real, result.re), result.im)
 
 
 def _exp(z: Pair) -> Pair:

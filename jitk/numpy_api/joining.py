@@ -11,6 +11,7 @@ from ..codegen.graph.nodes import TINY_EXTENT
 from ..errors import Untraceable
 from ..trace.number import as_size, pin_all, plain
 from ..trace.values import each_part, new_array, settled
+from . import releases
 from .creation import empty
 from .operands import (
     as_array,
@@ -78,6 +79,17 @@ def _concatenate(
         assign(result[(*[slice(None)] * axis, slice(start, start + piece.shape[axis]))], piece)
         start += piece.shape[axis]
     return deliver(result, out, casting)
+
+
+@rule("append")
+def _append(trace: Trace, arr: Any, values: Any, axis: Any = None) -> Any:
+    pieces = [as_array(trace, arr), as_array(trace, values)]
+    if axis is not None:
+        return _concatenate(trace, pieces, axis)
+    if_weak = result_type(as_operand(trace, arr), as_operand(trace, values))
+    if releases.is_at_least("2.6.0") and result_type(*pieces) != if_weak:
+        raise Untraceable("NumPy warns that the dtype of its result is to change", "use np.concatenate")
+    return _concatenate(trace, [np.ravel(piece) for piece in pieces])
 
 
 @rule("stack", is_rehearsed=True)

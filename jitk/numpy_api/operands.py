@@ -101,7 +101,7 @@ def option(choices: dict[str, Any], name: Any) -> Any:
 
 
 def as_integer(value: Any) -> int:
-    if isinstance(value, bool):
+    if isinstance(value, bool | np.bool_):
         raise TypeError("some functions take a boolean for a number, and others do not")
     return operator.index(value)
 
@@ -130,7 +130,7 @@ def as_axes(axis: Any, ndim: int) -> tuple[int, ...]:
 
 
 def as_axis(axis: Any, ndim: int) -> int:
-    return as_axes(operator.index(axis), ndim)[0]
+    return as_axes(axis if type(axis) is np.bool_ else operator.index(axis), ndim)[0]
 
 
 def broadcast_shape(*operands: Any) -> Shape:

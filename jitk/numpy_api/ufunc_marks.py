@@ -11,10 +11,9 @@ from ..codegen.graph.dtypes import BOOL, DType
 from ..codegen.graph.nodes import Node
 from ..conditions.kinds import OVERFLOW, WRAPPING, Tests, can_meet_conditions
 from ..trace.array import Array, Weak
-from ..trace.number import is_scalar, plain
+from ..trace.number import is_scalar
 from ..trace.values import Value, convert, parts
 from .operands import is_array, promotion_key, result_type
-from .warning_names import name_of_power
 
 if TYPE_CHECKING:
     from ..trace.trace import Trace
@@ -53,8 +52,6 @@ def marked(
     # NumPy charges the cast into `out` to the ufunc.
     stored = convert(graph, values[0], outs[0].dtype) if outs and outs[0].dtype.kind == dtypes[-1].kind else values[0]
     text, results = f"scalar {name}" if is_on_scalars else name, (*parts(stored), *values[1:])
-    if ufunc is np.power and is_operator and not is_on_scalars and _is_short_exponent(operands[1]):
-        text = name_of_power(dtypes[0], type(plain(operands[1])), plain(operands[1]))
     mark = marker.mark(text, name, given, results, where, dtypes[0].kind == "c", OVERFLOW * wraps)
     if not (mark and wraps) or trace.region:
         return values
@@ -69,10 +66,6 @@ def _is_scalar_arithmetic(operands: Sequence[Any]) -> bool:
     return any(
         not issubclass(type(x), Weak) and getattr(x, "dtype", None) is not None and x.dtype == dtype for x in operands
     )
-
-
-def _is_short_exponent(exponent: Any) -> bool:
-    return is_scalar(exponent) and plain(exponent) in (-1, 0.5, 2)
 
 
 def _raising_a_flag(tests: Tests, result: Node) -> Node:

@@ -17,7 +17,7 @@ from ..trace.array import Array, Weak
 from ..trace.memory import component
 from ..trace.number import Number, is_scalar, is_stand_in, pinned, plain
 from ..trace.values import Complex, Value, convert, each_part, new_array
-from . import complex_formulas, real_formulas
+from . import complex_formulas, python_complex, real_formulas, releases
 from .checks import require_none
 from .complex_formulas import Pair
 from .derivatives import with_own_slopes
@@ -52,8 +52,6 @@ _OPERATORS = {
     **{"eq": np.equal, "ne": np.not_equal},
 }
 _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
-# NumPy gives these exponents loops of their own, whose bits jitk must match. So a run-time exponent is tested for them.
-_EXACT_EXPONENTS: tuple[Any, ...] = (-1, 0, 0.5, 1, 2)
 
 
 @lru_cache(maxsize=4096)
@@ -184,7 +182,7 @@ def _plan_power(
             raise ValueError("a negative power of an integer")
     # A size is a constant of the first trace, where a few more exponents get code, and bits, of their own.
     is_size = type(exponent) is Size or (type(exponent) is Number and exponent.follows_sizes)
-    if is_stand_in(exponent) and exponent in (tuple(FLOAT_EXPANSIONS) if is_size else _EXACT_EXPONENTS):
+    if is_stand_in(exponent) and exponent in (tuple(FLOAT_EXPANSIONS) if is_size else releases.SPECIAL_EXPONENTS):
         exponent = pinned(exponent)
     if dtype.kind in "fc" and (
         exponent.size == 1 and dtype.kind == "f" and not trace.differentiates
@@ -239,36 +237,46 @@ def _on_selections(ufunc: np.ufunc, trace: Trace, inputs: Any, outs: list[Any], 
 
 def _operator(function: Any, ufunc: np.ufunc, is_in_place: bool, trace: Trace, *args: Any) -> Any:
     out = args[0] if is_in_place else None
-    if (
-        ufunc is np.power
-        and is_array(args[0])
-        and not args[0].is_scalar
-        and type(plain(args[1])) is int
-        and args[1] == 2
-    ):
-        return call_ufunc(np.square, trace, args[0], out=out)
-    if ufunc is np.power and is_array(args[0]) and args[0].dtype.kind == "f" and isinstance(plain(args[1]), np.number):
-        # NumPy 2.0 keeps the array's dtype for the exponents that have loops of their own.
-        base = np.ones(() if args[0].is_scalar else 1, args[0].dtype)[()]
-        if (base ** promotion_key(args[1]).type(2)).dtype != result_type(*args) and args[1] in _EXACT_EXPONENTS:
-            args = args[0], float(pinned(args[1]))
+    if ufunc is np.power and (shortcut := _power_shortcut(trace, args[0], args[1], is_in_place)):
+        base = args[0].astype(shortcut.dtype, copy=False)
+        if shortcut.ufunc.__name__ in real_formulas.FORMULAS:
+            return call_ufunc(shortcut.ufunc, trace, base, out=out)
+        args = base, 0  # NumPy has a private ufunc for this exponent
+    kind = _python_type_of(function, args)
+    if kind is complex and function in python_complex.OPERATORS:
+        return python_complex.operate(trace, function, *args)
     result = call_ufunc(ufunc, trace, *args, out=out, is_operator=True)
-    return _as_python_would(function, trace, args, result) if any(map(_may_stay_python, args)) else result
-
-
-def _may_stay_python(operand: Any) -> bool:
-    return type(plain(operand)) is complex or issubclass(type(operand), Weak)
-
-
-def _as_python_would(function: Any, trace: Trace, args: tuple[Any, ...], result: Any) -> Any:
-    """A `float64` is a `float`, so in `1j * x[0]` Python's complex does the work, and the result is Python's too."""
-    if not all(is_scalar(arg) or (is_array(arg) and arg.is_scalar) for arg in args):
-        return result
-    if isinstance(function(*(arg.__class__(1) for arg in args)), np.generic | tuple):
-        return result
-    if function is operator.truediv:
+    if kind and function is operator.truediv:
         require_none(trace, np.equal(as_array(trace, args[1]), 0), lambda *_: ZeroDivisionError("division by zero"))
-    return Weak.of(result)
+    return Weak.of(result) if kind else result
+
+
+def _power_shortcut(trace: Trace, base: Any, exponent: Any, is_in_place: bool) -> releases.Shortcut | None:
+    """The ufunc that NumPy's `**` calls instead of `np.power`, if any."""
+    if not is_array(base) or base.is_scalar or is_selection(exponent):
+        return None
+    if is_scalar(exponent):
+        shortcuts = releases.power_shortcuts(base.dtype, type(plain(exponent)), False, is_in_place)
+        return next((shortcut for value, shortcut in shortcuts.items() if exponent == value), None)
+    if not is_array(exponent) or exponent.ndim or trace.differentiates:
+        return None
+    kind = exponent.__class__ if exponent.is_scalar else exponent.dtype.type
+    shortcuts = releases.power_shortcuts(base.dtype, kind, not exponent.is_scalar, is_in_place)
+    # Stopping for the exponent's value is worth it only where the result's dtype depends on that.
+    dtypes = {np.square.resolve_dtypes((shortcut.dtype, None))[1] for shortcut in shortcuts.values()}
+    if dtypes <= {result_type(base, exponent)}:
+        return None
+    return shortcuts.get(np.asarray(trace.arrays.value_of(exponent)).item())
+
+
+def _python_type_of(function: Any, args: tuple[Any, ...]) -> type | None:
+    """The type of the result if Python does the work. A `float64` is a `float`, so it does that of `1j * x[0]`."""
+    if not any(type(plain(arg)) is complex or issubclass(type(arg), Weak) for arg in args):
+        return None
+    if not all(is_scalar(arg) or (is_array(arg) and arg.is_scalar) for arg in args):
+        return None
+    result = function(*(arg.__class__(1) for arg in args))
+    return None if isinstance(result, np.generic | tuple) else type(result)
 
 
 for _name, _ufunc in (_OPERATORS | {"pow": np.power}).items():
@@ -280,6 +288,8 @@ rule(divmod)(partial(_operator, divmod, np.divmod, False))
 
 @family("outer")
 def _outer(ufunc: np.ufunc, trace: Trace, a: Any, b: Any, **options: Any) -> Any:
+    if releases.outer_keeps_numbers_weak() and any(x.__class__ in (int, float, complex) for x in (a, b)):
+        return call_ufunc(ufunc, trace, a, b, **options)
     a, b = as_array(trace, a), as_array(trace, b)
     return ufunc(a[(..., *[None] * b.ndim)], b, **options)
 
@@ -322,7 +332,7 @@ def _clip(
         len(bounds) == 2 and all(is_scalar(bound) or not bound.ndim for _, bound in bounds) and _clip_keeps_ties(dtype)
     )
     for ufunc, bound in bounds:
-        may_be_wide = dtype.kind in "iu" and type(plain(bound)) is int and _ignores_wide_bounds()
+        may_be_wide = dtype.kind in "iu" and type(plain(bound)) is int and releases.is_at_least("2.1.0")
         if may_be_wide and (bound <= np.iinfo(dtype).min if ufunc is np.maximum else bound >= np.iinfo(dtype).max):
             continue
         result = ufunc(*((bound, result) if keeps_ties else (result, bound)), dtype=dtype)
@@ -334,10 +344,6 @@ def _clip_keeps_ties(dtype: DType) -> bool:
     return dtype.char in "fd" and bool(np.signbit(np.clip(np.array([-0.0], dtype), 0, 1)[0]))
 
 
-def _ignores_wide_bounds() -> bool:
-    return np.lib.NumpyVersion(np.__version__) >= "2.1.0"
-
-
 @rule("round around .round", is_rehearsed=True)
 def _round(trace: Trace, a: Any, decimals: Any = 0, out: Any = None) -> Any:
     a, digits = a if is_array(a) else as_array(trace, a)[()], operator.index(decimals)
@@ -345,7 +351,7 @@ def _round(trace: Trace, a: Any, decimals: Any = 0, out: Any = None) -> Any:
         result = a.copy()
         result.real, result.imag = np.round(a.real, digits), np.round(a.imag, digits)
     elif a.dtype.kind in "iu" and digits >= 0:
-        result = a if np.round(probe := np.zeros(1, int)) is probe else +a
+        result = a if a.ndim and np.round(probe := np.zeros(1, int)) is probe else +a
     elif not digits:
         result = np.rint(a)
     else:

@@ -18,6 +18,7 @@ from ..runtime.internals import NO_VALUE
 from ..trace.array import Array, Weak
 from ..trace.memory import Real, component
 from ..trace.number import as_size, is_scalar, pin_all, pinned, plain
+from . import releases
 from .operands import (
     as_array,
     as_axis,
@@ -212,8 +213,11 @@ def _broadcast_arrays(trace: Trace, *args: Any, subok: bool = False) -> tuple[An
     arrays = [arg if is_array(arg) and not arg.is_scalar else copy_of(as_array(trace, arg)) for arg in args]
     arrays = [as_array(trace, array) for array in arrays]
     shape = broadcast_shape(*arrays)
+    fits = [is_equal(array.shape, shape) for array in arrays]
+    may_stay = all(fits) or releases.broadcasting_keeps_arrays()
     return tuple(
-        array if is_equal(array.shape, shape) else array.viewed(array.layout.broadcast_to(shape)) for array in arrays
+        array if fit and may_stay else array.viewed(array.layout.broadcast_to(shape))
+        for array, fit in zip(arrays, fits, strict=True)
     )
 
 

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
-from ..codegen.graph.dtypes import DType
 from ..trace.marks import OWN_NAMES
 
 # These rules take the very steps that NumPy takes, or one ufunc, or one cast.
@@ -32,13 +30,6 @@ def name_in_warnings(rule_name: str) -> str | None:
     if name in ("dot", "inner"):  # older releases report nothing for these
         return _name_reported_by(getattr(np, name), np.full(2, 1e300), np.full(2, 1e300))
     return _NAMES.get(name)
-
-
-@cache
-def name_of_power(dtype: DType, kind: type, exponent: float) -> str:
-    """For some exponents the operator calls another ufunc, and releases of NumPy differ in which."""
-    bases = np.array([-1, 0, np.finfo(dtype).max], dtype)
-    return _name_reported_by(operator.pow, bases, kind(exponent)) or "power"
 
 
 @cache

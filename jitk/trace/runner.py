@@ -12,6 +12,8 @@ from ..backend.host import Backend
 from ..backend.plans import FREE_COMPILE_SECONDS
 from ..backend.watched import Examined, Watched
 from ..backend.work import Work
+from ..codegen.fuse.zeros import LAZY_BYTES
+from ..codegen.graph.sizes import hint
 from ..errors import Fault, TooCostly, UnsupportedError
 from ..runtime.build import cache as disk
 from ..runtime.build.notices import warn_once
@@ -94,6 +96,8 @@ class Runner:
         must_compile = trace.policy.is_strict or not self.is_on_cpu
         is_replayed = trace.script.is_replayable or (trace.policy.is_dry and trace.splitter.skeleton is not None)
         is_worthwhile = must_compile or is_replayed or (saving > costs.FLUSH and not trace.gave_up)
+        # NumPy would copy all of a huge result, however little of it is written.
+        is_worthwhile |= any(hint(storage.bytes) >= LAZY_BYTES for storage in segment.results)
         work = segment.work(trace.sizes)
         trace.ledger.saved += saving
         trace.ledger.balance += saving * is_worthwhile - costs.FLUSH
