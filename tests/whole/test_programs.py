@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from loop_programs import LoopProgram
 from mixed_programs import MixedProgram, SplitProgram
 from programs import GpuProgram, Program
+from shared_programs import SharedCalls, SharedLoops
 
 # `make fuzz` asks for more. Each batch has its own seed, so that workers can share them.
 COUNT = int(os.environ.get("FUZZ_PROGRAMS", "100"))
@@ -78,6 +79,19 @@ def test_random_loops_with_callbacks(batch, count):
         split.append(program.check())
 
     assert sum(split) > count / 4
+
+
+@pytest.mark.parametrize("batch", range(max(COUNT // BATCH // 4, 1)))
+def test_random_loops_beside_another_thread(batch, count):
+    check_series(SharedLoops, f"shared {batch}", count=count // 2, usable=count // 6)
+
+
+@pytest.mark.parametrize("batch", range(max(COUNT // BATCH // 8, 1)))
+def test_random_calls_beside_another_thread(batch, count):
+    @for_batch(batch, SharedCalls, count // 2)
+    def agrees(program):
+        with program.limits():
+            program.check()
 
 
 @pytest.mark.parametrize("batch", range(COUNT // 100))
