@@ -58,5 +58,8 @@ def _made(key: tuple[type, Any]) -> Any:
 
 @lru_cache(maxsize=4096)
 def _rehearse(function: Any, args: tuple[type, Any], names: tuple[str, ...], values: tuple[type, Any]) -> None:
+    given = _made(args)
+    if function.__name__ in ("mean", "nanmean") and any(type(x) is np.ndarray and not x.size for x in given):
+        return  # NumPy would warn of an empty slice, from a line of ours
     with np.errstate(all="ignore"):
-        function(*_made(args), **dict(zip(names, _made(values), strict=True)))
+        function(*given, **dict(zip(names, _made(values), strict=True)))

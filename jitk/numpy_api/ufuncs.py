@@ -320,6 +320,8 @@ def _clip(
     if (a_min is not None and min is not None) or (a_max is not None and max is not None):
         raise ValueError("a bound is given twice")
     low, high = (new if old is None else old for old, new in ((a_min, min), (a_max, max)))
+    if low is None and high is None and not releases.is_at_least("2.1.0"):
+        raise ValueError("it needs a bound")
     result = a if is_selection(a) else as_array(trace, a)
     bounds = [
         (ufunc, as_operand(trace, bound))

@@ -135,7 +135,7 @@ class Array:
 
     @property
     def device(self) -> str:
-        return "cpu"
+        return str(specimen(self).device)
 
     @property
     def flags(self) -> Any:
@@ -190,7 +190,7 @@ class Array:
     def __iter__(self) -> Iterator[Any]:
         if not self.ndim:
             raise TypeError("iteration over a 0-d array")
-        return iter(_Elements(self))  # type: ignore[call-overload,no-any-return]
+        return iter(_Elements(self))  # type: ignore[no-any-return]
 
     def __getitem__(self, key: Any) -> Any:
         if type(key) is int and not self.tracer.is_recording:  # the scalar loop that made the trace give up goes on
@@ -315,7 +315,7 @@ def is_memory_mapped(value: Any) -> bool:
 def _base_of(array: Array) -> Any:
     """Where the call cannot start again, the real view's own base would be one that jitk made to lay it out."""
     real, memory = real_for(array.tracer, array, "base"), array.storage.memory
-    if array.is_owner or array.is_scalar or not isinstance(memory, np.ndarray):
+    if array.is_owner or array.is_scalar or array.storage.is_on_device:
         return real.base
     return memory.base if type(memory.base) is type(memory) else array.tracer.arrays.whole_of(array.storage)
 

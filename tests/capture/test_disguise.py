@@ -269,16 +269,15 @@ def test_a_memory_map_keeps_its_class_and_its_methods(tmp_path):
     assert np.fromfile(tmp_path / "data").tolist() == [1] * 4
 
 
-def test_a_warning_from_a_method_names_the_users_line():
-    def real_part(z):
-        return z.astype(float)
-
-    jitted = jitk.jit(real_part)
+@pytest.mark.parametrize("has_effect", [False, True])
+@pytest.mark.parametrize("expression", ["(y + 1j).astype(float)", "y[:, :0].mean(axis=1)"])
+def test_a_warning_from_a_method_names_the_users_line(expression, has_effect):
+    jitted = jitk.jit(function_of(f"return {expression}", has_effect))
     for _ in range(3):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            jitted(noise(50_000, dtype=complex))
-        assert [(w.filename, w.lineno) for w in caught] == [(__file__, real_part.__code__.co_firstlineno + 1)]
+            jitted(noise(300, 200), None)
+        assert {(w.filename, w.lineno) for w in caught if "numpy" not in w.filename} == {("<string>", 3)}
 
 
 def test_explain_takes_a_filter_that_is_designed_inside_the_function():
