@@ -75,6 +75,7 @@ class Attributes:
             target, type
         )
         is_plain &= inspect.ismemberdescriptor(declared) or not inspect.isdatadescriptor(declared)
+        is_plain &= not self.region.trace.capture.has_copy_of(getattr(target, "__dict__", None))
         if target is owner or not is_plain or not are_numbers(value):
             raise refuse("this assignment to an attribute", "keep it in a variable during the loop")
         if cell := self._cells.get((id(target), name)):

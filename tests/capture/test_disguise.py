@@ -220,6 +220,17 @@ def test_a_loop_asks_about_the_real_objects():
         assert jitted(x, *args) == total(x, *args)
 
 
+def test_a_loop_that_assigns_to_an_attribute_keeps_the_objects_dict_in_step():
+    def counted(x, layer):
+        members = vars(layer)
+        for i in range(len(x)):
+            layer.count += 1
+            x[i] = members["count"]
+        return members["count"]
+
+    check(counted, lambda: (noise(300), Layer()), strict=False)
+
+
 def test_an_array_of_a_list_that_stayed_empty_is_flat_and_of_floats():
     def peaks(x, limit):
         found = []
