@@ -19,6 +19,7 @@ from ..codegen.graph.sizes import rounded_up
 from ..codegen.graph.strided import Strided
 from ..numpy_api.creation import iota
 from ..numpy_api.operands import value_of
+from ..numpy_api.smooth import mean_of_ties
 from ..trace.values import new_array, read, write
 
 if TYPE_CHECKING:
@@ -45,8 +46,7 @@ def _reduce(node: Node, d: Callable[[Any], Any], y: Any, x: Any) -> Any:
     fold, axes = node.params
     if fold is ops.MULTIPLY:
         return (d(x) * product_of_the_others(x, axes)).sum(axes)
-    is_best = (x == np.expand_dims(y, axes)) | (x != x)
-    return np.where(is_best, d(x), 0).sum(axes) / is_best.sum(axes, x.dtype)
+    return mean_of_ties(d(x), x, y, axes)
 
 
 def _scan(node: Node, d: Callable[[Any], Any], y: Any, x: Any) -> Any:

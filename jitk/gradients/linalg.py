@@ -172,7 +172,7 @@ def _cholesky(d: Any, y: Any, a: Any, /, *, upper: bool = False) -> Any:
     return turned(_of_cholesky(lower, _call(lower_inverse, lower), turned(d(a))))
 
 
-def _over_gaps(d: Any, values: Any) -> tuple[Any, Any]:
+def _over_gaps(d: Any, values: Any, uses_all_vectors: bool) -> tuple[Any, Any]:
     """`1 / (values[j] - values[i])` with 0 on the diagonal, and a 1 for each value. Both are NaN for equal values.
 
     Their vectors have no derivative, though a function of the matrix may have one, which would need the limit.
@@ -181,6 +181,8 @@ def _over_gaps(d: Any, values: Any) -> tuple[Any, Any]:
     is_diagonal, noise = _below(gaps) == 0, _rounding_of(values)[..., None]
     is_tie = (abs(gaps) <= noise) & ~is_diagonal
     d.doubt(is_tie, "for the vectors of equal values")
+    if uses_all_vectors:  # exact zeros, as in the logarithm of the identity, would hide the NaNs
+        d.doubt(is_tie & (gaps == 0), "for the vectors of equal values", is_fatal=True)
     factors = np.where(is_diagonal, 0, np.where(is_tie, np.nan, 1 / np.where(is_diagonal | is_tie, 1, gaps)))
     return factors, np.where(is_tie.any(-1), np.nan, values.dtype.type(1))
 
@@ -198,7 +200,7 @@ def _eigh(d: Any, y: Any, a: Any, UPLO: str = "L") -> Any:
     (values, vectors), change = y, _hermitian(d(a), UPLO.upper() == "L")
     if not d.wanted[1]:
         return _of_eigenvalues(vectors, change), None
-    factors, ones = _over_gaps(d, values)
+    factors, ones = _over_gaps(d, values, d.is_used_whole(1))
     return _of_eigenvalues(vectors, change) * ones, vectors @ (factors * (dagger(vectors) @ (change @ vectors)))
 
 
@@ -230,7 +232,10 @@ def _svd(d: Any, y: Any, a: Any, full_matrices: bool = True, compute_uv: bool = 
     is_null = s <= _rounding_of(s)
     d.doubt(is_null, "for the vectors of a singular value of 0")
     inner, across, down = dagger(u) @ change @ v, s[..., None, :], s[..., None]
-    (gaps, ones), divisors = _over_gaps(d, s), np.where(is_null, np.nan, s)[..., None, :]
+    (gaps, ones), divisors = (
+        _over_gaps(d, s, d.is_used_whole(0) or d.is_used_whole(2)),
+        np.where(is_null, np.nan, s)[..., None, :],
+    )
     factors = gaps / np.where(_below(gaps) == 0, 1, across + down)
     phases = np.where(_below(inner) == 0, (inner - dagger(inner)) / (2 * divisors), 0) if a.dtype.kind == "c" else 0
     of_u = u @ (factors * (inner * across + dagger(inner * across)) + phases)

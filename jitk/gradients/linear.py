@@ -9,16 +9,20 @@ import numpy as np
 
 from .. import trees
 from ..capture.direct import leaves, mapped
+from ..codegen.graph import ops
 from ..codegen.graph.dtypes import FLOAT32
 from ..codegen.graph.nodes import Node
+from ..codegen.graph.sizes import hint
 from ..codegen.procedure.records import changes_of
 from ..errors import Cause, UnsupportedError
 from ..numpy_api.operands import as_array
 from ..trace.called import Called, Held
 from ..trace.values import stand_in_for
-from . import fft, folds, linalg, medians, special  # noqa: F401 - they file their rules
+from . import fft, folds, linalg, special, statistics  # noqa: F401 - they file their rules
 from .rules import Through, rule_for
-from .sweep import Differentiated, Sweep, at_depth
+from .sweep import Differentiated, Doubt, Sweep, at_depth
+
+_MOVES = (ops.INPUT, ops.VARIABLE, ops.GATHER, ops.STACK)
 
 
 class Linear(NamedTuple):
@@ -90,11 +94,25 @@ class _OfArguments(_Changes):
     def moves(self, value: Any) -> bool:
         return any(type(x) is Held and not self.sweep.watched.isdisjoint(x.nodes) for x in leaves(self._outline(value)))
 
-    def doubt(self, places: Any, where: str) -> None:
-        """At these places the rule gives NaN. If that reaches the derivative, the transform raises."""
+    def doubt(self, places: Any, where: str, is_fatal: bool = False) -> None:
+        """At these places the rule gives NaN. The transform raises if that reaches its result, or if it is fatal."""
         refusal = _refusal(self.call, f"{self.call.name} has no derivative rule {where}")
         assert isinstance(self.sweep.watch, Differentiated)
-        self.sweep.watch.doubts.append((Held(as_array(self.trace, np.any(places))), str(refusal)))
+        self.sweep.watch.doubts.append(Doubt(Held(as_array(self.trace, np.any(places))), is_fatal, str(refusal)))
+
+    def is_used_whole(self, number: int) -> bool:
+        """Whether any work is done on all of that result, and not just on a slice or a selection of it."""
+        whole = set(list(trees.leaves(self.call.result).values())[number].nodes)
+        for entry in self.sweep.entries:
+            if not isinstance(entry, Node):
+                if not whole.isdisjoint(entry.operands):
+                    return True
+            elif source := next((x for x in self.sweep.tape.sources(entry) if x in whole), None):
+                if entry.op not in _MOVES and not entry.op.only_moves:
+                    return True
+                if entry.op is not ops.GATHER and hint(entry.size) >= hint(source.size):
+                    whole.add(entry)
+        return False
 
     def __call__(self, value: Any) -> Any:
         def floats(x: Any) -> Any:

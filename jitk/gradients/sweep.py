@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial, reduce
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -24,20 +24,28 @@ if TYPE_CHECKING:
     from ..trace.trace import Trace
 
 
+class Doubt(NamedTuple):
+    """A case that a rule cannot do."""
+
+    is_met: Held
+    is_fatal: bool  # even if the derivative comes out finite
+    text: str  # of the error
+
+
 class Differentiated(Watch):
     is_smooth = True
 
     def __init__(self, tape: Tape) -> None:
         super().__init__(tape)
-        self.doubts: list[tuple[Held, str]] = []  # whether a rule met a case that it cannot do, and the error's text
+        self.doubts: list[Doubt] = []
 
     def vouch_for(self, derivatives: Iterable[Any]) -> None:
-        """Raises, when the program gets here, if such a case has spoiled one of the derivatives."""
+        """Raises, when the program gets here, if a doubt has spoiled one of the derivatives."""
         trace = self.tape.trace
         if self.doubts:
             is_spoiled = reduce(operator.or_, (np.any(~np.isfinite(x)) for x in derivatives), False)
-            for is_met, text in self.doubts:
-                require_none(trace, is_met.array(trace) & is_spoiled, partial(_refused, text))
+            for is_met, is_fatal, text in self.doubts:
+                require_none(trace, is_met.array(trace) & (is_fatal or is_spoiled), partial(_refused, text))
 
     def variable(self, node: Node) -> Node:
         self.nodes.add(marked := self.tape.marked(node))

@@ -19,7 +19,7 @@ from ..capture.objects import Transform
 from ..codegen.graph import ops
 from ..codegen.graph.nodes import Node
 from ..codegen.graph.sizes import hint
-from ..errors import Cause
+from ..errors import Cause, UnsupportedError
 from ..function import Jitted
 from ..numpy_api.checks import require_none
 from ..numpy_api.operands import as_array, assign, copy_of, is_array
@@ -39,6 +39,8 @@ from .sweep import at_depth, taped
 from .transforms import innermost, options_of
 
 _MOST_UNROLLED = 32  # examples that go one by one, before Python takes them
+_ONE_BY_ONE = "vmap takes its examples one by one, since {}"
+_MAY_HANDLE = "a handler may catch an error that only some of them raise"
 
 
 class _Leaf(NamedTuple):
@@ -149,7 +151,7 @@ class _Varying(Watch):
         self._shared = {x.value.storage: x.name for x in arguments.leaves if x.axis is None and is_array(x.value)}
 
     def object_to(self, reason: str) -> None:
-        self.obstacle = self.obstacle or self.tape.trace.cause(f"vmap takes its examples one by one, since {reason}")
+        self.obstacle = self.obstacle or self.tape.trace.cause(_ONE_BY_ONE.format(reason))
 
     def note_step(self, step: Step) -> None:
         super().note_step(step)
@@ -276,6 +278,11 @@ class Mapped(Transform):
                         return call.for_all(out_axes)
                 except Escaped as escape:
                     cause = trace.cause(str(escape))
+                except Exception as error:
+                    if not trace.capture.may_catch or isinstance(error, UnsupportedError):
+                        raise
+                    trace.raised, cause = None, trace.cause(_ONE_BY_ONE.format(_MAY_HANDLE))
+                    trace.stop_replay(cause.reason)
         call.write_back_first()
         if hint(arguments.count) > _MOST_UNROLLED and not (trace.tape or trace.must_compile):
             trace.give_up(cause.reason, cause.remedy)
@@ -316,6 +323,8 @@ class _Call:
                 watch.object_to("it stores something outside itself")
             for leaf in filter(is_array, trees.leaves(result).values()):
                 leaf.storage  # noqa: B018 - works out a selection or a sorted array
+            if trace.capture.may_catch and not trace.script.is_replayable:  # as after any error that was caught
+                watch.object_to(_MAY_HANDLE)
             if not trace.is_recording:
                 watch.object_to("NumPy has taken over")
             if not watch.obstacle:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..codegen.graph import ops
 from ..codegen.graph.nodes import Graph, Node
 from ..codegen.graph.primitive import Primitive
 from ..codegen.procedure.records import changes_of
@@ -29,7 +30,11 @@ def change_through(
         return passed.node
     result, dtype = Term(graph, recalled(node)), changes_of(node.dtype)
     slope = result.like(SLOPES[node.op][number](result, *(Term(graph, x) for x in operands)))
-    return given.to(dtype).chain(spread(slope.to(dtype).node)).node
+    passed = given.to(dtype).chain(spread(slope.to(dtype).node))
+    if node.op is ops.SQRT:  # the root of a sum of squares has a kink at 0, where no curvature counts either
+        is_kink = spread(result.node).equals(0) & given.equals(0)
+        passed = passed.held().sloped(is_kink.pick(0, passed), 1)
+    return passed.node
 
 
 def with_own_slopes(name: str, results: Any, operands: Sequence[Any]) -> Any:
@@ -39,7 +44,7 @@ def with_own_slopes(name: str, results: Any, operands: Sequence[Any]) -> Any:
         for operand, of_pairs in zip(operands, complex_slopes.OF_FORMULAS[name], strict=True):
             value = complex_slopes.sloped(value, operand, of_pairs(results, *operands))
         return value
-    if type(operands[0]) is Pair and name == "absolute":
+    if type(operands[0]) is Pair and name == "absolute" and results.node.op is not ops.HYPOT:
         return results.held().sloped(operands[0].re.hypot(operands[0].im), 1)
     if name not in slopes.OF_FORMULAS:
         return results

@@ -56,14 +56,24 @@ def _square_of(graph: Graph, node: Node) -> Term | None:
         is_shifted = node.operands[0].op is ops.ADD and any(x.value for x in node.operands[0].operands)
         return None if is_shifted else operands[0]
     if node.op is ops.ABSOLUTE:
-        return operands[0] * operands[0]
+        return _squared(operands[0])
     if node.op is ops.HYPOT:
-        return operands[0] * operands[0] + operands[1] * operands[1]
+        return _squared(operands[0]) + _squared(operands[1])
     if node.op is ops.VIEW and (whole := _square_of(graph, node.operands[0])):
         return Term(graph, graph.view(whole.node, node.params[0]))
-    if node.op is ops.SLOPED and node.operands[0].op is ops.HELD:  # a norm
-        return _square_of(graph, node.operands[0].operands[0])
+    is_norm = node.op is ops.SLOPED and node.operands[0].op is ops.HELD
+    if is_norm and (square := _square_of(graph, node.operands[0].operands[0])):
+        # One that has only underflowed to 0 has a direction, along which nothing is lost.
+        return square - Term(graph, node) * Term(graph, node)
     return None
+
+
+def _squared(term: Term) -> Term:
+    """It may be a length itself."""
+    node = term.node
+    while node.op is ops.SLOPED and node.operands[0].op is not ops.HELD:
+        node = node.operands[0]
+    return _square_of(term.graph, node) or term * term
 
 
 def _elementwise_history(roots: list[Node], stops: Iterable[Node] = ()) -> list[Node]:

@@ -27,6 +27,7 @@ from .operands import as_array, as_axes, as_axis, assign, checked_dtype, copy_of
 from .order import Order, kept_order
 from .registry import family, rule
 from .selection import Selection, is_selection
+from .smooth import as_extreme
 from .terms import primitive_of
 
 if TYPE_CHECKING:
@@ -110,7 +111,9 @@ def _fold(array: Array, op: Primitive, axes: tuple[int, ...], dtype: DType) -> A
 
     value = each_part(fold, _in_full(array, dtype, order))
     shape = tuple(array.shape[axis] for axis in kept)
-    return new_array(trace, value, dtype, shape, [kept.index(axis) for axis in order if axis in kept])
+    result = new_array(trace, value, dtype, shape, [kept.index(axis) for axis in order if axis in kept])
+    is_extreme = op in (ops.MAXIMUM, ops.MINIMUM) and array.dtype.kind == "f"
+    return as_extreme(result, array, axes) if is_extreme and trace.region and trace.differentiates else result
 
 
 def _fold_as_tree(ufunc: np.ufunc, array: Any, axis: int) -> Any:

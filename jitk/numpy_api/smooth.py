@@ -10,10 +10,13 @@ import numpy as np
 from ..codegen.procedure.records import changes_of
 from ..trace.values import new_array, parts
 from .kinks import past_kinks
-from .operands import broadcast_shape, result_type, value_of
+from .operands import broadcast_shape, is_array, result_type, value_of
 from .order import kept_order
 from .slopes import SINC_SERIES, of_sinc
 from .terms import Term
+
+# Work that only a derivative needs reports no floating-point conditions.
+quietly = np.errstate(all="ignore")
 
 
 def by_terms(formula: Callable[..., Term], first: Any, *others: Any) -> Any:
@@ -27,11 +30,6 @@ def by_terms(formula: Callable[..., Term], first: Any, *others: Any) -> Any:
     return new_array(trace, result.to(first.dtype).node, first.dtype, shape, order, first.is_scalar and not shape)
 
 
-def held(value: Any) -> Any:
-    """The same values, with no derivative."""
-    return by_terms(lambda x: x.held(), value)
-
-
 def moving_as(value: Any, model: Any) -> Any:
     """The values of the first, with the derivatives of the second."""
     return by_terms(lambda value, model: value.held().sloped(model, 1), value, model)
@@ -42,8 +40,9 @@ def sloped(x: Any, slope: Any) -> Any:
     return by_terms(lambda x, slope: x.like(0).sloped(x, slope), x, slope)
 
 
-def as_length(value: Any, vectors: Any, axes: tuple[int, ...]) -> Any:
-    """`value` is the norm of the vectors. Its slope is their direction, even if their squares leave the range."""
+@quietly
+def as_length(value: Any, vectors: Any, axes: tuple[int, ...], count: Any = 1) -> Any:
+    """`value` is `sqrt(sum(vectors**2) / count)`. It gets its slope even where the squares leave the range."""
     if vectors.dtype.kind == "c":
         vectors, axes = np.stack([vectors.real, vectors.imag]), (0, *(axis + 1 for axis in axes))
     vectors = vectors.astype(changes_of(vectors.dtype), copy=False)
@@ -51,10 +50,24 @@ def as_length(value: Any, vectors: Any, axes: tuple[int, ...]) -> Any:
     one, boost = vectors.dtype.type(1), vectors.dtype.type(2.0 ** (info.maxexp * 3 // 4))
     scaled = vectors * np.where(size == np.inf, 1 / boost, np.where(size < info.tiny**0.375, boost, one))
     square = np.sum(scaled * scaled, axes, keepdims=True)
-    direction = scaled * np.where(square == 0, 0, 1 / np.sqrt(np.where(square == 0, 1, square)))
+    count = count.reshape(size.shape).astype(square.dtype) if is_array(count) and count.ndim else count
+    direction = scaled * np.where(square == 0, 0, 1 / np.sqrt(np.where(square == 0, 1, square) * count))
     return moving_as(value, np.sum(sloped(vectors, direction), axes).reshape(value.shape))
 
 
+def mean_of_ties(change: Any, x: Any, extreme: Any, axes: tuple[int, ...]) -> Any:
+    """The change in the largest or smallest `x`, from that in all of them."""
+    is_best = (x == np.expand_dims(extreme, axes)) | (x != x)
+    return np.where(is_best, change, 0).sum(axes) / is_best.sum(axes, change.dtype)
+
+
+@quietly
+def as_extreme(value: Any, x: Any, axes: tuple[int, ...]) -> Any:
+    """A loop finds it by comparing pairs, which would split a tie of three unevenly."""
+    return moving_as(value, mean_of_ties(x.astype(changes_of(x.dtype), copy=False), x, value, axes))
+
+
+@quietly
 def with_slope_of_sinc(value: Any, x: Any) -> Any:
     if value.dtype.kind != "c":
         return by_terms(lambda value, x: value.held().sloped(x, of_sinc(x)), value, x)

@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import Untraceable
 from .operands import as_array
 from .registry import scipy_rule
-from .smooth import held, moving_as, sloped
+from .smooth import moving_as, quietly, sloped
 
 if TYPE_CHECKING:
     from ..trace.trace import Trace
@@ -28,9 +28,12 @@ def _less_the_top(array: Any, top: Any, axis: Any, weights: Any = 1) -> Any:
     The slope by an element that outweighs the others would be a difference of nearly equal numbers. So the shift
     follows that element, if there is one, and is otherwise a constant.
     """
-    if not array.tracer.differentiates:
-        return array - top
     shifted = array - top
+    return _following_the_leader(shifted, array, axis, weights) if array.tracer.differentiates else shifted
+
+
+@quietly
+def _following_the_leader(shifted: Any, array: Any, axis: Any, weights: Any) -> Any:
     terms = _weighted(np.exp(shifted), weights)
     sizes = terms if type(weights) is int else abs(terms)
     leads = sizes > 0.75 * np.sum(sizes, axis, keepdims=True)
@@ -42,10 +45,6 @@ def _weighted(terms: Any, weights: Any) -> Any:
     return terms if type(weights) is int else np.where(np.isinf(terms) & (weights == 0), 0, terms) * weights
 
 
-def _finite(top: Any) -> Any:
-    return np.where(np.isfinite(top), top, 0)
-
-
 @scipy_rule
 def logsumexp(
     trace: Trace, a: Any, axis: Any = None, b: Any = None, keepdims: bool = False, return_sign: bool = False
@@ -53,23 +52,29 @@ def logsumexp(
     array = _real(trace, a)
     if b is None and not return_sign:
         value = _unweighted(array, axis, keepdims)
-        if not trace.differentiates:
-            return value
-        shares = softmax(trace, array, axis)
-        return moving_as(value, np.sum(sloped(array, shares), axis, keepdims=keepdims))
+        return _with_shares(value, array, axis, 1) if trace.differentiates else value
     if not trace.differentiates:
         raise Untraceable("jitk compiles it without weights or a sign")
     array, weights = np.broadcast_arrays(array, as_array(trace, 1 if b is None else b, array.dtype))
-    top = _finite(np.max(np.where(weights == 0, -np.inf, array), axis, keepdims=True))
-    total = np.sum(_weighted(np.exp(array - held(top)), weights), axis, keepdims=keepdims)
-    value = top.reshape(total.shape) + np.log(abs(total) if return_sign else total)
-    terms = np.exp(_less_the_top(array, top, axis, weights))
-    shares = terms / np.sum(_weighted(terms, weights), axis, keepdims=True)
-    changes = sloped(array.astype(shares.dtype), _weighted(shares, weights)) + sloped(
-        weights.astype(shares.dtype), shares
-    )
-    value = moving_as(value, np.sum(changes, axis, keepdims=keepdims))
+    top = _top(array, axis, weights)
+    total = np.sum(_weighted(np.exp(array - top), weights), axis, keepdims=keepdims)
+    value = _with_shares(top.reshape(total.shape) + np.log(abs(total) if return_sign else total), array, axis, weights)
     return (value, np.sign(total)) if return_sign else value
+
+
+def _top(array: Any, axis: Any, weights: Any) -> Any:
+    top = np.max(array if type(weights) is int else np.where(weights == 0, -np.inf, array), axis, keepdims=True)
+    return np.where(np.isfinite(top), top, 0)
+
+
+@quietly
+def _with_shares(value: Any, array: Any, axis: Any, weights: Any) -> Any:
+    """The slope of `logsumexp` by each element is that element's share of the sum."""
+    terms = np.exp(_less_the_top(array, _top(array, axis, weights), axis, weights))
+    shares = terms * (1 / np.sum(_weighted(terms, weights), axis, keepdims=True))
+    changes = sloped(array, _weighted(shares, weights))
+    changes = changes if type(weights) is int else changes + sloped(weights.astype(shares.dtype), shares)
+    return moving_as(value, np.sum(changes, axis).reshape(value.shape))
 
 
 def _unweighted(array: Any, axis: Any, keepdims: bool) -> Any:
@@ -91,5 +96,5 @@ def softmax(trace: Trace, x: Any, axis: Any = None) -> Any:
 @scipy_rule
 def log_softmax(trace: Trace, x: Any, axis: Any = None) -> Any:
     array = _real(trace, x)
-    shifted = _less_the_top(array, _finite(np.max(array, axis, keepdims=True)), axis)
+    shifted = _less_the_top(array, _top(array, axis, 1), axis)
     return shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True))

@@ -18,6 +18,7 @@ from .reductions import over_selection, shaped
 from .registry import left_to_numpy, rule
 from .rehearsal import rehearse
 from .selection import is_selection
+from .smooth import as_length
 from .warning_names import name_of_squaring
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ def _mean(array: Any, axes: tuple[int, ...], mask: Any, dtype: Any) -> Any:
 
 
 def _variance(array: Any, axes: tuple[int, ...], mask: Any, dtype: Any, ddof: Any, mean: Any, skips_nan: bool) -> Any:
+    """It comes with the deviations, and the count that divides the sum of their squares."""
     if mean is NO_VALUE or (mean is None and not (skips_nan and array.dtype.kind in "fc")):
         mean = shaped(_mean(array, axes, mask, dtype), array.shape, axes, True, None)
     marker = array.tracer.runner.marker
@@ -71,7 +73,7 @@ def _variance(array: Any, axes: tuple[int, ...], mask: Any, dtype: Any, ddof: An
     total = np.sum(squares, axes, dtype, where=mask)
     wide = total.astype(FLOAT32) if total.dtype == FLOAT16 else total
     variance = _per(wide, max(count, 0) if mask is True else np.maximum(count, 0)).astype(total.dtype)
-    return np.where(count > 0, variance, np.nan) if skips_nan and mask is not True else variance
+    return np.where(count > 0, variance, np.nan) if skips_nan and mask is not True else variance, deviation, count
 
 
 def _summed_in(a: Any, dtype: Any, out: Any) -> Any:
@@ -140,8 +142,15 @@ def _spread(
     dtype = _summed_in(a, dtype, out)
 
     def compute(array: Any, axes: tuple[int, ...], mask: Any) -> Any:
-        variance = _variance(array, axes, mask, dtype, lost, mean, function.__name__.startswith("nan"))
-        return np.sqrt(variance).astype(variance.dtype) if function.__name__.endswith("std") else variance
+        variance, deviation, count = _variance(
+            array, axes, mask, dtype, lost, mean, function.__name__.startswith("nan")
+        )
+        if not function.__name__.endswith("std"):
+            return variance
+        root = np.sqrt(variance).astype(variance.dtype)
+        if not (trace.differentiates and array.size and array.dtype.kind in "fc"):
+            return root
+        return as_length(root, deviation if mask is True else np.where(mask, deviation, 0), axes, count)
 
     return _statistic(compute, function, trace, a, axis, out, keepdims, where)
 
@@ -216,7 +225,7 @@ def _count_nonzero(trace: Trace, a: Any, axis: Any = None, *, keepdims: bool = F
     return int(count) if axis is None and not keepdims and isinstance(np.count_nonzero(0), int) else count
 
 
-def _median_by_halves(array: Any, axis: Any) -> Any:
+def median_by_halves(array: Any, axis: Any) -> Any:
     """NumPy asks for several places at once, which keeps it from its vectorised partition."""
     rows = np.ravel(array) if axis is None else np.moveaxis(array, axis, -1)
     half = rows.shape[-1] // 2
@@ -226,7 +235,7 @@ def _median_by_halves(array: Any, axis: Any) -> Any:
     return np.where(np.isnan(parted[..., half:].max(-1)), np.nan, median)[()]
 
 
-left_to_numpy(_median_by_halves, "median")
+left_to_numpy(median_by_halves, "median")
 
 
 @rule("median", is_atomic=False)
@@ -234,4 +243,4 @@ def _median(trace: Trace, a: Any, axis: Any = None) -> Any:
     is_real = is_array(a) and a.dtype.isnative and a.dtype.char in "fd" and 0 < a.ndim <= (64 if axis is None else 2)
     if not (is_real and trace.takes_regions and type(axis) in (int, type(None)) and a.size):
         raise Untraceable("jitk does not compile it")
-    return trace.call(_median_by_halves, (a, axis if axis is None else as_axis(axis, a.ndim)), {})
+    return trace.call(median_by_halves, (a, axis if axis is None else as_axis(axis, a.ndim)), {})
