@@ -210,7 +210,7 @@ ERFC = _math("erfc", 70, meaning=meanings.each(math.erfc))
 NDTR = _math("ndtr", 70, meaning=meanings.each(meanings.ndtr))
 GAMMALN = _math("gammaln", 120, meaning=meanings.each(meanings.gammaln))
 COPYSIGN = _math("copysign", 1, 2)
-LDEXP = _math("ldexp", 80, 2)
+LDEXP = _math("ldexp", 80, 2, meaning=lambda node, x, n: np.ldexp(x, np.clip(n, -9999, 9999).astype(np.int32)))
 
 
 def _complex_parts(real: Primitive) -> list[Primitive]:

@@ -104,6 +104,8 @@ def recorded(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[st
     """What `run` gives for the call, which becomes a step of the tape."""
     tape, name, given, made = trace.tape, name_of(function), list[Held](), list[tuple[Held, Any]]()
     assert tape
+    # A call puts real values in the place of the stand-ins in a list that it is given.
+    arguments = mapped(lambda value: value, (args, tuple(kwargs.values())))
     tape.is_lending = True
     try:
         result = run()
@@ -120,11 +122,11 @@ def recorded(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[st
 
     def hold_result(value: Any) -> Any:
         is_view = is_array(value) and (
-            trace.arrays.is_shared(value.storage) or any(value is x for x in leaves((*args, *kwargs.values())))
+            trace.arrays.is_shared(value.storage) or any(value is x for x in leaves(arguments))
         )
         if is_view or not (is_array(value) or is_scalar(value) or value is None):
             with tape.looking() as differentiated:
-                for array in filter(is_array, leaves((*args, *kwargs.values()))):
+                for array in filter(is_array, leaves(arguments)):
                     tape.note_escape(array.storage)
             return judged(tape, name, value) if differentiated else value
         if value is None or (_is_discrete(value) and not tape.maps):
@@ -147,7 +149,7 @@ def recorded(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[st
         return Weak.of(array) if held.is_weak else array
 
     with trace.within_rule():
-        held_args, named = mapped(hold_argument, (args, tuple(kwargs.values())))
+        held_args, named = mapped(hold_argument, arguments)
         outline = trees.mapped(hold_result, result)
         held_kwargs, results = dict(zip(kwargs, named, strict=True)), [held for held, _ in made]
         tape.add(Called(function, name, held_args, held_kwargs, outline, given, results, trace.graph.origin))

@@ -157,6 +157,17 @@ def test_medians():
     assert_close(np.array(replayed(jitk.jacobian(function), x)), want, 1e-15)
 
 
+def test_weighted_counts():
+    gradient = replayed(jitk.grad(lambda w: np.bincount([0, 2, 2], w) @ np.array([3.0, 5, 7])), np.ones(3))
+    assert_same(gradient, np.array([3.0, 7, 7]))
+
+
+def test_a_list_of_values_keeps_its_derivative_without_a_compiler(monkeypatch):
+    monkeypatch.setenv("JITK_DISABLE", "1")
+    gradient = jitk.grad(lambda x: np.median([x[0], x[1]]) + np.frexp(x[1])[0])(np.array([1.0, 2]))
+    assert_same(gradient, np.array([0.5, 0.75]))
+
+
 def test_functions_that_take_floats_apart():
     def function(x):
         return np.modf(x)[0], np.frexp(x[1:])[0], np.nextafter(x, 9), np.spacing(x), np.ldexp(*np.frexp(x[1:]))
