@@ -86,5 +86,5 @@ def gamma_density(a: Term, x: Term, gamma: Term) -> Term:
     deviance = (abs(ratio) < 0.45).pick(ratio * (x - n - n * odd_powers), x - n - n * (x / n).log())
     stirling = _polynomial([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188], 1 / (n * n)) / n
     large = (x < np.inf).pick((-deviance - stirling).exp() / (math.tau * n).sqrt(), 0)
-    is_in_range = (a < 30) | ((a < 170) & (x < 1))
+    is_in_range = (a < 30) | ((a < 170) & (x < 60))
     return is_in_range.pick((power / gamma).chain(decay).chain(decay), large.held().sloped(x, large.chain((n - x) / x)))

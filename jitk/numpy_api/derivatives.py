@@ -46,6 +46,8 @@ def with_own_slopes(name: str, results: Any, operands: Sequence[Any]) -> Any:
         return value
     if type(operands[0]) is Pair and name == "absolute" and results.node.op is not ops.HYPOT:
         return results.held().sloped(operands[0].re.hypot(operands[0].im), 1)
+    if name == "expit":  # in this form, it shares its exponential with its slope
+        return slopes.logistic(*operands)
     if name not in slopes.OF_FORMULAS:
         return results
     first, *others = (result.held() for result in (results if type(results) is tuple else [results]))

@@ -124,7 +124,7 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["rad2deg", "degrees"], lambda x: x * (180 / x.like(math.pi))),
     "expit": _expit,
     "logit": _logit,
-    "log_expit": lambda x: (x < 0).pick(x, -0.0) - (x < 0).pick(x, -x).exp().log1p(),
+    "log_expit": lambda x: (x < 0).pick(x, -0.0) - (-abs(x)).exp().log1p(),
     "xlogy": lambda x, y: _unless_zero(x, y, y.log()),
     "xlog1py": lambda x, y: _unless_zero(x, y, y.log1p()),
     "entr": lambda x: (x < 0).pick(-np.inf, x.equals(0).pick(0, -x * x.log())),

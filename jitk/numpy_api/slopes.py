@@ -24,7 +24,7 @@ SINC_SERIES = [(-1) ** k * math.pi ** (2 * k) / math.factorial(2 * k + 1) for k 
 
 def _size(x: Term) -> Term:
     """Unlike that of `abs`, its slope at 0 is 1, so an even function of it keeps all its derivatives there."""
-    return (x < 0).pick(-x, x)
+    return abs(x).held().sloped(x, (x < 0).pick(x.like(-1), 1))
 
 
 def gaussian(x: Term, factor: float) -> Term:
@@ -37,33 +37,18 @@ def gaussian(x: Term, factor: float) -> Term:
     return value.held().sloped(x, value.chain(-2 * factor * x))
 
 
-def _bell(decay: Term) -> Term:
-    return decay / ((1 + decay) * (1 + decay))
-
-
-def _of_tanh(x: Term) -> Term:
-    value = 4 * _bell((-2 * _size(x)).exp())
-    return value.held().sloped(x, -2 * x.tanh() * value)
-
-
-def _of_logistic(x: Term, decay: Term, rate: float) -> Term:
-    value = rate * _bell(decay)
-    return value.held().sloped(x, -rate * (x * (rate / 2)).tanh() * value)
-
-
-def _of_expit(x: Term) -> Term:
-    return _of_logistic(x, (-_size(x)).exp(), 1)
-
-
-def _logistic(x: Term, power: Primitive = ops.EXP) -> Term:
+def logistic(x: Term, power: Primitive = ops.EXP) -> Term:
     """`1 / (1 + power(-x))`, down to the smallest subnormal."""
-    decay = (-_size(x)).apply(power)
-    value = (x < 0).pick(decay, 1) / (1 + decay)
-    return value.held().sloped(x, _of_logistic(x, decay, 1 if power is ops.EXP else math.log(2)))
+    decay, rate = (-_size(x)).apply(power), 1 if power is ops.EXP else math.log(2)
+    larger = 1 / (1 + decay)
+    smaller = decay * larger
+    slope = rate * smaller * larger
+    curvature = -rate * (x * (rate / 2)).tanh() * slope
+    return (x < 0).pick(smaller, larger).held().sloped(x, slope.held().sloped(x, curvature))
 
 
-def _share_of_sum(own: Term, other: Term, power: Primitive) -> Term:
-    return _logistic((own.is_inf() & own.equals(other)).pick(0, own - other), power)
+def _share_of_sum(a: Term, b: Term, lead: Term, power: Primitive) -> Term:
+    return (a.is_inf() & a.equals(b)).pick(0.5, logistic(lead, power))
 
 
 def _one_minus_square(x: Term) -> Term:
@@ -89,12 +74,17 @@ def _scaled(a: Term, b: Term) -> tuple[Term, Term, Term]:
     return p, q, size
 
 
-def _of_hypot(a: Term, b: Term) -> Term:
+def _of_hypot(y: Term, a: Term, b: Term) -> Term:
+    """`a / y` would not do, since `y` may overflow or be subnormal."""
+    reach = np.finfo(a.dtype).maxexp
+    up = (y < 2.0 ** (-reach * 3 // 8)).pick(y.like(2.0 ** (reach * 3 // 4)), 1)
+    down = (y > 2.0 ** (reach * 3 // 8)).pick(y.like(2.0 ** (-reach * 5 // 8)), 1)
+    square = (a * up * down) * (a * up * down) + (b * up * down) * (b * up * down)
+    cosine = a * up * square.equals(0).pick(0, 1 / square.sqrt()) * down
     p, q, size = _scaled(a, b)
-    square = p * p + q * q
-    length = square.equals(0).pick(np.inf, square).sqrt()
+    length = y.equals(0).pick(np.inf, p * p + q * q).sqrt()
     turn = q / size / (length * length * length)
-    return (p / length).held().sloped(a, q * turn).sloped(b, -p * turn)
+    return cosine.held().sloped(a, q * turn).sloped(b, -p * turn)
 
 
 def _of_arctan2(a: Term, b: Term) -> Term:
@@ -152,7 +142,7 @@ OF_PRIMITIVES: dict[Primitive, tuple[Slope, ...]] = {
     ops.POWER: (lambda y, x, n: _lowered(y, x, n, n), _by_exponent),
     ops.SQRT: (lambda y, x: 0.5 / y,),
     ops.CBRT: (lambda y, x: 1 / (3 * y * y),),
-    ops.HYPOT: (lambda y, a, b: _of_hypot(a, b), lambda y, a, b: _of_hypot(b, a)),
+    ops.HYPOT: (_of_hypot, lambda y, a, b: _of_hypot(y, b, a)),
     ops.EXP: (lambda y, x: y,),
     ops.EXP2: (lambda y, x: y * math.log(2),),
     ops.EXPM1: (lambda y, x: x.exp(),),
@@ -165,7 +155,8 @@ OF_PRIMITIVES: dict[Primitive, tuple[Slope, ...]] = {
     ops.TAN: (lambda y, x: 1 + y * y,),
     ops.SINH: (lambda y, x: x.cosh(),),
     ops.COSH: (lambda y, x: x.sinh(),),
-    ops.TANH: (lambda y, x: _of_tanh(x),),
+    ops.TANH: (lambda y, x: x.sech_squared(),),
+    ops.SECH_SQUARED: (lambda y, x: -2 * x.tanh() * y,),
     ops.ARCSIN: (lambda y, x: 1 / _one_minus_square(x).sqrt(),),
     ops.ARCCOS: (lambda y, x: -1 / _one_minus_square(x).sqrt(),),
     ops.ARCTAN: (lambda y, x: _of_arctan(x),),
@@ -185,14 +176,19 @@ OF_PRIMITIVES: dict[Primitive, tuple[Slope, ...]] = {
 
 # These are not primitives, and the formulas for their values would differentiate badly. Their `y` is all the results.
 OF_FORMULAS: dict[str, tuple[Slope, ...]] = {
-    "expit": (lambda y, x: _of_expit(x),),
-    "log_expit": (lambda y, x: _logistic(-x),),
+    "log_expit": (lambda y, x: logistic(-x),),
     "logit": (lambda y, p: _of_logit(p),),
     "entr": (lambda y, x: (x < 0).pick(0, -1 - x.log()),),
     "xlogy": (lambda y, a, b: _unless_undefined(a, b.log()), lambda y, a, b: _quotient_or_zero(a, b)),
     "xlog1py": (lambda y, a, b: _unless_undefined(a, b.log1p()), lambda y, a, b: _quotient_or_zero(a, 1 + b)),
-    "logaddexp": (lambda y, a, b: _share_of_sum(a, b, ops.EXP), lambda y, a, b: _share_of_sum(b, a, ops.EXP)),
-    "logaddexp2": (lambda y, a, b: _share_of_sum(a, b, ops.EXP2), lambda y, a, b: _share_of_sum(b, a, ops.EXP2)),
+    "logaddexp": (
+        lambda y, a, b: _share_of_sum(a, b, a - b, ops.EXP),
+        lambda y, a, b: _share_of_sum(a, b, -(a - b), ops.EXP),
+    ),
+    "logaddexp2": (
+        lambda y, a, b: _share_of_sum(a, b, a - b, ops.EXP2),
+        lambda y, a, b: _share_of_sum(a, b, -(a - b), ops.EXP2),
+    ),
     "modf": (lambda y, x: 1,),
     "frexp": (lambda y, x: x.like(1).ldexp(-y[1].to(x.dtype).held()),),
     "nextafter": (lambda y, x, toward: 1,),

@@ -71,7 +71,8 @@ def _top(array: Any, axis: Any, weights: Any) -> Any:
 def _with_shares(value: Any, array: Any, axis: Any, weights: Any) -> Any:
     """The slope of `logsumexp` by each element is that element's share of the sum."""
     terms = np.exp(_less_the_top(array, _top(array, axis, weights), axis, weights))
-    shares = terms * (1 / np.sum(_weighted(terms, weights), axis, keepdims=True))
+    total = np.sum(_weighted(terms, weights), axis, keepdims=True)
+    shares = terms * (1 / np.where((total == 0) & (type(weights) is int), 1, total))  # a row of -inf has no shares
     changes = sloped(array, _weighted(shares, weights))
     changes = changes if type(weights) is int else changes + sloped(weights.astype(shares.dtype), shares)
     return moving_as(value, np.sum(changes, axis).reshape(value.shape))
@@ -81,7 +82,8 @@ def _unweighted(array: Any, axis: Any, keepdims: bool) -> Any:
     top = np.max(array, axis, keepdims=True)
     # The largest terms are counted apart, so that the others keep their digits where they are tiny.
     is_top = array == top
-    rest = np.sum(np.where(is_top, 0, np.exp(array - top)), axis, keepdims=keepdims)
+    shift = _top(array, axis, 1) if array.tracer.differentiates else top  # as for the slopes, which share the work
+    rest = np.sum(np.where(is_top, 0, np.exp(array - shift)), axis, keepdims=keepdims)
     ties = np.sum(is_top, axis, array.dtype, keepdims=keepdims)
     return top.reshape(rest.shape) + np.log1p(rest + (ties - 1))
 

@@ -1,5 +1,7 @@
 """Stacks of small matrices, and the functions of scipy.special that have rules."""
 
+import itertools
+
 import numpy as np
 import pytest
 from oracle import assert_same, check, noise, outcome, special_values
@@ -69,3 +71,55 @@ def test_special_values(dtype):
     x = x[~(abs(x) < np.finfo(dtype).tiny) | (x == 0)]
     jitted = jitk.jit(function, strict=True)
     assert_same(jitted(x[:, None], x), function(x[:, None], x), ulp=4)
+
+
+def in_a_loop(function, shape):
+    def each(stack):
+        out = np.empty((len(stack), *shape))
+        for i in range(len(stack)):
+            out[i] = function(stack[i])
+        return out
+
+    return each
+
+
+def awkward_matrices(size, count):
+    """Singular ones, those whose leading columns are nearly dependent too, and those at the ends of the range."""
+    rng = np.random.default_rng(size)
+    for number in range(count):
+        rows = rng.integers(-9, 10, (size - 1, size)).astype(float)
+        rows[:, 1] = rows[:, 0] + rows[:, 1] * 2.0**-30 if number % 2 else rows[:, 1]
+        yield np.vstack([rows, rng.integers(-3, 4, size - 1) @ rows])
+        yield rows.T @ rows
+    for odd in (1e-320, 1e-308, 1e308, np.inf, np.nan):
+        yield np.diag([odd, *[1] * (size - 1)])
+        yield np.eye(size) + np.diag([odd], 1 - size)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("size", [2, 3, 4])
+@pytest.mark.parametrize("name", ["inv", "solve", "cholesky"])
+@pytest.mark.parametrize("is_loop", [False, True])
+def test_errors_are_just_numpys(name, size, is_loop, is_thorough):
+    function = (lambda a: np.linalg.solve(a, a * 1e9)) if name == "solve" else lambda a: getattr(np.linalg, name)(a)
+    function = in_a_loop(function, (size, size)) if is_loop else function
+    stack = np.tile(np.eye(size) + 0.25, (300, 1, 1))
+    check(function, stack, ulp=16, scale=1)
+    for odd in awkward_matrices(size, 200 if is_thorough else 10):
+        jitted, spoiled = jitk.jit(function), stack.copy()
+        jitted(stack)
+        spoiled[7] = odd
+        (got, raised), (want, expected) = outcome(jitted, spoiled), outcome(function, spoiled)
+        assert repr(raised) == repr(expected), odd
+        if not expected:
+            np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-12, err_msg=str(odd))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("size", [2, 3, 4])
+@pytest.mark.parametrize("is_loop", [False, True])
+def test_a_determinant_leaves_the_range_only_where_numpys_does(size, is_loop):
+    entries = [0, 1e-300, -1e-200, 3, 1e200, 1e250, np.inf, np.nan]
+    stack = np.array([np.diag(diagonal) for diagonal in itertools.product(entries, repeat=size)])
+    function = in_a_loop(np.linalg.det, ()) if is_loop else lambda a: np.linalg.det(a)
+    np.testing.assert_allclose(jitk.jit(function, strict=True)(stack), np.linalg.det(stack), rtol=1e-12)

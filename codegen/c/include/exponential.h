@@ -46,6 +46,14 @@ INLINE T tanh_F(T x) {
   return flip_sign_T(e / (e + 2), sign_bit_T(x));
 }
 
+// The slope of tanh. It starts as tanh does, so that a kernel with both works out one exponential.
+INLINE T sech_squared_F(T x) {
+  T limit = splat_T(BY_WIDTH(10, 20)), size = smaller_T(limit, absolute_T(x)), e = expm1_moderate_T(size + size);
+  T y = 4 * (e + 1) / ((e + 2) * (e + 2));
+  I is_far = (I)(absolute_T(x) > limit);
+  return any_I(is_far) ? where_T(is_far, exp_extended_T(-2 * smaller_T(splat_T(400), absolute_T(x)), splat_T(-0.0), 2), y) : y;
+}
+
 INLINE T sinh_F(T x) {
   T size = absolute_T(x), e = expm1_moderate_T(smaller_T(splat_T(40), size)), y = (E)0.5 * (e + e / (e + 1));
   if (any_I((I)(size > 40))) y = where_T((I)(size > 40), exp_extended_T(size, splat_T(-0.0), -1), y);
