@@ -40,10 +40,16 @@ def linear_algebra(region: Region, function: Any, *arrays: Any) -> Any:
         raise refuse(f"linear algebra beyond square matrices of up to {TINY_EXTENT}x{TINY_EXTENT}")
     size, dtype = int(size), np.dtype("f4" if all(x.dtype.char == "f" for x in arrays) else "f8")
     rows = _rows(region, arrays[0], "f8", size)  # NumPy too works in float64
+
+    def is_checked(is_sure: Term) -> bool:
+        region.require(region.element(is_sure.node))
+        return True
+
     if function is np.linalg.det:
-        return region.scalar(region.element(determinant(rows, region.trace.differentiates).to(dtype).node), False)
+        value = determinant(rows, dtype, region.trace.differentiates, is_checked)
+        return region.scalar(region.element(value.to(dtype).node), False)
     solution, is_sure, _ = solved(rows, _rows(region, arrays[1], "f8", size) if function is np.linalg.solve else None)
-    region.require(region.element(is_sure.node))
+    is_checked(is_sure)
     graph, shape = region.graph, (size, len(solution[0]))[: arrays[-1].ndim]
     node = graph.stack([graph.stack([region.element(x.to(dtype).node) for x in row], 0) for row in solution], 0)
     return new_array(region.trace, graph.reshape(node, shape), dtype, shape)

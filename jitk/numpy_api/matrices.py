@@ -7,6 +7,7 @@ where a result overflows, so such a call is left to LAPACK.
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -48,11 +49,15 @@ def eliminated(rows: Rows) -> tuple[Rows, Term]:
     return rows, sign
 
 
-def determinant(rows: Rows, is_differentiated: bool) -> Term:
+def determinant(rows: Rows, dtype: DType, is_differentiated: bool, is_checked: Callable[[Term], bool]) -> Term:
+    """`is_checked` may arrange for LAPACK to take over unless a condition holds. It says whether it has."""
     upper, sign = eliminated([list(row) for row in rows])
-    pivots = [row[k] for k, row in enumerate(upper)]
-    is_singular = reduce(operator.or_, (pivot.equals(0) for pivot in pivots))
-    value = is_singular.pick(0, sign * _product_within_range(pivots))
+    pivots, limit = [row[k] for k, row in enumerate(upper)], _SAFE_SIZE ** (1 / len(rows))
+    value = reduce(operator.mul, pivots, sign) + 0.0
+    is_moderate = [(abs(pivot) < limit) & ((abs(pivot) > 1 / limit) | pivot.equals(0)) for pivot in pivots]
+    if not is_checked(reduce(operator.and_, is_moderate, abs(value) < np.finfo(dtype).max)):
+        is_singular = reduce(operator.or_, (pivot.equals(0) for pivot in pivots))
+        value = is_singular.pick(0, sign * _product_within_range(pivots))
     # Elimination has the wrong derivatives at a singular matrix.
     return value.held().sloped(_expansion(rows), 1) if is_differentiated else value
 
@@ -158,20 +163,28 @@ class _Stack:
         stacked = graph.stack([graph.stack(row, len(self.shape)) for row in nodes], len(self.shape))
         return new_array(self.trace, stacked, self.dtype, shape)
 
-    def checked(self, outcome: Outcome, message: str) -> Any:
+    def is_checked(self, is_sure: Term) -> bool:
+        """Leaves the call to LAPACK unless this holds for every matrix. False if that cannot be arranged."""
+        is_doubtful = np.any(self.each(~is_sure, BOOL))
         if region := self.trace.region:
-            region.require(region.element(parts(read(np.all(self.each(outcome.is_sure, BOOL))))[0]))
-        elif not self.trace.takes_stages:
+            region.require(region.element(parts(read(~is_doubtful))[0]))
+            return True
+        if found := guessed(self.trace, is_doubtful, usual=False):
+            raise Untraceable("a matrix may be singular, or have entries at the ends of the range")
+        return found is not None
+
+    def checked(self, outcome: Outcome, message: str) -> Any:
+        if not self.is_checked(outcome.is_sure):
+            if self.trace.takes_stages:
+                raise Untraceable("a matrix may be singular")
             require_none(self.trace, self.each(outcome.fails, BOOL), lambda *_: np.linalg.LinAlgError(message))
-        elif guessed(self.trace, np.any(self.each(~outcome.is_sure, BOOL)), usual=False) is not False:
-            raise Untraceable("a matrix may be singular")
         return self.matrices(outcome.rows)
 
 
 @rule("linalg.det")
 def _det(trace: Trace, a: Any) -> Any:
     stack = _Stack(trace, a)
-    return stack.each(determinant(stack.rows[0], trace.differentiates), stack.dtype)
+    return stack.each(determinant(stack.rows[0], stack.dtype, trace.differentiates, stack.is_checked), stack.dtype)
 
 
 @rule("linalg.inv")

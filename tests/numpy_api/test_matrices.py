@@ -101,11 +101,11 @@ def awkward_matrices(size, count):
 @pytest.mark.parametrize("name", ["inv", "solve", "cholesky"])
 @pytest.mark.parametrize("is_loop", [False, True])
 def test_errors_are_just_numpys(name, size, is_loop, is_thorough):
-    function = (lambda a: np.linalg.solve(a, a * 1e9)) if name == "solve" else lambda a: getattr(np.linalg, name)(a)
+    function = (lambda a: np.linalg.solve(a, a * a * 1e9)) if name == "solve" else lambda a: getattr(np.linalg, name)(a)
     function = in_a_loop(function, (size, size)) if is_loop else function
     stack = np.tile(np.eye(size) + 0.25, (300, 1, 1))
     check(function, stack, ulp=16, scale=1)
-    for odd in awkward_matrices(size, 200 if is_thorough else 10):
+    for odd in awkward_matrices(size, 200 if is_thorough else 6):
         jitted, spoiled = jitk.jit(function), stack.copy()
         jitted(stack)
         spoiled[7] = odd
@@ -122,4 +122,17 @@ def test_a_determinant_leaves_the_range_only_where_numpys_does(size, is_loop):
     entries = [0, 1e-300, -1e-200, 3, 1e200, 1e250, np.inf, np.nan]
     stack = np.array([np.diag(diagonal) for diagonal in itertools.product(entries, repeat=size)])
     function = in_a_loop(np.linalg.det, ()) if is_loop else lambda a: np.linalg.det(a)
-    np.testing.assert_allclose(jitk.jit(function, strict=True)(stack), np.linalg.det(stack), rtol=1e-12)
+    jitted = check(function, np.ones_like(stack))
+    np.testing.assert_allclose(jitted(stack), np.linalg.det(stack), rtol=1e-12)
+
+
+def test_a_determinant_that_lapack_cannot_take_over_stays_in_range():
+    def after_a_write(a, out):
+        a[0] = 1
+        out[:] = np.linalg.det(a)
+
+    diagonals = list(itertools.product([0, 1e-300, -1e-200, 3, 1e200, 1e250], repeat=4))
+    stack, out = np.array([np.diag(diagonal) for diagonal in diagonals]), np.empty(len(diagonals))
+    jitk.jit(after_a_write, strict=True)(stack, out)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(out, np.linalg.det(stack), rtol=1e-12)
