@@ -19,6 +19,7 @@ from ..runtime.build.loader import uncached
 from ..runtime.native.executor import load_with_executor
 from ..runtime.native.program import END_OF_TABLE, Program, Runnable, variant_of
 from .plans import Plans
+from .ration import Ration
 from .recording import Recording
 from .work import Work
 
@@ -98,6 +99,7 @@ class Backend:
         self.stats = stats
         self.target = host_target()
         self.plans_made = 0
+        self.ration = Ration()
         self.is_warm = False  # `warmup` has run, and no compile has been reported since
         self.has_reported_fault = False
         self._programs: OrderedDict[str, Any] = OrderedDict()

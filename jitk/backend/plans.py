@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from array import array
 from collections.abc import Sequence
-from contextlib import suppress
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from ..codegen.graph.sizes import Binding
 from ..errors import Fault, TooCostly
 from ..runtime.build.loader import Code, build_facts, load_cached
 from ..runtime.build.toolchain import CompilerError
@@ -32,6 +34,7 @@ class Plans:
         self._loaded: dict[bytes, Variant] = {}  # by their linked words
         self._codes: dict[int, Code] = {}
         self._made = 0
+        self._is_needed = False  # NumPy is no way out, as under `strict=True`
         self.table = END_OF_TABLE
         for variant in stored.read_plans(self._key) if not backend.recording else ():
             if (codes := load_cached(variant.kernels)) is not None:
@@ -41,6 +44,7 @@ class Plans:
         return int(self._executor.witness())
 
     def ready_for(self, values: Sequence[int], most_seconds: float) -> Runnable:
+        self._is_needed |= most_seconds == math.inf
         parameters = array("q", [0] * self._work.first_symbol + list(values)).tobytes()
         if not self._loaded or not self._executor.has_plan(self.table, parameters):
             self._plan(values, most_seconds)
@@ -51,19 +55,35 @@ class Plans:
         )
 
     def has_plan(self, parameters: bytes) -> bool:
-        sizes = array("q", parameters)[self._work.first_symbol :].tolist()
-        with suppress(Fault, CompilerError, TooCostly):
-            return self._made < _MOST_PLANS and self.ready_for(sizes, FREE_COMPILE_SECONDS) is self
-        return False
+        return bool(self._executor.has_plan(self.table, parameters)) or self._plan_in_replay(parameters)
 
     def run(self, table: bytes, parameters: bytes, *arrays: Any) -> int:
-        """If no plan can be made, it gives NO_PLAN, and a new trace finds out why."""
+        """Gives NO_PLAN if a plan is not worth making yet, or cannot be made; a new trace then finds out why."""
         status: int = self._executor.run(self.table, parameters, *arrays)
-        if status == NO_PLAN and self._made < _MOST_PLANS:
-            with suppress(Fault, CompilerError, TooCostly):
-                self._plan(array("q", parameters)[self._work.first_symbol :].tolist(), FREE_COMPILE_SECONDS)
-                status = self._executor.run(self.table, parameters, *arrays)
+        if status == NO_PLAN and self._plan_in_replay(parameters):
+            status = self._executor.run(self.table, parameters, *arrays)
         return status
+
+    def _plan_in_replay(self, parameters: bytes) -> bool:
+        """Makes a plan for new sizes, and says whether it did."""
+        values, ration = array("q", parameters)[self._work.first_symbol :].tolist(), self._backend.ration
+        if self._made >= _MOST_PLANS:
+            return False
+        is_rationed = ration.is_spent and not self._is_needed
+        if is_rationed and not ration.grants((self, *values), Binding(values.__getitem__)(self._elements)):
+            return False
+        compiles = self._backend.stats.compiles
+        try:
+            self._plan(values, FREE_COMPILE_SECONDS)
+        except (Fault, CompilerError, TooCostly):
+            return False
+        ration.compiles += self._backend.stats.compiles > compiles
+        return True
+
+    @cached_property
+    def _elements(self) -> int:
+        """How many elements the graph's operations go over, as a function of its sizes."""
+        return sum(node.size for node in self._work.graph.live_nodes() if node.op.cost)
 
     def _plan(self, values: Sequence[int], most_seconds: float) -> None:
         work = self._work.at(values)

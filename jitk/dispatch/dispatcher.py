@@ -104,9 +104,11 @@ class Dispatcher(Inlined):
             if (result := choice(args, kwargs)) is not MISS:
                 self._prefer_plain(choice)
                 return result
-        if not is_disabled() and self._may_trace(args, kwargs):
-            return self._trace(args, kwargs, missed_late)
-        if not is_disabled():
+        if self._backend.ration.has_refused:
+            self._backend.ration.has_refused = False
+        elif not is_disabled():
+            if self._may_trace(args, kwargs):
+                return self._trace(args, kwargs, missed_late)
             self._wait(args, kwargs)
         self.stats.note_numpy()
         return plain_version(self.__wrapped__)(*args, **kwargs)
