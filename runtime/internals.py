@@ -52,7 +52,7 @@ _ABOUT_SYNTAX = [
 @contextmanager
 def _quiet_compiler() -> Iterator[None]:
     """Hides warnings about syntax. `catch_warnings` would race with other threads, and make old warnings come again."""
-    filters = warnings._get_filters() if hasattr(warnings, "_get_filters") else warnings.filters
+    filters: Any = warnings._get_filters() if hasattr(warnings, "_get_filters") else warnings.filters
     with _parsing:
         collects = gc.isenabled()
         try:

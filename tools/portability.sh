@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # The numerical tests on other instruction sets, compilers and versions. `portability.sh PYTHON [PART...]`
-# On Debian it needs: clang gcc-aarch64-linux-gnu qemu-user, and NEWEST_PYTHON set to a recent interpreter.
+# On Debian it needs: clang gcc-aarch64-linux-gnu qemu-user, NEWEST_PYTHON set to a recent interpreter, and
+# FREE_THREADED_PYTHON to its build without the GIL.
 set -euo pipefail
 python=$1
 shift
@@ -19,7 +20,7 @@ in_a_new_environment() {
   "$work/venv/bin/python" -m pytest -q -n auto --all
 }
 
-for part in ${@:-gcc clang sanitisers aarch64 oldest newest}; do
+for part in ${@:-gcc clang sanitisers aarch64 oldest newest free-threaded}; do
   echo "== $part"
   case $part in
     gcc | clang)
@@ -32,6 +33,8 @@ for part in ${@:-gcc clang sanitisers aarch64 oldest newest}; do
       "$python" -m pytest -q --all tests/cli/test_export.py -k aarch64 ;;
     oldest) in_a_new_environment python3.11 'numpy==2.0.*' ;;
     newest) in_a_new_environment "${NEWEST_PYTHON:?name a recent Python}" numpy ;;
+    free-threaded)
+      JITK_TEST_PYTHONS=$python in_a_new_environment "${FREE_THREADED_PYTHON:?name a Python without the GIL}" numpy ;;
     *) echo "no such part: $part" >&2; exit 2 ;;
   esac
 done

@@ -40,6 +40,10 @@ def texts_for(code: CodeType) -> Iterator[str]:
     yield from [text for text in _received if code.co_name.strip("<>") in text]
     if file == "<string>":  # as under `python -c`
         yield from sys.orig_argv
+    if file == "<timed exec>" and (shell := "IPython" in sys.modules and sys.modules["IPython"].get_ipython()):
+        # IPython files no text for the body of a `%%time` cell.
+        cells = reversed(shell.history_manager.input_hist_raw)
+        yield from [cell.lstrip().partition("\n")[2] for cell in cells if "%%time" in cell and code.co_name in cell]
     if spec := _specs.get(file):  # `linecache` never asks a loader twice, though a zip file may have been replaced
         with suppress(Exception):  # a loader is anyone's code, and need not have this method
             yield spec.loader.get_source(spec.name) or ""  # type: ignore[union-attr]

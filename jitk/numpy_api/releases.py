@@ -36,11 +36,12 @@ class _Spy(np.ndarray[Any, Any]):
 @lru_cache(maxsize=256)
 def power_shortcuts(dtype: DType, exponent_kind: Any, is_0d: bool, is_in_place: bool) -> dict[Any, Shortcut]:
     """The exponents of this type, or in such a 0-d array, for which `array ** exponent` does not call `np.power`."""
+    power: Any = operator.ipow if is_in_place else operator.pow
     found = {}
     for value in SPECIAL_EXPONENTS:
         if np.array(value).astype(exponent_kind) == value:
             exponent = np.array(value, exponent_kind) if is_0d else exponent_kind(value)
-            found[value] = (operator.ipow if is_in_place else operator.pow)(np.ones(1, dtype).view(_Spy), exponent)
+            found[value] = power(np.ones(1, dtype).view(_Spy), exponent)
     return {value: shortcut for value, shortcut in found.items() if shortcut.ufunc is not np.power}
 
 

@@ -256,7 +256,8 @@ def _power_shortcut(trace: Trace, base: Any, exponent: Any, is_in_place: bool) -
     if not is_array(base) or base.is_scalar or is_selection(exponent):
         return None
     if is_scalar(exponent):
-        shortcuts = releases.power_shortcuts(base.dtype, type(plain(exponent)), False, is_in_place)
+        kind: Any = type(plain(exponent))
+        shortcuts = releases.power_shortcuts(base.dtype, kind, False, is_in_place)
         return next((shortcut for value, shortcut in shortcuts.items() if exponent == value), None)
     if not is_array(exponent) or exponent.ndim or trace.differentiates:
         return None

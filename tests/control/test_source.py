@@ -105,7 +105,7 @@ def test_asserts_that_pytest_rewrote_keep_their_messages():
     assert_loop_compiles(smooth)
     with pytest.raises(AssertionError, match=r"one row\n.*2 > 2"):
         jitk.jit(smooth)(X[:2])
-    with pytest.raises(AssertionError):
+    with pytest.raises(AssertionError, match=r"77.* < 50"):
         jitk.jit(smooth)(np.append(X, 77.0))
 
 
@@ -168,6 +168,14 @@ def test_the_interactive_prompt():
     assert subprocess.run([sys.executable, "-i"], input=typed, capture_output=True, text=True).stdout == "True\n"
 
 
+@pytest.mark.skipif(not importlib.util.find_spec("IPython"), reason="IPython is not installed")
+def test_notebook_cells(tmp_path, monkeypatch):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    cells = ["import jitk, numpy as np", LOOP, REPORT, "%%time" + LOOP.replace("0.5", "0.25"), REPORT]
+    script = f"import IPython\nfor cell in {cells}: IPython.InteractiveShell.instance().run_cell(cell, True)"
+    assert run(script=script).count("True") == 2
+
+
 def test_a_pickle_carries_notebook_cells_to_a_worker(monkeypatch):
     cloudpickle, notebook = pytest.importorskip("cloudpickle"), {"__name__": "__main__"}
     for file, text in {"/cells/1.py": LOOP, "/cells/2.py": "def twice(x):\n    return 2 * smooth(x)\n"}.items():
@@ -178,7 +186,7 @@ def test_a_pickle_carries_notebook_cells_to_a_worker(monkeypatch):
     assert [loop.is_compiled for loop in pickle.loads(sent).explain(X).loops] == [True]
 
 
-@pytest.mark.parametrize("step", ["s = s * 0.5 + v", "s += int(v * 9)", "s = max(s, v.item())"])
+@pytest.mark.parametrize("step", ["s += float(v)", "s = s * 0.5 + v", "s += int(v * 9)", "s = max(s, v.item())"])
 def test_a_long_loop_with_no_source(step):
     exec(f"def total(x):\n    s = 0\n    for v in x:\n        {step}\n    return s", made := {})
     check(made["total"], X, strict=False)
