@@ -10,7 +10,7 @@ import sys
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
-from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from ..codegen.flow.ir import Scope
@@ -511,7 +511,7 @@ class Interpreter(Paths):
                 return slice(*(bound and self.evaluate(bound) for bound in (lower, upper, step)))
             case ast.Attribute(owner, name):
                 found = operations.get_attribute(whose := self.evaluate(owner), name)
-                if self.region.trace.capture.target_of(whose)[1]:
+                if self.region.trace.capture.target_of(whose)[1] or type(whose) is CellType:
                     self._note_read(found)
                 return found
             case ast.Tuple(items) | ast.List(items):

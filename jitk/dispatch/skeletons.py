@@ -57,6 +57,9 @@ class Skeleton:
         cells |= {name: CellType(value) for name, value in (named | self._gates | {split.owner: self}).items()}
         whole = made(split.skeleton)
         whole.__defaults__, whole.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+        outer = getattr(owner, "_skeleton", None)
+        self._inner_codes: set[CodeType] = {x for x in split.skeleton.co_consts if isinstance(x, CodeType)}
+        self._inner_codes |= outer._inner_codes if outer else set()
         bound = owner.__wrapped__
         self.run = MethodType(whole, bound.__self__) if type(bound) is MethodType else whole
         self.switch_on()
@@ -143,17 +146,34 @@ class Skeleton:
         if kind is not FunctionType:
             method = next((vars(base)["__call__"] for base in kind.__mro__ if "__call__" in vars(base)), None)
             return MethodType(self.dispatcher_of(method), callee) if type(method) is FunctionType else callee
-        if (piece := helpers.get(callee.__code__)) is None:
-            names_its_caller = "stacklevel" in repr(callee.__code__.co_consts)
-            if (
-                names_its_caller
-                or len(helpers) >= _MOST_HELPERS
-                or not Users.of(self.owner.__wrapped__).has_function(callee)
-            ):
-                return callee
-            piece = helpers[callee.__code__] = self.owner._piece(callee, self)
-            self._helpers.append(piece)
-        return piece if piece.is_on and piece.__wrapped__ is callee else callee
+        piece = helpers.get(code := callee.__code__)
+        if piece and piece.__wrapped__ is callee:
+            return piece if piece.is_on else callee
+        # An inner function is made anew each time, as is the second closure of any other code.
+        if piece or code in self._inner_codes:
+            return self._closure_dispatcher(callee)
+        return self._new_helper(code, callee) or callee
+
+    def _new_helper(self, key: object, function: FunctionType | None) -> Piece | None:
+        helpers = self.owner._skeletons.helpers
+        if not function or len(helpers) >= _MOST_HELPERS or not Users.of(self.owner.__wrapped__).has_function(function):
+            return None
+        if "stacklevel" in repr(function.__code__.co_consts):  # a warning would name our frame as its caller
+            return None
+        piece = helpers[key] = self.owner._piece(function, self)
+        self._helpers.append(piece)
+        return piece
+
+    def _closure_dispatcher(self, callee: FunctionType) -> Any:
+        from ..control.closures import is_twin, lifted
+
+        helpers, key = self.owner._skeletons.helpers, (callee.__code__, "lifted")
+        if key not in helpers and not self._new_helper(key, lifted(callee)):
+            helpers[key] = None
+        piece = helpers[key]
+        if not (piece and piece.is_on and is_twin(piece.__wrapped__, callee)):
+            return callee
+        return partial(piece, *callee.__closure__ or ())
 
 
 class Skeletons:
@@ -162,7 +182,7 @@ class Skeletons:
     def __init__(self, owner: Dispatcher, outer: Skeletons | None = None) -> None:
         self._owner = owner
         self._depth: int = outer._depth + 1 if outer else 0
-        self.helpers: dict[CodeType, Piece] = outer.helpers if outer else {}
+        self.helpers: dict[object, Piece | None] = outer.helpers if outer else {}
         self._known: dict[Cut, Skeleton | None] = {}
 
     def all(self) -> list[Skeleton]:

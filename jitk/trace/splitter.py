@@ -71,14 +71,9 @@ class Splitter:
             self.cut(cause, cut._replace(uses_numpy=uses_numpy))
 
     def is_in_closure(self) -> bool:
-        """Says whether an inner function is running. A skeleton would call it as plain Python, since each is new."""
+        """Says whether one is running as a function, as in Python 3.11. A skeleton would run all of it as it is."""
         frames = list(self.trace.capture.user_frames())
-        return len(frames) > 1 and frames[-2].f_code in frames[-1].f_code.co_consts
-
-    def is_in_recursion(self) -> bool:
-        """Says whether the outermost function is running within itself."""
-        codes = [frame.f_code for frame in self.trace.capture.user_frames()]
-        return bool(codes) and codes[-1] in codes[:-1]
+        return len(frames) > 1 and frames[-2].f_code.co_name in ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 
     def note_write(self) -> None:
         """Notes where the call writes to an array from outside. The write lands when the pending work is run."""

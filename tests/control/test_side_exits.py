@@ -133,8 +133,12 @@ def in_a_helper(out, at):
 
 
 def in_a_closure(out, at):
-    def inner():
-        return squares(out, at)
+    def inner(step=1):
+        total = 0
+        for i in range(0, len(at), step):
+            out[i] += 1
+            total += int(at[i]) ** 2
+        return total
 
     return inner() - inner()
 
@@ -186,7 +190,7 @@ def agrees(jitted, make):
 
 
 REPLAYED = [squares, nested, with_while, through_a_helper, own_arrays, swapped, over_objects, growing, in_a_block]
-REPLAYED += [in_a_helper, drawn, counted]
+REPLAYED += [in_a_helper, in_a_closure, drawn, counted]
 
 
 @pytest.mark.parametrize("function", REPLAYED)
@@ -197,7 +201,7 @@ def test_a_replay_leaves_by_the_side(function, exits):
     assert jitted.stats.traces == 1 and exits
 
 
-@pytest.mark.parametrize("function", [*REPLAYED, in_a_closure])
+@pytest.mark.parametrize("function", REPLAYED)
 def test_a_trace_leaves_by_the_side(function, exits):
     jitted = jitk.jit(function, strict=True)
     for wide_at in (200, None, 201):
