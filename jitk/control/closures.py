@@ -34,7 +34,7 @@ class _ThroughCells(ast.NodeTransformer):
 
 
 def lifted(function: FunctionType) -> FunctionType | None:
-    """Gives the function with the cells of its closure as its first parameters; None if its source does not allow it."""
+    """Gives the function with the cells of its closure as its first parameters; None if its source forbids that."""
     names = function.__code__.co_freevars
     if not (syntax := syntax_of(function.__code__)) or "__class__" in names:
         return None

@@ -5,14 +5,16 @@ from __future__ import annotations
 import ast
 import copy
 from functools import partial
+from itertools import takewhile
 from types import CodeType, FrameType
 from typing import Any, NamedTuple, cast
 
 from ..runtime import internals
 from ..trace.region_arrays import Region
 from ..trace.stages import FIRST_STEP, NOT_BOUND, Ending, Finished
+from .hoisting import UNBOUND_MARK, jumps_out
 from .hooks import RETURNED
-from .liveness import Liveness, Loop, assigned_in, read_in
+from .liveness import Liveness, Loop, assigned_in, bound_by, read_in
 from .source import Site, Syntax, compiled_with_syntax
 from .strategy import batch_lengths
 
@@ -83,6 +85,14 @@ class Repeat(Exception):
             result = finished.read(lambda record, _: record[1])
             return {RETURNED: result if is_outermost else finished.entered(result, RETURNED, NOT_BOUND)}
         is_final = is_outermost and only_returns_variables(site.tail) and not site.function.captured
+        if (
+            is_final
+            and not bound.issuperset(self.changed)
+            and self.region.time_steps
+            and self.region.time_steps.most > 0
+        ):
+            bound = bound | _bound_by_first_step(steps.loop)
+            finished.trace.sizes.add_guards()
         after = {}
         for name in self.changed:
             result = finished.read(partial(_variable_at, steps.names.index(name)))
@@ -92,6 +102,14 @@ class Repeat(Exception):
 
 def _variable_at(position: int, record: Any, _: Any) -> Any:
     return record[1][position]
+
+
+def _bound_by_first_step(loop: Loop) -> frozenset[str]:
+    if not isinstance(loop, ast.For):
+        return frozenset()
+    certain = takewhile(lambda statement: not jumps_out(statement), loop.body)
+    targets = [target for statement in certain if isinstance(statement, ast.Assign) for target in statement.targets]
+    return bound_by(loop.target).union(*map(bound_by, targets))
 
 
 def _read_first(loop: Loop) -> frozenset[str]:
@@ -109,7 +127,8 @@ def can_be_outlined(site: Site, bound: set[str]) -> bool:
 
 
 def only_returns_variables(tail: list[ast.stmt] | None) -> bool:
-    match tail:
+    """Says whether the statements only return variables, apart from a piece's marking of unbound ones."""
+    match [x for x in tail or () if not (isinstance(x, ast.Try) and UNBOUND_MARK in read_in(x.handlers))]:
         case [ast.Return(ast.Name())]:
             return True
         case [ast.Return(ast.Tuple(items))]:
