@@ -8,8 +8,11 @@ from jitk import trees
 
 
 def replayed(function, *args):
-    """The second of two calls, which must have needed neither a trace nor NumPy."""
-    jitted = jitk.jit(function, strict=True)
+    return replayed_by(jitk.jit(function, strict=True), *args)
+
+
+def replayed_by(jitted, *args):
+    """The last of three calls, which must have needed neither a trace nor NumPy."""
     for _ in range(3):  # a length that depends on the data is a symbol from its second value on
         traces, result = jitted.stats.traces, jitted(*copies(args))
     assert (jitted.stats.traces, jitted.stats.numpy_calls) == (traces, 0), jitted.explain(*args)
@@ -38,25 +41,34 @@ def assert_close(got, want, tolerance=1e-9):
     np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * max(np.abs(want).max(initial=0), 1e-6))
 
 
+def check_differences(function, x, gradient):
+    """Element by element, or along random directions if there are many."""
+    step, magnitude = 6e-6, max(abs(function(x)), 1)
+    directions = np.eye(x.size) if x.size <= 35 else noise(32, x.size) / np.sqrt(x.size)
+    for direction in directions.reshape(-1, *x.shape):
+        measured = (function(x + step * direction) - function(x - step * direction)) / (2 * step)
+        assert abs(np.sum(gradient * direction) - measured) <= 1e-5 * abs(measured) + 6e-10 * magnitude, direction
+
+
 def check_first_order(function, x):
+    """Each transform is traced once, since that and compiling are what a check costs."""
     total, direction = total_of(function, x), noise(*x.shape, seed=7)
-    jitk.check_grad(total, x)
-    value, gradient = replayed(jitk.value_and_grad(total), x)
+    value, gradient = replayed_by(both := jitk.jit(jitk.value_and_grad(total), strict=True), x)
+    check_differences(total, x, gradient)
     forward = replayed(lambda x: jitk.jvp(total, (x,), (direction,)), x)
     assert_close(np.array([value, *forward]), np.array([total(x), total(x), np.sum(gradient * direction)]))
-    return total, direction
+    return total, direction, both
 
 
 def check_second_order(function, x):
     """Reverse over reverse by differences, and then forward over reverse, for a batch, by that."""
-    total, direction = check_first_order(function, x)
-    gradient = jitk.grad(total)
+    total, direction, both = check_first_order(function, x)
 
     def slope(x):
-        return np.sum(gradient(x) * direction)
+        return np.sum(both(x)[1] * direction)
 
-    jitk.check_grad(slope, x)
-    assert_close(np.tensordot(replayed(jitk.hessian(total), x), direction, x.ndim), jitk.grad(slope)(x), 1e-8)
+    check_differences(slope, x, curvature := jitk.grad(slope)(x))
+    assert_close(np.tensordot(replayed(jitk.hessian(total), x), direction, x.ndim), curvature, 1e-8)
 
 
 def check_batch(function, *args, tolerance=1e-12):

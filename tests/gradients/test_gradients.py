@@ -57,7 +57,6 @@ def test_complex_steps():
 @pytest.mark.filterwarnings("ignore:invalid value")
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_programs(name):
-    jitk.check_grad(PROGRAMS[name], inside_the_unit(4, 5))
     check_second_order(PROGRAMS[name], inside_the_unit(4, 5))
 
 
