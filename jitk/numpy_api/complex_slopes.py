@@ -39,6 +39,11 @@ def _of_arcsin(z: Pair) -> Pair:
     return sloped(held(value), z, multiply(multiply(multiply(z, value), value), value))
 
 
+def _of_arccosh(z: Pair) -> Pair:
+    value = _reciprocal(multiply(_sqrt(_plus(z, -1)), _sqrt(_plus(z, 1))))
+    return sloped(held(value), z, multiply(multiply(multiply(z, value), value), value).scaled(-1))
+
+
 def _of_arctanh(z: Pair) -> Pair:
     value = _divide(_reciprocal(_plus(z.scaled(-1), 1)), _plus(z, 1))
     return sloped(held(value), z, multiply(multiply(z, value), value).scaled(2))
@@ -80,7 +85,7 @@ _ANALYTIC: dict[Primitive, tuple[Slope, ...]] = {
     ops.ARCCOS: (lambda y, z: _of_arcsin(z).scaled(-1),),
     ops.ARCTAN: (lambda y, z: _of_arctanh(_times_i(z)),),
     ops.ARCSINH: (lambda y, z: _of_arcsin(_times_i(z)),),
-    ops.ARCCOSH: (lambda y, z: _reciprocal(multiply(_sqrt(_plus(z, -1)), _sqrt(_plus(z, 1)))),),
+    ops.ARCCOSH: (lambda y, z: _of_arccosh(z),),
     ops.ARCTANH: (lambda y, z: _of_arctanh(z),),
 }
 

@@ -66,7 +66,7 @@ def _product_within_range(factors: list[Term]) -> Term:
     """Each step takes the factor that leads back towards 1, so it overflows or underflows only if the result does."""
     total, *rest = factors
     while len(rest) > 1:
-        is_large, chosen, others = abs(total) > 1, rest[0], []
+        is_large, chosen, others = abs(total) > 1, rest[0], list[Term]()
         for other in rest[1:]:
             keeps = is_large ^ (abs(chosen) > abs(other))
             chosen, others = keeps.pick(chosen, other), [*others, keeps.pick(other, chosen)]
@@ -165,7 +165,7 @@ class _Stack:
 
     def is_checked(self, is_sure: Term) -> bool:
         """Leaves the call to LAPACK unless this holds for every matrix. False if that cannot be arranged."""
-        is_doubtful = np.any(self.each(~is_sure, BOOL))
+        is_doubtful: Any = np.any(self.each(~is_sure, BOOL))
         if region := self.trace.region:
             region.require(region.element(parts(read(~is_doubtful))[0]))
             return True
