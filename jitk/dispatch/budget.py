@@ -109,7 +109,7 @@ class Account:
         is_novel = self.is_much_larger(given) or not self._traits.issuperset(self._traits_of(given, kinds))
         if excess < 0 or is_novel:
             return budget.free_traces > 0 or budget.balance > self._cost
-        return budget.balance > self._cost * 2 ** min(excess + 1, 64)
+        return budget.balance > math.ldexp(self._cost, min(excess + 1, 64))
 
     def _most_strikes(self) -> int:
         calls_of_whole = self.budget.stats.calls

@@ -19,8 +19,8 @@ def report_skeleton(trace: Trace, skeleton: Skeleton) -> None:
         cause = Cause(f"the loop runs as written, since {_DO_NOT_PAY}", _REMEDY, origin)
         trace.splitter.callbacks[cause] = None
         trace.runner.events.append(LeftLoop(origin, cause))
-    if skeleton.has_lost() and (cause := trace.script.obstacle):
-        _report_as_plain(trace, cause._replace(reason=f"{cause.reason}, and {_DO_NOT_PAY}"))
+    if skeleton.has_lost() and (obstacle := trace.script.obstacle):
+        _report_as_plain(trace, obstacle._replace(reason=f"{obstacle.reason}, and {_DO_NOT_PAY}"))
 
 
 def _report_as_plain(trace: Trace, cause: Cause) -> None:

@@ -25,7 +25,8 @@ def plain_version(function: Callable[..., Any]) -> Callable[..., Any]:
     if type(function) is not FunctionType:
         return function
     code, jitted = function.__code__, _named_after(function)
-    if not (isinstance(jitted, Inlined) and jitted.__wrapped__ is function and _reads_own_name(code, code.co_name)):
+    is_own_wrapper = isinstance(jitted, Inlined) and jitted.__wrapped__ is function
+    if not (is_own_wrapper and _reads_own_name(code, code.co_name)):
         return function
     from ..control.recursion import ITSELF, calling_itself
 

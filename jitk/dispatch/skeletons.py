@@ -94,7 +94,7 @@ class Skeleton:
     def won(self, pieces: list[Piece] | None = None) -> float:
         """What these pieces, or all, have saved so far, together with any helpers."""
         helpers = list(self.owner._skeletons.helpers.values()) if self._reaches_helpers(pieces) else []
-        return self.won_by_pieces(pieces) + self.won_by_pieces(helpers)
+        return self.won_by_pieces(pieces) + self.won_by_pieces([helper for helper in helpers if helper])
 
     def _reaches_helpers(self, pieces: list[Piece] | None = None) -> bool:
         inner = (x for piece in (self.pieces if pieces is None else pieces) for x in piece._skeletons.all())

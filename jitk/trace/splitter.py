@@ -75,6 +75,11 @@ class Splitter:
         frames = list(self.trace.capture.user_frames())
         return len(frames) > 1 and frames[-2].f_code.co_name in ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 
+    def is_in_recursion(self) -> bool:
+        """Says whether the outermost function is running within itself."""
+        codes = [frame.f_code for frame in self.trace.capture.user_frames()]
+        return bool(codes) and codes[-1] in codes[:-1]
+
     def note_write(self) -> None:
         """Notes where the call writes to an array from outside. The write lands when the pending work is run."""
         self._effect = self.here()

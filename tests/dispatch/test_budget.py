@@ -259,9 +259,11 @@ def test_heavy_work_in_a_rare_branch_is_compiled_in_the_end():
     ],
 )
 def test_recursion_that_stops_at_each_level_is_given_up_early(function, argument):
+    jitted = jitk.jit(function)
     with counting(Ledger, "add_operation") as operations:
-        assert_same(jitk.jit(function)(argument), function(argument))
-    assert operations.call_count < 500
+        for _ in range(3):
+            assert_same(jitted(argument), function(argument))
+    assert operations.call_count < 500 and jitted.stats.traces == 1
 
 
 def test_a_scalar_loop_with_no_source_begins_again_as_plain_python():
