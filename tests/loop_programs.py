@@ -8,6 +8,7 @@ from unittest import mock
 
 import numpy as np
 from oracle import aliasing, assert_same, outcome, special_values
+from reports import assert_reports_agree, random_setting, reported
 
 import jitk
 from jitk.codegen.flow.parallel import Chooser
@@ -324,6 +325,12 @@ class LoopProgram:
                 patches.enter_context(mock.patch.multiple("jitk.control.strategy", **limits))
             yield
 
+    def check_conditions(self, jitted, function):
+        if not self.casts_out_of_range(function, 0):
+            setting, ours, theirs = random_setting(self.rng), self.arguments(0), self.arguments(0)
+            assert_reports_agree(reported(setting, jitted, *ours), reported(setting, function, *theirs))
+            assert_same(ours, theirs)
+
     def check(self, device=None):
         """Says whether compiled code did all the work of some call."""
         function, was_compiled = defined(self.source), False
@@ -341,5 +348,7 @@ class LoopProgram:
                     # A view of all of an array comes back as that array, as docs/loops.md says.
                     assert [pair[1:] for pair in aliasing(got, ours)] == [pair[1:] for pair in aliasing(want, theirs)]
                     was_compiled |= jitted.stats.numpy_calls == before and not raised
+                if not device and threads > 1:
+                    self.check_conditions(jitted, function)
             assert not jitted._backend.has_reported_fault, self
         return was_compiled

@@ -12,8 +12,12 @@ from unittest import mock
 import numpy as np
 import psutil
 from oracle import aliasing, assert_same, only_rules, outcome, special_values
+from reports import assert_reports_agree, random_setting, reported
 
 import jitk
+from jitk.capture import calls
+
+_IS_DIRECT = calls.is_direct
 
 DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f4", "f4", "f8", "f8", "f8", "c8", "c16"]
 EXTENTS = [0, 1, 1, 2, 2, 3, 3, 3, 4, 5, 5, 7, 8, 9, 15, 16, 17, 31, 33, 64, 67, 130]
@@ -437,6 +441,16 @@ class Program:
                 assert_same(mine, right, *self.tolerances.get(name, ()))
             assert_same(ours, theirs)
             assert aliasing(got, ours) == aliasing(want, theirs)
+        if not device:
+            self.check_conditions(jitk.jit(scope["program"]) if self.rng.random() < 0.3 else jitted)
+
+    def check_conditions(self, jitted):
+        setting = random_setting(self.rng)
+        ours, theirs = self.arguments(), self.arguments()
+        with mock.patch.object(calls, "is_direct", _IS_DIRECT):  # under a trap, a rule may leave its work to NumPy
+            got, want = reported(setting, jitted, *ours), reported(setting, jitted.__wrapped__, *theirs)
+        assert_reports_agree(got, want)
+        assert_same(ours, theirs)
 
     def check_at_other_sizes(self):
         """After other sizes, a call gives the very bits that a first call does."""

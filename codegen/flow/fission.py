@@ -46,6 +46,7 @@ class Fission:
         self.graph, self.dependences, self.loop = graph, dependences, (loop := dependences.loop)
         assert loop.counter and loop.start and loop.count
         self.buffers: list[Memory] = []
+        self.copies: list[dict[Node, Node]] = []  # the second loop's values, by those that they stand for
         # What depends on earlier iterations.
         self._nodes, self._memories = dependences.carried(), {*dependences.reseated(), *dependences.contested()}
         self._statements: set[int] = set()
@@ -150,6 +151,7 @@ class _Passing:
         self.fission, self.blocks = fission, blocks
         self._values: dict[Node, Node] = {}
         self._scopes: dict[Scope, Scope] = {}
+        fission.copies.append(self._values)
 
     def value(self, node: Node) -> Node:
         fission, graph = self.fission, self.fission.graph

@@ -179,6 +179,15 @@ Statement: TypeAlias = Load | Store | Move | Allocate | Check | Call | Emit | If
 Block: TypeAlias = list[Statement]
 
 
+class Note(NamedTuple):
+    """The tests for the floating-point conditions that one value may show. They run only if the suspicion holds."""
+
+    suspicion: Node
+    suspects_specials: bool  # the suspicion is that the value is infinite or NaN
+    tests: list[tuple[Node, int]]  # each with the number of the note that it sets
+    only_if: Node | None
+
+
 class Traced(Protocol):
     """What the tracer hands to the passes."""
 
@@ -186,6 +195,7 @@ class Traced(Protocol):
     body: Block
     labels: dict[Node, str]  # the user's names
     nodes: dict[Size, Node]  # of the symbols that exist only within the region
+    notes: dict[Node, Note]
 
     def node_of(self, size: int) -> Node: ...
     def is_natural(self, size: int) -> bool: ...

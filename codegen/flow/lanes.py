@@ -12,6 +12,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from ..c.printer import print_expression
+from ..graph import ops
 from ..graph.dtypes import BOOL, INT64, DType
 from ..graph.nodes import Node
 from ..loops.ir import Type
@@ -35,6 +36,7 @@ from .ir import (
     uses,
     walk,
 )
+from .notes import print_notes
 from .parallel import Variation
 from .scalars import converted, literal, loop_head, selection, vector_text, vector_type
 
@@ -45,6 +47,8 @@ if TYPE_CHECKING:
 _TOTALS = 4
 _LOADS = {"1": "part", "(-1)": "reversed", "2": "every2", "3": "every3", "4": "every4"}  # by step
 _COSTLIEST_REPEATED, _COSTLIEST_UNTESTED = 60, 24
+# A branch often keeps these from a bad last operand. Lanes that are off the path get 1 for it, and so raise no flag.
+_UNDEFINED_SOMEWHERE = (ops.DIVIDE, ops.SQRT, ops.LOG, ops.LOG2, ops.LOG10, ops.POWER, ops.ARCSIN, ops.ARCCOS)
 
 
 def _cost(block: Block) -> int:
@@ -103,7 +107,9 @@ class Lanes:
     def _one_vector(self, count: str) -> None:
         type, self.count = self.mask_type, count
         self.function.line(f"{type} {self.mask} = ramp_{type}(0, 1) < splat_{type}({count});")
+        self.function.is_on_path = self._any()
         self._block(self.loop.body)
+        self.function.is_on_path = ""
         if self.loop.fold:  # the totals take turns, so that none waits for its last term
             used = self.function.let(vector_type(self.loop.fold[0].dtype, type), "used", self._totals[0])
             self.function.line(" ".join(f"{a} = {b};" for a, b in pairwise([*self._totals, used])))
@@ -118,18 +124,24 @@ class Lanes:
             if (node := pending.pop()) not in needed and ("lanes", node) not in texts:
                 needed.add(node)
                 pending += () if self.variation.step(node) else node.operands
-        for node in sorted(needed, key=lambda node: node.time):
+        ordered = sorted(needed, key=lambda node: node.time)
+        for node in ordered:
             type, step = vector_type(node.dtype, self.mask_type), self.variation.step(node)
             if not self.variation.varies(node):
                 text = f"splat_{type}({'-' * (node.dtype == BOOL)}{self.function.value(node)})"
             elif step:
                 text = f"ramp_{type}({self.function.value(node)}, {self.function.value(step)})"
             elif node.operands:
-                text = vector_text(node, [texts["lanes", operand] for operand in node.operands], self.mask_type)
+                operands = [texts["lanes", operand] for operand in node.operands]
+                if node.op in _UNDEFINED_SOMEWHERE and not self.is_whole:
+                    operands[-1] = self._blend(node.dtype, operands[-1], f"splat_{type}(1)")
+                text = vector_text(node, operands, self.mask_type)
             else:
                 texts["lanes", node] = self._lanes_of(node)
                 continue
             texts["lanes", node] = self.function.let(type, self.unit.labels.get(node, "v"), text)
+        computed = [node for node in ordered if not self.variation.step(node)]
+        print_notes(self.function, computed, self._vector, lambda truth: self._any(f"{self.mask} & ({truth})"))
         return texts["lanes", root]
 
     def _any(self, mask: str = "") -> str:

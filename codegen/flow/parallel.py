@@ -30,6 +30,7 @@ from .ir import (
     uses,
     walk,
 )
+from .notes import copied_notes
 
 # The choice of lanes decides which math routines run, so it goes by this count and not by a call's sizes.
 _USUAL_COUNT = 32
@@ -150,7 +151,11 @@ class Chooser:
         fission = Fission(self.graph, dependences)
         if any(map(is_effect, walk(fission.free.body))):
             return None  # Ctrl-C would find some of an iteration's writes made, and others not
-        return fission.statements if len(fission.buffers) <= MOST_BUFFERS and self._pays(fission) else None
+        if len(fission.buffers) > MOST_BUFFERS or not self._pays(fission):
+            return None
+        for copies in fission.copies:
+            self.traced.notes.update(copied_notes(self.graph, self.traced.notes, copies))
+        return fission.statements
 
     def _pays(self, fission: Fission) -> bool:
         loops = fission.loop, fission.free, fission.bound

@@ -24,6 +24,7 @@ from .ir import (
     Loop,
     Memory,
     Move,
+    Note,
     Scope,
     SideExit,
     Statement,
@@ -36,6 +37,7 @@ from .ir import (
     walk,
 )
 from .lanes import Lanes
+from .notes import noting_text, print_notes, usable_notes
 from .scalars import literal, loop_head, scalar_text
 from .turns import is_polled, most_iterations
 
@@ -78,6 +80,9 @@ class Function:
         self.is_shared = is_shared  # among the pool's threads
         self.raises = not is_shared  # otherwise every check leaves the work to Python
         self.has_side_exits = False
+        self.notes: dict[Node, Note] = {}
+        self.is_in_note = False
+        self.is_on_path = ""  # within lanes, the C that says whether any of them is on the present path
         self.lines: list[str] = []
         self.depth = 1
         self.texts: ChainMap[object, str] = ChainMap()  # of the values that have been worked out in the open blocks
@@ -101,14 +106,22 @@ class Function:
         return name
 
     def value(self, root: Node) -> str:
-        for node in reached([root], self.texts):  # type: ignore[arg-type]
+        computed = reached([root], self.texts)  # type: ignore[arg-type]
+        for node in computed:
             if node.op is ops.CONST:
                 self.texts[node] = literal(node)
             elif not node.operands:
                 self.texts[node] = self._given(node)
             else:
-                text = self.operation(node, [self.texts[operand] for operand in node.operands])
+                operands = [self.texts[operand] for operand in node.operands]
+                text = noting_text(self, node, operands) or self.operation(node, operands)
                 self.texts[node] = self.let(stored_element(node.dtype), self.unit.labels.get(node, "v"), text)
+        print_notes(
+            self,
+            [node for node in computed if not noting_text(self, node, ())],
+            self.value,
+            lambda truth: " && ".join(filter(None, (f"({truth})", self.is_on_path))),
+        )
         return self.texts[root]
 
     def operation(self, node: Node, operands: list[str]) -> str:
@@ -308,6 +321,7 @@ class Function:
             fields.append((f"{stored_element(memory.dtype)} *", self.pointer(memory)))
         name, body = self.unit.fresh("piece"), Function(self.unit, is_shared=True)
         body.declarations = {field: f"{type}const {field} = given->{field};" for type, field in fields}
+        body.notes = usable_notes(self.notes, inside)
         body.iterations(loop, "begin", "end")
         head = f"static int {name}(const void *context, i64 begin, i64 end, const services *runtime, i64 thread) {{"
         record = f"typedef struct {{ {' '.join(f'{type}{field};' for type, field in fields)} }} {name}_context;"
@@ -339,8 +353,9 @@ def needs_visits(body: Block) -> bool:
     )
 
 
-def print_region(unit: Unit, body: Block, symbol: str) -> str:
+def print_region(unit: Unit, body: Block, symbol: str, notes: dict[Node, Note]) -> str:
     main = Function(unit, is_shared=False)
+    main.notes = usable_notes(notes, list(walk(body)))
     if needs_visits(body):
         main.line(f"runtime->visit(runtime, record[{VISITOR_WORD}].pointer, 0);")
     main.block(body)

@@ -37,7 +37,7 @@ def compile_region(name: str, target: Target, traced: Traced) -> CompiledRegion:
     promote_elements(traced.graph, body)
     forward_stores(traced)
     unit = Unit(traced.graph, body, traced.labels, lanes)
-    text = print_region(unit, body, "region")
+    text = print_region(unit, body, "region", traced.notes)
     symbol = symbol_for(name, text)
     own = text.replace("void region(", f"void {symbol}(").replace("piece_", f"{symbol}_piece_")
     prelude, *definitions = definitions_for(text, target)

@@ -94,6 +94,7 @@ class Backend:
         self.fastmath = fastmath
         self.recording: Recording | None = None
         self.guesses = True  # until NumPy and a kernel disagree on which way a branch goes
+        self.tests_every_result = False  # in its loops, once one has raised a flag that no test explains
         self.makes_transforms = False  # the function names an FFT
         self.opaque: set[CodeType] = set()  # the functions of libraries that are called, since tracing them failed
         self.stats = stats

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from .host import Backend
 
 _NEEDS_CARE = 4  # unless this item of the hooks is None, bindings.c sends every run to `_run_with_care`
+_WORK_OF_A_NODE, _WORK_OF_A_COMPILE = 10_000, 10**9  # in elements that NumPy goes over
 _LARGEST_KEPT_BYTES = 64 << 20
 _MOST_KEPT_PER_ELEMENT = 4  # of the largest operation, so that a write to one row copies no whole array
 
@@ -51,7 +52,9 @@ class Examiner:
 
     def __init__(self, work: Work, marks: Sequence[Mark], backend: Backend | None) -> None:
         self.marks, self._work, self._backend = marks, work, backend
-        self._diagnoses: dict[int, tuple[Diagnosis, Runnable | None]] = {}
+        self._diagnoses: dict[int, Diagnosis] = {}
+        self._programs: dict[int, Runnable | None] = {}
+        self._work_done = 0  # by NumPy
         self.kinds = 0
         for mark in marks:
             self.kinds |= mark.kinds
@@ -60,20 +63,23 @@ class Examiner:
         if not (kinds := kinds & self.kinds):
             return set()
         if kinds not in self._diagnoses:
-            made = diagnosis(self._work.graph, [mark for mark in self.marks if mark.kinds & kinds], kinds)
-            self._diagnoses[kinds] = made, self._compiled(made, parameters)
-        made, program = self._diagnoses[kinds]
+            self._diagnoses[kinds] = diagnosis(self._work.graph, [x for x in self.marks if x.kinds & kinds], kinds)
+        made, backend = self._diagnoses[kinds], self._backend
+        # After a warm-up nobody expects the C compiler to run, so it waits until NumPy has taken about as long.
+        if backend and kinds not in self._programs and (not backend.is_warm or self._work_done > _WORK_OF_A_COMPILE):
+            self._programs[kinds] = self._compiled(backend, made, parameters)
+        program = self._programs.get(kinds)
         inputs, words = arrays[: len(self._work.inputs)], [np.empty((), np.uint64) for _ in made.findings]
         if program and not program.run(program.table, parameters, *inputs, *words):
             return made.read(words)
         return made.read(self._interpreted(made, parameters, inputs))
 
-    def _compiled(self, made: Diagnosis, parameters: bytes) -> Runnable | None:
+    def _compiled(self, backend: Backend, made: Diagnosis, parameters: bytes) -> Runnable | None:
         work = self._work
         inputs = tuple(entry._replace(is_written=False) for entry in work.inputs)
         reading = work._replace(graph=made.graph, inputs=inputs).at(_symbols(work, parameters))
         with suppress(Fault, CompilerError):
-            return self._backend.program(reading, math.inf) if self._backend else None
+            return backend.program(reading, math.inf)
         return None
 
     def _interpreted(self, made: Diagnosis, parameters: bytes, inputs: Sequence[Any]) -> list[Any]:
@@ -87,6 +93,7 @@ class Examiner:
                 )
             elif node.op is ops.PARAM:
                 numbers[node.params[0]] = np.frombuffer(parameters, node.dtype, 1, 8 * node.params[0])[0]
+        self._work_done += sum(node.size + _WORK_OF_A_NODE for node in graph.nodes)
         return interpret(graph, flat, numbers)
 
 
@@ -226,7 +233,7 @@ class Watched(Examined):
         lost = computed_from(graph, self._lost_slots)
         intact = Examiner(self._work, [mark for mark in marks if lost.isdisjoint(mark.nodes())], None)
         found = intact.findings(FLAGGED, parameters, arrays)
-        for kind in each_kind(flags & reliable_flags(graph, marks) & ~sum({kind for _, kind in found})):
+        for kind in each_kind(flags & reliable_flags(graph.live_nodes(), marks) & ~sum({kind for _, kind in found})):
             sites = [mark.site for mark in marks if mark.kinds & kind and not lost.isdisjoint(mark.nodes())]
             found |= {(site, kind) for site in one_of(sites)}
         return found

@@ -255,7 +255,7 @@ def _on_constants(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: di
         if has_numbers and not kwargs and all(map(is_scalar, items)):
             result = trace.numbers.derive(function, *args)
         else:
-            result = function(*pin_all(args), **pin_all(kwargs))
+            result = trace.runner.marker.on_constants(function, pin_all(args), pin_all(kwargs))
     except Exception as error:
         trace.raised = None if trace.depth else error
         raise

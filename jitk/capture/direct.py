@@ -99,8 +99,6 @@ def is_direct(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: 
         given = given[1:]
     elif effect not in (Effect.PURE, Effect.WRITES):
         return False
-    if effect is Effect.PURE and trace.runner.marker.trapped() and current_modes().kinds_with("call", "log", "print"):
-        return False  # a later miss would have that done twice
     if list in map(type, _targets(function, args, kwargs)):
         return False  # the call would be given a copy
     return has_plain_arguments(given) and trace.takes_stages and not (trace.tape and written_by(function, args, kwargs))
@@ -199,7 +197,11 @@ class DirectCall:
         trace = self.trace
         is_found = all(x.storage.source for x in self.arrays) and all(state_of(x).source for x in self.generators)
         may_be_written = all(x.is_writeable and not trace.arrays.is_shared(x.storage) for x in self.written)
-        if not (trace.script.is_replayable and is_found and may_be_written):
+        # A miss after this call would have an error handler called twice.
+        has_handler = (
+            self._is_pure and trace.runner.marker.trapped() and current_modes().kinds_with("call", "log", "print")
+        )
+        if has_handler or not (trace.script.is_replayable and is_found and may_be_written):
             raise NotRepeatable
 
     def _source(self, value: Any) -> Source:

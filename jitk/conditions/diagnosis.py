@@ -114,11 +114,11 @@ def computed_from(graph: Graph, slots: Collection[int]) -> set[Node]:
     return found
 
 
-def reliable_flags(graph: Graph, marks: Sequence[Mark]) -> int:
-    """The flags that the graph's program raises only where NumPy would, in one of the marked operations."""
+def reliable_flags(nodes: Sequence[Node], marks: Sequence[Mark]) -> int:
+    """The flags that the code of these nodes raises only where NumPy would, in one of the marked operations."""
     exact = {mark.results[0] for mark in marks if not mark.mask and not mark.is_complex}
     reliable = FLAGGED
-    for node in graph.live_nodes():
+    for node in nodes:
         raised = _raised_by(node)
         reliable &= ~(raised if node not in exact else 0 if _is_quiet(node) else raised & INVALID)
         if node in exact and node.op not in (*_RAISED_BY, ops.DIVIDE) and node.dtype.kind == "f":

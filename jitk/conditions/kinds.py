@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..codegen.graph import ops
-from ..codegen.graph.dtypes import BOOL, FLOAT16, FLOAT32, DType
+from ..codegen.graph.dtypes import BOOL, FLOAT16, FLOAT32, INT64, UINT64, DType
 from ..codegen.graph.nodes import Graph, Node
+from ..codegen.graph.primitive import primitive
 from ..codegen.graph.strided import Strided
 
 # The first four are NumPy's numbers. A doubt is a case in which only running NumPy would show what it reports.
@@ -106,9 +107,11 @@ class Tests:
 
     def __init__(self, graph: Graph, mark: Mark) -> None:
         self.graph, self.mark = graph, mark
+        # The integer among the operands of `ldexp` shows no condition.
+        operands = [node for node in mark.operands if node.dtype.kind == mark.operands[0].dtype.kind]
         self.operands, self.results = (
             [graph.cast(node, FLOAT32) if node.dtype == FLOAT16 else node for node in nodes]
-            for nodes in (mark.operands, mark.results)
+            for nodes in (operands, mark.results)
         )
 
     def of(self, kind: int) -> Node:
@@ -121,6 +124,15 @@ class Tests:
             tests = {DIVIDE: self._divides, OVERFLOW: self._overflows, UNDERFLOW: self._underflows}
             test = (tests | {INVALID: self._is_invalid, DOUBT: self._is_doubtful})[kind]()
         return self._all(test, mark.mask) if mark.mask else test
+
+    def suspicion(self, result: Node) -> Node:
+        """One cheap test that holds wherever this part of the result shows a condition, and seldom elsewhere."""
+        mark = self.mark
+        if result.dtype.kind == "f":
+            return self._is_special(self.graph.cast(result, FLOAT32) if result.dtype == FLOAT16 else result)
+        if mark.formula in ("add", "subtract", "multiply") and result.dtype == INT64:
+            return self.graph.apply(ops.OVERFLOWS[primitive(mark.formula)], *mark.operands)
+        return self._any(*map(self.of, each_kind(mark.kinds & FLAGGED)))
 
     def _op(self, op: str, *given: Any) -> Node:
         dtype = next(x.dtype for x in given if type(x) is Node)
@@ -234,6 +246,11 @@ class Tests:
             return (
                 op("equal", a, lowest) if is_signed else op("less", 0, a) if formula == "negative" else op("less", a, 0)
             )
+        if formula in WRAPPING and a.dtype.itemsize < 8:
+            wide = [self.graph.cast(x, INT64 if is_signed else UINT64) for x in (a, b, result)]
+            return op("not_equal", op(formula, *wide[:2]), wide[2])
+        if formula == "multiply" and not is_signed:
+            return op("not_equal", op("multiply_high", a, b), 0)
         if formula in ("add", "subtract") and not is_signed:
             return op("less", result, a) if formula == "add" else op("less", a, b)
         if formula in ("add", "subtract"):

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import io
 import sys
 import warnings
+from collections.abc import Callable
 from functools import lru_cache
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,14 +92,19 @@ def _heeded(modes: Modes, filters: tuple[Any, ...]) -> tuple[int, int]:
 
 def heeded(modes: Modes) -> tuple[int, int]:
     """The kinds that may give a warning, and the kinds that trap: they may raise, call, log or print."""
-    return _heeded(modes, tuple(internals.warning_filters()))
+    return _heeded(modes, _users_filters())
+
+
+def _users_filters() -> tuple[Any, ...]:
+    """Leaves out the one with which another thread may be making a direct call, which has no real pattern."""
+    return tuple([entry for entry in internals.warning_filters() if type(entry[1]) is not SimpleNamespace])
 
 
 def traps() -> tuple[Modes, bool] | None:
     """The error state, and whether a filter makes warnings errors. None if neither can trap anything."""
     modes, filters = current_modes(), list(internals.warning_filters())
-    raises_warnings = bool(_heeded(_DEFAULT_MODES, tuple(filters))[1])  # the function may set a kind to "warn"
-    if raises_warnings or _heeded(modes, tuple(filters))[1]:
+    raises_warnings = bool(heeded(_DEFAULT_MODES)[1])  # the function may set a kind to "warn"
+    if raises_warnings or heeded(modes)[1]:
         return modes, raises_warnings
     if not getattr(sys.flags, "context_aware_warnings", False):  # or the module's own list says nothing
         HARMLESS[3:] = error_state(), filters
@@ -108,6 +116,14 @@ def heeds_special_errors() -> bool:
     special = sys.modules.get("scipy.special")
     actions = special.geterr() if special else {}
     return any(action != "ignore" for error, action in actions.items() if error != "memory")  # that one always raises
+
+
+def met_by(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, list[tuple[str, int]]]:
+    """Makes the call in silence. Gives its result, and the operation and the kind of each condition that it met."""
+    with np.errstate(all="log", call=(log := io.StringIO())):
+        result = function(*args, **kwargs)
+    lines = (line.removeprefix("Warning: ").partition(" encountered in ") for line in log.getvalue().splitlines())
+    return result, [(name, kind) for text, _, name in lines for kind in _TEXTS if _TEXTS[kind] == text]
 
 
 def report(site: Site, kind: int) -> None:

@@ -17,8 +17,9 @@ from ..conditions.held import Held
 from ..conditions.kinds import Mark, possible_kinds
 from ..conditions.settings import Modes, Module, Site
 from ..errors import Untraceable
-from ..replay.records import Computed, Test
+from ..replay.records import Computed, Constant, Test
 from ..runtime.native.executor import executor
+from ..tracebacks import calling
 
 if TYPE_CHECKING:
     from .trace import Trace
@@ -44,6 +45,7 @@ class Marker:
         self.is_at_end = False  # the function has returned, and what is pending is the last of its work
         self.has_held_turns = False
         self._modules: dict[int, Module] = {}
+        self._placed: dict[tuple[Any, Site | None], Callable[..., Any]] = {}
         self._guarded: set[Any] = set()
 
     @property
@@ -55,14 +57,13 @@ class Marker:
     def may_leave_to_numpy(self) -> bool:
         return self.trace.can_restart() and not (self.trace.is_transformed or self.trace.policy.is_dry)
 
-    def next_turn(self) -> Turn:
-        """For a program that is about to run."""
+    def next_turn(self, is_committing: bool = False) -> Turn:
+        """For a program that is about to run. One that `is_committing` has an effect before it can refuse the call."""
         script = self.trace.script
-        is_final = self.is_at_end or not script.is_replayable
-        if not (is_final or self.has_held_turns):
-            self.has_held_turns = True
-            script.harmless.add(script.bound(Computed(self.held.drop)))
-        return Turn(self.held, self.may_leave_to_numpy, is_final)
+        is_final = self.is_at_end or is_committing or script.is_committed or not script.is_replayable
+        if not is_final:
+            self._hold()
+        return Turn(self.held, self.may_leave_to_numpy and not is_committing, is_final)
 
     def release(self) -> None:
         with self.as_for_caller():
@@ -113,8 +114,46 @@ class Marker:
             if settings.heeds_special_errors():
                 raise Untraceable("scipy.special.errstate asks for errors to be reported", "test the results instead")
 
+    def _is_silent(self) -> bool:
+        """Whether work on plain numbers is to report nothing. A region's is done ahead, whichever path it takes."""
+        return self.name is None or self.trace.region is not None or self.trace.runner.backend.fastmath
+
+    def at_users_line(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """For arithmetic on NumPy's scalars, which a replay leaves to NumPy: it reports as it would from this line."""
+        site = None if self._is_silent() else self._site(None, self.own_modes())
+        if (function, site) not in self._placed:
+            modes = site.modes._asdict() if site and site.modes else {} if site else {"all": "ignore"}
+            called = np.errstate(**modes)(function) if modes else function
+            self._placed[function, site] = (
+                calling(site.line, site.module.names, called) if site and site.line else called
+            )
+        return self._placed[function, site]
+
+    def on_constants(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Makes a pure call on constants, which no replay repeats. Each reports its conditions all the same."""
+        result, met = settings.met_by(function, *args, **kwargs)
+        if not met or self._is_silent() or self._is_in_derivative():
+            return result
+        if self.trapped():
+            self.trace.stop_replay(TRAPS, "test the results instead")
+            self.trace.ledger.write_off(until_call=2 * self.trace.runner.backend.stats.calls)
+            return function(*args, **kwargs)
+        self._hold()
+        findings = [(self._site(name, self.own_modes()), kind) for name, kind in met]
+        self.held.add(findings)
+        self.trace.script.harmless.add(self.trace.script.bound(Computed(self.held.add, Constant(findings))))
+        return result
+
+    def _is_in_derivative(self) -> bool:
+        return self.trace.tape is not None and set(settings.current_modes()) == {"ignore"}
+
+    def _hold(self) -> None:
+        if not self.has_held_turns:
+            self.has_held_turns = True
+            self.trace.script.harmless.add(self.trace.script.bound(Computed(self.held.drop)))
+
     def _guard(self, function: Any, value: Any) -> None:
-        if function not in self._guarded:
+        if function not in self._guarded and not self.trace.script.is_trusting:
             self._guarded.add(function)
             self.trace.script.require(Test.EQUAL, Computed(function), value)
 
@@ -133,17 +172,17 @@ class Marker:
         kinds = kinds or possible_kinds(formula, operands, results, is_complex)
         if not (kinds and self.is_on) or any(0 in node.shape for node in (*operands, *results)):
             return None
-        if trace.tape and settings.current_modes().kinds_with("ignore") == 15:  # it is part of a derivative
+        # A transformed loop is rewritten beyond the reach of its marks.
+        if self._is_in_derivative() or (trace.tape and trace.region):
             return None
         modes = self.own_modes()
         if modes and not modes.kinds_with("warn", "raise", "call", "log", "print"):
             return None
         if not trace.is_transformed:
-            sets_a_trap = modes and modes != self._callers_modes and modes.kinds_with("raise", "call", "log", "print")
+            own = set(enumerate(modes)) - set(enumerate(self._callers_modes)) if modes else ()
+            sets_a_trap = any(mode not in ("ignore", "warn") for _, mode in own)
             if sets_a_trap or (not (trace.region or trace.can_restart()) and self.trapped()):
                 raise Untraceable(TRAPS, "test the results instead")
-        if trace.region:
-            return None
         site = self._site(name if self.name == OWN_NAMES else self.name, modes)
         trace.segment.add_mark(mark := Mark(formula, operands, results, mask, is_complex, kinds, site))
         return mark

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _MOST_DERIVED = 4096
 _TYPED_BY_OPERANDS = [getattr(operator, f"__{name}__") for name in ARITHMETIC if name != "pow"]
 _TESTS = [bool, *(getattr(operator, name) for name in COMPARISONS)]
+_NEVER_WARN = [*_TESTS, float, int, complex, getattr, operator.index]
 # Methods of NumPy's scalars. On the real scalar they would give an array that the trace cannot see.
 _MAKE_ARRAYS = {"ravel", "flatten", "reshape", "repeat", "take", "compress", "choose"}
 _MAKE_ARRAYS |= {"cumsum", "cumprod", "argsort", "clip", "searchsorted"}
@@ -143,16 +144,19 @@ class Numbers:
         if function is type(args[0].concrete if type(args[0]) is Number else None):
             return args[0]
         numbers = [item for item in given if type(item) is Number]
+        is_numpys = type(function) is np.ufunc or any(isinstance(plain(item), np.number) for item in given)
+        may_warn = is_numpys and function not in _NEVER_WARN and trace.is_recording
+        called = trace.runner.marker.at_users_line(function) if may_warn and numbers else function
         if not (numbers and trace.is_recording and script.is_replayable) or len(self._derived) > _MOST_DERIVED:
-            return function(*pin_all(args))
+            return called(*pin_all(args))
         if function in _TESTS and all(type(x) is int or (type(x) is Number and x.is_a_size()) for x in args):
             return function(*map(as_size, args))
         try:
-            value = function(*_each(plain, args))
+            value = called(*_each(plain, args))
         except Exception:
             pin_all(args)  # the function may catch it, and go another way
             raise
-        source = script.computed(function, *map(self._source, args))
+        source = script.computed(called, *map(self._source, args))
         if type(value) in (bool, np.bool_):
             trace.sizes.has_other_guards |= any(number.follows_sizes for number in numbers)
             script.require_equal(source, value)

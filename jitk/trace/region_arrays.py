@@ -11,17 +11,19 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..codegen.flow.exits import is_effect
-from ..codegen.flow.ir import Access, Allocate, Load, Loop, Memory, Move, Store, reached, walk
+from ..codegen.flow.ir import Access, Allocate, Load, Loop, Memory, Move, Note, Store, reached, walk
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import FLOAT32, FLOAT64, INT64, DType
 from ..codegen.graph.nodes import Node
 from ..codegen.graph.primitive import Primitive
 from ..codegen.graph.sizes import bounds, hint, is_same
 from ..codegen.graph.strided import Shape, Strided, dense_strides
+from ..conditions.kinds import Mark
 from ..errors import Uncapturable
 from .array import Array
 from .memory import Real, Storage
 from .region import Values
+from .region_notes import RegionMarks
 from .segment import Failure
 from .splitter import Cut
 
@@ -72,6 +74,8 @@ class Region(Values):
         self._memories: dict[Node, Memory] = {}
         self._leaves: dict[Storage, Node] = {}  # of the storages from outside
         self._scalars: set[Node] = set()
+        self.notes: dict[Node, Note] = {}
+        self.marked = RegionMarks(self)
 
     # What rules ask of a segment
 
@@ -79,6 +83,9 @@ class Region(Values):
         self._own[storage] = None
         if not is_scalar:
             self._pending[storage] = None
+
+    def add_mark(self, mark: Mark) -> None:
+        self.marked.add(mark)
 
     def is_own(self, storage: Storage) -> bool:
         return storage in self._own
@@ -236,7 +243,7 @@ class Region(Values):
             with self.counting(shape[axis]) as loop:
                 point = (*outer[:axis], loop.symbol, *outer[axis + 1 :])
                 item, is_first = self.element(source, point), self.op(ops.EQUAL, self.node_of(loop.symbol), 0)
-                value = self.op(ops.WHERE, is_first, item, self.op(fold, total, item))
+                value = self.op(ops.WHERE, is_first, item, self.marked.step_of(node, self.op(fold, total, item)))
                 place = self.access(self._memories[leaf], node.size, _position(Strided.dense(shape), point))
                 self.block += [Store(place, value), Move([(total, value)], [])]
         return leaf
@@ -364,6 +371,7 @@ class Region(Values):
         if (node, point) not in memo:
             self._scalars.add(found := self._element(node, point, memo))
             memo[node, point] = found
+            self.marked.add_element(node, lambda other: self.element(other, point, memo))
         return memo[node, point]
 
     def _element(self, node: Node, point: Point, memo: Memo) -> Node:
@@ -460,7 +468,7 @@ class Region(Values):
                 self.element(left, (*point[:-1], *inner), memo),
                 self.element(right, (*point[:-2], *inner, point[-1]), memo),
             )
-            return self.op(ops.MULTIPLY, *factors)
+            return self.marked.step_of(node, self.op(ops.MULTIPLY, *factors))
 
         return self._total(ops.ADD, node, left.shape[-1:], term, memo)
 
@@ -470,7 +478,7 @@ class Region(Values):
         if _is_small(shape):
             total = self.graph.const(fold.identity(node.dtype), node.dtype)
             for inner in product(*map(range, shape)):
-                total = self.op(fold, total, term(inner, memo))
+                total = self.marked.step_of(node, self.op(fold, total, term(inner, memo)))
             return total
         # With no pairwise order, a float32 sum needs the wider total to be as accurate as NumPy's.
         dtype = FLOAT64 if node.dtype == FLOAT32 and fold is ops.ADD else node.dtype
@@ -482,6 +490,8 @@ class Region(Values):
                 return term((loop.symbol, *inner), memo)
 
             value = self._total(fold, node, shape[1:], rest, {}) if shape[1:] else rest((), {})
-            self.block.append(Move([(total, self.op(fold, total, self.cast(value, dtype)))], []))
+            self.block.append(
+                Move([(total, self.marked.step_of(node, self.op(fold, total, self.cast(value, dtype))))], [])
+            )
             loop.fold = total, fold
-        return self.cast(total, node.dtype)
+        return self.marked.step_of(node, self.cast(total, node.dtype))

@@ -20,6 +20,7 @@ from .memory import Real
 from .segment import Failure
 from .stages import Escaped, Finished, arguments_of, run_pending, symbols_of
 from .supervisor import Left, Supervisor
+from .trace import Retrace
 
 if TYPE_CHECKING:
     from .region_arrays import Region
@@ -100,6 +101,7 @@ def run_region(
     if trace.policy.is_dry and (trace.arrays.has_specs or (is_last and not endings[0])):
         return Finished(trace, region.inputs, None, source, int(not endings[0]))
     assert program
+    program = region.marked.watched(program)
     record, inputs = np.zeros(words, np.int64), [trace.arrays.memory_of(storage) for storage in region.inputs]
     parameters = region.frame().pack(*[value.item() for _, value in region.params])
     written = [(at, x) for at, x in enumerate(region.inputs) if x in region.written and compiled.may_miss]
@@ -116,8 +118,10 @@ def run_region(
         status = _locked(run, list(region.generators), program.table, parameters, *inputs, record)
         left = status if isinstance(status, Left) else None
         if status and not left and stop(status, record, None, *(x.hint for x in trace.sizes.symbols)) is MISS:
+            if region.marked.untested and runner.backend.tests_every_result and trace.can_restart():
+                trace.restart(Retrace)
             raise Escaped
-    except Escaped:
+    except (Escaped, Retrace):
         raise
     except BaseException:
         trace.has_effect |= has_effect

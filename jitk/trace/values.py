@@ -198,6 +198,8 @@ def scalar(trace: Trace, number: Any, dtype: DType) -> Value:
         return Complex(*(parts(scalar(trace, part, unit))[0] for part in (number.real, number.imag)))
     with np.errstate(all="ignore"):
         converted = unit.type(plain)
+    if dtype.kind == "f" and np.isinf(converted) and not isinstance(plain, np.generic) and abs(plain) != math.inf:
+        trace.runner.marker.on_constants(unit.type, (plain,), {})  # NumPy reports an overflow in the cast
     if type(number) is Number and dtype.kind != "b":
         given = trace.numbers.derive(float if unit.kind == "f" else int, number)
         return trace.segment.param(given if type(given) is Number else None, converted)

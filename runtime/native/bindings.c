@@ -9,6 +9,7 @@ object *PyCapsule_New(void *, const char *, void *);
 object *PyLong_FromLongLong(long long);
 void *PyCapsule_GetPointer(object *, const char *);
 char *PyBytes_AsString(object *);
+object *PyBytes_FromStringAndSize(const char *, intptr_t);
 int PyDict_SetItemString(object *, const char *, object *);
 void *PyEval_SaveThread(void);
 void PyEval_RestoreThread(void *);
@@ -73,7 +74,13 @@ static object *run(object *self, object **args, intptr_t count) {
 // The floating-point flags that the last run on this thread raised.
 static object *taken_flags(object *self, object **args, intptr_t count) { return PyLong_FromLongLong(as_numpy_flags(take_flags())); }
 
-// The items of `HARMLESS` in jitk/backend/settings.py, and of the hooks in watched.py.
+static object *taken_notes(object *self, object **args, intptr_t count) {
+  object *taken = PyBytes_FromStringAndSize(notes, sizeof notes);
+  memset(notes, 0, sizeof notes);
+  return taken;
+}
+
+// The items of `HARMLESS` in jitk/conditions/settings.py, and of the hooks in jitk/backend/watched.py.
 enum { STATE_VARIABLE, WARNINGS_MODULE, FILTERS_NAME, HARMLESS_STATE, HARMLESS_FILTERS };
 enum { CALLEE, HARMLESS, RUN_WITH_CARE, AFTER_FLAGS, NEEDS_CARE };
 
@@ -203,7 +210,8 @@ void jitk_bind(object *dictionary, uintptr_t main) {
   static method methods[] = {{"run", run, METH_FASTCALL}, {"witness", witness, METH_FASTCALL}, {"has_plan", has_plan, METH_FASTCALL},
                              {"use_blocks", use_blocks, METH_FASTCALL}, {"limit_threads", limit_threads, METH_FASTCALL},
                              {"run_parts", run_parts, METH_FASTCALL}, {"normals", normals, METH_FASTCALL}, {"time_launches", time_launches, METH_FASTCALL},
-                             {"watch", watch_program, METH_FASTCALL}, {"ask_if_changed", ask_if_changed, METH_FASTCALL}, {"taken_flags", taken_flags, METH_FASTCALL}};
+                             {"watch", watch_program, METH_FASTCALL}, {"ask_if_changed", ask_if_changed, METH_FASTCALL}, {"taken_flags", taken_flags, METH_FASTCALL},
+                             {"taken_notes", taken_notes, METH_FASTCALL}};
   main_thread = main;
   pthread_atfork(NULL, NULL, become_main_thread);
   const int state = PyGILState_Ensure();

@@ -28,6 +28,7 @@ typedef struct {
   int (*share)(progress *, iterations *, const void *, int64_t, int64_t);
   int (*is_stopped)(progress *, int64_t);
   void (*visit)(progress *, void *, int);
+  char *notes;
 } services;
 
 struct progress {
@@ -43,6 +44,10 @@ struct progress {
 };
 
 static _Thread_local int64_t last_witness;
+
+// A region sets one of these, and raises a flag, for each floating-point condition that it meets. Whoever reads them clears them.
+enum { MOST_NOTES = 1024 };
+static _Thread_local char notes[MOST_NOTES];
 
 typedef struct { int64_t start, stop, is_written; } span;
 
@@ -183,7 +188,7 @@ static int run_program(const program *program, const char *parameters, const cha
 
   int status = DONE;
   const int is_timed = profile.count > 0;
-  progress progress = {{share_loop, is_stopped, visit}, (const launch *)(arrays + program->arrays), bases, program->scratch_bytes, program->work > BRIEF_WORK * program->launches, program->threads, .poller = poller};
+  progress progress = {{share_loop, is_stopped, visit, notes}, (const launch *)(arrays + program->arrays), bases, program->scratch_bytes, program->work > BRIEF_WORK * program->launches, program->threads, .poller = poller};
   bases[RUNTIME] = (intptr_t)&progress;
   if (!is_brief(program)) pool.callers++;
   for (int64_t done = 0; done < program->launches && status == DONE; progress.first = superstep_after(progress.first)) {
@@ -192,6 +197,7 @@ static int run_program(const program *program, const char *parameters, const cha
   }
   if (!is_brief(program)) pool.callers--;
   if (memory != small) return_block(memory);
+  if (status == INTERRUPTED) memset(notes, 0, sizeof notes);
   return status;
 }
 

@@ -27,6 +27,7 @@ class Executor(NamedTuple):
     watch: Any
     ask_if_changed: Any
     taken_flags: Any
+    taken_notes: Any
 
 
 _bound: dict[int, Executor] = {}

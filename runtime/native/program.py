@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # What `run` returns, as in executor.c. 0 is success.
 NO_MEMORY, UNSUITABLE_ARRAYS, NO_PLAN, FIRST_CHECK = 1, 2, 3, 4
+MOST_NOTES = 1024  # of floating-point conditions in one region, as in executor.c
 
 
 class Input(NamedTuple):

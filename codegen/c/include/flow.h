@@ -12,7 +12,15 @@ struct services {
   int (*share)(const services *, piece *, const void *context, i64 count, i64 cost);
   int (*is_stopped)(const services *, i64 thread);
   void (*visit)(const services *, void *python_callable, int at_once);  // and now and then from here on
+  char *notes;
 };
+// The flag that this raises tells the caller to read the notes. A call would make the loop around it spill registers.
+INLINE void note(const services *runtime, int number) {
+  volatile f32 zero = 0;
+  runtime->notes[number] = 1, zero = 1 / zero;
+}
+// Wrapping arithmetic that sets a note if it wraps. Spelled this way, the test is one jump on the CPU's own flag.
+#define WRAPPED(op, type, a, b, number) ({ type y; if (__builtin_expect(__builtin_##op##_overflow((type)a, (type)b, &y), 0) && !runtime->notes[number]) note(runtime, number); y; })
 typedef struct { void *data; i64 bytes; } block;
 INLINE void *room(block *own, i64 count, i64 size, int grows) {
   if (count > (1ll << 46)) return 0;

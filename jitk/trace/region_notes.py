@@ -1,0 +1,135 @@
+"""Gives a compiled loop the means to report the floating-point conditions of its marked operations.
+
+A loop cannot be run again to find out what raised a flag, so it tests results as it goes. That is nearly free after a
+division or a math function. Sums and products are tested only once the function has raised a flag without them.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ..backend.watched_loops import LoopFacts, WatchedLoop
+from ..codegen.flow.ir import If, Loop, Note, reached, uses, walk
+from ..codegen.graph import ops
+from ..codegen.graph.dtypes import FLOAT64, INT64
+from ..codegen.graph.nodes import Node
+from ..conditions.diagnosis import Finding, reliable_flags
+from ..conditions.kinds import DIVIDE, DOUBT, FLAGGED, Mark, Tests, each_kind, possible_kinds
+from ..conditions.settings import current_modes
+from ..replay.records import Attribute, Constant
+from ..runtime.native.program import MOST_NOTES, Runnable
+
+if TYPE_CHECKING:
+    from .region_arrays import Region
+
+_CHEAP = ("add", "subtract", "multiply", "square", "cast", "divide", "power")  # the last two only by a constant
+_LARGEST_STEP = 16
+_LEEWAY = 1e50  # for a parameter that is larger in later calls
+
+
+def _is_small(node: Node) -> bool:
+    if node.op is ops.WHERE:
+        return all(map(_is_small, node.operands[1:]))
+    return node.op is ops.CONST and abs(int(node.value)) <= _LARGEST_STEP
+
+
+def _is_counting(mark: Mark) -> bool:
+    """A 64-bit count would take centuries to overflow, and a test of each step slows a table's loop by half."""
+    dtype = mark.operands[0].dtype
+    return dtype == INT64 and mark.formula in ("add", "subtract") and any(map(_is_small, mark.operands))
+
+
+def _moderate_values(nodes: list[Node], parameters: list[Any]) -> set[Node]:
+    """Python's floats that are sums and products of counters and of ordinary numbers, such as `i * dt`."""
+    largest: dict[Node, float] = {}
+    for node in nodes:
+        if node.op is ops.CONST or node.op is ops.PARAM:
+            value = node.value if node.op is ops.CONST else parameters[node.params[0]]
+            largest[node] = abs(float(value)) * (1 if node.op is ops.CONST else _LEEWAY) + 1
+        elif node.dtype.kind != "f":
+            largest[node] = 2.0**64
+        elif node.dtype == FLOAT64 and node.op in (ops.CAST, ops.ADD, ops.SUBTRACT, ops.MULTIPLY):
+            largest[node] = math.prod(largest.get(operand, math.inf) + 1 for operand in node.operands)
+    return {node for node, size in largest.items() if node.dtype == FLOAT64 and size < 1e300}
+
+
+class RegionMarks:
+    def __init__(self, region: Region) -> None:
+        self.region = region
+        region.trace.scaffolding.add(self)
+        self.findings: list[Finding] = []  # by the number of the note
+        self.untested: list[Mark] = []  # only the CPU's flags show what these meet
+        self.tested: list[Mark] = []
+        self._of_arrays: dict[Node, Mark] = {}
+
+    def add(self, mark: Mark) -> None:
+        if trapped := self.region.trace.runner.marker.trapped():
+            warned = (mark.site.modes or current_modes()).kinds_with("warn")
+            self._leave_to_python(mark, mark.kinds & (warned | trapped | DOUBT))
+        elif mark.site.name and (mark.results[0].shape or mark.formula in ("fold", "product")):
+            self._of_arrays.setdefault(mark.results[0], mark)
+        elif mark.site.name:
+            self._add_scalar(mark.moved(self.region.element), self.region.only_if)
+
+    def _leave_to_python(self, mark: Mark, kinds: int) -> None:
+        """NumPy itself then raises, calls or logs."""
+        region, tests = self.region, Tests(self.region.graph, mark)
+        for test in map(tests.of, each_kind(kinds)):
+            anywhere = region.graph.reduce(ops.BITWISE_OR, test, range(len(test.shape))) if test.shape else test
+            region.require(region.op(ops.INVERT, region.element(region.kept_or_repeated(anywhere))))
+
+    def add_element(self, array: Node, element_of: Callable[[Node], Node]) -> None:
+        """Called when an element of an array expression has been worked out."""
+        if (mark := self._of_arrays.get(array)) and mark.formula not in ("fold", "product"):
+            self._add_scalar(mark.moved(element_of), None)
+
+    def step_of(self, fold: Node, step: Node) -> Node:
+        """Returns the step, which is one addition, multiplication or rounding within a sum or a product."""
+        if (mark := self._of_arrays.get(fold)) and step.operands and step.dtype.kind == "f":
+            kinds = possible_kinds(step.op.name, step.operands, (step,), False)
+            self._add_scalar(Mark(step.op.name, step.operands, (step,), None, False, kinds, mark.site), None)
+        return step
+
+    def _add_scalar(self, mark: Mark, only_if: Node | None) -> None:
+        region, kinds = self.region, mark.kinds & FLAGGED
+        results = [node for node in mark.results if node.operands and node not in mark.operands]
+        if not (kinds and results) or _is_counting(mark):
+            return
+        is_cheap = mark.operands[0].dtype.kind == "f" and mark.formula in _CHEAP and not kinds & DIVIDE
+        if is_cheap and not region.trace.runner.backend.tests_every_result:
+            return self.untested.append(mark)
+        tests = Tests(region.graph, mark)
+        is_sum = results[0].dtype.kind != "f" and mark.formula in ("add", "subtract")  # its suspicion is exact
+        numbered = [
+            (tests.suspicion(results[0]) if is_sum else tests.of(kind), self._number((mark.site, kind)))
+            for kind in each_kind(kinds)
+        ]
+        if len(self.findings) <= MOST_NOTES:
+            self.tested.append(mark)
+            for node in results:
+                region.notes.setdefault(node, Note(tests.suspicion(node), node.dtype.kind == "f", numbered, only_if))
+        return None
+
+    def watched(self, program: Runnable) -> Runnable:
+        region, trace = self.region, self.region.trace
+        if not (self.findings or self.untested) or trace.policy.is_dry:
+            return program
+        backend, statements = trace.runner.backend, list(walk(region.body))
+        if self.untested:
+            trace.script.require_same(Attribute(Constant(backend), "tests_every_result"), False)
+        turn = trace.runner.marker.next_turn(region.has_effects)
+        loops = [statement for statement in statements if isinstance(statement, Loop)]
+        # Lanes go on computing where they are off the path, and may raise flags there.
+        has_masks = any(loop.is_vectorised and any(isinstance(s, If) for s in walk(loop.body)) for loop in loops)
+        nodes = reached([node for statement in statements for node in uses(statement)])
+        moderate = _moderate_values(nodes, [value for _, value in region.params])
+        nodes = [node for node in nodes if node not in moderate]
+        reliable = 0 if has_masks else reliable_flags(nodes, [*self.tested, *self.untested]) & ~DIVIDE
+        is_parallel = any(loop.is_threaded or loop.is_vectorised for loop in loops)
+        return WatchedLoop(program, LoopFacts(self.findings, self.untested, reliable, is_parallel), backend, turn)
+
+    def _number(self, finding: Finding) -> int:
+        self.findings += [finding] * (finding not in self.findings)
+        return self.findings.index(finding)
