@@ -42,12 +42,6 @@ def relay(line: Line, names: dict[str, Any]) -> Callable[[Any, Sequence[Any], di
     return FunctionType(_relay_at(line), names)
 
 
-def calling(line: Line, names: dict[str, Any], function: Callable[..., Any]) -> Callable[..., Any]:
-    """The function, called from this line whenever the result is called."""
-    call = relay(line, names)
-    return lambda *args: call(function, args, {})
-
-
 def traceback_at(stack: Sequence[Line]) -> TracebackType | None:
     """For an error that compiled code found: the lines that asked for the work, innermost first."""
     # An entry keeps the frames above it. A variable for it in one of those would make a cycle, with the user's arrays.

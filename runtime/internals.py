@@ -213,6 +213,14 @@ def accept_negative_numbers(parser: Any, pattern: Any) -> None:
     parser._negative_number_matcher = pattern
 
 
+def _is_laid_out_as_expected(items: list[Any]) -> bool:
+    """An object's header ends with its type, and a list goes on with its length and the address of its items."""
+    words = ffi.cast("uintptr_t *", id(items) + DATA_OFFSET)
+    return bool(
+        (words[-1], words[0]) == (id(list), len(items)) and ffi.cast("uintptr_t *", words[1])[0] == id(items[0])
+    )
+
+
 @cache
 def problem() -> str | None:
     """What does not hold of this interpreter or this NumPy, if anything."""
@@ -232,6 +240,7 @@ def problem() -> str | None:
         "reference counts": _count_references() == (SOLE_REFERENCE, SOLE_REFERENCE + 1),
         "type flags": is_python_class(itertools.chain) is False and is_python_class(np.exceptions.AxisError),
         "private names": ARRAY_API is not None and ERROR_STATE is not None and NO_VALUE is not None,
+        "list layout": is_cpython and _is_laid_out_as_expected([array]),
         "array layout": is_cpython and data_pointer[0] == array.__array_interface__["data"][0],
     }
     broken = [name for name, holds in assumptions.items() if not holds]

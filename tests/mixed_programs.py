@@ -9,6 +9,7 @@ import numpy as np
 from loop_programs import LoopProgram, defined
 from oracle import aliasing, assert_same, outcome
 from programs import Program, Rejected
+from reports import assert_reports_agree, random_setting, reported
 
 import jitk
 
@@ -90,6 +91,9 @@ class MixedProgram(Program):
                     assert_same(mine, right, *self.tolerances.get(name, ()))
             assert_same([ours, _effects(own)], [theirs, _effects(plain)])
             assert aliasing(got, ours) == aliasing(want, theirs)
+        setting, ours, theirs = random_setting(self.rng), self.arguments(), self.arguments()
+        assert_reports_agree(reported(setting, jitted, *ours), reported(setting, plain, *theirs))
+        assert_same([ours, _effects(own)], [theirs, _effects(plain)])
 
 
 class SplitProgram(LoopProgram):

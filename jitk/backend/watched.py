@@ -178,7 +178,7 @@ class Watched(Examined):
         self._executor = cast(Executor, executor())
 
     @cached_property
-    def run(self) -> Callable[..., int]:  # type: ignore[override]
+    def run(self) -> Callable[..., int]:
         return cast(Callable[..., int], self._executor.watch(self._hooks))
 
     @cached_property

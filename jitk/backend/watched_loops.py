@@ -33,7 +33,8 @@ class WatchedLoop:
         )
 
     def _run_under_new_settings(self, *given: Any) -> int:
-        settings.traps()
+        if settings.traps() and self._turn.may_refuse:
+            return NO_PLAN  # it was traced under settings that trap nothing
         status = self._program.run(*given)
         flags = self._executor.taken_flags()
         return self._after_flags(status, flags, given) if flags else status

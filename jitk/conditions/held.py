@@ -18,7 +18,7 @@ class Held:
     def add(self, findings: Iterable[tuple[Site, int]]) -> None:
         """A line that meets one condition in one kind of operation again and again gives one warning."""
         for site, kind in findings:
-            self._by_thread.setdefault(get_ident(), {})[site.name, site.line, kind] = site, kind
+            self._by_thread.setdefault(get_ident(), {})[site.name, site.place, kind] = site, kind
 
     def release(self) -> None:
         if self._by_thread:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import io
 import sys
 import warnings
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, lru_cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ _TEXTS = {DIVIDE: "divide by zero", OVERFLOW: "overflow", UNDERFLOW: "underflow"
 
 # For bindings.c: where the error state and the filters are, and the last of each that `traps` found harmless.
 HARMLESS: list[Any] = [internals.ERROR_STATE, vars(warnings), "filters", None, None]
+_last_filters: tuple[list[Any], frozenset[str]] = [], frozenset({"default"})
 
 
 class Modes(NamedTuple):
@@ -46,17 +47,21 @@ class Site(NamedTuple):
     """An operation of the user's, as a warning names it."""
 
     name: str | None  # None for a step of jitk's own formula, which may meet what NumPy's does not
-    line: Line | None
-    module: Module
+    place: Place
     modes: Modes | None  # if the function has set its own; otherwise the caller's hold
     checks_before: int  # it does not run if one of these fails
 
 
-class Module:
-    """The globals of the code that a warning is about, which say whether it has been shown before."""
+class Place:
+    """A line of the user's, with its module's globals, which say whether a warning has been shown there before."""
 
-    def __init__(self, names: dict[str, Any]) -> None:
-        self.names = names
+    def __init__(self, line: Line | None, names: dict[str, Any]) -> None:
+        self.line, self.names = line, names
+
+    @cached_property
+    def call(self) -> Callable[[Any, Sequence[Any], dict[str, Any]], Any]:
+        """Calls a function as from that line."""
+        return relay(self.line, self.names) if self.line else lambda function, args, kwargs: function(*args, **kwargs)
 
 
 def error_state() -> object:
@@ -74,15 +79,7 @@ def _modes_in(state: object) -> Modes:
 
 
 @lru_cache(maxsize=64)
-def _heeded(modes: Modes, filters: tuple[Any, ...]) -> tuple[int, int]:
-    actions = set()
-    for action, message, category, module, line in filters:
-        if issubclass(RuntimeWarning, category):
-            actions.add(action)
-            if message is None and module is None and not line:
-                break
-    else:
-        actions.add("default")
+def _heeded(modes: Modes, actions: frozenset[str]) -> tuple[int, int]:
     warned = 0 if actions == {"ignore"} else modes.kinds_with("warn")
     # No flag is read for underflow, so even a warning of it needs the care that an error does.
     return warned, modes.kinds_with("raise", "call", "log", "print") | warned & (
@@ -92,12 +89,27 @@ def _heeded(modes: Modes, filters: tuple[Any, ...]) -> tuple[int, int]:
 
 def heeded(modes: Modes) -> tuple[int, int]:
     """The kinds that may give a warning, and the kinds that trap: they may raise, call, log or print."""
-    return _heeded(modes, _users_filters())
+    return _heeded(modes, _filter_actions())
 
 
-def _users_filters() -> tuple[Any, ...]:
-    """Leaves out the one with which another thread may be making a direct call, which has no real pattern."""
-    return tuple([entry for entry in internals.warning_filters() if type(entry[1]) is not SimpleNamespace])
+def _filter_actions() -> frozenset[str]:
+    """What the filters may do with a RuntimeWarning. The last answer is kept, since they seldom change."""
+    global _last_filters
+    filters, (known, actions) = internals.warning_filters(), _last_filters
+    if filters != known:
+        known = list(filters)
+        _last_filters = known, (actions := frozenset(_possible_actions(known)))
+    return actions
+
+
+def _possible_actions(filters: list[Any]) -> Iterator[str]:
+    for action, message, category, module, line in filters:
+        # Another thread may be making a direct call, under a filter whose pattern matches only on that thread.
+        if issubclass(RuntimeWarning, category) and type(message) is not SimpleNamespace:
+            yield action
+            if message is None and module is None and not line:
+                return
+    yield "default"
 
 
 def traps() -> tuple[Modes, bool] | None:
@@ -130,7 +142,7 @@ def report(site: Site, kind: int) -> None:
     """Does what NumPy does after an operation has met the condition."""
     mode, message = (site.modes or current_modes()).of(kind), f"{_TEXTS[kind]} encountered in {site.name}"
     handler: Any = np.geterrcall() if mode in ("call", "log") else None
-    call = relay(site.line, site.module.names) if site.line else lambda function, args, _: function(*args)
+    call = site.place.call
     if mode == "warn":
         call(warnings.warn, (message, RuntimeWarning), {})
     elif mode == "raise":

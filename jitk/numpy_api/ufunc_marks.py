@@ -51,7 +51,10 @@ def marked(
     where = graph.apply("bitwise_and", *masks) if len(masks) == 2 else next(iter(masks), None)
     # NumPy charges the cast into `out` to the ufunc.
     stored = convert(graph, values[0], outs[0].dtype) if outs and outs[0].dtype.kind == dtypes[-1].kind else values[0]
-    text, results = f"scalar {name}" if is_on_scalars else name, (*parts(stored), *values[1:])
+    text, results = (
+        f"scalar {name}" if is_on_scalars else name,
+        [node for value in (stored, *values[1:]) for node in parts(value)],
+    )
     mark = marker.mark(text, name, given, results, where, dtypes[0].kind == "c", OVERFLOW * wraps)
     if not (mark and wraps) or trace.region:
         return values

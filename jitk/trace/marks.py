@@ -15,11 +15,10 @@ from ..codegen.graph.nodes import Node
 from ..conditions import settings
 from ..conditions.held import Held
 from ..conditions.kinds import Mark, possible_kinds
-from ..conditions.settings import Modes, Module, Site
+from ..conditions.settings import Modes, Place, Site
 from ..errors import Untraceable
 from ..replay.records import Computed, Constant, Test
 from ..runtime.native.executor import executor
-from ..tracebacks import calling
 
 if TYPE_CHECKING:
     from .trace import Trace
@@ -44,7 +43,7 @@ class Marker:
         self.held = Held()
         self.is_at_end = False  # the function has returned, and what is pending is the last of its work
         self.has_held_turns = False
-        self._modules: dict[int, Module] = {}
+        self._places: dict[tuple[int, int] | None, Place] = {}
         self._placed: dict[tuple[Any, Site | None], Callable[..., Any]] = {}
         self._guarded: set[Any] = set()
 
@@ -57,13 +56,13 @@ class Marker:
     def may_leave_to_numpy(self) -> bool:
         return self.trace.can_restart() and not (self.trace.is_transformed or self.trace.policy.is_dry)
 
-    def next_turn(self, is_committing: bool = False) -> Turn:
-        """For a program that is about to run. One that `is_committing` has an effect before it can refuse the call."""
+    def next_turn(self, is_final: bool = False) -> Turn:
+        """For a program that is about to run. `is_final` if the call cannot begin again after it."""
         script = self.trace.script
-        is_final = self.is_at_end or is_committing or script.is_committed or not script.is_replayable
+        is_final = is_final or self.is_at_end or script.is_committed or not script.is_replayable
         if not is_final:
             self._hold()
-        return Turn(self.held, self.may_leave_to_numpy and not is_committing, is_final)
+        return Turn(self.held, self.may_leave_to_numpy, is_final)
 
     def release(self) -> None:
         with self.as_for_caller():
@@ -124,9 +123,7 @@ class Marker:
         if (function, site) not in self._placed:
             modes = site.modes._asdict() if site and site.modes else {} if site else {"all": "ignore"}
             called = np.errstate(**modes)(function) if modes else function
-            self._placed[function, site] = (
-                calling(site.line, site.module.names, called) if site and site.line else called
-            )
+            self._placed[function, site] = (lambda *args: site.place.call(called, args, {})) if site else called
         return self._placed[function, site]
 
     def on_constants(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -190,8 +187,7 @@ class Marker:
     def _site(self, name: str | None, modes: Modes | None) -> Site:
         trace = self.trace
         frame = next(trace.capture.user_frames(), None)
-        names = getattr(frame.f_globals, "real", frame.f_globals) if frame else {}
-        module = self._modules.setdefault(id(names) if frame else 0, Module(names))
-        if trace.region:
-            return Site(name, next(iter(trace.region.stack()), None), module, modes, 0)
-        return Site(name, frame and (frame.f_code, frame.f_lineno), module, modes, len(trace.segment.failures))
+        line = next(iter(trace.region.stack()), None) if trace.region else frame and (frame.f_code, frame.f_lineno)
+        if (key := line and (id(line[0]), line[1])) not in self._places:
+            self._places[key] = Place(line, getattr(frame.f_globals, "real", frame.f_globals) if frame else {})
+        return Site(name, self._places[key], modes, 0 if trace.region else len(trace.segment.failures))

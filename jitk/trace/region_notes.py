@@ -17,7 +17,7 @@ from ..codegen.graph.dtypes import FLOAT64, INT64
 from ..codegen.graph.nodes import Node
 from ..conditions.diagnosis import Finding, reliable_flags
 from ..conditions.kinds import DIVIDE, DOUBT, FLAGGED, Mark, Tests, each_kind, possible_kinds
-from ..conditions.settings import current_modes
+from ..conditions.settings import current_modes, heeded, traps
 from ..replay.records import Attribute, Constant
 from ..runtime.native.program import MOST_NOTES, Runnable
 
@@ -62,11 +62,13 @@ class RegionMarks:
         self.findings: list[Finding] = []  # by the number of the note
         self.untested: list[Mark] = []  # only the CPU's flags show what these meet
         self.tested: list[Mark] = []
+        self._has_marks = False
         self._of_arrays: dict[Node, Mark] = {}
 
     def add(self, mark: Mark) -> None:
-        if trapped := self.region.trace.runner.marker.trapped():
-            warned = (mark.site.modes or current_modes()).kinds_with("warn")
+        modes, self._has_marks = mark.site.modes or current_modes(), True
+        if trapped := heeded(modes)[1]:
+            warned = modes.kinds_with("warn")
             self._leave_to_python(mark, mark.kinds & (warned | trapped | DOUBT))
         elif mark.site.name and (mark.results[0].shape or mark.formula in ("fold", "product")):
             self._of_arrays.setdefault(mark.results[0], mark)
@@ -112,14 +114,20 @@ class RegionMarks:
                 region.notes.setdefault(node, Note(tests.suspicion(node), node.dtype.kind == "f", numbered, only_if))
         return None
 
-    def watched(self, program: Runnable) -> Runnable:
+    def watched(self, program: Runnable, ends_call: bool) -> Runnable:
         region, trace = self.region, self.region.trace
-        if not (self.findings or self.untested) or trace.policy.is_dry:
+        marker = trace.runner.marker
+        is_watched = (self.findings or self.untested) and not trace.policy.is_dry
+        # A loop that may still refuse its call needs no guards, which would add a tenth to the time of a short one.
+        may_refuse = is_watched and marker.may_leave_to_numpy and not region.has_effects and not traps()
+        if self._has_marks and not may_refuse:
+            marker.trapped()
+        if not is_watched:
             return program
         backend, statements = trace.runner.backend, list(walk(region.body))
-        if self.untested:
+        if self.untested and not may_refuse:
             trace.script.require_same(Attribute(Constant(backend), "tests_every_result"), False)
-        turn = trace.runner.marker.next_turn(region.has_effects)
+        turn = marker.next_turn(ends_call or region.has_effects)._replace(may_refuse=bool(may_refuse))
         loops = [statement for statement in statements if isinstance(statement, Loop)]
         # Lanes go on computing where they are off the path, and may raise flags there.
         has_masks = any(loop.is_vectorised and any(isinstance(s, If) for s in walk(loop.body)) for loop in loops)

@@ -101,7 +101,7 @@ def run_region(
     if trace.policy.is_dry and (trace.arrays.has_specs or (is_last and not endings[0])):
         return Finished(trace, region.inputs, None, source, int(not endings[0]))
     assert program
-    program = region.marked.watched(program)
+    program = region.marked.watched(program, ends_call=is_last and not endings[0])
     record, inputs = np.zeros(words, np.int64), [trace.arrays.memory_of(storage) for storage in region.inputs]
     parameters = region.frame().pack(*[value.item() for _, value in region.params])
     written = [(at, x) for at, x in enumerate(region.inputs) if x in region.written and compiled.may_miss]

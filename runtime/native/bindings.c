@@ -22,12 +22,11 @@ void PyErr_Clear(void);
 int PyGILState_Ensure(void);
 void PyGILState_Release(int);
 object *PyObject_Vectorcall(object *, object *const *, size_t, object *);
-object *PyList_GetItem(object *, intptr_t);
+object *PyDict_GetItemString(object *, const char *);
 object *PyDict_GetItemWithError(object *, object *);
 object *PyTuple_New(intptr_t);
 int PyTuple_SetItem(object *, intptr_t, object *);
 int PyContextVar_Get(object *, object *, object **);
-intptr_t PyList_Size(object *);
 void Py_IncRef(object *);
 extern object _Py_NoneStruct;
 
@@ -84,34 +83,45 @@ static object *taken_notes(object *self, object **args, intptr_t count) {
 enum { STATE_VARIABLE, WARNINGS_MODULE, FILTERS_NAME, HARMLESS_STATE, HARMLESS_FILTERS };
 enum { CALLEE, HARMLESS, RUN_WITH_CARE, AFTER_FLAGS, NEEDS_CARE };
 
+// What follows the header of a list. A dozen calls of PyList_GetItem would add a twentieth to a small replay.
+typedef struct { intptr_t count; object **items; } list;
+static intptr_t header_bytes;
+static object *run_builtin;
+
+static inline const list *as_list(object *given) { return (const list *)((const char *)given + header_bytes); }
+
+static inline void *type_of(object *given) { return ((void **)as_list(given))[-1]; }
+
 // Whether NumPy's error state and the warnings filters are still those that were found to trap nothing.
-static int are_settings_harmless(object *known) {
-  object *state = NULL;
-  PyContextVar_Get(PyList_GetItem(known, STATE_VARIABLE), NULL, &state);
+static inline int are_settings_harmless(object *settings) {
+  object **known = as_list(settings)->items, *state = NULL;
+  PyContextVar_Get(known[STATE_VARIABLE], NULL, &state);
   Py_DecRef(state);
-  if (state != PyList_GetItem(known, HARMLESS_STATE)) return 0;
-  object *filters = PyDict_GetItemWithError(PyList_GetItem(known, WARNINGS_MODULE), PyList_GetItem(known, FILTERS_NAME));
-  object *old = PyList_GetItem(known, HARMLESS_FILTERS);
-  const intptr_t count = filters ? PyList_Size(filters) : -1;
-  if (count < 0) PyErr_Clear();
-  // A new filter goes first or last, and a list that loses one gets shorter.
-  return count == PyList_Size(old) && (!count || (PyList_GetItem(filters, 0) == PyList_GetItem(old, 0) && PyList_GetItem(filters, count - 1) == PyList_GetItem(old, count - 1)));
+  if (state != known[HARMLESS_STATE]) return 0;
+  object *filters = PyDict_GetItemWithError(known[WARNINGS_MODULE], known[FILTERS_NAME]);
+  if (!filters || type_of(filters) != type_of(settings)) return 0;
+  const list *now = as_list(filters), *old = as_list(known[HARMLESS_FILTERS]);
+  int is_same = now->count == old->count;
+  for (intptr_t i = 0; is_same && i < now->count; i++) is_same = now->items[i] == old->items[i];
+  return is_same;
 }
 
 // Takes the arguments of `run`, and calls on Python only if the settings have changed or a flag has gone up.
-static object *run_watched(object *hooks, object **args, intptr_t count) {
-  if (PyList_GetItem(hooks, NEEDS_CARE) != &_Py_NoneStruct || !are_settings_harmless(PyList_GetItem(hooks, HARMLESS)))
-    return PyObject_Vectorcall(PyList_GetItem(hooks, RUN_WITH_CARE), args, count, NULL);
-  object *status = PyObject_Vectorcall(PyList_GetItem(hooks, CALLEE), args, count, NULL);
+static object *run_watched(object *self, object **args, intptr_t count) {
+  object **hooks = as_list(self)->items;
+  if (hooks[NEEDS_CARE] != &_Py_NoneStruct || !are_settings_harmless(hooks[HARMLESS]))
+    return PyObject_Vectorcall(hooks[RUN_WITH_CARE], args, count, NULL);
+  object *status = hooks[CALLEE] == run_builtin ? run(NULL, args, count) : PyObject_Vectorcall(hooks[CALLEE], args, count, NULL);
   const int raised = take_flags();
   if (!raised || !status) return status;
   object *given = PyTuple_New(count);
   for (intptr_t i = 0; given && i < count; i++) Py_IncRef(args[i]), PyTuple_SetItem(given, i, args[i]);
-  return PyObject_CallFunction(PyList_GetItem(hooks, AFTER_FLAGS), "NiN", status, as_numpy_flags(raised), given);
+  return PyObject_CallFunction(hooks[AFTER_FLAGS], "NiN", status, as_numpy_flags(raised), given);
 }
 
-static object *call_if_changed(object *hooks, object **args, intptr_t count) {
-  if (!are_settings_harmless(PyList_GetItem(hooks, HARMLESS))) return PyObject_Vectorcall(PyList_GetItem(hooks, CALLEE), NULL, 0, NULL);
+static object *call_if_changed(object *self, object **args, intptr_t count) {
+  object **hooks = as_list(self)->items;
+  if (!are_settings_harmless(hooks[HARMLESS])) return PyObject_Vectorcall(hooks[CALLEE], NULL, 0, NULL);
   Py_IncRef(&_Py_NoneStruct);
   return &_Py_NoneStruct;
 }
@@ -206,16 +216,17 @@ static object *use_blocks(object *self, object **args, intptr_t count) {
   return capsule ? ((object *(*)(object *))api[NUMPY_SET_HANDLER])(capsule) : NULL;
 }
 
-void jitk_bind(object *dictionary, uintptr_t main) {
+void jitk_bind(object *dictionary, uintptr_t main, intptr_t object_bytes) {
   static method methods[] = {{"run", run, METH_FASTCALL}, {"witness", witness, METH_FASTCALL}, {"has_plan", has_plan, METH_FASTCALL},
                              {"use_blocks", use_blocks, METH_FASTCALL}, {"limit_threads", limit_threads, METH_FASTCALL},
                              {"run_parts", run_parts, METH_FASTCALL}, {"normals", normals, METH_FASTCALL}, {"time_launches", time_launches, METH_FASTCALL},
                              {"watch", watch_program, METH_FASTCALL}, {"ask_if_changed", ask_if_changed, METH_FASTCALL}, {"taken_flags", taken_flags, METH_FASTCALL},
                              {"taken_notes", taken_notes, METH_FASTCALL}};
-  main_thread = main;
+  main_thread = main, header_bytes = object_bytes;
   pthread_atfork(NULL, NULL, become_main_thread);
   const int state = PyGILState_Ensure();
   for (size_t i = 0; i < sizeof methods / sizeof *methods; i++)
     PyDict_SetItemString(dictionary, methods[i].name, PyCFunction_NewEx(methods + i, NULL, NULL));
+  run_builtin = PyDict_GetItemString(dictionary, "run");
   PyGILState_Release(state);
 }

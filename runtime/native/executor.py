@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ...codegen.c.source import KernelSource
 from ..build.loader import Loaded, load
 from ..build.toolchain import CompilerError
-from ..internals import ffi
+from ..internals import DATA_OFFSET, ffi
 from . import buffers, limits
 
 # It finds Python's functions in the running interpreter, which macOS must be told. It is not worth -O2.
@@ -50,8 +50,8 @@ def load_with_executor(
     loaded = load(kernels, flags, on_progress, None if _bound else (_source(), _FLAGS))
     if loaded.resident:
         builtins: dict[str, Any] = {}
-        bind = ffi.cast("void(*)(uintptr_t, uintptr_t)", loaded.resident.address)
-        bind(id(builtins), threading.main_thread().ident)
+        bind = ffi.cast("void(*)(uintptr_t, uintptr_t, intptr_t)", loaded.resident.address)
+        bind(id(builtins), threading.main_thread().ident, DATA_OFFSET)
         # Of two threads that get here, one's is used.
         if _bound.setdefault(0, made := Executor(*(builtins[name] for name in Executor._fields))) is made:
             buffers.install(builtins["use_blocks"])

@@ -248,3 +248,14 @@ def test_scipys_error_state_holds_for_compiled_special_functions():
         assert not reported("raise", jitted, filled(0)).error
     with scipy.special.errstate(singular="raise"), pytest.raises(scipy.special.SpecialFunctionError):
         jitted(filled(0))
+
+
+def branches_late(x, y):
+    z = x / y
+    return np.sort(z) if z[0] > 0 else -z
+
+
+def test_a_call_that_begins_again_warns_once():
+    jitted = jitk.jit(branches_late, strict=True)
+    for sign in (1, 1, -1, 1, -1):
+        assert len(compare(jitted, "default", np.full(5000, float(sign)), filled(0, 5000)).warnings) == 1
