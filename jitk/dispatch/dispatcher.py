@@ -252,7 +252,8 @@ class Dispatcher(Inlined):
 
     def _prefer(self, latest: Replay, replay: PricedReplay | None = None) -> None:
         """The next call tries this first."""
-        self._account.settle(self._latest_replay)
+        if replay or self._latest_replay:
+            self._account.settle(self._latest_replay)
         self._latest, self._latest_replay = latest, replay
 
     def _dry_run(self, args: tuple[Any, ...], kwargs: dict[str, Any], **options: Any) -> TracedCall:

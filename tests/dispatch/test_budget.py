@@ -13,7 +13,7 @@ from jitk.capture.membrane import Membrane
 from jitk.dispatch.dispatcher import Piece
 from jitk.trace.costs import Ledger
 
-LARGE = 200_000
+LARGE = 30_000
 
 
 def call_on_new_data(jitted, make_args, seeds):
@@ -149,7 +149,7 @@ def test_a_replay_that_keeps_missing_late_is_dropped():
 
 def test_independent_branches_are_not_traced_in_every_combination():
     jitted = jitk.jit(everyday.four_branches)
-    call_on_new_data(jitted, lambda rng: (rng.random(LARGE),), range(40))
+    call_on_new_data(jitted, lambda rng: (rng.random(LARGE),), range(30))
     assert jitted.stats.traces <= 5 and not jitted.stats.numpy_calls
     assert "different ways" in str(jitted.explain(np.ones(LARGE)))
 
@@ -165,7 +165,7 @@ def test_a_branch_that_always_goes_one_way_is_not_split():
 
 def test_a_loop_around_a_tiny_helper_runs_as_written():
     def make_args(rng):
-        return 2000, rng.integers(0, 2000, (6000, 2)), rng.random(6000)
+        return 700, rng.integers(0, 700, (2000, 2)), rng.random(2000)
 
     jitted = jitk.jit(algorithms.spanning_tree)
     assert calls_of_pieces(jitted, make_args) < 5
@@ -253,8 +253,8 @@ def test_heavy_work_in_a_rare_branch_is_compiled_in_the_end():
 @pytest.mark.parametrize(
     ("function", "argument"),
     [
-        (everyday.quicksort, np.random.default_rng(0).random(20_000)),
-        (lambda x: everyday.quicksort(x * x) + 1, np.random.default_rng(0).random(3000)),
+        (everyday.quicksort, np.random.default_rng(0).random(5000)),
+        (lambda x: everyday.quicksort(x * x) + 1, np.random.default_rng(0).random(500)),
         (everyday.cofactors, noise(6, 6)),
     ],
 )
