@@ -1,5 +1,7 @@
 """Random programs that share a table, a generator and a counter with a second thread, and that leave by the side."""
 
+from unittest import mock
+
 import numpy as np
 from loop_programs import LoopProgram
 from mixed_programs import MixedProgram, _effects, _with_python
@@ -7,6 +9,7 @@ from oracle import aliasing, assert_same, outcome
 from threads import meanwhile
 
 import jitk
+from jitk.codegen.flow import speculation
 
 _EFFECTS = ["table[0] += 1", "table[0, 0] += 1", "shared.random()", "tally.count += 1"]
 # No region can hold this number, so Python takes over wherever it is needed.
@@ -72,7 +75,7 @@ class SharedLoops(LoopProgram):
     def check(self):
         """Says whether a loop was compiled."""
         turns = [turn for turn in (0, 1, 0) if not self.casts_out_of_range(_sharing(self.source, "f"), turn)]
-        with self.limits(4):
+        with self.limits(4), mock.patch.object(speculation, "_DRAFT_COST", self.seed % 3):
             pairs = [(self.arguments(turn), self.arguments(turn)) for turn in turns]
             return _check_beside_a_thread(self, "f", pairs, assert_same).stats.compiles > 0
 

@@ -32,7 +32,9 @@ class Memory:
     targets: set[Memory] = field(default_factory=set)
     is_pointer: bool = False
     overlaps: Memory | None = None  # the first of the inputs that share its bytes
+    size: int = 0  # of an input, in elements
     is_seen: bool = False  # by the caller, and so perhaps by other threads
+    is_contended: bool = False  # other threads or processes may write to the elements that the region does not
     is_record: bool = False  # it is the region's record, which Python may write to while the region runs
     age: int = field(default_factory=AGES.__next__)
 
@@ -290,14 +292,15 @@ class Builder:
 
 def uses(statement: Statement) -> list[Node]:
     """The values that it needs itself, apart from the blocks in it."""
-    return _operands(statement) + [value for value in _handed_over(statement) if isinstance(value, Node)]
+    return operands_of(statement) + [value for value in _handed_over(statement) if isinstance(value, Node)]
 
 
 def _handed_over(statement: Statement) -> list[Node | Memory]:
     return statement.exit.values if isinstance(statement, Check | Loop) and statement.exit else []
 
 
-def _operands(statement: Statement) -> list[Node]:
+def operands_of(statement: Statement) -> list[Node]:
+    """Gives the values that it needs when nothing fails."""
     match statement:
         case Load(_, access):
             return [access.position]

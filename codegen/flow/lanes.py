@@ -309,14 +309,21 @@ class Lanes:
     def _store(self, access: Access, value: str) -> None:
         dtype, (address, step) = access.memory.dtype, self._place(access)
         type = Type(stored_element(dtype), self.lanes)
+        versions = [value]
         if step and not self.is_whole:
-            value = self._blend(dtype, value, f"({self._load(access)})")
+            old = self.function.let(vector_type(dtype, self.mask_type), "old", self._load(access))
+            versions = [self._blend(dtype, value, old), old]
         if dtype == BOOL:
-            value = print_expression(converted(f"(-{value})", self.mask_type, type))
+            versions = [print_expression(converted(f"(-{x})", self.mask_type, type)) for x in versions]
+        value = versions[0]
         if step is None:
             text = f"scatter_where_{type}({address}, {self._positions(access)}, {value}, {self.mask})"
         elif access.memory in self.variation.private:
             text = f"store_{type}({address}, {value})"
+        elif versions[1:] and any(memory.is_contended for memory in access.memory.pointees()):
+            # The elements of the lanes that are off the path may be another thread's.
+            kind, stride = ("store_changed", []) if step == "1" else ("store_changed_strided", [step])
+            text = f"{kind}_{type}({', '.join([address, *versions, *stride, self.count])})"
         elif step == "1":
             text = f"store_part_{type}({address}, {value}, {self.count})"
         else:

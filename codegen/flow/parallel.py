@@ -7,7 +7,7 @@ from ..graph.dtypes import INT64
 from ..graph.nodes import Graph, Node, is_tiny
 from ..graph.sizes import Size, hint, symbols_in
 from .dependence import Dependences
-from .exits import has_checks, is_effect, obstacle_to_checking_first
+from .exits import has_checks, is_effect
 from .fission import MOST_BUFFERS, Fission
 from .ir import (
     Allocate,
@@ -26,11 +26,12 @@ from .ir import (
     blocks_of,
     definitions,
     loops_around,
+    operands_of,
     reached,
-    uses,
     walk,
 )
 from .notes import copied_notes
+from .speculation import obstacle_to_speculation
 
 # The choice of lanes decides which math routines run, so it goes by this count and not by a call's sizes.
 _USUAL_COUNT = 32
@@ -54,7 +55,7 @@ class Variation:
         for statement in inside:
             if isinstance(statement, Load | Loop) and definitions(statement):
                 is_private = isinstance(statement, Load) and statement.access.memory in self.private
-                varies = is_private or any(map(self.varies, uses(statement)))
+                varies = is_private or any(map(self.varies, operands_of(statement)))
                 self._steps[definitions(statement)[0]] = None if varies else self._zero
         self.width = max(map(self._width, inside), default=8)  # of a lane, in bytes
 
@@ -63,7 +64,7 @@ class Variation:
         if isinstance(statement, Load | Store) and statement.access.is_proven and self.step(statement.access.position):
             values = [statement.value if isinstance(statement, Store) else statement.target]
         elif isinstance(statement, Move | If | Check | Scope | Jump):
-            values = uses(statement)
+            values = operands_of(statement)
         else:
             return 8
         operands = [operand for node in reached(values) if self.varies(node) for operand in node.operands]
@@ -104,7 +105,7 @@ def _reads_running_total(body: Block, total: Node) -> bool:
         if isinstance(statement, Move):
             read += [value for target, value in statement.values if target is not total]
         else:
-            read += uses(statement)
+            read += operands_of(statement)
     return total in reached(read)
 
 
@@ -118,7 +119,7 @@ class Chooser:
             loop.fold = loop.fold if loop.fold and not _reads_running_total(loop.body, loop.fold[0]) else None
             loop.obstacle = Dependences(loop, self.whole, self.traced).obstacle()
         for loop in [x for x in self.whole if isinstance(x, Loop) and x.exit and not x.obstacle][::-1]:
-            loop.obstacle = obstacle_to_checking_first(Dependences(loop, self.whole, self.traced))
+            loop.obstacle = obstacle_to_speculation(self.graph, Dependences(loop, self.whole, self.traced))
         self._split(self.body)
         self.whole = list(walk(self.body))
         for loop in self._best(self.body)[1]:
@@ -193,7 +194,7 @@ class Chooser:
 
     def work(self, block: Block, counters: Set[int] = frozenset()) -> int:
         """In the units of a primitive's cost, as a size of the call and of these counters."""
-        total = sum(node.op.cost for node in reached([node for statement in block for node in uses(statement)]))
+        total = sum(node.op.cost for node in reached([node for statement in block for node in operands_of(statement)]))
         for statement in block:
             count = 1
             if isinstance(statement, Loop):
@@ -207,7 +208,7 @@ class Chooser:
 
     def _best(self, block: Block) -> tuple[float, list[Loop]]:
         """The least that the block can cost, and the loops that then get the lanes."""
-        cost: float = sum(node.op.cost for node in reached([n for s in block for n in uses(s)]) if node.operands)
+        cost: float = sum(node.op.cost for node in reached([n for s in block for n in operands_of(s)]) if node.operands)
         chosen: list[Loop] = []
         for statement in block:
             options = [self._best(inner) for inner in blocks_of(statement)]
@@ -222,7 +223,7 @@ class Chooser:
         return cost, chosen
 
     def _in_lanes(self, block: Block, variation: Variation) -> float:
-        nodes = reached([node for statement in block for node in uses(statement)])
+        nodes = reached([node for statement in block for node in operands_of(statement)])
         cost: float = sum(node.op.cost * (4 if node.op.cost in range(10, 20) else 1) for node in nodes if node.operands)
         for statement in block:
             own = 1 + sum(self._in_lanes(inner, variation) for inner in blocks_of(statement))
@@ -231,7 +232,7 @@ class Chooser:
                 own *= 1 if is_whole else self.lanes * 8 / variation.width * (1.5 if variation.step(position) else 3)
             elif isinstance(statement, Allocate) and variation.varies(statement.size):
                 return float("inf")
-            elif isinstance(statement, If | Loop | Check) and any(map(variation.varies, uses(statement))):
+            elif isinstance(statement, If | Loop | Check) and any(map(variation.varies, operands_of(statement))):
                 own *= _RAGGED_COST if isinstance(statement, Loop) else _MASKING_COST
             cost += own * (self._count(statement) if isinstance(statement, Loop) else 1)
         return cost

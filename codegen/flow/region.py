@@ -9,10 +9,10 @@ from ..graph import ops
 from ..graph.nodes import Node
 from ..plan.records import Address, Launch, Plan
 from ..schedule.target import Target
-from .exits import check_first
 from .ir import Block, Check, Loop, Memory, Traced, blocks_of, walk, written_in
 from .parallel import Chooser
 from .printer import Unit, print_region
+from .speculation import make_speculation_safe
 from .tidy import forward_stores, promote_elements, remove_dead_code
 
 # The C compiler may vectorise what is left, such as a count, where that changes no result.
@@ -33,7 +33,7 @@ def compile_region(name: str, target: Target, traced: Traced) -> CompiledRegion:
     body, lanes = traced.body, max(target.vector_bytes // 8, 2)
     remove_dead_code(body)
     (chooser := Chooser(traced, lanes)).choose()
-    check_first(body)
+    make_speculation_safe(traced, chooser.work)
     promote_elements(traced.graph, body)
     forward_stores(traced)
     unit = Unit(traced.graph, body, traced.labels, lanes)

@@ -10,9 +10,10 @@ from ..graph import ops
 from ..graph.dtypes import DType
 from ..graph.names import UNNAMED, variables
 from ..graph.nodes import Graph, Node, Origin
+from ..graph.sizes import is_same
 from ..graph.strided import Strided
 from .group import Group, Index, Member, Output, domain_of
-from .kernel import Kernel, Value, copy_kernel
+from .kernel import Kernel, Terms, Value, copy_kernel
 from .partition import Task
 
 _LITERALS = (0, 1, float("inf"), float("-inf"))
@@ -78,9 +79,12 @@ def build_calls(graph: Graph, steps: list[Task]) -> list[KernelCall]:
 class _Memory:
     def __init__(self, graph: Graph) -> None:
         self.names = variables(graph)
+        # The inputs whose elements that a mask leaves out may be written by others.
+        self.contended = {("input", x.params[0]) for x in graph.effects if x.op is ops.COMMIT and x.params[1]}
         self.calls: list[KernelCall] = []
         self._buffers: dict[Node, Buffer] = {}
-        self._inputs: dict[int, Buffer] = {}
+        self._homes: dict[Buffer, Buffer] = {}  # for an input's buffer, and one that takes turns with it: the former
+        self._regions: dict[Buffer, dict[Strided, None]] = {}  # of each input: those written while another held it
         self._with_gaps: set[Buffer] = set()
         # The buffer that holds a previous version, and the one region where it is known to differ, if any.
         self._spares: dict[Buffer, tuple[Buffer, Strided | None]] = {}
@@ -90,18 +94,22 @@ class _Memory:
             buffer = self._buffers[node] = Buffer(node.size * node.dtype.itemsize, self.names.get(node, UNNAMED))
             if node.op is ops.INPUT:
                 buffer.home = ("input", node.params[0])
-                self._inputs[node.params[0]] = buffer
+                self._homes[buffer], self._regions[buffer] = buffer, {}
                 if not node.params[1]:
                     self._with_gaps.add(buffer)
         return self._buffers[node]
 
     def commit(self, node: Node) -> None:
-        current, home = self.buffer(node.operands[0]), self._inputs[node.params[0]]
+        self._buffers[node] = self._bring_home(node, self.buffer(node.operands[0]))
+
+    def _bring_home(self, node: Node, current: Buffer) -> Buffer:
+        """Gives the input's own buffer, with what was written copied there. The rest may be another thread's."""
+        home = self._homes.get(current, current)
         if current is not home:
-            whole = Strided.dense((node.size,))
-            self.calls.append(_copy(node, current, whole, home, whole))
+            self.calls += [_copy(node, current, region, home, region) for region in self._regions[home]]
+            self._regions[home] = {}
             self._spares.pop(home, None)
-        self._buffers[node] = home
+        return home
 
     def run(self, group: Group) -> None:
         builder = _KernelBuilder(group, self)
@@ -124,6 +132,11 @@ class _Memory:
         node = output.node
         region: Strided = node.params[0]
         base = self._buffers[node] = self.buffer(node.operands[0])
+        home = self._homes.get(base)
+        if home and base is not home and len(node.operands) > 2:
+            self._buffers[node.operands[0]] = base = self._buffers[node] = self._bring_home(node, base)
+        if home and base is not home:
+            self._regions[home][region] = None
         spare, differs_in = self._spares.pop(base, (None, None))
         clashes = (
             read != output.at and not (read and group.strided(read).is_disjoint(region))
@@ -137,7 +150,11 @@ class _Memory:
             # Two buffers take turns, so that a time step is one pass and no copy.
             other = self._buffers[node] = spare or Buffer(base.size, f"{base.name}_next")
             if differs_in != region:
-                self.calls += [_copy(node, base, gap, other, gap) for gap in region.gaps(node.size)]
+                stale = [x for x in self._regions[other] if x != region] if other is home else region.gaps(node.size)
+                self.calls += [_copy(node, base, part, other, part) for part in stale]
+            if home:
+                self._homes[other] = home
+                self._regions[home] = {} if other is home else self._regions[home] | {region: None}
             self._spares[other] = (base, region)
             return other, output.at
         staging, dense = Buffer(region.size * node.dtype.itemsize), Strided.dense(domain_of(node))
@@ -236,9 +253,24 @@ class _KernelBuilder:
         terms, combine = index.terms, node.params[1] if node.op is ops.UPDATE else None
         if self.group.in_order:
             terms = tuple((axis, dict(terms).get(axis, 0)) for axis in self.group.axes)
-        self._add(
-            Value(ops.STORE, node.dtype, tuple(values), self._place(buffer, index, node.dtype), terms, fold=combine)
-        )
+        slot = self._place(buffer, index, node.dtype)
+        is_shared = buffer.home in self.memory.contended and not self.group.in_order
+        arms = self._arms_to_old_value(values[0], self._arguments[slot], terms) if is_shared else None
+        self._add(Value(ops.STORE, node.dtype, tuple(values), slot, terms, arms or None, combine))
+
+    def _arms_to_old_value(self, root: int, place: Place, terms: Terms) -> tuple[int, ...] | None:
+        """Gives the arms of `where`s that lead from the value to a load of this very place, as a mask makes them."""
+        values, seen = list(self._positions), {root}
+        paths: list[tuple[int, tuple[int, ...]]] = [(root, ())]
+        for position, arms in paths:
+            value = values[position]
+            is_plain_load = value.op is ops.LOAD and not value.args
+            if is_plain_load and is_same((self._arguments[value.slot or 0], value.terms), (place, terms)):
+                return arms
+            for arm in (arm for arm in (2, 1) if value.op is ops.WHERE and value.args[arm] not in seen):
+                seen.add(value.args[arm])
+                paths.append((value.args[arm], (*arms, arm)))
+        return None
 
     def finish(self) -> KernelCall:
         group = self.group

@@ -3,7 +3,8 @@
 Beside the element-wise primitives, a value is one of:
 
 load     the element of `slot` at `terms`; an argument, if any, is added to the position
-store    writes its first argument there, combined by `fold` if set; a second is added to the position
+store    writes its first argument there, combined by `fold` if set; a second is added to the position;
+         for a masked one, `literal` leads through the arms of `where`s to the element's old value
 const    `literal`, or the number in `slot`
 index    the number in `slot`, if any, plus `terms`
 choose   the argument whose number is `literal` plus `terms`
@@ -86,6 +87,15 @@ class Kernel(NamedTuple):
         """The lowest and the highest position of a load or a store while the `fixed` axes are at 0."""
         spans = [(self.extents[axis] - 1) * stride for axis, stride in access.terms if axis not in fixed]
         return sum(span for span in spans if span < 0), sum(span for span in spans if span >= 0)
+
+    def kept_by(self, store: Value) -> int | None:
+        """Gives the position of the old value that a masked store keeps; None for any other store."""
+        position = store.args[0]
+        for arm in store.literal or ():
+            if self.values[position].op is not ops.WHERE:
+                return None
+            position = self.values[position].args[arm]
+        return position if store.literal else None
 
     def positions(self, op: Primitive) -> list[int]:
         return [position for position, value in enumerate(self.values) if value.op == op]

@@ -202,6 +202,8 @@ class ValueLowering:
         type, stride = Type(stored_element(value.dtype), self.width), self._lane_stride(value.terms)
         if self.kernel.in_order:
             return self._scatter(scope, value)
+        if (old := self.kernel.kept_by(value)) is not None:
+            return self._store_changed(scope, position, old)
         # Channels that lie side by side in memory are stored together.
         channel = next(
             (a for a in axes & self.kernel.unrolled if (value.stride(a), int(self.kernel.extents[a])) == (1, stride)),
@@ -221,6 +223,20 @@ class ValueLowering:
                 parts = [self._to_memory(self.operand(scope, value.args[0], at), value.dtype) for at in points]
                 scope.statements.append(
                     Op(f"store_zipped{stride}", type, (address, *parts, scope.active(point) or self.lanes))
+                )
+
+    def _store_changed(self, scope: Scope, position: int, old: int) -> None:
+        """Leaves alone the elements that a mask leaves out, which another thread may be writing."""
+        store = self.kernel.values[position]
+        type, stride = Type(stored_element(store.dtype), self.width), self._lane_stride(store.terms)
+        for point in scope.points(self.free[position]):
+            address, active = self._address(scope, store, point, "write", []), scope.active(point) or self.lanes
+            data = [self._to_memory(self.operand(scope, x, point), store.dtype) for x in (store.args[0], old)]
+            if stride == 1:
+                scope.statements.append(Op("store_changed", type, (address, *data, active)))
+            else:
+                scope.statements.append(
+                    Op("store_changed_strided", type, (address, *data, stride, active if stride else 1))
                 )
 
     def _scatter(self, scope: Scope, store: Value) -> None:

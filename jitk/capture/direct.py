@@ -168,7 +168,7 @@ class DirectCall:
         """Starts the call again in a skeleton that makes this call itself, if the function can be split."""
         trace = self.trace
         self.membrane.leave_library()
-        if (cut := trace.splitter.here()) and not trace.splitter.is_in_closure():
+        if (cut := trace.splitter.here()) and not trace.splitter.is_in_comprehension():
             args, named = mapped(lambda x: plain(x) if is_stand_in(x) else x, (self.args[1:], [*self.kwargs.values()]))
             is_large = draws_many_normals(self.function, args, dict(zip(self.kwargs, named, strict=True)))
             reason = "it draws random numbers" if self.generators else "it writes to an array from outside"

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from ..codegen.flow.ir import Jump, Loop, Scope, walk, written_in
+from ..codegen.flow.ir import If, Jump, Loop, Scope, walk, written_in
 from ..codegen.flow.printer import needs_visits
 from ..codegen.graph.names import UNNAMED
 from ..codegen.graph.sizes import at_hints
@@ -26,7 +26,7 @@ from ..trace.array import Weak
 from ..trace.events import LeftLoop
 from ..trace.region_arrays import Region
 from ..trace.region_runs import Supervision, expressed, run_region
-from ..trace.splitter import AFTER_EFFECT, Cut
+from ..trace.splitter import AFTER_EFFECT, KEPT_IN_STEP, Cut
 from ..trace.stages import Escaped, Finished, Found
 from ..trace.supervisor import Supervisor
 from ..trace.trace import origin_of
@@ -163,12 +163,15 @@ class Loops:
         if not (has_exits or region.has_effects):
             return
         region.cut = cut if cut.is_in_helper else None
+        written = written_in(region.body) if any(isinstance(x, If) for x in walk(region.body)) else ()
+        for storage, memory in region.outer.items():
+            memory.is_contended = memory in written and trace.arrays.is_contended(storage)
         has_stores = trace.runner.is_on_cpu and trace.capture.stores.has_changes()
         is_misplaced = has_exits and not (is_outermost and site.tail is not None)
         starts, ends = has_stores or is_misplaced, region.has_effects and capture.results[0] is not None
         if starts or (ends and not cut.is_in_helper):
             self._split(Cut(cut.code, cut.span, starts_piece=starts, ends_piece=ends))
-        if starts and cut.is_in_helper and trace.script.is_replayable and not trace.splitter.is_in_closure():
+        if starts and cut.is_in_helper and trace.script.is_replayable and not trace.splitter.is_in_comprehension():
             self._split(cut)
         if has_stores and not trace.policy.is_dry:
             trace.flush("it stores into an object before a loop that others can watch")
@@ -180,7 +183,8 @@ class Loops:
         is_long_and_scalar = self._count > _LONGEST_TRACED and not self._saw_arrays and not trace.policy.is_strict
         if isinstance(site.statement, LOOPS):
             trace.splitter.note_loop(frame.f_code, span_of(site.statement), cause)
-            if is_long_and_scalar or (isinstance(site.statement, ast.For) and not self._suits_unrolling):
+            # A trace reads copies of containers, so a `while` might never see what another thread puts in one.
+            if is_long_and_scalar or isinstance(site.statement, ast.While) or not self._suits_unrolling:
                 trace.splitter.leave_loop()
         if is_long_and_scalar and not (trace.policy.is_dry and trace.splitter.skeleton):
             self._to_python(cause, is_rare=False)
@@ -271,6 +275,8 @@ class Loops:
         stored: list[_Stored] = [[], []]
         goes_on = interpreter.attempt(returns.scope.body, run)
         if region.wants_unrolling:
+            if knowledge.attributes and isinstance(statement, LOOPS):
+                self.trace.splitter.note_loop(real.f_code, span_of(statement), self.trace.cause(KEPT_IN_STEP))
             raise _Unroll
         if region.time_steps:
             region.body += returns.scope.body

@@ -204,6 +204,8 @@ def assign(target: Any, source: Any, mask: Array | None = None) -> None:
         value = value_of(trace, source, target.dtype, shape, order)
     layout = target.layout.take_axes(order) if order else target.layout
     if mask is not None:
+        if not trace.region and trace.arrays.is_contended(target.storage):
+            trace.segment.contended.add(target.storage)
         chosen = value_of(trace, mask, mask.dtype, shape, order)
         value = each_part(lambda new, old: trace.graph.apply("where", chosen, new, old), value, read(target, layout))
     write(target, value, layout)

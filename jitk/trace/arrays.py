@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
@@ -27,6 +28,12 @@ _LARGEST_PINNED = 256
 
 def _as_seen(array: Array, values: Real) -> Any:
     return values.item() if type(array) is Weak else values[()] if array.is_scalar else values
+
+
+def _is_contended(array: Any) -> bool:
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return not array.flags.owndata or threading.active_count() > 1
 
 
 class Arrays:
@@ -95,6 +102,20 @@ class Arrays:
         if storage.is_shared is None and storage.memory is not None:
             storage.is_shared = bool(self.overlaps.others(storage))
         return bool(storage.is_shared)
+
+    def is_contended(self, storage: Storage) -> bool:
+        """Says whether another thread or process may be writing to it. If not, a replay is guarded to find it so.
+
+        Only then may a masked write store whole vectors, which is several times as fast on some CPUs.
+        """
+        if storage.is_private or not self.trace.runner.is_on_cpu or not isinstance(storage.memory, np.ndarray):
+            return False
+        if _is_contended(storage.memory):
+            return True
+        self.trace.script.require_same(
+            storage.source and self.trace.script.computed(_is_contended, storage.source), False
+        )
+        return False
 
     def real(self, array: Array) -> Any:
         """The array or NumPy scalar that a stand-in stands for. Nothing may be pending."""

@@ -162,7 +162,9 @@ class Region(Values):
         ):
             return storage.node
         if storage not in self._leaves:
-            self.outer[storage] = Memory(storage.name, storage.dtype, len(self.inputs), is_seen=not storage.is_private)
+            self.outer[storage] = Memory(
+                storage.name, storage.dtype, len(self.inputs), size=storage.size, is_seen=not storage.is_private
+            )
             self.inputs.append(storage)
             self._leaves[storage] = self.leaf(self.outer[storage], storage.shape)
         return self._leaves[storage]

@@ -59,6 +59,7 @@ class Segment:
         self.results: list[Storage] = []
         self.marks: list[Mark] = []
         self.overlapping: set[Storage] = set()  # inputs that it is known to be safe to write, whatever they overlap
+        self.contended: set[Storage] = set()  # inputs written through a mask, whose other elements others may write
         self.has_begun_writing = False
         self.is_oversized = False  # it has an array that there is no memory for
         self._has_grown = False
@@ -145,7 +146,7 @@ class Segment:
         versions = [self.updatable(storage) for storage, _ in pending]
         for (storage, slot), version in zip(pending, versions, strict=True):
             storage.node = storage.version = self.graph.add(
-                ops.COMMIT, (version,), (slot,), version.dtype, version.shape
+                ops.COMMIT, (version,), (slot, storage in self.contended), version.dtype, version.shape
             )
 
     def check(self, witness: Node, failure: Failure) -> None:

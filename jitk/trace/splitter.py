@@ -16,6 +16,7 @@ Span = tuple[int, int, int, int]  # the first line and column, and the last
 
 AFTER_EFFECT = "it goes on by values that are known only after a draw, or after a write to an array from outside"
 _BOTH_WAYS = "it branches on its arrays' values, and calls have gone different ways"
+KEPT_IN_STEP = "it both updates arrays from outside and stores into an object, and Python keeps the two in step"
 
 
 class Cut(NamedTuple):
@@ -70,7 +71,7 @@ class Splitter:
         if cut := self.here():
             self.cut(cause, cut._replace(uses_numpy=uses_numpy))
 
-    def is_in_closure(self) -> bool:
+    def is_in_comprehension(self) -> bool:
         """Says whether one is running as a function, as in Python 3.11. A skeleton would run all of it as it is."""
         frames = list(self.trace.capture.user_frames())
         return len(frames) > 1 and frames[-2].f_code.co_name in ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
@@ -83,13 +84,15 @@ class Splitter:
     def note_write(self) -> None:
         """Notes where the call writes to an array from outside. The write lands when the pending work is run."""
         self._effect = self.here()
+        if self._loops and self.trace.capture.stores.has_changes():
+            self.leave_loop()  # stores wait for the end of the call, and Ctrl-C would find them behind the arrays
 
     def split_after_writes(self) -> None:
         """Ends the piece between the pending writes to arrays from outside and what is about to need their results."""
         cause, here, write = self.trace.cause(AFTER_EFFECT), self.here(), self._effect
         cuts = [Cut(here.code, here.span, starts_piece=True)] if here else []
         cuts += [Cut(write.code, write.span, ends_piece=True)] if write else []
-        cuts += [here] if here and not self.is_in_closure() else []
+        cuts += [here] if here and not self.is_in_comprehension() else []
         for cut in cuts:
             if self.trace.script.is_replayable:
                 self.cut(cause, cut)
@@ -114,7 +117,7 @@ class Splitter:
     def leave_branch(self) -> None:
         """Leaves a branch on a run-time value to Python, if it is in a loop or calls have gone both ways at one."""
         self.leave_loop()
-        if self.trace.policy.splits_branches and not self.is_in_closure():
+        if self.trace.policy.splits_branches and not self.is_in_comprehension():
             self.cut_here(self.trace.cause(_BOTH_WAYS))
 
     def leave_loop(self) -> None:

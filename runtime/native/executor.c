@@ -2,6 +2,8 @@
 #include <stdlib.h>
 
 enum { DONE, NO_MEMORY, UNSUITABLE_ARRAYS, NO_PLAN, FIRST_CHECK, INTERRUPTED = -1 };
+// Most programs end before their first poll, so that Ctrl-C finds the arrays that they update whole.
+enum { NANOSECONDS_TO_FIRST_POLL = 500000000 };
 enum { STACK_ARENA = 16384, NANOSECONDS_BETWEEN_POLLS = 100000000, NANOSECONDS_BETWEEN_VISITS = 20000000, SUPERSTEPS_BETWEEN_CLOCKS = 16, MOST_COMPARED_IN_PAIRS = 32 };
 
 typedef struct { int64_t first_byte, bytes, alignment, is_written; } array;
@@ -88,7 +90,7 @@ static void poll_if_due(progress *progress) {
   const int64_t now = nanoseconds();
   if (now < progress->next_poll) return;
   if (progress->next_poll && progress->poller.is_interrupted(progress->poller.context)) progress->is_stopped = 1;
-  progress->next_poll = now + NANOSECONDS_BETWEEN_POLLS;
+  progress->next_poll = now + (progress->next_poll ? NANOSECONDS_BETWEEN_POLLS : NANOSECONDS_TO_FIRST_POLL);
 }
 
 static void visit(progress *progress, void *visitor, int is_due) {

@@ -221,7 +221,22 @@ def roots(out, x, at):
             out[i] = math.sqrt(out[i] + at[i] - j + 8)
 
 
-@pytest.mark.parametrize(("function", "is_threaded"), [(gather, True), (roots, False)])
+def logarithms(out, x, at):
+    for i in range(len(at)):
+        if x[i] > 0:
+            out[i] = math.floor(math.log(at[i] + 2) + math.exp(math.sin(i)))
+
+
+def signed(out, x, at):
+    for i in range(len(at)):
+        out[i] += at[i]
+        if math.sqrt(out[i]) > 3:
+            x[i] = 0
+
+
+@pytest.mark.parametrize(
+    ("function", "is_threaded"), [(gather, True), (roots, True), (logarithms, True), (signed, False)]
+)
 def test_a_loop_that_fails_has_made_the_earlier_writes_and_no_later_one(function, is_threaded):
     def make(bad=None):
         at = np.arange(100_000)

@@ -190,3 +190,74 @@ def test_a_traced_call_keeps_what_was_counted_while_it_compiled(monkeypatch):
     monkeypatch.setattr(counted._backend, "program", lambda *x: counts.update(calls=10) or program(*x))
     counted(noise(N), counts)
     assert counts == {"calls": 11}
+
+
+def masked(table, mask):
+    table[mask] = 1
+    table[mask & (table > 0)] += 1
+
+
+def by_keyword(table, mask):
+    np.add(table, table, out=table, where=mask)
+
+
+def masked_with_gaps(table, mask):
+    np.copyto(table[::-3], 1, where=mask[::-3], casting="unsafe")
+
+
+def masked_in_a_loop(table, mask):
+    for i in range(len(table)):
+        if mask[i]:
+            table[i] = 1 - table[i]
+
+
+def one_half(table, mask):
+    for _ in range(3):
+        table[1 : N // 2 + 8] = table[: N // 2 + 7] + table[2 : N // 2 + 9]
+        table[0] = 1
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4", "i8"])
+@pytest.mark.parametrize("function", [masked, by_keyword, masked_with_gaps, masked_in_a_loop, one_half])
+def test_elements_that_a_write_leaves_out_are_not_touched(function, dtype, target, tmp_path):
+    """A store to a page of a private mapping would cut that page off from the file, and hide later changes."""
+    mask = (np.arange(N) < N // 2) & (noise(N) > 0)
+    (want := np.ones(N, dtype)).tofile(path := tmp_path / "table")
+    table, jitted = np.asarray(np.memmap(path, dtype, "c")), jitk.jit(function, strict=True)
+    for _ in range(2):
+        jitted(table, mask)
+        function(want, mask)
+    np.memmap(path, dtype, "r+")[-N // 4 :] = want[-N // 4 :] = 7
+    assert_same(table, want)
+    assert (jitted.stats.traces, jitted.stats.numpy_calls) == (1, 0)
+
+
+def test_a_loop_that_python_runs_sees_a_flag_in_a_dictionary():
+    def work(state, x, log):
+        while True:
+            x += 1
+            log["last"] = {"x": x}
+            if state["stop"]:
+                break
+
+    state, x = {"stop": False}, np.zeros(N)
+    with meanwhile(lambda: state.update(stop=bool(x[-1] > 3))):
+        jitk.jit(work)(state, x, {"last": None})
+    assert 3 < x[0] == x[-1]
+
+
+def test_each_step_of_a_loop_stores_its_count_before_the_next():
+    class Model:
+        def __init__(self):
+            self.w, self.steps = np.zeros((64, 64)), 0
+
+    def train(model, x):
+        for _ in range(20):
+            model.w += np.sign(np.abs(x @ model.w) + 1)
+            model.steps += 1
+
+    jitted, model, gaps = jitk.jit(train, strict=True), Model(), []
+    with meanwhile(lambda: gaps.append(model.w[0, 0] - model.steps)):
+        for _ in range(30):
+            jitted(model, noise(64, 64))
+    assert model.steps == 600 and max(gaps) <= 1 and jitted.stats.traces == 1

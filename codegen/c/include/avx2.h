@@ -65,6 +65,15 @@ INLINE T load_part_T(const E *p, i64 active) {
 #endif
 }
 
+INLINE void store_changed_T(E *p, T x, T old, i64 active) {
+#if BITS >= 32
+  const I mask = ((I)x != (I)old) & ((I){{{n:n}}} < splat_I(active));
+  __asm__("vmaskmovp$s %2, %1, %0" : "+m"(*(char (*)[sizeof(T)])p) : "x"(mask), "x"(x));
+#else
+  store_changed_strided_T(p, x, old, 1, active);
+#endif
+}
+
 INLINE void store_part_T(E *p, T x, i64 active) {
   if (__builtin_expect(active == LANES, 1)) store_T(p, x);
 #if BITS >= 32

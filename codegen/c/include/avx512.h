@@ -78,6 +78,12 @@ INLINE void store_part_T(E *p, T part, i64 active) {
   __asm__("vmovdquBITS %1, %0%{%2%}" : "+m"(*(char (*)[sizeof(T)])p) : "v"(x.whole), "Yk"(mask));
 }
 
+INLINE void store_changed_T(E *p, T part, T old, i64 active) {
+  union { T part; REGISTER(T) whole; } x = {part};
+  u64 mask = __builtin_ia32_bzhi_di(set_lanes_I((I)part != (I)old), active);
+  __asm__("vmovdquBITS %1, %0%{%2%}" : "+m"(*(char (*)[sizeof(T)])p) : "v"(x.whole), "Yk"(mask));
+}
+
 INLINE iWIDTHxN truncateWIDTH_S(T part) {
   union { T part; REGISTER(T) whole; } x = {part};
   union { iWIDTHxN part; REGISTER(iWIDTHxN) whole; } y;

@@ -134,6 +134,14 @@ ROUTINE void copy_transposed_T(E *to, i64 to_row, const E *from, i64 from_column
   }
 }
 
+// Stores only the lanes that differ from `old`, since the other elements may be another thread's.
+INLINE void store_changed_strided_T(E *p, T x, T old, i64 stride, i64 active) {
+  u64 lanes = set_lanes_I((I)x != (I)old) & (active < 64 ? (1ull << active) - 1 : -1ull);
+  for (; lanes; lanes &= lanes - 1) p[__builtin_ctzll(lanes) * stride] = x[__builtin_ctzll(lanes)];
+}
+
+INLINE void store_changed_T(E *p, T x, T old, i64 active) { store_changed_strided_T(p, x, old, 1, active); }
+
 // Stores the `number`-th vector of a run of `count` elements.
 INLINE void store_run_T(E *p, T x, i64 number, i64 count) {
   if (count > number * LANES) store_part_T(p + number * LANES, x, minimum_i64(LANES, count - number * LANES));
