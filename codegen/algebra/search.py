@@ -104,7 +104,7 @@ def _measures(expr: Any) -> tuple[int, int]:
         return comb(terms + count - 1, count), degree * count
     if not expr.args:
         return 1, int(expr.is_Symbol)
-    counts, degrees = ([measures[which] for measures in map(_measures, expr.args)] for which in (0, 1))
+    counts, degrees = zip(*map(_measures, expr.args), strict=True)
     if expr.is_Add:
         return sum(counts) * prod(_measures(sympy.denom(term))[0] for term in expr.args), max(degrees)
     return (prod(counts), sum(degrees)) if expr.is_Mul else (1 if max(counts) <= 2 else _MOST_TERMS, 1)

@@ -235,7 +235,7 @@ class Lowering:
                 total = Op(f"across_{values[position].fold}", type, (total,))
             scope.names[position, point] = self.values.let(scope, "v", type, total)
         computed = self.kernel.needed_by(self._terms(reductions), scope.has)
-        nest = scope.axes.union(axes)
+        nest = scope.axes | {axes[-1]}  # scratch memory holds one row, so only the last of any further axes
         scope.rows |= {p for p in computed if p in self.schedule.kept and axes[-1] in self.looped[p] <= nest}
 
     def _fold(

@@ -176,6 +176,14 @@ def test_functions_that_take_floats_apart():
     assert_same(found, (np.ones(3), np.array([0.25, 0.125]), np.ones(3), np.zeros(3), np.ones(2)))
 
 
+def test_a_long_series_under_fastmath():
+    def function(x):
+        return np.sinc(x).sum()
+
+    x = np.array([1e-9, 0.3, 2])
+    assert_close(jitk.grad(jitk.jit(function, fastmath=True))(x), jitk.grad(function)(x))
+
+
 def test_complex_powers_at_zero():
     def function(x):
         z = x[0] + 1j * x[1]
