@@ -216,7 +216,7 @@ class Function:
         if memory.fixed_size is not None:
             return self.line(f"{name} = {name}_room[{chosen}];")
         size = f"{self.value(statement.size)}, {lanes} * sizeof({type}), {int(statement.keeps_contents)}"
-        return self.line(f"ALLOCATED({name} = room(&{name}_room[{chosen}], {size}));")
+        return self.line(f"ALLOCATED({name} = room(runtime, &{name}_room[{chosen}], {size}));")
 
     def _leave(self, exit: SideExit) -> None:
         """Python copies what it needs while the region's memory is still there."""
@@ -334,7 +334,7 @@ class Function:
 
     def text(self, head: list[str], ending: str) -> str:
         start = ["int status = LEAVE_TO_PYTHON, fuel = FUEL, has_refuelled = 0;", *self.declarations.values()]
-        finish = [*(f"free({block}.data);" for block in self.blocks), ending]
+        finish = [*(f"release(runtime, {block});" for block in self.blocks), ending]
         indented = [[f"  {line}" for line in lines] for lines in (start, finish)]
         leaving = ["  goto stop;", "side_exit:", f"  runtime->visit(runtime, record[{VISITOR_WORD}].pointer, 1);"]
         ends = ["  status = GO_ON;", *leaving * self.has_side_exits, "stop:"]

@@ -31,6 +31,8 @@ typedef struct {
   int (*is_stopped)(progress *, int64_t);
   void (*visit)(progress *, void *, int);
   char *notes;
+  void *(*take_block)(size_t);
+  void (*return_block)(void *);
 } services;
 
 struct progress {
@@ -190,7 +192,7 @@ static int run_program(const program *program, const char *parameters, const cha
 
   int status = DONE;
   const int is_timed = profile.count > 0;
-  progress progress = {{share_loop, is_stopped, visit, notes}, (const launch *)(arrays + program->arrays), bases, program->scratch_bytes, program->work > BRIEF_WORK * program->launches, program->threads, .poller = poller};
+  progress progress = {{share_loop, is_stopped, visit, notes, take_block, return_block}, (const launch *)(arrays + program->arrays), bases, program->scratch_bytes, program->work > BRIEF_WORK * program->launches, program->threads, .poller = poller};
   bases[RUNTIME] = (intptr_t)&progress;
   if (!is_brief(program)) pool.callers++;
   for (int64_t done = 0; done < program->launches && status == DONE; progress.first = superstep_after(progress.first)) {

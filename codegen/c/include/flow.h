@@ -13,6 +13,8 @@ struct services {
   int (*is_stopped)(const services *, i64 thread);
   void (*visit)(const services *, void *python_callable, int at_once);  // and now and then from here on
   char *notes;
+  void *(*take_block)(__SIZE_TYPE__);  // memory whose pages an earlier call has touched
+  void (*return_block)(void *);
 };
 // The flag that this raises tells the caller to read the notes. A call would make the loop around it spill registers.
 INLINE void note(const services *runtime, int number) {
@@ -21,16 +23,25 @@ INLINE void note(const services *runtime, int number) {
 }
 // Wrapping arithmetic that sets a note if it wraps. Spelled this way, the test is one jump on the CPU's own flag.
 #define WRAPPED(op, type, a, b, number) ({ type y; if (__builtin_expect(__builtin_##op##_overflow((type)a, (type)b, &y), 0) && !runtime->notes[number]) note(runtime, number); y; })
-typedef struct { void *data; i64 bytes; } block;
-INLINE void *room(block *own, i64 count, i64 size, int grows) {
-  if (count > (1ll << 46)) return 0;
-  if (count * size >= own->bytes) {
-    void *data = realloc(own->data, count * size * (1 + grows) + 64);
-    if (!data) return 0;
-    *own = (block){data, count * size * (1 + grows) + 64};
-  }
-  return own->data;
+typedef struct { void *data; i64 bytes, is_taken; } block;
+
+INLINE void release(const services *runtime, block own) { own.is_taken ? runtime->return_block(own.data) : free(own.data); }
+
+// A list keeps its contents as it grows. Other large blocks are the executor's, since malloc's would be new pages.
+COLD void *more_room(const services *runtime, block *own, i64 bytes, int keeps_contents) {
+  const int is_taken = !keeps_contents && bytes >= 1 << 17;
+  bytes = bytes * (1 + (keeps_contents || own->data)) + 64;
+  if (is_taken || own->is_taken) release(runtime, *own), *own = (block){0};
+  void *data = is_taken ? runtime->take_block(bytes) : realloc(own->data, bytes);
+  if (data) *own = (block){data, bytes, is_taken};
+  return data;
 }
+
+INLINE void *room(const services *runtime, block *own, i64 count, i64 size, int keeps_contents) {
+  if (count > (1ll << 46)) return 0;
+  return count * size < own->bytes ? own->data : more_room(runtime, own, count * size, keeps_contents);
+}
+
 INLINE void *copy_of(const void *data, i64 bytes) {
   void *copy = realloc(0, bytes + 1);
   return copy ? __builtin_memcpy(copy, data, bytes) : 0;
