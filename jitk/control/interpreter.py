@@ -140,7 +140,7 @@ class Interpreter(Paths):
         outer, place = self.frame, clauses or (self.frame.code, self.frame.line)
         is_compensated = function is sum and place in self.knowledge.float_sums
         body, liveness = statements_of(math.fsum if is_compensated else function, clauses, outer.line)
-        variables = {ITEMS: items, START: start[0] if start else 0, **BUILTINS}
+        variables = {ITEMS: items, START: start[0] if start else 0, **self._builtins()}
         free = ChainMap(outer.variables, outer.free)  # type: ignore[arg-type]
         frame = Frame(outer.code, liveness, {*assigned_in(body), *variables}, variables, free, outer.globals)
         frame.body = body if function in _EXACT_TEMPLATES and not is_compensated else None
@@ -157,8 +157,12 @@ class Interpreter(Paths):
     def by_formula(self, function: Any, *args: Any) -> Any:
         outer, (body, liveness) = self.frame, formula_of(function, len(args), self.frame.line)
         variables = dict(zip(("<a>", "<b>", "<c>"), args, strict=False))
-        builtins = {name: self.region.trace.capture.enter_fixed(value) for name, value in BUILTINS.items()}
-        return self.run(Frame(outer.code, liveness, {*assigned_in(body), *variables}, variables, builtins, {}), body)
+        frame = Frame(outer.code, liveness, {*assigned_in(body), *variables}, variables, self._builtins(), {})
+        return self.run(frame, body)
+
+    def _builtins(self) -> dict[str, Any]:
+        """Those that the templates call, as traced code would find them."""
+        return {name: self.region.trace.capture.enter_fixed(value) for name, value in BUILTINS.items()}
 
     # Statements
 

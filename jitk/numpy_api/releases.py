@@ -58,6 +58,14 @@ def reciprocal_of_zero() -> complex:
 
 
 @cache
+def own_complex_functions() -> tuple[np.ufunc, ...]:
+    """Those for which this build does not call the C library. Its own code differs where one part is NaN."""
+    with np.errstate(all="ignore"):
+        has_own_code = np.isnan(np.arccosh(complex(0, np.nan)).imag)
+    return (np.arccosh, np.arcsin, np.arcsinh) if has_own_code else ()
+
+
+@cache
 def broadcasting_keeps_arrays() -> bool:
     """Whether `broadcast_arrays` gives back the very array that has the full shape, although others lack it."""
     return np.broadcast_arrays(array := np.ones(2), 1)[0] is array

@@ -122,6 +122,8 @@ def _compute(
     graph, name = trace.graph, ufunc.__name__
     if ufunc in _COMPARISONS and (settled := _settled_by_range(ufunc, operands, dtypes)) is not None:
         return [graph.const(settled, BOOL)]
+    if dtypes[0].kind == "c" and ufunc in releases.own_complex_functions() and trace.takes_stages and not trace.tape:
+        raise Untraceable("this build of NumPy has code of its own for complex numbers")
     if ufunc is np.power:
         name, operands = _plan_power(trace, operands[0], operands[1], dtypes[0], mask, is_operator)
         graph = trace.graph

@@ -169,6 +169,8 @@ def _as_strided(
 def _reshape(
     trace: Trace, a: Any, shape: Any = None, order: Any = "C", *, newshape: Any = None, copy: bool | None = None
 ) -> Any:
+    if shape is not None and newshape is not None:
+        raise TypeError("`newshape` is an older name for `shape`")
     array, wanted = as_array(trace, a), list(as_shape(newshape if shape is None else shape))
     if wanted.count(-1) == 1:
         wanted[wanted.index(-1)] = as_extent(array.size // -prod(wanted))

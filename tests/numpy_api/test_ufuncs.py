@@ -50,10 +50,8 @@ def test_real_ufuncs(dtype):
 
 @pytest.mark.parametrize("dtype", ["c8", "c16"])
 def test_complex_ufuncs(dtype):
-    # NumPy 2.0 has its own code for these, which differs from the C library's where one part is NaN.
-    ufuncs = [f for f in UFUNCS if not (IS_NUMPY_2_0 and f in (np.arccosh, np.arcsin, np.arcsinh))]
     check_all(
-        ufuncs, *(np.r_[edges, noise(99, dtype=dtype, seed=n)] for n, edges in enumerate(pairs(dtype))), lambda f: 6
+        UFUNCS, *(np.r_[edges, noise(99, dtype=dtype, seed=n)] for n, edges in enumerate(pairs(dtype))), lambda f: 6
     )
 
 

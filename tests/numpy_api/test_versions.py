@@ -82,3 +82,14 @@ def test_a_power_whose_dtype_may_depend_on_the_exponents_value():
 
 def test_python_numbers_in_outer():
     check(lambda x, n: (np.add.outer(x, n), np.multiply.outer(2, x)), noise(5, dtype="f4"), 1.5)
+
+
+def test_sum_of_python_floats_in_a_loop_rounds_as_this_python_does():
+    def totals(x):
+        out = np.empty(len(x))
+        for i in range(len(x)):
+            out[i] = sum(float(v) for v in x[i])
+        return out
+
+    x = np.tile([1e16, 1.0, -1e16, 0.1, 0.2], (300, 1))
+    assert [loop.is_compiled for loop in check(totals, x).explain(x).loops][:1] == [True]
