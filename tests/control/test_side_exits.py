@@ -147,7 +147,7 @@ def drawn(out, at, rng):
     total = 0
     for i in range(len(at)):
         total += int(rng.integers(3)) * int(at[i]) ** 2 + int(rng.integers(2))
-        out[i] += sum(rng.random() * (int(at[i]) ** 2 % 5) for _ in range(9))
+        out[i] += sum(np.float64(rng.random()) * (int(at[i]) ** 2 % 5) for _ in range(9))
     return total
 
 
