@@ -223,16 +223,17 @@ class Interpreter(Paths):
                 raise self.jump(frame.returns)
             case ast.Raise(error, None) if error:
                 self._raise(lambda: self._error(error))
-            case ast.Assert(test, _) if __debug__ and internals.has_pytests_asserts(frame.code):
+            case ast.Assert() if __debug__ and internals.has_pytests_asserts(frame.code):
                 # Python puts pytest's message together.
-                self._branch(self.test(test), lambda: None, lambda: self._raise(lambda: (None, [])), frame.own)
+                truth = self._test_of(statement)
+                self._branch(truth, lambda: None, lambda: self._raise(lambda: (None, [])), frame.own)
             case ast.Try([ast.Assign([ast.Name(holder)], ast.Name(name))], [handler]) if UNBOUND_MARK in read_in(
                 [handler]
             ):
                 self._bind(holder, _or_mark(frame.variables.get(name, UNBOUND)))
-            case ast.Assert(test, message) if __debug__:
+            case ast.Assert(_, message) if __debug__:
                 self._branch(
-                    self.test(test),
+                    self._test_of(statement),
                     lambda: None,
                     lambda: self._raise(lambda: (AssertionError, self._constants([message] if message else []))),
                     frame.liveness.after[statement],
@@ -242,16 +243,15 @@ class Interpreter(Paths):
             case _:
                 raise refuse(_CONSTRUCTS.get(type(statement)) or f"`{type(statement).__name__.lower()}`")
 
-    def _test_of(self, statement: ast.If | ast.While) -> Node | bool:
+    def _test_of(self, statement: ast.If | ast.While | ast.Assert) -> Node | bool:
         """Gives the truth of its test. If that can end a loop, the loop also leaves when what it read is changed."""
         reads, truth = self._outside_reads, self.test(statement.test)
-        ends = isinstance(statement, ast.While) or any(
-            isinstance(x, ast.Return | ast.Raise) for x in ast.walk(statement)
-        )
-        if self.frame.loops and (ends or jumps_out(statement)) and not isinstance(statement.test, ast.Constant):
+        kinds = set(map(type, ast.walk(statement)))
+        jumps = bool(self.frame.loops) and (type(statement) is ast.While or ast.Return in kinds or jumps_out(statement))
+        if jumps or (self.is_in_loop() and not kinds.isdisjoint((ast.Raise, ast.Assert))):
             is_direct, is_settled = self._outside_reads > reads, not isinstance(truth, Node)
-            if is_direct or (is_settled and self._outside_reads):
-                self.exits.watch(is_binding=is_direct and is_settled)
+            if is_direct or (is_settled and self._outside_reads and not isinstance(statement.test, ast.Constant)):
+                self.exits.watch(is_binding=jumps and is_direct and is_settled)
         return truth
 
     def _note_read(self, value: Any) -> None:
@@ -411,7 +411,10 @@ class Interpreter(Paths):
         def step(_: Any, leave: Target) -> None:
             self._at(loop)
             self._branch(self._test_of(loop), lambda: None, lambda: end(leave), frame.own)
+            reads = self._outside_reads
             self.block(loop.body)
+            if self._outside_reads > reads:  # its test may go by a variable that holds a flag
+                self.exits.watch(is_binding=False)
 
         self.repeat(loop, assigned_in([loop]), None, None, step, lambda: None)
 

@@ -356,6 +356,28 @@ def by_list(shared, hits):
     return n
 
 
+def by_variable(shared, hits):
+    n, goes_on = 0, True
+    while goes_on:
+        hits[n % 8] += 1
+        n, goes_on = n + 1, shared.running
+    return n
+
+
+def insist(shared):
+    if not shared.running:
+        raise StopIteration
+
+
+def by_error(shared, hits):
+    try:
+        for n in range(10**15):
+            insist(shared)
+            hits[n % 8] += 1
+    except StopIteration:
+        return hits.sum()
+
+
 def by_helper(shared, hits):
     return by_attribute(shared, hits) + 0
 
@@ -377,7 +399,8 @@ def wait_until(holds, thread):
 
 
 @pytest.mark.parametrize(
-    "function", [by_attribute, by_global, by_item, by_number, by_element, by_own_flag, by_list, by_helper]
+    "function",
+    [by_attribute, by_global, by_item, by_number, by_element, by_own_flag, by_list, by_variable, by_error, by_helper],
 )
 def test_a_loop_sees_a_flag_that_another_thread_changes(function):
     jitted = jitk.jit(function, strict=True)
@@ -390,7 +413,7 @@ def test_a_loop_sees_a_flag_that_another_thread_changes(function):
         shared.stop()
         thread.join(30)
         assert counts == [hits.sum()]
-    assert jitted.stats.traces == 1
+    assert jitted.stats.traces == 1 + (function is by_error)  # a call that raises leaves no replay
 
 
 def test_a_loop_with_no_effect_keeps_its_work_when_it_is_stopped(monkeypatch):
