@@ -119,7 +119,7 @@ def described(value, depth=0):
         return kind, [inner(item) for item in value]
     if isinstance(value, types.MethodType | types.BuiltinMethodType | types.MethodWrapperType):
         return kind, value.__name__, inner(value.__self__)
-    return (kind, inner(vars(value))) if kind is Model else (kind, ADDRESS.sub("", repr(value)))
+    return (kind, inner(vars(value))) if kind is Model else (repr(kind), ADDRESS.sub("", repr(value)))
 
 
 def is_comparable(kind, use, name, mode):
