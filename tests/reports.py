@@ -53,12 +53,6 @@ def reported(setting, function, *args):
     return Report(result, error, [(str(warning.message), warning.lineno) for warning in caught], list(handler))
 
 
-def _candidates(message):
-    """A warning about values that have been overwritten may name several operations."""
-    kind, _, names = message.partition(" encountered in ")
-    return [f"{kind} encountered in {name}" for name in names.split(" or ")]
-
-
 def assert_reports_agree(ours, theirs):
     """Errors and handlers are as in NumPy. Each warning is one of NumPy's, and comes no more often."""
     if type(ours.error) is not type(theirs.error):
@@ -68,8 +62,7 @@ def assert_reports_agree(ours, theirs):
     assert ours.handled == theirs.handled
     allowed = Counter(message for message, _ in theirs.warnings)
     for message, count in Counter(message for message, _ in ours.warnings).items():
-        most = sum(allowed[candidate] for candidate in _candidates(message))
-        assert count <= most, f"{message!r} came {count} times, and NumPy gives {theirs.warnings}"
+        assert count <= allowed[message], f"{message!r} came {count} times, and NumPy gives {theirs.warnings}"
 
 
 def filled(value, size=N, dtype=float):
@@ -85,6 +78,5 @@ def compare(jitted, setting, *args):
     ours, theirs = reported(setting, jitted, *copies[0]), reported(setting, jitted.__wrapped__, *copies[1])
     assert_reports_agree(ours, theirs)
     assert_same([ours.result, copies[0]], [theirs.result, copies[1]], ulp=8)
-    given = {message for text, _ in ours.warnings for message in _candidates(text)}
-    assert given >= {message for message, _ in theirs.warnings}, (ours, theirs)
+    assert {message for message, _ in ours.warnings} == {message for message, _ in theirs.warnings}, (ours, theirs)
     return ours

@@ -47,7 +47,7 @@ if TYPE_CHECKING:
 _TOTALS = 4
 _LOADS = {"1": "part", "(-1)": "reversed", "2": "every2", "3": "every3", "4": "every4"}  # by step
 _COSTLIEST_REPEATED, _COSTLIEST_UNTESTED = 60, 24
-# A branch often keeps these from a bad last operand. Lanes that are off the path get 1 for it, and so raise no flag.
+# A branch often keeps these from a bad last operand. Lanes that are off the path get a safe one, and so raise no flag.
 _UNDEFINED_SOMEWHERE = (ops.DIVIDE, ops.SQRT, ops.LOG, ops.LOG2, ops.LOG10, ops.POWER, ops.ARCSIN, ops.ARCCOS)
 
 
@@ -134,7 +134,9 @@ class Lanes:
             elif node.operands:
                 operands = [texts["lanes", operand] for operand in node.operands]
                 if node.op in _UNDEFINED_SOMEWHERE and not self.is_whole:
-                    operands[-1] = self._blend(node.dtype, operands[-1], f"splat_{type}(1)")
+                    operands[-1] = self._blend(
+                        node.dtype, operands[-1], f"splat_{type}({int(node.op is not ops.SQRT)})"
+                    )
                 text = vector_text(node, operands, self.mask_type)
             else:
                 texts["lanes", node] = self._lanes_of(node)

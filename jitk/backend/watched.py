@@ -26,11 +26,11 @@ from ..conditions.diagnosis import (
     computed_from,
     diagnosis,
     is_met_by_constants,
+    likeliest,
     reliable_flags,
 )
 from ..conditions.held import Held
 from ..conditions.kinds import DIVIDE, DOUBT, FLAGGED, INVALID, OVERFLOW, Mark, each_kind
-from ..conditions.settings import Site
 from ..errors import Fault
 from ..runtime import internals
 from ..runtime.build.toolchain import CompilerError
@@ -234,16 +234,8 @@ class Watched(Examined):
         intact = Examiner(self._work, [mark for mark in marks if lost.isdisjoint(mark.nodes())], None)
         found = intact.findings(FLAGGED, parameters, arrays)
         for kind in each_kind(flags & reliable_flags(graph.live_nodes(), marks) & ~sum({kind for _, kind in found})):
-            sites = [mark.site for mark in marks if mark.kinds & kind and not lost.isdisjoint(mark.nodes())]
-            found |= {(site, kind) for site in one_of(sites)}
+            found.update(likeliest([mark for mark in marks if not lost.isdisjoint(mark.nodes())], kind))
         return found
-
-
-def one_of(sites: Sequence[Site]) -> list[Site]:
-    """One site for a condition that any of these may have met, or none if they are not all reported alike."""
-    if len({site.modes for site in sites}) != 1:
-        return []
-    return [sites[0]._replace(name=" or ".join(dict.fromkeys(site.name or "" for site in sites)))]
 
 
 def _has_run(status: int) -> bool:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from ..conditions import settings
-from ..conditions.diagnosis import Finding
+from ..conditions.diagnosis import Finding, likeliest
 from ..conditions.kinds import Mark, each_kind
 from ..runtime.native.executor import Executor, executor
 from ..runtime.native.program import NO_PLAN, Runnable
-from .watched import Turn, one_of
+from .watched import Turn
 
 if TYPE_CHECKING:
     from .host import Backend
@@ -45,20 +45,14 @@ class WatchedLoop:
         found = [finding for finding, is_noted in zip(facts.findings, notes, strict=False) if is_noted]
         if status and facts.is_parallel:
             return status  # iterations may have run that Python never comes to
-        suspects = {kind: self._suspects(kind) for kind in each_kind(flags)}
-        if any(suspects.values()):
+        present = settings.current_modes()
+        if any(flags & mark.kinds & settings.heeded(mark.site.modes or present)[0] for mark in facts.untested):
             self._backend.tests_every_result = True
             if self._turn.may_refuse and not status:
                 return NO_PLAN  # nobody has seen its work, and the next trace tests every result
             for kind in each_kind(flags & facts.reliable & ~sum({kind for _, kind in found})):
-                found += [(site, kind) for site in one_of(suspects[kind])]
+                found += likeliest(facts.untested, kind)
         self._turn.held.add(found)
         if self._turn.is_final or status:
             self._turn.held.release()
         return status
-
-    def _suspects(self, kind: int) -> list[settings.Site]:
-        """The operations without a test that could have met this kind, if anyone would hear of it."""
-        present = settings.current_modes()
-        sites = (mark.site for mark in self._facts.untested if mark.kinds & kind)
-        return [site for site in sites if settings.heeded(site.modes or present)[0] & kind]

@@ -31,6 +31,8 @@ _RAISED_BY = {
 }
 # These raise `invalid` only where NumPy does. Others compare, which raises it for a NaN that was there before.
 _QUIET_ON_NAN = (ops.ADD, ops.SUBTRACT, ops.MULTIPLY, ops.DIVIDE, ops.SQRT, ops.LOG, ops.CAST)
+# The operations that meet a kind only on extreme values, with the least likely last.
+_SELDOM_FIRST = {DIVIDE: "", OVERFLOW: "divide fold add subtract", INVALID: "subtract add fold product multiply cast"}
 _DIVISIONS = (ops.FLOOR_DIVIDE, ops.REMAINDER, ops.FMOD)
 
 
@@ -126,8 +128,17 @@ def reliable_flags(nodes: Sequence[Node], marks: Sequence[Mark]) -> int:
     return reliable
 
 
+def likeliest(marks: Sequence[Mark], kind: int) -> list[Finding]:
+    """The finding for a flag that one of these operations has raised. There is none if they are not reported alike."""
+    able = [mark for mark in marks if mark.kinds & kind]
+    if len({mark.site.modes for mark in able}) != 1:
+        return []
+    unlikely = _SELDOM_FIRST[kind].split()
+    return [(min(able, key=lambda mark: unlikely.index(mark.formula) if mark.formula in unlikely else -1).site, kind)]
+
+
 def _is_quiet(node: Node) -> bool:
-    return node.op in _QUIET_ON_NAN or node.dtype.kind != "f"
+    return (node.params[0] if node.op is ops.REDUCE else node.op) in _QUIET_ON_NAN or node.dtype.kind != "f"
 
 
 def _raised_within(node: Node) -> int:

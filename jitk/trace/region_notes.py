@@ -1,7 +1,8 @@
 """Gives a compiled loop the means to report the floating-point conditions of its marked operations.
 
-A loop cannot be run again to find out what raised a flag, so it tests results as it goes. That is nearly free after a
-division or a math function. Sums and products are tested only once the function has raised a flag without them.
+A loop finds out what met a condition by testing results as it goes. That costs about a quarter of its time, so floats
+get such tests only once the function has raised a flag. The call then begins again. A loop whose effects prevent that
+tests its divisions and math functions from the start.
 """
 
 from __future__ import annotations
@@ -63,6 +64,7 @@ class RegionMarks:
         self.untested: list[Mark] = []  # only the CPU's flags show what these meet
         self.tested: list[Mark] = []
         self._has_marks = False
+        self._scalars: list[tuple[Mark, list[Node], Node | None]] = []
         self._of_arrays: dict[Node, Mark] = {}
 
     def add(self, mark: Mark) -> None:
@@ -95,13 +97,26 @@ class RegionMarks:
         return step
 
     def _add_scalar(self, mark: Mark, only_if: Node | None) -> None:
-        region, kinds = self.region, mark.kinds & FLAGGED
+        kinds = mark.kinds & FLAGGED
         results = [node for node in mark.results if node.operands and node not in mark.operands]
         if not (kinds and results) or _is_counting(mark):
             return
-        is_cheap = mark.operands[0].dtype.kind == "f" and mark.formula in _CHEAP and not kinds & DIVIDE
-        if is_cheap and not region.trace.runner.backend.tests_every_result:
-            return self.untested.append(mark)
+        self._scalars.append((mark._replace(kinds=kinds), results, only_if))
+
+    def choose_tests(self) -> None:
+        """Decides, once the whole loop is known, which results it tests and which it leaves to the CPU's flags."""
+        trace = self.region.trace
+        can_begin_again = trace.can_restart() and not (trace.is_transformed or self.region.has_effects)
+        for mark, results, only_if in self._scalars:
+            is_cheap = mark.formula in _CHEAP and not mark.kinds & DIVIDE
+            raises_flags = mark.operands[0].dtype.kind == "f"
+            if raises_flags and (is_cheap or can_begin_again) and not trace.runner.backend.tests_every_result:
+                self.untested.append(mark)
+            else:
+                self._add_tests(mark, results, only_if)
+
+    def _add_tests(self, mark: Mark, results: list[Node], only_if: Node | None) -> None:
+        region, kinds = self.region, mark.kinds
         tests = Tests(region.graph, mark)
         is_sum = results[0].dtype.kind != "f" and mark.formula in ("add", "subtract")  # its suspicion is exact
         numbered = [
@@ -112,7 +127,6 @@ class RegionMarks:
             self.tested.append(mark)
             for node in results:
                 region.notes.setdefault(node, Note(tests.suspicion(node), node.dtype.kind == "f", numbered, only_if))
-        return None
 
     def watched(self, program: Runnable, ends_call: bool) -> Runnable:
         region, trace = self.region, self.region.trace

@@ -92,6 +92,7 @@ def run_region(
         runner.backend.check_region(region)
     has_effect = region.has_effects
     run_pending(trace)
+    region.marked.choose_tests()
     compiled, program = runner.region_program(region)
     runner.events += [CompiledLoop(compiled, origin)] * trace.policy.is_dry
     source = Computed(np.zeros if supervision else np.empty, Constant(words), Constant(np.int64))

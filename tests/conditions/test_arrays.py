@@ -27,6 +27,11 @@ def exponentiates_in_place(x, y):
     y[:] = np.exp(y)
 
 
+def normalises_in_place(x, y):
+    y -= x
+    y /= y.sum()
+
+
 def through_a_mask(x, y):
     x[y > -5] = np.sqrt(y[y > -5])
 
@@ -196,12 +201,19 @@ def test_a_gradient_reports_only_what_the_function_does():
     ]
 
 
-MATH = "sqrt exp expm1 log log2 log1p sin tan arcsin sinh arccosh arctanh"
+MATH = "sqrt expm1 log2 log sin tan exp log1p arcsin arctanh sinh arccosh"
+
+
+def test_an_update_in_place_warns_of_no_nan_that_it_was_given():
+    for value in (1, np.nan):
+        jitted = jitk.jit(normalises_in_place, strict=True)
+        for last in (2, 2, value):
+            compare(jitted, "default", np.ones(N), filled(last))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_math_functions_raise_the_flags_of_their_conditions(dtype, is_thorough):
-    functions = [getattr(np, name) for name in MATH.split()]
+    functions = [getattr(np, name) for name in MATH.split()[:: 1 if is_thorough else 3]]
     jitted = jitk.jit(lambda rows: [f(row) for f, row in zip(functions, rows, strict=True)], strict=True)
     usual = np.array([[1.5 if f is np.arccosh else 0.5] * 3 for f in functions], dtype)
     for row in range(len(functions)):

@@ -22,7 +22,7 @@ FILES = {
 TREES = {module: ast.parse(path.read_text(encoding="utf-8")) for module, path in FILES.items()}
 # Each imports only those after it.
 ORDER = ["cli", "gradients", "report", "dispatch", "capture", "control", "numpy_api", "trace", "backend", "replay"]
-ORDER += ["runtime", "codegen"]
+ORDER += ["conditions", "runtime", "codegen"]
 
 
 def imports_of(module):

@@ -70,7 +70,9 @@ INLINE T cancel_F(T a, T b, T c) {
 
 INLINE void add_compensated_F(T *total, T *error, T term) {
   T corrected = term - *error, sum = *total + corrected;
-  *error = (T)(is_finite_T(sum) & (I)(sum - *total - corrected));
+  // An infinite or NaN sum has no error, and is kept out of the arithmetic, where it would raise a flag.
+  I infinity = (I)splat_T(__builtin_inf()), is_finite = (I)((T)((I)sum & infinity) != (T)infinity);
+  *error = (T)(is_finite & (I)sum) - (T)(is_finite & (I)*total) - (T)(is_finite & (I)corrected);
   *total = sum;
 }
 
