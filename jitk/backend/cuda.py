@@ -27,6 +27,7 @@ from .work import Work
 if TYPE_CHECKING:
     from ..codegen.flow.ir import Traced
     from ..codegen.flow.region import CompiledRegion
+    from ..runtime.cuda.program import CudaProgram
 
 _MOST_SIZES = 1024
 
@@ -114,10 +115,10 @@ class _Programs:
         self._loaded = lru_cache(_MOST_SIZES)(self._load)
         self._last = threading.local()
 
-    def at(self, sizes: tuple[int, ...]) -> Runnable:
+    def at(self, sizes: tuple[int, ...]) -> CudaProgram:
         return self._loaded(self._backend.gpu(), sizes)
 
-    def _load(self, device: Gpu, sizes: tuple[int, ...]) -> Runnable:
+    def _load(self, device: Gpu, sizes: tuple[int, ...]) -> CudaProgram:
         from ..runtime.cuda.program import CudaProgram
 
         work, binding = self._work, Binding(sizes.__getitem__)

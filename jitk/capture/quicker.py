@@ -122,7 +122,7 @@ def draws_many_normals(function: Any, args: Sequence[Any], kwargs: dict[str, Any
         or function is not getattr(np.random.Generator, function.__name__, None)
     ):
         return False
-    size = given.get("size")
+    size: Any = given.get("size")
     extents = size if type(size) in (tuple, list) else [size]
     is_plain = all(isinstance(given.get(name, 0), int | float) for name in ("loc", "scale"))
     return is_plain and all(isinstance(n, int | np.integer) for n in extents) and prod(extents) >= _FEWEST_NORMALS

@@ -42,7 +42,7 @@ class SideExits:
         self.is_enabled = region.trace.runner.is_on_cpu and not region.trace.tape
         self.settles = False
         self.can_watch = True  # a replay's guards can tell when the outside has changed
-        self.has_watched = False
+        self.has_watched = self.is_bound_to_watch = False
         self.own_lists: dict[int, Any] = {}
         self.kept: list[Handover] = []
         self._points: dict[SideExit, Handover] = {}
@@ -85,7 +85,7 @@ class SideExits:
             stays, origin = region.op(ops.EQUAL, word, 0), region.graph.origin
             check = Check(stays, origin=origin, exit=region.side_exit, is_optional=not is_binding, ends_loop=is_binding)
             region.block.append(check)
-            self.has_watched = True
+            self.has_watched, self.is_bound_to_watch = True, self.is_bound_to_watch or is_binding
         elif self.is_enabled and is_binding:
             raise Uncapturable("its end depends on a flag that another thread may change", "", region.graph.origin)
 

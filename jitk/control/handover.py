@@ -218,7 +218,8 @@ class Handover(Outputs):
             return self._refuse(PENDING)
         unit, ndim = array.storage.dtype.itemsize, array.ndim
         numbers = *numbers_of(array), region.wholeness(array)
-        address, *_, is_whole = map(self._emit, [region.memory_of(array.storage), *map(region.node_of, numbers)])
+        address = self._emit(region.memory_of(array.storage))
+        *_, is_whole = [self._emit(region.node_of(number)) for number in numbers]
 
         def window(record: Real) -> Window:
             *axes, offset = record[address + 1 : is_whole].tolist()

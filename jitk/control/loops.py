@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from ..codegen.flow.ir import If, Jump, Loop, Scope, walk, written_in
-from ..codegen.flow.printer import needs_visits
+from ..codegen.flow.ir import Jump, Loop, Scope, walk, written_in
 from ..codegen.graph.names import UNNAMED
 from ..codegen.graph.sizes import at_hints
 from ..errors import Cause, Fault, Uncapturable, UnsupportedError, Untraceable
@@ -26,13 +25,11 @@ from ..trace.array import Weak
 from ..trace.events import LeftLoop
 from ..trace.region_arrays import Region
 from ..trace.region_runs import Supervision, expressed, run_region
-from ..trace.splitter import AFTER_EFFECT, KEPT_IN_STEP, Cut
+from ..trace.splitter import KEPT_IN_STEP
 from ..trace.stages import Escaped, Finished, Found
-from ..trace.supervisor import Supervisor
 from ..trace.trace import origin_of
 from .exits import MustSettle
 from .forms import is_visible
-from .hoisting import jumps_out
 from .hooks import RETURNED, first_iterable
 from .interpreter import Interpreter, Knowledge
 from .lists import Listed, Retry
@@ -40,6 +37,7 @@ from .liveness import LOOPS, assigned_in, read_in
 from .operations import EXITS
 from .outputs import Outputs
 from .paths import VALUE, Frame, Unreachable
+from .placing import Placing
 from .scalars import UNBOUND, Exit, Variant, Wide, kind_of, made_of, nodes_of
 from .sequences import counted
 from .source import Site, span_of
@@ -73,6 +71,10 @@ class _Capture(NamedTuple):
     stored: list[_Stored]
     outputs: Outputs | TapedOutputs
     supervision: Supervision | None
+
+    @property
+    def has_exits(self) -> bool:
+        return bool(self.supervision and self.supervision.supervisor.exits)
 
 
 class _Read(NamedTuple):
@@ -128,54 +130,20 @@ class Loops:
         return None
 
     def _compiled(self, site: Site, frame: FrameType, variables: dict[str, Any], is_outermost: bool) -> dict[str, Any]:
+        placing = Placing(self.trace, site, is_outermost)
         try:
-            capture = self._captured(site, frame, variables, is_outermost)
-            self._split_around(site, capture, is_outermost)
+            capture = self._captured(placing, frame, variables)
+            placing.split_around(capture.region, capture.has_exits, goes_on=capture.results[0] is not None)
             return self._run(site, capture, is_outermost)
         except Repeat as raised:
             repeat = raised.with_traceback(None)  # which would lead back to this frame
         repeat.region.note_written(written_in(repeat.region.body))
-        repeat.region.cut = self._cut_of(site)
-        if repeat.region.has_effects and not only_returns_variables(site.tail):
-            self._split(Cut(repeat.region.cut.code, repeat.region.cut.span, ends_piece=True))
+        placing.split_around_steps(repeat.region, not only_returns_variables(site.tail))
         finished, steps = repeat.run(site, frame, variables)
         if finished and not self.trace.policy.is_dry:
             return repeat.outcome(site, finished, steps, set(variables), is_outermost)
         (self._reported if finished else self._unrepeated).add(site.statement)
         return self._compiled(site, frame, variables, is_outermost)
-
-    def _cut_of(self, site: Site) -> Cut:
-        """Gives the cut that leaves the statement to Python, or else the call of the helper that it is in."""
-        here = self.trace.splitter.here()
-        return here if here and here.is_in_helper else Cut(site.function.code, span_of(site.statement))
-
-    def _split(self, cut: Cut) -> None:
-        self.trace.splitter.cut(self.trace.cause(AFTER_EFFECT), cut)
-
-    def _split_around(self, site: Site, capture: _Capture, is_outermost: bool) -> None:
-        """Makes a statement whose work others can see the last of its piece, since a replay cannot miss after it.
-
-        From a side exit, Python finishes the function. So a statement that has one must stand in the outermost
-        function's own block, with all earlier stores made.
-        """
-        trace, region, cut = self.trace, capture.region, self._cut_of(site)
-        has_exits = bool(capture.supervision and capture.supervision.supervisor.exits)
-        if not (has_exits or region.has_effects):
-            return
-        region.cut = cut if cut.is_in_helper else None
-        written = written_in(region.body) if any(isinstance(x, If) for x in walk(region.body)) else ()
-        for storage, memory in region.outer.items():
-            memory.is_contended = memory in written and trace.arrays.is_contended(storage)
-        has_stores = trace.runner.is_on_cpu and trace.capture.stores.has_changes()
-        is_misplaced = has_exits and not (is_outermost and site.tail is not None)
-        starts, ends = has_stores or is_misplaced, region.has_effects and capture.results[0] is not None
-        if starts or (ends and not cut.is_in_helper):
-            self._split(Cut(cut.code, cut.span, starts_piece=starts, ends_piece=ends))
-        if starts and cut.is_in_helper and trace.script.is_replayable and not trace.splitter.is_in_comprehension():
-            self._split(cut)
-        if has_stores and not trace.policy.is_dry:
-            trace.flush("it stores into an object before a loop that others can watch")
-            trace.capture.stores.publish()
 
     def _refused(self, site: Site, frame: FrameType, refusal: Uncapturable) -> None:
         cause, trace = Cause(str(refusal), refusal.remedy or "move that out of the loop", refusal.origin), self.trace
@@ -201,16 +169,16 @@ class Loops:
             return
         trace.leave_to_python(cause, 2 * trace.runner.backend.stats.calls if is_rare else None)
 
-    def _captured(self, site: Site, frame: FrameType, variables: dict[str, Any], is_outermost: bool) -> _Capture:
+    def _captured(self, placing: Placing, frame: FrameType, variables: dict[str, Any]) -> _Capture:
         """The rest of the function goes with it if it can, so that a replay need not depend on how the loop ended."""
-        knowledge = Knowledge()
+        knowledge, site = Knowledge(), placing.site
         with_tail = only_returns_variables(site.tail) if site.statement in self._reported else site.tail is not None
         with_tail &= self.trace.runner.is_on_cpu
         for _ in range(_MOST_ATTEMPTS):
             region = Region(self.trace)
             try:
                 with self.trace.recording_into(region):
-                    return self._attempt(region, site, frame, variables, knowledge, with_tail, is_outermost)
+                    return self._attempt(region, placing, frame, variables, knowledge, with_tail)
             except Retry:
                 continue
             except MustSettle:
@@ -236,13 +204,13 @@ class Loops:
     def _attempt(
         self,
         region: Region,
-        site: Site,
+        placing: Placing,
         real: FrameType,
         given: dict[str, Any],
         knowledge: Knowledge,
         with_tail: bool,
-        is_outermost: bool,
     ) -> _Capture:
+        site = placing.site
         syntax, statement = site.function, site.statement
         wanted = syntax.liveness.before[statement] | read_in(
             [statement, *(site.tail or ())] if with_tail else [statement]
@@ -250,7 +218,7 @@ class Loops:
         free = {name: given[name] for name in syntax.code.co_freevars if name in given}
         frame = Frame(syntax.code, syntax.liveness, syntax.variables, {}, free, real.f_globals, line=statement.lineno)
         interpreter = self.interpreter = Interpreter(region, frame, knowledge)
-        self._prepare_exits(interpreter, site, is_outermost)
+        placing.prepare(interpreter)
         region.stack, since = interpreter.stack, interpreter.now()
         for name in sorted(wanted & syntax.variables & given.keys()):
             value = self._lifted(region, given[name])
@@ -304,36 +272,12 @@ class Loops:
                 returned = interpreter.meet(returns.edges, begun) if others else first.variables
                 region.side_exit = None if others else first.side_exit
                 results[1] = {RETURNED: self._leaving(outputs, returned[VALUE], since)}
-                stored[1] = self._stored(interpreter, outputs, with_live=not is_outermost or site.tail is None)
+                stored[1] = self._stored(interpreter, outputs, with_live=not placing.is_final)
                 outputs.end(1)
         region.body.append(whole)
         outputs.close()
-        supervision = self._supervision(interpreter, cast(Outputs, outputs)) if is_supervised else None
+        supervision = placing.supervision(interpreter, cast(Outputs, outputs)) if is_supervised else None
         return _Capture(region, results, stored, outputs, supervision)
-
-    def _prepare_exits(self, interpreter: Interpreter, site: Site, is_outermost: bool) -> None:
-        """Tells the first frame what Python would run after a side exit, and with which closure."""
-        trace, frame, function = self.trace, interpreter.frame, site.function
-        is_rebinding = any(isinstance(statement, ast.Nonlocal) for statement in function.statements)
-        if is_outermost:
-            frame.cells = trace.capture.enter_closure()
-        if (is_outermost or not is_rebinding) and not jumps_out(site.statement):
-            frame.body = [site.statement, *(site.tail or ())]
-        is_guarded = trace.script.is_replayable or trace.policy.is_dry
-        interpreter.exits.can_watch = is_guarded and (is_outermost or not {*frame.free} - {"__class__"})
-
-    def _supervision(self, interpreter: Interpreter, outputs: Outputs) -> Supervision | None:
-        exits, published = interpreter.exits, interpreter.operations.attributes.published.values()
-        exits.choose(outputs.reserve)
-        live = [x for x in published if x.is_live and not self.trace.policy.is_dry]
-        late = [x for x in published if not x.is_live]
-        if not (exits.kept or any(x.is_live for x in published) or needs_visits(interpreter.region.body)):
-            return None
-        assignments = [[x.assignments for x in own] for own in (live, late)]
-        supervisor = Supervisor([x.resumption for x in exits.kept], *assignments, self.trace.runner.backend.stats)
-        at_exits = tuple(tuple(x.outer) for x in exits.kept), tuple(x.owner for x in late)
-        owners, first_values = tuple(x.owner for x in live), tuple(x.first_value for x in live)
-        return Supervision(supervisor, owners, first_values, at_exits, exits.has_watched)
 
     def _outputs(self, region: Region) -> Outputs | TapedOutputs:
         if not self.trace.tape:
@@ -425,7 +369,7 @@ class Loops:
         endings, is_last = [own is not None for own in capture.results], is_outermost and not any(capture.stored)
         is_final = is_outermost and site.tail is not None
         finished = run_region(trace, capture.region, capture.outputs.words, endings, is_last, capture.supervision)
-        if capture.supervision and capture.supervision.supervisor.exits and not is_final:
+        if capture.has_exits and not is_final:
             trace.stop_replay(_MISPLACED, "move the loop into the jitted function's own block")
         if finished.left:
             return self._after_side_exit(site, capture, finished)

@@ -81,10 +81,9 @@ def _parsed(text: str, place: ast.AST, **parts: Any) -> list[Any]:
 
     class Filler(ast.NodeTransformer):
         def visit_Expr(self, node: ast.Expr) -> Any:
-            is_block = type(parts.get(getattr(node.value, "id", ""))) is list
-            return (
-                (parts[node.value.id] or ast.copy_location(ast.Pass(), place)) if is_block else self.generic_visit(node)
-            )  # type: ignore[attr-defined]
+            if type(block := parts.get(getattr(node.value, "id", ""))) is list:
+                return block or ast.copy_location(ast.Pass(), place)
+            return self.generic_visit(node)
 
         def visit_Name(self, node: ast.Name) -> Any:
             if type(part := parts.get(node.id)) is not str and part is not None:

@@ -162,8 +162,9 @@ class Region(Values):
         ):
             return storage.node
         if storage not in self._leaves:
+            is_seen = not (storage.is_private or self.trace.tape)  # a transformed loop works on copies
             self.outer[storage] = Memory(
-                storage.name, storage.dtype, len(self.inputs), size=storage.size, is_seen=not storage.is_private
+                storage.name, storage.dtype, len(self.inputs), size=storage.size, is_seen=is_seen
             )
             self.inputs.append(storage)
             self._leaves[storage] = self.leaf(self.outer[storage], storage.shape)

@@ -98,6 +98,8 @@ class _Visitor:
     def __call__(self) -> None:
         supervisor, record = self.supervisor, self.record
         self.store()
+        if not supervisor.exits:
+            record[EXIT_WORD] = 0  # the call begins again
         if number := int(record[EXIT_WORD]):
             self.left = Left(number - 1, record, supervisor.exits[number - 1].copy_memory(record, self.inputs))
         elif supervisor.guards is not None:
