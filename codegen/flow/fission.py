@@ -30,8 +30,8 @@ from .ir import (
     definitions,
     memories,
     new_local,
+    operands_of,
     reached,
-    uses,
     walk,
 )
 
@@ -91,8 +91,10 @@ class Fission:
             )
         if isinstance(statement, Loop) and self._is_needed(statement):
             return True
+        if isinstance(statement, Check) and statement.is_optional:
+            return False  # both loops do without it
         touches = any(self._meets(memory, self._memories) for memory in memories(statement))
-        return touches or isinstance(statement, Call) or any(map(self._depends, uses(statement)))
+        return touches or isinstance(statement, Call) or any(map(self._depends, operands_of(statement)))
 
     def _waits(self, statement: Statement) -> bool:
         is_moved = isinstance(statement, Move) and (

@@ -35,7 +35,6 @@ class Memory:
     size: int = 0  # of an input, in elements
     is_seen: bool = False  # by the caller, and so perhaps by other threads
     is_contended: bool = False  # other threads or processes may write to the elements that the region does not
-    is_record: bool = False  # it is the region's record, which Python may write to while the region runs
     age: int = field(default_factory=AGES.__next__)
 
     def pointees(self) -> set[Memory]:
@@ -105,9 +104,13 @@ class Check(NamedTuple):
     witness: Node | None = None
     origin: Origin | None = None
     exit: SideExit | None = None
-    # These two are for a check that no other thread has changed what the loop reads.
+    # Either of these makes it a watch, which fails once Python finds that another thread has changed what is read.
     is_optional: bool = False  # it is dropped if its loop is better run in parallel
     ends_loop: bool = False  # it stands for a `break`, so no loop around it runs in parallel
+
+    @property
+    def is_watch(self) -> bool:
+        return self.is_optional or self.ends_loop
 
 
 class Call(NamedTuple):

@@ -139,8 +139,6 @@ class Function:
         return name
 
     def pointer(self, memory: Memory) -> str:
-        if memory.is_record:
-            return "((i64 *)record)"
         name, type = self.unit.name(memory), stored_element(memory.dtype)
         if memory.slot is not None and not self.is_shared:
             # Other pointers are moved from it, and so are based on it.
@@ -230,6 +228,9 @@ class Function:
         self.has_side_exits = True
 
     def _check(self, check: Check) -> None:
+        if check.is_watch:
+            with self.braces(f"if (__builtin_expect(record[{LEAVE_WORD}].i64, 0))"):
+                return self._leave(check.exit) if check.exit else self.line("goto stop;")
         if check.exit:
             with self.braces(f"if (__builtin_expect(!{self.value(check.condition)}, 0))"):
                 return self._leave(check.exit)
@@ -348,9 +349,7 @@ def stepped(start: str, count: str, step: int) -> str:
 
 def needs_visits(body: Block) -> bool:
     """Says whether Python has work to do while the region runs: to store attributes, or to look for changes."""
-    return any(
-        (isinstance(s, Emit) and s.is_seen) or (isinstance(s, Load) and s.access.memory.is_record) for s in walk(body)
-    )
+    return any((isinstance(s, Emit) and s.is_seen) or (isinstance(s, Check) and s.is_watch) for s in walk(body))
 
 
 def print_region(unit: Unit, body: Block, symbol: str, notes: dict[Node, Note]) -> str:

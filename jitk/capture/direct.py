@@ -39,7 +39,8 @@ if TYPE_CHECKING:
 
 _MOST_RESULTS = 32
 _DEEPEST = 8
-_NEVER_WARN = ("math", "cmath")
+# These only move elements. They are quick, so that the filter of warnings would show in their time.
+_ONLY_MOVE = {"getitem", "item", "tolist", "sort", "argsort", "nonzero", "flatnonzero", "argwhere", "searchsorted"}
 _SAVED_PER_ELEMENT = 0.005  # microseconds, by a quicker way
 # The length of what these return depends on the data, so it is a symbol from the first call on.
 _SIZED_BY_DATA = """argwhere bincount compress delete extract flatnonzero getitem intersect1d nonzero repeat setdiff1d
@@ -84,6 +85,10 @@ def _targets(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tu
 
 def written_by(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Array]:
     return [x for x in leaves(_targets(function, args, kwargs)) if is_array(x) and not x.is_scalar]
+
+
+def _never_warns(function: Any) -> bool:
+    return module_of(function) in ("math", "cmath") or function.__name__ in _ONLY_MOVE
 
 
 def free_axis_of(function: Any) -> int | None:
@@ -132,7 +137,7 @@ class DirectCall:
         result = self._result(args, kwargs)
         function = quicker(self.function, args, kwargs)
         is_quicker = function is not self.function
-        if self._is_pure and module_of(self.function) not in _NEVER_WARN:
+        if self._is_pure and not _never_warns(self.function):
             function = partial(without_warnings, function)
         if modes := trace.runner.marker.own_modes():
             function = np.errstate(**modes._asdict())(function)

@@ -31,5 +31,7 @@ def without_warnings(function: Callable[..., Any], /, *args: Any, **kwargs: Any)
         return function(*args, **kwargs)
     finally:
         _thread.is_quiet = False
-        if _FILTER in filters:  # another thread may have reset them
+        try:  # noqa: SIM105 - `suppress` would take as long as all the rest
             filters.remove(_FILTER)
+        except ValueError:  # another thread has reset them
+            pass

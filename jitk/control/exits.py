@@ -10,10 +10,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..codegen.flow.exits import choose_exits, has_checks
-from ..codegen.flow.ir import Access, Check, Loop, Memory, SideExit
-from ..codegen.flow.printer import LEAVE_WORD
-from ..codegen.graph import ops
-from ..codegen.graph.dtypes import INT64
+from ..codegen.flow.ir import Check, Loop, SideExit
+from ..codegen.graph.dtypes import BOOL
 from ..errors import Uncapturable
 from ..trace.region_arrays import Region
 from .handover import PENDING, Handover
@@ -47,7 +45,6 @@ class SideExits:
         self.kept: list[Handover] = []
         self._points: dict[SideExit, Handover] = {}
         self._earlier: dict[SideExit, SideExit] = {}  # for one in a loop that writes nothing: that before the loop
-        self._record = Memory("record", INT64, is_record=True)
 
     def mark(self, is_forced: bool = False) -> None:
         """Notes the present point, unless the last one still serves."""
@@ -81,10 +78,8 @@ class SideExits:
         """Leaves here once another thread has changed what the call has read. If it binds, no other test does that."""
         region = self.region
         if self.is_enabled and self.can_watch:
-            word = region.load(Access(self._record, region.node_of(LEAVE_WORD), LEAVE_WORD, is_proven=True))
-            stays, origin = region.op(ops.EQUAL, word, 0), region.graph.origin
-            check = Check(stays, origin=origin, exit=region.side_exit, is_optional=not is_binding, ends_loop=is_binding)
-            region.block.append(check)
+            check = Check(region.graph.const(True, BOOL), origin=region.graph.origin, exit=region.side_exit)
+            region.block.append(check._replace(is_optional=not is_binding, ends_loop=is_binding))
             self.has_watched, self.is_bound_to_watch = True, self.is_bound_to_watch or is_binding
         elif self.is_enabled and is_binding:
             raise Uncapturable("its end depends on a flag that another thread may change", "", region.graph.origin)
@@ -100,7 +95,7 @@ class SideExits:
         self.kept = [self._points[exit] for exit in exits]
 
     def _chosen(self, statement: Check | Loop, is_late: bool) -> SideExit | None:
-        is_watch = isinstance(statement, Check) and (statement.is_optional or statement.ends_loop)
+        is_watch = isinstance(statement, Check) and statement.is_watch
         can_fail = has_checks(statement.body) if isinstance(statement, Loop) else statement.failure is None
         if not (self.is_enabled and can_fail and (is_late or is_watch)):
             return None

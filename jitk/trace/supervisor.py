@@ -34,7 +34,7 @@ class Assignments(NamedTuple):
 
     def take(self, record: Real) -> list[Any]:
         """Gives the value in a list, unless nothing has been assigned since it was last taken."""
-        number, record[self.word] = record[self.word], 0
+        number, record[self.word] = record.item(self.word), 0
         return [self.readers[number - 1](record, ())] if number else []
 
 
@@ -61,13 +61,13 @@ class Supervisor:
     def run(
         self, run: Callable[..., int], outside: tuple[Any, ...], table: Any, parameters: bytes, *arrays: Any
     ) -> Any:
-        visitor = _Visitor(self, arrays, *outside)
-        record = arrays[-1]
-        record[VISITOR_WORD] = id(visitor)
+        visitor = _Visitor(self, arrays, outside)
+        arrays[-1][VISITOR_WORD] = id(visitor)
         try:
             status = run(table, parameters, *arrays)
         finally:
-            visitor.store()
+            if self.live:
+                visitor.store()
         return visitor.left or status
 
     def finish(self, left: Left, outer: Sequence[Any], owners: Sequence[Any], with_tail: bool) -> tuple[bool, Any]:
@@ -80,39 +80,36 @@ class Supervisor:
 
 
 class _Visitor:
-    def __init__(
-        self,
-        supervisor: Supervisor,
-        arrays: Sequence[Real],
-        owners: Sequence[Any],
-        first_values: Sequence[Any],
-        numbers: tuple[Any, ...],
-        *call: Any,
-    ) -> None:
-        self.supervisor, self.inputs, self.record = supervisor, arrays[:-1], arrays[-1]
-        self.owners, self.numbers, self.call = owners, numbers, call
-        self.ours = list(first_values)  # each attribute as the region last had it
-        self.is_disturbed = False  # another thread has assigned to one of them
-        self.left: Left | None = None
+    """What one run calls. Most runs never do, so it is made with as little work as can be."""
+
+    is_disturbed = False  # another thread has assigned to one of the attributes
+    left: Left | None = None
+
+    def __init__(self, supervisor: Supervisor, arrays: Sequence[Real], outside: tuple[Any, ...]) -> None:
+        """`outside` has the attributes' owners, their values, the region's numbers, and the call's arguments."""
+        self.supervisor, self.arrays, self.outside = supervisor, arrays, outside
+        self.ours = outside[1]  # each attribute as the region last had it
 
     def __call__(self) -> None:
-        supervisor, record = self.supervisor, self.record
+        supervisor, (*inputs, record), (_, _, numbers, args, kwargs) = self.supervisor, self.arrays, self.outside
         self.store()
         if not supervisor.exits:
             record[EXIT_WORD] = 0  # the call begins again
         if number := int(record[EXIT_WORD]):
-            self.left = Left(number - 1, record, supervisor.exits[number - 1].copy_memory(record, self.inputs))
+            self.left = Left(number - 1, record, supervisor.exits[number - 1].copy_memory(record, inputs))
         elif supervisor.guards is not None:
             # Two NaNs are unequal, but print alike.
-            record[LEAVE_WORD] = self.is_disturbed or repr(supervisor.look(*self.call)) != repr(self.numbers)
+            record[LEAVE_WORD] = self.is_disturbed or repr(supervisor.look(args, kwargs)) != repr(numbers)
 
     def store(self) -> None:
-        for at, (assignments, owner) in enumerate(zip(self.supervisor.live, self.owners, strict=True)):
-            before, new = self.ours[at], assignments.take(self.record)
+        ours = list(self.ours)
+        for at, assignments in enumerate(self.supervisor.live):
+            owner, before = self.outside[0][at], ours[at]
             present = getattr(owner, assignments.name, before)
-            for value in new:
+            for value in assignments.take(self.arrays[-1]):
                 # What another thread has added to a counter stays.
-                total = present + (value - before) if assignments.is_sum and present is not before else value
-                object.__setattr__(owner, assignments.name, total)
-                self.ours[at] = value
+                is_shared = assignments.is_sum and present is not before
+                object.__setattr__(owner, assignments.name, present + (value - before) if is_shared else value)
+                ours[at] = value
             self.is_disturbed |= present is not before
+        self.ours = ours
