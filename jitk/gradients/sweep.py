@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ..codegen.graph.dtypes import UINT64
 from ..codegen.graph.nodes import Node, passes_change
 from ..codegen.graph.strided import Shape
 from ..errors import Cause, Uncapturable, UnsupportedError
-from ..numpy_api.checks import require_none
 from ..numpy_api.derivatives import SLOPES, change_through
 from ..trace.called import Held
 from ..trace.tape import Step, Tape, Watch
@@ -45,7 +45,9 @@ class Differentiated(Watch):
         if self.doubts:
             is_spoiled = reduce(operator.or_, (np.any(~np.isfinite(x)) for x in derivatives), False)
             for is_met, is_fatal, text in self.doubts:
-                require_none(trace, is_met.array(trace) & (is_fatal or is_spoiled), partial(_refused, text))
+                witness = (is_met.array(trace) & (is_fatal or is_spoiled)).astype(UINT64)
+                # No handler is meant for this error, so unlike NumPy's it need not stop the trace near a `try`.
+                trace.segment.check(parts(read(witness))[0], trace.located(partial(_refused, text)))
 
     def variable(self, node: Node) -> Node:
         self.nodes.add(marked := self.tape.marked(node))
