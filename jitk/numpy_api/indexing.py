@@ -244,6 +244,8 @@ def _at(ufunc: np.ufunc, trace: Trace, array: Any, index: Any, operand: Any) -> 
     ufunc.resolve_dtypes((dtype, dtype, dtype))
     key = _parse(trace, array, index, is_read=False)
     if any(map(is_array, key.entries)) and not _lone_mask(array, key.entries):
+        if dtype.kind in "fc":
+            trace.runner.marker.require_no_trap()
         _scatter(array, key, source, op)
     else:
         array[index] = ufunc(array[index], source)

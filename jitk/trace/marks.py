@@ -105,6 +105,11 @@ class Marker:
             self._guard(_quick_traps(), settings.traps())
         return settings.heeded(self.own_modes() or self._callers_modes)[1]
 
+    def require_no_trap(self) -> None:
+        """For arithmetic whose steps have no nodes to mark, so that NumPy does it where a trap is set."""
+        if self.is_on and not self.trace.is_transformed and self.trapped():
+            raise Untraceable(TRAPS, "test the results instead")
+
     def require_silent_scipy(self) -> None:
         """Compiled special functions know nothing of `scipy.special.errstate`, so SciPy's own run where it is set."""
         if self.is_on and not self.trace.is_transformed:

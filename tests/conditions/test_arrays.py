@@ -132,6 +132,12 @@ def test_a_trap_after_an_effect_keeps_the_order_of_events():
         assert_same(*given)
 
 
+def test_a_trap_goes_off_in_a_scatter():
+    jitted = jitk.jit(lambda x, places: np.add.at(x, places, HUGE), strict=True)
+    jitted(np.ones(N), np.arange(N))
+    assert isinstance(compare(jitted, "raise", np.ones(N), np.zeros(N, int)).error, FloatingPointError)
+
+
 @pytest.mark.parametrize(
     "function",
     [lambda x: (1 / x, x + 1)[1], lambda x: (1 / x)[:5], lambda x: (1 / x, None)[1], lambda x: np.exp(x * 800 - 800)],
