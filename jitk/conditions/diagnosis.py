@@ -130,7 +130,7 @@ def reliable_flags(nodes: Sequence[Node], marks: Sequence[Mark]) -> int:
 
 def likeliest(marks: Sequence[Mark], kind: int) -> list[Finding]:
     """The finding for a flag that one of these operations has raised. There is none if they are not reported alike."""
-    able = [mark for mark in marks if mark.kinds & kind]
+    able = [mark for mark in marks if mark.kinds & kind and not mark.site.is_statistic]
     if len({mark.site.modes for mark in able}) != 1:
         return []
     unlikely = _SELDOM_FIRST[kind].split()

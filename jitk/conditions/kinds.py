@@ -53,7 +53,8 @@ _LOGARITHMS = ("log", "log2", "log10", "log1p", "arctanh")
 class Mark(NamedTuple):
     """One operation of the user's, as nodes. A complex value has two, one after the other."""
 
-    formula: str  # a ufunc's name, or "cast", or "fold" for a sum or a running product, or "product" of matrices
+    # A ufunc's name, "cast", "fold" for a sum or a running product, "product" of matrices, or "statistic".
+    formula: str
     operands: tuple[Node, ...]
     results: tuple[Node, ...]
     mask: Node | None  # NumPy computes only the elements where it is true

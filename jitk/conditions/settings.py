@@ -6,6 +6,7 @@ import io
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import Context
 from functools import cached_property, lru_cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -41,6 +42,8 @@ class Modes(NamedTuple):
 
 
 _DEFAULT_MODES = Modes("warn", "warn", "ignore", "warn")
+# A statistic of too few values counts as an invalid operation, but no error state has a say in its warning.
+STATISTICS_MODES = Modes("ignore", "ignore", "ignore", "warn")
 
 
 class Site(NamedTuple):
@@ -50,6 +53,7 @@ class Site(NamedTuple):
     place: Place
     modes: Modes | None  # if the function has set its own; otherwise the caller's hold
     checks_before: int  # it does not run if one of these fails
+    is_statistic: bool = False  # the name is then the whole text of the warning
 
 
 class Place:
@@ -130,6 +134,15 @@ def heeds_special_errors() -> bool:
     return any(action != "ignore" for error, action in actions.items() if error != "memory")  # that one always raises
 
 
+def _raising_context() -> Context:
+    context = Context()
+    context.run(np.seterr, all="raise")
+    return context
+
+
+RAISING = _raising_context()  # a call in a copy of it costs a tenth of one in `np.errstate`
+
+
 def met_by(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, list[tuple[str, int]]]:
     """Makes the call in silence. Gives its result, and the operation and the kind of each condition that it met."""
     with np.errstate(all="log", call=(log := io.StringIO())):
@@ -144,7 +157,7 @@ def report(site: Site, kind: int) -> None:
     handler: Any = np.geterrcall() if mode in ("call", "log") else None
     call = site.place.call
     if mode == "warn":
-        call(warnings.warn, (message, RuntimeWarning), {})
+        call(warnings.warn, (site.name if site.is_statistic else message, RuntimeWarning), {})
     elif mode == "raise":
         raise FloatingPointError(message)
     elif mode == "call":

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +11,10 @@ from ..codegen.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64
 from ..errors import Untraceable
 from ..runtime.internals import NO_VALUE
 from ..trace.number import is_scalar
+from ..trace.values import parts
 from .checks import require_none
-from .operands import as_array, as_axes, as_axis, is_array, result_type, writable
+from .operands import as_array, as_axes, as_axis, is_array, result_type, value_of, writable
+from .order import kept_order
 from .reductions import over_selection, shaped
 from .registry import left_to_numpy, rule
 from .rehearsal import rehearse
@@ -34,16 +35,45 @@ def _count(array: Any, axes: tuple[int, ...], mask: Any) -> Any:
     return np.sum(np.broadcast_to(mask, array.shape), axes)
 
 
-def _per(total: Any, count: Any) -> Any:
+def _warning_unless(has_enough: Any, text: str, result: Any) -> Any:
+    """Returns the result, whose slices with too few values raise a flag of the CPU, and so give this warning."""
+    trace = result.tracer
+    if trace.runner.marker.is_on and has_enough is not True:
+        tests, values = (
+            parts(value_of(trace, x, x.dtype, x.shape, kept_order(x))) for x in (as_array(trace, has_enough), result)
+        )
+        trace.runner.marker.mark_statistic(text, tests[0], values)
+    return result
+
+
+def _is_positive(count: Any, array: Any) -> Any:
+    """A plain boolean where the shapes settle it. In a loop, the division by such a count is left to trap."""
+    if is_array(count):
+        return count > 0 if array.tracer.region or array.size or not count.size else False
+    return bool(array.tracer.region or count > 0)
+
+
+def _nan_unless(has_enough: Any, values: Any) -> Any:
+    """The values that lack enough data are infinite or NaN. Subtracting an infinity from itself raises a flag."""
+    trace = values.tracer
+    if trace.tape or trace.region or not trace.runner.marker.is_on:
+        return np.where(has_enough, values, np.nan)
+    with trace.runner.marker.named(None):
+        return np.where(has_enough, values, values - values)
+
+
+def _per(total: Any, count: Any, skips_nan: bool) -> Any:
     """The total over a count, in the total's dtype."""
     if total.dtype.kind in "biu":
         return (total / count).astype(total.dtype)
     # NumPy counts in an int64, so only a float64 total is divided as one scalar by another.
-    with total.tracer.runner.marker.named("scalar divide" if not total.ndim and total.dtype.char in "dD" else "divide"):
+    name = "scalar divide" if not total.ndim and total.dtype.char in "dD" else "divide"
+    with total.tracer.runner.marker.named(None if skips_nan else name):  # the nan-functions divide in silence
         return total / (count if isinstance(count, int | float) else count.astype(total.real.dtype))
 
 
-def _mean(array: Any, axes: tuple[int, ...], mask: Any, dtype: Any) -> Any:
+def _mean(array: Any, axes: tuple[int, ...], mask: Any, dtype: Any, skips_nan: bool) -> Any:
+    """It comes with the count of its values."""
     kind = (
         np.dtype(dtype)
         if dtype is not None
@@ -52,28 +82,35 @@ def _mean(array: Any, axes: tuple[int, ...], mask: Any, dtype: Any) -> Any:
         else array.dtype.newbyteorder("=")
     )
     total = np.sum(array, axes, FLOAT32 if kind == FLOAT16 else kind, where=mask)
-    mean = _per(total, _count(array, axes, mask))
-    return mean.astype(kind) if kind == FLOAT16 else mean
+    mean = _per(total, count := _count(array, axes, mask), skips_nan)
+    return mean.astype(kind) if kind == FLOAT16 else mean, count
+
+
+def _skips_nan(function: Any, array: Any) -> bool:
+    return function.__name__.startswith("nan") and array.dtype.kind in "fc"
 
 
 def _variance(array: Any, axes: tuple[int, ...], mask: Any, dtype: Any, ddof: Any, mean: Any, skips_nan: bool) -> Any:
     """It comes with the deviations, and the count that divides the sum of their squares."""
-    if mean is NO_VALUE or (mean is None and not (skips_nan and array.dtype.kind in "fc")):
-        mean = shaped(_mean(array, axes, mask, dtype), array.shape, axes, True, None)
+    if mean is NO_VALUE or (mean is None and not skips_nan):
+        mean = shaped(_mean(array, axes, mask, dtype, skips_nan)[0], array.shape, axes, True, None)
     marker = array.tracer.runner.marker
     with marker.masked(None if mask is True else mask):
         deviation = array - mean
     if array.dtype.kind in "biu":
         dtype = FLOAT64 if dtype is None else dtype
     elif skips_nan:
-        deviation = deviation.astype(array.dtype, copy=False)  # NumPy subtracts in place
-    with marker.masked(None if mask is True else mask), marker.named(name_of_squaring()):
+        with marker.named(None):
+            deviation = deviation.astype(array.dtype, copy=False)  # NumPy subtracts in place
+    with marker.masked(None if mask is True else mask), marker.named("multiply" if skips_nan else name_of_squaring()):
         squares = deviation.real**2 + deviation.imag**2 if deviation.dtype.kind == "c" else deviation * deviation
     count = _count(array, axes, mask) - ddof
     total = np.sum(squares, axes, dtype, where=mask)
     wide = total.astype(FLOAT32) if total.dtype == FLOAT16 else total
-    variance = _per(wide, max(count, 0) if mask is True else np.maximum(count, 0)).astype(total.dtype)
-    return np.where(count > 0, variance, np.nan) if skips_nan and mask is not True else variance, deviation, count
+    variance = _per(wide, max(count, 0) if mask is True else np.maximum(count, 0), skips_nan).astype(total.dtype)
+    variance = _nan_unless(count > 0, variance) if skips_nan else variance
+    text = "Degrees of freedom <= 0 for slice" + "." * skips_nan
+    return _warning_unless(_is_positive(count, array), text, variance), deviation, count
 
 
 def _summed_in(a: Any, dtype: Any, out: Any) -> Any:
@@ -89,7 +126,7 @@ def _statistic(
     compute: Any, function: Any, trace: Trace, a: Any, axis: Any, out: Any, keepdims: Any, where: Any
 ) -> Any:
     def on(array: Any, axes: tuple[int, ...], mask: Any) -> Any:
-        if function.__name__.startswith("nan") and array.dtype.kind in "fc":
+        if _skips_nan(function, array):
             mask = ~np.isnan(array) & mask
         return compute(array, axes, mask)
 
@@ -113,7 +150,13 @@ def _mean_rule(
     *,
     where: Any = True,
 ) -> Any:
-    return _statistic(partial(_mean, dtype=_summed_in(a, dtype, out)), function, trace, a, axis, out, keepdims, where)
+    dtype = _summed_in(a, dtype, out)
+
+    def compute(array: Any, axes: tuple[int, ...], mask: Any) -> Any:
+        mean, count = _mean(array, axes, mask, dtype, _skips_nan(function, array))
+        return _warning_unless(_is_positive(count, array), "Mean of empty slice", mean)
+
+    return _statistic(compute, function, trace, a, axis, out, keepdims, where)
 
 
 @rule("var .var nanvar std .std nanstd", takes_function=True)
@@ -142,9 +185,7 @@ def _spread(
     dtype = _summed_in(a, dtype, out)
 
     def compute(array: Any, axes: tuple[int, ...], mask: Any) -> Any:
-        variance, deviation, count = _variance(
-            array, axes, mask, dtype, lost, mean, function.__name__.startswith("nan")
-        )
+        variance, deviation, count = _variance(array, axes, mask, dtype, lost, mean, _skips_nan(function, array))
         if not function.__name__.endswith("std"):
             return variance
         root = np.sqrt(variance).astype(variance.dtype)
@@ -176,7 +217,8 @@ def _nan_extreme(function: Any, trace: Trace, a: Any, axis: Any = None, out: Any
                 if array.dtype.kind == "c"
                 else fold(array, axes)
             )
-        return np.where(np.any(mask, axes), fold(np.where(mask, array, worst), axes), np.nan)
+        extreme = _nan_unless(has_any := np.any(mask, axes), fold(np.where(mask, array, worst), axes))
+        return _warning_unless(has_any, "All-NaN slice encountered", extreme)
 
     return _statistic(compute, function, trace, as_array(trace, a), axis, out, keepdims, True)
 

@@ -141,8 +141,9 @@ def _compute(
             )
     if dtypes[0] == FLOAT16 and name in ("maximum", "minimum"):
         terms.reverse()  # of two zeros, NumPy's float16 loop keeps the first, and its others the second
-    if name == "root_or_power":
-        results = terms[1].equals(0.5).pick(terms[0].sqrt(), terms[0].power(terms[1]))
+    if name in ("root_or_power", "half_or_power"):
+        root = terms[0].sqrt() if name == "root_or_power" else terms[0].power(terms[0].like(0.5))
+        results = terms[1].equals(0.5).pick(root, terms[0].power(terms[1]))
     else:
         formulas = (complex_formulas if dtypes[0].kind == "c" else real_formulas).FORMULAS
         if dtypes[0].char == "D" and trace.runner.backend.makes_transforms and trace.runner.is_on_cpu:
@@ -195,6 +196,8 @@ def _plan_power(
         kind: Any = exponent.dtype if is_array(exponent) else type(plain(exponent))
         if _takes_root(dtype, kind, is_operator, is_scalar_base, is_scalar(exponent) or exponent.is_scalar):
             return ("root_or_power", [base, exponent]) if is_array(exponent) else ("sqrt", [base])
+        if is_array(exponent) and not is_scalar_base:  # a constant half is rounded correctly, as the C library's is
+            return "half_or_power", [base, exponent]
     # Wrapped so that it stays a constant of the graph, for the simplifier to expand.
     if is_scalar(exponent) and not is_stand_in(exponent):
         exponent = new_array(trace, convert(trace.graph, _literal(trace, exponent, dtype), dtype), dtype, ())

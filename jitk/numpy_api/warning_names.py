@@ -14,7 +14,8 @@ _SAME_STEPS = """__call__ outer add sub mul truediv floordiv mod pow neg abs div
     ifloordiv imod ipow mean var std average nansum nanprod nancumsum nancumprod softmax trace round around astype array
     asarray asanyarray ascontiguousarray asfortranarray setitem copyto diff gradient trapezoid cumulative_sum
     cumulative_prod ptp kron cross tensordot polyval vander isclose sinc norm vector_norm matrix_norm matrix_power
-    multi_dot cov corrcoef full full_like concatenate stack log_softmax"""
+    multi_dot cov corrcoef full full_like concatenate stack log_softmax nanmean nanvar nanstd nanmax nanmin
+    linspace"""
 _NAMES = {
     **dict.fromkeys([*_SAME_STEPS.split(), "scalar type"], OWN_NAMES),
     **dict.fromkeys(["reduce", "sum", "prod"], "reduce"),

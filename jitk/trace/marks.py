@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..backend.watched import Turn
 from ..codegen.graph.nodes import Node
 from ..conditions import settings
 from ..conditions.held import Held
-from ..conditions.kinds import Mark, possible_kinds
+from ..conditions.kinds import INVALID, Mark, possible_kinds
 from ..conditions.settings import Modes, Place, Site
 from ..errors import Untraceable
 from ..replay.records import Computed, Constant, Test
@@ -34,6 +34,50 @@ def _quick_traps() -> Callable[[], Any]:
     return loaded.ask_if_changed([settings.traps, settings.HARMLESS]) if loaded else settings.traps
 
 
+class MetAheadOfLoop(Exception):
+    """Arithmetic that was moved out of a loop met a condition, and only the loop knows whether it gets that far."""
+
+
+def _heeding(function: Callable[..., Any], heed: Callable[..., Any]) -> Callable[..., Any]:
+    """The function, with `heed` in its place for the arguments on which it meets a condition."""
+    new_context = settings.RAISING.copy
+
+    def call(*args: Any) -> Any:
+        try:
+            return new_context().run(function, *args)
+        except FloatingPointError:
+            pass
+        return heed(*args)
+
+    return call
+
+
+def _in_silence(site: Site, held: Held, function: Callable[..., Any], *args: Any) -> Any:
+    return settings.met_by(function, *args)[0]
+
+
+def _at_once(site: Site, held: Held, function: Callable[..., Any], *args: Any) -> Any:
+    with np.errstate(**site.modes._asdict()) if site.modes else nullcontext():
+        return site.place.call(function, args, {})
+
+
+def _held_back(site: Site, held: Held, function: Callable[..., Any], *args: Any) -> Any:
+    result, met = settings.met_by(function, *args)
+    trapped = settings.heeded(site.modes or settings.current_modes())[1]
+    if any(kind & trapped for _, kind in met):
+        return _at_once(site, held, function, *args)
+    held.add((site._replace(name=name), kind) for name, kind in met)
+    return result
+
+
+def _ahead_of_loop(site: Site, held: Held, function: Callable[..., Any], *args: Any) -> Any:
+    result, met = settings.met_by(function, *args)
+    warned, trapped = settings.heeded(site.modes or settings.current_modes())
+    if any(kind & (warned | trapped) for _, kind in met):
+        raise MetAheadOfLoop
+    return result
+
+
 class Marker:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
@@ -44,7 +88,7 @@ class Marker:
         self.is_at_end = False  # the function has returned, and what is pending is the last of its work
         self.has_held_turns = False
         self._places: dict[tuple[int, int] | None, Place] = {}
-        self._placed: dict[tuple[Any, Site | None], Callable[..., Any]] = {}
+        self._placed: dict[tuple[Any, ...], Callable[..., Any]] = {}
         self._guarded: set[Any] = set()
 
     @property
@@ -119,22 +163,30 @@ class Marker:
                 raise Untraceable("scipy.special.errstate asks for errors to be reported", "test the results instead")
 
     def _is_silent(self) -> bool:
-        """Whether work on plain numbers is to report nothing. A region's is done ahead, whichever path it takes."""
-        return self.name is None or self.trace.region is not None or self.trace.runner.backend.fastmath
+        return self.name is None or self.trace.runner.backend.fastmath
 
     def at_users_line(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """For arithmetic on NumPy's scalars, which a replay leaves to NumPy: it reports as it would from this line."""
-        site = None if self._is_silent() else self._site(None, self.own_modes())
-        if (function, site) not in self._placed:
-            modes = site.modes._asdict() if site and site.modes else {} if site else {"all": "ignore"}
-            called = np.errstate(**modes)(function) if modes else function
-            self._placed[function, site] = (lambda *args: site.place.call(called, args, {})) if site else called
-        return self._placed[function, site]
+        script, modes = self.trace.script, None if self._is_silent() else self.own_modes()
+        site = self._site(None, modes)
+        if self._is_silent() or (self.trace.region and self.trace.is_transformed):
+            heed: Callable[..., Any] = _in_silence
+        elif self.trace.region:
+            heed = _ahead_of_loop
+        elif script.is_committed or not script.is_replayable:
+            heed = _at_once
+        else:
+            self._hold()
+            heed = _held_back
+        key = function, heed, site if heed in (_at_once, _held_back) else modes
+        if key not in self._placed:
+            self._placed[key] = _heeding(function, partial(heed, site, self.held, function))
+        return self._placed[key]
 
     def on_constants(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Makes a pure call on constants, which no replay repeats. Each reports its conditions all the same."""
         result, met = settings.met_by(function, *args, **kwargs)
-        if not met or self._is_silent() or self._is_in_derivative():
+        if not met or self._is_silent() or self.trace.region or self._is_in_derivative():
             return result
         if self.trapped():
             self.trace.stop_replay(TRAPS, "test the results instead")
@@ -188,6 +240,19 @@ class Marker:
         site = self._site(name if self.name == OWN_NAMES else self.name, modes)
         trace.segment.add_mark(mark := Mark(formula, operands, results, mask, is_complex, kinds, site))
         return mark
+
+    def mark_statistic(self, text: str, has_enough: Node, results: Sequence[Node]) -> None:
+        """NumPy warns with this text unless each slice has enough values. Only a flag or a trap makes jitk look."""
+        trace, modes = self.trace, settings.STATISTICS_MODES
+        if not self.is_on or 0 in has_enough.shape or self._is_in_derivative() or (trace.tape and trace.region):
+            return
+        if not (trace.is_transformed or trace.region or trace.can_restart()):
+            self.trapped()
+            if settings.heeded(modes)[1]:
+                raise Untraceable(TRAPS, "test the results instead")
+        name = text if self.name == OWN_NAMES and not trace.region else None
+        site = self._site(name, modes)._replace(is_statistic=True)
+        trace.segment.add_mark(Mark("statistic", (has_enough,), (has_enough, *results), None, False, INVALID, site))
 
     def _site(self, name: str | None, modes: Modes | None) -> Site:
         trace = self.trace

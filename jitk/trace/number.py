@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from ..codegen.graph.sizes import Size, hint
 from ..replay.printer import ARITHMETIC, COMPARISONS
 from ..replay.records import Source
 from .arrays import NEEDS_VALUE
+from .marks import MetAheadOfLoop
 from .memory import is_supported
 from .unmodelled import stop_tracing
 
@@ -137,7 +139,7 @@ class Numbers:
 
     def derive(self, function: Callable[..., Any], *args: Any) -> Any:
         """The arguments are numbers, or tuples and lists of them."""
-        trace, script = self.tracer, self.tracer.script
+        trace = self.tracer
         given = [item for arg in args for item in (arg if type(arg) in (tuple, list) else [arg])]
         if trace.sizes.symbols and any(type(item) is Size for item in given):
             return self.derive(function, *_each(lambda x: trace.sizes.as_number(x) if type(x) is Size else x, args))
@@ -147,12 +149,25 @@ class Numbers:
         is_numpys = type(function) is np.ufunc or any(isinstance(plain(item), np.number) for item in given)
         may_warn = is_numpys and function not in _NEVER_WARN and trace.is_recording
         called = trace.runner.marker.at_users_line(function) if may_warn and numbers else function
+        try:
+            return self._derive(function, called, args, numbers)
+        except MetAheadOfLoop:  # the loop itself is to do this operation
+            return trace.call(function, tuple(_each(partial(self._in_graph, type(function) is np.ufunc), args)), {})
+
+    def _in_graph(self, is_for_ufunc: bool, value: Any) -> Any:
+        is_numpys = isinstance(plain(value), np.number) or (is_for_ufunc and type(value) is Number)
+        return self.tracer.call(np.array, (value,), {})[()] if is_numpys else value
+
+    def _derive(self, function: Any, called: Any, args: tuple[Any, ...], numbers: list[Number]) -> Any:
+        trace, script = self.tracer, self.tracer.script
         if not (numbers and trace.is_recording and script.is_replayable) or len(self._derived) > _MOST_DERIVED:
             return called(*pin_all(args))
         if function in _TESTS and all(type(x) is int or (type(x) is Number and x.is_a_size()) for x in args):
             return function(*map(as_size, args))
         try:
             value = called(*_each(plain, args))
+        except MetAheadOfLoop:
+            raise
         except Exception:
             pin_all(args)  # the function may catch it, and go another way
             raise
