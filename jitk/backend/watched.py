@@ -29,7 +29,7 @@ from ..conditions.diagnosis import (
     likeliest,
     reliable_flags,
 )
-from ..conditions.held import Held
+from ..conditions.held import Held, distinct
 from ..conditions.kinds import DIVIDE, DOUBT, FLAGGED, INVALID, OVERFLOW, Mark, each_kind
 from ..errors import Fault
 from ..runtime import internals
@@ -73,6 +73,14 @@ class Examiner:
         if program and not program.run(program.table, parameters, *inputs, *words):
             return made.read(words)
         return made.read(self._interpreted(made, parameters, inputs))
+
+    def one_word_program(self, kinds: int) -> Runnable | None:
+        """The compiled diagnosis, if there is one by now and all its findings fit in one word."""
+        program = self._programs.get(kinds := kinds & self.kinds)
+        return program if program and len(self._diagnoses[kinds].findings) == 1 else None
+
+    def findings_in(self, kinds: int, word: int) -> set[Finding]:
+        return self._diagnoses[kinds & self.kinds].read([word])
 
     def _compiled(self, backend: Backend, made: Diagnosis, parameters: bytes) -> Runnable | None:
         work = self._work
@@ -155,17 +163,28 @@ class Examined:
     def _reported(self, found: set[Finding], status: int) -> int:
         if found and _has_run(status):
             last = status - FIRST_CHECK if status else math.inf
-            ordered = sorted(found, key=lambda finding: (self._order.get(finding[0], 0), finding[1]))
-            self._turn.held.add(
-                (site, kind) for site, kind in ordered if kind & FLAGGED and site.name and site.checks_before <= last
-            )
+            self._turn.held.add((site, kind) for site, kind in self._in_order(found) if site.checks_before <= last)
             if self._turn.is_final:
                 self._turn.held.release()
         return status
 
+    def _in_order(self, found: set[Finding]) -> list[Finding]:
+        """Those that are to be reported."""
+        ordered = sorted(found, key=lambda finding: (self._order.get(finding[0], 0), finding[1]))
+        return [(site, kind) for site, kind in ordered if kind & FLAGGED and site.name]
+
     @cached_property
     def _order(self) -> dict[Any, int]:
         return {site: order for order, site in enumerate(dict.fromkeys(mark.site for mark in self._work.marks))}
+
+
+class _Routine(NamedTuple):
+    """What a call needs that raises the same flags as an earlier one, under the same settings."""
+
+    error_state: object
+    filters: object
+    program: Runnable
+    reports: dict[int, list[Callable[[], Any]]]  # for each word that the program has found
 
 
 class Watched(Examined):
@@ -174,6 +193,7 @@ class Watched(Examined):
     def __init__(self, program: Runnable, work: Work, backend: Backend, turn: Turn) -> None:
         super().__init__(program, work, backend, turn)
         self._is_first_run = True
+        self._routines: dict[int, _Routine] = {}  # by the flags
         self._hooks: list[Any] = [program.run, settings.HARMLESS, self._run_with_care, self._after_flags, True]
         self._executor = cast(Executor, executor())
 
@@ -219,13 +239,33 @@ class Watched(Examined):
         return kept
 
     def _after_flags(self, status: int, flags: int, given: tuple[Any, ...]) -> int:
+        if not status and (routine := self._routines.get(flags)) and self._follows(routine, flags, given):
+            return status
         _, parameters, *arrays = given
         if not (_has_run(status) and _behind(flags) & self._live.kinds & self._heeded()[0]):
             return status
         if not self._lost_slots:
-            return self._reported(self._live.findings(_behind(flags), parameters, arrays), status)
+            found = self._live.findings(_behind(flags), parameters, arrays)
+            if self._turn.is_final and (program := self._live.one_word_program(_behind(flags))):
+                self._routines[flags] = _Routine(settings.error_state(), settings.HARMLESS[-1], program, {})
+            return self._reported(found, status)
         self._hooks[_NEEDS_CARE] = True
         return self._reported(self._findings_after_loss(flags, parameters, arrays), status)
+
+    def _follows(self, routine: _Routine, flags: int, given: tuple[Any, ...]) -> bool:
+        """Gives the warnings in a few steps, for a small call that keeps meeting a condition. False if it cannot."""
+        state, filters, program, reports = routine
+        is_same = state is internals.ERROR_STATE.get() and filters is settings.HARMLESS[-1]
+        if not is_same or self._turn.held.by_thread:
+            return False
+        if program.run(program.table, *given[1 : 2 + len(self._work.inputs)], word := np.empty((), np.uint64)):
+            return False
+        if (found := word.item()) not in reports:
+            findings = distinct(self._in_order(self._live.findings_in(_behind(flags), found)))
+            reports[found] = [settings.reporter(*finding) for finding in findings.values()]
+        for report in reports[found]:
+            report()
+        return True
 
     def _findings_after_loss(self, flags: int, parameters: bytes, arrays: Sequence[Any]) -> set[Finding]:
         """This happens once, since later runs look first. What cannot be worked out again is told from the flags."""

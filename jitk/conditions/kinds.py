@@ -40,6 +40,7 @@ _OF_FLOATS = _table(
         "exp2 expm1 sinh cosh hypot ldexp rad2deg degrees": OVERFLOW | UNDERFLOW | DOUBT,
         "tanh arctan arcsinh": DOUBT,
         "arctan2 deg2rad radians logaddexp logaddexp2 nextafter spacing": UNDERFLOW | DOUBT,
+        "scatter": OVERFLOW | INVALID,
         "fold product": OVERFLOW | UNDERFLOW | INVALID | DOUBT,
     }
 )
@@ -53,7 +54,8 @@ _LOGARITHMS = ("log", "log2", "log10", "log1p", "arctanh")
 class Mark(NamedTuple):
     """One operation of the user's, as nodes. A complex value has two, one after the other."""
 
-    # A ufunc's name, "cast", "fold" for a sum or a running product, "product" of matrices, or "statistic".
+    # A ufunc's name, "cast", "fold" for a sum or a running product, "product" of matrices, "scatter" for
+    # `ufunc.at`, or "statistic". For the last two, the results after the first only say whether the mark is live.
     formula: str
     operands: tuple[Node, ...]
     results: tuple[Node, ...]
@@ -112,7 +114,7 @@ class Tests:
         operands = [node for node in mark.operands if node.dtype.kind == mark.operands[0].dtype.kind]
         self.operands, self.results = (
             [graph.cast(node, FLOAT32) if node.dtype == FLOAT16 else node for node in nodes]
-            for nodes in (operands, mark.results)
+            for nodes in (operands, mark.results[:1] if mark.formula == "scatter" else mark.results)
         )
 
     def of(self, kind: int) -> Node:
@@ -178,11 +180,13 @@ class Tests:
             found = [graph.cast(graph.scan(ops.MAXIMUM, graph.cast(found[0], FLOAT32), result.params[1]), BOOL)]
         elif self.mark.formula == "fold":
             found = [graph.reduce(ops.BITWISE_OR, found[0], result.params[1])]
+        elif self.mark.formula == "scatter":  # any value may go to any place
+            found = [graph.reduce(ops.BITWISE_OR, x, range(len(x.shape))) if x.shape else x for x in found]
         return self._any(*found)
 
     def _turns_infinite(self) -> Node:
         # A sum that overflows in both directions ends as NaN.
-        is_hit = self._is_special if self.mark.formula in ("fold", "product") else self._is_infinite
+        is_hit = self._is_special if self.mark.formula in ("fold", "product", "scatter") else self._is_infinite
         return self._all(self._any(*map(is_hit, self.results)), self._not(self._in_operands(self._is_special)))
 
     def _is_at_pole(self) -> Node:

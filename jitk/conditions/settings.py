@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import Context
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -151,13 +151,24 @@ def met_by(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[
     return result, [(name, kind) for text, _, name in lines for kind in _TEXTS if _TEXTS[kind] == text]
 
 
+def _message(site: Site, kind: int) -> str:
+    return f"{site.name}" if site.is_statistic else f"{_TEXTS[kind]} encountered in {site.name}"
+
+
+def reporter(site: Site, kind: int) -> Callable[[], Any]:
+    """`report`, made ready for many calls under the present error state."""
+    if (site.modes or current_modes()).of(kind) == "warn":
+        return partial(site.place.call, warnings.warn, (_message(site, kind), RuntimeWarning), {})
+    return partial(report, site, kind)
+
+
 def report(site: Site, kind: int) -> None:
     """Does what NumPy does after an operation has met the condition."""
-    mode, message = (site.modes or current_modes()).of(kind), f"{_TEXTS[kind]} encountered in {site.name}"
+    mode, message = (site.modes or current_modes()).of(kind), _message(site, kind)
     handler: Any = np.geterrcall() if mode in ("call", "log") else None
     call = site.place.call
     if mode == "warn":
-        call(warnings.warn, (site.name if site.is_statistic else message, RuntimeWarning), {})
+        call(warnings.warn, (message, RuntimeWarning), {})
     elif mode == "raise":
         raise FloatingPointError(message)
     elif mode == "call":

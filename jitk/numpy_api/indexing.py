@@ -15,7 +15,7 @@ from ..codegen.graph.strided import Strided
 from ..errors import Untraceable
 from ..trace.array import Array
 from ..trace.number import as_size, is_scalar, pinned, plain
-from ..trace.values import new_array, read, write
+from ..trace.values import new_array, parts, read, write
 from .checks import as_element, checked_indices, require_fit
 from .operands import (
     after_write,
@@ -174,12 +174,18 @@ def _small_entry(entry: Any) -> Any:
     return miniature(entry) if is_array(entry) else 0 if _is_position(entry) else entry and _ALL
 
 
-def _scatter(array: Array, key: _Key, source: Any, combine: Primitive | None = None) -> None:
+def _scatter(array: Array, key: _Key, source: Any, combine: Primitive | None = None, name: str = "") -> None:
+    """With a name, the conditions that combining meets are reported under it."""
     trace = writable(array).tracer
     layout, offsets = _locate(trace, array, key)
     source, offsets = isolate(array, fitted(trace, source, array, layout.shape), offsets)
     at: Any = value_of(trace, offsets, INT64, layout.shape)
-    write(array, value_of(trace, source, array.dtype, layout.shape), layout, at, combine)
+    value = value_of(trace, source, array.dtype, layout.shape)
+    before = parts(read(array, layout, at)) if name and layout.size else None
+    write(array, value, layout, at, combine)
+    if before:
+        after = *parts(read(array, layout, at)), trace.segment.contents(array.storage)
+        trace.runner.marker.mark(name, "scatter", (*before, *parts(value)), after)
     after_write(array)
 
 
@@ -243,12 +249,16 @@ def _at(ufunc: np.ufunc, trace: Trace, array: Any, index: Any, operand: Any) -> 
         )
     ufunc.resolve_dtypes((dtype, dtype, dtype))
     key = _parse(trace, array, index, is_read=False)
+    # Only NumPy's quickest loop gives the ufunc's name in its warnings.
+    name = ufunc.__name__ if array.ndim == 1 and source.ndim <= 1 and source.dtype == dtype else "at"
     if any(map(is_array, key.entries)) and not _lone_mask(array, key.entries):
         if dtype.kind in "fc":
             trace.runner.marker.require_no_trap()
-        _scatter(array, key, source, op)
+        is_marked = dtype.kind == "f" and ufunc in (np.add, np.subtract, np.multiply)
+        _scatter(array, key, source, op, name if is_marked and not (trace.region or trace.tape) else "")
     else:
-        array[index] = ufunc(array[index], source)
+        with trace.runner.marker.named("at" if array.ndim > 1 and dtype.kind == "f" else None):
+            array[index] = ufunc(array[index], source)
 
 
 @rule("take .take", is_rehearsed=True)

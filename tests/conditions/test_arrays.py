@@ -54,6 +54,16 @@ def catches(x, y):
         return -x
 
 
+def adds_at(x, y):
+    np.add.at(x, np.arange(2 * N) % N, np.tile(y, 2))
+
+
+def subtracts_at_in_rows(x, y):
+    table = np.stack([y, y], 1)
+    np.subtract.at(table, np.array([0, -1, -1]), y[-1])
+    return table
+
+
 # Each has the values of the last element of `y`, in turn.
 CASES = {
     "division": (lambda x, y: (x + 1) / y, [0, np.nan, 1e-310]),
@@ -82,6 +92,7 @@ CASES = {
             (sets_its_own_state, [0]),
             (decides_on_the_way, [0, 0]),
             (catches, [0]),
+            (subtracts_at_in_rows, [np.nan, np.inf]),
         ]
     },
 }
@@ -130,6 +141,21 @@ def test_a_trap_after_an_effect_keeps_the_order_of_events():
         given = [[filled(0), np.random.default_rng(0)] for _ in range(2)]
         assert_reports_agree(reported(setting, jitted, *given[0]), reported(setting, draws_and_divides, *given[1]))
         assert_same(*given)
+
+
+def test_a_scatter_in_place_warns_of_what_it_made_and_not_of_what_it_was_given():
+    jitted = jitk.jit(adds_at, strict=True)
+    for value in (HUGE, 1, np.inf, np.nan, HUGE):
+        assert bool(compare(jitted, "default", np.ones(N), filled(value)).warnings) == (value == HUGE)
+
+
+def test_repeated_calls_warn_of_what_each_one_meets():
+    jitted = jitk.jit(lambda x: np.sqrt(x + 2) + np.log(x), strict=True)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for value in (-1, -1, -1, -3, np.nan, -1):
+            jitted(filled(value))
+    assert [str(w.message).split()[-1] for w in caught] == ["log"] * 3 + ["sqrt", "log", "log"]
 
 
 def test_a_trap_goes_off_in_a_scatter():
