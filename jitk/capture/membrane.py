@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from ..codegen.graph.sizes import has_sizes
-from ..errors import Uncapturable
+from ..errors import Fault, Uncapturable
 from ..replay.records import Attribute, Computed, Source, Test, is_static
 from ..runtime import internals
 from ..runtime.cuda.arrays import describe
@@ -22,7 +22,7 @@ from ..trace import costs
 from ..trace.array import Array
 from ..trace.number import Number, is_named_nan, pin_all
 from ..trace.trace import Trace
-from ..trace.unmodelled import start_again
+from ..trace.unmodelled import start_again, stop_tracing
 from ..tracebacks import entries_of, relay
 from . import labelled
 from .bytecode import CodeFacts
@@ -46,6 +46,12 @@ _LONGEST_COPIED = 1024
 _DEEPEST_COPIED = 32
 # Code loads one of these when it is handling an event that the next call may not meet.
 _ACCIDENTS = (BaseException, KeyboardInterrupt, MemoryError, RecursionError, TimeoutError)
+
+
+def is_our_slip(error: Exception) -> bool:
+    """Says whether jitk's own code asked one of its own objects, other than a stand-in, for what that lacks."""
+    owner = getattr(error, "obj", None)
+    return type(owner) is owner.__class__ and type(owner).__module__.startswith("jitk.") and not callable(owner)
 
 
 class Membrane:
@@ -79,6 +85,8 @@ class Membrane:
         except (TypeError, AttributeError, ValueError) as error:
             last = entries_of(error)[-1]
             is_meant = type(last.tb_frame.f_globals) is Namespace and internals.is_at_raise_statement(last)
+            if is_our_slip(error):
+                trace.runner.warn_of(Fault(error))
             if not (is_meant or error is trace.raised or is_from_signal_handler(error)):
                 start_again(trace, "it raised an exception, perhaps because it met a stand-in", is_rare=True)
             raise
@@ -194,6 +202,9 @@ class Membrane:
             return value
         if kind is Buckets and trace.policy.is_dry:
             return trace.sizes.number_for(value, name)
+        if issubclass(kind, BaseException) and source:  # `raise` would take no stand-in
+            stop_tracing(trace, f"it uses a {kind.__name__} from outside")
+            return value
         trace.ledger.balance -= costs.TRACED_LOOKUP
         match by := By.IDENTITY if self._needs_no_proxy(value) else guarded_by(value):
             case By.TYPE:

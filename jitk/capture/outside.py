@@ -162,7 +162,9 @@ class Outside:
             value.args = tuple(function(list(value.args)))
         for name, item in attributes_of(value).items():
             try:
-                object.__setattr__(value, name, function(item))
+                # An exception's own fields may be read-only, and one that was never set reads as None.
+                if (new_item := function(item)) is not item:
+                    object.__setattr__(value, name, new_item)
             except Lost:
                 object.__delattr__(value, name)
 

@@ -12,7 +12,7 @@ from ..codegen.graph.dtypes import INT32, INT64, DType
 from ..codegen.graph.sizes import is_below
 from ..codegen.graph.strided import Shape
 from ..errors import Untraceable
-from ..trace.array import Array, method
+from ..trace.array import Array, is_memory_mapped, method
 from ..trace.memory import component
 from ..trace.number import as_size, is_scalar, is_stand_in, pin_all, plain
 from ..trace.values import Complex, new_array
@@ -165,11 +165,14 @@ def _array(
         if copy is False:
             raise ValueError("a copy is needed")
         array = copy_of(array, wanted, copy_order(array, order))
+    elif not subok and trace.depth == 1 and is_memory_mapped(array):
+        raise Untraceable("it makes a plain view of a memory map")  # jitk's views of one are all maps
     return array[(None,) * (ndmin - array.ndim)] if ndmin > array.ndim else array
 
 
-@rule("asarray asanyarray", makes_arrays=True)
+@rule("asarray asanyarray", makes_arrays=True, takes_function=True)
 def _asarray(
+    function: Any,
     trace: Trace,
     a: Any,
     dtype: Any = None,
@@ -179,7 +182,7 @@ def _asarray(
     copy: Any = None,
     like: None = None,
 ) -> Any:
-    return _array(trace, a, dtype, copy=copy, order=order)
+    return _array(trace, a, dtype, copy=copy, order=order, subok=function is np.asanyarray)
 
 
 @rule("ascontiguousarray asfortranarray", makes_arrays=True, takes_function=True)
@@ -207,7 +210,7 @@ def _astype(
         return a if not copy and a.dtype == dtype else elementwise(lambda values: values.astype(dtype), a)
     if a.is_scalar:
         return copy_of(a, checked_dtype(dtype), is_scalar=True)
-    return _array(trace, a, np.dtype(dtype), copy=copy or None, order=order)
+    return _array(trace, a, np.dtype(dtype), copy=copy or None, order=order, subok=subok)
 
 
 @family("scalar type")

@@ -182,11 +182,15 @@ class Runner:
 
     def report(self, fault: Fault) -> None:
         """NumPy is to do the work that jitk failed at, where it may."""
+        self.warn_of(fault)
+        self.trace.stop_replay(str(fault), fault.remedy)
+        self.trace.ledger.write_off()
+
+    def warn_of(self, fault: Fault) -> None:
+        """Tells the user of a fault, once; where NumPy may not step in, that is an error."""
         cause = self.trace.cause(str(fault), fault.remedy)
         if self.trace.policy.is_strict or not self.is_on_cpu:
             raise UnsupportedError(str(cause)) from fault.args[0]
-        self.trace.stop_replay(cause.reason, cause.remedy)
-        self.trace.ledger.write_off()
         if not self.backend.has_reported_fault:
             self.backend.has_reported_fault = True
             warnings.warn(f"NumPy runs {self.backend.name}. {cause}", RuntimeWarning, stacklevel=1)

@@ -305,3 +305,21 @@ def test_explain_prints_a_slice_whose_ends_come_from_an_array():
         return 2 * np.exp(x[ends[0] : ends[1]])
 
     assert "750 exp" in str(jitk.jit(window).explain(np.linspace(0, 1, 1500)))
+
+
+def test_a_plain_view_of_a_memory_map_is_no_map(tmp_path):
+    def views(x):
+        plain = np.asarray(x)
+        return plain, plain[1:], np.asanyarray(x), plain * 2
+
+    np.ones(50_000).tofile(path := tmp_path / "table")
+    jitted, table = jitk.jit(views, strict=True), np.memmap(path, float)
+    for _ in range(2):
+        assert list(map(type, jitted(table))) == list(map(type, views(table)))
+    assert jitted.stats.traces == 1
+
+
+def test_a_slip_of_jitks_own_is_reported_and_not_taken_for_the_functions(monkeypatch):
+    monkeypatch.setattr("jitk.trace.splitter.Splitter.cut_here", lambda self, *_: self.missing)
+    with pytest.warns(RuntimeWarning, match="jitk has a fault"):
+        assert jitk.jit(lambda x: str(x * 2))(np.ones(2)) == "[2. 2.]"
