@@ -4,8 +4,8 @@ import dis
 import itertools
 import re
 from functools import lru_cache
-from types import CodeType
-from typing import NamedTuple
+from types import CodeType, FunctionType, GeneratorType
+from typing import Any, NamedTuple
 
 from ..runtime import internals
 
@@ -73,8 +73,18 @@ def _takes_from(code: CodeType) -> frozenset[str]:
     return frozenset(owner for owner, method in pairs if method in _TAKING_METHODS)
 
 
+def lets_errors_pass(manager: Any) -> bool:
+    """Says whether a context manager is sure to swallow no error."""
+    if isinstance(generator := getattr(manager, "gen", None), GeneratorType):  # from `contextmanager`
+        return type(manager).__module__ == "contextlib" and not _may_swallow(generator.gi_code)
+    leave = type(manager).__exit__
+    if type(leave) is FunctionType:
+        return _returns_only_falsehood(leave.__code__)
+    return type(manager).__module__ in ("_thread", "_io")
+
+
 @lru_cache(maxsize=256)
-def returns_only_falsehood(code: CodeType) -> bool:
+def _returns_only_falsehood(code: CodeType) -> bool:
     steps = list(dis.get_instructions(code))
     return all(
         (step.opname == "RETURN_CONST" and not step.argval)
@@ -90,7 +100,7 @@ def returns_only_falsehood(code: CodeType) -> bool:
 
 
 @lru_cache(maxsize=256)
-def may_swallow(code: CodeType) -> bool:
+def _may_swallow(code: CodeType) -> bool:
     """Whether it can go on after an error. A `finally` raises it again straight after it has let go of it."""
     operations = internals.operations(code)
     return any(first == "POP_EXCEPT" and second != "RERAISE" for first, second in itertools.pairwise(operations))

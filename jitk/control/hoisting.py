@@ -118,7 +118,7 @@ class Hoisted:
         else:
             self._mark_cut(cut, nodes)
         self._mark_what_pieces_cannot_hold(nodes, cut.grown)
-        self._live_after = Liveness(self.tree.body, ()).after
+        self._after_error = Liveness(self.tree.body, ()).after_error
         self.tree.body = self._flattened(self.tree.body, frozenset(self._captured), False)
 
     def new_name(self) -> str:
@@ -233,12 +233,7 @@ class Hoisted:
 
     def _take_apart(self, statement: Any, exposed: Names, is_repeated: bool) -> None:
         if isinstance(statement, ast.Try | ast.TryStar):
-            exposed |= read_in([*statement.handlers, *statement.finalbody])
-            exposed |= (
-                self._live_after[statement]
-                if statement.handlers or any(map(jumps_out, statement.finalbody))
-                else frozenset()
-            )
+            exposed |= self._after_error[statement]
         if isinstance(statement, ast.With):
             self._watch_managers(statement)
         if isinstance(statement, ast.While) and not statement.orelse and not _is_path(statement.test):

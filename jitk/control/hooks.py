@@ -27,6 +27,11 @@ def first_iterable(statement: ast.stmt) -> ast.expr | None:
     return statement.iter if isinstance(statement, ast.For) else next((clause.iter for clause in clauses), None)
 
 
+def manager_name(item: ast.withitem) -> str:
+    """Gives the hidden variable in which hooked code keeps a context manager."""
+    return f"<jitk manager {item.context_expr.lineno}:{item.context_expr.col_offset}>"
+
+
 @lru_cache(maxsize=1024)
 def _hooked(code: CodeType, file: str, branching: Branching) -> CodeType:
     is_comprehension = code.co_name.startswith("<") and code.co_name != "<lambda>"
@@ -55,6 +60,10 @@ def _with_own_hooks(syntax: Syntax, branching: Branching) -> CodeType:
     tree = copy.deepcopy(syntax.tree)
     statements = statements_in(tree.body)
     tests = {statements[number]: _test(number, statements[number], syntax.variables) for number in wanted}
+    for outer in statements:
+        for item in outer.items if isinstance(outer, ast.With) and tests.keys() & statements_in([outer]) else ():
+            holder = ast.copy_location(ast.Name(manager_name(item), ast.Store()), item.context_expr)
+            item.context_expr = ast.copy_location(ast.NamedExpr(holder, item.context_expr), item.context_expr)
     return compiled_like(_Hooker(tests).visit(tree), syntax.imports, syntax.code)
 
 

@@ -48,6 +48,7 @@ class Liveness:
         self.after: dict[ast.AST, Names] = {}
         self.before: dict[ast.AST, Names] = {}
         self.at_head: dict[ast.AST, Names] = {}  # of a loop
+        self.after_error: dict[ast.Try | ast.TryStar | ast.With, Names] = {}  # that is raised within one of these
         self.captured = self._always = frozenset(captured)
         self._block(body, frozenset(), frozenset(), frozenset())
 
@@ -69,6 +70,13 @@ class Liveness:
                 return read_in([test]).union(*(self._block(arm, live, at_break, at_continue) for arm in (body, orelse)))
             case ast.For() | ast.While():
                 return self._before_loop(statement, live, self._block(statement.orelse, live, at_break, at_continue))
+            case ast.Try() | ast.TryStar():
+                final = self._block(statement.finalbody, frozenset(), at_break, at_continue)
+                handled = (self._block(handler.body, live, at_break, at_continue) for handler in statement.handlers)
+                kinds = read_in(handler.type for handler in statement.handlers if handler.type)
+                self.after_error[statement] = final.union(kinds, *handled)
+            case ast.With():
+                self.after_error[statement] = live
         # A `try` or a `with` may go from anywhere in it to anywhere else.
         outer, self._always = self._always, self._always | live | at_break | at_continue | read_in([statement])
         for part in [statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]:

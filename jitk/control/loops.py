@@ -28,6 +28,7 @@ from ..trace.region_runs import Supervision, expressed, run_region
 from ..trace.splitter import KEPT_IN_STEP
 from ..trace.stages import Escaped, Finished, Found
 from ..trace.trace import origin_of
+from .catching import refuse_exposed
 from .exits import MustSettle
 from .forms import is_visible
 from .hooks import RETURNED, first_iterable
@@ -133,6 +134,8 @@ class Loops:
         placing = Placing(self.trace, site, is_outermost)
         try:
             capture = self._captured(placing, frame, variables)
+            is_repeatable = not (capture.has_exits or capture.region.has_effects)
+            refuse_exposed(site, is_repeatable, lambda name: self.trace.capture.target_of(variables[name])[0])
             placing.split_around(capture.region, capture.has_exits, goes_on=capture.results[0] is not None)
             return self._run(site, capture, is_outermost)
         except Repeat as raised:
@@ -403,7 +406,7 @@ class Loops:
             raise Escaped
         with_tail = goes_on is None and site.tail is not None
         finish = partial(supervision.supervisor.finish, finished.left, with_tail=with_tail)
-        if trace.script.is_replayable and with_tail and not capture.stored[1]:
+        if trace.script.is_replayable and with_tail and not (capture.stored[1] or trace.script.makes_functions):
             # The replay stays, for the calls that get to the region's end.
             unread = finished._replace(record=None)
             usual = _after((returns or {}).get(RETURNED), lambda value: unread.read(value.reader))

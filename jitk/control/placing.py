@@ -18,6 +18,7 @@ from ..trace.stages import writes_outside
 from ..trace.supervisor import Supervisor
 from .hoisting import jumps_out
 from .interpreter import Interpreter
+from .liveness import assigned_in, read_later
 from .outputs import Outputs
 from .source import Site, span_of
 
@@ -54,6 +55,8 @@ class Placing:
             trace.is_transformed or region.has_effects or self.follows_writes
         )
         kept = [] if can_begin_again and not (self.is_final or exits.is_bound_to_watch) else exits.kept
+        if kept and self.is_final and self._rebinds_shared_variables():
+            trace.stop_replay("it assigns to a variable of an inner function, after a loop that may leave to Python")
         live = [x for x in published if x.is_live and not trace.policy.is_dry]
         late = [x for x in published if not x.is_live]
         supervisor = Supervisor(
@@ -66,6 +69,14 @@ class Placing:
         owners, first_values = tuple(x.owner for x in live), tuple(x.first_value for x in live)
         return Supervision(supervisor, owners, first_values, at_exits, exits.has_watched)
 
+    def _rebinds_shared_variables(self) -> bool:
+        """After a replay's side exit, an inner function that was made before has copies of the variables it shares."""
+        body = self.site.function.body
+        before = body[: body.index(self.site.statement)]
+        has_nonlocal = any(isinstance(node, ast.Nonlocal) for x in before for node in ast.walk(x) if node is not x)
+        shared = read_later(before) & self.site.function.captured
+        return bool(shared) and (has_nonlocal or not shared.isdisjoint(assigned_in(self.site.tail or ())))
+
     def split_around_steps(self, region: Region, goes_on: bool) -> None:
         """Does for a loop that runs in batches what `split_around` does for one that runs as a region."""
         region.cut = cut = self._cut()
@@ -75,6 +86,8 @@ class Placing:
     def split_around(self, region: Region, has_exits: bool, goes_on: bool) -> None:
         """Starts the call again in a skeleton, if the statement does not stand where it must and can be put there."""
         trace, cut = self.trace, self._cut()
+        if trace.segment.may_raise() and trace.capture.stores.has_changes():  # which a replay could not keep in order
+            self._split(Cut(cut.code, cut.span, starts_piece=True))
         if not (has_exits or region.has_effects):
             return
         region.cut = cut if cut.is_in_helper else None

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
-from types import CellType, CodeType, FunctionType, GeneratorType, MethodType
+from types import CellType, CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
-from ..capture.bytecode import may_swallow, returns_only_falsehood
+from ..capture.bytecode import lets_errors_pass
 from ..capture.provenance import Users
 from ..capture.quicker import quicker_method
 from ..codegen.graph.nodes import Origin
@@ -126,15 +126,7 @@ class Skeleton:
         if are_all_off and not self._is_needed:
             self._idle(until=math.inf)
 
-    @staticmethod
-    def lets_errors_pass(manager: Any) -> bool:
-        """Whether a context manager is sure to swallow no error."""
-        if isinstance(generator := getattr(manager, "gen", None), GeneratorType):  # from `contextmanager`
-            return type(manager).__module__ == "contextlib" and not may_swallow(generator.gi_code)
-        leave = type(manager).__exit__
-        if type(leave) is FunctionType:
-            return returns_only_falsehood(leave.__code__)
-        return type(manager).__module__ in ("_thread", "_io")
+    lets_errors_pass = staticmethod(lets_errors_pass)
 
     def dispatcher_of(self, callee: Any) -> Any:
         """What the skeleton calls in place of a helper that has a callback of its own."""

@@ -11,9 +11,11 @@ from ..capture.counters import summed_anew
 from ..capture.guardable import is_constant
 from ..capture.labelled import Labelled, expressed
 from ..capture.membrane import Membrane
+from ..capture.namespace import Namespace
 from ..capture.outside import attributes_of
 from ..capture.proxy import Proxy, is_proxy, state_of, unproxied
 from ..capture.shadows import items_of
+from ..control import unhooked
 from ..replay.records import (
     Attribute,
     Bind,
@@ -45,8 +47,9 @@ class Unrepeatable(Exception):
 
 
 class ReplayWriter:
-    def __init__(self, membrane: Membrane, result: Any) -> None:
-        self.membrane = membrane
+    def __init__(self, membrane: Membrane, result: Any, makes_functions: bool = False) -> None:
+        """The functions that it makes are fit to be called, and for nothing else."""
+        self.membrane, self._makes_functions = membrane, makes_functions
         self.trace = membrane.trace
         self.storages: dict[Storage, Source] = {}  # new ones that the result or a store refers to
         self._steps: list[Step] = []
@@ -111,6 +114,10 @@ class ReplayWriter:
             source, can_make = shadow.source, False
         elif original := self.membrane.identity.original_of(value):
             source, can_make = original.source, True
+        elif type(value) is types.FunctionType and type(value.__globals__) is Namespace:
+            source, can_make = None, self._makes_functions and not (value.__dict__ or value.__kwdefaults__)
+        elif type(value) is types.CellType:
+            source, can_make = None, self._makes_functions
         else:
             source, can_make = None, type(value) in (tuple, list, dict, OrderedDict, slice, types.SimpleNamespace)
         if not source and not can_make:
@@ -121,6 +128,12 @@ class ReplayWriter:
         kind = type(value)
         if kind is slice:
             return Computed(slice, *map(self._express, (value.start, value.stop, value.step)))
+        if kind is types.CellType:
+            return Computed(kind, *(self._express(item) for _, item in items_of(value)))
+        if kind is types.FunctionType:
+            self.trace.script.makes_functions = True
+            fixed = map(Constant, (unhooked(value.__code__), value.__globals__.real, None))
+            return Computed(kind, *fixed, self._express(value.__defaults__), self._express(value.__closure__))
         if isinstance(value, tuple | list):
             items = Display(list if kind is list else tuple, *map(self._express, value))
             return items if kind in (list, tuple) else Computed(tuple.__new__, Constant(kind), items)
@@ -158,7 +171,7 @@ def expressed_midway(trace: Trace, value: Any) -> tuple[list[Bind], Source] | No
     """Gives what a replay binds to get the real value, and its source; None if it cannot make that value."""
     assert isinstance(trace.capture, Membrane)
     try:
-        return ReplayWriter(trace.capture, value).as_value()
+        return ReplayWriter(trace.capture, value, makes_functions=True).as_value()
     except Unrepeatable:
         return None
 

@@ -26,6 +26,7 @@ class Script:
         self.private: set[Source] = set()  # objects that each replay makes for itself
         self.is_trusting = False
         self.may_miss_late = False  # a run after the first effect has a check that can only miss
+        self.makes_functions = False  # for a side exit, as the call made them before its loop
         self.is_committed = False  # a stage has had an effect that others can see
         self._late: dict[Source, bool] = {}  # whether each waits for a stage
         self._constants: dict[Any, Constant] = {}

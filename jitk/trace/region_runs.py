@@ -74,7 +74,8 @@ class _Stop:
     def __call__(self, status: int | Left, record: Real, at_exits: Any, *symbols: Any) -> Any:
         if isinstance(status, Left):
             assert self.supervisor
-            return self.supervisor.finish(status, *at_exits, with_tail=True)[1]
+            outer, owners = at_exits
+            return self.supervisor.finish(status, outer, owners, with_tail=True)[1]
         if status >= FIRST_CHECK and record[STATUS_WORD] >= _FIRST_ERROR:
             failure = self.failures[record[STATUS_WORD] - _FIRST_ERROR]
             raise failure(int(record[WITNESS_WORD]), Binding(symbols.__getitem__))

@@ -143,6 +143,19 @@ def in_a_closure(out, at):
     return inner() - inner()
 
 
+def with_an_inner_function(out, at):
+    offset = len(at)
+
+    def squared(i, scale=3):
+        return scale * int(at[i]) * int(at[i]) + offset
+
+    total = 0
+    for i in range(len(at)):
+        out[i] += 1
+        total += squared(i)
+    return total
+
+
 def drawn(out, at, rng):
     total = 0
     for i in range(len(at)):
@@ -190,7 +203,7 @@ def agrees(jitted, make):
 
 
 REPLAYED = [squares, nested, with_while, through_a_helper, own_arrays, swapped, over_objects, growing, in_a_block]
-REPLAYED += [in_a_helper, in_a_closure, drawn, counted]
+REPLAYED += [in_a_helper, in_a_closure, with_an_inner_function, drawn, counted]
 
 
 @pytest.mark.parametrize("function", REPLAYED)
