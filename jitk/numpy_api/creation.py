@@ -286,7 +286,7 @@ def _linspace(
     count, ends = as_extent(num), [x if is_scalar(x) else as_array(trace, x) for x in (start, stop)]
     kind, intervals = result_type(*ends, 0.0), count - bool(endpoint)
     first, last = (as_array(trace, end, kind).astype(kind) for end in ends)
-    delta = last - first
+    delta = np.subtract(last, first)
     position = iota(trace, position_in(count + 1, -1)).reshape(-1, *[1] * delta.ndim)
     steps, step = position.astype(kind), delta / intervals if intervals > 0 else np.nan
     # A step that underflows to zero is applied in two parts.

@@ -18,6 +18,7 @@ from .order import kept_order
 from .reductions import over_selection, shaped
 from .registry import left_to_numpy, rule
 from .rehearsal import rehearse
+from .releases import is_at_least
 from .selection import is_selection
 from .smooth import as_length
 from .warning_names import name_of_squaring
@@ -153,8 +154,9 @@ def _mean_rule(
     dtype = _summed_in(a, dtype, out)
 
     def compute(array: Any, axes: tuple[int, ...], mask: Any) -> Any:
-        mean, count = _mean(array, axes, mask, dtype, _skips_nan(function, array))
-        return _warning_unless(_is_positive(count, array), "Mean of empty slice", mean)
+        mean, count = _mean(array, axes, mask, dtype, skips_nan := _skips_nan(function, array))
+        text = "Mean of empty slice" if skips_nan or is_at_least("2.4.0") else "Mean of empty slice."
+        return _warning_unless(_is_positive(count, array), text, mean)
 
     return _statistic(compute, function, trace, a, axis, out, keepdims, where)
 

@@ -15,7 +15,7 @@ _SAME_STEPS = """__call__ outer add sub mul truediv floordiv mod pow neg abs div
     asarray asanyarray ascontiguousarray asfortranarray setitem copyto diff gradient trapezoid cumulative_sum
     cumulative_prod ptp kron cross tensordot polyval vander isclose sinc norm vector_norm matrix_norm matrix_power
     multi_dot cov corrcoef full full_like concatenate stack log_softmax nanmean nanvar nanstd nanmax nanmin
-    pad at"""
+    pad at linspace"""
 _NAMES = {
     **dict.fromkeys([*_SAME_STEPS.split(), "scalar type"], OWN_NAMES),
     **dict.fromkeys(["reduce", "sum", "prod"], "reduce"),
