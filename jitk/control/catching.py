@@ -9,10 +9,10 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
-from ..capture.bytecode import lets_errors_pass
 from ..errors import Uncapturable
 from .hooks import manager_name
 from .liveness import Names, assigned_in, read_in
+from .managers import lets_errors_pass
 from .source import Site, statements_in
 
 

@@ -8,11 +8,11 @@ from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
-from ..capture.bytecode import lets_errors_pass
 from ..capture.provenance import Users
 from ..capture.quicker import quicker_method
 from ..codegen.graph.nodes import Origin
 from ..control import unhooked
+from ..control.managers import lets_errors_pass
 from ..replay.records import Attribute, Constant, Guard, Test
 from ..trace import costs
 from ..trace.splitter import Cut
