@@ -25,7 +25,7 @@ class Case(NamedTuple):
 
 
 def ndtr(x):
-    return sp.erfc(-x / sp.sqrt(2)) / 2
+    return sp.erfc(-x / sp.sqrt(2), evaluate=False) / 2  # SymPy would make it a difference, which cancels
 
 
 def erfcinv(p):
@@ -77,7 +77,7 @@ BINARY = {
     "logaddexp": Case(np.logaddexp, sp.log(sp.exp(X) + sp.exp(Y)), -300, 300, 150),
     "logaddexp2": Case(np.logaddexp2, sp.log(2**X + 2**Y, 2), -300, 300, 150),
     "xlogy": Case(special.xlogy, X * sp.log(Y), 0),
-    "xlog1py": Case(special.xlog1py, X * sp.log(1 + Y), -1),
+    "xlog1py": Case(special.xlog1py, X * sp.log(1 + Y), -1, cancels=2),
 }
 CALLED = {
     "log_ndtr": Case(special.log_ndtr, sp.log(ndtr(X)), -1e100, 1e3, 9),

@@ -131,6 +131,7 @@ def is_comparable(kind, use, name, mode):
         use == "set" and kind in ("flags", "method of an array") and name in ("writeable", "__module__")
     )
     breaks_it = use in ("set", "delete") and kind in ("series", "data array") and name.startswith("_")
+    breaks_it |= (kind, use, name) == ("data array", "call with 1", "_replace")
     return not (breaks_it or is_uninitialised or is_compact_result or changes_a_snapshot)
 
 

@@ -147,7 +147,8 @@ def test_attention_stores_no_scores(shape):
 
 @pytest.mark.parametrize("activation", [None, "relu", "gelu"])
 @pytest.mark.parametrize("bias_shape", [(), (30,), (20, 1), (20, 30)], ids=str)
-def test_gemm(activation, bias_shape):
+def test_gemm(activation, bias_shape, monkeypatch):
+    monkeypatch.setattr(jitk, "gemm", jitk.jit(jitk.gemm.__wrapped__))  # whose budget no other test has spent
     a, b, bias = noise(20, 40), noise(40, 30, seed=1), noise(*bias_shape, seed=2)
     y = 0.5 * a @ b - 2 * bias
     want = {
@@ -161,7 +162,8 @@ def test_gemm(activation, bias_shape):
 
     for function in (call, jitk.jit(call, strict=True)):
         assert_same(function(a, b, bias), want, ulp=64, scale=1)
-    assert len(kernels(call, a, b, bias).kernels) == 1 and not jitk.gemm.stats.numpy_calls
+    assert len(kernels(call, a, b, bias).kernels) == 1
+    assert not jitk.gemm.stats.numpy_calls
 
 
 @pytest.mark.parametrize("size", [3, 200])

@@ -78,7 +78,8 @@ def test_unsorted_results_keep_their_order_in_the_row():
     assert_same((values, indices), (np.take_along_axis(a, indices, 1), np.sort(top_k(a, 40)[1])))
 
 
-def test_outside_a_jitted_function_and_in_plain_numpy():
+def test_outside_a_jitted_function_and_in_plain_numpy(monkeypatch):
+    monkeypatch.setattr(jitk, "top_k", jitk.jit(jitk.top_k.__wrapped__))  # whose budget no other test has spent
     a = with_ties("f4", 5, 40)
     for options in [{}, {"axis": 0, "mode": "smallest"}, {"sorted": False}]:
         for k in (0, 1, 4):

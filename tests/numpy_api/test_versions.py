@@ -71,6 +71,8 @@ KINDS = [int, float, bool, np.int64, np.uint8, np.float32, np.float64, np.array]
 def test_the_power_operator_takes_this_numpys_shortcuts(function, kind, dtype, is_thorough):
     x = abs(noise(9, dtype=dtype)).astype(dtype)
     for value in (2, 0.5, 1, 0, 3, -1)[: None if is_thorough else 2]:
+        if (function, dtype, value) == (operator.ipow, "i4", -1):
+            continue  # NumPy raises, and may leave the contents of an uninitialised buffer in the array
         check(lambda x, e: function(x, e), x, kind(abs(value) if kind is np.uint8 else value), ulp=4, direct=True)
 
 

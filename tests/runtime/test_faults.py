@@ -92,7 +92,7 @@ Segment.run, call = run_with_alarm, lambda: f(*args)
 ENDLESS_LOOPS = {
     "serial": "while x[0] > 0:\n        x[1] += n",
     "parallel": "for i in range(len(x)):\n        while x[i] < n:\n            x[i] += 1",
-    "time steps": "for _ in range(n):\n        x[1:] += 0.1 * x[:-1]",
+    "time steps": "for _ in range(n):\n        x[1:] += 0.1 * (x[:-1] - x[1:])",
 }
 
 
