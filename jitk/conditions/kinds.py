@@ -45,6 +45,7 @@ _OF_FLOATS = _table(
     }
 )
 _OF_INTEGERS = _table({"floor_divide divmod": DIVIDE | OVERFLOW, "remainder fmod": DIVIDE, "reciprocal": DOUBT})
+_ORDERINGS = ("less", "less_equal", "greater", "greater_equal")  # invalid on a complex NaN, and quiet on a real one
 WRAPPING = ("add", "subtract", "multiply", "negative", "absolute")  # these overflow on integer scalars, not on arrays
 # An infinite result is a division by zero where this operand is zero. Logarithms have no other infinite results.
 _POLES = {"divide": 1, "floor_divide": 1, "divmod": 1, "reciprocal": 0, "power": 0, "float_power": 0}
@@ -73,6 +74,8 @@ class Mark(NamedTuple):
 
 
 def can_meet_conditions(formula: str, dtype: DType) -> bool:
+    if formula in _ORDERINGS:
+        return dtype.kind == "c"
     return formula in (_OF_FLOATS if dtype.kind in "fc" else _OF_INTEGERS)
 
 
@@ -83,6 +86,8 @@ def possible_kinds(formula: str, operands: tuple[Node, ...], results: tuple[Node
     kinds = _OF_FLOATS.get(formula, 0)
     if formula == "cast":
         return INVALID | DOUBT if results[0].dtype.kind != "f" else OVERFLOW | UNDERFLOW
+    if is_complex and formula in _ORDERINGS:
+        return DOUBT
     if is_complex:
         return kinds and kinds | DOUBT
     if formula == "multiply" and operands[0] is operands[1]:
@@ -121,6 +126,8 @@ class Tests:
         mark = self.mark
         if mark.operands[0].dtype.kind != "f":
             test = self._on_integers(kind)
+        elif mark.formula in _ORDERINGS:
+            test = self._in_operands(self._is_special)
         elif mark.results[0].dtype.kind != "f":
             test = self._out_of_range(kind)
         else:

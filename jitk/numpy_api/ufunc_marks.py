@@ -36,7 +36,7 @@ def marked(
         marker.require_silent_scipy()
         return values
     is_numpys = [not isinstance(promotion_key(operand), type) for operand in operands]
-    if dtypes[-1] == BOOL or not marker.is_on or (is_operator and not any(is_numpys)):
+    if not marker.is_on or (is_operator and not any(is_numpys)):
         return values
     is_on_scalars = is_operator and _is_scalar_arithmetic(operands)
     wraps = is_on_scalars and dtypes[0].kind in "iu" and name in WRAPPING

@@ -158,6 +158,13 @@ def test_repeated_calls_warn_of_what_each_one_meets():
     assert [str(w.message).split()[-1] for w in caught] == ["log"] * 3 + ["sqrt", "log", "log"]
 
 
+@pytest.mark.parametrize("ordering", [np.less, np.greater_equal])
+def test_a_trap_goes_off_when_a_complex_nan_is_ordered(ordering):
+    jitted = jitk.jit(lambda z: ordering(z, 3), strict=True)
+    for last in (2, np.nan, 2):
+        assert bool(compare(jitted, "call", filled(last, dtype=complex)).handled) == np.isnan(last)
+
+
 def test_a_trap_goes_off_in_a_scatter():
     jitted = jitk.jit(lambda x, places: np.add.at(x, places, HUGE), strict=True)
     jitted(np.ones(N), np.arange(N))
