@@ -137,7 +137,7 @@ class Loops:
             is_repeatable = not (capture.has_exits or capture.region.has_effects)
             refuse_exposed(site, is_repeatable, lambda name: self.trace.capture.target_of(variables[name])[0])
             placing.split_around(capture.region, capture.has_exits, goes_on=capture.results[0] is not None)
-            return self._run(site, capture, is_outermost)
+            return self._run(placing, capture)
         except Repeat as raised:
             repeat = raised.with_traceback(None)  # which would lead back to this frame
         repeat.region.note_written(written_in(repeat.region.body))
@@ -364,13 +364,13 @@ class Loops:
             return value
         return _Read(outputs.reader(value), value)
 
-    def _run(self, site: Site, capture: _Capture, is_outermost: bool) -> dict[str, Any]:
+    def _run(self, placing: Placing, capture: _Capture) -> dict[str, Any]:
+        site, is_outermost, is_final = placing.site, placing.is_outermost, placing.is_final
         trace = self.trace
         if not isinstance(capture.outputs, Outputs):
             return self._run_taped(capture, capture.outputs.run())
         is_outermost &= trace.runner.is_on_cpu
         endings, is_last = [own is not None for own in capture.results], is_outermost and not any(capture.stored)
-        is_final = is_outermost and site.tail is not None
         finished = run_region(trace, capture.region, capture.outputs.words, endings, is_last, capture.supervision)
         if capture.has_exits and not is_final:
             trace.stop_replay(_MISPLACED, "move the loop into the jitted function's own block")
