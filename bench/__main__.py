@@ -1,14 +1,27 @@
 import argparse
 import sys
 
-from . import accuracy, gpu, limits, loops, mixed, new_data, overheads, ragged, scaling, sizes, speed, symbolic
-from .algorithms import ALGORITHMS
-from .everyday import EVERYDAY
-from .programs import GROUPS, PROGRAMS
+from .measurements import (
+    accuracy,
+    gpu,
+    limits,
+    loops,
+    mixed,
+    new_data,
+    overheads,
+    ragged,
+    scaling,
+    sizes,
+    speed,
+    symbolic,
+)
+from .programs.algorithms import ALGORITHMS
+from .programs.catalogue import GROUPS, PROGRAMS
+from .programs.everyday import EVERYDAY
 
 
 def _research() -> None:
-    from .research import RESEARCH  # no other section needs pandas and xarray
+    from .programs.research import RESEARCH  # no other section needs pandas and xarray
 
     new_data.report(RESEARCH)
 
@@ -16,6 +29,8 @@ def _research() -> None:
 SECTIONS = {
     "loops": loops.report,
     "loops-start-up": loops.first_calls,
+    "serial": loops.serial,
+    "spellings": loops.spellings,
     "time-steps": loops.time_steps,
     "mixed": mixed.report,
     "mixed-start-up": mixed.first_calls,

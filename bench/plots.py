@@ -8,10 +8,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from . import loops
-from .limits import Distance
-from .overheads import StartUp
-from .speed import Row, ratios
+from .measurements import loops
+from .measurements.limits import Distance
+from .measurements.overheads import StartUp
+from .measurements.speed import Row, ratios
 
 OURS, THEIRS = "#0b62a4", "#a9b1b8"
 _MARKS = {"numpy": "o", "jax": "s", "torch": "^", "torch.compile": "v", "numba": "D"}

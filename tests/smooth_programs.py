@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 import jitk
-from bench import workloads
+from bench.programs import workloads
 
 INDICES = np.array([2, 0, 2, 3])
 

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .. import derivatives
-from ..training import LEARNING_RATE, STEPS
+from ..programs import derivatives
+from ..programs.training import LEARNING_RATE, STEPS
 
 jax.config.update("jax_enable_x64", True)
 

@@ -1,4 +1,4 @@
-"""The loop workloads under `njit`, helpers too, with Numba's defaults: it checks neither bounds nor overflow."""
+"""Programs of loops under `njit`, helpers too, with Numba's defaults: it checks neither bounds nor overflow."""
 
 import inspect
 from collections.abc import Callable
@@ -6,8 +6,6 @@ from functools import partial
 from typing import Any
 
 import numba
-
-from .. import loop_workloads
 
 # Where `prange` is legal: the head of the loop, and what takes its place.
 _PARALLEL = {
@@ -21,9 +19,9 @@ _PARALLEL = {
 }
 
 
-def prepare(name: str, args: tuple[Any, ...], is_parallel: bool) -> Callable[[], Any]:
-    source, scope = inspect.getsource(getattr(loop_workloads, name)), vars(loop_workloads) | {"prange": numba.prange}
-    for helper in ("_escape", "_tridiagonal", "_pendulum"):
-        scope[helper] = numba.njit(scope[helper])
+def prepare(function: Callable[..., Any], args: tuple[Any, ...], is_parallel: bool) -> Callable[[], Any]:
+    name, source = function.__name__, inspect.getsource(function)
+    helpers = {key: numba.njit(value) for key, value in function.__globals__.items() if inspect.isfunction(value)}
+    scope = function.__globals__ | helpers | {"prange": numba.prange}
     exec(source.replace(*_PARALLEL[name]) if is_parallel else source, scope)
     return partial(numba.njit(parallel=is_parallel)(scope[name]), *args)

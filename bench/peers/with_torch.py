@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from .. import awkward, workloads
-from ..training import LEARNING_RATE, STEPS
+from ..programs import awkward, workloads
+from ..programs.training import LEARNING_RATE, STEPS
 
 
 def black_scholes(spot: Any, strike: Any, years: Any, rate: float, vol: float) -> Any:

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from oracle import assert_same, check, noise, special_values
 
 import jitk
-from bench import workloads
+from bench.programs import workloads
 from jitk.codegen.graph import ops
 from jitk.codegen.graph.interpret import interpret
 

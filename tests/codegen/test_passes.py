@@ -7,8 +7,8 @@ import pytest
 from oracle import assert_same, check, noise, special_values
 
 import jitk
-from bench import workloads
-from bench.unfriendly import long_chain
+from bench.programs import workloads
+from bench.programs.unfriendly import long_chain
 from jitk.codegen.graph import ops
 from jitk.codegen.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 from jitk.codegen.graph.interpret import interpret

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from oracle import check, noise, special_values
 
-from bench import awkward, workloads
+from bench.programs import awkward, workloads
 
 
 def padded_stencil(mode):

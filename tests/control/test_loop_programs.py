@@ -4,7 +4,7 @@ from loop_cases import CASES, MAY_FALL_BACK
 from oracle import check, outcome
 from user_programs import PROGRAMS
 
-from bench.loop_workloads import LOOPS
+from bench.programs.loop_workloads import LOOPS
 
 # In ULP, and of what magnitude at least: they call math functions, or leave a sum's order to NumPy.
 TOLERANCES = {

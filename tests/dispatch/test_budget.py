@@ -8,7 +8,7 @@ import pytest
 from oracle import assert_same, noise
 
 import jitk
-from bench import algorithms, everyday
+from bench.programs import algorithms, everyday
 from jitk.capture.membrane import Membrane
 from jitk.dispatch.dispatcher import Piece
 from jitk.trace.costs import Ledger

@@ -5,7 +5,7 @@ import pytest
 from oracle import assert_same, noise
 
 import jitk
-from bench import awkward, workloads
+from bench.programs import awkward, workloads
 from jitk import Buckets, Spec
 
 

@@ -5,7 +5,7 @@ import pytest
 from oracle import noise
 
 import jitk
-from bench import workloads
+from bench.programs import workloads
 
 LARGE = noise(1500, 1000)
 

@@ -13,8 +13,8 @@ from processes import run
 from scipy import special
 
 import jitk
-from bench import workloads
-from bench.gpu import SPECS
+from bench.measurements.gpu import SPECS
+from bench.programs import workloads
 from bench.small import shrunk
 from jitk.cli.main import main
 
@@ -26,7 +26,8 @@ def test_every_workload_compiles_to_a_cubin_without_spills(half):
     """In another process, since NVRTC calls into any driver that is loaded, and the emulator is no whole one."""
     script = """
 import re, sys, jitk
-from bench import gpu, workloads
+from bench.measurements import gpu
+from bench.programs import workloads
 from jitk.codegen.schedule.target import CUDA
 from jitk.runtime.cuda import nvrtc
 for name, (function, make_args) in list(workloads.WORKLOADS.items())[int(sys.argv[1]) :: 2]:
@@ -43,7 +44,7 @@ def test_show_needs_no_gpu_and_nvcc_takes_its_file(tmp_path, capsys):
         main(
             [
                 "show",
-                "bench.workloads:mlp",
+                "bench.programs.workloads:mlp",
                 "f32[64,32]",
                 "f32[32,99]",
                 "f32[99]",

@@ -8,7 +8,7 @@ from oracle import assert_same, check, noise
 from processes import run
 
 import jitk
-from bench.loop_workloads import forces, fractal
+from bench.programs.loop_workloads import forces, fractal
 
 pytest.importorskip("cuda.bindings")
 on_a_gpu = pytest.mark.parametrize("device", ["emulated", "cuda"], indirect=True)

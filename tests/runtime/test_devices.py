@@ -5,7 +5,7 @@ import pytest
 from oracle import assert_same, check, noise, special_values
 
 import jitk
-from bench import awkward, workloads
+from bench.programs import awkward, workloads
 from bench.small import shrunk
 
 

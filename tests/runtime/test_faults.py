@@ -13,7 +13,7 @@ from oracle import assert_same, check, noise
 from processes import compiler, finish, run, start, wait_for
 
 import jitk
-from bench import workloads
+from bench.programs import workloads
 from jitk.runtime.build import loader
 
 
@@ -48,7 +48,7 @@ def test_fork(empty_cache, tmp_path):
 
 INTERRUPTED = """
 import os, signal, numpy as np, jitk
-from bench import workloads
+from bench.programs import workloads
 signal.signal(signal.SIGINT, signal.default_int_handler)
 {}
 try:

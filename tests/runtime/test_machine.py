@@ -2,8 +2,8 @@
 
 import pytest
 
-from bench.programs import GROUPS, program
-from bench.scaling import modelled_speed_up
+from bench.measurements.scaling import modelled_speed_up
+from bench.programs.catalogue import GROUPS, program
 from jitk.runtime.build.host import cache_sizes
 
 

@@ -12,7 +12,7 @@ from oracle import assert_same, noise
 from processes import SCRIPT, run
 
 import jitk
-from bench import workloads
+from bench.programs import workloads
 from jitk.runtime.build.host import cpu_quotas
 
 

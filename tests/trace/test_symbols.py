@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from oracle import assert_same, noise, outcome
 
 import jitk
-from bench import workloads
+from bench.programs import workloads
 
 WEIGHTS = noise(40, 7, seed=1)
 

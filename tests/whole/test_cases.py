@@ -4,8 +4,8 @@ from cases import CASES
 from oracle import assert_same, check
 
 import jitk
+from bench.programs.workloads import WORKLOADS
 from bench.small import shrunk
-from bench.workloads import WORKLOADS
 
 LEFT_TO_NUMPY = {"masked_array_input", "errstate_raise_is_honoured"}
 # In ULP, and of what magnitude at least. All other cases are bit for bit.

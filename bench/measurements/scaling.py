@@ -9,7 +9,7 @@ from unittest import mock
 import jitk
 from jitk.codegen.schedule.threads import work_of
 
-from .programs import GROUPS, program
+from ..programs.catalogue import GROUPS, program
 
 CORES = 64
 

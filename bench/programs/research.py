@@ -11,8 +11,8 @@ import xarray as xr
 from numpy.random import Generator
 from scipy import ndimage, optimize
 
-from .new_data import Programs, by_name
-from .small import IS_SMALL, scaled
+from ..small import IS_SMALL, scaled
+from . import Programs, by_name
 
 log = logging.getLogger(__name__)
 

@@ -7,12 +7,14 @@ import numpy as np
 
 from examples.gpt2 import next_logits, random_model
 
+from ..small import IS_SMALL, shrunk
 from .awkward import AWKWARD
 from .derivatives import DERIVATIVES
 from .fields import FIELDS
 from .loop_workloads import LOOPS, TIME_STEPS
 from .mixed_workloads import MIXED
-from .small import IS_SMALL, shrunk
+from .serial import SERIAL
+from .spellings import SPELLINGS
 from .training import STEPS
 from .workloads import F32, F64, WORKLOADS, attention, matmul, normal, softmax
 
@@ -61,9 +63,8 @@ TRANSFORMERS: dict[str, Program] = {
     "gpt2": (next_logits, _gpt2_arguments),
 }
 
-PROGRAMS: dict[str, Program] = (
-    WORKLOADS | PRODUCTS | TRANSFORMERS | AWKWARD | FIELDS | STEPS | LOOPS | TIME_STEPS | MIXED | DERIVATIVES
-)
+PROGRAMS: dict[str, Program] = WORKLOADS | PRODUCTS | TRANSFORMERS | AWKWARD | FIELDS | STEPS | MIXED | DERIVATIVES
+PROGRAMS |= LOOPS | TIME_STEPS | SERIAL | SPELLINGS
 
 
 GROUPS = {

@@ -12,8 +12,8 @@ from collections.abc import Iterable, Iterator
 from jitk.backend.host import host_target
 from jitk.runtime.build.host import thread_count
 
-from .small import IS_SMALL
-from .worker import CONTENDERS, serve
+from ..processes.worker import CONTENDERS, serve
+from ..small import IS_SMALL
 
 _ROUNDS = 1 if IS_SMALL else 5
 _SECONDS_PER_TURN = 0.01 if IS_SMALL else 0.08

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from .new_data import Programs, by_name
-from .small import scaled
+from ..small import scaled
+from . import Programs, by_name
 
 # Containers
 

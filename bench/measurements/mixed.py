@@ -8,13 +8,13 @@ from functools import partial
 
 import jitk
 
-from .derivatives import DERIVATIVES, residuals
-from .mixed_workloads import MIXED
+from ..processes.worker import agrees, time_calls
+from ..programs.catalogue import program
+from ..programs.derivatives import DERIVATIVES, residuals
+from ..programs.mixed_workloads import MIXED
 from .overheads import in_new_process
-from .programs import program
 from .speed import installed
 from .speed import report as report_speed
-from .worker import agrees, time_calls
 
 
 def report() -> None:
@@ -38,7 +38,7 @@ def derivative_costs() -> None:
 
 def libraries() -> None:
     """Run it with an empty `JITK_CACHE_DIR` for the first calls to include the C compiler."""
-    from .library_calls import CALLS
+    from ..programs.library_calls import CALLS
 
     print("| function | replayed | first call (s) | over the library |\n|---|---|--:|--:|")
     firsts, leads = [], []

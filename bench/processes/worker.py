@@ -11,13 +11,15 @@ import numpy as np
 
 import jitk
 
-from .derivatives import DERIVATIVES
-from .fields import FIELDS
-from .loop_workloads import LOOPS, TIME_STEPS
-from .mixed_workloads import MIXED
-from .peers import with_numpy
-from .programs import program
-from .training import FIRST_RESULTS
+from ..peers import with_numpy
+from ..programs.catalogue import program
+from ..programs.derivatives import DERIVATIVES
+from ..programs.fields import FIELDS
+from ..programs.loop_workloads import LOOPS, TIME_STEPS
+from ..programs.mixed_workloads import MIXED
+from ..programs.serial import SERIAL
+from ..programs.spellings import SPELLINGS
+from ..programs.training import FIRST_RESULTS
 
 # The module that each contender needs.
 CONTENDERS = {
@@ -52,22 +54,22 @@ def prepare(contender: str, name: str) -> Callable[[], Any]:
     if contender == "jitk":
         return partial(jitk.jit(function, strict=True), *args)
     if name in MIXED or (name in FIELDS and contender != "jax"):
-        from .peers import unmodified
+        from ..peers import unmodified
 
         return unmodified.prepare(contender, function, args)
-    if contender in ("numba", "prange") and name in LOOPS | TIME_STEPS:
-        from .peers import with_numba_loops
+    if contender in ("numba", "prange") and name in LOOPS | TIME_STEPS | SERIAL:
+        from ..peers import with_numba_loops
 
-        return with_numba_loops.prepare(name, args, is_parallel=contender == "prange")
+        return with_numba_loops.prepare(function, args, is_parallel=contender == "prange")
     if contender == "jax":
-        from .peers import with_jax
+        from ..peers import with_jax
 
         return with_jax.prepare(name, function, args)
     if contender == "numba":
-        from .peers import with_numba
+        from ..peers import with_numba
 
         return with_numba.prepare(name, function, args)
-    from .peers import with_torch
+    from ..peers import with_torch
 
     return with_torch.prepare(name, function, args, is_compiled=contender == "torch.compile")
 
@@ -105,7 +107,8 @@ def serve(contender: str, connection: Connection) -> None:
             try:
                 signal.alarm(_PATIENCE if request in MIXED | FIELDS else 0)
                 call = prepare(contender, request)
-                function, args = program(request)
+                # Python would take minutes over a job's loops, so its array spelling gives the answer.
+                function, args = program(request.replace("_loops", "_arrays") if request in SPELLINGS else request)
                 connection.send("ok" if agrees(call(), FIRST_RESULTS.get(request, function)(*args)) else "wrong")
             except KeyError:
                 connection.send("-")  # it has no spelling of this workload

@@ -13,11 +13,11 @@ import numpy as np
 import jitk
 from examples.gpt2 import cached_step, generate_with_cache, random_model
 
-from .programs import GROUPS, program
-from .small import IS_SMALL
+from ..processes.worker import time_calls
+from ..programs.catalogue import GROUPS, program
+from ..programs.workloads import layer_norm, softmax
+from ..small import IS_SMALL
 from .speed import PAUSE
-from .worker import time_calls
-from .workloads import layer_norm, softmax
 
 _CALLS, _TOKENS, _SHAPES, _ROUNDS = (50, 3, 100, 1) if IS_SMALL else (2000, 128, 100_000, 7)
 

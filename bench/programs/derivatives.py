@@ -1,4 +1,4 @@
-"""Derivatives as scientists ask for them. `peers/with_jax.py` has each in JAX's own style."""
+"""Derivatives as scientists ask for them. `bench/peers/with_jax.py` has each in JAX's own style."""
 
 from collections.abc import Callable
 from typing import Any

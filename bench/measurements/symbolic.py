@@ -13,7 +13,7 @@ import numpy as np
 
 import jitk
 
-from .worker import time_calls
+from ..processes.worker import time_calls
 
 _ALGEBRA = """
 import sys, time, numpy as np, jitk

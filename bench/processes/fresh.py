@@ -7,10 +7,10 @@ import time
 
 import numpy as np
 
-from .loop_workloads import LOOPS
-from .mixed_workloads import MIXED
-from .small import shrunk
-from .workloads import WORKLOADS
+from ..programs.loop_workloads import LOOPS
+from ..programs.mixed_workloads import MIXED
+from ..programs.workloads import WORKLOADS
+from ..small import shrunk
 
 
 def _peak_bytes() -> int:
@@ -30,7 +30,7 @@ def main(name: str, contender: str) -> None:
     if contender not in ("jitk", "numpy"):
         return print(json.dumps({"first": _first_of_a_peer(name, contender)}))
     if name not in (programs := WORKLOADS | LOOPS | MIXED):
-        from .derivatives import DERIVATIVES  # which imports jitk too soon for that to be timed
+        from ..programs.derivatives import DERIVATIVES  # which imports jitk too soon for that to be timed
 
         programs = DERIVATIVES
     function, make_args = programs[name]

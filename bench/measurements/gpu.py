@@ -15,8 +15,8 @@ import numpy as np
 
 import jitk
 
-from .worker import agrees
-from .workloads import WORKLOADS
+from ..processes.worker import agrees
+from ..programs.workloads import WORKLOADS
 
 _M = 1 << 20
 
@@ -56,13 +56,13 @@ def _calls(name: str, args: list[Any]) -> dict[str, Callable[[], Any]]:
     if importlib.util.find_spec("torch"):
         import torch
 
-        from .peers.with_torch import SPELLINGS
+        from ..peers.with_torch import SPELLINGS
 
         calls["torch.compile"] = partial(torch.compile(SPELLINGS[name]), *placed(lambda x: torch.from_numpy(x).cuda()))
     if importlib.util.find_spec("jax"):
         import jax
 
-        from .peers.with_jax import OWN_SPELLINGS, with_jnp
+        from ..peers.with_jax import OWN_SPELLINGS, with_jnp
 
         jax.config.update("jax_default_matmul_precision", "highest")  # no TF32, as for the others
         calls["jax"] = partial(jax.jit(OWN_SPELLINGS.get(name) or with_jnp(function)), *placed(jax.numpy.asarray))

@@ -7,7 +7,7 @@ import numpy as np
 
 import jitk
 
-from .small import IS_SMALL
+from ..small import IS_SMALL
 
 FUNCTIONS = ["exp", "log"] + (
     [] if IS_SMALL else ["expm1", "log1p", "log10", "sin", "cos", "tan", "arcsin", "arctan", "sinh", "tanh", "cbrt"]

@@ -1,13 +1,15 @@
-"""The loop workloads, beside Numba: serial, and with `prange` wherever that is legal."""
+"""Programs written as loops, beside Numba (serial, and with `prange` where that is legal) and beside array code."""
 
 import math
 import statistics
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
-from .loop_workloads import LOOPS, TIME_STEPS
+from ..programs.loop_workloads import LOOPS, TIME_STEPS
+from ..programs.serial import SERIAL
+from ..programs.spellings import JOBS
+from ..small import IS_SMALL
 from .overheads import in_new_process
-from .small import IS_SMALL
 from .speed import SPREAD, Row, installed, measure
 
 NAMES = ["fractal", "envelope"] if IS_SMALL else list(LOOPS)
@@ -40,6 +42,23 @@ def report(names: Iterable[str] = NAMES) -> dict[str, Row]:
         )
     _print("geometric mean", ["", "", "", *(mean_lead(rows, peer) for peer in PEERS), ""])
     return rows
+
+
+def serial() -> None:
+    report(SERIAL)
+
+
+def spellings(jobs: Collection[str] = JOBS) -> None:
+    """Prints how much longer jitk takes over each job's loop spelling than over its array spelling."""
+    print("| ms | with loops | with arrays | loops / arrays |\n|---|--:|--:|--:|")
+    rows = dict(measure([f"{job}_{spelling}" for job in jobs for spelling in ("loops", "arrays")], ["jitk"]))
+    ratios = []
+    for job in jobs:
+        looped, whole = rows[f"{job}_loops"]["jitk"], rows[f"{job}_arrays"]["jitk"]
+        ratios.append(looped / whole if isinstance(looped, float) and isinstance(whole, float) else math.nan)
+        _print(job, [*(x if isinstance(x, str) else 1e3 * x for x in (looped, whole)), ratios[-1]])
+    _print("geometric mean", ["", "", statistics.geometric_mean(ratios)])
+    _print("worst", ["", "", math.nan if any(map(math.isnan, ratios)) else max(ratios)])
 
 
 def time_steps() -> None:

@@ -10,9 +10,9 @@ import numpy as np
 
 import jitk
 
-from . import awkward, workloads
-from .small import IS_SMALL
-from .worker import time_calls
+from ..processes.worker import time_calls
+from ..programs import awkward, workloads
+from ..small import IS_SMALL
 
 SIZES = [10**power for power in range(1, 4 if IS_SMALL else 9)]
 

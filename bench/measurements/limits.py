@@ -9,9 +9,9 @@ import jitk
 from jitk.codegen.graph.primitive import primitive
 from jitk.report.peaks import Peaks, peaks
 
-from .programs import GROUPS, program
-from .small import IS_SMALL
-from .worker import time_calls
+from ..processes.worker import time_calls
+from ..programs.catalogue import GROUPS, program
+from ..small import IS_SMALL
 
 
 class Distance(NamedTuple):

@@ -2,19 +2,15 @@
 
 import statistics
 import time
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 import jitk
 
-from .small import IS_SMALL
+from ..programs import Function, MakeArguments, Programs
+from ..small import IS_SMALL
 from .speed import PAUSE
-
-Function = Callable[..., Any]
-MakeArguments = Callable[[np.random.Generator], Sequence[Any]]
-Programs = dict[str, tuple[Function, MakeArguments]]
 
 _FIRST_CALLS = 3
 _ROUNDS = 1 if IS_SMALL else 15
@@ -27,10 +23,6 @@ class Comparison(NamedTuple):
     jitted: float
     ratio: float  # of the jitted time to the plain one
     late_traces: int  # after the third call
-
-
-def by_name(*programs: tuple[Function, MakeArguments]) -> Programs:
-    return {function.__name__: (function, make_args) for function, make_args in programs}
 
 
 def _mean_seconds(function: Function, make_args: MakeArguments, seeds: range) -> float:

@@ -18,10 +18,10 @@ import numpy as np
 
 import jitk
 
-from .programs import GROUPS
+from ..processes.worker import time_calls
+from ..programs.catalogue import GROUPS
+from ..programs.unfriendly import UNFRIENDLY, converge, long_chain, tangle
 from .speed import PAUSE, installed
-from .unfriendly import UNFRIENDLY, converge, long_chain, tangle
-from .worker import time_calls
 
 
 class StartUp(NamedTuple):
@@ -34,10 +34,10 @@ class StartUp(NamedTuple):
 
 def in_new_process(name: str, cache: str, contender: str = "jitk") -> dict[str, Any]:
     command, environment = (
-        [sys.executable, "-m", "bench.fresh", name, contender],
+        [sys.executable, "-m", "bench.processes.fresh", name, contender],
         os.environ | {"JITK_CACHE_DIR": cache},
     )
-    done = subprocess.run(command, env=environment, cwd=Path(__file__).parents[1], capture_output=True, check=True)
+    done = subprocess.run(command, env=environment, cwd=Path(__file__).parents[2], capture_output=True, check=True)
     facts: dict[str, Any] = json.loads(done.stdout)
     return facts
 

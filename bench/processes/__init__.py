@@ -1,0 +1,1 @@
+"""The child processes in which contenders are timed, so that they cannot disturb each other."""
