@@ -98,7 +98,7 @@ def test_independent_iterations_are_threads(function, args, threaded, device):
 def test_they_compile_to_cubins():
     script = """
 import sys, jitk, numpy as np
-sys.path[:0] = ["tests", "tests/runtime"]
+sys.path[:0] = ["tests/helpers", "tests/runtime"]
 from test_cuda_loops import PROGRAMS
 from jitk.codegen.schedule.target import CUDA
 from jitk.runtime.cuda.nvrtc import compile_source
