@@ -7,16 +7,18 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from ..graph import ops
-from ..graph.dtypes import DType
+from ..graph.dtypes import BOOL, DType
 from ..graph.names import UNNAMED, variables
 from ..graph.nodes import Graph, Node, Origin
 from ..graph.sizes import is_same
 from ..graph.strided import Strided
 from .group import Group, Index, Member, Output, domain_of
-from .kernel import Kernel, Terms, Value, copy_kernel
+from .kernel import Kernel, Value, copy_kernel
 from .partition import Task
 
 _LITERALS = (0, 1, float("inf"), float("-inf"))
+
+Arms = tuple[int, ...] | None  # of a masked store: the argument of a `where` that is the old value, if it is in one
 
 
 class Buffer:
@@ -80,7 +82,7 @@ class _Memory:
     def __init__(self, graph: Graph) -> None:
         self.names = variables(graph)
         # The inputs whose elements that a mask leaves out may be written by others.
-        self.contended = {("input", x.params[0]) for x in graph.effects if x.op is ops.COMMIT and x.params[1]}
+        self._contended = {("input", x.params[0]) for x in graph.effects if x.op is ops.COMMIT and x.params[1]}
         self.calls: list[KernelCall] = []
         self._buffers: dict[Node, Buffer] = {}
         self._homes: dict[Buffer, Buffer] = {}  # for an input's buffer, and one that takes turns with it: the former
@@ -120,16 +122,14 @@ class _Memory:
         # The group's own root goes last, since a check reads the last slot.
         for output, values in reversed(list(zip(group.outputs, operands, strict=True))):
             if output.node.op is ops.UPDATE:
-                buffer, index = self._destination(group, output, builder.reads, afterwards)
+                afterwards += self._update(builder, output, values)
             else:
-                buffer, index = self.buffer(output.node), output.at
-            builder.store(output.node, buffer, index, values)
+                builder.store(output.node, self.buffer(output.node), output.at, values)
         self.calls += [builder.finish(), *afterwards]
 
-    def _destination(
-        self, group: Group, output: Output, reads: dict[Node, list[Index | None]], afterwards: list[KernelCall]
-    ) -> tuple[Buffer, Index]:
-        node = output.node
+    def _update(self, builder: _KernelBuilder, output: Output, values: list[int]) -> list[KernelCall]:
+        """Adds an update's store to the kernel, and gives the calls that must follow that kernel to complete it."""
+        group, node = builder.group, output.node
         region: Strided = node.params[0]
         base = self._buffers[node] = self.buffer(node.operands[0])
         home = self._homes.get(base)
@@ -140,13 +140,16 @@ class _Memory:
         spare, differs_in = self._spares.pop(base, (None, None))
         clashes = (
             read != output.at and not (read and group.strided(read).is_disjoint(region))
-            for read in reads.get(node.operands[0], ())
+            for read in builder.reads.get(node.operands[0], ())
         )
+        is_contended = base.home in self._contended
+        arms = builder.arms_to_old_value(values[0], base, output.at) if is_contended and not group.in_order else None
         if not any(clashes):
             if spare:
                 self._spares[base] = (spare, None)
-            return base, output.at
-        if 2 * region.size >= node.size and base not in self._with_gaps:
+            builder.store(node, base, output.at, values, arms)
+            return []
+        if 2 * region.size >= node.size and base not in self._with_gaps and not is_contended:
             # Two buffers take turns, so that a time step is one pass and no copy.
             other = self._buffers[node] = spare or Buffer(base.size, f"{base.name}_next")
             if differs_in != region:
@@ -156,10 +159,16 @@ class _Memory:
                 self._homes[other] = home
                 self._regions[home] = {} if other is home else self._regions[home] | {region: None}
             self._spares[other] = (base, region)
-            return other, output.at
+            builder.store(node, other, output.at, values)
+            return []
         staging, dense = Buffer(region.size * node.dtype.itemsize), Strided.dense(domain_of(node))
-        afterwards.append(_copy(node, staging, dense, base, region))
-        return staging, group.index_of(dense)
+        builder.store(node, staging, group.index_of(dense), values)
+        copy = _copy(node, staging, dense, base, region)
+        if arms is None:
+            return [copy]
+        before = Buffer(staging.size)
+        builder.store(node, before, group.index_of(dense), [builder.follow(values[0], arms)])
+        return [_where_changed(copy, before)]
 
 
 def _copy(node: Node, source: Buffer, read: Strided, target: Buffer, written: Strided) -> KernelCall:
@@ -168,6 +177,15 @@ def _copy(node: Node, source: Buffer, read: Strided, target: Buffer, written: St
     kernel = copy_kernel(dtype, read.shape, tuple(enumerate(read.strides)), tuple(enumerate(written.strides)), (0, 1))
     places = Place(source, read.offset * dtype.itemsize), Place(target, written.offset * dtype.itemsize)
     return KernelCall(kernel, places, (node.origin,) if node.origin else ())
+
+
+def _where_changed(copy: KernelCall, before: Buffer) -> KernelCall:
+    """Makes the copy store only those elements of its source that differ from the same elements of `before`."""
+    new, store = copy.kernel.values
+    old, always = new._replace(slot=2), Value(ops.CONST, BOOL, literal=b"\1")
+    chosen = Value(ops.WHERE, new.dtype, (2, 0, 1))
+    kernel = copy.kernel._replace(values=(new, old, always, chosen, store._replace(args=(3,), literal=(2,))))
+    return copy._replace(kernel=kernel, arguments=(*copy.arguments, Place(before)))
 
 
 class _KernelBuilder:
@@ -249,27 +267,24 @@ class _KernelBuilder:
             args = (self._add(Value(ops.CONST, node.dtype, literal=bytes(node.dtype.itemsize))), *args)
         return reduce(lambda total, arg: self._add(Value(fold, node.dtype, (total, arg))), args)
 
-    def store(self, node: Node, buffer: Buffer, index: Index, values: list[int]) -> None:
+    def store(self, node: Node, buffer: Buffer, index: Index, values: list[int], arms: Arms = None) -> None:
         terms, combine = index.terms, node.params[1] if node.op is ops.UPDATE else None
         if self.group.in_order:
             terms = tuple((axis, dict(terms).get(axis, 0)) for axis in self.group.axes)
         slot = self._place(buffer, index, node.dtype)
-        is_shared = buffer.home in self.memory.contended and not self.group.in_order
-        arms = self._arms_to_old_value(values[0], self._arguments[slot], terms) if is_shared else None
-        self._add(Value(ops.STORE, node.dtype, tuple(values), slot, terms, arms or None, combine))
+        self._add(Value(ops.STORE, node.dtype, tuple(values), slot, terms, arms, combine))
 
-    def _arms_to_old_value(self, root: int, place: Place, terms: Terms) -> tuple[int, ...] | None:
-        """Gives the arms of `where`s that lead from the value to a load of this very place, as a mask makes them."""
-        values, seen = list(self._positions), {root}
-        paths: list[tuple[int, tuple[int, ...]]] = [(root, ())]
-        for position, arms in paths:
-            value = values[position]
-            is_plain_load = value.op is ops.LOAD and not value.args
-            if is_plain_load and is_same((self._arguments[value.slot or 0], value.terms), (place, terms)):
+    def follow(self, position: int, arms: tuple[int, ...]) -> int:
+        return list(self._positions)[position].args[arms[0]] if arms else position
+
+    def arms_to_old_value(self, root: int, buffer: Buffer, index: Index) -> Arms:
+        """Finds the load of this very place that a masked write leaves in its value; None if there is none."""
+        values = list(self._positions)
+        place = Place(buffer, index.offset * values[root].dtype.itemsize), index.terms
+        for arms in [(2,), (1,)] if values[root].op is ops.WHERE else [()]:
+            old = values[self.follow(root, arms)]
+            if old.op is ops.LOAD and not old.args and is_same((self._arguments[old.slot or 0], old.terms), place):
                 return arms
-            for arm in (arm for arm in (2, 1) if value.op is ops.WHERE and value.args[arm] not in seen):
-                seen.add(value.args[arm])
-                paths.append((value.args[arm], (*arms, arm)))
         return None
 
     def finish(self) -> KernelCall:

@@ -95,7 +95,7 @@ class Kernel(NamedTuple):
             if self.values[position].op is not ops.WHERE:
                 return None
             position = self.values[position].args[arm]
-        return position if store.literal else None
+        return None if store.literal is None else position
 
     def positions(self, op: Primitive) -> list[int]:
         return [position for position, value in enumerate(self.values) if value.op == op]

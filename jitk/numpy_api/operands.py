@@ -203,12 +203,11 @@ def assign(target: Any, source: Any, mask: Array | None = None) -> None:
     with trace.runner.marker.masked(mask):
         value = value_of(trace, source, target.dtype, shape, order)
     layout = target.layout.take_axes(order) if order else target.layout
-    if mask is not None:
-        if not trace.region and trace.arrays.is_contended(target.storage):
-            trace.segment.contended.add(target.storage)
-        chosen = value_of(trace, mask, mask.dtype, shape, order)
+    chosen: Any = None if mask is None else value_of(trace, mask, mask.dtype, shape, order)
+    if chosen is not None and (trace.region or not trace.arrays.is_contended(target.storage)):
         value = each_part(lambda new, old: trace.graph.apply("where", chosen, new, old), value, read(target, layout))
-    write(target, value, layout)
+        chosen = None
+    write(target, value, layout, only=chosen)
     after_write(target)
 
 

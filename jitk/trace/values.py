@@ -149,16 +149,18 @@ def write(
     layout: Strided | None = None,
     offsets: Node | None = None,
     combine: Primitive | None = None,
+    only: Node | None = None,
 ) -> None:
-    """Stores a value of the array's dtype, as `read` would find it."""
+    """Stores a value of the array's dtype, as `read` would find it. Elements where `only` is false are not touched."""
     graph, segment, storage, at = array.tracer.graph, array.tracer.segment, array.storage, layout or array.layout
     if at.size == 0:
         return
     node = _encode(graph, value, array.dtype, storage.dtype, at.shape)
     if len(node.shape) != len(at.shape):
         at = Strided(node.shape, (*at.strides, 1), at.offset)
-        if offsets is not None and offsets.shape:
-            offsets = graph.broadcast(graph.reshape(offsets, (*offsets.shape, 1)), at.shape)
+        offsets, only = (
+            graph.broadcast(graph.reshape(x, (*x.shape, 1)), at.shape) if x and x.shape else x for x in (offsets, only)
+        )
     if region := array.tracer.region:
         return region.store(storage, at, node, offsets, combine)
     if tape := array.tracer.tape:
@@ -166,11 +168,14 @@ def write(
     segment.contents(storage)
     if offsets is not None:
         storage.node = storage.version = graph.scatter(segment.updatable(storage), at, node, offsets, combine)
-    elif at.covers(storage.size):
+    elif only is None and at.covers(storage.size):
         storage.node = graph.view(node, _in_memory_order(at))
     else:
         order = at.memory_order()
         base = segment.updatable(storage)
+        if only is not None:  # fuse/calls.py makes a masked store of just this form
+            node = graph.apply("where", only, node, graph.view(base, at))
+            segment.contended.add(storage)
         storage.node = storage.version = graph.update(base, at.take_axes(order), graph.transpose(node, order))
     segment.note_write(storage)
     if not storage.is_private:

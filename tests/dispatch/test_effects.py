@@ -1,6 +1,7 @@
 """Nothing that others can see is taken back or done twice, and nothing that another thread does is lost."""
 
 import functools
+import itertools
 import threading
 import tracemalloc
 import warnings
@@ -205,6 +206,25 @@ def masked_with_gaps(table, mask):
     np.copyto(table[::-3], 1, where=mask[::-3], casting="unsafe")
 
 
+def masked_from_itself(table, mask):
+    np.copyto(table[1:], table[:-1] + 1, where=mask[1:])
+
+
+def masked_by_itself(table, mask):
+    table[mask & (table[::-1] == 1)] = 3
+
+
+def masked_after_a_shift(table, mask):
+    table[: N // 2 + 1] = table[1 : N // 2 + 2]
+    table[mask] = 2
+
+
+def masked_and_read(table, mask):
+    before = table.copy()
+    table[mask] = np.exp(table[mask] * 0.0) + table.size % 3
+    return before + 1, np.roll(table, 1) * table
+
+
 def masked_in_a_loop(table, mask):
     for i in range(len(table)):
         if mask[i]:
@@ -217,8 +237,14 @@ def one_half(table, mask):
         table[0] = 1
 
 
-@pytest.mark.parametrize("dtype", ["u1", "f4", "i8"])
-@pytest.mark.parametrize("function", [masked, by_keyword, masked_with_gaps, masked_in_a_loop, one_half])
+@pytest.mark.parametrize(
+    ("function", "dtype"),
+    [
+        *itertools.product([masked, by_keyword, masked_with_gaps, masked_in_a_loop, one_half], ["u1", "f4", "i8"]),
+        *itertools.product([masked_from_itself, masked_by_itself, masked_after_a_shift, masked_and_read], ["u1", "c8"]),
+        *[(by_keyword, dtype) for dtype in (">f8", "c16", "f2", "?")],
+    ],
+)
 def test_elements_that_a_write_leaves_out_are_not_touched(function, dtype, target, tmp_path):
     """A store to a page of a private mapping would cut that page off from the file, and hide later changes."""
     mask = (np.arange(N) < N // 2) & (noise(N) > 0)
