@@ -21,6 +21,7 @@ from ..replay.records import Computed, Constant, Test
 from ..runtime.native.executor import executor
 
 if TYPE_CHECKING:
+    from .segment import Segment
     from .trace import Trace
 
 OWN_NAMES = ""  # each step of the rule is an operation that NumPy makes too, under the same name
@@ -99,6 +100,12 @@ class Marker:
     @property
     def may_leave_to_numpy(self) -> bool:
         return self.trace.can_restart() and not (self.trace.is_transformed or self.trace.policy.is_dry)
+
+    def may_refuse(self, segment: Segment) -> bool:
+        """Says whether NumPy can still take the whole call if one of the segment's operations would set off a trap."""
+        trace = self.trace
+        is_untouched = segment.precedes_effects and not (trace.is_transformed or trace.capture.catches_everything)
+        return is_untouched or self.may_leave_to_numpy
 
     def next_turn(self, is_final: bool = False) -> Turn:
         """For a program that is about to run. `is_final` if the call cannot begin again after it."""
@@ -238,7 +245,11 @@ class Marker:
             if sets_a_trap or (not (trace.region or trace.can_restart()) and self.trapped()):
                 raise Untraceable(TRAPS, "test the results instead")
         site = self._site(name if self.name == OWN_NAMES else self.name, modes)
-        trace.segment.add_mark(mark := Mark(formula, operands, results, mask, is_complex, kinds, site))
+        return self._add(Mark(formula, operands, results, mask, is_complex, kinds, site))
+
+    def _add(self, mark: Mark) -> Mark:
+        self.trace.segment.precedes_effects |= self.may_leave_to_numpy
+        self.trace.segment.add_mark(mark)
         return mark
 
     def mark_statistic(self, text: str, has_enough: Node, results: Sequence[Node]) -> None:
@@ -252,7 +263,7 @@ class Marker:
                 raise Untraceable(TRAPS, "test the results instead")
         name = text if self.name == OWN_NAMES and not trace.region else None
         site = self._site(name, modes)._replace(is_statistic=True)
-        trace.segment.add_mark(Mark("statistic", (has_enough,), (has_enough, *results), None, False, INVALID, site))
+        self._add(Mark("statistic", (has_enough,), (has_enough, *results), None, False, INVALID, site))
 
     def _site(self, name: str | None, modes: Modes | None) -> Site:
         trace = self.trace

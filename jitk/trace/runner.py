@@ -60,14 +60,12 @@ class Runner:
         """Ends the trace's segment, with memory for these of its storages, and begins the next."""
         trace, segment = self.trace, self.trace.segment
         trace.go_on_restarting()
-        if not trace.script.is_replayable:
-            self.marker.release()
         segment.close(results)
         if trace.tape:
             trace.tape.record(segment)
         trace.begin(Segment())
         try:
-            if segment.is_empty() and segment.marks and self.marker.trapped() and self.marker.may_leave_to_numpy:
+            if segment.is_empty() and segment.marks and self.marker.trapped() and self.marker.may_refuse(segment):
                 raise Trapped
             program = self._run(segment, must_run) if not segment.is_empty() else None
         except Trapped:
@@ -87,6 +85,9 @@ class Runner:
                 segment.release()
                 trace.capture.stores.roll_back()
             raise
+        finally:
+            if not (trace.script.is_replayable or trace.restarting):
+                self.marker.release()
         if must_run:
             segment.release()
         return program
@@ -117,7 +118,7 @@ class Runner:
         trace.ledger.launches += 1
         runnable = program or segment.interpreter()
         if work.marks and not trace.policy.is_dry:
-            turn = self.marker.next_turn()
+            turn = self.marker.next_turn()._replace(may_refuse=self.marker.may_refuse(segment))
             runnable = Watched(program, work, self.backend, turn) if program else Examined(runnable, work, None, turn)
         with self.marker.as_for_caller():
             segment.run(runnable, self.home)

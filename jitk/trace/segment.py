@@ -60,6 +60,9 @@ class Segment:
         self.marks: list[Mark] = []
         self.overlapping: set[Storage] = set()  # inputs that it is known to be safe to write, whatever they overlap
         self.contended: set[Storage] = set()  # inputs written through a mask, whose other elements others may write
+        self.precedes_effects = (
+            False  # the call could begin again at its first mark, and no effect comes before its run
+        )
         self.has_begun_writing = False
         self.is_oversized = False  # it has an array that there is no memory for
         self._has_grown = False

@@ -1,5 +1,6 @@
 """Floating-point conditions in array programs."""
 
+import functools
 import warnings
 
 import numpy as np
@@ -125,6 +126,33 @@ def test_traps_go_off_as_in_numpy(name):
         assert jitted.stats.numpy_calls == before
         for value in values:
             compare(jitted, setting, np.ones(N), filled(value))
+
+
+def divides_and_stops(x, y):
+    x[0] = 5
+    x /= y
+    x[1] = 6
+    return repr(x[:2])
+
+
+def divides_what_overlaps(x, y):
+    is_large = x > 3
+    y[1:] /= x[:-1]
+    y[0] = 6
+    return is_large
+
+
+@pytest.mark.parametrize("setting", ["default", "raise", "call"])
+@pytest.mark.parametrize("function", [divides_and_stops, divides_what_overlaps])
+def test_a_trap_goes_off_in_work_that_is_pending_at_a_stop(function, setting):
+    reports = []
+    for run_it in (jitk.jit(functools.partial(function)), function):
+        z = np.append(filled(0), [np.nan, 1]) + 0j
+        x, y = (z, z[:]) if function is divides_what_overlaps else (np.ones(N), filled(0))
+        reports.append((reported(setting, run_it, x, y), x))
+    (ours, got), (theirs, want) = reports
+    assert_reports_agree(ours, theirs)
+    assert_same(got, want)
 
 
 def draws_and_divides(x, rng):
