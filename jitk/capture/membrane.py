@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import threading
 import types
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +15,7 @@ import numpy as np
 
 from ..codegen.graph.sizes import has_sizes
 from ..errors import Fault, Uncapturable
-from ..replay.records import Attribute, Computed, Source, Test, is_static
+from ..replay.records import Attribute, Computed, Constant, Display, Source, Test, is_static
 from ..runtime import internals
 from ..runtime.cuda.arrays import describe
 from ..spec import Buckets, Spec
@@ -75,6 +76,7 @@ class Membrane:
         self.compares_identity = False
         self._takes_from: set[str] = set()
         self._entered: dict[int, tuple[Any, Any, Source | None]] = {}  # by id: the object, its stand-in, its source
+        self._owners: dict[int, Source] = {}  # of the instances from outside, by the id of their `__dict__`
         self._depth = 0
 
     def watched(self, outermost: Callable[[], Any]) -> Any:
@@ -92,6 +94,7 @@ class Membrane:
             raise
         if not trace.restarting and self.stores.lets_iterator_out(result):
             start_again(trace, "it returns or stores an iterator", "make a list of it")
+            self.stores.has_lazy_results = True
         return result
 
     # What a trace asks of it
@@ -168,8 +171,9 @@ class Membrane:
         """The parts of a trace refer to each other, and must not keep the caller's objects until a collection."""
         for view in self.namespaces.values():
             view.close()
-        self.shadows.clear()
-        self._entered.clear()
+        if not self.stores.has_lazy_results:
+            self.shadows.clear()
+            self._entered.clear()
         self.objects.close()
         self.identity.close()
         self.stores.close()
@@ -246,6 +250,25 @@ class Membrane:
     def has_copy_of(self, container: Any) -> bool:
         return id(container) in self._entered and id(self._entered[id(container)][1]) in self.shadows
 
+    def copy_of(self, value: Any) -> Any:
+        """Gives the call's copy of a container from outside, or else the value itself."""
+        return self._entered[id(value)][1] if self.has_copy_of(value) else value
+
+    def require_distinct(self) -> None:
+        """Guards that the objects from outside stay distinct. After a store, so must the dictionaries behind them."""
+        script, distinct, fixed = self.trace.script, list(self.distinct), set(self.fixed)
+        if self.stores.has_changes():
+            fixed |= {key for key, view in self.namespaces.items() if view.stores() and key not in self._entered}
+            for key, owner in self._owners.items():
+                own = Attribute(owner, "__dict__")
+                if first := key in self._entered and self._entered[key][2]:
+                    script.require_alias(own, first)
+                else:
+                    distinct.append(own)
+        if len(distinct) + bool(fixed) > 1:
+            ids: Source = Display(set, *(Computed(id, source) for source in distinct))
+            script.require(Test.LENGTH, Computed(operator.sub, ids, Constant(fixed)) if fixed else ids, len(distinct))
+
     def is_small(self, container: Any) -> bool:
         is_short = type(container) in (types.CellType, slice) or len(container) <= _LONGEST_COPIED
         return is_short and self._depth < _DEEPEST_COPIED
@@ -254,6 +277,8 @@ class Membrane:
         is_taken_from = name in self._takes_from and type(container) is not types.CellType
         if type(container) is set and self.is_small(container) and (items := [*container]) != [*{*items}]:
             return False  # a copy would give its items in another order
+        if type(container) is dict and "__builtins__" in container:
+            return False  # it holds a module's globals, which a view stands for
         return self.is_small(container) and not (is_taken_from and threading.active_count() > 1)
 
     def _enter_array(self, value: Any, source: Source | None, name: str) -> Any:
@@ -333,7 +358,15 @@ class Membrane:
         if source:
             state_of(proxy).source = source
             self._entered[id(value)] = value, proxy, source
+            self._note_owner(value, source)
         return proxy
+
+    def _note_owner(self, value: Any, source: Source) -> None:
+        """Two instances that share one `__dict__` get one copy of it, so that each sees the other's stores."""
+        is_instance = source in self.distinct and type(value).__dictoffset__ and type(value) is not types.FunctionType
+        own = getattr(value, "__dict__", None) if is_instance else None
+        if type(own) is dict and self._owners.setdefault(id(own), source) is not source:
+            self.enter(own, self.trace.script.attribute(source, "__dict__"))
 
     def _shadow(self, value: Any, source: Source | None, name: str) -> Any:
         script, kind, shadow = self.trace.script, type(value), Shadow(value, source, name)

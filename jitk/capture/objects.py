@@ -304,6 +304,8 @@ class Objects:
         state, script = state_of(proxy), self.trace.script
         if type(state.target) not in _MAPPINGS or not state.source or not script.is_replayable:
             return None
+        if self.membrane.stores.waits_to_store_in(state.target):
+            return None
         if name in ("get", "__getitem__", "__contains__") and args and is_constant(key := pin_all(args[0])):
             if key in state.target:
                 return {key: self.membrane.enter(state.target[key], script.item(state.source, key))}

@@ -7,7 +7,7 @@ import gc
 import inspect
 import operator
 import types
-from collections.abc import Callable, Iterator, MappingView
+from collections.abc import Callable, Generator, Iterator, MappingView
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -51,6 +51,7 @@ class Outside:
         self._retired: list[Any] = []
         self._remade: dict[int, tuple[Any, Any]] = {}  # by id: each holder, and its real counterpart
         self._kept: Changed = {}  # what the call made, and foreign code has held on to
+        self.has_lazy_results = False  # an iterator that the call made outlives it, and may go on over its copies
 
     def close(self) -> None:
         self.published.clear()
@@ -97,6 +98,12 @@ class Outside:
         if id(value) in self._remade:
             return self._remade[id(value)][1]
         if not (recipe := _recipe(value, with_iterators=self.membrane.trace.is_finished)):
+            if self.has_lazy_results and _goes_over_copies(value):
+                is_started = getattr(value, "gi_suspended", False)
+                self._remade[id(value)] = value, (driver := self._kept_in_step(value, is_started))
+                if is_started:
+                    next(driver)
+                return driver
             return value
         make, parts = recipe
         if (real_parts := self.leave(parts, changed)) is parts:
@@ -105,6 +112,36 @@ class Outside:
         if self.membrane.trace.is_finished:
             self._remade[id(value)] = value, real
         return real
+
+    def _kept_in_step(self, iterator: Any, is_started: bool) -> Generator[Any, Any, Any]:
+        """Drives an iterator that cannot be made again. Around each step, the copies and the real containers agree."""
+        resume: Callable[[], Any] = (lambda: None) if is_started else functools.partial(next, iterator)
+        while True:
+            self._pull(lambda _, item: self.membrane.copy_of(item))
+            try:
+                item = self.leave(resume(), {})
+            except StopIteration as stop:
+                return self.leave(stop.value, {})
+            finally:
+                self.synchronise({})
+            try:
+                sent = yield item
+                resume = functools.partial(next, iterator) if sent is None else functools.partial(iterator.send, sent)
+            except BaseException as error:
+                if not inspect.isgenerator(iterator):
+                    raise
+                resume = functools.partial(iterator.throw, error)
+
+    def _pull(self, enter: Callable[[Any, Any], Any]) -> None:
+        for shadow in list(self.membrane.shadows.values()):
+            if not are_same(items_of(shadow.real), shadow.real_items):
+                shadow.pull(enter)
+
+    def waits_to_store_in(self, mapping: Any) -> bool:
+        """Says whether this dictionary holds globals or attributes whose new values it has not been given yet."""
+        view = self.membrane.namespaces.get(id(mapping))
+        owners = (state_of(proxy).target for proxy, _ in self.attributes.values())
+        return bool(view and view.stores()) or any(getattr(owner, "__dict__", None) is mapping for owner in owners)
 
     def lets_iterator_out(self, result: Any) -> bool:
         """Whether the result or a store holds an iterator that the call made, which may go on over stand-ins."""
@@ -221,8 +258,8 @@ class Outside:
         for shadow in list(membrane.shadows.values()):
             if shadow.is_changed():
                 shadow.push(lambda item: self.leave(item, changed))
-            if not membrane.trace.is_finished and not are_same(items_of(shadow.real), shadow.real_items):
-                shadow.pull(lambda _, item: membrane.enter(item, None))
+        if not membrane.trace.is_finished:
+            self._pull(lambda _, item: membrane.enter(item, None))
         self.published |= changed
         self._checkpoint = _Checkpoint({}, {}, {})
 
@@ -264,6 +301,12 @@ class Outside:
         self.synchronise({})
         self.reclaim({})
         return bool(self.published)
+
+
+def _goes_over_copies(value: Any) -> bool:
+    if type(value) is types.GeneratorType:
+        return type(getattr(value.gi_frame, "f_globals", None)) is Namespace
+    return type(value).__module__ == "itertools"
 
 
 def _recipe(value: Any, with_iterators: bool) -> tuple[Callable[..., Any], tuple[Any, ...]] | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import types
 from collections import OrderedDict
 from typing import Any, cast
@@ -28,7 +27,6 @@ from ..replay.records import (
     Source,
     Step,
     Store,
-    Test,
 )
 from ..runtime.native.program import Runnable
 from ..trace.array import Array
@@ -156,10 +154,9 @@ class ReplayWriter:
         return source_of(array, memory, self._bound)
 
     def records(self, segment: Segment, program: Runnable | None) -> tuple[list[Check], list[Step]]:
-        script, distinct = self.trace.script, self.membrane.distinct
-        if self.membrane.compares_identity and len(distinct) + bool(fixed := self.membrane.fixed) > 1:
-            ids: Source = Display(set, *(Computed(id, source) for source in distinct))
-            script.require(Test.LENGTH, Computed(operator.sub, ids, Constant(fixed)) if fixed else ids, len(distinct))
+        script = self.trace.script
+        if self.membrane.compares_identity:
+            self.membrane.require_distinct()
         self.trace.sizes.add_guards()
         if not program:
             return script.in_order(list(map(Bind, self.storages.values()))), self._steps

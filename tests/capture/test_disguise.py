@@ -177,9 +177,58 @@ def test_what_leaves_the_call_refers_to_the_real_objects(expression, values, aft
     in_step(f"return {expression}", values, has_effect=has_effect, afterwards=afterwards)
 
 
-@pytest.mark.parametrize("expression", ["(v * y[0] for v in a)", "itertools.chain(a, y)"])
-def test_a_lazy_result_goes_over_the_real_list(expression):
-    in_step(f"return {expression}", "[[1]]", afterwards=grown)
+@pytest.mark.parametrize("has_effect", [False, True])
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "(v * y[0] for v in a)",
+        "itertools.chain(a, y)",
+        "(a.append(y * n) for n in range(2))",
+        "enumerate(a.pop() for _ in range(2))",
+        "itertools.starmap(a.__setitem__, [(0, y)])",
+    ],
+)
+def test_a_lazy_result_goes_over_the_real_list(expression, has_effect):
+    in_step(f"return {expression}", "[[1]]", has_effect=has_effect, afterwards=grown)
+
+
+def test_a_generator_that_outlives_the_call_can_be_sent_to_and_closed():
+    def converse(generator, a):
+        said = [generator.send(5), next(generator), len(a)]
+        generator.close()
+        return said
+
+    talk = "def talk():\n  try:\n   while True: a.append((yield y * len(a)))\n  finally: a.append(0)"
+    body = f"{talk}\n next(started := talk())\n return started"
+    in_step(body, "[[1]]", has_effect=True, afterwards=converse)
+
+
+def twins():
+    first, second = Layer(), Layer()
+    second.__dict__ = first.__dict__
+    return first, second
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    ("body", "apart", "together"),
+    [
+        ("a[0].count = 5; return y * a[1]['count']", "(Layer(), vars(Layer()))", "(layer := Layer(), vars(layer))"),
+        ("a[1]['count'] = 5; return y * a[0].count", "(Layer(), vars(Layer()))", "(layer := Layer(), vars(layer))"),
+        ("a[0].count = 5; return y * a[1].count", "(Layer(), Layer())", "twins()"),
+    ],
+)
+def test_a_store_shows_under_another_name_for_the_same_attributes(body, apart, together, order):
+    assert not in_step(body, f"[{apart}, {together}][::{order}]", strict=True).stats.numpy_calls
+
+
+@pytest.mark.parametrize("body", ["names['gain'] = 3.0; return x * gain", "gain = 3.0; return x * names['gain']"])
+def test_a_store_shows_under_another_name_for_the_globals(body):
+    exec(f"def f(x, names):\n global gain\n {body}", own := {})
+    jitted, x = jitk.jit(own["f"]), noise(100_000)
+    for names in (dict(own), own, dict(own), own):
+        names["gain"] = own["gain"] = 1.0
+        assert_same(jitted(x, names), x * (3.0 if names is own else 1.0))
 
 
 def test_a_class_attribute_is_guarded_when_it_is_read_through_an_instance(monkeypatch):
