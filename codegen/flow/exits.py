@@ -4,25 +4,13 @@ leaves by its side exit.
 
 from collections.abc import Callable
 
-from .ir import (
-    Block,
-    Call,
-    Check,
-    Emit,
-    Loop,
-    SideExit,
-    Statement,
-    Store,
-    blocks_of,
-    walk,
-)
+from .ir import Block, Call, Check, Emit, Loop, SideExit, Statement, blocks_of, walk, written_by
 
 
 def is_effect(statement: Statement) -> bool:
     """Says whether others can see what the statement itself does."""
-    if isinstance(statement, Store):
-        return any(memory.is_seen for memory in statement.access.memory.pointees())
-    return isinstance(statement, Call | Emit) and statement.is_seen
+    is_write_seen = any(root.is_seen for memory in written_by(statement) for root in memory.pointees())
+    return is_write_seen or (isinstance(statement, Call | Emit) and statement.is_seen)
 
 
 def choose_exits(block: Block, choice: Callable[[Check | Loop, bool], SideExit | None], is_late: bool) -> bool:

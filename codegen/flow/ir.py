@@ -2,6 +2,8 @@
 
 A value is a 0-d node. Statements give the `local` ones their values, and all others are pure, so they belong to no
 statement and are worked out where they are used. Where paths meet, each has moved its values into the same locals.
+
+`Assign` and `Extract` hold whole arrays: the same nodes as outside a loop, with `memory` nodes for their leaves.
 """
 
 from __future__ import annotations
@@ -17,6 +19,7 @@ from ..graph.dtypes import DType
 from ..graph.nodes import Graph, Node, Origin
 from ..graph.primitive import Primitive
 from ..graph.sizes import Size
+from ..graph.strided import Shape, Strided
 
 AGES = count()  # of memories and side exits, which tell the order in which they were made
 
@@ -68,6 +71,28 @@ class Load(NamedTuple):
 class Store(NamedTuple):
     access: Access
     value: Node
+
+
+class Assign(NamedTuple):
+    """Writes an array to some positions of a memory. All of it is read before any of it is written."""
+
+    array: Node  # the `memory` node of the target
+    at: Strided
+    value: Node  # with the shape of `at`, or 0-d
+    offsets: Node | None = None  # they are added to the positions, which are then written in order
+    combine: Primitive | None = None  # with the old element
+    is_first: bool = False  # it fills memory that was just allocated, and that no pointer refers to
+    sizes: tuple[Node, ...] = ()  # the values that its shapes and positions depend on
+    origin: Origin | None = None
+
+
+class Extract(NamedTuple):
+    """Gives a local the one element of an array expression, such as a sum."""
+
+    target: Node
+    value: Node
+    sizes: tuple[Node, ...] = ()
+    origin: Origin | None = None
 
 
 class Move(NamedTuple):
@@ -180,7 +205,9 @@ class Loop:
         return self.span[1] - self.span[0] + 1
 
 
-Statement: TypeAlias = Load | Store | Move | Allocate | Check | Call | Emit | If | Scope | Jump | Loop
+Statement: TypeAlias = (
+    Load | Store | Assign | Extract | Move | Allocate | Check | Call | Emit | If | Scope | Jump | Loop
+)
 Block: TypeAlias = list[Statement]
 
 
@@ -263,8 +290,24 @@ def jumps_out(block: Block) -> bool:
     return any(isinstance(statement, Jump) and statement.scope not in scopes for statement in walk(block))
 
 
+def array_in(graph: Graph, memory: Memory, shape: Shape) -> Node:
+    return graph.add(ops.MEMORY, (), (memory,), memory.dtype, shape)
+
+
+def memory_in(node: Node | None) -> Memory | None:
+    """Gives the memory that a `memory` node stands for, and None for any other node."""
+    return node.params[0] if node and node.op is ops.MEMORY else None
+
+
+def written_by(statement: Statement) -> list[Memory]:
+    """Gives the memories and pointers through which the statement itself writes."""
+    if isinstance(statement, Assign):
+        return [statement.array.params[0]]
+    return [statement.access.memory] if isinstance(statement, Store) else []
+
+
 def written_in(block: Block) -> set[Memory]:
-    return {root for s in walk(block) if isinstance(s, Store) for root in s.access.memory.pointees()}
+    return {root for statement in walk(block) for memory in written_by(statement) for root in memory.pointees()}
 
 
 def new_local(graph: Graph, dtype: DType) -> Node:
@@ -309,6 +352,10 @@ def operands_of(statement: Statement) -> list[Node]:
             return [access.position]
         case Store(access, value):
             return [access.position, value]
+        case Assign(_, _, value, offsets):
+            return [value, *filter(None, [offsets]), *statement.sizes]
+        case Extract(_, value, sizes):
+            return [value, *sizes]
         case Move(values, _):
             return [value for _, value in values]
         case Allocate(_, size, _) | If(size, _, _) | Emit(_, Node() as size, _):
@@ -324,7 +371,7 @@ def operands_of(statement: Statement) -> list[Node]:
 
 def definitions(statement: Statement) -> list[Node]:
     match statement:
-        case Load(target, _) | Call(target, _, _, _) | Loop(counter=Node() as target):
+        case Load(target, _) | Extract(target) | Call(target, _, _, _) | Loop(counter=Node() as target):
             return [target]
         case Move(values, _):
             return [target for target, _ in values]
@@ -335,6 +382,8 @@ def memories(statement: Statement) -> list[Memory]:
     match statement:
         case Load(_, access) | Store(access, _):
             return [access.memory]
+        case Assign() | Extract():
+            return [*written_by(statement), *filter(None, map(memory_in, reached(operands_of(statement))))]
         case Move(_, pointers):
             return [memory for pair in pointers for memory in pair]
         case Allocate(memory, _, _) | Emit(_, Memory() as memory, _):

@@ -14,6 +14,7 @@ from .ir import (
     Call,
     Check,
     Emit,
+    Extract,
     If,
     Jump,
     Load,
@@ -49,8 +50,8 @@ def live_values(body: Block) -> set[Node]:
         if isinstance(statement, Move):
             for target, value in statement.values:
                 sources[target].append(value)
-        elif isinstance(statement, Load):
-            sources[statement.target].append(statement.access.position)
+        elif isinstance(statement, Load | Extract):
+            sources[statement.target] += uses(statement)
         else:
             pending += uses(statement)
     live: set[Node] = set()
@@ -88,7 +89,7 @@ def _drop_last_jump(block: Block, scope: Scope) -> bool:
 
 def _has_effect(statement: Statement, live: set[Node]) -> bool:
     match statement:
-        case Load(target, _):
+        case Load(target, _) | Extract(target):
             return target in live
         case Move(first, second) | If(_, first, second):
             return bool(first or second)

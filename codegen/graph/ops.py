@@ -116,6 +116,8 @@ CHOOSE = Primitive("choose", None)
 
 # (identity): what a statement gives it
 LOCAL = Primitive("local", 0, cost=0, is_given=True, is_unique=True)
+# (memory): the elements that lie there when the statement runs
+MEMORY = Primitive("memory", 0, is_given=True, is_memory=True)
 # (size): a size of the call
 SIZE = Primitive("size", 0, "i", 0, is_given=True)
 

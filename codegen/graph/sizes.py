@@ -110,6 +110,12 @@ class Sizes:
         self.symbols.append(self._variable(Atom(None, (len(self.symbols),), hint), least, inf))
         return self.symbols[-1]
 
+    def local_symbol(self, hint: int, low: float, high: float) -> Size:
+        """Gives a symbol for a value that exists only within a region."""
+        symbol = self.symbol(hint, low)
+        symbol.high = high
+        return symbol
+
     def _variable(self, atom: Atom, low: float, high: float) -> Size:
         self.atoms.append(atom)
         variable: Any = self.of_terms({(len(self.atoms) - 1,): 1})

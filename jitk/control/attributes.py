@@ -10,7 +10,7 @@ import inspect
 from typing import Any, NamedTuple
 
 from ..codegen.flow.ir import Emit
-from ..trace.region_arrays import Region
+from ..trace.region import Region
 from ..trace.supervisor import Assignments
 from .forms import are_numbers
 from .lists import Kinds, Listed, Retry

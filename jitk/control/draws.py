@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from ..codegen.flow.ir import Call
+from ..codegen.flow.values import HIGHEST
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import BOOL, FLOAT64, INT64, DType
 from ..codegen.graph.nodes import Node
 from ..replay.records import Source
 from ..runtime import internals
 from ..trace.number import Number
-from ..trace.region import HIGHEST
-from ..trace.region_arrays import Region
+from ..trace.region import Region
 from .numbers import as_float
 from .scalars import is_integer, kind_of, made_of, refuse, size_of
 

@@ -13,7 +13,7 @@ from ..codegen.flow.exits import choose_exits, has_checks
 from ..codegen.flow.ir import Check, Loop, SideExit
 from ..codegen.graph.dtypes import BOOL
 from ..errors import Uncapturable
-from ..trace.region_arrays import Region
+from ..trace.region import Region
 from .handover import PENDING, Handover
 
 if TYPE_CHECKING:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from ..codegen.flow.ir import Memory, Move
+from ..codegen.flow.ir import Memory, Move, array_in
+from ..codegen.flow.values import HIGHEST, LOWEST
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import INT64, DType
 from ..codegen.graph.nodes import Node
@@ -15,8 +16,7 @@ from ..numpy_api.operands import is_array
 from ..trace.array import Array
 from ..trace.memory import Storage, component
 from ..trace.number import Number
-from ..trace.region import HIGHEST, LOWEST
-from ..trace.region_arrays import Region
+from ..trace.region import Region
 from .scalars import PYTHON_DTYPES, WORD, Variant, Wide, bits_of, dtype_of, kind_of, made_of, nodes_of, range_of, refuse
 
 # An int that only ever takes small steps from within this range would need years to leave 64 bits.
@@ -208,7 +208,7 @@ class Place:
         if storage is None:
             pointer = Memory(self.name, first.storage.dtype, is_pointer=True)
             storage = Storage((_MODEST,), first.storage.dtype, first.storage.owner, self.name)
-            storage.node = region.leaf(pointer, storage.shape)
+            storage.node = array_in(region.graph, pointer, storage.shape)
             region.add_local(storage, is_scalar=True)
         self._parts[key] = slots, pointer
         array = Array(region.trace, storage, layout, first.dtype, is_writeable=form.is_writeable)

@@ -21,7 +21,7 @@ from ..numpy_api.operands import is_array
 from ..runtime import internals
 from ..trace.array import Array
 from ..trace.memory import Real, Window
-from ..trace.region_arrays import Region
+from ..trace.region import Region
 from .forms import Place, numbers_of
 from .lists import Listed
 from .liveness import read_in

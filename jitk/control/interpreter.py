@@ -22,7 +22,7 @@ from ..errors import Uncapturable
 from ..numpy_api.operands import is_array
 from ..runtime import internals
 from ..trace.array import Array, Weak
-from ..trace.region_arrays import Region
+from ..trace.region import Region
 from ..trace.trace import origin_of
 from .attributes import Assigned, Key
 from .forms import are_numbers

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ..codegen.flow.ir import Access, Allocate, Load, Memory, Move
+from ..codegen.flow.values import HIGHEST, LOWEST
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import INT64
 from ..numpy_api.creation import empty
-from ..trace.region import HIGHEST, LOWEST
-from ..trace.region_arrays import Region
+from ..trace.region import Region
 from .forms import Form, Place
 from .numbers import raising
 from .scalars import Exit, Variant, dtype_of, is_integer, kind_of, made_of, refuse

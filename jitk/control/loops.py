@@ -23,7 +23,7 @@ from ..spec import Spec
 from ..trace import costs
 from ..trace.array import Weak
 from ..trace.events import LeftLoop
-from ..trace.region_arrays import Region
+from ..trace.region import Region
 from ..trace.region_runs import Supervision, expressed, run_region
 from ..trace.splitter import KEPT_IN_STEP
 from ..trace.stages import Escaped, Finished, Found

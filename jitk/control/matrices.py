@@ -10,7 +10,7 @@ from ..codegen.graph.nodes import TINY_EXTENT
 from ..numpy_api.matrices import Rows, determinant, solved
 from ..numpy_api.operands import is_array
 from ..numpy_api.terms import Term
-from ..trace.region_arrays import Region
+from ..trace.region import Region
 from ..trace.values import new_array, parts, read
 from .scalars import refuse
 
@@ -20,8 +20,8 @@ def _rows(region: Region, array: Any, dtype: Any, height: int) -> Rows:
     if array.layout.shape[0] != height or region.is_local(columns) or columns > 2 * TINY_EXTENT:
         raise refuse("linear algebra on these shapes")
     (node,) = parts(read(array))
-    points = [[(i, j)[: array.ndim] for j in range(columns)] for i in range(height)]
-    return [[Term(region.graph, region.element(node, point)).to(dtype) for point in row] for row in points]
+    starts = range(0, height * columns, columns)
+    return [[Term(region.graph, region.element(node, at + j)).to(dtype) for j in range(columns)] for at in starts]
 
 
 def linear_algebra(region: Region, function: Any, *arrays: Any) -> Any:

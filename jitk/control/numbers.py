@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from ..codegen.flow.values import HIGHEST, LOWEST
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import BOOL, FLOAT64, INT64, UINT64
 from ..codegen.graph.nodes import Node
 from ..codegen.graph.sizes import Size, bounds
 from ..numpy_api import python_complex
 from ..numpy_api.operands import is_array
-from ..trace.region import HIGHEST, LOWEST
-from ..trace.region_arrays import Region
+from ..trace.region import Region
 from ..trace.segment import Failure
 from . import words
 from .scalars import PYTHON_DTYPES, Exit, Wide, dtype_of, kind_of, made_of, nodes_of, range_of, refuse, size_of

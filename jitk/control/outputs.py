@@ -19,7 +19,7 @@ from ..numpy_api.order import inverse, kept_order
 from ..runtime import internals
 from ..trace.array import Array
 from ..trace.memory import Real, Window
-from ..trace.region_arrays import Region
+from ..trace.region import Region
 from .forms import Place
 from .lists import Listed
 from .scalars import PYTHON_DTYPES, UNBOUND, WORD, Variant, Wide, kind_of, nodes_of, refuse

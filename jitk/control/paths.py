@@ -13,7 +13,7 @@ from ..codegen.flow.ir import Block, If, Jump, Loop, Move, Scope, SideExit
 from ..codegen.graph.dtypes import BOOL
 from ..codegen.graph.nodes import Node, Origin
 from ..codegen.graph.sizes import bounds
-from ..trace.region_arrays import Region
+from ..trace.region import Region
 from .exits import SideExits
 from .forms import Form, Place, are_numbers, selected
 from .liveness import Liveness

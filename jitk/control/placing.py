@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from ..codegen.flow.ir import If, walk, written_in
 from ..codegen.flow.printer import needs_visits
-from ..trace.region_arrays import Region
+from ..trace.region import Region
 from ..trace.region_runs import Supervision
 from ..trace.splitter import AFTER_EFFECT, Cut
 from ..trace.stages import writes_outside

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..codegen.flow.values import HIGHEST, LOWEST
 from ..codegen.graph.dtypes import BOOL, FLOAT64, INT64, DType
 from ..codegen.graph.nodes import Node
 from ..codegen.graph.sizes import Size, bounds
@@ -16,8 +17,7 @@ from ..numpy_api.operands import is_array
 from ..trace.array import Weak
 from ..trace.memory import Storage, component
 from ..trace.number import Number, is_scalar, plain
-from ..trace.region import HIGHEST, LOWEST
-from ..trace.region_arrays import Region
+from ..trace.region import Region
 from ..trace.values import Complex, new_array, parts, scalar
 
 PYTHON_DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, complex: np.dtype(complex)}

@@ -14,7 +14,7 @@ import numpy as np
 from ..codegen.graph import ops
 from ..codegen.graph.sizes import bounds, larger, smaller
 from ..numpy_api.operands import is_array
-from ..trace.region_arrays import Region
+from ..trace.region import Region
 from .lists import Listed
 from .scalars import Exit, is_integer, kind_of, refuse, size_of
 from .subscripts import get_item

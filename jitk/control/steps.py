@@ -10,7 +10,7 @@ from types import CodeType, FrameType
 from typing import Any, NamedTuple, cast
 
 from ..runtime import internals
-from ..trace.region_arrays import Region
+from ..trace.region import Region
 from ..trace.stages import FIRST_STEP, NOT_BOUND, Ending, Finished
 from .hoisting import UNBOUND_MARK, jumps_out
 from .hooks import RETURNED

@@ -9,7 +9,7 @@ from ..codegen.flow.ir import Allocate, Loop, is_innermost, walk
 from ..codegen.fuse.zeros import LAZY_BYTES
 from ..codegen.graph import ops
 from ..codegen.graph.sizes import Size, hint
-from ..trace.region_arrays import Region, TimeSteps
+from ..trace.region import Region, TimeSteps
 from .sequences import Counted
 
 ALWAYS_UNROLLED = 8
@@ -68,7 +68,7 @@ def _makes_huge_array(region: Region) -> bool:
 def choose(region: Region, head: Head) -> None:
     """Work on large arrays is faster as kernels: repeated if it can be, and otherwise unrolled."""
     has_product = region.largest_product > _LARGE_PRODUCT
-    sweeps = sum(isinstance(statement, Loop) and is_innermost(statement) for statement in walk(region.block))
+    sweeps = region.sweeps + sum(isinstance(x, Loop) and is_innermost(x) for x in walk(region.block))
     needs_kernels = has_product or _makes_huge_array(region)
     if region.has_branches and region.loop_count and sweeps <= _FEW_SWEEPS and not needs_kernels:
         return

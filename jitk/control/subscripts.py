@@ -15,7 +15,7 @@ from ..numpy_api.checks import as_element
 from ..numpy_api.operands import assign, copy_of, is_array, value_of
 from ..trace.array import Array
 from ..trace.number import is_scalar
-from ..trace.region_arrays import Region
+from ..trace.region import Region
 from ..trace.values import parts
 from .numbers import to_int
 from .scalars import Exit, is_integer, is_run_time, kind_of, refuse, size_of

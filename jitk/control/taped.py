@@ -22,7 +22,7 @@ from ..numpy_api.order import kept_order
 from ..trace.array import Array, Weak
 from ..trace.memory import Storage
 from ..trace.procedures import arrays_used_by, run_procedure
-from ..trace.region_arrays import Region
+from ..trace.region import Region
 from ..trace.values import new_array, stand_in_for, write
 from .forms import are_numbers, numbers_of
 from .scalars import PYTHON_DTYPES, UNBOUND, Variant, dtype_of, kind_of, made_of, nodes_of, refuse
@@ -144,6 +144,7 @@ class TapedOutputs:
         region = self.region
         if region.generators:
             raise refuse("random draws that a transformed function makes", "draw them all before the loop")
+        region.take_arrays_apart()
         for move in (statement for statement in walk(region.body) if isinstance(statement, Move)):
             move.values.extend((self._tag_of(pointer), self._tag_of(source)) for pointer, source in move.pointers)
         self._given = {memory: storage for storage, memory in region.outer.items()}

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ..codegen.flow.values import HIGHEST, LOWEST
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import BOOL, FLOAT64, INT64, UINT64
 from ..codegen.graph.nodes import Node
-from ..trace.region import HIGHEST, LOWEST
-from ..trace.region_arrays import Region
+from ..trace.region import Region
 from .scalars import WORD, Wide, bits_of, made_of, range_of, size_of
 
 RING = {operator.add: ops.ADD, operator.sub: ops.SUBTRACT, operator.mul: ops.MULTIPLY}

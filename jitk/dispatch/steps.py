@@ -31,7 +31,7 @@ from .writer import ReplayWriter, Unrepeatable
 
 if TYPE_CHECKING:
     from ..control.steps import Steps
-    from ..trace.region_arrays import Region
+    from ..trace.region import Region
     from .dispatcher import Dispatcher
 
 _SAVED_PER_ELEMENT = 0.001  # microseconds in a step

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..codegen.flow.values import HIGHEST
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import BOOL, FLOAT16, FLOAT32, INT32, INT64, DType
 from ..codegen.graph.nodes import Node
@@ -18,7 +19,6 @@ from ..errors import Untraceable
 from ..runtime.internals import NO_VALUE
 from ..trace.array import Array
 from ..trace.memory import component
-from ..trace.region import HIGHEST
 from ..trace.values import Value, convert, each_part, new_array
 from .checks import as_element, require_none
 from .creation import empty, iota

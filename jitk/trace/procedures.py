@@ -16,7 +16,7 @@ from ..codegen.graph.sizes import Size, bounds
 from ..codegen.procedure.records import Procedure, moved_by
 from ..codegen.simplify.rules import without_slopes
 from .memory import Storage
-from .region_arrays import Region
+from .region import Region
 from .region_runs import run_region
 from .stages import run_pending
 
@@ -65,7 +65,7 @@ class Sequel(Region):
 
     def known(self, node: Node) -> Node:
         """Takes a node of the traced region as a scalar that is already worked out."""
-        self._scalars.add(node)
+        self.scalars.add(node)
         return node
 
     def stand_in(self, node: Node) -> Any:

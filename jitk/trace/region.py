@@ -1,24 +1,36 @@
-"""A loop while it is being traced. Rules build nodes as ever; a region turns them into statements, in order."""
+"""A loop while it is being traced. NumPy's rules build nodes as ever, and a region turns them into statements.
+
+An array stays a *pending* expression until a write or a branch needs it to lie in memory. It is then assigned whole;
+whether that becomes a loop or a kernel is for the passes to choose.
+"""
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from math import inf
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
-from ..codegen.flow.dependence import is_always_natural
-from ..codegen.flow.ir import Access, Block, Builder, Check, Loop, SideExit, Store, reached
+import numpy as np
+
+from ..codegen.flow.exits import is_effect
+from ..codegen.flow.ir import Access, Assign, Check, Extract, Memory, Store, array_in, memory_in, reached, walk
+from ..codegen.flow.scalarise import scalarise
+from ..codegen.flow.values import HIGHEST, LOWEST, Values
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import BOOL, INT64, DType
-from ..codegen.graph.nodes import Node
-from ..codegen.graph.primitive import Primitive, primitive
-from ..codegen.graph.sizes import Binding, Size, bounds, hint, symbols_in
-from ..codegen.simplify.power import expand_power
-from ..codegen.simplify.rules import simplify_node
+from ..codegen.graph.nodes import Node, viewed
+from ..codegen.graph.primitive import Primitive
+from ..codegen.graph.sizes import Size, bounds, hint
+from ..codegen.graph.strided import Strided
+from ..conditions.kinds import Mark
+from ..errors import Uncapturable
 from ..tracebacks import Line
 from .array import Array, Weak
+from .memory import Real, Storage
+from .region_notes import RegionMarks
 from .segment import Failure, Segment
+from .splitter import Cut
 from .values import new_array, parts, read
 
 if TYPE_CHECKING:
@@ -26,71 +38,76 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-LOWEST, HIGHEST = -(2**63), 2**63 - 1
 # The hint of every extent that changes within a region. Rules then take any two for equal, and a check sees to that.
 _CHANGING_EXTENT = 1009
-_ON_NODES: dict[Any, Primitive] = {
-    operator.add: ops.ADD,
-    operator.mul: ops.MULTIPLY,
-    max: ops.MAXIMUM,
-    min: ops.MINIMUM,
-}
-_ON_NODES[operator.floordiv] = ops.FLOOR_DIVIDE
+_LONGEST_PENDING = 60  # nodes
 
 
-class Values(Segment, Builder):
-    """The scalar side of a region: its statements, and what is known of its integers."""
+class TimeSteps(NamedTuple):
+    first: int
+    stride: int
+    most: int
 
+
+class Region(Segment, Values):
     def __init__(self, trace: Trace) -> None:
-        super().__init__()
+        Segment.__init__(self)
+        Values.__init__(self, self.graph, trace.sizes)
         self.trace = trace
         trace.scaffolding.add(self)
-        self.body: Block = []
-        self.block = self.body
-        self.loops: list[Loop] = []  # those that are open
-        self.labels: dict[Node, str] = {}  # the user's names
-        self.nodes: dict[Size, Node] = {}  # of the symbols that exist only here
-        self.casts: dict[tuple[Node, DType], Node] = {}  # conversions whose results are at hand
+        self.outer: dict[Storage, Memory] = {}  # of the arrays that were there before it
         self.is_watched = False  # Python could notice an error, so it is left to raise them all itself
         self.only_if: Node | None = None  # checks hold only where this does
         self.stack: Callable[[], list[Line]] = list  # of the interpreted calls, innermost first
         self.exit: BaseException | None = None  # what last ended a path
-        self.side_exit: SideExit | None = None  # the latest, for as long as nothing that it refers to is written
         self.changes: list[int] = []  # the ages of the memories that have been written, in turn
-        self._sizes: dict[Node, int] = {}
+        self.largest = self.largest_product = self.sweeps = 0  # the hints of the work of one array operation
+        self.has_branches = False  # between statements
+        self.has_scalar_logic = False  # within expressions; the tracer might need values for it
+        self.has_state = False  # besides variables and arrays: lists, attributes or generators
+        self.loop_count = 0  # of the user's that are not unrolled
+        self.wants_unrolling = self.is_in_tail = False
+        self.time_steps: TimeSteps | None = None  # if it is to run as batches of kernels
+        self.cut: Cut | None = None  # the one that would leave its statement to Python
+        self.fresh: list[Any] = []  # the iterators that it has made
+        self.generators: dict[Any, Any] = {}  # that it draws from, with their sources
+        self.marked = RegionMarks(self)
+        self._wholes: dict[int, tuple[Array, int]] = {}  # by id: arrays whose variable passes from path to path
+        self._own: WeakKeyDictionary[Storage, None] = WeakKeyDictionary()
+        self._pending: WeakKeyDictionary[Storage, None] = WeakKeyDictionary()
         self._extents: dict[Node, Size] = {}
         self._newest: dict[Node, int] = {}
-        self._node_of = Binding(self._symbol_node, self._applied)
+
+    @property
+    def has_effects(self) -> bool:
+        """Says whether others can see what it does: its writes, its draws, or the attributes that it assigns."""
+        return any(map(is_effect, walk(self.body)))
 
     def newest_local(self, root: Node) -> int:
-        """The time of the last local that it is computed from."""
+        """Gives the time of the last local that the value is computed from."""
         for node in reached([root], self._newest):  # type: ignore[arg-type]
             own = node.time if node.op is ops.LOCAL else -1
             self._newest[node] = max([own, *(self._newest[operand] for operand in node.operands)])
         return self._newest[root]
 
-    def op(self, op: Primitive | str, *given: Any, dtype: DType | None = None) -> Node:
-        """Plain numbers take the dtype of the last operand that is a node."""
-        graph, op = self.graph, primitive(op)
-        model = next(x for x in reversed(given) if type(x) is Node).dtype
-        operands = tuple([x if type(x) is Node else graph.const(x, model) for x in given])
-        for factor, other in (operands, operands[::-1]) if op is ops.MULTIPLY and model.kind == "f" else ():
-            # A recurrence that picks one of two gains need not wait for the pick before it multiplies.
-            if factor.op is ops.WHERE and all(x.op in (ops.PARAM, ops.CONST) for x in factor.operands[1:]):
-                condition, *gains = factor.operands
-                return self.op(ops.WHERE, condition, *(self.op(op, gain, other) for gain in gains))
-        node = graph.apply(op, *operands, dtype=dtype)
-        if op is ops.CAST and (known := self.casts.get((operands[0], node.dtype))):
-            return known
-        expanded = op is ops.POWER and expand_power(graph, operands[0], operands[1], False)
-        return expanded or (simplify_node(graph, node, operands) if op.is_elementwise else node)
+    def note_exit(self, error: BaseException) -> None:
+        self.exit = error
 
-    def cast(self, node: Node, dtype: DType) -> Node:
-        cast = self.graph.cast(node, dtype)
-        return node if cast is node else self.op(cast.op, *cast.operands, dtype=dtype)
+    def in_rule(self, function: Callable[..., T], *args: Any) -> T:
+        with self.trace.within_rule():
+            return function(*args)
+
+    def is_fresh(self, iterator: Any) -> bool:
+        return any(iterator is made for made in self.fresh)
+
+    def take_arrays_apart(self) -> None:
+        self.link_overlaps()
+        scalarise(self, self.marked)
+
+    # Checks
 
     def require(self, condition: Node, failure: Failure | None = None, witness: Node | None = None) -> None:
-        """Without a failure, Python takes over if the condition does not hold."""
+        """Adds a check. If the condition does not hold, the failure is raised; without one, Python takes over."""
         if self.only_if:
             condition = self.op(ops.BITWISE_OR, condition, self.op(ops.INVERT, self.only_if))
         is_repeated = any(isinstance(old, Check) and old.condition is condition for old in self.block[-40:])
@@ -101,74 +118,25 @@ class Values(Segment, Builder):
         self.failures.append(self.trace.located(failure, self.stack()))
         return self.block.append(Check(condition, len(self.failures) - 1, witness))
 
-    def put(self, access: Access, value: Node) -> None:
-        """Stores one element."""
-        self.block.append(Store(access, value))
-        self.note_change(-1 if access.memory.is_pointer or access.memory.slot is not None else access.memory.age)
+    def check(self, witness: Node, failure: Failure) -> None:
+        found = self.element(witness)
+        self.require(self.op(ops.EQUAL, found, 0), failure, found)
 
-    def note_change(self, age: int = -1) -> None:
-        """Notes that something of this age has changed. Python cannot go on from a point that saw it unchanged."""
-        self.changes.append(age)
-        if self.side_exit and age < self.side_exit.age:
-            self.side_exit = None
+    def fit(self, number: Array, dtype: DType) -> None:
+        """Checks that the dtype can hold a Python int, since NumPy refuses one that it cannot."""
+        (node,), info = self.parts_of(number), np.iinfo(dtype)
+        low, high = bounds(self.size_of(node))
 
-    # Integers
+        def failure(witness: int, _: object) -> Exception:
+            return OverflowError(f"Python integer {witness} out of bounds for {dtype.name}")
 
-    def _symbol_node(self, number: int) -> Node:
-        symbol = self.trace.sizes.symbols[number]
-        return self.nodes.get(symbol) or self.graph.add(ops.SIZE, (), (symbol,), INT64, ())
-
-    def _applied(self, function: Any, a: Any, b: Any) -> Node:
-        return self.op(_ON_NODES[function], a, b)
-
-    def node_of(self, size: int) -> Node:
-        node: Node = self._node_of(size) if type(size) is Size else self.graph.const(size, INT64)
-        self._sizes.setdefault(node, size)
-        return node
-
-    def size_of(self, node: Node, low: float = LOWEST, high: float = HIGHEST, afresh: bool = False) -> int:
-        """An int64 value as a size. If it is none yet, it becomes a symbol within these bounds."""
-        if node.op is ops.CONST or node.op is ops.SIZE:
-            return int(node.value) if node.op is ops.CONST else node.params[0]
-        if afresh:
-            return self._symbol(node, int(min(max(low, 11), high)), low, high)
-        if node not in self._sizes:
-            self._sizes[node] = self._symbol(node, int(min(max(low, 11), high)), max(low, LOWEST), min(high, HIGHEST))
-        return self._sizes[node]
-
-    def _symbol(self, node: Node, value: int, low: float, high: float) -> Size:
-        symbol = self.trace.sizes.local_symbol(value, low, high)
-        self.nodes[symbol] = node
-        return symbol
-
-    def is_local(self, size: int) -> bool:
-        return not symbols_in(size).isdisjoint(self.nodes)
-
-    @property
-    def has_changing_extents(self) -> bool:
-        return bool(self._extents)
-
-    def extent_of(self, size: int, likely: int | None = None) -> int:
-        """A size that is not negative, as one that rules can take for an extent."""
-        if not self.is_local(size):
-            return size if size > 1 else int(size)
-        value = (
-            hint(likely) if likely is not None and not self.is_local(likely) and hint(likely) > 1 else _CHANGING_EXTENT
-        )
-        if (node := self.node_of(size)) not in self._extents:
-            self._extents[node] = self._symbol(node, value, 0, min(bounds(size)[1], 2**62))
-        return self._extents[node]
-
-    def is_natural(self, size: int) -> bool:
-        """Whether it is sure to be at least 0. A size of the call gets a guard to make that so."""
-        return bounds(size)[0] >= 0 or (not self.is_local(size) and hint(size) >= 0 and size >= 0)
-
-    def is_always_natural(self, size: int) -> bool:
-        """In every iteration of the open loops."""
-        return is_always_natural(size, self.loops, self.is_natural)
+        if low < info.min:
+            self.require(self.op(ops.LESS_EQUAL, info.min, node), failure, node)
+        if high > info.max:
+            self.require(self.op(ops.LESS_EQUAL, node, info.max), failure, node)
 
     def assume(self, size: int, low: float, high: float) -> None:
-        """What a rule took for granted of a size that changes here."""
+        """Checks what a rule took for granted of a size that changes here."""
         node, (least, most) = self.node_of(size), bounds(size)
         if least < low != -inf:
             self.require(self.op(ops.LESS_EQUAL, max(int(low), LOWEST), node))
@@ -176,21 +144,34 @@ class Values(Segment, Builder):
             self.require(self.op(ops.LESS_EQUAL, node, min(int(high), HIGHEST)))
 
     def assume_within(self, size: int, low: int, high: int) -> None:
-        """Python does the work if it is not. A size of the call gets a guard."""
+        """Leaves the work to Python if the size is out of this range. A size of the call gets a guard instead."""
         if self.is_local(size) or not (self.is_natural(size - low) and self.is_natural(high - size)):
             self.assume(size, low, high)
 
-    def note_exit(self, error: BaseException) -> None:
-        self.exit = error
+    # Extents
 
-    def in_rule(self, function: Callable[..., T], *args: Any) -> T:
-        self.trace.depth += 1
-        try:
-            return function(*args)
-        finally:
-            self.trace.depth -= 1
+    @property
+    def has_changing_extents(self) -> bool:
+        return bool(self._extents)
 
-    # Stand-ins
+    def extent_of(self, size: int, likely: int | None = None) -> int:
+        """Gives a size that is not negative as one that rules can take for an extent."""
+        if not self.is_local(size):
+            return size if size > 1 else int(size)
+        is_likely = likely is not None and not self.is_local(likely) and hint(likely) > 1
+        if (node := self.node_of(size)) not in self._extents:
+            value = hint(likely) if likely is not None and is_likely else _CHANGING_EXTENT
+            self._extents[node] = self.symbol(node, value, 0, min(bounds(size)[1], 2**62))
+        return self._extents[node]
+
+    def extent_from(self, number: Array) -> int:
+        if number.ndim or number.dtype.kind not in "iu":
+            raise TypeError("an extent is an integer")
+        size = self.size_of(self.cast(self.parts_of(number)[0], INT64))
+        self.assume_within(size, 0, 2**46)
+        return self.extent_of(size)
+
+    # Scalars
 
     def scalar(self, node: Node, is_python: bool) -> Array:
         array = new_array(self.trace, node, node.dtype, (), is_scalar=True)
@@ -206,5 +187,186 @@ class Values(Segment, Builder):
     def parts_of(self, scalar: Array) -> list[Node]:
         return [self.element(part) for part in parts(read(scalar))]
 
-    def element(self, node: Node) -> Node:
-        raise NotImplementedError
+    def element(self, root: Node, position: int = 0) -> Node:
+        """Gives the element at this flat position as a scalar. What it reads of any array is read now."""
+        if root in self.scalars:
+            return root
+        made: dict[Node, Node] = {}
+
+        def scalar(node: Node) -> Node:
+            if node not in self.scalars and node not in made:
+                if node.op.is_elementwise or node.op in ops.ONLY_IN_REGIONS:
+                    operands = list(map(scalar, node.operands))
+                    made[node] = operands[0] if node.op.only_moves else self.op(node.op, *operands, dtype=node.dtype)
+                else:
+                    made[node] = self._read_now(node)
+                self.scalars.add(made[node])
+            return made.get(node, node)
+
+        return scalar(self.graph.view(root, Strided((), (), position)))
+
+    def _read_now(self, node: Node) -> Node:
+        source, view = viewed(node)
+        if memory := memory_in(source):
+            return self.load(self.access(memory, None if memory.is_pointer else source.size, view.offset))
+        if source.op is ops.IOTA:
+            return self.cast(self.node_of(view.offset), node.dtype)
+        if source.op is ops.EMPTY:
+            return self.graph.const(0, node.dtype)
+        if not node.operands:
+            return node
+        self._note_work(node)
+        self.block.append(
+            Extract(target := self.local(node.dtype), node, self.locals_behind([node]), self.graph.origin)
+        )
+        return target
+
+    def put(self, access: Access, value: Node) -> None:
+        """Stores one element."""
+        self.block.append(Store(access, value))
+        self._note_write(access.memory)
+
+    def _note_write(self, memory: Memory) -> None:
+        self.note_change(-1 if memory.is_pointer or memory.slot is not None else memory.age)
+
+    def note_change(self, age: int = -1) -> None:
+        """Notes that something of this age has changed. Python cannot go on from a point that saw it unchanged."""
+        self.changes.append(age)
+        if self.side_exit and age < self.side_exit.age:
+            self.side_exit = None
+
+    # What rules ask of a segment
+
+    def add_local(self, storage: Storage, is_scalar: bool = False) -> None:
+        self._own[storage] = None
+        if not is_scalar:
+            self._pending[storage] = None
+
+    def add_mark(self, mark: Mark) -> None:
+        self.marked.add(mark)
+
+    def has_outgrown_memory(self) -> bool:
+        return False
+
+    def kept_or_repeated(self, node: Node) -> Node:
+        """A scalar is worked out at once, and so is what its consumers should not each work out again."""
+        if all(type(n) is int for n in node.shape) and node.shape in ((), (2,)):
+            items = [self.element(node, position) for position in range(node.size)]
+            return self.graph.stack(items, 0) if node.shape else items[0]
+        work = reached([node], self.scalars)
+        is_folded = any(x.op.folds or x.op.is_routine for x in work)
+        return self._stored(node) if is_folded or len(work) > _LONGEST_PENDING else node
+
+    def contents(self, storage: Storage) -> Node:
+        if storage.node and (storage in self._own or self._is_ours(storage.node)):
+            return storage.node
+        if storage not in self.outer:
+            is_seen = not (storage.is_private or self.trace.tape)  # a transformed loop works on copies
+            memory = Memory(storage.name, storage.dtype, len(self.inputs), size=storage.size, is_seen=is_seen)
+            self.outer[storage] = memory
+            self.inputs.append(storage)
+        return array_in(self.graph, self.outer[storage], storage.shape)
+
+    def fold(self, node: Node, on_read: Callable[[Storage], None] | None, may_pin_sizes: bool) -> Real | None:
+        return np.asarray(node.value) if self._is_ours(node) and node.op is ops.CONST else None
+
+    def _is_ours(self, node: Node) -> bool:
+        return node.time < len(self.graph.nodes) and self.graph.nodes[node.time] is node
+
+    def store(self, storage: Storage, at: Strided, node: Node, offsets: Node | None, combine: Primitive | None) -> None:
+        given = node
+        while node.op is ops.COPY:
+            node = node.operands[0]
+        memory = self.before_write(storage, given if offsets is None else None)
+        self._assign(Assign(self.contents(storage), at, node, offsets, combine))
+        for other in list(self._pending) if offsets is None else ():
+            if other.node is given and self._reads(given, memory):  # it now has those values where they were put
+                other.node = self.graph.apply("copy", self.graph.view(self.contents(storage), at))
+
+    # Arrays
+
+    def is_own(self, storage: Storage) -> bool:
+        return storage in self._own
+
+    def is_pending(self, storage: Storage) -> bool:
+        return storage in self._own and not memory_in(storage.node)
+
+    def is_pointed_to(self, storage: Storage) -> bool:
+        return bool((memory := memory_in(storage.node)) and memory.is_pointer)
+
+    def wholeness(self, array: Array) -> int:
+        """Gives a size that is 1 where the array is the very one that owns its memory, and 0 where it is a view."""
+        return self._wholes[id(array)][1] if id(array) in self._wholes else int(array.is_owner)
+
+    def note_wholeness(self, array: Array, wholeness: int) -> None:
+        self._wholes[id(array)] = array, wholeness
+
+    def memory_of(self, storage: Storage) -> Memory:
+        """Gives the storage's memory. If it is pending, it is stored now."""
+        if not memory_in(node := self.contents(storage)):
+            node = storage.node = self._stored(node)
+        self._pending.pop(storage, None)
+        memory: Memory = node.params[0]
+        return memory
+
+    def settle(self, reading: Memory | None = None, except_for: Node | None = None) -> None:
+        """Stores the pending arrays; or only those that are computed from this memory."""
+        for storage in list(self._pending):
+            if storage.node and storage.node is not except_for and (not reading or self._reads(storage.node, reading)):
+                self.memory_of(storage)
+
+    def before_write(self, storage: Storage, except_for: Node | None = None) -> Memory:
+        memory = self.memory_of(storage)
+        self.settle(memory, except_for)
+        return memory
+
+    def _reads(self, root: Node, memory: Memory) -> bool:
+        """Says whether an expression may read the memory. A pointer's targets are not all known yet."""
+        for other in filter(None, map(memory_in, reached(list(root.operands), self.scalars))):
+            if other is memory or other.is_pointer or memory.is_pointer or other in self._overlapping(memory):
+                return True
+        return False
+
+    def _overlapping(self, memory: Memory) -> list[Memory]:
+        """Gives the other inputs that share bytes with this one."""
+        if memory.slot is None or (storage := self.inputs[memory.slot]).memory is None:
+            return []
+        return [self.outer[other] for other in self.trace.arrays.overlaps.others(storage) if other in self.outer]
+
+    def link_overlaps(self) -> None:
+        """Makes the inputs that share bytes one for the analysis."""
+        for memory in self.outer.values():
+            for other in self._overlapping(memory):
+                old, new = other.overlaps or other, memory.overlaps or memory
+                for each in self.outer.values():
+                    each.overlaps = new if each in (memory, other) or each.overlaps is old else each.overlaps
+
+    def note_written(self, memories: set[Memory]) -> None:
+        for storage, memory in self.outer.items():
+            if memory in memories:
+                self.written[storage], storage.is_written = memory.slot or 0, True
+
+    def _stored(self, node: Node) -> Node:
+        array = self.allocated(node)
+        if node.op is not ops.EMPTY:
+            self.fill(array.params[0], node)
+        return array
+
+    def fill(self, memory: Memory, node: Node) -> None:
+        """Fills new memory with the node's elements."""
+        self._assign(Assign(array_in(self.graph, memory, node.shape), Strided.dense(node.shape), node, is_first=True))
+
+    def _assign(self, statement: Assign) -> None:
+        self._note_work(statement.value, statement.at.size)
+        self.assign(statement)
+        self._note_write(statement.array.params[0])
+
+    def _note_work(self, root: Node, size: int = 1) -> None:
+        nodes = reached([root], self.scalars)
+        if any(node.op is ops.TOPK for node in nodes):
+            raise Uncapturable("jitk has no sort within a compiled loop")
+        sizes = [size, *(node.operands[0].size for node in nodes if node.op.folds)]
+        self.sweeps += sum(type(x) is not int or x > 16 for x in sizes)
+        self.largest = max([self.largest, *(hint(x) for x in sizes if not self.is_local(x) and hint(x) > 16)])
+        for node in (node for node in nodes if node.op is ops.GEMM and not self.is_local(node.size)):
+            self.largest_product = max(self.largest_product, hint(node.size) * hint(node.operands[0].shape[-1]))

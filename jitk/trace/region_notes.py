@@ -23,7 +23,7 @@ from ..replay.records import Attribute, Constant
 from ..runtime.native.program import MOST_NOTES, Runnable
 
 if TYPE_CHECKING:
-    from .region_arrays import Region
+    from .region import Region
 
 _CHEAP = ("add", "subtract", "multiply", "square", "cast", "divide", "power")  # the last two only by a constant
 _LARGEST_STEP = 16

@@ -23,7 +23,7 @@ from .supervisor import Left, Supervisor
 from .trace import Retrace
 
 if TYPE_CHECKING:
-    from .region_arrays import Region
+    from .region import Region
     from .trace import Trace
 
 _NO_ROOM, _FIRST_ERROR = -1, 2  # in a region's record, as in codegen/c/include/flow.h
@@ -90,6 +90,7 @@ def run_region(
     """`endings` says whether it may go on, and whether it may return. After `is_last`, a return ends the call."""
     script, runner, origin = trace.script, trace.runner, trace.graph.origin
     with trace.recording_into(region):
+        region.take_arrays_apart()
         runner.backend.check_region(region)
     has_effect = region.has_effects
     run_pending(trace)

@@ -28,7 +28,7 @@ from .segment import Segment, Trapped, WrongGuess
 
 if TYPE_CHECKING:
     from ..codegen.flow.region import CompiledRegion
-    from .region_arrays import Region
+    from .region import Region
     from .trace import Trace
 
 # The first few plans are made once; more suggest that each step needs its own.

@@ -235,11 +235,9 @@ class TracedSizes(Sizes):
         """Whether it rests on an integer that has had other values in earlier calls."""
         return any(symbol in self._varied for symbol in self.symbols if symbol in symbols_in(size))
 
-    def local_symbol(self, value: int, low: float, high: float) -> Size:
+    def local_symbol(self, hint: int, low: float, high: float) -> Size:
         self.sources.append(None)
-        symbol = self.symbol(value, low)
-        symbol.high = high
-        return symbol
+        return super().local_symbol(hint, low, high)
 
     def is_changing(self, size: Size) -> bool:
         return self.trace.region is not None and self.trace.region.is_local(size)

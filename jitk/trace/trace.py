@@ -35,7 +35,7 @@ from .tape import Tape
 from .values import parts, read
 
 if TYPE_CHECKING:
-    from .region_arrays import Region
+    from .region import Region
 
 
 # Each doubles the paths that may need a replay of their own.
