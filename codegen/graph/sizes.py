@@ -181,10 +181,12 @@ class Sizes:
             old = self.guards.get(core) or SizeGuard(core, -inf, inf)
             self.guards[core] = old._replace(excluded=old.excluded | {-constant // factor})
 
-    def spelled(self, terms: Polynomial) -> str:
+    def spelled(self, terms: Polynomial, name_of: Callable[[Size], str] | None = None) -> str:
         def atom(number: int) -> str:
             function, operands, _ = self.atoms[number]
-            return f"{function.__name__}{operands}" if function else f"n{operands[0]}"
+            if not function:
+                return name_of(self.symbols[operands[0]]) if name_of else f"n{operands[0]}"
+            return f"{function.__name__}({', '.join(self.spelled(_terms(x), name_of) or '0' for x in operands)})"
 
         ordered = sorted(terms, key=polynomials.rank, reverse=True)
         products = ("*".join([*[str(terms[m])] * (terms[m] != 1 or not m), *map(atom, m)]) for m in ordered)

@@ -94,11 +94,7 @@ class Explanation:
         events = flattened(trace.runner.events)
         compiled = [event for event in events if isinstance(event, Compiled)]
         self._compilations = [event.compilation for event in compiled]
-        self._plans = [
-            event.compilation.plan if isinstance(event, Compiled) else event.region.plan
-            for event in events
-            if isinstance(event, Compiled | CompiledLoop)
-        ]
+        self._programs = [event for event in events if isinstance(event, Compiled | CompiledLoop)]
         self.loops = _loops(events, with_compiled=self.mode != "numpy")
         self._target = trace.runner.backend.target
         self.kernels = (
@@ -121,21 +117,18 @@ class Explanation:
         return f"{self.function} {_IN_PIECES if self.callbacks else _SUMMARIES[self.mode]}."
 
     def _sources(self) -> list[KernelSource]:
-        kernels = [kernel for plan in self._plans for kernel in plan.kernels]
+        plans = [
+            event.compilation.plan if isinstance(event, Compiled) else event.region.plan for event in self._programs
+        ]
+        kernels = [kernel for plan in plans for kernel in plan.kernels]
         return list({kernel.identity: kernel for kernel in reversed(kernels)}.values())[::-1]
 
     def stage(self, stage: str) -> str:
         if not self._sources():
             reason = self.cause.reason if self.cause else "it has no array work to do"
             return f"{'//' if stage == 'c' else '#'} No kernels: {' '.join(reason.split())}.\n"
-        regions = [plan.kernels[0].text for plan in self._plans if all(plan is not c.plan for c in self._compilations)]
-        if stage in ("graph", "simplified"):
-            graphs = (c.traced if stage == "graph" else c.simplified for c in self._compilations)
-            note = "# Compiled loops have no graph of their own: see the stage `c`.\n"
-            return "\n".join([*dict.fromkeys(map(format_graph, graphs)), *[note] * bool(regions)])
-        if stage == "loops":
-            functions = {name: lowered.function for name, lowered, _, _ in _launches(self._compilations)}
-            return "\n".join([*(format_loops(name, function) for name, function in functions.items()), *regions])
+        if stage not in ("c", "asm"):
+            return "\n".join(dict.fromkeys(text for event in self._programs for text in _listings(event, stage)))
         source = translation_unit(self._sources())
         if stage == "asm" and self._target.name == "cuda":
             from ..runtime.cuda.nvrtc import compile_source
@@ -173,6 +166,15 @@ class Explanation:
         from .notebook import as_html
 
         return as_html(self, "\n\n".join(kernel.text for kernel in self._sources()))
+
+
+def _listings(event: Compiled | CompiledLoop, stage: str) -> list[str]:
+    if isinstance(event, CompiledLoop):
+        return [event.listings[stage]]
+    if stage == "loops":
+        functions = {name: lowered.function for name, lowered, _, _ in _launches([event.compilation])}
+        return [format_loops(name, function) for name, function in functions.items()]
+    return [format_graph(event.compilation.traced if stage == "graph" else event.compilation.simplified)]
 
 
 def _rewrite(rewrite: Rewrite) -> RewriteReport:

@@ -30,6 +30,7 @@ class RanNumpy(NamedTuple):
 class CompiledLoop(NamedTuple):
     region: CompiledRegion
     origin: Origin | None
+    listings: dict[str, str]  # by stage
 
 
 class LeftLoop(NamedTuple):

@@ -16,6 +16,7 @@ import numpy as np
 from ..codegen.flow.exits import is_effect
 from ..codegen.flow.ir import Access, Assign, Check, Extract, Memory, Store, array_in, memory_in, reached, walk
 from ..codegen.flow.scalarise import scalarise
+from ..codegen.flow.text import format_region
 from ..codegen.flow.values import HIGHEST, LOWEST, Values
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import BOOL, INT64, DType
@@ -72,6 +73,7 @@ class Region(Segment, Values):
         self.fresh: list[Any] = []  # the iterators that it has made
         self.generators: dict[Any, Any] = {}  # that it draws from, with their sources
         self.marked = RegionMarks(self)
+        self.listings: dict[str, str] = {}  # its text at each stage of `jitk show`
         self._wholes: dict[int, tuple[Array, int]] = {}  # by id: arrays whose variable passes from path to path
         self._own: WeakKeyDictionary[Storage, None] = WeakKeyDictionary()
         self._pending: WeakKeyDictionary[Storage, None] = WeakKeyDictionary()
@@ -102,7 +104,14 @@ class Region(Segment, Values):
 
     def take_arrays_apart(self) -> None:
         self.link_overlaps()
+        self.list_as("graph")
+        self.list_as("simplified")
         scalarise(self, self.marked)
+
+    def list_as(self, stage: str) -> None:
+        """Keeps its present text for a report, since the passes change it in place."""
+        if self.trace.policy.is_dry:
+            self.listings[stage] = format_region(self)
 
     # Checks
 

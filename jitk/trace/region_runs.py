@@ -96,7 +96,8 @@ def run_region(
     run_pending(trace)
     region.marked.choose_tests()
     compiled, program = runner.region_program(region)
-    runner.events += [CompiledLoop(compiled, origin)] * trace.policy.is_dry
+    region.list_as("loops")
+    runner.events += [CompiledLoop(compiled, origin, region.listings)] * trace.policy.is_dry
     source = Computed(np.zeros if supervision else np.empty, Constant(words), Constant(np.int64))
     trace.ledger.add_region(compiled, source)
     if script.is_committed and compiled.may_miss:
