@@ -11,6 +11,7 @@ from .fuse.versions import separate_results, snapshot_late_reads
 from .fuse.zeros import clear_lazily
 from .graph.nodes import Graph
 from .loops.calls import lower_calls
+from .passes import run_pass, show
 from .plan.launches import make_plan
 from .plan.records import Plan
 from .schedule import cpu
@@ -59,16 +60,31 @@ _SUPERSTEPS = {"cpu": _for_cpu, "cuda": _for_cuda}
 
 
 def compile_graph(traced: Graph, name: str, target: Target, algebra: Algebra, fastmath: bool) -> Compilation:
-    simplified, rewrites = rewrite_algebraically(simplify(traced), algebra, fastmath)
-    simplified = simplify(simplified) if rewrites else simplified
-    simplified = expand(narrow_integers(simplified) if target.name == "cpu" else simplified, fastmath)
-    graph = stack_columns(compute_only_what_is_gathered(simplified))
-    if target.name == "cpu":
-        graph = attend_in_stretches(take_moments_together(graph, target.machine), target.machine)
-        graph = split_deep_products(skip_unread_columns(graph))
+    is_for_cpu = target.name == "cpu"
+    show("tracing", traced)
+    graph = run_pass(simplify, traced)
+    graph, rewrites = run_pass(rewrite_algebraically, graph, algebra, fastmath)
+    if rewrites:
+        graph = run_pass(simplify, graph)
+    if is_for_cpu:
+        graph = run_pass(narrow_integers, graph)
+    graph = simplified = run_pass(expand, graph, fastmath)
+
+    graph = run_pass(compute_only_what_is_gathered, graph)
+    graph = run_pass(stack_columns, graph)
+    if is_for_cpu:
+        graph = run_pass(take_moments_together, graph, target.machine)
+        graph = run_pass(attend_in_stretches, graph, target.machine)
+        graph = run_pass(skip_unread_columns, graph)
+        graph = run_pass(split_deep_products, graph)
     else:
-        graph = spread_long_rows(graph, target)
-    graph = snapshot_late_reads(separate_results(write_early(read_parts_in_place(graph))))
+        graph = run_pass(spread_long_rows, graph, target)
+
+    graph = run_pass(read_parts_in_place, graph)
+    graph = run_pass(write_early, graph)
+    graph = run_pass(separate_results, graph)
+    graph = run_pass(snapshot_late_reads, graph)
+
     calls = build_calls(graph, partition(graph, target.machine))
     supersteps = _SUPERSTEPS[target.name](calls, target, fastmath)
     return Compilation(traced, rewrites, simplified, supersteps, make_plan(supersteps, name, target))

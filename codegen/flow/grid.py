@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from ..c.emit import symbol_for
 from ..c.library import definitions_for, header
@@ -11,6 +12,7 @@ from ..graph import ops
 from ..graph.nodes import Node
 from ..graph.sizes import hint, symbols_in
 from ..loops.values import stored_element
+from ..passes import run_pass
 from ..plan.records import Address, Launch, Plan
 from ..schedule.target import BLOCK_THREADS, Target
 from ..schedule.threads import Cut
@@ -124,15 +126,24 @@ def _ending(status: str) -> str:
     return f"  ((word *)arg[0].pointer)[{STATUS_WORD}].i64 = {status};\n}}"
 
 
-def compile_for_grid(name: str, target: Target, traced: Traced) -> CompiledRegion:
-    """Its cuts are the extents of the nest, until `with_threads` is given their values."""
-    remove_dead_code(body := traced.body)
-    nest, one = _nest(traced), (Cut(1, 1, 1),)
-    for loop in _loops(body):
+def choose_grid(traced: Traced) -> list[Loop]:
+    """Marks the nest of loops whose iterations become the grid's threads, and gives it."""
+    nest = _nest(traced)
+    for loop in _loops(traced.body):
         loop.is_threaded = loop in nest
         loop.remark = "" if loop.is_threaded else "each thread runs all of it"
-    promote_elements(traced.graph, body)
-    forward_stores(traced)
+    return nest
+
+
+def compile_for_grid(name: str, target: Target, traced: Traced) -> CompiledRegion:
+    """Its cuts are the extents of the nest, until `with_threads` is given their values."""
+    body, one = traced.body, (Cut(1, 1, 1),)
+    run = partial(run_pass, changes=traced)
+    run(remove_dead_code, body)
+    nest = run(choose_grid, traced)
+    run(promote_elements, traced.graph, body)
+    run(forward_stores, traced)
+
     function = _DeviceFunction(unit := Unit(traced.graph, body, traced.labels, 1), nest)
     function.block(body)
     cuts = tuple(Cut(extent := _extent(loop, traced), abs(loop.step), extent) for loop in nest) or one

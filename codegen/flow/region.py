@@ -1,5 +1,6 @@
 """The passes of a region, in order."""
 
+from functools import partial
 from typing import NamedTuple
 
 from ..c.emit import symbol_for
@@ -7,6 +8,7 @@ from ..c.library import definitions_for, header
 from ..c.source import KernelSource
 from ..graph import ops
 from ..graph.nodes import Node
+from ..passes import run_pass
 from ..plan.records import Address, Launch, Plan
 from ..schedule.target import Target
 from .ir import Block, Check, Loop, Memory, Traced, blocks_of, walk, written_in
@@ -31,11 +33,14 @@ class CompiledRegion(NamedTuple):
 
 def compile_region(name: str, target: Target, traced: Traced) -> CompiledRegion:
     body, lanes = traced.body, max(target.vector_bytes // 8, 2)
-    remove_dead_code(body)
-    (chooser := Chooser(traced, lanes)).choose()
-    make_speculation_safe(traced, chooser.work)
-    promote_elements(traced.graph, body)
-    forward_stores(traced)
+    run = partial(run_pass, changes=traced)
+    run(remove_dead_code, body)
+    chooser = Chooser(traced, lanes)
+    run(chooser.choose)
+    run(make_speculation_safe, traced, chooser.work)
+    run(promote_elements, traced.graph, body)
+    run(forward_stores, traced)
+
     unit = Unit(traced.graph, body, traced.labels, lanes)
     text = print_region(unit, body, "region", traced.notes)
     symbol = symbol_for(name, text)

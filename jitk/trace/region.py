@@ -24,6 +24,7 @@ from ..codegen.graph.nodes import Node, viewed
 from ..codegen.graph.primitive import Primitive
 from ..codegen.graph.sizes import Size, bounds, hint
 from ..codegen.graph.strided import Strided
+from ..codegen.passes import run_pass, show
 from ..conditions.kinds import Mark
 from ..errors import Uncapturable
 from ..tracebacks import Line
@@ -104,9 +105,10 @@ class Region(Segment, Values):
 
     def take_arrays_apart(self) -> None:
         self.link_overlaps()
+        show("tracing", self)
         self.list_as("graph")
         self.list_as("simplified")
-        scalarise(self, self.marked)
+        run_pass(scalarise, self, self.marked, changes=self)
 
     def list_as(self, stage: str) -> None:
         """Keeps its present text for a report, since the passes change it in place."""

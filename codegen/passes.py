@@ -1,0 +1,21 @@
+"""Runs one pass, and shows its outcome to the observers. Tests use that to verify the IR after every pass."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+# Each is called with the name of a pass, and with the graph or the region as that pass has left it.
+OBSERVERS: list[Callable[[str, Any], None]] = []
+
+
+def show(name: str, ir: Any) -> None:
+    for observer in OBSERVERS:
+        observer(name, ir)
+
+
+def run_pass(function: Callable[..., T], *arguments: Any, changes: Any = None) -> T:
+    """Gives what the pass returns. A pass on graphs returns a new one; a pass on regions `changes` one in place."""
+    result = function(*arguments)
+    show(function.__name__, result if changes is None else changes)
+    return result
