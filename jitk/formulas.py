@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .capture.objects import Intrinsic
+from .capture.wrappers import Intrinsic
 from .errors import UnsupportedError
 from .function import Jitted
 from .numpy_api.operands import as_array

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from . import trees
-from .capture.objects import KeptByDryRuns
+from .capture.wrappers import KeptByDryRuns
 from .function import jit
 
 __all__ = ["SGD", "Adam", "AdamW"]

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import signal
 import sys
 from collections.abc import Callable, Sequence
 from functools import lru_cache, reduce
@@ -10,6 +11,7 @@ from types import CodeType, FrameType, FunctionType, TracebackType
 from typing import Any
 
 from . import codegen, runtime
+from .errors import Untraceable
 from .runtime import internals
 
 Line = tuple[CodeType, int]
@@ -83,3 +85,12 @@ def _is_ours(frame: FrameType) -> bool:
     code = frame.f_code
     is_live_relay = code.co_varnames[:1] == ("jitk_callee",) and _IS_RECORDED not in frame.f_globals
     return is_live_relay or code.co_filename.startswith(_OUR_FILES)
+
+
+def is_from_signal_handler(error: Exception) -> bool:
+    """Says whether a signal handler raised the error, which it may do in the middle of any of our code."""
+    if isinstance(error, Untraceable):  # a rule's own refusals are too common to look into
+        return False
+    handlers = (signal.getsignal(number) for number in signal.valid_signals())
+    codes = {getattr(getattr(handler, "func", handler), "__code__", None) for handler in handlers if callable(handler)}
+    return any(entry.tb_frame.f_code in codes for entry in entries_of(error))

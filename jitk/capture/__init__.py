@@ -1,1 +1,1 @@
-"""Runs the user's Python so that all it reads is guarded and all it changes is seen."""
+"""Runs the user's Python on stand-ins, and guards all that it reads. `capturer.py` puts the parts together."""

@@ -1,4 +1,4 @@
-"""What a function's code shows before it runs."""
+"""Reads from a function's bytecode what it may do, before it runs."""
 
 import dis
 import itertools
@@ -53,7 +53,7 @@ def facts_of(code: CodeType, is_nested: bool = False) -> CodeFacts:
 
 
 def _may_catch_late_errors(code: CodeType) -> bool:
-    """Not if each `try` has one `except`, for an error that compiled code never raises."""
+    """Says whether a handler may catch an error of compiled code's. A lone `except KeyError`, say, cannot."""
     steps = list(dis.get_instructions(code))
     handlers = [steps[at + 1 : at + 3] for at, step in enumerate(steps) if step.opname == "PUSH_EXC_INFO"]
     tests = sum(step.opname == "CHECK_EXC_MATCH" for step in steps)
@@ -64,6 +64,7 @@ def _may_catch_late_errors(code: CodeType) -> bool:
 
 
 def _takes_from(code: CodeType) -> frozenset[str]:
+    """Gives the names of the containers on which the code calls `pop` or its kin."""
     if _TAKING_METHODS.isdisjoint(code.co_names):
         return frozenset()
     loads = [step.argval for step in dis.get_instructions(code) if "LOAD_" in step.opname]

@@ -1,4 +1,4 @@
-"""Counters that other threads may share, as in `self.calls += 1`.
+"""Keeps what other threads add to a shared counter, as in `self.calls += 1`.
 
 A call reads the counter when it begins and stores it when it ends, and other threads run in between. So a sum that is
 stored where its first term came from is worked out anew as it is stored, from what is there by then.

@@ -1,4 +1,4 @@
-"""Calls of NumPy's and SciPy's own code that a replay makes too, between two of its programs.
+"""Traces direct calls: those of NumPy's and SciPy's own code that a replay makes too, between two of its programs.
 
 A pure function changes nothing, so a replay may make the call, find a result of another shape, a warning or an error,
 and leave the whole to a new trace. A draw or a write that others can see is never taken back. Python makes it between
@@ -7,11 +7,10 @@ two pieces of the function, and only a function that cannot be split makes it in
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -27,46 +26,24 @@ from ..trace.finding import source_of
 from ..trace.memory import is_supported
 from ..trace.number import Number, is_number, is_stand_in, pinned, plain
 from ..trace.stages import Found, run_pending
+from ..trace.trace import Trace
 from .effects import Effect, effect_on_arrays, is_random_source, names_the_clock
 from .guardable import is_constant
+from .invocation import Invocation, leaves
+from .membrane import Membrane
 from .provenance import module_of, name_of
 from .proxy import is_proxy, state_of
 from .quicker import draws_many_normals, quicker
 from .quiet import without_warnings
 
-if TYPE_CHECKING:
-    from .membrane import Membrane
-
+REFUSED = object()  # nothing has changed, and the call is to be made as a foreign one
 _MOST_RESULTS = 32
-_DEEPEST = 8
 # These only move elements. They are quick, so that the filter of warnings would show in their time.
 _ONLY_MOVE = {"getitem", "item", "tolist", "sort", "argsort", "nonzero", "flatnonzero", "argwhere", "searchsorted"}
 _SAVED_PER_ELEMENT = 0.005  # microseconds, by a quicker way
 # The length of what these return depends on the data, so it is a symbol from the first call on.
 _SIZED_BY_DATA = """argwhere bincount compress delete extract flatnonzero getitem intersect1d nonzero repeat setdiff1d
     setxor1d union1d unique unique_all unique_counts unique_inverse unique_values where""".split()  # noqa: SIM905
-
-
-class NotRepeatable(Exception):
-    """Nothing has changed, and the call is to be made as a foreign one."""
-
-    def __init__(self, has_raised: bool = False) -> None:
-        self.has_raised = has_raised
-
-
-def leaves(value: Any, depth: int = 0) -> Iterator[Any]:
-    kind = type(value)
-    if kind in (tuple, list, slice) and depth < _DEEPEST:
-        for item in (value.start, value.stop, value.step) if kind is slice else value:
-            yield from leaves(item, depth + 1)
-    else:
-        yield value
-
-
-def mapped(function: Callable[[Any], Any], value: Any) -> Any:
-    if type(value) is slice:
-        return slice(*mapped(function, (value.start, value.stop, value.step)))
-    return type(value)([mapped(function, item) for item in value]) if type(value) in (tuple, list) else function(value)
 
 
 def has_plain_arguments(given: tuple[Any, ...]) -> bool:
@@ -76,15 +53,14 @@ def has_plain_arguments(given: tuple[Any, ...]) -> bool:
 
 def _targets(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
     """Gives the arguments that the call changes."""
-    changes_first = effect_on_arrays(function) is Effect.WRITES or any(
-        name.startswith("overwrite") and kwargs[name] for name in kwargs
-    )
+    may_overwrite = any(name.startswith("overwrite") and kwargs[name] for name in kwargs)
+    changes_first = may_overwrite or effect_on_arrays(function) is Effect.WRITES
     shuffled = (*args[1:2], kwargs.get("x")) if function.__name__ == "shuffle" else ()
     return kwargs.get("out"), *args[:changes_first], *shuffled
 
 
-def written_by(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Array]:
-    return [x for x in leaves(_targets(function, args, kwargs)) if is_array(x) and not x.is_scalar]
+def written_by(call: Invocation) -> list[Array]:
+    return [x for x in leaves(_targets(*call)) if is_array(x) and not x.is_scalar]
 
 
 def _never_warns(function: Any) -> bool:
@@ -92,33 +68,33 @@ def _never_warns(function: Any) -> bool:
 
 
 def free_axis_of(function: Any) -> int | None:
-    """That of its result whose extent depends on the data."""
+    """Gives the axis of the function's result whose extent depends on the data, if there is one."""
     if type(function) is FunctionType and function in LEFT_TO_NUMPY:
         return LEFT_TO_NUMPY[function]
     return 0 if function.__name__ in _SIZED_BY_DATA else None
 
 
-def is_direct(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    trace, effect, given = membrane.trace, effect_on_arrays(function), (*args, *kwargs.values())
+def is_direct(trace: Trace, call: Invocation) -> bool:
+    effect, args, given = effect_on_arrays(call.function), call.args, call.given
     if effect is Effect.DRAWS and args and is_proxy(args[0]) and is_random_source(state_of(args[0]).target):
         given = given[1:]
     elif effect not in (Effect.PURE, Effect.WRITES):
         return False
-    if list in map(type, _targets(function, args, kwargs)):
+    if list in map(type, _targets(*call)):
         return False  # the call would be given a copy
-    return has_plain_arguments(given) and trace.takes_stages and not (trace.tape and written_by(function, args, kwargs))
+    return has_plain_arguments(given) and trace.takes_stages and not (trace.tape and written_by(call))
 
 
 class DirectCall:
-    def __init__(self, membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.membrane, self.trace = membrane, membrane.trace
-        self.function, self.args, self.kwargs = function, args, kwargs
-        self.arrays: list[Any] = [x for x in leaves((*args, *kwargs.values())) if is_array(x)]
-        self.written: list[Any] = written_by(function, args, kwargs)
-        self.generators = list(filter(is_proxy, args[:1]))
+    def __init__(self, membrane: Membrane, call: Invocation) -> None:
+        self.membrane, self.trace, self.call, self.function = membrane, membrane.trace, call, call.function
+        self.arrays: list[Any] = list(filter(is_array, call.leaves()))
+        self.written: list[Any] = written_by(call)
+        self.generators = list(filter(is_proxy, call.args[:1]))
         self._passed: dict[int, tuple[Array, Found]] = {}  # by the id of the stand-in
 
     def run(self) -> Any:
+        """Makes the call and adds it to the replay. Gives its result's stand-ins, or `REFUSED`."""
         trace = self.trace
         for array in self.arrays:
             array.storage  # noqa: B018 - works out a selection or a sorted array
@@ -126,17 +102,19 @@ class DirectCall:
         if has_effect:
             self._leave_to_python()
         run_pending(trace)
-        self._check()
+        if not self._can_repeat():
+            return REFUSED
         if has_effect:
             self._prepare_effect()
         if trace.tape and self.generators:
             trace.tape.note_effect(name_of(self.function))
-        sources = self._source(self.args), Display(dict, *map(self._source, chain(*self.kwargs.items())))
-        args, named = mapped(self._real, (self.args, tuple(self.kwargs.values())))
-        kwargs = dict(zip(self.kwargs, named, strict=True))
-        result = self._result(args, kwargs)
+        sources = self._source(self.call.args), Display(dict, *map(self._source, chain(*self.call.kwargs.items())))
+        _, args, kwargs = self.call.mapped(self._real)
+        if (result := self._result(args, kwargs)) is REFUSED:
+            return REFUSED
         function = quicker(self.function, args, kwargs)
-        is_quicker = function is not self.function
+        if function is not self.function:
+            trace.ledger.saved += _SAVED_PER_ELEMENT * np.size(result[0] if isinstance(result, tuple) else result)
         if self._is_pure and not _never_warns(self.function):
             function = partial(without_warnings, function)
         if modes := trace.runner.marker.own_modes():
@@ -149,9 +127,6 @@ class DirectCall:
         if has_effect and not (self.membrane.may_catch or self.membrane.stores.has_changes()):
             trace.script.harmless.add(call)
         trace.ledger.direct_calls += 1
-        trace.ledger.saved += (
-            _SAVED_PER_ELEMENT * np.size(result[0] if isinstance(result, tuple) else result) * is_quicker
-        )
         if not self._is_new(result):
             trace.stop_replay(f"no guard can cover what {name_of(self.function)} returns")
             return self.membrane.enter(result, None)
@@ -174,8 +149,8 @@ class DirectCall:
         trace = self.trace
         self.membrane.leave_library()
         if (cut := trace.splitter.here()) and not trace.splitter.is_in_comprehension():
-            args, named = mapped(lambda x: plain(x) if is_stand_in(x) else x, (self.args[1:], [*self.kwargs.values()]))
-            is_large = draws_many_normals(self.function, args, dict(zip(self.kwargs, named, strict=True)))
+            _, args, kwargs = self.call.mapped(plain)
+            is_large = draws_many_normals(self.function, args[1:], kwargs)
             reason = "it draws random numbers" if self.generators else "it writes to an array from outside"
             trace.splitter.cut(trace.cause(reason), cut._replace(is_draw=is_large))
 
@@ -184,7 +159,7 @@ class DirectCall:
         script = self.trace.script
         for array in (x for x in self.written if not x.storage.is_private):
             script.require_same(Attribute(Attribute(array.storage.source, "flags"), "writeable"), True)
-        for value in leaves((*self.args, *self.kwargs.values())) if self.generators else ():
+        for value in self.call.leaves() if self.generators else ():
             if is_array(value):
                 mapped_sizes(int, value.layout.shape)
             elif is_stand_in(value) and isinstance(plain(value), int | np.integer):
@@ -198,16 +173,13 @@ class DirectCall:
         )
         return result is None or bool(self._argument(result)) or (bool(self.generators) and not may_be_a_size)
 
-    def _check(self) -> None:
+    def _can_repeat(self) -> bool:
         trace = self.trace
         is_found = all(x.storage.source for x in self.arrays) and all(state_of(x).source for x in self.generators)
         may_be_written = all(x.is_writeable and not trace.arrays.is_shared(x.storage) for x in self.written)
-        # A miss after this call would have an error handler called twice.
-        has_handler = (
-            self._is_pure and trace.runner.marker.trapped() and current_modes().kinds_with("call", "log", "print")
-        )
-        if has_handler or not (trace.script.is_replayable and is_found and may_be_written):
-            raise NotRepeatable
+        if self._is_pure and trace.runner.marker.trapped() and current_modes().kinds_with("call", "log", "print"):
+            return False  # a miss after this call would have the error handler called twice
+        return trace.script.is_replayable and is_found and may_be_written
 
     def _source(self, value: Any) -> Source:
         trace, kind = self.trace, type(value)
@@ -217,18 +189,15 @@ class DirectCall:
             return Display(kind, *map(self._source, value))
         if is_array(value):
             if id(value) not in self._passed:
-                self._passed[id(value)] = value, Found(self._lent(value), self._find(value))
+                real, memory = self._lent(value), value.storage.source
+                self._passed[id(value)] = value, Found(real, source_of(value, memory, trace.script.bound))
             return self._passed[id(value)][1].source
         if is_proxy(value):
             return state_of(value).source or Constant(None)
         return value.source if kind is Number else trace.sizes.source(value) if kind is Size else Constant(value)
 
-    def _find(self, array: Array) -> Source:
-        assert array.storage.source
-        return source_of(array, array.storage.source, self.trace.script.bound)
-
     def _lent(self, array: Array) -> Any:
-        """A write that nobody expected, through an `out` given by position for one, then shows as an error."""
+        """Gives the real array, read-only unless it is a target, so that a write which nobody expected raises."""
         real = self.trace.arrays.real(array)
         if isinstance(real, np.ndarray) and not any(array is target for target in self.written):
             real = real.view()
@@ -240,20 +209,21 @@ class DirectCall:
             return self._passed[id(value)][1].value
         if is_proxy(value):
             return self.trace.drawn_from(state_of(value).target)
-        return plain(value) if is_stand_in(value) else value
+        return plain(value)
 
     def _result(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         function = partial(without_warnings, self.function) if self._is_pure else self.function
         try:
             result = self.membrane.caller()(function, args, kwargs)
         except Exception as error:
-            is_refused = isinstance(error, Warning) or "read-only" in str(error)
-            if self._is_pure or "read-only" in str(error):
-                raise NotRepeatable(has_raised=not is_refused) from None
+            if "read-only" in str(error) or (self._is_pure and isinstance(error, Warning)):
+                return REFUSED
             self.trace.stop_replay("it raised an exception")
+            if self._is_pure:
+                return REFUSED
             raise
         if self._is_pure and not self._is_new(result):
-            raise NotRepeatable
+            return REFUSED
         for array in self.written:
             array.storage.is_written = True
         return result
@@ -263,13 +233,13 @@ class DirectCall:
         return next((entry for entry in self._passed.values() if is_whole and entry[1].value is result), None)
 
     def _is_new(self, result: Any) -> bool:
-        """Whether guards can cover it, and it is no view of an argument."""
+        """Says whether guards can cover the result, and it is no view of an argument."""
         if isinstance(result, tuple | list):
             return len(result) <= _MOST_RESULTS and all(map(self._is_new, result))
-        if type(result) is not np.ndarray or self._argument(result):
-            return (
-                result is None or type(result) in (bool, np.bool_) or is_number(result) or bool(self._argument(result))
-            )
+        if self._argument(result):
+            return True
+        if type(result) is not np.ndarray:
+            return result is None or type(result) in (bool, np.bool_) or is_number(result)
         given = (found.value for _, found in self._passed.values() if isinstance(found.value, np.ndarray))
         is_view = not result.flags.writeable or any(np.may_share_memory(result, array) for array in given)
         return is_supported(result.dtype) and not is_view

@@ -1,4 +1,4 @@
-"""The table of what a callable may do. It lists callables one by one, and the unknown may do anything."""
+"""Says what a callable may do. The table lists callables one by one, and any other may do anything."""
 
 from __future__ import annotations
 
@@ -109,7 +109,7 @@ def names_the_clock(value: Any) -> bool:
 
 
 def effect_on_arrays(function: Any) -> Effect:
-    """That of a call with arrays and constants for arguments, where methods and operators are NumPy's own."""
+    """Gives the effect of a call on arrays and constants alone, where methods and operators are NumPy's own."""
     if module_of(function) == "numpy.ndarray":
         name = function.__name__
         return Effect.WRITES if name in _WRITING_METHODS else Effect.PURE if name in _PURE_METHODS else Effect.UNKNOWN

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,56 +19,24 @@ from ..trace.number import pin_all
 from ..trace.trace import Phase
 from .effects import Effect, effect_of, effect_on_arrays
 from .hosted import where_it_can_run
+from .invocation import Invocation, kinds_within
 from .labelled import Labelled
+from .membrane import Membrane
 from .outside import Changed
 from .provenance import is_standard, name_of
-from .proxy import Proxy
-from .taped import judged
-
-if TYPE_CHECKING:
-    from .membrane import Membrane
+from .tape_calls import judged
 
 DIRECT = "the replay calls its own code", NO_REMEDY
-LARGEST_CONSTANT = 1 << 20  # elements
-
-
-def kinds_within(values: Any, depth: int = 0) -> set[type]:
-    kinds: set[type] = set()
-    for value in values:
-        kind = type(value)
-        if kind in (tuple, list) and depth < 32:
-            kinds |= kinds_within(value, depth + 1)
-        elif kind is slice and depth < 32:
-            kinds |= kinds_within((value.start, value.stop, value.step), depth + 1)
-        elif kind is dict and depth < 32:
-            kinds |= kinds_within(value.values(), depth + 1)
-        elif issubclass(kind, Array) or (kind is np.ndarray and not depth and value.size > LARGEST_CONSTANT):
-            kinds.add(Array)
-        else:
-            kinds.add(Proxy if issubclass(kind, Proxy) or kind is FunctionType else kind)
-    return kinds
 
 
 def _zeros_for(value: Any) -> Any:
-    if type(value) in (tuple, list, dict):
-        return (
-            {k: _zeros_for(v) for k, v in value.items()} if type(value) is dict else type(value)(map(_zeros_for, value))
-        )
     return np.zeros(at_hints(value.layout.shape), value.dtype) if issubclass(type(value), Array) else pin_all(value)
 
 
-def run_foreign(
-    membrane: Membrane,
-    function: Any,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-    problem: Exception,
-    has_arrays: bool,
-    is_own: bool,
-) -> Any:
-    """One that `is_own` would have been a direct call, so it counts as compiled."""
-    trace, name = membrane.trace, name_of(function)
-    is_labelled = Labelled in kinds_within(args) and function is not print
+def run_foreign(membrane: Membrane, call: Invocation, problem: Exception, is_own: bool) -> Any:
+    """Stops for a call that no rule took. One that `is_own` would have been a direct call, so it counts as compiled."""
+    trace, function, name, kinds = membrane.trace, call.function, name_of(call.function), kinds_within(call.given)
+    has_arrays, is_labelled = not kinds.isdisjoint((Array, Labelled)), Labelled in kinds and function is not print
     is_array_library = find_rule(function) is not None or not is_standard(function) or is_labelled
     is_refused, fault = isinstance(problem, Untraceable), problem if isinstance(problem, Fault) else None
     remedy = getattr(problem, "remedy", "") or ("leave out strict=True" if trace.policy.is_strict else NO_REMEDY)
@@ -79,7 +47,7 @@ def run_foreign(
     if trace.policy.is_strict and has_arrays and is_array_library and is_refused and not is_own:
         raise UnsupportedError(str(cause))
     if trace.arrays.has_specs and not is_refused:
-        function(*_zeros_for(args), **_zeros_for(kwargs))  # so that a mistake is named even if a Spec has no values
+        call.mapped(_zeros_for).run()  # so that a mistake is named even if a Spec has no values
     del problem
     stop = f"it calls {name}, which jitk cannot see into", "call it outside the function"
     if not fault and (trace.script.is_replayable or not is_own):
@@ -87,11 +55,11 @@ def run_foreign(
     trace.flush(*stop)
     trace.ledger.balance -= costs.TRACED_OPERATION
     if is_own and effect_of(function) is Effect.DRAWS:
-        args = (trace.drawn_from(membrane.leave(args[0])), *args[1:])
+        call = call._replace(args=(trace.drawn_from(membrane.leave(call.args[0])), *call.args[1:]))
     # If the arguments were bad, NumPy's own error is to come out, and no complaint of ours before it.
     policy, trace.policy = trace.policy, trace.policy._replace(is_strict=False)
     try:
-        result = call_outside(membrane, function, args, kwargs)
+        result = call_outside(membrane, call)
     finally:
         trace.policy = policy
     if fault:
@@ -101,9 +69,8 @@ def run_foreign(
             raise UnsupportedError(str(cause))
         trace.runner.used_numpy |= not is_own
         if policy.is_dry:
-            trace.runner.events.append(
-                RanNumpy(name, trace.cause(*DIRECT) if is_own else cause._replace(reason=reason))
-            )
+            why = trace.cause(*DIRECT) if is_own else cause._replace(reason=reason)
+            trace.runner.events.append(RanNumpy(name, why))
     return result
 
 
@@ -117,12 +84,11 @@ def _at_users_line(membrane: Membrane, function: Any, args: tuple[Any, ...], kwa
     return membrane.caller()(function, args, kwargs)
 
 
-def call_outside(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Runs code that jitk cannot see into, on real objects. Nothing may be pending."""
-    trace, outside, effect = membrane.trace, membrane.stores, effect_of(function)
+def call_outside(membrane: Membrane, call: Invocation) -> Any:
+    """Runs code that jitk cannot see into, on real objects. All pending work must have been run."""
+    trace, outside, function, effect = membrane.trace, membrane.stores, call.function, effect_of(call.function)
     if trace.is_finished or (trace.gave_up and (effect in (Effect.PURE, Effect.WRITES) or find_rule(function))):
-        args, kwargs = tuple(map(membrane.leave, args)), {key: membrane.leave(value) for key, value in kwargs.items()}
-        return _at_users_line(membrane, function, args, kwargs)
+        return _at_users_line(membrane, *call.with_given(tuple(map(membrane.leave, call.given))))
     if effect is Effect.THREADS:
         trace.give_up("it starts or uses threads", "call the jitted function from the threads instead")
     if trace.tape and effect_on_arrays(function) is not Effect.PURE:
@@ -130,11 +96,11 @@ def call_outside(membrane: Membrane, function: Any, args: tuple[Any, ...], kwarg
     outside.synchronise({})
     lent: Changed = {}
     with trace.looking() as differentiated:
-        args, named = outside.leave((args, tuple(kwargs.values())), lent)
+        call = call.with_given(outside.leave(call.given, lent))
     holders = outside.holders_of(lent)
     phase, trace.phase = trace.phase, Phase.EAGER  # a callback acts as plain NumPy
     try:
-        result = _at_users_line(membrane, function, args, dict(zip(kwargs, named, strict=True)))
+        result = _at_users_line(membrane, *call)
     finally:
         trace.phase = phase
         outside.synchronise({})

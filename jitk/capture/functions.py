@@ -7,21 +7,26 @@ import os
 import sys
 import threading
 import types
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ..control.texts import note_file_of
-from ..errors import Untraceable
+from ..errors import Fault, Untraceable
 from ..replay.records import Constant, Source
 from ..runtime import internals
 from ..trace.trace import Retrace
+from ..trace.unmodelled import start_again
+from ..tracebacks import entries_of, is_from_signal_handler
 from .bytecode import facts_of
+from .lookups import GuardedGlobals
+from .members import Members
+from .membrane import Membrane
 from .namespace import Author, Namespace
 from .screening import screened
 
 if TYPE_CHECKING:
     from ..control.loops import Loops
-    from .membrane import Membrane
 
 # A traced call of a helper takes several frames where Python's takes one, and compiling needs room above them all.
 _CALLS_PER_RAISE = 16
@@ -37,20 +42,32 @@ def _move_recursion_limit(frames: int) -> None:
         sys.setrecursionlimit(sys.getrecursionlimit() + frames)
 
 
+def is_from_raise_statement(error: BaseException) -> bool:
+    """Says whether traced code raised the error on purpose."""
+    last = entries_of(error)[-1]
+    return isinstance(last.tb_frame.f_globals, Namespace) and internals.is_at_raise_statement(last)
+
+
+def _is_our_slip(error: Exception) -> bool:
+    """Says whether jitk's own code asked one of its own objects, other than a stand-in, for what that lacks."""
+    owner = getattr(error, "obj", None)
+    return type(owner) is owner.__class__ and type(owner).__module__.startswith("jitk.") and not callable(owner)
+
+
 class Functions:
-    def __init__(self, membrane: Membrane) -> None:
-        self.membrane = membrane
+    def __init__(self, membrane: Membrane, members: Members) -> None:
+        self.membrane, self.trace, self._members = membrane, membrane.trace, members
         self._nesting = 0
         self._files: set[str] = set()  # whose text this trace has looked up
 
     def can_enter(self, function: Any) -> bool:
-        """Whether this is Python code that is traced, and not just called."""
+        """Says whether this is Python code that is traced, and not just called."""
         is_ours = self.membrane.users.has_function(function) or self.membrane.libraries.may_enter(function)
         return is_ours and self._nesting < internals.DEEPEST_CALLS_THROUGH_C
 
     def call(self, function: Any, source: Source | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        membrane, script = self.membrane, self.membrane.trace.script
-        if membrane.trace.depth:
+        membrane, script = self.membrane, self.trace.script
+        if self.trace.depth:
             raise Untraceable("it calls back into the user's code")  # a rule must have no effect until it succeeds
         is_users = membrane.users.has_function(function)
         if is_users and function.__code__.co_filename not in self._files:
@@ -63,12 +80,12 @@ class Functions:
             if type(source) is not Constant:
                 script.require_same(script.attribute(source, "__globals__"), function.__globals__)
         traced = self._against_view(function, source, Author.USER if is_users else Author.LIBRARY)
-        if membrane.trace.region:
+        if self.trace.region:
             return self.loops.interpreter.call(traced, list(args), kwargs)  # type: ignore[union-attr]
         if is_users:
-            membrane.trace.count_helper_call()
-        branching = membrane.trace.runner.backend.branching
-        if is_users and (branching or facts.has_loops) and membrane.trace.takes_loops:
+            self.trace.count_helper_call()
+        branching = self.trace.runner.backend.branching
+        if is_users and (branching or facts.has_loops) and self.trace.takes_loops:
             from ..control.hooks import hooked
 
             traced.__code__ = hooked(function.__code__, branching)
@@ -80,7 +97,7 @@ class Functions:
             _move_recursion_limit(_FRAMES_PER_RAISE)
         try:
             if is_users and self._nesting == 1:
-                return membrane.watched(lambda: traced(*args, **kwargs))
+                return self._watched(lambda: traced(*args, **kwargs))
             if is_users:
                 return traced(*args, **kwargs)
             return membrane.libraries.call(function.__code__, lambda: traced(*args, **kwargs))
@@ -89,32 +106,51 @@ class Functions:
             if needs_room:
                 _move_recursion_limit(-_FRAMES_PER_RAISE)
 
+    def _watched(self, outermost: Callable[[], Any]) -> Any:
+        """Runs the outermost function. The plain one takes over if a stand-in may have shown, or is about to."""
+        trace, outside = self.trace, self.membrane.stores
+        try:
+            result = outermost()
+        except (TypeError, AttributeError, ValueError) as error:
+            if _is_our_slip(error):
+                trace.runner.warn_of(Fault(error))
+            if not (is_from_raise_statement(error) or error is trace.raised or is_from_signal_handler(error)):
+                start_again(trace, "it raised an exception, perhaps because it met a stand-in", is_rare=True)
+            raise
+        if not trace.restarting and outside.lets_iterator_out(result):
+            start_again(trace, "it returns or stores an iterator", "make a list of it")
+            outside.has_lazy_results = True
+        return result
+
     @cached_property
     def loops(self) -> Loops:
         from ..control.loops import Loops
 
-        return Loops(self.membrane.trace)
+        return Loops(self.trace)
 
     def offer(self, number: int) -> dict[str, Any] | None:
-        """Hooked code calls this before a statement."""
+        """Offers a statement of hooked code to be compiled. Gives its outcome, or None if Python is to run it."""
         from ..control.source import syntax_of
 
-        frame, trace = internals.frame_above(1), self.membrane.trace
+        frame, trace = internals.frame_above(1), self.trace
         syntax = syntax_of(frame.f_code)
         assert syntax
         is_outermost = self._nesting == 1 and syntax.code == getattr(self.membrane.root, "__code__", None)
         return self.loops.offer(syntax.site(number), frame, is_outermost) if trace.takes_loops else None
 
     def note_branch(self) -> None:
-        """The running statement tests a run-time value. The first time, the call is traced anew with a hook there."""
+        """Notes that the running statement tests a run-time value. The first time, a new trace gets a hook there."""
         from ..control.hooks import SIMPLE
         from ..control.source import syntax_of
 
-        trace, frame = self.membrane.trace, next(self.membrane.user_frames(), None)
+        trace, frame = self.trace, next(self.membrane.user_frames(), None)
         syntax, backend = frame and syntax_of(frame.f_code), trace.runner.backend
-        if self.membrane.is_in_library:
-            return
-        if not frame or not syntax or (number := syntax.number_at(frame.f_lineno)) is None:
+        if (
+            self.membrane.is_in_library
+            or not frame
+            or not syntax
+            or (number := syntax.number_at(frame.f_lineno)) is None
+        ):
             return
         is_new = (syntax.code, number) not in backend.branching and len(backend.branching) < _MOST_BRANCHES
         if is_new and isinstance(syntax.statements[number], (ast.If, *SIMPLE)):
@@ -122,14 +158,15 @@ class Functions:
             if trace.can_restart():
                 trace.restart(Retrace)
 
-    def borrow(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Traces a function of NumPy's or of ours, which never changes and needs no guards."""
-        return self._against_view(function, None, Author.NUMPY)(*args, **kwargs)
+    def borrowed(self, function: Any) -> Any:
+        """Makes a function of NumPy's or of ours traceable. It never changes, so it needs no guards."""
+        return self._against_view(function, None, Author.NUMPY)
 
     def _against_view(self, function: Any, source: Source | None, author: Author) -> Any:
-        membrane, script, code = self.membrane, self.membrane.trace.script, function.__code__
-        if (view := membrane.namespaces.get(id(function.__globals__))) is None:
-            view = membrane.namespaces[id(function.__globals__)] = Namespace(membrane, function.__globals__, author)
+        membrane, script, code = self.membrane, self.trace.script, function.__code__
+        namespaces, real = membrane.stores.namespaces, function.__globals__
+        if (view := namespaces.get(id(real))) is None:
+            view = namespaces[id(real)] = GuardedGlobals(self._members, real, author, self.offer)
 
         def part(name: str) -> Any:
             value = getattr(function, name)

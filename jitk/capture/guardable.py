@@ -1,5 +1,7 @@
-"""The closed table of what a replay can guard, and how. Any other object gets a proxy, which guards each plain read of
-an attribute; whatever else is done to it is a foreign call, and prevents a replay."""
+"""Lists the types that a replay can guard, and how.
+
+Any other object gets a proxy, which guards each plain read of an attribute. All other use is a foreign call.
+"""
 
 from __future__ import annotations
 
@@ -32,15 +34,7 @@ class By(enum.Enum):
 _TABLE = {
     By.TYPE: (int, float, complex),
     By.VALUE: (str, bytes, range, np.bool_, np.str_, np.bytes_, np.datetime64, np.timedelta64),
-    By.IDENTITY: (
-        bool,
-        type(None),
-        type(...),
-        type(NotImplemented),
-        type(NO_VALUE),
-        types.GenericAlias,
-        types.UnionType,
-    ),
+    By.IDENTITY: (bool, *map(type, (None, ..., NotImplemented, NO_VALUE)), types.GenericAlias, types.UnionType),
     By.ITEMS: (tuple, slice),
     By.SHADOW: (list, dict, OrderedDict, set, types.CellType),
 }
@@ -69,14 +63,14 @@ def guarded_by(value: Any) -> By | None:
 
 
 def is_constant(value: Any) -> bool:
-    """Whether nothing that can be reached from it can change."""
+    """Says whether nothing that can be reached from it can change."""
     if type(value) is tuple:
         return all(map(is_constant, value))
     return guarded_by(value) in (By.TYPE, By.VALUE, By.IDENTITY)
 
 
 def has_state(kind: type) -> bool:
-    """Whether a class of the user's has data or code besides its members, of which no guard would know."""
+    """Says whether a class of the user's has data or code besides its members, of which no guard would know."""
     return any(
         not (name.startswith("_") and name.endswith("_") and not _is_own_function(attribute))
         and name not in getattr(base, "__members__", ())

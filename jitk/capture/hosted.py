@@ -1,4 +1,4 @@
-"""Runs NumPy's and SciPy's own code for arrays that are on a GPU: on copies, whose changes are then taken back."""
+"""Runs NumPy's and SciPy's own code for arrays that are on a GPU: on copies, whose changes then go to the GPU."""
 
 from collections.abc import Callable
 from functools import partial
@@ -20,7 +20,7 @@ class _Copy(NamedTuple):
 
 
 def where_it_can_run(function: Any, home: Home | None) -> Any:
-    """Any other code is given the device's own arrays, as it is without `@jit`."""
+    """Wraps a function of NumPy's or SciPy's. Any other gets the device's own arrays, as it does without `@jit`."""
     if home and (package_of(function) in ("numpy", "scipy") or find_rule(function)):
         return partial(_on_host, home, function)
     return function

@@ -7,25 +7,21 @@ import types
 import typing
 from abc import ABCMeta
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ..codegen.graph.sizes import Size
 from ..numpy_api.selection import Selection
 from ..numpy_api.sorting import Sorted
 from ..replay.printer import ARITHMETIC, COMPARISONS
 from ..trace.array import Array, Flags, is_memory_mapped, specimen
 from ..trace.number import Number, plain
-from ..trace.unmodelled import BoundMethod, Part, real_for, stop_tracing
-from .labelled import Labelled
+from ..trace.unmodelled import BoundMethod, real_for, stop_tracing
+from .identity import STAND_INS, are_same, class_behind
+from .membrane import Membrane
 from .provenance import is_library_class, module_of, owner_of
-from .proxy import SPECIAL_METHODS, is_proxy, state_of, unproxied
+from .proxy import SPECIAL_METHODS, is_proxy, pinned_object, unproxied
 
-if TYPE_CHECKING:
-    from .membrane import Membrane
-
-STAND_INS = (Array, Number, Labelled, Part)
 # The names that stand-ins have for their own use, which traced code must not find there.
 _HIDDEN = {name for kind in (*STAND_INS, Sorted, Selection, BoundMethod, Flags) for name in vars(kind)}
 _HIDDEN -= {*dir(np.ndarray)}
@@ -40,7 +36,7 @@ _ABSENT = object()
 
 
 def is_screened(name: str) -> bool:
-    """Whether reading this attribute of a stand-in could find the stand-in's own."""
+    """Says whether reading this attribute of a stand-in could find the stand-in's own."""
     return name in _HIDDEN or name.startswith("__")
 
 
@@ -49,19 +45,12 @@ def is_screened_for_stores(name: str) -> bool:
 
 
 def is_type_expression(value: Any) -> bool:
-    """Whether it is a part of `typing`, such as `Optional` or `Union[int, str]`, or a union of classes."""
+    """Says whether it is a part of `typing`, such as `Optional` or `Union[int, str]`, or a union of classes."""
     return module_of(value) == "typing" or type(value) is types.UnionType
 
 
-def class_behind(value: Any) -> type:
-    """The type of the object that `value` stands for, or its own."""
-    if is_proxy(value):
-        return type(state_of(value).target)
-    return value.__class__ if issubclass(type(value), (*STAND_INS, Size)) else type(value)
-
-
 def _is_told_by_class(classes: Any) -> bool:
-    """Whether `isinstance` with these looks at nothing but the class. A `Protocol`, for one, looks at the instance."""
+    """Says whether `isinstance` with these looks at nothing but the class. A `Protocol` looks at the instance."""
     origin = typing.get_origin(classes)
     if type(classes) is tuple or origin in _UNIONS:
         return all(map(_is_told_by_class, typing.get_args(classes) if origin else classes))
@@ -73,7 +62,7 @@ class Inspection:
         self.membrane, self.trace = membrane, membrane.trace
 
     def answer(self, builtin: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """A call of one of the functions whose effect is `Effect.INSPECTS`."""
+        """Stands in for a call of a function whose effect is `Effect.INSPECTS`."""
         method, counts = _ANSWERS[builtin]
         if kwargs or len(args) not in counts:
             return self.trace.call(builtin, args, kwargs)
@@ -87,7 +76,7 @@ class Inspection:
     def _real_classes(self, classes: Any) -> Any:
         if type(classes) is tuple:
             return tuple(map(self._real_classes, classes))
-        return self.membrane.pinned(classes) if is_proxy(classes) else classes
+        return pinned_object(classes) if is_proxy(classes) else classes
 
     def is_instance(self, value: Any, classes: Any) -> Any:
         classes = self._real_classes(classes)
@@ -106,7 +95,7 @@ class Inspection:
         return self._is_subclass(kind, classes)
 
     def _is_subclass(self, kind: type, classes: Any) -> bool:
-        """An abstract class of the user's may have the kind registered with it later."""
+        """Guards a "no" for an abstract class of the user's, with which the kind may be registered later."""
         script, answer = self.trace.script, issubclass(kind, classes)
         listed = classes if type(classes) is tuple else typing.get_args(classes) or (classes,)
         if not answer and any(isinstance(x, ABCMeta) and not is_library_class(x) for x in listed):
@@ -175,7 +164,7 @@ class Inspection:
             self.trace.arrays.follow(owner)
 
     def getter(self, *paths: Any) -> Any:
-        """`operator.attrgetter`, whose C would find a stand-in's own attributes."""
+        """Stands in for `operator.attrgetter`, whose C would find a stand-in's own attributes."""
         real = operator.attrgetter(*paths)
         if not any(is_screened(name) for path in paths for name in path.split(".")):
             return real
@@ -201,6 +190,6 @@ _ANSWERS: dict[Any, tuple[Callable[..., Any], typing.Container[int]]] = {
     setattr: (Inspection.set, [3]),
     delattr: (Inspection.delete, [2]),
     operator.attrgetter: (Inspection.getter, range(1, 256)),
-    operator.is_: (lambda self, a, b: self.membrane.identity.are_same(a, b), [2]),
-    operator.is_not: (lambda self, a, b: not self.membrane.identity.are_same(a, b), [2]),
+    operator.is_: (lambda self, a, b: are_same(self.membrane, a, b), [2]),
+    operator.is_not: (lambda self, a, b: not are_same(self.membrane, a, b), [2]),
 }

@@ -1,4 +1,4 @@
-"""The stand-in for a `Series` or a `DataArray`. Element-wise work is compiled, and any other is a foreign call.
+"""Stands in for a `Series` or a `DataArray`. Element-wise work is compiled, and any other is a foreign call.
 
 The library does each operation on the first element too. That gives the result's name, and shows if it differs from
 NumPy in the dtype.
@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,12 +17,10 @@ from ..replay.printer import ARITHMETIC, COMPARISONS
 from ..replay.records import Computed, Constant, Source
 from ..trace.array import Array, Weak
 from ..trace.number import is_scalar, plain
+from ..trace.trace import Trace
 from .guardable import is_constant
 from .labels import Labels
 from .proxy import SPECIAL_METHODS
-
-if TYPE_CHECKING:
-    from .membrane import Membrane
 
 _LIBRARY_OVERHEAD = 25.0  # microseconds for each operation
 _UNARY = {"neg": operator.neg, "abs": operator.abs, "invert": operator.invert}
@@ -33,13 +31,11 @@ _OPERATORS = (*_UNARY.values(), *(getattr(operator, f"__{name}__") for name in (
 
 
 class Labelled:
-    __slots__ = ("_labels", "_like", "_membrane", "_model", "_real", "_source", "_values")
+    __slots__ = ("_labels", "_like", "_model", "_real", "_source", "_trace", "_values")
 
-    def __init__(
-        self, membrane: Membrane, labels: Labels, model: Any, source: Source, values: Array, like: Any
-    ) -> None:
-        """It has the labels of the `model`, which a replay finds in `source`, and the name of what it is `like`."""
-        for name, value in zip(self.__slots__, (labels, like, membrane, model, None, source, values), strict=True):
+    def __init__(self, trace: Trace, labels: Labels, model: Any, source: Source, values: Array, like: Any) -> None:
+        """Takes its labels from `model`, which a replay finds in `source`, and its name from `like`."""
+        for name, value in zip(self.__slots__, (labels, like, model, None, source, trace, values), strict=True):
             object.__setattr__(self, name, value)
 
     @property  # type: ignore[misc]
@@ -60,42 +56,41 @@ class Labelled:
         return len(self._values) if _is_traced(self) else len(real_of(self))
 
     def __array_ufunc__(self, ufunc: np.ufunc, how: str, *args: Any, **kwargs: Any) -> Any:
-        return self._membrane.call(ufunc if how == "__call__" else getattr(ufunc, how), args, kwargs)
+        return self._trace.call(ufunc if how == "__call__" else getattr(ufunc, how), args, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return self._membrane.call(function, args, kwargs)
+        return self._trace.call(function, args, kwargs)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        self._membrane.trace.give_up("code that jitk cannot see into asked for an array's memory")
+        self._trace.give_up("code that jitk cannot see into asked for an array's memory")
         return np.array(real_of(self), dtype, copy=copy)
 
 
 def _call(labelled: Labelled, function: Callable[..., Any], *args: Any) -> Any:
-    return labelled._membrane.call(function, args, {})
+    return labelled._trace.call(function, args, {})
 
 
 def _is_traced(labelled: Labelled) -> bool:
-    """Not once foreign code has run, since that may have changed the real object."""
-    trace = labelled._membrane.trace
-    return trace.takes_stages and trace.script.is_replayable  # type: ignore[no-any-return]
+    """Says whether work on it is still compiled. That ends once foreign code could have changed the real object."""
+    return labelled._trace.takes_stages and labelled._trace.script.is_replayable  # type: ignore[no-any-return]
 
 
-def entered(membrane: Membrane, labels: Labels, value: Any, source: Source, name: str) -> Labelled | None:
-    script = membrane.trace.script
+def entered(trace: Trace, labels: Labels, value: Any, source: Source, name: str) -> Labelled | None:
+    script = trace.script
     if not is_constant(traits := labels.traits(value)):
         return None
     script.require_type(source, type(value))
     script.require_equal(script.computed(labels.traits, source), traits)
-    values = membrane.enter(labels.values(value), script.computed(labels.values, source), name)
-    made = Labelled(membrane, labels, value, source, values, labels.first_of(value))
+    values = trace.capture.enter(labels.values(value), script.computed(labels.values, source), name)
+    made = Labelled(trace, labels, value, source, values, labels.first_of(value))
     object.__setattr__(made, "_real", value)
     return made
 
 
 def real_of(labelled: Labelled) -> Any:
-    """Nothing may be pending."""
+    """Gives the real `Series` or `DataArray`. All pending work must have been run."""
     if labelled._real is None:
-        values = labelled._membrane.leave(labelled._values)
+        values = labelled._trace.capture.leave(labelled._values)
         object.__setattr__(labelled, "_real", labelled._labels.rebuilt(labelled._model, values, labelled._like))
     return labelled._real
 
@@ -122,13 +117,13 @@ def _is_elementwise(function: Any, values: list[Any]) -> bool:
     return (is_known and function not in _NEVER and len(values) <= getattr(function, "nin", 2)) or function is np.where
 
 
-def applied(membrane: Membrane, function: Any, args: tuple[Any, ...]) -> Any:
-    """None if the call is the library's."""
+def applied(trace: Trace, function: Any, args: tuple[Any, ...]) -> Any:
+    """Traces an element-wise call. Gives None if the library itself must make it."""
     given = [x for x in args if type(x) is Labelled]
     values = [x._values if type(x) is Labelled else x for x in args]
     if not given or not all(map(_is_traced, given)) or not all(is_array(x) or is_scalar(x) for x in values):
         return None
-    first, script = given[0], membrane.trace.script
+    first, script = given[0], trace.script
     labels, shape = first._labels, first._values.layout.shape
     fits = all(x.layout.shape in ((), shape) and type(x) is not Weak for x in values if is_array(x))
     if not (fits and _is_elementwise(function, values)) or any(x._labels is not labels for x in given):
@@ -145,11 +140,11 @@ def applied(membrane: Membrane, function: Any, args: tuple[Any, ...]) -> Any:
     except Exception:
         return None
     if like.dtype != bare.dtype or type(like) is np.ndarray:
-        return membrane.call(function, tuple(values), {}) if like.dtype == bare.dtype and len(args) == 3 else None
+        return trace.call(function, tuple(values), {}) if like.dtype == bare.dtype and len(args) == 3 else None
     if not labels.are_identical(like, labels.rebuilt(labels.first_of(first._model), bare, like)):
         return None
-    membrane.trace.ledger.numpy_overhead += _LIBRARY_OVERHEAD
-    return Labelled(membrane, labels, first._model, first._source, membrane.call(function, tuple(values), {}), like)
+    trace.ledger.numpy_overhead += _LIBRARY_OVERHEAD
+    return Labelled(trace, labels, first._model, first._source, trace.call(function, tuple(values), {}), like)
 
 
 def _install() -> None:

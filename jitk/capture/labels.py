@@ -1,4 +1,4 @@
-"""What jitk needs to know of a pandas `Series` and an xarray `DataArray`. It imports neither library."""
+"""Takes a pandas `Series` or an xarray `DataArray` apart and rebuilds it, without importing either library."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ class SeriesLabels:
 
     @staticmethod
     def traits(series: Any) -> tuple[Any, ...]:
-        """All but values and labels that the result of an operation may depend on."""
+        """Gives all that the result of an operation may depend on, apart from values and labels."""
         return series.name, bool(series.attrs), series.flags.allows_duplicate_labels
 
     @staticmethod
@@ -34,7 +34,7 @@ class SeriesLabels:
 
     @staticmethod
     def rebuilt(model: Any, values: Real, like: Any) -> Any:
-        """With the labels of the `model`, and the name of what it is `like`."""
+        """Makes an object of these values, with the labels of `model` and the name of `like`."""
         return type(model)(values, index=model.index, name=like.name, copy=False)
 
     @staticmethod
@@ -81,13 +81,11 @@ _KINDS: dict[tuple[str, str], Labels] = {("pandas", "Series"): SeriesLabels, ("x
 
 
 def labels_of(value: Any) -> Labels | None:
-    """None unless it is of one of these very classes, and holds a NumPy array of numbers."""
+    """Gives the value's entry, if it is of one of these very classes and holds a NumPy array of numbers."""
     kind = type(value)
     package = str(kind.__module__).partition(".")[0]
-    if (
-        not (labels := _KINDS.get((package, kind.__name__)))
-        or getattr(sys.modules.get(package), kind.__name__, None) is not kind
-    ):
+    labels = _KINDS.get((package, kind.__name__))
+    if not labels or getattr(sys.modules.get(package), kind.__name__, None) is not kind:
         return None
     values = labels.values(value)
     is_numeric = type(values) is np.ndarray and is_supported(values.dtype) and values.size > 0

@@ -1,4 +1,4 @@
-"""An installed library's Python is traced like the user's own, on trial.
+"""Traces an installed library's Python like the user's own, on trial.
 
 If anything in it prevents a replay, the whole call is traced anew, and that function is then a foreign call.
 """
@@ -9,22 +9,20 @@ import inspect
 from collections.abc import Callable
 from functools import cache, partial
 from types import CodeType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..errors import UnsupportedError
 from ..numpy_api import find_rule
 from ..replay.records import Computed
 from ..runtime import internals
 from ..trace.number import is_stand_in
-from ..trace.trace import Retrace
-from .direct import mapped
+from ..trace.trace import Retrace, Trace
 from .effects import Effect, effect_of
 from .guardable import is_constant
+from .invocation import Invocation
 from .provenance import is_installed, is_traceable
-from .proxy import is_proxy, state_of
-
-if TYPE_CHECKING:
-    from .membrane import Membrane
+from .proxy import is_proxy, pinned_object, state_of
+from .shadows import Shadow
 
 # For one call of a library. A function that needs more is not worth the wait.
 _MOST_OPERATIONS = 1500
@@ -35,14 +33,14 @@ _INSPECTORS = (inspect.signature, inspect.getfullargspec)
 
 
 class Libraries:
-    def __init__(self, membrane: Membrane) -> None:
-        self.membrane, self.trace = membrane, membrane.trace
+    def __init__(self, trace: Trace, shadows: dict[int, Shadow]) -> None:
+        self.trace, self._shadows = trace, shadows
         self.entry: CodeType | None = None  # of the outermost function of a library that is running
         self.doubted: CodeType | None = None
         self._operations_before = self._calls = 0
 
     def may_enter(self, function: Any) -> bool:
-        """Within a library, the Python of NumPy and of the standard library is on trial too."""
+        """Says whether to try tracing it. Within a library, that goes for NumPy's and the standard library's too."""
         trace, opaque = self.trace, self.trace.runner.backend.opaque
         if not (trace.takes_regions and is_traceable(function)) or find_rule(function) or function in _INSPECTORS:
             return False
@@ -53,30 +51,21 @@ class Libraries:
     def may_instantiate(self, kind: type) -> bool:
         return self.entry is not None and internals.is_python_class(kind) and effect_of(kind) is Effect.UNKNOWN
 
-    def is_settled(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-        """Whether calling it again, with these arguments, has no effect."""
-        is_cache = type(function) is _CACHED and function.cache_parameters()["maxsize"] != 0
-        is_known = is_cache or any(function is inspector for inspector in _INSPECTORS)
-        return (
-            is_known
-            and self.entry is not None
-            and self.trace.is_recording
-            and all(map(is_key, (*args, *kwargs.values())))
-        )
+    def is_settled(self, call: Invocation) -> bool:
+        """Says whether making the call again has no effect, as with a cached function."""
+        is_cache = type(call.function) is _CACHED and call.function.cache_parameters()["maxsize"] != 0
+        is_known = is_cache or any(call.function is inspector for inspector in _INSPECTORS)
+        return is_known and self.entry is not None and self.trace.is_recording and is_key(call.given)
 
-    def settled(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        script = self.trace.script
-        call = partial(
-            function,
-            *mapped(self.membrane.pinned, args),
-            **{name: self.membrane.pinned(x) for name, x in kwargs.items()},
-        )
+    def settled(self, given: Invocation) -> Any:
+        script, (function, args, kwargs) = self.trace.script, given.mapped(pinned_object)
+        call = partial(function, *args, **kwargs)
         if type(function) is _CACHED:
-            return self.membrane.enter(call(), script.bound(Computed(call)), "cached")
+            return self.trace.capture.enter(call(), script.bound(Computed(call)), "cached")
         for part in ("__code__", "__defaults__", "__kwdefaults__"):
             if hasattr(inspected := inspect.unwrap(call.args[0]), part):
                 script.require_same(script.attribute(script.constant(inspected), part), getattr(inspected, part))
-        return self.membrane.enter_fixed(call())
+        return self.trace.capture.enter_fixed(call())
 
     def call(self, code: CodeType, run: Callable[[], Any]) -> Any:
         if self.entry:
@@ -97,14 +86,14 @@ class Libraries:
             self.entry = None
 
     def _resized(self) -> set[int]:
-        return {key for key, shadow in self.membrane.shadows.items() if shadow.has_other_keys()}
+        return {key for key, shadow in self._shadows.items() if shadow.has_other_keys()}
 
     def check_size(self) -> None:
         if self._calls > _MOST_CALLS or self.trace.ledger.operations - self._operations_before > _MOST_OPERATIONS:
             self.leave()
 
     def _doubt(self, error: Exception) -> None:
-        """The error may be the library's answer, or come from a stand-in. The plain function will show which."""
+        """Lets the plain function take the call, which shows whether the library or a stand-in caused the error."""
         trace = self.trace
         if trace.can_restart() and not (trace.policy.is_dry or trace.restarting or isinstance(error, UnsupportedError)):
             self.doubted, trace.gave_up = self.entry, trace.cause("a library raised an exception")
@@ -122,7 +111,7 @@ class Libraries:
 
 
 def is_key(value: Any) -> bool:
-    """Whether a replay can be guarded to have the very same."""
+    """Says whether a replay can be guarded to have this very value."""
     if type(value) is tuple:
         return all(map(is_key, value))
     return not state_of(value).is_local if is_proxy(value) else is_stand_in(value) or is_constant(value)

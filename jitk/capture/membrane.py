@@ -1,45 +1,38 @@
-"""The boundary of a traced call. What comes in is guarded, and replaced by a stand-in."""
+"""Guards each value that comes into a traced call, and replaces it by a stand-in, a proxy or a shadow."""
 
 from __future__ import annotations
 
-import functools
 import operator
 import threading
 import types
 from collections.abc import Callable, Iterator, Sequence
 from types import FrameType
 from typing import Any, cast
-from weakref import WeakValueDictionary
 
 import numpy as np
 
 from ..codegen.graph.sizes import has_sizes
-from ..errors import Fault, Uncapturable
+from ..errors import Uncapturable
 from ..replay.records import Attribute, Computed, Constant, Display, Source, Test, is_static
 from ..runtime import internals
 from ..runtime.cuda.arrays import describe
 from ..spec import Buckets, Spec
 from ..trace import costs
 from ..trace.array import Array
-from ..trace.number import Number, is_named_nan, pin_all
+from ..trace.number import Number, is_named_nan
 from ..trace.trace import Trace
-from ..trace.unmodelled import start_again, stop_tracing
-from ..tracebacks import entries_of, relay
+from ..trace.unmodelled import stop_tracing
+from ..tracebacks import relay
 from . import labelled
 from .bytecode import CodeFacts
-from .calls import dispatch, is_from_signal_handler
 from .effects import is_random_source
-from .functions import Functions
 from .guardable import By, guarded_by, has_state, is_constant
-from .identity import Identity
-from .inspection import Inspection
 from .labels import labels_of
 from .libraries import Libraries
 from .namespace import Author, Namespace
-from .objects import Inlined, Objects
-from .outside import Outside
+from .outside import Original, Outside
 from .provenance import Users
-from .proxy import Proxy, is_proxy, make_proxy, state_of, unproxied
+from .proxy import Handlers, Proxied, Proxy, is_proxy, make_proxy, state_of
 from .shadows import Shadow, items_of
 
 # A container longer or deeper than this is not copied, and each use of it is a foreign call.
@@ -49,28 +42,18 @@ _DEEPEST_COPIED = 32
 _ACCIDENTS = (BaseException, KeyboardInterrupt, MemoryError, RecursionError, TimeoutError)
 
 
-def is_our_slip(error: Exception) -> bool:
-    """Says whether jitk's own code asked one of its own objects, other than a stand-in, for what that lacks."""
-    owner = getattr(error, "obj", None)
-    return type(owner) is owner.__class__ and type(owner).__module__.startswith("jitk.") and not callable(owner)
-
-
 class Membrane:
+    handlers: Handlers
+
     def __init__(self, trace: Trace, root: Callable[..., Any]) -> None:
         self.trace, self.root = trace, root
         self.users = Users.of(root)
-        self.objects = Objects(self)
-        self.inspection = Inspection(self)
-        self.identity = Identity(self)
-        self.functions = Functions(self)
-        self.libraries = Libraries(self)
-        self.stores = Outside(self)
+        self.stores = Outside(trace)
+        self.libraries = Libraries(trace, self.stores.shadows)
         self.generators: list[Any] = []  # of random numbers
-        self.shadows: dict[int, Shadow] = {}  # by the id of the copy
-        self.namespaces: dict[int, Namespace] = {}  # by the id of the real globals
-        self.unguarded: WeakValueDictionary[int, Proxy] = WeakValueDictionary()  # by the id of the target
-        self.distinct: dict[Source, None] = {}  # of the objects that the call could tell apart
-        self.fixed: set[int] = set()  # the ids of more such objects, which are the same in each replay
+        self.equals: dict[int, list[Original]] = {}  # by id: the objects that are guarded only to be equal
+        self._distinct: dict[Source, None] = {}  # of the objects that the call could tell apart
+        self._fixed: set[int] = set()  # the ids of more such objects, which are the same in each replay
         # What the code that has been entered so far may do.
         self.may_catch = self.catches_memory_errors = self.catches_everything = False
         self.compares_identity = False
@@ -79,42 +62,21 @@ class Membrane:
         self._owners: dict[int, Source] = {}  # of the instances from outside, by the id of their `__dict__`
         self._depth = 0
 
-    def watched(self, outermost: Callable[[], Any]) -> Any:
-        """Runs the outermost function. The plain one takes over if a stand-in may have shown, or is about to."""
-        trace = self.trace
-        try:
-            result = outermost()
-        except (TypeError, AttributeError, ValueError) as error:
-            last = entries_of(error)[-1]
-            is_meant = type(last.tb_frame.f_globals) is Namespace and internals.is_at_raise_statement(last)
-            if is_our_slip(error):
-                trace.runner.warn_of(Fault(error))
-            if not (is_meant or error is trace.raised or is_from_signal_handler(error)):
-                start_again(trace, "it raised an exception, perhaps because it met a stand-in", is_rare=True)
-            raise
-        if not trace.restarting and self.stores.lets_iterator_out(result):
-            start_again(trace, "it returns or stores an iterator", "make a list of it")
-            self.stores.has_lazy_results = True
-        return result
-
     # What a trace asks of it
-
-    def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return dispatch(self, function, args, kwargs)
-
-    def borrow(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return self.functions.borrow(function, args, kwargs)
 
     def enter_fixed(self, value: Any) -> Any:
         """Enters an object that is the same in every call."""
         return self.enter(value, None if self.trace.is_finished else self.trace.script.constant(value))
 
+    def proxy_for(self, target: Any, source: Source | None, is_local: bool = False) -> Proxy:
+        return make_proxy(Proxied(self.trace, self.handlers, target, source, is_local))
+
     def adopt(self, made: Any) -> Proxy:
-        """The proxy for a new object of a user's class, which holds stand-ins."""
-        return make_proxy(self, made, None, is_local=True)
+        """Gives the proxy for a new object of a user's class, which holds stand-ins."""
+        return self.proxy_for(made, None, is_local=True)
 
     def target_of(self, value: Any) -> tuple[Any, Source | None]:
-        """The object behind a proxy, and its source."""
+        """Gives the object behind a proxy, and its source."""
         return (state_of(value).target, state_of(value).source) if is_proxy(value) else (value, None)
 
     def is_outside(self, value: Any) -> bool:
@@ -125,13 +87,8 @@ class Membrane:
         """Gives the copies of the jitted function's own cells."""
         return tuple(self._entered[id(cell)][1] for cell in self.root.__closure__ or ())
 
-    def enters(self, target: Any) -> bool:
-        """Whether calling its proxy runs code of the user's, on the arguments as they are."""
-        inner = target.__func__ if type(target) is types.MethodType else target
-        return isinstance(inner, Inlined | functools.partial) or self.functions.can_enter(inner)
-
     def is_traced(self, function: Any) -> bool:
-        return type(function.__globals__) is Namespace and function.__globals__.membrane is self
+        return isinstance(function.__globals__, Namespace) and function.__globals__.trace is self.trace
 
     @property
     def is_in_library(self) -> bool:
@@ -140,42 +97,28 @@ class Membrane:
     def leave_library(self) -> None:
         self.libraries.leave()
 
-    def note_branch(self) -> None:
-        self.functions.note_branch()
-
     def leave(self, value: Any) -> Any:
         return self.stores.leave(value, {})
 
-    def pinned(self, value: Any) -> Any:
-        """The object or the number itself, which a replay is then guarded to have too."""
-        if is_proxy(value):
-            self.trace.script.require_same(state_of(value).source, state_of(value).target)
-        return pin_all(unproxied(value))
-
     def user_frames(self) -> Iterator[FrameType]:
-        """The running frames of the user's code in this call, innermost first."""
+        """Yields the running frames of the user's code in this call, innermost first."""
         frame: FrameType | None = internals.frame_above(1)
         while frame:
             view = frame.f_globals
-            if type(view) is Namespace and view.author is Author.USER and view.membrane is self:
+            if isinstance(view, Namespace) and view.author is Author.USER and view.trace is self.trace:
                 yield frame
             frame = frame.f_back
 
     def caller(self) -> Callable[[Any, Sequence[Any], dict[str, Any]], Any]:
-        """Calls from the user's line, which a warning or a log record then names."""
+        """Gives a function that makes a call as if from the user's line, which a warning or a log record then names."""
         for frame in self.user_frames():
             return relay((frame.f_code, frame.f_lineno), cast(Namespace, frame.f_globals).real)
         return lambda function, args, kwargs: function(*args, **kwargs)
 
     def close(self) -> None:
-        """The parts of a trace refer to each other, and must not keep the caller's objects until a collection."""
-        for view in self.namespaces.values():
-            view.close()
-        if not self.stores.has_lazy_results:
-            self.shadows.clear()
-            self._entered.clear()
-        self.objects.close()
-        self.identity.close()
+        """Lets go of the caller's objects, which the cycles in a trace would keep until a garbage collection."""
+        self._entered.clear()
+        self.equals.clear()
         self.stores.close()
 
     # Coming in
@@ -192,17 +135,17 @@ class Membrane:
         self._takes_from |= facts.takes_from
 
     def enter(self, value: Any, source: Source | None, name: str = "") -> Any:
-        """What traced code sees for `value`. A replay finds it in `source`, and is guarded to find one like it."""
+        """Gives what traced code sees for `value`. A replay is guarded to find one like it in `source`."""
         trace, script, kind = self.trace, self.trace.script, type(value)
         if issubclass(kind, (Array, Number, Proxy)):
-            owner = state_of(value).membrane.trace if is_proxy(value) else value.tracer
+            owner = state_of(value).trace if is_proxy(value) else value.tracer
             if owner is trace or trace.is_finished:
                 return value
             trace.stop_replay("it was given a stand-in that escaped from another call")
             return self.enter(owner.capture.leave(value), None, name)
         if kind is labelled.Labelled:
-            return value if value._membrane is self else self.enter(labelled.real_of(value), None, name)
-        if trace.is_finished or id(value) in self.shadows or id(value) in self.stores.published:
+            return value if value._trace is trace else self.enter(labelled.real_of(value), None, name)
+        if trace.is_finished or id(value) in self.stores.shadows or id(value) in self.stores.published:
             return value
         if kind is Buckets and trace.policy.is_dry:
             return trace.sizes.number_for(value, name)
@@ -220,27 +163,28 @@ class Membrane:
                 return self._enter_array(value, source, name) if trace.is_recording else value
             case By.ITEMS if self.is_small(value):
                 items = self.enter_items(value, source, name)
-                self.identity.note_copy(copy := slice(*items) if kind is slice else items, value, source)
+                if (copy := slice(*items) if kind is slice else items) is not value:  # there is only one empty tuple
+                    self.stores.originals[id(copy)] = copy, Original(value, source)
                 return copy
             case By.VALUE:
                 script.require_type(source, kind)
                 script.require_equal(source, value)
-                self.identity.note_equal(value, source)
+                self.equals.setdefault(id(value), []).append(Original(value, source))
                 return value
             case By.IDENTITY:
-                self._note(value)
+                self._refuse_unguardable(value)
                 script.require_same(source, value)
                 return value
         return self._enter_object(value, source, name, by is By.SHADOW and self._may_copy(value, name))
 
     def _needs_no_proxy(self, value: Any) -> bool:
-        if type(value) is types.FunctionType and type(value.__globals__) is Namespace:
-            return value.__globals__.membrane is self
+        if type(value) is types.FunctionType and isinstance(value.__globals__, Namespace):
+            return self.is_traced(value)
         is_given_up = self.trace.gave_up is not None and not self.trace.is_recording
         return is_named_nan(value) or (is_given_up and type(value) is np.ufunc)
 
-    def _note(self, value: Any) -> None:
-        """What traced code may do with an object that it holds as it is."""
+    def _refuse_unguardable(self, value: Any) -> None:
+        """Prevents a replay if the value is a class of exception whose use no guard can cover."""
         is_exception = issubclass(type(value), type) and issubclass(value, BaseException)
         if is_exception and (value in _ACCIDENTS or has_state(value)):
             self.trace.stop_replay(
@@ -248,17 +192,13 @@ class Membrane:
             )
 
     def has_copy_of(self, container: Any) -> bool:
-        return id(container) in self._entered and id(self._entered[id(container)][1]) in self.shadows
-
-    def copy_of(self, value: Any) -> Any:
-        """Gives the call's copy of a container from outside, or else the value itself."""
-        return self._entered[id(value)][1] if self.has_copy_of(value) else value
+        return id(container) in self.stores.copies
 
     def require_distinct(self) -> None:
         """Guards that the objects from outside stay distinct. After a store, so must the dictionaries behind them."""
-        script, distinct, fixed = self.trace.script, list(self.distinct), set(self.fixed)
+        script, distinct, fixed = self.trace.script, list(self._distinct), set(self._fixed)
         if self.stores.has_changes():
-            fixed |= {key for key, view in self.namespaces.items() if view.stores() and key not in self._entered}
+            fixed |= {key for key, view in self.stores.namespaces.items() if view.stores() and key not in self._entered}
             for key, owner in self._owners.items():
                 own = Attribute(owner, "__dict__")
                 if first := key in self._entered and self._entered[key][2]:
@@ -293,7 +233,7 @@ class Membrane:
         stand_in = self.trace.arrays.adopt(memory, found_in, name or "in")
         if source and found_in and script.is_replayable:
             self._entered[id(value)] = value, stand_in, source
-            self.distinct[source] = None
+            self._distinct[source] = None
             self.require_layout(stand_in, value, source, found_in)
             if memory is not value:
                 script.require_same(Attribute(found_in, "home"), memory.home)
@@ -336,25 +276,23 @@ class Membrane:
         script, kind = self.trace.script, type(value)
         self.generators += [value] * (self.trace.policy.is_dry and is_random_source(value))
         labels = labels_of(value) if self.trace.takes_regions and script.is_replayable else None
-        if source and labels and (stand_in := labelled.entered(self, labels, value, source, name)) is not None:
-            self._entered[id(value)], self.distinct[source] = (value, stand_in, source), None
+        if source and labels and (stand_in := labelled.entered(self.trace, labels, value, source, name)) is not None:
+            self._entered[id(value)], self._distinct[source] = (value, stand_in, source), None
             return stand_in
         if issubclass(kind, (types.ModuleType, type)):
             script.require_same(source, value)
         elif source:
             script.require_type(source, kind)
-            if issubclass(kind, (types.MethodType, types.BuiltinFunctionType, np.ufunc)):
-                pass
-            elif self.is_in_library and is_static(source):
+            has_identity = not issubclass(kind, (types.MethodType, types.BuiltinFunctionType, np.ufunc))
+            if has_identity and self.is_in_library and is_static(source):
                 script.require_same(source, value)  # a library keeps its objects, and this is the quicker guard
-                self.fixed.add(id(value))
-            else:
-                self.distinct[source] = None
+                self._fixed.add(id(value))
+            elif has_identity:
+                self._distinct[source] = None
         if is_copied:
             return self._shadow(value, source, name)
-        proxy = self.unguarded.get(id(value))
-        if proxy is None:
-            proxy = self.unguarded[id(value)] = make_proxy(self, value, source)
+        if (proxy := self.stores.proxies.get(id(value))) is None:
+            proxy = self.stores.proxies[id(value)] = self.proxy_for(value, source)
         if source:
             state_of(proxy).source = source
             self._entered[id(value)] = value, proxy, source
@@ -362,29 +300,28 @@ class Membrane:
         return proxy
 
     def _note_owner(self, value: Any, source: Source) -> None:
-        """Two instances that share one `__dict__` get one copy of it, so that each sees the other's stores."""
-        is_instance = source in self.distinct and type(value).__dictoffset__ and type(value) is not types.FunctionType
+        """Gives two instances that share one `__dict__` one copy of it, so that each sees the other's stores."""
+        is_instance = source in self._distinct and type(value).__dictoffset__ and type(value) is not types.FunctionType
         own = getattr(value, "__dict__", None) if is_instance else None
         if type(own) is dict and self._owners.setdefault(id(own), source) is not source:
             self.enter(own, self.trace.script.attribute(source, "__dict__"))
 
     def _shadow(self, value: Any, source: Source | None, name: str) -> Any:
         script, kind, shadow = self.trace.script, type(value), Shadow(value, source, name)
-        self.shadows[id(shadow.copy)] = shadow
+        self.stores.shadows[id(shadow.copy)], self.stores.copies[id(value)] = shadow, shadow.copy
         self._entered[id(value)] = value, shadow.copy, source
 
         def enter_item(key: Any, item: Any) -> Any:
-            if kind is types.CellType:
-                return self.enter(item, script.attribute(source, "cell_contents"), name)
-            return (
-                None if kind is set else self.enter(item, script.item(source, key), key if type(key) is str else name)
-            )
+            if kind is set:
+                return None
+            found_in = script.attribute(source, "cell_contents") if kind is types.CellType else script.item(source, key)
+            return self.enter(item, found_in, key if type(key) is str else name)
 
         self._depth += 1
         try:
             shadow.pull(enter_item, lambda keys: self._require_keys(source, kind, keys))
         except Uncapturable:  # the trace goes on, and must not find a copy that is half made
-            del self.shadows[id(shadow.copy)], self._entered[id(value)]
+            del self.stores.shadows[id(shadow.copy)], self.stores.copies[id(value)], self._entered[id(value)]
             raise
         finally:
             self._depth -= 1

@@ -1,4 +1,4 @@
-"""What leaves a traced call. Stand-ins become real, and stores reach the objects that they were meant for."""
+"""Handles what leaves a traced call: stand-ins become real, and stores reach the objects that they were meant for."""
 
 from __future__ import annotations
 
@@ -9,27 +9,26 @@ import operator
 import types
 from collections.abc import Callable, Generator, Iterator, MappingView
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 
 from ..control import unhooked
-from ..replay.records import Attribute, Constant, Item
+from ..replay.records import Attribute, Constant, Item, Source
 from ..runtime import internals
 from ..trace.array import Array
 from ..trace.memory import Lost
 from ..trace.number import Number, is_stand_in, plain
 from ..trace.stages import Found
+from ..trace.trace import Trace
 from ..trace.unmodelled import Part
 from .counters import caught_up
 from .labelled import Labelled, real_of
 from .namespace import Namespace
 from .provenance import owner_of
 from .proxy import Proxy, state_of, unproxied
-from .shadows import MUTABLE, Shadow, are_same, items_of, refill
-
-if TYPE_CHECKING:
-    from .membrane import Membrane
+from .shadows import MUTABLE, Items, Shadow, are_same, items_of, refill
 
 Changed = dict[int, Any]  # the call's own containers and objects that now hold real arrays, by id
 
@@ -37,14 +36,24 @@ Changed = dict[int, Any]  # the call's own containers and objects that now hold 
 class _Checkpoint(NamedTuple):
     attributes: dict[tuple[int, str], tuple[Proxy, Any]]
     globals: dict[int, dict[str, Any]]
-    containers: dict[int, Any]
+    containers: dict[int, Items]
+
+
+class Original(NamedTuple):
+    real: Any
+    source: Source | None
 
 
 class Outside:
-    """Stores wait in `attributes`, in namespaces and in shadows, until the arrays in them are whole."""
+    """Knows what each copy stands for. Stores wait in it until the arrays in them have been computed."""
 
-    def __init__(self, membrane: Membrane) -> None:
-        self.membrane = membrane
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.shadows: dict[int, Shadow] = {}  # by the id of the copy
+        self.copies: dict[int, Any] = {}  # those of the shadows, by the id of the real container
+        self.originals: dict[int, tuple[Any, Original]] = {}  # of copied tuples and slices, by the id of the copy
+        self.namespaces: dict[int, Namespace] = {}  # by the id of the real globals
+        self.proxies: WeakValueDictionary[int, Proxy] = WeakValueDictionary()  # by the id of the target
         self.attributes: dict[tuple[int, str], tuple[Proxy, Any]] = {}  # by the id of the object, and the name
         self.published: Changed = {}  # what the call made and then stored outside
         self._checkpoint = _Checkpoint({}, {}, {})
@@ -54,14 +63,20 @@ class Outside:
         self.has_lazy_results = False  # an iterator that the call made outlives it, and may go on over its copies
 
     def close(self) -> None:
-        self.published.clear()
-        self._retired.clear()
-        self._kept.clear()
-        self._remade.clear()
+        tables: list[Any] = [self.published, self.originals, self._retired, self._kept, self._remade]
+        tables += [view.seen for view in self.namespaces.values()]
+        for table in tables if self.has_lazy_results else [*tables, self.shadows, self.copies]:
+            table.clear()
+
+    def original_of(self, copy: Any) -> Original | None:
+        """Gives the container from outside that this is a copy of."""
+        if shadow := self.shadows.get(id(copy)):
+            return Original(shadow.real, shadow.source)
+        return self.originals[id(copy)][1] if id(copy) in self.originals else None
 
     def leave(self, value: Any, changed: Changed) -> Any:
-        """The real object for `value`. What the call made itself is changed in place, and noted in `changed`."""
-        membrane, kind = self.membrane, type(value)
+        """Gives the real object for `value`. What the call made itself is changed in place, and noted in `changed`."""
+        kind = type(value)
         if issubclass(kind, Array):
             return value.tracer.arrays.real(value)
         if kind is Labelled:
@@ -70,34 +85,32 @@ class Outside:
             return value.value
         if is_stand_in(value):
             return plain(value)
-        if kind in (int, float, np.float64) or id(value) in membrane.namespaces:  # real globals hold no stand-ins
+        if kind in (int, float, np.float64) or id(value) in self.namespaces:  # real globals hold no stand-ins
             return value
-        if id(value) in membrane.shadows:
-            return membrane.shadows[id(value)].real
+        if original := self.original_of(value):
+            return original.real
         if issubclass(kind, Proxy):
             state = state_of(value)
             if not state.is_local:
                 return state.target
             if not isinstance(state.target, tuple):
-                membrane.unguarded[id(state.target)] = value
+                self.proxies[id(state.target)] = value
             return self._leave_contents(state.target, changed, value)
-        if kind in (tuple, slice) and (original := membrane.identity.original_of(value)):
-            return original.real
         if issubclass(kind, Part):
             return value._find(self.leave(value._owner, changed))
         if kind is slice:
             return slice(*self.leave((value.start, value.stop, value.step), changed))
         if kind is tuple or kind in MUTABLE or kind is types.SimpleNamespace or issubclass(kind, BaseException):
             return self._leave_contents(value, changed, value)
-        if kind is types.FunctionType and membrane.trace.is_finished and type(value.__globals__) is Namespace:
+        if kind is types.FunctionType and self.trace.is_finished and isinstance(value.__globals__, Namespace):
             return changed[id(value)] if id(value) in changed else self._leave_function(value, changed)
         return self._leave_holder(value, changed)
 
     def _leave_holder(self, value: Any, changed: Changed) -> Any:
-        """One of Python's objects that refer to others and cannot be changed is made again, around the real ones."""
+        """Rebuilds an object that cannot be changed, such as a bound method, around the real objects."""
         if id(value) in self._remade:
             return self._remade[id(value)][1]
-        if not (recipe := _recipe(value, with_iterators=self.membrane.trace.is_finished)):
+        if not (recipe := _recipe(value, with_iterators=self.trace.is_finished)):
             if self.has_lazy_results and _goes_over_copies(value):
                 is_started = getattr(value, "gi_suspended", False)
                 self._remade[id(value)] = value, (driver := self._kept_in_step(value, is_started))
@@ -109,7 +122,7 @@ class Outside:
         if (real_parts := self.leave(parts, changed)) is parts:
             return value
         real = make(*real_parts)
-        if self.membrane.trace.is_finished:
+        if self.trace.is_finished:
             self._remade[id(value)] = value, real
         return real
 
@@ -117,7 +130,7 @@ class Outside:
         """Drives an iterator that cannot be made again. Around each step, the copies and the real containers agree."""
         resume: Callable[[], Any] = (lambda: None) if is_started else functools.partial(next, iterator)
         while True:
-            self._pull(lambda _, item: self.membrane.copy_of(item))
+            self._pull(lambda _, item: self.copies.get(id(item), item))
             try:
                 item = self.leave(resume(), {})
             except StopIteration as stop:
@@ -133,22 +146,22 @@ class Outside:
                 resume = functools.partial(iterator.throw, error)
 
     def _pull(self, enter: Callable[[Any, Any], Any]) -> None:
-        for shadow in list(self.membrane.shadows.values()):
+        for shadow in list(self.shadows.values()):
             if not are_same(items_of(shadow.real), shadow.real_items):
                 shadow.pull(enter)
 
     def waits_to_store_in(self, mapping: Any) -> bool:
         """Says whether this dictionary holds globals or attributes whose new values it has not been given yet."""
-        view = self.membrane.namespaces.get(id(mapping))
+        view = self.namespaces.get(id(mapping))
         owners = (state_of(proxy).target for proxy, _ in self.attributes.values())
         return bool(view and view.stores()) or any(getattr(owner, "__dict__", None) is mapping for owner in owners)
 
     def lets_iterator_out(self, result: Any) -> bool:
-        """Whether the result or a store holds an iterator that the call made, which may go on over stand-ins."""
-        membrane, seen = self.membrane, set()
+        """Says whether the result or a store holds an iterator that the call made, which may go on over stand-ins."""
+        seen = set()
         pending = [result, *(value for _, value in self.attributes.values())]
-        pending += [view.stores() for view in membrane.namespaces.values()]
-        pending += [shadow.copy for shadow in membrane.shadows.values() if shadow.is_changed()]
+        pending += [view.stores() for view in self.namespaces.values()]
+        pending += [shadow.copy for shadow in self.shadows.values() if shadow.is_changed()]
         while pending:
             kind = type(value := pending.pop())
             if id(value) in seen or (issubclass(kind, Proxy) and not state_of(value).is_local):
@@ -166,8 +179,8 @@ class Outside:
         return False
 
     def _leave_function(self, traced: Any, changed: Changed) -> Any:
-        """A function that the call made goes on with the real globals and cells."""
-        shadows, code = self.membrane.shadows, unhooked(traced.__code__)
+        """Rebuilds a function that the call made, with the real globals and cells."""
+        shadows, code = self.shadows, unhooked(traced.__code__)
         cells = tuple(shadows[id(cell)].real if id(cell) in shadows else cell for cell in traced.__closure__ or ())
         real = changed[id(traced)] = types.FunctionType(code, traced.__globals__.real, None, None, cells)
         self._retired.append(traced)  # so that its id stays taken
@@ -186,7 +199,7 @@ class Outside:
         return value
 
     def _map_contents(self, value: Any, function: Callable[[Any], Any]) -> None:
-        """An item that holds an array which was never computed is taken out: NumPy would not have stored it."""
+        """Replaces each item in place. One whose array was never computed goes, as NumPy would not have stored it."""
         if type(value) in MUTABLE:
             old, new = items_of(value), []
             for key, item in old:
@@ -209,57 +222,53 @@ class Outside:
         """If the shadow is of an object's `__dict__`, the stores that wait for that object move into the copy."""
         for key, (proxy, value) in list(self.attributes.items()):
             target, name = state_of(proxy).target, key[1]
-            if getattr(target, "__dict__", None) is shadow.real and not hasattr(
-                getattr(type(target), name, None), "__set__"
-            ):
-                self.membrane.enter(
-                    shadow.real, self.membrane.trace.script.attribute(state_of(proxy).source, "__dict__")
-                )
+            is_computed = hasattr(getattr(type(target), name, None), "__set__")
+            if getattr(target, "__dict__", None) is shadow.real and not is_computed:
+                self.trace.capture.enter(shadow.real, self.trace.script.attribute(state_of(proxy).source, "__dict__"))
                 shadow.copy[name] = value
                 del self.attributes[key]
 
     def has_changes(self) -> bool:
-        if self.attributes or self.published or any(view.stores() for view in self.membrane.namespaces.values()):
+        if self.attributes or self.published or any(view.stores() for view in self.namespaces.values()):
             return True
-        return any(shadow.is_changed() for shadow in self.membrane.shadows.values())
+        return any(shadow.is_changed() for shadow in self.shadows.values())
 
     def checkpoint(self) -> None:
         """Notes the stores so far, all of whose arrays are whole."""
         self._checkpoint = _Checkpoint(
             self.attributes.copy(),
-            {key: view.stores() for key, view in self.membrane.namespaces.items()},
-            {key: shadow.snapshot() for key, shadow in self.membrane.shadows.items()},
+            {key: view.stores() for key, view in self.namespaces.items()},
+            {key: items_of(shadow.copy) for key, shadow in self.shadows.items()},
         )
 
     def roll_back(self) -> None:
         """Forgets the stores since the checkpoint, because the work before them did not finish."""
         attributes, names, containers = self._checkpoint
         self.attributes = attributes.copy()
-        for key, view in self.membrane.namespaces.items():
+        for key, view in self.namespaces.items():
             for name in view.stores():
                 del view[name]
             view.update(names.get(key, {}))
-        for key, shadow in self.membrane.shadows.items():
-            refill(shadow.copy, items_of(containers[key]) if key in containers else shadow.copy_items)
+        for key, shadow in self.shadows.items():
+            refill(shadow.copy, containers.get(key, shadow.copy_items))
 
     def synchronise(self, changed: Changed) -> None:
         """Makes the outside agree with what the call has stored, and the call's copies with the outside."""
-        membrane = self.membrane
-        if not (membrane.trace.ledger.flushes or membrane.trace.has_effect):  # so only other threads have changed them
+        if not (self.trace.ledger.flushes or self.trace.has_effect):  # so only other threads have changed them
             self._catch_up_counters()
-        for owner in [*self.published.values(), *(self._kept.values() if membrane.trace.is_finished else ())]:
+        for owner in [*self.published.values(), *(self._kept.values() if self.trace.is_finished else ())]:
             self.leave(owner, changed)
         for (_, name), (proxy, value) in self.attributes.items():
             object.__setattr__(state_of(proxy).target, name, self.leave(value, changed))
         self.attributes.clear()
-        for view in membrane.namespaces.values():
+        for view in self.namespaces.values():
             for name in view.stores():
                 view.real[name] = self.leave(view.pop(name), changed)
-        for shadow in list(membrane.shadows.values()):
+        for shadow in list(self.shadows.values()):
             if shadow.is_changed():
                 shadow.push(lambda item: self.leave(item, changed))
-        if not membrane.trace.is_finished:
-            self._pull(lambda _, item: membrane.enter(item, None))
+        if not self.trace.is_finished:
+            self._pull(lambda _, item: self.trace.capture.enter(item, None))
         self.published |= changed
         self._checkpoint = _Checkpoint({}, {}, {})
 
@@ -268,10 +277,10 @@ class Outside:
             if type(value) is Number and (source := state_of(proxy).source):
                 present = getattr(state_of(proxy).target, key[1], None) if value.made_by else None
                 self.attributes[key] = proxy, caught_up(value, Attribute(source, key[1]), present)
-        for view in self.membrane.namespaces.values():
+        for view in self.namespaces.values():
             for name, value in view.stores().items():
                 view[name] = caught_up(value, Item(Constant(view.real), Constant(name)), view.real.get(name))
-        for shadow in self.membrane.shadows.values():
+        for shadow in self.shadows.values():
             if shadow.source and shadow.is_changed() and type(shadow.real) is not set:
                 real = dict(items_of(shadow.real))
                 items = items_of(shadow.copy)
@@ -281,7 +290,7 @@ class Outside:
         return [internals.references(unproxied(owner)) for owner in lent.values()]
 
     def note_kept(self, lent: Changed, holders_before: list[int]) -> None:
-        """These, and all that is in them, must hold no stand-ins once the call is over."""
+        """Notes the lent objects that foreign code has held on to, which must hold no stand-ins after the call."""
         has_more = map(operator.gt, self.holders_of(lent), holders_before)
         self._kept.update(item for item, is_kept in zip(lent.items(), has_more, strict=True) if is_kept)
 
@@ -290,7 +299,7 @@ class Outside:
         own, self.published = self.published, self.published | lent
 
         def enter(item: Any) -> Any:
-            return self.published[id(item)] if id(item) in self.published else self.membrane.enter(item, None)
+            return self.published[id(item)] if id(item) in self.published else self.trace.capture.enter(item, None)
 
         for owner in self.published.values():
             self._map_contents(unproxied(owner), enter)
@@ -305,12 +314,12 @@ class Outside:
 
 def _goes_over_copies(value: Any) -> bool:
     if type(value) is types.GeneratorType:
-        return type(getattr(value.gi_frame, "f_globals", None)) is Namespace
+        return isinstance(getattr(value.gi_frame, "f_globals", None), Namespace)
     return type(value).__module__ == "itertools"
 
 
 def _recipe(value: Any, with_iterators: bool) -> tuple[Callable[..., Any], tuple[Any, ...]] | None:
-    """A function and its arguments, which make the holder again. An iterator that is still in use must stay itself."""
+    """Gives a function and arguments that rebuild the value. An iterator that is still in use must stay itself."""
     kind = type(value)
     if kind in (types.BuiltinMethodType, types.MethodWrapperType) and (owner := owner_of(value)) is not None:
         return getattr, (owner, value.__name__)

@@ -19,7 +19,7 @@ _NAMED = (type, types.FunctionType, types.BuiltinFunctionType, type(np.sum))
 
 
 def owner_of(function: Any) -> Any:
-    """The object that a method is bound to."""
+    """Gives the object that a method is bound to, or None for any other callable."""
     is_bound = issubclass(type(function), _BOUND) and not isinstance(function.__self__, types.ModuleType)
     return function.__self__ if is_bound else None
 
@@ -55,22 +55,18 @@ def _is_library_file(file: str) -> bool:
 
 
 def is_traceable(function: Any) -> bool:
-    """Whether it is Python code other than ours that can run on stand-ins."""
+    """Says whether it is Python code other than ours that can run on stand-ins."""
     if type(function) is not types.FunctionType or type(function.__globals__) is not dict:
         return False
-    return (
-        not str(function.__globals__.get("__name__")).startswith("jitk.") and not facts_of(function.__code__).obstacle
-    )
+    is_ours = str(function.__globals__.get("__name__")).startswith("jitk.")
+    return not is_ours and not facts_of(function.__code__).obstacle
 
 
 def is_installed(function: Any) -> bool:
-    """Whether it comes from an installed library other than NumPy."""
+    """Says whether it comes from an installed library other than NumPy."""
     package = str(function.__globals__.get("__name__")).partition(".")[0]
-    return (
-        package != "numpy"
-        and package not in sys.stdlib_module_names
-        and _is_library_file(function.__code__.co_filename)
-    )
+    is_third_party = package != "numpy" and package not in sys.stdlib_module_names
+    return is_third_party and _is_library_file(function.__code__.co_filename)
 
 
 def is_library_class(kind: type) -> bool:
@@ -79,7 +75,7 @@ def is_library_class(kind: type) -> bool:
 
 
 class Users(NamedTuple):
-    """The user's code: all outside installed libraries, and the package of the jitted function wherever that is."""
+    """Recognises the user's code, which is the jitted function's package and all outside installed libraries."""
 
     package: str
 

@@ -1,17 +1,16 @@
-"""The stand-in for any other object from outside: a module, a function, a class or an instance."""
+"""Defines the proxy, which traced code holds in place of a module, a function, a class or an instance."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from ..replay.printer import ARITHMETIC, COMPARISONS
 from ..replay.records import Source
+from ..trace.number import pin_all
+from ..trace.trace import Trace
 from .effects import effect_of
-
-if TYPE_CHECKING:
-    from .membrane import Membrane
 
 _OPERATORS = [f"{prefix}{name}" for name in (*ARITHMETIC, "matmul", "divmod") for prefix in ("", "r", "i")]
 _PROTOCOLS = (
@@ -22,13 +21,24 @@ _PROTOCOLS = (
 SPECIAL_METHODS = [f"__{name}__" for name in (*_OPERATORS, *COMPARISONS, *_PROTOCOLS.split())]
 
 
-class Proxied:
-    __slots__ = ("effect", "is_local", "membrane", "source", "target")
+class AttributeHandler(Protocol):
+    def get(self, proxy: Proxy, name: str) -> Any: ...
+    def set(self, proxy: Proxy, name: str, value: Any) -> None: ...
 
-    def __init__(self, membrane: Membrane, target: Any, source: Source | None, is_local: bool) -> None:
-        self.membrane = membrane
-        self.target = target
-        self.source = source
+
+class MethodHandler(Protocol):
+    def special(self, proxy: Proxy, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...
+
+
+Handlers = tuple[AttributeHandler, MethodHandler]  # a proxy passes on to these all that is done to it
+
+
+class Proxied:
+    __slots__ = ("attributes", "effect", "is_local", "methods", "source", "target", "trace")
+
+    def __init__(self, trace: Trace, handlers: Handlers, target: Any, source: Source | None, is_local: bool) -> None:
+        self.trace, self.target, self.source = trace, target, source
+        self.attributes, self.methods = handlers
         self.effect = effect_of(target)
         self.is_local = is_local  # made during this call, so it holds stand-ins and needs no guards
 
@@ -42,10 +52,10 @@ class Proxy:
             return type(state.target)
         if name == "__mro_entries__":
             return lambda bases: (state.target,)
-        return state.membrane.objects.get(self, name)
+        return state.attributes.get(self, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        state_of(self).membrane.objects.set(self, name, value)
+        state_of(self).attributes.set(self, name, value)
 
 
 def state_of(proxy: Proxy) -> Proxied:
@@ -57,20 +67,20 @@ def is_proxy(value: Any) -> bool:
     return issubclass(type(value), Proxy)
 
 
-def make_proxy(membrane: Membrane, target: Any, source: Source | None, is_local: bool = False) -> Proxy:
-    kind: type = type(target)
-    proxy = _proxy_class(kind, isinstance(target, type))()
-    object.__setattr__(proxy, "_state", Proxied(membrane, target, source, is_local))
+def make_proxy(state: Proxied) -> Proxy:
+    kind: type = type(state.target)
+    proxy = _proxy_class(kind, isinstance(state.target, type))()
+    object.__setattr__(proxy, "_state", state)
     return proxy
 
 
 def _forwarder(name: str) -> Callable[..., Any]:
-    return lambda self, /, *args, **kwargs: state_of(self).membrane.objects.special(self, name, args, kwargs)
+    return lambda self, /, *args, **kwargs: state_of(self).methods.special(self, name, args, kwargs)
 
 
 @lru_cache(maxsize=1024)
 def _proxy_class(kind: type, is_class: bool) -> type[Proxy]:
-    """Python looks special methods up on the type, so each proxied type gets a class with just the ones that it has."""
+    """Makes a class with just the special methods that this type has, since Python looks those up on the type."""
     has = {name for base in kind.__mro__ for name in list(vars(base))} | ({"__getitem__"} if is_class else set())
     methods = {name: _forwarder(name) for name in SPECIAL_METHODS if name in has}
     if issubclass(kind, list | tuple | str):  # `[1] + proxy` would ask for a real list
@@ -83,3 +93,11 @@ def _proxy_class(kind: type, is_class: bool) -> type[Proxy]:
 
 def unproxied(value: Any) -> Any:
     return state_of(value).target if is_proxy(value) else value
+
+
+def pinned_object(value: Any) -> Any:
+    """Gives the real object or number, and guards that a replay has the very same."""
+    if is_proxy(value):
+        state = state_of(value)
+        state.trace.script.require_same(state.source, state.target)
+    return pin_all(unproxied(value))

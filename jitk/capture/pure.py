@@ -1,4 +1,4 @@
-"""The functions whose results follow from their arguments, by module. So do those of these modules' ufuncs."""
+"""Lists by module the functions whose results follow from their arguments. These modules' ufuncs count too."""
 
 NAMES = {
     "numpy": """all allclose amax amin angle any append arange argmax argmin argpartition argsort argwhere around array

@@ -1,4 +1,4 @@
-"""Quicker ways to make some direct calls, with the same results."""
+"""Makes some direct calls in quicker ways, with the same results."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _preparing = threading.Lock()
 
 
 def quicker(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """What is to be called instead, with arguments of the same types and ranks as these."""
+    """Gives what a replay calls in place of the function, on arguments of the same types and ranks as these."""
     name, module = function.__name__, module_of(function)
     if module.startswith("numpy.random") and type(args[0]) is np.random.Generator:
         return _normal_draws(function, args[1:], kwargs)
@@ -48,9 +48,9 @@ def quicker(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
     if not (kind and is_plain and arrays) or max(x.size for x in arrays) < 2 * _ELEMENTS_IN_PART[kind]:
         return _bare_transform(function, *args) if kind == "fft" and is_plain and not kwargs else function
     threads, loaded = thread_count(), executor()
-    return (
-        partial(_in_parts, loaded, threads, _ELEMENTS_IN_PART[kind], function) if loaded and threads > 1 else function
-    )
+    if not loaded or threads == 1:
+        return function
+    return partial(_in_parts, loaded, threads, _ELEMENTS_IN_PART[kind], function)
 
 
 def _bare_transform(function: Any, array: Any) -> Any:
@@ -63,9 +63,8 @@ def _bare_transform(function: Any, array: Any) -> Any:
         return loop(values, 1 / values.shape[-1] if is_inverse else 1.0, out=np.empty_like(values))
 
     with suppress(TypeError, ValueError):
-        if (ours := transform(array)).tobytes() == (
-            theirs := function(array)
-        ).tobytes() and ours.strides == theirs.strides:
+        ours, theirs = transform(array), function(array)
+        if ours.tobytes() == theirs.tobytes() and ours.strides == theirs.strides:
             return transform
     return function
 
@@ -116,11 +115,8 @@ def draws_many_normals(function: Any, args: Sequence[Any], kwargs: dict[str, Any
     """Says whether this method of a `Generator`, given these arguments, has a quicker way."""
     names = _NORMALS.get(function.__name__, ())
     given = dict(zip(names, args, strict=False)) | kwargs
-    if (
-        len(args) > len(names)
-        or not given.keys() <= {*names}
-        or function is not getattr(np.random.Generator, function.__name__, None)
-    ):
+    is_numpys = function is getattr(np.random.Generator, function.__name__, None)
+    if not (is_numpys and len(args) <= len(names) and given.keys() <= {*names}):
         return False
     size: Any = given.get("size")
     extents = size if type(size) in (tuple, list) else [size]
@@ -147,7 +143,7 @@ def _normal_draws(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
 
 @cache
 def _normal_filler() -> Callable[..., Any] | None:
-    """None unless it has been seen to give this NumPy's numbers."""
+    """Gives our C routine for normal draws, if a trial shows that it yields this NumPy's numbers."""
     loaded, address = executor(), internals.distribution("random_standard_normal")
     if not (loaded and address):
         return None

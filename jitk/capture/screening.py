@@ -11,14 +11,16 @@ from typing import Any
 from ..control import ORIGINALS, unhooked
 from ..runtime import internals
 from ..runtime.splicing import Filter, spliced
-from .inspection import STAND_INS, Inspection, is_screened, is_screened_for_stores
+from .identity import STAND_INS, are_same
+from .inspection import Inspection, is_screened, is_screened_for_stores
+from .membrane import Membrane
 from .proxy import is_proxy
 
 _READS, _CHANGES = ("LOAD_ATTR", "LOAD_METHOD"), ("STORE_ATTR", "DELETE_ATTR")
 
 
 def screened(code: CodeType) -> CodeType:
-    """The functions that it defines are screened too."""
+    """Gives the code with a filter before each such use, in the functions that it defines too."""
     return _screened(code, code.co_filename)
 
 
@@ -50,8 +52,8 @@ def _filters(code: CodeType) -> Iterator[tuple[int, Filter]]:
 class _Screen:
     """Takes the place of a stand-in for one use of an attribute."""
 
-    def __init__(self, inspection: Inspection, owner: Any) -> None:
-        object.__setattr__(self, "context", (inspection, owner))
+    def __init__(self, membrane: Membrane, owner: Any) -> None:
+        object.__setattr__(self, "context", (Inspection(membrane), owner))
 
     def __getattribute__(self, name: str) -> Any:
         inspection, owner = object.__getattribute__(self, "context")
@@ -67,10 +69,10 @@ class _Screen:
 
 
 def _membrane() -> Any:
-    """That of the screened code, which has called a filter's function."""
+    """Gives the membrane of the screened code that has called a filter's function."""
     return internals.frame_above(3).f_globals.membrane  # type: ignore[attr-defined]
 
 
-_IS = Filter(lambda pair: _membrane().identity.are_same(*pair))
-_ATTRIBUTE = Filter(lambda x: _Screen(_membrane().inspection, x) if issubclass(type(x), STAND_INS) else x)
-_CLASS = Filter(lambda x: _Screen(_membrane().inspection, x) if issubclass(type(x), STAND_INS) or is_proxy(x) else x)
+_IS = Filter(lambda pair: are_same(_membrane(), *pair))
+_ATTRIBUTE = Filter(lambda x: _Screen(_membrane(), x) if issubclass(type(x), STAND_INS) else x)
+_CLASS = Filter(lambda x: _Screen(_membrane(), x) if issubclass(type(x), STAND_INS) or is_proxy(x) else x)

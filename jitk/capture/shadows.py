@@ -1,4 +1,4 @@
-"""Lists, dictionaries, sets and closure cells from outside are copied, with stand-ins for their items.
+"""Copies a list, dictionary, set or closure cell from outside into a shadow, whose items are stand-ins.
 
 The copy is of the real type, so all of Python works on it. Changes on either side are found by comparison.
 """
@@ -17,7 +17,7 @@ Items = list[tuple[Any, Any]]
 
 
 def items_of(container: Any) -> Items:
-    """Of a copy that is made in one step: while the pairs are made, another thread may change the container."""
+    """Gives the keys or positions with their items. It copies in one step first, since other threads may be writing."""
     if isinstance(container, dict):
         return list(dict(container).items())
     if isinstance(container, set):
@@ -31,21 +31,18 @@ def items_of(container: Any) -> Items:
 
 
 def refill(container: Any, items: Items) -> None:
+    keys = [key for key, _ in items]
     if type(container) is CellType:
         if items:
             container.cell_contents = items[0][1]
         elif items_of(container):
             del container.cell_contents
-    elif (
-        isinstance(container, dict)
-        and list(container) == [key for key, _ in items]
-        and all(type(k) is str for k in container)
-    ):
+    elif isinstance(container, dict) and all(type(k) is str for k in container) and [*container] == keys:
         container.update(items)  # a loop over it may be under way
     else:
         container.clear()
         if isinstance(container, dict | set):
-            container.update(items if isinstance(container, dict) else [key for key, _ in items])
+            container.update(items if isinstance(container, dict) else keys)
         else:
             container.extend(item for _, item in items)
 
@@ -80,6 +77,7 @@ class Shadow:
         return [key for key, _ in items_of(self.copy)] != [key for key, _ in self.copy_items]
 
     def pull(self, enter: Callable[[Any, Any], Any], on_keys: Callable[[list[Any]], object] = len) -> None:
+        """Fills the copy from the real container."""
         self.real_items = items_of(self.real)
         on_keys([key for key, _ in self.real_items])
         refill(self.copy, [(key, enter(key, item)) for key, item in self.real_items])
@@ -100,11 +98,6 @@ class Shadow:
             _push_dict(self.real, old, new, leave)
         # What others have added then shows as a difference.
         self.copy_items, self.real_items = new, items_of(self.real)[: len(new)]
-
-    def snapshot(self) -> Any:
-        if type(self.copy) is CellType:
-            return CellType(*(item for _, item in items_of(self.copy)))
-        return self.copy.copy()
 
 
 def _push_list(real: list[Any], old: Items, new: Items, leave: Callable[[Any], Any]) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import __version__, trees
 from ..backend.host import Backend, Stats
-from ..capture.objects import Intrinsic
+from ..capture.wrappers import Intrinsic
 from ..codegen.c.emit import comment, identifier
 from ..codegen.graph.sizes import hint
 from ..codegen.schedule.target import Target

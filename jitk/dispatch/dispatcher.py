@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..backend.host import Backend
-from ..capture.objects import Inlined
+from ..capture.wrappers import Inlined
 from ..replay.records import MISS, Replay
 from ..runtime.build import cache as disk
 from ..runtime.cuda.arrays import library_of

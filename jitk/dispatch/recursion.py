@@ -6,7 +6,7 @@ from collections.abc import Callable
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
-from ..capture.objects import Inlined
+from ..capture.wrappers import Inlined
 
 
 def _named_after(function: FunctionType) -> Any:

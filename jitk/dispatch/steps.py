@@ -112,7 +112,7 @@ def _can_be_passed(trace: Trace, value: Any) -> bool:
         return all(_can_be_passed(trace, item) for item in value)
     if is_proxy(value):
         return not state_of(value).is_local
-    return issubclass(type(value), Array | Number) or id(value) in trace.capture.shadows or is_constant(value)
+    return issubclass(type(value), Array | Number) or id(value) in trace.capture.stores.shadows or is_constant(value)
 
 
 def _storages_in(value: Any) -> list[Storage]:

@@ -10,9 +10,9 @@ import numpy as np
 
 from ..backend.host import Backend, Interpreter
 from ..capture.bytecode import facts_of
+from ..capture.capturer import Capturer
+from ..capture.functions import is_from_raise_statement
 from ..capture.labels import labels_of
-from ..capture.membrane import Membrane
-from ..capture.namespace import Namespace
 from ..capture.outside import Changed
 from ..errors import Cause, UnsupportedError
 from ..replay.records import ARGS, KWARGS, MISS, Bind, Check, Computed, Step, Test, is_item_of_container
@@ -25,7 +25,6 @@ from ..trace.memory import is_supported
 from ..trace.number import Number
 from ..trace.splitter import Cut
 from ..trace.trace import Abandoned, Policy, Restart, Retrace, Trace, origin_of
-from ..tracebacks import entries_of
 from .recursion import plain_version
 from .writer import RESIZES_CONTAINER, ReplayWriter, Unrepeatable
 
@@ -52,8 +51,8 @@ class TracedCall:
         self._begin(backend, policy)
 
     def _begin(self, backend: Backend, policy: Policy) -> None:
-        self.trace = Trace(backend, policy, lambda trace: Membrane(trace, self.function))
-        self.membrane = cast(Membrane, self.trace.capture)
+        self.trace = Trace(backend, policy, lambda trace: Capturer(trace, self.function))
+        self.membrane = cast(Capturer, self.trace.capture)
         self.trace.graph.origin = self._code and origin_of(self._code, self._code.co_firstlineno)
 
     @property
@@ -100,8 +99,9 @@ class TracedCall:
         except BaseException as error:
             trace.go_on_restarting()
             trace.stop_replay("it raised an exception")
+            is_interrupt = isinstance(error, KeyboardInterrupt) and not is_from_raise_statement(error)
             try:
-                self._finish(error, runs_pending=not _is_interrupt(error))
+                self._finish(error, runs_pending=not is_interrupt)
             except UnsupportedError:
                 raise error from None
             except Exception as earlier:
@@ -113,7 +113,9 @@ class TracedCall:
 
     def _before_finish(self) -> None:
         trace, ledger = self.trace, self.trace.ledger
-        if grown := frozenset(shadow.name for shadow in self.membrane.shadows.values() if shadow.has_other_keys()):
+        if grown := frozenset(
+            shadow.name for shadow in self.membrane.stores.shadows.values() if shadow.has_other_keys()
+        ):
             trace.splitter.cut(trace.cause(RESIZES_CONTAINER), Cut(grown=grown))
         if trace.must_compile or not trace.script.is_replayable:
             return
@@ -206,10 +208,3 @@ class TracedCall:
         except RecursionError:
             self.trace.stop_replay("it returns or stores a structure that is nested too deeply")
         return None
-
-
-def _is_interrupt(error: BaseException) -> bool:
-    """Whether the user wants the call to stop now, and not once the work that is pending has been compiled and run."""
-    last = entries_of(error)[-1]
-    is_deliberate = type(last.tb_frame.f_globals) is Namespace and internals.is_at_raise_statement(last)
-    return isinstance(error, KeyboardInterrupt) and not is_deliberate

@@ -66,10 +66,10 @@ class ReplayWriter:
         membrane = self.membrane
         for (_, name), (proxy, value) in membrane.stores.attributes.items():
             self._store(Attribute(self._express(proxy), name), value)
-        for view in membrane.namespaces.values():
+        for view in membrane.stores.namespaces.values():
             for name, value in view.stores().items():
                 self._store(Item(Constant(view.real), Constant(name)), value)
-        for shadow in membrane.shadows.values():
+        for shadow in membrane.stores.shadows.values():
             if not shadow.is_changed():
                 continue
             if not shadow.source or shadow.has_other_keys():
@@ -108,11 +108,9 @@ class ReplayWriter:
             return self._bound(expressed(value, self._express))
         if is_proxy(value):
             source, can_make = state_of(value).source, state_of(value).is_local
-        elif shadow := self.membrane.shadows.get(id(value)):
-            source, can_make = shadow.source, False
-        elif original := self.membrane.identity.original_of(value):
-            source, can_make = original.source, True
-        elif type(value) is types.FunctionType and type(value.__globals__) is Namespace:
+        elif original := self.membrane.stores.original_of(value):
+            source, can_make = original.source, type(value) in (tuple, slice)
+        elif type(value) is types.FunctionType and isinstance(value.__globals__, Namespace):
             source, can_make = None, self._makes_functions and not (value.__dict__ or value.__kwdefaults__)
         elif type(value) is types.CellType:
             source, can_make = None, self._makes_functions

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import trees
-from ..capture.direct import leaves, mapped
+from ..capture.invocation import leaves, mapped
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import FLOAT32
 from ..codegen.graph.nodes import Node

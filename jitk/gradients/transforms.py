@@ -13,8 +13,8 @@ import numpy as np
 
 from .. import trees
 from ..backend.host import Interpreter
-from ..capture.objects import Inlined, Intrinsic, Transform
 from ..capture.proxy import unproxied
+from ..capture.wrappers import Inlined, Intrinsic, Transform
 from ..codegen.graph import ops
 from ..codegen.graph.nodes import Node, viewed
 from ..codegen.graph.sizes import hint

@@ -14,8 +14,9 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from .. import trees
-from ..capture.direct import free_axis_of, leaves, mapped
-from ..capture.objects import Transform
+from ..capture.direct import free_axis_of
+from ..capture.invocation import leaves, mapped
+from ..capture.wrappers import Transform
 from ..codegen.graph import ops
 from ..codegen.graph.nodes import Node
 from ..codegen.graph.sizes import hint

@@ -15,7 +15,7 @@ import xarray as xr
 from oracle import outcome
 
 import jitk
-from jitk.capture.inspection import STAND_INS
+from jitk.capture.identity import STAND_INS
 from jitk.capture.proxy import Proxy
 
 Pair = collections.namedtuple("Pair", "left right")

@@ -9,7 +9,7 @@ from oracle import assert_same, noise
 
 import jitk
 from bench.programs import algorithms, everyday
-from jitk.capture.membrane import Membrane
+from jitk.capture.capturer import Capturer
 from jitk.dispatch.dispatcher import Piece
 from jitk.trace.costs import Ledger
 
@@ -269,7 +269,7 @@ def test_recursion_that_stops_at_each_level_is_given_up_early(function, argument
 def test_a_scalar_loop_with_no_source_begins_again_as_plain_python():
     scope = {}
     exec("def f(x):\n total = 0.0\n for v in x:\n  if v > 0: total += v\n return total", scope)
-    with counting(Membrane, "call") as calls:
+    with counting(Capturer, "call") as calls:
         assert_same(jitk.jit(scope["f"])(noise(5000)), scope["f"](noise(5000)))
     assert calls.call_count < 500
 

@@ -6,7 +6,7 @@ from unittest import mock
 import numpy as np
 
 import jitk
-from jitk.capture import calls
+from jitk.capture import routing
 from jitk.numpy_api.registry import LEFT_TO_NUMPY
 from jitk.trace.array import method
 
@@ -96,9 +96,11 @@ def outcome(function, *args):
 
 def only_rules():
     """Keeps a direct call of NumPy from passing a test of a rule: the call raises under `strict=True` instead."""
-    is_direct, allowed = calls.is_direct, (method("item"), method("tolist"))
+    is_direct, allowed = routing.is_direct, (method("item"), method("tolist"))
     return mock.patch.object(
-        calls, "is_direct", lambda *x: (x[1] in LEFT_TO_NUMPY or x[1] in allowed) and is_direct(*x)
+        routing,
+        "is_direct",
+        lambda trace, call: (call.function in LEFT_TO_NUMPY or call.function in allowed) and is_direct(trace, call),
     )
 
 

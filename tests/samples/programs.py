@@ -15,9 +15,9 @@ from oracle import aliasing, assert_same, only_rules, outcome, special_values
 from reports import assert_reports_agree, random_setting, reported
 
 import jitk
-from jitk.capture import calls
+from jitk.capture import routing
 
-_IS_DIRECT = calls.is_direct
+_IS_DIRECT = routing.is_direct
 
 DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f4", "f4", "f8", "f8", "f8", "c8", "c16"]
 EXTENTS = [0, 1, 1, 2, 2, 3, 3, 3, 4, 5, 5, 7, 8, 9, 15, 16, 17, 31, 33, 64, 67, 130]
@@ -447,7 +447,7 @@ class Program:
     def check_conditions(self, jitted):
         setting = random_setting(self.rng)
         ours, theirs = self.arguments(), self.arguments()
-        with mock.patch.object(calls, "is_direct", _IS_DIRECT):  # under a trap, a rule may leave its work to NumPy
+        with mock.patch.object(routing, "is_direct", _IS_DIRECT):  # under a trap, a rule may leave its work to NumPy
             got, want = reported(setting, jitted, *ours), reported(setting, jitted.__wrapped__, *theirs)
         assert_reports_agree(got, want)
         assert_same(ours, theirs)

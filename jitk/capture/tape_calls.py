@@ -1,11 +1,11 @@
-"""Calls that no rule takes, while a function is being transformed."""
+"""Puts the calls that no rule takes on the tape, while a function is being transformed."""
 
 from __future__ import annotations
 
 import math
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,13 +20,12 @@ from ..trace.array import Weak, method
 from ..trace.called import Called, Held
 from ..trace.number import is_scalar
 from ..trace.tape import Tape
+from ..trace.trace import Trace
 from ..trace.values import Complex, new_array, parts, read
-from .direct import has_plain_arguments, leaves, mapped, written_by
+from .direct import has_plain_arguments, written_by
 from .effects import Effect, effect_on_arrays
+from .invocation import Invocation
 from .provenance import name_of
-
-if TYPE_CHECKING:
-    from ..trace.trace import Trace
 
 _FOR_PYTHON = (method("item"), method("tolist"))
 _SAME_NAMES = "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh hypot copysign fabs"
@@ -40,33 +39,33 @@ _OVERFLOWING = (math.exp, math.exp2, math.expm1, math.sinh, math.cosh, math.pow,
 _OVERFLOW = 2
 
 
-def is_watched(tape: Tape, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    return any(tape.is_watched(x) for x in leaves((*args, *kwargs.values())) if is_array(x))
+def is_watched(tape: Tape, call: Invocation) -> bool:
+    return any(tape.is_watched(x) for x in call.leaves() if is_array(x))
 
 
-def substitute_for(trace: Trace, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def substitute_for(trace: Trace, call: Invocation) -> Any:
+    """Gives a differentiable version of the callee, if there is one and the call needs it."""
     if not (tape := trace.tape) or trace.region or trace.depth or not trace.is_recording:
         return None
-    found = tape.substitute_for(trace, callee)
-    return found if found and is_watched(tape, args, kwargs) else None
+    found = tape.substitute_for(trace, call.function)
+    return found if found and is_watched(tape, call) else None
 
 
-def with_positions(trace: Trace, function: Any, args: tuple[Any, ...]) -> tuple[Any, ...] | None:
-    """The arguments of indexing, with positions for its masks. A gather can be differentiated, and NumPy cannot."""
+def with_positions(call: Invocation) -> Invocation | None:
+    """Replaces the masks in an index by positions, since a gather can be differentiated."""
+    function, args, _ = call
     if function is not operator.getitem and function is not operator.setitem:
         return None
     entries = args[1] if type(args[1]) is tuple else (args[1],)
     are_masks = [is_array(entry) and entry.dtype == BOOL and entry.ndim > 0 for entry in entries]
-    key = [
-        x
-        for entry, is_mask in zip(entries, are_masks, strict=True)
-        for x in (positions_in(entry) if is_mask else [entry])
-    ]
-    return (args[0], tuple(key), *args[2:]) if any(are_masks) else None
+    pairs = zip(entries, are_masks, strict=True)
+    key = tuple(x for entry, is_mask in pairs for x in (positions_in(entry) if is_mask else [entry]))
+    return call._replace(args=(args[0], key, *args[2:])) if any(are_masks) else None
 
 
-def by_formula(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """A function of `math` as nodes, which every transform knows. None for any other call."""
+def by_formula(trace: Trace, call: Invocation) -> Any:
+    """Traces a function of `math` as nodes, which every transform knows. Gives None for any other call."""
+    function, args, kwargs = call
     is_known = type(function) is type(math.exp) and (function in _UFUNCS or function in _PRIMITIVES)
     count = is_known and (_UFUNCS[function].nin if function in _UFUNCS else 1)
     if not count or kwargs or len(args) != count or not all(map(_is_real_scalar, args)):
@@ -90,22 +89,22 @@ def by_formula(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[
 
 
 def _is_real_scalar(value: Any) -> bool:
-    return (is_array(value) and not value.ndim and value.dtype.kind != "c") or (
-        is_scalar(value) and value.__class__ in (int, float, np.float64)
-    )
+    if is_array(value):
+        return not value.ndim and value.dtype.kind != "c"
+    return is_scalar(value) and value.__class__ in (int, float, np.float64)
 
 
-def can_be_recorded(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    is_pure = effect_on_arrays(function) is Effect.PURE and not any(function is other for other in _FOR_PYTHON)
-    return is_pure and has_plain_arguments((*args, *kwargs.values())) and not written_by(function, args, kwargs)
+def can_be_recorded(call: Invocation) -> bool:
+    is_pure = effect_on_arrays(call.function) is Effect.PURE and not any(call.function is x for x in _FOR_PYTHON)
+    return is_pure and has_plain_arguments(call.given) and not written_by(call)
 
 
-def recorded(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], run: Callable[[], Any]) -> Any:
-    """What `run` gives for the call, which becomes a step of the tape."""
-    tape, name, given, made = trace.tape, name_of(function), list[Held](), list[tuple[Held, Any]]()
+def recorded(trace: Trace, call: Invocation, run: Callable[[], Any]) -> Any:
+    """Makes the call by means of `run`, and records it as a step of the tape."""
+    tape, name, given, made = trace.tape, name_of(call.function), list[Held](), list[tuple[Held, Any]]()
     assert tape
-    # A call puts real values in the place of the stand-ins in a list that it is given.
-    arguments = mapped(lambda value: value, (args, tuple(kwargs.values())))
+    call = call.mapped(lambda value: value)  # running it puts real values into the lists that it is given
+    arrays = list(filter(is_array, call.leaves()))
     tape.is_lending = True
     try:
         result = run()
@@ -121,12 +120,10 @@ def recorded(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[st
         return given[-1]
 
     def hold_result(value: Any) -> Any:
-        is_view = is_array(value) and (
-            trace.arrays.is_shared(value.storage) or any(value is x for x in leaves(arguments))
-        )
+        is_view = is_array(value) and (trace.arrays.is_shared(value.storage) or any(value is x for x in arrays))
         if is_view or not (is_array(value) or is_scalar(value) or value is None):
             with tape.looking() as differentiated:
-                for array in filter(is_array, leaves(arguments)):
+                for array in arrays:
                     tape.note_escape(array.storage)
             return judged(tape, name, value) if differentiated else value
         if value is None or (_is_discrete(value) and not tape.maps):
@@ -143,16 +140,14 @@ def recorded(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[st
         old = next(value for other, value in made if other is held)
         order = kept_order(old) if is_array(old) else None
         first, *rest = (trace.graph.transpose(node, order) if order else node for node in held.nodes)
-        array = new_array(
-            trace, Complex(first, *rest) if rest else first, held.dtype, held.shape, order, held.is_scalar
-        )
+        value = Complex(first, *rest) if rest else first
+        array = new_array(trace, value, held.dtype, held.shape, order, held.is_scalar)
         return Weak.of(array) if held.is_weak else array
 
     with trace.within_rule():
-        held_args, named = mapped(hold_argument, arguments)
+        function, args, kwargs = call.mapped(hold_argument)
         outline = trees.mapped(hold_result, result)
-        held_kwargs, results = dict(zip(kwargs, named, strict=True)), [held for held, _ in made]
-        tape.add(Called(function, name, held_args, held_kwargs, outline, given, results, trace.graph.origin))
+        tape.add(Called(function, name, args, kwargs, outline, given, [held for held, _ in made], trace.graph.origin))
         return trees.mapped(stand_in, outline, trace.capture.adopt)
 
 
@@ -161,7 +156,7 @@ def _is_discrete(value: Any) -> bool:
 
 
 def judged(tape: Tape, name: str, result: Any) -> Any:
-    """Foreign code was given differentiated values. That is harmless only if it shows them or counts them."""
+    """Raises unless foreign code that was given differentiated values has only shown or counted them."""
     items = result if type(result) in (tuple, list) else [result]
     if not all(map(_is_discrete, items)) and not name.startswith(("print", "logging.", "warnings.")):
         raise tape.error(f"{name} is left to NumPy", "write that step with functions that jitk compiles")

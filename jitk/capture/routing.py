@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import operator
-import signal
 from collections.abc import Sequence
 from functools import partial
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -25,17 +24,16 @@ from ..trace.events import RanNumpy
 from ..trace.memory import Lost, is_supported
 from ..trace.number import Number, is_scalar, pin_all, plain
 from ..trace.trace import Trace
-from ..tracebacks import entries_of
-from . import taped
-from .direct import DirectCall, NotRepeatable, is_direct, leaves, mapped
+from ..tracebacks import is_from_signal_handler
+from . import tape_calls
+from .direct import REFUSED, DirectCall, is_direct
 from .effects import Effect, effect_of, names_the_clock
-from .foreign import DIRECT, LARGEST_CONSTANT, call_outside, kinds_within, run_foreign
+from .foreign import DIRECT, call_outside, run_foreign
+from .invocation import LARGEST_CONSTANT, Invocation, kinds_within
 from .labelled import Labelled, applied
+from .membrane import Membrane
 from .provenance import module_of, name_of, owner_of, package_of
 from .proxy import Proxy
-
-if TYPE_CHECKING:
-    from .membrane import Membrane
 
 # A rule refuses bad arguments with one of these, and NumPy then raises its own. Any other error is a fault of ours.
 _MISFITS = (TypeError, ValueError, IndexError, OverflowError, ZeroDivisionError)
@@ -44,33 +42,33 @@ _MOST_UNROLLED_CALLS = 24  # direct ones, before the loop that makes them is lef
 _WHY_FOREIGN = {Effect.DRAWS: "it draws random numbers"}
 
 
-def dispatch(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    trace = membrane.trace
+def route(membrane: Membrane, call: Invocation) -> Any:
+    trace, (function, args, kwargs) = membrane.trace, call
     trace.go_on_restarting()
     if not trace.is_recording:
-        return call_outside(membrane, function, args, kwargs)
+        return call_outside(membrane, call)
     if not trace.depth:
         trace.locate()
-    kinds, rule = kinds_within((*args, *kwargs.values())), find_rule(function)
+    kinds, rule = kinds_within(call.given), find_rule(function)
     if Labelled in kinds:
-        if not (kwargs or trace.depth) and (result := applied(membrane, function, args)) is not None:
+        if not (kwargs or trace.depth) and (result := applied(trace, function, args)) is not None:
             return result
         problem: Exception = Untraceable("jitk compiles only element-wise work on arrays with the same labels")
         if trace.depth:
             raise problem
-        return run_foreign(membrane, function, args, kwargs, problem, True, False)
+        return run_foreign(membrane, call, problem, is_own=False)
     is_constant = kinds.isdisjoint((Array, Proxy)) and not (rule and rule.makes_arrays)
     has_numbers = not kinds.isdisjoint((Number, Size))
     try:
         is_borrowed = rule is None and isinstance(function, FunctionType) and _is_borrowed_helper(trace, function)
         if is_constant and has_numbers:
-            is_constant = not (is_borrowed or _makes_array_of_a_size(trace, function, args, kwargs))
-        if is_constant and _is_pure(trace, function, args, kwargs):
-            return _on_constants(trace, function, args, kwargs, has_numbers)
+            is_constant = not (is_borrowed or _makes_array_of_a_size(trace, call))
+        if is_constant and _is_pure(trace, call):
+            return _on_constants(trace, call, has_numbers)
         if rule is None and _is_seeding(function, args) and not (kwargs or trace.region):
             return _new_generator(trace, args)
         if is_borrowed:
-            return membrane.borrow(function, args, kwargs)
+            return trace.capture.borrow(*call)
         if rule is None:
             raise Untraceable(_WHY_FOREIGN.get(effect_of(function), "jitk does not compile it"))
         fitted = fit(function, rule, args, kwargs)
@@ -92,7 +90,7 @@ def dispatch(membrane: Membrane, function: Any, args: tuple[Any, ...], kwargs: d
             trace.count_operation(result)
             membrane.libraries.check_size()
         return trace.sizes.shown(result)
-    return _without_rule(membrane, function, args, kwargs, problem, Array in kinds)
+    return _without_rule(membrane, call, problem)
 
 
 def _overhead_of(function: Any, args: tuple[Any, ...]) -> float:
@@ -102,119 +100,79 @@ def _overhead_of(function: Any, args: tuple[Any, ...]) -> float:
     return costs.ON_ELEMENT if is_cheap else costs.UFUNC
 
 
-def _without_rule(
-    membrane: Membrane,
-    function: Any,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-    problem: Exception,
-    has_arrays: bool,
-) -> Any:
+def _without_rule(membrane: Membrane, call: Invocation, problem: Exception) -> Any:
+    """Tries the rule again on simpler arguments if there are any, and otherwise has the callee itself do the work."""
     trace = membrane.trace
-    selections = [x for x in leaves((*args, *kwargs.values())) if is_selection(x)]
-    if selections and trace.takes_regions and not isinstance(problem, Fault) and find_rule(function):
+    selections = list(filter(is_selection, call.leaves()))
+    if selections and trace.takes_regions and not isinstance(problem, Fault) and find_rule(call.function):
         for selection in selections:
             selection.storage  # noqa: B018 - works it out, so that the rule meets a plain array
-        return dispatch(membrane, function, args, kwargs)
+        return route(membrane, call)
     needs_values = isinstance(problem, ValuePending) and trace.can_stop
-    if needs_values and (numbered := _with_late_integers(trace, args, kwargs)):
-        return dispatch(membrane, function, *numbered)
-    call = partial(_without_graph, membrane, function, args, kwargs, problem, has_arrays, needs_values)
-    if trace.tape and not trace.region and not needs_values and taped.is_watched(trace.tape, args, kwargs):
-        if (result := taped.by_formula(trace, function, args, kwargs)) is not None:
+    if needs_values and any(map(_is_integer_scalar, call.leaves())):  # as numbers, they can be extents and indices
+        return route(
+            membrane, call.mapped(lambda x: trace.number_from(x, x.dtype.type) if _is_integer_scalar(x) else x)
+        )
+    run = partial(_without_graph, membrane, call, problem, needs_values)
+    if trace.tape and not trace.region and not needs_values and tape_calls.is_watched(trace.tape, call):
+        if (result := tape_calls.by_formula(trace, call)) is not None:
             return result
         is_refused = isinstance(problem, Untraceable) and trace.differentiates
-        if is_refused and (indexed := taped.with_positions(trace, function, args)):
-            return dispatch(membrane, function, indexed, kwargs)
-        if taped.can_be_recorded(function, args, kwargs):
-            return taped.recorded(trace, function, args, kwargs, call)
-    return call()
+        if is_refused and (indexed := tape_calls.with_positions(call)):
+            return route(membrane, indexed)
+        if tape_calls.can_be_recorded(call):
+            return tape_calls.recorded(trace, call, run)
+    return run()
 
 
-def _without_graph(
-    membrane: Membrane,
-    function: Any,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-    problem: Exception,
-    has_arrays: bool,
-    needs_values: bool,
-) -> Any:
-    trace = membrane.trace
-    is_own, has_raised = not isinstance(problem, Fault) and is_direct(membrane, function, args, kwargs), False
-    if is_own and trace.script.is_replayable and not trace.arrays.has_specs:
-        try:
-            result = DirectCall(membrane, function, args, kwargs).run()
-        except NotRepeatable as refusal:
-            has_raised = refusal.has_raised
-        else:
-            if trace.policy.is_dry and (has_arrays or is_array(result)) and package_of(function) not in _SCALAR_MODULES:
-                trace.runner.events.append(RanNumpy(name_of(function), trace.cause(*DIRECT)))
-            if trace.ledger.direct_calls > _MOST_UNROLLED_CALLS:
-                trace.splitter.leave_loop()
-            return result
-    if has_raised:
-        trace.stop_replay("it raised an exception")
+def _is_integer_scalar(value: Any) -> bool:
+    return type(value) is Array and value.is_scalar and value.dtype.kind in "iu"
+
+
+def _without_graph(membrane: Membrane, call: Invocation, problem: Exception, needs_values: bool) -> Any:
+    """Makes a direct call if a replay could repeat it, and otherwise a foreign one."""
+    trace, function = membrane.trace, call.function
+    is_own = not isinstance(problem, Fault) and is_direct(trace, call)
+    may_repeat = is_own and trace.script.is_replayable and not trace.arrays.has_specs
+    if may_repeat and (result := DirectCall(membrane, call).run()) is not REFUSED:
+        is_reported = trace.policy.is_dry and package_of(function) not in _SCALAR_MODULES
+        if is_reported and (Array in kinds_within(call.given) or is_array(result)):
+            trace.runner.events.append(RanNumpy(name_of(function), trace.cause(*DIRECT)))
+        if trace.ledger.direct_calls > _MOST_UNROLLED_CALLS:
+            trace.splitter.leave_loop()
+        return result
     if needs_values:
         trace.needs_python(*NEEDS_VALUE)
         trace.flush(*NEEDS_VALUE)
-        return dispatch(membrane, function, args, kwargs)
-    return run_foreign(membrane, function, args, kwargs, problem, has_arrays, is_own)
-
-
-def _with_late_integers(
-    trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
-    """The arguments with numbers for their integer scalars, which can then be extents and the ends of slices."""
-    found = []
-
-    def as_number(value: Any) -> Any:
-        if type(value) is not Array or not value.is_scalar or value.dtype.kind not in "iu":
-            return value
-        found.append(value)
-        return trace.number_from(value, value.dtype.type)
-
-    args, named = mapped(as_number, (args, tuple(kwargs.values())))
-    return (args, dict(zip(kwargs, named, strict=True))) if found else None
-
-
-def is_from_signal_handler(error: Exception) -> bool:
-    """One may raise in the middle of any rule. A rule's own refusals are too common to look into."""
-    if isinstance(error, Untraceable):
-        return False
-    handlers = (signal.getsignal(number) for number in signal.valid_signals())
-    codes = {getattr(getattr(handler, "func", handler), "__code__", None) for handler in handlers if callable(handler)}
-    return any(entry.tb_frame.f_code in codes for entry in entries_of(error))
+        return route(membrane, call)
+    return run_foreign(membrane, call, problem, is_own)
 
 
 def _is_borrowed_helper(trace: Trace, function: Any) -> bool:
-    """Whether a function of NumPy's or ours that a rule traces is calling another. The rule vouches for both."""
+    """Says whether a function of NumPy's or ours that a rule traces is calling another. The rule vouches for both."""
     return trace.depth > 0 and package_of(function) in ("numpy", "jitk") and effect_of(function) is not Effect.DRAWS
 
 
-def _is_pure(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    effect = effect_of(function)
+def _is_pure(trace: Trace, call: Invocation) -> bool:
+    function, effect = call.function, effect_of(call.function)
     is_scalar_type = effect is Effect.TRANSPARENT and isinstance(function, type) and issubclass(function, np.generic)
     if effect is Effect.PURE or is_scalar_type:
-        return not names_the_clock((args, tuple(kwargs.values())))
+        return not names_the_clock(call.given)
     return _is_borrowed_helper(trace, function) and owner_of(function) is None
 
 
-def _makes_array_of_a_size(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    """As in `np.hanning(len(x))`. A table would need a trace for each size."""
-    given = (*args, tuple(kwargs.values()))
-    has_size = any(type(x) is Number and x.follows_sizes for x in leaves(given))
-    if not (has_size and trace.takes_regions and effect_of(function) is Effect.PURE) or type(function) is np.ufunc:
-        return False
-    *values, named = mapped(plain, given)
+def _makes_array_of_a_size(trace: Trace, call: Invocation) -> bool:
+    """Says whether the call is like `np.hanning(len(x))`, whose result as a constant would need a trace per size."""
+    has_size = any(type(x) is Number and x.follows_sizes for x in call.leaves())
+    is_pure = effect_of(call.function) is Effect.PURE and type(call.function) is not np.ufunc
     try:
-        return type(function(*values, **dict(zip(kwargs, named, strict=True)))) is np.ndarray
+        return has_size and is_pure and trace.takes_regions and type(call.mapped(plain).run()) is np.ndarray
     except Exception:
         return False
 
 
 def _could_notice_no_memory(membrane: Membrane) -> bool:
-    """Fusion may yet do without an array that is too large. If not, what came before it must have happened."""
+    """Says whether the function could tell if an array that is too large failed later, or was fused away."""
     segment = membrane.trace.segment
     was_oversized, segment.is_oversized = segment.is_oversized, True
     has_effects = bool(segment.written or segment.failures) or membrane.stores.has_changes()
@@ -230,6 +188,7 @@ def _run_out_of_memory(membrane: Membrane) -> None:
 
 
 def _apply(trace: Trace, rule: Rule, args: Sequence[Any], kwargs: dict[str, Any], may_flush: bool = True) -> Any:
+    """Runs the rule. If it needs a value that is not computed yet, this computes that and runs it again."""
     trace.depth += rule.is_atomic
     try:
         with trace.runner.marker.named(rule.warns_as):
@@ -249,7 +208,8 @@ def _apply(trace: Trace, rule: Rule, args: Sequence[Any], kwargs: dict[str, Any]
     return _apply(trace, rule, args, kwargs, may_flush=may_flush and bool(obtain))
 
 
-def _on_constants(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], has_numbers: bool) -> Any:
+def _on_constants(trace: Trace, call: Invocation, has_numbers: bool) -> Any:
+    function, args, kwargs = call
     try:
         items = (item for arg in args for item in (arg if type(arg) in (tuple, list) else [arg]))
         if has_numbers and not kwargs and all(map(is_scalar, items)):
@@ -268,7 +228,7 @@ def _is_seeding(function: Any, args: tuple[Any, ...]) -> bool:
 
 
 def _new_generator(trace: Trace, args: tuple[Any, ...]) -> Any:
-    """A replay makes its own."""
+    """Makes a random generator, as each replay will for itself."""
     made, script = np.random.default_rng(*map(plain, args)), trace.script
     seeds = [x.source if type(x) is Number else trace.sizes.source(x) for x in args]
     return trace.capture.enter(made, script.fresh(np.random.default_rng, *seeds) if script.is_replayable else None)

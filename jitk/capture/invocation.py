@@ -1,0 +1,71 @@
+"""Holds a call that traced code makes, and walks the tuples, lists and slices in its arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..trace.array import Array
+from .proxy import Proxy
+
+LARGEST_CONSTANT = 1 << 20  # elements
+_DEEPEST_LEAF, _DEEPEST_KIND = 8, 32
+
+
+class Invocation(NamedTuple):
+    function: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    @property
+    def given(self) -> tuple[Any, ...]:
+        return (*self.args, *self.kwargs.values())
+
+    def leaves(self) -> Iterator[Any]:
+        return leaves(self.given)
+
+    def with_given(self, given: tuple[Any, ...]) -> Invocation:
+        """Gives the same call with other values for its arguments."""
+        count = len(self.args)
+        return Invocation(self.function, given[:count], dict(zip(self.kwargs, given[count:], strict=True)))
+
+    def mapped(self, function: Callable[[Any], Any]) -> Invocation:
+        return self.with_given(mapped(function, self.given))
+
+    def run(self) -> Any:
+        return self.function(*self.args, **self.kwargs)
+
+
+def leaves(value: Any, depth: int = 0) -> Iterator[Any]:
+    kind = type(value)
+    if kind in (tuple, list, slice) and depth < _DEEPEST_LEAF:
+        for item in (value.start, value.stop, value.step) if kind is slice else value:
+            yield from leaves(item, depth + 1)
+    else:
+        yield value
+
+
+def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    if type(value) is slice:
+        return slice(*mapped(function, (value.start, value.stop, value.step)))
+    return type(value)([mapped(function, item) for item in value]) if type(value) in (tuple, list) else function(value)
+
+
+def kinds_within(values: Iterable[Any], depth: int = 0) -> set[type]:
+    """Gives the types of the leaves. A large real array counts as an `Array`, and a function as a `Proxy`."""
+    kinds: set[type] = set()
+    for value in values:
+        kind = type(value)
+        if kind in (tuple, list, dict, slice) and depth < _DEEPEST_KIND:
+            inner = (
+                (value.start, value.stop, value.step) if kind is slice else value.values() if kind is dict else value
+            )
+            kinds |= kinds_within(inner, depth + 1)
+        elif issubclass(kind, Array) or (kind is np.ndarray and not depth and value.size > LARGEST_CONSTANT):
+            kinds.add(Array)
+        else:
+            kinds.add(Proxy if issubclass(kind, Proxy) or kind is FunctionType else kind)
+    return kinds
