@@ -15,13 +15,14 @@ test: $(VENV)/.has-test
 	$(RUN) -m compileall -q jitk codegen runtime
 	$(RUN) -m pytest -q -n auto --maxprocesses 8 --dist worksteal $(ARGS)
 
-# mypy cannot follow setuptools' package-dir, so it is given the installed layout as links.
+# mypy and import-linter cannot follow setuptools' package-dir, so they are given the installed layout as links.
 lint: $(VENV)/.has-lint
 	$(RUN) -m ruff check .
 	$(RUN) -m ruff format --check .
 	rm -rf build/typed && mkdir -p build/typed/jitk
 	ln -s "$(CURDIR)"/jitk/* "$(CURDIR)/codegen" "$(CURDIR)/runtime" build/typed/jitk
 	cd build/typed && "$(abspath $(VENV))/bin/python" -m mypy --config-file ../../pyproject.toml -p jitk
+	cd build/typed && "$(abspath $(VENV))/bin/lint-imports" ../../pyproject.toml --no-cache
 
 fuzz: $(VENV)/.has-test
 	FUZZ_PROGRAMS=20000 $(RUN) -m pytest -q -n auto --all tests/whole/test_programs.py tests/whole/test_memory.py \

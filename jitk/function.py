@@ -8,7 +8,8 @@ import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
-from .backend.host import Backend, Stats
+from .backend.host import Backend
+from .backend.stats import Stats
 from .control import texts
 from .dispatch.dispatcher import Dispatcher, is_disabled
 from .errors import UnsupportedError
@@ -81,9 +82,9 @@ class Jitted(Dispatcher, Generic[P, R]):
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """What a call with these arguments does. It runs the function's Python, and writes to no array."""
-        from .report.explanation import Explanation
+        from .report.shown import ShownExplanation
 
-        return Explanation(self._dry_run(args, kwargs))
+        return ShownExplanation(self._dry_run(args, kwargs))
 
     def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
         """Where the time of such a call goes. It runs the function many times, on copies of what that writes."""

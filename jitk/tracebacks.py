@@ -22,6 +22,7 @@ _OUR_FILES = (
     REPLAY_FILE,
     *(folder + os.sep for folder in (os.path.dirname(__file__), *codegen.__path__, *runtime.__path__)),
 )
+_SIGNALS = signal.valid_signals()
 _RELAY = "def relay(jitk_callee, args, kwargs): return jitk_callee(*args, **kwargs)"
 _IS_RECORDED = "<recorded>"  # among the globals of a frame that `traceback_at` made
 
@@ -91,6 +92,6 @@ def is_from_signal_handler(error: Exception) -> bool:
     """Says whether a signal handler raised the error, which it may do in the middle of any of our code."""
     if isinstance(error, Untraceable):  # a rule's own refusals are too common to look into
         return False
-    handlers = (signal.getsignal(number) for number in signal.valid_signals())
+    handlers = (signal.getsignal(number) for number in _SIGNALS)
     codes = {getattr(getattr(handler, "func", handler), "__code__", None) for handler in handlers if callable(handler)}
     return any(entry.tb_frame.f_code in codes for entry in entries_of(error))

@@ -5,16 +5,21 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from .strided import Strided
-
-if TYPE_CHECKING:
-    from .nodes import Node
+from .primitive import Primitive
+from .strided import Shape, Strided
 
 Array = np.ndarray[Any, Any]
+
+
+class Node(Protocol):
+    op: Primitive
+    params: tuple[Any, ...]
+    shape: Shape
+    dtype: np.dtype[Any]
 
 
 def _window(base: Array, view: Strided) -> Array:

@@ -21,7 +21,8 @@ from ..errors import Cause, Fault, Uncapturable, UnsupportedError
 from ..runtime.cuda import nvrtc
 from ..runtime.cuda.driver import Gpu, current_ordinal, gpu
 from ..runtime.native.program import NO_PLAN, Runnable
-from .host import Backend, Stats
+from .host import Backend
+from .stats import Stats
 from .work import Work
 
 if TYPE_CHECKING:
@@ -103,6 +104,14 @@ class CudaBackend(Backend):
         programs = _Programs(self, work, plan_at)
         programs.at(tuple(symbol.hint for symbol in work.sizes.symbols))
         return programs
+
+
+def on_gpu(backend: Backend, ordinal: int) -> Backend:
+    """Gives the backend of the same function for arrays that are on this GPU."""
+    if ordinal not in backend.for_gpus:
+        made = CudaBackend(backend.name, backend.stats, backend.fastmath, ordinal, backend.moves_arrays)
+        backend.for_gpus[ordinal] = made
+    return backend.for_gpus[ordinal]
 
 
 class _Programs:

@@ -21,6 +21,7 @@ from ..runtime.native.program import END_OF_TABLE, Program, Runnable, variant_of
 from .plans import Plans
 from .ration import Ration
 from .recording import Recording
+from .stats import Stats
 from .work import Work
 
 if TYPE_CHECKING:
@@ -46,42 +47,6 @@ def host_target() -> Target:
     return AVX512._replace(streams="AVX512_ICL" in features)
 
 
-class Stats:
-    """Counts for one jitted function. The pieces of a split function count towards the `whole`, once for each call."""
-
-    __slots__ = ("_last_traced", "_last_with_numpy", "_whole", "calls", "compiles", "numpy_calls", "traces")
-
-    def __init__(self, whole: Stats | None = None) -> None:
-        self.calls = 0
-        self.traces = 0  # calls that ran the function's Python on stand-ins
-        self.compiles = 0  # runs of the C compiler
-        self.numpy_calls = 0  # calls in which NumPy did some or all of the array work, other than by a direct call
-        self._whole = whole
-        self._last_traced = self._last_with_numpy = -1
-
-    def note_trace(self) -> None:
-        self.traces += self._last_traced != self.calls
-        self._last_traced = self.calls
-        if self._whole:
-            self._whole.note_trace()
-
-    def note_numpy(self) -> None:
-        self.numpy_calls += self._last_with_numpy != self.calls
-        self._last_with_numpy = self.calls
-        if self._whole:
-            self._whole.note_numpy()
-
-    def note_compiles(self, count: int) -> None:
-        self.compiles += count
-        if self._whole:
-            self._whole.note_compiles(count)
-
-    def __repr__(self) -> str:
-        return (
-            f"Stats(calls={self.calls}, traces={self.traces}, compiles={self.compiles}, numpy_calls={self.numpy_calls})"
-        )
-
-
 class Backend:
     """Holds one function's programs, and finds them again by the structure of their graphs."""
 
@@ -104,14 +69,7 @@ class Backend:
         self.is_warm = False  # `warmup` has run, and no compile has been reported since
         self.has_reported_fault = False
         self._programs: OrderedDict[str, Any] = OrderedDict()
-        self._for_gpus: dict[int, Backend] = {}
-
-    def on_gpu(self, ordinal: int) -> Backend:
-        if ordinal not in self._for_gpus:
-            from .cuda import CudaBackend
-
-            self._for_gpus[ordinal] = CudaBackend(self.name, self.stats, self.fastmath, ordinal, self.moves_arrays)
-        return self._for_gpus[ordinal]
+        self.for_gpus: dict[int, Backend] = {}  # by ordinal, for calls whose arrays are there
 
     def for_piece(self) -> Backend:
         """It has plans and counts of its own, and shares what has been learnt of the whole function."""

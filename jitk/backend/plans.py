@@ -6,8 +6,9 @@ import math
 from array import array
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
+from ..codegen.graph.nodes import Graph
 from ..codegen.graph.sizes import Binding
 from ..errors import Fault, TooCostly
 from ..runtime.build.loader import Code, build_facts, load_cached
@@ -15,19 +16,38 @@ from ..runtime.build.toolchain import CompilerError
 from ..runtime.native.executor import load_with_executor
 from ..runtime.native.program import END_OF_TABLE, NO_PLAN, Program, Runnable, Variant, variant_of
 from . import stored
+from .ration import Ration
+from .recording import Recording
+from .stats import Stats
 from .work import Work
 
 if TYPE_CHECKING:
+    from ..codegen.pipeline import Compilation
     from ..codegen.plan.records import Plan
-    from .host import Backend
+    from ..codegen.schedule.target import Target
 
 _MOST_PLANS = 600
 # A longer compile waits until the calls so far would have repaid it.
 FREE_COMPILE_SECONDS = 10.0
 
 
+class Planner(Protocol):
+    """Makes plans for one function, and keeps count of what they cost."""
+
+    target: Target
+    fastmath: bool
+    stats: Stats
+    ration: Ration
+    recording: Recording | None
+
+    def planned_for(self) -> Target: ...
+    def compile(self, graph: Graph) -> Compilation: ...
+    def check_cost(self, plan: Plan, most_seconds: float) -> None: ...
+    def note_plan(self, graph: Graph, compiler_runs: int) -> None: ...
+
+
 class Plans:
-    def __init__(self, backend: Backend, work: Work, identity: str) -> None:
+    def __init__(self, backend: Planner, work: Work, identity: str) -> None:
         self._backend, self._work, self._flags = backend, work, backend.target.flags
         facts = repr((backend.planned_for(), backend.fastmath))
         self._key = stored.plans_key(identity, facts, *build_facts(self._flags))

@@ -15,7 +15,6 @@ from ..control.texts import note_file_of
 from ..errors import Fault, Untraceable
 from ..replay.records import Constant, Source
 from ..runtime import internals
-from ..trace.trace import Retrace
 from ..trace.unmodelled import start_again
 from ..tracebacks import entries_of, is_from_signal_handler
 from .bytecode import facts_of
@@ -156,7 +155,7 @@ class Functions:
         if is_new and isinstance(syntax.statements[number], (ast.If, *SIMPLE)):
             backend.branching |= {(syntax.code, number)}
             if trace.can_restart():
-                trace.restart(Retrace)
+                trace.restart()
 
     def borrowed(self, function: Any) -> Any:
         """Makes a function of NumPy's or of ours traceable. It never changes, so it needs no guards."""

@@ -16,7 +16,7 @@ from ..numpy_api import find_rule
 from ..replay.records import Computed
 from ..runtime import internals
 from ..trace.number import is_stand_in
-from ..trace.trace import Retrace, Trace
+from ..trace.trace import Trace
 from .effects import Effect, effect_of
 from .guardable import is_constant
 from .invocation import Invocation
@@ -107,7 +107,7 @@ class Libraries:
         if self.entry and not self.trace.restarting:
             self.trace.runner.backend.opaque.add(self.entry)
             if self.trace.can_restart():
-                self.trace.restart(Retrace)
+                self.trace.restart()
 
 
 def is_key(value: Any) -> bool:

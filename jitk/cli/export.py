@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from .. import __version__, trees
-from ..backend.host import Backend, Stats
+from ..backend.host import Backend
+from ..backend.stats import Stats
 from ..capture.wrappers import Intrinsic
 from ..codegen.c.emit import comment, identifier
 from ..codegen.graph.sizes import hint

@@ -7,17 +7,15 @@ all the checks up to the next write, since Python may repeat whatever has no eff
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ..codegen.flow.exits import choose_exits, has_checks
 from ..codegen.flow.ir import Check, Loop, SideExit
 from ..codegen.graph.dtypes import BOOL
 from ..errors import Uncapturable
 from ..trace.region import Region
+from .frames import Frame
 from .handover import PENDING, Handover
-
-if TYPE_CHECKING:
-    from .paths import Frame
 
 
 class MustSettle(BaseException):

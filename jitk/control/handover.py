@@ -10,7 +10,7 @@ import ast
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from ..trace.array import Array
 from ..trace.memory import Real, Window
 from ..trace.region import Region
 from .forms import Place, numbers_of
+from .frames import Frame
 from .lists import Listed
 from .liveness import read_in
 from .operations import Method
@@ -31,9 +32,6 @@ from .resuming import Position, resumed
 from .scalars import UNBOUND, Variant, Wide
 from .sequences import Counted, Remaining
 from .source import statements_in
-
-if TYPE_CHECKING:
-    from .paths import Frame
 
 PENDING = "an array that is not computed yet"
 

@@ -24,13 +24,14 @@ from ..runtime import internals
 from ..trace.array import Array, Weak
 from ..trace.region import Region
 from ..trace.trace import origin_of
-from .attributes import Assigned, Key
+from .attributes import Assigned, Attributes, Key
 from .forms import are_numbers
+from .frames import VALUE, Frame, Target, Unreachable
 from .hoisting import UNBOUND_MARK, _is_path, jumps_out
 from .lists import Kinds, Listed, Retry
 from .liveness import assigned_in, read_in
 from .operations import Operations
-from .paths import VALUE, Frame, Paths, Target, Unreachable
+from .paths import Paths
 from .scalars import UNBOUND, Exit, Variant, kind_of, refuse
 from .sequences import Counted, Remaining, counted
 from .source import syntax_of
@@ -74,7 +75,7 @@ class Interpreter(Paths):
         super().__init__(region, frame, knowledge.kinds)
         region.trace.scaffolding.add(self)
         self.knowledge = knowledge
-        self.operations = Operations(self)
+        self.operations = Operations(self, Attributes(region, knowledge.attributes))
         # By id: where each was made, and after how many forks.
         self._lists: dict[int, tuple[list[Any], Hashable, int]] = {}
         self._statements = 0

@@ -31,15 +31,14 @@ from ..trace.trace import origin_of
 from .catching import refuse_exposed
 from .exits import MustSettle
 from .forms import is_visible
+from .frames import VALUE, Frame, Unreachable
 from .hooks import RETURNED, first_iterable
 from .interpreter import Interpreter, Knowledge
 from .lists import Listed, Retry
 from .liveness import LOOPS, assigned_in, read_in
-from .operations import EXITS
 from .outputs import Outputs
-from .paths import VALUE, Frame, Unreachable
 from .placing import Placing
-from .scalars import UNBOUND, Exit, Variant, Wide, kind_of, made_of, nodes_of
+from .scalars import EXITS, UNBOUND, Exit, Variant, Wide, kind_of, made_of, nodes_of
 from .sequences import counted
 from .source import Site, span_of
 from .steps import Repeat, can_be_outlined, only_returns_variables

@@ -6,7 +6,7 @@ import functools
 import operator
 import types
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from ..numpy_api.operands import is_array
 from ..numpy_api.sorting import Sorted
 from ..trace.array import Array, Weak
 from ..trace.number import Number
+from ..trace.region import Region
 from ..trace.unmodelled import BoundMethod
 from . import numbers, subscripts
 from .attributes import Attributes
@@ -23,16 +24,11 @@ from .draws import draw, is_generator
 from .forms import are_numbers, selected
 from .lists import Listed
 from .matrices import linear_algebra
-from .scalars import Exit, Variant, dtype_of, is_integer, is_run_time, kind_of, made_of, nodes_of, refuse
+from .scalars import EXITS, Exit, Variant, dtype_of, is_integer, is_run_time, kind_of, made_of, nodes_of, refuse
 from .sequences import Counted, counted, maker_of
 from .templates import has_formula
 from .words import COMPARISONS, as_word
 
-if TYPE_CHECKING:
-    from .interpreter import Interpreter
-
-# What an operation raises on a path that is to be left to Python.
-EXITS = (Exit, ArithmeticError, LookupError, TypeError, ValueError, NameError)
 _TESTS = {*COMPARISONS, *numbers.MIRRORED}
 _HARMLESS = (tuple, list, slice, range, enumerate, zip, reversed, int, float, complex, bool, round, len)
 # A region's own values are no stand-ins that these could ask about.
@@ -79,10 +75,23 @@ def _always_wins(dtype: Any, others: list[Any]) -> bool:
     return all(np.result_type(other, dtype) == np.result_type(other, dtype.type().item()) for other in others)
 
 
+class Statements(Protocol):
+    """Traces what takes a branch, a loop or a frame of its own."""
+
+    region: Region
+
+    def choose(self, condition: Node | bool, chosen: Callable[[], Any], other: Callable[[], Any]) -> Any: ...
+    def call(self, function: types.FunctionType, args: list[Any], kwargs: dict[str, Any]) -> Any: ...
+    def gather(self, function: Any, items: Any, start: list[Any]) -> Any: ...
+    def by_formula(self, function: Any, *args: Any) -> Any: ...
+    def make_changeable(self, items: list[Any]) -> None: ...
+    def before_change(self, items: list[Any], is_at_run_time: bool) -> None: ...
+
+
 class Operations:
-    def __init__(self, interpreter: Interpreter) -> None:
+    def __init__(self, interpreter: Statements, attributes: Attributes) -> None:
         self.interpreter, self.region, self.trace = interpreter, interpreter.region, interpreter.region.trace
-        self.attributes = Attributes(self.region, interpreter.knowledge.attributes)
+        self.attributes = attributes
 
     def truth(self, value: Any) -> Node | bool:
         if type(value) is Listed:

@@ -3,72 +3,22 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any
 
-from ..codegen.flow.ir import Block, If, Jump, Loop, Move, Scope, SideExit
+from ..codegen.flow.ir import Block, If, Jump, Loop, Move, Scope
 from ..codegen.graph.dtypes import BOOL
 from ..codegen.graph.nodes import Node, Origin
 from ..codegen.graph.sizes import bounds
 from ..trace.region import Region
 from .exits import SideExits
 from .forms import Form, Place, are_numbers, selected
-from .liveness import Liveness
-from .operations import EXITS
-from .scalars import UNBOUND, Variant, kind_of, refuse
+from .frames import VALUE, Edge, Frame, Target, Unreachable, Variables
+from .scalars import EXITS, UNBOUND, Variant, kind_of, refuse
 from .sequences import Counted, Remaining
 
-VALUE = "<value>"  # among the variables of a path: that of the expression or the call that it is in
 _MOST_PASSES = 12
-
-Variables = dict[str, Any]
-
-
-class Unreachable(BaseException):
-    """The path has jumped, or has ended."""
-
-
-class Edge(NamedTuple):
-    block: Block  # what is added to it runs at the end of the path
-    variables: Variables
-    side_exit: SideExit | None
-
-
-@dataclass
-class Target:
-    scope: Scope
-    live: Iterable[str]
-    edges: list[Edge] = field(default_factory=list)
-    is_jumped_to: bool = False
-
-
-@dataclass
-class Frame:
-    code: CodeType
-    liveness: Liveness
-    own: set[str]  # the names that are variables of it
-    variables: Variables
-    free: Mapping[str, Any]
-    globals: Any
-    returns: Target = field(default_factory=lambda: Target(Scope("done", []), [VALUE]))
-    loops: list[tuple[Target, Target]] = field(default_factory=list)  # where `break` and `continue` go
-    line: int = 0
-    # How far it has got, for Python to go on from there.
-    body: list[ast.stmt] | None = None  # None if Python could not run it
-    cells: tuple[Any, ...] | None = None  # of its function's closure; None if `free` is to be copied
-    statement: ast.stmt | None = None
-    is_finished: bool = False  # with that statement
-    known: list[tuple[ast.AST, Any]] = field(default_factory=list)  # the parts of that statement that have a value
-    is_repeatable: bool = True  # what that statement has done apart from those
-    calling: ast.expr | None = None  # the part whose value the next frame returns
-    remaining: dict[ast.For, Remaining] = field(default_factory=dict)  # of the loops that are running
-
-    def begin(self, statement: ast.stmt) -> None:
-        self.statement, self.line, self.is_finished, self.known = statement, statement.lineno, False, []
-        self.is_repeatable = True
 
 
 class Paths:

@@ -36,6 +36,10 @@ class Exit(Exception):
     """This path cannot be compiled, and Python is to do the work if it is ever taken."""
 
 
+# What an operation raises on a path that is to be left to Python.
+EXITS = (Exit, ArithmeticError, LookupError, TypeError, ValueError, NameError)
+
+
 class Wide(Weak):
     """A Python int that may need more than 63 bits. Its lowest 64 are at hand, which is all that a mask asks for.
 

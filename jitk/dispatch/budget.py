@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backend.host import Stats
+from ..backend.stats import Stats
 from ..trace import costs
 from .priced import PricedReplay
 

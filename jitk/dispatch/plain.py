@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backend.host import Stats
+from ..backend.stats import Stats
 from ..replay.printer import build_replay
 from ..replay.records import (
     ARGS,

@@ -6,8 +6,9 @@ import math
 from collections.abc import Callable
 from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
+from ..backend.stats import Stats
 from ..capture.provenance import Users
 from ..capture.quicker import quicker_method
 from ..codegen.graph.nodes import Origin
@@ -21,7 +22,6 @@ from .gates import Gate
 
 if TYPE_CHECKING:
     from ..control.skeleton import Split
-    from .dispatcher import Dispatcher, Piece
 
 _DEEPEST = 24  # pieces of pieces
 _MOST_SKELETONS = 32
@@ -30,13 +30,35 @@ _RUNS_TO_JUDGE_BY, _WAIT_FACTOR = 256, 16
 _MUTABLE_PARTS = ("__code__", "__defaults__", "__kwdefaults__")
 
 
+class Owner(Protocol):
+    """Dispatches the function that a skeleton was made from."""
+
+    __wrapped__: Any
+    stats: Stats
+    _skeletons: Skeletons
+    _is_strict: bool
+    _is_whole: bool
+
+    def _piece(self, function: Callable[..., Any], skeleton: Skeleton) -> Piece: ...
+    def _note_piece_off(self, are_all_off: bool, is_loss: bool) -> None: ...
+    def _note_idle_skeleton(self) -> None: ...
+
+
+class Piece(Owner, Protocol):
+    is_on: bool
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    def won(self) -> float: ...
+    def switch_on(self) -> None: ...
+
+
 class Skeleton:
     is_all_on: bool
     idle_until: float  # the last call of its owner that runs as plain Python, since the pieces do not pay
     uses_numpy: bool
     _has_loss: bool
 
-    def __init__(self, owner: Dispatcher, function: FunctionType, split: Split, cut: Cut) -> None:
+    def __init__(self, owner: Owner, function: FunctionType, split: Split, cut: Cut) -> None:
         self.owner, self.has_helper = owner, cut.is_in_helper
         self._helpers: list[Piece] = []  # those that it was the first to call
         self._calls_numpy = cut.uses_numpy
@@ -75,7 +97,7 @@ class Skeleton:
         return all(getattr(self._function, name) is part for name, part in self._parts.items())
 
     def guards(self) -> list[Guard]:
-        """That it is current."""
+        """Gives guards that the function still has the code and defaults from which the skeleton was made."""
         function = Constant(self._function)
         return [Guard(Test.SAME, Attribute(function, name), Constant(part)) for name, part in self._parts.items()]
 
@@ -169,9 +191,9 @@ class Skeleton:
 
 
 class Skeletons:
-    """Those of one function."""
+    """Holds the skeletons of one function, by the cut that each makes."""
 
-    def __init__(self, owner: Dispatcher, outer: Skeletons | None = None) -> None:
+    def __init__(self, owner: Owner, outer: Skeletons | None = None) -> None:
         self._owner = owner
         self._depth: int = outer._depth + 1 if outer else 0
         self.helpers: dict[object, Piece | None] = outer.helpers if outer else {}

@@ -24,7 +24,7 @@ from ..trace.array import Array
 from ..trace.memory import is_supported
 from ..trace.number import Number
 from ..trace.splitter import Cut
-from ..trace.trace import Abandoned, Policy, Restart, Retrace, Trace, origin_of
+from ..trace.trace import Abandoned, Policy, Restart, Trace, origin_of
 from .recursion import plain_version
 from .writer import RESIZES_CONTAINER, ReplayWriter, Unrepeatable
 
@@ -70,8 +70,8 @@ class TracedCall:
             return None if trace.policy.is_dry else self.function(*self.args, **self.kwargs)
         try:
             return self._trace()
-        except (Restart, Retrace) as signal:
-            trace.runner.used_numpy = isinstance(signal, Restart) and not trace.splitter.skeleton
+        except Restart:
+            trace.runner.used_numpy = trace.gave_up is not None and not trace.splitter.skeleton
         finally:
             trace.finish()
             self.membrane.close()
@@ -91,7 +91,7 @@ class TracedCall:
             if self._code:
                 self.membrane.expect(facts_of(self._code))
             result = self.membrane.enter_fixed(self.function)(*self._entered_args(), **self._entered_kwargs())
-        except (Restart, Retrace):
+        except Restart:
             raise
         except Abandoned:
             trace.script.obstacle = trace.script.obstacle or trace.gave_up

@@ -76,7 +76,7 @@ class RewriteReport(NamedTuple):
 
 
 class Explanation:
-    """Prints in a terminal and renders in a notebook. `to_dict` gives the same facts as plain data."""
+    """Holds the facts of a dry run. `to_dict` gives them as plain data."""
 
     def __init__(self, call: TracedCall) -> None:
         trace = call.trace
@@ -116,7 +116,7 @@ class Explanation:
     def summary(self) -> str:
         return f"{self.function} {_IN_PIECES if self.callbacks else _SUMMARIES[self.mode]}."
 
-    def _sources(self) -> list[KernelSource]:
+    def sources(self) -> list[KernelSource]:
         plans = [
             event.compilation.plan if isinstance(event, Compiled) else event.region.plan for event in self._programs
         ]
@@ -124,12 +124,12 @@ class Explanation:
         return list({kernel.identity: kernel for kernel in reversed(kernels)}.values())[::-1]
 
     def stage(self, stage: str) -> str:
-        if not self._sources():
+        if not self.sources():
             reason = self.cause.reason if self.cause else "it has no array work to do"
             return f"{'//' if stage == 'c' else '#'} No kernels: {' '.join(reason.split())}.\n"
         if stage not in ("c", "asm"):
             return "\n".join(dict.fromkeys(text for event in self._programs for text in _listings(event, stage)))
-        source = translation_unit(self._sources())
+        source = translation_unit(self.sources())
         if stage == "asm" and self._target.name == "cuda":
             from ..runtime.cuda.nvrtc import compile_source
 
@@ -154,18 +154,6 @@ class Explanation:
             "callbacks": list(map(why, self.callbacks)),
             "numpy": [{"name": step.name, "calls": step.calls, **why(step.cause)} for step in self.numpy],
         }
-
-    def __str__(self) -> str:
-        from .text import as_text
-
-        return as_text(self)
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        from .notebook import as_html
-
-        return as_html(self, "\n\n".join(kernel.text for kernel in self._sources()))
 
 
 def _listings(event: Compiled | CompiledLoop, stage: str) -> list[str]:

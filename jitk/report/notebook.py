@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from html import escape
-from typing import TYPE_CHECKING
 
 from pygments import highlight
 from pygments.formatters.html import HtmlFormatter
@@ -12,11 +11,9 @@ from pygments.lexers.c_cpp import CLexer
 
 from ..codegen.graph.nodes import Origin
 from ..errors import NO_REMEDY, Cause
+from .explanation import Explanation
 from .picture import fused_graph
 from .text import how_it_loops, how_it_runs, plural, what_it_computes, what_it_moves
-
-if TYPE_CHECKING:
-    from .explanation import Explanation
 
 _CELL = 'style="text-align:left;vertical-align:top;padding:4px 10px;border-top:1px solid #8884"'
 
@@ -37,7 +34,8 @@ def _table(title: str, rows: list[list[str]]) -> str:
     return f'<h4>{title}</h4><table style="border-collapse:collapse">{body}</table>' if rows else ""
 
 
-def as_html(explanation: Explanation, source: str) -> str:
+def as_html(explanation: Explanation) -> str:
+    source = "\n\n".join(kernel.text for kernel in explanation.sources())
     kernels = [
         [
             f"<code>{escape(kernel.name)}</code><br>{escape(how_it_runs(kernel))}",

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backend.host import Backend, Stats, host_target
+from ..backend.host import Backend, host_target
+from ..backend.stats import Stats
 from ..dispatch.dispatcher import Dispatcher
 
 _REPEATS = 5

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from html import escape
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ..codegen.graph.names import UNNAMED
 from ..codegen.graph.primitive import primitive
-
-if TYPE_CHECKING:
-    from .explanation import KernelReport
+from .explanation import KernelReport
 
 _MOST_KERNELS = 24
 _CHARACTER, _LINE, _PADDING, _GAP = 7.3, 16, 8, 44

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from ..codegen.graph.nodes import Origin
 from ..codegen.graph.primitive import primitive
 from ..errors import NO_REMEDY, Cause
-
-if TYPE_CHECKING:
-    from .explanation import Explanation, KernelReport, LoopReport
+from .explanation import Explanation, KernelReport, LoopReport
 
 _WIDTH = 110
 _MOST_ENTRIES = 6

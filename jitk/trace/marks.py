@@ -21,7 +21,6 @@ from ..replay.records import Computed, Constant, Test
 from ..runtime.native.executor import executor
 
 if TYPE_CHECKING:
-    from .segment import Segment
     from .trace import Trace
 
 OWN_NAMES = ""  # each step of the rule is an operation that NumPy makes too, under the same name
@@ -101,10 +100,10 @@ class Marker:
     def may_leave_to_numpy(self) -> bool:
         return self.trace.can_restart() and not (self.trace.is_transformed or self.trace.policy.is_dry)
 
-    def may_refuse(self, segment: Segment) -> bool:
-        """Says whether NumPy can still take the whole call if one of the segment's operations would set off a trap."""
+    def may_refuse(self, precedes_effects: bool) -> bool:
+        """Says whether NumPy can still take the whole call if an operation of a segment would set off a trap."""
         trace = self.trace
-        is_untouched = segment.precedes_effects and not (trace.is_transformed or trace.capture.catches_everything)
+        is_untouched = precedes_effects and not (trace.is_transformed or trace.capture.catches_everything)
         return is_untouched or self.may_leave_to_numpy
 
     def next_turn(self, is_final: bool = False) -> Turn:

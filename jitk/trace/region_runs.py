@@ -20,7 +20,7 @@ from .memory import Real
 from .segment import Failure
 from .stages import Escaped, Finished, arguments_of, run_pending, symbols_of
 from .supervisor import Left, Supervisor
-from .trace import Retrace
+from .trace import Restart
 
 if TYPE_CHECKING:
     from .region import Region
@@ -123,9 +123,9 @@ def run_region(
         left = status if isinstance(status, Left) else None
         if status and not left and stop(status, record, None, *(x.hint for x in trace.sizes.symbols)) is MISS:
             if region.marked.untested and runner.backend.tests_every_result and trace.can_restart():
-                trace.restart(Retrace)
+                trace.restart()
             raise Escaped
-    except (Escaped, Retrace):
+    except (Escaped, Restart):
         raise
     except BaseException:
         trace.has_effect |= has_effect

@@ -53,7 +53,9 @@ class Runner:
         if self.home not in (None, home):
             raise ValueError(f"the arrays are on mixed devices: {name} is with {home}, and another with {self.home}")
         if self.home is None:
-            self.home, self.backend = home, self.backend.on_gpu(home.ordinal)
+            from ..backend.cuda import on_gpu  # which loads the passes, and a warm start on the CPU needs none
+
+            self.home, self.backend = home, on_gpu(self.backend, home.ordinal)
             self._plans_before = self.backend.plans_made
 
     def run(self, results: list[Storage], must_run: bool = True) -> Runnable | None:
@@ -65,7 +67,8 @@ class Runner:
             trace.tape.record(segment)
         trace.begin(Segment())
         try:
-            if segment.is_empty() and segment.marks and self.marker.trapped() and self.marker.may_refuse(segment):
+            is_unwatched = segment.is_empty() and segment.marks  # no program would test them
+            if is_unwatched and self.marker.trapped() and self.marker.may_refuse(segment.precedes_effects):
                 raise Trapped
             program = self._run(segment, must_run) if not segment.is_empty() else None
         except Trapped:
@@ -118,7 +121,7 @@ class Runner:
         trace.ledger.launches += 1
         runnable = program or segment.interpreter()
         if work.marks and not trace.policy.is_dry:
-            turn = self.marker.next_turn()._replace(may_refuse=self.marker.may_refuse(segment))
+            turn = self.marker.next_turn()._replace(may_refuse=self.marker.may_refuse(segment.precedes_effects))
             runnable = Watched(program, work, self.backend, turn) if program else Examined(runnable, work, None, turn)
         with self.marker.as_for_caller():
             segment.run(runnable, self.home)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
-from ..backend.host import Stats
+from ..backend.stats import Stats
 from ..codegen.flow.printer import EXIT_WORD, LEAVE_WORD, VISITOR_WORD
 from ..replay.printer import build_replay
 from ..replay.records import Check, Display, Replay, Return, Source

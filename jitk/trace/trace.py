@@ -106,11 +106,7 @@ class Abandoned(BaseException):
 
 
 class Restart(BaseException):
-    """Nothing has happened yet that could be seen, and the plain function or its skeleton is to take the call."""
-
-
-class Retrace(BaseException):
-    """Nothing has happened yet that could be seen, and a new trace will do better."""
+    """Begins the call again, before any effect: in its skeleton, as plain Python if it gave up, or in a new trace."""
 
 
 class Trace:
@@ -184,8 +180,8 @@ class Trace:
     def can_restart(self) -> bool:
         return self.script.is_replayable and not (self.has_effect or self.capture.catches_everything)
 
-    def restart(self, signal: type[BaseException] = Restart) -> NoReturn:
-        self.restarting = signal()
+    def restart(self) -> NoReturn:
+        self.restarting = Restart()
         raise self.restarting
 
     def go_on_restarting(self) -> None:
@@ -195,7 +191,7 @@ class Trace:
 
     def guess_no_more(self) -> NoReturn:
         self.runner.backend.guesses, self.splitter.skeleton, self.gave_up = False, None, None
-        self.restart(Retrace)
+        self.restart()
 
     def drawn_from(self, generator: Any) -> Any:
         """Gives the random generator itself, or in a dry run a copy of it."""
@@ -419,7 +415,7 @@ class Trace:
         self.segment.release()
         self.begin(Segment())
         self.arrays.close()
-        if not isinstance(self.restarting, Retrace):  # the next trace takes over the policy
+        if not self.restarting or self.gave_up or self.splitter.skeleton:  # or the next trace takes over the policy
             self.policy = self.policy._replace(arguments=())
         self.take_down_scaffolding()
         self.phase, self.raised, self.restarting = Phase.FINISHED, None, None

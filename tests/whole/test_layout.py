@@ -1,9 +1,7 @@
-"""The structure that docs/architecture.md describes."""
+"""The structure that docs/architecture.md describes, apart from the layers, which import-linter holds."""
 
 import ast
 import re
-from graphlib import TopologicalSorter
-from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
@@ -20,44 +18,6 @@ FILES = {
     for path in (ROOT / folder).rglob("*.py")
 }
 TREES = {module: ast.parse(path.read_text(encoding="utf-8")) for module, path in FILES.items()}
-# Each imports only those after it.
-ORDER = ["cli", "gradients", "report", "dispatch", "capture", "control", "numpy_api", "trace", "backend", "replay"]
-ORDER += ["conditions", "runtime", "codegen"]
-
-
-def imports_of(module):
-    """Those inside functions and under TYPE_CHECKING count too."""
-    for node in ast.walk(TREES[module]):
-        if isinstance(node, ast.ImportFrom) and node.level:
-            origin = resolve_name("." * node.level + (node.module or ""), module.rpartition(".")[0])
-            for name in node.names:
-                candidates = (f"{origin}.{name.name}", f"{origin}.{name.name}.__init__", origin)
-                yield from [found for found in candidates if found in FILES][:1]
-
-
-def part_of(module):
-    """A package, or a module that lies in none."""
-    words = module.split(".")
-    return ".".join(words[1 : 3 if words[1] in ("codegen", "runtime") else 2])
-
-
-def test_no_import_cycle_between_packages():
-    needs = {part_of(module): set() for module in FILES}
-    for module in FILES:
-        needs[part_of(module)] |= {part_of(other) for other in imports_of(module)} - {part_of(module)}
-    assert len(list(TopologicalSorter(needs).static_order())) == len(needs)
-
-
-def test_packages_import_downwards():
-    rank = {name: number for number, name in enumerate(ORDER)}
-    upward = [
-        (module, other)
-        for module in FILES
-        for other in imports_of(module)
-        if rank.get(other.split(".")[1], len(ORDER)) < rank.get(module.split(".")[1], 0)
-        or (module.startswith("jitk.codegen") and not other.startswith("jitk.codegen"))
-    ]
-    assert not upward
 
 
 def test_internals_are_in_two_modules_and_hold():
