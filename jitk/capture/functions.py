@@ -129,7 +129,7 @@ class Functions:
 
     def offer(self, number: int) -> dict[str, Any] | None:
         """Offers a statement of hooked code to be compiled. Gives its outcome, or None if Python is to run it."""
-        from ..control.source import syntax_of
+        from ..control.syntax import syntax_of
 
         frame, trace = internals.frame_above(1), self.trace
         syntax = syntax_of(frame.f_code)
@@ -140,7 +140,7 @@ class Functions:
     def note_branch(self) -> None:
         """Notes that the running statement tests a run-time value. The first time, a new trace gets a hook there."""
         from ..control.hooks import SIMPLE
-        from ..control.source import syntax_of
+        from ..control.syntax import syntax_of
 
         trace, frame = self.trace, next(self.membrane.user_frames(), None)
         syntax, backend = frame and syntax_of(frame.f_code), trace.runner.backend

@@ -1,4 +1,4 @@
-"""Loops and branches: the source of a function is interpreted on stand-ins, into a region."""
+"""Compiles loops and branches: it interprets a function's source on stand-ins, into a region."""
 
 from types import CodeType
 from weakref import WeakKeyDictionary

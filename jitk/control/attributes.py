@@ -1,4 +1,4 @@
-"""Numbers in attributes that a region assigns to.
+"""Traces a region's assignments of numbers to attributes.
 
 Each lives in a list of one item. Each assignment also goes into the record, where Python finds it while the region
 runs, and however it ends.
@@ -24,7 +24,7 @@ class Assigned(NamedTuple):
 
 
 class Published(NamedTuple):
-    """An attribute whose values the region writes into its record."""
+    """Describes an attribute whose values the region writes into its record."""
 
     owner: Any
     first_value: Any
@@ -43,7 +43,7 @@ class Attributes:
         self._cells: dict[Key, Listed] = {}
 
     def open(self, outputs: Outputs | None) -> None:
-        """Without `outputs`, the attributes are stored only once the region has ended."""
+        """Gives each attribute its list. Without `outputs`, they are stored only once the region has ended."""
         self._outputs = outputs
         self.region.is_watched |= bool(self._assigned)  # an error must find the earlier stores made
         for key, (owner, kinds) in self._assigned.items():
@@ -71,9 +71,7 @@ class Attributes:
     def set(self, owner: Any, name: str, value: Any, is_in_loop: bool, is_sum: bool = False) -> None:
         target, _ = self.region.trace.capture.target_of(owner)
         declared = inspect.getattr_static(type(target), name, None)
-        is_plain = inspect.getattr_static(type(target), "__setattr__") is object.__setattr__ and not isinstance(
-            target, type
-        )
+        is_plain = inspect.getattr_static(type(target), "__setattr__") is object.__setattr__
         is_plain &= inspect.ismemberdescriptor(declared) or not inspect.isdatadescriptor(declared)
         is_plain &= not self.region.trace.capture.has_copy_of(getattr(target, "__dict__", None))
         if target is owner or not is_plain or not are_numbers(value):
@@ -81,9 +79,8 @@ class Attributes:
         if cell := self._cells.get((id(target), name)):
             cell.put(0, value)
             if self._outputs:
-                self._publish(
-                    (id(target), name), value, is_sum, is_in_loop and self.region.trace.capture.is_outside(owner)
-                )
+                is_live = is_in_loop and self.region.trace.capture.is_outside(owner)
+                self._publish((id(target), name), value, is_sum, is_live)
             return
         if not hasattr(owner, name):
             raise refuse("the first assignment to an attribute", "give it a value before the loop")

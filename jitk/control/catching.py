@@ -10,17 +10,17 @@ from collections.abc import Callable
 from typing import Any
 
 from ..errors import Uncapturable
-from .hooks import manager_name
-from .liveness import Names, assigned_in, read_in
-from .managers import lets_errors_pass
-from .source import Site, statements_in
+from .liveness import Names, assigned_in, read_in, statements_in
+from .managers import lets_errors_pass, manager_name
+from .syntax import Site
 
 
 def refuse_exposed(site: Site, is_repeatable: bool, real_value_of: Callable[[str], Any]) -> None:
     """Leaves the statement to Python if what catches its errors would miss variables that it assigns."""
     exposed = Names()
     for outer, names in site.function.liveness.after_error.items():
-        if site.statement not in statements_in([outer]) or site.statement in statements_in(_finally_of(outer)):
+        final = getattr(outer, "finalbody", [])
+        if site.statement not in statements_in([outer]) or site.statement in statements_in(final):
             continue
         if isinstance(outer, ast.With):
             managers = (real_value_of(manager_name(item)) for item in outer.items)
@@ -32,7 +32,3 @@ def refuse_exposed(site: Site, is_repeatable: bool, real_value_of: Callable[[str
     if lost := sorted(exposed & assigned_in([site.statement])):
         reason = f"the function may read `{lost[0]}` after an error or Ctrl-C has ended the loop"
         raise Uncapturable(reason, "keep that in an attribute or an array")
-
-
-def _finally_of(statement: ast.stmt) -> list[ast.stmt]:
-    return getattr(statement, "finalbody", [])

@@ -13,10 +13,8 @@ import copy
 from types import FunctionType
 from typing import Any
 
-from .liveness import assigned_in
-from .source import compiled_with_syntax, syntax_of
-
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef, ast.comprehension, ast.NamedExpr)
+from .liveness import SCOPES, assigned_in, nodes_in
+from .syntax import compiled_with_syntax, syntax_of
 
 
 class _ThroughCells(ast.NodeTransformer):
@@ -38,8 +36,8 @@ def lifted(function: FunctionType) -> FunctionType | None:
     names = function.__code__.co_freevars
     if not (syntax := syntax_of(function.__code__)) or "__class__" in names:
         return None
-    scopes = [node for statement in syntax.body for node in ast.walk(statement) if isinstance(node, _SCOPES)]
-    inside = [node for scope in scopes for node in ast.walk(scope)]
+    scopes = [x for x in nodes_in(syntax.body) if isinstance(x, (*SCOPES, ast.comprehension, ast.NamedExpr))]
+    inside = nodes_in(scopes)
     bound = assigned_in(scopes).union(getattr(x, "arg", None) or getattr(x, "name", "") for x in inside)
     if not bound.isdisjoint(names) or any(isinstance(node, ast.Nonlocal) for node in inside):
         return None  # an inner scope has a variable of the same name

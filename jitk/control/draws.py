@@ -1,4 +1,4 @@
-"""Single draws from a `Generator`, through the C functions that its own methods call."""
+"""Traces single draws from a `Generator`, through the C functions that its own methods call."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class Draws:
         return target
 
     def _real(self, name: str, *args: Any, least: float | None = None) -> Any:
-        """`least` bounds the last argument."""
+        """Draws a float. Python takes over unless the last argument is above `least`."""
         nodes = [as_float(self.region, arg) for arg in args]
         if least is not None:
             self.region.require(self.region.op(ops.LESS, least, nodes[-1]))

@@ -1,4 +1,4 @@
-"""What a region hands to Python at a side exit, and how real objects are made of that again.
+"""Hands a region's variables to Python at a side exit, and makes real objects of them again.
 
 The region puts numbers and addresses into its record. While its memory is still there, `copy_memory` takes the arrays
 and lists that it has made. `finish` then builds each frame's variables, and lets Python go on with them.
@@ -25,19 +25,18 @@ from ..trace.region import Region
 from .forms import Place, numbers_of
 from .frames import Frame
 from .lists import Listed
-from .liveness import read_in
+from .liveness import read_in, statements_in
 from .operations import Method
 from .outputs import Outputs, bytes_spanned, view_of
 from .resuming import Position, resumed
 from .scalars import UNBOUND, Variant, Wide
 from .sequences import Counted, Remaining
-from .source import statements_in
 
 PENDING = "an array that is not computed yet"
 
 
 class Given(NamedTuple):
-    """What the objects are made from."""
+    """Holds all that the real objects are made from."""
 
     record: Real  # from the exit's first word on
     inputs: dict[int, Real]  # by the address of their lowest byte
@@ -60,7 +59,7 @@ class _FrameMaker(NamedTuple):
 
 
 class Resumption:
-    """The part of a handover that outlives the trace. It holds no stand-in."""
+    """Keeps the part of a handover that outlives the trace. It holds no stand-in."""
 
     def __init__(self) -> None:
         self.first_word = 0
@@ -68,7 +67,7 @@ class Resumption:
         self.stretches: list[tuple[_Case, _Stretches]] = []
 
     def copy_memory(self, record: Real, inputs: Sequence[Real]) -> Given:
-        """Arrays that share memory get one copy between them."""
+        """Copies the region's own memory before it is freed. Arrays that share memory get one copy between them."""
         record, by_size = record[self.first_word :], sorted(inputs, key=bytes_spanned)
         starts = {np.lib.array_utils.byte_bounds(array)[0]: array for array in by_size}
         sizes: dict[int, int] = {}
@@ -138,7 +137,7 @@ class Handover(Outputs):
         return _FrameMaker(position, getattr(frame.globals, "real", {}), makers, [*known.values()], cells)
 
     def _maker(self, value: Any) -> Maker:
-        """One object is made once, however many variables hold it."""
+        """Gives what makes the real object. One object is made once, however many variables hold it."""
         if (id(value), self._case) not in self._makers:
             make, key = self._new_maker(value), id(value)
             self._makers[key, self._case] = value, lambda given: _once(given, key, make)

@@ -1,4 +1,9 @@
-"""Rewrites a function so that each thing that Python must do is a statement of its own, in the same order of events."""
+"""Rewrites a function so that each thing that Python must do is a statement of its own, in the same order of events.
+
+                                    t0 = x * 2
+y = np.exp(echo(x * 2)) + 1   =>    t1 = echo(t0)       # kept for Python
+                                    y = np.exp(t1) + 1
+"""
 
 from __future__ import annotations
 
@@ -9,13 +14,14 @@ from itertools import count
 from typing import Any
 
 from ..trace.splitter import Cut
-from .liveness import LOOPS, Liveness, Names, assigned_in, read_in
-from .source import Syntax, span_of
+from .liveness import LOOPS, SCOPES, Liveness, Names, assigned_in, blocks_of, jumps_out, nodes_in, read_in
+from .managers import keep_manager
+from .snippets import parsed
+from .syntax import Syntax, span_of
 
 SEES_FRAME = {"locals", "vars", "dir", "eval", "exec", "breakpoint", "set_trace", "currentframe", "f_locals"}
 _RESIZING = {"append", "extend", "insert", "add", "pop", "update", "setdefault", "clear", "remove", "discard"}
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-_CLOSURES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 # These bind or unbind names in ways of their own.
 _BINDERS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom, ast.Delete, ast.Match)
 # These evaluate each operand once, from left to right.
@@ -28,13 +34,7 @@ _Slot = tuple[Any, Any]  # a node's fields or a list, and a key
 
 
 class Unsplittable(Exception):
-    pass
-
-
-def blocks_of(statement: ast.stmt) -> list[list[ast.stmt]]:
-    parts = [statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]
-    found = (getattr(part, field, None) for part in parts for field in ("body", "orelse", "finalbody"))
-    return [] if isinstance(statement, _CLOSURES) else [block for block in found if block]
+    """The function cannot be split at this cut."""
 
 
 def _last_name(node: ast.AST) -> str:
@@ -44,7 +44,7 @@ def _last_name(node: ast.AST) -> str:
 
 
 def _resized_by(node: ast.AST) -> str:
-    """The name of the container, if the node is a statement that may add an item or remove one."""
+    """Gives the name of the container, if the node is a statement that may add an item or remove one."""
     match node:
         case ast.Expr(ast.Call(ast.Attribute(owner, method))) if method in _RESIZING:
             return _last_name(owner)
@@ -53,12 +53,12 @@ def _resized_by(node: ast.AST) -> str:
     return ""
 
 
-def _is_path(node: ast.expr) -> bool:
-    return _is_path(node.value) if isinstance(node, ast.Attribute) else isinstance(node, ast.Name | ast.Constant)
+def is_path(node: ast.expr) -> bool:
+    return is_path(node.value) if isinstance(node, ast.Attribute) else isinstance(node, ast.Name | ast.Constant)
 
 
 def _is_for_python(node: ast.expr) -> bool:
-    """Whether it is text, or something else that a replay would not make."""
+    """Says whether it is text, or something else that a replay would not make."""
     left = node.left if isinstance(node, ast.BinOp) else getattr(getattr(node, "func", None), "value", None)
     is_text = isinstance(node, ast.JoinedStr) or (isinstance(left, ast.Constant) and type(left.value) is str)
     return is_text or isinstance(node, ast.GeneratorExp)
@@ -84,13 +84,8 @@ def has_work(statement: ast.stmt) -> bool:
     return any(isinstance(node, _WORK) for node in ast.walk(statement))
 
 
-def jumps_out(node: ast.AST) -> bool:
-    inner = node.orelse if isinstance(node, LOOPS) else ast.iter_child_nodes(node)
-    return isinstance(node, ast.Break | ast.Continue) or any(map(jumps_out, inner))
-
-
 class Hoisted:
-    """`tree` is the new function. Its statements that are not `kept` may go into pieces."""
+    """Holds the rewritten function as `tree`. Its statements that are not `kept` may go into pieces."""
 
     def __init__(self, syntax: Syntax, cut: Cut) -> None:
         self.tree = copy.deepcopy(syntax.tree)
@@ -101,7 +96,7 @@ class Hoisted:
         self.as_written: dict[ast.stmt, ast.stmt] = {}  # a copy of each outermost loop that was taken apart
         self.first_in_piece: set[ast.stmt] = set()
         self.last_in_piece: set[ast.stmt] = set()
-        nodes = [node for statement in self.tree.body for node in ast.walk(statement)]
+        nodes = nodes_in(self.tree.body)
         taken = {*map(_last_name, nodes), *syntax.variables}
         self._names = (name for number in count() if (name := f"jitk{number}") not in taken)
         self.owner = self.new_name()  # of the `Skeleton`
@@ -125,19 +120,17 @@ class Hoisted:
         return next(self._names)
 
     def _check(self, nodes: list[ast.AST]) -> None:
-        inner = (x for node in nodes if isinstance(node, _CLOSURES) for x in ast.walk(node))
+        inner = nodes_in(node for node in nodes if isinstance(node, SCOPES))
         if not SEES_FRAME.isdisjoint(map(_last_name, nodes)) or any(isinstance(x, ast.Nonlocal) for x in inner):
             raise Unsplittable
 
     def _rename_in_comprehensions(self, nodes: list[ast.AST]) -> None:
-        """Their variables are their own, and must not be taken for the function's."""
+        """Renames the variables of comprehensions, so that none is taken for the function's own."""
         for node in reversed(nodes):
             if isinstance(node, _COMPREHENSIONS) and not any(isinstance(x, ast.Lambda) for x in ast.walk(node)):
                 own = assigned_in(clause.target for clause in node.generators)
-                names, outside = (
-                    {name: f"{name}_{self.new_name()}" for name in own},
-                    {*ast.walk(node.generators[0].iter)},
-                )
+                names = {name: f"{name}_{self.new_name()}" for name in own}
+                outside = set(ast.walk(node.generators[0].iter))
                 for name in ast.walk(node):
                     if isinstance(name, ast.Name) and name not in outside:
                         name.id = names.get(name.id, name.id)
@@ -171,23 +164,22 @@ class Hoisted:
         found = [node for node in nodes if _resized_by(node) in cut.grown] + _holding(cut, nodes)[-1:]
         if not found:
             raise Unsplittable
-        if isinstance(call := found[-1], ast.Call) and _is_path(call.func):
+        if isinstance(call := found[-1], ast.Call) and is_path(call.func):
             callee = ast.dump(call.func)
             if cut.is_in_helper or not cut.uses_numpy:
-                found += [
-                    x for x in nodes if isinstance(x, ast.Call) and ast.dump(x.func) == callee and not self._in_loop(x)
-                ]
+                calls = (x for x in nodes if isinstance(x, ast.Call) and not self._in_loop(x))
+                found += [x for x in calls if ast.dump(x.func) == callee]
             self._helper_calls.update(found if cut.is_in_helper or cut.is_draw else ())
         for node in found:
             self._mark(node.value if isinstance(node, ast.Expr) else node)
 
     def _in_loop(self, node: ast.AST) -> bool:
-        """Whether it is in a loop that may yet be compiled whole."""
+        """Says whether it is in a loop that may yet be compiled whole."""
         return any(isinstance(outer, LOOPS) and outer not in self._tainted for outer in self._around(node))
 
     def _mark_what_pieces_cannot_hold(self, nodes: list[ast.AST], grown: Names) -> None:
         for node in nodes:
-            is_closure = isinstance(node, (*_CLOSURES, ast.GeneratorExp)) and bool(read_in([node]) & self._captured)
+            is_closure = isinstance(node, (*SCOPES, ast.GeneratorExp)) and bool(read_in([node]) & self._captured)
             is_super = isinstance(node, ast.Name) and node.id == "super"
             if self._in_loop(node):
                 is_local = isinstance(node, ast.Delete) and not assigned_in([node]) & self._captured
@@ -211,7 +203,7 @@ class Hoisted:
     # Statements
 
     def _flattened(self, body: list[ast.stmt], exposed: Names, is_repeated: bool) -> list[ast.stmt]:
-        """Others may read the `exposed` variables at any time: closures, and whatever runs after an error."""
+        """Rewrites a block. Closures, or whatever runs after an error, may read the `exposed` variables any time."""
         outer, self._block = self._block, []
         for statement in body:
             is_exposed, blocks = bool(assigned_in([statement]) & exposed), blocks_of(statement)
@@ -234,9 +226,11 @@ class Hoisted:
     def _take_apart(self, statement: Any, exposed: Names, is_repeated: bool) -> None:
         if isinstance(statement, ast.Try | ast.TryStar):
             exposed |= self._after_error[statement]
-        if isinstance(statement, ast.With):
-            self._watch_managers(statement)
-        if isinstance(statement, ast.While) and not statement.orelse and not _is_path(statement.test):
+        for item in statement.items if isinstance(statement, ast.With) else ():
+            # A piece that raises loses its variables, so none runs under a manager that may swallow the error.
+            self.managers.setdefault(statement, []).append(name := self.new_name())
+            keep_manager(item, name)
+        if isinstance(statement, ast.While) and not statement.orelse and not is_path(statement.test):
             leave = ast.copy_location(ast.If(statement.test, [ast.Pass()], [ast.Break()]), statement.test)
             statement.test, statement.body = ast.Constant(True), [leave, *statement.body]
         for block in blocks_of(statement):
@@ -254,12 +248,6 @@ class Hoisted:
         self._block.append(statement)
         if not is_free:
             self.kept.add(statement)
-
-    def _watch_managers(self, statement: ast.With) -> None:
-        """A piece that raises loses its variables, so none runs under a manager that may swallow the error."""
-        for item in statement.items:
-            self.managers.setdefault(statement, []).append(name := self.new_name())
-            item.context_expr = ast.NamedExpr(ast.Name(name, ast.Store()), item.context_expr)
 
     def _value_comes_first(self, statement: Any) -> bool:
         head = statement.test if isinstance(statement, ast.If) else statement
@@ -283,39 +271,35 @@ class Hoisted:
         return ast.copy_location(ast.Name(name, ast.Load()), node)
 
     def _residual(self, node: ast.expr) -> ast.expr:
-        """What is left of it once Python's parts have been hoisted. If that is marked, it is Python's too."""
+        """Hoists Python's parts out of the expression, and gives the rest. If that is marked, it is Python's too."""
         if node not in self._tainted:
             return node
         slots = list(self._operands(node))
         operands = [holder[key] for holder, key in slots]
         is_chain = isinstance(node, ast.Compare) and len(node.ops) > 1
-        is_unpacked = any(isinstance(x, ast.Starred) for x in operands) or not all(
-            k.arg for k in getattr(node, "keywords", ())
-        )
+        has_double_star = not all(keyword.arg for keyword in getattr(node, "keywords", ()))
+        is_unpacked = has_double_star or any(isinstance(x, ast.Starred) for x in operands)
         if not isinstance(node, _PLAIN) or is_chain or is_unpacked:
             self._marked.add(node)
         else:
             is_marked = node in self._marked
-            wanted = [x in self._tainted or (is_marked and not (_is_path(x) or _is_for_python(x))) for x in operands]
+            wanted = [x in self._tainted or (is_marked and not (is_path(x) or _is_for_python(x))) for x in operands]
             last = max((at for at, is_wanted in enumerate(wanted) if is_wanted), default=-1)
             for at, (holder, key) in enumerate(slots[: last + 1]):
                 value = self._residual(holder[key])
                 stays = at == last and (value in self._marked) == is_marked
                 holder[key] = value if stays else self._hoisted(value)
         if node in self._helper_calls and isinstance(node, ast.Call):
-            node.func = ast.copy_location(
-                ast.Call(ast.Attribute(ast.Name(self.owner, ast.Load()), "dispatcher_of", ast.Load()), [node.func], []),
-                node.func,
-            )
+            node.func = parsed(f"{self.owner}.dispatcher_of(callee)", node.func.lineno, callee=node.func)[0].value
         return node
 
     def _operands(self, node: ast.AST) -> Iterator[_Slot]:
-        """In the order of their evaluation. A callee's name is looked up where it is called."""
+        """Yields the operands in the order of their evaluation. A callee's name stays where it is called."""
         for field, value in ast.iter_fields(node):
             holder: Any = value if isinstance(value, list) else vars(node)
             for key in range(len(value)) if isinstance(value, list) else [field]:
                 child = holder[key]
-                if field == "func" and _is_path(child):
+                if field == "func" and is_path(child):
                     continue
                 is_index = isinstance(child, ast.Slice) or (field == "slice" and isinstance(child, ast.Tuple))
                 if is_index or isinstance(child, ast.keyword) or (field == "func" and isinstance(child, ast.Attribute)):

@@ -1,19 +1,24 @@
-"""Compiles a function anew, with some statements under a test that offers them to the tracer first."""
+"""Compiles a function anew, with some statements under a test that offers them to the tracer first.
+
+for i in range(n):              if (outcome := hook(0)) is None:
+    total += x[i]       =>          for i in range(n): total += x[i]
+                                elif "total" in outcome: total = outcome.pop("total")
+"""
 
 from __future__ import annotations
 
 import ast
 import copy
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import CodeType
 
-from ..runtime import internals
 from . import HOOK, ORIGINALS
-from .liveness import LOOPS, assigned_in
-from .source import Syntax, compiled_like, statements_in, syntax_of
+from .liveness import LOOPS, assigned_in, statements_in
+from .managers import keep_manager, manager_name
+from .snippets import parsed
+from .syntax import Syntax, compiled_like, syntax_of
 
 RETURNED = "<returned>"
-_OUTCOME = "<jitk outcome>"
 SIMPLE = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Return, ast.Expr, ast.Assert)
 
 # The statements that have branched on a run-time value, by their code and their number in it.
@@ -21,15 +26,10 @@ Branching = frozenset[tuple[CodeType, int]]
 
 
 def first_iterable(statement: ast.stmt) -> ast.expr | None:
-    """What a `for`, or the first comprehension in a simple statement, goes over."""
+    """Gives what a `for`, or the first comprehension in a simple statement, goes over."""
     inside = ast.walk(statement) if isinstance(statement, SIMPLE) else ()
     clauses = (x.generators[0] for x in inside if isinstance(x, ast.ListComp | ast.GeneratorExp))
     return statement.iter if isinstance(statement, ast.For) else next((clause.iter for clause in clauses), None)
-
-
-def manager_name(item: ast.withitem) -> str:
-    """Gives the hidden variable in which hooked code keeps a context manager."""
-    return f"<jitk manager {item.context_expr.lineno}:{item.context_expr.col_offset}>"
 
 
 @lru_cache(maxsize=1024)
@@ -45,7 +45,7 @@ def _hooked(code: CodeType, file: str, branching: Branching) -> CodeType:
 
 
 def hooked(code: CodeType, branching: Branching) -> CodeType:
-    """The functions that it defines are hooked too."""
+    """Gives the code with hooks, in the functions that it defines too."""
     return _hooked(code, code.co_filename, branching)
 
 
@@ -62,24 +62,17 @@ def _with_own_hooks(syntax: Syntax, branching: Branching) -> CodeType:
     tests = {statements[number]: _test(number, statements[number], syntax.variables) for number in wanted}
     for outer in statements:
         for item in outer.items if isinstance(outer, ast.With) and tests.keys() & statements_in([outer]) else ():
-            holder = ast.copy_location(ast.Name(manager_name(item), ast.Store()), item.context_expr)
-            item.context_expr = ast.copy_location(ast.NamedExpr(holder, item.context_expr), item.context_expr)
+            keep_manager(item, manager_name(item))
     return compiled_like(_Hooker(tests).visit(tree), syntax.imports, syntax.code)
 
 
 def _test(number: int, statement: ast.stmt, variables: set[str]) -> ast.If:
-    """If the hook has done the statement's work, this takes over what came of it."""
-    names = sorted(filter(str.isidentifier, assigned_in([statement], with_changed=True) & variables))
-    lines = [f"if {RETURNED!r} in outcome: return outcome.pop({RETURNED!r})"]
-    lines += [f"if {name!r} in outcome: {name} = outcome.pop({name!r})" for name in names]
-    (test,) = internals.parse(f"if (outcome := hook({number})) is None: pass\nelse:\n " + "\n ".join(lines)).body
-    assert isinstance(test, ast.If)
-    for node in ast.walk(test):
-        if isinstance(node, ast.Name) and not (isinstance(node.ctx, ast.Store) and node.lineno > 1):
-            node.id = HOOK if node.id == "hook" else _OUTCOME
-    for node in (node for node in ast.walk(test) if isinstance(node, ast.stmt | ast.expr)):
-        node.lineno = node.end_lineno = statement.lineno
-        node.col_offset = node.end_col_offset = -1
+    """Makes the test, whose `else` takes over the outcome if the hook has done the statement's work."""
+    fill = partial(parsed, outcome="<jitk outcome>", hook=HOOK)
+    test: ast.If = fill(f"if (outcome := hook({number})) is None: pass", statement.lineno)[0]
+    test.orelse = fill(f"if {RETURNED!r} in outcome: return outcome.pop({RETURNED!r})", statement.lineno)
+    for name in sorted(filter(str.isidentifier, assigned_in([statement], with_changed=True) & variables)):
+        test.orelse += fill(f"if {name!r} in outcome: name = outcome.pop({name!r})", statement.lineno, name=name)
     return test
 
 

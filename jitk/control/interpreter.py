@@ -10,6 +10,7 @@ import sys
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -27,15 +28,15 @@ from ..trace.trace import origin_of
 from .attributes import Assigned, Attributes, Key
 from .forms import are_numbers
 from .frames import VALUE, Frame, Target, Unreachable
-from .hoisting import UNBOUND_MARK, _is_path, jumps_out
+from .hoisting import UNBOUND_MARK, is_path
 from .lists import Kinds, Listed, Retry
-from .liveness import assigned_in, read_in
+from .liveness import LOOPS, assigned_in, jumps_out, nodes_in, read_in
 from .operations import Operations
 from .paths import Paths
-from .scalars import UNBOUND, Exit, Variant, kind_of, refuse
+from .scalars import UNBOUND, Exit, Variant, kind_of, options_of, refuse
 from .sequences import Counted, Remaining, counted
-from .source import syntax_of
 from .strategy import Head
+from .syntax import syntax_of
 from .templates import BUILTINS, ITEMS, START, formula_of, statements_of
 
 _BINARY = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv"}
@@ -47,13 +48,14 @@ _TESTS |= {ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Is: operator.is_, as
 _CONSTRUCTS = {ast.Dict: "a dictionary", ast.Set: "a set", ast.JoinedStr: "an f-string", ast.FunctionDef: "a `def`"}
 _CONSTRUCTS |= {ast.DictComp: "a dictionary", ast.SetComp: "a set", ast.GeneratorExp: "a generator that is kept"}
 _EXACT_TEMPLATES = (list, sum, any, all)  # Python can run their statements in place of the builtin
+_ITERATORS: tuple[type, ...] = (enumerate, zip, reversed, type(reversed([])))
 _MOST_UNROLLED, _LONGEST_UNROLLED_RANGE, _DEEPEST = 64, 4, 24
 _MOST_STATEMENTS = 20_000
 
 
 @dataclass
 class Knowledge:
-    """What one attempt at a region leaves to the next."""
+    """Holds what one attempt at a region has learnt for the next."""
 
     lists: dict[Hashable, Kinds] = field(default_factory=dict)  # those that change, by where they are made
     kinds: dict[tuple[ast.AST, str], dict[Any, Any]] = field(default_factory=dict)
@@ -99,7 +101,7 @@ class Interpreter(Paths):
             raise Retry
 
     def before_change(self, items: list[Any], is_at_run_time: bool) -> None:
-        """Python itself may change a list that was made on this very path."""
+        """Lets Python itself change a list that was made on this very path. Any other must become changeable."""
         _, place, forks = self._lists.get(id(items), (None, None, -1))
         if is_at_run_time or forks != self.forks or isinstance(place, str):
             self.make_changeable(items)
@@ -115,11 +117,10 @@ class Interpreter(Paths):
             raise refuse("recursion", "write it as a loop, with a list for its stack")
         bound = inspect.signature(function, follow_wrapped=False).bind(*args, **kwargs)
         bound.apply_defaults()
-        free = {
-            name: cell.cell_contents for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True)
-        }
+        cells = function.__closure__ or ()
+        free = {name: cell.cell_contents for name, cell in zip(code.co_freevars, cells, strict=True)}
         frame = Frame(code, syntax.liveness, syntax.variables, dict(bound.arguments), free, function.__globals__)
-        frame.body, frame.cells = syntax.body, function.__closure__ or ()
+        frame.body, frame.cells = syntax.body, cells
         return self.run(frame, syntax.body)
 
     def run(self, frame: Frame, body: list[ast.stmt]) -> Any:
@@ -138,6 +139,7 @@ class Interpreter(Paths):
         return frame.variables.pop(VALUE)
 
     def gather(self, function: Any, items: Any, start: list[Any], clauses: Any = None) -> Any:
+        """Traces `sum`, `list` or their kin, over items or a comprehension, as the loop that it stands for."""
         outer, place = self.frame, clauses or (self.frame.code, self.frame.line)
         is_compensated = function is sum and place in self.knowledge.float_sums
         body, liveness = statements_of(math.fsum if is_compensated else function, clauses, outer.line)
@@ -146,7 +148,7 @@ class Interpreter(Paths):
         frame = Frame(outer.code, liveness, {*assigned_in(body), *variables}, variables, free, outer.globals)
         frame.body = body if function in _EXACT_TEMPLATES and not is_compensated else None
         result = self.run(frame, body)
-        kinds = set(map(kind_of, getattr(result, "options", [result])))
+        kinds = set(map(kind_of, options_of(result)))
         if function is sum and sys.version_info >= (3, 12) and kinds & {float, complex}:
             if not kinds <= {int, float} or start:
                 raise refuse("this `sum` of Python numbers, whose rounding Python compensates", "add them up in a loop")
@@ -162,7 +164,7 @@ class Interpreter(Paths):
         return self.run(frame, body)
 
     def _builtins(self) -> dict[str, Any]:
-        """Those that the templates call, as traced code would find them."""
+        """Gives the builtins that the templates call, as traced code would find them."""
         return {name: self.region.trace.capture.enter_fixed(value) for name, value in BUILTINS.items()}
 
     # Statements
@@ -187,7 +189,7 @@ class Interpreter(Paths):
             self.exits.mark()
 
     def _statement(self, statement: ast.stmt) -> None:
-        frame = self.frame
+        frame, live = self.frame, self.frame.liveness.after[statement]
         match statement:
             case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
                 found = self.evaluate(value)
@@ -205,12 +207,7 @@ class Interpreter(Paths):
             case ast.Expr(value):
                 self.evaluate(value)
             case ast.If(_, body, orelse):
-                self._branch(
-                    self._test_of(statement),
-                    lambda: self.block(body),
-                    lambda: self.block(orelse),
-                    frame.liveness.after[statement],
-                )
+                self._branch(self._test_of(statement), lambda: self.block(body), lambda: self.block(orelse), live)
             case ast.For():
                 self.for_loop(statement, self.evaluate(statement.iter))
             case ast.While():
@@ -223,22 +220,15 @@ class Interpreter(Paths):
                 frame.variables = {VALUE: value and self.evaluate(value)}
                 raise self.jump(frame.returns)
             case ast.Raise(error, None) if error:
-                self._raise(lambda: self._error(error))
+                self._raise(*self._error(error))
             case ast.Assert() if __debug__ and internals.has_pytests_asserts(frame.code):
                 # Python puts pytest's message together.
-                truth = self._test_of(statement)
-                self._branch(truth, lambda: None, lambda: self._raise(lambda: (None, [])), frame.own)
-            case ast.Try([ast.Assign([ast.Name(holder)], ast.Name(name))], [handler]) if UNBOUND_MARK in read_in(
-                [handler]
-            ):
+                self._branch(self._test_of(statement), lambda: None, lambda: self._raise(None, []), frame.own)
+            case ast.Try([ast.Assign([ast.Name(holder)], ast.Name(name))], [arm]) if UNBOUND_MARK in read_in([arm]):
                 self._bind(holder, _or_mark(frame.variables.get(name, UNBOUND)))
             case ast.Assert(_, message) if __debug__:
-                self._branch(
-                    self._test_of(statement),
-                    lambda: None,
-                    lambda: self._raise(lambda: (AssertionError, self._constants([message] if message else []))),
-                    frame.liveness.after[statement],
-                )
+                fail = partial(self._raise, AssertionError, [message] if message else [])
+                self._branch(self._test_of(statement), lambda: None, fail, live)
             case ast.Pass() | ast.Assert() | ast.AnnAssign(value=None):
                 pass
             case _:
@@ -271,20 +261,17 @@ class Interpreter(Paths):
             return self.fork(condition, (then, otherwise), live)
         return then() if condition else otherwise()
 
-    def _constants(self, expressions: list[ast.expr]) -> list[Any]:
-        if not all(isinstance(expression, ast.Constant) for expression in expressions):
-            raise Exit  # Python puts the message together
-        return list(map(self.evaluate, expressions))
-
-    def _error(self, expression: ast.expr) -> tuple[Any, list[Any]]:
+    def _error(self, expression: ast.expr) -> tuple[Any, list[ast.expr]]:
+        """Gives the class of the exception that is raised, if that is plain to see, and its arguments."""
         if isinstance(expression, ast.Call) and not expression.keywords:
-            return self.evaluate(expression.func), self._constants(expression.args)
-        return (self.evaluate(expression), []) if isinstance(expression, ast.Name) else (None, [])
+            return self.evaluate(expression.func), expression.args
+        return self.evaluate(expression) if isinstance(expression, ast.Name) else None, []
 
-    def _raise(self, find: Callable[[], tuple[Any, list[Any]]]) -> None:
-        kind, args = find()
-        if type(kind) is not type or not issubclass(kind, Exception):
-            raise Exit
+    def _raise(self, kind: Any, arguments: list[ast.expr]) -> None:
+        is_constant = all(isinstance(argument, ast.Constant) for argument in arguments)
+        if not is_constant or type(kind) is not type or not issubclass(kind, Exception):
+            raise Exit  # Python puts the exception together
+        args = self._all(arguments)
         self.region.has_branches = True
         self.region.require(self.region.graph.const(False, BOOL), lambda *_: kind(*args))
         raise Unreachable
@@ -324,9 +311,8 @@ class Interpreter(Paths):
         function = getattr(operator, f"i{_BINARY[type(statement.op)]}")
         target, operations = statement.target, self.operations
         if isinstance(target, ast.Name):
-            return self._bind(
-                target.id, operations.operate(function, self._load(target.id), self.evaluate(statement.value))
-            )
+            old = self._load(target.id)
+            return self._bind(target.id, operations.operate(function, old, self.evaluate(statement.value)))
         if isinstance(target, ast.Attribute):
             old = operations.get_attribute(owner := self.evaluate(target.value), target.attr)
             self.frame.known.append((statement, old))
@@ -343,11 +329,10 @@ class Interpreter(Paths):
         return None if is_done else operations.set_item(container, key, new)
 
     def _items(self, value: Any) -> Iterator[Any]:
-        """Of a container of Python's. An iterator from outside could not be wound back."""
-        is_ours = type(value) in (enumerate, zip, reversed, type(reversed([]))) and self.region.is_fresh(value)
-        if not is_ours and not (
-            isinstance(value, tuple | list | dict | str | frozenset) or type(value).__name__.startswith("dict_")
-        ):
+        """Yields the items of a Python container. An iterator from outside is refused, as it cannot be wound back."""
+        is_view = type(value).__name__.startswith("dict_")
+        is_ours = type(value) in _ITERATORS and self.region.is_fresh(value)
+        if not (is_ours or is_view or isinstance(value, tuple | list | dict | str | frozenset)):
             raise refuse(f"going over a {value.__class__.__name__}", "make an array of it")
         for count, item in enumerate(value):
             if count > _MOST_UNROLLED:
@@ -357,21 +342,12 @@ class Interpreter(Paths):
     def for_loop(self, loop: ast.For, iterable: Any, may_unroll: bool = True) -> None:
         if type(iterable) is Variant:
             raise refuse("going over a value whose type changes")
-        if (
-            isinstance(loop.iter, ast.Name)
-            and type(iterable) is Counted
-            and iterable.is_iterator
-            and loop.iter.id != ITEMS
-        ):
+        if type(iterable) is Counted and iterable.is_iterator and getattr(loop.iter, "id", ITEMS) != ITEMS:
             raise refuse("an iterator that is kept in a variable")
         sequence, frame = counted(self.region, iterable), self.frame
-        is_short = (
-            sequence
-            and type(sequence.count) is int
-            and sequence.count <= _LONGEST_UNROLLED_RANGE
-            and not sequence.lists
-        )
-        is_light = not any(isinstance(node, ast.For | ast.While) for x in loop.body for node in ast.walk(x))
+        count = sequence.count if sequence and not sequence.lists else None
+        is_short = type(count) is int and count <= _LONGEST_UNROLLED_RANGE
+        is_light = not any(isinstance(node, LOOPS) for node in nodes_in(loop.body))
         if sequence and not (may_unroll and is_short and is_light):
 
             def step(item: Any, _: Target) -> None:
@@ -383,9 +359,8 @@ class Interpreter(Paths):
 
         def unrolled() -> None:
             items = iterable if sequence or type(iterable) is list else tuple(self._items(iterable))
-            for position, item in enumerate(
-                map(sequence.item, range(hint(sequence.count))) if sequence else self._items(items)
-            ):
+            each = map(sequence.item, range(hint(sequence.count))) if sequence else self._items(items)
+            for position, item in enumerate(each):
                 self.at_item(loop, Remaining(items, position))
                 frame.loops.append((leave, again := Target(Scope("next", []), frame.liveness.at_head[loop])))
                 try:
@@ -435,11 +410,8 @@ class Interpreter(Paths):
             bound = [option for option in value.options if option is not UNBOUND]
             number = next(number for number, option in enumerate(value.options) if option is UNBOUND)
             self.region.require(self.region.op(ops.NOT_EQUAL, value.tag, number))
-            return (
-                bound[0]
-                if len(bound) == 1
-                else Variant(value.tag, [bound[0] if x is UNBOUND else x for x in value.options])
-            )
+            options = [bound[0] if x is UNBOUND else x for x in value.options]
+            return bound[0] if len(bound) == 1 else Variant(value.tag, options)
         if value is UNBOUND:
             raise Exit
         if name not in frame.own or (isinstance(value, list | dict | set) and id(value) not in self._lists):
@@ -447,7 +419,7 @@ class Interpreter(Paths):
         return value
 
     def test(self, expression: ast.expr) -> Node | bool:
-        """Its truth, which unlike its value has one type on all paths."""
+        """Gives the truth of an expression, which unlike its value has one type on all paths."""
         return self._noted(expression, self._truth_of)  # type: ignore[no-any-return]
 
     def evaluate(self, expression: ast.expr) -> Any:
@@ -477,11 +449,10 @@ class Interpreter(Paths):
     def _all(self, expressions: list[ast.expr]) -> list[Any]:
         values = []
         for x in expressions:
+            value = self.evaluate(x.value if isinstance(x, ast.Starred) else x)
             if not isinstance(x, ast.Starred):
-                values.append(self.evaluate(x))
-            elif (sequence := counted(self.region, value := self.evaluate(x.value))) and not self.region.is_local(
-                sequence.count
-            ):
+                values.append(value)
+            elif (sequence := counted(self.region, value)) and not self.region.is_local(sequence.count):
                 values += self._unpacked(value, int(sequence.count))
             else:
                 values += self._items(value)
@@ -501,14 +472,10 @@ class Interpreter(Paths):
             case ast.UnaryOp(op, operand):
                 return operations.operate(_UNARY[type(op)], self.evaluate(operand))
             case ast.BoolOp(op, [first, *rest]):
-                value, later = (
-                    self.evaluate(first),
-                    lambda: self.evaluate(ast.BoolOp(op, rest) if rest[1:] else rest[0]),
-                )
-                return self.choose(
-                    operations.truth(value),
-                    *((later, lambda: value) if isinstance(op, ast.And) else (lambda: value, later)),
-                )
+                value = self.evaluate(first)
+                later = partial(self.evaluate, ast.BoolOp(op, rest) if rest[1:] else rest[0])
+                arms = (later, lambda: value) if isinstance(op, ast.And) else (lambda: value, later)
+                return self.choose(operations.truth(value), *arms)
             case ast.IfExp(test, body, orelse):
                 return self.choose(self.test(test), lambda: self.evaluate(body), lambda: self.evaluate(orelse))
             case ast.Compare(left, tests, comparators):
@@ -542,9 +509,8 @@ class Interpreter(Paths):
             found = operations.operate(_TESTS[type(tests[0])], left, right)
         if len(tests) == 1:
             return found
-        return self.choose(
-            operations.truth(found), lambda: self._compare(right, tests[1:], comparators[1:]), lambda: found
-        )
+        rest = partial(self._compare, right, tests[1:], comparators[1:])
+        return self.choose(operations.truth(found), rest, lambda: found)
 
     def _calling(self, expression: ast.expr | None, call: Callable[..., Any], *args: Any) -> Any:
         """Makes a call in which the first frame that is opened returns the expression's value."""
@@ -556,12 +522,10 @@ class Interpreter(Paths):
 
     def _call(self, call: ast.Call) -> Any:
         callee = self.evaluate(call.func)
-        if _is_path(call.func):
+        if is_path(call.func):
             del self.frame.known[-1:]  # Python can look it up again
         if call.args and isinstance(clauses := call.args[0], ast.GeneratorExp) and not call.keywords:
-            if not any(callee is known for known in (sum, min, max, any, all, list)) or (
-                call.args[1:] and callee is not sum
-            ):
+            if not any(callee is known for known in ([sum] if call.args[1:] else [sum, min, max, any, all, list])):
                 raise refuse("a generator expression outside sum, min, max, any, all and list")
             items = self.evaluate(clauses.generators[0].iter)
             return self._calling(call, self.gather, callee, items, self._all(call.args[1:]), clauses)
@@ -571,7 +535,7 @@ class Interpreter(Paths):
         named = {str(k.arg): self.evaluate(k.value) for k in call.keywords}
         is_builtin = type(callee) in (type, BuiltinFunctionType)  # it may call a function of the user's many times
         result = self._calling(None if is_builtin else call, self.operations.call, callee, args, named)
-        if type(result) in (enumerate, zip, reversed, type(reversed([]))):
+        if type(result) in _ITERATORS:
             if not all(isinstance(arg, tuple | list | int) or self.region.is_fresh(arg) for arg in args):
                 raise refuse("going over an iterator from outside")
             self.region.fresh.append(result)

@@ -1,7 +1,8 @@
-"""A local list of numbers or tuples whose length changes at run time."""
+"""Traces a local list of numbers or tuples whose length changes at run time."""
 
 from __future__ import annotations
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ _LONGEST = 2**46
 
 
 class Retry(BaseException):
-    """The region is to be traced again, with what has been learnt of its lists."""
+    """The region is to be traced again, with what this attempt has learnt, such as the types in its lists."""
 
 
 # The types that an item may have. That of a tuple is the tuple of its items' types.
@@ -52,16 +53,14 @@ def _form_of(region: Region, kinds: Kinds) -> Form:
 
 
 class Listed:
-    """Each local of an item's place has a column of memory."""
+    """Stands for such a list. It has a column of memory for each local in the place of an item."""
 
     def __init__(self, region: Region, name: str, kinds: Kinds, items: list[Any], is_fixed: bool = False) -> None:
         self.region, self.name, self.kinds, self.made_at = region, name, kinds, len(region.graph.nodes)
         self._learn(items)
         self.form = _form_of(region, kinds or [int])
-        self.columns = [
-            Memory(name, node.dtype, fixed_size=len(items) if is_fixed else None)
-            for node in Place(self.form, name).locals
-        ]
+        size = len(items) if is_fixed else None
+        self.columns = [Memory(name, node.dtype, fixed_size=size) for node in Place(self.form, name).locals]
         self.length_memory = Memory(f"{name}_length", INT64, fixed_size=1)
         self._length = Access(self.length_memory, region.node_of(0), 0, True)
         region.has_state = True
@@ -126,22 +125,16 @@ class Listed:
         self.resize(0)
 
     def as_array(self, dtype: Any = None) -> Any:
-        """`np.array` of it. Where its shape or dtype could depend on what it holds, Python takes over."""
+        """Traces `np.array` of the list. Where its shape or dtype could depend on what it holds, Python takes over."""
         region, length = self.region, self.length()
         rows = {len(kind) if type(kind) is tuple else None for kind in self.kinds or [float]}
-        leaves = [
-            k for kind in self.kinds for k in ([k for own in kind for k in own] if type(kind) is tuple else [kind])
-        ]
+        leaves = [leaf for kind in self.kinds for leaf in (chain(*kind) if type(kind) is tuple else [kind])]
         if len(rows) > 1 or any(type(kind) is tuple for kind in leaves):
             raise refuse("an array made of items that differ in shape")
         (width,), found = rows, list(dict.fromkeys(map(dtype_of, leaves or [float])))
         wanted = np.result_type(*found) if dtype is None else np.dtype(dtype)
-        is_settled = (
-            dtype is not None
-            or len(found) == 1
-            or (len(self.kinds) == 1 and all(len(own) == 1 for own in self.kinds[0]))
-        )
-        if not is_settled:
+        is_mixed = dtype is None and len(found) > 1
+        if is_mixed and (len(self.kinds) > 1 or any(len(own) > 1 for own in self.kinds[0])):
             raise refuse("an array whose dtype depends on the items of a list", "pass `dtype`")
         if width is not None or (dtype is None and wanted != np.float64):
             region.require(region.op(ops.LESS, 0, region.node_of(length)))  # `np.array([])` is flat, and of floats

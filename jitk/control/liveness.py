@@ -1,39 +1,58 @@
-"""Which of a function's variables may still be read, at each place where paths meet."""
+"""Works out which of a function's variables may still be read, at each place where paths meet."""
 
 import ast
 from collections.abc import Iterable
+from typing import Any
 
 Loop = ast.For | ast.While
 LOOPS = (ast.For, ast.While)
 Names = frozenset[str]
 _CONSUMERS = ("sum", "min", "max", "any", "all", "list")
+SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+
+
+def nodes_in(nodes: Iterable[ast.AST]) -> list[Any]:
+    return [inner for node in nodes for inner in ast.walk(node)]
+
+
+def blocks_of(statement: ast.stmt) -> list[list[ast.stmt]]:
+    """Gives the blocks directly within a statement, unless they belong to another function or a class."""
+    parts = [statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]
+    found = (getattr(part, field, None) for part in parts for field in ("body", "orelse", "finalbody"))
+    return [] if isinstance(statement, SCOPES) else [block for block in found if block]
+
+
+def statements_in(body: list[ast.stmt]) -> list[ast.stmt]:
+    """Gives the statements of a block at all depths, each before those within it."""
+    return [x for own in body for x in [own, *(x for block in blocks_of(own) for x in statements_in(block))]]
+
+
+def jumps_out(node: ast.AST) -> bool:
+    """Says whether it holds a `break` or a `continue` of a loop around it."""
+    inner = node.orelse if isinstance(node, LOOPS) else ast.iter_child_nodes(node)
+    return isinstance(node, ast.Break | ast.Continue) or any(map(jumps_out, inner))
 
 
 def read_in(nodes: Iterable[ast.AST]) -> Names:
-    found = (inner for node in nodes for inner in ast.walk(node))
-    names = (
-        x.target if isinstance(x, ast.AugAssign) else x
-        for x in found
-        if not isinstance(getattr(x, "ctx", None), ast.Store)
-    )
+    found = (x for x in nodes_in(nodes) if not isinstance(getattr(x, "ctx", None), ast.Store))
+    names = (x.target if isinstance(x, ast.AugAssign) else x for x in found)
     return frozenset(name.id for name in names if isinstance(name, ast.Name))
 
 
 def assigned_in(nodes: Iterable[ast.AST], with_changed: bool = False) -> Names:
-    """`with_changed` adds those whose items are set, or whose methods are called."""
-    found = [inner for node in nodes for inner in ast.walk(node)]
+    """Gives the variables that are assigned. `with_changed` adds those that are indexed, or have attributes used."""
+    found = nodes_in(nodes)
     names = [x for x in found if isinstance(x, ast.Name) and not isinstance(x.ctx, ast.Load)]
     owners = [x.value for x in found if with_changed and isinstance(x, ast.Attribute | ast.Subscript)]
     return frozenset(x.id for x in [*names, *owners] if isinstance(x, ast.Name))
 
 
 def read_later(body: list[ast.stmt]) -> Names:
-    """The names in the functions, classes and generators that it makes, unless a builtin uses those up at once."""
-    nodes = [node for statement in body for node in ast.walk(statement)]
+    """Gives the names in the functions, classes and generators that the body makes and does not use up at once."""
+    nodes = nodes_in(body)
     calls = (x for x in nodes if isinstance(x, ast.Call) and getattr(x.func, "id", "") in _CONSUMERS)
     used_up = {argument for call in calls for argument in call.args[:1] if isinstance(argument, ast.GeneratorExp)}
-    scopes = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef, ast.GeneratorExp)
-    kept = [node for node in nodes if isinstance(node, scopes) and node not in used_up]
+    kept = [node for node in nodes if isinstance(node, (*SCOPES, ast.GeneratorExp)) and node not in used_up]
     return read_in(kept) | assigned_in(kept)
 
 
@@ -79,10 +98,8 @@ class Liveness:
                 self.after_error[statement] = live
         # A `try` or a `with` may go from anywhere in it to anywhere else.
         outer, self._always = self._always, self._always | live | at_break | at_continue | read_in([statement])
-        for part in [statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]:
-            is_scope = isinstance(part, ast.FunctionDef | ast.ClassDef)
-            for field in () if is_scope else ("body", "orelse", "finalbody"):
-                self._block(getattr(part, field, []), live, at_break, at_continue)
+        for block in blocks_of(statement):
+            self._block(block, live, at_break, at_continue)
         self._always = outer
         may_jump = hasattr(statement, "body") or hasattr(statement, "cases")
         return live | read_in([statement]) | (at_break | at_continue if may_jump else frozenset())

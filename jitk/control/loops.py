@@ -29,7 +29,6 @@ from ..trace.splitter import KEPT_IN_STEP
 from ..trace.stages import Escaped, Finished, Found
 from ..trace.trace import origin_of
 from .catching import refuse_exposed
-from .exits import MustSettle
 from .forms import is_visible
 from .frames import VALUE, Frame, Unreachable
 from .hooks import RETURNED, first_iterable
@@ -40,9 +39,9 @@ from .outputs import Outputs
 from .placing import Placing
 from .scalars import EXITS, UNBOUND, Exit, Variant, Wide, kind_of, made_of, nodes_of
 from .sequences import counted
-from .source import Site, span_of
 from .steps import Repeat, can_be_outlined, only_returns_variables
 from .strategy import ALWAYS_UNROLLED, LIKELY_WHILE_COUNT, choose, has_large_work, head_of
+from .syntax import Site, span_of
 
 if TYPE_CHECKING:
     from ..trace.trace import Trace
@@ -182,9 +181,7 @@ class Loops:
                 with self.trace.recording_into(region):
                     return self._attempt(region, placing, frame, variables, knowledge, with_tail)
             except Retry:
-                continue
-            except MustSettle:
-                knowledge.settles = True
+                knowledge.settles |= bool(self.interpreter and self.interpreter.exits.settles)
             except Uncapturable as refusal:
                 if not (with_tail and region.is_in_tail):
                     refusal.origin = refusal.origin or region.graph.origin

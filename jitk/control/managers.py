@@ -1,5 +1,6 @@
 """Tells from its code whether a context manager may swallow an error."""
 
+import ast
 import dis
 import itertools
 from functools import lru_cache
@@ -7,6 +8,17 @@ from types import CodeType, FunctionType, GeneratorType
 from typing import Any
 
 from ..runtime import internals
+
+
+def manager_name(item: ast.withitem) -> str:
+    """Gives the hidden variable in which hooked code keeps a context manager."""
+    return f"<jitk manager {item.context_expr.lineno}:{item.context_expr.col_offset}>"
+
+
+def keep_manager(item: ast.withitem, name: str) -> None:
+    """Turns `with manager` into `with (name := manager)`."""
+    holder = ast.copy_location(ast.Name(name, ast.Store()), item.context_expr)
+    item.context_expr = ast.copy_location(ast.NamedExpr(holder, item.context_expr), item.context_expr)
 
 
 def lets_errors_pass(manager: Any) -> bool:
@@ -21,22 +33,16 @@ def lets_errors_pass(manager: Any) -> bool:
 
 @lru_cache(maxsize=256)
 def _returns_only_falsehood(code: CodeType) -> bool:
-    steps = list(dis.get_instructions(code))
-    return all(
-        (step.opname == "RETURN_CONST" and not step.argval)
-        or (
-            before.opname == "LOAD_CONST"
-            and not before.argval
-            and not step.is_jump_target
-            and step.opname == "RETURN_VALUE"
-        )
-        for before, step in itertools.pairwise(steps)
-        if step.opname.startswith("RETURN_")
-    )
+    for before, step in itertools.pairwise(dis.get_instructions(code)):
+        is_constant = before.opname == "LOAD_CONST" and step.opname == "RETURN_VALUE" and not step.is_jump_target
+        returned = step.argval if step.opname == "RETURN_CONST" else before.argval if is_constant else True
+        if step.opname.startswith("RETURN_") and returned:
+            return False
+    return True
 
 
 @lru_cache(maxsize=256)
 def _may_swallow(code: CodeType) -> bool:
-    """Whether it can go on after an error. A `finally` raises it again straight after it has let go of it."""
+    """Says whether the generator can go on after an error. A `finally` raises that again at once."""
     operations = internals.operations(code)
     return any(first == "POP_EXCEPT" and second != "RERAISE" for first, second in itertools.pairwise(operations))

@@ -1,4 +1,4 @@
-"""Python's own numbers: an int never wraps, a float raises, and so does `math`."""
+"""Gives Python's own numbers their meaning in a region: an int never wraps, and a float and `math` raise."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import math
 import operator
 import struct
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ OPERATORS |= {operator.neg, operator.pos, operator.invert, operator.abs}  # type
 
 
 def raising(function: Callable[..., Any], *args: Any) -> Failure:
-    """The error that Python gives for these arguments. `float` stands for the witness."""
+    """Gives the failure that raises Python's error for these arguments, where `float` stands for the witness."""
 
     def failure(witness: int, _: object) -> Exception:
         try:
@@ -58,7 +59,7 @@ def as_float(region: Region, value: Any, must_be_exact: bool = False) -> Node:
 
 
 def operate(region: Region, function: Any, *args: Any) -> Any:
-    """An operator on Python's numbers."""
+    """Traces an operator on Python's numbers."""
     if function in MIRRORED:
         return operate(region, MIRRORED[function], *reversed(args))
     kinds = {arg.__class__ for arg in args}
@@ -98,7 +99,7 @@ def _is_finite(region: Region, node: Node) -> Node:
 
 
 def _require_finite(region: Region, results: list[Node], given: list[Node]) -> None:
-    """Python raises, or goes over to complex numbers, where finite arguments give anything else."""
+    """Leaves to Python a result that is not finite though the arguments are, since it raises or turns complex."""
     for result in results:
         holds = _is_finite(region, result)
         for node in given:
@@ -130,19 +131,15 @@ def _on_ints(region: Region, function: Any, args: tuple[Any, ...]) -> Any:
         return _on_ints(region, operator.mul, (args[0], words.power_of_two(region, args[1])))
     if function in (operator.neg, operator.invert):
         return _on_ints(region, operator.sub, (-(function is operator.invert), args[0]))
-    if (
-        len(args) == 2
-        and any(map(words.is_wide, args))
-        and (found := words.operate(region, function, *args)) is not None
-    ):
+    is_wide = len(args) == 2 and any(map(words.is_wide, args))
+    if is_wide and (found := words.operate(region, function, *args)) is not None:
         return found
     sizes = [size_of(region, arg) for arg in args]
     if len(args) == 1:
         if function is operator.abs and bounds(sizes[0])[0] < 0:
             region.assume_within(sizes[0], -HIGHEST, HIGHEST)
-            return _bounded(
-                region, region.op(ops.ABSOLUTE, region.node_of(sizes[0])), 0, max(map(abs, bounds(sizes[0])))
-            )
+            magnitude = region.op(ops.ABSOLUTE, region.node_of(sizes[0]))
+            return _bounded(region, magnitude, 0, max(map(abs, bounds(sizes[0]))))
         return region.integer(sizes[0])
     (a, b), (x, y), ((a_low, a_high), (b_low, b_high)) = sizes, map(region.node_of, sizes), map(bounds, sizes)
     if function in COMPARISONS:
@@ -157,20 +154,14 @@ def _on_ints(region: Region, function: Any, args: tuple[Any, ...]) -> Any:
         return _bounded(region, region.op(RING[function], x, y), low, high)
     if function in BITWISE:
         highs = [high for low, high in ((a_low, a_high), (b_low, b_high)) if low >= 0]
-        is_natural = len(highs) == 2 or (bool(highs) and function is operator.and_)
-        top = (
-            (min(highs) if function is operator.and_ else 2 ** int(max(highs)).bit_length() - 1)
-            if is_natural
-            else HIGHEST
-        )
-        return _bounded(region, region.op(BITWISE[function], x, y), 0 if is_natural else LOWEST, top)
+        top, node = words.highest_of_bitwise(function, highs), region.op(BITWISE[function], x, y)
+        return _bounded(region, node, LOWEST, HIGHEST) if top is None else _bounded(region, node, 0, top)
     if function in _DIVISIONS:
         return _divided(region, function, args, a, b)
     region.assume_within(b, 0, HIGHEST)
     if function is operator.rshift:
-        return _bounded(
-            region, region.op(ops.RIGHT_SHIFT, x, y), min(a_low, 0), max(int(a_high) >> max(int(b_low), 0), 0)
-        )
+        high = max(int(a_high) >> max(int(b_low), 0), 0)
+        return _bounded(region, region.op(ops.RIGHT_SHIFT, x, y), min(a_low, 0), high)
     return _raised(region, args[0], b)
 
 
@@ -179,9 +170,8 @@ def _divided(region: Region, function: Any, args: tuple[Any, ...], a: int, b: in
     if not is_positive:
         region.require(region.op(ops.NOT_EQUAL, y, 0), raising(function, 1, 0))
     if function is operator.truediv:
-        return made_of(
-            region, float, [region.op(ops.DIVIDE, *(as_float(region, region.integer(n), True) for n in (a, b)))]
-        )
+        floats = [as_float(region, region.integer(n), must_be_exact=True) for n in (a, b)]
+        return made_of(region, float, [region.op(ops.DIVIDE, *floats)])
     node, (low, high), reach = region.op(_DIVISIONS[function], x, y), bounds(a), max(map(abs, bounds(b)))
     if function is operator.mod:
         return _bounded(region, node, 0 if is_positive else -reach, reach - 1)
@@ -223,66 +213,50 @@ def to_int(region: Region, value: Any, rounding: str = "trunc") -> Any:
 
 
 def _to_complex(region: Region, real: Any, imag: Any = None) -> Any:
-    return made_of(
-        region, complex, _complex_parts(region, real) if imag is None else [as_float(region, x) for x in (real, imag)]
-    )
+    parts = _complex_parts(region, real) if imag is None else [as_float(region, x) for x in (real, imag)]
+    return made_of(region, complex, parts)
 
 
-def _by_ufunc(function: Any, ufunc: Any) -> Callable[..., Any]:
-    """A function of `math`. It raises where it gives NaN for numbers, or infinity for finite ones."""
-
-    def call(region: Region, *args: Any) -> Any:
-        given = [as_float(region, arg) for arg in args]
-        found = (
-            region.op(ufunc, *given)
-            if isinstance(ufunc, str)
-            else nodes_of(region, ufunc(*(region.scalar(x, False) for x in given)))[0]
-        )
-        if found.dtype == BOOL:
-            return region.truth(found)
-        if len(given) == 1 and function.__name__ not in _NEVER_RAISE:
-            (x,) = given
-            holds = region.op(ops.BITWISE_OR, _is_finite(region, found), region.op(ops.NOT_EQUAL, x, x))
-            if function is math.sqrt:
-                holds = region.op(ops.INVERT, region.op(ops.LESS, x, 0))
-            elif function.__name__ not in ("sin", "cos", "tan", "asin", "acos", "atanh"):
-                is_at_infinity = region.op(
-                    ops.BITWISE_AND, region.op(ops.INVERT, _is_finite(region, x)), region.op(ops.EQUAL, found, found)
-                )
-                holds = region.op(ops.BITWISE_OR, holds, is_at_infinity)
-            region.require(holds, raising(function, float), region.op(ops.BITCAST, x, dtype=UINT64))
-        elif function in (math.pow, math.fmod):
-            _require_finite(region, [found], [] if function is math.fmod else given)
-        return made_of(region, float, [found])
-
-    return call
+def _by_ufunc(function: Any, ufunc: Any, region: Region, *args: Any) -> Any:
+    """Traces a function of `math`, which raises where it gives NaN for numbers, or infinity for finite ones."""
+    given = [as_float(region, arg) for arg in args]
+    if isinstance(ufunc, str):
+        found = region.op(ufunc, *given)
+    else:
+        found = nodes_of(region, ufunc(*(region.scalar(x, False) for x in given)))[0]
+    if found.dtype == BOOL:
+        return region.truth(found)
+    if len(given) == 1 and function.__name__ not in _NEVER_RAISE:
+        (x,) = given
+        holds = region.op(ops.BITWISE_OR, _is_finite(region, found), region.op(ops.NOT_EQUAL, x, x))
+        if function is math.sqrt:
+            holds = region.op(ops.INVERT, region.op(ops.LESS, x, 0))
+        elif function.__name__ not in ("sin", "cos", "tan", "asin", "acos", "atanh"):
+            is_special = region.op(ops.INVERT, _is_finite(region, x))
+            is_at_infinity = region.op(ops.BITWISE_AND, is_special, region.op(ops.EQUAL, found, found))
+            holds = region.op(ops.BITWISE_OR, holds, is_at_infinity)
+        region.require(holds, raising(function, float), region.op(ops.BITCAST, x, dtype=UINT64))
+    elif function in (math.pow, math.fmod):
+        _require_finite(region, [found], [] if function is math.fmod else given)
+    return made_of(region, float, [found])
 
 
 def _log(region: Region, value: Any, base: Any = None) -> Any:
-    log = _by_ufunc(math.log, "log")
-    return (
-        log(region, value) if base is None else operate(region, operator.truediv, log(region, value), log(region, base))
-    )
+    log = partial(_by_ufunc, math.log, "log", region)
+    return log(value) if base is None else operate(region, operator.truediv, log(value), log(base))
 
 
-def _by_complex_ufunc(ufunc: Any) -> Callable[..., Any]:
-    def call(region: Region, value: Any) -> Any:
-        found = nodes_of(region, ufunc(made_of(region, np.complex128, _complex_parts(region, value))))
-        _require_finite(region, found, [])
-        return made_of(region, complex if len(found) == 2 else float, found)
-
-    return call
-
-
-def _complex_test(ufunc: Any) -> Callable[..., Any]:
-    def call(region: Region, value: Any) -> Any:
-        return region.truth(nodes_of(region, ufunc(made_of(region, np.complex128, _complex_parts(region, value))))[0])
-
-    return call
+def _by_complex_ufunc(ufunc: Any, region: Region, value: Any) -> Any:
+    """Traces a function of `cmath`. Python takes over unless the result is finite."""
+    found = nodes_of(region, ufunc(made_of(region, np.complex128, _complex_parts(region, value))))
+    if found[0].dtype == BOOL:
+        return region.truth(found[0])
+    _require_finite(region, found, [])
+    return made_of(region, complex if len(found) == 2 else float, found)
 
 
 def _polar(region: Region, value: Any) -> Any:
-    return _by_complex_ufunc(np.abs)(region, value), _by_complex_ufunc(np.angle)(region, value)
+    return _by_complex_ufunc(np.abs, region, value), _by_complex_ufunc(np.angle, region, value)
 
 
 def _rect(region: Region, radius: Any, angle: Any) -> Any:
@@ -307,57 +281,40 @@ def _gcd(region: Region, a: Any, b: Any) -> Any:
 
 def _isqrt(region: Region, value: Any) -> Any:
     region.assume_within(size := size_of(region, value), 0, 2**52)
-    return _bounded(
-        region, region.cast(region.op(ops.SQRT, region.cast(region.node_of(size), FLOAT64)), INT64), 0, 2**26
-    )
+    root = region.op(ops.SQRT, region.cast(region.node_of(size), FLOAT64))
+    return _bounded(region, region.cast(root, INT64), 0, 2**26)
 
 
-def _on_integers(build: Callable[..., Any]) -> Callable[..., Any]:
-    def call(region: Region, *args: Any) -> Any:
-        if any(dtype_of(arg.__class__).kind not in "biu" for arg in args):
-            raise Exit
-        return build(region, *args)
-
-    return call
+def _on_integers(build: Callable[..., Any], region: Region, *args: Any) -> Any:
+    if any(dtype_of(arg.__class__).kind not in "biu" for arg in args):
+        raise Exit
+    return build(region, *args)
 
 
 _NEVER_RAISE = ("atan", "tanh", "asinh", "erf", "erfc", "fabs", "cbrt", "degrees", "radians")
 _SAME_NAMES = "sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh tanh erf erfc lgamma hypot copysign fmod"
-_UFUNCS: dict[str, Any] = {name: name for name in _SAME_NAMES.split()} | {
-    "fabs": "absolute",
-    "pow": "power",
-    "gamma": "tgamma",
-}
+_UFUNCS: dict[str, Any] = {name: name for name in _SAME_NAMES.split()}
+_UFUNCS |= {"fabs": "absolute", "pow": "power", "gamma": "tgamma"}
 _UFUNCS |= {f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
 _UFUNCS |= {name: getattr(np, name) for name in ("isnan", "isinf", "isfinite", "degrees", "radians")}
-_COMPLEX_UFUNCS = {
-    name: getattr(np, name) for name in ("sqrt", "exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh")
-}
+_COMPLEX_NAMES = "sqrt exp log sin cos tan sinh cosh tanh isnan isinf isfinite"
+_BINARY_NAMES = ("hypot", "copysign", "fmod", "pow", "atan2")
 
-# Functions of numbers, by the counts of arguments that they are compiled for.
+# What traces each function of numbers, with the counts of arguments that it takes.
 FUNCTIONS: dict[Any, tuple[Callable[..., Any], tuple[int, ...]]] = {
     **{
-        getattr(math, name): (
-            _by_ufunc(getattr(math, name), ufunc),
-            (2,) if name in ("hypot", "copysign", "fmod", "pow", "atan2") else (1,),
-        )
+        getattr(math, name): (partial(_by_ufunc, getattr(math, name), ufunc), (2 if name in _BINARY_NAMES else 1,))
         for name, ufunc in _UFUNCS.items()
     },
-    **{
-        getattr(cmath, name): (_by_complex_ufunc(ufunc), (1,))
-        for name, ufunc in (_COMPLEX_UFUNCS | {"phase": np.angle}).items()
-    },
-    **{
-        getattr(math, name): (lambda region, x, name=name: to_int(region, x, name), (1,))
-        for name in ("floor", "ceil", "trunc")
-    },
-    **{getattr(cmath, name): (_complex_test(getattr(np, name)), (1,)) for name in ("isnan", "isinf", "isfinite")},
+    **{getattr(cmath, x): (partial(_by_complex_ufunc, getattr(np, x)), (1,)) for x in _COMPLEX_NAMES.split()},
+    **{getattr(math, name): (partial(to_int, rounding=name), (1,)) for name in ("floor", "ceil", "trunc")},
+    cmath.phase: (partial(_by_complex_ufunc, np.angle), (1,)),
     cmath.polar: (_polar, (1,)),
     cmath.rect: (_rect, (2,)),
     math.log: (_log, (1, 2)),
-    math.gcd: (_on_integers(_gcd), (2,)),
-    math.isqrt: (_on_integers(_isqrt), (1,)),
-    operator.index: (_on_integers(to_int), (1,)),
+    math.gcd: (partial(_on_integers, _gcd), (2,)),
+    math.isqrt: (partial(_on_integers, _isqrt), (1,)),
+    operator.index: (partial(_on_integers, to_int), (1,)),
     int: (to_int, (1,)),
     round: (_round, (1, 2)),
     complex: (_to_complex, (1, 2)),

@@ -1,4 +1,4 @@
-"""Operators and calls within a region. What has no meaning of its own there goes to the rules, as everywhere else."""
+"""Traces operators and calls within a region. What has no meaning of its own there goes to the usual rules."""
 
 from __future__ import annotations
 
@@ -23,14 +23,41 @@ from .attributes import Attributes
 from .draws import draw, is_generator
 from .forms import are_numbers, selected
 from .lists import Listed
-from .matrices import linear_algebra
-from .scalars import EXITS, Exit, Variant, dtype_of, is_integer, is_run_time, kind_of, made_of, nodes_of, refuse
+from .scalars import (
+    EXITS,
+    Exit,
+    Variant,
+    dtype_of,
+    is_integer,
+    is_run_time,
+    kind_of,
+    made_of,
+    nodes_of,
+    options_of,
+    refuse,
+)
 from .sequences import Counted, counted, maker_of
+from .small_matrices import linear_algebra
 from .templates import has_formula
 from .words import COMPARISONS, as_word
 
 _TESTS = {*COMPARISONS, *numbers.MIRRORED}
-_HARMLESS = (tuple, list, slice, range, enumerate, zip, reversed, int, float, complex, bool, round, len)
+_HARMLESS: tuple[Any, ...] = (
+    tuple,
+    list,
+    slice,
+    range,
+    enumerate,
+    zip,
+    reversed,
+    int,
+    float,
+    complex,
+    bool,
+    round,
+    len,
+)
+_HARMLESS += (operator.index, min, max, sum, abs, pow)
 # A region's own values are no stand-ins that these could ask about.
 _INSPECTORS = (type, getattr, hasattr, setattr, delattr, operator.attrgetter, operator.is_, operator.is_not)
 _SEQUENCE_METHODS = ("count", "index", "get", "keys", "values", "items", "copy")
@@ -43,7 +70,7 @@ class Method(NamedTuple):
 
 
 def collapsed(value: Any) -> Any:
-    """`float` or `float64`, and `int` or `int64`, as one: for a use that cannot tell them apart."""
+    """Merges `float` with `float64` and `int` with `int64` in a variant, for a use that cannot tell them apart."""
     if type(value) in (tuple, list):
         items = list(map(collapsed, value))
         return value if all(map(operator.is_, items, value)) else type(value)(items)
@@ -56,19 +83,13 @@ def collapsed(value: Any) -> Any:
 
 
 def _collapsed_among(args: list[Any]) -> list[Any]:
-    """A Python number takes on the dtype that it meets, so it stays apart from NumPy's where another could win."""
+    """Collapses the arguments, except where a Python number would take on the dtype of another argument."""
     merged = collapsed(args)
-    dtypes = [
-        option.dtype for x in merged for option in (x.options if type(x) is Variant else [x]) if _is_numpys(option)
-    ]
+    dtypes = [x.dtype for arg in merged for x in options_of(arg) if issubclass(x.__class__, np.ndarray | np.generic)]
     return [
         new if type(old) is not Variant or not is_array(new) or _always_wins(new.dtype, dtypes) else old
         for old, new in zip(args, merged, strict=True)
     ]
-
-
-def _is_numpys(value: Any) -> bool:
-    return issubclass(value.__class__, np.ndarray | np.generic)
 
 
 def _always_wins(dtype: Any, others: list[Any]) -> bool:
@@ -109,7 +130,7 @@ class Operations:
         return self.region.truth(truth) if isinstance(truth, Node) else truth
 
     def for_each_option(self, function: Callable[..., Any], args: Sequence[Any], is_pure: bool) -> Any:
-        """A pure function of numbers needs no branch: its results are selected, and its checks are conditional."""
+        """Applies the function to each option of a variant. A pure one needs no branch: its results are selected."""
         at = next(at for at, arg in enumerate(args) if type(arg) is Variant)
         region, (tag, options) = self.region, args[at]
 
@@ -139,21 +160,15 @@ class Operations:
         if any(type(arg) is Variant for arg in args):
             arrays = [arg for arg in args if is_array(arg) and not arg.is_scalar]
             merged = collapsed(args)
-            if (
-                arrays
-                and all(x.dtype == arrays[0].dtype for x in merged if is_array(x))
-                and Variant not in map(type, merged)
-            ):
+            has_one_dtype = arrays and all(x.dtype == arrays[0].dtype for x in merged if is_array(x))
+            if has_one_dtype and Variant not in map(type, merged):
                 return self.operate(function, *merged)
-            is_pure = not arrays and all(
-                are_numbers(x) or x is None for arg in args for x in (arg.options if type(arg) is Variant else [arg])
-            )
+            is_pure = not arrays and all(are_numbers(x) or x is None for arg in args for x in options_of(arg))
             return self.for_each_option(functools.partial(self.operate, function), args, is_pure)
         if function in (operator.is_, operator.is_not):
             return self._is_identical(*args) == (function is operator.is_)
-        if any(type(arg) in (Listed, Counted, Sorted) for arg in args) or (
-            function in _IN_PLACE and type(args[0]) in (list, set, dict)
-        ):
+        changes_container = function in _IN_PLACE and type(args[0]) in (list, set, dict)
+        if changes_container or any(type(arg) in (Listed, Counted, Sorted) for arg in args):
             raise refuse("this operator on a container")
         function = _IN_PLACE.get(function, function) if kind_of(args[0]) else function
         if not any(map(is_run_time, args)) and not any(type(arg) is tuple for arg in args):
@@ -204,12 +219,8 @@ class Operations:
         key = collapsed(key)
         if type(container) is Variant or Variant in map(type, key if type(key) is tuple else [key]):
             return self._with_one_type(self.get_item, container, key)
-        if (
-            type(container) is Listed
-            and type(key) is slice
-            and key.start is key.stop is None
-            and key.step in (None, -1)
-        ):
+        is_whole = type(key) is slice and key.start is key.stop is None
+        if type(container) is Listed and is_whole and key.step in (None, -1):
             return self.interpreter.gather(list, self.call(reversed, [container], {}) if key.step else container, [])
         if type(container) is Listed:
             return container.at(container.position(key))
@@ -234,10 +245,8 @@ class Operations:
         if not items or len(items) > _MOST_SELECTED or not all(are_numbers(x) or type(x) is tuple for x in items):
             raise refuse(f"a {type(items).__name__} of objects at an index that changes", "use an array")
         region, name = self.region, type(items).__name__
-        position = region.node_of(
-            subscripts.position_of(region, index, len(items), lambda *_: f"{name} index out of range")[0]
-        )
-        return self._switch(position, range(len(items)), items.__getitem__)
+        position, _ = subscripts.position_of(region, index, len(items), lambda *_: f"{name} index out of range")
+        return self._switch(region.node_of(position), range(len(items)), items.__getitem__)
 
     def _switch(self, number: Node, cases: range, on: Callable[[int], Any]) -> Any:
         if len(cases) == 1:
@@ -268,19 +277,12 @@ class Operations:
 
     def get_attribute(self, owner: Any, name: str) -> Any:
         if type(owner) is Variant:
-            return self.for_each_option(
-                self.get_attribute, [owner, name], are_numbers(owner) and name in ("real", "imag")
-            )
+            is_pure = are_numbers(owner) and name in ("real", "imag")
+            return self.for_each_option(self.get_attribute, [owner, name], is_pure)
         if name == "__class__":
             raise refuse("`__class__`", "use isinstance")
-        if is_generator(self.trace.capture.target_of(owner)[0]) or type(owner) in (
-            Listed,
-            list,
-            dict,
-            set,
-            tuple,
-            Counted,
-        ):
+        is_container = type(owner) in (Listed, list, dict, set, tuple, Counted)
+        if is_container or is_generator(self.trace.capture.target_of(owner)[0]):
             return Method(owner, name)
         is_numeric = is_array(owner) or type(owner) is Number
         if is_numeric and not hasattr(owner.__class__, name):
@@ -298,18 +300,15 @@ class Operations:
         target, source = self.trace.capture.target_of(owner)
         if is_generator(target):
             return draw(self.region, target, source, name, collapsed(args), kwargs)
+        unbound = getattr(list if type(owner) is Listed else owner.__class__, name, None)
         if type(owner) is list and name in ("append", "pop", "clear", "extend", "reverse"):
             self.interpreter.before_change(owner, name == "pop" and any(map(is_run_time, args)))
         elif type(owner) is Listed and name == "extend" and type(args[0]) in (tuple, list):
             return next(filter(None, [owner.append(item) for item in args[0]]), None)  # type: ignore[func-returns-value]
         elif type(owner) is Listed and name in ("append", "pop", "clear"):
             return getattr(owner, name)(*(collapsed(args) if name == "pop" else args))
-        elif (
-            type(owner) in (Listed, Weak)
-            and not args
-            and has_formula(own := getattr(list if type(owner) is Listed else owner.__class__, name, None), 1)
-        ):
-            return self.interpreter.by_formula(own, owner)
+        elif type(owner) in (Listed, Weak) and not args and has_formula(unbound, 1):
+            return self.interpreter.by_formula(unbound, owner)
         elif not (is_array(owner) or type(owner) is Number) and (
             name not in _SEQUENCE_METHODS or type(owner) in (Listed, Counted) or any(map(is_run_time, args))
         ):
@@ -341,28 +340,23 @@ class Operations:
         if not is_integer_type and not any(target is known for known in (isinstance, tuple, list)):
             args = _collapsed_among(args)
         if Variant in map(type, args):
-            return self.for_each_option(
-                lambda *given: self.call(callee, list(given), kwargs),
-                args,
-                are_numbers(*args) and isinstance(target, np.ufunc) and target.nout == 1,
-            )
+            is_pure = are_numbers(*args) and isinstance(target, np.ufunc) and target.nout == 1
+            return self.for_each_option(lambda *given: self.call(callee, list(given), kwargs), args, is_pure)
         if args and type(args[0]) is Listed and isinstance(target, np.ufunc | type(np.sum)):
             args = [args[0].as_array(), *args[1:]]
         if any(type(arg) in (Listed, Counted, Sorted) for arg in args):
             raise refuse(f"{getattr(target, '__name__', 'a call')} of a changing list, a range or a sorted array")
         if target is np.ndarray or (isinstance(target, type) and issubclass(target, np.generic)):
-            return self.trace.call(
-                target, tuple(as_word(self.region, x) if target is np.uint64 else x for x in args), kwargs
-            )
-        if target is callee and not any(
-            target is harmless for harmless in (*_HARMLESS, operator.index, min, max, sum, abs, pow)
-        ):
+            args = [as_word(self.region, x) if target is np.uint64 else x for x in args]
+            return self.trace.call(target, tuple(args), kwargs)
+        if target is callee and not any(target is harmless for harmless in _HARMLESS):
             raise refuse(getattr(target, "__name__", "this call"))
         if len(args) == 1 and type(args[0]) is Number and target in (int, float, complex):
             return self.trace.numbers.derive(target, *args)
         return callee(*args, **kwargs)
 
     def _own_meaning(self, target: Any, args: list[Any], kwargs: dict[str, Any]) -> Callable[[], Any] | None:
+        """Gives what traces this call, if a region has a way of its own to do so."""
         region, first = self.region, args[0] if args else None
         is_sequence = any(type(x) in (Counted, Listed, range) or (is_array(x) and x.ndim) for x in args)
         if (maker := maker_of(target)) and (is_sequence or target not in (enumerate, zip, reversed)):
@@ -376,17 +370,15 @@ class Operations:
         if target in (np.linalg.inv, np.linalg.solve, np.linalg.det) and not kwargs and getattr(first, "ndim", 2) == 2:
             return lambda: linear_algebra(region, target, *args)
         if target in (sum, min, max, any, all, list) and not kwargs and (len(args) == 1 or target is sum) and args:
-            return (
-                None if target is list and not is_sequence else lambda: self.interpreter.gather(target, first, args[1:])
-            )
+            is_copy = target is list and not is_sequence
+            return None if is_copy else lambda: self.interpreter.gather(target, first, args[1:])
         if kwargs or not any(map(is_run_time, args)) or not are_numbers(*args):
             return None
         if has_formula(target, len(args)):
             return lambda: self.interpreter.by_formula(target, *args)
         if target in (min, max):
-            return lambda: functools.reduce(
-                functools.partial(self._better, operator.lt if target is min else operator.gt), args
-            )
+            better = functools.partial(self._better, operator.lt if target is min else operator.gt)
+            return lambda: functools.reduce(better, args)
         if target in (abs, pow) and len(args) == 1 + (target is pow):
             return lambda: self.operate(operator.abs if target is abs else operator.pow, *args)
         if target is divmod:

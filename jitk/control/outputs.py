@@ -1,4 +1,4 @@
-"""What a region gives back. It puts values into its record, and a reader makes Python's objects of them again."""
+"""Puts what a region gives back into its record, and makes readers that turn that into Python's objects."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Outputs:
         self.region.block.append(Emit(ENDING_WORD, self.region.node_of(ending)))
 
     def close(self) -> None:
-        """The region is whole."""
+        """Notes that the region is whole, which only the outputs of a transformed one act on."""
 
     def reader(self, value: Any) -> Reader:
         if type(value) is Variant:
@@ -83,11 +83,9 @@ class Outputs:
             return lambda record, _: kind(complex(*record.view(dtype)[at]))
         if kind is int:
             return lambda record, _: record.item(at[0])
-        return (
-            (lambda record, _: record.view(dtype).item(at[0]))
-            if kind in PYTHON_DTYPES
-            else lambda record, _: record.view(dtype)[at[0]]
-        )
+        if kind in PYTHON_DTYPES:
+            return lambda record, _: record.view(dtype).item(at[0])
+        return lambda record, _: record.view(dtype)[at[0]]
 
     def _handed_over(self, memory: Memory, count: int) -> Callable[[Real, Any, DType], Real]:
         self._emit(self.region.node_of(count))
@@ -99,10 +97,7 @@ class Outputs:
         memory, layout, unit = region.memory_of(array.storage), array.layout, array.storage.dtype.itemsize
         first, *_ = [self._emit(region.node_of(n)) for n in (layout.offset, *layout.shape, *layout.strides)]
         address, ndim, outer = self._emit(memory), array.ndim, [m for m in memory.roots() if m.slot is not None]
-        candidates = [
-            (self._emit(m), m.slot or 0, region.inputs[m.slot or 0].owner.offset)
-            for m in sorted(outer, key=lambda m: m.slot or 0)
-        ]
+        candidates = [(self._emit(m), m.slot or 0) for m in sorted(outer, key=lambda m: m.slot or 0)]
         is_whole = self._emit(region.node_of(region.wholeness(array)))
         take, order = None, kept_order(array) or tuple(range(ndim))
         if inner := memory.roots().difference(outer):
@@ -112,9 +107,8 @@ class Outputs:
             dense = Strided.dense(layout.take_axes(order).shape)
             is_dense = is_same(layout.take_axes(order), dense) and unit == dtype.itemsize
             whole = array if is_dense else region.in_rule(copy_of, array, None, order)
-            take = self._handed_over(
-                region.memory_of(whole.storage), dense.size * (dtype.itemsize // whole.storage.dtype.itemsize)
-            )
+            count = dense.size * (dtype.itemsize // whole.storage.dtype.itemsize)
+            take = self._handed_over(region.memory_of(whole.storage), count)
 
         if take and not candidates and order == tuple(range(ndim)) and not has_sizes(layout.shape):
             return lambda record, _, take=take, shape=layout.shape: take(record, shape, dtype)  # type: ignore[misc]
@@ -123,7 +117,7 @@ class Outputs:
             offset, *numbers = record[first : first + 1 + 2 * ndim].tolist()
             shape, strides = tuple(numbers[:ndim]), tuple(unit * stride for stride in numbers[ndim:])
             copy = take and take(record, [shape[axis] for axis in order], dtype)
-            for word, slot, _ in candidates:
+            for word, slot in candidates:
                 if record[word] == record[address]:
                     window = Window(shape, dtype, unit * offset, strides, is_writeable)
                     return inputs[slot] if record[is_whole] else view_of(inputs[slot], window)
@@ -137,10 +131,8 @@ class Outputs:
             raise refuse("passing one list on twice")
         self._given_up.update(listed.columns)
         length, place = listed.length(), Place(listed.form, "")
-        takers, count = (
-            [self._handed_over(column, length) for column in listed.columns],
-            self._emit(self.region.node_of(length)),
-        )
+        takers = [self._handed_over(column, length) for column in listed.columns]
+        count = self._emit(self.region.node_of(length))
         dtypes, items = [node.dtype for node in place.locals], self._items(place.value, place.locals)
 
         def read(record: Real, _: Sequence[Real]) -> list[Any]:

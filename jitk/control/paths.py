@@ -1,4 +1,4 @@
-"""Branches, jumps and loops: the paths through a region, and the variables that each has."""
+"""Traces the paths through a region's branches, jumps and loops, and the variables that each path has."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ..codegen.graph.dtypes import BOOL
 from ..codegen.graph.nodes import Node, Origin
 from ..codegen.graph.sizes import bounds
 from ..trace.region import Region
-from .exits import SideExits
+from .exit_points import SideExits
 from .forms import Form, Place, are_numbers, selected
 from .frames import VALUE, Edge, Frame, Target, Unreachable, Variables
 from .scalars import EXITS, UNBOUND, Variant, kind_of, refuse
@@ -48,7 +48,7 @@ class Paths:
         return Unreachable()
 
     def attempt(self, block: Block, run: Callable[[], object]) -> bool:
-        """Says whether the path goes on after it."""
+        """Traces into the block, and says whether the path goes on. An error makes the path one for Python."""
         with self.region.inside(block):
             frames, depth = len(self.frames), self.region.trace.depth
             try:
@@ -70,6 +70,7 @@ class Paths:
         self.region.side_exit = outer
 
     def meet(self, edges: list[Edge], since: int) -> Variables:
+        """Gives the variables where these paths join. Each path moves its values into shared places."""
         if not edges:
             raise Unreachable
         variables, moves = {}, [Move([], []) for _ in edges]
@@ -113,24 +114,19 @@ class Paths:
                     ends.append((block, self.edge(live)))
         self.forks, frame.known = self.forks + 1, known
         self.exits.rejoin(parting)
+        edges, is_idle = [edge for _, edge in ends], all(len(block) == 1 for block in blocks)
         if len(ends) == 1:  # the rest of the path needs no braces, and keeps its values
-            region.block += [
-                If(condition, *(Block() if x is ends[0][0] else x for x in blocks)),
-                Scope("rest", ends[0][0]),
-            ]
-            frame.variables, region.side_exit = ends[0][1].variables, ends[0][1].side_exit
-        elif (
-            len(ends) == 2
-            and all(len(block) == 1 for block in blocks)
-            and (chosen := self._selected(condition, [e for _, e in ends])) is not None
-        ):
+            rest = ends[0][0]
+            region.block += [If(condition, *(Block() if x is rest else x for x in blocks)), Scope("rest", rest)]
+            frame.variables, region.side_exit = edges[0].variables, edges[0].side_exit
+        elif len(ends) == 2 and is_idle and (chosen := self._selected(condition, edges)) is not None:
             frame.variables = chosen
         else:
             region.block.append(If(condition, *blocks))
-            frame.variables = self.meet([edge for _, edge in ends], since)
+            frame.variables = self.meet(edges, since)
 
     def _selected(self, condition: Node, edges: list[Edge]) -> Variables | None:
-        """Arms that only compute numbers need no branch, unless that is much work."""
+        """Selects between the variables of two arms, if those only compute numbers cheaply and need no branch."""
         first, second = (edge.variables for edge in edges)
         changed = [name for name in first if first[name] is not second.get(name)]
         if first.keys() != second.keys() or not all(are_numbers(first[name], second[name]) for name in changed):
@@ -164,25 +160,18 @@ class Paths:
         region.settle()
         region.loop_count += 1
         head, entry, since = frame.liveness.at_head[statement], frame.variables, self.now()
-        forms = {
-            name: self._first_form(statement, name, entry.get(name, UNBOUND), since)
-            for name in sorted(assigned)
-            if name in head
-        }
+        carried = sorted(head.intersection(assigned))
+        forms = {name: self._first_form(statement, name, entry.get(name, UNBOUND), since) for name in carried}
         outer = [frame.returns, *(target for pair in frame.loops for target in pair)]
         counts, origin = [len(target.edges) for target in outer], region.graph.origin
         parting = self.exits.parting()
         for _ in range(_MOST_PASSES):
             region.side_exit = parting.side_exit
             places = {name: Place(form, name.strip("<>")) for name, form in forms.items()}
-            inside = {name: x for name, x in entry.items() if name not in assigned} | {
-                n: p.value for n, p in places.items()
-            }
-            leave, again, visible = (
-                Target(Scope("after", []), frame.liveness.after[statement]),
-                Target(Scope("next", []), forms),
-                self.now(),
-            )
+            inside = {name: value for name, value in entry.items() if name not in assigned}
+            inside |= {name: place.value for name, place in places.items()}
+            leave = Target(Scope("after", []), frame.liveness.after[statement])
+            again, visible = Target(Scope("next", []), forms), self.now()
             with region.inside(leave.scope.body):
                 self._fill(places, Edge(region.block, entry, parting.side_exit))
                 self._iterate(statement, iterable, sequence, inside, step, (leave, again), origin)
@@ -246,7 +235,7 @@ class Paths:
     ) -> None:
         region, frame, (leave, again) = self.region, self.frame, targets
         frame.variables, self.forks = dict(variables), self.forks + 1
-        with self._opened(sequence, _name_of_counter(statement)) as loop:
+        with self._opened(sequence, getattr(getattr(statement, "target", None), "id", "at")) as loop:
             loop.is_users, loop.origin = True, origin
 
             def body() -> None:
@@ -290,7 +279,3 @@ def _after_one_turn(value: Any, name: str, edges: list[Edge]) -> Any:
     if type(value) is not Variant or len(kinds) != 1 or None in kinds:
         return value
     return next(option for option in value.options if kind_of(option) in kinds)
-
-
-def _name_of_counter(statement: ast.AST) -> str:
-    return getattr(getattr(statement, "target", None), "id", "at")

@@ -16,11 +16,10 @@ from ..trace.region_runs import Supervision
 from ..trace.splitter import AFTER_EFFECT, Cut
 from ..trace.stages import writes_outside
 from ..trace.supervisor import Supervisor
-from .hoisting import jumps_out
 from .interpreter import Interpreter
-from .liveness import assigned_in, read_later
+from .liveness import assigned_in, jumps_out, read_later
 from .outputs import Outputs
-from .source import Site, span_of
+from .syntax import Site, span_of
 
 if TYPE_CHECKING:
     from ..trace.trace import Trace

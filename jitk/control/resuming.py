@@ -20,23 +20,22 @@ from functools import lru_cache, partial
 from types import CellType, CodeType, FunctionType
 from typing import Any, NamedTuple
 
-from ..runtime import internals
-from .source import compiled_like, statements_in, syntax_of
+from .liveness import statements_in
+from .snippets import parsed
+from .syntax import compiled_like, syntax_of
 
 _CALL = -1  # among the known values: what finishes the call that is under way
 _OURS = ("known", "variables", "skipping", "item", "old", "locals", "Ended")
 
 
 class Position(NamedTuple):
-    """A point in one frame."""
+    """Names the point in one frame from which Python is to go on."""
 
     code: CodeType
     body: tuple[ast.stmt, ...]  # of the function; or in a region's own frame, its statement and those after it
     statement: ast.stmt
     is_finished: bool  # with that statement
-    known: tuple[
-        ast.AST, ...
-    ]  # the expressions that have a value, and an augmented assignment that has read its target
+    known: tuple[ast.AST, ...]  # the expressions that have a value, and a `+=` that has read its target
     calling: ast.expr | None
 
 
@@ -63,47 +62,21 @@ def resumed(
     by_name = dict(zip(position.code.co_freevars, cells or (), strict=False))
     closure = tuple(by_name.get(name) or CellType() for name in code.co_freevars)
     first = variables.get(next(iter(position.code.co_varnames), ""))
-    run = partial(
-        FunctionType(code, names, None, None, closure),
-        first,
-        dict(enumerate(known)) | ({_CALL: inner} if inner else {}),
-        variables,
-        locals,
-        _Ended,
-    )
+    values = dict(enumerate(known)) | ({_CALL: inner} if inner else {})
+    run = partial(FunctionType(code, names, None, None, closure), first, values, variables, locals, _Ended)
     if is_whole:
         return run
     return lambda: (False, result.variables) if type(result := run()) is _Ended else (True, result)
 
 
-def _parsed(text: str, place: ast.AST, **parts: Any) -> list[Any]:
-    """Gives the statements of a template, with these expressions or statements in place of their names."""
-
-    class Filler(ast.NodeTransformer):
-        def visit_Expr(self, node: ast.Expr) -> Any:
-            if type(block := parts.get(getattr(node.value, "id", ""))) is list:
-                return block or ast.copy_location(ast.Pass(), place)
-            return self.generic_visit(node)
-
-        def visit_Name(self, node: ast.Name) -> Any:
-            if type(part := parts.get(node.id)) is not str and part is not None:
-                return part
-            node.id = part or (f"<{node.id}>" if node.id in _OURS else node.id)
-            return node
-
-    module = internals.parse(text)
-    for node in ast.walk(module):
-        ast.copy_location(node, place)
-    return Filler().visit(module).body  # type: ignore[no-any-return]
+def _parsed(text: str, place: Any, **parts: Any) -> list[Any]:
+    return parsed(text, place.lineno, _OURS, **parts)
 
 
 @lru_cache(maxsize=256)
 def _compiled(position: Position, is_whole: bool, variables: frozenset[str]) -> CodeType:
     copies: dict[int, Any] = {}
-    body = copy.deepcopy([*position.body[: None if is_whole else 1]], copies)
-    for node in (node for statement in body for node in ast.walk(statement) if hasattr(node, "lineno")):
-        if (getattr(node, "end_lineno", 0) or 0) < node.lineno:  # a comprehension's statements have no text
-            vars(node).update(end_lineno=node.lineno, col_offset=-1, end_col_offset=-1)
+    body = [ast.fix_missing_locations(copy.deepcopy(x, copies)) for x in position.body[: None if is_whole else 1]]
     statement, syntax = copies[id(position.statement)], syntax_of(position.code)
     known = {copies[id(node)]: number for number, node in enumerate(position.known)}
     body = _skipping_to(statement, position.is_finished, body)
@@ -113,19 +86,13 @@ def _compiled(position: Position, is_whole: bool, variables: frozenset[str]) -> 
     (tree,) = _parsed("def resumed(first, known, variables, locals, Ended): skipping = True", statement)
     for argument in tree.args.args[1:]:
         argument.arg = f"<{argument.arg}>"
-    code = position.code
-    # `super()` looks at the first argument.
-    tree.name, tree.args.args[0].arg = (
-        code.co_name,
-        code.co_varnames[0] if "__class__" in code.co_freevars else "<first>",
-    )
+    code, tree.name = position.code, position.code.co_name
+    tree.args.args[0].arg = code.co_varnames[0] if "__class__" in code.co_freevars else "<first>"  # for `super()`
     declarations = [x for x in (syntax.statements if syntax else ()) if isinstance(x, ast.Global | ast.Nonlocal)]
     tree.body[:0] = copy.deepcopy(declarations)
     # A variable that has no value here must not be taken for a global.
     for name in sorted(variables | {*code.co_varnames, *code.co_cellvars}):
-        tree.body += _parsed(
-            "if key in variables: name = variables.pop(key)", statement, name=name, key=ast.Constant(name)
-        )
+        tree.body += _parsed(f"if {name!r} in variables: name = variables.pop({name!r})", statement, name=name)
     tree.body += [*body, *_parsed("return Ended(locals())", statement)[: not is_whole]]
     tree.lineno, tree.end_lineno = code.co_firstlineno, max(code.co_firstlineno, tree.end_lineno)
     tree.col_offset = tree.end_col_offset = -1
@@ -144,16 +111,11 @@ def _skipping_to(goal: ast.stmt, is_finished: bool, block: list[ast.stmt], first
     if isinstance(statement, ast.For) and is_in_body:
         binding = _parsed("target = item", statement, target=statement.target)
         statement.target = ast.copy_location(ast.Name("<item>", ast.Store()), statement.target)
+    elif isinstance(statement, ast.For):
+        statement.iter = _parsed("() if skipping else old", statement, old=statement.iter)[0].value
     else:
-        field = "iter" if isinstance(statement, ast.For) else "test"
-        text = (
-            "() if skipping else old"
-            if field == "iter"
-            else "skipping or old"
-            if is_in_body
-            else "not skipping and old"
-        )
-        setattr(statement, field, _parsed(text, statement, old=getattr(statement, field))[0].value)
+        text = "skipping or old" if is_in_body else "not skipping and old"
+        statement.test = _parsed(text, statement, old=statement.test)[0].value
     arm = statement.body if is_in_body else statement.orelse
     arm[:] = _skipping_to(goal, is_finished, arm, binding)
     return [*_parsed("if not skipping: done", statement, done=[*first, *block[:at]]), *block[at:]]

@@ -1,4 +1,4 @@
-"""What a value is within a region: a constant, a scalar of one type, or one whose type depends on the path."""
+"""Models a number within a region: a constant, a scalar of one type, or one whose type depends on the path."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ WORD = 2**64
 
 
 class Variant(NamedTuple):
-    """It is the option whose number is its tag."""
+    """Stands for a value whose type depends on the path. At run time it is the option that its tag numbers."""
 
     tag: Node
     options: list[Any]
@@ -41,7 +41,7 @@ EXITS = (Exit, ArithmeticError, LookupError, TypeError, ValueError, NameError)
 
 
 class Wide(Weak):
-    """A Python int that may need more than 63 bits. Its lowest 64 are at hand, which is all that a mask asks for.
+    """Stands for a Python int that may need more than 63 bits. Its lowest 64, all that a mask needs, are at hand.
 
     Any other use of it asks for its storage, and Python takes over there unless it fits.
     """
@@ -70,8 +70,12 @@ class Wide(Weak):
         return region.scalar(self.bits, True).storage
 
 
+def options_of(value: Any) -> list[Any]:
+    return value.options if type(value) is Variant else [value]
+
+
 def kind_of(value: Any) -> type | None:
-    """The type of a number, or of a stand-in for one."""
+    """Gives the type of a number or of a stand-in for one, and None for any other value."""
     return value.__class__ if is_scalar(value) or (is_array(value) and value.is_scalar) else None
 
 
@@ -88,7 +92,7 @@ def is_integer(value: Any) -> bool:
 
 
 def nodes_of(region: Region, value: Any) -> list[Node]:
-    """One, or two for a complex number."""
+    """Gives the node of a number, or two for a complex one."""
     if is_array(value):
         return region.parts_of(value)
     if value.__class__ is int:
@@ -97,7 +101,7 @@ def nodes_of(region: Region, value: Any) -> list[Node]:
 
 
 def size_of(region: Region, value: Any) -> int:
-    """Of any integer."""
+    """Gives any integer as a size, with the range that it is known to have."""
     if not is_array(value):
         if not LOWEST <= plain(value) <= HIGHEST:
             raise Exit
@@ -122,7 +126,7 @@ def range_of(region: Region, value: Any) -> tuple[float, float]:
 
 
 def bits_of(region: Region, value: Any) -> Node:
-    """The lowest 64 of a Python int."""
+    """Gives the lowest 64 bits of a Python int."""
     if type(value) is int:
         return region.node_of((value - LOWEST) % WORD + LOWEST)
     return value.bits if type(value) is Wide else region.node_of(size_of(region, value))

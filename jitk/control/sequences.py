@@ -1,4 +1,4 @@
-"""What a loop may go over: anything with a length, and an item at each position."""
+"""Models what a loop may go over: anything with a length, and an item at each position."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Counted(NamedTuple):
 
 
 class Remaining(NamedTuple):
-    """The items that a loop has yet to go through: those from number `(counter - start) // step` on."""
+    """Names the items that a loop has yet to go through: those from number `(counter - start) // step` on."""
 
     iterable: Any
     counter: int
@@ -41,7 +41,7 @@ class Remaining(NamedTuple):
 
 
 def counted(region: Region, value: Any) -> Counted | None:
-    """None for Python's own containers, over which a loop is unrolled."""
+    """Gives the value as a sequence. Gives None for Python's own containers, over which a loop is unrolled."""
     if type(value) is Counted:
         return value
     if type(value) is range:
@@ -120,17 +120,14 @@ def _product(region: Region, *iterables: Any, repeat: int = 1) -> Counted:
         items, rest = [], region.node_of(position)
         for own in reversed(inner):
             count = region.node_of(own.count)
-            items.append(
-                own.item(region.size_of(region.op(ops.REMAINDER, rest, count), 0, max(bounds(own.count)[1] - 1, 0)))
-            )
+            last = max(bounds(own.count)[1] - 1, 0)
+            items.append(own.item(region.size_of(region.op(ops.REMAINDER, rest, count), 0, last)))
             rest = region.op(ops.FLOOR_DIVIDE, rest, count)
         return tuple(reversed(items))
 
-    total = 1
     for own in inner:
         region.assume_within(own.count, 0, int(_FARTHEST ** (1 / len(inner))))
-        total = prod([total, own.count])
-    return Counted(total, item, is_iterator=True)
+    return Counted(prod(own.count for own in inner), item, is_iterator=True)
 
 
 def _ndindex(region: Region, *shape: Any) -> Counted:

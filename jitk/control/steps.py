@@ -12,11 +12,11 @@ from typing import Any, NamedTuple, cast
 from ..runtime import internals
 from ..trace.region import Region
 from ..trace.stages import FIRST_STEP, NOT_BOUND, Ending, Finished
-from .hoisting import UNBOUND_MARK, jumps_out
+from .hoisting import UNBOUND_MARK
 from .hooks import RETURNED
-from .liveness import Liveness, Loop, assigned_in, bound_by, read_in
-from .source import Site, Syntax, compiled_with_syntax
+from .liveness import Liveness, Loop, assigned_in, bound_by, jumps_out, read_in
 from .strategy import batch_lengths
+from .syntax import Site, Syntax, compiled_with_syntax
 
 _OFFSET = "jitk_offset"
 _TEMPLATE = """

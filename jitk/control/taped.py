@@ -1,4 +1,4 @@
-"""What a region gives back while a function is being transformed: all of it in arrays, which makes it a procedure."""
+"""Leaves all that a region gives back in arrays while a function is transformed, which makes it a procedure."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ class TapedOutputs:
         return lambda: readers[tag()]()
 
     def _as_one(self, variant: Variant) -> Any:
-        """Numbers take the type that holds them all. Other values must have the type that the loop gave them last."""
+        """Gives a variant one type: for numbers that which holds them all, and else that which the loop gave last."""
         region, (tag, options) = self.region, variant
         if not are_numbers(variant):
             region.require(region.op(ops.EQUAL, tag, len(options) - 1))
@@ -106,7 +106,7 @@ class TapedOutputs:
         return (lambda: Weak.of(read())) if kind in PYTHON_DTYPES else read
 
     def _integer(self, node: Node, usual: int) -> Callable[[], int]:
-        """One that a replay is guarded to find again. A dry run on Specs takes it to be as usual."""
+        """Reads an integer that a replay is guarded to find again. A dry run on Specs takes it to be `usual`."""
         trace, read = self.trace, self._copied(self.region.scalar(node, False))
         return lambda: usual if trace.arrays.has_specs else int(trace.number_from(read(), int))
 

@@ -1,4 +1,4 @@
-"""Comprehensions, the builtins that go over one, and some other functions, as the statements that they stand for."""
+"""Spells out comprehensions, builtins such as `sum`, and some functions of `math`, as plain statements."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ import operator
 from functools import lru_cache
 from typing import Any
 
-from ..runtime import internals
 from .liveness import Liveness
+from .snippets import parsed
 
 ITEMS, START = "<items>", "<start>"
 BUILTINS = {"<abs>": abs, "<isinstance>": isinstance, "<int>": int}
@@ -85,32 +85,23 @@ def has_formula(function: Any, count: int) -> bool:
 
 @lru_cache(maxsize=1024)
 def formula_of(function: Any, count: int, line: int) -> tuple[list[ast.stmt], Liveness]:
-    statements = _parsed(_FORMULAS[function, count], line)
+    statements = parsed(_FORMULAS[function, count], line, None)
     return statements, Liveness(statements, ())
-
-
-def _parsed(text: str, line: int) -> list[ast.stmt]:
-    body = internals.parse(text).body
-    for node in (node for statement in body for node in ast.walk(statement)):
-        node.lineno = line  # type: ignore[attr-defined]
-        if isinstance(node, ast.Name):
-            node.id = f"<{node.id}>"  # so that none of the user's names is hidden
-    return body
 
 
 @lru_cache(maxsize=1024)
 def statements_of(
     function: Any, clauses: ast.ListComp | ast.GeneratorExp | None, line: int
 ) -> tuple[list[ast.stmt], Liveness]:
-    """Without clauses, they go over `ITEMS`. That also holds the value of the first clause's iterable."""
-    before, each, after = (_parsed(text, line) for text in _TEMPLATES[function])
+    """Gives the statements of a builtin. They go over `ITEMS`, which is its argument or the first iterable."""
+    before, body, after = (parsed(text, line, None) for text in _TEMPLATES[function])
     item = ast.Name("<item>", ast.Store())
-    body: list[ast.stmt] = [ast.Assign([item], clauses.elt, lineno=line), *each] if clauses else each
-    for number, clause in reversed(
-        list(enumerate(clauses.generators if clauses else [ast.comprehension(item, item, [], 0)]))
-    ):
+    body = parsed("item = element\neach", line, None, element=clauses.elt, each=body) if clauses else body
+    generators = clauses.generators if clauses else [ast.comprehension(item, item, [], 0)]
+    for clause in reversed(generators):
         for test in reversed(clause.ifs):
-            body = [ast.If(test, body, [], lineno=line)]
-        body = [ast.For(clause.target, clause.iter if number else ast.Name(ITEMS, ast.Load()), body, [], lineno=line)]
+            body = parsed("if test: body", line, test=test, body=body)
+        items = ast.Name(ITEMS, ast.Load()) if clause is generators[0] else clause.iter
+        body = parsed("for target in items: body", line, target=clause.target, items=items, body=body)
     statements = [*before, *body, *after]
     return statements, Liveness(statements, ())

@@ -1,4 +1,4 @@
-"""Gathers the texts that a function may have been compiled from. `source.py` finds out which of them it was."""
+"""Gathers the texts that a function may have been compiled from. `syntax.py` finds out which of them it was."""
 
 import linecache
 import os
@@ -50,7 +50,7 @@ def texts_for(code: CodeType) -> Iterator[str]:
 
 
 def cells_of(function: Any) -> list[str]:
-    """The text of the notebook cells that define the function and its helpers, which no other process could read."""
+    """Gives the notebook cells that define the function and its helpers, which other processes cannot read."""
     found, seen, waiting = set(), set(), [function]
     while waiting:
         function = waiting.pop()

@@ -1,4 +1,4 @@
-"""Python ints beyond 63 bits, as hashes and random generators use them: masked, or else below 2**64."""
+"""Traces Python ints beyond 63 bits as hashes and random generators use them: masked, or else below 2**64."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def is_unsigned(region: Region, value: Any) -> bool:
 
 
 def as_word(region: Region, value: Any) -> Any:
-    """What NumPy makes of it where it wants a uint64."""
+    """Gives a wide int as the `uint64` that NumPy would make of it, and any other value as it is."""
     if type(value) is not Wide or not value.is_unsigned:
         return value
     return made_of(region, np.uint64, [region.cast(value.bits, UINT64)])
@@ -58,7 +58,7 @@ def _beyond(
 
 
 def overflowing(region: Region, function: Any, a: Any, b: Any) -> Any:
-    """A sum, difference or product whose range is too large."""
+    """Traces a sum, difference or product that may not fit in 64 bits."""
     x, y, op = bits_of(region, a), bits_of(region, b), RING[function]
     ends = [function(int(p), int(q)) for p in range_of(region, a) for q in range_of(region, b)]
     is_clipped = any(abs(end) >= WORD * WORD for arg in (a, b) for end in range_of(region, arg))
@@ -75,28 +75,28 @@ def power_of_two(region: Region, b: Any) -> Any:
     return 1 << count if type(count) is int else _natural(region, factor, 2 ** int(min(range_of(region, b)[1], 63)))
 
 
+def highest_of_bitwise(function: Any, highs: list[float]) -> float | None:
+    """Bounds `&`, `|` or `^`, given the highs of the operands that are never negative. Gives None if it may be."""
+    if function is operator.and_:
+        return min(highs, default=None)
+    return 2 ** int(max(highs)).bit_length() - 1 if len(highs) == 2 else None
+
+
 def operate(region: Region, function: Any, a: Any, b: Any) -> Any:
-    """None unless it can do without the upper bits."""
+    """Traces an operator on a wide int. Gives None if the result needs more than the lowest 64 bits."""
     if function in RING:
         return overflowing(region, function, a, b)
-    if function is operator.mod and type(b) is int and 0 < b <= WORD and b.bit_count() == 1:
+    is_power_of_two = type(b) is int and b > 0 and b.bit_count() == 1
+    if function is operator.mod and is_power_of_two and b <= WORD:
         return operate(region, operator.and_, a, b - 1)
     highs = [range_of(region, arg)[1] for arg in (a, b) if is_unsigned(region, arg)]
     x, y = bits_of(region, a), bits_of(region, b)
     if function in BITWISE:
         node = region.op(BITWISE[function], x, y)
-        if highs and function is operator.and_:
-            return _natural(region, node, min(highs))
-        if len(highs) == 2:
-            return _natural(region, node, 2 ** int(max(highs)).bit_length() - 1)
+        if (top := highest_of_bitwise(function, highs)) is not None:
+            return _natural(region, node, top)
         return _beyond(region, node, (function, a, b), None, -WORD * WORD, WORD * WORD)
-    if (
-        function is operator.truediv
-        and is_unsigned(region, a)
-        and type(b) is int
-        and 0 < b < 2**999
-        and b.bit_count() == 1
-    ):
+    if function is operator.truediv and is_unsigned(region, a) and is_power_of_two and b < 2**999:
         return made_of(region, float, [region.op(ops.DIVIDE, region.cast(region.cast(x, UINT64), FLOAT64), float(b))])
     if not is_unsigned(region, a) or function not in COMPARISONS | _UNSIGNED:
         return None
@@ -109,7 +109,6 @@ def operate(region: Region, function: Any, a: Any, b: Any) -> Any:
     if function in COMPARISONS:
         return region.truth(node)
     (_, high), (lowest, most) = range_of(region, a), range_of(region, b)
-    high = (
-        most - 1 if function is operator.mod else function(int(high), int(max(lowest, function is operator.floordiv)))
-    )
+    divisor = int(max(lowest, function is operator.floordiv))
+    high = most - 1 if function is operator.mod else function(int(high), divisor)
     return _natural(region, node, max(high, 0))

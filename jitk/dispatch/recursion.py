@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from types import CellType, CodeType, FunctionType
+from types import CellType, FunctionType
 from typing import Any
 
 from ..capture.wrappers import Inlined
+from ..control.texts import codes_in
 
 
 def _named_after(function: FunctionType) -> Any:
-    """What the function finds under its own name, if it reads that name."""
+    """Gives what the function finds under its own name, if it reads that name."""
     code = function.__code__
     if code.co_name not in code.co_freevars:
         return function.__globals__.get(code.co_name)
@@ -26,9 +27,9 @@ def plain_version(function: Callable[..., Any]) -> Callable[..., Any]:
         return function
     code, jitted = function.__code__, _named_after(function)
     is_own_wrapper = isinstance(jitted, Inlined) and jitted.__wrapped__ is function
-    if not (is_own_wrapper and _reads_own_name(code, code.co_name)):
+    if not (is_own_wrapper and any(code.co_name in (*x.co_names, *x.co_freevars) for x in codes_in(code))):
         return function
-    from ..control.recursion import ITSELF, calling_itself
+    from ..control.self_calls import ITSELF, calling_itself
 
     if not (direct_code := calling_itself(code, code.co_filename)):
         return function
@@ -43,8 +44,3 @@ def plain_version(function: Callable[..., Any]) -> Callable[..., Any]:
         return direct(*args, **kwargs)
 
     return run
-
-
-def _reads_own_name(code: CodeType, name: str) -> bool:
-    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
-    return name in (*code.co_names, *code.co_freevars) or any(_reads_own_name(each, name) for each in inner)

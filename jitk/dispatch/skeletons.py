@@ -21,7 +21,7 @@ from ..trace.trace import origin_of
 from .gates import Gate
 
 if TYPE_CHECKING:
-    from ..control.skeleton import Split
+    from ..control.outlining import Split
 
 _DEEPEST = 24  # pieces of pieces
 _MOST_SKELETONS = 32
@@ -203,8 +203,8 @@ class Skeletons:
         return [skeleton for skeleton in list(self._known.values()) if skeleton]
 
     def at(self, cut: Cut) -> Skeleton | None:
-        from ..control.skeleton import split
-        from ..control.source import syntax_of
+        from ..control.outlining import split
+        from ..control.syntax import syntax_of
 
         whole: Callable[..., Any] = self._owner.__wrapped__
         function = whole.__func__ if type(whole) is MethodType else whole

@@ -14,7 +14,7 @@ from processes import compiler, run, wait_for
 
 import jitk
 from jitk.capture.shadows import items_of
-from jitk.control import source
+from jitk.control import syntax
 
 
 def test_an_interrupt_leaves_only_values_that_were_computed():
@@ -95,7 +95,7 @@ def test_source_is_read_while_another_thread_parses():
             total = total / 2 + value
         return total
 
-    source._parsed.cache_clear()
+    syntax._parsed.cache_clear()
     with in_each_collection(lambda: ast.parse("1")):
         jitted = check(decay, noise(200))
     assert jitted.stats.traces == 1 and jitted.explain(noise(200)).loops[0].is_compiled and gc.isenabled()

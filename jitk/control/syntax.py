@@ -6,7 +6,7 @@ import __future__
 import ast
 import copy
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from types import CodeType
@@ -15,7 +15,7 @@ from weakref import WeakValueDictionary
 
 from ..runtime import internals
 from . import unhooked
-from .liveness import Liveness, read_later
+from .liveness import Liveness, read_later, statements_in
 from .texts import texts_for
 
 _FUTURE_FLAGS = __future__.annotations.compiler_flag
@@ -28,7 +28,7 @@ _Definition = ast.FunctionDef | ast.Lambda
 
 
 class Site(NamedTuple):
-    """A statement that may become a region, and those after it if it stands in the function's own block."""
+    """Holds a statement that may become a region, and its tail if it is in the function's own block."""
 
     function: Syntax
     statement: ast.stmt
@@ -50,7 +50,7 @@ class Syntax:
         return Site(self, statement, self.body[self.body.index(statement) + 1 :] if statement in self.body else None)
 
     def number_at(self, line: int) -> int | None:
-        """That of the innermost statement on this line."""
+        """Gives the number of the innermost statement on this line."""
         around = [n for n, x in enumerate(self.statements) if x.lineno <= line <= (x.end_lineno or 0)]
         return min(around, key=lambda n: line - self.statements[n].lineno, default=None)
 
@@ -68,19 +68,6 @@ def _as_definition(tree: _Definition) -> ast.FunctionDef:
 
 def span_of(node: ast.stmt | ast.expr) -> tuple[int, int, int, int]:
     return node.lineno, node.col_offset, node.end_lineno or 0, node.end_col_offset or 0
-
-
-def statements_in(body: list[ast.stmt]) -> list[ast.stmt]:
-    """The outer ones first."""
-    return [node for node in _own_nodes(body) if isinstance(node, ast.stmt)]
-
-
-def _own_nodes(body: list[ast.stmt]) -> Iterator[ast.AST]:
-    for statement in body:
-        yield statement
-        if not isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            inner = (ast.stmt, ast.ExceptHandler, ast.match_case)
-            yield from _own_nodes([child for child in ast.iter_child_nodes(statement) if isinstance(child, inner)])  # type: ignore[misc]
 
 
 @lru_cache(maxsize=1024)
@@ -105,7 +92,7 @@ def _first_line(tree: _Definition) -> int:
 
 
 def _as_compiled(written: _Definition, class_name: str, line: int) -> _Definition:
-    """The definition as Python's compiler saw it: at this line, and with the private names of its class mangled."""
+    """Gives the definition as Python's compiler saw it: at this line, with its class's private names mangled."""
     prefix = "_" + class_name.lstrip("_")
     if prefix == "_" and _first_line(written) == line:
         return written
@@ -123,13 +110,13 @@ def _as_compiled(written: _Definition, class_name: str, line: int) -> _Definitio
 
 
 def syntax_of(code: CodeType) -> Syntax | None:
-    """None if the text that the code was compiled from is nowhere to be found."""
+    """Gives the code's syntax, or None if the text that it was compiled from is nowhere to be found."""
     key = unhooked(code), code.co_filename
     return _OUTLINED.get(key) or _syntax_of(*key, code.co_firstlineno)
 
 
 def compiled_with_syntax(tree: ast.FunctionDef, within: Syntax, suffix: str = "") -> CodeType:
-    """A function that was cut out of another. Its own loops can be compiled for as long as that one is known."""
+    """Compiles a function that was cut out of another, and keeps its syntax for as long as that one is known."""
     code = compiled_like(tree, within.imports, within.code).replace(co_qualname=within.code.co_qualname + suffix)
     within.outlined.add(_OUTLINED.setdefault((code, code.co_filename), Syntax(code, tree, within.imports)))
     return code

@@ -16,14 +16,11 @@ from ..errors import Uncapturable
 from ..trace.region import Region
 from .frames import Frame
 from .handover import PENDING, Handover
-
-
-class MustSettle(BaseException):
-    """The region is to be traced again, with each array in memory at each point."""
+from .lists import Retry
 
 
 class Parting(NamedTuple):
-    """How things stood where paths parted, or where a loop began."""
+    """Records how things stood where paths parted, or where a loop began."""
 
     side_exit: SideExit | None
     changes: int
@@ -36,7 +33,7 @@ class SideExits:
         self.region, self.frames = region, frames
         # A transformed loop works on copies, and one on a GPU cannot call Python.
         self.is_enabled = region.trace.runner.is_on_cpu and not region.trace.tape
-        self.settles = False
+        self.settles = False  # each array is stored at each point, so that it can be handed over
         self.can_watch = True  # a replay's guards can tell when the outside has changed
         self.has_watched = self.is_bound_to_watch = False
         self.own_lists: dict[int, Any] = {}
@@ -67,7 +64,7 @@ class SideExits:
         self.region.side_exit = self._survivor(parting)
 
     def close_loop(self, parting: Parting) -> None:
-        """If the loop wrote nothing, Python can as well run all of it, and it then has less to keep at hand."""
+        """Lets Python rerun the whole loop if that wrote nothing, so that less must be kept at hand within it."""
         if before := self._survivor(parting):
             inside = list(self._points)[parting.points :]
             self._earlier |= {exit: before for exit in inside if exit is not self.region.side_exit}
@@ -105,7 +102,8 @@ class SideExits:
             usable[0].number = 1
             return usable[0]
         if not self.settles and any(exit.obstacle == PENDING for exit in options):
-            raise MustSettle
+            self.settles = True
+            raise Retry
         obstacle = options[0].obstacle if options else "the middle of a statement"
         if isinstance(statement, Loop):
             return SideExit([], obstacle)

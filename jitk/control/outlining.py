@@ -1,4 +1,9 @@
-"""Splits a function into a skeleton, which Python runs, and the pieces between Python's statements, as functions."""
+"""Splits a function into a skeleton, which Python runs, and the pieces between Python's statements, as functions.
+
+y = x * 2                 if piece0.is_on: (y,) = piece0(x)
+print(y)         =>       else: y = x * 2
+                          print(y)
+"""
 
 from __future__ import annotations
 
@@ -6,18 +11,18 @@ import ast
 import copy
 from collections.abc import Iterable, Iterator
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ..runtime import internals
 from ..trace.splitter import Cut
 from ..tracebacks import PIECE_SUFFIX
-from .hoisting import UNBOUND_MARK, Hoisted, Unsplittable, blocks_of, has_work
-from .liveness import LOOPS, Liveness, Names, assigned_in, bound_by, read_in
-from .source import Syntax, compiled_like, compiled_with_syntax
+from .hoisting import UNBOUND_MARK, Hoisted, Unsplittable, has_work
+from .liveness import LOOPS, Liveness, Names, assigned_in, blocks_of, bound_by, nodes_in, read_in
+from .snippets import parsed
+from .syntax import Syntax, compiled_like, compiled_with_syntax
 
 
 class Split(NamedTuple):
-    """The skeleton has a free variable for each piece and each gate, and one for the `Skeleton` that owns it."""
+    """Holds the code of a split function. The skeleton has a free variable for each piece, gate and its owner."""
 
     skeleton: CodeType
     pieces: dict[str, CodeType]
@@ -30,15 +35,6 @@ def split(syntax: Syntax, cut: Cut) -> Split | None:
         return _Outliner(syntax, Hoisted(syntax, cut)).result()
     except Unsplittable:
         return None
-
-
-def _parsed(lines: Iterable[str], place: ast.stmt) -> list[Any]:
-    module = internals.parse("\n".join(lines))
-    for node in ast.walk(module):
-        if isinstance(node, ast.stmt | ast.expr | ast.arg | ast.excepthandler):
-            node.lineno = node.end_lineno = place.lineno
-            node.col_offset = node.end_col_offset = -1
-    return module.body
 
 
 def _listed(names: Iterable[str]) -> str:
@@ -105,53 +101,51 @@ class _Outliner:
             for block in blocks_of(run[0]) if is_kept else ():
                 self._inner_block(run[0], block, bound)
             if run[0] in self.hoisted.as_written:
-                made.append(self._gated(run[0], list(self.pieces)[pieces_before:]))
+                made += self._gated(run[0], list(self.pieces)[pieces_before:])
             elif is_kept or not any(map(has_work, run)):
                 made += run
             else:
                 is_last = body is self.tree.body and run[-1] is body[-1]
                 made += self._outlined(run, bound - self.unbindable, after - self.unbindable, is_last)
-            made += _parsed([f"{' = '.join(used_up)} = None"] if used_up else [], run[-1])
+            made += parsed(f"{' = '.join(used_up)} = None" if used_up else "", run[-1].lineno)
             bound = after
         return made
 
-    def _gated(self, loop: ast.stmt, pieces: list[str]) -> ast.stmt:
+    def _gated(self, loop: ast.stmt, pieces: list[str]) -> list[ast.stmt]:
         """Puts the loop beside its copy as written, under a gate that counts its turns and chooses between the two."""
         self.gates[gate := self.hoisted.new_name()] = loop.lineno, pieces
         for inner in [node for node in ast.walk(loop) if isinstance(node, LOOPS) and node in self.hoisted.kept]:
-            inner.body[:0] = _parsed([f"{gate}.turns += 1"], inner)
-        (choice,) = _parsed([f"if {gate}.lets_in(): pass"], loop)
-        choice.body, choice.orelse = [loop], [self.hoisted.as_written[loop]]
-        return choice  # type: ignore[no-any-return]
+            inner.body[:0] = parsed(f"{gate}.turns += 1", inner.lineno)
+        text = f"if {gate}.lets_in(): in_pieces\nelse: as_written"
+        return parsed(text, loop.lineno, in_pieces=[loop], as_written=[self.hoisted.as_written[loop]])
 
     def _inner_block(self, statement: ast.stmt, block: list[ast.stmt], bound: Names) -> None:
         if isinstance(statement, ast.For) and block is statement.body:
             bound |= bound_by(statement.target)
         managers, outer = self.hoisted.managers.get(statement, []), self._conditions
         self._conditions = [*outer, *managers]
-        tests = _parsed((f"{name} = {self.hoisted.owner}.lets_errors_pass({name})" for name in managers), statement)
-        block[:] = [*tests, *self._block(block, bound)]
+        tests = "\n".join(f"{name} = {self.hoisted.owner}.lets_errors_pass({name})" for name in managers)
+        block[:] = [*parsed(tests, statement.lineno), *self._block(block, bound)]
         self._conditions = outer
 
     def _outlined(self, run: list[ast.stmt], before: Names, after: Names, is_last: bool) -> list[ast.stmt]:
-        """`before` and `after` are the variables that are sure to have a value."""
+        """Makes a piece of the run, and gives its call. `before` and `after` are the variables sure to have a value."""
         hoisted, name = self.hoisted, self.hoisted.new_name()
         always_returns = is_last or isinstance(run[-1], ast.Return)
         assigned = assigned_in(run) & hoisted.variables
         needed = self.syntax.captured if always_returns else self.liveness.after[run[-1]]
         outputs, body = sorted(assigned & needed), copy.deepcopy(run)
-        if assigned_in(x for s in run for x in ast.walk(s) if isinstance(x, ast.Delete)) & {*outputs}:
+        if assigned_in(x for x in nodes_in(run) if isinstance(x, ast.Delete)) & {*outputs}:
             raise Unsplittable
         inputs = sorted((read_in(run) | assigned) & self.liveness.before[run[0]] & hoisted.variables)
         inputs = [x for x in inputs if x in read_in(run) or x not in Names().union(*map(_surely_bound, run))]
         holders = {x: hoisted.new_name() for x in [*inputs, *outputs]}
-        given, found = (
-            [x if x in sure else holders[x] for x in xs] for xs, sure in ((inputs, before), (outputs, after))
-        )
+        given = [x if x in before else holders[x] for x in inputs]
+        found = [x if x in after else holders[x] for x in outputs]
         call = [line for x in inputs if x not in before for line in _or_unbound(x, holders[x])]
         first = [f"if {x} is {UNBOUND_MARK}: del {x}" for x in inputs if x not in before]
         last = [line for x in outputs if x not in after for line in _or_unbound(x, holders[x])]
-        returns = [x for statement in body for x in ast.walk(statement) if isinstance(x, ast.Return)]
+        returns = [x for x in nodes_in(body) if isinstance(x, ast.Return)]
         if always_returns and not outputs:
             call.append(f"return {name}{_listed(given)}")
         elif returns:
@@ -168,13 +162,13 @@ class _Outliner:
             call.append(f"{_listed(found)} = {name}{_listed(given)}")
         call += [f"if {holders[x]} is not {UNBOUND_MARK}: {x} = {holders[x]}" for x in outputs if x not in after]
         call += [f"del {holder}" for holder in holders.values() if holder in (*given, *found)]
-        self.pieces[name] = self._compiled(inputs, [*_parsed(first, run[0]), *body, *_parsed(last, run[-1])])
-        (choice,) = _parsed([f"if {' and '.join([f'{name}.is_on', *self._conditions])}: pass"], run[0])
-        choice.body, choice.orelse = _parsed(call, run[0]), run
-        return [choice]
+        line, test = run[0].lineno, " and ".join([f"{name}.is_on", *self._conditions])
+        body = [*parsed("\n".join(first), line), *body, *parsed("\n".join(last), run[-1].lineno)]
+        self.pieces[name] = self._compiled(inputs, body)
+        return parsed(f"if {test}: call\nelse: run", line, call=parsed("\n".join(call), line), run=run)
 
     def _compiled(self, inputs: list[str], body: list[ast.stmt]) -> CodeType:
-        (tree,) = _parsed([f"def piece({', '.join(inputs)}): pass"], self.tree)
+        (tree,) = parsed(f"def piece({', '.join(inputs)}): pass", self.tree.lineno)
         tree.name, tree.end_lineno = self.syntax.code.co_name, self.tree.end_lineno
         tree.body = [*copy.deepcopy(self.declarations), *body]
         return compiled_with_syntax(ast.fix_missing_locations(tree), self.syntax, PIECE_SUFFIX)

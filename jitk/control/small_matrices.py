@@ -1,4 +1,4 @@
-"""`inv`, `solve` and `det` of one matrix up to 4x4, within a region."""
+"""Traces `inv`, `solve` and `det` of one matrix up to 4x4, within a region."""
 
 from __future__ import annotations
 
@@ -25,15 +25,9 @@ def _rows(region: Region, array: Any, dtype: Any, height: int) -> Rows:
 
 
 def linear_algebra(region: Region, function: Any, *arrays: Any) -> Any:
-    fits = len(arrays) == 1 + (function is np.linalg.solve) and all(
-        is_array(x) and x.dtype.kind in "iuf" for x in arrays
-    )
-    if (
-        not fits
-        or arrays[0].ndim != 2
-        or arrays[-1].ndim not in (1, 2)
-        or any(map(region.is_local, arrays[0].layout.shape))
-    ):
+    are_real = all(is_array(x) and x.dtype.kind in "iuf" for x in arrays)
+    fits = are_real and len(arrays) == 1 + (function is np.linalg.solve) and arrays[-1].ndim in (1, 2)
+    if not fits or arrays[0].ndim != 2 or any(map(region.is_local, arrays[0].layout.shape)):
         raise refuse("linear algebra on anything but one real matrix")
     size, other = arrays[0].layout.shape
     if size != other or not 1 <= size <= TINY_EXTENT or any(x.dtype.char == "e" for x in arrays):

@@ -8,19 +8,19 @@ from functools import lru_cache
 from types import CodeType
 
 from .hoisting import SEES_FRAME
-from .liveness import assigned_in
-from .source import compiled_like, syntax_of
+from .liveness import assigned_in, nodes_in
+from .syntax import compiled_like, syntax_of
 
 ITSELF = "jitk_itself"
 
 
 @lru_cache(maxsize=256)
 def calling_itself(code: CodeType, file: str) -> CodeType | None:
-    """The code with a free variable in place of its own name, if that name is only ever called."""
+    """Gives the code with a free variable in place of its own name, if that name is only ever called."""
     if not (syntax := syntax_of(code)):
         return None
     tree = copy.deepcopy(syntax.tree)
-    nodes = [node for statement in tree.body for node in ast.walk(statement)]
+    nodes = nodes_in(tree.body)
     names = [node for node in nodes if isinstance(node, ast.Name)]
     uses = [name for name in names if name.id == code.co_name]
     callees = {node.func for node in nodes if isinstance(node, ast.Call)}
