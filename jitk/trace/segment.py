@@ -60,6 +60,7 @@ class Segment:
         self.marks: list[Mark] = []
         self.overlapping: set[Storage] = set()  # inputs that it is known to be safe to write, whatever they overlap
         self.contended: set[Storage] = set()  # inputs written through a mask, whose other elements others may write
+        self.masks: dict[Storage, Node] = {}  # of those: the elements that the writes since its `version` cover
         self.precedes_effects = (
             False  # the call could begin again at its first mark, and no effect comes before its run
         )
@@ -127,6 +128,8 @@ class Segment:
         if node is storage.version:
             return node
         if storage.version and storage in self.written:
+            if mask := self.masks.pop(storage, None):  # a `where` that nothing else uses, so that it joins the store
+                node = graph.apply("where", mask, node, storage.version)
             return graph.update(storage.version, Strided.dense(node.shape), node)
         return graph.empty(node.shape, node.dtype) if node.op is ops.EMPTY else graph.fresh(node)
 

@@ -165,17 +165,22 @@ def write(
         return region.store(storage, at, node, offsets, combine)
     if tape := array.tracer.tape:
         tape.note_write(storage)
-    segment.contents(storage)
+    old = segment.contents(storage)
+    if only is not None:
+        segment.contended.add(storage)
     if offsets is not None:
         storage.node = storage.version = graph.scatter(segment.updatable(storage), at, node, offsets, combine)
-    elif only is None and at.covers(storage.size):
-        storage.node = graph.view(node, _in_memory_order(at))
+    elif at.covers(storage.size):
+        node = graph.view(node, _in_memory_order(at))
+        mask = only and graph.view(graph.broadcast(only, at.shape), _in_memory_order(at))
+        earlier = segment.masks.pop(storage, None)
+        if mask and (earlier or old is storage.version):
+            segment.masks[storage] = graph.apply("bitwise_or", earlier, mask) if earlier else mask
+        storage.node = graph.apply("where", mask, node, old) if mask else node
     else:
-        order = at.memory_order()
-        base = segment.updatable(storage)
+        order, base = at.memory_order(), segment.updatable(storage)
         if only is not None:  # fuse/calls.py makes a masked store of just this form
             node = graph.apply("where", only, node, graph.view(base, at))
-            segment.contended.add(storage)
         storage.node = storage.version = graph.update(base, at.take_axes(order), graph.transpose(node, order))
     segment.note_write(storage)
     if not storage.is_private:

@@ -225,8 +225,8 @@ def test_a_store_shows_under_another_name_for_the_same_attributes(body, apart, t
 @pytest.mark.parametrize("body", ["names['gain'] = 3.0; return x * gain", "gain = 3.0; return x * names['gain']"])
 def test_a_store_shows_under_another_name_for_the_globals(body):
     exec(f"def f(x, names):\n global gain\n {body}", own := {})
-    jitted, x = jitk.jit(own["f"]), noise(100_000)
-    for names in (dict(own), own, dict(own), own):
+    jitted, x = jitk.jit(own["f"], strict=True), noise(100)
+    for names in (own, dict(own), own):
         names["gain"] = own["gain"] = 1.0
         assert_same(jitted(x, names), x * (3.0 if names is own else 1.0))
 
