@@ -115,6 +115,10 @@ class _Adjoint(Writer):
                     for at in self.positions(size):
                         self.store(self.at(shadow, at), self.zero(shadow.dtype))
             self.block += self._backward(self.body, [], [], lambda _: None)[0]
+        # A checkpoint may come before the path that allocates one of the arrays that it holds.
+        held = dict.fromkeys(memory for plan in self.plans.values() for memory in plan.state or ())
+        for memory in (memory for memory in held if memory not in self.arrays):
+            self.allocate(memory, self.sizes[memory])
         self._is_first_run = True
         self._forward(self.body)
         return self.block + backward
