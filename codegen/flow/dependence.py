@@ -99,7 +99,8 @@ class Dependences:
         )
 
     def carried(self) -> set[Node]:
-        elsewhere = {node for s in self.outside for node in definitions(s) + reached(uses(s))}
+        elsewhere = {node for statement in self.outside for node in definitions(statement)}
+        elsewhere.update(reached([node for statement in self.outside for node in uses(statement)]))
         carried, read = self.changing & elsewhere, set[Node]()
         # A variable's slot for a type that it first takes in the loop is seen nowhere else, but moves with its tag.
         for statement in self.inside:
