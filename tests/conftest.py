@@ -6,9 +6,11 @@ from itertools import combinations
 
 import gpu
 import pytest
+from quick_flags import quick_flags
 
 from jitk.backend import host as backend
 from jitk.codegen.schedule.target import AVX2, AVX512, BASELINE
+from jitk.runtime.build import loader
 from jitk.trace.sizes import History
 
 TARGETS = [target for target in (BASELINE, AVX2, AVX512) if target.vector_bytes <= backend.host_target().vector_bytes]
@@ -21,6 +23,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin on the other workers' cores
     backend.cache_sizes = dict  # the default caches, so that tests of plans hold on any machine
     if config.getoption("--symbolic"):
         History.varies = lambda *_: True
@@ -56,7 +59,7 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_collection_finish():
     gc.freeze()  # each full collection would walk all the tests and their imports again
-    gc.set_threshold(10_000)
+    gc.set_threshold(50_000)
 
 
 def pytest_generate_tests(metafunc):
@@ -79,10 +82,12 @@ def is_thorough(request):
 
 @pytest.fixture(autouse=True)
 def quick_compiles(request, is_thorough, monkeypatch):
-    """The C compiler takes most of the suite's time, so it optimises only for the tests that take a `target`."""
+    """The C compiler takes much of the time, so it optimises fully only for the tests that take a `target`."""
     if not is_thorough and "target" not in request.fixturenames:
         host = backend.host_target()
-        monkeypatch.setattr(backend, "host_target", lambda: host._replace(flags=(*host.flags, "-Og")))
+        flags = (*host.flags, *quick_flags(request.node.nodeid))
+        monkeypatch.setattr(backend, "host_target", lambda: host._replace(flags=flags))
+        monkeypatch.setattr(loader, "_WORTH_A_PROCESS", sys.maxsize)  # the other cores are busy with other tests
 
 
 @pytest.fixture

@@ -26,19 +26,26 @@ def wider(dtype):
     return np.float64 if dtype == np.float32 else np.longdouble
 
 
-def every_exponent(dtype, seed=0):
-    rng, info = np.random.default_rng(seed), np.finfo(dtype)
-    exponents = np.arange(info.minexp - info.nmant, info.maxexp).repeat(30_000 // info.maxexp)
-    near_one = 1 + np.ldexp(rng.uniform(-1, 1, 20_000), rng.integers(-info.nmant, 0, 20_000))
-    quarter_turns = rng.integers(1, 2 ** rng.integers(2, 40, 20_000)) * (np.arctan(np.longdouble(1)) * 2)
-    limits = np.log(info.max) * rng.uniform(0.97, 1.2, 5000)
-    spans = [
-        np.ldexp(rng.uniform(1, 2, exponents.size), exponents),
-        rng.uniform(0, 8, 40_000),
-        rng.uniform(0, 100, 10_000),
-    ]
-    sizes = np.concatenate([*spans, near_one, quarter_turns, limits, limits / np.log(2)]).astype(dtype)
-    return rng.permutation(np.concatenate([sizes, -sizes, special_values(dtype)]))
+@pytest.fixture
+def every_exponent(dtype, is_thorough):
+    """Gives a function that draws numbers of every exponent, and more of them where math functions are hardest."""
+    info, count = np.finfo(dtype), 20_000 if is_thorough else 5000
+
+    def draw(seed=0):
+        rng = np.random.default_rng(seed)
+        exponents = np.arange(info.minexp - info.nmant, info.maxexp).repeat(3 * count // 2 // info.maxexp)
+        near_one = 1 + np.ldexp(rng.uniform(-1, 1, count), rng.integers(-info.nmant, 0, count))
+        quarter_turns = rng.integers(1, 2 ** rng.integers(2, 40, count)) * (np.arctan(np.longdouble(1)) * 2)
+        limits = np.log(info.max) * rng.uniform(0.97, 1.2, count // 4)
+        spans = [
+            np.ldexp(rng.uniform(1, 2, exponents.size), exponents),
+            rng.uniform(0, 8, 2 * count),
+            rng.uniform(0, 100, count // 2),
+        ]
+        sizes = np.concatenate([*spans, near_one, quarter_turns, limits, limits / np.log(2)]).astype(dtype)
+        return rng.permutation(np.concatenate([sizes, -sizes, special_values(dtype)]))
+
+    return draw
 
 
 def worst_error(got, exact):
@@ -54,8 +61,8 @@ def worst_error(got, exact):
     return float(np.max(np.ldexp(np.abs(capped[0] - capped[1]), info.nmant - exponents), initial=0))
 
 
-def test_unary_functions(dtype):
-    x, functions = every_exponent(dtype), [getattr(np, name) for name in UNARY.split()]
+def test_unary_functions(dtype, every_exponent):
+    x, functions = every_exponent(), [getattr(np, name) for name in UNARY.split()]
     results = jitk.jit(lambda x: [function(x) for function in functions], strict=True)(x)
     errors = {
         f.__name__: worst_error(got, f(x.astype(wider(dtype)))) for f, got in zip(functions, results, strict=True)
@@ -63,9 +70,9 @@ def test_unary_functions(dtype):
     assert max(errors.values()) <= 4, errors
 
 
-def test_binary_functions(dtype):
+def test_binary_functions(dtype, every_exponent):
     rng, edges = np.random.default_rng(2), special_values(dtype)
-    x, y = every_exponent(dtype), every_exponent(dtype, seed=1)
+    x, y = every_exponent(), every_exponent(seed=1)
     # Exponents that take each base anywhere from underflow to overflow, and whole ones for negative bases.
     reaching = (rng.uniform(-1.2, 1.05, x.size) * np.finfo(dtype).maxexp / np.log2(np.abs(x))).astype(dtype)
     close = x * rng.uniform(-3, 3, x.size).astype(dtype)
@@ -78,8 +85,8 @@ def test_binary_functions(dtype):
     assert max(errors) <= 4, errors
 
 
-def test_float_division_and_remainders_are_exact(dtype):
-    x, rng = np.sort(every_exponent(dtype))[::8], np.random.default_rng(3)
+def test_float_division_and_remainders_are_exact(dtype, every_exponent):
+    x, rng = np.sort(every_exponent())[::8], np.random.default_rng(3)
     y = np.concatenate(
         [rng.permutation(x), x / rng.integers(1, 1000, x.size), x * rng.uniform(-1, 1, x.size)], dtype=dtype
     )
@@ -90,8 +97,8 @@ def test_float_division_and_remainders_are_exact(dtype):
     assert_same(jitk.jit(function, strict=True)(np.tile(x, 3), y), function(np.tile(x, 3), y))
 
 
-def test_constant_exponents(dtype):
-    x = every_exponent(dtype)
+def test_constant_exponents(dtype, every_exponent):
+    x = every_exponent()
     powers = eval(f"lambda x: [{', '.join(f'x ** {exponent}' for exponent in FLOAT_EXPANSIONS)}]")
     jitted = jitk.jit(powers, strict=True)
     assert "power_f" not in jitted.source(x)
@@ -111,8 +118,8 @@ def test_whole_results_are_exact(dtype):
     assert_same(function(n, tens, twos, cubes), (n, n, n, twos, twos))
 
 
-def test_erf(dtype):
-    x = np.concatenate([every_exponent(dtype)[:1500], np.linspace(-6.5, 6.5, 1500, dtype=dtype)])
+def test_erf(dtype, every_exponent):
+    x = np.concatenate([every_exponent()[:1500], np.linspace(-6.5, 6.5, 1500, dtype=dtype)])
     got = jitk.jit(lambda x: scipy.special.erf(x), strict=True)(x)
     with mpmath.workprec(90):
         exact = np.array([np.longdouble(mpmath.nstr(mpmath.erf(float(value)), 25)) for value in x], wider(dtype))
@@ -128,11 +135,11 @@ def test_long_sums_are_as_accurate_as_numpys(dtype):
         assert worst_error(np.atleast_1d(ours), np.atleast_1d(exact)) <= 4
 
 
-def test_float16_conversions(dtype):
+def test_float16_conversions(dtype, every_exponent):
     halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
     ties = (halves[:-1].astype(dtype) + halves[1:]) / 2
     x = np.concatenate(
-        [ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), every_exponent(dtype), [65519.9, 65520]], dtype=dtype
+        [ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), every_exponent(), [65519.9, 65520]], dtype=dtype
     )
     got = jitk.jit(lambda halves, x: (halves.astype(x.dtype), x.astype(np.float16)), strict=True)(halves, x)
     assert_same(got, (halves.astype(dtype), x.astype(np.float16)))
@@ -142,9 +149,9 @@ def test_float16_conversions(dtype):
     ("name", "true", "reach"),
     [("erfc", mpmath.erfc, 28), ("ndtr", mpmath.ncdf, 39), ("gammaln", lambda x: mpmath.loggamma(x).real, 200)],
 )
-def test_special_functions(dtype, name, true, reach):
+def test_special_functions(dtype, name, true, reach, every_exponent):
     function, rng = getattr(scipy.special, name), np.random.default_rng(5)
-    x = np.concatenate([every_exponent(dtype)[:1000], rng.uniform(-reach, reach, 1000), rng.uniform(-3, 9, 2000)])
+    x = np.concatenate([every_exponent()[:1000], rng.uniform(-reach, reach, 1000), rng.uniform(-3, 9, 2000)])
     x = x[np.isfinite(x) & (x % 1 != 0) & (abs(x) < 1e4)].astype(dtype)
     jitted = jitk.jit(lambda x: function(x), strict=True)
     with mpmath.workprec(90):

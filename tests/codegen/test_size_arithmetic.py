@@ -19,8 +19,8 @@ def run(rng, values):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_random_arithmetic(seed):
-    for number in range(seed * 60, seed * 60 + 60):
+def test_random_arithmetic(seed, is_thorough):
+    for number in range(seed * 60, seed * 60 + (60 if is_thorough else 20)):
         sizes, rng = Sizes(), random.Random(number)
         try:
             results = run(

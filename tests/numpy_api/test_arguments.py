@@ -65,6 +65,8 @@ VALUES |= dict.fromkeys(
 )
 TRIED_ON_ALL = ["out", "dtype", "order", "axis", "keepdims", "where", "casting", "subok", "like", "device", "unknown"]
 TRIED_ON_UFUNCS = ["initial", "signature"]
+# These mean the same for any dtype, so by default they are tried on floats alone.
+OF_LAYOUT = ["axis", "axes", "axis1", "axis2", "source", "destination", "order", "keepdims", "subok", "like", "device"]
 
 # The arguments that a function needs, if those are more than `x`.
 NEEDED = {
@@ -133,12 +135,23 @@ def parameters(function):
         return []
 
 
-def variations(name, needed):
-    """Positional and keyword arguments, in which one parameter has an unusual value."""
+def is_unknown(keyword, function, needed):
+    """Tells whether NumPy refuses the keyword by its name, whatever the value."""
+    _, error = outcome(function, fresh(needed, None), {keyword: None})
+    return type(error) is TypeError and bool(re.search("(unexpected|invalid|takes no) keyword", str(error)))
+
+
+def variations(name, function, needed, is_thorough, left_out):
+    """Gives positional and keyword arguments, in which one parameter has an unusual value."""
     declared = parameters(getattr(np.ndarray, name[1:]) if name[0] == "." else operator.attrgetter(name)(np))
     ours = parameters(BUILDERS.get(name))[1:]
     named = [p.name for p in declared + ours if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     for keyword in dict.fromkeys([*named, *TRIED_ON_ALL, *TRIED_ON_UFUNCS * (name in UFUNCS)]):
+        if keyword in left_out:
+            continue
+        if not is_thorough and keyword not in named and is_unknown(keyword, function, needed):
+            yield needed, {keyword: VALUES.get(keyword, NUMBERS)[0]}
+            continue
         place = next((n for n, p in enumerate(declared or ours) if p.name == keyword), len(needed))
         if place < len(needed) and name[0] != ".":
             yield needed[:place], {p.name: v for p, v in zip((declared or ours)[place:], needed[place:], strict=False)}
@@ -180,7 +193,7 @@ def compare(name, function, args, kwargs, usual):
 
 @pytest.mark.parametrize("dtype", ["f4", "i2"])
 @pytest.mark.parametrize("name", NAMES)
-def test_each_keyword(name, dtype, monkeypatch):
+def test_each_keyword(name, dtype, is_thorough, monkeypatch):
     target, faults, wrong = None if name[0] == "." else operator.attrgetter(name)(np), [], []
     monkeypatch.setattr("jitk.trace.runner.Runner.report", lambda _, fault: faults.append(fault))
 
@@ -190,7 +203,8 @@ def test_each_keyword(name, dtype, monkeypatch):
     needed = NEEDED.get(name, lambda x: [x])(np.asfortranarray(noise(*SHAPE, dtype=dtype)))
     usual, error = outcome(function, fresh(needed, None), {})
     assert error is None or name == ".item" or dtype == "i2"
-    for args, kwargs in variations(name, needed):
+    left_out = () if is_thorough or dtype == "f4" else OF_LAYOUT
+    for args, kwargs in variations(name, function, needed, is_thorough, left_out):
         try:
             with warnings.catch_warnings(action="ignore"):
                 compare(name, function, args, kwargs, 0.0 if usual is None else usual)

@@ -70,9 +70,11 @@ SHAPES = st.lists(st.tuples(EXTENTS, EXTENTS) | EXTENTS.map(lambda n: (n, n)), m
 
 
 @pytest.mark.parametrize("expression", TRAPS)
-def test_any_sequence_of_shapes(expression):
+def test_any_sequence_of_shapes(expression, is_thorough):
     @seed(0)
-    @settings(max_examples=6, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+    @settings(
+        max_examples=6 if is_thorough else 4, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    )
     @given(SHAPES)
     def agrees(shapes):
         jitted = jitk.jit(function := program(expression))

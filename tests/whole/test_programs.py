@@ -18,10 +18,10 @@ BATCH = 50
 @pytest.fixture
 def count(is_thorough):
     """For a batch of the programs that take longest to compile."""
-    return BATCH if is_thorough else BATCH // 2
+    return BATCH if is_thorough else BATCH // 4
 
 
-def for_batch(batch, generator, count=BATCH):
+def for_batch(batch, generator, count):
     """Runs the decorated function on the batch's programs."""
     programs = st.integers().map(lambda number: generator(random.Random(f"{batch} {number}")))
     options = settings(
@@ -44,8 +44,8 @@ def check_series(generator, name, *options, count, usable):
 
 
 @pytest.mark.parametrize("batch", range(COUNT // BATCH))
-def test_random_programs_agree_with_numpy(batch):
-    @for_batch(batch, Program)
+def test_random_programs_agree_with_numpy(batch, is_thorough):
+    @for_batch(batch, Program, BATCH if is_thorough else BATCH // 2)
     def agrees(program):
         with program.limits():
             program.check()

@@ -15,6 +15,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from quick_flags import QUICK_LINKING
+
 HERE = Path(__file__).parent
 
 
@@ -55,7 +57,7 @@ def _compiler():
     command += ["-fno-strict-aliasing", "-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]
     header = shutil.copy(HERE / "device.h", _folder().name)
     subprocess.run([*command, "-xc++-header", header, "-o", f"{header}.gch"], check=True)
-    return [*command, "-include", header, "-shared", "-xc++", "-"]
+    return [*command, "-include", header, "-shared", "-xc++", "-", *QUICK_LINKING]
 
 
 def _compile(source, flags, architecture):
