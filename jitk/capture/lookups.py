@@ -23,7 +23,7 @@ _ABSENT = object()
 
 
 class _Builtins(dict[str, Any]):
-    """Also gives the real globals, since a debugger's `eval` passes over the namespace and asks here."""
+    """Gives the builtins and the real globals, since a debugger's `eval` passes over the namespace."""
 
     real: dict[str, Any]
 

@@ -219,7 +219,7 @@ class Outside:
                 object.__delattr__(value, name)
 
     def move_attributes_to(self, shadow: Shadow) -> None:
-        """If the shadow is of an object's `__dict__`, the stores that wait for that object move into the copy."""
+        """Moves the stores that wait for an object into the shadow, if that is a copy of the object's `__dict__`."""
         for key, (proxy, value) in list(self.attributes.items()):
             target, name = state_of(proxy).target, key[1]
             is_computed = hasattr(getattr(type(target), name, None), "__set__")
