@@ -22,7 +22,7 @@ from .simplify.expand import expand
 from .simplify.gathers import compute_only_what_is_gathered
 from .simplify.moments import take_moments_together
 from .simplify.narrow import narrow_integers
-from .simplify.products import split_deep_products
+from .simplify.products import keep_factors, split_deep_products
 from .simplify.rows import spread_long_rows
 from .simplify.rules import simplify
 from .simplify.triangles import skip_unread_columns
@@ -77,6 +77,7 @@ def compile_graph(traced: Graph, name: str, target: Target, algebra: Algebra, fa
         graph = run_pass(attend_in_stretches, graph, target.machine)
         graph = run_pass(skip_unread_columns, graph)
         graph = run_pass(split_deep_products, graph)
+        graph = run_pass(keep_factors, graph)
     else:
         graph = run_pass(spread_long_rows, graph, target)
 

@@ -1,6 +1,6 @@
 """Tells whether the iterations of a loop are independent."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -21,6 +21,7 @@ from .ir import (
     Store,
     Traced,
     definitions,
+    has_kernels,
     jumps_out,
     loops_around,
     reached,
@@ -63,6 +64,24 @@ def is_always_natural(size: int, loops: Sequence[Loop], is_natural: Prover) -> b
     return span is not None and is_natural(span[0])
 
 
+def pointer_moves(whole: Iterable[Statement]) -> list[dict[Memory, Memory]]:
+    return [dict(statement.pointers) for statement in whole if isinstance(statement, Move) and statement.pointers]
+
+
+def may_alias(first: Memory, second: Memory, moves: list[dict[Memory, Memory]]) -> bool:
+    """Says whether two memories may meet. Pointers that start apart stay so, if each move keeps them apart."""
+    seen, pending = {(first, second)}, [(first, second)]
+    while pending:
+        a, b = pending.pop()
+        if a is not b and a.roots().isdisjoint(b.roots()):
+            continue
+        if a is b or not (a.is_pointer or b.is_pointer):
+            return True
+        pending += (new := {(move.get(a, a), move.get(b, b)) for move in moves} - seen)
+        seen |= new
+    return False
+
+
 class Dependences:
     def __init__(self, loop: Loop, whole: list[Statement], traced: Traced) -> None:
         self.loop, self.values, self.names = loop, traced.nodes, traced.labels
@@ -72,12 +91,14 @@ class Dependences:
         self.changing = {node for statement in self.inside for node in definitions(statement)}
         self.inner_loops = [statement for statement in self.inside if isinstance(statement, Loop)]
         self.is_natural = partial(is_always_natural, loops=loops_around(loop, whole), is_natural=traced.is_natural)
-        self._pointer_moves = [dict(s.pointers) for s in whole if isinstance(s, Move) and s.pointers]
+        self._pointer_moves = pointer_moves(whole)
 
     def obstacle(self) -> str:
         """Why the iterations must run in order; nothing if they need not."""
         if self.loop.is_independent:
             return ""
+        if has_kernels(self.loop.body):
+            return "its steps start kernels"
         if self.loop.counter is None:
             return "its count is not known when it starts"
         if self.may_end_early():
@@ -125,17 +146,7 @@ class Dependences:
                 yield written
 
     def may_alias(self, first: Memory, second: Memory) -> bool:
-        """Two pointers that start apart stay so, if every move gives them the values of two that do."""
-        seen, pending = {(first, second)}, [(first, second)]
-        while pending:
-            a, b = pending.pop()
-            if a is not b and a.roots().isdisjoint(b.roots()):
-                continue
-            if a is b or not (a.is_pointer or b.is_pointer):
-                return True
-            pending += (new := {(move.get(a, a), move.get(b, b)) for move in self._pointer_moves} - seen)
-            seen |= new
-        return False
+        return may_alias(first, second, self._pointer_moves)
 
     def _keep_apart(self, stores: list[Access], group: list[Access]) -> bool:
         if any(access.memory is not stores[0].memory for access in group):

@@ -12,10 +12,12 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import count
+from math import prod
 from typing import NamedTuple, Protocol, TypeAlias
 
 from ..graph import ops
 from ..graph.dtypes import DType
+from ..graph.marks import Mark
 from ..graph.nodes import Graph, Node, Origin
 from ..graph.primitive import Primitive
 from ..graph.sizes import Size
@@ -35,10 +37,15 @@ class Memory:
     targets: set[Memory] = field(default_factory=set)
     is_pointer: bool = False
     overlaps: Memory | None = None  # the first of the inputs that share its bytes
-    size: int = 0  # of an input, in elements
+    shape: Shape | None = None  # of an input or an array; a list has none
+    is_dense: bool = True  # otherwise it has gaps that are not ours to write
     is_seen: bool = False  # by the caller, and so perhaps by other threads
     is_contended: bool = False  # other threads or processes may write to the elements that the region does not
     age: int = field(default_factory=AGES.__next__)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape or ())
 
     def pointees(self) -> set[Memory]:
         seen, pending = {self}, [self]
@@ -81,6 +88,7 @@ class Assign(NamedTuple):
     value: Node  # with the shape of `at`, or 0-d
     offsets: Node | None = None  # they are added to the positions, which are then written in order
     combine: Primitive | None = None  # with the old element
+    only: Node | None = None  # the elements where this is false are not touched, since others may write them
     is_first: bool = False  # it fills memory that was just allocated, and that no pointer refers to
     sizes: tuple[Node, ...] = ()  # the values that its shapes and positions depend on
     origin: Origin | None = None
@@ -93,6 +101,19 @@ class Extract(NamedTuple):
     value: Node
     sizes: tuple[Node, ...] = ()
     origin: Origin | None = None
+
+
+@dataclass(eq=False)
+class Kernels:
+    """Runs a graph, as the kernels that it would become outside a loop."""
+
+    graph: Graph
+    params: list[Node]  # by slot
+    arrays: list[tuple[Memory, Node]]  # its inputs and then its results, each with the position where it starts
+    written: list[Memory]
+    marks: list[Mark]
+    work: int  # in the units of a primitive's cost
+    launcher: Node | None = None  # the address through which the executor finds its program
 
 
 class Move(NamedTuple):
@@ -206,7 +227,7 @@ class Loop:
 
 
 Statement: TypeAlias = (
-    Load | Store | Assign | Extract | Move | Allocate | Check | Call | Emit | If | Scope | Jump | Loop
+    Load | Store | Assign | Extract | Kernels | Move | Allocate | Check | Call | Emit | If | Scope | Jump | Loop
 )
 Block: TypeAlias = list[Statement]
 
@@ -276,8 +297,12 @@ def copied(block: Block, replacement: Callable[[Statement], Block]) -> Block:
     return [new for statement in block for new in copy(statement)]
 
 
+def has_kernels(block: Block) -> bool:
+    return any(isinstance(statement, Kernels) for statement in walk(block))
+
+
 def is_innermost(loop: Loop) -> bool:
-    return not any(isinstance(statement, Loop) for statement in walk(loop.body))
+    return not any(isinstance(statement, Loop | Kernels) for statement in walk(loop.body))
 
 
 def loops_around(loop: Loop, whole: list[Statement]) -> list[Loop]:
@@ -301,6 +326,8 @@ def memory_in(node: Node | None) -> Memory | None:
 
 def written_by(statement: Statement) -> list[Memory]:
     """Gives the memories and pointers through which the statement itself writes."""
+    if isinstance(statement, Kernels):
+        return statement.written
     if isinstance(statement, Assign):
         return [statement.array.params[0]]
     return [statement.access.memory] if isinstance(statement, Store) else []
@@ -352,10 +379,12 @@ def operands_of(statement: Statement) -> list[Node]:
             return [access.position]
         case Store(access, value):
             return [access.position, value]
-        case Assign(_, _, value, offsets):
-            return [value, *filter(None, [offsets]), *statement.sizes]
+        case Assign(_, _, value, offsets, _, only):
+            return [value, *filter(None, [offsets, only]), *statement.sizes]
         case Extract(_, value, sizes):
             return [value, *sizes]
+        case Kernels(_, params, arrays):
+            return [*params, *(start for _, start in arrays), *filter(None, [statement.launcher])]
         case Move(values, _):
             return [value for _, value in values]
         case Allocate(_, size, _) | If(size, _, _) | Emit(_, Node() as size, _):
@@ -382,6 +411,8 @@ def memories(statement: Statement) -> list[Memory]:
     match statement:
         case Load(_, access) | Store(access, _):
             return [access.memory]
+        case Kernels(_, _, arrays):
+            return [memory for memory, _ in arrays]
         case Assign() | Extract():
             return [*written_by(statement), *filter(None, map(memory_in, reached(operands_of(statement))))]
         case Move(_, pointers):

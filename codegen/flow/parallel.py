@@ -15,6 +15,7 @@ from .ir import (
     Check,
     If,
     Jump,
+    Kernels,
     Load,
     Loop,
     Memory,
@@ -25,6 +26,7 @@ from .ir import (
     Traced,
     blocks_of,
     definitions,
+    has_kernels,
     loops_around,
     operands_of,
     reached,
@@ -145,7 +147,7 @@ class Chooser:
         if not (loop.obstacle and loop.counter and abs(loop.step) == 1 and self._is_long(loop)):
             return None
         dependences = Dependences(loop, self.whole, self.traced)
-        if dependences.may_end_early() or len(dependences.inside) > _LONGEST_SPLIT:
+        if dependences.may_end_early() or has_kernels(loop.body) or len(dependences.inside) > _LONGEST_SPLIT:
             return None
         if loop.exit and has_checks(loop.body):
             return None  # Python could not go on from two loops that have got to different iterations
@@ -187,7 +189,12 @@ class Chooser:
                     self._thread(inner, counters | {statement.symbol} if isinstance(statement, Loop) else counters)
 
     def _is_long(self, loop: Loop) -> bool:
-        return loop.is_independent or not self._is_given(loop.extent) or not is_tiny(loop.extent // abs(loop.step))
+        return (
+            loop.is_independent
+            or has_kernels(loop.body)
+            or not self._is_given(loop.extent)
+            or not is_tiny(loop.extent // abs(loop.step))
+        )
 
     def _is_given(self, size: int, counters: Set[int] = frozenset()) -> bool:
         return (symbols_in(size) - counters).isdisjoint(self.traced.nodes)
@@ -196,7 +203,7 @@ class Chooser:
         """In the units of a primitive's cost, as a size of the call and of these counters."""
         total = sum(node.op.cost for node in reached([node for statement in block for node in operands_of(statement)]))
         for statement in block:
-            count = 1
+            count, total = 1, total + (statement.work if isinstance(statement, Kernels) else 0)
             if isinstance(statement, Loop):
                 count = statement.extent if statement.counter else _USUAL_COUNT**2
                 count = count if self._is_given(count, counters) else max(hint(count), _USUAL_COUNT)

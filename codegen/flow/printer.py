@@ -20,6 +20,7 @@ from .ir import (
     Emit,
     If,
     Jump,
+    Kernels,
     Load,
     Loop,
     Memory,
@@ -171,6 +172,8 @@ class Function:
                 self._check(statement)
             case Call():
                 self._call(statement)
+            case Kernels():
+                self._launch(statement)
             case Emit():
                 self._emit(statement)
             case If(condition, then, otherwise):
@@ -247,6 +250,14 @@ class Function:
         signature = f"void (*)({', '.join(types)}, ptr)" if call.fills else f"{type} (*)({', '.join(types)})"
         invocation = f"(({signature}){self.value(call.function)})({', '.join(given + [f'&{name}'] * call.fills)});"
         self.line(invocation if call.fills else f"{name} = {invocation}")
+
+    def _launch(self, kernels: Kernels) -> None:
+        assert kernels.launcher
+        words = [f"{{.{stored_element(node.dtype)} = {self.value(node)}}}" for node in kernels.params] or ["{0}"]
+        arrays = [
+            f"{self.pointer(memory)} + {self.value(start)}".removesuffix(" + 0") for memory, start in kernels.arrays
+        ]
+        self.line(f"LAUNCH({self.value(kernels.launcher)}, ((word[]){{{', '.join(words)}}}), {', '.join(arrays)});")
 
     def _emit(self, emit: Emit) -> None:
         word = f"record[{emit.word}]"

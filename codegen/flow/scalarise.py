@@ -23,7 +23,7 @@ from ..graph.nodes import Node
 from ..graph.primitive import Primitive
 from ..graph.sizes import hint, is_same
 from ..graph.strided import Shape, Strided, dense_strides
-from .ir import Assign, Block, Extract, Loop, Memory, Move, Store, blocks_of, memory_in, reached
+from .ir import Assign, Block, Extract, If, Loop, Memory, Move, Store, blocks_of, memory_in, reached
 from .values import Values
 
 # An array of this many elements or fewer gets straight-line code, and so stays in registers.
@@ -85,13 +85,14 @@ class _Scalariser:
     # Statements
 
     def _assign(self, statement: Assign) -> None:
-        value, offsets = statement.value, statement.offsets
+        value, offsets, only = statement.value, statement.offsets, statement.only
+        only = only and self._stored(self._with_scans_stored(only))
         if offsets:
             offsets = self._with_scans_stored(offsets)
             value, offsets = (self._stored(x) if x.shape else self._element(x, (), {}) for x in (value, offsets))
         elif not (statement.is_first or _is_small(statement.at.shape) or self._is_in_step(statement)):
             value = self._stored(value)
-        self._fill(statement._replace(value=value, offsets=offsets))
+        self._fill(statement._replace(value=value, offsets=offsets, only=only))
 
     def _is_in_step(self, statement: Assign) -> bool:
         """Says whether each element of the value reads no other element of the target than the one that it replaces."""
@@ -118,7 +119,7 @@ class _Scalariser:
         return array
 
     def _fill(self, statement: Assign) -> None:
-        values, (array, at, value, offsets, combine) = self.values, statement[:5]
+        values, (array, at, value, offsets, combine, only) = self.values, statement[:6]
 
         def store(point: Point, element: Node) -> None:
             flat = _position(at, point) + (values.size_of(self._element(offsets, point, {})) if offsets else 0)
@@ -126,7 +127,8 @@ class _Scalariser:
             if type(at.offset) is int and not offsets and len(point) > 1:
                 access = access._replace(layout=at, subscripts=point)
             combined = values.op(combine, values.load(access), element) if combine else element
-            values.block.append(Store(access, combined))
+            stores: Block = [Store(access, combined)]
+            values.block += [If(self._element(only, point, {}), stores, [])] if only else stores
 
         if _is_small(at.shape):  # all is read before anything is written
             memo: Memo = {}

@@ -19,7 +19,7 @@ from ..graph import ops
 from ..graph.dtypes import short_name
 from ..graph.nodes import Node
 from ..graph.sizes import Size, mapped
-from ..graph.text import format_node, format_param
+from ..graph.text import format_graph, format_node, format_param
 from .ir import (
     Access,
     Allocate,
@@ -31,6 +31,7 @@ from .ir import (
     Extract,
     If,
     Jump,
+    Kernels,
     Load,
     Loop,
     Memory,
@@ -99,7 +100,7 @@ class _Printer:
 
     def name(self, thing: Node | Memory | Scope) -> str:
         if thing not in self.names:
-            self.names[thing] = self.fresh(self.traced.labels.get(thing, "") if type(thing) is Node else thing.name)
+            self.names[thing] = self.fresh(self.traced.labels.get(thing, "") if isinstance(thing, Node) else thing.name)
         return self.names[thing]
 
     def value(self, root: Node | Memory) -> str:
@@ -172,6 +173,12 @@ class _Printer:
                     self.statement(inner)
             case Loop():
                 self.loop(statement)
+            case Kernels(graph, params, arrays, written):
+                given = [f"{self.name(memory)}[{self.value(start)}:]".removesuffix("[0:]") for memory, start in arrays]
+                call = f"kernels({', '.join([*given, *map(self.value, params)])})"
+                self.line(f"{', '.join(map(self.name, written))} = {call}:")
+                for line in format_graph(graph).splitlines():
+                    self.line(f"  {line}")
             case Move([], []):
                 pass
             case _:

@@ -27,6 +27,7 @@ from .ir import (
     Traced,
     blocks_of,
     definitions,
+    has_kernels,
     is_innermost,
     jumps_out,
     new_local,
@@ -111,7 +112,7 @@ def promote_elements(graph: Graph, body: Block, may_raise: bool = True) -> None:
 
 def _promoted(graph: Graph, loop: Loop, may_raise: bool) -> Block:
     inside = list(walk(loop.body))
-    if jumps_out(loop.body):
+    if jumps_out(loop.body) or has_kernels(loop.body):
         return [loop]
     for statement in inside:
         is_shared = isinstance(statement, Loop) and (statement.is_threaded or statement.is_vectorised)

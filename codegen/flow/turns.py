@@ -3,7 +3,7 @@
 import math
 
 from ..graph import ops
-from .ir import Block, Call, Loop, blocks_of, reached, uses
+from .ir import Block, Call, Loop, blocks_of, has_kernels, reached, uses
 
 _PER_CALL = 40  # of NumPy, for an array operation or a draw
 _UNPOLLED_COUNT = 64
@@ -18,12 +18,12 @@ def most_iterations(loop: Loop) -> float:
 
 def is_polled(loop: Loop) -> bool:
     """Whether its turns are counted, so that it can look for an interrupt now and then."""
-    return most_iterations(loop) > _UNPOLLED_COUNT
+    return most_iterations(loop) > _UNPOLLED_COUNT or has_kernels(loop.body)
 
 
 def operations_per_turn(loops: list[Loop]) -> int | None:
     """The operations of the longest turn of these loops of the user's, or None if the record does not count them."""
-    if any(loop.is_threaded or loop.is_vectorised for loop in loops):
+    if any(loop.is_threaded or loop.is_vectorised or has_kernels(loop.body) for loop in loops):
         return None
     return max((_operations(loop.body) for loop in loops if is_polled(loop)), default=None)
 

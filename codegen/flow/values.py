@@ -8,19 +8,35 @@ symbol*, which exists only within the region.
 from __future__ import annotations
 
 import operator
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from ..graph import ops
 from ..graph.dtypes import INT64, DType
+from ..graph.marks import Mark
 from ..graph.nodes import Graph, Node
 from ..graph.primitive import Primitive, primitive
 from ..graph.sizes import Binding, Size, Sizes, bounds, hint, symbols_in
 from ..simplify.power import expand_power
 from ..simplify.rules import simplify_node
 from .dependence import is_always_natural
-from .ir import Access, Allocate, Assign, Block, Builder, Load, Loop, Memory, Note, SideExit, array_in, reached
+from .ir import (
+    Access,
+    Allocate,
+    Assign,
+    Block,
+    Builder,
+    Load,
+    Loop,
+    Memory,
+    Note,
+    SideExit,
+    array_in,
+    operands_of,
+    reached,
+)
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 _LARGEST_ON_STACK = 256  # elements
@@ -46,6 +62,7 @@ class Values(Builder):
         self.nodes: dict[Size, Node] = {}  # of the local symbols
         self.casts: dict[tuple[Node, DType], Node] = {}  # conversions whose results are at hand
         self.scalars: set[Node] = set()  # the values that are known to read no array
+        self.marks_on: defaultdict[Node, list[Mark]] = defaultdict(list)  # by each of their results
         self.notes: dict[Node, Note] = {}
         self.side_exit: SideExit | None = None  # the latest, for as long as nothing that it refers to is written
         self._sizes: dict[Node, int] = {}
@@ -70,6 +87,11 @@ class Values(Builder):
     def cast(self, node: Node, dtype: DType) -> Node:
         cast = self.graph.cast(node, dtype)
         return node if cast is node else self.op(cast.op, *cast.operands, dtype=dtype)
+
+    def name_of(self, node: Node) -> str:
+        """Gives the user's name for a scalar, or else a general one."""
+        given = self.graph.names.get((node.op, node.params[0])) if node.op is ops.PARAM else None
+        return given or self.labels.get(node, "number")
 
     # Integers
 
@@ -131,13 +153,13 @@ class Values(Builder):
     def allocated(self, like: Node) -> Node:
         """Allocates memory for an array of this shape and dtype, and gives the node that stands for its contents."""
         is_fixed = type(like.size) is int and like.size <= _LARGEST_ON_STACK
-        memory = Memory("tmp", like.dtype, fixed_size=max(like.size, 1) if is_fixed else None)
+        memory = Memory("tmp", like.dtype, fixed_size=max(like.size, 1) if is_fixed else None, shape=like.shape)
         self.block.append(Allocate(memory, self.node_of(like.size)))
         return array_in(self.graph, memory, like.shape)
 
     def assign(self, statement: Assign) -> None:
-        roots = [statement.value, *filter(None, [statement.offsets])]
-        self.block.append(statement._replace(sizes=self.locals_behind(roots, statement.at), origin=self.graph.origin))
+        sizes = self.locals_behind(operands_of(statement), statement.at)
+        self.block.append(statement._replace(sizes=sizes, origin=self.graph.origin))
 
     @contextmanager
     def counting(

@@ -254,7 +254,7 @@ class _KernelBuilder:
             elif node.op.is_routine:
                 position = self._add(value._replace(op=node.op, literal=node.params[0]))
             else:
-                position = self._add(value._replace(fold=node.params[0]))
+                position = self._add(value._replace(fold=node.params[0], is_ordered=node.op is ops.ORDERED_SUM))
         elif node.op is ops.REDUCE:
             position = self._unrolled_fold(node, args)
         else:

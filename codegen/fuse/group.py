@@ -199,11 +199,11 @@ class Group:
         if node.op is ops.STACK:
             which, where = (self.through(index, part) for part in stack_maps(node))
             return which and where and Member(node, index, tuple((x, where) for x in node.operands), which)
-        if node.op is ops.REDUCE:
+        if node.op.folds:
             kept = [axis for axis in range(len(source.shape)) if axis not in node.params[1]]
             mapped = self.through(index, Strided.dense(source.shape).take_axes(kept))
-        else:
-            mapped = self.through(index, node.params[0])
+            return mapped and Member(node, index, ((source, mapped), *((x, index) for x in node.operands[1:])))
+        mapped = self.through(index, node.params[0])
         if mapped and node.op is ops.GATHER:
             offsets = node.operands[1]
             return Member(node, index, ((offsets, index if offsets.shape else Index()),), mapped)
@@ -212,7 +212,7 @@ class Group:
     def admit(self, member: Member, nest: Nest) -> tuple[Member, Nest]:
         """Adds an expanded member. Returns it with its final operands, and the loops around those."""
         node = member.node
-        if node.op is ops.REDUCE:
+        if node.op in (ops.REDUCE, ops.ORDERED_SUM):
             member, nest = self._open_reduction(member, nest)
         elif node.op.is_routine:
             member, nest = self._open_row(member, nest)
@@ -225,20 +225,23 @@ class Group:
         return member, nest
 
     def _open_reduction(self, member: Member, nest: Nest) -> tuple[Member, Nest]:
-        ((source, start),) = member.operands
+        (source, start), *others = member.operands
         reduced = Strided.dense(source.shape).take_axes(a for a in member.node.params[1] if source.shape[a] != 1)
-        if is_tiny_reduction(member.node):
+        if not others and is_tiny_reduction(member.node):
             steps = ([k * stride for k in range(n)] for n, stride in zip(reduced.shape, reduced.strides, strict=True))
             operands = tuple((source, start._replace(offset=start.offset + sum(step))) for step in product(*steps))
             return member._replace(operands=operands), nest
         outer = self.looped(member.at)
         if outer == self.nest.axes or not outer <= self.nest.axes:
             self.folded = larger(self.folded, source.size)
-        inner = self.reduced_axes[member.node, member.at] = self._axes_inside(outer, reduced.shape)
+        # An ordered sum may not have lanes along its axes, so it shares them with nothing that could.
+        inner = self._new_axes(reduced.shape) if others else self._axes_inside(outer, reduced.shape)
+        self.reduced_axes[member.node, member.at] = inner
         terms = tuple(sorted([*start.terms, *zip(inner, reduced.strides, strict=True)]))
         innermost = min((abs(stride), axis) for axis, stride in terms if axis not in self.unrolled)[1]
         self.nests.add(outer.union(inner))
-        return member._replace(operands=((source, Index(terms, start.offset)),)), Nest(outer.union(inner), innermost)
+        operands = ((source, Index(terms, start.offset)), *others)
+        return member._replace(operands=operands), Nest(outer.union(inner), innermost)
 
     def _open_row(self, member: Member, nest: Nest) -> tuple[Member, Nest]:
         """Adds the axis that a product sums over, or that a selection searches."""
@@ -258,6 +261,9 @@ class Group:
         for axes in self._inner_axes.setdefault(outer, []):
             if is_equal(shape, tuple(self.extents[axis] for axis in axes)):
                 return axes
-        self._inner_axes[outer].append(tuple(range(len(self.extents), len(self.extents) + len(shape))))
-        self.extents += shape
+        self._inner_axes[outer].append(self._new_axes(shape))
         return self._inner_axes[outer][-1]
+
+    def _new_axes(self, shape: Shape) -> tuple[int, ...]:
+        self.extents += shape
+        return tuple(range(len(self.extents) - len(shape), len(self.extents)))

@@ -9,7 +9,7 @@ const    `literal`, or the number in `slot`
 index    the number in `slot`, if any, plus `terms`
 choose   the argument whose number is `literal` plus `terms`
 reduce   its argument folded over `axes`, once for each point of `terms`; where those come to its second argument
-         or more, any value will do
+         or more, any value will do. An ordered one starts from its second argument, and keeps the order of `axes`.
 scan     the running fold of its argument along `axes`
 topk     the pairs that the ranking in `literal` picks from its argument along `axes`; a second renames positions
 
@@ -40,6 +40,7 @@ class Value(NamedTuple):
     literal: Any = None
     fold: Primitive | None = None
     axes: tuple[int, ...] = ()
+    is_ordered: bool = False
 
     def stride(self, axis: int) -> int:
         return dict(self.terms).get(axis, 0) if self.terms else 0
@@ -55,7 +56,8 @@ class Value(NamedTuple):
 
     @property
     def is_float_sum(self) -> bool:
-        return self.fold is ops.ADD and self.dtype.kind == "f"
+        """Says whether it is a sum of floats whose order is the compiler's to choose."""
+        return self.fold is ops.ADD and self.dtype.kind == "f" and not self.is_ordered
 
 
 class Ragged(NamedTuple):

@@ -44,6 +44,12 @@ def update(node: Node, base: Array, value: Array, offsets: Array | None = None) 
     return base
 
 
+def ordered_sum(node: Node, terms: Array, start: Array) -> Any:
+    axes = node.params[1]
+    rows = np.moveaxis(terms, axes, range(-len(axes), 0)).reshape(*node.shape, -1)
+    return np.concatenate([start[..., None], rows], -1).cumsum(-1, node.dtype)[..., -1]
+
+
 def power(node: Node, base: Array, exponent: Array) -> Any:
     # An exponent of full size keeps NumPy from taking 0.5 for a square root.
     return np.power(np.full((*node.shape, 2), base[..., None]), np.full((*node.shape, 2), exponent[..., None]))[..., 0]

@@ -202,6 +202,11 @@ class Graph:
         shape = tuple(extent for axis, extent in enumerate(node.shape) if axis not in axes)
         return self.add(ops.REDUCE, (node,), (op, tuple(sorted(axes))), node.dtype, shape)
 
+    def ordered_sum(self, terms: Node, start: Node, axes: Sequence[int]) -> Node:
+        shape = tuple(extent for axis, extent in enumerate(terms.shape) if axis not in axes)
+        operands = (terms, self.broadcast(start, shape))
+        return self.add(ops.ORDERED_SUM, operands, (ops.ADD, tuple(sorted(axes))), terms.dtype, shape)
+
     def scan(self, op: Primitive, node: Node, axis: int) -> Node:
         return self.add(ops.SCAN, (node,), (op, axis), node.dtype, node.shape)
 
@@ -221,6 +226,13 @@ class Graph:
     def scatter(self, base: Node, view: Strided, value: Node, offsets: Node, combine: Primitive | None) -> Node:
         operands = (base, self.apply("copy", value), self.apply("copy", offsets))
         return self.add(ops.UPDATE, operands, (view, combine), base.dtype, base.shape)
+
+    def settled(self, node: Node) -> Node:
+        """Gives the node's present value, which later writes to the memory under it must not change."""
+        source = node
+        while source.op is ops.VIEW:
+            source = source.operands[0]
+        return self.apply("copy", node) if source.op.is_memory and source.op not in (ops.PARAM, ops.EMPTY) else node
 
     def live_nodes(self) -> list[Node]:
         """What the results and effects need, in program order."""

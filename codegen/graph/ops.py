@@ -75,6 +75,10 @@ REDUCE = Primitive(
     folds=True,
     removes_axes=True,
 )
+# (add, axes): the second operand, plus each element of the first along those axes in turn, as a loop would add them
+ORDERED_SUM = Primitive(
+    "ordered_sum", 2, "f", meaning=meanings.ordered_sum, is_sequential=True, folds=True, removes_axes=True
+)
 # (fold, axis): the running fold along that axis
 SCAN = Primitive(
     "scan",

@@ -71,6 +71,13 @@ class Strided(NamedTuple):
         """The axes from the longest step to the shortest."""
         return tuple(sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis])))
 
+    def inverse(self) -> Strided:
+        """For a map that covers some memory, gives the flat index that it takes to each position of that memory."""
+        dense = dense_strides(self.shape)
+        signed = tuple(-step if stride < 0 else step for step, stride in zip(dense, self.strides, strict=True))
+        view = Strided(self.shape, signed)
+        return view._replace(offset=-view.bounds()[0]).take_axes(self.memory_order())
+
     def broadcast_to(self, shape: Shape) -> Strided:
         added = len(shape) - len(self.shape)
         if added < 0 or any(old not in (1, new) for old, new in zip(self.shape, shape[added:], strict=True)):

@@ -275,7 +275,10 @@ class Lowering:
         for position, point in like or [(p, point) for p in reductions for point in scope.points(self.free[p])]:
             value = self.kernel.values[position]
             type = self.values.type_of(value.dtype)
-            start = self.values.constant(value.folding.identity(value.dtype), value.dtype)
+            if value.is_ordered:
+                start = self.values.operand(scope, value.args[1], point)
+            else:
+                start = self.values.constant(value.folding.identity(value.dtype), value.dtype)
             accumulators[position, point] = [self.values.let(scope, prefix, type, start, True) for _ in range(count)]
         return accumulators
 

@@ -76,10 +76,12 @@ class _ProductLowering(Lowering):
             values.number("depth", "n", _of_product(lambda product: product.block_depth)),
         ]
         reach = [0, 0] if product.reach is None else values.matrix(product.reach, corner, product.row)
+        start = [0] * 3 if product.start is None else values.matrix(product.start, corner, product.row, product.column)
+        in_order = int(self.kernel.values[product.position].is_ordered)
         return Op(
             f"gemm{product.tile_vectors}",
             Type(stored_element(self.dtype), self.schedule.routine_lanes),
-            (*target, *left, *right, *sizes, *reach, corner[product.column], self.packed),
+            (in_order, *target, *left, *right, *sizes, *reach, corner[product.column], *start, self.packed),
         )
 
     def _sums_row(self) -> str:

@@ -27,6 +27,8 @@ def _can_merge(kernel: Kernel, outer: int, inner: int) -> bool:
     for value in kernel.values:
         if (outer in value.axes) != (inner in value.axes):
             return False
+        if value.is_ordered and outer in value.axes and value.axes.index(inner) != value.axes.index(outer) + 1:
+            return False
         strides = dict(value.terms)
         if strides.get(outer) != (strides[inner] * kernel.extents[inner] if inner in strides else None):
             return False
@@ -88,6 +90,7 @@ def memory_order(kernel: Kernel) -> list[int]:
 def loop_order(kernel: Kernel, vector: Axes) -> tuple[int, ...]:
     """Outermost first: level by level, and within one the vector axis last."""
     chain = levels(kernel)
-    return tuple(
-        sorted(memory_order(kernel), key=lambda axis: (sum(axis not in level for level in chain), axis in vector))
-    )
+    order = sorted(memory_order(kernel), key=lambda axis: (sum(axis not in level for level in chain), axis in vector))
+    fixed = [axis for value in kernel.values if value.is_ordered for axis in value.axes]
+    in_turn = iter(fixed)
+    return tuple(next(in_turn) if axis in fixed else axis for axis in order)

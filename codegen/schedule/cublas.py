@@ -18,7 +18,8 @@ _SMOOTH = (ops.ADD, ops.SUBTRACT, ops.MULTIPLY, ops.FMA, ops.TANH, ops.NEGATIVE)
 
 def with_library_product(call: KernelCall, fastmath: bool) -> list[KernelCall]:
     kernel = collapse(call.kernel) if call.kernel.positions(ops.REDUCE) else call.kernel
-    if not (product := find_product(kernel, Machine(), (FLOAT32, FLOAT64))):
+    product = find_product(kernel, Machine(), (FLOAT32, FLOAT64))
+    if not product or kernel.values[product.position].is_ordered:
         return [call]
     extra, before = Scheduled([], {}, len(call.arguments)), []
     for side in ("left", "right"):

@@ -24,6 +24,7 @@ class Product(NamedTuple):
     left: int  # the positions of the two loads
     right: int
     reach: int | None  # of the load that says how many columns each row needs
+    start: int | None  # of the load that an ordered sum starts from, unless that is 0
     row: int  # axes
     column: int
     inner: int
@@ -67,7 +68,10 @@ def find_product(kernel: Kernel, machine: Machine, dtypes: Collection[DType]) ->
     rows, columns, terms = (kernel.extents[axis] for axis in (row, column, *total.axes))
     if total.dtype not in dtypes or not is_blocked_product(FLOAT32, rows, terms, columns):
         return None
-    reach = next((arg for arg in total.args[1:] if total.stride(column) == 1 and values[arg].op is ops.LOAD), None)
+    given = next((arg for arg in total.args[1:] if values[arg].op is ops.LOAD and not values[arg].args), None)
+    reach, start = (None, given) if total.is_ordered else (given if total.stride(column) == 1 else None, None)
+    if total.is_ordered and given is None and values[total.args[1]].literal != bytes(total.dtype.itemsize):
+        return None
     # A tile's rows of the left operand stay in L1. A packed block of the right one, and then the sums that await the
     # epilogue, stay in L2. Beside the tile's sums, the registers hold a row of the right operand and one left factor.
     size, vectors = total.dtype.itemsize, (machine.vector_registers - 1) // (TILE_ROWS + 1)
@@ -78,7 +82,8 @@ def find_product(kernel: Kernel, machine: Machine, dtypes: Collection[DType]) ->
     width = even_share(columns, smaller(machine.l2 * 3 // 8 // (depth * size) + 1, _WIDEST_BLOCK), TILE_COLUMNS)
     is_direct = len(stores) == 1 and stores[0].args == (sums[0],) and stores[0].stride(column) == 1
     height = rows if is_direct else even_share(rows, machine.l2 // (width * size) + 1, TILE_ROWS)
-    return Product(sums[0], left, right, reach, row, column, total.axes[0], vectors, height, width, depth, is_direct)
+    axes, blocks = (row, column, total.axes[0]), (height, width, depth)
+    return Product(sums[0], left, right, reach, start, *axes, vectors, *blocks, is_direct)
 
 
 @heuristic

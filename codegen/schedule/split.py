@@ -17,7 +17,7 @@ _HEAVY_BODY, _HEAVY_SHARE = 100, 16  # past that cost for each element, chunks a
 
 def split_reductions(kernel: Kernel, target: Target, temporaries: dict[int, int], first_slot: int) -> list[Kernel]:
     """Kernels to run in turn. The bytes that each new slot needs are added to `temporaries`."""
-    if not kernel.positions(ops.REDUCE):
+    if not kernel.positions(ops.REDUCE) or any(value.is_ordered for value in kernel.values):
         return [kernel]
     looped = kernel.looped_axes()
     result = frozenset(kernel.axes) - kernel.unrolled

@@ -43,6 +43,7 @@ def choices(kernel: Kernel, target: Target, lanes: int = 0) -> list[Vectorisatio
     nests = [frozenset(kernel.axes) - kernel.unrolled]
     nests += [looped[position].union(kernel.values[position].axes) for position in kernel.positions(ops.REDUCE)]
     banned = {axis for value in kernel.values if value.op is ops.SCAN and target.name == "cpu" for axis in value.axes}
+    banned |= {axis for value in kernel.values if value.is_ordered for axis in value.axes}
     banned |= set(kernel.axes[:-1]) if kernel.in_order else set()
     banned |= {kernel.ragged.chunks} if kernel.ragged else set()
     allowed = [axis for axis in reversed(memory_order(kernel)) if axis not in banned]

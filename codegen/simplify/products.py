@@ -1,15 +1,11 @@
-"""Makes a batch of a matrix product whose sums are long and whose result is small.
-
-Threads can then share it, and an operand that is computed is made one chunk at a time, in cache, as it is packed. The
-chunks depend on extents alone, so the bits of the result do not depend on the number of threads.
-"""
+"""Passes that put matrix products into the form that the blocked routine is fastest on."""
 
 from collections import Counter
 from collections.abc import Iterator
 
 from ..graph import ops
 from ..graph.nodes import Graph, Node, viewed
-from ..graph.sizes import heuristic, is_below, is_same, larger, rounded_up
+from ..graph.sizes import heuristic, hint, is_below, is_same, larger, rounded_up
 from ..graph.strided import Strided
 
 _FEWEST_CHUNKS = 4
@@ -50,7 +46,34 @@ def _parts(graph: Graph, operand: Node, axis: int, count: int, chunk: int, is_co
         yield graph.view(source, one if first else batch)
 
 
+def keep_factors(graph: Graph) -> Graph:
+    """Stores the computed factors of an ordered sum of products, since the blocked routine reads only memory.
+
+    before: ordered_sum(view(alpha * a) * view(b), beta * c)
+    after:  ordered_sum(view(kept(alpha * a)) * view(b), kept(beta * c))
+    """
+    if not any(node.op is ops.ORDERED_SUM for node in graph.nodes):
+        return graph
+
+    def kept(new: Graph, node: Node) -> Node:
+        source, view = viewed(node)
+        return node if source.op.is_memory or source.value == 0 else new.view(new.apply(ops.KEPT, source), view)
+
+    def build(new: Graph, node: Node, operands: tuple[Node, ...]) -> Node:
+        factors = operands[0].operands if node.op is ops.ORDERED_SUM and operands[0].op is ops.MULTIPLY else ()
+        if not factors or not all(x.op is ops.VIEW and 0 in map(hint, x.params[0].strides) for x in factors):
+            return new.rebuild(node, operands)
+        return new.rebuild(node, (new.apply(ops.MULTIPLY, *(kept(new, x) for x in factors)), kept(new, operands[1])))
+
+    return graph.rewritten(build)
+
+
 def split_deep_products(graph: Graph) -> Graph:
+    """Makes a batch of a matrix product whose sums are long and whose result is small.
+
+    Threads can then share it, and an operand that is computed is made one chunk at a time, in cache, as it is packed.
+    The chunks depend on extents alone, so the bits of the result do not depend on the number of threads.
+    """
     nodes = graph.live_nodes()
     if not any(node.op is ops.GEMM and len(node.shape) == 2 for node in nodes):
         return graph

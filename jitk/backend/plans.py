@@ -86,7 +86,7 @@ class Plans:
 
     def _plan_in_replay(self, parameters: bytes) -> bool:
         """Makes a plan for new sizes, and says whether it did."""
-        values, ration = array("q", parameters)[self._work.first_symbol :].tolist(), self._backend.ration
+        values, ration = self._work.symbols_in(parameters), self._backend.ration
         if self._made >= _MOST_PLANS:
             return False
         is_rationed = ration.is_spent and not self._is_needed

@@ -7,7 +7,6 @@ what. Where the caller's settings trap, that program runs first, and NumPy gets 
 from __future__ import annotations
 
 import math
-from array import array
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -16,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 import numpy as np
 
 from ..codegen.graph import ops
-from ..codegen.graph.interpret import interpret
+from ..codegen.graph.marks import Mark
 from ..codegen.graph.sizes import Binding, at_hints, hint
 from ..conditions import settings
 from ..conditions.diagnosis import (
@@ -30,7 +29,7 @@ from ..conditions.diagnosis import (
     reliable_flags,
 )
 from ..conditions.held import Held, distinct
-from ..conditions.kinds import DIVIDE, DOUBT, FLAGGED, INVALID, OVERFLOW, Mark, each_kind
+from ..conditions.kinds import DIVIDE, DOUBT, FLAGGED, INVALID, OVERFLOW, each_kind
 from ..errors import Fault
 from ..runtime import internals
 from ..runtime.build.toolchain import CompilerError
@@ -72,7 +71,9 @@ class Examiner:
         inputs, words = arrays[: len(self._work.inputs)], [np.empty((), np.uint64) for _ in made.findings]
         if program and not program.run(program.table, parameters, *inputs, *words):
             return made.read(words)
-        return made.read(self._interpreted(made, parameters, inputs))
+        value_of = Binding(self._work.symbols_in(parameters).__getitem__)
+        self._work_done += sum(value_of(node.size) + _WORK_OF_A_NODE for node in made.graph.nodes)
+        return made.read(self._work.interpreted(made.graph, parameters, inputs))
 
     def one_word_program(self, kinds: int) -> Runnable | None:
         """The compiled diagnosis, if there is one by now and all its findings fit in one word."""
@@ -85,28 +86,10 @@ class Examiner:
     def _compiled(self, backend: Backend, made: Diagnosis, parameters: bytes) -> Runnable | None:
         work = self._work
         inputs = tuple(entry._replace(is_written=False) for entry in work.inputs)
-        reading = work._replace(graph=made.graph, inputs=inputs).at(_symbols(work, parameters))
+        reading = work._replace(graph=made.graph, inputs=inputs).at(work.symbols_in(parameters))
         with suppress(Fault, CompilerError):
             return backend.program(reading, math.inf)
         return None
-
-    def _interpreted(self, made: Diagnosis, parameters: bytes, inputs: Sequence[Any]) -> list[Any]:
-        binding = Binding(_symbols(self._work, parameters).__getitem__)
-        graph, flat, numbers = made.graph.bound(binding), cast(Any, {}), cast(Any, {})
-        for node in graph.nodes:
-            if node.op is ops.INPUT:
-                entry = self._work.inputs[slot := node.params[0]]
-                flat[slot] = internals.bytes_of(inputs[slot], binding(entry.first_byte), binding(entry.bytes)).view(
-                    node.dtype
-                )
-            elif node.op is ops.PARAM:
-                numbers[node.params[0]] = np.frombuffer(parameters, node.dtype, 1, 8 * node.params[0])[0]
-        self._work_done += sum(node.size + _WORK_OF_A_NODE for node in graph.nodes)
-        return interpret(graph, flat, numbers)
-
-
-def _symbols(work: Work, parameters: bytes) -> list[int]:
-    return array("q", parameters)[work.first_symbol :].tolist()
 
 
 class Turn(NamedTuple):
@@ -194,12 +177,17 @@ class Watched(Examined):
         super().__init__(program, work, backend, turn)
         self._is_first_run = True
         self._routines: dict[int, _Routine] = {}  # by the flags
-        self._hooks: list[Any] = [program.run, settings.HARMLESS, self._run_with_care, self._after_flags, True]
+        self._hooks: list[Any] = [program.run, settings.HARMLESS, self._run_with_care, self.after_flags, True]
         self._executor = cast(Executor, executor())
 
     @cached_property
     def run(self) -> Callable[..., int]:
         return cast(Callable[..., int], self._executor.watch(self._hooks))
+
+    @property
+    def needs_care(self) -> bool:
+        """Says whether its operations are examined before each run."""
+        return self._hooks[_NEEDS_CARE] is not None
 
     @cached_property
     def _lost_slots(self) -> list[int]:
@@ -223,7 +211,7 @@ class Watched(Examined):
         if kept and _has_run(status):
             self._hooks[_NEEDS_CARE] = True
             return self._reported(self._live.findings(_behind(flags), parameters, kept), status)
-        return self._after_flags(status, flags, (table, parameters, *arrays))
+        return self.after_flags(status, flags, (table, parameters, *arrays))
 
     def _with_copies(self, arrays: Sequence[Any]) -> list[Any] | None:
         """The arrays, with copies for those that will be lost. None if there are none, or if they are too large."""
@@ -238,7 +226,7 @@ class Watched(Examined):
             kept[slot] = internals.bytes_of(arrays[slot], entry.first_byte, entry.bytes).copy()[-entry.first_byte :]
         return kept
 
-    def _after_flags(self, status: int, flags: int, given: tuple[Any, ...]) -> int:
+    def after_flags(self, status: int, flags: int, given: tuple[Any, ...]) -> int:
         if not status and (routine := self._routines.get(flags)) and self._follows(routine, flags, given):
             return status
         _, parameters, *arrays = given

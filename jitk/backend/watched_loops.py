@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
+from ..codegen.graph.marks import Mark
 from ..conditions import settings
 from ..conditions.diagnosis import Finding, likeliest
-from ..conditions.kinds import Mark, each_kind
+from ..conditions.kinds import each_kind
 from ..runtime.native.executor import Executor, executor
 from ..runtime.native.program import NO_PLAN, Runnable
 from .watched import Turn

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
+import numpy as np
+
+from ..codegen.graph import ops
+from ..codegen.graph.interpret import interpret
+from ..codegen.graph.marks import Mark
 from ..codegen.graph.nodes import Graph
 from ..codegen.graph.sizes import Binding, Sizes, mapped
-from ..conditions.kinds import Mark
+from ..runtime import internals
 from ..runtime.native.program import Input
 
 
@@ -24,6 +30,21 @@ class Work(NamedTuple):
         premises = [symbol.low for symbol in self.sizes.symbols]
         inputs = [tuple(entry) for entry in self.inputs]
         return f"{self.graph.structure()}\n{inputs} {self.constants} {premises} {self.first_symbol}"
+
+    def symbols_in(self, parameters: bytes) -> list[int]:
+        return array("q", parameters)[self.first_symbol :].tolist()
+
+    def interpreted(self, graph: Graph, parameters: bytes, arrays: Sequence[Any]) -> list[Any]:
+        """Has NumPy run a graph that has this work's inputs, on the arguments of a program."""
+        binding = Binding(self.symbols_in(parameters).__getitem__)
+        graph, flat, numbers = graph.bound(binding), cast(Any, {}), cast(Any, {})
+        for node in graph.nodes:
+            if node.op is ops.INPUT:
+                entry = mapped(binding, self.inputs[slot := node.params[0]])
+                flat[slot] = internals.bytes_of(arrays[slot], entry.first_byte, entry.bytes).view(node.dtype)
+            elif node.op is ops.PARAM:
+                numbers[node.params[0]] = np.frombuffer(parameters, node.dtype, 1, 8 * node.params[0])[0]
+        return interpret(graph, flat, numbers)
 
     def at(self, values: Sequence[int]) -> Work:
         """With these as its hints, and no guards yet."""

@@ -11,8 +11,9 @@ import numpy as np
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import FLOAT16, UINT64
 from ..codegen.graph.interpret import evaluate
+from ..codegen.graph.marks import Mark
 from ..codegen.graph.nodes import Graph, Node
-from .kinds import DIVIDE, FLAGGED, INVALID, OVERFLOW, Mark, Tests, each_kind
+from .kinds import DIVIDE, FLAGGED, INVALID, OVERFLOW, Tests, each_kind
 
 Finding = tuple[Any, int]  # a mark's site, and one kind of condition
 
@@ -21,7 +22,8 @@ _BITS_IN_WORD = 32
 _RAISED_BY = {
     **dict.fromkeys([ops.ADD, ops.SUBTRACT, ops.MULTIPLY], OVERFLOW | INVALID),
     **dict.fromkeys([ops.LOG, ops.LOG2, ops.LOG10], DIVIDE | INVALID),
-    **dict.fromkeys([ops.EXP, ops.COSH, ops.CAST, ops.REDUCE, ops.SCAN, ops.GEMM, ops.CHAIN], OVERFLOW | INVALID),
+    **dict.fromkeys([ops.EXP, ops.COSH, ops.CAST, ops.CHAIN], OVERFLOW | INVALID),
+    **dict.fromkeys([ops.REDUCE, ops.ORDERED_SUM, ops.SCAN, ops.GEMM], OVERFLOW | INVALID),
     **dict.fromkeys(
         [ops.SQRT, ops.SIN, ops.COS, ops.TANH, ops.MAXIMUM, ops.MINIMUM, ops.LESS, ops.LESS_EQUAL], INVALID
     ),
@@ -138,7 +140,9 @@ def likeliest(marks: Sequence[Mark], kind: int) -> list[Finding]:
 
 
 def _is_quiet(node: Node) -> bool:
-    return (node.params[0] if node.op is ops.REDUCE else node.op) in _QUIET_ON_NAN or node.dtype.kind != "f"
+    return (
+        node.params[0] if node.op in (ops.REDUCE, ops.ORDERED_SUM) else node.op
+    ) in _QUIET_ON_NAN or node.dtype.kind != "f"
 
 
 def _raised_within(node: Node) -> int:

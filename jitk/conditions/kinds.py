@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import BOOL, FLOAT16, FLOAT32, INT64, UINT64, DType
+from ..codegen.graph.marks import Mark
 from ..codegen.graph.nodes import Graph, Node
 from ..codegen.graph.primitive import primitive
 from ..codegen.graph.strided import Strided
@@ -50,27 +51,6 @@ WRAPPING = ("add", "subtract", "multiply", "negative", "absolute")  # these over
 # An infinite result is a division by zero where this operand is zero. Logarithms have no other infinite results.
 _POLES = {"divide": 1, "floor_divide": 1, "divmod": 1, "reciprocal": 0, "power": 0, "float_power": 0}
 _LOGARITHMS = ("log", "log2", "log10", "log1p", "arctanh")
-
-
-class Mark(NamedTuple):
-    """One operation of the user's, as nodes. A complex value has two, one after the other."""
-
-    # A ufunc's name, "cast", "fold" for a sum or a running product, "product" of matrices, "scatter" for
-    # `ufunc.at`, or "statistic". For the last two, the results after the first only say whether the mark is live.
-    formula: str
-    operands: tuple[Node, ...]
-    results: tuple[Node, ...]
-    mask: Node | None  # NumPy computes only the elements where it is true
-    is_complex: bool
-    kinds: int  # those that it can meet
-    site: Any  # where and how to report them
-
-    def nodes(self) -> tuple[Node, ...]:
-        return (*self.operands, *self.results, *([self.mask] if self.mask else []))
-
-    def moved(self, new: Callable[[Node], Node]) -> Mark:
-        operands, results = (tuple(map(new, nodes)) for nodes in (self.operands, self.results))
-        return self._replace(operands=operands, results=results, mask=self.mask and new(self.mask))
 
 
 def can_meet_conditions(formula: str, dtype: DType) -> bool:
@@ -186,7 +166,7 @@ class Tests:
         elif self.mark.formula == "fold" and result.op is ops.SCAN:
             found = [graph.cast(graph.scan(ops.MAXIMUM, graph.cast(found[0], FLOAT32), result.params[1]), BOOL)]
         elif self.mark.formula == "fold":
-            found = [graph.reduce(ops.BITWISE_OR, found[0], result.params[1])]
+            found[0] = graph.reduce(ops.BITWISE_OR, found[0], result.params[1])
         elif self.mark.formula == "scatter":  # any value may go to any place
             found = [graph.reduce(ops.BITWISE_OR, x, range(len(x.shape))) if x.shape else x for x in found]
         return self._any(*found)

@@ -25,7 +25,7 @@ class Draws:
     def __init__(self, region: Region, generator: Any, source: Source | None) -> None:
         self.region, script = region, region.trace.script
         generator = region.trace.drawn_from(generator)
-        region.generators[generator], region.has_state = source, True
+        region.generators[generator] = source
         # One that the call has made is as good as the caller's, once the call cannot begin again.
         self._is_seen = source not in script.private or not region.trace.can_restart()
         address = internals.generator_address(generator)

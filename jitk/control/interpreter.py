@@ -34,8 +34,7 @@ from .liveness import LOOPS, assigned_in, jumps_out, nodes_in, read_in
 from .operations import Operations
 from .paths import Paths
 from .scalars import UNBOUND, Exit, Variant, kind_of, options_of, refuse
-from .sequences import Counted, Remaining, counted
-from .strategy import Head
+from .sequences import Counted, Head, Remaining, counted
 from .syntax import syntax_of
 from .templates import BUILTINS, ITEMS, START, formula_of, statements_of
 
@@ -257,7 +256,6 @@ class Interpreter(Paths):
         self, condition: Node | bool, then: Callable[[], None], otherwise: Callable[[], None], live: Any
     ) -> None:
         if isinstance(condition, Node):
-            self.region.has_branches = True
             return self.fork(condition, (then, otherwise), live)
         return then() if condition else otherwise()
 
@@ -272,7 +270,6 @@ class Interpreter(Paths):
         if not is_constant or type(kind) is not type or not issubclass(kind, Exception):
             raise Exit  # Python puts the exception together
         args = self._all(arguments)
-        self.region.has_branches = True
         self.region.require(self.region.graph.const(False, BOOL), lambda *_: kind(*args))
         raise Unreachable
 
@@ -374,7 +371,7 @@ class Interpreter(Paths):
         return self.within(leave, unrolled)
 
     def _while_loop(self, loop: ast.While) -> None:
-        frame, self.region.has_branches = self.frame, True
+        frame = self.frame
 
         def end(leave: Target) -> None:
             own = frame.loops.pop()

@@ -63,7 +63,6 @@ class Listed:
         self.columns = [Memory(name, node.dtype, fixed_size=size) for node in Place(self.form, name).locals]
         self.length_memory = Memory(f"{name}_length", INT64, fixed_size=1)
         self._length = Access(self.length_memory, region.node_of(0), 0, True)
-        region.has_state = True
         region.block.append(Allocate(self.length_memory, region.node_of(1)))
         region.block += [Allocate(column, region.node_of(len(items)), keeps_contents=True) for column in self.columns]
         self.resize(len(items))

@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from ..codegen.flow.ir import Jump, Loop, Scope, walk, written_in
+from ..codegen.flow.ir import Block, If, Jump, Loop, Scope, operands_of, reached, walk
+from ..codegen.graph import ops
 from ..codegen.graph.names import UNNAMED
 from ..codegen.graph.sizes import at_hints
+from ..codegen.raising.attempts import ALWAYS_UNROLLED, LARGE_WORK, largest_array
 from ..errors import Cause, Fault, Uncapturable, UnsupportedError, Untraceable
 from ..numpy_api.operands import as_array, is_array
 from ..numpy_api.sorting import Sorted
@@ -32,15 +34,14 @@ from .catching import refuse_exposed
 from .forms import is_visible
 from .frames import VALUE, Frame, Unreachable
 from .hooks import RETURNED, first_iterable
+from .inlining import Inliner
 from .interpreter import Interpreter, Knowledge
 from .lists import Listed, Retry
 from .liveness import LOOPS, assigned_in, read_in
 from .outputs import Outputs
 from .placing import Placing
 from .scalars import EXITS, UNBOUND, Exit, Variant, Wide, kind_of, made_of, nodes_of
-from .sequences import counted
-from .steps import Repeat, can_be_outlined, only_returns_variables
-from .strategy import ALWAYS_UNROLLED, LIKELY_WHILE_COUNT, choose, has_large_work, head_of
+from .sequences import LIKELY_WHILE_COUNT, Head, counted, head_of
 from .syntax import Site, span_of
 
 if TYPE_CHECKING:
@@ -51,16 +52,13 @@ _MOST_ATTEMPTS = 24
 _MISPLACED = "a loop within a helper or a block may have to leave to Python after its first write"
 # Past this count, a loop on single elements that cannot be compiled is not traced either.
 _LONGEST_TRACED = LIKELY_WHILE_COUNT - 1
-_SMALL_NUMBER = 16
+_SMALL_NUMBER = _FEW_ELEMENTS = 16
 _LARGEST_IN_TAIL = 1024  # elements; on more, kernels win back the cost of starting them
 _FREE_REGIONS = 32  # in one trace; more must pay their way
 
 
-class _Unroll(Exception):
-    pass
-
-
 Reader = Callable[..., Any]
+Variables = dict[str, Any]
 _Stored = list[tuple[Any, str, Reader]]  # attributes, with their owners
 
 
@@ -86,11 +84,10 @@ class Loops:
         self.trace = trace
         self.interpreter: Interpreter | None = None
         self._left: set[ast.AST] = set()
-        self._unrepeated: set[ast.AST] = set()
-        self._reported: set[ast.AST] = set()  # as repeated, by a dry run, which gets its values from a region
-        self._count = 0  # the hint of that of the loop at hand
-        self._saw_arrays, self._suits_unrolling = False, True
+        self._head = Head(0, True, True)  # of the statement at hand
+        self._saw_arrays = self._goes_over_objects = False
         self._regions = 0
+        self._traced: Block = []  # of the statement at hand, as far as it has got
 
     def offer(self, site: Site, frame: FrameType, is_outermost: bool) -> dict[str, Any] | None:
         """The variables after the statement, or what it returns. None leaves it to Python."""
@@ -109,9 +106,9 @@ class Loops:
         trace.ledger.balance -= costs.REGION
         try:
             if trace.is_recording:
-                return self._compiled(site, frame, variables, is_outermost)
-        except _Unroll:
-            self._note(site, None)
+                if (after := self._compiled(site, frame, variables, is_outermost)) is not None:
+                    return after
+                self._note(site, None)
         except Uncapturable as refusal:
             self._refused(site, frame, refusal)
         except Fault as fault:
@@ -128,39 +125,36 @@ class Loops:
         self._left.add(site.statement)
         return None
 
-    def _compiled(self, site: Site, frame: FrameType, variables: dict[str, Any], is_outermost: bool) -> dict[str, Any]:
+    def _compiled(
+        self, site: Site, frame: FrameType, variables: dict[str, Any], is_outermost: bool
+    ) -> Variables | None:
         placing = Placing(self.trace, site, is_outermost)
-        try:
-            capture = self._captured(placing, frame, variables)
-            is_repeatable = not (capture.has_exits or capture.region.has_effects)
-            refuse_exposed(site, is_repeatable, lambda name: self.trace.capture.target_of(variables[name])[0])
-            placing.split_around(capture.region, capture.has_exits, goes_on=capture.results[0] is not None)
-            return self._run(placing, capture)
-        except Repeat as raised:
-            repeat = raised.with_traceback(None)  # which would lead back to this frame
-        repeat.region.note_written(written_in(repeat.region.body))
-        placing.split_around_steps(repeat.region, not only_returns_variables(site.tail))
-        finished, steps = repeat.run(site, frame, variables)
-        if finished and not self.trace.policy.is_dry:
-            return repeat.outcome(site, finished, steps, set(variables), is_outermost)
-        (self._reported if finished else self._unrepeated).add(site.statement)
-        return self._compiled(site, frame, variables, is_outermost)
+        if not (capture := self._captured(placing, frame, variables)):
+            return None
+        is_repeatable = not ((isinstance(capture, _Capture) and capture.has_exits) or capture.region.has_effects)
+        refuse_exposed(site, is_repeatable, lambda name: self.trace.capture.target_of(variables[name])[0])
+        if isinstance(capture, Inliner):
+            return capture.inline()
+        placing.split_around(capture.region, capture.has_exits, goes_on=capture.results[0] is not None)
+        return self._run(placing, capture)
 
     def _refused(self, site: Site, frame: FrameType, refusal: Uncapturable) -> None:
         cause, trace = Cause(str(refusal), refusal.remedy or "move that out of the loop", refusal.origin), self.trace
         self._note(site, cause)
-        is_long_and_scalar = self._count > _LONGEST_TRACED and not self._saw_arrays and not trace.policy.is_strict
+        is_long_and_scalar = (
+            self._head.likely_count > _LONGEST_TRACED and not self._saw_arrays and not trace.policy.is_strict
+        )
         if isinstance(site.statement, LOOPS):
             trace.splitter.note_loop(frame.f_code, span_of(site.statement), cause)
             # A trace reads copies of containers, so a `while` might never see what another thread puts in one.
-            if is_long_and_scalar or isinstance(site.statement, ast.While) or not self._suits_unrolling:
+            if is_long_and_scalar or isinstance(site.statement, ast.While) or not self._head.suits_unrolling:
                 trace.splitter.leave_loop()
         if is_long_and_scalar and not (trace.policy.is_dry and trace.splitter.skeleton):
             self._to_python(cause, is_rare=False)
 
     def _note(self, site: Site, cause: Cause | None) -> None:
         trace = self.trace
-        if isinstance(site.statement, LOOPS) or self._count > ALWAYS_UNROLLED:
+        if isinstance(site.statement, LOOPS) or self._head.likely_count > ALWAYS_UNROLLED:
             trace.runner.events += [LeftLoop(trace.graph.origin, cause)] * trace.policy.is_dry
             trace.unrolled_because = cause or trace.unrolled_because
 
@@ -170,11 +164,13 @@ class Loops:
             return
         trace.leave_to_python(cause, 2 * trace.runner.backend.stats.calls if is_rare else None)
 
-    def _captured(self, placing: Placing, frame: FrameType, variables: dict[str, Any]) -> _Capture:
-        """The rest of the function goes with it if it can, so that a replay need not depend on how the loop ended."""
+    def _captured(self, placing: Placing, frame: FrameType, variables: dict[str, Any]) -> _Capture | Inliner | None:
+        """Traces the statement. None means that Python is to run it under the tracer.
+
+        The rest of the function goes with it if it can, so that a replay need not depend on how the loop ended.
+        """
         knowledge, site = Knowledge(), placing.site
-        with_tail = only_returns_variables(site.tail) if site.statement in self._reported else site.tail is not None
-        with_tail &= self.trace.runner.is_on_cpu
+        with_tail = site.tail is not None and self.trace.runner.is_on_cpu
         for _ in range(_MOST_ATTEMPTS):
             region = Region(self.trace)
             try:
@@ -187,17 +183,16 @@ class Loops:
                     refusal.origin = refusal.origin or region.graph.origin
                     raise
                 with_tail = False
-            except (_Unroll, Repeat, UnsupportedError):
+            except UnsupportedError:
                 raise
             except (Untraceable, Unreachable, *EXITS) as error:
-                region.note_exit(error)
                 if not (with_tail and region.is_in_tail):
                     raise Uncapturable(str(error) or "it raises on every path", origin=region.graph.origin) from None
                 with_tail = False
             except Exception as error:
                 raise Fault(error) from error
             finally:
-                self.interpreter, self._saw_arrays = None, region.largest > 0
+                self.interpreter, self._saw_arrays = None, largest_array(region, self._traced) > _FEW_ELEMENTS
         raise Uncapturable("the types in its lists keep changing", origin=self.trace.graph.origin)
 
     def _attempt(
@@ -208,7 +203,7 @@ class Loops:
         given: dict[str, Any],
         knowledge: Knowledge,
         with_tail: bool,
-    ) -> _Capture:
+    ) -> _Capture | Inliner | None:
         site = placing.site
         syntax, statement = site.function, site.statement
         wanted = syntax.liveness.before[statement] | read_in(
@@ -233,33 +228,43 @@ class Loops:
         frame.begin(statement)
         interpreter.exits.mark()
 
-        def run() -> None:
-            self._trace_statement(interpreter, site, set(given))
-            if with_tail and not (region.wants_unrolling or region.time_steps):
-                self._trace_tail(interpreter, site.tail or [])
+        def changed() -> Variables:
+            written = assigned_in([statement]) | {name for name, x in before.items() if type(x) is Listed}
+            live = {
+                name: frame.variables[name]
+                for name in sorted(written & syntax.liveness.after[statement] & frame.variables.keys())
+            }
+            return {
+                name: value for name, value in live.items() if type(value) is Listed or value is not before.get(name)
+            }
 
-        results: list[dict[str, Any] | None] = [None, None]
-        stored: list[_Stored] = [[], []]
-        goes_on = interpreter.attempt(returns.scope.body, run)
-        if region.wants_unrolling:
+        self._traced = returns.scope.body
+        goes_on = interpreter.attempt(returns.scope.body, partial(self._trace_statement, interpreter, statement))
+        if self._goes_over_objects:
+            return None
+        # A formula's second derivative may need a rewrite that only the passes on procedures make.
+        is_plain = not (
+            returns.edges or knowledge.attributes or knowledge.lists or (self.trace.tape and self.trace.tape.order > 1)
+        )
+        if goes_on and is_plain:
+            with region.inside(returns.scope.body):
+                if (inliner := Inliner(region, changed(), before, since)).can_inline(region.body + returns.scope.body):
+                    region.body += returns.scope.body
+                    inliner.describe()
+                    return inliner
+        if self._is_better_as_written(region, statement):
             if knowledge.attributes and isinstance(statement, LOOPS):
                 self.trace.splitter.note_loop(real.f_code, span_of(statement), self.trace.cause(KEPT_IN_STEP))
-            raise _Unroll
-        if region.time_steps:
-            region.body += returns.scope.body
-            names = sorted(assigned_in([statement]) & syntax.liveness.after[statement] & frame.variables.keys())
-            changed = [name for name in names if frame.variables[name] is not before.get(name)]
-            raise Repeat(region, changed, bool(returns.edges))
+            return None
+        if goes_on and with_tail:
+            goes_on = interpreter.attempt(returns.scope.body, partial(self._trace_tail, interpreter, site.tail or []))
+        results: list[Variables | None] = [None, None]
+        stored: list[_Stored] = [[], []]
         if not goes_on and not returns.edges and not any(isinstance(s, Loop) for s in walk(returns.scope.body)):
             raise Exit
         if goes_on:
             with region.inside(returns.scope.body):
-                results[0] = variables = {}
-                written = assigned_in([statement]) | {name for name, x in before.items() if type(x) is Listed}
-                for name in sorted(written & syntax.liveness.after[statement] & frame.variables.keys()):
-                    value = frame.variables[name]
-                    if type(value) is Listed or value is not before.get(name):
-                        variables[name] = self._leaving(outputs, value, since)
+                results[0] = {name: self._leaving(outputs, value, since) for name, value in changed().items()}
                 stored[0] = self._stored(interpreter, outputs, with_live=True)
                 outputs.end(0)
                 region.block.append(Jump(whole))
@@ -289,51 +294,53 @@ class Loops:
         values = interpreter.operations.attributes.values(with_live)
         return [(owner, name, outputs.reader(value)) for owner, name, value in values]
 
-    def _trace_statement(self, interpreter: Interpreter, site: Site, bound: set[str]) -> None:
-        region, statement = interpreter.region, site.statement
+    def _trace_statement(self, interpreter: Interpreter, statement: ast.stmt) -> None:
+        region, knowledge = interpreter.region, interpreter.knowledge
         region.graph.origin = origin_of(interpreter.frame.code, statement.lineno)
-        self._count, self._suits_unrolling, iterable, sequence = 0, True, None, None
-        knowledge = interpreter.knowledge
+        self._head, iterable, sequence = Head(0, True, True), None, None
         if expression := not knowledge.head and first_iterable(statement):
             sequence = counted(region, iterable := interpreter.evaluate(expression))
-        head = knowledge.head or head_of(region, statement, sequence)
-        self._count, self._suits_unrolling = head.likely_count, head.suits_unrolling
+        self._head = knowledge.head or head_of(region, statement, sequence)
         is_marked = any(code is interpreter.frame.code for code, _ in self.trace.runner.backend.branching)
-        if expression and head.is_short and not (sequence if head.is_for else is_marked):
-            raise _Unroll
-        if expression and not head.is_for:
-            knowledge.head = head
+        is_for = isinstance(statement, ast.For)
+        # The items of Python's containers may all differ, and a short comprehension gives a list of arrays.
+        self._goes_over_objects = bool(expression) and self._head.is_short and not (sequence if is_for else is_marked)
+        if self._goes_over_objects:
+            return
+        if expression and not is_for:
+            knowledge.head = self._head
             raise Retry  # the statement itself evaluates a comprehension's iterable, in its turn or not at all
-        if (
-            self.trace.tape
-            or not self.trace.runner.is_on_cpu
-            or not self.trace.policy.repeat
-            or statement in self._unrepeated
-            or not can_be_outlined(site, bound)
-        ):
-            head = head._replace(steps=None)
-        try:
-            if isinstance(statement, ast.For):
-                interpreter.for_loop(statement, iterable, may_unroll=False)
-            else:
-                interpreter.block([statement])
-        except EXITS as error:
-            region.note_exit(error)
-            raise
-        finally:
-            if statement not in self._reported:
-                choose(region, head)
+        if isinstance(statement, ast.For):
+            interpreter.for_loop(statement, iterable, may_unroll=False)
+        else:
+            interpreter.block([statement])
+
+    def _is_better_as_written(self, region: Region, statement: ast.stmt) -> bool:
+        """Says whether Python should run a statement under the tracer, because its region would do without kernels.
+
+        That holds of a branch on large arrays too, whose arms then fuse with what follows them.
+        """
+        inside, head, is_for = list(walk(self._traced)), self._head, isinstance(statement, ast.For)
+        is_large = largest_array(region, self._traced) >= LARGE_WORK
+        if region.can_start_kernels or not is_for:
+            return is_large and head.suits_unrolling and not isinstance(statement, LOOPS)
+        has_branches = any(isinstance(x, If) for x in inside)
+        is_straight = not has_branches and sum(isinstance(x, Loop) for x in inside) == 1
+        has_product = any(node.op is ops.GEMM for node in reached([node for x in inside for node in operands_of(x)]))
+        if self.trace.tape and self.trace.tape.maps and (has_branches or region.has_changing_extents):
+            return False  # only in a region can examples go different ways
+        return (head.is_short and is_straight) or (is_large and head.suits_unrolling and (is_straight or has_product))
 
     def _trace_tail(self, interpreter: Interpreter, tail: list[ast.stmt]) -> None:
-        region = interpreter.region
-        region.is_in_tail, region.largest, region.largest_product = True, 0, 0
+        region, start = interpreter.region, len(interpreter.region.block)
+        region.is_in_tail = True
         try:
             interpreter.block(tail)
             interpreter.frame.variables = {VALUE: None}
             raise interpreter.jump(interpreter.frame.returns)
         finally:
             is_mapped = self.trace.tape and self.trace.tape.maps and interpreter.frame.returns.edges[1:]
-            if not is_mapped and (has_large_work(region) or region.largest > _LARGEST_IN_TAIL):
+            if not is_mapped and largest_array(region, region.block[start:]) > _LARGEST_IN_TAIL:
                 raise Uncapturable("work on large arrays is better fused outside")
 
     def _lifted(self, region: Region, value: Any) -> Any:
@@ -372,8 +379,6 @@ class Loops:
             trace.stop_replay(_MISPLACED, "move the loop into the jitted function's own block")
         if finished.left:
             return self._after_side_exit(site, capture, finished)
-        if site.statement in self._reported:
-            trace.runner.events.pop()
         results = capture.results[finished.ending] or {}
 
         def entered(name: str, value: _Read) -> Any:

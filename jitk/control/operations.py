@@ -387,13 +387,11 @@ class Operations:
         return functools.partial(self._on_numbers, build, *args) if build and len(args) in counts else None
 
     def _on_numbers(self, build: Callable[..., Any], *args: Any) -> Any:
-        self.region.has_scalar_logic = True
         if Variant in map(type, args):
             return self.for_each_option(functools.partial(self._on_numbers, build), args, True)
         return build(self.region, *args)
 
     def _better(self, beats: Any, best: Any, other: Any) -> Any:
-        self.region.has_scalar_logic = True
         truth = self.truth(self.operate(beats, other, best))
         return selected(self.region, truth, other, best) if isinstance(truth, Node) else other if truth else best
 

@@ -56,8 +56,7 @@ class Paths:
                 return True
             except Unreachable:
                 return False
-            except EXITS as error:
-                self.region.note_exit(error)
+            except EXITS:
                 self.region.require(self.region.graph.const(False, BOOL))
                 self.frames[frames:], self.region.trace.depth, self.frame.variables = [], depth, {}
                 return False
@@ -104,7 +103,7 @@ class Paths:
     ) -> None:
         region, frame = self.region, self.frame
         region.settle()
-        region.has_scalar_logic, self.forks = True, self.forks + 1
+        self.forks += 1
         before, since, blocks, ends = frame.variables, self.now(), (Block(), Block()), []
         parting, known = self.exits.parting(), frame.known
         for block, arm in zip(blocks, arms, strict=True):
@@ -158,7 +157,6 @@ class Paths:
         """Traces `step` until the forms of the variables that it carries stay as they are."""
         region, frame = self.region, self.frame
         region.settle()
-        region.loop_count += 1
         head, entry, since = frame.liveness.at_head[statement], frame.variables, self.now()
         carried = sorted(head.intersection(assigned))
         forms = {name: self._first_form(statement, name, entry.get(name, UNBOUND), since) for name in carried}

@@ -9,7 +9,6 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING
 
-from ..codegen.flow.ir import If, walk, written_in
 from ..codegen.flow.printer import needs_visits
 from ..trace.region import Region
 from ..trace.region_runs import Supervision
@@ -76,12 +75,6 @@ class Placing:
         shared = read_later(before) & self.site.function.captured
         return bool(shared) and (has_nonlocal or not shared.isdisjoint(assigned_in(self.site.tail or ())))
 
-    def split_around_steps(self, region: Region, goes_on: bool) -> None:
-        """Does for a loop that runs in batches what `split_around` does for one that runs as a region."""
-        region.cut = cut = self._cut()
-        if region.has_effects and goes_on:
-            self._split(Cut(cut.code, cut.span, ends_piece=True))
-
     def split_around(self, region: Region, has_exits: bool, goes_on: bool) -> None:
         """Starts the call again in a skeleton, if the statement does not stand where it must and can be put there."""
         trace, cut = self.trace, self._cut()
@@ -90,9 +83,7 @@ class Placing:
         if not (has_exits or region.has_effects):
             return
         region.cut = cut if cut.is_in_helper else None
-        written = written_in(region.body) if any(isinstance(x, If) for x in walk(region.body)) else ()
-        for storage, memory in region.outer.items():
-            memory.is_contended = memory in written and trace.arrays.is_contended(storage)
+        region.note_contention(region.body)
         has_stores = trace.runner.is_on_cpu and trace.capture.stores.has_changes()
         starts, ends = has_stores or (has_exits and not self.is_final), region.has_effects and goes_on
         if starts or (ends and not cut.is_in_helper):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import itertools
 import sys
 from collections.abc import Callable
@@ -12,13 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..codegen.graph import ops
-from ..codegen.graph.sizes import bounds, larger, smaller
+from ..codegen.graph.sizes import bounds, hint, larger, smaller
+from ..codegen.raising.attempts import ALWAYS_UNROLLED
 from ..numpy_api.operands import is_array
 from ..trace.region import Region
 from .lists import Listed
 from .scalars import Exit, is_integer, kind_of, refuse, size_of
 from .subscripts import get_item
 
+LIKELY_WHILE_COUNT = 201
+_MOST_UNROLLED_STEPS = 256
 _FARTHEST = 2**62
 
 
@@ -38,6 +42,24 @@ class Remaining(NamedTuple):
     counter: int
     start: int = 0
     step: int = 1
+
+
+class Head(NamedTuple):
+    """What is known of a statement's loop before its body is traced."""
+
+    likely_count: int
+    is_short: bool  # it has a few items, which no call changes
+    suits_unrolling: bool  # Python can run it under the tracer, since its count is small and has not changed
+
+
+def head_of(region: Region, statement: ast.stmt, sequence: Counted | None) -> Head:
+    if isinstance(statement, ast.While):
+        return Head(LIKELY_WHILE_COUNT, False, True)
+    if not sequence:
+        return Head(0, True, True)
+    count = sequence.count
+    is_fixed = not region.trace.sizes.has_varied(count) and hint(count) <= _MOST_UNROLLED_STEPS
+    return Head(hint(count), type(count) is int and count <= ALWAYS_UNROLLED, is_fixed)
 
 
 def counted(region: Region, value: Any) -> Counted | None:

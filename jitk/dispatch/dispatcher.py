@@ -25,7 +25,6 @@ from .plain import plain_choice, skeleton_choices, waiting_choice
 from .priced import PricedReplay, is_for_one_input
 from .recursion import plain_version
 from .skeletons import Skeleton, Skeletons
-from .steps import Steppers
 from .traced import TracedCall
 from .writer import expressed_midway
 
@@ -69,11 +68,8 @@ class Dispatcher(Inlined):
         self._plain_choices: list[Replay] = []
         self._choices_made = 0
         self._account = Account(budget or Budget(self.stats), self.stats)
-        self._steppers = Steppers(self)
         self._skeletons = Skeletons(self)
-        self._policy = Policy(
-            is_strict, repeat=self._steppers.repeat, split=lambda cut: self._skeletons.at(cut), express=expressed_midway
-        )
+        self._policy = Policy(is_strict, split=lambda cut: self._skeletons.at(cut), express=expressed_midway)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         self.stats.calls += 1

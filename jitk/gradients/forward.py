@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..codegen.graph import ops
+from ..codegen.graph.batching import Batcher, Operand
 from ..codegen.graph.nodes import Node, viewed
 from ..codegen.graph.strided import Shape
 from ..codegen.procedure.records import changes_of
@@ -15,7 +16,6 @@ from ..trace.procedures import Looped
 from ..trace.tape import Watch
 from ..trace.values import new_array, parts, stand_in_for
 from . import folds, linear, loops
-from .batching import Batcher, Operand
 from .sweep import Sweep, at_depth, passed_on
 
 

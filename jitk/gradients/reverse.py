@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..codegen.graph import ops
+from ..codegen.graph.batching import batched_view
 from ..codegen.graph.dtypes import INT64
 from ..codegen.graph.nodes import Node
 from ..codegen.graph.primitive import Primitive
@@ -22,7 +23,6 @@ from ..trace.procedures import Looped
 from ..trace.tape import Watch
 from ..trace.values import new_array, parts, read
 from . import folds, linear, loops
-from .batching import batched_view
 from .folds import picked, scattered
 from .sweep import Sweep, at_depth, passed_on
 
@@ -142,7 +142,9 @@ class Reverse(Sweep):
         self.add(right, lambda: self.value(left).mT @ g)
 
     def _sum(self, node: Node, g: Any) -> None:
-        (source,), (_, axes) = node.operands, node.params
+        (source, *starts), (_, axes) = node.operands, node.params
+        for start in starts:
+            self.add(start, lambda: g)
         self.add(
             source, lambda: g.reshape(self.batch + tuple(1 if a in axes else n for a, n in enumerate(source.shape)))
         )
@@ -177,6 +179,7 @@ _TRANSPOSES: dict[Primitive, Callable[[Reverse, Node, Any], None]] = {
     ops.STACK: Reverse._stack,
     ops.GEMM: Reverse._gemm,
     ops.REDUCE: Reverse._sum,
+    ops.ORDERED_SUM: Reverse._sum,
     ops.SCAN: Reverse._running_sum,
     ops.UPDATE: Reverse._update,
 }

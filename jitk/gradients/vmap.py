@@ -18,6 +18,7 @@ from ..capture.direct import free_axis_of
 from ..capture.invocation import leaves, mapped
 from ..capture.wrappers import Transform
 from ..codegen.graph import ops
+from ..codegen.graph.batching import Operand
 from ..codegen.graph.nodes import Node
 from ..codegen.graph.sizes import hint
 from ..errors import Cause, UnsupportedError
@@ -33,7 +34,6 @@ from ..trace.stages import Escaped
 from ..trace.tape import Step, Tape, Watch
 from ..trace.trace import Trace
 from . import loops
-from .batching import Operand
 from .forward import Carrying
 from .rules import broadcasting, on_stacks, rule_for
 from .sweep import at_depth, taped

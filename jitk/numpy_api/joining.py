@@ -10,7 +10,7 @@ import numpy as np
 from ..codegen.graph.nodes import TINY_EXTENT
 from ..errors import Untraceable
 from ..trace.number import as_size, pin_all, plain
-from ..trace.values import each_part, new_array, settled
+from ..trace.values import each_part, new_array
 from . import releases
 from .creation import empty
 from .operands import (
@@ -70,7 +70,7 @@ def _concatenate(
         graph = trace.graph
         values = [value_of(trace, piece[(*[slice(None)] * axis, 0, ...)], kind, before + after) for piece in pieces]
         joined = each_part(
-            lambda *nodes: graph.stack([graph.broadcast(settled(graph, n), before + after) for n in nodes], axis),
+            lambda *nodes: graph.stack([graph.broadcast(graph.settled(n), before + after) for n in nodes], axis),
             *values,
         )
         return deliver(new_array(trace, joined, kind, shape), out, casting)

@@ -204,7 +204,7 @@ def assign(target: Any, source: Any, mask: Array | None = None) -> None:
         value = value_of(trace, source, target.dtype, shape, order)
     layout = target.layout.take_axes(order) if order else target.layout
     chosen: Any = None if mask is None else value_of(trace, mask, mask.dtype, shape, order)
-    if chosen is not None and (trace.region or not trace.arrays.is_contended(target.storage)):
+    if chosen is not None and not trace.arrays.is_contended(target.storage):
         value = each_part(lambda new, old: trace.graph.apply("where", chosen, new, old), value, read(target, layout))
         chosen = None
     write(target, value, layout, only=chosen)

@@ -17,17 +17,18 @@ from ..codegen.graph.text import format_graph
 from ..codegen.loops.calls import Lowered
 from ..codegen.loops.text import format_loops
 from ..codegen.pipeline import Compilation
+from ..codegen.raising.attempts import RaisedLoop
 from ..codegen.tile.supersteps import Superstep
 from ..errors import Cause
 from ..runtime.build.toolchain import find_compiler
-from ..trace.events import Compiled, CompiledLoop, Event, LeftLoop, RanNumpy, RepeatedLoop, flattened
+from ..trace.events import Compiled, CompiledLoop, Event, LeftLoop, RanNumpy
 
 if TYPE_CHECKING:
     from ..dispatch.traced import TracedCall
 
 STAGES = ("graph", "simplified", "loops", "c", "asm")
 
-_UNROLLED = "it is short, or its steps work on large arrays and become kernels"
+_UNROLLED = "it goes over Python's objects, or its steps work on large arrays"
 _IN_PIECES = "is replayed in pieces, and Python runs only the statements between them"
 _SUMMARIES = {
     "replayed": "is replayed: a call checks its guards and runs compiled code, with none of the function's Python",
@@ -91,15 +92,15 @@ class Explanation:
         if self.cause and self.mode == "numpy" and not trace.gave_up and math.isfinite(trace.ledger.balance):
             reason = f"{self.cause.reason}, and on arrays this small, running its Python through jitk would not pay"
             self.cause = self.cause._replace(reason=reason)
-        events = flattened(trace.runner.events)
+        events = trace.runner.events
         compiled = [event for event in events if isinstance(event, Compiled)]
         self._compilations = [event.compilation for event in compiled]
         self._programs = [event for event in events if isinstance(event, Compiled | CompiledLoop)]
-        self.loops = _loops(events, with_compiled=self.mode != "numpy")
         self._target = trace.runner.backend.target
         self.kernels = (
             [] if self.mode == "numpy" else kernel_reports([e.compilation for e in compiled if e.is_worthwhile])
         )
+        self.loops = _loops(events, self.kernels, with_compiled=self.mode != "numpy")
         self.temporary_bytes = max((c.plan.arena_bytes for c in self._compilations), default=0) if self.kernels else 0
         steps = Counter(event for event in trace.runner.events if isinstance(event, RanNumpy))
         steps.update(
@@ -173,8 +174,8 @@ def _rewrite(rewrite: Rewrite) -> RewriteReport:
     return RewriteReport(origin, as_text(before, names), as_text(after, names), latex)
 
 
-def _loops(events: list[Event], with_compiled: bool) -> list[LoopReport]:
-    reports = []
+def _loops(events: list[Event], kernels: list[KernelReport], with_compiled: bool) -> list[LoopReport]:
+    reports, raised = [], {event.origin for event in events if isinstance(event, RaisedLoop)}
     for event in events:
         if isinstance(event, LeftLoop):
             reports.append(
@@ -182,15 +183,14 @@ def _loops(events: list[Event], with_compiled: bool) -> list[LoopReport]:
                     event.origin, False, reason=event.cause.reason if event.cause else _UNROLLED, cause=event.cause
                 )
             )
-        if isinstance(event, RepeatedLoop) and with_compiled:
-            kernels = kernel_reports([x.compilation for x in flattened(event.batch) if isinstance(x, Compiled)])
-            is_threaded, is_vectorised = any(k.is_threaded for k in kernels), any(k.lanes > 1 for k in kernels)
-            reason = f"its steps run in order, {event.longest} at a time, as kernels"
-            reports.append(LoopReport(event.origin, True, is_threaded, is_vectorised, reason))
+        if isinstance(event, RaisedLoop) and with_compiled:
+            own = [kernel for kernel in kernels if not event.lines.isdisjoint(kernel.lines)]
+            is_threaded, is_vectorised = any(k.is_threaded for k in own), any(k.lanes > 1 for k in own)
+            reports.append(LoopReport(event.origin, True, is_threaded, is_vectorised, event.remark))
         for loop in event.region.loops if isinstance(event, CompiledLoop) and with_compiled else ():
-            reports.append(
-                LoopReport(loop.origin, True, loop.is_threaded, loop.is_vectorised, loop.obstacle or loop.remark)
-            )
+            if loop.origin not in raised:
+                reason = loop.obstacle or loop.remark
+                reports.append(LoopReport(loop.origin, True, loop.is_threaded, loop.is_vectorised, reason))
     return list(dict.fromkeys(reports))
 
 

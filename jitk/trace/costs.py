@@ -110,6 +110,10 @@ class Ledger:
         self.balance += region_saving(region)
         self.saved += region_saving(region)
 
+    def add_raised_loop(self, operations: int) -> None:
+        self.balance += _PYTHON_PER_COST * hint(operations)
+        self.saved += _PYTHON_PER_COST * hint(operations)
+
     def replay_gain(self, pending: Graph | None = None) -> float:
         """The time that a replay's work wins over NumPy, less that of starting it."""
         overhead = self._replay_overhead() + _LAUNCH * bool(pending and (pending.results or pending.effects))

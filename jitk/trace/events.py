@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from ..backend.work import Work
 from ..codegen.graph.nodes import Origin
@@ -12,6 +12,7 @@ from .segment import Segment
 if TYPE_CHECKING:
     from ..codegen.flow.region import CompiledRegion
     from ..codegen.pipeline import Compilation
+    from ..codegen.raising.attempts import RaisedLoop
 
 
 class Compiled(NamedTuple):
@@ -38,14 +39,4 @@ class LeftLoop(NamedTuple):
     cause: Cause | None  # why it could not become a region; without one, it was better unrolled
 
 
-class RepeatedLoop(NamedTuple):
-    origin: Origin | None
-    longest: int  # the steps in one batch
-    batch: list[Event]
-
-
-Event = Compiled | RanNumpy | CompiledLoop | LeftLoop | RepeatedLoop
-
-
-def flattened(events: list[Event]) -> list[Event]:
-    return [x for event in events for x in [event, *(flattened(event.batch) if type(event) is RepeatedLoop else ())]]
+Event: TypeAlias = "Compiled | RanNumpy | CompiledLoop | LeftLoop | RaisedLoop"

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..backend.watched import Turn
+from ..codegen.graph.marks import Mark
 from ..codegen.graph.nodes import Node
 from ..conditions import settings
 from ..conditions.held import Held
-from ..conditions.kinds import INVALID, Mark, possible_kinds
+from ..conditions.kinds import INVALID, possible_kinds
 from ..conditions.settings import Modes, Place, Site
 from ..errors import Untraceable
 from ..replay.records import Computed, Constant, Test

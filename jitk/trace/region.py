@@ -8,28 +8,44 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from math import inf
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ..codegen.flow.exits import is_effect
-from ..codegen.flow.ir import Access, Assign, Check, Extract, Memory, Store, array_in, memory_in, reached, walk
+from ..codegen.flow.ir import (
+    Access,
+    Assign,
+    Block,
+    Check,
+    Extract,
+    If,
+    Memory,
+    Store,
+    array_in,
+    memory_in,
+    reached,
+    walk,
+    written_in,
+)
 from ..codegen.flow.scalarise import scalarise
 from ..codegen.flow.text import format_region
+from ..codegen.flow.tidy import remove_dead_code
 from ..codegen.flow.values import HIGHEST, LOWEST, Values
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import BOOL, INT64, DType
+from ..codegen.graph.marks import Mark
 from ..codegen.graph.nodes import Node, viewed
 from ..codegen.graph.primitive import Primitive
 from ..codegen.graph.sizes import Size, bounds, hint
 from ..codegen.graph.strided import Strided
 from ..codegen.passes import run_pass, show
-from ..conditions.kinds import Mark
+from ..codegen.raising.outline import outline_kernels
 from ..errors import Uncapturable
 from ..tracebacks import Line
 from .array import Array, Weak
-from .memory import Real, Storage
+from .memory import Real, Storage, Window
 from .region_notes import RegionMarks
 from .segment import Failure, Segment
 from .splitter import Cut
@@ -45,12 +61,6 @@ _CHANGING_EXTENT = 1009
 _LONGEST_PENDING = 60  # nodes
 
 
-class TimeSteps(NamedTuple):
-    first: int
-    stride: int
-    most: int
-
-
 class Region(Segment, Values):
     def __init__(self, trace: Trace) -> None:
         Segment.__init__(self)
@@ -61,15 +71,9 @@ class Region(Segment, Values):
         self.is_watched = False  # Python could notice an error, so it is left to raise them all itself
         self.only_if: Node | None = None  # checks hold only where this does
         self.stack: Callable[[], list[Line]] = list  # of the interpreted calls, innermost first
-        self.exit: BaseException | None = None  # what last ended a path
         self.changes: list[int] = []  # the ages of the memories that have been written, in turn
-        self.largest = self.largest_product = self.sweeps = 0  # the hints of the work of one array operation
-        self.has_branches = False  # between statements
-        self.has_scalar_logic = False  # within expressions; the tracer might need values for it
-        self.has_state = False  # besides variables and arrays: lists, attributes or generators
-        self.loop_count = 0  # of the user's that are not unrolled
-        self.wants_unrolling = self.is_in_tail = False
-        self.time_steps: TimeSteps | None = None  # if it is to run as batches of kernels
+        self.is_in_tail = False
+        self.owners: dict[Memory, Window] = {}  # the array that each of its own memories holds
         self.cut: Cut | None = None  # the one that would leave its statement to Python
         self.fresh: list[Any] = []  # the iterators that it has made
         self.generators: dict[Any, Any] = {}  # that it draws from, with their sources
@@ -93,9 +97,6 @@ class Region(Segment, Values):
             self._newest[node] = max([own, *(self._newest[operand] for operand in node.operands)])
         return self._newest[root]
 
-    def note_exit(self, error: BaseException) -> None:
-        self.exit = error
-
     def in_rule(self, function: Callable[..., T], *args: Any) -> T:
         with self.trace.within_rule():
             return function(*args)
@@ -103,10 +104,20 @@ class Region(Segment, Values):
     def is_fresh(self, iterator: Any) -> bool:
         return any(iterator is made for made in self.fresh)
 
+    @property
+    def can_start_kernels(self) -> bool:
+        trace = self.trace
+        return trace.runner.is_on_cpu and not (trace.tape or trace.policy.trusts_hints)
+
     def take_arrays_apart(self) -> None:
+        """Gives its large work to the kernel compiler, if it can start kernels, and makes loops of all the rest."""
         self.link_overlaps()
         show("tracing", self)
         self.list_as("graph")
+        if self.can_start_kernels:
+            run_pass(remove_dead_code, self.body, changes=self)
+            raised = run_pass(outline_kernels, self, changes=self)
+            self.trace.runner.events += raised * self.trace.policy.is_dry
         self.list_as("simplified")
         run_pass(scalarise, self, self.marked, changes=self)
 
@@ -226,7 +237,7 @@ class Region(Segment, Values):
             return self.graph.const(0, node.dtype)
         if not node.operands:
             return node
-        self._note_work(node)
+        self._refuse_sorting(node)
         self.block.append(
             Extract(target := self.local(node.dtype), node, self.locals_behind([node]), self.graph.origin)
         )
@@ -273,7 +284,8 @@ class Region(Segment, Values):
             return storage.node
         if storage not in self.outer:
             is_seen = not (storage.is_private or self.trace.tape)  # a transformed loop works on copies
-            memory = Memory(storage.name, storage.dtype, len(self.inputs), size=storage.size, is_seen=is_seen)
+            memory = Memory(storage.name, storage.dtype, len(self.inputs), shape=storage.shape, is_seen=is_seen)
+            memory.is_dense = storage.is_dense
             self.outer[storage] = memory
             self.inputs.append(storage)
         return array_in(self.graph, self.outer[storage], storage.shape)
@@ -284,13 +296,15 @@ class Region(Segment, Values):
     def _is_ours(self, node: Node) -> bool:
         return node.time < len(self.graph.nodes) and self.graph.nodes[node.time] is node
 
-    def store(self, storage: Storage, at: Strided, node: Node, offsets: Node | None, combine: Primitive | None) -> None:
-        given = node
+    def store(
+        self, storage: Storage, at: Strided, node: Node, offsets: Node | None, fold: Primitive | None, only: Node | None
+    ) -> None:
+        given, is_whole = node, not (offsets or only)
         while node.op is ops.COPY:
             node = node.operands[0]
-        memory = self.before_write(storage, given if offsets is None else None)
-        self._assign(Assign(self.contents(storage), at, node, offsets, combine))
-        for other in list(self._pending) if offsets is None else ():
+        memory = self.before_write(storage, given if is_whole else None)
+        self._assign(Assign(self.contents(storage), at, node, offsets, fold, only))
+        for other in list(self._pending) if is_whole else ():
             if other.node is given and self._reads(given, memory):  # it now has those values where they were put
                 other.node = self.graph.apply("copy", self.graph.view(self.contents(storage), at))
 
@@ -318,6 +332,7 @@ class Region(Segment, Values):
             node = storage.node = self._stored(node)
         self._pending.pop(storage, None)
         memory: Memory = node.params[0]
+        self.owners.setdefault(memory, storage.owner)
         return memory
 
     def settle(self, reading: Memory | None = None, except_for: Node | None = None) -> None:
@@ -352,6 +367,12 @@ class Region(Segment, Values):
                 for each in self.outer.values():
                     each.overlaps = new if each in (memory, other) or each.overlaps is old else each.overlaps
 
+    def note_contention(self, block: Block) -> None:
+        """Marks the arrays that the block may write under a branch while others write their other elements."""
+        written = written_in(block) if any(isinstance(statement, If) for statement in walk(block)) else ()
+        for storage, memory in self.outer.items():
+            memory.is_contended = memory in written and self.trace.arrays.is_contended(storage)
+
     def note_written(self, memories: set[Memory]) -> None:
         for storage, memory in self.outer.items():
             if memory in memories:
@@ -368,16 +389,10 @@ class Region(Segment, Values):
         self._assign(Assign(array_in(self.graph, memory, node.shape), Strided.dense(node.shape), node, is_first=True))
 
     def _assign(self, statement: Assign) -> None:
-        self._note_work(statement.value, statement.at.size)
+        self._refuse_sorting(statement.value)
         self.assign(statement)
         self._note_write(statement.array.params[0])
 
-    def _note_work(self, root: Node, size: int = 1) -> None:
-        nodes = reached([root], self.scalars)
-        if any(node.op is ops.TOPK for node in nodes):
+    def _refuse_sorting(self, root: Node) -> None:
+        if any(node.op is ops.TOPK for node in reached([root], self.scalars)):
             raise Uncapturable("jitk has no sort within a compiled loop")
-        sizes = [size, *(node.operands[0].size for node in nodes if node.op.folds)]
-        self.sweeps += sum(type(x) is not int or x > 16 for x in sizes)
-        self.largest = max([self.largest, *(hint(x) for x in sizes if not self.is_local(x) and hint(x) > 16)])
-        for node in (node for node in nodes if node.op is ops.GEMM and not self.is_local(node.size)):
-            self.largest_product = max(self.largest_product, hint(node.size) * hint(node.operands[0].shape[-1]))

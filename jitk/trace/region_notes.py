@@ -8,16 +8,17 @@ tests its divisions and math functions from the start.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..backend.watched_loops import LoopFacts, WatchedLoop
 from ..codegen.flow.ir import If, Loop, Note, reached, uses, walk
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import FLOAT64, INT64
+from ..codegen.graph.marks import Mark
 from ..codegen.graph.nodes import Node
 from ..conditions.diagnosis import Finding, reliable_flags
-from ..conditions.kinds import DIVIDE, DOUBT, FLAGGED, Mark, Tests, each_kind, possible_kinds
+from ..conditions.kinds import DIVIDE, DOUBT, FLAGGED, Tests, each_kind, possible_kinds
 from ..conditions.settings import current_modes, heeded, traps
 from ..replay.records import Attribute, Constant
 from ..runtime.native.program import MOST_NOTES, Runnable
@@ -63,17 +64,18 @@ class RegionMarks:
         self.findings: list[Finding] = []  # by the number of the note
         self.untested: list[Mark] = []  # only the CPU's flags show what these meet
         self.tested: list[Mark] = []
-        self._has_marks = False
+        self.has_marks = False
         self._scalars: list[tuple[Mark, list[Node], Node | None]] = []
         self._of_arrays: dict[Node, Mark] = {}
 
     def add(self, mark: Mark) -> None:
-        modes, self._has_marks = mark.site.modes or current_modes(), True
+        modes, self.has_marks = mark.site.modes or current_modes(), True
         if trapped := heeded(modes)[1]:
             warned = modes.kinds_with("warn")
             self._leave_to_python(mark, mark.kinds & (warned | trapped | DOUBT))
         elif mark.site.name and (mark.results[0].shape or mark.formula in ("fold", "product")):
             self._of_arrays.setdefault(mark.results[0], mark)
+            self._file(mark, mark.results)
         elif mark.site.name:
             self._add_scalar(mark.moved(self.region.element), self.region.only_if)
 
@@ -102,6 +104,14 @@ class RegionMarks:
         if not (kinds and results) or _is_counting(mark):
             return
         self._scalars.append((mark._replace(kinds=kinds), results, only_if))
+        self._file(mark._replace(kinds=kinds, mask=mark.mask or only_if), results)
+
+    def _file(self, mark: Mark, results: Sequence[Node]) -> None:
+        """Keeps the mark for the passes that move its operation into a graph."""
+        for node in results:
+            self.region.marks_on[node] += [mark] * (
+                node not in mark.operands and mark not in self.region.marks_on[node]
+            )
 
     def choose_tests(self) -> None:
         """Decides, once the whole loop is known, which results it tests and which it leaves to the CPU's flags."""
@@ -134,7 +144,7 @@ class RegionMarks:
         is_watched = (self.findings or self.untested) and not trace.policy.is_dry
         # A loop that may still refuse its call needs no guards, which would add a tenth to the time of a short one.
         may_refuse = is_watched and marker.may_leave_to_numpy and not region.has_effects and not traps()
-        if self._has_marks and not may_refuse:
+        if self.has_marks and not may_refuse:
             marker.trapped()
         if not is_watched:
             return program

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
+from ..backend.launcher import Launcher
 from ..codegen.flow.printer import ENDING_WORD, EXIT_WORD, STATUS_WORD, WITNESS_WORD
 from ..codegen.graph.sizes import Binding
 from ..replay.records import ARGS, KWARGS, MISS, Bind, Check, Computed, Constant, Display, Item, Run, Source, Test
@@ -17,6 +18,7 @@ from ..runtime.cuda.arrays import DeviceArray
 from ..runtime.native.program import FIRST_CHECK
 from .events import CompiledLoop
 from .memory import Real
+from .region_kernels import add_launchers
 from .segment import Failure
 from .stages import Escaped, Finished, arguments_of, run_pending, symbols_of
 from .supervisor import Left, Supervisor
@@ -70,6 +72,7 @@ class _Stop:
     supervisor: Supervisor | None
     has_effect: bool
     is_committed: bool  # an earlier stage has had an effect
+    launchers: list[Launcher]  # the region has only their addresses, so they must live as long as its replay
 
     def __call__(self, status: int | Left, record: Real, at_exits: Any, *symbols: Any) -> Any:
         if isinstance(status, Left):
@@ -95,6 +98,7 @@ def run_region(
     has_effect = region.has_effects
     run_pending(trace)
     region.marked.choose_tests()
+    launchers = add_launchers(region)
     compiled, program = runner.region_program(region)
     region.list_as("loops")
     runner.events += [CompiledLoop(compiled, origin, region.listings)] * trace.policy.is_dry
@@ -117,7 +121,7 @@ def run_region(
     outside: list[Source] = []
     if supervision:
         run, outside = _supervised(trace, region, supervision, run)
-    stop = _Stop(region.failures, supervision and supervision.supervisor, has_effect, is_committed=False)
+    stop = _Stop(region.failures, supervision and supervision.supervisor, has_effect, False, launchers)
     try:
         status = _locked(run, list(region.generators), program.table, parameters, *inputs, record)
         left = status if isinstance(status, Left) else None

@@ -28,6 +28,7 @@ from .segment import Segment, Trapped, WrongGuess
 
 if TYPE_CHECKING:
     from ..codegen.flow.region import CompiledRegion
+    from ..codegen.plan.records import Plan
     from .region import Region
     from .trace import Trace
 
@@ -107,10 +108,7 @@ class Runner:
         trace.ledger.balance += saving * is_worthwhile - costs.FLUSH
         if trace.policy.is_dry:
             with self._or_numpy(segment) as most_seconds:
-                planned = work.at([symbol.hint for symbol in work.sizes.symbols])
-                event = Compiled(self.backend.compile(planned.graph), is_worthwhile, segment, work, planned)
-                self.events.append(event)
-                self.backend.check_cost(event.compilation.plan, most_seconds)
+                self.backend.check_cost(self.report_plan(segment, work, is_worthwhile), most_seconds)
             if not must_run:
                 return None
         self._check_devices(segment)
@@ -128,6 +126,13 @@ class Runner:
         for storage in segment.results:
             trace.arrays.overlaps.add(storage)
         return program and runnable
+
+    def report_plan(self, segment: Segment, work: Work, is_worthwhile: bool) -> Plan:
+        """Plans the work for a dry run, and keeps all that the passes made of it."""
+        planned = work.at([symbol.hint for symbol in work.sizes.symbols])
+        compilation = self.backend.compile(planned.graph)
+        self.events.append(Compiled(compilation, is_worthwhile, segment, work, planned))
+        return compilation.plan
 
     def region_program(self, region: Region) -> tuple[CompiledRegion, Runnable | None]:
         """A dry run on Specs loads nothing, unless it is a warm-up."""

@@ -17,10 +17,10 @@ from ..codegen.fuse.lifetimes import MOST_HELD_BYTES
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import UINT64
 from ..codegen.graph.interpret import CheckFailed, evaluate, interpret
+from ..codegen.graph.marks import Mark
 from ..codegen.graph.nodes import Graph, Node
 from ..codegen.graph.sizes import Binding, Sizes, has_sizes, hint, mapped
 from ..codegen.graph.strided import Strided
-from ..conditions.kinds import Mark
 from ..runtime.cuda.arrays import Home
 from ..runtime.native.program import FIRST_CHECK, NO_MEMORY, NO_PLAN, Input, Program, Runnable
 from .memory import Lost, Real, Storage

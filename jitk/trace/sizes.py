@@ -62,6 +62,7 @@ class TracedSizes(Sizes):
         self._is_forcing = False
         self._free: tuple[int, int] | None = None  # an axis, and its twins
         self._varied: set[Size] = set()
+        self._steady: set[Size] = set()
         self._pinned: dict[Source, set[Any]] = {}
         self._given: dict[Source, Buckets] = {}
         self._counts = Counter[str]()
@@ -194,7 +195,8 @@ class TracedSizes(Sizes):
                 number.as_size = size
             elif (number.follows_sizes or self._is_forcing) and abs(value) < _LARGEST_SYMBOL:
                 self.has_other_guards |= number.follows_sizes
-                number.as_size = self._symbol((number.source,), value, self._as_int(number))
+                number.as_size = size = self._symbol((number.source,), value, self._as_int(number))
+                self._steady.update([] if number.follows_sizes else [size])
             else:
                 number.as_size = operator.index(number.pinned())
         return number.as_size
@@ -234,6 +236,10 @@ class TracedSizes(Sizes):
     def has_varied(self, size: int) -> bool:
         """Whether it rests on an integer that has had other values in earlier calls."""
         return any(symbol in self._varied for symbol in self.symbols if symbol in symbols_in(size))
+
+    def is_steady(self, size: int) -> bool:
+        """Says whether it rests only on integer arguments that have had no other value."""
+        return symbols_in(size) <= self._steady
 
     def local_symbol(self, hint: int, low: float, high: float) -> Size:
         self.sources.append(None)

@@ -22,15 +22,6 @@ if TYPE_CHECKING:
     from .supervisor import Left
     from .trace import Trace
 
-FIRST_STEP = "jitk_first"  # the parameter of a batch of time steps for the loop's variable
-NOT_BOUND = NotImplemented  # what a batch is given for a variable that is not bound yet
-
-
-class Ending:
-    """Of a batch of time steps."""
-
-    GOES_ON, ENDED, RETURNED = range(3)
-
 
 class Escaped(Exception):
     """The region met a case that it leaves to Python, before it had done anything that others could see."""

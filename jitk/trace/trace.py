@@ -30,7 +30,7 @@ from .runner import Runner
 from .segment import Failure, Segment
 from .sizes import History, TracedSizes
 from .splitter import Cut, Splitter
-from .stages import Finished, as_number, decided, run_pending
+from .stages import as_number, decided, run_pending
 from .tape import Tape
 from .values import parts, read
 
@@ -57,7 +57,6 @@ class Policy(NamedTuple):
     history: History | None = None  # without it, no array's size is a symbol
     point: Mapping[Buckets, int] = MappingProxyType({})  # the hints of the sizes that a dry run was given by name
     warmed: History | None = None  # it learns where those are
-    repeat: Callable[..., Finished | None] | None = None  # runs a time-step loop in batches
     split: Callable[[Cut], Any] | None = None  # gives the function's skeleton, if it has one
     express: Callable[[Trace, Any], tuple[list[Bind], Source] | None] | None = None  # says how a replay gets a value
     arguments: tuple[Any, ...] = ()  # the call's own `args` and `kwargs`, until it is over

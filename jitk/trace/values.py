@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..codegen.graph import ops
 from ..codegen.graph.dtypes import BOOL, UINT8, DType
 from ..codegen.graph.nodes import Graph, Node
 from ..codegen.graph.primitive import Primitive
@@ -98,18 +97,10 @@ def _cut(graph: Graph, node: Node, unit: DType) -> list[Node]:
     return [_reinterpret(graph, piece, unit) for piece in narrow]
 
 
-def settled(graph: Graph, node: Node) -> Node:
-    """The node's present value, which later writes to the memory under it must not change."""
-    source = node
-    while source.op is ops.VIEW:
-        source = source.operands[0]
-    return graph.apply("copy", node) if source.op.is_memory and source.op not in (ops.PARAM, ops.EMPTY) else node
-
-
 def _encode(graph: Graph, value: Value, dtype: DType, unit: DType, shape: Shape) -> Node:
     """The value as it lies in memory, with a last axis if an element takes several units."""
     nodes = [part if dtype.isnative else graph.apply("byteswap", part) for part in parts(value)]
-    pieces = [graph.broadcast(settled(graph, piece), shape) for node in nodes for piece in _cut(graph, node, unit)]
+    pieces = [graph.broadcast(graph.settled(piece), shape) for node in nodes for piece in _cut(graph, node, unit)]
     return pieces[0] if len(pieces) == 1 else graph.stack(pieces, len(shape))
 
 
@@ -152,7 +143,7 @@ def write(
     only: Node | None = None,
 ) -> None:
     """Stores a value of the array's dtype, as `read` would find it. Elements where `only` is false are not touched."""
-    graph, segment, storage, at = array.tracer.graph, array.tracer.segment, array.storage, layout or array.layout
+    graph, storage, at = array.tracer.graph, array.storage, layout or array.layout
     if at.size == 0:
         return
     node = _encode(graph, value, array.dtype, storage.dtype, at.shape)
@@ -162,17 +153,31 @@ def write(
             graph.broadcast(graph.reshape(x, (*x.shape, 1)), at.shape) if x and x.shape else x for x in (offsets, only)
         )
     if region := array.tracer.region:
-        return region.store(storage, at, node, offsets, combine)
-    if tape := array.tracer.tape:
-        tape.note_write(storage)
+        return region.store(storage, at, node, offsets, combine, only)
+    return write_units(array.tracer, storage, at, node, offsets, combine, only)
+
+
+def write_units(
+    trace: Trace,
+    storage: Storage,
+    at: Strided,
+    node: Node,
+    offsets: Node | None = None,
+    combine: Primitive | None = None,
+    only: Node | None = None,
+) -> None:
+    """Stores a node that has the storage's own dtype."""
+    graph, segment = trace.graph, trace.segment
+    if trace.tape:
+        trace.tape.note_write(storage)
     old = segment.contents(storage)
     if only is not None:
         segment.contended.add(storage)
     if offsets is not None:
         storage.node = storage.version = graph.scatter(segment.updatable(storage), at, node, offsets, combine)
     elif at.covers(storage.size):
-        node = graph.view(node, _in_memory_order(at))
-        mask = only and graph.view(graph.broadcast(only, at.shape), _in_memory_order(at))
+        node = graph.view(node, at.inverse())
+        mask = only and graph.view(graph.broadcast(only, at.shape), at.inverse())
         earlier = segment.masks.pop(storage, None)
         if mask and (earlier or old is storage.version):
             segment.masks[storage] = graph.apply("bitwise_or", earlier, mask) if earlier else mask
@@ -184,15 +189,7 @@ def write(
         storage.node = storage.version = graph.update(base, at.take_axes(order), graph.transpose(node, order))
     segment.note_write(storage)
     if not storage.is_private:
-        array.tracer.splitter.note_write()
-
-
-def _in_memory_order(layout: Strided) -> Strided:
-    """Positions in a value of the layout's shape, in the order in which the layout stores them."""
-    dense = dense_strides(layout.shape)
-    signed = tuple(-step if stride < 0 else step for step, stride in zip(dense, layout.strides, strict=True))
-    view = Strided(layout.shape, signed)
-    return view._replace(offset=-view.bounds()[0]).take_axes(layout.memory_order())
+        trace.splitter.note_write()
 
 
 def scalar(trace: Trace, number: Any, dtype: DType) -> Value:

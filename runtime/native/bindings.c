@@ -44,9 +44,9 @@ static int has_handler_raised(void *thread) {
   return has_raised;
 }
 
-static int has_call_raised(void *callable) {
+static int has_call_raised(void *callable, const void *address) {
   const int raised = take_flags(), state = PyGILState_Ensure();
-  object *result = PyObject_CallFunction(callable, NULL);
+  object *result = PyObject_CallFunction(callable, address ? "n" : NULL, address);
   Py_DecRef(result);
   PyGILState_Release(state);
   take_flags(), raise_flags(raised);
@@ -59,7 +59,7 @@ static int run_for_python(const program *program, void *context) {
   void *thread = is_brief(program) ? NULL : PyEval_SaveThread();
   const poller poller = {thread && (uintptr_t)pthread_self() == main_thread ? has_handler_raised : NULL, thread, has_call_raised};
   take_flags();
-  const int status = run_program(program, parameters, (const char *const *)args + 2, poller);
+  const int status = run_program(program, parameters, (const char *const *)args + 2, 1, poller);
   if (thread) PyEval_RestoreThread(thread);
   return status;
 }

@@ -20,11 +20,14 @@ enum { BRIEF_WORK = 2000 };
 static int is_brief(const program *program) { return program->work < BRIEF_WORK; }
 
 // Now and then, the calling thread asks this whether to stop.
-// `call` calls a Python object, and says whether that raised.
-typedef struct { int (*is_interrupted)(void *); void *context; int (*call)(void *); } poller;
+// `call` calls a Python object, with an address if it is given one, and says whether that raised.
+typedef struct { int (*is_interrupted)(void *); void *context; int (*call)(void *, const void *); } poller;
 
 // What a region calls, as in codegen/c/include/flow.h.
 typedef struct progress progress;
+// A program of kernels within a region; jitk/backend/launcher.py is the other side of these two.
+typedef struct { const variant *volatile table; void *python_callable; int64_t heeds_flags; } launcher;
+typedef struct { int64_t status, flags; const char *parameters, *const *arrays; poller poller; } request;
 typedef int iterations(const void *context, int64_t begin, int64_t end, progress *, int64_t thread);
 typedef struct {
   int (*share)(progress *, iterations *, const void *, int64_t, int64_t);
@@ -33,6 +36,7 @@ typedef struct {
   char *notes;
   void *(*take_block)(size_t);
   void (*return_block)(void *);
+  int (*launch)(progress *, const launcher *, const char *parameters, const char *const *arrays);
 } services;
 
 struct progress {
@@ -97,7 +101,7 @@ static void poll_if_due(progress *progress) {
 
 static void visit(progress *progress, void *visitor, int is_due) {
   progress->visitor = visitor;
-  if (is_due && !progress->is_stopped && progress->poller.call(visitor)) progress->is_stopped = 1;
+  if (is_due && !progress->is_stopped && progress->poller.call(visitor, NULL)) progress->is_stopped = 1;
   progress->next_visit = nanoseconds() + NANOSECONDS_BETWEEN_VISITS;
 }
 
@@ -129,7 +133,7 @@ static int share_loop(progress *progress, iterations *run, const void *context, 
 
 // While `f.profile` runs on this thread, each kernel has a row here. The first free row has no kernel.
 typedef struct { int64_t kernel, launches, nanoseconds; } timing;
-static _Thread_local struct { timing *rows; int64_t count; } profile;
+static _Thread_local struct { timing *rows; int64_t count, counted; } profile;
 
 static void run_timed_piece(progress *progress, int64_t piece, int64_t scratch_offset) {
   const launch *next = progress->first;
@@ -161,12 +165,13 @@ static int run_superstep(const program *program, progress *progress) {
 // Launches that take turns share the superstep's time as their threads did.
 static int run_timed_superstep(const program *program, progress *progress) {
   const launch *next = progress->first;
-  const int64_t count = next->followers + 1, start = nanoseconds();
+  const int64_t count = next->followers + 1, start = nanoseconds(), counted = profile.counted;
   _Atomic int64_t spent[count];
   for (int64_t i = 0; i < count; i++) spent[i] = 0;
   progress->spent = spent;
   const int status = run_superstep(program, progress);
-  double elapsed = nanoseconds() - start, total = 0;
+  double elapsed = nanoseconds() - start - (profile.counted - counted), total = 0;  // a region's kernels have their own rows
+  profile.counted += elapsed;
   for (int64_t i = 0; i < count; i++) total += spent[i];
   for (int64_t i = 0; i < count && total; i++, next = launch_after(next)) {
     timing *row = profile.rows, *end = row + profile.count;
@@ -176,11 +181,14 @@ static int run_timed_superstep(const program *program, progress *progress) {
   return status;
 }
 
-static int run_program(const program *program, const char *parameters, const char *const *array_objects, poller poller) {
+static int start_kernels(progress *, const launcher *, const char *, const char *const *);
+
+// It is given the addresses of NumPy's arrays, or else those of their elements.
+static int run_program(const program *program, const char *parameters, const char *const *given, int are_objects, poller poller) {
   const array *arrays = (const array *)(program + 1);
   int64_t bases[FIRST_ARRAY + program->arrays];
   for (int64_t i = 0; i < program->arrays; i++)
-    bases[FIRST_ARRAY + i] = *(const int64_t *)(array_objects[i] + program->data_offset) + arrays[i].first_byte;
+    bases[FIRST_ARRAY + i] = (are_objects ? *(const int64_t *)(given[i] + program->data_offset) : (intptr_t)given[i]) + arrays[i].first_byte;
   if (!are_suitable(program, arrays, bases + FIRST_ARRAY)) return UNSUITABLE_ARRAYS;
 
   _Alignas(CACHE_LINE) char small[STACK_ARENA];
@@ -192,7 +200,7 @@ static int run_program(const program *program, const char *parameters, const cha
 
   int status = DONE;
   const int is_timed = profile.count > 0;
-  progress progress = {{share_loop, is_stopped, visit, notes, take_block, return_block}, (const launch *)(arrays + program->arrays), bases, program->scratch_bytes, program->work > BRIEF_WORK * program->launches, program->threads, .poller = poller};
+  progress progress = {{share_loop, is_stopped, visit, notes, take_block, return_block, start_kernels}, (const launch *)(arrays + program->arrays), bases, program->scratch_bytes, program->work > BRIEF_WORK * program->launches, program->threads, .poller = poller};
   bases[RUNTIME] = (intptr_t)&progress;
   if (!is_brief(program)) pool.callers++;
   for (int64_t done = 0; done < program->launches && status == DONE; progress.first = superstep_after(progress.first)) {
@@ -229,4 +237,24 @@ static int run_variant(const variant *next, const char *symbols, runner *run, vo
     if (status != NO_PLAN) return status;
   }
   return NO_PLAN;
+}
+
+static int run_request(const program *program, void *context) {
+  const request *request = context;
+  return run_program(program, request->parameters, request->arrays, 0, request->poller);
+}
+
+// Runs a region's kernels, and says whether the region must stop. The flags that they raise are not the region's.
+static int start_kernels(progress *progress, const launcher *launcher, const char *parameters, const char *const *arrays) {
+  const variant *table = launcher->table;
+  const int raised_before = take_flags();
+  request request = {NO_PLAN, 0, parameters, arrays, progress->poller};
+  pool.callers--;  // this thread is about to count itself again
+  if (table) request.status = run_variant(table, parameters, run_request, &request);
+  request.flags = as_numpy_flags(take_flags()) * launcher->heeds_flags;
+  if (request.status == INTERRUPTED) progress->is_stopped = 1;
+  else if (request.status || request.flags) progress->is_stopped = progress->poller.call(launcher->python_callable, &request);
+  pool.callers++;
+  raise_flags(raised_before);
+  return progress->is_stopped;
 }

@@ -62,8 +62,8 @@ def test_a_dependence_is_named():
 
 
 def test_the_c_has_the_users_names():
-    source = jitk.jit(squares).source(np.ones(100))
-    assert "out_0 + i_0" in source and "// line" in source
+    source = jitk.jit(running).source(np.ones(100))
+    assert "x_0[i_0]" in source and "// line" in source
 
 
 @pytest.mark.parametrize(

@@ -147,10 +147,11 @@ def test_any_count_gives_pythons_answer(function):
     jitted = jitk.jit(function, strict=True)
     for steps in COUNTS:
         agrees(jitted, steps)
-    traces, compiles = jitted.stats.traces, jitted.stats.compiles
+    counts = jitted.stats.traces, jitted.stats.compiles, jitted.stats.numpy_calls
     for steps in (72, 75, 199):
         agrees(jitted, steps)
-    assert (jitted.stats.traces, jitted.stats.compiles, jitted.stats.numpy_calls) == (traces, compiles, 0)
+    assert (jitted.stats.traces, jitted.stats.compiles, jitted.stats.numpy_calls) == counts
+    assert counts[2] == (function in (driven, until_still))  # with no step, Python raises for an unbound variable
     assert function is widened or is_batched(jitted, field(), 500 if function in (in_place, swapped) else 100)
 
 
@@ -185,7 +186,7 @@ def test_an_error_keeps_the_steps_before_it():
     jitted = jitk.jit(runs_off_the_end, strict=True)
     for steps in (60, 100, 60, 100):
         agrees(jitted, steps)
-    assert jitted._steppers._known
+    assert is_batched(jitted, field(), 100)
     with pytest.raises(IndexError) as caught:
         jitted(field(), 100)
     assert traceback.extract_tb(caught.tb)[-1].line == "u[0, 2 * t] = 0"
@@ -229,7 +230,7 @@ def test_side_effects_happen_once(capsys):
     assert capsys.readouterr().out.split() == ["0", "30", "60"] * 2
 
 
-def test_steps_that_cannot_be_replayed_go_to_the_region():
+def test_steps_may_read_a_list_at_their_number():
     def by_table(u, steps):
         for t in range(steps):
             u[1:] += RATES[t] * u[:-1]

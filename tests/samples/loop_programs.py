@@ -28,6 +28,17 @@ def defined(source, name="f"):
     return scope[name]
 
 
+@contextmanager
+def any_array_is_large():
+    """All that can be raised becomes kernels, and time steps run in batches."""
+    with (
+        mock.patch.multiple("jitk.codegen.raising.attempts", LARGE_WORK=2, _FEW_STEPS=0, _MOST_UNROLLED_SWEEPS=0),
+        mock.patch.multiple("jitk.codegen.raising.outline", LARGE_WORK=2, _BATCHES=(4, 2)),
+        mock.patch("jitk.codegen.raising.totals._FEWEST_ORDERED_SUMS", 2),
+    ):
+        yield
+
+
 class LoopProgram:
     def __init__(self, rng):
         self.rng, self.lines, self.names = rng, [], 0
@@ -314,15 +325,8 @@ class LoopProgram:
             if self.is_forced and self.seed % 2:
                 patches.enter_context(mock.patch.object(Chooser, "_pays", lambda *_: True))
                 patches.enter_context(mock.patch("jitk.codegen.flow.fission._BLOCK", 11))
-            if self.seed % 8 == 0:  # any array is large
-                limits = {
-                    "_LARGE_ARRAY": 2,
-                    "_FEW_STEPS": 0,
-                    "_MOST_UNROLLED_SWEEPS": 0,
-                    "_FEW_SWEEPS": 0,
-                    "_BATCHES": (3, 1),
-                }
-                patches.enter_context(mock.patch.multiple("jitk.control.strategy", **limits))
+            if self.seed % 8 == 0:
+                patches.enter_context(any_array_is_large())
             yield
 
     def check_conditions(self, jitted, function):

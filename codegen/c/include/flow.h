@@ -15,6 +15,7 @@ struct services {
   char *notes;
   void *(*take_block)(__SIZE_TYPE__);  // memory whose pages an earlier call has touched
   void (*return_block)(void *);
+  int (*launch)(const services *, i64 launcher, const word *parameters, void *const *arrays);
 };
 // The flag that this raises tells the caller to read the notes. A call would make the loop around it spill registers.
 INLINE void note(const services *runtime, int number) {
@@ -48,6 +49,8 @@ INLINE void *copy_of(const void *data, i64 bytes) {
 }
 // Counts iterations, and now and then asks whether to stop.
 #define POLL(count) if (__builtin_expect((fuel -= (count)) < 0, 0) && (fuel = FUEL, has_refuelled = 1, runtime->is_stopped(runtime, thread))) goto stop
+// Kernels take long, so the next poll is due at once.
+#define LAUNCH(launcher, parameters, ...) if (fuel = 0, runtime->launch(runtime, launcher, parameters, (void *[]){__VA_ARGS__})) goto stop
 #define REQUIRE(condition) if (__builtin_expect(!(condition), 0)) goto stop
 #define ALLOCATED(pointer) if (__builtin_expect(!(pointer), 0)) { status = NO_ROOM; goto stop; }
 #define BITS_AS(type, x) ((union { __typeof__(x) from; type to; }){x}.to)

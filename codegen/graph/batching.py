@@ -1,18 +1,23 @@
-"""Each primitive on a batch of operands. That is all of `vmap`'s rule for it, and the tangent of a linear one."""
+"""Each primitive on a batch of operands.
+
+That is `vmap`'s rule for it, the tangent of a linear one, and what it becomes when a loop around it is raised.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from math import prod
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
-from ..codegen.graph import ops
-from ..codegen.graph.nodes import Graph, Node, is_blocked_product, viewed
-from ..codegen.graph.sizes import is_same
-from ..codegen.graph.strided import Shape, Strided, dense_strides
+from . import ops
+from .nodes import Graph, Node, is_blocked_product, viewed
+from .sizes import is_same
+from .strided import Shape, Strided, dense_strides
 
-if TYPE_CHECKING:
-    from ..trace.trace import Trace
+
+class HasGraph(Protocol):
+    @property
+    def graph(self) -> Graph: ...
 
 
 class Operand(NamedTuple):
@@ -21,17 +26,17 @@ class Operand(NamedTuple):
 
 
 def batched_view(view: Strided, batch: Shape, step: int) -> Strided:
-    return Strided(batch + view.shape, (step,) * len(batch) + view.strides, view.offset)
+    return Strided(batch + view.shape, tuple(step * own for own in dense_strides(batch)) + view.strides, view.offset)
 
 
 class Batcher:
-    def __init__(self, trace: Trace, batch: Shape) -> None:
-        self.trace, self.batch = trace, batch
+    def __init__(self, owner: HasGraph, batch: Shape) -> None:
+        self.owner, self.batch = owner, batch
         self._versions: set[Node] = set()  # that it has made, and that nothing overwrites yet
 
     def spread(self, operand: Operand, shape: Shape) -> Node:
         """With the batch's axes and then this shape, which it has or is a single element for."""
-        graph, (node, is_batched) = self.trace.graph, operand
+        graph, (node, is_batched) = self.owner.graph, operand
         if is_batched and len(node.shape) < len(self.batch + shape):
             node = graph.reshape(node, self.batch + (1,) * len(shape))
         return graph.broadcast(node, self.batch + shape)
@@ -40,7 +45,7 @@ class Batcher:
         return self.spread(operand, shape) if operand.node.shape else operand.node
 
     def applied(self, node: Node, operands: Sequence[Operand]) -> Node:
-        graph, op, batch, axes = self.trace.graph, node.op, self.batch, len(self.batch)
+        graph, op, batch, axes = self.owner.graph, node.op, self.batch, len(self.batch)
         if op in (ops.COMMIT, ops.VARIABLE, ops.FRESH, ops.KEPT):
             return operands[0].node
         if op.is_elementwise:
@@ -57,6 +62,9 @@ class Batcher:
         if op is ops.REDUCE:
             fold, folded = node.params[0], [axes + axis for axis in node.params[1]]
             return (fold is ops.ADD and contracted(graph, source, folded)) or graph.reduce(fold, source, folded)
+        if op is ops.ORDERED_SUM:
+            terms, start = (self.spread(x, own.shape) for x, own in zip(operands, node.operands, strict=True))
+            return graph.ordered_sum(terms, start, [axes + axis for axis in node.params[1]])
         if op is ops.SCAN:
             return graph.scan(node.params[0], source, axes + node.params[1])
         if op is ops.TOPK:
@@ -67,14 +75,14 @@ class Batcher:
 
     def _product(self, node: Node, left: Operand, right: Operand) -> Node:
         """An operand that all examples share is packed once."""
-        graph, batch, (a, b) = self.trace.graph, self.batch, node.operands
+        graph, batch, (a, b) = self.owner.graph, self.batch, node.operands
         if batch and len(node.shape) == 2 and not right.is_batched:
             rows = graph.reshape(left.node, (prod(batch) * a.shape[0], a.shape[1]))
             return graph.reshape(graph.gemm(rows, right.node), batch + node.shape)
         return graph.gemm(self.spread(left, a.shape), self.spread(right, b.shape))
 
     def _updated(self, node: Node, base: Operand, value: Operand, offsets: Operand | None = None) -> Node:
-        graph, (view, combine) = self.trace.graph, node.params
+        graph, (view, combine) = self.owner.graph, node.params
         version, place = self.spread(base, node.shape), batched_view(view, self.batch, node.size)
         if version in self._versions:
             self._versions.remove(version)

@@ -1,0 +1,179 @@
+"""Gives the large work of a region to the kernel compiler. The region starts those kernels without any Python.
+
+before                                  after
+for t in 0..steps:                      while steps - done >= 16:
+    v = u + laplacian(u)                    v = kernels(u)      # sixteen steps, tiled as a whole
+    u = v                                   u, done = v, done + 16
+                                        for t in done..steps:
+                                            v = kernels(u)
+                                            u = v
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import reduce
+
+from ..flow.ir import (
+    Access,
+    Allocate,
+    Assign,
+    Block,
+    Extract,
+    If,
+    Jump,
+    Kernels,
+    Load,
+    Loop,
+    Memory,
+    Move,
+    Scope,
+    Statement,
+    blocks_of,
+    definitions,
+    has_kernels,
+    memories,
+    reached,
+    uses,
+    walk,
+)
+from ..flow.values import Values
+from ..graph import ops
+from ..graph.dtypes import INT64
+from ..graph.nodes import Node
+from ..graph.sizes import bounds, hint
+from .attempts import LARGE_WORK, Obstacle, Options, Raised, RaisedLoop, described, raise_block, work_of
+from .buffers import Buffer
+from .lifted import Lifted
+
+_BATCHES = (16, 4)  # steps
+_ELEMENTS_PER_TURN = 64  # NumPy does so many in the time that Python takes for one operation
+
+
+def outline_kernels(values: Values) -> list[RaisedLoop]:
+    outliner = _Outliner(values)
+    values.body[:] = outliner.outlined(values.body)
+    return outliner.loops
+
+
+class _Outliner:
+    def __init__(self, values: Values) -> None:
+        self.values, self.whole = values, list(walk(values.body))
+        self.loops: list[RaisedLoop] = []
+
+    def _is_large(self, statement: Statement) -> bool:
+        """Only an array statement leaves a guard, since it is many times slower if it is wrongly taken for small."""
+        if isinstance(statement, Assign | Extract):
+            return work_of(self.values, statement) >= LARGE_WORK
+        inner = [self._is_large(own) for block in blocks_of(statement) for own in block]
+        return any(inner) or hint(work_of(self.values, statement)) >= LARGE_WORK
+
+    def outlined(self, block: Block) -> Block:
+        """Gives the block with each longest run of statements that can be raised, and that is worth it, as one."""
+        if not (large := [at for at, statement in enumerate(block) if self._is_large(statement)]):
+            return block
+        start, stop = large[0], large[-1] + 1
+        while start and isinstance(block[start - 1], Allocate):
+            start -= 1
+        before, run, after = block[:start], block[start:stop], block[stop:]
+        if isinstance(raised := raise_block(self.values, run, self._outliving(run), Options()), Raised):
+            self.loops += raised.loops
+            return [*before, *self._started(raised), *after]
+        if len(large) == 1:
+            return [*before, *run[:-1], *self._within(run[-1]), *after]
+        at = large[len(large) // 2] - start if raised.position is None else raised.position
+        first = at - isinstance(run[at - 1], Allocate) * bool(at)
+        parts = [run[:first], run[first : at + 1], run[at + 1 :]]
+        return [*before, *(statement for part in parts for statement in self.outlined(part)), *after]
+
+    def _within(self, statement: Statement) -> Block:
+        batches = self._batches(statement) if isinstance(statement, Loop) else []
+        remark = f"its steps run in order, {'many' if batches else 'one'} at a time, as kernels"
+        position, loops = len(self.loops), [described(statement, remark)] if isinstance(statement, Loop) else []
+        for inner in blocks_of(statement):
+            inner[:] = self.outlined(inner)
+        self.loops[position:position] = loops * has_kernels([*batches, statement])
+        return [*batches, statement]
+
+    def _outliving(self, block: Block) -> list[Node | Memory]:
+        """Gives the locals and the memories that the block sets, and that other statements know too."""
+        inside = list(walk(block))
+        own = set(map(id, inside))
+        outside = [statement for statement in self.whole if id(statement) not in own]
+        known: set[Node | Memory] = {*reached([node for statement in outside for node in uses(statement)])}
+        for statement in outside:
+            known.update(definitions(statement), memories(statement))
+        things: list[Node | Memory] = [node for statement in inside for node in definitions(statement)]
+        things += [statement.memory for statement in inside if isinstance(statement, Allocate)]
+        things += [pointer for statement in inside if isinstance(statement, Move) for pointer, _ in statement.pointers]
+        return [thing for thing in dict.fromkeys(things) if thing in known]
+
+    def _batches(self, loop: Loop) -> Block:
+        """Gives what takes most of a loop's steps, many at a time, and makes the loop begin where that has ended."""
+        values, statements = self.values, Block()
+        if not (loop.start and loop.count and any(map(self._is_large, loop.body))):
+            return []
+        done, wanted = values.local(INT64, "done"), self._outliving(loop.body)
+        first = loop.span[loop.step < 0] + loop.step * values.size_of(done, 0, bounds(loop.extent)[1])
+        rest, left = (
+            replace(loop, start=values.node_of(first), span=(first, first)),
+            values.op(ops.SUBTRACT, loop.count, done),
+        )
+        for steps in (steps for steps in _BATCHES if steps <= bounds(loop.extent)[1]):
+            raised = raise_block(values, [rest], wanted, Options(may_add_conditions=True), steps)
+            if isinstance(raised, Obstacle) or not _can_be_tiled(raised):
+                break
+            tests = [values.op(ops.LESS_EQUAL, steps, left), *raised.conditions]
+            goes_on, scope = reduce(lambda a, b: values.op(ops.BITWISE_AND, a, b), tests), Scope("batches", [])
+            body = [If(goes_on, [], [Jump(scope)]), *self._started(raised)]
+            body.append(Move([(done, values.op(ops.ADD, done, steps))], []))
+            scope.body.append(Loop(body, loop.origin))
+            statements.append(scope)
+        if statements:
+            loop.start, loop.count = rest.start, left
+        return statements and [Move([(done, values.node_of(0))], []), *statements]
+
+    def _started(self, raised: Raised) -> Block:
+        """Gives the statements that run the graph, and that then set the locals and the pointers."""
+        values, graph, move, zero = self.values, raised.graph, Move([], []), self.values.node_of(0)
+        homes: dict[Buffer, Memory] = {
+            x: thing
+            for thing, x in raised.found.items()
+            if isinstance(x, Buffer) and isinstance(thing, Memory) and not thing.is_pointer
+        }
+        results: dict[Memory, Node] = {memory: buffer.contents for buffer, memory in homes.items()}
+        loads: Block = []
+        for thing, found in raised.found.items():
+            if isinstance(thing, Node) and isinstance(found, Lifted):
+                results[cell := Memory(values.name_of(thing), thing.dtype, fixed_size=1, shape=())] = found.node
+                loads.append(Load(loaded := values.local(thing.dtype), Access(cell, zero, 0, is_proven=True)))
+                move.values.append((thing, loaded))
+            elif isinstance(thing, Node) and isinstance(found, Node):
+                move.values.append((thing, found))
+            elif isinstance(thing, Memory) and thing.is_pointer:
+                if isinstance(found, Buffer) and found not in homes:
+                    homes[found] = replace(found.memory) if found.memory in results else found.memory
+                    results[homes[found]] = found.contents
+                target = homes[found] if isinstance(found, Buffer) else found
+                assert isinstance(target, Memory)
+                thing.targets.add(target)
+                move.pointers.append((thing, target))
+        graph.results, written = list(results.values()), list(results)
+        for slot, buffer in enumerate(raised.inputs.values()):
+            if buffer.is_written:
+                version = buffer.updatable(graph)
+                graph.add(ops.COMMIT, (version,), (slot, bool(buffer.masked)), version.dtype, version.shape)
+                written.append(buffer.memory)
+        arrays = [(memory, values.node_of(shift + x.start)) for (memory, shift), x in raised.inputs.items()]
+        arrays += [(memory, zero) for memory in results]
+        work = raised.turns + sum(node.size * node.op.cost for node in graph.live_nodes()) // _ELEMENTS_PER_TURN
+        kernels = Kernels(graph, raised.params, arrays, written, raised.marks, work)
+        return [*(Allocate(memory, values.node_of(memory.size)) for memory in results), kernels, *loads, move]
+
+
+def _can_be_tiled(raised: Raised) -> bool:
+    """Steps gain from a batch only if a tile can go through them all, which a product or a total stops."""
+    return not any(
+        node.op.is_routine or (node.op.folds and hint(node.operands[0].size) > 64 * hint(node.size))
+        for node in raised.graph.nodes
+    )
