@@ -33,6 +33,7 @@ from .ir import (
     operands_of,
     reached,
     walk,
+    with_operands,
 )
 
 _BLOCK, _CHEAP = 2048, 6
@@ -169,18 +170,8 @@ class _Passing:
 
     def copied(self, statement: Statement) -> Statement:
         match statement:
-            case Load(target, access):
-                return Load(target, access._replace(position=self.value(access.position)))
-            case Store(access, value):
-                return Store(access._replace(position=self.value(access.position)), self.value(value))
-            case Move(values, pointers):
-                return Move([(target, self.value(value)) for target, value in values], list(pointers))
-            case Allocate():
-                return statement._replace(size=self.value(statement.size))
             case Check():
                 return Check(self.value(statement.condition), is_optional=statement.is_optional)
-            case Call():
-                return statement._replace(arguments=tuple(map(self.value, statement.arguments)))
             case If(condition, then, otherwise):
                 return If(self.value(condition), [*map(self.copied, then)], [*map(self.copied, otherwise)])
             case Scope():
@@ -189,6 +180,6 @@ class _Passing:
                 return twin
             case Jump(scope):
                 return Jump(self._scopes[scope])
-        assert isinstance(statement, Loop)
-        start, count = (node and self.value(node) for node in (statement.start, statement.count))
-        return replace(statement, body=[*map(self.copied, statement.body)], start=start, count=count)
+            case Loop():
+                return replace(with_operands(statement, self.value), body=[*map(self.copied, statement.body)])
+        return with_operands(statement, self.value)

@@ -19,9 +19,10 @@ from ..schedule.threads import Cut
 from .dependence import Dependences
 from .ir import Allocate, Block, Call, Emit, Load, Loop, Memory, Store, Traced, blocks_of, memories, walk, written_in
 from .parallel import Chooser
-from .printer import STATUS_WORD, Function, Unit, stepped
+from .printer import STATUS_WORD, Function, stepped
 from .region import CompiledRegion, argument_of, may_miss
 from .tidy import forward_stores, promote_elements, remove_dead_code
+from .writer import Unit
 
 _MOST_THREADS = 1 << 24  # past that, each takes several iterations
 _WORTH_A_LAUNCH = 1 << 14  # in the units of a primitive's cost
@@ -98,7 +99,7 @@ class _DeviceFunction(Function):
         text = super().operation(node, operands)
         return text.replace("__builtin_popcountll", "__popcll").removeprefix("__builtin_")
 
-    def poll(self, loop: Loop) -> None:
+    def poll(self, loop: Loop, count: str = "1") -> None:
         """Nothing stops a kernel."""
 
     @contextmanager
@@ -110,7 +111,7 @@ class _DeviceFunction(Function):
         level, turn, start = self.nest.index(loop), self.unit.fresh("turn"), self.value(loop.start)
         steps = f"{turn} < {self.value(loop.count)}; {turn} += width_of<{len(self.nest)}>(arg, {level})"
         with self.braces(f"for (i64 {turn} = range[{2 * level}]; {steps})"):
-            self.line(f"const i64 {self.unit.name(loop.counter)} = {stepped(start, turn, loop.step)};")
+            self.line(f"const i64 {self.local(loop.counter)} = {stepped(start, turn, loop.step)};")
             self.block(loop.body)
 
     def kernel(self, ranges: int) -> str:

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import count
 from math import prod
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from ..graph import ops
 from ..graph.dtypes import DType
@@ -219,6 +219,8 @@ class Loop:
     is_threaded: bool = False
     is_vectorised: bool = False
     cost: Node | None = None  # of an iteration of a threaded one
+    has_versions: bool = False  # its body is one branch, between a quick version and a general one
+    interior: tuple[Node, Node] | None = None  # the counter's range in the quick one, if that is not all of it
 
     @property
     def extent(self) -> int:
@@ -230,6 +232,7 @@ Statement: TypeAlias = (
     Load | Store | Assign | Extract | Kernels | Move | Allocate | Check | Call | Emit | If | Scope | Jump | Loop
 )
 Block: TypeAlias = list[Statement]
+T = TypeVar("T", bound=Statement)
 
 
 class Note(NamedTuple):
@@ -249,7 +252,9 @@ class Traced(Protocol):
     labels: dict[Node, str]  # the user's names
     nodes: dict[Size, Node]  # of the symbols that exist only within the region
     notes: dict[Node, Note]
+    ranges: dict[Node, tuple[float, float]]  # of counters and int variables, on every path
 
+    def op(self, op: Primitive | str, *given: Any) -> Node: ...
     def node_of(self, size: int) -> Node: ...
     def is_natural(self, size: int) -> bool: ...
 
@@ -396,6 +401,30 @@ def operands_of(statement: Statement) -> list[Node]:
         case Loop():
             return [node for node in (statement.start, statement.count, statement.cost) if node]
     return []
+
+
+def with_operands(statement: T, new: Callable[[Node], Node]) -> T:
+    """Gives a scalar statement with other values for its own operands. It shares its blocks with the old one."""
+    match statement:
+        case Load(_, access):
+            return statement._replace(access=access._replace(position=new(access.position)))
+        case Store(access, value):
+            return statement._replace(access=access._replace(position=new(access.position)), value=new(value))
+        case Move(values, pointers):
+            return statement._replace(values=[(target, new(x)) for target, x in values], pointers=list(pointers))
+        case Allocate(_, size):
+            return statement._replace(size=new(size))
+        case Check(condition, _, witness):
+            return statement._replace(condition=new(condition), witness=witness and new(witness))
+        case Call(_, _, arguments):
+            return statement._replace(arguments=tuple(map(new, arguments)))
+        case Emit(_, Node() as value):
+            return statement._replace(value=new(value))
+        case If(condition):
+            return statement._replace(condition=new(condition))
+        case Loop(start=Node() as start, count=Node() as count):
+            return replace(statement, start=new(start), count=new(count))
+    return statement
 
 
 def definitions(statement: Statement) -> list[Node]:

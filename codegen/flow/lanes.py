@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 from ..c.printer import print_expression
 from ..graph import ops
@@ -17,96 +16,61 @@ from ..graph.dtypes import BOOL, INT64, DType
 from ..graph.nodes import Node
 from ..loops.ir import Type
 from ..loops.values import stored_element
-from .ir import (
-    Access,
-    Allocate,
-    Block,
-    Check,
-    If,
-    Jump,
-    Load,
-    Loop,
-    Move,
-    Scope,
-    Statement,
-    Store,
-    is_innermost,
-    jumps_out,
-    reached,
-    uses,
-    walk,
-)
-from .notes import print_notes
-from .parallel import Variation
-from .scalars import converted, literal, loop_head, selection, vector_text, vector_type
-
-if TYPE_CHECKING:
-    from .printer import Function
-
+from .costs import size_of
+from .ir import Access, Allocate, Block, Check, If, Jump, Load, Loop, Move, Scope, Statement, Store, jumps_out
+from .operators import converted, literal, loop_head, selection, vector_text, vector_type
+from .variation import Variation
+from .writer import Writer
 
 _TOTALS = 4
 _LOADS = {"1": "part", "(-1)": "reversed", "2": "every2", "3": "every3", "4": "every4"}  # by step
-_COSTLIEST_REPEATED, _COSTLIEST_UNTESTED = 60, 24
+_COSTLIEST_UNTESTED = 24
 # A branch often keeps these from a bad last operand. Lanes that are off the path get a safe one, and so raise no flag.
 _UNDEFINED_SOMEWHERE = (ops.DIVIDE, ops.SQRT, ops.LOG, ops.LOG2, ops.LOG10, ops.POWER, ops.ARCSIN, ops.ARCCOS)
 
 
-def _cost(block: Block) -> int:
-    statements = list(walk(block))
-    return len(statements) + sum(
-        node.op.cost for node in reached([n for s in statements for n in uses(s)]) if node.operands
-    )
-
-
 class Lanes:
-    def __init__(self, function: Function, loop: Loop) -> None:
+    def __init__(self, function: Writer, loop: Loop, twin: Lanes | None = None) -> None:
+        """`twin` prints another version of the loop, into the same totals."""
         self.function, self.unit, self.loop = function, function.unit, loop
         self.variation = Variation(function.unit.graph, loop)
         self.lanes = function.unit.lanes * 8 // (width := self.variation.width)
         self.mask_type = Type(f"i{8 * width}", self.lanes)
         self.mask, self.count = function.unit.fresh("active"), ""
         self.is_whole = True  # all lanes that have an iteration are on this path
-        self._totals: list[str] = []
+        self._totals: list[str] = twin._totals if twin else []
 
-    def print(self, first: str, stop: str) -> None:
-        function, loop = self.function, self.loop
-        if not loop.fold:
-            return self._iterate(first, stop)
-        total, op = loop.fold
-        type, start = (
+    @contextmanager
+    def folding(self) -> Iterator[None]:
+        """Surrounds a loop that has a total with what starts the lanes' parts of it, and what combines them."""
+        if not self.loop.fold:
+            yield
+            return
+        function, (total, op) = self.function, self.loop.fold
+        type, name, sign = (
             vector_type(total.dtype, self.mask_type),
-            self.unit.graph.const(op.identity(total.dtype), total.dtype),
+            function.variable(total),
+            "-" * (total.dtype == BOOL),
         )
-        self._totals = [self._lanes_of(total), *(self.unit.fresh("total") for _ in range(_TOTALS - 1))]
-        for name in self._totals:
-            function.line(f"{type} {name} = splat_{type}({'-' * (total.dtype == BOOL)}{literal(start)});")
-        name = function.variable(total, stored_element(total.dtype))
-        function.line(f"{self._totals[0]}[0] = {'-' * (total.dtype == BOOL)}{name};")  # a split loop runs in blocks
-        self._iterate(first, stop)
-        while self._totals[1:]:
-            self._totals = [
-                f"{op}_{type}({a}, {b})" for a, b in zip(self._totals[::2], self._totals[1::2], strict=True)
-            ]
-        return function.line(f"{name} = across_{op}_{type}({self._totals[0]})[0]{' != 0' * (total.dtype == BOOL)};")
+        start = literal(self.unit.graph.const(op.identity(total.dtype), total.dtype))
+        parts = self._totals = [self._lanes_of(total), *(self.unit.fresh("total") for _ in range(_TOTALS - 1))]
+        with function.braces(""):
+            for part in parts:
+                function.line(f"{type} {part} = splat_{type}({sign}{start});")
+            function.line(f"{parts[0]}[0] = {sign}{name};")  # a split loop runs in blocks
+            yield
+            while parts[1:]:
+                parts = [f"{op}_{type}({a}, {b})" for a, b in zip(parts[::2], parts[1::2], strict=True)]
+            function.line(f"{name} = across_{op}_{type}({parts[0]})[0]{' != 0' * (total.dtype == BOOL)};")
 
-    def _iterate(self, first: str, stop: str) -> None:
-        """A short body is printed twice, so that only the last vector pays for having idle lanes."""
-        function, loop, lanes = self.function, self.loop, self.lanes
-        assert loop.counter
-        counter, stride = self.unit.name(loop.counter), loop.step * lanes
-        if is_innermost(loop) and _cost(loop.body) <= _COSTLIEST_REPEATED:
-            rest = function.let("i64", "rest", f"{stop} - ({stop} - ({first})) % {stride}")
-            with function.stretches(loop, first, rest) as ends, function.braces(loop_head(counter, *ends, stride)):
-                self._one_vector(str(lanes))
-            first = rest
-        with function.braces(loop_head(counter, first, stop, stride)):
-            function.line("POLL(1);")
-            left = f"{stop} - {counter}" if loop.step == 1 else f"({stop} - {counter}) / {loop.step}"
-            self._one_vector(function.let("i64", "count", f"minimum_i64({lanes}, {left})"))
-
-    def _one_vector(self, count: str) -> None:
-        type, self.count = self.mask_type, count
-        self.function.line(f"{type} {self.mask} = ramp_{type}(0, 1) < splat_{type}({count});")
+    def one_vector(self, stop: str | None) -> None:
+        """Prints the body for the iterations from the counter's present value on: as many as fit before `stop`."""
+        assert self.loop.counter
+        type, self.count = self.mask_type, str(self.lanes)
+        if stop:
+            left = f"({stop} - {self.function.value(self.loop.counter)}) / {self.loop.step}"
+            self.count = self.function.let("i64", "count", f"minimum_i64({self.lanes}, {left})")
+        self.function.line(f"{type} {self.mask} = ramp_{type}(0, 1) < splat_{type}({self.count});")
         self.function.is_on_path = self._any()
         self._block(self.loop.body)
         self.function.is_on_path = ""
@@ -115,7 +79,7 @@ class Lanes:
             self.function.line(" ".join(f"{a} = {b};" for a, b in pairwise([*self._totals, used])))
 
     def _lanes_of(self, variable: Node) -> str:
-        return f"{self.unit.name(variable)}_lanes"
+        return f"{self.unit.name(variable)}_by{self.lanes}"
 
     def _vector(self, root: Node) -> str:
         texts, pending = self.function.texts, [root]
@@ -143,35 +107,30 @@ class Lanes:
                 continue
             texts["lanes", node] = self.function.let(type, self.unit.labels.get(node, "v"), text)
         computed = [node for node in ordered if not self.variation.step(node)]
-        print_notes(self.function, computed, self._vector, lambda truth: self._any(f"{self.mask} & ({truth})"))
+        self.function.write_notes(computed, self._vector, lambda truth: self._any(f"{self.mask} & ({truth})"))
         return texts["lanes", root]
 
     def _any(self, mask: str = "") -> str:
         return f"any_{self.mask_type}({mask or self.mask})"
 
-    @contextmanager
-    def _on_some_lanes(self, head: str) -> Iterator[None]:
-        was_whole, self.is_whole = self.is_whole, False
-        with self.function.braces(head):
-            yield
-        self.is_whole = was_whole
-
     def _block(self, block: Block) -> None:
         for position, statement in enumerate(block):
             self._statement(statement)
             if jumps_out([statement]) and block[position + 1 :]:
-                with self._on_some_lanes(f"if ({self._any()})"):
+                with self.function.braces(f"if ({self._any()})"):
                     return self._block(block[position + 1 :])
         return None
 
     def _statement(self, statement: Statement) -> None:
-        function, mask = self.function, self.mask
+        function, mask, self.is_whole = self.function, self.mask, not self.variation.is_masked(statement)
         match statement:
-            case Load(target, access) if self.variation.varies(target):
+            case Load(target) if self.variation.varies(target):
                 kind = vector_type(target.dtype, self.mask_type)
-                function.line(f"const {kind} {self._lanes_of(target)} = {self._load(access)};")
-            case Store(access, value):
-                self._store(access, self._vector(value))
+                function.line(f"const {kind} {self._lanes_of(target)} = {self._load(statement)};")
+            case Load():
+                function.load(statement)
+            case Store():
+                self._store(statement, self._vector(statement.value))
             case Move(values, _):
                 self._move(values)
             case Allocate():
@@ -192,7 +151,7 @@ class Lanes:
             case Loop():
                 self._inner_loop(statement)
             case _:
-                function.block([statement])
+                raise AssertionError(f"{statement} cannot run in lanes")
 
     def _blend(self, dtype: DType, new: str, old: str) -> str:
         return print_expression(selection(self.mask, dtype, new, old, self.mask_type))
@@ -240,21 +199,21 @@ class Lanes:
                 return statement.access.is_proven and bool(self.variation.step(statement.access.position))
             return isinstance(statement, Jump | Move)
 
-        is_light = all(map(is_safe, block)) and _cost(block) <= _COSTLIEST_UNTESTED
+        is_light = all(map(is_safe, block)) and size_of(block) <= _COSTLIEST_UNTESTED
         if block:
-            with self._on_some_lanes("" if is_light else f"if ({self._any()})"):
+            with self.function.braces("" if is_light else f"if ({self._any()})"):
                 self._block(block)
 
     def _inner_loop(self, loop: Loop) -> None:
         function = self.function
-        if loop.counter and loop.start and loop.count and self.variation.varies(loop.counter):
+        if loop.counter and loop.start and loop.count and not self.variation.step(loop.counter):
             return self._ragged_loop(loop, loop.counter, loop.start, loop.count)
         head, may_leave = "for (;;)", jumps_out(loop.body)
         if loop.counter and loop.start and loop.count:
-            counter, start = self.unit.name(loop.counter), function.value(loop.start)
+            start, counter = function.value(loop.start), function.local(loop.counter)
             stop = function.let("i64", "stop", f"{start} + (i64){function.value(loop.count)} * {loop.step}")
             head = loop_head(counter, start, stop, loop.step)
-        with self._on_some_lanes(head) if may_leave else function.braces(head):
+        with function.braces(head):
             function.poll(loop)
             self._block(loop.body)
             if may_leave:
@@ -270,7 +229,7 @@ class Lanes:
             self.unit.fresh("done"),
         )
         function.line(f"{type} {done} = {{0}};")
-        with self._on_some_lanes(f"for (i64 {turn} = 0;; {turn}++)"):
+        with self.function.braces(f"for (i64 {turn} = 0;; {turn}++)"):
             function.line(f"{done} |= {mask} & ({counts} <= {turn}), {mask} &= {counts} > {turn};")
             function.line(f"if (!{self._any()}) break;")
             function.line(f"const {type} {self._lanes_of(counter)} = {first} + {turn} * {loop.step};")
@@ -278,13 +237,14 @@ class Lanes:
             self._block(loop.body)
         function.line(f"{mask} = {done};")
 
-    def _place(self, access: Access) -> tuple[str, str | None]:
+    def _place(self, statement: Load | Store) -> tuple[str, str | None]:
         """The address of the first lane's element, and the step to the next; or else the memory's, and None."""
+        access = statement.access
         pointer, position = self.function.pointer(access.memory), access.position
         if access.memory in self.variation.private:
             is_even = not self.variation.varies(position)
             return (f"{pointer} + {self.function.value(position)} * {self.lanes}", "1") if is_even else (pointer, None)
-        step = self.variation.step(position) if access.is_proven or self.is_whole else None
+        step = self.variation.step_in_memory(statement)
         return (f"{pointer} + {self.function.value(position)}", self.function.value(step)) if step else (pointer, None)
 
     def _positions(self, access: Access) -> str:
@@ -293,8 +253,9 @@ class Lanes:
         is_private = access.memory in self.variation.private
         return f"{positions} * {self.lanes} + ramp_{self.mask_type}(0, 1)" if is_private else positions
 
-    def _stored(self, access: Access) -> str:
-        type, (address, step) = Type(stored_element(access.memory.dtype), self.lanes), self._place(access)
+    def _stored(self, statement: Load | Store) -> str:
+        access = statement.access
+        type, (address, step) = Type(stored_element(access.memory.dtype), self.lanes), self._place(statement)
         if step is None:
             return f"gather_{type}({address}, {self._positions(access)}, {self.lanes})"
         if access.memory in self.variation.private:
@@ -303,17 +264,18 @@ class Lanes:
             return f"load_{_LOADS[step]}_{type}({address}, {self.count})"
         return f"load_strided_{type}({address}, {step}, {self.count})"
 
-    def _load(self, access: Access) -> str:
-        if access.memory.dtype != BOOL:
-            return self._stored(access)
-        return f"{print_expression(converted(self._stored(access), Type('u8', self.lanes), self.mask_type))} != 0"
+    def _load(self, statement: Load | Store) -> str:
+        if statement.access.memory.dtype != BOOL:
+            return self._stored(statement)
+        return f"{print_expression(converted(self._stored(statement), Type('u8', self.lanes), self.mask_type))} != 0"
 
-    def _store(self, access: Access, value: str) -> None:
-        dtype, (address, step) = access.memory.dtype, self._place(access)
+    def _store(self, statement: Store, value: str) -> None:
+        access = statement.access
+        dtype, (address, step) = access.memory.dtype, self._place(statement)
         type = Type(stored_element(dtype), self.lanes)
         versions = [value]
         if step and not self.is_whole:
-            old = self.function.let(vector_type(dtype, self.mask_type), "old", self._load(access))
+            old = self.function.let(vector_type(dtype, self.mask_type), "old", self._load(statement))
             versions = [self._blend(dtype, value, old), old]
         if dtype == BOOL:
             versions = [print_expression(converted(f"(-{x})", self.mask_type, type)) for x in versions]

@@ -1,25 +1,17 @@
-"""Prints the tests with which a region notes the floating-point conditions that its operations meet.
+"""Keeps the tests with which a region notes the floating-point conditions that its operations meet.
 
 Notes belong to values and not to statements. So no pass sees them, and a loop gets the same threads, lanes and bits
 with them as without.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from ..graph import ops
 from ..graph.nodes import Graph, Node
-from ..loops.values import stored_element
 from .ir import Block, Note, reached, uses
-
-if TYPE_CHECKING:
-    from .printer import Function
 
 # The result of each is infinite or NaN whenever an operand is.
 _PASS_ON_SPECIALS = (ops.ADD, ops.SUBTRACT, ops.MULTIPLY, ops.NEGATIVE, ops.ABSOLUTE, ops.SQRT)
-_WRAPPING = {ops.ADD: "add", ops.SUBTRACT: "sub", ops.MULTIPLY: "mul"}
 
 
 def usable_notes(notes: dict[Node, Note], statements: Block) -> dict[Node, Note]:
@@ -37,57 +29,27 @@ def usable_notes(notes: dict[Node, Note], statements: Block) -> dict[Node, Note]
     return usable
 
 
-def copied_notes(graph: Graph, notes: dict[Node, Note], copies: dict[Node, Node]) -> dict[Node, Note]:
-    """Gives the notes of the values that a pass has computed anew from other operands."""
-    made = dict(copies)
+def copy_note(graph: Graph, note: Note, copy_of: Callable[[Node], Node | None]) -> Note:
+    """Gives the note for a value that a pass has computed anew. `copy_of` gives the new values that the pass has."""
 
-    def copy(root: Node) -> Node:
-        for node in reached([root], made):  # type: ignore[arg-type]
-            made[node] = graph.add(node.op, tuple(made[x] for x in node.operands), node.params, node.dtype, ())
-        return made[root]
+    def copy(node: Node) -> Node:
+        return copy_of(node) or (graph.rebuild(node, tuple(map(copy, node.operands))) if node.operands else node)
 
-    return {
-        new: note._replace(
-            suspicion=copy(note.suspicion),
-            tests=[(copy(test), number) for test, number in note.tests],
-            only_if=note.only_if and copy(note.only_if),
-        )
-        for old, new in copies.items()
-        if new.operands and (note := notes.get(old))
-    }
+    tests = [(copy(test), number) for test, number in note.tests]
+    return Note(copy(note.suspicion), note.suspects_specials, tests, note.only_if and copy(note.only_if))
 
 
-def noting_text(function: Function, node: Node, operands: Sequence[str]) -> str | None:
-    """The C of an integer sum or product that sets its note by itself; None for any other value."""
-    note = function.notes.get(node)
-    if not note or node.op not in _WRAPPING or note.suspects_specials or note.only_if or function.is_on_path:
-        return None
-    return f"WRAPPED({', '.join([_WRAPPING[node.op], stored_element(node.dtype), *operands, str(note.tests[0][1])])})"
+def grouped_notes(notes: dict[Node, Note], computed: Sequence[Node]) -> list[tuple[list[Node], list[Note]]]:
+    """Groups the notes of these values, each group with the suspicions under which its tests must run.
 
-
-def print_notes(
-    function: Function, computed: Sequence[Node], text_of: Callable[[Node], str], holds: Callable[[str], str]
-) -> None:
-    """For values that have just been worked out. `holds` says in C whether a truth holds on the present path."""
-    notes = {node: function.notes[node] for node in computed if node in function.notes}
-    if not notes or function.is_in_note:
-        return
-    covered: set[Node] = set()
+    The floats of a formula share one test of its result, as far as an infinity or a NaN would reach that.
+    """
+    own, covered = {node: notes[node] for node in computed if node in notes}, set[Node]()
+    floats = {node: note for node, note in own.items() if note.suspects_specials}
     for node in reversed(computed):
-        is_seen = node in covered or (node in notes and notes[node].suspects_specials)
-        if is_seen and node.op in _PASS_ON_SPECIALS:
+        if (node in covered or node in floats) and node.op in _PASS_ON_SPECIALS:
             covered.update(node.operands)
-    floats = {node: note for node, note in notes.items() if note.suspects_specials}
-    # The floats of a formula share one test of its result.
-    groups = [([note.suspicion], [note]) for note in notes.values() if not note.suspects_specials]
+    groups = [([note.suspicion], [note]) for note in own.values() if not note.suspects_specials]
     if floats:
         groups.append(([note.suspicion for node, note in floats.items() if node not in covered], [*floats.values()]))
-    function.is_in_note = True
-    for suspicions, own in groups:
-        with function.braces(f"if (__builtin_expect({holds(' | '.join(map(text_of, suspicions)))}, 0))"):
-            for note in own:
-                for test, number in note.tests:
-                    with function.braces(f"if (!runtime->notes[{number}])"):
-                        truth = " & ".join(map(text_of, filter(None, (test, note.only_if))))
-                        function.line(f"if ({holds(truth)}) note(runtime, {number});")
-    function.is_in_note = False
+    return groups

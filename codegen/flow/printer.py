@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections import ChainMap, Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
-from ..c.emit import comment, identifier
+from ..c.emit import comment
 from ..graph import ops
-from ..graph.nodes import Graph, Node
+from ..graph.nodes import Node
 from ..loops.values import stored_element
+from .costs import WORTH_SHARING
+from .interior import needs_lanes_throughout
 from .ir import (
-    Access,
     Allocate,
     Block,
     Call,
@@ -30,127 +30,35 @@ from .ir import (
     SideExit,
     Statement,
     Store,
+    blocks_of,
     definitions,
-    is_innermost,
+    has_kernels,
     memories,
     reached,
     uses,
     walk,
 )
 from .lanes import Lanes
-from .notes import noting_text, print_notes, usable_notes
-from .scalars import literal, loop_head, scalar_text
+from .notes import usable_notes
+from .operators import loop_head
 from .turns import is_polled, most_iterations
+from .writer import Unit, Writer
 
 # The record begins with what stopped the region, that check's witness, which way it ended otherwise, and how many
 # iterations it counted, up to its first poll.
 STATUS_WORD, WITNESS_WORD, ENDING_WORD, TURNS_WORD = range(4)
 # Then come the Python object that it calls, the number of the side exit that it took, and whether it is asked to leave.
 VISITOR_WORD, EXIT_WORD, LEAVE_WORD, FIRST_FREE_WORD = range(4, 8)
-_STRETCH = 1 << 14
+_LONGEST_STRETCH = 1 << 16  # as FUEL in flow.h
 
 
-class Unit:
-    """What the functions of one region share."""
+class Function(Writer):
+    """Prints statements as scalar code, and hands vectorised loops to `Lanes`."""
 
-    def __init__(self, graph: Graph, body: Block, labels: dict[Node, str], lanes: int) -> None:
-        self.graph, self.labels, self.lanes = graph, labels, lanes
-        self.functions: list[str] = []
-        self.numbers: dict[Node | Memory, int] = {}  # the words of the launch, after the first two
-        self.pointers = list(dict.fromkeys(m for s in walk(body) for m in memories(s) if m.is_pointer))
-        self._names: dict[object, str] = {}
-        self._counts = Counter[str]()
-
-    def fresh(self, stem: str) -> str:
-        """The suffix keeps a user's name apart from keywords, macros and everything that jitk defines."""
-        self._counts[stem := identifier(stem)] += 1
-        return f"{stem}_{self._counts[stem] - 1}"
-
-    def name(self, thing: Node | Memory | Scope) -> str:
-        if thing not in self._names:
-            self._names[thing] = self.fresh(self.labels.get(thing, "v") if isinstance(thing, Node) else thing.name)
-        return self._names[thing]
-
-    def word(self, thing: Node | Memory) -> str:
-        return f"arg[{2 + self.numbers.setdefault(thing, len(self.numbers))}]"
-
-
-class Function:
     def __init__(self, unit: Unit, is_shared: bool) -> None:
-        self.unit = unit
-        self.is_shared = is_shared  # among the pool's threads
+        super().__init__(unit, is_shared)
         self.raises = not is_shared  # otherwise every check leaves the work to Python
         self.has_side_exits = False
-        self.notes: dict[Node, Note] = {}
-        self.is_in_note = False
-        self.is_on_path = ""  # within lanes, the C that says whether any of them is on the present path
-        self.lines: list[str] = []
-        self.depth = 1
-        self.texts: ChainMap[object, str] = ChainMap()  # of the values that have been worked out in the open blocks
-        self.declarations: dict[str, str] = {}
-        self.blocks: list[str] = []
-        self._widest: dict[Memory, int] = {}  # the most lanes that it is allocated for
-
-    def line(self, text: str) -> None:
-        self.lines.append("  " * self.depth + text)
-
-    @contextmanager
-    def braces(self, head: str) -> Iterator[None]:
-        self.line(f"{head} {{".lstrip())
-        self.depth, self.texts = self.depth + 1, self.texts.new_child()
-        yield
-        self.depth, self.texts = self.depth - 1, self.texts.parents
-        self.line("}")
-
-    def let(self, type: object, stem: str, text: str) -> str:
-        self.line(f"const {type} {(name := self.unit.fresh(stem))} = {text};")
-        return name
-
-    def value(self, root: Node) -> str:
-        computed = reached([root], self.texts)  # type: ignore[arg-type]
-        for node in computed:
-            if node.op is ops.CONST:
-                self.texts[node] = literal(node)
-            elif not node.operands:
-                self.texts[node] = self._given(node)
-            else:
-                operands = [self.texts[operand] for operand in node.operands]
-                text = noting_text(self, node, operands) or self.operation(node, operands)
-                self.texts[node] = self.let(stored_element(node.dtype), self.unit.labels.get(node, "v"), text)
-        print_notes(
-            self,
-            [node for node in computed if not noting_text(self, node, ())],
-            self.value,
-            lambda truth: " && ".join(filter(None, (f"({truth})", self.is_on_path))),
-        )
-        return self.texts[root]
-
-    def operation(self, node: Node, operands: list[str]) -> str:
-        return scalar_text(node, operands)
-
-    def _given(self, node: Node) -> str:
-        name, type = self.unit.name(node), stored_element(node.dtype)
-        if node.op is not ops.LOCAL and not self.is_shared:
-            self.declarations.setdefault(name, f"const {type} {name} = {self.unit.word(node)}.{type};")
-        return name
-
-    def variable(self, node: Node, type: object) -> str:
-        name = self.unit.name(node)
-        self.declarations.setdefault(name, f"{type} {name} = {{0}};")
-        return name
-
-    def pointer(self, memory: Memory) -> str:
-        name, type = self.unit.name(memory), stored_element(memory.dtype)
-        if memory.slot is not None and not self.is_shared:
-            # Other pointers are moved from it, and so are based on it.
-            qualifier, address = "" if memory.overlaps else "restrict ", f"({type} *){self.unit.word(memory)}.pointer"
-            self.declarations.setdefault(name, f"{type} *{qualifier}{name} = {address};")
-        elif memory.slot is None:
-            self.declarations.setdefault(name, f"{type} *{name} = 0;")
-        return name
-
-    def element(self, access: Access) -> str:
-        return f"{self.pointer(access.memory)}[{self.value(access.position)}]"
 
     def block(self, statements: Block) -> None:
         for statement in statements:
@@ -158,12 +66,10 @@ class Function:
 
     def _statement(self, statement: Statement) -> None:
         match statement:
-            case Load(target, access):
-                element = self.element(access) + " != 0" * (target.dtype.kind == "b")
-                self.texts[target] = self.unit.name(target)
-                self.line(f"const {stored_element(target.dtype)} {self.texts[target]} = {element};")
+            case Load():
+                self.load(statement)
             case Store(access, value):
-                self.line(f"{self.element(access)} = {self.value(value)};")
+                self.line(f"{self.element(access)} = {self.formula(value)};")
             case Move():
                 self._move(statement)
             case Allocate():
@@ -177,7 +83,7 @@ class Function:
             case Emit():
                 self._emit(statement)
             case If(condition, then, otherwise):
-                with self.braces(f"if ({'' if then else '!'}{self.value(condition)})"):
+                with self.braces(f"if ({self.formula(condition) if then else '!' + self.value(condition)})"):
                     self.block(then or otherwise)
                 if then and otherwise:
                     with self.braces("else"):
@@ -194,30 +100,21 @@ class Function:
                 self._loop(statement)
 
     def _move(self, move: Move) -> None:
-        moves = [(self.variable(a, type := stored_element(a.dtype)), type, self.value(b)) for a, b in move.values]
-        moves += [(self.pointer(a), "ptr", self.pointer(b)) for a, b in move.pointers]
-        targets = {target for target, _, _ in moves}
-        for target, text in [(a, self.let(type, "old", b) if b in targets else b) for a, type, b in moves]:
-            self.line(f"{target} = {text};")
-
-    def allocate(self, statement: Allocate, lanes: int) -> None:
-        """Pointers may still refer to what it gave before, so it has a spare place for each of them."""
-        memory, name, type = statement.memory, self.pointer(statement.memory), stored_element(statement.memory.dtype)
-        holders = [self.pointer(pointer) for pointer in self.unit.pointers if memory in pointer.roots()]
-        places, chosen = 1 + len(holders), "0"
-        if memory.fixed_size is None and f"{name}_room" not in self.declarations:
-            self.blocks += [f"{name}_room[{place}]" for place in range(places)]
-        widest = self._widest[memory] = max(self._widest.get(memory, 1), lanes)
-        kind, size = ("block", " = {0}") if memory.fixed_size is None else (type, f"[{memory.fixed_size * widest}]")
-        self.declarations[f"{name}_room"] = f"{kind} {name}_room[{places}]{size};"
-        for place in reversed(range(places - 1)):
-            data = f"{name}_room[{place}]{'.data' * (memory.fixed_size is None)}"
-            is_held = " || ".join(f"{holder} == {data}" for holder in holders)
-            chosen = f"{data} && ({is_held}) ? ({places - 1 if chosen == '0' else chosen}) : {place}"
-        if memory.fixed_size is not None:
-            return self.line(f"{name} = {name}_room[{chosen}];")
-        size = f"{self.value(statement.size)}, {lanes} * sizeof({type}), {int(statement.keeps_contents)}"
-        return self.line(f"ALLOCATED({name} = room(runtime, &{name}_room[{chosen}], {size}));")
+        """Assigns in turn. A value that an earlier assignment could change gets a name first."""
+        moves, assigned = [], set[object]()
+        for target, value in move.values:
+            text = self.formula(value)
+            is_at_risk = not assigned.isdisjoint(reached([value])) and (not value.operands or " " in text)
+            moves.append(
+                (self.variable(target), self.let(stored_element(value.dtype), "new", text) if is_at_risk else text)
+            )
+            assigned.add(target)
+        for pointer, memory in move.pointers:
+            text = self.pointer(memory)
+            moves.append((self.pointer(pointer), self.let("ptr", "old", text) if memory in assigned else text))
+            assigned.add(pointer)
+        for name, text in moves:
+            self.line(f"{name} = {text};")
 
     def _leave(self, exit: SideExit) -> None:
         """Python copies what it needs while the region's memory is still there."""
@@ -231,21 +128,17 @@ class Function:
         self.has_side_exits = True
 
     def _check(self, check: Check) -> None:
-        if check.is_watch:
-            with self.braces(f"if (__builtin_expect(record[{LEAVE_WORD}].i64, 0))"):
-                return self._leave(check.exit) if check.exit else self.line("goto stop;")
-        if check.exit:
-            with self.braces(f"if (__builtin_expect(!{self.value(check.condition)}, 0))"):
+        if not (check.is_watch or check.exit) and (check.failure is None or not self.raises):
+            return self.line(f"REQUIRE({self.formula(check.condition)});")
+        has_failed = f"record[{LEAVE_WORD}].i64" if check.is_watch else f"!{self.value(check.condition)}"
+        with self.braces(f"if (SELDOM({has_failed}))"):
+            if check.exit:
                 return self._leave(check.exit)
-        if check.failure is None or not self.raises:
-            return self.line(f"REQUIRE({self.value(check.condition)});")
-        with self.braces(f"if (__builtin_expect(!{self.value(check.condition)}, 0))"):
-            if check.witness:
-                self.line(f"record[{WITNESS_WORD}].i64 = {self.value(check.witness)};")
-            return self.line(f"status = RAISE + {check.failure}; goto stop;")
+            witness = self.formula(check.witness) if check.witness else 0
+            return self.line("goto stop;" if check.is_watch else f"FAIL({check.failure}, {witness});")
 
     def _call(self, call: Call) -> None:
-        type, name = stored_element(call.target.dtype), self.variable(call.target, stored_element(call.target.dtype))
+        type, name = stored_element(call.target.dtype), self.variable(call.target)
         types, given = [stored_element(x.dtype) for x in call.arguments], list(map(self.value, call.arguments))
         signature = f"void (*)({', '.join(types)}, ptr)" if call.fills else f"{type} (*)({', '.join(types)})"
         invocation = f"(({signature}){self.value(call.function)})({', '.join(given + [f'&{name}'] * call.fills)});"
@@ -269,24 +162,16 @@ class Function:
         else:
             self.line(f"{word}.pointer = {self.pointer(emit.value)};")
 
-    def poll(self, loop: Loop) -> None:
-        if is_polled(loop):
-            self.line("POLL(1);")
-
     @contextmanager
     def stretches(self, loop: Loop, first: str, stop: str) -> Iterator[tuple[str, str]]:
-        """The bounds of an innermost loop. It polls between stretches of its iterations, so nothing in it calls out."""
-        if most_iterations(loop) <= _STRETCH:
-            if is_polled(loop):
-                self.line(f"POLL(({stop} - ({first})) / {loop.step});")
+        """Gives the bounds for a loop that polls between stretches of iterations, so that none of those calls out."""
+        if most_iterations(loop) <= _LONGEST_STRETCH:
+            self.poll(loop, f"({stop} - {first}) / {loop.step}" if loop.step != 1 else f"{stop} - {first}")
             yield first, stop
             return
-        begin, length = self.unit.fresh("from"), _STRETCH * loop.step
-        with self.braces(loop_head(begin, first, stop, length)):
-            end = self.let(
-                "i64", "to", f"{begin} + {length} {'<>'[loop.step < 0]} {stop} ? {begin} + {length} : {stop}"
-            )
-            self.line(f"POLL(({end} - {begin}) / {loop.step});")
+        begin, end = self.unit.fresh("from"), self.unit.fresh("to")
+        with self.braces(f"for (i64 {begin} = {first}, {end}; {begin} {'<>'[loop.step < 0]} {stop}; {begin} = {end})"):
+            self.line(f"{end} = END_OF_STRETCH({begin}, {stop}, {loop.step});")
             yield begin, end
 
     def _loop_with_exit(self, loop: Loop, exit: SideExit) -> None:
@@ -309,18 +194,61 @@ class Function:
         return self.share(loop) if loop.is_threaded else self.iterations(loop, "0", self.value(loop.count))
 
     def iterations(self, loop: Loop, begin: str, end: str) -> None:
+        """Prints the iterations with the numbers from `begin` up to `end`."""
         assert loop.counter and loop.start
-        start, counter = self.value(loop.start), self.unit.name(loop.counter)
-        first, last = (stepped(start, bound, loop.step) for bound in (begin, end))
-        stop = self.let("i64", "stop", last)
-        if loop.is_vectorised:
-            return Lanes(self, loop).print(first, stop)
-        if is_innermost(loop):
-            with self.stretches(loop, first, stop) as ends, self.braces(loop_head(counter, *ends, loop.step)):
-                return self.block(loop.body)
-        with self.braces(loop_head(counter, first, stop, loop.step)):
-            self.poll(loop)
-            return self.block(loop.body)
+        first, stop = (stepped(self.value(loop.start), bound, loop.step) for bound in (begin, end))
+        stop = self.let("i64", "stop", stop) if " " in stop else stop
+        quick, general = (
+            (replace(loop, body=arm) for arm in blocks_of(loop.body[0])) if loop.has_versions else (None, loop)
+        )
+        is_masked = loop.is_vectorised and (not quick or needs_lanes_throughout(loop))
+        lanes = Lanes(self, general) if is_masked else None
+        with (
+            lanes.folding() if lanes else nullcontext(),
+            nullcontext((first, stop)) if _has_polled_loops(loop) else self.stretches(loop, first, stop) as (
+                first,
+                stop,
+            ),
+        ):
+            if quick:
+                self._versions(quick, general, lanes, first, stop)
+            else:
+                self._run(loop, lanes, first, stop, stop)
+
+    def _versions(self, quick: Loop, general: Loop, lanes: Lanes | None, first: str, stop: str) -> None:
+        """Prints the general version for the iterations before and after those that the quick one can take."""
+        assert quick.counter
+        quick_lanes = Lanes(self, quick, lanes) if quick.is_vectorised else None
+        overhang = (quick_lanes.lanes - 1) * quick.step if quick_lanes else 0
+        raises, self.raises = self.raises, self.raises and not quick.is_vectorised
+        with self.braces(""):
+            self.line(f"i64 {(counter := self.local(quick.counter))} = {first};")
+            if not quick.interior:
+                self._run(quick, quick_lanes, None, f"{stop} - {overhang}", None)
+                self._run(general, lanes, None, stop, stop)
+            else:
+                sign, nearer = (1, "minimum_i64") if quick.step > 0 else (-1, "maximum_i64")
+                entry, last = map(self.value, quick.interior[::sign])
+                border = self.unit.fresh("border")
+                with self.braces(f"for (i64 {border} = {nearer}({entry}, {stop});; {border} = {stop})"):
+                    self._run(general, lanes, None, border, stop)
+                    self.line(f"if ({counter} {'>=' if sign > 0 else '<='} {stop}) break;")
+                    end = self.let("i64", "end", f"{nearer}({last} + {sign}, {stop}) - {overhang}")
+                    self._run(quick, quick_lanes, None, end, None)
+        self.raises = raises
+
+    def _run(self, loop: Loop, lanes: Lanes | None, first: str | None, end: str, stop: str | None) -> None:
+        """Prints a `for` that ends at `end`. Lanes at or past `stop` are idle; without one, none is."""
+        assert loop.counter
+        counter = self.unit.name(loop.counter)
+        with self.braces(loop_head(counter, first, end, loop.step * (lanes.lanes if lanes else 1))):
+            self.local(loop.counter)
+            if _has_polled_loops(loop):
+                self.poll(loop)
+            if lanes:
+                lanes.one_vector(stop)
+            else:
+                self.block(loop.body)
 
     def share(self, loop: Loop) -> None:
         assert loop.count and loop.cost
@@ -341,11 +269,12 @@ class Function:
             body.text([record, head, f"  const {name}_context *given = context;"], "return status;")
         )
         context = f"&({name}_context){{{', '.join(field for _, field in fields)}}}"
-        count, cost = self.value(loop.count), self.value(loop.cost)
-        self.line(f"REQUIRE(runtime->share(runtime, {name}, ({context}), {count}, {cost}) == GO_ON);")
+        count = self.value(loop.count)
+        is_long = f"(f64){count} * {self.value(loop.cost)} >= {WORTH_SHARING}"
+        self.line(f"SHARE({name}, ({context}), {count}, {is_long});")
 
     def text(self, head: list[str], ending: str) -> str:
-        start = ["int status = LEAVE_TO_PYTHON, fuel = FUEL, has_refuelled = 0;", *self.declarations.values()]
+        start = ["i64 status = LEAVE_TO_PYTHON, fuel = FUEL, has_refuelled = 0;", *self.declarations.values()]
         finish = [*(f"release(runtime, {block});" for block in self.blocks), ending]
         indented = [[f"  {line}" for line in lines] for lines in (start, finish)]
         leaving = ["  goto stop;", "side_exit:", f"  runtime->visit(runtime, record[{VISITOR_WORD}].pointer, 1);"]
@@ -353,9 +282,13 @@ class Function:
         return "\n".join([*head, *indented[0], *self.lines, *ends, *indented[1], "}"])
 
 
+def _has_polled_loops(loop: Loop) -> bool:
+    return has_kernels(loop.body) or any(isinstance(s, Loop) and is_polled(s) for s in walk(loop.body))
+
+
 def stepped(start: str, count: str, step: int) -> str:
-    distance = count if step == 1 or count == "0" else f"(i64){count} * {step}"
-    return start if distance == "0" else distance if start == "0" else f"(i64){start} + {distance}"
+    distance = count if step == 1 or count == "0" else f"((i64){count} * {step})"
+    return start if distance == "0" else distance if start == "0" else f"((i64){start} + {distance})"
 
 
 def needs_visits(body: Block) -> bool:

@@ -11,11 +11,13 @@ from ..graph.nodes import Node
 from ..passes import run_pass
 from ..plan.records import Address, Launch, Plan
 from ..schedule.target import Target
+from .interior import with_versions
 from .ir import Block, Check, Loop, Memory, Traced, blocks_of, walk, written_in
 from .parallel import Chooser
-from .printer import Unit, print_region
+from .printer import print_region
 from .speculation import make_speculation_safe
 from .tidy import forward_stores, promote_elements, remove_dead_code
+from .writer import Unit
 
 # The C compiler may vectorise what is left, such as a count, where that changes no result.
 _FLAGS = ("-fwrapv", "-ftree-vectorize")
@@ -41,8 +43,9 @@ def compile_region(name: str, target: Target, traced: Traced) -> CompiledRegion:
     run(promote_elements, traced.graph, body)
     run(forward_stores, traced)
 
-    unit = Unit(traced.graph, body, traced.labels, lanes)
-    text = print_region(unit, body, "region", traced.notes)
+    printed = with_versions(traced)
+    unit = Unit(traced.graph, printed, traced.labels, lanes)
+    text = print_region(unit, printed, "region", traced.notes)
     symbol = symbol_for(name, text)
     own = text.replace("void region(", f"void {symbol}(").replace("piece_", f"{symbol}_piece_")
     prelude, *definitions = definitions_for(text, target)

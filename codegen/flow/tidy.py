@@ -131,7 +131,8 @@ def _promoted(graph: Graph, loop: Loop, may_raise: bool) -> Block:
     before: Block = []
     after: Block = []
     for memory in dict.fromkeys(s.access.memory for s in inside if isinstance(s, Store)):
-        group = [access for access in accesses if access.memory.roots() & memory.roots()]
+        stores = [s.access for s in inside if isinstance(s, Store) and s.access.memory is memory]
+        group = [x for x in accesses if x.memory.roots() & memory.roots() and not all(_are_apart(x, y) for y in stores)]
         is_still = all(a.memory is memory and a.is_proven and changing.isdisjoint(reached([a.position])) for a in group)
         if not is_still or memory.is_pointer or memory.fixed_size or memory in allocated:
             continue
@@ -146,6 +147,14 @@ def _promoted(graph: Graph, loop: Loop, may_raise: bool) -> Block:
             after += [Load(new, cell), Store(access, new)]
             _redirect(loop.body, access, cell)
     return [*before, loop, *after]
+
+
+def _are_apart(first: Access, second: Access) -> bool:
+    """Says whether two elements of one array always differ, as `x[i, t + 1]` and `x[j, t]` do."""
+    if first.memory is not second.memory or first.layout is None or not is_same(first.layout, second.layout):
+        return False
+    gaps = (a - b for a, b in zip(first.subscripts, second.subscripts, strict=True))
+    return any(type(gap) is int and gap for gap in gaps)
 
 
 def _redirect(block: Block, old: Access, new: Access) -> None:

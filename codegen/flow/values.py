@@ -64,6 +64,7 @@ class Values(Builder):
         self.scalars: set[Node] = set()  # the values that are known to read no array
         self.marks_on: defaultdict[Node, list[Mark]] = defaultdict(list)  # by each of their results
         self.notes: dict[Node, Note] = {}
+        self.ranges: dict[Node, tuple[float, float]] = {}
         self.side_exit: SideExit | None = None  # the latest, for as long as nothing that it refers to is written
         self._sizes: dict[Node, int] = {}
         self._node_of = Binding(self._symbol_node, lambda function, a, b: self.op(_ON_NODES[function], a, b))
@@ -172,7 +173,7 @@ class Values(Builder):
         counter = self.local(INT64, name)
         symbol = self.size_of(counter, bounds(span[0])[0], max(bounds(span[1])[1], bounds(span[0])[0]))
         loop = Loop([], self.graph.origin, counter, self.node_of(start), self.node_of(count), step, symbol, span)
-        loop.exit = self.side_exit
+        loop.exit, self.ranges[counter] = self.side_exit, bounds(symbol)
         self.loops.append(loop)
         try:
             with self.inside(loop.body):

@@ -186,7 +186,9 @@ GCD = _each("gcd", 2, "iu", 80)
 OVERFLOWS = {op: Primitive(f"{op.name}_overflows", 2, "i", 3, compares=True) for op in (ADD, SUBTRACT, MULTIPLY)}
 # Functions of Python's `math` that the C library works out, one lane at a time.
 FROM_C_LIBRARY = LGAMMA, TGAMMA = [Primitive(name, 1, "f", 200) for name in ("lgamma", "tgamma")]
-ONLY_IN_REGIONS = {*OVERFLOWS.values(), *FROM_C_LIBRARY}
+# An index, with the extent added if it is negative.
+WRAP_INDEX = Primitive("wrap_index", 2, "i", 2, lambda node, index, extent: np.where(index < 0, index + extent, index))
+ONLY_IN_REGIONS = {*OVERFLOWS.values(), *FROM_C_LIBRARY, WRAP_INDEX}
 
 SQRT = _math("sqrt", 12)
 CBRT = _math("cbrt", 80)

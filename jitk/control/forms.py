@@ -189,6 +189,7 @@ class Place:
                 k is not int and isinstance(k, type) and dtype_of(k) == INT64 for k in self._keys
             ):
                 self.region.size_of(slots[0], *facts)
+                self.region.ranges[slots[0]] = facts[0] * 3 // 2, facts[1] * 3 // 2  # with room for the small steps
             return made_of(self.region, key, slots)
         if key[0] is tuple:
             self._parts[key] = [Place(form, self.name) for form in facts]

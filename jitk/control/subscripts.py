@@ -22,6 +22,10 @@ from .scalars import Exit, is_integer, is_run_time, kind_of, refuse, size_of
 from .words import as_word
 
 
+def _wrapped(region: Region, index: int, extent: int) -> int:
+    return region.size_of(region.op(ops.WRAP_INDEX, region.node_of(index), region.node_of(extent)))
+
+
 def position_of(region: Region, index: Any, extent: int, describe: Callable[[int, int], str]) -> tuple[int, bool]:
     """An index within `range(extent)`, and whether it is so with no check."""
     given = position = size_of(region, index)
@@ -30,11 +34,7 @@ def position_of(region: Region, index: Any, extent: int, describe: Callable[[int
         position = given + extent
         is_natural = region.is_always_natural(position)
     elif not is_natural:
-        node = region.node_of(given)
-        wrapped = region.op(
-            ops.WHERE, region.op(ops.LESS, node, 0), region.op(ops.ADD, node, region.node_of(extent)), node
-        )
-        position = region.size_of(wrapped)
+        position = _wrapped(region, given, extent)
         if region.is_always_natural(given + extent) and region.is_always_natural(extent - 1 - given):
             return position, False
     if is_natural and region.is_always_natural(extent - 1 - position):
@@ -65,11 +65,7 @@ def _bound(region: Region, given: Any, default: int, extent: int, lowest: int) -
     if region.is_always_natural(-1 - position):
         position += extent
     elif not region.is_always_natural(position):
-        node = region.node_of(position)
-        wrapped = region.op(
-            ops.WHERE, region.op(ops.LESS, node, 0), region.op(ops.ADD, node, region.node_of(extent)), node
-        )
-        position = region.size_of(wrapped)
+        position = _wrapped(region, position, extent)
     if not region.is_always_natural(position - lowest):
         position = larger(position, lowest)
     return position if region.is_always_natural(extent + lowest - position) else smaller(position, extent + lowest)

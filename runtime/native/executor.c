@@ -30,7 +30,7 @@ typedef struct { const variant *volatile table; void *python_callable; int64_t h
 typedef struct { int64_t status, flags; const char *parameters, *const *arrays; poller poller; } request;
 typedef int iterations(const void *context, int64_t begin, int64_t end, progress *, int64_t thread);
 typedef struct {
-  int (*share)(progress *, iterations *, const void *, int64_t, int64_t);
+  int (*share)(progress *, iterations *, const void *, int64_t);
   int (*is_stopped)(progress *, int64_t);
   void (*visit)(progress *, void *, int);
   char *notes;
@@ -111,8 +111,8 @@ static int is_stopped(progress *progress, int64_t thread) {
   return progress->is_stopped || progress->has_failed;
 }
 
-// In the units of a primitive's cost. Pieces begin at whole vectors.
-enum { LEAST_SHARED_WORK = 40000, PIECES_PER_THREAD = 8, MOST_LANES = 8 };
+// Pieces begin at whole vectors.
+enum { PIECES_PER_THREAD = 8, MOST_LANES = 8 };
 typedef struct { progress *progress; iterations *run; const void *context; int64_t count, grain; } shared_loop;
 
 static void take_iterations(void *context, int64_t piece, int64_t thread) {
@@ -123,10 +123,10 @@ static void take_iterations(void *context, int64_t piece, int64_t thread) {
 
 static void watch(void *context) { is_stopped(((shared_loop *)context)->progress, 0); }
 
-static int share_loop(progress *progress, iterations *run, const void *context, int64_t count, int64_t cost) {
+static int share_loop(progress *progress, iterations *run, const void *context, int64_t count) {
   const int64_t wanted = count / (PIECES_PER_THREAD * progress->threads) + 1, lanes = count < 4 * MOST_LANES ? 1 : MOST_LANES;
   shared_loop loop = {progress, run, context, count, (wanted + lanes - 1) / lanes * lanes};
-  if ((double)count * cost < LEAST_SHARED_WORK || !run_shared((job){take_iterations, &loop, (count - 1) / loop.grain + 1, progress->threads, watch}))
+  if (!run_shared((job){take_iterations, &loop, (count - 1) / loop.grain + 1, progress->threads, watch}))
     return run(context, 0, count, progress, 0);
   return progress->has_failed;
 }

@@ -3,6 +3,16 @@ enum { GO_ON, LEAVE_TO_PYTHON, RAISE };
 #define restrict __restrict__
 #define ptr auto
 #define REQUIRE(condition) if (!(condition)) goto stop
+#define SELDOM(truth) (truth)
+#define FAIL(failure, witness) { record[1].i64 = witness, status = RAISE + failure; goto stop; }
+INLINE i64 wrap_index(i64 index, i64 extent) { return index < 0 ? index + extent : index; }
+// Memory has one place more than there are pointers that may hold on to it. This finds a place that none of them does.
+INLINE int unheld_array(const void *places, i64 bytes, const void *const *held, int holders) {
+  for (int place = 0, k;; place++) {
+    for (k = 0; k < holders && held[k] != (const char *)places + place * bytes; k++) {}
+    if (k == holders) return place;
+  }
+}
 #define BITS_AS(type, x) bits_as<type>(x)
 #define CHAIN(a, b) ((a) * (b) != (a) * (b) && ((a) == 0 || (b) == 0) ? 0 : (a) * (b))
 #define __builtin_nan(text) __longlong_as_double(0x7ff8000000000000)

@@ -9,7 +9,7 @@ typedef struct services services;
 typedef int piece(const void *context, i64 begin, i64 end, const services *, i64 thread);
 // The executor's side of this is in executor.c.
 struct services {
-  int (*share)(const services *, piece *, const void *context, i64 count, i64 cost);
+  int (*share)(const services *, piece *, const void *context, i64 count);
   int (*is_stopped)(const services *, i64 thread);
   void (*visit)(const services *, void *python_callable, int at_once);  // and now and then from here on
   char *notes;
@@ -17,13 +17,14 @@ struct services {
   void (*return_block)(void *);
   int (*launch)(const services *, i64 launcher, const word *parameters, void *const *arrays);
 };
+#define SELDOM(truth) __builtin_expect(!!(truth), 0)
 // The flag that this raises tells the caller to read the notes. A call would make the loop around it spill registers.
 INLINE void note(const services *runtime, int number) {
   volatile f32 zero = 0;
   runtime->notes[number] = 1, zero = 1 / zero;
 }
 // Wrapping arithmetic that sets a note if it wraps. Spelled this way, the test is one jump on the CPU's own flag.
-#define WRAPPED(op, type, a, b, number) ({ type y; if (__builtin_expect(__builtin_##op##_overflow((type)a, (type)b, &y), 0) && !runtime->notes[number]) note(runtime, number); y; })
+#define WRAPPED(op, type, a, b, number) ({ type y; if (SELDOM(__builtin_##op##_overflow((type)a, (type)b, &y)) && !runtime->notes[number]) note(runtime, number); y; })
 typedef struct { void *data; i64 bytes, is_taken; } block;
 
 INLINE void release(const services *runtime, block own) { own.is_taken ? runtime->return_block(own.data) : free(own.data); }
@@ -47,15 +48,42 @@ INLINE void *copy_of(const void *data, i64 bytes) {
   void *copy = realloc(0, bytes + 1);
   return copy ? __builtin_memcpy(copy, data, bytes) : 0;
 }
-// Counts iterations, and now and then asks whether to stop.
-#define POLL(count) if (__builtin_expect((fuel -= (count)) < 0, 0) && (fuel = FUEL, has_refuelled = 1, runtime->is_stopped(runtime, thread))) goto stop
+// Memory has one place more than there are pointers that may hold on to it. These find a place that none of them does.
+INLINE int is_held(const void *data, const void *const *held, int holders) {
+  int found = 0;
+  _Pragma("GCC unroll 8") for (int k = 0; k < holders; k++) found |= held[k] == data;
+  return found;
+}
+INLINE int unheld_array(const void *places, i64 bytes, const void *const *held, int holders) {
+  _Pragma("GCC unroll 8") for (int k = 0; k < holders; k++) if (!is_held((const char *)places + k * bytes, held, holders)) return k;
+  return holders;
+}
+INLINE int unheld_block(const block *places, const void *const *held, int holders) {
+  for (int k = 0; k < holders; k++) if (!places[k].data || !is_held(places[k].data, held, holders)) return k;
+  return holders;
+}
+// Iterations use up fuel. When there is none left, the region asks whether to stop.
+#define REFUEL() if (fuel = FUEL, has_refuelled = 1, runtime->is_stopped(runtime, thread)) goto stop
+#define POLL(count) if (SELDOM((fuel -= (count)) < 0)) REFUEL()
+// How far a loop may go before it polls again. A short one goes to its end.
+#define END_OF_STRETCH(from, stop, step) ({ i64 until = stop, left = (stop - from) / step; if (SELDOM((fuel -= left) < 0)) { REFUEL(); if (left > FUEL) until = from + (i64)FUEL * step; } until; })
+// Runs a threaded loop: on the pool if it is long, and otherwise by a plain call.
+#define SHARE(piece, context, count, is_long) REQUIRE(((is_long) ? runtime->share(runtime, piece, context, count) : piece(context, 0, count, runtime, thread)) == GO_ON); POLL(count)
 // Kernels take long, so the next poll is due at once.
 #define LAUNCH(launcher, parameters, ...) if (fuel = 0, runtime->launch(runtime, launcher, parameters, (void *[]){__VA_ARGS__})) goto stop
-#define REQUIRE(condition) if (__builtin_expect(!(condition), 0)) goto stop
-#define ALLOCATED(pointer) if (__builtin_expect(!(pointer), 0)) { status = NO_ROOM; goto stop; }
+#define REQUIRE(condition) if (SELDOM(!(condition))) goto stop
+#define FAIL(failure, witness) { record[1].i64 = witness, status = RAISE + failure; goto stop; }
+#define ALLOCATED(pointer) if (SELDOM(!(pointer))) { status = NO_ROOM; goto stop; }
+// The test is that of the check which follows, so an index in range costs one jump. The asm keeps it from being a select.
+INLINE i64 wrap_index(i64 index, i64 extent) {
+  if (!SELDOM((u64)index >= (u64)extent)) return index;
+  __asm__ volatile("");
+  return index < 0 ? index + extent : index;
+}
+INLINE i64 maximum_i64(i64 a, i64 b) { return a > b ? a : b; }
 #define BITS_AS(type, x) ((union { __typeof__(x) from; type to; }){x}.to)
 // The test is seldom true, so nothing waits for it.
-#define CHAIN(a, b) (__builtin_expect((a) * (b) != (a) * (b), 0) && ((a) == 0 || (b) == 0) ? 0 : (a) * (b))
+#define CHAIN(a, b) (SELDOM((a) * (b) != (a) * (b)) && ((a) == 0 || (b) == 0) ? 0 : (a) * (b))
 #define EACH_LANE(f, x) ({ __typeof__(+(x)) y = x; for (unsigned k = 0; k < sizeof y / sizeof y[0]; k++) y[k] = f(y[k]); y; })
 INLINE int add_overflows(i64 a, i64 b) { return __builtin_add_overflow(a, b, &a); }
 INLINE int subtract_overflows(i64 a, i64 b) { return __builtin_sub_overflow(a, b, &a); }

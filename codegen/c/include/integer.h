@@ -134,6 +134,8 @@ INLINE i8xN truncate8_i16xN(T x) { return __builtin_convertvector(x, i8xN); }
 
 INLINE T add_overflows_S(T a, T b) { return ((a ^ add_T(a, b)) & (b ^ add_T(a, b))) < 0; }
 
+INLINE T wrap_index_S(T index, T extent) { return add_T(index, extent & (index < 0)); }
+
 INLINE T subtract_overflows_S(T a, T b) { return ((a ^ b) & (a ^ subtract_T(a, b))) < 0; }
 
 // It may err on the safe side.

@@ -19,7 +19,7 @@ _TEXTS = {
     ops.BITCAST: "BITS_AS({type}, {0})",
     ops.MAXIMUM: "{0} > {1} || {0} != {0} ? {0} : {1}",
     ops.MINIMUM: "{0} < {1} || {0} != {0} ? {0} : {1}",
-    **{op: op.name + "({0}, {1})" for op in ops.OVERFLOWS.values()},
+    **{op: op.name + "({0}, {1})" for op in (*ops.OVERFLOWS.values(), ops.WRAP_INDEX)},
 }
 _ON_INTEGERS = {
     ops.FLOOR_DIVIDE: "divide_{sign}({0}, {1})",
@@ -53,8 +53,10 @@ def literal(node: Node) -> str:
     return f"({text})" if text.startswith("-") else text
 
 
-def loop_head(counter: str, first: str, stop: str, step: int) -> str:
-    return f"for (i64 {counter} = {first}; {counter} {'<' if step > 0 else '>'} {stop}; {counter} += {step})"
+def loop_head(counter: str, first: str | None, stop: str, step: int) -> str:
+    """Gives the head of a `for`. Without a first value, it goes on with a counter that exists."""
+    start, advance = f"i64 {counter} = {first}" if first else "", {1: "++", -1: "--"}.get(step, f" += {step}")
+    return f"for ({start}; {counter} {'<' if step > 0 else '>'} {stop}; {counter}{advance})"
 
 
 def scalar_text(node: Node, operands: Sequence[str]) -> str:

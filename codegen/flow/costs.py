@@ -1,0 +1,64 @@
+"""The one estimate of what statements cost, by which loops get threads, lanes and second versions.
+
+The unit is that of a primitive's `cost`: about one simple instruction.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from ..graph import ops
+from ..graph.nodes import Node
+from ..graph.sizes import hint
+from .ir import Allocate, Block, Check, If, Kernels, Load, Loop, Statement, Store, blocks_of, operands_of, reached
+from .variation import Variation
+
+WORTH_SHARING = 40_000  # a loop that costs less is over before the pool's threads have joined in
+_MASKING = 1.4  # both arms of a branch run, and their results are blended
+_RAGGED = 2.5  # lanes wait for the longest of their inner loops
+_LANE_BY_LANE, _GATHERING = 1.5, 3  # for each lane: with a known step between elements, and without
+# No CPU has these for vectors.
+_SCALAR_ONLY = (ops.FLOOR_DIVIDE, ops.REMAINDER, ops.GCD, ops.OVERFLOWS[ops.MULTIPLY], *ops.FROM_C_LIBRARY)
+
+
+def cost_of(block: Block, of_loop: Callable[[Loop], Any]) -> Any:
+    """Gives the cost of running a block once. `of_loop` gives that of each loop in it, as a number or as a size."""
+    total = sum(node.op.cost for node in _computed_in(block))
+    for statement in block:
+        is_loop = isinstance(statement, Loop)
+        total += statement.work if isinstance(statement, Kernels) else 0
+        total += 1 + (of_loop(statement) if is_loop else sum(cost_of(x, of_loop) for x in blocks_of(statement)))
+    return total
+
+
+def size_of(block: Block) -> int:
+    """Gives the cost of a block whose loops all run once, which is a measure of its C."""
+    return hint(cost_of(block, lambda loop: size_of(loop.body)))
+
+
+def cost_in_lanes(block: Block, variation: Variation, lanes: int, count_of: Callable[[Loop], int]) -> float:
+    """Gives the cost of running a block once for a whole vector of iterations."""
+
+    def of_value(node: Node) -> float:
+        if variation.varies(node) and node.op in _SCALAR_ONLY and node.dtype.kind != "f":
+            return node.op.cost * lanes * _LANE_BY_LANE
+        return node.op.cost * (4 if node.op.cost in range(10, 20) else 1)  # a divider takes longer over a vector
+
+    def of_statement(statement: Statement) -> float:
+        cost = 1 + sum(cost_in_lanes(inner, variation, lanes, count_of) for inner in blocks_of(statement))
+        varies = any(map(variation.varies, operands_of(statement)))
+        if isinstance(statement, Load | Store) and variation.varies(statement.access.position):
+            step = variation.step_in_memory(statement)
+            return 1 if step and step.value == 1 else lanes * (_LANE_BY_LANE if step else _GATHERING)
+        if isinstance(statement, Loop):
+            is_ragged = statement.count and variation.varies(statement.count)
+            return cost * count_of(statement) * (_RAGGED if is_ragged else 1)
+        if isinstance(statement, Allocate) and varies:
+            return math.inf
+        return cost * (_MASKING if varies and isinstance(statement, If | Check) else 1)
+
+    return sum(map(of_value, _computed_in(block))) + sum(map(of_statement, block))
+
+
+def _computed_in(block: Block) -> list[Node]:
+    return [node for node in reached([x for statement in block for x in operands_of(statement)]) if node.operands]

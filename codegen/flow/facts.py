@@ -1,0 +1,305 @@
+"""Simplifies statements by what is known on the path that leads to them.
+
+    while j >= 0 and a[j] > key:            while j >= 0 and (item := a[j]) > key:
+        check 0 <= wrap(j) < n                  a[j + 1] = item
+        a[j + 1] = a[wrap(j)]
+
+Tests and checks give linear inequalities, which decide later comparisons. An element that has been loaded is not loaded
+again before something may have written to it.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ..graph import ops, polynomials
+from ..graph.dtypes import BOOL, INT64, UINT64
+from ..graph.nodes import Node
+from ..graph.polynomials import Interval, Polynomial
+from ..graph.sizes import bounds
+from ..simplify.rules import simplify_node
+from .ir import (
+    Block,
+    Check,
+    If,
+    Jump,
+    Load,
+    Loop,
+    Memory,
+    Move,
+    Scope,
+    Statement,
+    Traced,
+    definitions,
+    memories,
+    reached,
+    uses,
+    walk,
+    with_operands,
+)
+from .notes import copy_note
+
+ONE: Polynomial = {(): 1}
+_LOWEST, _HIGHEST = -(2**63), 2**63 - 1
+_MOST_CONSULTED = 24  # of the latest inequalities
+_RING = (ops.ADD, ops.SUBTRACT, ops.MULTIPLY)
+_OVERFLOWING = {test: op for op, test in ops.OVERFLOWS.items()}
+
+
+def minus(first: Polynomial, *others: Polynomial) -> Polynomial:
+    return polynomials.total([*first.items(), *((term, -c) for other in others for term, c in other.items())])
+
+
+@dataclass
+class Path:
+    """What holds at one point of a region."""
+
+    natural: list[Polynomial] = field(default_factory=list)  # each is at least 0
+    values: dict[Node, Node] = field(default_factory=dict)  # the simplest known form of each
+    elements: dict[tuple[Memory, Node], Node] = field(default_factory=dict)  # by position
+
+    def fork(self) -> Path:
+        return Path(list(self.natural), dict(self.values), dict(self.elements))
+
+
+class Simplifier:
+    """Makes simplified copies of a block. A polynomial here is linear, and numbers a node by its time."""
+
+    def __init__(self, traced: Traced, whole: Block) -> None:
+        self.traced, self.graph, self.path = traced, traced.graph, Path()
+        self._carried = _read_before_moved(whole)
+        self._linear: dict[Node, Polynomial] = {}
+        self._scopes: dict[Scope, Scope] = {}
+        self._jumped_to: set[Scope] = set()
+        self._ways_to_truth: dict[Node, list[tuple[list[Polynomial], Node]]] = {}  # of the result of an `and`
+
+    # Inequalities
+
+    def range_of(self, node: Node) -> Interval:
+        """Gives the range of an int64 that is no linear function of others."""
+        if node.op is ops.CAST and (source := node.operands[0].dtype).kind in "iu" and source.itemsize < 8:
+            return np.iinfo(source).min, np.iinfo(source).max
+        low, high = bounds(node.params[0]) if node.op is ops.SIZE else self.traced.ranges.get(node, (_LOWEST, _HIGHEST))
+        return max(low, _LOWEST), min(high, _HIGHEST)
+
+    def interval(self, polynomial: Polynomial) -> Interval:
+        return polynomials.interval(polynomial, lambda time: self.range_of(self.graph.nodes[time]))
+
+    def is_within(self, polynomial: Polynomial, low: float, high: float) -> bool:
+        least, most = self.interval(polynomial)
+        return low <= least and most <= high
+
+    def linear(self, root: Node) -> Polynomial:
+        """Gives an int64 as a polynomial. Arithmetic that may wrap around stays one variable of it."""
+        for node in reached([root], self._linear):  # type: ignore[arg-type]
+            if node.op is ops.CONST and node.dtype.kind in "iu":
+                self._linear[node] = polynomials.total([((), int(node.value))])
+            else:
+                exact = self._exact(node.op, node.operands) if node.dtype == INT64 else None
+                self._linear[node] = {(node.time,): 1} if exact is None else exact
+        return self._linear[root]
+
+    def _exact(self, op: object, operands: tuple[Node, ...]) -> Polynomial | None:
+        """Gives the result of an operation if it is linear and sure to fit."""
+        if op not in (*_RING, ops.NEGATIVE) or operands[0].dtype != INT64:
+            return None
+        a, b = ({}, self.linear(operands[0])) if op is ops.NEGATIVE else map(self.linear, operands)
+        if op is ops.MULTIPLY and any(a) and any(b):
+            return None
+        result = polynomials.times(a, b) if op is ops.MULTIPLY else polynomials.plus(a, b, 1 if op is ops.ADD else -1)
+        return result if self.is_within(result, _LOWEST, _HIGHEST) else None
+
+    def proves(self, claim: Polynomial) -> bool:
+        """Says whether the polynomial is sure to be at least 0."""
+        related = (
+            fact for fact in self.path.natural[-_MOST_CONSULTED:] if any(term and term in fact for term in claim)
+        )
+        return any(self.is_within(minus(claim, fact), 0, math.inf) for fact in [{}, *related])
+
+    def ways(self, test: Node, outcome: bool) -> list[list[Polynomial]]:
+        """Lists the ways for a comparison of integers to have this outcome, each as polynomials that are natural."""
+        if not test.op.compares or test.op in _OVERFLOWING:
+            return []
+        if is_index_check(test):
+            index, extent = (self.linear(x.operands[0] if x.operands else x) for x in test.operands)
+            return [[index, minus(extent, index, ONE)]] if outcome and self.proves(extent) else []
+        if test.operands[0].dtype != INT64:
+            return []
+        a, b = map(self.linear, test.operands)
+        below, at_most, at_least, above = minus(b, a, ONE), minus(b, a), minus(a, b), minus(a, b, ONE)
+        if test.op in (ops.EQUAL, ops.NOT_EQUAL):
+            return [[at_most, at_least]] if outcome == (test.op is ops.EQUAL) else [[below], [above]]
+        return [[(below if outcome else at_least) if test.op is ops.LESS else (at_most if outcome else above)]]
+
+    def decided(self, test: Node) -> Node:
+        """Gives a truth as a constant, if it is known."""
+        if test.op in _OVERFLOWING and self._exact(_OVERFLOWING[test.op], test.operands) is not None:
+            return self.graph.const(False, BOOL)
+        for outcome in (True, False):
+            if any(all(map(self.proves, way)) for way in self.ways(test, outcome)):
+                return self.graph.const(outcome, BOOL)
+        return self.path.values.get(test, test)
+
+    def assume(self, test: Node, outcome: bool) -> None:
+        if test.op is not ops.CONST:
+            self.path.values[test] = self.graph.const(outcome, BOOL)
+        if test.op is ops.INVERT:
+            self.assume(test.operands[0], not outcome)
+        elif test.op is (ops.BITWISE_AND if outcome else ops.BITWISE_OR):
+            for operand in test.operands:
+                self.assume(operand, outcome)
+        elif len(ways := self.ways(test, outcome)) == 1:
+            self.path.natural += ways[0]
+        elif outcome and len(moves := self._ways_to_truth.get(test, [])) == 1:
+            self.path.natural += [fact for fact in moves[0][0] if fact not in self.path.natural]
+            self.assume(moves[0][1], True)
+
+    # Values
+
+    def value(self, root: Node) -> Node:
+        values = self.path.values
+        for node in reached([root], values):  # type: ignore[arg-type]
+            values[node] = self._simplified(node, tuple(values[x] for x in node.operands)) if node.operands else node
+        return self.decided(values[root]) if root.dtype == BOOL else values[root]
+
+    def _simplified(self, node: Node, operands: tuple[Node, ...]) -> Node:
+        graph, op = self.graph, node.op
+        operands = tuple(self.path.values.get(x, x) if x.dtype == BOOL else x for x in operands)
+        if node.dtype == INT64 and (operand := self.picked(op, operands)):
+            return operand
+        if op is ops.WHERE and node.dtype == BOOL:  # as `and` and `or` leave it
+            test, first, second = operands
+            if second is test or second.value == 0:
+                return self.traced.op(ops.BITWISE_AND, test, first)
+            if first is test or first.value == 1:
+                return self.traced.op(ops.BITWISE_OR, test, second)
+        new = graph.rebuild(node, operands)
+        if node in self.traced.notes and self._exact(op, operands) is None:
+            return self._with_note(node, new)
+        if op is ops.WHERE or (op.is_elementwise and node.dtype == BOOL):
+            new = simplify_node(graph, new, operands)
+        return self.decided(new) if node.dtype == BOOL else new
+
+    def _with_note(self, node: Node, new: Node) -> Node:
+        """Gives the new form of a value its note. That must hold on every path, so it takes no truth for known."""
+        if new not in self.traced.notes:
+            values = self.path.values | {node: new}
+            self.traced.notes[new] = copy_note(
+                self.graph, self.traced.notes[node], lambda x: None if x.dtype == BOOL else values.get(x)
+            )
+        return new
+
+    def picked(self, op: object, operands: tuple[Node, ...]) -> Node | None:
+        """Gives the operand that an operation on integers is sure to leave as it is."""
+        if op not in (ops.WRAP_INDEX, ops.REMAINDER, ops.MAXIMUM, ops.MINIMUM):
+            return None
+        a, b = map(self.linear, operands)
+        if op is ops.WRAP_INDEX or op is ops.REMAINDER:
+            return operands[0] if self.proves(a) and (op is ops.WRAP_INDEX or self.proves(minus(b, a, ONE))) else None
+        smaller, larger = operands if op is ops.MAXIMUM else operands[::-1]
+        return larger if self.proves(minus(b, a)) else smaller if self.proves(minus(a, b)) else None
+
+    # Statements
+
+    def block(self, statements: Block, out: Block) -> bool:
+        """Adds the simplified statements to `out`, and says whether the path goes on after them."""
+        return all(self.statement(statement, out) for statement in statements)
+
+    def statement(self, statement: Statement, out: Block) -> bool:
+        match statement:
+            case If():
+                return self._branch(statement, out)
+            case Scope():
+                return self._scope(statement, out)
+            case Jump(scope):
+                self._jumped_to.add(target := self._scopes.get(scope, scope))
+                out.append(Jump(target))
+                return False
+            case Loop():
+                self._forget(statement)
+                out += self.loop(with_operands(statement, self.value))
+                return True
+        match statement := with_operands(statement, self.value):
+            case Check(condition) if not statement.is_watch:
+                if condition.value:
+                    return True
+                self.assume(condition, True)
+            case Load(target, access):  # it stays for as long as a side exit needs it
+                self.path.values[target] = self.path.elements.setdefault((access.memory, access.position), target)
+            case _:
+                self._forget(statement)
+        for target, value in statement.values if isinstance(statement, Move) else ():
+            self._note_move(target, value, definitions(statement))
+        out.append(statement)
+        return True
+
+    def _note_move(self, target: Node, value: Node, targets: list[Node]) -> None:
+        if target not in self._carried and set(targets).isdisjoint(reached([value])):
+            self.path.values[target] = value
+        if target.dtype == BOOL and value.value != 0 and target not in self._carried:
+            self._ways_to_truth.setdefault(target, []).append((list(self.path.natural), value))
+
+    def _forget(self, statement: Statement) -> None:
+        """Drops what the statement may make untrue."""
+        path, inside = self.path, list(walk([statement]))
+        changed = {root for s in inside if not isinstance(s, Load | Check) for m in memories(s) for root in m.roots()}
+        path.elements = {key: x for key, x in path.elements.items() if changed.isdisjoint(key[0].roots())}
+        for target in (target for s in inside for target in definitions(s)):
+            path.values.pop(target, None)
+
+    def _branch(self, branch: If, out: Block) -> bool:
+        condition, outer = self.value(branch.condition), self.path
+        if condition.op is ops.CONST:
+            return self.block(branch.then if condition.value else branch.otherwise, out)
+        out.append(new := If(condition, [], []))
+        outcomes = []  # those after which the path goes on
+        for outcome, old_arm, new_arm in ((True, branch.then, new.then), (False, branch.otherwise, new.otherwise)):
+            self.path = outer.fork()
+            self.assume(condition, outcome)
+            outcomes += [outcome] * self.block(old_arm, new_arm)
+        self.path = outer
+        self._forget(new)
+        if len(outcomes) == 1:
+            self.assume(condition, outcomes[0])
+        return bool(outcomes)
+
+    def _scope(self, scope: Scope, out: Block) -> bool:
+        outer, self.path = self.path, self.path.fork()
+        new = self._scopes[scope] = Scope(scope.name, [])
+        goes_on = self.block(scope.body, new.body)
+        if new not in self._jumped_to:
+            out += new.body
+            return goes_on
+        self.path = outer
+        self._forget(new)
+        out.append(new)
+        return True
+
+    def loop(self, loop: Loop) -> Block:
+        """Gives what takes the place of a loop whose start and count are simplified already."""
+        return [replace(loop, body=self.body_of(loop))]
+
+    def body_of(self, loop: Loop) -> Block:
+        outer, self.path, body = self.path, replace(self.path.fork(), elements={}), Block()
+        self.block(loop.body, body)
+        self.path = outer
+        return body
+
+
+def is_index_check(test: Node) -> bool:
+    """Says whether a test is `0 <= index < extent`, as one comparison without sign."""
+    if test.op is not ops.LESS or test.operands[0].dtype != UINT64:
+        return False
+    return all(x.op is ops.CONST or (x.op is ops.BITCAST and x.operands[0].dtype == INT64) for x in test.operands)
+
+
+def _read_before_moved(block: Block) -> set[Node]:
+    """Finds the locals that pass from one iteration to the next."""
+    read, carried = set[Node](), set[Node]()
+    for statement in walk(block):
+        read.update(reached(uses(statement), read))
+        carried |= read.intersection(definitions(statement))
+    return carried

@@ -1,0 +1,286 @@
+"""Gives loops a second, quicker version for their *interior*: the iterations in which every index is regular.
+
+    for i in range(n):                              for i in range(n):
+        out[i] = u[wrap(i - 1)] + u[(i + 1) % n]        if 1 <= i <= n - 2:
+                                                            out[i] = u[i - 1] + u[i + 1]
+                                                        else:
+                                                            out[i] = u[wrap(i - 1)] + u[(i + 1) % n]
+
+The printer turns that branch into one loop for each arm. In lanes the first arm runs on whole vectors only, so a
+vectorised loop has the two versions even if all of it is interior.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial, reduce
+
+from ..graph import ops, polynomials
+from ..graph.dtypes import BOOL, INT64
+from ..graph.nodes import Node
+from ..graph.polynomials import Interval, Polynomial
+from ..graph.sizes import symbols_in
+from .costs import size_of
+from .facts import ONE, Path, Simplifier, is_index_check, minus
+from .ir import (
+    Block,
+    Check,
+    If,
+    Load,
+    Loop,
+    Statement,
+    Store,
+    Traced,
+    definitions,
+    is_innermost,
+    jumps_out,
+    memories,
+    new_local,
+    reached,
+    rewrite,
+    uses,
+    walk,
+)
+from .tidy import remove_dead_code
+from .turns import is_polled
+
+_MODEST = 2**44  # sums of a few such numbers do not wrap around
+_WIDEST_BORDER = 32
+# A second version doubles the C compiler's work. These are the largest bodies that get one.
+_LARGEST_SCALAR, _LARGEST_MASKED, _LARGEST = 200, 60, 1000
+_CHEAPEST_ROUTINE = 20
+
+
+class Interior(Simplifier):
+    """Simplifies the body of a counted loop by assuming the usual outcome of each comparison with its counter."""
+
+    def __init__(self, traced: Traced, loop: Loop, known: Path | None = None) -> None:
+        super().__init__(traced, [loop])
+        assert loop.counter
+        self.counter, inside = loop.counter, list(walk(loop.body))
+        self.before: Block = []  # the loads of elements that stay the same
+        self._changing = {node for statement in (loop, *inside) for node in definitions(statement)}
+        self._ends: dict[Node, list[Polynomial]] = {}  # the lowest and the highest value of each inner counter
+        self._modest: dict[Node, None] = {}
+        self._assumed: list[Polynomial] = []  # each is natural, with the counter as its only changing variable
+        self._required: dict[Node, None] = {}  # conditions that do not depend on the iteration
+        self._is_all_arranged = True  # no index is in range merely because of a branch
+        self._span = [self.linear(traced.node_of(end)) for end in loop.span]
+        self.path = replace(known.fork(), elements={}) if known else self.path
+        self._hoist_loads(loop, inside)
+        self._everywhere = self.path
+        self.body = self.body_of(loop)
+        self.is_worthwhile = bool(self._assumed)
+        if self.is_worthwhile:  # what was assumed late may decide an earlier branch
+            self._ways_to_truth.clear()
+            self.body = self.body_of(loop)
+            self._mark_proven()
+
+    def _hoist_loads(self, loop: Loop, inside: Block) -> None:
+        """Loads once what the loop does not change, unless that may be a flag by which another thread stops it."""
+        if jumps_out(loop.body) or any(isinstance(s, Check) and s.condition.op is ops.CONST for s in inside):
+            return
+        changed = {root for s in inside if not isinstance(s, Load | Check) for m in memories(s) for root in m.roots()}
+        for load in (s for s in inside if isinstance(s, Load) and s.access.is_proven):
+            if changed.isdisjoint(load.access.memory.roots()) and self._is_still(load.access.position):
+                super().statement(Load(target := new_local(self.graph, load.target.dtype), load.access), self.before)
+                self.path.values[load.target] = self.path.values[target]
+                self.traced.labels[target] = self.traced.labels.get(load.target, "v")
+
+    def _is_still(self, root: Node) -> bool:
+        """Says whether a value can be worked out before the loop, without a warning that the loop might not give."""
+        return not any(
+            node in self._changing
+            or (node.operands and (node in self.traced.notes or node.operands[-1].dtype.kind == "f"))
+            for node in reached([root])
+        )
+
+    def range_of(self, node: Node) -> Interval:
+        low, high = super().range_of(node)
+        if node in self._ends:
+            return self.interval(self._ends[node][0])[0], self.interval(self._ends[node][1])[1]
+        is_limited = max(-low, high) > _MODEST and (node is self.counter or self._is_still(node))
+        return (max(low, -_MODEST), min(high, _MODEST)) if is_limited else (low, high)
+
+    def is_within(self, polynomial: Polynomial, low: float, high: float) -> bool:
+        if holds := super().is_within(polynomial, low, high):
+            self._rely_on(polynomial)
+        return holds
+
+    def _rely_on(self, polynomial: Polynomial) -> None:
+        """Notes the variables whose ranges `range_of` has narrowed, so that they are tested before the loop."""
+        for node in (self.graph.nodes[term[0]] for term in polynomial if term):
+            for end in self._ends.get(node, ()):
+                self._rely_on(end)
+            if node is not self.counter and node not in self._ends and self.range_of(node) != super().range_of(node):
+                self._modest[node] = None
+
+    def _in_all_inner_iterations(self, claim: Polynomial) -> Polynomial | None:
+        """Gives the least that the claim can be in an iteration, if that is a linear function of the counter."""
+        for counter, (low, high) in reversed(self._ends.items()):
+            slope = claim.get((counter.time,), 0)
+            claim = polynomials.plus(minus(claim, {(counter.time,): slope}), low if slope > 0 else high, slope)
+        others = (self.graph.nodes[term[0]] for term in claim if term and term != (self.counter.time,))
+        return claim if all(map(self._is_still, others)) else None
+
+    def _arrange(self, claims: list[Polynomial]) -> bool:
+        """Narrows the interior so that these polynomials are natural in it, if it can."""
+        found = [self._in_all_inner_iterations(claim) for claim in claims]
+        if not any(least and (self.counter.time,) in least for least in found) or None in found:
+            return False
+        if any(self.proves(minus({}, claim, ONE)) for claim in claims):
+            return False
+        for least in (least for least in found if least and least not in self._assumed):
+            self._assumed.append(least)
+            self._rely_on(least)
+        for path in (self.path, self._everywhere):
+            path.natural += [claim for claim in claims if claim not in path.natural]
+        return True
+
+    def _is_at_border(self, claim: Polynomial) -> bool:
+        """Says whether a claim fails only in a few iterations at one end of the loop."""
+        slope = claim.get((self.counter.time,), 0)
+        at_end = polynomials.plus(minus(claim, {(self.counter.time,): slope}), self._span[slope < 0], slope)
+        return bool(slope) and self.interval(at_end)[0] >= -_WIDEST_BORDER
+
+    def decided(self, test: Node) -> Node:
+        known = super().decided(test)
+        if is_index_check(test):
+            if any(map(self._arrange, self.ways(test, True))):
+                return self.graph.const(True, BOOL)
+            self._is_all_arranged &= self._is_still(test) and known.op is not ops.CONST
+        elif known.op is not ops.CONST:
+            for outcome, way in ((truth, x) for truth in (True, False) for x in self.ways(test, truth)):
+                if len(way) == 1 and self._is_at_border(way[0]) and self._arrange(way):
+                    return self.graph.const(outcome, BOOL)
+        return known
+
+    def picked(self, op: object, operands: tuple[Node, ...]) -> Node | None:
+        """Prefers the operand that goes with the counter, which is the index itself where it is wrapped or clipped."""
+        if (known := super().picked(op, operands)) or op not in _PICKING:
+            return known
+        options = operands[-2:]
+        moving = [x for x in options if (self.counter.time,) in self.linear(x)]
+        if len(moving) != 1 or (op in (ops.WRAP_INDEX, ops.REMAINDER) and moving[0] is not options[0]):
+            return None
+        (chosen,), own = moving, self.linear(moving[0])
+        other = self.linear(options[chosen is options[0]])
+        if op is ops.WHERE:
+            ways = self.ways(operands[0], chosen is options[0])
+        elif op is ops.REMAINDER:  # a small divisor would leave next to nothing
+            is_period = self.interval(minus(other, self._span[1]))[0] >= -_WIDEST_BORDER
+            ways = [[own, minus(other, own, ONE)]] * is_period
+        else:
+            ways = [[own if op is ops.WRAP_INDEX else minus(own, other) if op is ops.MAXIMUM else minus(other, own)]]
+        return (
+            chosen if len(ways) == 1 and len(ways[0]) <= 1 + (op is ops.REMAINDER) and self._arrange(ways[0]) else None
+        )
+
+    def statement(self, statement: Statement, out: Block) -> bool:
+        if isinstance(statement, Load) and self.path.values.get(statement.target) not in (None, statement.target):
+            out.append(statement)  # it was hoisted, and stays only if a side exit needs it
+            return True
+        if isinstance(statement, Check) and not statement.is_watch:
+            condition = self.value(statement.condition)
+            if condition.op is not ops.CONST and self._is_still(condition):
+                self._required[condition] = None
+                return True
+        return super().statement(statement, out)
+
+    def loop(self, loop: Loop) -> Block:
+        if loop.counter and loop.start and loop.count:
+            first, steps = self.linear(loop.start), minus(self.linear(loop.count), ONE)
+            ends = [first, polynomials.plus(first, steps, loop.step)]
+            self._ends[loop.counter] = ends if loop.step > 0 else ends[::-1]
+        return super().loop(loop)
+
+    def _mark_proven(self) -> None:
+        """With no check left, an index that follows from the counters is in range whatever path is taken."""
+        irregular = self._changing - {self.counter, *self._ends}
+
+        def marked(statement: Statement) -> Block:
+            if isinstance(statement, Load | Store) and irregular.isdisjoint(reached([statement.access.position])):
+                return [statement._replace(access=statement.access._replace(is_proven=True))]
+            return [statement]
+
+        if self._is_all_arranged and not any(isinstance(s, Check) for s in walk(self.body)):
+            rewrite(self.body, marked)
+
+    def bounds(self) -> tuple[Node, Node]:
+        """Gives the lowest and the highest value of the counter in the interior."""
+        op, term = self.traced.op, (self.counter.time,)
+        lows, highs = ([self.graph.const(end, INT64)] for end in self.range_of(self.counter))
+        conditions = list(self._required)
+        for claim in self._assumed:
+            slope, rest = claim.get(term, 0), self._node_of({t: c for t, c in claim.items() if t != term})
+            quotient = op(ops.FLOOR_DIVIDE, rest, abs(slope) or 1)
+            conditions += [op(ops.LESS_EQUAL, 0, rest)] * (slope == 0)
+            lows += [op(ops.NEGATIVE, quotient)] * (slope > 0)
+            highs += [quotient] * (slope < 0)
+        for node in self._modest:
+            conditions += [op(ops.LESS_EQUAL, -_MODEST, node), op(ops.LESS_EQUAL, node, _MODEST)]
+        low, high = reduce(partial(op, ops.MAXIMUM), lows), reduce(partial(op, ops.MINIMUM), highs)
+        holds = reduce(partial(op, ops.BITWISE_AND), conditions, op(ops.LESS_EQUAL, low, high))
+        return op(ops.WHERE, holds, low, 1), op(ops.WHERE, holds, high, 0)
+
+    def _node_of(self, polynomial: Polynomial) -> Node:
+        op, total = self.traced.op, self.graph.const(polynomial.get((), 0), INT64)
+        for term in filter(None, polynomial):
+            total = op(ops.ADD, op(ops.MULTIPLY, self.graph.nodes[term[0]], polynomial[term]), total)
+        return total
+
+
+_PICKING = (ops.WHERE, ops.WRAP_INDEX, ops.REMAINDER, ops.MAXIMUM, ops.MINIMUM)
+
+
+def usual_body(traced: Traced, loop: Loop) -> Block:
+    """Gives the statements that most iterations of an independent loop would run in lanes."""
+    if loop.fold or size_of(loop.body) > _LARGEST or not (interior := Interior(traced, loop)).is_worthwhile:
+        return loop.body
+    remove_dead_code(interior.body)
+    return interior.body
+
+
+def needs_lanes_throughout(loop: Loop) -> bool:
+    """Says whether a scalar iteration could round differently, so that the bits would depend on the threads' shares."""
+    nodes = reached([node for statement in walk(loop.body) for node in uses(statement)])
+    return bool(loop.fold) or any(node.dtype.kind == "f" and node.op.cost >= _CHEAPEST_ROUTINE for node in nodes)
+
+
+class _Versions(Simplifier):
+    def loop(self, loop: Loop) -> Block:
+        if loop.is_vectorised:
+            general = Simplifier(self.traced, [loop])
+            general.path = self.path
+            body = general.body_of(loop)
+        else:
+            body = self.body_of(loop)
+        size = size_of(loop.body)
+        may_gain = size <= _LARGEST and not loop.fold if loop.is_vectorised else self._is_long_and_light(loop, size)
+        if may_gain and loop.counter and (interior := Interior(self.traced, loop, self.path)).is_worthwhile:
+            if loop.is_vectorised:
+                remove_dead_code(interior.body)
+            (low, high), op = interior.bounds(), self.traced.op
+            is_inside = op(
+                ops.BITWISE_AND, op(ops.LESS_EQUAL, low, loop.counter), op(ops.LESS_EQUAL, loop.counter, high)
+            )
+            branch = If(is_inside, interior.body, body)
+            return [*interior.before, replace(loop, body=[branch], has_versions=True, interior=(low, high))]
+        if loop.is_vectorised and size <= (
+            _LARGEST_MASKED * is_innermost(loop) if needs_lanes_throughout(loop) else _LARGEST
+        ):
+            branch = If(self.graph.const(True, BOOL), general.body_of(loop), body)
+            return [replace(loop, body=[branch], has_versions=True)]
+        return [replace(loop, body=body)]
+
+    def _is_long_and_light(self, loop: Loop, size: int) -> bool:
+        """A loop whose ends both depend on data, such as one over a node's edges, is mostly short."""
+        has_given_end = any(symbols_in(end).isdisjoint(self.traced.nodes) for end in loop.span)
+        return has_given_end and is_polled(loop) and is_innermost(loop) and size <= _LARGEST_SCALAR
+
+
+def with_versions(traced: Traced) -> Block:
+    """Gives a copy of the region's statements for the printer: simplified, and with the loops' second versions."""
+    _Versions(traced, traced.body).block(traced.body, body := Block())
+    remove_dead_code(body)
+    return body
