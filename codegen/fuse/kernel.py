@@ -76,6 +76,10 @@ class Kernel(NamedTuple):
     in_order: bool = False  # stores may collide, so the last one must win
     ragged: Ragged | None = None
 
+    @property
+    def has_ordered_sum(self) -> bool:
+        return any(value.is_ordered for value in self.values)
+
     def size(self, axes: Iterable[int]) -> int:
         return prod(self.extents[axis] for axis in axes)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..flow.dependence import may_alias, pointer_moves
@@ -17,7 +17,7 @@ from ..graph.sizes import hint, larger, mapped
 from ..machine import Machine
 from .buffers import Buffer
 from .lifted import Lifted, Refusal
-from .raiser import Raiser, Window
+from .raiser import Options, Raiser, Window
 
 # From this many elements on, kernels win back the cost of starting them. A term of a product counts as a quarter.
 LARGE_WORK, _TERMS_PER_ELEMENT = 1 << 14, 4
@@ -27,12 +27,6 @@ _FEW_STEPS, _MOST_UNROLLED_SWEEPS = 32, 400
 # A temporary may be this much larger than the arrays that the loops touch.
 _FREE_BYTES, _MOST_GROWTH = 32 << 20, 2
 _IN_ORDER, _UNROLLED = "its sums keep their order", "its steps are unrolled, and fused or tiled as a whole"
-
-
-class Options(NamedTuple):
-    is_steady: Callable[[int], bool] = lambda _: False  # says whether later calls are likely to have this count too
-    may_add_conditions: bool = False
-    keeps_everything: bool = False  # any value may be stored, as those that a derivative needs are
 
 
 class RaisedLoop(NamedTuple):
@@ -57,6 +51,7 @@ class Raised(NamedTuple):
     inputs: dict[Window, Buffer]  # in the order of their slots
     params: list[Node]  # the region's scalars, in the order of their slots
     conditions: list[Node]  # they must hold before it runs
+    failed: Node | None  # if this turns out true, a check has failed and the results are worthless
     marks: list[Mark]
     found: dict[Node | Memory, Node | Lifted | Memory | Buffer]  # what the wanted values and memories are afterwards
     loops: list[RaisedLoop]
@@ -153,15 +148,13 @@ class _Attempt:
         return self._run(raiser.touched, is_at_hints=False)[1] if raiser.touched else raised
 
     def _run(self, bounds: dict[Window, tuple[int, int]], is_at_hints: bool) -> tuple[Raiser, Raised]:
-        raiser = Raiser(self.values, self.unrolled, bounds, is_at_hints)
+        raiser = Raiser(self.values, self.options, self.unrolled, bounds, is_at_hints)
         for position, statement in enumerate(self.block):
             self.position = position
             if self.steps and isinstance(statement, Loop):
                 raiser.unroll(statement, self.steps)
             else:
                 raiser.run([statement])
-            if raiser.conditions and not self.options.may_add_conditions:
-                raise Refusal
         self.position = None
         found = {x: raiser.value(x) if isinstance(x, Node) else raiser.places.get(x, x) for x in self.wanted}
         raiser.finish([value for value in found.values() if isinstance(value, Lifted)])
@@ -169,7 +162,9 @@ class _Attempt:
         params, conditions = list(raiser.params), list(dict.fromkeys(raiser.conditions))
         remarks = dict.fromkeys(raiser.ordered, _IN_ORDER) | dict.fromkeys(self.unrolled, _UNROLLED)
         loops = [described(x, remarks.get(x, "")) for x in walk(self.block) if isinstance(x, Loop) and x.is_users]
-        raised = Raised(raiser.graph, raiser.inputs, params, conditions, raiser.marks, found, loops, raiser.turns)
+        raised = Raised(
+            raiser.graph, raiser.inputs, params, conditions, raiser.failed, raiser.marks, found, loops, raiser.turns
+        )
         if raiser.has_axes and (bounds or not raiser.touched):
             self._require_little_memory(raised)
         return raiser, raised
@@ -190,7 +185,7 @@ class _Attempt:
         nodes = [node for node in reached(ends) if node.op is not ops.VIEW and not node.op.is_given]
         # With more axes than any array has, a node may outgrow them all at other sizes.
         risky = [node for node in nodes if len(node.shape) > rank or hint(_bytes_of(node)) > hint(limit)]
-        if risky and not self.options.keeps_everything:
+        if risky and not self.options.is_differentiated:  # a derivative may need any of them stored
             risky = _stored_among(risky, ends)
         if any(_bytes_of(node) > limit for node in risky):
             raise Refusal

@@ -19,6 +19,7 @@ from ..flow.ir import (
     Allocate,
     Assign,
     Block,
+    Check,
     Extract,
     If,
     Jump,
@@ -42,23 +43,25 @@ from ..graph import ops
 from ..graph.dtypes import INT64
 from ..graph.nodes import Node
 from ..graph.sizes import bounds, hint
-from .attempts import LARGE_WORK, Obstacle, Options, Raised, RaisedLoop, described, raise_block, work_of
+from .attempts import LARGE_WORK, Obstacle, Raised, RaisedLoop, described, raise_block, work_of
 from .buffers import Buffer
 from .lifted import Lifted
+from .raiser import Options
 
 _BATCHES = (16, 4)  # steps
 _ELEMENTS_PER_TURN = 64  # NumPy does so many in the time that Python takes for one operation
 
 
-def outline_kernels(values: Values) -> list[RaisedLoop]:
-    outliner = _Outliner(values)
+def outline_kernels(values: Values, may_guess: bool) -> list[RaisedLoop]:
+    """With `may_guess`, Python begins anew if a check within some kernels has failed."""
+    outliner = _Outliner(values, Options(may_guess=may_guess))
     values.body[:] = outliner.outlined(values.body)
     return outliner.loops
 
 
 class _Outliner:
-    def __init__(self, values: Values) -> None:
-        self.values, self.whole = values, list(walk(values.body))
+    def __init__(self, values: Values, options: Options) -> None:
+        self.values, self.options, self.whole = values, options, list(walk(values.body))
         self.loops: list[RaisedLoop] = []
 
     def _is_large(self, statement: Statement) -> bool:
@@ -76,7 +79,7 @@ class _Outliner:
         while start and isinstance(block[start - 1], Allocate):
             start -= 1
         before, run, after = block[:start], block[start:stop], block[stop:]
-        if isinstance(raised := raise_block(self.values, run, self._outliving(run), Options()), Raised):
+        if isinstance(raised := raise_block(self.values, run, self._outliving(run), self.options), Raised):
             self.loops += raised.loops
             return [*before, *self._started(raised), *after]
         if len(large) == 1:
@@ -120,7 +123,7 @@ class _Outliner:
             values.op(ops.SUBTRACT, loop.count, done),
         )
         for steps in (steps for steps in _BATCHES if steps <= bounds(loop.extent)[1]):
-            raised = raise_block(values, [rest], wanted, Options(may_add_conditions=True), steps)
+            raised = raise_block(values, [rest], wanted, self.options._replace(may_add_conditions=True), steps)
             if isinstance(raised, Obstacle) or not _can_be_tiled(raised):
                 break
             tests = [values.op(ops.LESS_EQUAL, steps, left), *raised.conditions]
@@ -143,11 +146,17 @@ class _Outliner:
         }
         results: dict[Memory, Node] = {memory: buffer.contents for buffer, memory in homes.items()}
         loads: Block = []
+
+        def loaded(node: Node, name: str) -> Node:
+            results[cell := Memory(name, node.dtype, fixed_size=1, shape=())] = node
+            loads.append(Load(local := values.local(node.dtype), Access(cell, zero, 0, is_proven=True)))
+            return local
+
+        if raised.failed:
+            loads.append(Check(values.op(ops.INVERT, loaded(raised.failed, "failed"))))
         for thing, found in raised.found.items():
             if isinstance(thing, Node) and isinstance(found, Lifted):
-                results[cell := Memory(values.name_of(thing), thing.dtype, fixed_size=1, shape=())] = found.node
-                loads.append(Load(loaded := values.local(thing.dtype), Access(cell, zero, 0, is_proven=True)))
-                move.values.append((thing, loaded))
+                move.values.append((thing, loaded(found.node, values.name_of(thing))))
             elif isinstance(thing, Node) and isinstance(found, Node):
                 move.values.append((thing, found))
             elif isinstance(thing, Memory) and thing.is_pointer:

@@ -16,9 +16,9 @@ stays *outside*, as nodes of the region, and reaches the graph as parameters.
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Callable, Set
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..flow.dependence import linear_in
 from ..flow.ir import (
@@ -80,11 +80,31 @@ Window = tuple[Memory, int]  # a memory, and the part of a position in it that i
 Value = Node | Lifted  # a node is a scalar that stays outside
 
 
+class Options(NamedTuple):
+    is_steady: Callable[[int], bool] = lambda _: False  # says whether later calls are likely to have this count too
+    may_add_conditions: bool = False
+    may_guess: bool = False  # that its checks hold, since the call can begin again if one does not
+    is_differentiated: bool = False
+
+
+def _is_about_numbers(condition: Node) -> bool:
+    """Says whether the condition compares only floats, or a divisor with 0."""
+    if condition.op.compares:
+        is_divisor = condition.op is ops.NOT_EQUAL and condition.operands[1].value == 0
+        return is_divisor or condition.operands[0].dtype.kind == "f"
+    return condition.op is ops.CONST or bool(condition.operands and all(map(_is_about_numbers, condition.operands)))
+
+
 class Raiser:
     """One attempt. It learns the bounds of its windows as it goes, and the next attempt is given them."""
 
     def __init__(
-        self, values: Values, unrolled: Set[Loop], bounds: dict[Window, tuple[int, int]], is_at_hints: bool
+        self,
+        values: Values,
+        options: Options,
+        unrolled: Set[Loop],
+        bounds: dict[Window, tuple[int, int]],
+        is_at_hints: bool,
     ) -> None:
         self.values, self.unrolled, self.bounds = values, unrolled, bounds
         self.is_at_hints = is_at_hints  # then it leaves no guards, and only shows whether raising would work
@@ -93,16 +113,18 @@ class Raiser:
         self.inputs: dict[Window, Buffer] = {}
         self.params: dict[Node, Node] = {}  # by the region's scalar
         self.conditions: list[Node] = []  # of the checks, which must all hold before the graph is run
+        self.failed: Node | None = None  # whether one of the other checks has failed, which spoils all results
         self.touched: dict[Window, tuple[int, int]] = {}
         self.marks: list[Mark] = []
         self.ordered: list[Loop] = []  # those that sums run along
         self.turns = 0  # how many operations Python would have run
         self.locals: dict[Node, Value] = {}
         self.places: dict[Memory, Memory | Buffer] = {}  # of the pointers that have moved, and of what was allocated
+        self._options = options
         self._axes: Axes = ()
         self._path: Path = ()
         self._counters: dict[int, int] = {}  # of the unrolled loops, by their symbols
-        self._totals = Totals(self.graph)
+        self._totals = Totals(self.graph, takes_extremes=not options.is_differentiated)
         self._touches: list[Touch] = []
         self._used: list[Lifted] = []
         self._statements = 0
@@ -409,16 +431,35 @@ class Raiser:
                 self.places[memory] = new_buffer(self.graph, memory, self._axes, self._known(memory.shape))
             case Check(is_optional=True) if self._axes:
                 pass
-            case Check(condition) if not (statement.is_watch or self._path):
-                if isinstance(found_condition := self.value(condition), Lifted) or found_condition.value == 0:
-                    raise self._refusal()
-                self.conditions += [found_condition] * (found_condition.op is not ops.CONST)
+            case Check(condition) if not statement.is_watch:
+                self._check(condition)
             case If(condition, then, otherwise):
                 self._branch(condition, then, otherwise, frozenset())
             case Loop(counter=Node()) if not self._path:
                 (self.unroll if statement in self.unrolled else self._as_axis)(statement)
             case _:
                 raise Refusal
+
+    def _check(self, condition: Node) -> None:
+        """A check on the data is left to the end, if it only raises an error and does not keep a position in range."""
+        found = self.value(condition)
+        if isinstance(found, Node) and found.op is ops.CONST and found.value:
+            return
+        if (
+            isinstance(found, Node)
+            and not self._path
+            and found.op is not ops.CONST
+            and self._options.may_add_conditions
+        ):
+            return self.conditions.append(found)
+        if not (self._options.may_guess and _is_about_numbers(condition)):
+            raise self._refusal()
+        failed = truth_of(self.graph, (*self._path, (self.lifted(found), False)))
+        self._used.append(failed)
+        anywhere = (
+            self.graph.reduce(ops.BITWISE_OR, failed.node, range(len(failed.axes))) if failed.axes else failed.node
+        )
+        self.failed = self.graph.apply(ops.BITWISE_OR, self.failed, anywhere) if self.failed else anywhere
 
     def _move(self, move: Move) -> None:
         if move.pointers and (self._axes or self._path):

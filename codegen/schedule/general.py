@@ -107,6 +107,8 @@ class Scheduled(NamedTuple):
 def complete(kernel: Kernel, choice: Vectorisation, target: Target) -> Schedule:
     order = loop_order(kernel, choice.axes)
     parallel = () if kernel.in_order else tuple(axis for axis in order if axis in levels(kernel)[0])
+    if kernel.ragged and kernel.has_ordered_sum:  # its bands of rows come in turn
+        parallel = tuple(axis for axis in parallel if axis != kernel.ragged.chunks)
     is_sequential = kernel.in_order or any(choice.axes & {*kernel.values[p].axes} for p in kernel.positions(ops.SCAN))
     tiles, overlapped = ({}, frozenset[int]()) if is_sequential else _tiles(kernel, choice, parallel, target)
     return Schedule(

@@ -17,8 +17,10 @@ _HEAVY_BODY, _HEAVY_SHARE = 100, 16  # past that cost for each element, chunks a
 
 def split_reductions(kernel: Kernel, target: Target, temporaries: dict[int, int], first_slot: int) -> list[Kernel]:
     """Kernels to run in turn. The bytes that each new slot needs are added to `temporaries`."""
-    if not kernel.positions(ops.REDUCE) or any(value.is_ordered for value in kernel.values):
+    if not kernel.positions(ops.REDUCE):
         return [kernel]
+    if kernel.has_ordered_sum:
+        return _in_bands(kernel) if target.name == "cpu" and _sums_long_columns(kernel) else [kernel]
     looped = kernel.looped_axes()
     result = frozenset(kernel.axes) - kernel.unrolled
     outermost = [position for position in kernel.positions(ops.REDUCE) if looped[position] <= result]
@@ -31,6 +33,31 @@ def split_reductions(kernel: Kernel, target: Target, temporaries: dict[int, int]
             partial, kernel = _split(kernel, axes, *chunking, temporaries, first_slot)
             kernels.append(partial)
     return [*kernels, kernel]
+
+
+@heuristic
+def _sums_long_columns(kernel: Kernel) -> bool:
+    """Says whether the kernel's ordered sum goes down the columns of an array that it reads only once."""
+    total = kernel.values[kernel.values[-1].args[0]]
+    if len(total.axes) != 1 or len(kernel.positions(ops.REDUCE)) > 1 or _is_reused(kernel, total.axes):
+        return False
+    return memory_order(kernel)[-1] in kernel.axes and kernel.size(total.axes) > 4 * _FEWEST_CHUNK_ROWS
+
+
+def _in_bands(kernel: Kernel) -> list[Kernel]:
+    """Gives a kernel that stores the starts of an ordered sum, and one that adds a band of rows to them at a time."""
+    *_, store = values = kernel.values
+    (axis,), (term, start) = (total := values[store.args[0]]).axes, total.args
+    first = kernel._replace(values=(*values[:-1], store._replace(args=(start,)))).keeping([len(values) - 1])
+    bands, rows = len(kernel.extents), kernel.extents[axis]
+    extents = (*kernel.extents[:axis], _FEWEST_CHUNK_ROWS, *kernel.extents[axis + 1 :], -(-rows // _FEWEST_CHUNK_ROWS))
+    place, count = (*store.terms, (bands, 0)), len(values)
+    banded = [_in_chunks(value, axis, bands, _FEWEST_CHUNK_ROWS) for value in values]
+    banded.append(Value(ops.LOAD, store.dtype, (), store.slot, place))
+    banded.append(total._replace(args=(term, count), terms=(*total.terms, (bands, 0))))
+    banded.append(store._replace(args=(count + 1,), terms=place))
+    second = Kernel(tuple(banded), extents, (bands, *kernel.axes), ragged=Ragged(axis, bands, rows))
+    return [first, second.keeping([count + 2])]
 
 
 def _split(

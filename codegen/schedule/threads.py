@@ -44,6 +44,8 @@ def share_out(kernel: Kernel, schedule: Schedule, threads: int) -> tuple[Cut, ..
     work = work_of(kernel, schedule)
     if grains and work >= (_WORTH_THREADS if threads > 1 else _WORTH_INTERRUPTING):
         pieces = smaller(larger(work // _SMALLEST_PIECE, 1), _MOST_PIECES + 4 * work // _WORTH_INTERRUPTING)
+        if kernel.ragged and kernel.has_ordered_sum:  # narrow pieces would go down the columns again
+            pieces = smaller(pieces, threads + 4 * work // _WORTH_INTERRUPTING)
         grains |= (_product_grains if schedule.product else _grains)(kernel, schedule, pieces, threads)
     return tuple(Cut(kernel.extents[axis], grain, kernel.extents[axis]) for axis, grain in grains.items())
 

@@ -27,7 +27,7 @@ from .frames import Frame
 from .lists import Listed
 from .liveness import read_in, statements_in
 from .operations import Method
-from .outputs import Outputs, bytes_spanned, view_of
+from .outputs import Outputs, array_within, view_of
 from .resuming import Position, resumed
 from .scalars import UNBOUND, Variant, Wide
 from .sequences import Counted, Remaining
@@ -39,7 +39,7 @@ class Given(NamedTuple):
     """Holds all that the real objects are made from."""
 
     record: Real  # from the exit's first word on
-    inputs: dict[int, Real]  # by the address of their lowest byte
+    inputs: dict[int, list[Real]]  # by the address of their lowest byte
     copies: dict[int, Real]  # of the region's own memory, by its address
     outer: Sequence[Any]  # the objects that were there before the region
     made: dict[object, Any]
@@ -68,8 +68,9 @@ class Resumption:
 
     def copy_memory(self, record: Real, inputs: Sequence[Real]) -> Given:
         """Copies the region's own memory before it is freed. Arrays that share memory get one copy between them."""
-        record, by_size = record[self.first_word :], sorted(inputs, key=bytes_spanned)
-        starts = {np.lib.array_utils.byte_bounds(array)[0]: array for array in by_size}
+        record, starts = record[self.first_word :], dict[int, list[Real]]()
+        for array in inputs:
+            starts.setdefault(np.lib.array_utils.byte_bounds(array)[0], []).append(array)
         sizes: dict[int, int] = {}
         for case, stretches in self.stretches:
             if all(record[word] == tag for word, tag in case):
@@ -229,10 +230,10 @@ class Handover(Outputs):
 
         def make(given: Given) -> Real:
             start, place = given.record.item(address), window(given.record)
-            if not given.record[is_whole]:
-                return view_of(given.copies[start] if start in given.copies else given.inputs[start], place)
             if start in given.inputs:
-                return given.inputs[start]
+                return array_within(given.inputs[start], place, bool(given.record[is_whole]))
+            if not given.record[is_whole]:
+                return view_of(given.copies[start], place)
             whole: Real = _once(given, (start, place), lambda _: view_of(given.copies[start], place))
             return whole
 

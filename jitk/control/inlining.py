@@ -12,15 +12,17 @@ from typing import Any
 from ..codegen.flow.ir import Block, Emit, Memory, copied, reached
 from ..codegen.flow.tidy import remove_dead_code
 from ..codegen.graph import ops
-from ..codegen.graph.dtypes import INT64
+from ..codegen.graph.dtypes import INT64, UINT64
 from ..codegen.graph.nodes import Node
 from ..codegen.graph.strided import Strided
-from ..codegen.raising.attempts import Options, Raised, raise_block
+from ..codegen.raising.attempts import Raised, raise_block
 from ..codegen.raising.buffers import Buffer
 from ..codegen.raising.lifted import Lifted
+from ..codegen.raising.raiser import Options
 from ..trace.array import Array, Weak
 from ..trace.memory import Storage
 from ..trace.region import Region
+from ..trace.segment import FailedCheck
 from ..trace.values import Complex, new_array, parts, scalar, write_units
 from .forms import is_visible, numbers_of
 from .scalars import UNBOUND, Variant, nodes_of
@@ -29,8 +31,11 @@ from .scalars import UNBOUND, Variant, nodes_of
 class Inliner:
     """Holds the variables after a traced statement, and gives them again in terms of the graph around its region."""
 
-    def __init__(self, region: Region, variables: dict[str, Any], before: dict[str, Any], since: int) -> None:
+    def __init__(
+        self, region: Region, variables: dict[str, Any], before: dict[str, Any], since: int, only_returns: bool
+    ) -> None:
         self.region, self.trace, self.variables, self._since = region, region.trace, variables, since
+        self._only_returns = only_returns  # the rest of the function is one `return`
         self._before = [value for value in before.values() if type(value) is Array]
         self._options: dict[Node, int] = {}  # by the tag of a variant
         self._made: dict[Node, Node] = {}
@@ -60,12 +65,21 @@ class Inliner:
             and not any(node.op in ops.ONLY_IN_REGIONS or region.marks_on.get(node) for node in outside)
             and not any(buffer.is_window for buffer in self.raised.inputs.values())
             and not any(map(self.trace.arrays.is_shared, written))
+            and not self._checks_what_others_see()
+        )
+
+    def _checks_what_others_see(self) -> bool:
+        """Says whether a check reads a write to an array from outside. Such writes must wait until it has held."""
+        raised = self.raised
+        seen = {buffer.given for buffer in raised.inputs.values() if not self._storage_of(buffer.memory).is_private}
+        return any(
+            x.op is ops.UPDATE and x.operands[0] in seen for x in reached([raised.failed] if raised.failed else [])
         )
 
     def _raise(self, block: Block, wanted: list[Any]) -> bool:
         statements = [*copied(block, lambda statement: [statement]), *(Emit(0, thing) for thing in wanted)]
         remove_dead_code(statements)
-        options = Options(self.trace.sizes.is_steady, keeps_everything=self.trace.differentiates)
+        options = Options(self.trace.sizes.is_steady, False, self.region.may_guess, self.trace.differentiates)
         raised = raise_block(self.region, statements[: len(statements) - len(wanted)], wanted, options)
         if isinstance(raised, Raised):
             self.raised = raised
@@ -107,10 +121,9 @@ class Inliner:
         found = self.raised.found[first]
         if not value.is_scalar:
             return not (isinstance(found, Memory) and found.is_pointer) and all(map(self._is_known, others))  # type: ignore[arg-type]
-        if value.__class__ is int:
-            return self._is_known(first)
-        # A Python number that only a kernel knows would have to stop the call at its first use.
-        return type(value) is Array or (not others and isinstance(found, Node) and found.op is ops.CONST)
+        # A Python number that only a kernel knows stops the call, and each branch on it would need a guard.
+        is_counted = value.__class__ is int and (self._is_known(first) or self._only_returns)
+        return type(value) is Array or is_counted or (not others and isinstance(found, Node) and found.op is ops.CONST)
 
     def describe(self) -> None:
         """Notes what the variables are made of, since a region's values can be read only while it is being traced."""
@@ -122,7 +135,7 @@ class Inliner:
         if not self._is_ours(value):
             return lambda: value
         region, found = self.region, [self.raised.found[part] for part in self._parts_of(value)]
-        if value.__class__ is int:
+        if value.__class__ is int and self._is_known(*nodes_of(region, value)):
             size = self._size_of(*nodes_of(region, value))
             return lambda: self.trace.sizes.shown(size)
         if value.is_scalar:
@@ -137,13 +150,22 @@ class Inliner:
     def inline(self) -> dict[str, Any]:
         """Adds the statement's work to the trace's graph, and gives the variables after it."""
         trace, raised, origin = self.trace, self.raised, self.trace.graph.origin
+        self._versions = {buffer.given: buffer for buffer in raised.inputs.values()}  # and later ones, as they come
         made = [
             x.contents if isinstance(x, Buffer) else x.node
             for x in raised.found.values()
             if isinstance(x, Buffer | Lifted)
         ]
         written = [buffer.updatable(raised.graph) for buffer in raised.inputs.values() if buffer.is_written]
-        self._copy([*made, *written, *(node for mark in raised.marks for node in mark.nodes())])
+        roots = [*made, *written, *(node for mark in raised.marks for node in mark.nodes())]
+        if raised.failed:
+            is_seen = any(
+                buffer.is_written and not self._storage_of(buffer.memory).is_private
+                for buffer in raised.inputs.values()
+            )
+            self._copy([raised.failed] if is_seen else [raised.failed, *roots])
+            trace.segment.check(trace.graph.cast(self._made[raised.failed], UINT64), FailedCheck)
+        self._copy(roots)
         trace.graph.origin = origin
         if self.region.marked.has_marks:
             trace.runner.marker.trapped()  # under a trap it is traced anew, and then has checks
@@ -157,8 +179,8 @@ class Inliner:
 
     def _copy(self, roots: list[Node]) -> None:
         trace, graph, made = self.trace, self.trace.graph, self._made
-        buffers = {buffer.given: buffer for buffer in self.raised.inputs.values()}  # by each of their versions
-        for node in reached(roots):
+        buffers = self._versions
+        for node in reached(roots, made):  # type: ignore[arg-type]
             graph.origin, operands = node.origin, tuple(made[operand] for operand in node.operands)
             if node.op is ops.PARAM:
                 made[node] = self._outside(self.raised.params[node.params[0]])
@@ -210,10 +232,11 @@ class Inliner:
         return self._arrays.setdefault((storage, layout), self.trace.arrays.whole_of(storage) if is_outside else new)
 
     def _scalar(self, like: Array, found: list[Any]) -> Any:
-        if type(like) is Weak:
+        if type(like) is Weak and isinstance(found[0], Node) and found[0].op is ops.CONST:
             return found[0].value.item()
         nodes = [self._made[x.node] if isinstance(x, Lifted) else self._outside(x) for x in found]
-        return new_array(self.trace, Complex(*nodes) if nodes[1:] else nodes[0], like.dtype, (), is_scalar=True)
+        made = new_array(self.trace, Complex(*nodes) if nodes[1:] else nodes[0], like.dtype, (), is_scalar=True)
+        return self.trace.number_from(made, int) if type(like) is Weak else made
 
 
 def _built(description: Any) -> Any:

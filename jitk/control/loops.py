@@ -248,7 +248,10 @@ class Loops:
         )
         if goes_on and is_plain:
             with region.inside(returns.scope.body):
-                if (inliner := Inliner(region, changed(), before, since)).can_inline(region.body + returns.scope.body):
+                may_stop = self.trace.runner.is_on_cpu and not (self.trace.tape or self.trace.arrays.has_specs)
+                only_returns = may_stop and [*map(type, site.tail or ())] == [ast.Return]
+                inliner = Inliner(region, changed(), before, since, only_returns)
+                if inliner.can_inline(region.body + returns.scope.body):
                     region.body += returns.scope.body
                     inliner.describe()
                     return inliner

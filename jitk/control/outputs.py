@@ -117,10 +117,9 @@ class Outputs:
             offset, *numbers = record[first : first + 1 + 2 * ndim].tolist()
             shape, strides = tuple(numbers[:ndim]), tuple(unit * stride for stride in numbers[ndim:])
             copy = take and take(record, [shape[axis] for axis in order], dtype)
-            for word, slot in candidates:
-                if record[word] == record[address]:
-                    window = Window(shape, dtype, unit * offset, strides, is_writeable)
-                    return inputs[slot] if record[is_whole] else view_of(inputs[slot], window)
+            if given := [inputs[slot] for word, slot in candidates if record[word] == record[address]]:
+                window = Window(shape, dtype, unit * offset, strides, is_writeable)
+                return array_within(given, window, bool(record[is_whole]))
             assert copy is not None
             return copy if order == tuple(range(ndim)) else copy.transpose(inverse(order))
 
@@ -163,3 +162,13 @@ def bytes_spanned(array: Real | Window) -> int:
 def view_of(memory: Real, window: Window) -> Real:
     view: Real = window.over(memory, bytes_spanned(memory))
     return view
+
+
+def array_within(inputs: list[Real], window: Window, is_whole: bool) -> Real:
+    """Gives the array at a window on inputs that all begin at one address, as `a` and `a.T` do."""
+    steps = [stride for stride, extent in zip(window.strides, window.shape, strict=True) if extent > 1]
+    for array in inputs if is_whole else ():
+        own_steps = [stride for stride, extent in zip(array.strides, array.shape, strict=True) if extent > 1]
+        if (array.shape, array.dtype) == (window.shape, window.dtype) and (own_steps == steps or not array.size):
+            return array
+    return view_of(max(inputs, key=lambda x: (x.flags.writeable >= window.is_writeable, bytes_spanned(x))), window)

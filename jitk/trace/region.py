@@ -45,6 +45,7 @@ from ..codegen.raising.outline import outline_kernels
 from ..errors import Uncapturable
 from ..tracebacks import Line
 from .array import Array, Weak
+from .guesses import can_guess
 from .memory import Real, Storage, Window
 from .region_notes import RegionMarks
 from .segment import Failure, Segment
@@ -73,6 +74,7 @@ class Region(Segment, Values):
         self.stack: Callable[[], list[Line]] = list  # of the interpreted calls, innermost first
         self.changes: list[int] = []  # the ages of the memories that have been written, in turn
         self.is_in_tail = False
+        self.may_guess = can_guess(trace)  # that its checks hold
         self.owners: dict[Memory, Window] = {}  # the array that each of its own memories holds
         self.cut: Cut | None = None  # the one that would leave its statement to Python
         self.fresh: list[Any] = []  # the iterators that it has made
@@ -116,7 +118,7 @@ class Region(Segment, Values):
         self.list_as("graph")
         if self.can_start_kernels:
             run_pass(remove_dead_code, self.body, changes=self)
-            raised = run_pass(outline_kernels, self, changes=self)
+            raised = run_pass(outline_kernels, self, self.may_guess and not self.has_effects, changes=self)
             self.trace.runner.events += raised * self.trace.policy.is_dry
         self.list_as("simplified")
         run_pass(scalarise, self, self.marked, changes=self)

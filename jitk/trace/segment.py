@@ -40,6 +40,10 @@ class WrongGuess(Exception):
     """The failure of a check that a branch goes as it did when it was traced."""
 
 
+class FailedCheck(WrongGuess):
+    """The failure of a raised loop's check, which nothing has tried out. Python is to raise the error in its turn."""
+
+
 class Trapped(Exception):
     """An operation meets a floating-point condition that is set to trap. The program has written nothing."""
 

@@ -16,7 +16,7 @@ from .array import Array
 from .arrays import NEEDS_VALUE
 from .memory import Real, Storage
 from .number import Number
-from .segment import Failure, Segment, WrongGuess, error_for
+from .segment import FailedCheck, Failure, Segment, WrongGuess, error_for
 
 if TYPE_CHECKING:
     from .supervisor import Left
@@ -95,7 +95,7 @@ def symbols_of(trace: Trace) -> tuple[Source, ...]:
 
 def _failed(program: Runnable, failures: list[Failure], may_miss: bool, status: int, *symbols: Any) -> Any:
     # Nothing has been written in these cases; a guess comes before any write.
-    if may_miss and (status < FIRST_CHECK or failures[status - FIRST_CHECK] is WrongGuess):
+    if may_miss and (status < FIRST_CHECK or failures[status - FIRST_CHECK] in (WrongGuess, FailedCheck)):
         return MISS
     raise error_for(status, program, failures, Binding(symbols.__getitem__))
 

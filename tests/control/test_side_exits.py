@@ -492,3 +492,19 @@ def test_an_interrupt_leaves_attributes_in_step_with_arrays(tmp_path):
     """
     (script := tmp_path / "walk.py").write_text(textwrap.dedent(code))
     assert subprocess.check_output([sys.executable, script], text=True, timeout=120).split() == ["0", "0", "3"]
+
+
+@pytest.mark.parametrize("steps", [3, 4, 11])
+def test_arrays_that_begin_at_one_address_are_told_apart(steps):
+    def swapping(a, b, steps):
+        c = b.copy()
+        for t in range(steps):
+            a, c = c, a
+            c[t // 4] = c[t // 4 - 1] + 1
+        return c - b, a, c
+
+    def arguments():
+        a = np.arange(98.0).reshape(7, 14)[:, ::-2]
+        return a, a.T, steps
+
+    assert_same(jitk.jit(swapping)(*arguments()), swapping(*arguments()))

@@ -76,6 +76,7 @@ class NestProgram:
         a, b = self.value(depth - 1), self.value(depth - 1)
         forms = [f"({a} + {b})", f"({a} - {b})", f"({a} * {b})", f"({a} * {b})", f"({self.element()} / {b})", f"-{a}"]
         forms += [f"np.sqrt(np.abs({a}))", f"({a} if {self.test()} else {b})", f"np.maximum({self.element()}, {a})"]
+        forms += [f"math.sqrt({rng.choice(['abs', 'abs', 'abs', '9 + '])}({a}))", f"(float({a}) / s)"]
         return rng.choice([*forms, f"max({self.element()}, {self.element()})"])
 
     def test(self):
@@ -205,7 +206,13 @@ class NestProgram:
                 assert [pair[1:] for pair in aliasing(got, ours)] == [pair[1:] for pair in aliasing(want, theirs)]
             if not device:
                 setting, ours, theirs = random_setting(self.rng), self.arguments(0), self.arguments(0)
-                assert_reports_agree(reported(setting, jitted, *ours), reported(setting, function, *theirs))
+                report, expected_report = reported(setting, jitted, *ours), reported(setting, function, *theirs)
+                # Once a loop has written to an argument, only the CPU's flags say which operation met a condition.
+                is_written = any(
+                    np.asarray(x).tobytes() != np.asarray(y).tobytes()
+                    for x, y in zip(theirs, self.arguments(0), strict=True)
+                )
+                assert_reports_agree(report._replace(warnings=[]) if is_written else report, expected_report)
                 assert_same(ours, theirs)
         assert not jitted._backend.has_reported_fault, self
         return inlined.called

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from loop_programs import LoopProgram
 from mixed_programs import MixedProgram, SplitProgram
+from nest_programs import NestProgram
 from programs import GpuProgram, Program
 from shared_programs import SharedCalls, SharedLoops
 
@@ -105,8 +106,14 @@ def test_random_programs_on_the_emulated_gpu(batch, emulated):
             assert "of complex numbers on a GPU" in str(error), program
 
 
+@pytest.mark.parametrize("batch", range(COUNT // BATCH))
+def test_random_nests_agree_with_python(batch, count):
+    check_series(NestProgram, f"nests {batch}", count=count, usable=count // 4)
+
+
 @pytest.mark.parametrize("batch", range(COUNT // 100))
 def test_random_loops_on_the_emulated_gpu(batch, emulated):
+    check_series(NestProgram, f"gpu {batch}", "cuda", count=4, usable=1)
     check_series(LoopProgram, f"gpu {batch}", "cuda", count=8, usable=1)
 
 
