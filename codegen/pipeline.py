@@ -10,7 +10,7 @@ from .fuse.partition import partition
 from .fuse.versions import separate_results, snapshot_late_reads
 from .fuse.zeros import clear_lazily
 from .graph.nodes import Graph
-from .loops.calls import lower_calls
+from .loops.lowered import lower_calls
 from .passes import run_pass, show
 from .plan.launches import make_plan
 from .plan.records import Plan
@@ -21,10 +21,10 @@ from .simplify.columns import stack_columns
 from .simplify.expand import expand
 from .simplify.gathers import compute_only_what_is_gathered
 from .simplify.layout import follow_memory_order
+from .simplify.long_rows import spread_long_rows
 from .simplify.moments import take_moments_together
 from .simplify.narrow import narrow_integers
-from .simplify.products import keep_factors, split_deep_products
-from .simplify.rows import spread_long_rows
+from .simplify.product_forms import keep_factors, split_deep_products
 from .simplify.rules import simplify
 from .simplify.triangles import skip_unread_columns
 from .tile.supersteps import Superstep, Tiled

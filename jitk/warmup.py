@@ -15,7 +15,7 @@ import numpy as np
 from .backend.host import Backend
 from .codegen.c.source import KernelSource
 from .coverage import Points, binding_of, combinations, on_arrays, plan_binding, points_of, ranges_within, served
-from .runtime.build.host import thread_count
+from .runtime.build.processor import thread_count
 from .spec import Buckets
 from .trace.events import Compiled
 from .trace.trace import Trace

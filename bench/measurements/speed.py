@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterable, Iterator
 
 from jitk.backend.host import host_target
-from jitk.runtime.build.host import thread_count
+from jitk.runtime.build.processor import thread_count
 
 from ..processes.worker import CONTENDERS, serve
 from ..small import IS_SMALL

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from ..fuse.kernel import Kernel
 from ..graph import ops
 from ..graph.nodes import Ranking
+from ..schedule.gemm import Product
 from ..schedule.general import Schedule
-from ..schedule.products import Product
 from ..schedule.topk import group_depth, ranking_of, scratch_entries
 from .ir import INDEX, Expr, Function, Loop, Measure, Op, Type, add, minimum, multiply, subtract
 from .lower import Lowering

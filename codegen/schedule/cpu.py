@@ -6,10 +6,10 @@ from ..fuse.kernel import Axes, Kernel
 from ..fuse.zeros import is_clearing
 from ..graph import ops
 from .axes import collapse
+from .gemm import Product, find_product
 from .general import Schedule, Scheduled, complete
+from .kept_values import kept_values
 from .prefetch import prefetches
-from .products import Product, find_product
-from .rows import kept_values
 from .split import split_reductions
 from .target import Target
 from .topk import ranking_of, stretch_for

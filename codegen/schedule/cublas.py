@@ -10,8 +10,8 @@ from ..graph import ops
 from ..graph.dtypes import FLOAT32, FLOAT64
 from ..machine import Machine
 from .axes import collapse
+from .gemm import Product, find_product
 from .general import Scheduled
-from .products import Product, find_product
 
 _SMOOTH = (ops.ADD, ops.SUBTRACT, ops.MULTIPLY, ops.FMA, ops.TANH, ops.NEGATIVE)
 

@@ -7,8 +7,8 @@ from ..fuse.kernel import Axes, Kernel, Value, dense_terms
 from ..graph import ops
 from ..graph.sizes import heuristic
 from .axes import levels, loop_order
+from .gemm import Product
 from .prefetch import Prefetch
-from .products import Product
 from .target import Target
 from .topk import in_two_rounds, ranking_of
 from .transpose import Transposition

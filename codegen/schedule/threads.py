@@ -6,8 +6,8 @@ from typing import NamedTuple
 from ..fuse.kernel import Kernel
 from ..graph import ops
 from ..graph.sizes import heuristic, hint, larger, smaller
+from .gemm import TILE_COLUMNS, TILE_ROWS, even_share
 from .general import Schedule
-from .products import TILE_COLUMNS, TILE_ROWS, even_share
 
 # In the units of a primitive's cost, a few to the nanosecond: waking a thread takes tens of microseconds.
 _WORTH_THREADS = 60_000

@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from ..fuse.calls import Buffer, Place
 from ..fuse.kernel import Kernel, Value
 from ..graph import ops
-from ..loops.calls import Lowered
+from ..loops.lowered import Lowered
 from ..loops.reuse import lowered
 from ..schedule.cpu import schedule
-from ..schedule.products import TILE_COLUMNS, TILE_ROWS, even_share
+from ..schedule.gemm import TILE_COLUMNS, TILE_ROWS, even_share
 from ..schedule.target import Target
 from ..schedule.threads import Cut, share_out
 from ..schedule.topk import in_two_rounds, ranking_of
-from .regions import Region, Sliced
+from .footprints import Region, Sliced
 from .supersteps import Superstep, Tiled
 
 _FEWEST_ROWS = 96

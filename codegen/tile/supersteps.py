@@ -5,7 +5,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from ..fuse.calls import Buffer
-from ..loops.calls import Lowered
+from ..loops.lowered import Lowered
 from ..schedule.threads import Cut
 
 

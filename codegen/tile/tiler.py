@@ -16,12 +16,12 @@ from operator import mul
 
 from ..fuse.calls import Buffer
 from ..graph.sizes import common_factor, heuristic, hint, is_same, larger, smaller
-from ..loops.calls import Lowered
+from ..loops.lowered import Lowered
 from ..machine import Machine
 from ..schedule.target import Target
 from ..schedule.threads import Cut, bytes_moved, share_out, step_of
 from ..schedule.topk import ranking_of
-from .regions import EMPTY_CHAIN, Chain, Sliced
+from .footprints import EMPTY_CHAIN, Chain, Sliced
 from .shortlists import shortlisted
 from .supersteps import Superstep, Tiled
 

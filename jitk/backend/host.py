@@ -14,8 +14,8 @@ from ..codegen.graph.sizes import at_hints
 from ..codegen.machine import Machine
 from ..codegen.schedule.target import AVX2, AVX512, BASELINE, Target
 from ..errors import Fault, TooCostly
-from ..runtime.build.host import cache_sizes, cpu_features, has_cpu_features, thread_count
 from ..runtime.build.loader import uncached
+from ..runtime.build.processor import cache_sizes, cpu_features, has_cpu_features, thread_count
 from ..runtime.native.executor import load_with_executor
 from ..runtime.native.program import END_OF_TABLE, Program, Runnable, variant_of
 from .plans import Plans

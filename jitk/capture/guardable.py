@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..runtime import internals
-from ..runtime.cuda.arrays import describe, is_on_device
+from ..runtime.cuda.device_arrays import describe, is_on_device
 from ..runtime.internals import NO_VALUE
 from ..spec import Spec
 from ..trace.memory import is_supported

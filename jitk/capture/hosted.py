@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..numpy_api import find_rule
-from ..runtime.cuda.arrays import DeviceArray, Home, describe, is_on_device
+from ..runtime.cuda.device_arrays import DeviceArray, Home, describe, is_on_device
 from ..trace.memory import Real, is_supported
 from .provenance import package_of
 

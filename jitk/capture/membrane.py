@@ -15,7 +15,7 @@ from ..codegen.graph.sizes import has_sizes
 from ..errors import Uncapturable
 from ..replay.records import Attribute, Computed, Constant, Display, Source, Test, is_static
 from ..runtime import internals
-from ..runtime.cuda.arrays import describe
+from ..runtime.cuda.device_arrays import describe
 from ..spec import Buckets, Spec
 from ..trace import costs
 from ..trace.array import Array

@@ -15,7 +15,7 @@ import numpy as np
 
 from ..conditions.settings import heeds_special_errors
 from ..runtime import internals
-from ..runtime.build.host import thread_count
+from ..runtime.build.processor import thread_count
 from ..runtime.native.buffers import pooled_if_large
 from ..runtime.native.executor import Executor, executor
 from .effects import is_random_source

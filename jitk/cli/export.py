@@ -28,7 +28,7 @@ from ..trace.events import Compiled
 from ..trace.memory import component
 from ..trace.number import plain
 from ..trace.trace import Policy, Trace
-from .arguments import NamedSize, UsageError
+from .command_line import NamedSize, UsageError
 from .standalone import Inexpressible, Writer, as_c
 
 _C_TYPES = {"b1": "uint8_t", "f2": "uint16_t", "f4": "float", "f8": "double"}

@@ -21,7 +21,7 @@ from ..report.explanation import STAGES
 from ..runtime.build.toolchain import CompilerError
 from ..runtime.cuda.driver import CudaError
 from ..runtime.internals import accept_negative_numbers
-from .arguments import UsageError, describe, load_function, parse_arguments
+from .command_line import UsageError, describe, load_function, parse_arguments
 from .export import export
 from .run import run
 from .upkeep import cache_summary, clear_cache, doctor

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..function import Jitted
-from ..report.text import duration
+from ..report.terminal import duration
 from ..spec import Spec
 
 # For whole programs, whose rounding errors add up; by the bytes of a real element.

@@ -11,12 +11,12 @@ from .. import __version__
 from ..backend.host import host_target
 from ..errors import UnsupportedError
 from ..function import jit
-from ..report.text import amount, plural
+from ..report.terminal import amount, plural
 from ..runtime.build import cache as disk
-from ..runtime.build.host import thread_count
+from ..runtime.build.processor import thread_count
 from ..runtime.build.toolchain import CompilerError, find_compiler
 from ..runtime.cuda.driver import CudaError, current_ordinal, gpu
-from .arguments import UsageError
+from .command_line import UsageError
 
 _PROBE: Any = np.sqrt
 

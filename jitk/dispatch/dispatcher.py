@@ -14,7 +14,7 @@ from ..backend.host import Backend
 from ..capture.wrappers import Inlined
 from ..replay.records import MISS, Replay
 from ..runtime.build import cache as disk
-from ..runtime.cuda.arrays import library_of
+from ..runtime.cuda.device_arrays import library_of
 from ..trace import costs
 from ..trace.sizes import History
 from ..trace.trace import Policy
@@ -24,9 +24,9 @@ from .hindsight import report_skeleton, report_spent_budget
 from .plain import plain_choice, skeleton_choices, waiting_choice
 from .priced import PricedReplay, is_for_one_input
 from .recursion import plain_version
+from .replay_writer import expressed_midway
 from .skeletons import Skeleton, Skeletons
 from .traced import TracedCall
-from .writer import expressed_midway
 
 _MOST_SIGNATURES = 512
 _MOST_REPLAYS = 64  # for one signature, which has the shapes of arrays unless they are symbols

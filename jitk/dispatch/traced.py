@@ -18,7 +18,7 @@ from ..errors import Cause, UnsupportedError
 from ..replay.records import ARGS, KWARGS, MISS, Bind, Check, Computed, Step, Test, is_item_of_container
 from ..runtime import internals
 from ..runtime.build.notices import warn_once
-from ..runtime.cuda.arrays import is_on_device
+from ..runtime.cuda.device_arrays import is_on_device
 from ..trace import costs
 from ..trace.array import Array
 from ..trace.memory import is_supported
@@ -26,7 +26,7 @@ from ..trace.number import Number
 from ..trace.splitter import Cut
 from ..trace.trace import Abandoned, Policy, Restart, Trace, origin_of
 from .recursion import plain_version
-from .writer import RESIZES_CONTAINER, ReplayWriter, Unrepeatable
+from .replay_writer import RESIZES_CONTAINER, ReplayWriter, Unrepeatable
 
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 

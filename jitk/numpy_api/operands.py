@@ -13,7 +13,7 @@ from ..codegen.graph.sizes import exceeds_one, is_same
 from ..codegen.graph.strided import Shape, broadcast_shapes
 from ..errors import Untraceable
 from ..trace.array import Array, Weak
-from ..trace.marks import OWN_NAMES
+from ..trace.marker import OWN_NAMES
 from ..trace.memory import is_supported
 from ..trace.number import as_size, is_scalar, is_stand_in, pin_all, plain
 from ..trace.values import Value, convert, each_part, new_array, parts, read, scalar, write

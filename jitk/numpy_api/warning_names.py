@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from ..trace.marks import OWN_NAMES
+from ..trace.marker import OWN_NAMES
 
 # These rules take the very steps that NumPy takes, or one ufunc, or one cast.
 _SAME_STEPS = """__call__ outer add sub mul truediv floordiv mod pow neg abs divmod iadd isub imul itruediv

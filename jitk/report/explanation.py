@@ -14,7 +14,7 @@ from ..codegen.graph.nodes import Origin
 from ..codegen.graph.primitive import Primitive
 from ..codegen.graph.sizes import hint
 from ..codegen.graph.text import format_graph
-from ..codegen.loops.calls import Lowered
+from ..codegen.loops.lowered import Lowered
 from ..codegen.loops.text import format_loops
 from ..codegen.pipeline import Compilation
 from ..codegen.raising.attempts import RaisedLoop

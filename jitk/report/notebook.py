@@ -13,7 +13,7 @@ from ..codegen.graph.nodes import Origin
 from ..errors import NO_REMEDY, Cause
 from .explanation import Explanation
 from .picture import fused_graph
-from .text import how_it_loops, how_it_runs, plural, what_it_computes, what_it_moves
+from .terminal import how_it_loops, how_it_runs, plural, what_it_computes, what_it_moves
 
 _CELL = 'style="text-align:left;vertical-align:top;padding:4px 10px;border-top:1px solid #8884"'
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..codegen.graph.nodes import Origin
 from .explanation import Explanation
-from .text import duration, quoted
+from .terminal import duration, quoted
 
 if TYPE_CHECKING:
     from .peaks import Peaks

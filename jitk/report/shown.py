@@ -1,7 +1,7 @@
 """Defines what `f.explain` returns: an explanation that prints in a terminal and renders in a notebook."""
 
 from .explanation import Explanation
-from .text import as_text
+from .terminal import as_text
 
 
 class ShownExplanation(Explanation):

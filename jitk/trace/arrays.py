@@ -12,7 +12,7 @@ from ..codegen.graph.sizes import at_hints, has_sizes, hint, mapped
 from ..codegen.graph.strided import Strided, dense_strides
 from ..errors import Uncapturable, UnsupportedError, ValuePending
 from ..replay.records import Source, is_argument
-from ..runtime.cuda.arrays import DeviceArray, describe, is_on_device
+from ..runtime.cuda.device_arrays import DeviceArray, describe, is_on_device
 from ..spec import Spec
 from .array import Array, Weak
 from .memory import Lost, Real, Storage, component, storage_like

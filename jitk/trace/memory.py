@@ -16,7 +16,7 @@ from ..codegen.graph.nodes import Node
 from ..codegen.graph.sizes import Size, at_hints, common_factor, hint, is_same
 from ..codegen.graph.strided import Shape, Strided, dense_strides
 from ..replay.records import Source
-from ..runtime.cuda.arrays import DeviceArray, Home
+from ..runtime.cuda.device_arrays import DeviceArray, Home
 from ..runtime.native.buffers import POOLED_BYTES, pooled, pooled_if_large
 
 Real = np.ndarray[Any, Any]

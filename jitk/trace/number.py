@@ -17,7 +17,7 @@ from ..codegen.graph.sizes import Size, hint
 from ..replay.printer import ARITHMETIC, COMPARISONS
 from ..replay.records import Source
 from .arrays import NEEDS_VALUE
-from .marks import MetAheadOfLoop
+from .marker import MetAheadOfLoop
 from .memory import is_supported
 from .unmodelled import stop_tracing
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy.lib.array_utils import byte_bounds
 
-from ..runtime.cuda.arrays import DeviceArray, may_overlap
+from ..runtime.cuda.device_arrays import DeviceArray, may_overlap
 from .memory import Storage
 
 

@@ -14,7 +14,7 @@ from ..backend.launcher import Launcher
 from ..codegen.flow.printer import ENDING_WORD, EXIT_WORD, STATUS_WORD, WITNESS_WORD
 from ..codegen.graph.sizes import Binding
 from ..replay.records import ARGS, KWARGS, MISS, Bind, Check, Computed, Constant, Display, Item, Run, Source, Test
-from ..runtime.cuda.arrays import DeviceArray
+from ..runtime.cuda.device_arrays import DeviceArray
 from ..runtime.native.program import FIRST_CHECK
 from .events import CompiledLoop
 from .memory import Real

@@ -18,11 +18,11 @@ from ..errors import Fault, TooCostly, UnsupportedError
 from ..runtime.build import cache as disk
 from ..runtime.build.notices import warn_once
 from ..runtime.build.toolchain import CompilerError, requested_words
-from ..runtime.cuda.arrays import Home
+from ..runtime.cuda.device_arrays import Home
 from ..runtime.native.program import Runnable
 from . import costs
 from .events import Compiled, Event
-from .marks import TRAPS, Marker
+from .marker import TRAPS, Marker
 from .memory import Storage
 from .segment import Segment, Trapped, WrongGuess
 

@@ -21,7 +21,7 @@ from ..codegen.graph.marks import Mark
 from ..codegen.graph.nodes import Graph, Node
 from ..codegen.graph.sizes import Binding, Sizes, has_sizes, hint, mapped
 from ..codegen.graph.strided import Strided
-from ..runtime.cuda.arrays import Home
+from ..runtime.cuda.device_arrays import Home
 from ..runtime.native.program import FIRST_CHECK, NO_MEMORY, NO_PLAN, Input, Program, Runnable
 from .memory import Lost, Real, Storage
 from .number import Number

@@ -12,8 +12,8 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from .host import installation, positive_setting
 from .notices import warn_once
+from .processor import installation, positive_setting
 
 # Part of every key. Raise it when kernels are called differently, or notes are laid out differently.
 _FORMAT = 1

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from ...codegen.c.source import KernelSource, translation_unit
 from ..internals import ffi, load_library
 from . import cache as disk
-from .host import cpu_features, thread_count
+from .processor import cpu_features, thread_count
 from .toolchain import FLAGS, Compiler, CompilerError, CompilerHung, compilers, requested_words, with_working_compiler
 
 # A compiler takes about as long to start as to compile this much text.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Any
 
-from .arrays import DeviceArray, Home
+from .device_arrays import DeviceArray, Home
 from .driver import Gpu, Rows
 
 _LARGEST_PITCH = 2**31 - 1

@@ -11,7 +11,7 @@ from ...codegen.schedule.target import BLOCK_THREADS, BUSY_BLOCKS, WARP
 from ..native.program import FIRST_CHECK, UNSUITABLE_ARRAYS, Input
 from ..native.table import ARENA, FIRST_ARRAY, PARAMETER, encode
 from . import cublas, nvrtc
-from .arrays import DeviceArray
+from .device_arrays import DeviceArray
 from .driver import Gpu, call
 from .placement import Placement
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import threadpoolctl
 
-from ..build.host import thread_count
+from ..build.processor import thread_count
 from ..internals import CFFI_FILE_PREFIX
 
 _limit = [0]  # none

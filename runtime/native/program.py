@@ -8,8 +8,8 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from ...codegen.graph.sizes import SizeGuard, hint, is_same
-from ..build.host import thread_count
 from ..build.loader import Code, key_of
+from ..build.processor import thread_count
 from ..internals import DATA_OFFSET
 
 if TYPE_CHECKING:

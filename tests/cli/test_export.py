@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from oracle import assert_same, noise, special_values
 
-from jitk.cli.arguments import load_function
+from jitk.cli.command_line import load_function
 from jitk.cli.main import main
 
 MODEL = """

@@ -14,7 +14,7 @@ from processes import run
 import jitk
 from jitk.backend.host import host_target
 from jitk.codegen.c.source import KernelSource
-from jitk.runtime.build import cache, host, toolchain
+from jitk.runtime.build import cache, processor, toolchain
 from jitk.runtime.cuda import nvrtc
 
 AVX512 = dict.fromkeys(["AVX", "AVX2", "FMA3", "AVX512F", "AVX512CD", "AVX512_SKX"], True)
@@ -59,12 +59,16 @@ def test_a_warm_start_does_not_run_the_cc_that_failed(empty_cache, broken_cc):
 
 @pytest.mark.parametrize(
     ("subject", "name", "value"),
-    [(host, "EXTENSION_SUFFIXES", [".cpython-399t.so"]), (np, "__version__", "9.0"), (os, "confstr", lambda _: "9")],
+    [
+        (processor, "EXTENSION_SUFFIXES", [".cpython-399t.so"]),
+        (np, "__version__", "9.0"),
+        (os, "confstr", lambda _: "9"),
+    ],
     ids=["abi", "numpy", "libc"],
 )
 def test_every_key_holds_the_installation(monkeypatch, subject, name, value):
     before = cache.key_of("entry")
-    monkeypatch.setattr(cache, "installation", host.installation.__wrapped__)
+    monkeypatch.setattr(cache, "installation", processor.installation.__wrapped__)
     assert cache.key_of("entry") == before
     monkeypatch.setattr(subject, name, value)
     assert cache.key_of("entry") != before
@@ -75,14 +79,14 @@ def test_every_key_holds_the_installation(monkeypatch, subject, name, value):
     [("AVX512_ICL", 64), ("X86_V4", 32), ("AVX512F", 32), ("X86_V3", 16), ("AVX2", 16), ("AVX", 16)],
 )
 def test_a_disabled_cpu_feature_is_not_used(monkeypatch, disabled, vector_bytes):
-    monkeypatch.setattr(host, "CPU_FEATURES", AVX512 | {disabled: False})
+    monkeypatch.setattr(processor, "CPU_FEATURES", AVX512 | {disabled: False})
     assert host_target().vector_bytes == vector_bytes
 
 
 def test_numpys_own_switch_narrows_the_vectors():
     if platform.machine() != "x86_64":
         pytest.skip("the features are those of x86")
-    name = "X86_V3" if "X86_V3" in host.CPU_FEATURES else "AVX2"
+    name = "X86_V3" if "X86_V3" in processor.CPU_FEATURES else "AVX2"
     script = "from jitk.backend.host import host_target; print(host_target().vector_bytes)"
     assert run(script=script, env=os.environ | {"NPY_DISABLE_CPU_FEATURES": name}) == ["16"]
 

@@ -4,7 +4,7 @@ import pytest
 
 from bench.measurements.scaling import modelled_speed_up
 from bench.programs.catalogue import GROUPS, program
-from jitk.runtime.build.host import cache_sizes
+from jitk.runtime.build.processor import cache_sizes
 
 
 def test_cache_sizes_are_one_threads_share(tmp_path):

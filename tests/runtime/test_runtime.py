@@ -13,7 +13,7 @@ from processes import SCRIPT, run
 
 import jitk
 from bench.programs import workloads
-from jitk.runtime.build.host import cpu_quotas
+from jitk.runtime.build.processor import cpu_quotas
 
 
 def test_a_warm_start_runs_no_compiler_even_at_a_new_size(empty_cache):

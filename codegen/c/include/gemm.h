@@ -1,5 +1,5 @@
 // The blocked matrix product. A block of B is packed into panels that stay in the L2 cache, and six rows of A at a time
-// meet each panel in a tile of registers. ../../schedule/products.py chooses the sizes of the blocks, and the tile's
+// meet each panel in a tile of registers. ../../schedule/gemm.py chooses the sizes of the blocks, and the tile's
 // vectors, whose number ends the name of each routine here. With `in_order`, each sum takes its terms one by one and
 // rounds each product, as a loop in Python does. It is a constant, so only one kind of tile is compiled.
 

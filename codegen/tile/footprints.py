@@ -9,7 +9,7 @@ from ..fuse.kernel import Value
 from ..graph import ops
 from ..graph.nodes import is_tiny
 from ..graph.sizes import larger
-from ..loops.calls import Lowered
+from ..loops.lowered import Lowered
 
 
 class Region(NamedTuple):
