@@ -68,8 +68,9 @@ class Path:
 class Simplifier:
     """Makes simplified copies of a block. A polynomial here is linear, and numbers a node by its time."""
 
-    def __init__(self, traced: Traced, whole: Block) -> None:
-        self.traced, self.graph, self.path = traced, traced.graph, Path()
+    def __init__(self, traced: Traced, whole: Block, known: Path | None = None) -> None:
+        self.traced, self.graph = traced, traced.graph
+        self.path = replace(known.fork(), elements={}) if known else Path()
         self._carried = _read_before_moved(whole)
         self._linear: dict[Node, Polynomial] = {}
         self._scopes: dict[Scope, Scope] = {}

@@ -18,6 +18,7 @@ from ..schedule.target import BLOCK_THREADS, Target
 from ..schedule.threads import Cut
 from .dependence import Dependences
 from .ir import Allocate, Block, Call, Emit, Load, Loop, Memory, Store, Traced, blocks_of, memories, walk, written_in
+from .operators import scalar_text
 from .parallel import Chooser
 from .printer import STATUS_WORD, Function, stepped
 from .region import CompiledRegion, argument_of, may_miss
@@ -96,7 +97,7 @@ class _DeviceFunction(Function):
         """NVRTC has no -fwrapv, and knows the math functions by their plain names."""
         if node.dtype.kind in "iu" and node.op in _WRAPPING:
             return f"({stored_element(node.dtype)})({_WRAPPING[node.op].format(*operands)})"
-        text = super().operation(node, operands)
+        text = scalar_text(node, operands)
         return text.replace("__builtin_popcountll", "__popcll").removeprefix("__builtin_")
 
     def poll(self, loop: Loop, count: str = "1") -> None:

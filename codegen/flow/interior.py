@@ -46,8 +46,8 @@ from .turns import is_polled
 
 _MODEST = 2**44  # sums of a few such numbers do not wrap around
 _WIDEST_BORDER = 32
-# A second version doubles the C compiler's work. These are the largest bodies that get one.
-_LARGEST_SCALAR, _LARGEST_MASKED, _LARGEST = 200, 60, 1000
+# Each copy of a body is more work for the C compiler. These are the sizes of the largest that get them.
+_LARGEST_UNROLLED, _LARGEST_SCALAR, _LARGEST_MASKED, _LARGEST = 32, 200, 60, 1000
 _CHEAPEST_ROUTINE = 20
 
 
@@ -55,7 +55,7 @@ class Interior(Simplifier):
     """Simplifies the body of a counted loop by assuming the usual outcome of each comparison with its counter."""
 
     def __init__(self, traced: Traced, loop: Loop, known: Path | None = None) -> None:
-        super().__init__(traced, [loop])
+        super().__init__(traced, [loop], known)
         assert loop.counter
         self.counter, inside = loop.counter, list(walk(loop.body))
         self.before: Block = []  # the loads of elements that stay the same
@@ -66,7 +66,6 @@ class Interior(Simplifier):
         self._required: dict[Node, None] = {}  # conditions that do not depend on the iteration
         self._is_all_arranged = True  # no index is in range merely because of a branch
         self._span = [self.linear(traced.node_of(end)) for end in loop.span]
-        self.path = replace(known.fork(), elements={}) if known else self.path
         self._hoist_loads(loop, inside)
         self._everywhere = self.path
         self.body = self.body_of(loop)
@@ -206,7 +205,14 @@ class Interior(Simplifier):
         if self._is_all_arranged and not any(isinstance(s, Check) for s in walk(self.body)):
             rewrite(self.body, marked)
 
-    def bounds(self) -> tuple[Node, Node]:
+    def beside(self, general: Loop) -> Block:
+        """Gives the loop with both versions, and what must come before it."""
+        (low, high), op = self._bounds(), self.traced.op
+        is_inside = op(ops.BITWISE_AND, op(ops.LESS_EQUAL, low, self.counter), op(ops.LESS_EQUAL, self.counter, high))
+        branch = If(is_inside, self.body, general.body)
+        return [*self.before, replace(general, body=[branch], has_versions=True, interior=(low, high))]
+
+    def _bounds(self) -> tuple[Node, Node]:
         """Gives the lowest and the highest value of the counter in the interior."""
         op, term = self.traced.op, (self.counter.time,)
         lows, highs = ([self.graph.const(end, INT64)] for end in self.range_of(self.counter))
@@ -249,34 +255,30 @@ def needs_lanes_throughout(loop: Loop) -> bool:
 
 class _Versions(Simplifier):
     def loop(self, loop: Loop) -> Block:
-        if loop.is_vectorised:
-            general = Simplifier(self.traced, [loop])
-            general.path = self.path
-            body = general.body_of(loop)
-        else:
-            body = self.body_of(loop)
-        size = size_of(loop.body)
-        may_gain = size <= _LARGEST and not loop.fold if loop.is_vectorised else self._is_long_and_light(loop, size)
-        if may_gain and loop.counter and (interior := Interior(self.traced, loop, self.path)).is_worthwhile:
-            if loop.is_vectorised:
-                remove_dead_code(interior.body)
-            (low, high), op = interior.bounds(), self.traced.op
-            is_inside = op(
-                ops.BITWISE_AND, op(ops.LESS_EQUAL, low, loop.counter), op(ops.LESS_EQUAL, loop.counter, high)
-            )
-            branch = If(is_inside, interior.body, body)
-            return [*interior.before, replace(loop, body=[branch], has_versions=True, interior=(low, high))]
-        if loop.is_vectorised and size <= (
-            _LARGEST_MASKED * is_innermost(loop) if needs_lanes_throughout(loop) else _LARGEST
-        ):
-            branch = If(self.graph.const(True, BOOL), general.body_of(loop), body)
-            return [replace(loop, body=[branch], has_versions=True)]
-        return [replace(loop, body=body)]
+        return self._in_lanes(loop) if loop.is_vectorised else self._in_order(loop)
 
-    def _is_long_and_light(self, loop: Loop, size: int) -> bool:
-        """A loop whose ends both depend on data, such as one over a node's edges, is mostly short."""
+    def _in_order(self, loop: Loop) -> Block:
+        # A loop whose ends both depend on data, such as one over a node's edges, is mostly too short to gain.
         has_given_end = any(symbols_in(end).isdisjoint(self.traced.nodes) for end in loop.span)
-        return has_given_end and is_polled(loop) and is_innermost(loop) and size <= _LARGEST_SCALAR
+        general = replace(loop, body=self.body_of(loop))
+        if not (has_given_end and is_polled(loop) and is_innermost(loop)):
+            return [general]
+        is_light = loop.counter and size_of(general.body) <= _LARGEST_SCALAR
+        interior = Interior(self.traced, loop, self.path) if is_light else None
+        if interior and interior.is_worthwhile:
+            return interior.beside(replace(general, is_unrolled=size_of(interior.body) <= _LARGEST_UNROLLED))
+        return [replace(general, is_unrolled=size_of(general.body) <= _LARGEST_UNROLLED)]
+
+    def _in_lanes(self, loop: Loop) -> Block:
+        plain, size = Simplifier(self.traced, [loop], self.path), size_of(loop.body)
+        general = replace(loop, body=plain.body_of(loop))
+        if size <= _LARGEST and not loop.fold and (interior := Interior(self.traced, loop, self.path)).is_worthwhile:
+            remove_dead_code(interior.body)
+            return interior.beside(general)
+        if size > (_LARGEST_MASKED * is_innermost(loop) if needs_lanes_throughout(loop) else _LARGEST):
+            return [general]
+        branch = If(self.graph.const(True, BOOL), plain.body_of(loop), general.body)
+        return [replace(loop, body=[branch], has_versions=True)]
 
 
 def with_versions(traced: Traced) -> Block:

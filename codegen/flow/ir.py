@@ -174,7 +174,7 @@ class Emit(NamedTuple):
 
     word: int
     value: Node | Memory
-    hands_over: bool = False  # the caller frees a copy, of as many elements as the word before says
+    hands_over: bool = False  # the caller gets the memory or a copy, of as many elements as the word before says
     is_seen: bool = False  # Python stores it in an attribute while the region runs
 
 
@@ -219,6 +219,7 @@ class Loop:
     is_threaded: bool = False
     is_vectorised: bool = False
     cost: Node | None = None  # of an iteration of a threaded one
+    is_unrolled: bool = False
     has_versions: bool = False  # its body is one branch, between a quick version and a general one
     interior: tuple[Node, Node] | None = None  # the counter's range in the quick one, if that is not all of it
 

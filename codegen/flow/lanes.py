@@ -197,7 +197,9 @@ class Lanes:
         def is_safe(statement: Statement) -> bool:
             if isinstance(statement, Load | Store):
                 return statement.access.is_proven and bool(self.variation.step(statement.access.position))
-            return isinstance(statement, Jump | Move)
+            return isinstance(statement, Jump | Move) or (
+                isinstance(statement, Check) and self.variation.varies(statement.condition)
+            )
 
         is_light = all(map(is_safe, block)) and size_of(block) <= _COSTLIEST_UNTESTED
         if block:

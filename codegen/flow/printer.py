@@ -157,8 +157,10 @@ class Function(Writer):
         if isinstance(emit.value, Node):
             self.line(f"{word}.{stored_element(emit.value.dtype)} = {self.value(emit.value)};")
         elif emit.hands_over:
-            size = f"record[{emit.word - 1}].i64 * {emit.value.dtype.itemsize}"
-            self.line(f"ALLOCATED({word}.pointer = copy_of({self.pointer(emit.value)}, {size}));")
+            contents = f"{self.pointer(emit.value)}, record[{emit.word - 1}].i64 * {emit.value.dtype.itemsize}"
+            blocks = [block for memory, own in self.blocks.items() if memory in emit.value.pointees() for block in own]
+            ways = [*(f"given_up(&{block}, {contents})" for block in blocks), f"copy_of({contents})"]
+            self.line(f"ALLOCATED({word}.pointer = {' ?: '.join(ways)});")
         else:
             self.line(f"{word}.pointer = {self.pointer(emit.value)};")
 
@@ -188,9 +190,13 @@ class Function(Writer):
         if loop.origin and loop.is_users:
             self.line(f"// {comment(f'line {loop.origin.line}: {loop.origin.text}')}")
         if not loop.count:
+            repeats = (
+                self.braces("UNROLLED for (int turn = 0; turn < 4; turn++)") if loop.is_unrolled else nullcontext()
+            )
             with self.braces("for (;;)"):
-                self.poll(loop)
-                return self.block(loop.body)
+                with repeats:
+                    self.block(loop.body)
+                return self.poll(loop, "4" if loop.is_unrolled else "1")
         return self.share(loop) if loop.is_threaded else self.iterations(loop, "0", self.value(loop.count))
 
     def iterations(self, loop: Loop, begin: str, end: str) -> None:
@@ -198,9 +204,10 @@ class Function(Writer):
         assert loop.counter and loop.start
         first, stop = (stepped(self.value(loop.start), bound, loop.step) for bound in (begin, end))
         stop = self.let("i64", "stop", stop) if " " in stop else stop
-        quick, general = (
-            (replace(loop, body=arm) for arm in blocks_of(loop.body[0])) if loop.has_versions else (None, loop)
-        )
+        quick, general = None, loop
+        if loop.has_versions:
+            then, otherwise = blocks_of(loop.body[0])
+            quick, general = replace(loop, body=then), replace(loop, body=otherwise, is_unrolled=False)
         is_masked = loop.is_vectorised and (not quick or needs_lanes_throughout(loop))
         lanes = Lanes(self, general) if is_masked else None
         with (
@@ -241,7 +248,8 @@ class Function(Writer):
         """Prints a `for` that ends at `end`. Lanes at or past `stop` are idle; without one, none is."""
         assert loop.counter
         counter = self.unit.name(loop.counter)
-        with self.braces(loop_head(counter, first, end, loop.step * (lanes.lanes if lanes else 1))):
+        head = loop_head(counter, first, end, loop.step * (lanes.lanes if lanes else 1))
+        with self.braces("UNROLLED " * loop.is_unrolled + head):
             self.local(loop.counter)
             if _has_polled_loops(loop):
                 self.poll(loop)
@@ -275,7 +283,7 @@ class Function(Writer):
 
     def text(self, head: list[str], ending: str) -> str:
         start = ["i64 status = LEAVE_TO_PYTHON, fuel = FUEL, has_refuelled = 0;", *self.declarations.values()]
-        finish = [*(f"release(runtime, {block});" for block in self.blocks), ending]
+        finish = [*(f"release(runtime, {block});" for own in self.blocks.values() for block in own), ending]
         indented = [[f"  {line}" for line in lines] for lines in (start, finish)]
         leaving = ["  goto stop;", "side_exit:", f"  runtime->visit(runtime, record[{VISITOR_WORD}].pointer, 1);"]
         ends = ["  status = GO_ON;", *leaving * self.has_side_exits, "stop:"]

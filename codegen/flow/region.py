@@ -19,8 +19,9 @@ from .speculation import make_speculation_safe
 from .tidy import forward_stores, promote_elements, remove_dead_code
 from .writer import Unit
 
-# The C compiler may vectorise what is left, such as a count, where that changes no result.
-_FLAGS = ("-fwrapv", "-ftree-vectorize")
+# The C compiler may vectorise what is left, such as a count, where that changes no result. Neighbouring stores
+# that it joined would stall the loads of the next iteration.
+_FLAGS = ("-fwrapv", "-ftree-vectorize", "-fno-tree-slp-vectorize")
 _SURE_TO_BE_LONG = 10**9
 
 

@@ -74,11 +74,6 @@ class Values(Builder):
         graph, op = self.graph, primitive(op)
         model = next(x for x in reversed(given) if type(x) is Node).dtype
         operands = tuple([x if type(x) is Node else graph.const(x, model) for x in given])
-        for factor, other in (operands, operands[::-1]) if op is ops.MULTIPLY and model.kind == "f" else ():
-            # A recurrence that picks one of two gains need not wait for the pick before it multiplies.
-            if factor.op is ops.WHERE and all(x.op in (ops.PARAM, ops.CONST) for x in factor.operands[1:]):
-                condition, *gains = factor.operands
-                return self.op(ops.WHERE, condition, *(self.op(op, gain, other) for gain in gains))
         node = graph.apply(op, *operands, dtype=dtype)
         if op is ops.CAST and (known := self.casts.get((operands[0], node.dtype))):
             return known

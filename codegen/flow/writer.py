@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from ..c.emit import identifier
 from ..graph import ops
-from ..graph.dtypes import BOOL
+from ..graph.dtypes import BOOL, FLOAT64
 from ..graph.nodes import Graph, Node
 from ..loops.values import stored_element
 from .ir import Access, Allocate, Block, Load, Loop, Memory, Note, Scope, memories, reached, uses, walk
@@ -57,7 +57,7 @@ class Writer:
         self.depth = 1
         self.texts: ChainMap[object, str] = ChainMap()  # of the values that have been worked out in the open blocks
         self.declarations: dict[str, str] = {}
-        self.blocks: list[str] = []  # of heap memory, which the function releases at its end
+        self.blocks: dict[Memory, list[str]] = {}  # on the heap, which the function releases at its end
         self._widest: dict[Memory, int] = {}  # the most lanes that each is allocated for
         self._is_in_note = False
 
@@ -109,7 +109,12 @@ class Writer:
         return bool(is_plain) and is_wide and not is_named and self.unit.readers[node] <= 1
 
     def operation(self, node: Node, operands: list[str]) -> str:
-        return scalar_text(node, operands)
+        test, *options = node.operands
+        if node.op is not ops.WHERE or test.op is not ops.LESS or not node.dtype == test.operands[0].dtype == FLOAT64:
+            return scalar_text(node, operands)
+        if set(options) == set(test.operands):
+            return f"{'smaller' if options[0] is test.operands[0] else 'larger'}({operands[1]}, {operands[2]})"
+        return f"if_less({', '.join([*map(self.formula, test.operands), *operands[1:]])})"
 
     def _noting_text(self, node: Node, operands: Sequence[str]) -> str | None:
         """Gives the C of an integer sum or product that sets its note by itself, and None for any other value."""
@@ -177,7 +182,7 @@ class Writer:
             self.declarations[rooms] = f"{type} {rooms}[{places}][{memory.fixed_size * widest}];"
         elif rooms not in self.declarations:
             self.declarations[rooms] = f"block {rooms}[{places}] = {{0}};"
-            self.blocks += [f"{rooms}[{place}]" for place in range(places)]
+            self.blocks[memory] = [f"{rooms}[{place}]" for place in range(places)]
         room = f"{rooms}[0]"
         if holders:
             self.line(f"const void *const {(held := self.unit.fresh('held'))}[] = {{{', '.join(holders)}}};")

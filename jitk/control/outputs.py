@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from ..codegen.flow.ir import Emit, If, Memory
 from ..codegen.flow.printer import ENDING_WORD, FIRST_FREE_WORD
 from ..codegen.graph import ops
@@ -16,7 +14,7 @@ from ..codegen.graph.sizes import has_sizes, is_same
 from ..codegen.graph.strided import Strided
 from ..numpy_api.operands import copy_of
 from ..numpy_api.order import inverse, kept_order
-from ..runtime import internals
+from ..runtime.native import buffers
 from ..trace.array import Array
 from ..trace.memory import Real, Window
 from ..trace.region import Region
@@ -90,7 +88,7 @@ class Outputs:
     def _handed_over(self, memory: Memory, count: int) -> Callable[[Real, Any, DType], Real]:
         self._emit(self.region.node_of(count))
         word = self._emit(memory, hands_over=True)
-        return lambda record, shape, dtype: internals.taken_over(record.item(word), np.empty(shape, dtype))
+        return lambda record, shape, dtype: buffers.handed_over(record.item(word), shape, dtype)
 
     def _array(self, array: Array) -> Reader:
         region, dtype, is_writeable = self.region, array.dtype, array.is_writeable

@@ -11,6 +11,7 @@ from ..codegen.flow.values import HIGHEST, LOWEST
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import BOOL, FLOAT64, INT64, UINT64
 from ..codegen.graph.nodes import Node
+from ..codegen.graph.primitive import Primitive
 from ..trace.region import Region
 from .scalars import WORD, Wide, bits_of, made_of, range_of, size_of
 
@@ -66,7 +67,16 @@ def overflowing(region: Region, function: Any, a: Any, b: Any) -> Any:
     if is_clipped:
         is_natural = function is not operator.sub and min(range_of(region, arg)[0] for arg in (a, b)) >= 0
         low, high = 0 if is_natural else -WORD * WORD, WORD * WORD
-    return _beyond(region, region.op(op, x, y), (function, a, b), region.op(ops.OVERFLOWS[op], x, y), low, high)
+    return _beyond(region, region.op(op, x, y), (function, a, b), _overflows(region, op, x, y), low, high)
+
+
+def _overflows(region: Region, op: Primitive, x: Node, y: Node) -> Node:
+    """Gives the test for an overflow. That of a multiple is two comparisons, which vectors have too."""
+    for factor, other in ((x, y), (y, x)):
+        if op is ops.MULTIPLY and factor.op is ops.CONST and (times := int(factor.value)) > 0:
+            ends = region.op(ops.LESS, other, -(-LOWEST // times)), region.op(ops.LESS, HIGHEST // times, other)
+            return region.op(ops.BITWISE_OR, *ends)
+    return region.op(ops.OVERFLOWS[op], x, y)
 
 
 def power_of_two(region: Region, b: Any) -> Any:

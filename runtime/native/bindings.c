@@ -189,7 +189,17 @@ static object *normals(object *self, object **args, intptr_t count) {
   return PyLong_FromLongLong(0);
 }
 
-static void *numpy_malloc(void *context, size_t bytes) { return take_block(bytes); }
+static _Thread_local void *offered;
+
+static void *numpy_malloc(void *context, size_t bytes) { return offered ? offered : take_block(bytes); }
+
+// around_block(address, function, *arguments): the one array that the function makes gets this block, contents and all.
+static object *around_block(object *self, object **args, intptr_t count) {
+  offered = PyLong_AsVoidPtr(args[0]);
+  object *array = PyObject_Vectorcall(args[1], args + 2, count - 2, NULL);
+  offered = NULL;
+  return array;
+}
 
 static void *numpy_calloc(void *context, size_t count, size_t bytes) { return new_block(count * bytes); }
 
@@ -221,7 +231,7 @@ void jitk_bind(object *dictionary, uintptr_t main, intptr_t object_bytes) {
                              {"use_blocks", use_blocks, METH_FASTCALL}, {"limit_threads", limit_threads, METH_FASTCALL},
                              {"run_parts", run_parts, METH_FASTCALL}, {"normals", normals, METH_FASTCALL}, {"time_launches", time_launches, METH_FASTCALL},
                              {"watch", watch_program, METH_FASTCALL}, {"ask_if_changed", ask_if_changed, METH_FASTCALL}, {"taken_flags", taken_flags, METH_FASTCALL},
-                             {"taken_notes", taken_notes, METH_FASTCALL}};
+                             {"taken_notes", taken_notes, METH_FASTCALL}, {"around_block", around_block, METH_FASTCALL}};
   main_thread = main, header_bytes = object_bytes;
   pthread_atfork(NULL, NULL, become_main_thread);
   const int state = PyGILState_Ensure();

@@ -54,7 +54,7 @@ def load_with_executor(
         bind(id(builtins), threading.main_thread().ident, DATA_OFFSET)
         # Of two threads that get here, one's is used.
         if _bound.setdefault(0, made := Executor(*(builtins[name] for name in Executor._fields))) is made:
-            buffers.install(builtins["use_blocks"])
+            buffers.install(builtins["use_blocks"], builtins["around_block"])
             limits.obey(builtins["limit_threads"])
     return loaded, _bound[0]
 

@@ -3,6 +3,7 @@ enum { GO_ON, LEAVE_TO_PYTHON, RAISE };
 #define restrict __restrict__
 #define ptr auto
 #define REQUIRE(condition) if (!(condition)) goto stop
+#define UNROLLED
 #define SELDOM(truth) (truth)
 #define FAIL(failure, witness) { record[1].i64 = witness, status = RAISE + failure; goto stop; }
 INLINE i64 wrap_index(i64 index, i64 extent) { return index < 0 ? index + extent : index; }

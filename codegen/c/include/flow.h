@@ -48,6 +48,11 @@ INLINE void *copy_of(const void *data, i64 bytes) {
   void *copy = realloc(0, bytes + 1);
   return copy ? __builtin_memcpy(copy, data, bytes) : 0;
 }
+// A large block that a result fills by half or more becomes that result's. The odd address says so.
+INLINE void *given_up(block *own, void *data, i64 bytes) {
+  if (own->data != data || !own->is_taken || 2 * bytes < own->bytes) return 0;
+  return *own = (block){0}, (char *)data + 1;
+}
 // Memory has one place more than there are pointers that may hold on to it. These find a place that none of them does.
 INLINE int is_held(const void *data, const void *const *held, int holders) {
   int found = 0;
@@ -71,6 +76,8 @@ INLINE int unheld_block(const block *places, const void *const *held, int holder
 #define SHARE(piece, context, count, is_long) REQUIRE(((is_long) ? runtime->share(runtime, piece, context, count) : piece(context, 0, count, runtime, thread)) == GO_ON); POLL(count)
 // Kernels take long, so the next poll is due at once.
 #define LAUNCH(launcher, parameters, ...) if (fuel = 0, runtime->launch(runtime, launcher, parameters, (void *[]){__VA_ARGS__})) goto stop
+// A loop of a few instructions would spend most of its time on jumping back.
+#define UNROLLED _Pragma("GCC unroll 4")
 #define REQUIRE(condition) if (SELDOM(!(condition))) goto stop
 #define FAIL(failure, witness) { record[1].i64 = witness, status = RAISE + failure; goto stop; }
 #define ALLOCATED(pointer) if (SELDOM(!(pointer))) { status = NO_ROOM; goto stop; }
@@ -80,6 +87,20 @@ INLINE i64 wrap_index(i64 index, i64 extent) {
   __asm__ volatile("");
   return index < 0 ? index + extent : index;
 }
+// Selections by a comparison of floats. A branch in their place would depend on the data, and often be mispredicted.
+#ifdef __AVX__
+#define FLOATS(instruction, a, b) ({ f64 result; __asm__(instruction " %2, %1, %0" : "=x"(result) : "x"((f64)(a)), "x"((f64)(b))); result; })
+INLINE f64 larger(f64 a, f64 b) { return FLOATS("vmaxsd", a, b); }
+INLINE f64 smaller(f64 a, f64 b) { return FLOATS("vminsd", a, b); }
+INLINE f64 if_less(f64 a, f64 b, f64 chosen, f64 other) {
+  __asm__("vblendvpd %3, %2, %1, %0" : "=x"(other) : "x"(other), "x"(chosen), "x"(FLOATS("vcmpltsd", a, b)));
+  return other;
+}
+#else
+INLINE f64 larger(f64 a, f64 b) { return a > b ? a : b; }
+INLINE f64 smaller(f64 a, f64 b) { return a < b ? a : b; }
+INLINE f64 if_less(f64 a, f64 b, f64 chosen, f64 other) { return a < b ? chosen : other; }
+#endif
 INLINE i64 maximum_i64(i64 a, i64 b) { return a > b ? a : b; }
 #define BITS_AS(type, x) ((union { __typeof__(x) from; type to; }){x}.to)
 // The test is seldom true, so nothing waits for it.
