@@ -6,9 +6,11 @@ from itertools import combinations
 
 import gpu
 import pytest
+import stages
 from quick_flags import quick_flags
 
 from jitk.backend import host as backend
+from jitk.codegen import passes
 from jitk.codegen.schedule.target import AVX2, AVX512, BASELINE
 from jitk.runtime.build import loader
 from jitk.trace.sizes import History
@@ -19,12 +21,14 @@ TARGETS = [target for target in (BASELINE, AVX2, AVX512) if target.vector_bytes 
 def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="run every case at full depth, and optimise all kernels")
     parser.addoption("--symbolic", action="store_true", help="make every size a symbol from the first call on")
+    parser.addoption("--dump-passes", action="store_true", help="print the IR after each pass")
     parser.addoption("--widest-vectors", type=int, help="run each test once, on vectors of at most these bytes")
 
 
 def pytest_configure(config):
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin on the other workers' cores
     backend.cache_sizes = dict  # the default caches, so that tests of plans hold on any machine
+    passes.OBSERVERS[:] = [*[stages.dump] * config.getoption("--dump-passes"), stages.Verifier()]
     if config.getoption("--symbolic"):
         History.varies = lambda *_: True
     if widest := config.getoption("--widest-vectors"):

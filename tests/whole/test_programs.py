@@ -10,6 +10,7 @@ from mixed_programs import MixedProgram, SplitProgram
 from nest_programs import NestProgram
 from programs import GpuProgram, Program
 from shared_programs import SharedCalls, SharedLoops
+from stages.comparing import comparing_stages
 
 # `make fuzz` asks for more. Each batch has its own seed, so that workers can share them.
 COUNT = int(os.environ.get("FUZZ_PROGRAMS", "100"))
@@ -48,7 +49,7 @@ def check_series(generator, name, *options, count, usable):
 def test_random_programs_agree_with_numpy(batch, is_thorough):
     @for_batch(batch, Program, BATCH if is_thorough else BATCH // 2)
     def agrees(program):
-        with program.limits():
+        with program.limits(), comparing_stages():
             program.check()
 
 
@@ -58,7 +59,8 @@ def test_random_loops_agree_with_python(batch, count):
 
     @for_batch(batch, LoopProgram, count)
     def agrees(program):
-        compiled.append(program.check())
+        with comparing_stages():
+            compiled.append(program.check())
 
     assert sum(compiled) > count / 3
 
@@ -108,7 +110,8 @@ def test_random_programs_on_the_emulated_gpu(batch, emulated):
 
 @pytest.mark.parametrize("batch", range(COUNT // BATCH))
 def test_random_nests_agree_with_python(batch, count):
-    check_series(NestProgram, f"nests {batch}", count=count, usable=count // 4)
+    with comparing_stages():
+        check_series(NestProgram, f"nests {batch}", count=count, usable=count // 4)
 
 
 @pytest.mark.parametrize("batch", range(COUNT // 100))

@@ -1,0 +1,44 @@
+"""Checks the IR after each pass: `Verifier` in every test, and `comparing.py` by running it on a call's arrays."""
+
+from weakref import WeakKeyDictionary, WeakSet
+
+import pytest
+
+from jitk.codegen.flow.text import format_region
+from jitk.codegen.graph.nodes import Graph
+from jitk.codegen.graph.text import format_graph
+from jitk.trace.region import Region
+
+from .graphs import Malformed, verify_graph
+from .regions import verify_region
+
+
+def text_of(ir):
+    return format_graph(ir) if isinstance(ir, Graph) else format_region(ir)
+
+
+def dump(name, ir):
+    """An observer of the passes, for `pytest -s --dump-passes`."""
+    if isinstance(ir, Graph | Region):
+        print(f"# After {name}\n{text_of(ir)}")
+
+
+class Verifier:
+    """An observer of the passes. It fails the test, where an ordinary exception would only make jitk use NumPy."""
+
+    def __init__(self):
+        self.verified, self.scalarised = WeakSet(), WeakSet()
+        self.leaves = WeakKeyDictionary()
+
+    def __call__(self, name, ir):
+        try:
+            if isinstance(ir, Region):
+                if name == "scalarise":  # from here on, the rules for nodes are stricter
+                    self.scalarised.add(ir)
+                    self.leaves.pop(ir, None)
+                verify_region(ir, ir in self.scalarised, self.leaves.setdefault(ir, {}))
+            elif isinstance(ir, Graph) and ir not in self.verified:  # a pass with nothing to do returns its graph
+                self.verified.add(ir)
+                verify_graph(ir)
+        except Malformed as error:
+            pytest.fail(f"after {name}, this does not hold: {error}\n{text_of(ir)}")
