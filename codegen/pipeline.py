@@ -20,7 +20,7 @@ from .simplify.attention import attend_in_stretches
 from .simplify.columns import stack_columns
 from .simplify.expand import expand
 from .simplify.gathers import compute_only_what_is_gathered
-from .simplify.layout import follow_memory_order
+from .simplify.layout import choose_layouts
 from .simplify.long_rows import spread_long_rows
 from .simplify.moments import take_moments_together
 from .simplify.narrow import narrow_integers
@@ -71,7 +71,7 @@ def compile_graph(traced: Graph, name: str, target: Target, algebra: Algebra, fa
         graph = run_pass(narrow_integers, graph)
     graph = simplified = run_pass(expand, graph, fastmath)
 
-    graph = run_pass(follow_memory_order, graph)
+    graph = run_pass(choose_layouts, graph)
     graph = run_pass(compute_only_what_is_gathered, graph)
     graph = run_pass(stack_columns, graph)
     if is_for_cpu:

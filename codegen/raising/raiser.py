@@ -74,6 +74,7 @@ _MOST_STATEMENTS = 4000
 _COSTLIEST_BRANCH = 120  # every iteration does the work of both arms
 _WORTH_A_SAFE_OPERAND = 12  # the cost from which an operation is undefined somewhere
 _TURNS_OF_AN_ARRAY = 10  # NumPy takes so much longer to start an operation than Python does
+_WRAPPING = (ops.ADD, ops.SUBTRACT, ops.MULTIPLY, ops.NEGATIVE, ops.ABSOLUTE)
 _ENDLESS = 2**62
 
 Window = tuple[Memory, int]  # a memory, and the part of a position in it that is known only in the region
@@ -305,13 +306,7 @@ class Raiser:
         return known[root]
 
     def _lifted_mark(self, mark: Mark, parts: dict[Node, Lifted]) -> Mark:
-        if mark.results[0].dtype.kind != "f" and mark.formula in (
-            "add",
-            "subtract",
-            "multiply",
-            "negative",
-            "absolute",
-        ):
+        if mark.results[0].dtype.kind != "f" and mark.results[0].op in _WRAPPING:
             raise Refusal  # a kernel's integers raise no flag when they wrap
         path = self._path + (((parts[mark.mask], True),) if mark.mask else ())
         masks = [truth_of(self.graph, path)] if path else []
