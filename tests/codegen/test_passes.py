@@ -199,3 +199,16 @@ def test_calls_that_differ_in_one_parameter_share_no_wrong_entry(empty_cache):
             assert_same(call(function, **options), want, ulp=64, scale=1)
             together = jitk.jit(lambda: (call(function), call(function, **options)), strict=True)()  # noqa: B023
             assert_same(together, (call(function.__wrapped__), want), ulp=64, scale=1)
+
+
+def test_columns_that_are_written_one_by_one_become_planes():
+    def streamed(f):
+        f = f.copy()
+        for _ in range(2):
+            for column, move in enumerate([(0, 0), (1, 0), (0, 1), (-1, 0), (0, -1), (1, 1)]):
+                f[:, :, column] = np.roll(f[:, :, column], move, (1, 0))
+            f += f[:, :, [0, 3, 4, 1, 2, -1]] * f.max(2, keepdims=True)
+        return f
+
+    f = noise(20, 24, 6)
+    assert "strided" not in "".join(check(streamed, f).explain(f).stage("loops").split("kernel ")[2:-1])

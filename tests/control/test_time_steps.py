@@ -155,6 +155,13 @@ def test_any_count_gives_pythons_answer(function):
     assert function is widened or is_batched(jitted, field(), 500 if function in (in_place, swapped) else 100)
 
 
+def test_a_result_owns_the_memory_that_the_steps_have_filled():
+    jitted = jitk.jit(rebound, strict=True)
+    results = [jitted(field() * scale, 500) for scale in (1, 2, 4)]
+    assert all(result.flags.owndata for result in results)
+    assert_same(results, [rebound(field() * scale, 500) for scale in (1, 2, 4)])
+
+
 def test_it_is_traced_once():
     jitted = jitk.jit(rebound, strict=True)
     for steps in (1000, *COUNTS):

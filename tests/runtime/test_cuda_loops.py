@@ -15,7 +15,7 @@ on_a_gpu = pytest.mark.parametrize("device", ["emulated", "cuda"], indirect=True
 
 
 def loops_with_threads(function, *args):
-    """For each region."""
+    """For each region. A nest that is raised to kernels leaves none."""
     specs = [jitk.Spec(x.shape, x.dtype) if isinstance(x, np.ndarray) else x for x in args]
     regions = jitk.jit(function, strict=True, device="cuda").source(*specs).split("goto stop\n")[-1].split("stop:")
     return [text.count("+= width_of<") for text in regions[:-1]]
@@ -78,8 +78,8 @@ PROGRAMS = [
     (fractal, (np.linspace(-2, 0.6, 30), np.linspace(-1.2, 1.2, 20), 50), [2]),
     (forces, (noise(40, 3), noise(40) ** 2), [1]),
     (triangle, (noise(30),), [2]),
-    (normalised, (noise(20, 30),), [1]),
-    (marked, (noise(20, 30),), [1]),
+    (normalised, (noise(20, 30),), []),
+    (marked, (noise(20, 30),), []),
     (hashes, (noise(300, dtype="i4"),), [1]),
     (smoothed, (noise(300), 0.25), [0]),
     (relaxed, (noise(50), 20), [0]),
