@@ -1,9 +1,10 @@
-"""Fits the polynomials of the vector math library: `python tools/polynomials.py > codegen/c/include/polynomials.h`.
+"""Fits the polynomials of the vector math library: `python tools/polynomials.py > codegen/c/include/polynomials.txt`.
 
 Each is a weighted least-squares fit on Chebyshev points, which is close to minimax, of the lowest degree whose error
 is a small part of an ULP in the function that it serves.
 """
 
+import textwrap
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,7 +13,6 @@ import numpy as np
 
 Function = Callable[[Any], Any]
 _POINTS = 200
-_LONGEST_CHAIN = 6
 
 
 class Fit(NamedTuple):
@@ -93,27 +93,13 @@ def coefficients(fit: Fit, bits: int) -> list[float]:
     raise ArithmeticError("no polynomial of a usable degree is accurate enough")
 
 
-def _horner(name: str, variable: str, terms: list[float]) -> list[str]:
-    first = f"  T {name} = splat_T({terms[-1]!r});"
-    return [first, *(f"  {name} = fma_T({name}, {variable}, splat_T({c!r}));" for c in reversed(terms[:-1]))]
-
-
-def definition(name: str, bits: int, terms: list[float]) -> str:
-    """A long polynomial becomes two chains that run side by side, and a last step that keeps Horner's accuracy."""
-    if len(terms) <= _LONGEST_CHAIN:
-        body = [*_horner("p", "x", terms), "  return p;"]
-    else:
-        chains = [*_horner("odd", "square", terms[1::2]), *_horner("even", "square", terms[2::2])]
-        body = ["  T square = x * x;", *chains, f"  return fma_T(fma_T(even, x, odd), x, splat_T({terms[0]!r}));"]
-    return "\n".join([f"INLINE T {name}_polynomial_f{bits}xN(T x) {{", *body, "}"])
-
-
 def main() -> None:
     mp.mp.dps = 120
-    print("// Written by tools/polynomials.py.")
+    print("# Written by tools/polynomials.py. Each row is a name and its coefficients, from the constant term up.")
     for bits in (32, 64):
         for name, fit in fits(bits).items():
-            print(f"\n{definition(name, bits, coefficients(fit, bits))}")
+            row = " ".join([f"{name}_polynomial_f{bits}xN", *map(repr, coefficients(fit, bits))])
+            print(textwrap.fill(row, 120, subsequent_indent="    ", break_on_hyphens=False))
 
 
 if __name__ == "__main__":

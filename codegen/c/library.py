@@ -10,6 +10,7 @@ I, U              the signed and the unsigned vector of that width
 LANES, BITS       their measures; `f32xN` is a vector of as many lanes
 BY_WIDTH(a, b)    `a` for 32-bit elements, `b` for 64-bit ones
 {{n:text}}        `text` for each lane `n`, with commas between
+[[a|b]]           makes two definitions: one with the first of all such choices, and one with the second
 FOLD, WIDTH       in a name, match any operation and any number
 """
 
@@ -20,20 +21,10 @@ from pathlib import Path
 from ..schedule.target import Target
 
 _INCLUDE = Path(__file__).with_name("include")
-_PORTABLE = (
-    "vector",
-    "memory",
-    "pages",
-    "integer",
-    "real",
-    "polynomials",
-    "exponential",
-    "trigonometric",
-    "special",
-    "complex",
-    "gemm",
-    "topk",
-)
+_PORTABLE = ("vector", "memory", "pages", "integer", "real", "exponential", "trigonometric", "special", "complex")
+_ROUTINES = ("gemm", "topk")
+_CHOICE = re.compile(r"\[\[([^][]+)\]\]")
+_LONGEST_CHAIN = 6  # terms of a polynomial
 _INSTANCE = re.compile(r"\b(?:(\w+)_)?([fiu])(8|16|32|64)x(\d+)\b")
 _KINDS = {"f": "FT", "i": "SZT", "u": "UZT"}
 _LETTERS = {"8": "b", "16": "w", "32": "d", "64": "q"}
@@ -52,7 +43,7 @@ def definitions_for(code: str, target: Target) -> tuple[str, ...]:
 
 
 def header(name: str) -> str:
-    """One that holds no templates."""
+    """Gives the text of a header that holds no templates."""
     return _read(name).strip()
 
 
@@ -63,10 +54,38 @@ def _read(header: str) -> str:
 
 @cache
 def _templates(*headers: str) -> dict[str, str]:
-    blocks = (block.strip() for header in headers for block in _read(header).split("\n\n"))
+    blocks = (text for header in headers for block in _read(header).split("\n\n") for text in _chosen(block.strip()))
     return {
         name[1]: block for block in blocks if (name := re.search(r"^(?:INLINE|COLD|ROUTINE) \w+ (\w+)\(", block, re.M))
     }
+
+
+def _chosen(block: str) -> list[str]:
+    """Gives the block with each of its choices in turn."""
+    parts = _CHOICE.split(block)  # plain text and choices take turns
+    count = len(parts[1].split("|")) if parts[1:] else 1
+    return ["".join(part.split("|")[n] if at % 2 else part for at, part in enumerate(parts)) for n in range(count)]
+
+
+@cache
+def _portable_templates() -> dict[str, str]:
+    _, *rows = re.split(r"\n(?=\w)", (_INCLUDE / "polynomials.txt").read_text(encoding="utf-8"))
+    return _templates(*_PORTABLE, *_ROUTINES) | {name: _polynomial(name, own) for name, *own in map(str.split, rows)}
+
+
+def _polynomial(name: str, terms: list[str]) -> str:
+    """A long polynomial becomes two chains that run side by side, and a last step that keeps Horner's accuracy."""
+
+    def horner(total: str, x: str, own: list[str]) -> list[str]:
+        steps = (f"{total} = fma_T({total}, {x}, splat_T({term}));" for term in reversed(own[:-1]))
+        return [f"T {total} = splat_T({own[-1]});", *steps]
+
+    if len(terms) <= _LONGEST_CHAIN:
+        body = [*horner("p", "x", terms), "return p;"]
+    else:
+        chains = [*horner("odd", "square", terms[1::2]), *horner("even", "square", terms[2::2])]
+        body = ["T square = x * x;", *chains, f"return fma_T(fma_T(even, x, odd), x, splat_T({terms[0]}));"]
+    return "\n  ".join([f"INLINE T {name}(T x) {{", *body]) + "\n}"
 
 
 @cache
@@ -78,7 +97,7 @@ def _with_dependencies(instance: tuple[str, str, str, str], target: Target) -> t
     if not name:
         return (f"typedef {kind}{bits} {kind}{bits}x{lanes} __attribute__((vector_size({size})));",)
     text = _instantiate(_templates("cuda", "cuda_topk"), *instance) if target.name == "cuda" else None
-    text = text or _instantiate(_templates(*_PORTABLE), *instance)
+    text = text or _instantiate(_portable_templates(), *instance)
     assert text, f"no definition of {name} for {kind}{bits}"
     if target.overrides and lanes != "1" and (special := _instantiate(_templates("x86", target.overrides), *instance)):
         sizes = [int(bits) // 8 * int(lanes) for _, _, bits, lanes in _INSTANCE.findall(special)]

@@ -1,22 +1,7 @@
 // AVX2. See x86.h for the notation.
 
-INLINE T rint_F(T x) {
-  __asm__("vroundp$s $8, %1, %0" : "=v"(x) : "v"(x));
-  return x;
-}
-
-INLINE T floor_F(T x) {
-  __asm__("vroundp$s $9, %1, %0" : "=v"(x) : "v"(x));
-  return x;
-}
-
-INLINE T ceil_F(T x) {
-  __asm__("vroundp$s $10, %1, %0" : "=v"(x) : "v"(x));
-  return x;
-}
-
-INLINE T trunc_F(T x) {
-  __asm__("vroundp$s $11, %1, %0" : "=v"(x) : "v"(x));
+INLINE T [[rint|floor|ceil|trunc]]_F(T x) {
+  __asm__("vroundp$s $[[8|9|10|11]], %1, %0" : "=v"(x) : "v"(x));
   return x;
 }
 
@@ -26,31 +11,17 @@ INLINE int any_S(T mask) {
   return bits != 0;
 }
 
-INLINE T maximum_F(T a, T b) {
-  __asm__("vblendvp$s %3, %2, %1, %0" : "=x"(a) : "x"(larger_T(a, b)), "x"(a), "x"(a != a));
+INLINE T [[maximum|minimum]]_F(T a, T b) {
+  __asm__("vblendvp$s %3, %2, %1, %0" : "=x"(a) : "x"([[larger|smaller]]_T(a, b)), "x"(a), "x"(a != a));
   return a;
 }
 
-INLINE T minimum_F(T a, T b) {
-  __asm__("vblendvp$s %3, %2, %1, %0" : "=x"(a) : "x"(smaller_T(a, b)), "x"(a), "x"(a != a));
-  return a;
-}
-
-INLINE T maximum_S(T a, T b) {
+INLINE T [[maximum|minimum]]_S(T a, T b) {
 #if BITS < 64
-  __asm__("vpmaxs$w %2, %1, %0" : "=x"(a) : "x"(a), "x"(b));
+  __asm__("vp[[max|min]]s$w %2, %1, %0" : "=x"(a) : "x"(a), "x"(b));
   return a;
 #else
-  return where_T(a > b, a, b);
-#endif
-}
-
-INLINE T minimum_S(T a, T b) {
-#if BITS < 64
-  __asm__("vpmins$w %2, %1, %0" : "=x"(a) : "x"(a), "x"(b));
-  return a;
-#else
-  return where_T(a < b, a, b);
+  return where_T(a [[>|<]] b, a, b);
 #endif
 }
 
@@ -83,20 +54,11 @@ INLINE void store_part_T(E *p, T x, i64 active) {
 #endif
 }
 
-INLINE T maximum_U(T a, T b) {
+INLINE T [[maximum|minimum]]_U(T a, T b) {
 #if BITS < 64
-  __asm__("vpmaxu$w %2, %1, %0" : "=x"(a) : "x"(a), "x"(b));
+  __asm__("vp[[max|min]]u$w %2, %1, %0" : "=x"(a) : "x"(a), "x"(b));
   return a;
 #else
-  return where_T((I)(a > b), a, b);
-#endif
-}
-
-INLINE T minimum_U(T a, T b) {
-#if BITS < 64
-  __asm__("vpminu$w %2, %1, %0" : "=x"(a) : "x"(a), "x"(b));
-  return a;
-#else
-  return where_T((I)(a < b), a, b);
+  return where_T((I)(a [[>|<]] b), a, b);
 #endif
 }

@@ -1,22 +1,7 @@
 // AVX-512. See x86.h for the notation.
 
-INLINE T rint_F(T x) {
-  __asm__("vrndscalep$s $8, %1, %0" : "=v"(x) : "v"(x));
-  return x;
-}
-
-INLINE T floor_F(T x) {
-  __asm__("vrndscalep$s $9, %1, %0" : "=v"(x) : "v"(x));
-  return x;
-}
-
-INLINE T ceil_F(T x) {
-  __asm__("vrndscalep$s $10, %1, %0" : "=v"(x) : "v"(x));
-  return x;
-}
-
-INLINE T trunc_F(T x) {
-  __asm__("vrndscalep$s $11, %1, %0" : "=v"(x) : "v"(x));
+INLINE T [[rint|floor|ceil|trunc]]_F(T x) {
+  __asm__("vrndscalep$s $[[8|9|10|11]], %1, %0" : "=v"(x) : "v"(x));
   return x;
 }
 
@@ -28,13 +13,8 @@ INLINE u64 set_lanes_S(T mask) {
 
 INLINE int any_S(T mask) { return set_lanes_T(mask) != 0; }
 
-INLINE T maximum_S(T a, T b) {
-  __asm__("vpmaxs$w %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
-  return a;
-}
-
-INLINE T minimum_S(T a, T b) {
-  __asm__("vpmins$w %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+INLINE T [[maximum|minimum]]_S(T a, T b) {
+  __asm__("vp[[max|min]]s$w %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
   return a;
 }
 
@@ -43,15 +23,9 @@ INLINE T scale_F(T x, T n) {
   return x;
 }
 
-INLINE T maximum_F(T a, T b) {
+INLINE T [[maximum|minimum]]_F(T a, T b) {
   u64 is_number;
-  __asm__("vcmpordp$s %0, %0, %1\n\tvmaxp$s %2, %0, %0%{%1%}" : "+v"(a), "=Yk"(is_number) : "v"(b));
-  return a;
-}
-
-INLINE T minimum_F(T a, T b) {
-  u64 is_number;
-  __asm__("vcmpordp$s %0, %0, %1\n\tvminp$s %2, %0, %0%{%1%}" : "+v"(a), "=Yk"(is_number) : "v"(b));
+  __asm__("vcmpordp$s %0, %0, %1\n\tv[[max|min]]p$s %2, %0, %0%{%1%}" : "+v"(a), "=Yk"(is_number) : "v"(b));
   return a;
 }
 

@@ -1,16 +1,10 @@
 // Complex functions from the C library, which is also where NumPy gets them. The compiler merges the two calls that
 // the two parts of a result make.
 
-INLINE T real_FOLD_F(T x, T y) { return (T){{{n:__real__ __builtin_FOLD(__builtin_complex((f64)x[n], (f64)y[n]))}}}; }
+INLINE T [[real|imag]]_FOLD_F(T x, T y) { return (T){{{n:__[[real|imag]]__ __builtin_FOLD(__builtin_complex((f64)x[n], (f64)y[n]))}}}; }
 
-INLINE T imag_FOLD_F(T x, T y) { return (T){{{n:__imag__ __builtin_FOLD(__builtin_complex((f64)x[n], (f64)y[n]))}}}; }
-
-INLINE T real_cpow_F(T x, T y, T u, T v) {
-  return (T){{{n:__real__ __builtin_cpow(__builtin_complex((f64)x[n], (f64)y[n]), __builtin_complex((f64)u[n], (f64)v[n]))}}};
-}
-
-INLINE T imag_cpow_F(T x, T y, T u, T v) {
-  return (T){{{n:__imag__ __builtin_cpow(__builtin_complex((f64)x[n], (f64)y[n]), __builtin_complex((f64)u[n], (f64)v[n]))}}};
+INLINE T [[real|imag]]_cpow_F(T x, T y, T u, T v) {
+  return (T){{{n:__[[real|imag]]__ __builtin_cpow(__builtin_complex((f64)x[n], (f64)y[n]), __builtin_complex((f64)u[n], (f64)v[n]))}}};
 }
 
 // The bits of cexp. For the usual imaginary argument, its tests take longer than the sine and the cosine.
@@ -20,6 +14,4 @@ ROUTINE f64x2 cexp_parts_F(f64 x, f64 y) {
   return (f64x2){__real__ z, __imag__ z};
 }
 
-INLINE T real_cexp_F(T x, T y) { return (T){{{n:cexp_parts_S(x[n], y[n])[0]}}}; }
-
-INLINE T imag_cexp_F(T x, T y) { return (T){{{n:cexp_parts_S(x[n], y[n])[1]}}}; }
+INLINE T [[real|imag]]_cexp_F(T x, T y) { return (T){{{n:cexp_parts_S(x[n], y[n])[[[0|1]]]}}}; }

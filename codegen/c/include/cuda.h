@@ -155,23 +155,13 @@ INLINE T final_lane_T(T x) {
   return splat_T(last);
 }
 
-INLINE T maximum_F(T a, T b) { return T({{n:a[n] > b[n] || a[n] != a[n] ? a[n] : b[n]}}); }
-
-INLINE T minimum_F(T a, T b) { return T({{n:a[n] < b[n] || a[n] != a[n] ? a[n] : b[n]}}); }
+INLINE T [[maximum|minimum]]_F(T a, T b) { return T({{n:a[n] [[>|<]] b[n] || a[n] != a[n] ? a[n] : b[n]}}); }
 
 // CUDA's own are within 2 ULP for any argument, and are quicker to compile and to run.
 // A GPU has no flags for floating-point conditions.
 INLINE void flag_FOLD_S(T mask) {}
 
-INLINE T exp_F(T x) { return T({{n:BY_WIDTH(expf, exp)(x[n])}}); }
-
-INLINE T log_F(T x) { return T({{n:BY_WIDTH(logf, log)(x[n])}}); }
-
-INLINE T tanh_F(T x) { return T({{n:BY_WIDTH(tanhf, tanh)(x[n])}}); }
-
-INLINE T sin_F(T x) { return T({{n:BY_WIDTH(sinf, sin)(x[n])}}); }
-
-INLINE T cos_F(T x) { return T({{n:BY_WIDTH(cosf, cos)(x[n])}}); }
+INLINE T [[exp|log|tanh|sin|cos]]_F(T x) { return T({{n:BY_WIDTH([[exp|log|tanh|sin|cos]]f, [[exp|log|tanh|sin|cos]])(x[n])}}); }
 
 INLINE T tan_F(T x) { return T({{n:tan((f64)x[n])}}); }
 

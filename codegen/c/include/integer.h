@@ -1,10 +1,6 @@
 // Integer operations with NumPy's results where C has none: overflow, long shifts and division by zero.
 
-INLINE T add_S(T a, T b) { return (T)((U)a + (U)b); }
-
-INLINE T subtract_S(T a, T b) { return (T)((U)a - (U)b); }
-
-INLINE T multiply_S(T a, T b) { return (T)((U)a * (U)b); }
+INLINE T [[add|subtract|multiply]]_S(T a, T b) { return (T)((U)a [[+|-|*]] (U)b); }
 
 INLINE T fma_Z(T a, T b, T c) { return (T)((U)a * (U)b + (U)c); }
 
@@ -14,9 +10,7 @@ INLINE T absolute_S(T x) { return where_T(x < 0, negative_T(x), x); }
 
 INLINE T absolute_U(T x) { return x; }
 
-INLINE T maximum_Z(T a, T b) { return where_T((I)(a > b), a, b); }
-
-INLINE T minimum_Z(T a, T b) { return where_T((I)(a < b), a, b); }
+INLINE T [[maximum|minimum]]_Z(T a, T b) { return where_T((I)(a [[>|<]] b), a, b); }
 
 INLINE T left_shift_Z(T x, T by) { return (T)((U)x << ((U)by & (BITS - 1))) & (T)((U)by < BITS); }
 

@@ -13,13 +13,9 @@ INLINE T copysign_F(T x, T sign) { return flip_sign_T(absolute_T(x), sign_bit_T(
 INLINE I is_finite_F(T x) { return (I)(absolute_T(x) < (E)__builtin_inf()); }
 
 // Each gives `b` if either is NaN.
-INLINE T larger_F(T a, T b) { return where_T((I)(a > b), a, b); }
+INLINE T [[larger|smaller]]_F(T a, T b) { return where_T((I)(a [[>|<]] b), a, b); }
 
-INLINE T smaller_F(T a, T b) { return where_T((I)(a < b), a, b); }
-
-INLINE T maximum_F(T a, T b) { return where_T((I)(a > b) | (I)(a != a), a, b); }
-
-INLINE T minimum_F(T a, T b) { return where_T((I)(a < b) | (I)(a != a), a, b); }
+INLINE T [[maximum|minimum]]_F(T a, T b) { return where_T((I)(a [[>|<]] b) | (I)(a != a), a, b); }
 
 // Each raises one of the CPU's flags if any lane of the mask is set, for a result that no arithmetic has made.
 INLINE void flag_division_S(T mask) {

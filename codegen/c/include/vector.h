@@ -41,15 +41,11 @@ INLINE T across_FOLD_T(T x) {
   return splat_T(x[0]);
 }
 
-INLINE T add_T(T a, T b) { return a + b; }
-
-INLINE T subtract_T(T a, T b) { return a - b; }
+INLINE T [[add|subtract|multiply]]_T(T a, T b) { return a [[+|-|*]] b; }
 
 INLINE T divide_F(T a, T b) { return a / b; }
 
 INLINE T last_T(T a, T b) { return b; }
-
-INLINE T multiply_T(T a, T b) { return a * b; }
 
 INLINE T bitwise_and_Z(T a, T b) { return a & b; }
 

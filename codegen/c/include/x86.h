@@ -7,13 +7,8 @@ INLINE T sqrt_F(T x) {
   return x;
 }
 
-INLINE T larger_F(T a, T b) {
-  __asm__("vmaxp$s %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
-  return a;
-}
-
-INLINE T smaller_F(T a, T b) {
-  __asm__("vminp$s %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+INLINE T [[larger|smaller]]_F(T a, T b) {
+  __asm__("v[[max|min]]p$s %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
   return a;
 }
 
@@ -54,28 +49,15 @@ INLINE void stream_T(E *p, T x, i64 active, i64 misaligned) {
   else store_part_T(p, x, active);
 }
 
-INLINE iWIDTHxN sign_extendWIDTH_S(T part) {
+INLINE iWIDTHxN [[sign|zero]]_extendWIDTH_S(T part) {
   union { iWIDTHxN part; REGISTER(iWIDTHxN) whole; } y;
 #if BITS * LANES < 128
   // Through an integer, since a union would go through memory and stall.
   u64 bits = 0;
   __builtin_memcpy(&bits, &part, sizeof part);
-  __asm__("vpmovsx$w$W %1, %0" : "=v"(y.whole) : "v"((u64x2){bits}));
+  __asm__("vpmov[[s|z]]x$w$W %1, %0" : "=v"(y.whole) : "v"((u64x2){bits}));
 #else
-  __asm__("vpmovsx$w$W %1, %0" : "=v"(y.whole) : "v"(part));
-#endif
-  return y.part;
-}
-
-INLINE iWIDTHxN zero_extendWIDTH_S(T part) {
-  union { iWIDTHxN part; REGISTER(iWIDTHxN) whole; } y;
-#if BITS * LANES < 128
-  // Through an integer, since a union would go through memory and stall.
-  u64 bits = 0;
-  __builtin_memcpy(&bits, &part, sizeof part);
-  __asm__("vpmovzx$w$W %1, %0" : "=v"(y.whole) : "v"((u64x2){bits}));
-#else
-  __asm__("vpmovzx$w$W %1, %0" : "=v"(y.whole) : "v"(part));
+  __asm__("vpmov[[s|z]]x$w$W %1, %0" : "=v"(y.whole) : "v"(part));
 #endif
   return y.part;
 }
