@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..graph import ops
+from ..graph.dtypes import INT64
 from ..graph.nodes import Node
 from ..graph.sizes import hint
 from .ir import Allocate, Block, Check, If, Kernels, Load, Loop, Statement, Store, blocks_of, operands_of, reached
@@ -17,6 +18,7 @@ WORTH_SHARING = 40_000  # a loop that costs less is over before the pool's threa
 _MASKING = 1.4  # both arms of a branch run, and their results are blended
 _RAGGED = 2.5  # lanes wait for the longest of their inner loops
 _LANE_BY_LANE, _GATHERING = 1.5, 3  # for each lane: with a known step between elements, and without
+_WIDE_PRODUCT = 8  # for each lane
 # No CPU has these for vectors.
 _SCALAR_ONLY = (ops.FLOOR_DIVIDE, ops.REMAINDER, ops.GCD, ops.OVERFLOWS[ops.MULTIPLY], *ops.FROM_C_LIBRARY)
 
@@ -42,6 +44,8 @@ def cost_in_lanes(block: Block, variation: Variation, lanes: int, count_of: Call
     def of_value(node: Node) -> float:
         if variation.varies(node) and node.op in _SCALAR_ONLY and node.dtype.kind != "f":
             return node.op.cost * lanes * _LANE_BY_LANE
+        if node.op is ops.MULTIPLY and node.dtype == INT64 and all(map(variation.varies, node.operands)):
+            return _WIDE_PRODUCT * lanes  # with its test for an overflow
         return node.op.cost * (4 if node.op.cost in range(10, 20) else 1)  # a divider takes longer over a vector
 
     def of_statement(statement: Statement) -> float:

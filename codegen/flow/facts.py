@@ -12,11 +12,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 import numpy as np
 
 from ..graph import ops, polynomials
-from ..graph.dtypes import BOOL, INT64, UINT64
+from ..graph.dtypes import BOOL, INT64, UINT64, DType
 from ..graph.nodes import Node
 from ..graph.polynomials import Interval, Polynomial
 from ..graph.sizes import bounds
@@ -33,6 +34,7 @@ from .ir import (
     Scope,
     Statement,
     Traced,
+    blocks_of,
     definitions,
     memories,
     reached,
@@ -43,14 +45,22 @@ from .ir import (
 from .notes import copy_note
 
 ONE: Polynomial = {(): 1}
-_LOWEST, _HIGHEST = -(2**63), 2**63 - 1
 _MOST_CONSULTED = 24  # of the latest inequalities
-_RING = (ops.ADD, ops.SUBTRACT, ops.MULTIPLY)
+_LINEAR = (ops.ADD, ops.SUBTRACT, ops.MULTIPLY, ops.NEGATIVE, ops.CAST)
 _OVERFLOWING = {test: op for op, test in ops.OVERFLOWS.items()}
 
 
 def minus(first: Polynomial, *others: Polynomial) -> Polynomial:
     return polynomials.total([*first.items(), *((term, -c) for other in others for term, c in other.items())])
+
+
+def _fits_int64(dtype: DType) -> bool:
+    return dtype.kind in "iu" and dtype != UINT64
+
+
+@cache
+def _limits(dtype: DType) -> Interval:
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
 
 
 @dataclass
@@ -75,16 +85,14 @@ class Simplifier:
         self._linear: dict[Node, Polynomial] = {}
         self._scopes: dict[Scope, Scope] = {}
         self._jumped_to: set[Scope] = set()
-        self._ways_to_truth: dict[Node, list[tuple[list[Polynomial], Node]]] = {}  # of the result of an `and`
 
     # Inequalities
 
     def range_of(self, node: Node) -> Interval:
-        """Gives the range of an int64 that is no linear function of others."""
-        if node.op is ops.CAST and (source := node.operands[0].dtype).kind in "iu" and source.itemsize < 8:
-            return np.iinfo(source).min, np.iinfo(source).max
-        low, high = bounds(node.params[0]) if node.op is ops.SIZE else self.traced.ranges.get(node, (_LOWEST, _HIGHEST))
-        return max(low, _LOWEST), min(high, _HIGHEST)
+        """Gives the range of an integer that is no linear function of others."""
+        lowest, highest = _limits(node.dtype)
+        low, high = bounds(node.params[0]) if node.op is ops.SIZE else self.traced.ranges.get(node, (lowest, highest))
+        return max(low, lowest), min(high, highest)
 
     def interval(self, polynomial: Polynomial) -> Interval:
         return polynomials.interval(polynomial, lambda time: self.range_of(self.graph.nodes[time]))
@@ -94,24 +102,35 @@ class Simplifier:
         return low <= least and most <= high
 
     def linear(self, root: Node) -> Polynomial:
-        """Gives an int64 as a polynomial. Arithmetic that may wrap around stays one variable of it."""
+        """Gives an integer as a polynomial. Arithmetic that may wrap around stays one variable of it."""
         for node in reached([root], self._linear):  # type: ignore[arg-type]
             if node.op is ops.CONST and node.dtype.kind in "iu":
                 self._linear[node] = polynomials.total([((), int(node.value))])
             else:
-                exact = self._exact(node.op, node.operands) if node.dtype == INT64 else None
+                exact = self._exact(node.op, node.operands, node.dtype)
                 self._linear[node] = {(node.time,): 1} if exact is None else exact
         return self._linear[root]
 
-    def _exact(self, op: object, operands: tuple[Node, ...]) -> Polynomial | None:
+    def _exact(self, op: object, operands: tuple[Node, ...], dtype: DType) -> Polynomial | None:
         """Gives the result of an operation if it is linear and sure to fit."""
-        if op not in (*_RING, ops.NEGATIVE) or operands[0].dtype != INT64:
+        if op not in _LINEAR or not (_fits_int64(dtype) and _fits_int64(operands[0].dtype)):
             return None
-        a, b = ({}, self.linear(operands[0])) if op is ops.NEGATIVE else map(self.linear, operands)
+        a, b = map(self.linear, operands) if operands[1:] else ({}, self.linear(operands[0]))
         if op is ops.MULTIPLY and any(a) and any(b):
             return None
-        result = polynomials.times(a, b) if op is ops.MULTIPLY else polynomials.plus(a, b, 1 if op is ops.ADD else -1)
-        return result if self.is_within(result, _LOWEST, _HIGHEST) else None
+        sign = 1 if op in (ops.ADD, ops.CAST) else -1
+        result = polynomials.times(a, b) if op is ops.MULTIPLY else polynomials.plus(a, b, sign)
+        return result if self.fits(result, dtype) else None
+
+    def fits(self, polynomial: Polynomial, dtype: DType) -> bool:
+        return self.is_within(polynomial, *_limits(dtype))
+
+    def node_of(self, polynomial: Polynomial) -> Node:
+        op, total = self.traced.op, self.graph.const(polynomial.get((), 0), INT64)
+        for term in filter(None, polynomial):
+            variable = self.graph.cast(self.graph.nodes[term[0]], INT64)
+            total = op(ops.ADD, op(ops.MULTIPLY, variable, polynomial[term]), total)
+        return total
 
     def proves(self, claim: Polynomial) -> bool:
         """Says whether the polynomial is sure to be at least 0."""
@@ -127,7 +146,7 @@ class Simplifier:
         if is_index_check(test):
             index, extent = (self.linear(x.operands[0] if x.operands else x) for x in test.operands)
             return [[index, minus(extent, index, ONE)]] if outcome and self.proves(extent) else []
-        if test.operands[0].dtype != INT64:
+        if not _fits_int64(test.operands[0].dtype):
             return []
         a, b = map(self.linear, test.operands)
         below, at_most, at_least, above = minus(b, a, ONE), minus(b, a), minus(a, b), minus(a, b, ONE)
@@ -137,7 +156,10 @@ class Simplifier:
 
     def decided(self, test: Node) -> Node:
         """Gives a truth as a constant, if it is known."""
-        if test.op in _OVERFLOWING and self._exact(_OVERFLOWING[test.op], test.operands) is not None:
+        if (
+            test.op in _OVERFLOWING
+            and self._exact(_OVERFLOWING[test.op], test.operands, test.operands[0].dtype) is not None
+        ):
             return self.graph.const(False, BOOL)
         for outcome in (True, False):
             if any(all(map(self.proves, way)) for way in self.ways(test, outcome)):
@@ -154,9 +176,6 @@ class Simplifier:
                 self.assume(operand, outcome)
         elif len(ways := self.ways(test, outcome)) == 1:
             self.path.natural += ways[0]
-        elif outcome and len(moves := self._ways_to_truth.get(test, [])) == 1:
-            self.path.natural += [fact for fact in moves[0][0] if fact not in self.path.natural]
-            self.assume(moves[0][1], True)
 
     # Values
 
@@ -178,8 +197,11 @@ class Simplifier:
             if first is test or first.value == 1:
                 return self.traced.op(ops.BITWISE_OR, test, second)
         new = graph.rebuild(node, operands)
-        if node in self.traced.notes and self._exact(op, operands) is None:
+        if node in self.traced.notes and self._exact(op, operands, node.dtype) is None:
             return self._with_note(node, new)
+        is_widened = op is ops.CAST and node.dtype == INT64 and operands[0].op in _LINEAR
+        if is_widened and (exact := self._exact(op, operands, INT64)) not in (None, {(operands[0].time,): 1}):
+            return self.node_of(exact)  # in this form, lanes see that it goes up by a step
         if op is ops.WHERE or (op.is_elementwise and node.dtype == BOOL):
             new = simplify_node(graph, new, operands)
         return self.decided(new) if node.dtype == BOOL else new
@@ -207,7 +229,7 @@ class Simplifier:
 
     def block(self, statements: Block, out: Block) -> bool:
         """Adds the simplified statements to `out`, and says whether the path goes on after them."""
-        return all(self.statement(statement, out) for statement in statements)
+        return all(self.statement(statement, out) for statement in _with_tests_joined(statements))
 
     def statement(self, statement: Statement, out: Block) -> bool:
         match statement:
@@ -233,15 +255,10 @@ class Simplifier:
             case _:
                 self._forget(statement)
         for target, value in statement.values if isinstance(statement, Move) else ():
-            self._note_move(target, value, definitions(statement))
+            if target not in self._carried and set(definitions(statement)).isdisjoint(reached([value])):
+                self.path.values[target] = value
         out.append(statement)
         return True
-
-    def _note_move(self, target: Node, value: Node, targets: list[Node]) -> None:
-        if target not in self._carried and set(targets).isdisjoint(reached([value])):
-            self.path.values[target] = value
-        if target.dtype == BOOL and value.value != 0 and target not in self._carried:
-            self._ways_to_truth.setdefault(target, []).append((list(self.path.natural), value))
 
     def _forget(self, statement: Statement) -> None:
         """Drops what the statement may make untrue."""
@@ -255,17 +272,20 @@ class Simplifier:
         condition, outer = self.value(branch.condition), self.path
         if condition.op is ops.CONST:
             return self.block(branch.then if condition.value else branch.otherwise, out)
-        out.append(new := If(condition, [], []))
-        outcomes = []  # those after which the path goes on
+        new, ends = If(condition, [], []), []
         for outcome, old_arm, new_arm in ((True, branch.then, new.then), (False, branch.otherwise, new.otherwise)):
             self.path = outer.fork()
             self.assume(condition, outcome)
-            outcomes += [outcome] * self.block(old_arm, new_arm)
-        self.path = outer
-        self._forget(new)
-        if len(outcomes) == 1:
-            self.assume(condition, outcomes[0])
-        return bool(outcomes)
+            ends += [(new_arm, self.path)] if self.block(old_arm, new_arm) else []
+        if len(ends) == 1:  # the rest of the path needs no braces, and keeps what it knows
+            ((rest, self.path),) = ends
+            out += [new, *rest]
+            rest.clear()
+        else:
+            self.path = outer
+            self._forget(new)
+            out.append(new)
+        return bool(ends)
 
     def _scope(self, scope: Scope, out: Block) -> bool:
         outer, self.path = self.path, self.path.fork()
@@ -288,6 +308,39 @@ class Simplifier:
         self.block(loop.body, body)
         self.path = outer
         return body
+
+
+def _with_tests_joined(block: Block) -> Block:
+    """Moves a branch on the result of an `and` or an `or` into the branch that works that result out.
+
+    if a: v = b                 if a: v = b; if v: work
+    else: v = False             else: v = False; if v: work        (which the simplifier then drops)
+    if v: work
+    """
+    joined: Block = []
+    for statement in block:
+        at = len(joined) - 1
+        while at >= 0 and isinstance(statement, If) and isinstance(joined[at], Move):
+            at -= 1
+        first, tail = joined[at] if at >= 0 else None, [*joined[at + 1 :], statement]
+        if isinstance(first, If) and any(_ends_soon([*arm, *tail]) for arm in blocks_of(first)):
+            joined[at:] = [If(first.condition, [*first.then, *tail], [*first.otherwise, *tail])]
+        else:
+            joined.append(statement)
+    return joined
+
+
+def _ends_soon(block: Block) -> bool:
+    """Says whether the block is moves and then a branch, for which they choose an arm that costs nothing to repeat."""
+    *moves, branch = block
+    if not isinstance(branch, If) or not all(isinstance(move, Move) for move in moves):
+        return False
+    is_inverted = branch.condition.op is ops.INVERT
+    test = branch.condition.operands[0] if is_inverted else branch.condition
+    for move in reversed(moves):
+        test = dict(move[0]).get(test, test)
+    arm = branch.then if bool(test.value) != is_inverted else branch.otherwise
+    return test.op is ops.CONST and all(isinstance(statement, Move | Jump) for statement in arm)
 
 
 def is_index_check(test: Node) -> bool:

@@ -16,7 +16,7 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from ..graph import ops, polynomials
-from ..graph.dtypes import BOOL, INT64
+from ..graph.dtypes import BOOL, INT32, INT64, DType
 from ..graph.nodes import Node
 from ..graph.polynomials import Interval, Polynomial
 from ..graph.sizes import symbols_in
@@ -71,7 +71,6 @@ class Interior(Simplifier):
         self.body = self.body_of(loop)
         self.is_worthwhile = bool(self._assumed)
         if self.is_worthwhile:  # what was assumed late may decide an earlier branch
-            self._ways_to_truth.clear()
             self.body = self.body_of(loop)
             self._mark_proven()
 
@@ -105,6 +104,12 @@ class Interior(Simplifier):
         if holds := super().is_within(polynomial, low, high):
             self._rely_on(polynomial)
         return holds
+
+    def fits(self, polynomial: Polynomial, dtype: DType) -> bool:
+        """Says whether a number fits its dtype. An index in 32 bits is taken to."""
+        if super().fits(polynomial, dtype):
+            return True
+        return dtype == INT32 and self._arrange([minus(polynomial, {(): -(2**31)}), minus({(): 2**31 - 1}, polynomial)])
 
     def _rely_on(self, polynomial: Polynomial) -> None:
         """Notes the variables whose ranges `range_of` has narrowed, so that they are tested before the loop."""
@@ -218,7 +223,7 @@ class Interior(Simplifier):
         lows, highs = ([self.graph.const(end, INT64)] for end in self.range_of(self.counter))
         conditions = list(self._required)
         for claim in self._assumed:
-            slope, rest = claim.get(term, 0), self._node_of({t: c for t, c in claim.items() if t != term})
+            slope, rest = claim.get(term, 0), self.node_of({t: c for t, c in claim.items() if t != term})
             quotient = op(ops.FLOOR_DIVIDE, rest, abs(slope) or 1)
             conditions += [op(ops.LESS_EQUAL, 0, rest)] * (slope == 0)
             lows += [op(ops.NEGATIVE, quotient)] * (slope > 0)
@@ -228,12 +233,6 @@ class Interior(Simplifier):
         low, high = reduce(partial(op, ops.MAXIMUM), lows), reduce(partial(op, ops.MINIMUM), highs)
         holds = reduce(partial(op, ops.BITWISE_AND), conditions, op(ops.LESS_EQUAL, low, high))
         return op(ops.WHERE, holds, low, 1), op(ops.WHERE, holds, high, 0)
-
-    def _node_of(self, polynomial: Polynomial) -> Node:
-        op, total = self.traced.op, self.graph.const(polynomial.get((), 0), INT64)
-        for term in filter(None, polynomial):
-            total = op(ops.ADD, op(ops.MULTIPLY, self.graph.nodes[term[0]], polynomial[term]), total)
-        return total
 
 
 _PICKING = (ops.WHERE, ops.WRAP_INDEX, ops.REMAINDER, ops.MAXIMUM, ops.MINIMUM)
@@ -261,9 +260,9 @@ class _Versions(Simplifier):
         # A loop whose ends both depend on data, such as one over a node's edges, is mostly too short to gain.
         has_given_end = any(symbols_in(end).isdisjoint(self.traced.nodes) for end in loop.span)
         general = replace(loop, body=self.body_of(loop))
-        if not (has_given_end and is_polled(loop) and is_innermost(loop)):
+        if not (has_given_end and is_innermost(loop)):
             return [general]
-        is_light = loop.counter and size_of(general.body) <= _LARGEST_SCALAR
+        is_light = loop.counter and is_polled(loop) and size_of(general.body) <= _LARGEST_SCALAR
         interior = Interior(self.traced, loop, self.path) if is_light else None
         if interior and interior.is_worthwhile:
             return interior.beside(replace(general, is_unrolled=size_of(interior.body) <= _LARGEST_UNROLLED))

@@ -30,6 +30,8 @@ class Unit:
         self.pointers = list(dict.fromkeys(m for s in walk(body) for m in memories(s) if m.is_pointer))
         statements = [node for statement in walk(body) for node in uses(statement)]
         self.readers = Counter([*statements, *(x for node in reached(statements) for x in node.operands)])
+        self.positions = {s.target: s.access.position for s in walk(body) if isinstance(s, Load)}
+        self.counters = {statement.counter for statement in walk(body) if isinstance(statement, Loop)}
         self._names: dict[object, str] = {}
         self._counts = Counter[str]()
 
@@ -110,11 +112,18 @@ class Writer:
 
     def operation(self, node: Node, operands: list[str]) -> str:
         test, *options = node.operands
+        if node.op is ops.WHERE and self._is_new_record(test, *options):
+            return f"IF_SELDOM({', '.join(operands)})"
         if node.op is not ops.WHERE or test.op is not ops.LESS or not node.dtype == test.operands[0].dtype == FLOAT64:
             return scalar_text(node, operands)
         if set(options) == set(test.operands):
             return f"{'smaller' if options[0] is test.operands[0] else 'larger'}({operands[1]}, {operands[2]})"
         return f"if_less({', '.join([*map(self.formula, test.operands), *operands[1:]])})"
+
+    def _is_new_record(self, test: Node, new: Node, old: Node) -> bool:
+        """Spots `best = i if a[i] < a[best] else best`. With a select, each load would wait for the last comparison."""
+        positions = [self.unit.positions[node] for node in test.operands if node in self.unit.positions]
+        return new in self.unit.counters and old.op is ops.LOCAL and old in reached(positions)
 
     def _noting_text(self, node: Node, operands: Sequence[str]) -> str | None:
         """Gives the C of an integer sum or product that sets its note by itself, and None for any other value."""

@@ -17,7 +17,12 @@ struct services {
   void (*return_block)(void *);
   int (*launch)(const services *, i64 launcher, const word *parameters, void *const *arrays);
 };
+// A plain `expect` means one time in ten, so a loop with a few checks would seem to end at once.
+#if __GNUC__ >= 9 || __clang_major__ >= 11
+#define SELDOM(truth) __builtin_expect_with_probability(!!(truth), 1, 0.001)
+#else
 #define SELDOM(truth) __builtin_expect(!!(truth), 0)
+#endif
 // The flag that this raises tells the caller to read the notes. A call would make the loop around it spill registers.
 INLINE void note(const services *runtime, int number) {
   volatile f32 zero = 0;
@@ -81,12 +86,9 @@ INLINE int unheld_block(const block *places, const void *const *held, int holder
 #define REQUIRE(condition) if (SELDOM(!(condition))) goto stop
 #define FAIL(failure, witness) { record[1].i64 = witness, status = RAISE + failure; goto stop; }
 #define ALLOCATED(pointer) if (SELDOM(!(pointer))) { status = NO_ROOM; goto stop; }
-// The test is that of the check which follows, so an index in range costs one jump. The asm keeps it from being a select.
-INLINE i64 wrap_index(i64 index, i64 extent) {
-  if (!SELDOM((u64)index >= (u64)extent)) return index;
-  __asm__ volatile("");
-  return index < 0 ? index + extent : index;
-}
+// The asm keeps this a branch, for which nothing waits. So an index in range costs one jump, its check included.
+#define IF_SELDOM(test, chosen, other) (SELDOM(test) ? ({ __asm__ volatile(""); chosen; }) : (other))
+INLINE i64 wrap_index(i64 index, i64 extent) { return IF_SELDOM((u64)index >= (u64)extent, index < 0 ? index + extent : index, index); }
 // Selections by a comparison of floats. A branch in their place would depend on the data, and often be mispredicted.
 #ifdef __AVX__
 #define FLOATS(instruction, a, b) ({ f64 result; __asm__(instruction " %2, %1, %0" : "=x"(result) : "x"((f64)(a)), "x"((f64)(b))); result; })
@@ -110,8 +112,8 @@ INLINE int add_overflows(i64 a, i64 b) { return __builtin_add_overflow(a, b, &a)
 INLINE int subtract_overflows(i64 a, i64 b) { return __builtin_sub_overflow(a, b, &a); }
 INLINE int multiply_overflows(i64 a, i64 b) { return __builtin_mul_overflow(a, b, &a); }
 // Most CPUs divide 32 bits several times as fast as 64.
-INLINE u64 divide_unsigned(u64 a, u64 b) { return !b ? 0 : (a | b) >> 32 ? a / b : (u32)a / (u32)b; }
-INLINE u64 modulo_unsigned(u64 a, u64 b) { return !b ? 0 : (a | b) >> 32 ? a % b : (u32)a % (u32)b; }
+INLINE u64 divide_unsigned(u64 a, u64 b) { return !b ? 0 : __builtin_constant_p(b) || (a | b) >> 32 ? a / b : (u32)a / (u32)b; }
+INLINE u64 modulo_unsigned(u64 a, u64 b) { return !b ? 0 : __builtin_constant_p(b) || (a | b) >> 32 ? a % b : (u32)a % (u32)b; }
 INLINE i64 divide_signed(i64 a, i64 b) {
   if ((a | b) >= 0) return divide_unsigned(a, b);
   return !b ? 0 : b == -1 ? -a : a / b - (a % b && (a ^ b) < 0);
