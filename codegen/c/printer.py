@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator
 
-from ..loops.ir import Assign, Expr, Function, Let, Literal, Loop, Op, Statement
+from ..graph import ops
+from ..loops.ir import ADDRESS_OF, INDEX, Assign, Expr, Function, Let, Literal, Loop, Op, Statement, Type
 from ..schedule.target import BLOCK_THREADS, Target
-from .select import Infix, Invocation, Prefix, Syntax, select
 
 
 def print_signature(symbol: str, function: Function, target: Target) -> str:
@@ -58,22 +58,24 @@ def _block(statements: list[Statement], depth: int) -> Iterator[str]:
                 yield f"{indent}{print_expression(statement)};"
 
 
-def print_expression(expr: Expr) -> str:
-    return _text(select(expr))
-
-
-def _text(code: Syntax, is_operand: bool = False) -> str:
-    match code:
-        case Infix(symbol, operands, binds_tightly):
-            text = f" {symbol} ".join(_text(operand, True) for operand in operands)
-            return f"({text})" if is_operand and not binds_tightly else text
-        case Prefix(symbol, operand):
-            return symbol + _text(operand, True)
-        case Invocation(function, arguments):
-            return f"{function}({', '.join(map(_text, arguments))})"
-        case Literal():
-            return print_literal(code)
-    return str(code)
+def print_expression(expr: Expr, is_operand: bool = False) -> str:
+    """Gives the operator, cast or template for an operation, in brackets if it needs them as an operand."""
+    if not isinstance(expr, Op):
+        return print_literal(expr) if isinstance(expr, Literal) else str(expr)
+    name, type, args, source = expr
+    op = ops.ELEMENTWISE.get(name)
+    if source:
+        return _conversion(args[0], source, type) if op is ops.CAST else _as(type, args[0])
+    if name == ADDRESS_OF:
+        return f"&{args[0]}"
+    if not op or not op.infix or not (type == INDEX or type.element[0] in op.infix_kinds):
+        return f"{name}_{type}({', '.join(map(print_expression, args))})"
+    if op.arity == 1:
+        return op.infix + print_expression(args[0], True)
+    text = f" {op.infix} ".join(print_expression(arg, True) for arg in args)
+    if op.compares:
+        return _as(Type(f"i{type.element[1:]}", type.lanes), f"({text})")
+    return f"({text})" if is_operand and not (type == INDEX and op is ops.MULTIPLY) else text
 
 
 def print_literal(literal: Literal) -> str:
@@ -84,3 +86,22 @@ def print_literal(literal: Literal) -> str:
     if math.isinf(value):
         return f"{'-' * (value < 0)}__builtin_inf()"
     return f"{value!r}{'f' * (element == 'f32')}"
+
+
+def _as(type: Type, value: Expr) -> str:
+    return f"({type}){print_expression(value, True)}"
+
+
+def _conversion(value: Expr, source: Type, type: Type) -> str:
+    """Compilers vectorise conversions between integers, and between a float and a type at least as wide."""
+    (kind, bits), (new_kind, new_bits) = ((t.element[0], int(t.element[1:])) for t in (source, type))
+    if (kind == "f") != (new_kind == "f") and (new_bits if kind == "f" else bits) < 32:
+        middle = Type("i32", type.lanes)
+        return _conversion(_conversion(value, source, middle), middle, type)
+    if "f" in (kind, new_kind):
+        return f"__builtin_convertvector({print_expression(value)}, {type})"
+    if bits == new_bits:
+        return _as(type, value)
+    how = "truncate" if new_bits < bits else "sign_extend" if kind == "i" else "zero_extend"
+    signed = Type(f"i{bits}", type.lanes)
+    return _as(type, f"{how}{new_bits}_{signed}({_as(signed, value)})")

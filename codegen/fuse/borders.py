@@ -14,7 +14,7 @@ from ..graph import ops
 from ..graph.expressions import Expression, expression_of
 from ..graph.nodes import Graph, Node, viewed
 from ..graph.sizes import heuristic, is_same
-from ..graph.strided import Shape, Strided, dense_strides
+from ..graph.strided import Shape, Strided, dense_strides, laid_out
 from .lifetimes import MOST_HELD_BYTES, last_uses
 
 # Below this size the copies stay in cache, and cost less than compiling the borders.
@@ -38,7 +38,8 @@ def read_parts_in_place(graph: Graph) -> Graph:
     nodes = graph.live_nodes()
     if not any(node.op is ops.UPDATE and node.operands[0].op is ops.EMPTY and _is_large(node) for node in nodes):
         return graph
-    return graph.rewritten(_Cutter(graph, nodes).build)
+    cutter = _Cutter(graph, nodes)
+    return graph.rewritten(cutter.build, made=cutter.new)
 
 
 @heuristic
@@ -112,9 +113,9 @@ def _located(whole: Node, view: Strided) -> tuple[Node, Strided] | None:
             continue
         if not all(span.start <= low and high < span.stop for (low, high), span in pairs):
             return None
-        steps = list(zip(maps, part.ranges, dense_strides(_box(whole.shape, part.ranges).shape), strict=True))
-        strides = tuple(sum(m.strides[axis] * step for m, _, step in steps) for axis in range(len(view.shape)))
-        inside = Strided(view.shape, strides, sum((m.offset - span.start) * step for m, span, step in steps))
+        steps = dense_strides(_box(whole.shape, part.ranges).shape)
+        corner = sum(span.start * step for span, step in zip(part.ranges, steps, strict=True))
+        inside = laid_out(view.shape, maps, steps, -corner)
         # The border of a padded array is copied from its own interior.
         source, read = viewed(_uncopied(part.value))
         if _parts(source) and (further := inside.through(read)):
@@ -133,10 +134,9 @@ class _Cutter:
             for operand in node.operands:
                 self.users[operand].append(node)
 
-    def build(self, graph: Graph, node: Node, operands: tuple[Node, ...]) -> Node:
+    def build(self, graph: Graph, node: Node, operands: tuple[Node, ...]) -> Node | None:
         is_candidate = _is_elementwise(node) and not self._is_inner(node) and _is_large(node)
-        self.new[node] = (is_candidate and self._in_boxes(graph, node)) or graph.rebuild(node, operands)
-        return self.new[node]
+        return self._in_boxes(graph, node) if is_candidate else None
 
     def _is_inner(self, node: Node) -> bool:
         """Whether only element-wise work reads the node."""

@@ -84,6 +84,9 @@ class Node:
         return self.operands[: self.op.changing_operands]
 
 
+Rewriter = Callable[["Graph", Node, tuple[Node, ...]], Node | None]
+
+
 class Graph:
     """Builds nodes. `results` are returned in new arrays; `effects` are the commits and checks."""
 
@@ -242,13 +245,16 @@ class Graph:
                 live.update(node.operands)
         return [node for node in self.nodes if node in live]
 
-    def rewritten(self, build: Callable[[Graph, Node, tuple[Node, ...]], Node], order: Sequence[Node] = ()) -> Graph:
-        """A new graph in which `build(graph, node, new operands)` stands for each live node."""
-        graph, new = Graph(), dict[Node, Node]()
+    def rewritten(self, build: Rewriter, order: Sequence[Node] = (), made: dict[Node, Node] | None = None) -> Graph:
+        """Gives a new graph in which `build(graph, node, new operands)` stands for each live node.
+
+        A node for which that gives None stays as it is. `made` is filled in with what stands for each node so far.
+        """
+        graph, new = Graph(), {} if made is None else made
         graph.names = self.names
         for node in order or self.live_nodes():
-            graph.origin = node.origin
-            new[node] = build(graph, node, tuple([new[operand] for operand in node.operands]))
+            graph.origin, operands = node.origin, tuple([new[operand] for operand in node.operands])
+            new[node] = build(graph, node, operands) or graph.rebuild(node, operands)
         graph.results = [new[node] for node in self.results]
         return graph
 

@@ -197,8 +197,11 @@ def _collapse(view: Strided) -> Strided:
 def _compose(outer: Strided, view: Strided) -> Strided | None:
     view = view.collapsed()
     coordinates = outer.coordinates(view.shape)
-    if coordinates is None:
-        return None
-    pairs = list(zip(coordinates, view.strides, strict=True))
-    strides = tuple(sum(c.strides[axis] * stride for c, stride in pairs) for axis in range(len(outer.shape)))
-    return Strided(outer.shape, strides, view.offset + sum(c.offset * stride for c, stride in pairs))
+    return None if coordinates is None else laid_out(outer.shape, coordinates, view.strides, view.offset)
+
+
+def laid_out(shape: Shape, coordinates: Sequence[Strided], strides: Shape, offset: int) -> Strided:
+    """Gives the map from an index within `shape` to `offset + strides . coordinates`."""
+    pairs = list(zip(coordinates, strides, strict=True))
+    steps = tuple(sum(c.strides[axis] * stride for c, stride in pairs) for axis in range(len(shape)))
+    return Strided(shape, steps, offset + sum(c.offset * stride for c, stride in pairs))

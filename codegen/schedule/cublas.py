@@ -71,10 +71,8 @@ def _epilogue(
         return [], ""
     if total.dtype != FLOAT32 or len(total.terms) > 2:
         return None
-    (*bias,), start = (
-        (p for p in kernel.positions(ops.LOAD) if p not in (product.left, product.right)),
-        product.position,
-    )
+    (*bias,) = (p for p in kernel.positions(ops.LOAD) if p not in (product.left, product.right))
+    start = product.position
     if bias:
         sums = [p for p, value in enumerate(values) if value.op is ops.ADD and {*value.args} == {start, *bias}]
         if not sums or len(bias) > 1 or values[bias[0]].terms != ((product.column, 1),) or values[bias[0]].args:

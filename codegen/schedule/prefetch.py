@@ -61,11 +61,9 @@ def _streams(kernel: Kernel, vector: Axes) -> list[Prefetch]:
     folded, pass_number = {axis for value in kernel.values for axis in value.axes}, max(kernel.passes())
     if kernel.in_order or len(vector) != 1 or pass_number > 1 or (folded and not (pass_number and vector <= folded)):
         return []
-    (axis,), domain, ahead = (
-        vector,
-        folded.union(kernel.axes),
-        _FOLD_BYTES_AHEAD if pass_number else _STREAM_BYTES_AHEAD,
-    )
+    (axis,) = vector
+    domain = folded.union(kernel.axes)
+    ahead = _FOLD_BYTES_AHEAD if pass_number else _STREAM_BYTES_AHEAD
     found = [
         Prefetch(position, pass_number, axis, ahead // value.dtype.itemsize)
         for position, value in enumerate(kernel.values)

@@ -33,14 +33,10 @@ def attend_in_stretches(graph: Graph, machine: Machine) -> Graph:
     readers, new = count_readers(graph, nodes), dict[Node, Node]()
     found = {node: scores for node in long if (scores := _scores(node.operands[0], readers))}
 
-    def build(into: Graph, node: Node, operands: tuple[Node, ...]) -> Node:
-        if node in found:
-            new[node] = _in_stretches(into, found[node], operands[1], _stretch(node, machine), new)
-        else:
-            new[node] = into.rebuild(node, operands)
-        return new[node]
+    def build(into: Graph, node: Node, operands: tuple[Node, ...]) -> Node | None:
+        return _in_stretches(into, found[node], operands[1], _stretch(node, machine), new) if node in found else None
 
-    return graph.rewritten(build)
+    return graph.rewritten(build, made=new)
 
 
 def _scores(weights: Node, readers: Counter[Node]) -> _Scores | None:

@@ -13,8 +13,8 @@ def stack_columns(graph: Graph) -> Graph:
     if not any(map(_is_narrow_update, graph.nodes)):
         return graph
 
-    def build(new: Graph, node: Node, operands: tuple[Node, ...]) -> Node:
-        return (_is_narrow_update(node) and _restacked(new, node.params[0], *operands)) or new.rebuild(node, operands)
+    def build(new: Graph, node: Node, operands: tuple[Node, ...]) -> Node | None:
+        return _restacked(new, node.params[0], *operands) if _is_narrow_update(node) else None
 
     return graph.rewritten(build)
 

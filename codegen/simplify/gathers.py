@@ -18,18 +18,16 @@ def compute_only_what_is_gathered(graph: Graph) -> Graph:
         return graph
     readers, new = count_readers(graph, nodes), dict[Node, Node]()
 
-    def build(into: Graph, node: Node, operands: tuple[Node, ...]) -> Node:
+    def build(into: Graph, node: Node, operands: tuple[Node, ...]) -> Node | None:
         whole = viewed(node.operands[0])[0] if node.op is ops.GATHER else None
         source = whole and readers[whole] == readers[node.operands[0]] == 1 and expression_of(whole, _MOST_OPERATIONS)
         if source and source.work and _pays(node, source):
             where = _in_source(into, node.operands[0], node.params[0], operands[1])
             picked = {leaf: _gathered(into, new[leaf], *where) for leaf in source.leaves}
-            new[node] = into.broadcast(source.on(into, picked), node.shape)
-        else:
-            new[node] = into.rebuild(node, operands)
-        return new[node]
+            return into.broadcast(source.on(into, picked), node.shape)
+        return None
 
-    return graph.rewritten(build)
+    return graph.rewritten(build, made=new)
 
 
 @heuristic

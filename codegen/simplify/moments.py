@@ -44,19 +44,17 @@ def take_moments_together(graph: Graph, machine: Machine) -> Graph:
         return graph
     totals, new, chunks = {total for total, _ in first_passes.values()}, dict[Node, Node](), dict[Node, list[_Chunks]]()
 
-    def build(into: Graph, node: Node, operands: tuple[Node, ...]) -> Node:
+    def build(into: Graph, node: Node, operands: tuple[Node, ...]) -> Node | None:
         if node in totals:
             chunks[node] = _in_chunks(into, operands[0], node.size, _chunk_rows(node, machine))
-            new[node] = _added(into, [part.sums for part in chunks[node]], node)
-        elif node in first_passes:
+            return _added(into, [part.sums for part in chunks[node]], node)
+        if node in first_passes:
             total, centre = first_passes[node]
             row = into.view(new[centre], Strided.dense((node.size,))) if centre.shape else new[centre]
-            new[node] = _added(into, [_about(into, part, row) for part in chunks[total]], node)
-        else:
-            new[node] = into.rebuild(node, operands)
-        return new[node]
+            return _added(into, [_about(into, part, row) for part in chunks[total]], node)
+        return None
 
-    return graph.rewritten(build)
+    return graph.rewritten(build, made=new)
 
 
 def _deviation(node: Node) -> tuple[Node, Node] | None:

@@ -19,7 +19,7 @@ def narrow_integers(graph: Graph) -> Graph:
     if not any(node.dtype in (INT64, UINT64) and node.shape for node in graph.nodes):
         return graph
 
-    def build(new: Graph, node: Node, operands: tuple[Node, ...]) -> Node:
+    def build(new: Graph, node: Node, operands: tuple[Node, ...]) -> Node | None:
         made = None
         if node.op is ops.GATHER:
             offsets = operands[1].shape and _wrapped(new, operands[1])
@@ -40,7 +40,7 @@ def narrow_integers(graph: Graph) -> Graph:
             if product.op is ops.MULTIPLY:
                 *factors, mask = (_wrapped(new, x) or new.cast(x, INT32) for x in (*product.operands, mask))
                 made = new.cast(new.apply(node.op, new.apply(ops.MULTIPLY, *factors), mask), node.dtype)
-        return made or new.rebuild(node, operands)
+        return made
 
     return graph.rewritten(build)
 

@@ -26,7 +26,7 @@ def skip_unread_columns(graph: Graph) -> Graph:
     readers = count_readers(graph, nodes)
     new: dict[Node, Node] = {}
 
-    def build(into: Graph, node: Node, operands: tuple[Node, ...]) -> Node:
+    def build(into: Graph, node: Node, operands: tuple[Node, ...]) -> Node | None:
         for arm in (1, 2) if node.op is ops.WHERE and node.operands[0].shape else ():
             path = _path_to_product(node.operands[arm], readers, _LONGEST_EPILOGUE)
             if (
@@ -45,10 +45,9 @@ def skip_unread_columns(graph: Graph) -> Graph:
                     into.origin = step.origin
                     new[step] = into.rebuild(step, tuple(new[operand] for operand in step.operands))
                 return new[node]
-        new[node] = _mirrored(into, *operands) if _is_symmetric(node) else into.rebuild(node, operands)
-        return new[node]
+        return _mirrored(into, *operands) if _is_symmetric(node) else None
 
-    return graph.rewritten(build)
+    return graph.rewritten(build, made=new)
 
 
 def _path_to_product(node: Node, readers: Counter[Node], most: int) -> list[Node]:

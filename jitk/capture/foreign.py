@@ -12,6 +12,7 @@ from ..codegen.graph.sizes import at_hints
 from ..errors import NO_REMEDY, Fault, Uncapturable, UnsupportedError, Untraceable
 from ..numpy_api import find_rule
 from ..runtime import internals
+from ..scoped import temporarily
 from ..trace import costs
 from ..trace.array import Array
 from ..trace.events import RanNumpy
@@ -57,18 +58,15 @@ def run_foreign(membrane: Membrane, call: Invocation, problem: Exception, is_own
     if is_own and effect_of(function) is Effect.DRAWS:
         call = call._replace(args=(trace.drawn_from(membrane.leave(call.args[0])), *call.args[1:]))
     # If the arguments were bad, NumPy's own error is to come out, and no complaint of ours before it.
-    policy, trace.policy = trace.policy, trace.policy._replace(is_strict=False)
-    try:
+    with temporarily(trace, "policy", trace.policy._replace(is_strict=False)):
         result = call_outside(membrane, call)
-    finally:
-        trace.policy = policy
     if fault:
         trace.runner.report(fault)
     if is_array_library and (has_arrays or Array in kinds_within([result])):
-        if policy.is_strict and not is_own:
+        if trace.policy.is_strict and not is_own:
             raise UnsupportedError(str(cause))
         trace.runner.used_numpy |= not is_own
-        if policy.is_dry:
+        if trace.policy.is_dry:
             why = trace.cause(*DIRECT) if is_own else cause._replace(reason=reason)
             trace.runner.events.append(RanNumpy(name, why))
     return result

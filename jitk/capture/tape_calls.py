@@ -16,6 +16,7 @@ from ..numpy_api.checks import require_none
 from ..numpy_api.operands import as_array, copy_of, is_array
 from ..numpy_api.order import kept_order
 from ..numpy_api.selection import positions_in
+from ..scoped import temporarily
 from ..trace.array import Weak, method
 from ..trace.called import Called, Held
 from ..trace.number import is_scalar
@@ -105,11 +106,8 @@ def recorded(trace: Trace, call: Invocation, run: Callable[[], Any]) -> Any:
     assert tape
     call = call.mapped(lambda value: value)  # running it puts real values into the lists that it is given
     arrays = list(filter(is_array, call.leaves()))
-    tape.is_lending = True
-    try:
+    with temporarily(tape, "is_lending", True):
         result = run()
-    finally:
-        tape.is_lending = False
     if not trace.is_recording:
         return result
 

@@ -154,10 +154,8 @@ class Tests:
         graph, result, found = self.graph, self.mark.results[0], list(map(test, self.operands))
         if self.mark.formula == "product":
             last = len(result.shape) - 1
-            rows, columns = (
-                graph.reduce(ops.BITWISE_OR, found[0], [last]),
-                graph.reduce(ops.BITWISE_OR, found[1], [last - 1]),
-            )
+            rows = graph.reduce(ops.BITWISE_OR, found[0], [last])
+            columns = graph.reduce(ops.BITWISE_OR, found[1], [last - 1])
             shapes = (*rows.shape, 1), (*columns.shape[:-1], 1, columns.shape[-1])
             found = [
                 graph.view(x, Strided.dense(shape).broadcast_to(result.shape))

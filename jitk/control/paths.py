@@ -11,6 +11,7 @@ from ..codegen.flow.ir import Block, If, Jump, Loop, Move, Scope
 from ..codegen.graph.dtypes import BOOL
 from ..codegen.graph.nodes import Node, Origin
 from ..codegen.graph.sizes import bounds
+from ..scoped import temporarily
 from ..trace.region import Region
 from .exit_points import SideExits
 from .forms import Form, Place, are_numbers, selected
@@ -63,10 +64,8 @@ class Paths:
 
     @contextmanager
     def _at_the_end_of(self, edge: Edge) -> Iterator[None]:
-        outer, self.region.side_exit = self.region.side_exit, edge.side_exit
-        with self.region.inside(edge.block):
+        with temporarily(self.region, "side_exit", edge.side_exit), self.region.inside(edge.block):
             yield
-        self.region.side_exit = outer
 
     def meet(self, edges: list[Edge], since: int) -> Variables:
         """Gives the variables where these paths join. Each path moves its values into shared places."""

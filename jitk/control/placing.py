@@ -4,10 +4,7 @@ A replay cannot miss after an effect, so such a statement ends its piece. From a
 so a statement that has one stands in the outermost function's own block, with all earlier stores made.
 """
 
-from __future__ import annotations
-
 import ast
-from typing import TYPE_CHECKING
 
 from ..codegen.flow.printer import needs_visits
 from ..trace.region import Region
@@ -15,13 +12,11 @@ from ..trace.region_runs import Supervision
 from ..trace.splitter import AFTER_EFFECT, Cut
 from ..trace.stages import writes_outside
 from ..trace.supervisor import Supervisor
+from ..trace.trace import Trace
 from .interpreter import Interpreter
 from .liveness import assigned_in, jumps_out, read_later
 from .outputs import Outputs
 from .syntax import Site, span_of
-
-if TYPE_CHECKING:
-    from ..trace.trace import Trace
 
 
 class Placing:

@@ -45,7 +45,7 @@ def _never(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 
 def _signatures(given: tuple[Any, ...]) -> tuple[Signature, Signature]:
-    """That of a replay for fixed sizes, and that of one with symbols."""
+    """Gives the key under which a replay for fixed sizes is filed, and the key for one with symbols."""
     shapes, kinds = [], []
     for value in given:
         is_array = type(value) is np.ndarray or library_of(type(value))
@@ -154,7 +154,7 @@ class Dispatcher(Inlined):
 
     @cached_property
     def _history(self) -> History:
-        """It begins with what a warm-up left in the cache, so that a call finds the plans that were made for it."""
+        """Starts the history of sizes from what a warm-up left in the cache, so that a call finds its plans."""
         history = History()
         for key, first in json.loads(disk.recall(self._history_key()) or "{}").items():
             history.expect(key, -1 - first)
@@ -196,7 +196,7 @@ class Dispatcher(Inlined):
         self._account.write_off_losses(self._drop_replays(lambda other: other is replay))
 
     def _drop_replays(self, is_dropped: Callable[[PricedReplay], bool]) -> bool:
-        """Returns whether any went."""
+        """Forgets these replays, and says whether there were any."""
         if not (dropped := set(filter(is_dropped, self._all_replays()))):
             return False
         kept = {key: [x for x in replays if x not in dropped] for key, replays in self._replays.copy().items()}
@@ -233,7 +233,7 @@ class Dispatcher(Inlined):
         self._plain_choices = [*choices, *self._plain_choices][:_MOST_PLAIN_CHOICES]
         self._prefer_plain(choices[0])
 
-    def _piece(self, function: Callable[..., Any], skeleton: Skeleton | None = None) -> Piece:
+    def _piece(self, function: Callable[..., Any], skeleton: Skeleton) -> Piece:
         return Piece(function, self, skeleton)
 
     def _note_piece_off(self, are_all_off: bool, is_loss: bool) -> None:
@@ -247,7 +247,7 @@ class Dispatcher(Inlined):
             self._prefer(choice)
 
     def _prefer(self, latest: Replay, replay: PricedReplay | None = None) -> None:
-        """The next call tries this first."""
+        """Makes the next call try this first."""
         if replay or self._latest_replay:
             self._account.settle(self._latest_replay)
         self._latest, self._latest_replay = latest, replay
@@ -277,21 +277,21 @@ class Dispatcher(Inlined):
 
 
 class Piece(Dispatcher):
-    """Statements of a split function, a helper that it calls, or a batch of time steps.
+    """Dispatches some statements of a split function, or a helper that it calls.
 
-    While a piece of a skeleton is off, the skeleton runs its statements itself.
+    While a piece is off, its skeleton runs its statements itself.
     """
 
     _is_whole = False
 
-    def __init__(self, function: Callable[..., Any], whole: Dispatcher, skeleton: Skeleton | None) -> None:
+    def __init__(self, function: Callable[..., Any], whole: Dispatcher, skeleton: Skeleton) -> None:
         self.__wrapped__, self.is_on, self._skeleton = function, True, skeleton
         super().__init__(whole._backend.for_piece(), whole._is_strict, whole._account.budget)
         self._skeletons = Skeletons(self, whole._skeletons)
         self._policy = self._policy._replace(is_piece=True)
 
     def won(self) -> float:
-        """What it has saved so far, with the pieces that it is split into, if it is still on."""
+        """Gives what it has saved so far, with the pieces that it is split into, if it is still on."""
         self._account.settle(self._latest_replay)
         inner = sum(skeleton.won_by_pieces() - costs.PIECE_CALL * skeleton.runs for skeleton in self._skeletons.all())
         return self._account.won + inner if self.is_on else 0.0
@@ -302,7 +302,7 @@ class Piece(Dispatcher):
             self._forget_plain_choices()
 
     def _switch_off(self, is_loss: bool) -> None:
-        if self._skeleton and not self._replays:
+        if not self._replays:
             self.is_on = False
             self._skeleton.note_off(is_loss)
 
@@ -327,7 +327,6 @@ class Piece(Dispatcher):
             self._switch_off(False)
 
     def _note_piece_off(self, are_all_off: bool, is_loss: bool) -> None:
-        if self._skeleton:
-            self._skeleton.note_off(False)
+        self._skeleton.note_off(False)
         if are_all_off:
             self._switch_off(is_loss)

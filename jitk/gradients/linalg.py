@@ -232,10 +232,8 @@ def _svd(d: Any, y: Any, a: Any, full_matrices: bool = True, compute_uv: bool = 
     is_null = s <= _rounding_of(s)
     d.doubt(is_null, "for the vectors of a singular value of 0")
     inner, across, down = dagger(u) @ change @ v, s[..., None, :], s[..., None]
-    (gaps, ones), divisors = (
-        _over_gaps(d, s, d.is_used_whole(0) or d.is_used_whole(2)),
-        np.where(is_null, np.nan, s)[..., None, :],
-    )
+    (gaps, ones) = _over_gaps(d, s, d.is_used_whole(0) or d.is_used_whole(2))
+    divisors = np.where(is_null, np.nan, s)[..., None, :]
     factors = gaps / np.where(_below(gaps) == 0, 1, across + down)
     phases = np.where(_below(inner) == 0, (inner - dagger(inner)) / (2 * divisors), 0) if a.dtype.kind == "c" else 0
     of_u = u @ (factors * (inner * across + dagger(inner * across)) + phases)

@@ -1,22 +1,18 @@
 """Functions that cannot be traced, or not as well, in other terms. They take calls on transformed values."""
 
-from __future__ import annotations
-
 import math
 import sys
 from collections.abc import Callable
 from functools import partial
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..numpy_api.operands import as_array
+from ..trace.trace import Trace
 from .linalg import solved_lower, solver_for
 from .triangular import dagger
-
-if TYPE_CHECKING:
-    from ..trace.trace import Trace
 
 _OF_FROZEN = "pdf logpdf pmf logpmf cdf logcdf sf logsf ppf isf mean var std median entropy".split()  # noqa: SIM905
 

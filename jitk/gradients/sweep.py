@@ -1,12 +1,10 @@
 """What the sweeps over a tape have in common. They add nodes to the trace, which fuse like the user's own."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial, reduce
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,13 +13,12 @@ from ..codegen.graph.nodes import Node, passes_change
 from ..codegen.graph.strided import Shape
 from ..errors import Cause, Uncapturable, UnsupportedError
 from ..numpy_api.derivatives import SLOPES, change_through
+from ..scoped import temporarily
 from ..trace.called import Held
 from ..trace.tape import Step, Tape, Watch
+from ..trace.trace import Trace
 from ..trace.values import new_array, parts, read, stand_in_for
 from .substitutes import substitute_for
-
-if TYPE_CHECKING:
-    from ..trace.trace import Trace
 
 
 class Doubt(NamedTuple):
@@ -83,15 +80,10 @@ class Sweep:
         return stand_in_for(self.trace, self.tape.recalled(node))
 
 
-@contextmanager
-def taped(trace: Trace) -> Iterator[Tape]:
+def taped(trace: Trace) -> AbstractContextManager[Tape]:
     if trace.region:
         raise Uncapturable("jitk does not compile a derivative or `vmap` within a loop", "jit the loop's body")
-    outer, trace.tape = trace.tape, trace.tape or Tape(trace, substitute_for)
-    try:
-        yield trace.tape
-    finally:
-        trace.tape = outer
+    return temporarily(trace, "tape", trace.tape or Tape(trace, substitute_for))
 
 
 @contextmanager

@@ -60,10 +60,8 @@ def lower_solution(lower: Any, sides: Any, is_adjoint: bool) -> Any:
         return np.linalg.inv(matrix) @ sides if is_wide else np.linalg.solve(matrix, sides)
     top, bottom = _halves(lower)
     first, second = (bottom, top) if is_adjoint else (top, bottom)
-    known, coupling = (
-        lower_solution(lower[..., first, first], sides[..., first, :], is_adjoint),
-        lower[..., bottom, top],
-    )
+    known = lower_solution(lower[..., first, first], sides[..., first, :], is_adjoint)
+    coupling = lower[..., bottom, top]
     rest = sides[..., second, :] - (dagger(coupling) if is_adjoint else coupling) @ known
     found = lower_solution(lower[..., second, second], rest, is_adjoint)
     return np.concatenate([found, known] if is_adjoint else [known, found], -2)

@@ -84,18 +84,19 @@ def fit(
     for position, read in readers:
         values[position] = read(values[position])
     named = {name: _READERS[name](v) if name in _READERS else v for name, v in kwargs.items() if name not in moved}
-    return values, named
+    return values, {name: value for name, value in named.items() if name not in rule.ignored}
 
 
 @lru_cache(maxsize=4096)
 def _plan(
     function: Any, rule: Rule, count: int, keywords: tuple[str, ...]
 ) -> tuple[tuple[str, ...], list[tuple[int, Any]]]:
-    """The keywords that can go by position, so that their names do not matter, and who reads each position."""
+    """Gives the keywords that can go by position, so that their names do not matter, and who reads each position."""
     check_keywords(rule.name, keywords)
     moved: tuple[str, ...] = ()
     if rule.name[:1] not in ("", ".") and isinstance(inspect.unwrap(function), FunctionType):
         bound = inspect.signature(function).bind(*range(count), **{name: name for name in keywords})
         moved = bound.args[count:]
-    ours = inspect.signature(rule.build).bind(None, *range(count + len(moved)), **dict.fromkeys({*keywords} - {*moved}))
+    named = dict.fromkeys({*keywords} - {*moved, *rule.ignored})
+    ours = inspect.signature(rule.build).bind(None, *range(count + len(moved)), **named)
     return moved, [(at, _READERS[name]) for name, at in ours.arguments.items() if type(at) is int and name in _READERS]

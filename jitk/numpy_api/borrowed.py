@@ -1,18 +1,14 @@
 """Functions that NumPy writes in Python on top of others. Their own source is traced, so they round as NumPy does."""
 
-from __future__ import annotations
-
 import inspect
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ..trace.trace import Trace
 from .operands import as_array, as_axes
 from .registry import rule
 from .smooth import as_length, with_slope_of_sinc
-
-if TYPE_CHECKING:
-    from ..trace.trace import Trace
 
 
 def trace_source(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> Any:

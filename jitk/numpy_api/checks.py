@@ -1,9 +1,7 @@
 """Operations that may raise on their data."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +9,7 @@ from ..codegen.graph.dtypes import UINT64, DType
 from ..trace.array import Array
 from ..trace.number import is_scalar
 from ..trace.segment import Failure
-
-if TYPE_CHECKING:
-    from ..trace.trace import Trace
-
+from ..trace.trace import Trace
 
 _IS_NAN = 2
 

@@ -25,6 +25,12 @@ class Pair(NamedTuple):
     def is_nan(self) -> Term:
         return self.re.is_nan() | self.im.is_nan()
 
+    def is_inf(self) -> Term:
+        return self.re.is_inf() | self.im.is_inf()
+
+    def is_finite(self) -> Term:
+        return self.re.is_finite() & self.im.is_finite()
+
     def is_zero(self) -> Term:
         return self.re.equals(0) & self.im.equals(0)
 
@@ -46,13 +52,21 @@ def multiply(a: Pair, b: Pair) -> Pair:
     return Pair(a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re)
 
 
-def _divide(a: Pair, b: Pair) -> Pair:
-    """Smith's method, which keeps intermediates in range."""
+def as_fraction(a: Pair, b: Pair, is_top_real: bool = False) -> tuple[Pair, Term]:
+    """Gives `a / b` as a complex number over a real one, by Smith's method, which keeps intermediates in range."""
     is_wide = abs(b.re) >= abs(b.im)
     major, minor = is_wide.pick(b.re, b.im), is_wide.pick(b.im, b.re)
     ratio = minor / major
-    top = pick(is_wide, Pair(a.re + a.im * ratio, a.im - a.re * ratio), Pair(a.re * ratio + a.im, a.im * ratio - a.re))
-    return pick(b.is_zero(), Pair(a.re / 0, a.im / 0), top.scaled(1 / (major + minor * ratio)))
+    if is_top_real:
+        wide, tall = Pair(a.re, -a.re * ratio), Pair(a.re * ratio, -a.re)
+    else:
+        wide, tall = Pair(a.re + a.im * ratio, a.im - a.re * ratio), Pair(a.re * ratio + a.im, a.im * ratio - a.re)
+    return pick(is_wide, wide, tall), major + minor * ratio
+
+
+def _divide(a: Pair, b: Pair) -> Pair:
+    top, scale = as_fraction(a, b)
+    return pick(b.is_zero(), Pair(a.re / 0, a.im / 0), top.scaled(1 / scale))
 
 
 def _reciprocal(z: Pair) -> Pair:
@@ -88,10 +102,8 @@ def _power(base: Pair, exponent: Pair) -> Pair:
     is_small = exponent.im.equals(0) & n.equals(n.rint()) & (abs(n) <= _LARGEST_MULTIPLIED_POWER)
     count, result, square = is_small.pick(abs(n), 0).to("i4"), base.constant(1), base
     for bit in range(_LARGEST_MULTIPLIED_POWER.bit_length()):
-        result, square = (
-            pick((count & (1 << bit)).differs(0), multiply(result, square), result),
-            multiply(square, square),
-        )
+        result = pick((count & (1 << bit)).differs(0), multiply(result, square), result)
+        square = multiply(square, square)
     result = pick(n < 0, _divide(base.constant(1), result), result)
     for whole, product in enumerate([base, multiply(base, base), multiply(base, multiply(base, base))], 1):
         result = pick(n.equals(whole), product, result)
@@ -150,8 +162,8 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "fmax": lambda a, b: pick(b.is_nan() | _before(b, a, "less_equal"), a, b),
     "fmin": lambda a, b: pick(b.is_nan() | _before(a, b, "less_equal"), a, b),
     "isnan": Pair.is_nan,
-    "isinf": lambda z: z.re.is_inf() | z.im.is_inf(),
-    "isfinite": lambda z: z.re.is_finite() & z.im.is_finite(),
+    "isinf": Pair.is_inf,
+    "isfinite": Pair.is_finite,
     "logical_and": lambda a, b: a.truth() & b.truth(),
     "logical_or": lambda a, b: a.truth() | b.truth(),
     "logical_xor": lambda a, b: a.truth() ^ b.truth(),
@@ -166,7 +178,7 @@ def _fused_multiply(a: Pair, b: Pair) -> Pair:
 def _scaled_absolute(z: Pair) -> Term:
     larger, smaller = abs(z.re).maximum(abs(z.im)), abs(z.re).minimum(abs(z.im))
     ratio = larger.equals(0).pick(0, smaller / larger)
-    return (z.re.is_inf() | z.im.is_inf()).pick(np.inf, ratio.fma(ratio, 1).sqrt() * larger)
+    return z.is_inf().pick(np.inf, ratio.fma(ratio, 1).sqrt() * larger)
 
 
 @cache

@@ -1,10 +1,8 @@
 """New arrays: filled, counted, copied and converted."""
 
-from __future__ import annotations
-
 import math
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +13,7 @@ from ..errors import Untraceable
 from ..trace.array import Array, is_memory_mapped, method
 from ..trace.memory import component
 from ..trace.number import as_size, is_scalar, is_stand_in, pin_all, plain
+from ..trace.trace import Trace
 from ..trace.values import Complex, new_array
 from .checks import as_element
 from .operands import (
@@ -33,9 +32,6 @@ from .order import Order, copy_order, named_order
 from .registry import family, rule
 from .selection import elementwise, is_selection
 from .views import position_in
-
-if TYPE_CHECKING:
-    from ..trace.trace import Trace
 
 
 def empty(trace: Trace, shape: Shape, dtype: DType, order: Order = None) -> Array:
@@ -58,17 +54,8 @@ def _initialised(array: Array, name: str) -> Array:
     return array if name.startswith("empty") else _filled(array, int(name.startswith("ones")))
 
 
-@rule("zeros ones empty", makes_arrays=True, takes_function=True)
-def _blank(
-    function: Any,
-    trace: Trace,
-    shape: Any,
-    dtype: Any = None,
-    order: Any = "C",
-    *,
-    device: None = None,
-    like: None = None,
-) -> Array:
+@rule("zeros ones empty", makes_arrays=True, takes_function=True, ignores="device like")
+def _blank(function: Any, trace: Trace, shape: Any, dtype: Any = None, order: Any = "C") -> Array:
     shape = as_shape(shape)
     return _initialised(empty(trace, shape, checked_dtype(dtype), named_order(order, len(shape))), function.__name__)
 
@@ -85,32 +72,15 @@ def _wrapped(trace: Trace, model: Array, array: Any, context: Any = None, return
     return array
 
 
-@rule("full", makes_arrays=True)
-def _full(
-    trace: Trace,
-    shape: Any,
-    fill_value: Any,
-    dtype: Any = None,
-    order: Any = "C",
-    *,
-    device: None = None,
-    like: None = None,
-) -> Array:
+@rule("full", makes_arrays=True, ignores="device like")
+def _full(trace: Trace, shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Array:
     dtype = as_array(trace, fill_value).dtype if dtype is None else dtype
     return _filled(_blank(np.empty, trace, shape, dtype, order), fill_value)
 
 
-@rule("zeros_like ones_like empty_like", makes_arrays=True, takes_function=True)
+@rule("zeros_like ones_like empty_like", makes_arrays=True, takes_function=True, ignores="device")
 def _blank_like(
-    function: Any,
-    trace: Trace,
-    a: Any,
-    dtype: Any = None,
-    order: Any = "K",
-    subok: bool = True,
-    shape: Any = None,
-    *,
-    device: None = None,
+    function: Any, trace: Trace, a: Any, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None
 ) -> Any:
     if is_selection(a) and shape is None:
         return elementwise(lambda values: function(values, dtype), a)
@@ -125,22 +95,14 @@ def _blank_like(
     return _initialised(array, function.__name__)
 
 
-@rule("full_like", makes_arrays=True)
+@rule("full_like", makes_arrays=True, ignores="device")
 def _full_like(
-    trace: Trace,
-    a: Any,
-    fill_value: Any,
-    dtype: Any = None,
-    order: Any = "K",
-    subok: bool = True,
-    shape: Any = None,
-    *,
-    device: None = None,
+    trace: Trace, a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None
 ) -> Array:
     return _filled(_blank_like(np.empty_like, trace, a, dtype, order, subok, shape), fill_value)
 
 
-@rule("array", makes_arrays=True)
+@rule("array", makes_arrays=True, ignores="like")
 def _array(
     trace: Trace,
     object: Any,
@@ -150,7 +112,6 @@ def _array(
     order: Any = "K",
     subok: bool = False,
     ndmin: Any = 0,
-    like: None = None,
 ) -> Any:
     if trace.depth > 1 and not any(is_array(leaf) or is_stand_in(leaf) for leaf in leaves(object)):
         return np.array(object, dtype, copy=copy, order=order, ndmin=ndmin)  # NumPy's own code is to look into it
@@ -170,23 +131,13 @@ def _array(
     return array[(None,) * (ndmin - array.ndim)] if ndmin > array.ndim else array
 
 
-@rule("asarray asanyarray", makes_arrays=True, takes_function=True)
-def _asarray(
-    function: Any,
-    trace: Trace,
-    a: Any,
-    dtype: Any = None,
-    order: Any = None,
-    *,
-    device: None = None,
-    copy: Any = None,
-    like: None = None,
-) -> Any:
+@rule("asarray asanyarray", makes_arrays=True, takes_function=True, ignores="device like")
+def _asarray(function: Any, trace: Trace, a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Any:
     return _array(trace, a, dtype, copy=copy, order=order, subok=function is np.asanyarray)
 
 
-@rule("ascontiguousarray asfortranarray", makes_arrays=True, takes_function=True)
-def _contiguous(function: Any, trace: Trace, a: Any, dtype: Any = None, *, like: None = None) -> Any:
+@rule("ascontiguousarray asfortranarray", makes_arrays=True, takes_function=True, ignores="like")
+def _contiguous(function: Any, trace: Trace, a: Any, dtype: Any = None) -> Any:
     return _array(trace, a, dtype, copy=None, order="F" if function is np.asfortranarray else "C", ndmin=1)
 
 
@@ -221,12 +172,10 @@ def _scalar_type(kind: type, trace: Trace, value: Any) -> Any:
 
 def _counted(trace: Trace, given: list[Any], dtype: Any) -> Any:
     """A range of Python ints that are exact in its dtype, so that it needs no values. None for any other."""
-    start, stop, step, dtype = (
-        as_size(given[0]),
-        as_size(given[1]),
-        operator.index(given[2]),
-        checked_dtype(INT64 if dtype is None else dtype),
-    )
+    start = as_size(given[0])
+    stop = as_size(given[1])
+    step = operator.index(given[2])
+    dtype = checked_dtype(INT64 if dtype is None else dtype)
     limit = {"i8": 2**52, "f8": 2**52, "i4": 2**30, "f4": 2**23}.get(dtype.str[1:], 0) * dtype.isnative
     if not all(-limit < end < limit for end in (start, stop, step)):
         return None
@@ -234,17 +183,8 @@ def _counted(trace: Trace, given: list[Any], dtype: Any) -> Any:
     return (iota(trace, count, INT32 if dtype.itemsize < 8 else INT64) * step + start).astype(dtype, copy=False)
 
 
-@rule("arange", makes_arrays=True)
-def _arange(
-    trace: Trace,
-    start: Any = 0,
-    stop: Any = None,
-    step: Any = None,
-    dtype: Any = None,
-    *,
-    device: None = None,
-    like: None = None,
-) -> Any:
+@rule("arange", makes_arrays=True, ignores="device like")
+def _arange(trace: Trace, start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None) -> Any:
     start, stop = (0, start) if stop is None else (start, stop)
     step = 1 if step is None else step
     given = [trace.arrays.value_of(x) if is_array(x) else x for x in (start, stop, step)]
@@ -270,7 +210,7 @@ def _arange(
     return values
 
 
-@rule("linspace", makes_arrays=True)
+@rule("linspace", makes_arrays=True, ignores="device")
 def _linspace(
     trace: Trace,
     start: Any,
@@ -280,8 +220,6 @@ def _linspace(
     retstep: bool = False,
     dtype: Any = None,
     axis: Any = 0,
-    *,
-    device: None = None,
 ) -> Any:
     count, ends = as_extent(num), [x if is_scalar(x) else as_array(trace, x) for x in (start, stop)]
     kind, intervals = result_type(*ends, 0.0), count - bool(endpoint)
@@ -309,18 +247,8 @@ def _is_clear(ends: list[Any], intervals: int) -> bool:
     return all(type(plain(end)) in (int, float) for end in ends) and abs(ends[1] - ends[0]) / intervals > 1e-300
 
 
-@rule("eye", makes_arrays=True)
-def _eye(
-    trace: Trace,
-    N: Any,
-    M: Any = None,
-    k: Any = 0,
-    dtype: Any = float,
-    order: Any = "C",
-    *,
-    device: None = None,
-    like: None = None,
-) -> Any:
+@rule("eye", makes_arrays=True, ignores="device like")
+def _eye(trace: Trace, N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: Any = "C") -> Any:
     rows, columns = as_shape((N, N if M is None else M))
     named_order(order, 2)
     if rows < 0 or columns < 0:
@@ -330,8 +258,8 @@ def _eye(
     )
 
 
-@rule("tri", makes_arrays=True)
-def _tri(trace: Trace, N: Any, M: Any = None, k: Any = 0, dtype: Any = float, *, like: None = None) -> Any:
+@rule("tri", makes_arrays=True, ignores="like")
+def _tri(trace: Trace, N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
     rows, columns = (max(extent, 0) for extent in as_shape((N, N if M is None else M)))
     # The narrow comparison takes twice the lanes.
     index = INT32 if is_below(columns, 1 << 31) else INT64

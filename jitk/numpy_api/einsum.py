@@ -6,7 +6,7 @@ import operator
 from collections import Counter
 from math import prod
 from string import ascii_lowercase, ascii_uppercase
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,12 +17,10 @@ from ..codegen.graph.strided import Strided, broadcast_shapes
 from ..trace.array import Array
 from ..trace.memory import component
 from ..trace.number import pin_all
+from ..trace.trace import Trace
 from .operands import as_array, copy_of, deliver, is_array
 from .order import miniature, order_of
 from .registry import rule
-
-if TYPE_CHECKING:
-    from ..trace.trace import Trace
 
 _LETTERS = ascii_uppercase + ascii_lowercase
 _FIRST_BROADCAST = 0x100  # axes under an ellipsis get labels from here on, counted from the last

@@ -1,9 +1,7 @@
 """Reading and writing through an index: slices, masks and integer arrays."""
 
-from __future__ import annotations
-
 import operator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +13,7 @@ from ..codegen.graph.strided import Strided
 from ..errors import Untraceable
 from ..trace.array import Array
 from ..trace.number import as_size, is_scalar, pinned, plain
+from ..trace.trace import Trace
 from ..trace.values import new_array, parts, read, write
 from .checks import as_element, checked_indices, require_fit
 from .operands import (
@@ -38,9 +37,6 @@ from .registry import family, rule
 from .selection import Selection, at_full_size, is_selection
 from .terms import primitive_of
 from .views import basic_index
-
-if TYPE_CHECKING:
-    from ..trace.trace import Trace
 
 _ALL = slice(None)
 

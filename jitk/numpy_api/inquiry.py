@@ -1,10 +1,8 @@
 """Questions about arrays whose answers are Python objects."""
 
-from __future__ import annotations
-
 from math import prod
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +10,9 @@ from ..codegen.graph.strided import Shape, broadcast_shapes, is_equal
 from ..errors import Untraceable
 from ..trace.array import Array, Weak
 from ..trace.number import plain
+from ..trace.trace import Trace
 from .operands import as_axes, is_array, leaves
 from .registry import rule
-
-if TYPE_CHECKING:
-    from ..trace.trace import Trace
 
 
 def _hollow(value: Any) -> Any:

@@ -1,15 +1,14 @@
 """Arrays put side by side."""
 
-from __future__ import annotations
-
 import itertools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..codegen.graph.nodes import TINY_EXTENT
 from ..errors import Untraceable
 from ..trace.number import as_size, pin_all, plain
+from ..trace.trace import Trace
 from ..trace.values import each_part, new_array
 from . import releases
 from .creation import empty
@@ -27,9 +26,6 @@ from .operands import (
 )
 from .order import miniature, order_of
 from .registry import rule
-
-if TYPE_CHECKING:
-    from ..trace.trace import Trace
 
 
 def _probe(function: Any, arrays: list[Any], axis: int, **options: Any) -> Any:
@@ -61,11 +57,9 @@ def _concatenate(
     if any(other != (before, after) for other in others):
         raise ValueError("the shapes do not fit")
     probe = _probe(np.concatenate, pieces, axis, dtype=dtype, casting=casting)
-    shape, kind, order = (
-        (*before, sum(piece.shape[axis] for piece in pieces), *after),
-        checked_dtype(probe.dtype),
-        order_of(probe),
-    )
+    shape = (*before, sum(piece.shape[axis] for piece in pieces), *after)
+    kind = checked_dtype(probe.dtype)
+    order = order_of(probe)
     if 1 < len(pieces) <= TINY_EXTENT and all(piece.shape[axis] == 1 for piece in pieces) and order is None:
         graph = trace.graph
         values = [value_of(trace, piece[(*[slice(None)] * axis, 0, ...)], kind, before + after) for piece in pieces]

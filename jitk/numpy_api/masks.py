@@ -1,9 +1,7 @@
 """Functions that pick or place elements by a mask, and those that count them into bins."""
 
-from __future__ import annotations
-
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +9,11 @@ from ..codegen.graph.dtypes import BOOL, FLOAT64, INT64
 from ..errors import Untraceable
 from ..trace.guesses import guessed
 from ..trace.number import pin_all
+from ..trace.trace import Trace
 from .indexing import take_unchecked
 from .operands import as_array, assign, is_array, writable
 from .registry import rule
 from .selection import is_selection
-
-if TYPE_CHECKING:
-    from ..trace.trace import Trace
 
 _MOST_BINS = 1 << 16
 

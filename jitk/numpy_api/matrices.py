@@ -4,12 +4,10 @@ Like NumPy, it works in float64. LAPACK's rounding decides whether a matrix that
 where a result overflows, so such a call is left to LAPACK.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from functools import reduce
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,15 +16,13 @@ from ..codegen.graph.nodes import TINY_EXTENT
 from ..codegen.graph.strided import Shape, broadcast_shapes
 from ..errors import Untraceable
 from ..trace.guesses import guessed
+from ..trace.trace import Trace
 from ..trace.values import new_array, parts, read
 from .checks import require_none
 from .operands import as_array, value_of
 from .order import kept_order
 from .registry import rule
 from .terms import Term
-
-if TYPE_CHECKING:
-    from ..trace.trace import Trace
 
 Rows = list[list[Term]]
 

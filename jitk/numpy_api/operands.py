@@ -1,10 +1,8 @@
 """Turns arguments into stand-ins and values, and assigns one stand-in to another."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,11 +14,9 @@ from ..trace.array import Array, Weak
 from ..trace.marker import OWN_NAMES
 from ..trace.memory import is_supported
 from ..trace.number import as_size, is_scalar, is_stand_in, pin_all, plain
+from ..trace.trace import Trace
 from ..trace.values import Value, convert, each_part, new_array, parts, read, scalar, write
 from .order import kept_order
-
-if TYPE_CHECKING:
-    from ..trace.trace import Trace
 
 # A list with more run-time numbers than this is a table, and its numbers are pinned.
 _MOST_LISTED_NUMBERS = 32

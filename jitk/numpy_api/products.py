@@ -1,9 +1,7 @@
 """Matrix products."""
 
-from __future__ import annotations
-
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +10,11 @@ from ..codegen.graph.nodes import is_blocked_product
 from ..codegen.graph.strided import broadcast_shapes
 from ..trace.array import Array
 from ..trace.memory import component
+from ..trace.trace import Trace
 from ..trace.values import Complex, new_array, parts
 from .operands import as_array, as_integer, copy_of, deliver, result_type, value_of
 from .order import miniature, order_of
 from .registry import rule
-
-if TYPE_CHECKING:
-    from ..trace.trace import Trace
 
 
 @rule("matmul linalg.matmul", operator.matmul)

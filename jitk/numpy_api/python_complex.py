@@ -1,24 +1,20 @@
 """The operators of Python's own `complex`. They differ from NumPy's in rounding, in errors and at infinities."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..codegen.graph.dtypes import FLOAT64
 from ..trace.array import Weak
+from ..trace.trace import Trace
 from ..trace.values import Complex, new_array, parts
 from .checks import require_none
-from .complex_formulas import Pair, multiply, pick
+from .complex_formulas import Pair, as_fraction, multiply, pick
 from .operands import as_array, value_of
 from .terms import Term
-
-if TYPE_CHECKING:
-    from ..trace.trace import Trace
 
 OPERATORS = (operator.add, operator.sub, operator.mul, operator.truediv, operator.pow)
 _COMPLEX = np.dtype(complex)
@@ -89,15 +85,7 @@ def _real_with_complex(trace: Trace, function: Any, x: Term, z: Pair) -> Pair:
 
 def _quotient(a: Pair, b: Pair, is_top_real: bool = False) -> Pair:
     """Divides by Smith's method. Python divides by the scale, where NumPy multiplies by its reciprocal."""
-    is_wide = abs(b.re) >= abs(b.im)
-    major, minor = is_wide.pick(b.re, b.im), is_wide.pick(b.im, b.re)
-    ratio = minor / major
-    scale = major + minor * ratio
-    if is_top_real:
-        top = pick(is_wide, Pair(a.re, -a.re * ratio), Pair(a.re * ratio, -a.re))
-    else:
-        wide, tall = Pair(a.re + a.im * ratio, a.im - a.re * ratio), Pair(a.re * ratio + a.im, a.im * ratio - a.re)
-        top = pick(is_wide, wide, tall)
+    top, scale = as_fraction(a, b, is_top_real)
     return Pair(top.re / scale, top.im / scale)
 
 
@@ -113,30 +101,22 @@ def _recovered(trace: Trace, result: Pair, recovery: Callable[[], tuple[Term, Pa
     return pick(is_lost & applies, value, result)
 
 
-def _is_infinite(z: Pair) -> Term:
-    return z.re.is_inf() | z.im.is_inf()
-
-
-def _is_finite(z: Pair) -> Term:
-    return z.re.is_finite() & z.im.is_finite()
-
-
 def _direction(z: Pair) -> Pair:
     """An infinite number as one with parts of 1 and 0, and any other with 0 for NaN. The signs stay."""
-    is_infinite = _is_infinite(z)
+    is_infinite = z.is_inf()
     return Pair(*((is_infinite | x.is_nan()).pick(x.is_inf().to(FLOAT64).copysign(x), x) for x in z))
 
 
 def _infinite_product(a: Pair, b: Pair) -> tuple[Term, Pair]:
-    has_overflowed = _is_infinite(a.scaled(b.re)) | _is_infinite(a.scaled(b.im))
-    return _is_infinite(a) | _is_infinite(b) | has_overflowed, multiply(_direction(a), _direction(b)).scaled(math.inf)
+    has_overflowed = a.scaled(b.re).is_inf() | a.scaled(b.im).is_inf()
+    return a.is_inf() | b.is_inf() | has_overflowed, multiply(_direction(a), _direction(b)).scaled(math.inf)
 
 
 def _extreme_quotient(a: Pair, b: Pair, is_top_real: bool = False) -> tuple[Term, Pair]:
     """An infinity over a finite number is infinite, and a finite number over an infinity is zero."""
     top, bottom = _direction(a), _direction(b)
     conjugate = Pair(bottom.re, -bottom.im)
-    is_zero, direction = _is_finite(a) & _is_infinite(b), multiply(top, conjugate)
+    is_zero, direction = a.is_finite() & b.is_inf(), multiply(top, conjugate)
     if is_top_real:
         return is_zero, conjugate.scaled(top.re).scaled(0)
-    return is_zero | (_is_infinite(a) & _is_finite(b)), pick(is_zero, direction.scaled(0), direction.scaled(math.inf))
+    return is_zero | (a.is_inf() & b.is_finite()), pick(is_zero, direction.scaled(0), direction.scaled(math.inf))

@@ -1,11 +1,9 @@
 """Folds and running folds over axes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import lru_cache, partial
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +17,7 @@ from ..errors import Untraceable
 from ..runtime.internals import NO_VALUE
 from ..trace.array import Array
 from ..trace.memory import component
+from ..trace.trace import Trace
 from ..trace.values import Value, convert, each_part, new_array
 from .checks import as_element, require_none
 from .creation import empty, iota
@@ -29,9 +28,6 @@ from .registry import family, rule
 from .selection import Selection, is_selection
 from .smooth import as_extreme
 from .terms import primitive_of
-
-if TYPE_CHECKING:
-    from ..trace.trace import Trace
 
 _LOGICAL: dict[np.ufunc, Primitive] = {
     np.logical_and: ops.BITWISE_AND,
@@ -180,10 +176,8 @@ def reduce(
     source: Any = as_array(trace, array)
     axes = as_axes(None if not source.ndim and axis in (0, -1) else axis, source.ndim)
     dtype = _fold_dtype(ufunc, source.dtype, _asked_dtype(ufunc, source, dtype, target))
-    has_initial, is_empty = (
-        initial is not NO_VALUE and initial is not None,
-        any(not source.shape[axis] for axis in axes),
-    )
+    has_initial = initial is not NO_VALUE and initial is not None
+    is_empty = any(not source.shape[axis] for axis in axes)
     if (where is not True or is_empty) and not has_initial and (ufunc.identity is None or initial is None):
         raise ValueError("there is nothing to start from")
     if trace.region and not has_initial and (ufunc.identity is None or initial is None):
@@ -217,10 +211,8 @@ def reduce(
 
 def _reduce_selected(ufunc: np.ufunc, trace: Trace, values: Any, axes: Any, mask: Any, dtype: Any, initial: Any) -> Any:
     if mask is not True and ufunc.identity is None and initial is NO_VALUE:
-        op, message = (
-            _primitive(ufunc, values.dtype),
-            f"zero-size array to reduction operation {ufunc.__name__} which has no identity",
-        )
+        op = _primitive(ufunc, values.dtype)
+        message = f"zero-size array to reduction operation {ufunc.__name__} which has no identity"
         if op is None or any(not values.shape[axis] for axis in axes):
             raise Untraceable("the mask may select nothing", "pass `initial`")
         require_none(trace, ~np.any(mask), lambda *_: ValueError(message))

@@ -28,6 +28,7 @@ class Rule(NamedTuple):
     is_rehearsed: bool = False  # none of its arguments depends on an extent, so NumPy can check them on miniatures
     name: str = ""  # in the table of supported functions
     warns_as: str | None = None  # what NumPy's floating-point warnings call its operations
+    ignored: tuple[str, ...] = ()  # keywords that change nothing at the values that `arguments.py` lets through
 
 
 RULES: dict[Any, Rule] = {}
@@ -46,7 +47,7 @@ def left_to_numpy(function: F, name: str, free_axis: int | None = None) -> F:
 
 
 def resolve(names: str) -> dict[Any, str]:
-    """`sum` is `np.sum` and `.sum` the method. Names that the installed NumPy lacks are skipped."""
+    """Looks up `sum` as `np.sum` and `.sum` as the method, and skips names that the installed NumPy lacks."""
     found = {}
     for name in names.split():
         try:
@@ -62,6 +63,7 @@ def rule(
     is_atomic: bool = True,
     is_rehearsed: bool = False,
     takes_function: bool = False,
+    ignores: str = "",
 ) -> Callable[[F], F]:
     """Files a rule under functions, or strings of their names. One that `takes_function` is told which was called."""
 
@@ -70,7 +72,9 @@ def rule(
             for function, name in (resolve(entry) if isinstance(entry, str) else {entry: ""}).items():
                 bound = partial(build, function) if takes_function else build
                 warns_as = name_in_warnings(name or getattr(function, "__name__", ""))
-                RULES[function] = Rule(bound, makes_arrays, is_atomic, is_rehearsed, name, warns_as)
+                RULES[function] = Rule(
+                    bound, makes_arrays, is_atomic, is_rehearsed, name, warns_as, tuple(ignores.split())
+                )
         return build
 
     return register

@@ -1,20 +1,16 @@
 """Functions of one-dimensional tables: convolution, search and interpolation."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..codegen.graph.sizes import rounded_up
 from ..errors import Untraceable
+from ..trace.trace import Trace
 from .indexing import take_unchecked
 from .operands import as_array, option, result_type
 from .registry import rule
-
-if TYPE_CHECKING:
-    from ..trace.trace import Trace
 
 
 def _slide(signal: Any, taps: Any, mode: str) -> Any:

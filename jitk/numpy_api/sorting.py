@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -15,17 +15,15 @@ import numpy as np
 from ..codegen.graph.dtypes import INT64, DType
 from ..codegen.graph.nodes import Node, Ranking
 from ..codegen.graph.sizes import larger, smaller
-from ..codegen.graph.strided import Shape, Strided, dense_strides
+from ..codegen.graph.strided import Shape, Strided, dense_strides, laid_out
 from ..errors import Untraceable, ValuePending
 from ..trace.array import Array
 from ..trace.number import pin_all
+from ..trace.trace import Trace
 from .operands import as_array, as_axis, assign, copy_of, is_array
 from .order import copy_order, inverse
 from .ranking import ranked
 from .registry import left_to_numpy, rule
-
-if TYPE_CHECKING:
-    from ..trace.trace import Trace
 
 # NumPy's own sort is quicker than a TopK of more than this share of a row, unless that is very few.
 _LARGEST_SHARE = 16
@@ -53,21 +51,14 @@ class _Sorting:
         return Strided(part.array.layout.shape, strides, part.start * strides[self.axis])
 
     def within(self, part: _Part, place: Strided) -> Strided | None:
-        """Positions in the whole as positions in the part, if it has them all."""
+        """Turns positions in the whole into positions in the part; None unless that has them all."""
         if part.array.layout.shape == self.shape:
             return place
         maps, strides = place.coordinates(self.shape), part.array.layout.strides
         low, high = maps[self.axis].bounds() if maps else (-1, -1)
         if not maps or low < part.start or high >= part.start + part.array.layout.shape[self.axis]:
             return None
-        steps = tuple(
-            sum(m.strides[axis] * s for m, s in zip(maps, strides, strict=True)) for axis in range(len(place.shape))
-        )
-        return Strided(
-            place.shape,
-            steps,
-            sum(m.offset * s for m, s in zip(maps, strides, strict=True)) - part.start * strides[self.axis],
-        )
+        return laid_out(place.shape, maps, strides, -part.start * strides[self.axis])
 
     def add_end(self, source: Array, start: int, stop: int) -> None:
         is_last = start > 0
@@ -179,10 +170,8 @@ def _put_off(trace: Trace, function: Any, a: Any, axis: Any, *args: Any, **optio
         return np.empty_like(array, INT64 if gives_positions else None)
     order = (None if gives_positions else copy_order(array, "K")) or tuple(range(array.ndim))
     source = copy_of(array.viewed(array.layout.take_axes(order)))
-    sorting, request = (
-        _Sorting(source.shape, order.index(axis), gives_positions),
-        _Request(source, _left_to_numpy(function, *args, **options)),
-    )
+    sorting = _Sorting(source.shape, order.index(axis), gives_positions)
+    request = _Request(source, _left_to_numpy(function, *args, **options))
     whole = Sorted(
         trace, sorting, source.layout.take_axes(inverse(order)), INT64 if gives_positions else array.dtype, request
     )

@@ -1,18 +1,14 @@
 """The functions of `scipy.special` that reduce over an axis. Its ufuncs are in `real_formulas`."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..errors import Untraceable
+from ..trace.trace import Trace
 from .operands import as_array
 from .registry import scipy_rule
 from .smooth import moving_as, quietly, sloped
-
-if TYPE_CHECKING:
-    from ..trace.trace import Trace
 
 
 def _real(trace: Trace, x: Any) -> Any:

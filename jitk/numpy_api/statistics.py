@@ -1,9 +1,7 @@
 """Means, variances and the functions that pass over NaN, in terms of sums."""
 
-from __future__ import annotations
-
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +9,7 @@ from ..codegen.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64
 from ..errors import Untraceable
 from ..runtime.internals import NO_VALUE
 from ..trace.number import is_scalar
+from ..trace.trace import Trace
 from ..trace.values import parts
 from .checks import require_none
 from .operands import as_array, as_axes, as_axis, is_array, result_type, value_of, writable
@@ -22,10 +21,6 @@ from .releases import is_at_least
 from .selection import is_selection
 from .smooth import as_length
 from .warning_names import name_of_squaring
-
-if TYPE_CHECKING:
-    from ..trace.trace import Trace
-
 
 _TAKE_CORRECTION = (np.var, np.std, np.nanvar, np.nanstd)
 

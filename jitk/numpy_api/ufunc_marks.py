@@ -1,9 +1,7 @@
 """Marks a call of a ufunc, so that its floating-point conditions can be reported."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +10,9 @@ from ..codegen.graph.nodes import Node
 from ..conditions.kinds import OVERFLOW, WRAPPING, Tests, can_meet_conditions
 from ..trace.array import Array, Weak
 from ..trace.number import is_scalar
+from ..trace.trace import Trace
 from ..trace.values import Value, convert, parts
 from .operands import is_array, promotion_key, result_type
-
-if TYPE_CHECKING:
-    from ..trace.trace import Trace
 
 
 def marked(
@@ -51,10 +47,8 @@ def marked(
     where = graph.apply("bitwise_and", *masks) if len(masks) == 2 else next(iter(masks), None)
     # NumPy charges the cast into `out` to the ufunc.
     stored = convert(graph, values[0], outs[0].dtype) if outs and outs[0].dtype.kind == dtypes[-1].kind else values[0]
-    text, results = (
-        f"scalar {name}" if is_on_scalars else name,
-        [node for value in (stored, *values[1:]) for node in parts(value)],
-    )
+    text = f"scalar {name}" if is_on_scalars else name
+    results = [node for value in (stored, *values[1:]) for node in parts(value)]
     mark = marker.mark(text, name, given, results, where, dtypes[0].kind == "c", OVERFLOW * wraps)
     if not (mark and wraps) or trace.region:
         return values

@@ -1,11 +1,9 @@
 """Element-wise functions: ufuncs, the operators that stand for them, `where` and `clip`."""
 
-from __future__ import annotations
-
 import operator
 import sys
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +14,7 @@ from ..errors import Untraceable
 from ..trace.array import Array, Weak
 from ..trace.memory import component
 from ..trace.number import Number, is_scalar, is_stand_in, pinned, plain
+from ..trace.trace import Trace
 from ..trace.values import Complex, Value, convert, each_part, new_array
 from . import complex_formulas, python_complex, real_formulas, releases
 from .checks import require_none
@@ -40,9 +39,6 @@ from .registry import family, rule
 from .selection import Selection, elementwise, is_selection
 from .terms import Term
 from .ufunc_marks import marked
-
-if TYPE_CHECKING:
-    from ..trace.trace import Trace
 
 _OPERATORS = {
     **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide},

@@ -1,12 +1,10 @@
 """Functions that give another window on the same memory."""
 
-from __future__ import annotations
-
 import operator
 from functools import cache
 from itertools import pairwise
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
@@ -18,6 +16,7 @@ from ..runtime.internals import NO_VALUE
 from ..trace.array import Array, Weak
 from ..trace.memory import Real, component
 from ..trace.number import as_size, is_scalar, pin_all, pinned, plain
+from ..trace.trace import Trace
 from . import releases
 from .operands import (
     as_array,
@@ -33,9 +32,6 @@ from .operands import (
 from .order import copy_order
 from .registry import rule
 from .selection import is_selection
-
-if TYPE_CHECKING:
-    from ..trace.trace import Trace
 
 
 @cache

@@ -42,17 +42,6 @@ ARITHMETIC |= {"and": "&", "or": "|", "xor": "^", "lshift": "<<", "rshift": ">>"
 COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 
 _INFIX = {id(getattr(operator, f"__{name}__")): symbol for name, symbol in (ARITHMETIC | COMPARISONS).items()}
-_FAILS_IF = {
-    Test.TYPE: "type({0}) is not {1}",
-    Test.SAME: "{0} is not {1}",
-    Test.EQUAL: "{0} != {1}",
-    Test.LENGTH: "len({0}) != {1}",
-    Test.UNEQUAL: "{0} == {1}",
-    Test.AT_LEAST: "{0} < {1}",
-    Test.AT_MOST: "{0} > {1}",
-    Test.LACKS_KEY: "{1} in {0}",
-    Test.LACKS_ATTRIBUTE: "hasattr({0}, {1})",
-}
 _BRACKETS: dict[type, tuple[str, str]] = {tuple: ("(", ")"), list: ("[", "]"), set: ("{", "}"), dict: ("{", "}")}
 _LONGEST_LITERAL = 80
 
@@ -127,7 +116,7 @@ class Printer:
             case Bind(Item(operands=(container, _))) if container is ARGS and self._positional:
                 return ""
             case Guard(test, source, expected):
-                return f"if {_FAILS_IF[test].format(self._text(source), self._text(expected))}: return MISS"
+                return f"if {test.value.format(self._text(source), self._text(expected))}: return MISS"
             case Bind(source):
                 text, self._variables[source] = self._text(source), f"v{next(self._numbers)}"
                 if isinstance(source, Computed) or text.partition("[")[0] in self._last_uses:

@@ -1,7 +1,7 @@
 """A `Source` says where a value comes from, a `Guard` what must hold of it, and a `Step` what a replay does."""
 
 from collections.abc import Callable
-from enum import Enum, auto
+from enum import Enum
 from typing import Any, NamedTuple
 
 MISS = object()  # what a replay returns if a guard fails
@@ -86,15 +86,17 @@ def is_static(source: Source) -> bool:
 
 
 class Test(Enum):
-    TYPE = auto()
-    SAME = auto()
-    EQUAL = auto()
-    UNEQUAL = auto()
-    LENGTH = auto()
-    AT_LEAST = auto()
-    AT_MOST = auto()
-    LACKS_KEY = auto()
-    LACKS_ATTRIBUTE = auto()
+    """Each value is the Python that is true if the test fails, from what was found and what was expected."""
+
+    TYPE = "type({0}) is not {1}"
+    SAME = "{0} is not {1}"
+    EQUAL = "{0} != {1}"
+    LENGTH = "len({0}) != {1}"
+    UNEQUAL = "{0} == {1}"
+    AT_LEAST = "{0} < {1}"
+    AT_MOST = "{0} > {1}"
+    LACKS_KEY = "{1} in {0}"
+    LACKS_ATTRIBUTE = "hasattr({0}, {1})"
 
 
 class Guard(NamedTuple):

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from itertools import dropwhile
 from typing import Any
 
 import numpy as np
 
 from ..errors import Cause
+from ..scoped import temporarily
 from .records import Attribute, Bind, Check, Commit, Computed, Constant, Display, Guard, Item, Run, Source, Test
 
 _NEVER_RAISE = (float, complex, operator.add, operator.sub, operator.mul, operator.neg)  # on numbers of 64 bits
@@ -85,14 +86,9 @@ class Script:
             self.is_committed = True
             self._add(Commit())
 
-    @contextmanager
-    def taken_for_granted(self) -> Iterator[None]:
+    def taken_for_granted(self) -> AbstractContextManager[Any]:
         """Leaves out the guards that are asked for meanwhile, which are sure to hold."""
-        self.is_trusting = True
-        try:
-            yield
-        finally:
-            self.is_trusting = False
+        return temporarily(self, "is_trusting", True)
 
     def is_late(self, source: Source) -> bool:
         waiting = [source]  # a chain of sources may be longer than Python's stack

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Iterator, Mapping
 from functools import cached_property
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..codegen.algebra.regions import Rewrite
@@ -41,17 +43,17 @@ class KernelReport(NamedTuple):
     """One kernel, with the totals of all its launches."""
 
     name: str
-    lines: tuple[Origin, ...]
-    launches: int
-    reads: tuple[str, ...]
-    writes: tuple[str, ...]
-    bytes_read: int
-    bytes_written: int
-    operations: dict[str, int]  # on single elements
-    lanes: int
-    is_threaded: bool
-    in_strips: bool  # it takes turns with its neighbours, on pieces that stay in cache
-    after: tuple[str, ...]  # the kernels whose results it reads
+    lines: tuple[Origin, ...] = ()
+    launches: int = 0
+    reads: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+    bytes_read: int = 0
+    bytes_written: int = 0
+    operations: Mapping[str, int] = MappingProxyType({})  # on single elements
+    lanes: int = 1
+    is_threaded: bool = False
+    in_strips: bool = False  # it takes turns with its neighbours, on pieces that stay in cache
+    after: tuple[str, ...] = ()  # the kernels whose results it reads
 
 
 class LoopReport(NamedTuple):
@@ -178,11 +180,8 @@ def _loops(events: list[Event], kernels: list[KernelReport], with_compiled: bool
     reports, raised = [], {event.origin for event in events if isinstance(event, RaisedLoop)}
     for event in events:
         if isinstance(event, LeftLoop):
-            reports.append(
-                LoopReport(
-                    event.origin, False, reason=event.cause.reason if event.cause else _UNROLLED, cause=event.cause
-                )
-            )
+            reason = event.cause.reason if event.cause else _UNROLLED
+            reports.append(LoopReport(event.origin, False, reason=reason, cause=event.cause))
         if isinstance(event, RaisedLoop) and with_compiled:
             own = [kernel for kernel in kernels if not event.lines.isdisjoint(kernel.lines)]
             is_threaded, is_vectorised = any(k.is_threaded for k in own), any(k.lanes > 1 for k in own)
@@ -201,20 +200,14 @@ def _too_small(compilation: Compilation) -> RanNumpy:
     )
 
 
-def _launches(compilations: list[Compilation]) -> list[tuple[str, Lowered, Superstep, bool]]:
-    return [
-        (
-            compilation.plan.kernels[launch.kernel].symbol,
-            lowered,
-            superstep,
-            launch.pieces > 1 or launch.team > 1 or bool(launch.library),
-        )
-        for compilation in compilations
-        for launch, (lowered, superstep) in zip(
-            compilation.plan.launches, [(t.launch, s) for s in compilation.supersteps for t in s.launches], strict=True
-        )
-        if not superstep.is_sequel
-    ]
+def _launches(compilations: list[Compilation]) -> Iterator[tuple[str, Lowered, Superstep, bool]]:
+    """Gives each launch with the name of its kernel and its superstep, and says whether it is threaded."""
+    for compilation in compilations:
+        plan, steps = compilation.plan, [(t.launch, s) for s in compilation.supersteps for t in s.launches]
+        for launch, (lowered, superstep) in zip(plan.launches, steps, strict=True):
+            is_threaded = launch.pieces > 1 or launch.team > 1 or bool(launch.library)
+            if not superstep.is_sequel:
+                yield plan.kernels[launch.kernel].symbol, lowered, superstep, is_threaded
 
 
 def kernel_reports(compilations: list[Compilation]) -> list[KernelReport]:
@@ -231,23 +224,7 @@ def kernel_reports(compilations: list[Compilation]) -> list[KernelReport]:
                 moved[value.op][buffer] = 0 if buffer in superstep.tiles else total
             elif value.fold or value.op.is_elementwise or value.op.is_routine:
                 operations[(value.fold or value.op).name] += count
-        old = reports.get(
-            name,
-            KernelReport(
-                name,
-                (),
-                0,
-                (),
-                (),
-                0,
-                0,
-                {},
-                lowered.schedule.routine_lanes or lowered.schedule.lanes,
-                False,
-                False,
-                (),
-            ),
-        )
+        old = reports.get(name) or KernelReport(name, lanes=lowered.schedule.routine_lanes or lowered.schedule.lanes)
         reports[name] = old._replace(
             lines=tuple(sorted({*old.lines, *lowered.origins})),
             launches=old.launches + 1,

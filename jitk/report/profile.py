@@ -50,10 +50,8 @@ class Profile:
         if not (self._peaks and step.bytes and step.seconds):
             return ""
         moved, computed = step.bytes / step.seconds, step.operations / step.seconds
-        of_memory, of_arithmetic = (
-            moved / self._peaks.bytes_per_second,
-            computed / (2 * step.lanes * self._peaks.vectors_per_second),
-        )
+        of_memory = moved / self._peaks.bytes_per_second
+        of_arithmetic = computed / (2 * step.lanes * self._peaks.vectors_per_second)
         rates = f"{moved / 1e9:.3g} GB/s ({of_memory:.0%} of memory's)"
         return rates + f", {computed / 1e9:.3g} GFLOP/s ({of_arithmetic:.0%} of peak)" * bool(computed)
 

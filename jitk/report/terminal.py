@@ -35,10 +35,8 @@ def plural(count: int, noun: str) -> str:
 
 
 def how_it_runs(kernel: KernelReport) -> str:
-    threads, strips = (
-        "threaded" if kernel.is_threaded else "one thread",
-        ", in strips that stay in cache" * kernel.in_strips,
-    )
+    threads = "threaded" if kernel.is_threaded else "one thread"
+    strips = ", in strips that stay in cache" * kernel.in_strips
     return f"{plural(kernel.launches, 'launch')}, {kernel.lanes} lanes, {threads}{strips}"
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import count
 from math import prod
@@ -29,7 +30,7 @@ def is_supported(dtype: DType) -> bool:
 
 @lru_cache(maxsize=64)
 def component(dtype: DType) -> DType:
-    """The native dtype of a real element, or of one part of a complex one."""
+    """Gives the native dtype of a real element, or of one part of a complex one."""
     return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype.newbyteorder("=")
 
 
@@ -51,7 +52,7 @@ class Window(NamedTuple):
         return is_same(self.strides, tuple([step * self.dtype.itemsize for step in dense_strides(self.shape)]))
 
     def allocation(self, home: Home | None) -> tuple[Any, ...]:
-        """A function and its arguments, which make an array for this window to be the whole of."""
+        """Gives a function and its arguments, which make an array for this window to be the whole of."""
         if home:
             return home.allocate, self.shape, self.dtype, self.strides
         size = prod(self.shape) * self.dtype.itemsize
@@ -69,7 +70,7 @@ class Window(NamedTuple):
         return function(*args)
 
     def over(self, memory: Real | DeviceArray, size: int) -> Any:
-        """This window on the `size` bytes that `memory` spans."""
+        """Gives this window on the `size` bytes that `memory` spans."""
         if isinstance(memory, DeviceArray):
             return memory.viewed(self.shape, self.dtype, self.offset, self.strides)
         if 0 in self.shape:
@@ -82,49 +83,35 @@ class Window(NamedTuple):
 
 
 def span(memory: Real, size: int) -> Real:
-    """A contiguous array over the `size` bytes from the lowest element of `memory` on."""
+    """Gives a contiguous array over the `size` bytes from the lowest element of `memory` on."""
     if memory.flags.c_contiguous:
         return memory
     lowest = memory[tuple(slice(-1, None) if stride < 0 else slice(1) for stride in memory.strides)]
     return as_strided(np.asarray(lowest).reshape(1).view(np.uint8), (size,), (1,))
 
 
+@dataclass(eq=False, repr=False, slots=True, weakref_slot=True)
 class Storage:
     """A block of memory. Its contents are `node` if that is set, and otherwise what `memory` holds."""
 
-    __slots__ = (
-        "__weakref__",
-        "dtype",
-        "is_constant",
-        "is_dense",
-        "is_private",
-        "is_shared",
-        "is_written",
-        "memory",
-        "name",
-        "node",
-        "owner",
-        "serial",
-        "shape",
-        "size",
-        "source",
-        "version",
-    )
+    shape: Shape
+    dtype: DType  # the unit in which views count
+    owner: Window  # the array that `memory` is, or is to be
+    name: str = UNNAMED
+    serial: int = field(default_factory=SERIALS.__next__)
+    node: Node | None = None
+    version: Node | None = None  # the last in the chain of in-place updates
+    memory: Any = None  # an ndarray or a DeviceArray
+    source: Source | None = None  # where a replay finds `memory`
+    is_dense: bool = True
+    is_constant: bool = False
+    is_written: bool = False
+    is_private: bool = True  # the caller cannot see it
+    is_shared: bool | None = None  # with another storage; None until that is known
 
-    def __init__(self, shape: Shape, dtype: DType, owner: Window, name: str = UNNAMED) -> None:
-        self.shape = shape
-        self.size = Strided.dense(shape).size
-        self.dtype = dtype  # the unit in which views count
-        self.owner = owner  # the array that `memory` is, or is to be
-        self.name, self.serial = name, next(SERIALS)
-        self.node: Node | None = None
-        self.version: Node | None = None  # the last in the chain of in-place updates
-        self.memory: Any = None  # an ndarray or a DeviceArray
-        self.source: Source | None = None  # where a replay finds `memory`
-        self.is_dense = True
-        self.is_constant = self.is_written = False
-        self.is_private = True  # the caller cannot see it
-        self.is_shared: bool | None = None  # with another storage; None until that is known
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
 
     @property
     def bytes(self) -> int:
@@ -139,7 +126,7 @@ class Storage:
 
     @property
     def is_lost(self) -> bool:
-        """Whether the work that was to fill it was cut short."""
+        """Says whether the work that was to fill it was cut short."""
         return self.memory is None and self.node is None and self.is_private
 
     @property
@@ -147,7 +134,7 @@ class Storage:
         return type(self.memory) is DeviceArray
 
     def flat(self) -> Real:
-        """From a GPU, this is a copy."""
+        """Gives its units as a vector, which is a copy if they are on a GPU."""
         if self.is_on_device:
             return self.memory.downloaded().view(self.dtype)  # type: ignore[no-any-return]
         return self.flat_in(self.memory)
@@ -157,7 +144,7 @@ class Storage:
 
 
 def storage_like(shape: Shape, dtype: DType, strides: Shape, address: int, name: str) -> tuple[Storage, Strided]:
-    """A storage for an array that exists already, and that array's layout in it."""
+    """Makes a storage for an array that exists already, and gives that array's layout in it."""
     unit = component(dtype)
     steps = [stride if extent > 1 and 0 not in shape else 0 for extent, stride in zip(shape, strides, strict=True)]
     if (granule := common_factor(unit.itemsize, address, *steps)) < unit.itemsize:

@@ -7,13 +7,14 @@ the calls and loops between the graphs, so that all of it is one history. Any va
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, Protocol
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from ..codegen.graph import ops
 from ..codegen.graph.nodes import Node, Origin
 from ..errors import Cause, UnsupportedError
+from ..scoped import temporarily
 from .memory import Storage
 from .segment import Failure, Segment
 from .values import new_array
@@ -265,11 +266,6 @@ class Tape:
         for watch in self.watches:
             watch.note_write(storage)
 
-    @contextmanager
-    def looking(self) -> Iterator[list[Storage]]:
+    def looking(self) -> AbstractContextManager[list[Storage]]:
         """Lets values out for a use that has no gradient, and lists those that were differentiated."""
-        before, self._seen = self._seen, []
-        try:
-            yield self._seen
-        finally:
-            self._seen = before
+        return temporarily(self, "_seen", [])
