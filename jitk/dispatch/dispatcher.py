@@ -127,10 +127,12 @@ class Dispatcher(Inlined):
         account.budget.splits_branches |= any(replay.has_decisions for replay in missed_late)
         self.stats.note_trace()
         policy = self._current_policy(history=self._history, arguments=(args, kwargs))
-        call = TracedCall(self.__wrapped__, args, kwargs, self._backend, policy)
+        call, guessed = TracedCall(self.__wrapped__, args, kwargs, self._backend, policy), self._backend.guesses
         try:
             result = call.run()
         finally:
+            if guessed and not self._backend.guesses:  # each would miss, and be traced again, whenever it is wrong
+                self._drop_replays(lambda _: True)
             if call.trace.runner.used_numpy and (self._is_whole or call.trace.ledger.saved > costs.FLUSH):
                 self.stats.note_numpy()
             if call.trace.must_compile:

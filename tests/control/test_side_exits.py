@@ -257,9 +257,12 @@ def test_a_loop_that_fails_has_made_the_earlier_writes_and_no_later_one(function
         return [np.zeros(len(at)), np.ones(len(at)), at]
 
     jitted = jitk.jit(function, strict=True)
-    for bad in (None, 70_001, None, 3):
+    for bad in (None, 70_001, None):  # a raised loop guesses that its checks hold, until one does not
         agrees(jitted, lambda bad=bad: make(bad))
-    assert jitted.stats.traces == 1 and jitted.explain(*make()).loops[0].is_threaded == is_threaded
+    traces = jitted.stats.traces
+    for bad in (70_001, None, 3):
+        agrees(jitted, lambda bad=bad: make(bad))
+    assert jitted.stats.traces == traces and jitted.explain(*make()).loops[0].is_threaded == is_threaded
 
 
 def test_a_few_writes_copy_no_huge_array():
