@@ -33,6 +33,7 @@ from .ir import (
     Move,
     Scope,
     Statement,
+    Store,
     Traced,
     blocks_of,
     definitions,
@@ -77,6 +78,8 @@ class Path:
 
 class Simplifier:
     """Makes simplified copies of a block. A polynomial here is linear, and numbers a node by its time."""
+
+    learns_from_tests = True
 
     def __init__(self, traced: Traced, whole: Block, known: Path | None = None) -> None:
         self.traced, self.graph = traced, traced.graph
@@ -167,8 +170,9 @@ class Simplifier:
         return self.path.values.get(test, test)
 
     def assume(self, test: Node, outcome: bool) -> None:
-        if test.op is not ops.CONST:
-            self.path.values[test] = self.graph.const(outcome, BOOL)
+        if test.op is ops.CONST or not self.learns_from_tests:
+            return
+        self.path.values[test] = self.graph.const(outcome, BOOL)
         if test.op is ops.INVERT:
             self.assume(test.operands[0], not outcome)
         elif test.op is (ops.BITWISE_AND if outcome else ops.BITWISE_OR):
@@ -197,6 +201,8 @@ class Simplifier:
             if first is test or first.value == 1:
                 return self.traced.op(ops.BITWISE_OR, test, second)
         new = graph.rebuild(node, operands)
+        if op in (ops.FLOOR_DIVIDE, ops.REMAINDER) and node.dtype == INT64 and self.range_of(node.operands[1])[0] > 0:
+            self.traced.notes.pop(node, None)
         if node in self.traced.notes and self._exact(op, operands, node.dtype) is None:
             return self._with_note(node, new)
         is_widened = op is ops.CAST and node.dtype == INT64 and operands[0].op in _LINEAR
@@ -245,7 +251,11 @@ class Simplifier:
                 self._forget(statement)
                 out += self.loop(with_operands(statement, self.value))
                 return True
-        match statement := with_operands(statement, self.value):
+        old, statement = statement, with_operands(statement, self.value)
+        if isinstance(statement, Load | Store) and self.learns_from_tests and uses(old)[0] is not uses(statement)[0]:
+            # The simpler position may be in range only on this path.
+            statement = statement._replace(access=statement.access._replace(is_proven=False))
+        match statement:
             case Check(condition) if not statement.is_watch:
                 if condition.value:
                     return True

@@ -19,7 +19,7 @@ from ..graph import ops, polynomials
 from ..graph.dtypes import BOOL, INT32, INT64, DType
 from ..graph.nodes import Node
 from ..graph.polynomials import Interval, Polynomial
-from ..graph.sizes import symbols_in
+from ..graph.sizes import Size, hint, symbols_in
 from .costs import size_of
 from .facts import ONE, Path, Simplifier, is_index_check, minus
 from .ir import (
@@ -45,7 +45,7 @@ from .tidy import remove_dead_code
 from .turns import is_polled
 
 _MODEST = 2**44  # sums of a few such numbers do not wrap around
-_WIDEST_BORDER = 32
+_WIDEST_BORDER, _FEW = 32, 16
 # Each copy of a body is more work for the C compiler. These are the sizes of the largest that get them.
 _LARGEST_UNROLLED, _LARGEST_SCALAR, _LARGEST_MASKED, _LARGEST = 32, 200, 60, 1000
 _CHEAPEST_ROUTINE = 20
@@ -53,6 +53,8 @@ _CHEAPEST_ROUTINE = 20
 
 class Interior(Simplifier):
     """Simplifies the body of a counted loop by assuming the usual outcome of each comparison with its counter."""
+
+    learns_from_tests = False  # so whatever it finds holds in all lanes, whichever path they take
 
     def __init__(self, traced: Traced, loop: Loop, known: Path | None = None) -> None:
         super().__init__(traced, [loop], known)
@@ -64,7 +66,6 @@ class Interior(Simplifier):
         self._modest: dict[Node, None] = {}
         self._assumed: list[Polynomial] = []  # each is natural, with the counter as its only changing variable
         self._required: dict[Node, None] = {}  # conditions that do not depend on the iteration
-        self._is_all_arranged = True  # no index is in range merely because of a branch
         self._span = [self.linear(traced.node_of(end)) for end in loop.span]
         self._hoist_loads(loop, inside)
         self._everywhere = self.path
@@ -148,16 +149,12 @@ class Interior(Simplifier):
         return bool(slope) and self.interval(at_end)[0] >= -_WIDEST_BORDER
 
     def decided(self, test: Node) -> Node:
-        known = super().decided(test)
-        if is_index_check(test):
-            if any(map(self._arrange, self.ways(test, True))):
-                return self.graph.const(True, BOOL)
-            self._is_all_arranged &= self._is_still(test) and known.op is not ops.CONST
-        elif known.op is not ops.CONST:
+        if (test := super().decided(test)).op is not ops.CONST:
             for outcome, way in ((truth, x) for truth in (True, False) for x in self.ways(test, truth)):
-                if len(way) == 1 and self._is_at_border(way[0]) and self._arrange(way):
+                is_usual = is_index_check(test) or (len(way) == 1 and self._is_at_border(way[0]))
+                if is_usual and self._arrange(way):
                     return self.graph.const(outcome, BOOL)
-        return known
+        return test
 
     def picked(self, op: object, operands: tuple[Node, ...]) -> Node | None:
         """Prefers the operand that goes with the counter, which is the index itself where it is wrapped or clipped."""
@@ -207,7 +204,7 @@ class Interior(Simplifier):
                 return [statement._replace(access=statement.access._replace(is_proven=True))]
             return [statement]
 
-        if self._is_all_arranged and not any(isinstance(s, Check) for s in walk(self.body)):
+        if not any(isinstance(s, Check) for s in walk(self.body)):
             rewrite(self.body, marked)
 
     def beside(self, general: Loop) -> Block:
@@ -257,16 +254,20 @@ class _Versions(Simplifier):
         return self._in_lanes(loop) if loop.is_vectorised else self._in_order(loop)
 
     def _in_order(self, loop: Loop) -> Block:
-        # A loop whose ends both depend on data, such as one over a node's edges, is mostly too short to gain.
-        has_given_end = any(symbols_in(end).isdisjoint(self.traced.nodes) for end in loop.span)
         general = replace(loop, body=self.body_of(loop))
-        if not (has_given_end and is_innermost(loop)):
+        if not is_innermost(loop) or self._seems_short(loop):
             return [general]
         is_light = loop.counter and is_polled(loop) and size_of(general.body) <= _LARGEST_SCALAR
         interior = Interior(self.traced, loop, self.path) if is_light else None
         if interior and interior.is_worthwhile:
             return interior.beside(replace(general, is_unrolled=size_of(interior.body) <= _LARGEST_UNROLLED))
         return [replace(general, is_unrolled=size_of(general.body) <= _LARGEST_UNROLLED)]
+
+    def _seems_short(self, loop: Loop) -> bool:
+        """Says whether a loop has few iterations in this call, or has data for both ends, as a node's edges do."""
+        is_given = [symbols_in(end).isdisjoint(self.traced.nodes) for end in loop.span]
+        is_few = type(loop.extent) is Size and all(is_given) and hint(loop.extent) < _FEW
+        return is_few or not any(is_given)
 
     def _in_lanes(self, loop: Loop) -> Block:
         plain, size = Simplifier(self.traced, [loop], self.path), size_of(loop.body)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from itertools import takewhile
 
 from ..c.emit import comment
 from ..graph import ops
@@ -33,7 +34,9 @@ from .ir import (
     blocks_of,
     definitions,
     has_kernels,
+    jumps_out,
     memories,
+    operands_of,
     reached,
     uses,
     walk,
@@ -89,9 +92,7 @@ class Function(Writer):
                     with self.braces("else"):
                         self.block(otherwise)
             case Scope():
-                with self.braces(""):
-                    self.block(statement.body)
-                self.line(f"{self.unit.name(statement)}:;")
+                self._scope(statement)
             case Jump(scope):
                 self.line(f"goto {self.unit.name(scope)};")
             case Loop(exit=SideExit() as exit):
@@ -99,12 +100,22 @@ class Function(Writer):
             case Loop():
                 self._loop(statement)
 
+    def _scope(self, scope: Scope) -> None:
+        """Prints a scope. What comes before its first jump stays outside its braces, for later statements to use."""
+        start = list(takewhile(lambda statement: not jumps_out([statement]), scope.body))
+        self.block(start)
+        if isinstance(branch := scope.body[len(start)], If):
+            self.value(branch.condition)
+        with self.braces(""):
+            self.block(scope.body[len(start) :])
+        self.line(f"{self.unit.name(scope)}:;")
+
     def _move(self, move: Move) -> None:
         """Assigns in turn. A value that an earlier assignment could change gets a name first."""
         moves, assigned = [], set[object]()
         for target, value in move.values:
             text = self.formula(value)
-            is_at_risk = not assigned.isdisjoint(reached([value])) and (not value.operands or " " in text)
+            is_at_risk = not assigned.isdisjoint(reached([value])) and not (value.operands and text.isidentifier())
             moves.append(
                 (self.variable(target), self.let(stored_element(value.dtype), "new", text) if is_at_risk else text)
             )
@@ -187,17 +198,25 @@ class Function(Writer):
                 self._leave(exit)
 
     def _loop(self, loop: Loop) -> None:
+        self._work_out_quotients(loop)
         if loop.origin and loop.is_users:
             self.line(f"// {comment(f'line {loop.origin.line}: {loop.origin.text}')}")
-        if not loop.count:
-            repeats = (
-                self.braces("UNROLLED for (int turn = 0; turn < 4; turn++)") if loop.is_unrolled else nullcontext()
-            )
-            with self.braces("for (;;)"):
-                with repeats:
-                    self.block(loop.body)
-                return self.poll(loop, "4" if loop.is_unrolled else "1")
-        return self.share(loop) if loop.is_threaded else self.iterations(loop, "0", self.value(loop.count))
+        if loop.count:
+            return self.share(loop) if loop.is_threaded else self.iterations(loop, "0", self.value(loop.count))
+        with self.braces("for (;;)"):
+            with self.braces("UNROLLED for (int turn = 0; turn < 4; turn++)") if loop.is_unrolled else nullcontext():
+                self.block(loop.body)
+            return self.poll(loop, "4" if loop.is_unrolled else "1")
+
+    def _work_out_quotients(self, loop: Loop) -> None:
+        """Divides before a loop what stays the same in it. The C compiler would not, for fear of a trap."""
+        inside = list(walk([loop]))
+        unsafe = {node for statement in inside for node in definitions(statement)}
+        for node in reached([x for statement in inside for x in operands_of(statement)]):
+            if node in self.notes or node.dtype.kind == "f" or not unsafe.isdisjoint(node.operands):
+                unsafe.add(node)
+            elif node.op in (ops.FLOOR_DIVIDE, ops.REMAINDER) and not loop.is_threaded:
+                self.value(node)
 
     def iterations(self, loop: Loop, begin: str, end: str) -> None:
         """Prints the iterations with the numbers from `begin` up to `end`."""
@@ -210,13 +229,8 @@ class Function(Writer):
             quick, general = replace(loop, body=then), replace(loop, body=otherwise, is_unrolled=False)
         is_masked = loop.is_vectorised and (not quick or needs_lanes_throughout(loop))
         lanes = Lanes(self, general) if is_masked else None
-        with (
-            lanes.folding() if lanes else nullcontext(),
-            nullcontext((first, stop)) if _has_polled_loops(loop) else self.stretches(loop, first, stop) as (
-                first,
-                stop,
-            ),
-        ):
+        ends = nullcontext((first, stop)) if _has_polled_loops(loop) else self.stretches(loop, first, stop)
+        with lanes.folding() if lanes else nullcontext(), ends as (first, stop):
             if quick:
                 self._versions(quick, general, lanes, first, stop)
             else:

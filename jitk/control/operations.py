@@ -12,6 +12,7 @@ import numpy as np
 
 from ..codegen.graph import ops
 from ..codegen.graph.nodes import Node
+from ..codegen.graph.sizes import Size
 from ..numpy_api.operands import is_array
 from ..numpy_api.sorting import Sorted
 from ..trace.array import Array, Weak
@@ -181,6 +182,9 @@ class Operations:
             return numbers.operate(self.region, function, *args)
         if np.uint64 in map(kind_of, args):
             args = tuple(as_word(self.region, arg) for arg in args)
+        if np.int64 in map(kind_of, args):  # an extent stays the size that indices are checked against
+            sizes = [x.as_size if type(x) is Number and x.__class__ is int else None for x in args]
+            args = tuple(self.region.integer(n) if type(n) is Size else x for x, n in zip(args, sizes, strict=True))
         if function in _TESTS and all(dtype_of(arg.__class__).kind in "biu" for arg in args):
             args = tuple(
                 made_of(self.region, np.int64, nodes_of(self.region, x)) if kind_of(x) is int and is_array(x) else x
