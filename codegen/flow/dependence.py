@@ -1,4 +1,12 @@
-"""Tells whether the iterations of a loop are independent."""
+"""Tells whether the iterations of a loop are independent.
+
+They are if no variable passes from one to the next, and no element that one writes is used by another. Positions are
+polynomials in the counters, and any one of three tests shows that two accesses keep apart in a loop over `i`.
+
+    out[i, j] = out[i, j - 1]           they have the same subscript `i` on some axis
+    out[i * n + j] for j in range(n)    each iteration keeps to a stretch that is shorter than its step
+    out[k, i] = out[k - 1, i + 1]       over the whole loop, one stays below the other
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -35,7 +43,7 @@ _MOST_PAIRS = 64
 
 
 def linear_in(size: int, symbol: int) -> tuple[int, int] | None:
-    """The size as `slope * symbol + rest`."""
+    """Gives the slope and the rest of `slope * symbol + rest`, or None if the size has another form."""
     if type(size) is not Size or type(symbol) is not Size:
         return 0, size
     slope, rest = map(size.sizes.of_terms, polynomials.divided(size.terms, symbol.terms))
@@ -43,7 +51,7 @@ def linear_in(size: int, symbol: int) -> tuple[int, int] | None:
 
 
 def extremes(size: int, loops: Sequence[Loop], is_natural: Prover) -> tuple[int, int] | None:
-    """Its lowest and highest value while these loops, the outermost first, run."""
+    """Gives the lowest and the highest value of a size while these loops, the outermost first, run."""
     ends = [size, size]
     for loop in reversed(loops):
         for side, end in enumerate(ends):
@@ -57,7 +65,7 @@ def extremes(size: int, loops: Sequence[Loop], is_natural: Prover) -> tuple[int,
 
 
 def is_always_natural(size: int, loops: Sequence[Loop], is_natural: Prover) -> bool:
-    """In every iteration of these loops."""
+    """Says whether a size is at least 0 in every iteration of these loops."""
     if bounds(size)[0] >= 0:
         return True
     span = extremes(size, loops, is_natural)
@@ -94,7 +102,7 @@ class Dependences:
         self._pointer_moves = pointer_moves(whole)
 
     def obstacle(self) -> str:
-        """Why the iterations must run in order; nothing if they need not."""
+        """Says why the iterations must run in order, and gives an empty text if they need not."""
         if self.loop.is_independent:
             return ""
         if has_kernels(self.loop.body):
@@ -120,6 +128,7 @@ class Dependences:
         )
 
     def carried(self) -> set[Node]:
+        """Gives the variables that pass from one iteration to the next, or out of the loop."""
         elsewhere = {node for statement in self.outside for node in definitions(statement)}
         elsewhere.update(reached([node for statement in self.outside for node in uses(statement)]))
         carried, read = self.changing & elsewhere, set[Node]()
@@ -131,12 +140,12 @@ class Dependences:
         return carried - set(self.loop.fold[:1] if self.loop.fold else ())
 
     def reseated(self) -> list[Memory]:
-        """The pointers that move, and the lists that grow."""
+        """Gives the pointers that the loop moves, and the lists that it makes grow."""
         moved = [pointer for s in self.inside if isinstance(s, Move) for pointer, _ in s.pointers]
         return moved + [s.memory for s in self.inside if isinstance(s, Allocate) and s.keeps_contents]
 
     def contested(self) -> Iterator[Memory]:
-        """Those in which one iteration may write what another uses."""
+        """Gives the memories in which one iteration may write an element that another uses."""
         private = {s.memory for s in self.inside if isinstance(s, Allocate) and not s.keeps_contents}
         accesses = [statement.access for statement in self.inside if isinstance(statement, Load | Store)]
         stores = [statement.access for statement in self.inside if isinstance(statement, Store)]
@@ -158,6 +167,7 @@ class Dependences:
         return len(pairs) <= _MOST_PAIRS and all(any(test(pair) for test in tests) for pair in pairs)
 
     def is_still(self, size: Any) -> bool:
+        """Says whether a size, or each in a tuple of them, is the same in all iterations."""
         nodes = [self.values[symbol] for symbol in symbols_in(size) if symbol in self.values]
         return self.changing.isdisjoint(found := reached(nodes)) and self.loop.counter not in found
 
@@ -171,7 +181,7 @@ class Dependences:
         return False
 
     def _keep_to_slices(self, group: list[Access]) -> bool:
-        """Whether each iteration keeps to a stretch of memory that is shorter than the step to the next."""
+        """Says whether each iteration keeps to a stretch of memory that is shorter than the step to the next."""
         parts = [linear_in(access.flat, self.loop.symbol) or (0, 0) for access in group]
         slope = parts[0][0]
         spans = [extremes(rest, self.inner_loops, self.is_natural) for _, rest in parts]
@@ -182,7 +192,7 @@ class Dependences:
         return self.is_still(slope) and all(self.is_natural(step - width - 1) for width in widths)
 
     def _have_own_ranges(self, pair: list[Access]) -> bool:
-        """Whether, over the whole loop, one stays below the other: in memory, or along some axis."""
+        """Says whether one access stays below the other over the whole loop: in memory, or along some axis."""
         first, second = pair
         has_axes = _share_a_layout(pair) and self.is_still(first.layout)
         along_axes = zip(first.subscripts, second.subscripts, strict=True) if has_axes else ()

@@ -48,11 +48,24 @@ from .notes import copy_note
 ONE: Polynomial = {(): 1}
 _MOST_CONSULTED = 24  # of the latest inequalities
 _LINEAR = (ops.ADD, ops.SUBTRACT, ops.MULTIPLY, ops.NEGATIVE, ops.CAST)
+PICKING = (ops.WRAP_INDEX, ops.REMAINDER, ops.MAXIMUM, ops.MINIMUM)  # each may leave an operand as it is
 _OVERFLOWING = {test: op for op, test in ops.OVERFLOWS.items()}
 
 
 def minus(first: Polynomial, *others: Polynomial) -> Polynomial:
     return polynomials.total([*first.items(), *((term, -c) for other in others for term, c in other.items())])
+
+
+def claims_for_picking(op: object, a: Polynomial, b: Polynomial, is_first: bool) -> list[Polynomial] | None:
+    """Gives the polynomials that must be natural for `op(a, b)` to be its first operand, or its second."""
+    if op is ops.MAXIMUM or op is ops.MINIMUM:
+        return [minus(a, b) if is_first == (op is ops.MAXIMUM) else minus(b, a)]
+    return None if not is_first else [a] if op is ops.WRAP_INDEX else [a, minus(b, a, ONE)]
+
+
+def changed_in(statements: Block) -> set[Memory]:
+    """Gives the memories whose elements these statements may change, or which they may point elsewhere."""
+    return {root for s in statements if not isinstance(s, Load | Check) for m in memories(s) for root in m.roots()}
 
 
 def _fits_int64(dtype: DType) -> bool:
@@ -81,13 +94,14 @@ class Simplifier:
 
     learns_from_tests = True
 
-    def __init__(self, traced: Traced, whole: Block, known: Path | None = None) -> None:
+    def __init__(self, traced: Traced, whole: Block, outer: Simplifier | None = None) -> None:
+        """With an `outer` one, it simplifies a loop at the point to which that has got."""
         self.traced, self.graph = traced, traced.graph
-        self.path = replace(known.fork(), elements={}) if known else Path()
+        self.path: Path = replace(outer.path.fork(), elements={}) if outer else Path()
+        self._scopes: dict[Scope, Scope] = outer._scopes if outer else {}
+        self._jumped_to: set[Scope] = outer._jumped_to if outer else set()
         self._carried = _read_before_moved(whole)
         self._linear: dict[Node, Polynomial] = {}
-        self._scopes: dict[Scope, Scope] = {}
-        self._jumped_to: set[Scope] = set()
 
     # Inequalities
 
@@ -170,6 +184,7 @@ class Simplifier:
         return self.path.values.get(test, test)
 
     def assume(self, test: Node, outcome: bool) -> None:
+        """Notes on the present path that a test has had this outcome."""
         if test.op is ops.CONST or not self.learns_from_tests:
             return
         self.path.values[test] = self.graph.const(outcome, BOOL)
@@ -184,6 +199,7 @@ class Simplifier:
     # Values
 
     def value(self, root: Node) -> Node:
+        """Gives the simplest form that a value has on the present path."""
         values = self.path.values
         for node in reached([root], values):  # type: ignore[arg-type]
             values[node] = self._simplified(node, tuple(values[x] for x in node.operands)) if node.operands else node
@@ -201,8 +217,9 @@ class Simplifier:
             if first is test or first.value == 1:
                 return self.traced.op(ops.BITWISE_OR, test, second)
         new = graph.rebuild(node, operands)
-        if op in (ops.FLOOR_DIVIDE, ops.REMAINDER) and node.dtype == INT64 and self.range_of(node.operands[1])[0] > 0:
-            self.traced.notes.pop(node, None)
+        is_division = op in (ops.FLOOR_DIVIDE, ops.REMAINDER) and node.dtype == INT64
+        if is_division and Simplifier.range_of(self, node.operands[1])[0] > 0:
+            self.traced.notes.pop(node, None)  # on no path can it meet a condition
         if node in self.traced.notes and self._exact(op, operands, node.dtype) is None:
             return self._with_note(node, new)
         is_widened = op is ops.CAST and node.dtype == INT64 and operands[0].op in _LINEAR
@@ -223,13 +240,11 @@ class Simplifier:
 
     def picked(self, op: object, operands: tuple[Node, ...]) -> Node | None:
         """Gives the operand that an operation on integers is sure to leave as it is."""
-        if op not in (ops.WRAP_INDEX, ops.REMAINDER, ops.MAXIMUM, ops.MINIMUM):
-            return None
-        a, b = map(self.linear, operands)
-        if op is ops.WRAP_INDEX or op is ops.REMAINDER:
-            return operands[0] if self.proves(a) and (op is ops.WRAP_INDEX or self.proves(minus(b, a, ONE))) else None
-        smaller, larger = operands if op is ops.MAXIMUM else operands[::-1]
-        return larger if self.proves(minus(b, a)) else smaller if self.proves(minus(a, b)) else None
+        for is_first, operand in zip((True, False), operands, strict=False) if op in PICKING else ():
+            claims = claims_for_picking(op, self.linear(operands[0]), self.linear(operands[1]), is_first)
+            if claims and all(map(self.proves, claims)):
+                return operand
+        return None
 
     # Statements
 
@@ -273,7 +288,7 @@ class Simplifier:
     def _forget(self, statement: Statement) -> None:
         """Drops what the statement may make untrue."""
         path, inside = self.path, list(walk([statement]))
-        changed = {root for s in inside if not isinstance(s, Load | Check) for m in memories(s) for root in m.roots()}
+        changed = changed_in(inside)
         path.elements = {key: x for key, x in path.elements.items() if changed.isdisjoint(key[0].roots())}
         for target in (target for s in inside for target in definitions(s)):
             path.values.pop(target, None)

@@ -1,5 +1,9 @@
 """Splits a loop whose iterations depend on each other in only a part of their work, such as a sum of costly terms.
 
+    for i in range(n):                  for block in blocks_of(range(n)):
+        total += exp(x[i])                  for i in block: terms[i] = exp(x[i])
+                                            for i in block: total += terms[i]
+
 For a block of iterations at a time, a first loop does the independent work and leaves its results in buffers. A second
 does the rest, in the order written. Neither raises, since the other has gone too far or not far enough: Python does.
 """
@@ -41,7 +45,7 @@ MOST_BUFFERS = 4  # they lie on the stack
 
 
 class Fission:
-    """Leaves the loop as it is. It must have a counter, a step of 1 or -1, and no early exit."""
+    """Builds the two loops, and leaves the old one as it is. That needs a step of 1 or -1, and no early exit."""
 
     def __init__(self, graph: Graph, dependences: Dependences) -> None:
         self.graph, self.dependences, self.loop = graph, dependences, (loop := dependences.loop)
@@ -67,6 +71,7 @@ class Fission:
         self.statements: Block = [*(Allocate(buffer, size) for buffer in self.buffers), whole]
 
     def _spread(self) -> None:
+        """Finds all the values, memories and statements that depend on earlier iterations."""
         inside, known = self.dependences.inside, None
         written = {s.access.memory for s in inside if isinstance(s, Store)}
         while known != (known := (len(self._nodes), len(self._memories), len(self._statements))):
@@ -104,12 +109,13 @@ class Fission:
         return bool(is_moved) or id(statement) in self._statements
 
     def _is_needed(self, statement: Statement) -> bool:
-        """By the second loop: for some work in it, or because it may skip some."""
+        """Says whether the second loop needs the statement: for some work in it, or because it may skip some."""
         inside = list(walk([statement]))
         skipped = [inner for s in inside if isinstance(s, Jump) for inner in walk(s.scope.body)]
         return any(map(self._waits, inside + skipped))
 
     def _parted(self, block: Block) -> tuple[Block, Block]:
+        """Gives what the first loop does of a block, and what the second does."""
         free: Block = []
         bound: Block = []
         for statement in block:
@@ -137,7 +143,7 @@ class Fission:
         return free, bound
 
     def needs_buffer(self, node: Node) -> bool:
-        """The second loop works out for itself what is cheap to get from the counter."""
+        """Says whether a value passes through a buffer. What is cheap to get from the counter is worked out again."""
         found = reached([node])
         is_costly = self.loop.counter in found and sum(x.op.cost for x in found if x.operands) > _CHEAP
         return self._nodes.isdisjoint(found) and (is_costly or not self.dependences.changing.isdisjoint(found))

@@ -1,4 +1,4 @@
-"""Gives loops a second, quicker version for their *interior*: the iterations in which every index is regular.
+"""Finds the *interior* of a counted loop: the iterations in which every index is regular.
 
     for i in range(n):                              for i in range(n):
         out[i] = u[wrap(i - 1)] + u[(i + 1) % n]        if 1 <= i <= n - 2:
@@ -6,8 +6,7 @@
                                                         else:
                                                             out[i] = u[wrap(i - 1)] + u[(i + 1) % n]
 
-The printer turns that branch into one loop for each arm. In lanes the first arm runs on whole vectors only, so a
-vectorised loop has the two versions even if all of it is interior.
+The ends of the interior are worked out at run time. It is empty if a check that does not change would fail.
 """
 
 from __future__ import annotations
@@ -21,7 +20,7 @@ from ..graph.nodes import Node
 from ..graph.polynomials import Interval, Polynomial
 from ..graph.sizes import Size, hint, symbols_in
 from .costs import size_of
-from .facts import ONE, Path, Simplifier, is_index_check, minus
+from .facts import ONE, PICKING, Simplifier, changed_in, claims_for_picking, is_index_check, minus
 from .ir import (
     Block,
     Check,
@@ -34,7 +33,6 @@ from .ir import (
     definitions,
     is_innermost,
     jumps_out,
-    memories,
     new_local,
     reached,
     rewrite,
@@ -45,10 +43,11 @@ from .tidy import remove_dead_code
 from .turns import is_polled
 
 _MODEST = 2**44  # sums of a few such numbers do not wrap around
-_WIDEST_BORDER, _FEW = 32, 16
+_WIDEST_BORDER = 32
 # Each copy of a body is more work for the C compiler. These are the sizes of the largest that get them.
 _LARGEST_UNROLLED, _LARGEST_SCALAR, _LARGEST_MASKED, _LARGEST = 32, 200, 60, 1000
 _CHEAPEST_ROUTINE = 20
+_FEW = 16  # iterations
 
 
 class Interior(Simplifier):
@@ -56,10 +55,11 @@ class Interior(Simplifier):
 
     learns_from_tests = False  # so whatever it finds holds in all lanes, whichever path they take
 
-    def __init__(self, traced: Traced, loop: Loop, known: Path | None = None) -> None:
-        super().__init__(traced, [loop], known)
+    def __init__(self, traced: Traced, loop: Loop, outer: Simplifier | None = None) -> None:
+        super().__init__(traced, [loop], outer)
         assert loop.counter
         self.counter, inside = loop.counter, list(walk(loop.body))
+        self._term = (loop.counter.time,)  # the counter's, in a polynomial
         self.before: Block = []  # the loads of elements that stay the same
         self._changing = {node for statement in (loop, *inside) for node in definitions(statement)}
         self._ends: dict[Node, list[Polynomial]] = {}  # the lowest and the highest value of each inner counter
@@ -79,7 +79,7 @@ class Interior(Simplifier):
         """Loads once what the loop does not change, unless that may be a flag by which another thread stops it."""
         if jumps_out(loop.body) or any(isinstance(s, Check) and s.condition.op is ops.CONST for s in inside):
             return
-        changed = {root for s in inside if not isinstance(s, Load | Check) for m in memories(s) for root in m.roots()}
+        changed = changed_in(inside)
         for load in (s for s in inside if isinstance(s, Load) and s.access.is_proven):
             if changed.isdisjoint(load.access.memory.roots()) and self._is_still(load.access.position):
                 super().statement(Load(target := new_local(self.graph, load.target.dtype), load.access), self.before)
@@ -125,13 +125,13 @@ class Interior(Simplifier):
         for counter, (low, high) in reversed(self._ends.items()):
             slope = claim.get((counter.time,), 0)
             claim = polynomials.plus(minus(claim, {(counter.time,): slope}), low if slope > 0 else high, slope)
-        others = (self.graph.nodes[term[0]] for term in claim if term and term != (self.counter.time,))
+        others = (self.graph.nodes[term[0]] for term in claim if term and term != self._term)
         return claim if all(map(self._is_still, others)) else None
 
     def _arrange(self, claims: list[Polynomial]) -> bool:
         """Narrows the interior so that these polynomials are natural in it, if it can."""
         found = [self._in_all_inner_iterations(claim) for claim in claims]
-        if not any(least and (self.counter.time,) in least for least in found) or None in found:
+        if not any(least and self._term in least for least in found) or None in found:
             return False
         if any(self.proves(minus({}, claim, ONE)) for claim in claims):
             return False
@@ -144,8 +144,8 @@ class Interior(Simplifier):
 
     def _is_at_border(self, claim: Polynomial) -> bool:
         """Says whether a claim fails only in a few iterations at one end of the loop."""
-        slope = claim.get((self.counter.time,), 0)
-        at_end = polynomials.plus(minus(claim, {(self.counter.time,): slope}), self._span[slope < 0], slope)
+        slope = claim.get(self._term, 0)
+        at_end = polynomials.plus(minus(claim, {self._term: slope}), self._span[slope < 0], slope)
         return bool(slope) and self.interval(at_end)[0] >= -_WIDEST_BORDER
 
     def decided(self, test: Node) -> Node:
@@ -158,24 +158,20 @@ class Interior(Simplifier):
 
     def picked(self, op: object, operands: tuple[Node, ...]) -> Node | None:
         """Prefers the operand that goes with the counter, which is the index itself where it is wrapped or clipped."""
-        if (known := super().picked(op, operands)) or op not in _PICKING:
+        if (known := super().picked(op, operands)) or op not in (ops.WHERE, *PICKING):
             return known
-        options = operands[-2:]
-        moving = [x for x in options if (self.counter.time,) in self.linear(x)]
-        if len(moving) != 1 or (op in (ops.WRAP_INDEX, ops.REMAINDER) and moving[0] is not options[0]):
+        first, second = operands[-2:]
+        a, b = self.linear(first), self.linear(second)
+        if (is_first := self._term in a) == (self._term in b):
             return None
-        (chosen,), own = moving, self.linear(moving[0])
-        other = self.linear(options[chosen is options[0]])
         if op is ops.WHERE:
-            ways = self.ways(operands[0], chosen is options[0])
-        elif op is ops.REMAINDER:  # a small divisor would leave next to nothing
-            is_period = self.interval(minus(other, self._span[1]))[0] >= -_WIDEST_BORDER
-            ways = [[own, minus(other, own, ONE)]] * is_period
+            ways = self.ways(operands[0], is_first)
+            claims = ways[0] if len(ways) == 1 and len(ways[0]) == 1 else None
         else:
-            ways = [[own if op is ops.WRAP_INDEX else minus(own, other) if op is ops.MAXIMUM else minus(other, own)]]
-        return (
-            chosen if len(ways) == 1 and len(ways[0]) <= 1 + (op is ops.REMAINDER) and self._arrange(ways[0]) else None
-        )
+            claims = claims_for_picking(op, a, b, is_first)
+        # A remainder by a small number would leave next to nothing of the loop.
+        is_short_period = op is ops.REMAINDER and self.interval(minus(b, self._span[1]))[0] < -_WIDEST_BORDER
+        return (first if is_first else second) if claims and not is_short_period and self._arrange(claims) else None
 
     def statement(self, statement: Statement, out: Block) -> bool:
         if isinstance(statement, Load) and self.path.values.get(statement.target) not in (None, statement.target):
@@ -189,7 +185,7 @@ class Interior(Simplifier):
         return super().statement(statement, out)
 
     def loop(self, loop: Loop) -> Block:
-        if loop.counter and loop.start and loop.count:
+        if loop.counter and loop.start and loop.count and type(loop.symbol) is Size:  # a pass may borrow a counter
             first, steps = self.linear(loop.start), minus(self.linear(loop.count), ONE)
             ends = [first, polynomials.plus(first, steps, loop.step)]
             self._ends[loop.counter] = ends if loop.step > 0 else ends[::-1]
@@ -216,7 +212,7 @@ class Interior(Simplifier):
 
     def _bounds(self) -> tuple[Node, Node]:
         """Gives the lowest and the highest value of the counter in the interior."""
-        op, term = self.traced.op, (self.counter.time,)
+        op, term = self.traced.op, self._term
         lows, highs = ([self.graph.const(end, INT64)] for end in self.range_of(self.counter))
         conditions = list(self._required)
         for claim in self._assumed:
@@ -232,12 +228,11 @@ class Interior(Simplifier):
         return op(ops.WHERE, holds, low, 1), op(ops.WHERE, holds, high, 0)
 
 
-_PICKING = (ops.WHERE, ops.WRAP_INDEX, ops.REMAINDER, ops.MAXIMUM, ops.MINIMUM)
-
-
 def usual_body(traced: Traced, loop: Loop) -> Block:
     """Gives the statements that most iterations of an independent loop would run in lanes."""
-    if loop.fold or size_of(loop.body) > _LARGEST or not (interior := Interior(traced, loop)).is_worthwhile:
+    # Fixed sizes may give another interior than symbols do, which must not decide how anything rounds.
+    may_round = any(needs_lanes_throughout(own) for own in walk([loop]) if isinstance(own, Loop))
+    if may_round or size_of(loop.body) > _LARGEST or not (interior := Interior(traced, loop)).is_worthwhile:
         return loop.body
     remove_dead_code(interior.body)
     return interior.body
@@ -250,6 +245,8 @@ def needs_lanes_throughout(loop: Loop) -> bool:
 
 
 class _Versions(Simplifier):
+    """Simplifies a whole region, and gives each loop its versions on the way."""
+
     def loop(self, loop: Loop) -> Block:
         return self._in_lanes(loop) if loop.is_vectorised else self._in_order(loop)
 
@@ -258,7 +255,7 @@ class _Versions(Simplifier):
         if not is_innermost(loop) or self._seems_short(loop):
             return [general]
         is_light = loop.counter and is_polled(loop) and size_of(general.body) <= _LARGEST_SCALAR
-        interior = Interior(self.traced, loop, self.path) if is_light else None
+        interior = Interior(self.traced, loop, self) if is_light else None
         if interior and interior.is_worthwhile:
             return interior.beside(replace(general, is_unrolled=size_of(interior.body) <= _LARGEST_UNROLLED))
         return [replace(general, is_unrolled=size_of(general.body) <= _LARGEST_UNROLLED)]
@@ -270,9 +267,9 @@ class _Versions(Simplifier):
         return is_few or not any(is_given)
 
     def _in_lanes(self, loop: Loop) -> Block:
-        plain, size = Simplifier(self.traced, [loop], self.path), size_of(loop.body)
+        plain, size = Simplifier(self.traced, [loop], self), size_of(loop.body)
         general = replace(loop, body=plain.body_of(loop))
-        if size <= _LARGEST and not loop.fold and (interior := Interior(self.traced, loop, self.path)).is_worthwhile:
+        if size <= _LARGEST and not loop.fold and (interior := Interior(self.traced, loop, self)).is_worthwhile:
             remove_dead_code(interior.body)
             return interior.beside(general)
         if size > (_LARGEST_MASKED * is_innermost(loop) if needs_lanes_throughout(loop) else _LARGEST):

@@ -267,10 +267,13 @@ def blocks_of(statement: Statement) -> tuple[Block, ...]:
 
 
 def walk(block: Block) -> Iterator[Statement]:
-    for statement in block:
-        yield statement
-        for inner in blocks_of(statement):
-            yield from walk(inner)
+    """Goes through the statements and all those in them, in the order in which they are written."""
+    pending = block[::-1]
+    while pending:
+        yield (statement := pending.pop())
+        if isinstance(statement, (If, Scope, Loop)):
+            for inner in reversed(blocks_of(statement)):
+                pending += reversed(inner)
 
 
 def rewrite(block: Block, replacement: Callable[[Statement], Block]) -> None:

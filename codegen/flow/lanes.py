@@ -1,5 +1,10 @@
 """Prints a loop whose iterations run side by side in vector lanes.
 
+    for i in range(n):                  for (i = 0; i < n - 3; i += 4) {
+        if x[i] > 0:                        active &= load(x + i) > 0;
+            y[i] = 1.0                      store(y + i, where(active, 1.0, load(y + i)));
+                                        }
+
 A mask holds the lanes that are on the present path. Both arms of a branch run, each under its part of the mask. A jump
 parks its lanes until the end of their scope, and an inner loop goes on for as long as any lane does.
 """
@@ -31,7 +36,7 @@ _UNDEFINED_SOMEWHERE = (ops.DIVIDE, ops.SQRT, ops.LOG, ops.LOG2, ops.LOG10, ops.
 
 class Lanes:
     def __init__(self, function: Writer, loop: Loop, twin: Lanes | None = None) -> None:
-        """`twin` prints another version of the loop, into the same totals."""
+        """A `twin` prints another version of the same loop, and this one then adds to its totals."""
         self.function, self.unit, self.loop = function, function.unit, loop
         self.variation = Variation(function.unit.graph, loop)
         self.lanes = function.unit.lanes * 8 // (width := self.variation.width)
@@ -82,6 +87,7 @@ class Lanes:
         return f"{self.unit.name(variable)}_by{self.lanes}"
 
     def _vector(self, root: Node) -> str:
+        """Gives the C of a value in all lanes. It first writes the lines that this needs."""
         texts, pending = self.function.texts, [root]
         needed: set[Node] = set()
         while pending:
@@ -157,21 +163,15 @@ class Lanes:
         return print_expression(selection(self.mask, dtype, new, old, self.mask_type))
 
     def _move(self, values: list[tuple[Node, Node]]) -> None:
+        """Assigns all at once, in the lanes that are on the path. An idle lane must not add to a total either."""
         moves = []
         for target, value in values:
-            name, type = self._lanes_of(target), vector_type(target.dtype, self.mask_type)
-            is_total = bool(self.loop.fold and target is self.loop.fold[0])
+            name, type, new = self._lanes_of(target), vector_type(target.dtype, self.mask_type), self._vector(value)
+            is_total = self.loop.fold and target is self.loop.fold[0]
             if not is_total:
                 self.function.declarations.setdefault(name, f"{type} {name} = {{0}};")
-            new = self._vector(value)
-            moves.append(
-                (
-                    name,
-                    self.function.let(
-                        type, "new", new if self.is_whole and not is_total else self._blend(target.dtype, new, name)
-                    ),
-                )
-            )
+            new = self._blend(target.dtype, new, name) if is_total or not self.is_whole else new
+            moves.append((name, self.function.let(type, "new", new) if values[1:] else new))
         for name, new in moves:
             self.function.line(f"{name} = {new};")
 
@@ -192,7 +192,7 @@ class Lanes:
         return function.line(f"{mask} |= {done};")
 
     def _arm(self, block: Block) -> None:
-        """A light one is cheaper to run than to test for, if it is safe to run with no lane on it."""
+        """Prints an arm of a branch. A light one that is safe with no lane on it is cheaper to run than to test for."""
 
         def is_safe(statement: Statement) -> bool:
             if isinstance(statement, Load | Store):
@@ -223,13 +223,10 @@ class Lanes:
         return None
 
     def _ragged_loop(self, loop: Loop, counter: Node, start: Node, count: Node) -> None:
+        """Prints an inner loop whose ends differ between the lanes. It goes on for as long as any lane does."""
         function, mask, type = self.function, self.mask, vector_type(INT64, self.mask_type)
-        first, counts, turn, done = (
-            self._vector(start),
-            self._vector(count),
-            self.unit.fresh("turn"),
-            self.unit.fresh("done"),
-        )
+        first, counts = self._vector(start), self._vector(count)
+        turn, done = self.unit.fresh("turn"), self.unit.fresh("done")
         function.line(f"{type} {done} = {{0}};")
         with self.function.braces(f"for (i64 {turn} = 0;; {turn}++)"):
             function.line(f"{done} |= {mask} & ({counts} <= {turn}), {mask} &= {counts} > {turn};")
@@ -240,7 +237,7 @@ class Lanes:
         function.line(f"{mask} = {done};")
 
     def _place(self, statement: Load | Store) -> tuple[str, str | None]:
-        """The address of the first lane's element, and the step to the next; or else the memory's, and None."""
+        """Gives the address of the first lane's element and the step to the next, or else the memory's and None."""
         access = statement.access
         pointer, position = self.function.pointer(access.memory), access.position
         if access.memory in self.variation.private:
@@ -250,7 +247,7 @@ class Lanes:
         return (f"{pointer} + {self.function.value(position)}", self.function.value(step)) if step else (pointer, None)
 
     def _positions(self, access: Access) -> str:
-        """A lane that is not on the path gets the first element."""
+        """Gives the positions for a gather or a scatter. A lane that is not on the path gets the first element."""
         positions = f"({self._vector(access.position)} & {self.mask})"
         is_private = access.memory in self.variation.private
         return f"{positions} * {self.lanes} + ramp_{self.mask_type}(0, 1)" if is_private else positions

@@ -15,7 +15,7 @@ _PASS_ON_SPECIALS = (ops.ADD, ops.SUBTRACT, ops.MULTIPLY, ops.NEGATIVE, ops.ABSO
 
 
 def usable_notes(notes: dict[Node, Note], statements: Block) -> dict[Node, Note]:
-    """Leaves out those that need a value which none of these statements does, since that may be gone."""
+    """Gives the notes whose tests need only values that these statements need too, since any other may be gone."""
     present = set(reached([node for statement in statements for node in uses(statement)])) if notes else set()
 
     def is_at_hand(*roots: Node) -> bool:

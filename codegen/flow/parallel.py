@@ -39,7 +39,7 @@ _WORTH_THREADS, _LONGEST_SPLIT = 100, 300  # the cost of an iteration, and a cou
 
 
 def _reads_running_total(body: Block, total: Node) -> bool:
-    """Other than to update it, as the derivative of a maximum does. Each lane would have only its own part of it."""
+    """Says whether a loop reads its total other than to update it. Each lane would have only its own part of it."""
     read: list[Node] = []
     for statement in walk(body):
         if isinstance(statement, Move):
@@ -50,6 +50,8 @@ def _reads_running_total(body: Block, total: Node) -> bool:
 
 
 class Chooser:
+    """Marks each loop of a region with its obstacle, or with its threads and lanes."""
+
     def __init__(self, traced: Traced, lanes: int) -> None:
         self.traced, self.graph, self.lanes = traced, traced.graph, lanes
         self.body, self.whole = traced.body, list(walk(traced.body))
@@ -70,7 +72,7 @@ class Chooser:
             loop.remark = self._remark(loop)
 
     def _split(self, block: Block) -> None:
-        """The outermost loops that gain by it, unless one around them is independent as it stands."""
+        """Splits the outermost loops that gain by it, unless a loop around them is independent as it stands."""
         statements, block[:] = list(block), []
         for statement in statements:
             parts = isinstance(statement, Loop) and self._parts(statement)
@@ -83,6 +85,7 @@ class Chooser:
         return not loop.obstacle and self._is_long(loop)
 
     def _parts(self, loop: Loop) -> Block | None:
+        """Gives the statements of the split loop, or None if it cannot be split or would gain nothing."""
         if not (loop.obstacle and loop.counter and abs(loop.step) == 1 and self._is_long(loop)):
             return None
         dependences = Dependences(loop, self.whole, self.traced)
@@ -107,6 +110,7 @@ class Chooser:
         return bound + free / (2 if free > _WORTH_THREADS else 1) < 0.7 * whole - 4
 
     def _remark(self, loop: Loop) -> str:
+        """Says for `explain` why an independent loop lacks threads or lanes."""
         around = loops_around(loop, self.whole)
         nest = [*around, *(statement for statement in walk(loop.body) if isinstance(statement, Loop))]
         remarks = [f"a part of it runs in order, since {loop.held_back_by}"] * bool(loop.held_back_by)

@@ -128,7 +128,7 @@ class Function(Writer):
             self.line(f"{name} = {text};")
 
     def _leave(self, exit: SideExit) -> None:
-        """Python copies what it needs while the region's memory is still there."""
+        """Prints a side exit. Python copies what it needs while the region's memory is still there."""
         words = [f"record[{EXIT_WORD}].i64 = {exit.number}"]
         for word, value in enumerate(exit.values, exit.first_word):
             is_address = isinstance(value, Memory)
@@ -188,7 +188,7 @@ class Function(Writer):
             yield begin, end
 
     def _loop_with_exit(self, loop: Loop, exit: SideExit) -> None:
-        """A label of the block's own catches whatever stops the loop."""
+        """Prints a parallel loop in a block whose own `stop` label leads to the side exit from before the loop."""
         with self.braces(""):
             self.line("__label__ stop;")
             with self.braces(""):
@@ -273,6 +273,7 @@ class Function(Writer):
                 self.block(loop.body)
 
     def share(self, loop: Loop) -> None:
+        """Prints a threaded loop as a function of a range of iterations, which gets what it reads in a struct."""
         assert loop.count and loop.cost
         inside = [replace(loop, cost=None, exit=None), *walk(loop.body)]
         made = {node for s in inside for node in definitions(s)}
@@ -296,6 +297,7 @@ class Function(Writer):
         self.line(f"SHARE({name}, ({context}), {count}, {is_long});")
 
     def text(self, head: list[str], ending: str) -> str:
+        """Gives the whole function: its declarations, its lines, and its ways out."""
         start = ["i64 status = LEAVE_TO_PYTHON, fuel = FUEL, has_refuelled = 0;", *self.declarations.values()]
         finish = [*(f"release(runtime, {block});" for own in self.blocks.values() for block in own), ending]
         indented = [[f"  {line}" for line in lines] for lines in (start, finish)]

@@ -39,12 +39,13 @@ from .ir import (
 
 
 def remove_dead_code(body: Block) -> None:
-    """That includes the tag of a variable whose types all compute alike."""
+    """Removes what nothing needs, which includes the tag of a variable whose types all compute alike."""
     while _sweep(body, live_values(body), {s.scope for s in walk(body) if isinstance(s, Jump)}):
         pass
 
 
 def live_values(body: Block) -> set[Node]:
+    """Gives the values on which some store, check, branch or result depends."""
     sources: defaultdict[Node, list[Node]] = defaultdict(list)
     pending: list[Node] = []
     for statement in walk(body):
@@ -100,7 +101,14 @@ def _has_effect(statement: Statement, live: set[Node]) -> bool:
 
 
 def promote_elements(graph: Graph, body: Block, may_raise: bool = True) -> None:
-    """Within a threaded or vectorised loop no check raises at once, so nothing sees the element's memory lag."""
+    """Keeps an element that a loop updates in a cell of its own, which the C compiler puts in a register.
+
+        for k in range(n):                  cell = c[i, j]
+            c[i, j] += a[i, k] * x[k]       for k in range(n): cell += a[i, k] * x[k]
+                                            c[i, j] = cell
+
+    The array lags behind meanwhile, so no check may raise in the loop. Within a threaded or vectorised one, none does.
+    """
     for statement in list(body):
         for inner in blocks_of(statement):
             is_parallel = isinstance(statement, Loop) and (statement.is_threaded or statement.is_vectorised)
@@ -165,7 +173,13 @@ def _redirect(block: Block, old: Access, new: Access) -> None:
 
 
 def forward_stores(traced: Traced) -> None:
-    """What one iteration stores and the next loads, as `a[i]` and `a[i - 1]`, need not wait for the trip to memory."""
+    """Passes what one iteration stores and the next loads in a variable, which saves the trip through memory.
+
+        for i in range(1, n):               latest = a[0]
+            a[i] = a[i - 1] + x[i]          for i in range(1, n): a[i] = latest = latest + x[i]
+
+    A store may be skipped by a branch, so each iteration begins with the element's old value as the latest.
+    """
     whole = list(walk(traced.body))
 
     def forwarded(statement: Statement) -> Block:
@@ -180,7 +194,7 @@ def forward_stores(traced: Traced) -> None:
 
 
 def _recurrence(store: Access, dependences: Dependences) -> tuple[Access, Access] | None:
-    """The store, and a load of the element that it wrote an iteration earlier."""
+    """Gives the store, and a load of the element that it wrote an iteration earlier, if the loop has one."""
     loop, inside = dependences.loop, dependences.inside
     slope, _ = linear_in(store.flat, loop.symbol) or (0, 0)
     rivals = [s.access for s in inside if isinstance(s, Store) and dependences.may_alias(s.access.memory, store.memory)]

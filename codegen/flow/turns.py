@@ -17,12 +17,12 @@ def most_iterations(loop: Loop) -> float:
 
 
 def is_polled(loop: Loop) -> bool:
-    """Whether its turns are counted, so that it can look for an interrupt now and then."""
+    """Says whether a loop's turns are counted, so that it can look for an interrupt now and then."""
     return most_iterations(loop) > _UNPOLLED_COUNT or has_kernels(loop.body)
 
 
 def operations_per_turn(loops: list[Loop]) -> int | None:
-    """The operations of the longest turn of these loops of the user's, or None if the record does not count them."""
+    """Counts Python's operations in the longest turn of these loops. Gives None if the record counts no turns."""
     if any(loop.is_threaded or loop.is_vectorised or has_kernels(loop.body) for loop in loops):
         return None
     return max((_operations(loop.body) for loop in loops if is_polled(loop)), default=None)

@@ -40,7 +40,10 @@ class BorderProgram(LoopProgram):
             elif kind == 2:
                 lines += [f"{indent}{'a' if self.is_serial else 'out[i]'} += {self.terms()} if {test} else x[i]"]
             elif kind == 3:
-                lines += [f"{indent}if {test}:", f"{indent}    {'break' if rng.random() < 0.1 else 'continue'}"]
+                lines += [
+                    f"{indent}if {test}:",
+                    f"{indent}    {'break' if rng.random() < 0.1 + 0.5 * self.is_serial else 'continue'}",
+                ]
                 lines += [f"{indent}out[{self.picked_index() if self.is_serial else 'i'}] -= {self.terms()}"]
             elif kind < 8:
                 lines += [f"{indent}if {test}:", *self.statements(depth + 1)]
