@@ -10,9 +10,9 @@ import re
 import sys
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from types import CodeType, FrameType, TracebackType
 from typing import Any
 
@@ -37,6 +37,8 @@ _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 DEEPEST_CALLS_THROUGH_C = 200 if sys.version_info[:2] == (3, 12) else 1000
 
 frame_above = sys._getframe
+# From Python 3.14 on, a context may have a list of its own.
+warning_filters: Callable[[], list[Any]] = getattr(warnings, "_get_filters", partial(getattr, warnings, "filters"))
 
 _parsing = threading.RLock()
 os.register_at_fork(before=_parsing.acquire, after_in_parent=_parsing.release, after_in_child=_parsing.release)
@@ -52,7 +54,7 @@ _ABOUT_SYNTAX = [
 @contextmanager
 def _quiet_compiler() -> Iterator[None]:
     """Hides warnings about syntax. `catch_warnings` would race with other threads, and make old warnings come again."""
-    filters: Any = warnings._get_filters() if hasattr(warnings, "_get_filters") else warnings.filters
+    filters = warning_filters()
     with _parsing:
         collects = gc.isenabled()
         try:
@@ -80,12 +82,12 @@ def compile_module(module: ast.Module, file: str, flags: int) -> CodeType:
 
 
 def typed_lines(code: CodeType) -> list[str]:
-    """The input from which the interactive prompt compiled the code, where Python 3.13 and later keep it."""
+    """Gives the input from which the interactive prompt compiled the code, where Python 3.13 and later keep it."""
     return linecache._getlines_from_code(code) if hasattr(linecache, "_getlines_from_code") else []
 
 
 def has_pytests_asserts(code: CodeType) -> bool:
-    """Whether pytest has rewritten an `assert` in the code, or in a function within it."""
+    """Says whether pytest has rewritten an `assert` in the code, or in a function within it."""
     inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
     return "@pytest_ar" in code.co_names or any(map(has_pytests_asserts, inner))
 
@@ -97,17 +99,17 @@ def rewrite_asserts_as_pytest(module: ast.Module) -> None:
 
 
 def is_python_class(kind: type) -> bool:
-    """Whether a `class` statement made it, so that its attributes can change."""
+    """Says whether a `class` statement made it, so that its attributes can change."""
     return kind.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
 
 
 def operations(code: CodeType) -> list[str]:
-    """The names of the code's instructions. `dis` takes thirty times as long."""
+    """Gives the names of the code's instructions. `dis` takes thirty times as long."""
     return [opcode.opname[number] for number in code.co_code[::2] if number]
 
 
 def instructions(code: CodeType) -> tuple[bytes, bytes]:
-    """The code's instructions, and the table of where its errors are caught."""
+    """Gives the code's instructions, and the table of where its errors are caught."""
     return code.co_code, code.co_exceptiontable
 
 
@@ -120,7 +122,7 @@ def is_at_raise_statement(entry: TracebackType) -> bool:
 
 
 def span_of(frame: FrameType) -> tuple[int, int, int, int] | None:
-    """The first line and column of what the frame is evaluating, and the last."""
+    """Gives the first line and column of what the frame is evaluating, and the last."""
     line, end_line, column, end_column = next(itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
     return (
         None
@@ -130,13 +132,13 @@ def span_of(frame: FrameType) -> tuple[int, int, int, int] | None:
 
 
 def is_loading_callee(frame: FrameType) -> bool:
-    """Whether the frame is loading something only to call it. Without column positions, the answer is no."""
+    """Says whether the frame is loading something only to call it. Without column positions, the answer is no."""
     return frame.f_lasti in _callee_offsets(frame.f_code)
 
 
 @lru_cache(maxsize=4096)
 def _callee_offsets(code: CodeType) -> frozenset[int]:
-    """In `f(x)`, the call is the next larger expression that starts where `f` does."""
+    """Gives in `f(x)`, the call is the next larger expression that starts where `f` does."""
     positions = ((2 * number, *position) for number, position in enumerate(code.co_positions()))
     spans: dict[tuple[Any, Any], list[int]] = {}
     for offset, line, end_line, column, end_column in positions:
@@ -151,7 +153,7 @@ def _callee_offsets(code: CodeType) -> frozenset[int]:
 
 
 def references(value: Any) -> int:
-    """A count that is `SOLE_REFERENCE` if only one variable of the caller's refers to the value."""
+    """Gives a count that is `SOLE_REFERENCE` if only one variable of the caller's refers to the value."""
     return sys.getrefcount(value)
 
 
@@ -172,7 +174,7 @@ def generator_address(generator: Any) -> int:
 
 @cache
 def distribution(name: str) -> int:
-    """The address of one of the C functions that NumPy's `Generator` calls; 0 if this NumPy hides it."""
+    """Gives the address of one of the C functions that NumPy's `Generator` calls; 0 if this NumPy hides it."""
     library = load_library(sys.modules[np.random.Generator.__module__].__file__)
     try:
         return int(ffi.cast("uintptr_t", library.load_function(ffi.typeof("void(*)(void)"), name)))
@@ -180,19 +182,13 @@ def distribution(name: str) -> int:
         return 0
 
 
-def warning_filters() -> list[Any]:
-    """Python 3.14 may keep them in a context variable."""
-    filters: list[Any] = warnings._get_filters() if hasattr(warnings, "_get_filters") else warnings.filters  # type: ignore[assignment]
-    return filters
-
-
 def bytes_of(array: Any, first: int, count: int) -> Any:
-    """A view of an array's memory, from this many bytes after its data pointer. It does not keep the array alive."""
+    """Gives a view of an array's memory, from so many bytes after its data pointer. It keeps no array alive."""
     return np.frombuffer(ffi.buffer(ffi.cast("char *", array.__array_interface__["data"][0] + first), count), np.uint8)
 
 
 def fft_loop(name: str) -> Any:
-    """The gufunc that `np.fft` calls with the input, a factor and `out`; None if this NumPy has none of that name."""
+    """Gives the gufunc that `np.fft` calls with the input, a factor and `out`; None if this NumPy lacks it."""
     return getattr(sys.modules.get("numpy.fft._pocketfft_umath"), name, None)
 
 
@@ -223,7 +219,7 @@ def _is_laid_out_as_expected(items: list[Any]) -> bool:
 
 @cache
 def problem() -> str | None:
-    """What does not hold of this interpreter or this NumPy, if anything."""
+    """Gives what does not hold of this interpreter or this NumPy, if anything."""
 
     def guarded() -> bool:
         try:

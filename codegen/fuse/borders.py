@@ -56,7 +56,7 @@ def _uncopied(node: Node) -> Node:
 
 
 def _sources(node: Node, depth: int = _DEEPEST) -> set[Node]:
-    """What is read in place of an array and its parts."""
+    """Gives what is read in place of an array and its parts."""
     whole = _uncopied(viewed(_uncopied(node))[0])
     parts = _parts(whole) if depth else []
     return {source for part in parts for source in _sources(part.value, depth - 1)} or {whole}
@@ -72,7 +72,7 @@ def _box(shape: Shape, ranges: tuple[_Span, ...]) -> Strided:
 
 
 def _parts(node: Node) -> list[_Part]:
-    """The last written first; none unless the node is a new array that is filled in a few boxes."""
+    """Gives the parts, the last written first; none unless the node is a new array that is filled in a few boxes."""
     updates: list[Node] = []
     while node.op is ops.UPDATE and len(node.operands) == 2 and len(updates) < _MOST_PARTS:
         updates.append(node)
@@ -88,7 +88,7 @@ def _parts(node: Node) -> list[_Part]:
 
 
 def _seams(operand: Node, depth: int = _DEEPEST) -> Iterator[tuple[int, int]]:
-    """The axes and positions at which an operand passes from one part to another."""
+    """Gives the axes and positions at which an operand passes from one part to another."""
     whole, view = viewed(operand)
     for part in _parts(whole):
         edges = [list(span) for span in part.ranges]
@@ -104,7 +104,7 @@ def _seams(operand: Node, depth: int = _DEEPEST) -> Iterator[tuple[int, int]]:
 
 
 def _located(whole: Node, view: Strided) -> tuple[Node, Strided] | None:
-    """The same elements in the part that holds them all."""
+    """Gives the same elements in the part that holds them all."""
     maps = view.coordinates(whole.shape)
     for part in _parts(whole) if maps else ():
         assert maps
@@ -139,7 +139,7 @@ class _Cutter:
         return self._in_boxes(graph, node) if is_candidate else None
 
     def _is_inner(self, node: Node) -> bool:
-        """Whether only element-wise work reads the node."""
+        """Says whether only element-wise work reads the node."""
         return node not in self.results and all(map(_is_elementwise, self.users[node]))
 
     def _is_avoidable(self, whole: Node) -> bool:

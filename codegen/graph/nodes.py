@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
@@ -45,7 +45,7 @@ def is_tiny(extent: int) -> bool:
 
 @heuristic
 def is_blocked_product(dtype: DType, rows: int, terms: int, columns: int) -> bool:
-    """Whether a product is worth packing. Others are sums of products, which fuse with their neighbours."""
+    """Says whether a product is worth packing. Others are sums of products, which fuse with their neighbours."""
     return (
         dtype in (FLOAT32, FLOAT64) and not any(map(is_tiny, (rows, terms, columns))) and rows * terms * columns >= 2048
     )
@@ -75,12 +75,12 @@ class Node:
 
     @property
     def value(self) -> Any:
-        """The NumPy scalar of a `const` node; None for any other."""
+        """Gives the NumPy scalar of a `const` node; None for any other."""
         return np.frombuffer(self.params[0], self.dtype)[0] if self.op is ops.CONST else None
 
     @property
     def changing_operands(self) -> tuple[Node, ...]:
-        """Those that a derivative goes through."""
+        """Gives the operands that a derivative goes through."""
         return self.operands[: self.op.changing_operands]
 
 
@@ -114,7 +114,7 @@ class Graph:
         return node
 
     def structure(self) -> str:
-        """Equal for two graphs exactly when they compute the same thing in the same way."""
+        """Gives a text that two graphs share exactly when they compute the same thing in the same way."""
         lines = [
             f"{n.time} {n.op.name} {[x.time for x in n.operands]} {n.params} {n.dtype.char} {n.shape}"
             for n in self.live_nodes()
@@ -122,7 +122,7 @@ class Graph:
         return "\n".join([*lines, str([node.time for node in self.results])])
 
     def bound(self, binding: Callable[[Size], int]) -> Graph:
-        """The graph with other sizes, or with numbers for them."""
+        """Gives the graph with other sizes, or with numbers for them."""
 
         def build(graph: Graph, node: Node, operands: tuple[Node, ...]) -> Node:
             return graph.add(node.op, operands, mapped(binding, node.params), node.dtype, mapped(binding, node.shape))
@@ -139,7 +139,7 @@ class Graph:
         return self.add(ops.IOTA, (), (), dtype, (extent,))
 
     def number(self, size: int) -> Node:
-        """A size as a value. A constant would pin it, where a place in a count does not."""
+        """Gives a size as a value. A constant would pin it, where a place in a count does not."""
         return (
             self.view(self.iota(size + 1, INT64), Strided((), (), size))
             if type(size) is Size
@@ -238,12 +238,15 @@ class Graph:
         return self.apply("copy", node) if source.op.is_memory and source.op not in (ops.PARAM, ops.EMPTY) else node
 
     def live_nodes(self) -> list[Node]:
-        """What the results and effects need, in program order."""
-        live = {*self.results, *self.effects}
+        """Gives what the results and effects need, in program order."""
+        return self.needed_by([*self.results, *self.effects])
+
+    def needed_by(self, roots: Iterable[Node]) -> list[Node]:
+        needed = set(roots)
         for node in reversed(self.nodes):
-            if node in live:
-                live.update(node.operands)
-        return [node for node in self.nodes if node in live]
+            if node in needed:
+                needed.update(node.operands)
+        return [node for node in self.nodes if node in needed]
 
     def rewritten(self, build: Rewriter, order: Sequence[Node] = (), made: dict[Node, Node] | None = None) -> Graph:
         """Gives a new graph in which `build(graph, node, new operands)` stands for each live node.
@@ -259,13 +262,13 @@ class Graph:
         return graph
 
     def rebuild(self, node: Node, operands: tuple[Node, ...]) -> Node:
-        """A node of another graph, on operands of this one."""
+        """Makes a node like one of another graph, on operands of this one."""
         params = (len(self.nodes),) if node.op.is_unique else node.params
         return self.add(node.op, operands, params, node.dtype, node.shape)
 
 
 def stack_maps(node: Node) -> tuple[Strided, Strided]:
-    """From a position in a `stack`: which operand holds it, and where."""
+    """Gives two maps from a position in a `stack`: to the operand that holds it, and to its place there."""
     (axis,) = node.params
     inner = Strided.dense(node.operands[0].shape).strides
     which = tuple(int(a == axis) for a in range(len(node.shape)))
@@ -273,25 +276,25 @@ def stack_maps(node: Node) -> tuple[Strided, Strided]:
 
 
 def viewed(node: Node) -> tuple[Node, Strided]:
-    """What the node is a view of, and which view; it may be all of itself."""
+    """Gives what the node is a view of, and which view; it may be all of itself."""
     return (node.operands[0], node.params[0]) if node.op is ops.VIEW else (node, Strided.dense(node.shape))
 
 
 def is_excerpt(node: Node) -> bool:
-    """A view of a small part of a large temporary. NumPy may have a copy in its place, since graphs leave those out."""
+    """Says whether it is a view of a small part of a large temporary, where NumPy may have a copy."""
     if node.op is not ops.VIEW or (base := node.operands[0]).op.is_given:
         return False
     return hint(base.size) > max(2 * hint(node.size), _LARGE_BYTES // base.dtype.itemsize)
 
 
 def passes_change(node: Node, operand: Node) -> bool:
-    """Whether a small change in the operand moves the node. The bits of a float count, since they can come back."""
+    """Says whether a small change in the operand moves the node. A float's bits count, since they can come back."""
     keeps_change = node.dtype.kind == "f" or node.op is ops.BITCAST or operand.dtype.kind != "f"
     return keeps_change and node.dtype != BOOL and not node.op.is_step and operand in node.changing_operands
 
 
 def _look_through(node: Node, view: Strided) -> tuple[Node, Strided] | None:
-    """The same view as one of an operand of `node`, where the node only moves elements."""
+    """Gives the same view as one of an operand of `node`, where the node only moves elements."""
     if node.op is ops.VIEW and (composed := view.through(node.params[0])):
         return node.operands[0], composed
     if node.op is ops.STACK:

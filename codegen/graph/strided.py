@@ -54,7 +54,7 @@ class Strided(NamedTuple):
         return prod(self.shape)
 
     def bounds(self) -> tuple[int, int]:
-        """The lowest and the highest position reached."""
+        """Gives the lowest and the highest position reached."""
         low = high = self.offset
         for extent, stride in zip(self.shape, self.strides, strict=True):
             if stride < 0:
@@ -68,7 +68,7 @@ class Strided(NamedTuple):
         return Strided(tuple(self.shape[a] for a in axes), tuple(self.strides[a] for a in axes), self.offset)
 
     def memory_order(self) -> tuple[int, ...]:
-        """The axes from the longest step to the shortest."""
+        """Gives the axes from the longest step to the shortest."""
         return tuple(sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis])))
 
     def inverse(self) -> Strided:
@@ -86,16 +86,16 @@ class Strided(NamedTuple):
         return Strided(shape, (0,) * added + kept, self.offset)
 
     def collapsed(self) -> Strided:
-        """The same positions in the same order, over as few axes as possible."""
+        """Gives the same positions in the same order, over as few axes as possible."""
         return _collapse(self)
 
     def ascending(self) -> Strided:
-        """The same set of positions, visited from the lowest up."""
+        """Gives the same set of positions, visited from the lowest up."""
         forward = Strided(self.shape, tuple(map(abs, self.strides)), self.bounds()[0])
         return forward.take_axes(forward.memory_order()).collapsed()
 
     def is_dense(self) -> bool:
-        """Whether the positions are consecutive, in C order."""
+        """Says whether the positions are consecutive, in C order."""
         step = 1
         for extent, stride in zip(reversed(self.shape), reversed(self.strides), strict=True):
             if extent != 1 and stride != step:
@@ -104,11 +104,11 @@ class Strided(NamedTuple):
         return True
 
     def covers(self, size: int) -> bool:
-        """Whether each position below `size` is reached exactly once."""
+        """Says whether each position below `size` is reached exactly once."""
         return self.size == size and self.bounds()[0] == 0 and self.ascending().is_dense()
 
     def is_injective(self) -> bool:
-        """True only if no position is reached twice."""
+        """Says whether it is sure that no position is reached twice."""
         reach = 0
         shape, strides, _ = self.ascending()
         for extent, stride in zip(reversed(shape), reversed(strides), strict=True):
@@ -118,7 +118,7 @@ class Strided(NamedTuple):
         return True
 
     def is_disjoint(self, other: Strided) -> bool:
-        """True only if no position is reached by both."""
+        """Says whether it is sure that no position is reached by both."""
         (low, high), (other_low, other_high) = self.bounds(), other.bounds()
         if high < other_low or other_high < low:
             return True
@@ -148,7 +148,7 @@ class Strided(NamedTuple):
         return Strided.dense(shape).through(self)
 
     def gaps(self, size: int) -> list[Strided]:
-        """The positions below `size` that this injective map leaves out."""
+        """Gives the positions below `size` that this injective map leaves out."""
         shape, strides, low = self.ascending()
         gaps, reach = [], 1
         for axis in reversed(range(len(shape))):
@@ -168,7 +168,7 @@ def _unravel(position: int, shape: Shape) -> Sequence[int]:
 
 
 def _apart_within(period: int, first: Strided, second: Strided) -> bool:
-    """Whether two maps keep to different columns when positions are laid out in rows of `period`."""
+    """Says whether two maps keep to different columns when positions are laid out in rows of `period`."""
     (low, high), (other_low, other_high) = (
         view.take_axes(a for a, stride in enumerate(view.strides) if stride % period).bounds()
         for view in (first, second)

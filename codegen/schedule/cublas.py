@@ -62,7 +62,7 @@ def _is_matrix(kernel: Kernel, access: Value, outer: int, contiguous: int) -> bo
 def _epilogue(
     kernel: Kernel, product: Product, arguments: tuple[Any, ...], fastmath: bool
 ) -> tuple[list[int], str] | None:
-    """The position of the bias, if any, and the activation; None unless the library can do all that the kernel does."""
+    """Gives the position of any bias, and the activation; None unless the library can do all that the kernel does."""
     values, store, total = kernel.values, kernel.values[-1], kernel.values[product.position]
     is_plain_store = len(kernel.positions(ops.STORE)) == 1 and dict(store.terms).keys() == dict(total.terms).keys()
     if not is_plain_store or not _is_matrix(kernel, store, product.row, product.column):

@@ -40,7 +40,7 @@ def attend_in_stretches(graph: Graph, machine: Machine) -> Graph:
 
 
 def _scores(weights: Node, readers: Counter[Node]) -> _Scores | None:
-    """What the weights are a softmax of, if that comes from one product and nothing else reads any of it."""
+    """Gives what the weights are a softmax of, if that comes from one product and nothing else reads any of it."""
     softmax = _softmax(weights)
     # The exponentials and the scores have two readers each.
     if not softmax or sum(readers[step] for step in softmax) != len(softmax) + 2:
@@ -53,7 +53,7 @@ def _scores(weights: Node, readers: Counter[Node]) -> _Scores | None:
 
 @heuristic
 def _stretch(product: Node, machine: Machine) -> int:
-    """0 unless the rows of the left operand are many, and too long for a strip."""
+    """Gives the keys in one stretch; 0 unless the rows of the left operand are many, and too long for a strip."""
     *_, rows, keys = product.operands[0].shape
     stretch = max(machine.l2 // (_STRIP_ROWS * product.dtype.itemsize), 8)
     if not is_below(keys, _MOST_STRETCHES * stretch):  # their number is part of the plan
@@ -62,7 +62,7 @@ def _stretch(product: Node, machine: Machine) -> int:
 
 
 def _softmax(weights: Node) -> list[Node] | None:
-    """The nodes of `e / e.sum()` with `e = exp(x - x.max())` along the last axis, and last `x`."""
+    """Gives the nodes of `e / e.sum()` with `e = exp(x - x.max())` along the last axis, and last `x`."""
 
     def against_fold(node: Node, op: Primitive, fold: Primitive) -> list[Node] | None:
         if node.op is not op:

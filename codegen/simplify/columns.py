@@ -25,7 +25,7 @@ def _is_narrow_update(node: Node) -> bool:
 
 
 def _restacked(graph: Graph, written: Strided, base: Node, value: Node) -> Node | None:
-    """The array after the update, if that writes whole columns of one that is not in memory yet."""
+    """Gives the array after the update, if that writes whole columns of one that is not in memory yet."""
     source, axis = base.operands[0] if base.op is ops.FRESH else base, len(base.shape) - 1
     is_stack = source.op is ops.STACK and source.params == (axis,)
     if not (is_stack or source.op is ops.EMPTY or not viewed(source)[0].shape):

@@ -45,7 +45,7 @@ def _gathered(graph: Graph, leaf: Node, view: Strided, offsets: Node) -> Node:
 
 
 def _in_source(graph: Graph, leaf: Node, view: Strided, offsets: Node) -> tuple[Strided, Node]:
-    """The same elements, as a map and offsets into what the leaf is a view of."""
+    """Gives the same elements, as a map and offsets into what the leaf is a view of."""
     source, inner = viewed(leaf)
     if source is leaf:
         return view, offsets

@@ -58,7 +58,7 @@ def take_moments_together(graph: Graph, machine: Machine) -> Graph:
 
 
 def _deviation(node: Node) -> tuple[Node, Node] | None:
-    """The `x` and the `m` of `sum((x - m) ** 2)` over leading axes, along which `m` does not vary."""
+    """Gives the `x` and the `m` of `sum((x - m) ** 2)` over leading axes, along which `m` does not vary."""
     (square,), (fold, axes) = node.operands, node.params
     if fold is not ops.ADD or node.dtype not in (FLOAT32, FLOAT64) or axes != tuple(range(len(axes))):
         return None
@@ -71,7 +71,7 @@ def _deviation(node: Node) -> tuple[Node, Node] | None:
 
 @heuristic
 def _rows_in_cache(total: Node, machine: Machine) -> int:
-    """0 if the whole array stays there. A column takes a line of L1 for each of its elements."""
+    """Gives the rows that fit in cache; 0 if all do. A column takes a line of L1 for each of its elements."""
     (x,), columns = total.operands, total.size
     if 2 * x.size * x.dtype.itemsize <= machine.own_l3:
         return 0
@@ -81,7 +81,7 @@ def _rows_in_cache(total: Node, machine: Machine) -> int:
 
 
 def _chunk_rows(total: Node, machine: Machine) -> int:
-    """0 if two passes cost no more, or the chunks would have to be copied."""
+    """Gives the rows of one chunk; 0 if two passes cost no more, or the chunks would have to be copied."""
     (x,), leading, rows = total.operands, len(total.params[1]), _rows_in_cache(total, machine)
     if not rows or (leading > 1 and not (viewed(x)[0].op.is_memory and viewed(x)[1].is_dense())):
         return 0
@@ -89,7 +89,7 @@ def _chunk_rows(total: Node, machine: Machine) -> int:
 
 
 def _in_chunks(graph: Graph, x: Node, columns: int, rows: int) -> list[_Chunks]:
-    """The last chunk takes the remainder too."""
+    """Takes the moments of each chunk of rows. The last chunk takes the remainder too."""
     count = x.size // columns // rows - 1
     parts = []
     for number, length, first in ((count, rows, 0), (1, x.size // columns - count * rows, count * rows)):
@@ -104,7 +104,7 @@ def _in_chunks(graph: Graph, x: Node, columns: int, rows: int) -> list[_Chunks]:
 
 
 def _about(graph: Graph, chunks: _Chunks, centre: Node) -> Node:
-    """Each chunk's sum of squares about the centre. Rounding must not take it below 0, nor an overflow to NaN."""
+    """Gives each chunk's sum of squares about the centre. Rounding must not take it below 0, nor an overflow to NaN."""
     apply, dtype = graph.apply, centre.dtype
     shift = apply(ops.SUBTRACT, chunks.means, graph.broadcast(centre, chunks.means.shape))
     pull = apply(ops.ADD, apply(ops.ADD, chunks.residues, chunks.residues), apply(ops.MULTIPLY, chunks.length, shift))

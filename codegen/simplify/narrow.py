@@ -46,7 +46,7 @@ def narrow_integers(graph: Graph) -> Graph:
 
 
 def _largest(node: Node, depth: int = _DEEPEST) -> int:
-    """A bound on an integer that is never negative; the limit if there is none."""
+    """Gives a bound on an integer that is never negative; the limit if there is none."""
     if node.op is ops.CONST:
         return int(node.value) if node.value >= 0 else _LIMIT
     if node.dtype.kind == "u" and node.dtype.itemsize < 4:
@@ -61,7 +61,7 @@ def _largest(node: Node, depth: int = _DEEPEST) -> int:
 
 
 def _wrapped(graph: Graph, node: Node, depth: int = _DEEPEST) -> Node | None:
-    """The low 32 bits of an integer, if they can be had with no wider array on the way."""
+    """Gives the low 32 bits of an integer, if they can be had with no wider array on the way."""
     if node.op is ops.CONST:
         return graph.const(np.asarray(node.value).astype(INT32), INT32)
     if node.dtype.kind not in "iu" or not depth:

@@ -51,7 +51,7 @@ def skip_unread_columns(graph: Graph) -> Graph:
 
 
 def _path_to_product(node: Node, readers: Counter[Node], most: int) -> list[Node]:
-    """A product and the element-wise steps from it to `node`, if nothing else reads any of them."""
+    """Gives a product and the element-wise steps from it to `node`, if nothing else reads any of them."""
     if readers[node] > 1 or not most or not node.shape:
         return []
     if node.op is ops.GEMM:
@@ -61,7 +61,7 @@ def _path_to_product(node: Node, readers: Counter[Node], most: int) -> list[Node
 
 
 def _unrepeated(view: Strided) -> Strided:
-    """Without the leading axes' repeats."""
+    """Gives the view without the repeats along its leading axes."""
     extents = (extent if stride else 1 for extent, stride in zip(view.shape[:-1], view.strides, strict=False))
     return view._replace(shape=(*extents, view.shape[-1]))
 
@@ -77,7 +77,7 @@ def _repays_a_search(product: Node, mask: Node) -> bool:
 
 
 def _numbered(graph: Graph, shape: tuple[int, ...], axis: int) -> Node:
-    """Each element's place along an axis, counted from 1."""
+    """Gives each element's place along an axis, counted from 1."""
     strides = [0] * len(shape)
     strides[axis] = 1
     places = graph.apply(ops.ADD, graph.iota(shape[axis], INT32), graph.const(1, INT32))

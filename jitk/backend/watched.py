@@ -21,7 +21,6 @@ from ..conditions import settings
 from ..conditions.diagnosis import (
     Diagnosis,
     Finding,
-    ancestors,
     computed_from,
     diagnosis,
     is_met_by_constants,
@@ -76,7 +75,7 @@ class Examiner:
         return made.read(self._work.interpreted(made.graph, parameters, inputs))
 
     def one_word_program(self, kinds: int) -> Runnable | None:
-        """The compiled diagnosis, if there is one by now and all its findings fit in one word."""
+        """Gives the compiled diagnosis, if there is one by now and all its findings fit in one word."""
         program = self._programs.get(kinds := kinds & self.kinds)
         return program if program and len(self._diagnoses[kinds].findings) == 1 else None
 
@@ -152,7 +151,7 @@ class Examined:
         return status
 
     def _in_order(self, found: set[Finding]) -> list[Finding]:
-        """Those that are to be reported."""
+        """Gives the findings that are to be reported, in the order of the program."""
         ordered = sorted(found, key=lambda finding: (self._order.get(finding[0], 0), finding[1]))
         return [(site, kind) for site, kind in ordered if kind & FLAGGED and site.name]
 
@@ -191,10 +190,10 @@ class Watched(Examined):
 
     @cached_property
     def _lost_slots(self) -> list[int]:
-        """The inputs that the program overwrites, and that a diagnosis needs as they were."""
+        """Gives the inputs that the program overwrites, and that a diagnosis needs as they were."""
         graph = self._work.graph
         written = {node.params[0] for node in graph.effects if node.op is ops.COMMIT}
-        read = ancestors(graph, [node for mark in self._live.marks for node in mark.nodes()]) if written else ()
+        read = graph.needed_by(node for mark in self._live.marks for node in mark.nodes()) if written else ()
         return [node.params[0] for node in read if node.op is ops.INPUT and node.params[0] in written]
 
     def _run_with_care(self, table: Any, parameters: bytes, *arrays: Any) -> int:
@@ -214,7 +213,7 @@ class Watched(Examined):
         return self.after_flags(status, flags, (table, parameters, *arrays))
 
     def _with_copies(self, arrays: Sequence[Any]) -> list[Any] | None:
-        """The arrays, with copies for those that will be lost. None if there are none, or if they are too large."""
+        """Gives the arrays, with copies for those that will be lost; None if there are none, or they are too large."""
         entries = {slot: at_hints(self._work.inputs[slot]) for slot in self._lost_slots}
         size = sum(entry.bytes for entry in entries.values())
         largest = max((hint(node.size) for mark in self._live.marks for node in mark.operands), default=0)
@@ -271,5 +270,5 @@ def _has_run(status: int) -> bool:
 
 
 def _behind(flags: int) -> int:
-    """The kinds that may have raised these flags. A rewritten power may divide where NumPy's overflows."""
+    """Gives the kinds that may have raised these flags. A rewritten power may divide where NumPy's overflows."""
     return FLAGGED if flags & (DIVIDE | OVERFLOW) else INVALID

@@ -5,11 +5,12 @@ once, and the warning comes when Python makes the call. `warnings.catch_warnings
 """
 
 import threading
-import warnings
 from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
+
+from ..runtime.internals import warning_filters
 
 
 class _Thread(threading.local):
@@ -19,12 +20,10 @@ class _Thread(threading.local):
 _thread = _Thread()
 # Python asks a filter's pattern to `match` the message. This one goes by the thread, and runs no Python code.
 _FILTER = ("error", SimpleNamespace(match=partial(getattr, _thread, "is_quiet")), Warning, None, 0)
-# From Python 3.14 on, a context may have a list of its own.
-_filters: Callable[[], list[Any]] = getattr(warnings, "_get_filters", partial(getattr, warnings, "filters"))
 
 
 def without_warnings(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    filters = _filters()
+    filters = warning_filters()
     filters.insert(0, _FILTER)
     _thread.is_quiet = True
     try:

@@ -49,22 +49,14 @@ class Diagnosis(NamedTuple):
         return {finding for word, own in pairs if word for bit, finding in enumerate(own) if word >> bit & 1}
 
 
-def ancestors(graph: Graph, roots: Collection[Node]) -> set[Node]:
-    found = set(roots)
-    for node in reversed(graph.nodes):
-        if node in found:
-            found.update(node.operands)
-    return found
-
-
 def diagnosis(graph: Graph, marks: Sequence[Mark], kinds: int) -> Diagnosis:
-    """Each test follows its operation at once, so that no temporary lives longer than it does in the program."""
+    """Builds the graph of the tests. Each follows its operation at once, so that no temporary lives any longer."""
     due: defaultdict[int, list[Mark]] = defaultdict(list)
     for mark in marks:
         due[max(node.time for node in mark.nodes())].append(mark)
-    needed, words = ancestors(graph, [node for mark in marks for node in mark.nodes()]), _Words(new := Graph())
+    words = _Words(new := Graph())
     made: dict[Node, Node] = {}
-    for node in (node for node in graph.nodes if node in needed):
+    for node in graph.needed_by(node for mark in marks for node in mark.nodes()):
         new.origin = node.origin
         made[node] = _without_writes(new, node, tuple(made[operand] for operand in node.operands))
         for mark in due.get(node.time, ()):
@@ -110,7 +102,7 @@ class _Words:
 
 
 def computed_from(graph: Graph, slots: Collection[int]) -> set[Node]:
-    """The nodes that depend on these inputs."""
+    """Gives the nodes that depend on these inputs."""
     found: set[Node] = set()
     for node in graph.nodes:
         if (node.op is ops.INPUT and node.params[0] in slots) or not found.isdisjoint(node.operands):
@@ -119,7 +111,7 @@ def computed_from(graph: Graph, slots: Collection[int]) -> set[Node]:
 
 
 def reliable_flags(nodes: Sequence[Node], marks: Sequence[Mark]) -> int:
-    """The flags that the code of these nodes raises only where NumPy would, in one of the marked operations."""
+    """Gives the flags that the code of these nodes raises only where NumPy would, in one of the marked operations."""
     exact = {mark.results[0] for mark in marks if not mark.mask and not mark.is_complex}
     reliable = FLAGGED
     for node in nodes:
@@ -131,7 +123,7 @@ def reliable_flags(nodes: Sequence[Node], marks: Sequence[Mark]) -> int:
 
 
 def likeliest(marks: Sequence[Mark], kind: int) -> list[Finding]:
-    """The finding for a flag that one of these operations has raised. There is none if they are not reported alike."""
+    """Gives the finding for a flag that one of these operations has raised, if they are all reported alike."""
     able = [mark for mark in marks if mark.kinds & kind and not mark.site.is_statistic]
     if len({mark.site.modes for mark in able}) != 1:
         return []
@@ -164,7 +156,7 @@ def _raised_by(node: Node) -> int:
 
 
 def is_met_by_constants(graph: Graph, marks: Sequence[Mark]) -> bool:
-    """Whether an operation on constants alone may meet a condition. The simplifier does those, so no flag shows it."""
+    """Says whether an operation on constants may meet a condition. The simplifier does those, so no flag shows it."""
     values: dict[Node, Any] = {}
     for node in graph.nodes:
         if node.op is ops.CONST or (node.operands and all(x in values for x in node.operands)):

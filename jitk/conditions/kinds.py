@@ -76,7 +76,7 @@ def possible_kinds(formula: str, operands: tuple[Node, ...], results: tuple[Node
 
 
 def _left_by_a_constant(formula: str, operands: tuple[Node, ...]) -> int:
-    """The kinds that remain where one operand is an ordinary number, as in `x + 1` or `x / 3`."""
+    """Gives the kinds that remain where one operand is an ordinary number, as in `x + 1` or `x / 3`."""
     factor = next((x for x in operands[formula in _POLES :] if x.op is ops.CONST and np.isfinite(x.value)), None)
     if factor is None:
         return EVERY_KIND
@@ -116,7 +116,7 @@ class Tests:
         return self._all(test, mark.mask) if mark.mask else test
 
     def suspicion(self, result: Node) -> Node:
-        """One cheap test that holds wherever this part of the result shows a condition, and seldom elsewhere."""
+        """Gives one cheap test that holds wherever this part of the result shows a condition, and seldom elsewhere."""
         mark = self.mark
         if result.dtype.kind == "f":
             return self._is_special(self.graph.cast(result, FLOAT32) if result.dtype == FLOAT16 else result)
@@ -150,7 +150,7 @@ class Tests:
         return self._op("equal", x, 0)
 
     def _in_operands(self, test: Callable[[Node], Node]) -> Node:
-        """Whether it holds of any of the elements that one element of the result is computed from."""
+        """Says whether it holds of any of the elements that one element of the result is computed from."""
         graph, result, found = self.graph, self.mark.results[0], list(map(test, self.operands))
         if self.mark.formula == "product":
             last = len(result.shape) - 1
@@ -220,7 +220,7 @@ class Tests:
         return self._any(special, self._in_operands(self._is_special), self._is_within(self.results[0], small))
 
     def _out_of_range(self, kind: int) -> Node:
-        """Of a cast to an integer. Every CPU reports a number beyond 64 bits, and x86 one beyond 32 where it can."""
+        """Tests a cast to an integer. Every CPU reports a number beyond 64 bits, and x86 one beyond 32 where it can."""
         (x,), info = self.operands, np.iinfo(self.mark.results[0].dtype)
         if kind == DOUBT:
             return self._not(self._all(self._op("less", info.min - 1, x), self._op("less", x, info.max)))
@@ -254,5 +254,5 @@ class Tests:
 
 
 def each_kind(kinds: int) -> Iterable[int]:
-    """In the order in which NumPy reports them."""
+    """Yields each kind of condition, in the order in which NumPy reports them."""
     return (kind for kind in (DIVIDE, OVERFLOW, UNDERFLOW, INVALID, DOUBT) if kind & kinds)

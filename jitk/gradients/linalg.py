@@ -17,18 +17,18 @@ _rule = partial(rule, "numpy.linalg", batched=on_stacks)
 
 
 def _trace_of(a: Any, b: Any) -> Any:
-    """That of `a @ b`."""
+    """Gives the trace of `a @ b`."""
     return (a.mT * b).sum((-2, -1))
 
 
 def _below(a: Any) -> Any:
-    """How far each element lies below the diagonal."""
+    """Gives how far each element lies below the diagonal."""
     rows, columns = (iota(a.tracer, extent) for extent in a.layout.shape[-2:])
     return rows[:, None] - columns
 
 
 def _hermitian(a: Any, is_lower: bool) -> Any:
-    """The matrix that one triangle stands for."""
+    """Gives the matrix that one triangle stands for."""
     below = _below(a) if is_lower else -_below(a)
     return np.where(below > 0, a, np.where(below < 0, dagger(a), a.real))
 
@@ -123,7 +123,7 @@ def _slogdet(d: Any, y: Any, a: Any) -> Any:
 
 
 def _of_pseudoinverse(p: Any, a: Any, change: Any, b: Any = None) -> Any:
-    """That of `pinv(a) @ b` for a fixed `b` and rank (Golub and Pereyra, 1973)."""
+    """Gives the change in `pinv(a) @ b` for a fixed `b` and rank (Golub and Pereyra, 1973)."""
     x = p if b is None else p @ b
     unexplained = dagger(change) - dagger(change) @ a @ p if b is None else dagger(change) @ (b - a @ x)
     free = dagger(change) @ (dagger(p) @ x)
@@ -173,7 +173,7 @@ def _cholesky(d: Any, y: Any, a: Any, /, *, upper: bool = False) -> Any:
 
 
 def _over_gaps(d: Any, values: Any, uses_all_vectors: bool) -> tuple[Any, Any]:
-    """`1 / (values[j] - values[i])` with 0 on the diagonal, and a 1 for each value. Both are NaN for equal values.
+    """Gives `1 / (values[j] - values[i])` with 0 on the diagonal, and a 1 for each value; NaN for equal values.
 
     Their vectors have no derivative, though a function of the matrix may have one, which would need the limit.
     """
@@ -214,7 +214,7 @@ def _of_singular_values(u: Any, vh: Any, change: Any) -> Any:
 
 
 def _completed(whole: Any, change: Any) -> Any:
-    """The change of all the columns of a unitary matrix, if the last turn as little as they can with the first."""
+    """Gives the change of all columns of a unitary matrix, if the last turn as little as they can with the first."""
     if (count := change.shape[-1]) == whole.shape[-1]:
         return change
     return np.concatenate([change, -(whole[..., :count] @ (dagger(change) @ whole[..., count:]))], -1)

@@ -76,7 +76,7 @@ class Sweep:
         self.watched, (self.entries, self.needed) = watch.nodes, watch.tape.between(watch, outputs)
 
     def value(self, node: Node) -> Any:
-        """It must not outlive the present graph."""
+        """Gives a stand-in for the node's value, which must not outlive the present graph."""
         return stand_in_for(self.trace, self.tape.recalled(node))
 
 
@@ -98,7 +98,7 @@ def at_depth(trace: Trace, depth: int) -> Iterator[None]:
 
 
 def passed_on(trace: Trace, node: Node, number: int, change: Any, recalled: Callable[[Node], Node]) -> Any:
-    """A change between an element-wise node and one operand. The derivative is diagonal, so either way is the same.
+    """Passes a change between an element-wise node and one operand, which is the same in either direction.
 
     Where nothing depends on a value, as outside a mask, even an infinite or undefined slope gives 0.
     """

@@ -23,7 +23,7 @@ def _direct(function: F) -> F:
 
 
 def dagger(a: Any) -> Any:
-    """The conjugate transpose."""
+    """Gives the conjugate transpose."""
     return a.mT.conj()
 
 
@@ -33,7 +33,7 @@ def _halves(a: Any) -> tuple[slice, slice]:
 
 @_direct
 def lower_inverse(lower: Any) -> Any:
-    """It lies by columns, so that a product with its transpose skips the zeros."""
+    """Gives the inverse, laid out by columns, so that a product with its transpose skips the zeros."""
     inverse = pooled_if_large(lower.nbytes, np.empty, lower.shape, lower.dtype).mT
     _invert_into(inverse, lower)
     return inverse
@@ -86,7 +86,7 @@ def solve(a: Any, b: Any) -> Any:
 
 @_direct
 def cholesky_gradient(lower: Any, gradient: Any) -> Any:
-    """By the lower triangle of a real matrix, from that by its factor, in a fifth of the work of the formula."""
+    """Gives the gradient by the lower triangle of a real matrix, from the gradient by its factor."""
     found = pooled_if_large(gradient.nbytes, np.empty, gradient.shape, gradient.dtype)
     found[...] = gradient
     _undo_cholesky(lower, found)
@@ -110,7 +110,7 @@ def _undo_cholesky(lower: Any, gradient: Any) -> None:
 
 @_direct
 def adjugate(a: Any) -> Any:
-    """Unlike the inverse, a singular matrix has one."""
+    """Gives the adjugate, which even a singular matrix has."""
     with np.errstate(over="ignore"):
         size = abs(determinant := np.linalg.det(a))
     if np.all((np.finfo(a.dtype).tiny <= size) & (size < np.inf)) or not np.isfinite(a).all():

@@ -26,7 +26,7 @@ def require_none(trace: Trace, witnesses: Any, failure: Failure) -> None:
 
 
 def checked_indices(trace: Trace, indices: Array, extent: int, axis: int) -> Any:
-    """The indices as int64 within `range(extent)`. One that is out of range raises IndexError."""
+    """Gives the indices as int64 within `range(extent)`. One that is out of range raises IndexError."""
     if indices.dtype.kind not in "iu" or (not extent and indices.size):
         raise IndexError("these are no indices for this axis")
     if indices.dtype.kind == "u" and np.iinfo(indices.dtype).max < extent:

@@ -183,7 +183,7 @@ def _scaled_absolute(z: Pair) -> Term:
 
 @cache
 def rounded_as_numpy() -> dict[str, Callable[..., Any]]:
-    """Slower formulas, with the bits of NumPy's own loops, for a function that makes Fourier transforms.
+    """Gives slower formulas, with the bits of NumPy's own loops, for a function that makes Fourier transforms.
 
     A transform spreads each element's rounding error over all others, so its small results are NumPy's only if its
     input has NumPy's bits.

@@ -171,7 +171,7 @@ def _scalar_type(kind: type, trace: Trace, value: Any) -> Any:
 
 
 def _counted(trace: Trace, given: list[Any], dtype: Any) -> Any:
-    """A range of Python ints that are exact in its dtype, so that it needs no values. None for any other."""
+    """Gives a range of Python ints that are exact in its dtype, so that it needs no values. None for any other."""
     start = as_size(given[0])
     stop = as_size(given[1])
     step = operator.index(given[2])
@@ -243,7 +243,7 @@ def _linspace(
 
 
 def _is_clear(ends: list[Any], intervals: int) -> bool:
-    """Whether the step between two numbers is sure not to underflow in any dtype that they may have."""
+    """Says whether the step between two numbers is sure not to underflow in any dtype that they may have."""
     return all(type(plain(end)) in (int, float) for end in ends) and abs(ends[1] - ends[0]) / intervals > 1e-300
 
 

@@ -31,7 +31,7 @@ class _Factor(NamedTuple):
     labels: str
 
     def arranged(self, labels: str) -> Any:
-        """With an axis for each label, of length 1 where it has none. A label that it repeats gives a diagonal."""
+        """Gives a view with an axis for each label, of length 1 where it has none. A repeat gives a diagonal."""
         layout = self.array.layout
         axes = [[axis for axis, own in enumerate(self.labels) if own == label] for label in labels]
         shape = tuple(layout.shape[same[0]] if same else 1 for same in axes)
@@ -46,7 +46,7 @@ class _Factor(NamedTuple):
 
 
 def _subscripts(operands: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
-    """The string form of a call, which may have been given as arrays and lists in turn."""
+    """Gives the string form of a call, which may have been given as arrays and lists in turn."""
     if isinstance(operands[0], str):
         return operands[0].replace(" ", ""), operands[1:]
 
@@ -100,7 +100,7 @@ def _extents(factors: list[_Factor]) -> dict[str, int]:
 
 
 def _prepared(factor: _Factor, extents: dict[str, int], dtype: Any) -> _Factor:
-    """In the dtype of the sum, without repeated labels, and without axes that are only there to be broadcast."""
+    """Gives the factor in the dtype of the sum, without repeated labels or axes that are only broadcast."""
     labels = "".join(
         {label: 0 for label, n in zip(factor.labels, factor.array.shape, strict=True) if n == extents[label]}
     )

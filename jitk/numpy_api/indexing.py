@@ -122,7 +122,7 @@ def _without_masks(trace: Trace, array: Array, entries: list[Any]) -> list[Any]:
 
 
 def _locate(trace: Trace, array: Array, key: _Key) -> tuple[Strided, Array]:
-    """The layout of an integer-array index with all its arrays at 0, and the offsets that they add."""
+    """Gives the layout of an integer-array index with all its arrays at 0, and the offsets that they add."""
     entries = _without_masks(trace, array, key.entries)
     axes = [entry for entry in entries if entry is not None]
     block = broadcast_shape(*axes)
@@ -158,7 +158,7 @@ def _gather(array: Array, key: _Key, is_c_order: bool = False) -> Array:
 
 
 def take_unchecked(table: Array, indices: Any) -> Any:
-    """`table[indices]` for a vector, and int64 indices that cannot be negative or out of range."""
+    """Gives `table[indices]` for a vector, and int64 indices that cannot be negative or out of range."""
     trace, (stride,) = table.tracer, table.layout.strides
     offsets = as_array(trace, indices * stride)
     at: Any = value_of(trace, offsets, INT64, offsets.shape)
@@ -171,7 +171,7 @@ def _small_entry(entry: Any) -> Any:
 
 
 def _scatter(array: Array, key: _Key, source: Any, combine: Primitive | None = None, name: str = "") -> None:
-    """With a name, the conditions that combining meets are reported under it."""
+    """Writes through an integer-array index. With a name, the conditions that combining meets are reported under it."""
     trace = writable(array).tracer
     layout, offsets = _locate(trace, array, key)
     source, offsets = isolate(array, fitted(trace, source, array, layout.shape), offsets)
@@ -209,7 +209,7 @@ def _setitem(trace: Trace, array: Any, index: Any, source: Any) -> None:
         if key.is_element and np.ndim(source):
             np.zeros(1, array.dtype)[0] = miniature(as_array(trace, source))  # NumPy may refuse, or warn
         assign(array.viewed(basic_index(array, key.entries)), as_element(trace, source, array.dtype))
-    elif (masked := _lone_mask(array, key.entries)) and _is_same_for_all(source, *masked, trace):
+    elif (masked := _lone_mask(array, key.entries)) and _is_same_for_all(source, *masked):
         view, mask, first = masked
         trailing = view.ndim - first - mask.ndim
         source = at_full_size(source, mask, first, first + trailing + 1)
@@ -219,8 +219,8 @@ def _setitem(trace: Trace, array: Any, index: Any, source: Any) -> None:
         _scatter(array, key, as_element(trace, source, array.dtype) if is_by_integers else source)
 
 
-def _is_same_for_all(source: Any, view: Array, mask: Array, first: int, trace: Trace) -> bool:
-    """Whether assigning `source` through the mask needs no count of the selected elements."""
+def _is_same_for_all(source: Any, view: Array, mask: Array, first: int) -> bool:
+    """Says whether assigning `source` through the mask needs no count of the selected elements."""
     if is_selection(source):
         return True
     trailing = view.ndim - first - mask.ndim

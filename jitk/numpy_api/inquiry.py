@@ -16,7 +16,7 @@ from .registry import rule
 
 
 def _hollow(value: Any) -> Any:
-    """Something of the same type, dtype and number of axes that holds no data."""
+    """Gives something of the same type, dtype and number of axes that holds no data."""
     if type(value) in (list, tuple):
         return type(value)(map(_hollow, value))
     if not is_array(value):

@@ -29,7 +29,7 @@ from .registry import rule
 
 
 def _probe(function: Any, arrays: list[Any], axis: int, **options: Any) -> Any:
-    """A small result of the same dtype and order."""
+    """Gives a small result of the same dtype and order."""
     distinct = {id(small): small for small in map(miniature, arrays)}
     return function([*distinct.values()] * (1 + (len(arrays) > 1)), axis, **options)
 

@@ -31,7 +31,7 @@ _SAFE_SIZE = 1e290  # within it and its reciprocal, the order of operations deci
 
 
 def eliminated(rows: Rows) -> tuple[Rows, Term]:
-    """The upper triangle, by partial pivoting as in LAPACK, with the sign of the permutation."""
+    """Gives the upper triangle, by partial pivoting as in LAPACK, with the sign of the permutation."""
     sign = rows[0][0].like(1)
     for k in range(len(rows)):
         for i in range(k + 1, len(rows)):
@@ -71,7 +71,7 @@ def _product_within_range(factors: list[Term]) -> Term:
 
 
 def _expansion(rows: Rows) -> Term:
-    """The determinant as a polynomial, by cofactors."""
+    """Gives the determinant as a polynomial, by cofactors."""
     if len(rows) == 1:
         return rows[0][0]
     minors = (_expansion([row[:j] + row[j + 1 :] for row in rows[1:]]) for j in range(len(rows)))
@@ -80,7 +80,7 @@ def _expansion(rows: Rows) -> Term:
 
 
 def _is_safe(upper: Rows, most_growth: float) -> Term:
-    """Whether no other order of operations could find a pivot of 0, or one that is out of range."""
+    """Says whether no other order of operations could find a pivot of 0, or one that is out of range."""
     growths: list[Term] = []
     tests = []
     for k, row in enumerate(upper):
@@ -98,7 +98,7 @@ class Outcome(NamedTuple):
 
 
 def solved(rows: Rows, sides: Rows | None) -> Outcome:
-    """Without `sides`, it is the inverse."""
+    """Solves the system, or inverts the matrix if there are no `sides`."""
     size = len(rows)
     sides = sides or [[rows[0][0].like(i == j) for j in range(size)] for i in range(size)]
     rows, _ = eliminated([row + side for row, side in zip(rows, sides, strict=True)])

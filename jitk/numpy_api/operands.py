@@ -38,7 +38,7 @@ def _typed(operand: Any) -> Any:
 
 
 def promotion_key(operand: Any) -> Any:
-    """A dtype, or the type of a Python number, which is weak."""
+    """Gives a dtype, or the type of a Python number, which is weak."""
     value = _typed(operand)
     return (
         type(value) if type(value) in (int, float, complex) else np.dtype(bool) if type(value) is bool else value.dtype
@@ -58,12 +58,12 @@ def leaves(value: Any) -> Iterator[Any]:
 
 
 def as_operand(trace: Trace, value: Any) -> Any:
-    """A stand-in, unless it is a single number."""
+    """Gives a stand-in, unless it is a single number."""
     return value if is_scalar(value) else as_array(trace, value)
 
 
 def as_array(trace: Trace, value: Any, dtype: Any = None) -> Array:
-    """`np.asarray(value)`, which may be read-only. `dtype` only guides the reading of numbers and lists."""
+    """Gives `np.asarray(value)`, which may be read-only. `dtype` only guides the reading of numbers and lists."""
     if is_array(value):
         if value.tracer is trace:
             return value  # type: ignore[no-any-return]
@@ -135,7 +135,7 @@ def broadcast_shape(*operands: Any) -> Shape:
 
 
 def value_of(trace: Trace, operand: Any, dtype: DType, shape: Shape, order: Sequence[int] | None = None) -> Value:
-    """An operand as `dtype`, broadcast to `shape` unless it is 0-d, with its axes in `order`."""
+    """Gives an operand as `dtype`, broadcast to `shape` unless it is 0-d, with its axes in `order`."""
     if not is_array(operand):
         return scalar(trace, operand, dtype)
     if trace.region and issubclass(type(operand), Weak) and operand.dtype.kind == "i" and dtype.kind in "iu":
@@ -172,7 +172,7 @@ def writable(target: Any) -> Array:
 
 
 def fitted(trace: Trace, source: Any, target: Array, shape: Shape) -> Any:
-    """What is assigned to `shape` elements of `target`, less the leading axes of length 1 that NumPy forgives."""
+    """Gives what is assigned to `shape` elements of `target`, less the leading axes of length 1 that NumPy forgives."""
     if is_scalar(source):
         if target.dtype.kind in "iu" and plain(source) != plain(source):
             raise ValueError("NaN is no integer")
@@ -185,7 +185,7 @@ def fitted(trace: Trace, source: Any, target: Array, shape: Shape) -> Any:
 
 
 def assign(target: Any, source: Any, mask: Array | None = None) -> None:
-    """`target[...] = source`, where `mask` is true."""
+    """Traces `target[...] = source`, where `mask` is true."""
     target = writable(target)
     trace, shape = target.tracer, target.layout.shape
     source = fitted(trace, source, target, shape)
@@ -222,7 +222,7 @@ def after_write(target: Array) -> None:
 
 
 def single(out: Any) -> Any:
-    """The `out` of a ufunc, which may come in a tuple."""
+    """Gives the `out` of a ufunc, which may come in a tuple."""
     (target,) = out if type(out) is tuple else (out,)
     return target
 

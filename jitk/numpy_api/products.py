@@ -58,7 +58,7 @@ def _matmul_in_place(trace: Trace, a: Any, b: Any) -> Any:
 
 
 def _scaled(function: Any, left: Array, right: Array) -> Any:
-    """A product of which one factor is 0-d. Its memory order depends on whether NumPy hands it to the BLAS."""
+    """Gives a product of which one factor is 0-d. Its memory order depends on whether NumPy hands it to the BLAS."""
     product = left * right
     return copy_of(product, order=order_of(function(miniature(left), miniature(right))), is_scalar=not product.ndim)
 

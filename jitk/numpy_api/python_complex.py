@@ -45,7 +45,7 @@ def operate(trace: Trace, function: Any, left: Any, right: Any) -> Weak:
 
 
 def _operand(trace: Trace, value: Any) -> Any:
-    """A `Term` for a number that stays real, and otherwise a `Pair`."""
+    """Gives a `Term` for a number that stays real, and otherwise a `Pair`."""
     stays_real = _FOLLOWS_C and not issubclass(value.__class__, complex)
     terms = [Term(trace.graph, node) for node in parts(value_of(trace, value, FLOAT64 if stays_real else _COMPLEX, ()))]
     return terms[0] if stays_real else Pair(*terms)
@@ -102,7 +102,7 @@ def _recovered(trace: Trace, result: Pair, recovery: Callable[[], tuple[Term, Pa
 
 
 def _direction(z: Pair) -> Pair:
-    """An infinite number as one with parts of 1 and 0, and any other with 0 for NaN. The signs stay."""
+    """Gives an infinite number as one with parts of 1 and 0, and any other with 0 for NaN. The signs stay."""
     is_infinite = z.is_inf()
     return Pair(*((is_infinite | x.is_nan()).pick(x.is_inf().to(FLOAT64).copysign(x), x) for x in z))
 

@@ -134,7 +134,7 @@ def _written_out(rows: Any) -> Any:
 
 
 def shaped(result: Any, shape: tuple[int, ...], axes: tuple[int, ...], keepdims: Any, out: Any) -> Any:
-    """A result that lacks the reduced axes, as the caller asked for it."""
+    """Gives a result that lacks the reduced axes, as the caller asked for it."""
     if keepdims is not NO_VALUE and keepdims and shape:
         return deliver(result[tuple(None if axis in axes else slice(None) for axis in range(len(shape)))], out)
     return deliver(result if result.ndim else result[()], out)

@@ -14,7 +14,7 @@ from .registry import rule
 
 
 def _slide(signal: Any, taps: Any, mode: str) -> Any:
-    """Dot products of `taps` with each stretch of a signal that is at least as long."""
+    """Gives dot products of `taps` with each stretch of a signal that is at least as long."""
     size = taps.size
     margins = {"valid": (0, 0), "same": (size // 2, size - size // 2 - 1), "full": (size - 1, size - 1)}
     before, after = option(margins, mode)
@@ -52,7 +52,7 @@ def _correlate(trace: Trace, a: Any, v: Any, mode: str = "valid") -> Any:
 
 
 def _count_before(table: Any, is_before: Any) -> Any:
-    """How many leading entries of the table satisfy `is_before`, by a bisection without branches."""
+    """Gives how many leading entries of the table satisfy `is_before`, by a bisection without branches."""
     start: Any = np.int64(0)
     step = rounded_up(table.size) // 2
     if step:  # the first probe leaves a power of two entries, at one end or the other
@@ -74,7 +74,7 @@ def _searchsorted(trace: Trace, a: Any, v: Any, side: str = "left", sorter: None
 
 
 def _precedes(a: Any, b: Any) -> Any:
-    """The order of `np.sort`, in which NaN comes last."""
+    """Says where `a` comes before `b` in the order of `np.sort`, in which NaN comes last."""
     return (a < b) | ((b != b) & (a == a)) if a.dtype.kind == "f" else a < b
 
 

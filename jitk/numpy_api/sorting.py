@@ -151,7 +151,7 @@ class _Request(NamedTuple):
 
 
 def _left_to_numpy(function: Any, *args: Any, **options: Any) -> Callable[[Any, int], Any]:
-    """The call under its own name, but without its rule. Its axis counts from the end, so it suits a batch too."""
+    """Gives the call under its own name but without its rule. Its axis counts from the end, to suit a batch too."""
 
     def call(array: Any, axis: int) -> Any:
         return np.ascontiguousarray(function(array, *args, axis=axis, **options))

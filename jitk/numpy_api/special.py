@@ -19,7 +19,7 @@ def _real(trace: Trace, x: Any) -> Any:
 
 
 def _less_the_top(array: Any, top: Any, axis: Any, weights: Any = 1) -> Any:
-    """`array - top`, for a function that no shift changes.
+    """Gives `array - top`, for a function that no shift changes.
 
     The slope by an element that outweighs the others would be a difference of nearly equal numbers. So the shift
     follows that element, if there is one, and is otherwise a constant.

@@ -43,7 +43,7 @@ def _warning_unless(has_enough: Any, text: str, result: Any) -> Any:
 
 
 def _is_positive(count: Any, array: Any) -> Any:
-    """A plain boolean where the shapes settle it. In a loop, the division by such a count is left to trap."""
+    """Gives a plain boolean where the shapes settle it. In a loop, the division by such a count is left to trap."""
     if is_array(count):
         return count > 0 if array.tracer.region or array.size or not count.size else False
     return bool(array.tracer.region or count > 0)
@@ -59,7 +59,7 @@ def _nan_unless(has_enough: Any, values: Any) -> Any:
 
 
 def _per(total: Any, count: Any, skips_nan: bool) -> Any:
-    """The total over a count, in the total's dtype."""
+    """Gives the total over a count, in the total's dtype."""
     if total.dtype.kind in "biu":
         return (total / count).astype(total.dtype)
     # NumPy counts in an int64, so only a float64 total is divided as one scalar by another.
@@ -69,7 +69,7 @@ def _per(total: Any, count: Any, skips_nan: bool) -> Any:
 
 
 def _mean(array: Any, axes: tuple[int, ...], mask: Any, dtype: Any, skips_nan: bool) -> Any:
-    """It comes with the count of its values."""
+    """Gives the mean, and the count of its values."""
     kind = (
         np.dtype(dtype)
         if dtype is not None
@@ -87,7 +87,7 @@ def _skips_nan(function: Any, array: Any) -> bool:
 
 
 def _variance(array: Any, axes: tuple[int, ...], mask: Any, dtype: Any, ddof: Any, mean: Any, skips_nan: bool) -> Any:
-    """It comes with the deviations, and the count that divides the sum of their squares."""
+    """Gives the variance, the deviations, and the count that divides the sum of their squares."""
     if mean is NO_VALUE or (mean is None and not skips_nan):
         mean = shaped(_mean(array, axes, mask, dtype, skips_nan)[0], array.shape, axes, True, None)
     marker = array.tracer.runner.marker

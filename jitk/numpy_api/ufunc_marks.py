@@ -26,7 +26,7 @@ def marked(
     outs: Sequence[Any],
     is_operator: bool,
 ) -> list[Value]:
-    """The ufunc's values. `fetch` gives the nodes of an operand, in the shape and the order of those values."""
+    """Gives the ufunc's values. `fetch` gives the nodes of an operand, in the shape and the order of those values."""
     marker, name = trace.runner.marker, ufunc.__name__
     if vars(np).get(name) is not ufunc:
         marker.require_silent_scipy()

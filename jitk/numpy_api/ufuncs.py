@@ -157,7 +157,7 @@ def _compute(
 
 
 def _settled_by_range(ufunc: np.ufunc, operands: list[Any], dtypes: tuple[DType, ...]) -> bool | None:
-    """The outcome of comparing integers with a Python int that their dtype cannot hold."""
+    """Gives the outcome of comparing integers with a Python int that their dtype cannot hold."""
     for side, (operand, dtype) in enumerate(zip(operands, dtypes, strict=False)):
         if type(plain(operand)) is int and dtype.kind in "iu":
             direction = 1 if operand > np.iinfo(dtype).max else -1 if operand < np.iinfo(dtype).min else 0
@@ -169,7 +169,7 @@ def _settled_by_range(ufunc: np.ufunc, operands: list[Any], dtypes: tuple[DType,
 def _plan_power(
     trace: Trace, base: Any, exponent: Any, dtype: DType, mask: Array | None, is_operator: bool
 ) -> tuple[str, list[Any]]:
-    """The formula for a power, and its operands."""
+    """Gives the formula for a power, and its operands."""
     if dtype.kind == "i" and promotion_key(exponent) not in (BOOL,) and np.dtype(promotion_key(exponent)).kind != "u":
         if is_array(exponent):
             is_negative = np.broadcast_to(exponent, broadcast_shape(base, exponent)) < 0
@@ -210,7 +210,7 @@ def _literal(trace: Trace, number: Any, dtype: DType) -> Value:
 def _takes_root(
     dtype: DType, exponent_kind: Any, is_operator: bool, is_scalar_base: bool, is_scalar_exponent: bool
 ) -> bool:
-    """Whether this NumPy computes such a power of a half as a square root. They differ at -inf."""
+    """Says whether this NumPy computes such a power of a half as a square root. They differ at -inf."""
     base = np.full(3, -np.inf, dtype)
     half = np.array(0.5, exponent_kind) if isinstance(exponent_kind, np.dtype) else exponent_kind(0.5)
     half = half[()] if is_scalar_exponent and isinstance(half, np.ndarray) else half
@@ -253,7 +253,7 @@ def _operator(function: Any, ufunc: np.ufunc, is_in_place: bool, trace: Trace, *
 
 
 def _power_shortcut(trace: Trace, base: Any, exponent: Any, is_in_place: bool) -> releases.Shortcut | None:
-    """The ufunc that NumPy's `**` calls instead of `np.power`, if any."""
+    """Gives the ufunc that NumPy's `**` calls instead of `np.power`, if any."""
     if not is_array(base) or base.is_scalar or is_selection(exponent):
         return None
     if is_scalar(exponent):
@@ -272,7 +272,7 @@ def _power_shortcut(trace: Trace, base: Any, exponent: Any, is_in_place: bool) -
 
 
 def _python_type_of(function: Any, args: tuple[Any, ...]) -> type | None:
-    """The type of the result if Python does the work. A `float64` is a `float`, so it does that of `1j * x[0]`."""
+    """Gives the result's type if Python does the work, as it does for `1j * x[0]`, since a `float64` is a `float`."""
     if not any(type(plain(arg)) is complex or issubclass(type(arg), Weak) for arg in args):
         return None
     if not all(is_scalar(arg) or (is_array(arg) and arg.is_scalar) for arg in args):

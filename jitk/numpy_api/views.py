@@ -40,7 +40,7 @@ def _nothing() -> Real:
 
 
 def _ghost(shape: Shape, strides: Shape | None = None) -> Real:
-    """An array whose elements have no size, on which NumPy can try a function."""
+    """Gives an array whose elements have no size, on which NumPy can try a function."""
     return as_strided(_nothing(), at_hints(shape), strides or (0,) * len(shape))
 
 
@@ -252,7 +252,7 @@ def _view(trace: Trace, array: Array, dtype: Any = NO_VALUE) -> Any:
 
 
 def _bound(given: Any, default: int, extent: int, lowest: int) -> int:
-    """One end of a slice, from `lowest` to `extent + lowest`."""
+    """Gives one end of a slice, from `lowest` to `extent + lowest`."""
     if given is None:
         return default
     position = as_size(given)
@@ -260,7 +260,7 @@ def _bound(given: Any, default: int, extent: int, lowest: int) -> int:
 
 
 def _sliced(entry: slice, extent: int) -> tuple[int, int, int]:
-    """Its first position, its length and its step."""
+    """Gives the slice's first position, its length and its step."""
     if not (step := 1 if entry.step is None else operator.index(entry.step)):
         raise ValueError("slice step cannot be zero")
     first, last, lowest = (0, extent, 0) if step > 0 else (extent - 1, -1, -1)
@@ -276,7 +276,7 @@ def position_in(extent: int, index: int) -> int:
 
 
 def basic_index(array: Array, key: list[Any]) -> Strided:
-    """The layout that slices, integers and None pick out. `key` has an entry for each axis."""
+    """Gives the layout that slices, integers and None pick out. `key` has an entry for each axis."""
     shape, strides, offset = [], [], array.layout.offset
     axes = zip(array.layout.shape, array.layout.strides, strict=True)
     for entry in key:

@@ -72,14 +72,14 @@ def is_argument(source: Source) -> bool:
 
 
 def is_item_of_container(source: Source) -> bool:
-    """Whether it is an item of a list, a tuple or a dict of the user's, and no argument, global or extent."""
+    """Says whether it is an item of a list, a tuple or a dict of the user's, and no argument, global or extent."""
     if type(source) is not Item or type(container := source.operands[0]) in (Arguments, Constant):
         return False
     return type(container) is not Attribute or container.name not in ("shape", "strides", "__closure__", "__dict__")
 
 
 def is_static(source: Source) -> bool:
-    """Whether it is read from a constant, through items and attributes alone."""
+    """Says whether it is read from a constant, through items and attributes alone."""
     while type(source) in (Item, Attribute):
         source = source.operands[0]
     return type(source) is Constant

@@ -54,7 +54,7 @@ class Script:
         return self._bind(Computed, function, *args)
 
     def fresh(self, function: Callable[..., Any], *args: Source) -> Source:
-        """A new object, whether or not the same call has been made before."""
+        """Gives a new object, whether or not the same call has been made before."""
         self.private.add(source := self.bound(Computed(function, *args)))
         return source
 
@@ -165,7 +165,7 @@ class Script:
 
 
 def _is_told_by_equality(value: Any) -> bool:
-    """Not so 0.0 and -0.0, NaN, `[1]` and `[1.0]`, or a day and its first second."""
+    """Says whether equal values are alike. That fails for 0.0 and -0.0, NaN, `[1]` and `[1.0]`, and dates."""
     if isinstance(value, float | np.floating):
         return bool(value) and value == value
     if isinstance(value, np.dtype):

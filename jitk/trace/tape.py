@@ -52,10 +52,10 @@ class Watch:
         self.nodes.update(step.results)
 
     def note_escape(self, is_looking: bool) -> None:
-        """Python gets the real values of one of its nodes; perhaps only to show, count or compare them."""
+        """Notes that Python gets the real values of one of its nodes; perhaps only to look at them."""
 
     def note_effect(self, name: str) -> None:
-        """Of a call that is not pure."""
+        """Notes a call that is not pure."""
 
     def note_write(self, storage: Storage) -> None:
         pass
@@ -90,7 +90,7 @@ class Tape:
 
     @property
     def order(self) -> int:
-        """How many derivatives will be taken of what is traced now."""
+        """Gives how many derivatives will be taken of what is traced now."""
         return sum(watch.is_smooth for watch in self.watches)
 
     @property
@@ -109,7 +109,7 @@ class Tape:
             self.watches.remove(watch)
 
     def marked(self, node: Node) -> Node:
-        """A new node with the same value."""
+        """Gives a new node with the same value."""
         graph = self.trace.graph
         return graph.add(ops.VARIABLE, (node,), (len(graph.nodes),), node.dtype, node.shape)
 
@@ -160,7 +160,7 @@ class Tape:
                 raise self.error("it writes to an array that overlaps another", "pass arrays that do not overlap")
 
     def forget(self, storage: Storage) -> None:
-        """It no longer holds what a graph put there."""
+        """Notes that the storage no longer holds what a graph put there."""
         if node := self._stored.pop(storage, None):
             self._results.pop(node, None)
 
@@ -189,7 +189,7 @@ class Tape:
     # Reading
 
     def between(self, watch: Watch, outputs: Iterable[Node]) -> tuple[list[Node | Step], set[Node]]:
-        """What leads from the watch's first nodes to these, in order, and the nodes on the way."""
+        """Gives what leads from the watch's first nodes to these, in order, and the nodes on the way."""
         needed, found = {*outputs} & watch.nodes, []
         for entry in reversed(self.history[watch.start :]):
             results = [entry] if isinstance(entry, Node) else entry.results
@@ -210,7 +210,7 @@ class Tape:
         return node in self._results
 
     def recalled(self, root: Node) -> Node:
-        """The node in the present graph. What no array holds any more is worked out again."""
+        """Gives the node in the present graph. What no array holds any more is worked out again."""
         if self._is_present(root):
             return root
         self.catch_up()
@@ -251,7 +251,7 @@ class Tape:
         return self.failure
 
     def note_escape(self, storage: Storage) -> None:
-        """Python is about to get its real values."""
+        """Notes that Python is about to get the storage's real values."""
         for watch in self.watches if not self.is_lending else ():
             if self._stored.get(storage) in watch.nodes:
                 watch.note_escape(is_looking=self._seen is not None)

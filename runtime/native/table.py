@@ -11,26 +11,21 @@ K = TypeVar("K")
 
 
 NUMBER, PARAMETER, ARENA, SCRATCH, RUNTIME, FIRST_ARRAY = range(6)
+_BASES = {"arena": ARENA, "scratch": SCRATCH, "runtime": RUNTIME, "input": FIRST_ARRAY}
 
 
 def encode(argument: Address | int, inputs: int) -> tuple[int, int]:
-    """A base and an offset."""
+    """Gives the argument as a base and an offset."""
     if isinstance(argument, int):
         return NUMBER, argument
     if argument.base == "param":
         return PARAMETER, 8 * argument.number
-    first = {
-        "arena": ARENA,
-        "scratch": SCRATCH,
-        "runtime": RUNTIME,
-        "input": FIRST_ARRAY,
-        "result": FIRST_ARRAY + inputs,
-    }
-    return first[argument.base] + argument.number, argument.offset
+    first = FIRST_ARRAY + inputs if argument.base == "result" else _BASES[argument.base]
+    return first + argument.number, argument.offset
 
 
 def launch_rows(plan: Plan, inputs: int, kernels: Sequence[K]) -> Iterator[list[K | int]]:
-    """A row for each launch, in which `kernels` stand for the addresses of the plan's kernels."""
+    """Gives a row for each launch, in which `kernels` stand for the addresses of the plan's kernels."""
     for launch in plan.launches:
         check, witness = launch.check or (-1, 0)
         row: list[K | int] = [kernels[launch.kernel], len(launch.cuts), len(launch.arguments), len(launch.moves)]
@@ -52,7 +47,7 @@ class _Value(NamedTuple):
 
 
 def filling_steps(guards: Iterable[SizeGuard], words: Sequence[Any], first_symbol: int) -> list[Step]:
-    """They test the guards, the simplest first, and then work out each word that is a size."""
+    """Gives steps that test the guards, the simplest first, and then work out each word that is a size."""
     steps: list[Step] = []
     values: dict[Step, _Value] = {}
 
