@@ -194,6 +194,9 @@ def test_one_pass_moments_of_extremes(value, small_caches):
         "(x.astype('u1') | 255).sum(), (x & 0x7FFFFFFF).sum()",
         "x[x.astype('i1')], x.reshape(-1, 7)[x.astype('i2') // 4, x.astype('u1') % 7], x[::-1][x.astype('i4') % 999]",
         "x[x.astype('i4')]",
+        "((77 * (b := x.astype('u1').astype(x.dtype)) + 150 * b[::-1]) >> 8).astype('u1'), b[3], b < b[::-1] * b",
+        "(h := x.astype('i2').astype('i8')) * h * h // 3, abs(-h << 16), np.maximum(h - 9, -h) / 7, h * h % 65537",
+        "abs(w := x.astype('i4').astype('i8')), -w, (w + 1).astype('f4'), (w << 1) >> 1, (w * 3).astype('i2')",
     ],
 )
 def test_integers_in_32_bits(spelling, dtype, target):
