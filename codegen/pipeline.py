@@ -42,7 +42,7 @@ class Compilation(NamedTuple):
 
 
 def _for_cpu(calls: list[KernelCall], target: Target, fastmath: bool) -> list[Superstep]:
-    calls = clear_lazily(calls) if target.owns_memory else calls
+    calls = calls if target.is_standalone else clear_lazily(calls)  # the caller's pages may be shared, or a mapped file
     return form_supersteps(lower_calls(calls, target, cpu.schedule), target)
 
 

@@ -8,10 +8,8 @@ from ..c.emit import symbol_for
 from ..c.library import definitions_for, header
 from ..c.printer import cuda_signature
 from ..c.source import KernelSource
-from ..graph import ops
 from ..graph.nodes import Node
 from ..graph.sizes import hint, symbols_in
-from ..loops.values import stored_element
 from ..passes import run_pass
 from ..plan.records import Address, Launch, Plan
 from ..schedule.target import BLOCK_THREADS, Target
@@ -27,13 +25,6 @@ from .writer import Unit
 
 _MOST_THREADS = 1 << 24  # past that, each takes several iterations
 _WORTH_A_LAUNCH = 1 << 14  # in the units of a primitive's cost
-_WRAPPING = {
-    ops.ADD: "(u64){0} + (u64){1}",
-    ops.SUBTRACT: "(u64){0} - (u64){1}",
-    ops.MULTIPLY: "(u64){0} * (u64){1}",
-    ops.NEGATIVE: "-(u64){0}",
-    ops.ABSOLUTE: "{0} < 0 ? -(u64){0} : {0}",
-}
 
 
 def refusal_of(traced: Traced) -> str:
@@ -95,9 +86,7 @@ class _DeviceFunction(Function):
 
     def operation(self, node: Node, operands: list[str]) -> str:
         """NVRTC has no -fwrapv, and knows the math functions by their plain names."""
-        if node.dtype.kind in "iu" and node.op in _WRAPPING:
-            return f"({stored_element(node.dtype)})({_WRAPPING[node.op].format(*operands)})"
-        text = scalar_text(node, operands)
+        text = scalar_text(node, operands, has_fwrapv=False)
         return text.replace("__builtin_popcountll", "__popcll").removeprefix("__builtin_")
 
     def poll(self, loop: Loop, count: str = "1") -> None:
@@ -146,7 +135,7 @@ def compile_for_grid(name: str, target: Target, traced: Traced) -> CompiledRegio
     run(promote_elements, traced.graph, body)
     run(forward_stores, traced)
 
-    function = _DeviceFunction(unit := Unit(traced.graph, body, traced.labels, 1), nest)
+    function = _DeviceFunction(unit := Unit(traced.graph, body, traced.labels, 1, has_fwrapv=False), nest)
     function.block(body)
     cuts = tuple(Cut(extent := _extent(loop, traced), abs(loop.step), extent) for loop in nest) or one
     text = function.kernel(len(cuts))

@@ -32,6 +32,14 @@ _ON_INTEGERS = {
     ops.MULTIPLY_HIGH: "(unsigned __int128){0} * {1} >> {bits}",
     ops.BITWISE_COUNT: "__builtin_popcountll({0})",
 }
+# C leaves the overflow of a signed integer undefined, unless it is built with -fwrapv.
+_WRAPPING = {
+    ops.ADD: "(u64){0} + (u64){1}",
+    ops.SUBTRACT: "(u64){0} - (u64){1}",
+    ops.MULTIPLY: "(u64){0} * (u64){1}",
+    ops.NEGATIVE: "-(u64){0}",
+    ops.ABSOLUTE: "{0} < 0 ? -(u64){0} : {0}",
+}
 # The C library's are those that Python's `math` calls.
 _FROM_LIBM = "sqrt cbrt hypot exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh copysign floor ceil trunc"
 _LIBM = {name: name for name in (*_FROM_LIBM.split(), "rint", "fmod", "fma", "erf", "erfc")} | {
@@ -59,9 +67,11 @@ def loop_head(counter: str, first: str | None, stop: str, step: int) -> str:
     return f"for ({start}; {counter} {'<' if step > 0 else '>'} {stop}; {counter}{advance})"
 
 
-def scalar_text(node: Node, operands: Sequence[str]) -> str:
+def scalar_text(node: Node, operands: Sequence[str], has_fwrapv: bool) -> str:
     op, source = node.op, node.operands[-1].dtype
     type, bits = stored_element(node.dtype), 8 * source.itemsize
+    if not has_fwrapv and node.dtype.kind in "iu" and op in _WRAPPING:
+        return f"({type})({_WRAPPING[op].format(*operands)})"
     # A small literal is a C int, whose arithmetic would wrap too soon.
     first = (
         f"({stored_element(source)}){operands[0]}"

@@ -45,7 +45,7 @@ def compile_region(name: str, target: Target, traced: Traced) -> CompiledRegion:
     run(forward_stores, traced)
 
     printed = with_versions(traced)
-    unit = Unit(traced.graph, printed, traced.labels, lanes)
+    unit = Unit(traced.graph, printed, traced.labels, lanes, has_fwrapv=not target.is_standalone)
     text = print_region(unit, printed, "region", traced.notes)
     symbol = symbol_for(name, text)
     own = text.replace("void region(", f"void {symbol}(").replace("piece_", f"{symbol}_piece_")

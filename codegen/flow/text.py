@@ -122,8 +122,9 @@ class _Printer:
     def leaf(self, node: Node) -> _Text:
         if node.op is ops.CONST or node.op is ops.SIZE:
             return _Text(str(node.value if node.op is ops.CONST else node.params[0]))
-        given = self.traced.graph.names.get((node.op, node.params[0])) if node.op is ops.PARAM else None
-        return _Text(given or self.name(node))
+        if node.op is ops.PARAM and node not in self.names:
+            self.names[node] = self.fresh(self.traced.graph.names.get((node.op, node.params[0]), ""))
+        return _Text(self.name(node))
 
     def formula(self, node: Node) -> _Text:
         operands = [self.scalars[operand] for operand in node.operands]
@@ -190,10 +191,10 @@ class _Printer:
                 return f"{self.name(target)} = {self.element(access)}"
             case Store(access, value):
                 return f"{self.element(access)} = {self.value(value)}"
-            case Assign(array, at, value, offsets, combine):
+            case Assign(array, at, value, offsets, combine, only):
                 at, text, fold = mapped(self.size, at), self.value(value), combine.name if combine else ""
                 place = f"shape={at.shape}, {format_param(at)}" + (f" + {self.value(offsets)}" if offsets else "")
-                return f"{self.value(array)}[{place}] {fold}= {text}"
+                return f"{self.value(array)}[{place}] {fold}= {text}" + (f" where {self.value(only)}" if only else "")
             case Extract(target, value):
                 text = self.value(value)
                 return f"{self.name(target)} = {text}"

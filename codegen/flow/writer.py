@@ -23,8 +23,8 @@ _LONGEST_FORMULA = 60  # characters
 class Unit:
     """What the functions of one region share."""
 
-    def __init__(self, graph: Graph, body: Block, labels: dict[Node, str], lanes: int) -> None:
-        self.graph, self.labels, self.lanes = graph, labels, lanes
+    def __init__(self, graph: Graph, body: Block, labels: dict[Node, str], lanes: int, has_fwrapv: bool) -> None:
+        self.graph, self.labels, self.lanes, self.has_fwrapv = graph, labels, lanes, has_fwrapv
         self.functions: list[str] = []
         self.numbers: dict[Node | Memory, int] = {}  # the words of the launch, after the first two
         self.pointers = list(dict.fromkeys(m for s in walk(body) for m in memories(s) if m.is_pointer))
@@ -115,7 +115,7 @@ class Writer:
         if node.op is ops.WHERE and self._is_new_record(test, *options):
             return f"IF_SELDOM({', '.join(operands)})"
         if node.op is not ops.WHERE or test.op is not ops.LESS or not node.dtype == test.operands[0].dtype == FLOAT64:
-            return scalar_text(node, operands)
+            return scalar_text(node, operands, self.unit.has_fwrapv)
         if set(options) == set(test.operands):
             return f"{'smaller' if options[0] is test.operands[0] else 'larger'}({operands[1]}, {operands[2]})"
         return f"if_less({', '.join([*map(self.formula, test.operands), *operands[1:]])})"

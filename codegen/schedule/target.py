@@ -18,7 +18,7 @@ class Target(NamedTuple):
     interleaves: bool = True  # heavy loop bodies may be repeated side by side
     name: str = "cpu"
     streams: bool = True  # stores that bypass the caches are the quicker way to memory
-    owns_memory: bool = True  # results and temporaries lie in private pages, which a kernel may hand back
+    is_standalone: bool = False  # for an export: the caller chooses the compiler's flags, and the memory for results
     machine: Machine = Machine()
     # With fewer rows than this to share among threads, a long reduction is cut into chunks of this many elements.
     parallel_rows: int = 16

@@ -147,7 +147,7 @@ class Membrane:
             return value if value._trace is trace else self.enter(labelled.real_of(value), None, name)
         if trace.is_finished or id(value) in self.stores.shadows or id(value) in self.stores.published:
             return value
-        if kind is Buckets and trace.policy.is_dry:
+        if issubclass(kind, Buckets) and trace.policy.is_dry:
             return trace.sizes.number_for(value, name)
         if issubclass(kind, BaseException) and source:  # `raise` would take no stand-in
             stop_tracing(trace, f"it uses a {kind.__name__} from outside")

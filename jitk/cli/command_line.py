@@ -4,6 +4,7 @@ import ast
 import importlib
 import importlib.machinery
 import importlib.util
+import inspect
 import operator
 import re
 import sys
@@ -77,11 +78,14 @@ def _load_module(name: str) -> ModuleType:
     return importlib.import_module(name)
 
 
-def parse_arguments(words: list[str], takes_names: bool) -> tuple[list[Any], dict[str, Any]]:
+def parse_arguments(words: list[str], function: Any, takes_names: bool) -> tuple[list[Any], dict[str, Any]]:
+    """With `takes_names`, a size is a name within brackets, or the bare name of a parameter of the function."""
     args, kwargs = [], {}
     names = [
         name for word in words for shape in re.findall(r"^[\w\s=]*\w\s*\[(.*)\]\s*$", word) for name in _extents(shape)
     ]
+    variables = getattr(getattr(inspect.unwrap(function), "__code__", None), "co_varnames", ())
+    names += [name for word in words if (name := word.rpartition("=")[2]) in variables]
     names = [name for name in dict.fromkeys(names) if name.isascii() and name.isidentifier() and takes_names]
     sizes = {name: NamedSize(name, number) for number, name in enumerate(names)}
     for word in words:

@@ -15,21 +15,20 @@ from ..backend.host import Backend
 from ..backend.stats import Stats
 from ..capture.wrappers import Intrinsic
 from ..codegen.c.emit import comment, identifier
-from ..codegen.graph.sizes import hint
 from ..codegen.schedule.target import Target
 from ..coverage import Points, binding_of, on_arrays, points_of, ranges_within, served
 from ..dispatch.traced import TracedCall
-from ..errors import UnsupportedError
+from ..errors import Cause, UnsupportedError
 from ..function import Jitted
 from ..numpy_api.operands import as_array, copy_of, is_array
 from ..spec import Buckets
 from ..trace.array import Array
-from ..trace.events import Compiled
+from ..trace.events import Compiled, CompiledLoop
 from ..trace.memory import component
 from ..trace.number import plain
 from ..trace.trace import Policy, Trace
 from .command_line import NamedSize, UsageError
-from .standalone import Inexpressible, Writer, as_c
+from .standalone import Inexpressible, Stage, Writer, as_c, segment_of
 
 _C_TYPES = {"b1": "uint8_t", "f2": "uint16_t", "f4": "float", "f8": "double"}
 _NOTES = {"b": ", each 0 or 1", "c": ", each a real and an imaginary part", "e": ", as bits"}
@@ -79,6 +78,7 @@ class _WithNewResults(Intrinsic):
 
 _MARK = "// Exported by jitk"
 _MOST_PLANS = 64
+_NEEDS_PYTHON = "  -2: a loop met a case that only Python can do, such as an int beyond 64 bits; the arrays are spoilt"
 
 
 class _Case(NamedTuple):
@@ -86,24 +86,24 @@ class _Case(NamedTuple):
 
     function: _WithNewResults
     trace: Trace
-    event: Compiled
-
-
-class _Refused(UnsupportedError):
-    pass
+    stages: list[Stage]
 
 
 def export(
     jitted: Jitted[..., Any], args: list[Any], kwargs: dict[str, Any], name: str, folder: Path, target: Target
 ) -> list[Path]:
     backend, stem = Backend(name, Stats(), jitted.options.fastmath), identifier(name)
-    backend.target = target._replace(owns_memory=False)  # the caller's may be shared, or a mapped file
+    backend.target = target._replace(is_standalone=True)
     sizes = [size for size in ranges_within((args, kwargs)) if isinstance(size, NamedSize)]
-    try:
-        cases = list(_cases(jitted.__wrapped__, args, kwargs, backend, sizes))
-        texts = _texts(stem, sizes, cases, target)
-    except (_Refused, Inexpressible) as reason:
-        raise UnsupportedError(f"{name} cannot be exported: {reason}") from None
+    reasons = []
+    for backend.takes_regions in (True, False):  # Python may be able to unroll what it needs a loop's results for
+        try:
+            texts = _texts(stem, sizes, list(_cases(jitted.__wrapped__, args, kwargs, backend, sizes)), target)
+            break
+        except (UnsupportedError, Inexpressible) as reason:
+            reasons.append(reason)
+    else:
+        raise UnsupportedError(f"{name} cannot be exported: {reasons[0]}")
     paths = {folder / f"{stem}{suffix}": text for suffix, text in texts.items()}
     try:
         if foreign := [path for path in paths if path.exists() and not path.read_bytes().startswith(_MARK.encode())]:
@@ -124,7 +124,7 @@ def _cases(
     points, point, general = points[:, ::-1], [size.usual for size in sizes], None
     for _ in range(_MOST_PLANS):
         function, hints = _WithNewResults(plain), dict[Buckets, int](zip(sizes, point, strict=True))
-        policy = Policy(is_strict=True, is_dry=True, trusts_hints=True, point=hints)
+        policy = Policy(is_strict=True, is_dry=True, is_export=True, point=hints)
         call = TracedCall(function, tuple(args), kwargs, backend, policy)
         try:
             case = _traced(function, call, is_special=general is not None)
@@ -140,24 +140,47 @@ def _cases(
         if call.trace.sizes.has_other_guards and case is general:
             break
         point = points[:, np.abs(np.log2(points + 0.5) - np.log2(sizes[0].usual)).sum(0).argmin()].tolist()
-    raise _Refused("it needs the value of a size in Python, as a loop's count or in a test; give a number for it")
+    reason = "it needs the value of a size in Python, as a loop's count or in a test; give a number for it"
+    raise _refusal(call.trace, reason)
+
+
+def _refusal(trace: Trace, reason: object) -> UnsupportedError:
+    """A loop that could not be compiled is the likelier cause."""
+    cause = trace.unrolled_because
+    return UnsupportedError(f"a loop of it cannot be compiled. {cause}" if cause else str(reason))
 
 
 def _traced(function: _WithNewResults, call: TracedCall, is_special: bool) -> _Case:
     trace = call.trace
+    trace.arrays.has_specs = True  # so nothing runs, and nothing can depend on the values in the arrays given
     try:
         call.run()
-    except UnsupportedError:
-        # If a Spec lacked a value, the graph break that asked for it is the real cause.
-        if not (trace.arrays.has_specs and trace.runner.events):
-            raise
+    except UnsupportedError as error:
+        # If an array lacked its value, the graph break that asked for it is the real cause.
+        raise _refusal(
+            trace, trace.script.obstacle if trace.script.obstacle and trace.runner.events else error
+        ) from None
     if trace.script.obstacle or call.has_stores:
-        raise _Refused(trace.script.obstacle or "it stores outside its arguments")
-    if not trace.runner.events:
-        raise (ValueError if is_special else _Refused)("it does no array work")
-    (event,) = trace.runner.events
-    assert isinstance(event, Compiled)
-    return _Case(function, trace, event)
+        raise _refusal(trace, trace.script.obstacle or "it stores outside its arguments")
+    if not (stages := [event for event in trace.runner.events if isinstance(event, Compiled | CompiledLoop)]):
+        raise (ValueError if is_special else UnsupportedError)("it does no array work")
+    case = _Case(function, trace, stages)
+    _refuse_writes_to_copies(case)
+    return case
+
+
+def _refuse_writes_to_copies(case: _Case) -> None:
+    """An array that a loop passes on is a copy. That shows only if it, or what it may stand for, is written later."""
+    arguments = {arg.storage for arg in case.function.arguments.values() if is_array(arg)}
+    for number, stage in enumerate(case.stages, 1):
+        if not isinstance(stage, CompiledLoop):
+            continue
+        later = list(map(segment_of, case.stages[number:]))
+        seen = arguments.union(*(segment.inputs for segment in later))
+        for pair in stage.traced.copies:
+            if seen.issuperset(pair) and any(storage in segment.written for segment in later for storage in pair):
+                reason = f"after a loop, an array may or may not be `{pair[1].name}`, and one of the two is written"
+                raise UnsupportedError(str(Cause(reason, "make a copy before the loop", stage.origin)))
 
 
 def _has_same_results(general: _Case, case: _Case, points: Points) -> bool:
@@ -179,7 +202,7 @@ def _parameters(case: _Case) -> Iterator[_Parameter]:
 
     for key, arg in case.function.arguments.items():
         if is_array(arg):
-            role = "updated in place" if arg.storage in case.event.segment.written else "read"
+            role = "updated in place" if any(arg.storage in segment_of(x).written for x in case.stages) else "read"
             yield _Parameter(f"in{identifier(f'x{key}')[1:]}", arg, role, shape(arg))
     for number, (path, result) in enumerate(case.function.results.items()):
         yield _Parameter(f"out{number}", result, f"receives the result{trees.spelled(path)}", shape(result))
@@ -188,10 +211,11 @@ def _parameters(case: _Case) -> Iterator[_Parameter]:
 def _texts(stem: str, sizes: list[NamedSize], cases: list[_Case], target: Target) -> dict[str, str]:
     parameters, names = list(_parameters(cases[0])), [f"size_{size.name}" for size in sizes]
     declarations = ", ".join([*(f"int64_t {name}" for name in names), *(p.declaration for p in parameters)])
-    errors = [type(failure(1, hint)).__name__ for failure in cases[0].event.segment.failures]
-    writer = Writer(names, declarations, errors)
+    writer = Writer(names, declarations)
     for case in cases:
-        writer.add(case.trace, case.event, {parameter.array.storage: parameter.name for parameter in _parameters(case)})
+        writer.add(
+            case.trace, case.stages, {parameter.array.storage: parameter.name for parameter in _parameters(case)}
+        )
     built_in = [
         f"{key.partition('_')[2]}={plain(arg)!r}"
         for key, arg in cases[0].function.arguments.items()
@@ -208,9 +232,10 @@ def _texts(stem: str, sizes: list[NamedSize], cases: list[_Case], target: Target
         *(["Built in: " + ", ".join(built_in)] if built_in else []),
         "",
         "It returns 0 on success, or:",
+        *([_NEEDS_PYTHON] if writer.may_need_python else []),
         *(["  -1: at these sizes NumPy would raise, or give other shapes; nothing is written"] if sizes else []),
         "  1: out of memory",
-        *(f"  {2 + number}: NumPy would raise {error}" for number, error in enumerate(errors)),
+        *(f"  {2 + number}: NumPy would raise {error}" for number, error in enumerate(writer.errors)),
     ]
     documentation, signature = (
         "".join(f"// {comment(x)}".rstrip() + "\n" for x in lines),

@@ -99,7 +99,7 @@ def _execute(options: argparse.Namespace, words: list[str]) -> int:
     jitted = Jitted(
         jitted.__wrapped__, jitted.options._replace(fastmath=jitted.options.fastmath or options.fastmath, device=device)
     )
-    args, kwargs = parse_arguments(words, takes_names=options.command == "export")
+    args, kwargs = parse_arguments(words, jitted, takes_names=options.command == "export")
     try:
         inspect.signature(jitted.__wrapped__).bind(*args, **kwargs)
     except TypeError as error:

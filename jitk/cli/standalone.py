@@ -5,24 +5,31 @@ from __future__ import annotations
 import math
 import operator
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
+from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
 import numpy as np
 
 from ..codegen.c.source import KernelSource, translation_unit
+from ..codegen.flow.ir import Check, walk
+from ..codegen.flow.printer import FIRST_FREE_WORD, STATUS_WORD
 from ..codegen.graph.dtypes import short_name
-from ..codegen.graph.sizes import Binding, Size, SizeGuard, hint
+from ..codegen.graph.sizes import Binding, Size, SizeGuard, Sizes, hint
+from ..codegen.plan.records import Address
 from ..coverage import binding_of, plan_binding
 from ..runtime.native.table import launch_rows
-from ..trace.events import Compiled
+from ..trace.events import Compiled, CompiledLoop
 from ..trace.memory import Storage
 from ..trace.number import Number, plain
+from ..trace.segment import Failure, Segment
 from ..trace.trace import Trace
 
+Stage = Compiled | CompiledLoop
+
 _ON_SIZES = {operator.add: "{} + {}", operator.mul: "{} * {}", operator.floordiv: "floor_divide({}, {})"}
-_ON_SIZES |= {max: "larger({}, {})", min: "smaller({}, {})"}
+_ON_SIZES |= {max: "greater_of({}, {})", min: "lesser_of({}, {})"}
 _ON_DOUBLES: dict[Any, str] = {operator.add: "({} + {})", operator.sub: "({} - {})", operator.mul: "({} * {})"}
 _ON_DOUBLES |= {
     operator.truediv: "({} / {})",
@@ -45,15 +52,22 @@ def as_c(function: Any, a: Any, b: Any) -> str:
     return _ON_SIZES[function].format(a, b).replace("+ -", "- ")
 
 
+def segment_of(stage: Stage) -> Segment:
+    return stage.segment if isinstance(stage, Compiled) else stage.traced
+
+
 class Writer:
-    def __init__(self, sizes: list[str], declarations: str, errors: list[str]) -> None:
-        self._sizes, self._declarations, self._errors = sizes, declarations, errors
+    def __init__(self, sizes: list[str], declarations: str) -> None:
+        self._sizes, self._declarations = sizes, declarations
+        self.errors: list[str] = []  # the names of those that it may report, from status 2 on
+        self.may_need_python = False
         self._kernels: dict[str, KernelSource] = {}
         self._tables: dict[bytes, str] = {}
         self._functions: list[str] = []
 
-    def add(self, trace: Trace, event: Compiled, names: dict[Storage, str]) -> None:
-        segment, plan, lines = event.segment, event.compilation.plan, list[str]()
+    def add(self, trace: Trace, stages: list[Stage], names: dict[Storage, str]) -> None:
+        """Adds a function that tests all the guards of a trace, and then runs its stages until one fails."""
+        lines, work = list[str](), list[str]()
 
         def let(function: Any, a: Any, b: Any) -> str:
             if function is operator.floordiv and type(b) is str:
@@ -61,40 +75,77 @@ class Writer:
             lines.append(f"const int64_t v{len(lines)} = {as_c(function, a, b)};")
             return f"v{len(lines) - 1}"
 
+        def guard(sizes: Sizes, value_of: Binding) -> None:
+            for failure in _failures(sizes.guards.values(), value_of):
+                lines.append(f"if ({failure}) return NO_PLAN;")
+
         given = dict(zip(trace.policy.point, self._sizes, strict=True))
         of_trace = binding_of(trace, given, let)
-        of_plan = plan_binding(event, of_trace, let)
         fixed = [n for n, size in trace.sizes.named.items() if type(size) is not Size or trace.sizes.has_other_guards]
         lines += [f"if ({given[named]} != {trace.policy.point[named]}) return NO_PLAN;" for named in fixed]
-        for guards, value_of in ((trace.sizes.guards, of_trace), (event.planned.sizes.guards, of_plan)):
-            for failure in _failures(guards.values(), value_of):
-                lines.append(f"if ({failure}) return NO_PLAN;")
-        symbols = [f"(intptr_t){self._kernels.setdefault(k.identity, k).symbol}" for k in plan.kernels]
+        guard(trace.sizes, of_trace)
+        passed_on = [storage for stage in stages for storage in segment_of(stage).results if storage not in names]
+        kept = {storage: f"kept{number}" for number, storage in enumerate(passed_on)}
+        work += [f"void *const {name} = malloc({of_trace(storage.bytes)} + 1);" for storage, name in kept.items()]
+        work.append(f"int status = {' && '.join(kept.values())} ? 0 : NO_MEMORY;" if kept else "int status = 0;")
+        for stage, segment in zip(stages, map(segment_of, stages), strict=True):
+            storages = dict.fromkeys(segment.inputs + segment.results)
+            arrays = [names.get(x) or kept.get(x) or self._table(x, x in segment.written) for x in storages]
+            if isinstance(stage, Compiled):
+                guard(stage.planned.sizes, of_plan := plan_binding(stage, of_trace, let))
+                own = self._launches(stage, arrays, of_trace, of_plan)
+            else:
+                own = self._loop(stage, arrays, of_trace)
+            work += ["if (!status) {", *(f"  {line}" for line in own), "}"]
+        work += [*(f"free({name});" for name in kept.values()), "return status;"]
+        body = textwrap.indent("\n".join(lines + work), "  ")
+        self._functions.append(f"static int plan{len(self._functions)}({self._declarations}) {{\n{body}\n}}\n")
+
+    def _launches(self, stage: Compiled, arrays: list[str], of_trace: Binding, of_plan: Binding) -> list[str]:
+        segment, plan = stage.segment, stage.compilation.plan
+        symbols = [f"(intptr_t){self._symbol(kernel)}" for kernel in plan.kernels]
         rows = [", ".join(_word(of_plan(x)) for x in row) for row in launch_rows(plan, len(segment.inputs), symbols)]
-        numbers = [_number(number, value, of_trace) for number, value in segment.params[: event.work.first_symbol]]
-        arrays = [
-            f"(intptr_t){names.get(x) or self._table(x, x in segment.written)}"
-            for x in segment.inputs + segment.results
-        ]
+        numbers = [_number(number, value, of_trace) for number, value in segment.params[: stage.work.first_symbol]]
         sizes = f"{of_plan(plan.arena_bytes)}, {of_plan(plan.scratch_bytes)}"
-        lines += [
+        return [
             f"const word numbers[] = {{{', '.join(numbers) or '{0}'}}};",
             f"{'' if self._sizes else 'static '}const int64_t launches[] = {{",
             *(f"  {row}," for row in rows or ["0"]),
             "};",
-            f"static const int errors[] = {{{', '.join(self._statuses(event)) or 0}}};",
-            f"int64_t bases[] = {{0, (intptr_t)numbers, 0, 0, 0, {', '.join(arrays)}}};",
-            f"return run_alone((const launch *)launches, {len(rows)}, bases, {sizes}, errors);",
+            self._statuses(segment.failures, range(len(segment.failures))),
+            f"int64_t bases[] = {{0, (intptr_t)numbers, 0, 0, 0, {', '.join(f'(intptr_t){x}' for x in arrays)}}};",
+            f"status = run_alone((const launch *)launches, {len(rows)}, bases, {sizes}, errors);",
         ]
-        body = textwrap.indent("\n".join(lines), "  ")
-        self._functions.append(f"static int plan{len(self._functions)}({self._declarations}) {{\n{body}\n}}\n")
 
-    def _statuses(self, event: Compiled) -> Iterator[str]:
-        """Each check takes the number of one that raises the same error in the first plan."""
-        for number, failure in enumerate(event.segment.failures):
-            if (error := type(failure(1, hint)).__name__) not in self._errors:
-                self._errors.append(error)
-            yield str(2 + (number if self._errors[number : number + 1] == [error] else self._errors.index(error)))
+    def _loop(self, stage: CompiledLoop, arrays: list[str], of_trace: Binding) -> list[str]:
+        region, (kernel,), (launch,) = stage.traced, stage.region.plan.kernels, stage.region.plan.launches
+        self.may_need_python |= stage.region.may_miss
+
+        def word(argument: Address | int) -> str:
+            if not isinstance(argument, Address):
+                return f"{{.i64 = {_word(of_trace(argument))}}}"
+            if argument.base == "param":
+                return _number(*region.params[argument.number], of_trace)
+            pointer = {"result": "record", "runtime": "&alone"}.get(argument.base) or arrays[argument.number]
+            return f"{{(void *){pointer}}}"
+
+        return [
+            f"word record[{FIRST_FREE_WORD}] = {{0}};",
+            f"const word arguments[] = {{{', '.join(map(word, launch.arguments))}}};",
+            self._statuses(region.failures, {check.failure for check in walk(region.body) if isinstance(check, Check)}),
+            f"{self._symbol(kernel)}(arguments, 0, 0);",
+            f"status = loop_status(record[{STATUS_WORD}].i64, errors);",
+        ]
+
+    def _symbol(self, kernel: KernelSource) -> str:
+        return self._kernels.setdefault(kernel.identity, kernel).symbol
+
+    def _statuses(self, failures: list[Failure], possible: Container[int | None]) -> str:
+        """Declares the status for each check of a stage. All that raise one type of error have the same."""
+        names = [_error_name(failure) if number in possible else "" for number, failure in enumerate(failures)]
+        self.errors += [name for name in dict.fromkeys(names) if name and name not in self.errors]
+        statuses = [str(2 + self.errors.index(name)) if name else "0" for name in names]
+        return f"static const int errors[] = {{{', '.join(statuses) or 0}}};"
 
     def _table(self, storage: Storage, is_written: bool) -> str:
         if is_written:
@@ -122,6 +173,15 @@ class Writer:
                 "  return status;\n}\n",
             ]
         )
+
+
+def _error_name(failure: Failure) -> str:
+    """The error of a function of `math` depends on the argument, whose bits are the witness."""
+    names = set[str]()
+    for witness in np.array([5e-324, -2.0, 1e308, np.inf]).view(np.int64).tolist():
+        with suppress(AssertionError):  # it does not fail there
+            names.add(type(failure(witness, hint)).__name__)
+    return " or ".join(sorted(names))
 
 
 def _failures(guards: Iterable[SizeGuard], value_of: Binding) -> Iterator[str]:

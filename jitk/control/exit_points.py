@@ -31,8 +31,8 @@ class SideExits:
     def __init__(self, region: Region, frames: list[Frame]) -> None:
         region.trace.scaffolding.add(self)
         self.region, self.frames = region, frames
-        # A transformed loop works on copies, and one on a GPU cannot call Python.
-        self.is_enabled = region.trace.runner.is_on_cpu and not region.trace.tape
+        # A transformed loop works on copies, and one on a GPU or in an export cannot call Python.
+        self.is_enabled = region.trace.runner.is_on_cpu and not (region.trace.tape or region.trace.policy.is_export)
         self.settles = False  # each array is stored at each point, so that it can be handed over
         self.can_watch = True  # a replay's guards can tell when the outside has changed
         self.has_watched = self.is_bound_to_watch = False

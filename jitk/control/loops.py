@@ -287,11 +287,12 @@ class Loops:
         return _Capture(region, results, stored, outputs, supervision)
 
     def _outputs(self, region: Region) -> Outputs | TapedOutputs:
-        if not self.trace.tape:
+        if not (self.trace.tape or self.trace.policy.is_export):
             return Outputs(region)
+        from .exported import ExportedOutputs
         from .taped import TapedOutputs
 
-        return TapedOutputs(region)
+        return TapedOutputs(region) if self.trace.tape else ExportedOutputs(region)
 
     def _stored(self, interpreter: Interpreter, outputs: Outputs | TapedOutputs, with_live: bool) -> _Stored:
         values = interpreter.operations.attributes.values(with_live)
@@ -332,6 +333,7 @@ class Loops:
         has_product = any(node.op is ops.GEMM for node in reached([node for x in inside for node in operands_of(x)]))
         if self.trace.tape and self.trace.tape.maps and (has_branches or region.has_changing_extents):
             return False  # only in a region can examples go different ways
+        is_straight &= not self.trace.policy.is_export  # whose file should not grow with a count
         return (head.is_short and is_straight) or (is_large and head.suits_unrolling and (is_straight or has_product))
 
     def _trace_tail(self, interpreter: Interpreter, tail: list[ast.stmt]) -> None:
@@ -342,8 +344,9 @@ class Loops:
             interpreter.frame.variables = {VALUE: None}
             raise interpreter.jump(interpreter.frame.returns)
         finally:
-            is_mapped = self.trace.tape and self.trace.tape.maps and interpreter.frame.returns.edges[1:]
-            if not is_mapped and largest_array(region, region.block[start:]) > _LARGEST_IN_TAIL:
+            needs_one_ending = self.trace.policy.is_export or (self.trace.tape and self.trace.tape.maps)
+            must_stay = needs_one_ending and interpreter.frame.returns.edges[1:]
+            if not must_stay and largest_array(region, region.block[start:]) > _LARGEST_IN_TAIL:
                 raise Uncapturable("work on large arrays is better fused outside")
 
     def _lifted(self, region: Region, value: Any) -> Any:

@@ -161,7 +161,7 @@ class Explanation:
 
 def _listings(event: Compiled | CompiledLoop, stage: str) -> list[str]:
     if isinstance(event, CompiledLoop):
-        return [event.listings[stage]]
+        return [event.traced.listings[stage]]
     if stage == "loops":
         functions = {name: lowered.function for name, lowered, _, _ in _launches([event.compilation])}
         return [format_loops(name, function) for name, function in functions.items()]

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ..codegen.flow.region import CompiledRegion
     from ..codegen.pipeline import Compilation
     from ..codegen.raising.attempts import RaisedLoop
+    from .region import Region
 
 
 class Compiled(NamedTuple):
@@ -31,7 +32,7 @@ class RanNumpy(NamedTuple):
 class CompiledLoop(NamedTuple):
     region: CompiledRegion
     origin: Origin | None
-    listings: dict[str, str]  # by stage
+    traced: Region
 
 
 class LeftLoop(NamedTuple):

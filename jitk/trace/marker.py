@@ -95,7 +95,7 @@ class Marker:
     @property
     def is_on(self) -> bool:
         runner = self.trace.runner
-        return runner.is_on_cpu and not (runner.backend.fastmath or self.trace.policy.trusts_hints)
+        return runner.is_on_cpu and not (runner.backend.fastmath or self.trace.policy.is_export)
 
     @property
     def may_leave_to_numpy(self) -> bool:

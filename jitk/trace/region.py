@@ -80,6 +80,7 @@ class Region(Segment, Values):
         self.fresh: list[Any] = []  # the iterators that it has made
         self.generators: dict[Any, Any] = {}  # that it draws from, with their sources
         self.marked = RegionMarks(self)
+        self.copies: list[tuple[Storage, Storage]] = []  # in an export: a result, and an input that it may stand for
         self.listings: dict[str, str] = {}  # its text at each stage of `jitk show`
         self._wholes: dict[int, tuple[Array, int]] = {}  # by id: arrays whose variable passes from path to path
         self._own: WeakKeyDictionary[Storage, None] = WeakKeyDictionary()
@@ -109,7 +110,7 @@ class Region(Segment, Values):
     @property
     def can_start_kernels(self) -> bool:
         trace = self.trace
-        return trace.runner.is_on_cpu and not (trace.tape or trace.policy.trusts_hints)
+        return trace.runner.is_on_cpu and not (trace.tape or trace.policy.is_export)
 
     def take_arrays_apart(self) -> None:
         """Gives its large work to the kernel compiler, if it can start kernels, and makes loops of all the rest."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
@@ -101,7 +102,8 @@ def run_region(
     launchers = add_launchers(region)
     compiled, program = runner.region_program(region)
     region.list_as("loops")
-    runner.events += [CompiledLoop(compiled, origin, region.listings)] * trace.policy.is_dry
+    if trace.policy.is_dry:  # the region itself is cleared with the trace's scaffolding
+        runner.events.append(CompiledLoop(compiled, origin, copy(region)))
     source = Computed(np.zeros if supervision else np.empty, Constant(words), Constant(np.int64))
     trace.ledger.add_region(compiled, source)
     if script.is_committed and compiled.may_miss:

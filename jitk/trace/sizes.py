@@ -53,7 +53,7 @@ class History:
 
 class TracedSizes(Sizes):
     def __init__(self, trace: Trace, history: History | None) -> None:
-        super().__init__(trace.policy.trusts_hints)
+        super().__init__(trace.policy.is_export)
         self.trace = trace
         self.history = history
         self.sources: list[Source | None] = []  # of the symbols
@@ -164,6 +164,7 @@ class TracedSizes(Sizes):
             self.named[given] = (
                 self._symbol((given,), point[given], Constant(point[given])) if is_symbol else point[given]
             )
+            self._varied.update(symbols_in(self.named[given]) if self.trace.policy.is_export else ())
         return self.named[given]
 
     def _expect_to_vary(self, key: str, given: Buckets) -> None:

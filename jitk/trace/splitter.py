@@ -105,7 +105,7 @@ class Splitter:
     def refuse_late_checks(self) -> None:
         """Ends the replay if it could miss after an effect. Later calls leave that effect to Python, if they can."""
         trace = self.trace
-        if trace.script.is_replayable and trace.script.may_miss_after_commit():
+        if trace.script.is_replayable and not trace.policy.is_export and trace.script.may_miss_after_commit():
             if self._effect:
                 self.cut(trace.cause(AFTER_EFFECT), self._effect)
             trace.stop_replay(AFTER_EFFECT, "put the draws and the writes to arguments in the caller")

@@ -53,7 +53,7 @@ class Phase(Enum):
 class Policy(NamedTuple):
     is_strict: bool = False
     is_dry: bool = False  # for a report: the caller's arrays are not written
-    trusts_hints: bool = False  # for an export: one plan is to serve all sizes, at some cost in speed
+    is_export: bool = False  # no Python runs between its stages, and one plan is to serve all sizes
     history: History | None = None  # without it, no array's size is a symbol
     point: Mapping[Buckets, int] = MappingProxyType({})  # the hints of the sizes that a dry run was given by name
     warmed: History | None = None  # it learns where those are
@@ -156,8 +156,8 @@ class Trace:
 
     @property
     def takes_stages(self) -> bool:
-        """Whether work may run in the middle of a replay. GPUs and exports need all of it in one graph."""
-        is_compiled = self.runner.is_on_cpu and self.runner.backend.takes_regions and not self.policy.trusts_hints
+        """Whether Python may go on from work that runs in the middle of a replay. A GPU or an export has none."""
+        is_compiled = self.runner.is_on_cpu and self.runner.backend.takes_regions and not self.policy.is_export
         return self.is_recording and is_compiled and not self.region
 
     @property
@@ -166,10 +166,9 @@ class Trace:
 
     @property
     def takes_loops(self) -> bool:
-        """Whether a loop may become a region. On a GPU nothing else is a stage, and no loop that is transformed."""
-        if self.runner.is_on_cpu:
-            return self.takes_regions
-        return self.is_recording and not (self.region or self.depth or self.tape or self.policy.trusts_hints)
+        """Whether a loop may become a region. A GPU or an export takes any that is not being transformed."""
+        is_free = self.is_recording and not (self.region or self.depth) and self.runner.backend.takes_regions
+        return self.takes_regions or (is_free and not self.tape)
 
     @property
     def can_stop(self) -> bool:

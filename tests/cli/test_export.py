@@ -16,6 +16,7 @@ from jitk.cli.command_line import load_function
 from jitk.cli.main import main
 
 MODEL = """
+import math
 import numpy as np
 
 TABLE = np.linspace(0, 1, 9, dtype=np.float32)
@@ -40,7 +41,48 @@ def smooth(x, w):
     return y - y.mean(0), x[-1].sum()
 
 def stepped(x):
-    return sum(x[i] for i in range(len(x)))
+    return sum(y.sum() for y in np.split(x, len(x)))
+
+def looped(x, at, rate):
+    y, total, h = np.sqrt(np.abs(x)), 0.0, np.int64(7)
+    for i in range(len(at)):
+        total += y[at[i]] * rate
+        h = h * 6364136223846793005 + at[i]
+        x[i] = math.exp(-total) if at[i] % 2 else total
+    u = y * total
+    while u.max() > 1:
+        u = u / 2
+    return u + x, total, h
+
+def relaxed(u, steps):
+    v = u * 2
+    for _ in range(steps):
+        v = (v + v[::-1]) / 3
+    v += 1
+    return v
+
+def collatz(starts):
+    most = 0
+    for start in starts:
+        n = int(start)
+        while n != 1:
+            n = 3 * n + 1 if n % 2 else n // 2
+            most = max(most, n)
+    return most
+
+def counted(x):
+    n = 1
+    while n < 20:
+        n *= 2
+    return x[:n] * 2
+
+def selected(x):
+    return np.array([v for v in x if v > 0])
+
+def overwritten(u, steps):
+    for _ in range(steps):
+        u = u * u
+    u += 1
 
 def branch(x):
     return x if x.sum() else -x
@@ -49,6 +91,7 @@ CALLS = {
     "attend": ([noise(2, 150, 40, dtype="f4") / 4, 0.3], 64),
     "heat": ([noise(700, 300), 7], 0),
     "main": ([noise(101, dtype="i2") % 9], 0),
+    "looped": ([noise(3000), noise(3000, dtype="i8"), 1e-3], 4),
     "maths": ([np.concatenate([special_values("f4"), noise(99, dtype="f4") * 9])], 8),
 }
 MACHINES = {
@@ -105,17 +148,61 @@ def test_exported_c_agrees_with_numpy(name, machine):
         pytest.skip(f"{missing[0]} is not installed")
     (args, ulp), function = CALLS[name], load_function(f"exported.py:{name}")
     with np.errstate(all="ignore"):
-        result = function(*(theirs := [np.copy(args[0]), *args[1:]]))
+        result = function(*(theirs := [np.copy(arg) if isinstance(arg, np.ndarray) else arg for arg in args]))
     outputs = [] if result is theirs[0] else flattened(result)
     status, arrays = run_in_c(name, args, list(map(np.zeros_like, outputs)), machine)
     assert status == 0
-    assert_same(arrays, [theirs[0], *outputs], ulp, scale=ulp > 8)
+    assert_same(arrays, [x for x in theirs if isinstance(x, np.ndarray)] + outputs, ulp, scale=ulp > 8)
 
 
 def test_an_index_out_of_range_is_a_status(model):
     outputs = [np.zeros(1, dtype) for dtype in ("f4", "i8", "f2")]
     assert run_in_c("main", [np.array([9])], outputs, "no flags")[0] == 2
     assert re.search(r"2: NumPy would raise IndexError", (model / "out put" / "main.h").read_text())
+
+
+def test_a_loop_reports_its_checks_as_a_status(model):
+    x, at, outputs = noise(3000), np.arange(3000), [np.zeros(3000), np.zeros(()), np.zeros((), "i8")]
+    at[1000] = 3000
+    status, (after, *_) = run_in_c("looped", [x, at, 1e-3], outputs, "no flags")
+    assert f"{status}: NumPy would raise IndexError" in (model / "out put" / "looped.h").read_text()
+    with pytest.raises(IndexError), np.errstate(all="ignore"):
+        load_function("exported.py:looped")(x, at, 1e-3)
+    assert_same(after, x, ulp=4)
+    assert run_in_c("collatz", [np.array([27] * 9 + [2**62 + 1])], [np.zeros((), "i8")], "no flags")[0] == -2 % 256
+    assert "-2: a loop met a case that only Python can do" in (model / "out put" / "collatz.h").read_text()
+
+
+def test_a_loop_takes_any_count(model):
+    assert main(["export", "exported.py:relaxed", "f64[n]", "steps", "-o", "."]) == 0
+    subprocess.run(["cc", "-O1", "-shared", "-fPIC", "relaxed.c", "-o", "relaxed.so", "-lm"], check=True)
+    exported, function = ctypes.CDLL("./relaxed.so").jitk_relaxed, load_function("exported.py:relaxed")
+    for n, steps in [(1000, 3), (50_000, 40), (2, 300), (1, 2), (9, 1), (9, 0), (0, 5)]:
+        u, result = noise(n), np.zeros(n)
+        assert exported(*map(ctypes.c_int64, (n, steps, u.ctypes.data, result.ctypes.data))) == 0
+        assert_same(result, function(u, steps))
+    lengths = set()
+    for steps in ("500", "90000"):
+        assert main(["export", "exported.py:relaxed", "f64[50000]", steps, "-o", "."]) == 0
+        lengths.add(len((model / "relaxed.c").read_text().splitlines()))
+    assert len(lengths) == 1
+
+
+def test_a_loop_whose_result_python_needs_is_unrolled(model):
+    status, (x, result) = run_in_c("counted", [noise(99)], [np.zeros(32)], "no flags")
+    assert status == 0 and np.array_equal(result, x[:32] * 2)
+
+
+@pytest.mark.parametrize(
+    ("words", "reason"),
+    [
+        (["selected", "f64[n]"], "a loop of it cannot be compiled"),
+        (["overwritten", "f64[9999]", "steps"], "may not be `u`"),
+    ],
+)
+def test_loops_that_are_refused(words, reason, capsys):
+    assert main(["export", f"exported.py:{words[0]}", *words[1:], "-o", "."]) == 1
+    assert reason in capsys.readouterr().err
 
 
 def test_refusals(model, capsys):

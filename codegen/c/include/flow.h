@@ -116,7 +116,7 @@ INLINE u64 divide_unsigned(u64 a, u64 b) { return !b ? 0 : __builtin_constant_p(
 INLINE u64 modulo_unsigned(u64 a, u64 b) { return !b ? 0 : __builtin_constant_p(b) || (a | b) >> 32 ? a % b : (u32)a % (u32)b; }
 INLINE i64 divide_signed(i64 a, i64 b) {
   if ((a | b) >= 0) return divide_unsigned(a, b);
-  return !b ? 0 : b == -1 ? -a : a / b - (a % b && (a ^ b) < 0);
+  return !b ? 0 : b == -1 ? (i64)-(u64)a : a / b - (a % b && (a ^ b) < 0);
 }
 INLINE i64 modulo_signed(i64 a, i64 b) {
   if ((a | b) >= 0) return modulo_unsigned(a, b);
