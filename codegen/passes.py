@@ -1,6 +1,7 @@
 """Runs one pass, and shows its outcome to the observers. Tests use that to verify the IR after every pass."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -9,7 +10,11 @@ T = TypeVar("T")
 OBSERVERS: list[Callable[[str, Any], None]] = []
 
 
-def show(name: str, ir: Any) -> None:
+def show(name: str, ir: Any, body: Any = None) -> None:
+    """With a `body`, the observers see a copy of the region that has these statements in place of its own."""
+    if body is not None and OBSERVERS:
+        ir = copy(ir)
+        ir.body = body
     for observer in OBSERVERS:
         observer(name, ir)
 

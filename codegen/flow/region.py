@@ -8,7 +8,7 @@ from ..c.library import definitions_for, header
 from ..c.source import KernelSource
 from ..graph import ops
 from ..graph.nodes import Node
-from ..passes import run_pass
+from ..passes import run_pass, show
 from ..plan.records import Address, Launch, Plan
 from ..schedule.target import Target
 from .interior import with_versions
@@ -45,6 +45,7 @@ def compile_region(name: str, target: Target, traced: Traced) -> CompiledRegion:
     run(forward_stores, traced)
 
     printed = with_versions(traced)
+    show("with_versions", traced, printed)
     unit = Unit(traced.graph, printed, traced.labels, lanes, has_fwrapv=not target.is_standalone)
     text = print_region(unit, printed, "region", traced.notes)
     symbol = symbol_for(name, text)

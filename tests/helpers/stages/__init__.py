@@ -33,10 +33,11 @@ class Verifier:
     def __call__(self, name, ir):
         try:
             if isinstance(ir, Region):
+                key = ir.marked  # which a copy of the region shares
                 if name == "scalarise":  # from here on, the rules for nodes are stricter
-                    self.scalarised.add(ir)
-                    self.leaves.pop(ir, None)
-                verify_region(ir, ir in self.scalarised, self.leaves.setdefault(ir, {}))
+                    self.scalarised.add(key)
+                    self.leaves.pop(key, None)
+                verify_region(ir, key in self.scalarised, self.leaves.setdefault(key, {}))
             elif isinstance(ir, Graph) and ir not in self.verified:  # a pass with nothing to do returns its graph
                 self.verified.add(ir)
                 verify_graph(ir)

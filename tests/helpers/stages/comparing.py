@@ -73,7 +73,7 @@ class _Comparer:
         if isinstance(ir, Graph) and not (self.graphs and self.graphs[-1].ir is ir):
             self.graphs.append(_Stage(name, "", ir))
         elif isinstance(ir, Region):
-            stages, text = self.regions[ir], format_region(ir)
+            stages, text = self.regions[ir.marked], format_region(ir)  # a copy of it shares that key
             if not (stages and stages[-1].text == text):
                 stages.append(_Stage(name, text, copied(ir.body, lambda statement: [statement])))
 
@@ -106,7 +106,7 @@ class _Comparer:
             return interpret_region(region, stage.ir, inputs, params, is_unanalysed, stage is stages[-1])
 
         compiled, program = compile(runner, region)
-        stages = self.regions.pop(region)
+        stages = self.regions.pop(region.marked)
         if not (program and runner.is_on_cpu):
             return compiled, program
         for storage in region.inputs:
