@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import reduce
 from typing import Any, NamedTuple
@@ -288,8 +289,10 @@ class _KernelBuilder:
         return None
 
     def finish(self) -> KernelCall:
-        group = self.group
-        kernel = Kernel(tuple(self._positions), tuple(group.extents), group.axes, group.unrolled, group.in_order)
+        group, values = self.group, tuple(self._positions)
+        reads = Counter((self._arguments[x.slot or 0].buffer, x.terms) for x in values if x.op is ops.LOAD)
+        is_stencil = max(reads.values(), default=0) > 2
+        kernel = Kernel(values, tuple(group.extents), group.axes, group.unrolled, group.in_order, None, is_stencil)
         check = group.root.params[0] if group.root.op is ops.CHECK else None
         return KernelCall(kernel, tuple(self._arguments), tuple(dict.fromkeys(self._origins())), check)
 

@@ -75,6 +75,7 @@ class Kernel(NamedTuple):
     unrolled: Axes = frozenset()
     in_order: bool = False  # stores may collide, so the last one must win
     ragged: Ragged | None = None
+    is_stencil: bool = False  # it reads one array at several nearby places
 
     @property
     def has_ordered_sum(self) -> bool:

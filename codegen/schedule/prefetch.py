@@ -7,7 +7,6 @@ from ..fuse.kernel import Axes, Kernel, Value
 from ..graph import ops
 
 _BYTES_AHEAD, _STREAM_BYTES_AHEAD, _FOLD_BYTES_AHEAD = 512, 1024, 4096
-# More loads than this are those of a stencil, most of which find their rows in cache.
 _MOST_LOADS = 4
 
 
@@ -59,6 +58,8 @@ def _next_columns(kernel: Kernel, vector: Axes) -> Iterator[Prefetch]:
 def _streams(kernel: Kernel, vector: Axes) -> list[Prefetch]:
     """A single pass fills the core's window with work, which leaves too few loads in it to hide the wait for memory."""
     folded, pass_number = {axis for value in kernel.values for axis in value.axes}, max(kernel.passes())
+    if kernel.is_stencil:  # most of its loads find their rows in cache, and it is short of slots for loads
+        return []
     if kernel.in_order or len(vector) != 1 or pass_number > 1 or (folded and not (pass_number and vector <= folded)):
         return []
     (axis,) = vector
