@@ -38,7 +38,6 @@ from .scalars import (
     refuse,
 )
 from .sequences import Counted, counted, maker_of
-from .small_matrices import linear_algebra
 from .templates import has_formula
 from .words import COMPARISONS, as_word
 
@@ -371,8 +370,6 @@ class Operations:
             return lambda: self.trace.sizes.shown(sequence.count)
         if target in (np.array, np.asarray) and type(first) is Listed:
             return lambda: first.as_array(*args[1:], **kwargs)
-        if target in (np.linalg.inv, np.linalg.solve, np.linalg.det) and not kwargs and getattr(first, "ndim", 2) == 2:
-            return lambda: linear_algebra(region, target, *args)
         if target in (sum, min, max, any, all, list) and not kwargs and (len(args) == 1 or target is sum) and args:
             is_copy = target is list and not is_sequence
             return None if is_copy else lambda: self.interpreter.gather(target, first, args[1:])

@@ -5,7 +5,6 @@ where a result overflows, so such a call is left to LAPACK.
 """
 
 import operator
-from collections.abc import Callable
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -45,17 +44,17 @@ def eliminated(rows: Rows) -> tuple[Rows, Term]:
     return rows, sign
 
 
-def determinant(rows: Rows, dtype: DType, is_differentiated: bool, is_checked: Callable[[Term], bool]) -> Term:
-    """`is_checked` may arrange for LAPACK to take over unless a condition holds. It says whether it has."""
+def _determinant(stack: "_Stack") -> Term:
+    rows = stack.rows[0]
     upper, sign = eliminated([list(row) for row in rows])
     pivots, limit = [row[k] for k, row in enumerate(upper)], _SAFE_SIZE ** (1 / len(rows))
     value = reduce(operator.mul, pivots, sign) + 0.0
     is_moderate = [(abs(pivot) < limit) & ((abs(pivot) > 1 / limit) | pivot.equals(0)) for pivot in pivots]
-    if not is_checked(reduce(operator.and_, is_moderate, abs(value) < np.finfo(dtype).max)):
+    if not stack.is_checked(reduce(operator.and_, is_moderate, abs(value) < np.finfo(stack.dtype).max)):
         is_singular = reduce(operator.or_, (pivot.equals(0) for pivot in pivots))
         value = is_singular.pick(0, sign * _product_within_range(pivots))
     # Elimination has the wrong derivatives at a singular matrix.
-    return value.held().sloped(_expansion(rows), 1) if is_differentiated else value
+    return value.held().sloped(_expansion(rows), 1) if stack.trace.differentiates else value
 
 
 def _product_within_range(factors: list[Term]) -> Term:
@@ -97,7 +96,7 @@ class Outcome(NamedTuple):
     fails: Term  # by this arithmetic
 
 
-def solved(rows: Rows, sides: Rows | None) -> Outcome:
+def _solved(rows: Rows, sides: Rows | None) -> Outcome:
     """Solves the system, or inverts the matrix if there are no `sides`."""
     size = len(rows)
     sides = sides or [[rows[0][0].like(i == j) for j in range(size)] for i in range(size)]
@@ -131,10 +130,10 @@ class _Stack:
     def __init__(self, trace: Trace, *given: Any) -> None:
         self.trace, self.arrays = trace, [as_array(trace, x) for x in given]
         square = self.arrays[0]
-        is_small = all(
-            x.ndim > 1 and 1 <= x.shape[-1] <= TINY_EXTENT and x.shape[-2] == square.shape[-1] for x in self.arrays
-        )
-        if not is_small or any(x.dtype.kind == "c" or x.dtype.char == "e" or not x.size for x in self.arrays):
+        widest = 2 * TINY_EXTENT if trace.region else TINY_EXTENT  # a loop has no LAPACK to leave more columns to
+        is_small = all(x.ndim > 1 and x.shape[-1] <= widest and x.shape[-2] == square.shape[-1] for x in self.arrays)
+        is_real = all(x.dtype.kind != "c" and x.dtype.char != "e" and x.size for x in self.arrays)
+        if not (is_small and is_real and square.shape[-1] <= TINY_EXTENT):
             raise Untraceable(f"jitk compiles it for real matrices of up to {TINY_EXTENT}x{TINY_EXTENT}")
         if kept_order(*(x[..., 0, 0] for x in self.arrays)):
             raise Untraceable("jitk compiles it for stacks in C order")
@@ -180,7 +179,7 @@ class _Stack:
 @rule("linalg.det")
 def _det(trace: Trace, a: Any) -> Any:
     stack = _Stack(trace, a)
-    return stack.each(determinant(stack.rows[0], stack.dtype, trace.differentiates, stack.is_checked), stack.dtype)
+    return stack.each(_determinant(stack), stack.dtype)
 
 
 @rule("linalg.inv")
@@ -197,7 +196,7 @@ def _solve(trace: Trace, a: Any, b: Any) -> Any:
 
 
 def _solution(stack: _Stack) -> Any:
-    return stack.checked(solved(stack.rows[0], stack.rows[1] if stack.rows[1:] else None), "Singular matrix")
+    return stack.checked(_solved(stack.rows[0], stack.rows[1] if stack.rows[1:] else None), "Singular matrix")
 
 
 @rule("linalg.cholesky")
