@@ -16,6 +16,7 @@ from ..errors import Uncapturable
 from ..replay.records import Attribute, Computed, Constant, Display, Source, Test, is_static
 from ..runtime import internals
 from ..runtime.cuda.device_arrays import describe
+from ..scoped import temporarily
 from ..spec import Buckets, Spec
 from ..trace import costs
 from ..trace.array import Array
@@ -256,11 +257,8 @@ class Membrane:
         else:
             script.require(Test.LENGTH, source, len(value))
             items = [(item, script.item(source, position)) for position, item in enumerate(value)]
-        self._depth += 1
-        try:
+        with temporarily(self, "_depth", self._depth + 1):
             return tuple([self.enter(item, found_in, name) for item, found_in in items])
-        finally:
-            self._depth -= 1
 
     def _enter_again(self, value: Any, source: Source | None) -> Any:
         _, stand_in, first = self._entered[id(value)]
@@ -317,14 +315,12 @@ class Membrane:
             found_in = script.attribute(source, "cell_contents") if kind is types.CellType else script.item(source, key)
             return self.enter(item, found_in, key if type(key) is str else name)
 
-        self._depth += 1
         try:
-            shadow.pull(enter_item, lambda keys: self._require_keys(source, kind, keys))
+            with temporarily(self, "_depth", self._depth + 1):
+                shadow.pull(enter_item, lambda keys: self._require_keys(source, kind, keys))
         except Uncapturable:  # the trace goes on, and must not find a copy that is half made
             del self.stores.shadows[id(shadow.copy)], self.stores.copies[id(value)], self._entered[id(value)]
             raise
-        finally:
-            self._depth -= 1
         if kind is dict and self.stores.attributes:
             self.stores.move_attributes_to(shadow)
         return shadow.copy

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,7 @@ from ..conditions.settings import Modes, Place, Site
 from ..errors import Untraceable
 from ..replay.records import Computed, Constant, Test
 from ..runtime.native.executor import executor
+from ..scoped import temporarily
 
 if TYPE_CHECKING:
     from .trace import Trace
@@ -119,22 +120,12 @@ class Marker:
         with self.as_for_caller():
             self.held.release()
 
-    @contextmanager
-    def named(self, name: str | None) -> Iterator[None]:
-        """The outermost rule that has a name decides."""
-        outer, self.name = self.name, name if self.name == OWN_NAMES else self.name
-        try:
-            yield
-        finally:
-            self.name = outer
+    def named(self, name: str | None) -> AbstractContextManager[Any]:
+        """Gives the operations within the block this name in warnings, unless an outer rule has named them."""
+        return temporarily(self, "name", name if self.name == OWN_NAMES else self.name)
 
-    @contextmanager
-    def masked(self, mask: Any) -> Iterator[None]:
-        outer, self.mask = self.mask, mask
-        try:
-            yield
-        finally:
-            self.mask = outer
+    def masked(self, mask: Any) -> AbstractContextManager[Any]:
+        return temporarily(self, "mask", mask)
 
     def as_for_caller(self) -> AbstractContextManager[Any]:
         """Work may be run inside an `np.errstate` block that it was not written in."""

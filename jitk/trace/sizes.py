@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from math import inf
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -14,6 +13,7 @@ import numpy as np
 from ..codegen.graph.sizes import Binding, Size, Sizes, at_hints, has_sizes, hint, is_in_heuristic, mapped, symbols_in
 from ..codegen.graph.strided import Shape
 from ..replay.records import Constant, Display, Source, Test
+from ..scoped import temporarily
 from ..spec import Buckets, Spec
 from .number import ON_SIZES, Number
 
@@ -97,23 +97,14 @@ class TracedSizes(Sizes):
         assert self.history
         return self._symbol((self.history.first.get(key),), value, source)
 
-    @contextmanager
-    def freeing(self, axis: int | None) -> Iterator[None]:
-        """For the results of the last direct call, whose extent along this axis depends on the data."""
-        self._free = None if axis is None else (axis, _MOST_REMEMBERED + self.trace.ledger.direct_calls)
-        try:
-            yield
-        finally:
-            self._free = None
+    def freeing(self, axis: int | None) -> AbstractContextManager[Any]:
+        """Makes a symbol of the extent along this axis of a direct call's results, since it depends on the data."""
+        twins = _MOST_REMEMBERED + self.trace.ledger.direct_calls
+        return temporarily(self, "_free", None if axis is None else (axis, twins))
 
-    @contextmanager
-    def fixing(self) -> Iterator[None]:
+    def fixing(self) -> AbstractContextManager[Any]:
         """Makes no symbols for the arrays that are entered meanwhile, whose shapes are the same in each replay."""
-        history, self.history = self.history, None
-        try:
-            yield
-        finally:
-            self.history = history
+        return temporarily(self, "history", None)
 
     def layout_of(self, array: Any, source: Source | None, name: str) -> tuple[Shape, Shape]:
         """The shape and the strides in bytes of an array from outside."""
@@ -214,11 +205,8 @@ class TracedSizes(Sizes):
 
     def always_symbolic(self, number: Number) -> int:
         """For a compiled loop, which takes its counts at run time from the first call on."""
-        was, self._is_forcing = self._is_forcing, True
-        try:
+        with temporarily(self, "_is_forcing", True):
             size = self.of_number(number)
-        finally:
-            self._is_forcing = was
         if type(size) is Size and not self.is_changing(size):
             limit = next(limit for limit in (2**31, 2**62, 2**63) if abs(size.hint) < limit or limit == 2**63)
             self.require(size, -limit, limit - 1)

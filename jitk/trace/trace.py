@@ -18,6 +18,7 @@ from ..codegen.graph.nodes import Origin
 from ..errors import Cause, Uncapturable, UnsupportedError, Untraceable
 from ..replay.records import Bind, Source
 from ..replay.script import Script
+from ..scoped import temporarily
 from ..spec import Buckets
 from ..tracebacks import Line, traceback_at
 from . import costs
@@ -197,13 +198,8 @@ class Trace:
             self._twins[generator] = copy.deepcopy(generator)
         return self._twins.get(generator, generator)
 
-    @contextmanager
-    def within_rule(self) -> Iterator[None]:
-        self.depth += 1
-        try:
-            yield
-        finally:
-            self.depth -= 1
+    def within_rule(self) -> AbstractContextManager[Any]:
+        return temporarily(self, "depth", self.depth + 1)
 
     @contextmanager
     def recording_into(self, region: Region) -> Iterator[None]:
