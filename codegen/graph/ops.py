@@ -28,7 +28,9 @@ def _bitwise(name: str, infix: str, start: int) -> Primitive:
 
 
 def _comparison(name: str, infix: str, commutes: bool = False) -> Primitive:
-    return _each(name, 2, "iuf", infix=infix, infix_kinds="iuf", commutes=commutes, compares=True)
+    return _each(
+        name, 2, "biuf" if commutes else "iuf", infix=infix, infix_kinds="iuf", commutes=commutes, compares=True
+    )
 
 
 def _lowest(dtype: DType) -> Any:
@@ -156,7 +158,7 @@ FMA = _math("fma", 1, 3, meaning=lambda node, a, b, c: a * b + c)
 HELD = _math("held", 0, meaning=COPY.meaning, is_step=True)
 SLOPED = _math("sloped", 0, 3, meaning=meanings.sloped, changing_operands=2)
 NEGATIVE = _each("negative", 1, "iuf", routes=(lambda g, x: -g,))
-ABSOLUTE = _each("absolute", 1, "if", routes=(lambda g, x: x.equals(0).pick(0, (x < 0).pick(-g, g)),))
+ABSOLUTE = _each("absolute", 1, "iuf", routes=(lambda g, x: x.equals(0).pick(0, (x < 0).pick(-g, g)),))
 MAXIMUM = _each("maximum", 2, "iuf", 2, routes=(_share, lambda g, a, b: _share(g, b, a)), start=_lowest)
 MINIMUM = _each("minimum", 2, "iuf", 2, routes=(lambda g, a, b: _share(g, b, a), _share), start=_highest)
 FLOOR_DIVIDE = _each("floor_divide", 2, "iuf", 80, is_step=True)

@@ -20,6 +20,7 @@ from ..codegen.raising.buffers import Buffer
 from ..codegen.raising.lifted import Lifted
 from ..codegen.raising.raiser import Options
 from ..trace.array import Array, Weak
+from ..trace.events import InlinedLoop
 from ..trace.memory import Storage
 from ..trace.region import Region
 from ..trace.segment import FailedCheck
@@ -127,6 +128,7 @@ class Inliner:
 
     def describe(self) -> None:
         """Notes what the variables are made of, since a region's values can be read only while it is being traced."""
+        self.region.list_as("graph")
         self._described = {name: self._description(value) for name, value in self.variables.items()}
 
     def _description(self, value: Any) -> Any:
@@ -173,7 +175,8 @@ class Inliner:
             site = mark.site._replace(checks_before=len(trace.segment.failures))
             trace.segment.add_mark(mark.moved(self._made.__getitem__)._replace(site=site))
         trace.ledger.add_raised_loop(raised.turns)
-        trace.runner.events += raised.loops * trace.policy.is_dry
+        if trace.policy.is_dry:
+            trace.runner.events += [InlinedLoop(self.region.listings["graph"]), *raised.loops]
         values = {name: _built(description) for name, description in self._described.items()}
         return {name: value for name, value in values.items() if value is not UNBOUND}
 

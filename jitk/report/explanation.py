@@ -23,7 +23,7 @@ from ..codegen.raising.attempts import RaisedLoop
 from ..codegen.tile.supersteps import Superstep
 from ..errors import Cause
 from ..runtime.build.toolchain import find_compiler
-from ..trace.events import Compiled, CompiledLoop, Event, LeftLoop, RanNumpy
+from ..trace.events import Compiled, CompiledLoop, Event, InlinedLoop, LeftLoop, RanNumpy
 
 if TYPE_CHECKING:
     from ..dispatch.traced import TracedCall
@@ -97,7 +97,7 @@ class Explanation:
         events = trace.runner.events
         compiled = [event for event in events if isinstance(event, Compiled)]
         self._compilations = [event.compilation for event in compiled]
-        self._programs = [event for event in events if isinstance(event, Compiled | CompiledLoop)]
+        self._events = events
         self._target = trace.runner.backend.target
         self.kernels = (
             [] if self.mode == "numpy" else kernel_reports([e.compilation for e in compiled if e.is_worthwhile])
@@ -120,9 +120,8 @@ class Explanation:
         return f"{self.function} {_IN_PIECES if self.callbacks else _SUMMARIES[self.mode]}."
 
     def sources(self) -> list[KernelSource]:
-        plans = [
-            event.compilation.plan if isinstance(event, Compiled) else event.region.plan for event in self._programs
-        ]
+        programs = [event for event in self._events if isinstance(event, Compiled | CompiledLoop)]
+        plans = [event.compilation.plan if isinstance(event, Compiled) else event.region.plan for event in programs]
         kernels = [kernel for plan in plans for kernel in plan.kernels]
         return list({kernel.identity: kernel for kernel in reversed(kernels)}.values())[::-1]
 
@@ -131,7 +130,7 @@ class Explanation:
             reason = self.cause.reason if self.cause else "it has no array work to do"
             return f"{'//' if stage == 'c' else '#'} No kernels: {' '.join(reason.split())}.\n"
         if stage not in ("c", "asm"):
-            return "\n".join(dict.fromkeys(text for event in self._programs for text in _listings(event, stage)))
+            return "\n".join(dict.fromkeys(text for event in self._events for text in _listings(event, stage)))
         source = translation_unit(self.sources())
         if stage == "asm" and self._target.name == "cuda":
             from ..runtime.cuda.nvrtc import compile_source
@@ -159,9 +158,13 @@ class Explanation:
         }
 
 
-def _listings(event: Compiled | CompiledLoop, stage: str) -> list[str]:
+def _listings(event: Event, stage: str) -> list[str]:
+    if isinstance(event, InlinedLoop) and stage == "graph":
+        return [f"# The next graph has taken this loop in.\n{event.listing}"]
     if isinstance(event, CompiledLoop):
         return [event.traced.listings[stage]]
+    if not isinstance(event, Compiled):
+        return []
     if stage == "loops":
         functions = {name: lowered.function for name, lowered, _, _ in _launches([event.compilation])}
         return [format_loops(name, function) for name, function in functions.items()]

@@ -35,9 +35,13 @@ class CompiledLoop(NamedTuple):
     traced: Region
 
 
+class InlinedLoop(NamedTuple):
+    listing: str  # of its region as it was traced
+
+
 class LeftLoop(NamedTuple):
     origin: Origin | None
     cause: Cause | None  # why it could not become a region; without one, it was better unrolled
 
 
-Event: TypeAlias = "Compiled | RanNumpy | CompiledLoop | LeftLoop | RaisedLoop"
+Event: TypeAlias = "Compiled | RanNumpy | CompiledLoop | InlinedLoop | LeftLoop | RaisedLoop"

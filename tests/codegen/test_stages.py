@@ -41,6 +41,19 @@ def test_each_stage_reads_like_the_loop():
     assert "f64[20] = " not in loops and ": for i in range(1, len(rows)):" in loops
 
 
+def test_a_loop_that_is_raised_shows_as_a_loop_only_as_traced():
+    def transposed(a, out):
+        for i in range(a.shape[0]):
+            for j in range(a.shape[1]):
+                out[j, i] = a[i, j] * 2
+
+    explanation = jitk.jit(transposed, strict=True).explain(np.ones((300, 200)), np.ones((200, 300)))
+    assert "for j in 0..200:" in explanation.stage("graph") and "for j in 0..200:" not in explanation.stage(
+        "simplified"
+    )
+    assert "= multiply(" in explanation.stage("simplified")
+
+
 def first(kind, region):
     return next(statement for statement in ir.walk(region.body) if isinstance(statement, kind))
 

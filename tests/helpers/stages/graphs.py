@@ -55,7 +55,7 @@ def _verify_dtypes(node):
         del dtypes[1:]
     require(dtypes.count(dtypes[0]) == len(dtypes), "its operands have one dtype")
     require(
-        dtypes[0].kind in op.kinds + {ops.ABSOLUTE: "u", ops.EQUAL: "b"}.get(op, ""),
+        dtypes[0].kind in op.kinds,
         "its primitive takes that kind of dtype",
     )
     if op is ops.BITCAST:
