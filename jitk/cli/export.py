@@ -145,9 +145,9 @@ def _cases(
 
 
 def _refusal(trace: Trace, reason: object) -> UnsupportedError:
-    """A loop that could not be compiled is the likelier cause."""
-    cause = trace.unrolled_because
-    return UnsupportedError(f"a loop of it cannot be compiled. {cause}" if cause else str(reason))
+    """Also names a loop that could not be compiled, since that may be what led to it."""
+    loop = f"\nA loop of it is unrolled, because it cannot be compiled. {trace.unrolled_because}"
+    return UnsupportedError(f"{reason}{loop if trace.unrolled_because else ''}")
 
 
 def _traced(function: _WithNewResults, call: TracedCall, is_special: bool) -> _Case:
@@ -157,9 +157,8 @@ def _traced(function: _WithNewResults, call: TracedCall, is_special: bool) -> _C
         call.run()
     except UnsupportedError as error:
         # If an array lacked its value, the graph break that asked for it is the real cause.
-        raise _refusal(
-            trace, trace.script.obstacle if trace.script.obstacle and trace.runner.events else error
-        ) from None
+        obstacle = trace.script.obstacle if trace.runner.events else None
+        raise _refusal(trace, obstacle or error) from None
     if trace.script.obstacle or call.has_stores:
         raise _refusal(trace, trace.script.obstacle or "it stores outside its arguments")
     if not (stages := [event for event in trace.runner.events if isinstance(event, Compiled | CompiledLoop)]):
@@ -213,9 +212,7 @@ def _texts(stem: str, sizes: list[NamedSize], cases: list[_Case], target: Target
     declarations = ", ".join([*(f"int64_t {name}" for name in names), *(p.declaration for p in parameters)])
     writer = Writer(names, declarations)
     for case in cases:
-        writer.add(
-            case.trace, case.stages, {parameter.array.storage: parameter.name for parameter in _parameters(case)}
-        )
+        writer.add(case.trace, case.stages, {own.array.storage: own.name for own in _parameters(case)})
     built_in = [
         f"{key.partition('_')[2]}={plain(arg)!r}"
         for key, arg in cases[0].function.arguments.items()
@@ -237,12 +234,8 @@ def _texts(stem: str, sizes: list[NamedSize], cases: list[_Case], target: Target
         "  1: out of memory",
         *(f"  {2 + number}: NumPy would raise {error}" for number, error in enumerate(writer.errors)),
     ]
-    documentation, signature = (
-        "".join(f"// {comment(x)}".rstrip() + "\n" for x in lines),
-        f"int jitk_{stem}({declarations})",
-    )
-    header = (
-        f'#pragma once\n#include <stdint.h>\n\n{documentation}#ifdef __cplusplus\nextern "C"\n#endif\n{signature};\n'
-    )
+    comments = "".join(f"// {comment(x)}".rstrip() + "\n" for x in lines)
+    signature = f"int jitk_{stem}({declarations})"
+    header = f'#pragma once\n#include <stdint.h>\n\n{comments}#ifdef __cplusplus\nextern "C"\n#endif\n{signature};\n'
     body = writer.source(signature, [*names, *(parameter.name for parameter in parameters)])
     return {".h": header, ".c": f'#include "{stem}.h"\n\n{body}'}

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..codegen.algebra.regions import Rewrite
 from ..codegen.c.source import KernelSource, translation_unit
+from ..codegen.flow.ir import Kernels, walk
 from ..codegen.graph import ops
 from ..codegen.graph.nodes import Origin
 from ..codegen.graph.primitive import Primitive
@@ -130,7 +131,8 @@ class Explanation:
             reason = self.cause.reason if self.cause else "it has no array work to do"
             return f"{'//' if stage == 'c' else '#'} No kernels: {' '.join(reason.split())}.\n"
         if stage not in ("c", "asm"):
-            return "\n".join(dict.fromkeys(text for event in self._events for text in _listings(event, stage)))
+            events = _as_traced(self._events) if stage == "graph" else self._events
+            return "\n".join(dict.fromkeys(text for event in events for text in _listings(event, stage)))
         source = translation_unit(self.sources())
         if stage == "asm" and self._target.name == "cuda":
             from ..runtime.cuda.nvrtc import compile_source
@@ -156,6 +158,13 @@ class Explanation:
             "callbacks": list(map(why, self.callbacks)),
             "numpy": [{"name": step.name, "calls": step.calls, **why(step.cause)} for step in self.numpy],
         }
+
+
+def _as_traced(events: list[Event]) -> list[Event]:
+    """Leaves out the graphs that a pass has made of a loop's work."""
+    bodies = [event.traced.body for event in events if isinstance(event, CompiledLoop)]
+    made = {statement.graph for body in bodies for statement in walk(body) if isinstance(statement, Kernels)}
+    return [event for event in events if not (isinstance(event, Compiled) and event.segment.graph in made)]
 
 
 def _listings(event: Event, stage: str) -> list[str]:

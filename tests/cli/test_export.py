@@ -196,7 +196,7 @@ def test_a_loop_whose_result_python_needs_is_unrolled(model):
 @pytest.mark.parametrize(
     ("words", "reason"),
     [
-        (["selected", "f64[n]"], "a loop of it cannot be compiled"),
+        (["selected", "f64[n]"], "because it cannot be compiled"),
         (["overwritten", "f64[9999]", "steps"], "may not be `u`"),
     ],
 )
