@@ -84,14 +84,13 @@ class Profile:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
+        from .notebook import source_lines, table  # which imports Pygments
+
         rows = []
         for step in self.steps[:_MOST_STEPS]:
             width = max(_BAR_PIXELS * step.seconds / self.seconds, 1)
             filled = f'<rect width="{width:.0f}" height="14" fill="{_COLOURS[step.kind]}"/>'
             bar = f'<svg width="{_BAR_PIXELS}" height="14">{filled}</svg>'
-            source = "\n".join(f"{origin.line:>4} | {origin.text}" for origin in step.lines)
-            cells = [bar, duration(step.seconds), f"{escape(self._title(step))}<br>{escape(self._rates(step))}"]
-            cells.append(f'<pre style="margin:0;white-space:pre-wrap">{escape(source)}</pre>')
-            rows.append("".join(f'<td style="text-align:left">{cell}</td>' for cell in cells))
-        table = "".join(f"<tr>{row}</tr>" for row in rows)
-        return f"<div><p><b>{escape(self._summary())}</b></p><table>{table}</table></div>"
+            title = f"{escape(self._title(step))}<br>{escape(self._rates(step))}"
+            rows.append([bar, duration(step.seconds), title, source_lines(step.lines)])
+        return f"<div><p><b>{escape(self._summary())}</b></p>{table(rows)}</div>"

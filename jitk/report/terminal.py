@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from ..codegen.graph.nodes import Origin
 from ..codegen.graph.primitive import primitive
@@ -14,6 +15,17 @@ _WIDTH = 110
 _MOST_ENTRIES = 6
 _MOST_LINES = 3
 _MOST_OPERATIONS = 5
+
+
+class Entry(NamedTuple):
+    head: str
+    lines: Sequence[Origin | None]
+    notes: list[str]
+    latex: str = ""  # what a notebook shows in place of the notes
+
+    @property
+    def origins(self) -> list[Origin]:
+        return list(dict.fromkeys(filter(None, self.lines)))
 
 
 def amount(count: float, unit: str = "") -> str:
@@ -40,19 +52,19 @@ def how_it_runs(kernel: KernelReport) -> str:
     return f"{plural(kernel.launches, 'launch')}, {kernel.lanes} lanes, {threads}{strips}"
 
 
-def how_it_loops(loop: LoopReport) -> str:
+def _how_it_loops(loop: LoopReport) -> str:
     if not loop.is_compiled:
         return f"{'left to Python' if loop.cause else 'unrolled'}: {loop.reason}"
     ways = ["threaded"] * loop.is_threaded + ["vectorised"] * loop.is_vectorised
     return f"compiled, {' and '.join(ways) or 'runs in order'}{f': {loop.reason}' * bool(loop.reason)}"
 
 
-def what_it_moves(kernel: KernelReport) -> str:
+def _what_it_moves(kernel: KernelReport) -> str:
     reads = f"reads {amount(kernel.bytes_read, 'B')} ({', '.join(kernel.reads)}), " if kernel.reads else ""
     return f"{reads}writes {amount(kernel.bytes_written, 'B')} ({', '.join(kernel.writes)})"
 
 
-def what_it_computes(kernel: KernelReport) -> str:
+def _what_it_computes(kernel: KernelReport) -> str:
     heaviest = sorted(kernel.operations.items(), key=lambda entry: -entry[1] * primitive(entry[0]).cost)
     listed = ", ".join(f"{amount(count)} {op}" for op, count in heaviest[:_MOST_OPERATIONS])
     return f"computes {listed}{', ...' * (len(heaviest) > _MOST_OPERATIONS)}" if listed else "only copies"
@@ -70,51 +82,45 @@ def _wrapped(text: str, indent: int) -> list[str]:
     return textwrap.wrap(text, _WIDTH, initial_indent=" " * indent, subsequent_indent=" " * (indent + 2))
 
 
-def _cause(title: str, cause: Cause) -> Iterator[str]:
-    yield from _wrapped(f"{title}: {cause.reason}.", 2)
-    yield from quoted([cause.origin] if cause.origin else [])
-    if cause.advice != NO_REMEDY:
-        yield from _wrapped(f"To change that, {cause.advice}.", 4)
+def _explained(title: str, cause: Cause) -> Entry:
+    advice = [f"To change that, {cause.advice}."] * (cause.advice != NO_REMEDY)
+    return Entry(f"{title}: {cause.reason}.", [cause.origin], advice)
+
+
+def sections(explanation: Explanation, kernels: list[KernelReport]) -> dict[str, list[Entry]]:
+    """Gives what a terminal and a notebook both show, by title. It lists the kernels in the order given."""
+    launches = plural(sum(kernel.launches for kernel in explanation.kernels), "launch")
+    temporaries = amount(explanation.temporary_bytes, "B")
+    found = {
+        "": [_explained("Why", explanation.cause)] if explanation.cause else [],
+        f"{plural(len(explanation.kernels), 'kernel')}, {launches}, {temporaries} of temporaries": [
+            Entry(f"{own.name}: {how_it_runs(own)}", own.lines, [f"{_what_it_moves(own)}; {_what_it_computes(own)}"])
+            for own in kernels
+        ],
+        "Loops": [
+            Entry("", [own.line, own.cause and own.cause.origin], [_how_it_loops(own)]) for own in explanation.loops
+        ],
+        "Rewritten by algebra": [
+            Entry("", [own.line], [f"{own.before}  ->  {own.after}"], own.latex) for own in explanation.rewrites
+        ],
+        "Left to Python": [Entry("", [cause.origin], [cause.reason]) for cause in explanation.callbacks],
+        "Left to NumPy": [
+            _explained(f"{own.name}, {plural(own.calls, 'call')}", own.cause) for own in explanation.numpy
+        ],
+    }
+    return {title: entries for title, entries in found.items() if entries}
 
 
 def as_text(explanation: Explanation) -> str:
     lines = _wrapped(explanation.summary, 0)
-    if explanation.cause:
-        lines += _cause("Why", explanation.cause)
-    if kernels := explanation.kernels:
-        launches = plural(sum(kernel.launches for kernel in kernels), "launch")
-        lines += [
-            "",
-            f"{plural(len(kernels), 'kernel')}, {launches}, {amount(explanation.temporary_bytes, 'B')} of temporaries",
-        ]
+    kernels = explanation.kernels
     largest = sorted(kernels, key=lambda kernel: -kernel.bytes_read - kernel.bytes_written)[:_MOST_ENTRIES]
-    for kernel in (kernel for kernel in kernels if kernel in largest):
-        lines += [f"  {kernel.name}: {how_it_runs(kernel)}", *quoted(kernel.lines)]
-        lines += _wrapped(f"{what_it_moves(kernel)}; {what_it_computes(kernel)}", 4)
-    if len(kernels) > _MOST_ENTRIES:
-        lines.append(f"  and {plural(len(kernels) - _MOST_ENTRIES, 'smaller kernel')}")
-    if explanation.loops:
-        lines += ["", "Loops"]
-    for loop in explanation.loops:
-        lines += [*quoted([loop.line] if loop.line else []), *_wrapped(how_it_loops(loop), 11)]
-        lines += quoted(
-            [loop.cause.origin] if loop.cause and loop.cause.origin and loop.cause != explanation.cause else []
-        )
-    if explanation.rewrites:
-        lines += ["", "Rewritten by algebra"]
-    for rewrite in explanation.rewrites:
-        lines += [
-            *quoted([rewrite.line] if rewrite.line else []),
-            *_wrapped(f"{rewrite.before}  ->  {rewrite.after}", 4),
-        ]
-    if explanation.callbacks:
-        lines += ["", "Left to Python"]
-    for cause in explanation.callbacks[:_MOST_ENTRIES]:
-        lines += [*quoted([cause.origin] if cause.origin else []), *_wrapped(cause.reason, 11)]
-    if explanation.numpy:
-        lines += ["", "Left to NumPy"]
-    for step in explanation.numpy[:_MOST_ENTRIES]:
-        lines += _cause(f"{step.name}, {plural(step.calls, 'call')}", step.cause)
-    if len(explanation.numpy) > _MOST_ENTRIES:
-        lines.append(f"  and {len(explanation.numpy) - _MOST_ENTRIES} more")
+    smaller = [kernel for kernel in kernels if kernel not in largest]
+    for title, entries in sections(explanation, [kernel for kernel in kernels if kernel in largest] + smaller).items():
+        shown = entries if title == "Loops" else entries[:_MOST_ENTRIES]
+        lines += ["", title] * bool(title)
+        for entry in shown:
+            lines += [*_wrapped(entry.head, 2), *quoted(entry.origins)]
+            lines += [line for note in entry.notes for line in _wrapped(note, 4 if entry.head else 11)]
+        lines += [f"  and {len(entries) - len(shown)} more"] * (len(entries) > len(shown))
     return "\n".join(lines)
