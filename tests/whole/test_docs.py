@@ -1,4 +1,5 @@
 import re
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,6 @@ from jitk.backend import host
 from jitk.codegen.schedule.target import BASELINE
 from jitk.dispatch.traced import TracedCall
 from jitk.replay.printer import Printer
-from jitk.trace.trace import Policy
 from tools import supported
 
 ROOT = Path(__file__).parents[2]
@@ -31,17 +31,27 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path):
     assert not [link for link in re.findall(r"\]\(([^)#:]+)[#)]", text) if not (page.parent / link).exists()]
 
 
-def stages_of_the_example():
-    text, x = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8"), np.ones(1000, "f4")
-    exec(re.search(r"```python\n(.*?)```", text, re.S)[1], scope := {"__name__": "example"})
-    function = scope["gain"]
+def stages_of_the_example(folder):
+    text, x = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8"), np.full(100_000, 9, "f4")
+    (path := folder / "example.py").write_text(re.search(r"```python\n(.*?)```", text, re.S)[1], encoding="utf-8")
+    function = runpy.run_path(str(path))["flatten"]
     stages = {stage: function.explain(x).stage(stage) for stage in ("graph", "simplified", "loops", "c")}
-    (call := TracedCall(function.__wrapped__, (x,), {}, function._backend, Policy())).run()
-    stages |= {"c": stages["c"][stages["c"].index("void gain") :], "replay": Printer().function(*call.records)}
-    return {stage: re.sub(r"# line \d+: *\n", "", text).strip() for stage, text in stages.items()}
+    (call := TracedCall(function.__wrapped__, (x,), {}, function._backend, function._current_policy())).run()
+    return stages | {"replay": Printer().function(*call.records)}
 
 
-def test_the_example_of_the_architecture_is_current(monkeypatch):
+def test_the_example_of_the_architecture_is_current(monkeypatch, tmp_path):
     monkeypatch.setattr(host, "host_target", lambda: BASELINE)
-    text = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
-    assert dict(re.findall(r"```\w+ (\w+)\n(.*?)\n```", text, re.S)) == stages_of_the_example()
+    text, stages = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8"), stages_of_the_example(tmp_path)
+    listings = re.findall(r"```\w+ (\w+)\n(.*?)\n```", text, re.S)
+    assert {stage for stage, _ in listings} == set(stages)
+    for stage, listing in listings:
+        for excerpt in re.split(r"\n +\.\.\.", listing):
+            assert excerpt in stages[stage]
+
+
+@pytest.mark.parametrize("page", ["architecture.md", "developing.md"])
+def test_the_files_that_a_page_names_exist(page):
+    files = [path.as_posix() for top in ("jitk", "codegen", "runtime", "tests", "tools") for path in (ROOT / top).rglob("*")]
+    named = re.findall(r"`([\w/]+\.(?:py|c|h))`", (ROOT / "docs" / page).read_text(encoding="utf-8"))
+    assert not [name for name in named if name != "immintrin.h" and not any(x.endswith(f"/{name}") for x in files)]
