@@ -10,7 +10,7 @@ from jitk.codegen.graph.text import format_graph
 from jitk.trace.region import Region
 
 from .graphs import Malformed, verify_graph
-from .regions import verify_region
+from .regions import Verified, verify_region
 
 
 def text_of(ir):
@@ -27,19 +27,17 @@ class Verifier:
     """An observer of the passes. It fails the test, where an ordinary exception would only make jitk use NumPy."""
 
     def __init__(self):
-        self.verified, self.scalarised = WeakSet(), WeakSet()
-        self.leaves = WeakKeyDictionary()
+        self.graphs, self.regions = WeakSet(), WeakKeyDictionary()
 
     def __call__(self, name, ir):
         try:
             if isinstance(ir, Region):
                 key = ir.marked  # which a copy of the region shares
-                if name == "scalarise":  # from here on, the rules for nodes are stricter
-                    self.scalarised.add(key)
-                    self.leaves.pop(key, None)
-                verify_region(ir, key in self.scalarised, self.leaves.setdefault(key, {}))
-            elif isinstance(ir, Graph) and ir not in self.verified:  # a pass with nothing to do returns its graph
-                self.verified.add(ir)
+                if name in ("tracing", "scalarise") or key not in self.regions:
+                    self.regions[key] = Verified(is_scalar=name != "tracing")
+                verify_region(ir, self.regions[key])
+            elif isinstance(ir, Graph) and ir not in self.graphs:  # a pass with nothing to do returns its graph
+                self.graphs.add(ir)
                 verify_graph(ir)
         except Malformed as error:
             pytest.fail(f"after {name}, this does not hold: {error}\n{text_of(ir)}")

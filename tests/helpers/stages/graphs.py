@@ -65,6 +65,8 @@ def _verify_dtypes(node):
 
 
 def _verify_shapes(node, fixed):
+    if node.op.is_elementwise and all(operand.shape is node.shape for operand in node.operands):
+        return
     if (found := fixed((node.shape, node.params, *(operand.shape for operand in node.operands)))) is None:
         return
     op, (shape, params, first, *others) = node.op, found

@@ -1,5 +1,6 @@
 """Verifies regions: it follows every path, and knows at each statement which values and memories may be used."""
 
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from jitk.codegen.flow import ir
@@ -24,9 +25,30 @@ class _Known(NamedTuple):
         return _Known(ready, self.computed & other.computed, self.stale | other.stale)
 
 
-def verify_region(traced, is_scalar=False, leaves=None):
-    """With `is_scalar`, no statement may hold a whole array. `leaves` keeps what was found of nodes, for next time."""
-    _Verifier(traced, is_scalar, {} if leaves is None else leaves).block(traced.body, _Known())
+@dataclass
+class Verified:
+    """What has been found of one region, so that the next pass costs only as much as it has changed."""
+
+    is_scalar: bool  # no statement may hold a whole array
+    leaves: dict = field(default_factory=dict)  # of each node: the locals and memories that it reads
+    statements: list = field(default_factory=list)
+
+
+def verify_region(traced, verified):
+    statements = list(map(_as_it_stands, ir.walk(traced.body)))
+    if statements != verified.statements:
+        _Verifier(traced, verified.is_scalar, verified.leaves).block(traced.body, _Known())
+    verified.statements = statements
+
+
+def _as_it_stands(statement):
+    """Gives all that the verifier reads of a statement, as something that compares without a guard on any size."""
+    flags = (statement.obstacle, _is_parallel(statement)) if isinstance(statement, ir.Loop) else ()
+    scope = (
+        statement.scope if isinstance(statement, ir.Jump) else statement if isinstance(statement, ir.Scope) else None
+    )
+    parts = ir.uses(statement), ir.definitions(statement), ir.memories(statement)
+    return type(statement), *parts, list(map(len, ir.blocks_of(statement))), scope, flags
 
 
 def _met(states):
@@ -61,7 +83,7 @@ def _set_on_some_paths(traced):
 class _Verifier:
     def __init__(self, traced, is_scalar, leaves):
         self.traced, self.is_scalar = traced, is_scalar
-        self.leaves = leaves  # of each verified node: the locals and memories that it reads
+        self.leaves = leaves
         self.open = []  # the scopes and loops around the statement at hand
         self.arrivals = {}  # for each open scope, what is known at the jumps to it
         self.exempt = _set_on_some_paths(traced)
