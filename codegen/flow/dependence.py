@@ -137,7 +137,7 @@ class Dependences:
             read.update(reached(uses(statement), read))
             if isinstance(statement, Move) and not carried.isdisjoint(targets := definitions(statement)):
                 carried |= read.intersection(targets)
-        return carried - set(self.loop.fold[:1] if self.loop.fold else ())
+        return carried - {*self.loop.totals, *(self.loop.fold or ())[:1]}
 
     def reseated(self) -> list[Memory]:
         """Gives the pointers that the loop moves, and the lists that it makes grow."""

@@ -216,6 +216,8 @@ class Simplifier:
                 return self.traced.op(ops.BITWISE_AND, test, first)
             if first is test or first.value == 1:
                 return self.traced.op(ops.BITWISE_OR, test, second)
+        if op is ops.WHERE and node.dtype == INT64 and (counted := self._counted(*operands)):
+            return counted
         new = graph.rebuild(node, operands)
         is_division = op in (ops.FLOOR_DIVIDE, ops.REMAINDER) and node.dtype == INT64
         if is_division and Simplifier.range_of(self, node.operands[1])[0] > 0:
@@ -228,6 +230,16 @@ class Simplifier:
         if op is ops.WHERE or (op.is_elementwise and node.dtype == BOOL):
             new = simplify_node(graph, new, operands)
         return self.decided(new) if node.dtype == BOOL else new
+
+    def _counted(self, test: Node, *options: Node) -> Node | None:
+        """Turns `n + 1 if test else n` into `n + (1 if test else 0)`, so that a count never waits for a selection."""
+        op, zero = self.traced.op, self.graph.const(0, INT64)
+        for plain, grown in (options, options[::-1]) if test.op is not ops.CONST else ():
+            is_sum = grown.op is ops.ADD and grown.operands[0] is plain and grown not in self.traced.notes
+            if is_sum and plain in self._carried:
+                steps = [grown.operands[1] if x is grown else zero for x in options]
+                return op(ops.ADD, plain, op(ops.WHERE, test, *steps))
+        return None
 
     def _with_note(self, node: Node, new: Node) -> Node:
         """Gives the new form of a value its note. That must hold on every path, so it takes no truth for known."""

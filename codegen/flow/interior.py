@@ -18,8 +18,7 @@ from ..graph import ops, polynomials
 from ..graph.dtypes import BOOL, INT32, INT64, DType
 from ..graph.nodes import Node
 from ..graph.polynomials import Interval, Polynomial
-from ..graph.sizes import Size, hint, symbols_in
-from .costs import size_of
+from ..graph.sizes import Size
 from .facts import ONE, PICKING, Simplifier, changed_in, claims_for_picking, is_index_check, minus
 from .ir import (
     Block,
@@ -31,23 +30,15 @@ from .ir import (
     Store,
     Traced,
     definitions,
-    is_innermost,
     jumps_out,
     new_local,
     reached,
     rewrite,
-    uses,
     walk,
 )
-from .tidy import remove_dead_code
-from .turns import is_polled
 
 _MODEST = 2**44  # sums of a few such numbers do not wrap around
 _WIDEST_BORDER = 32
-# Each copy of a body is more work for the C compiler. These are the sizes of the largest that get them.
-_LARGEST_UNROLLED, _LARGEST_SCALAR, _LARGEST_MASKED, _LARGEST = 32, 200, 60, 1000
-_CHEAPEST_ROUTINE = 20
-_FEW = 16  # iterations
 
 
 class Interior(Simplifier):
@@ -226,60 +217,3 @@ class Interior(Simplifier):
         low, high = reduce(partial(op, ops.MAXIMUM), lows), reduce(partial(op, ops.MINIMUM), highs)
         holds = reduce(partial(op, ops.BITWISE_AND), conditions, op(ops.LESS_EQUAL, low, high))
         return op(ops.WHERE, holds, low, 1), op(ops.WHERE, holds, high, 0)
-
-
-def usual_body(traced: Traced, loop: Loop) -> Block:
-    """Gives the statements that most iterations of an independent loop would run in lanes."""
-    # Fixed sizes may give another interior than symbols do, which must not decide how anything rounds.
-    may_round = any(needs_lanes_throughout(own) for own in walk([loop]) if isinstance(own, Loop))
-    if may_round or size_of(loop.body) > _LARGEST or not (interior := Interior(traced, loop)).is_worthwhile:
-        return loop.body
-    remove_dead_code(interior.body)
-    return interior.body
-
-
-def needs_lanes_throughout(loop: Loop) -> bool:
-    """Says whether a scalar iteration could round differently, so that the bits would depend on the threads' shares."""
-    nodes = reached([node for statement in walk(loop.body) for node in uses(statement)])
-    return bool(loop.fold) or any(node.dtype.kind == "f" and node.op.cost >= _CHEAPEST_ROUTINE for node in nodes)
-
-
-class _Versions(Simplifier):
-    """Simplifies a whole region, and gives each loop its versions on the way."""
-
-    def loop(self, loop: Loop) -> Block:
-        return self._in_lanes(loop) if loop.is_vectorised else self._in_order(loop)
-
-    def _in_order(self, loop: Loop) -> Block:
-        general = replace(loop, body=self.body_of(loop))
-        if not is_innermost(loop) or self._seems_short(loop):
-            return [general]
-        is_light = loop.counter and is_polled(loop) and size_of(general.body) <= _LARGEST_SCALAR
-        interior = Interior(self.traced, loop, self) if is_light else None
-        if interior and interior.is_worthwhile:
-            return interior.beside(replace(general, is_unrolled=size_of(interior.body) <= _LARGEST_UNROLLED))
-        return [replace(general, is_unrolled=size_of(general.body) <= _LARGEST_UNROLLED)]
-
-    def _seems_short(self, loop: Loop) -> bool:
-        """Says whether a loop has few iterations in this call, or has data for both ends, as a node's edges do."""
-        is_given = [symbols_in(end).isdisjoint(self.traced.nodes) for end in loop.span]
-        is_few = type(loop.extent) is Size and all(is_given) and hint(loop.extent) < _FEW
-        return is_few or not any(is_given)
-
-    def _in_lanes(self, loop: Loop) -> Block:
-        plain, size = Simplifier(self.traced, [loop], self), size_of(loop.body)
-        general = replace(loop, body=plain.body_of(loop))
-        if size <= _LARGEST and not loop.fold and (interior := Interior(self.traced, loop, self)).is_worthwhile:
-            remove_dead_code(interior.body)
-            return interior.beside(general)
-        if size > (_LARGEST_MASKED * is_innermost(loop) if needs_lanes_throughout(loop) else _LARGEST):
-            return [general]
-        branch = If(self.graph.const(True, BOOL), plain.body_of(loop), general.body)
-        return [replace(loop, body=[branch], has_versions=True)]
-
-
-def with_versions(traced: Traced) -> Block:
-    """Gives a copy of the region's statements for the printer: simplified, and with the loops' second versions."""
-    _Versions(traced, traced.body).block(traced.body, body := Block())
-    remove_dead_code(body)
-    return body

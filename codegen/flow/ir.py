@@ -208,11 +208,12 @@ class Loop:
     step: int = 1
     symbol: int = 0  # the counter as a size, with the lowest and the highest of its values
     span: tuple[int, int] = (0, 0)
-    fold: tuple[Node, Primitive] | None = None  # its one total, whose terms may be taken in any order
+    fold: tuple[Node, Primitive] | None = None  # the total of an array operation, whose terms may come in any order
     is_users: bool = False  # otherwise it is an array operation's
     is_independent: bool = False  # it was made so, which the analysis need not prove
     exit: SideExit | None = None  # from before it, for a check that fails while its iterations run side by side
     # What the analysis found.
+    totals: dict[Node, Primitive] = field(default_factory=dict)  # that lanes and threads may have parts of
     obstacle: str = ""  # to running its iterations side by side
     held_back_by: str = ""  # the obstacle of the loop whose independent part this is
     remark: str = ""  # why, with none, it lacks threads or lanes
@@ -222,6 +223,11 @@ class Loop:
     is_unrolled: bool = False
     has_versions: bool = False  # its body is one branch, between a quick version and a general one
     interior: tuple[Node, Node] | None = None  # the counter's range in the quick one, if that is not all of it
+
+    @property
+    def rounds_by_order(self) -> bool:
+        """Says whether it has a total of floats, whose bits depend on how its iterations are divided up."""
+        return any(total.dtype.kind == "f" for total in self.totals)
 
     @property
     def extent(self) -> int:

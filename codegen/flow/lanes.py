@@ -12,7 +12,7 @@ parks its lanes until the end of their scope, and an inner loop goes on for as l
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import pairwise
 
 from ..c.printer import print_expression
@@ -23,11 +23,11 @@ from ..loops.ir import Type
 from ..loops.values import stored_element
 from .costs import size_of
 from .ir import Access, Allocate, Block, Check, If, Jump, Load, Loop, Move, Scope, Statement, Store, jumps_out
-from .operators import converted, literal, loop_head, selection, vector_text, vector_type
+from .operators import converted, loop_head, selection, vector_text, vector_type
 from .variation import Variation
 from .writer import Writer
 
-_TOTALS = 4
+_PARTS = 4  # of a total of floats
 _LOADS = {"1": "part", "(-1)": "reversed", "2": "every2", "3": "every3", "4": "every4"}  # by step
 _COSTLIEST_UNTESTED = 24
 # A branch often keeps these from a bad last operand. Lanes that are off the path get a safe one, and so raise no flag.
@@ -43,30 +43,32 @@ class Lanes:
         self.mask_type = Type(f"i{8 * width}", self.lanes)
         self.mask, self.count = function.unit.fresh("active"), ""
         self.is_whole = True  # all lanes that have an iteration are on this path
-        self._totals: list[str] = twin._totals if twin else []
+        self._parts: dict[Node, list[str]] = twin._parts if twin else {}  # of each total
 
     @contextmanager
     def folding(self) -> Iterator[None]:
-        """Surrounds a loop that has a total with what starts the lanes' parts of it, and what combines them."""
-        if not self.loop.fold:
+        """Surrounds a loop with what starts the lanes' parts of its totals, and with what adds those to them."""
+        function, graph, variation = self.function, self.unit.graph, self.variation
+        totals = {x: op for x, op in self.loop.totals.items() if variation.varies(x) and x not in variation.counted}
+        with function.braces("") if totals else nullcontext():
+            for total, op in totals.items():
+                start = self._vector(graph.const(op.identity(total.dtype), total.dtype))
+                spares = [self.unit.fresh("part") for _ in range(_PARTS - 1 if total.dtype.kind == "f" else 0)]
+                self._parts[total] = [self._lanes_of(total), *spares]
+                for part in self._parts[total]:
+                    function.line(f"{vector_type(total.dtype, self.mask_type)} {part} = {start};")
             yield
-            return
-        function, (total, op) = self.function, self.loop.fold
-        type, name, sign = (
-            vector_type(total.dtype, self.mask_type),
-            function.variable(total),
-            "-" * (total.dtype == BOOL),
-        )
-        start = literal(self.unit.graph.const(op.identity(total.dtype), total.dtype))
-        parts = self._totals = [self._lanes_of(total), *(self.unit.fresh("total") for _ in range(_TOTALS - 1))]
-        with function.braces(""):
-            for part in parts:
-                function.line(f"{type} {part} = splat_{type}({sign}{start});")
-            function.line(f"{parts[0]}[0] = {sign}{name};")  # a split loop runs in blocks
-            yield
-            while parts[1:]:
-                parts = [f"{op}_{type}({a}, {b})" for a, b in zip(parts[::2], parts[1::2], strict=True)]
-            function.line(f"{name} = across_{op}_{type}({parts[0]})[0]{' != 0' * (total.dtype == BOOL)};")
+            for total, op in totals.items():
+                type, parts, name = (
+                    vector_type(total.dtype, self.mask_type),
+                    self._parts[total],
+                    function.variable(total),
+                )
+                while parts[1:]:
+                    parts = [f"{op}_{type}({a}, {b})" for a, b in zip(parts[::2], parts[1::2], strict=True)]
+                found = f"across_{op}_{type}({parts[0]})[0]{' != 0' * (total.dtype == BOOL)}"
+                part = function.let(stored_element(total.dtype), "part", found)
+                function.line(f"{name} = {function.operation(graph.apply(op, total, total), [name, part])};")
 
     def one_vector(self, stop: str | None) -> None:
         """Prints the body for the iterations from the counter's present value on: as many as fit before `stop`."""
@@ -79,9 +81,10 @@ class Lanes:
         self.function.is_on_path = self._any()
         self._block(self.loop.body)
         self.function.is_on_path = ""
-        if self.loop.fold:  # the totals take turns, so that none waits for its last term
-            used = self.function.let(vector_type(self.loop.fold[0].dtype, type), "used", self._totals[0])
-            self.function.line(" ".join(f"{a} = {b};" for a, b in pairwise([*self._totals, used])))
+        for total, parts in self._parts.items():
+            if parts[1:]:  # they take turns, so that none waits for its last term
+                used = self.function.let(vector_type(total.dtype, type), "used", parts[0])
+                self.function.line(" ".join(f"{a} = {b};" for a, b in pairwise([*parts, used])))
 
     def _lanes_of(self, variable: Node) -> str:
         return f"{self.unit.name(variable)}_by{self.lanes}"
@@ -166,8 +169,12 @@ class Lanes:
         """Assigns all at once, in the lanes that are on the path. An idle lane must not add to a total either."""
         moves = []
         for target, value in values:
+            if test := self.variation.counted.get(target):
+                count = f"count_lanes_{self.mask_type}({self.mask} & {self._vector(test)})"
+                self.function.line(f"{self.function.variable(target)} += {count};")
+                continue
             name, type, new = self._lanes_of(target), vector_type(target.dtype, self.mask_type), self._vector(value)
-            is_total = self.loop.fold and target is self.loop.fold[0]
+            is_total = target in self.loop.totals
             if not is_total:
                 self.function.declarations.setdefault(name, f"{type} {name} = {{0}};")
             new = self._blend(target.dtype, new, name) if is_total or not self.is_whole else new

@@ -9,58 +9,48 @@ for t in range(steps):              in order, since a step reads what the last o
 from collections.abc import Set
 from dataclasses import replace
 
-from ..graph.nodes import Node, is_tiny
+from ..graph.nodes import is_tiny
 from ..graph.sizes import Size, hint, symbols_in
 from .costs import WORTH_SHARING, cost_in_lanes, cost_of
 from .dependence import Dependences, is_always_natural
 from .exits import has_checks, is_effect
 from .fission import MOST_BUFFERS, Fission
-from .interior import usual_body
 from .ir import (
     Block,
     Loop,
-    Move,
     Traced,
     blocks_of,
     has_kernels,
     is_innermost,
     loops_around,
-    operands_of,
-    reached,
     walk,
 )
 from .notes import copy_note
 from .speculation import obstacle_to_speculation
+from .totals import totals_of
 from .variation import Variation
+from .versions import usual_body
 
 # The choice of lanes decides which math routines run, so it goes by this count and not by a call's sizes.
 _USUAL_COUNT = 32
 _WORTH_THREADS, _LONGEST_SPLIT = 100, 300  # the cost of an iteration, and a count of statements
 
 
-def _reads_running_total(body: Block, total: Node) -> bool:
-    """Says whether a loop reads its total other than to update it. Each lane would have only its own part of it."""
-    read: list[Node] = []
-    for statement in walk(body):
-        if isinstance(statement, Move):
-            read += [value for target, value in statement.values if target is not total]
-        else:
-            read += operands_of(statement)
-    return total in reached(read)
-
-
 class Chooser:
     """Marks each loop of a region with its obstacle, or with its threads and lanes."""
 
-    def __init__(self, traced: Traced, lanes: int) -> None:
-        self.traced, self.graph, self.lanes = traced, traced.graph, lanes
+    def __init__(self, traced: Traced, lanes: int, fastmath: bool = False) -> None:
+        self.traced, self.graph, self.lanes, self.fastmath = traced, traced.graph, lanes, fastmath
         self.body, self.whole = traced.body, list(walk(traced.body))
         self._choices: dict[Loop, tuple[float, bool]] = {}
 
     def choose(self) -> None:
         for loop in (statement for statement in self.whole if isinstance(statement, Loop)):
-            loop.fold = loop.fold if loop.fold and not _reads_running_total(loop.body, loop.fold[0]) else None
-            loop.obstacle = Dependences(loop, self.whole, self.traced).obstacle()
+            dependences = Dependences(loop, self.whole, self.traced)
+            if loop.counter and not dependences.may_end_early():
+                carried = dependences.carried() | {*(loop.fold or ())[:1]}
+                loop.totals, loop.fold = totals_of(self.traced, loop, carried, self.fastmath), None
+            loop.obstacle = dependences.obstacle()
         for loop in [x for x in self.whole if isinstance(x, Loop) and x.exit and not x.obstacle][::-1]:
             loop.obstacle = obstacle_to_speculation(self.graph, Dependences(loop, self.whole, self.traced))
         self._split(self.body)
@@ -125,7 +115,7 @@ class Chooser:
     def _thread(self, block: Block, around: list[Loop]) -> None:
         """Gives threads to the outermost independent loops, unless they are sure to be too short."""
         for statement in block:
-            if isinstance(statement, Loop) and self._is_free(statement) and not statement.fold:
+            if isinstance(statement, Loop) and self._is_free(statement) and not statement.rounds_by_order:
                 work = self.work(statement.body, {loop.symbol for loop in around})
                 cost = work // (self.lanes if statement.is_vectorised else 1) + 1
                 is_light_part = statement.held_back_by and hint(cost) <= _WORTH_THREADS // 4
@@ -173,7 +163,7 @@ class Chooser:
                     self._vectorise(inner)
 
     def _least_cost(self, loop: Loop) -> float:
-        return self._choice(loop)[0] * self._count(loop) + 2 * self.lanes * bool(loop.fold)
+        return self._choice(loop)[0] * self._count(loop) + 2 * self.lanes * len(loop.totals)
 
     def _choice(self, loop: Loop) -> tuple[float, bool]:
         """Gives the least that an iteration can cost, and whether the loop itself must have the lanes for that."""

@@ -12,7 +12,6 @@ from ..graph import ops
 from ..graph.nodes import Node
 from ..loops.values import stored_element
 from .costs import WORTH_SHARING
-from .interior import needs_lanes_throughout
 from .ir import (
     Allocate,
     Block,
@@ -45,6 +44,7 @@ from .lanes import Lanes
 from .notes import usable_notes
 from .operators import loop_head
 from .turns import is_polled, most_iterations
+from .versions import needs_lanes_throughout
 from .writer import Unit, Writer
 
 # The record begins with what stopped the region, that check's witness, which way it ended otherwise, and how many
@@ -229,17 +229,19 @@ class Function(Writer):
             quick, general = replace(loop, body=then), replace(loop, body=otherwise, is_unrolled=False)
         is_masked = loop.is_vectorised and (not quick or needs_lanes_throughout(loop))
         lanes = Lanes(self, general) if is_masked else None
+        quick_lanes = Lanes(self, quick, lanes) if quick and loop.is_vectorised else None
         ends = nullcontext((first, stop)) if _has_polled_loops(loop) else self.stretches(loop, first, stop)
-        with lanes.folding() if lanes else nullcontext(), ends as (first, stop):
+        with own.folding() if (own := lanes or quick_lanes) else nullcontext(), ends as (first, stop):
             if quick:
-                self._versions(quick, general, lanes, first, stop)
+                self._versions(quick, quick_lanes, general, lanes, first, stop)
             else:
                 self._run(loop, lanes, first, stop, stop)
 
-    def _versions(self, quick: Loop, general: Loop, lanes: Lanes | None, first: str, stop: str) -> None:
+    def _versions(
+        self, quick: Loop, quick_lanes: Lanes | None, general: Loop, lanes: Lanes | None, first: str, stop: str
+    ) -> None:
         """Prints the general version for the iterations before and after those that the quick one can take."""
         assert quick.counter
-        quick_lanes = Lanes(self, quick, lanes) if quick.is_vectorised else None
         overhang = (quick_lanes.lanes - 1) * quick.step if quick_lanes else 0
         raises, self.raises = self.raises, self.raises and not quick.is_vectorised
         with self.braces(""):
@@ -276,7 +278,7 @@ class Function(Writer):
         """Prints a threaded loop as a function of a range of iterations, which gets what it reads in a struct."""
         assert loop.count and loop.cost
         inside = [replace(loop, cost=None, exit=None), *walk(loop.body)]
-        made = {node for s in inside for node in definitions(s)}
+        made = {node for s in inside for node in definitions(s)} | {*loop.totals}
         own = {s.memory for s in inside if isinstance(s, Allocate)}
         nodes = [n for n in reached([n for s in inside for n in uses(s)]) if not n.operands and n.op is not ops.CONST]
         fields = [(f"{stored_element(node.dtype)} ", self.value(node)) for node in nodes if node not in made]
@@ -285,16 +287,33 @@ class Function(Writer):
         name, body = self.unit.fresh("piece"), Function(self.unit, is_shared=True)
         body.declarations = {field: f"{type}const {field} = given->{field};" for type, field in fields}
         body.notes = usable_notes(self.notes, inside)
-        body.iterations(loop, "begin", "end")
+        body._piece(loop)
+        given = [field for _, field in fields]
+        for total in loop.totals:  # the total itself never has its address taken, and so can stay in a register
+            fields.append((f"{(type := stored_element(total.dtype))} *", self.variable(total)))
+            self.line(f"{type} {(shared := self.unit.fresh('shared'))}[] = {{{self.variable(total)}}};")
+            given.append(shared)
         head = f"static int {name}(const void *context, i64 begin, i64 end, const services *runtime, i64 thread) {{"
         record = f"typedef struct {{ {' '.join(f'{type}{field};' for type, field in fields)} }} {name}_context;"
         self.unit.functions.append(
             body.text([record, head, f"  const {name}_context *given = context;"], "return status;")
         )
-        context = f"&({name}_context){{{', '.join(field for _, field in fields)}}}"
+        context = f"&({name}_context){{{', '.join(given)}}}"
         count = self.value(loop.count)
         is_long = f"(f64){count} * {self.value(loop.cost)} >= {WORTH_SHARING}"
         self.line(f"SHARE({name}, ({context}), {count}, {is_long});")
+        for total, shared in zip(loop.totals, given[len(given) - len(loop.totals) :], strict=True):
+            self.line(f"{self.variable(total)} = *{shared};")
+
+    def _piece(self, loop: Loop) -> None:
+        """Prints one thread's iterations. It has totals of its own, which it folds into the shared ones at its end."""
+        graph = self.unit.graph
+        for total, op in loop.totals.items():
+            self.line(f"{self.variable(total)} = {self.value(graph.const(op.identity(total.dtype), total.dtype))};")
+        self.iterations(loop, "begin", "end")
+        for total, op in loop.totals.items():
+            folded = self.operation(graph.apply(op, total, total), ["old", name := self.variable(total)])
+            self.line(f"ATOMICALLY({stored_element(total.dtype)}, given->{name}, {folded});")
 
     def text(self, head: list[str], ending: str) -> str:
         """Gives the whole function: its declarations, its lines, and its ways out."""

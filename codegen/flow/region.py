@@ -11,12 +11,12 @@ from ..graph.nodes import Node
 from ..passes import run_pass, show
 from ..plan.records import Address, Launch, Plan
 from ..schedule.target import Target
-from .interior import with_versions
 from .ir import Block, Check, Loop, Memory, Traced, blocks_of, walk, written_in
 from .parallel import Chooser
 from .printer import print_region
 from .speculation import make_speculation_safe
 from .tidy import forward_stores, promote_elements, remove_dead_code
+from .versions import with_versions
 from .writer import Unit
 
 # The C compiler may vectorise what is left, such as a count, where that changes no result. Neighbouring stores
@@ -34,11 +34,11 @@ class CompiledRegion(NamedTuple):
     flags: tuple[str, ...]  # for the C compiler
 
 
-def compile_region(name: str, target: Target, traced: Traced) -> CompiledRegion:
+def compile_region(name: str, target: Target, traced: Traced, fastmath: bool) -> CompiledRegion:
     body, lanes = traced.body, max(target.vector_bytes // 8, 2)
     run = partial(run_pass, changes=traced)
     run(remove_dead_code, body)
-    chooser = Chooser(traced, lanes)
+    chooser = Chooser(traced, lanes, fastmath)
     run(chooser.choose)
     run(make_speculation_safe, traced, chooser.work)
     run(promote_elements, traced.graph, body)

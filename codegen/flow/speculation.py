@@ -128,7 +128,7 @@ class _Drafts:
             is_safe = statement.access.is_proven and statement.access.memory.slot is not None
             return [statement] if isinstance(statement, Load) and is_safe else []
 
-        twin = replace(_twin(self.loop, replacement), exit=None, fold=None)
+        twin = replace(_twin(self.loop, replacement), exit=None, fold=None, totals={})
         _without_idle(twin.body)
         remove_dead_code([twin])
         missing = self.dependences.changing.difference(*map(definitions, walk(twin.body)))

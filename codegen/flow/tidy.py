@@ -1,6 +1,7 @@
 """Passes that make a region smaller: dead code goes, and elements that are needed again stay in registers."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from ..graph import ops
 from ..graph.dtypes import INT64
@@ -38,16 +39,16 @@ from .ir import (
 )
 
 
-def remove_dead_code(body: Block) -> None:
+def remove_dead_code(body: Block, kept: Iterable[Node] = ()) -> None:
     """Removes what nothing needs, which includes the tag of a variable whose types all compute alike."""
-    while _sweep(body, live_values(body), {s.scope for s in walk(body) if isinstance(s, Jump)}):
+    while _sweep(body, live_values(body, kept), {s.scope for s in walk(body) if isinstance(s, Jump)}):
         pass
 
 
-def live_values(body: Block) -> set[Node]:
+def live_values(body: Block, kept: Iterable[Node] = ()) -> set[Node]:
     """Gives the values on which some store, check, branch or result depends."""
     sources: defaultdict[Node, list[Node]] = defaultdict(list)
-    pending: list[Node] = []
+    pending = list(kept)
     for statement in walk(body):
         if isinstance(statement, Move):
             for target, value in statement.values:

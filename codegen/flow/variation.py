@@ -23,6 +23,15 @@ from .ir import (
 )
 
 
+def _is_count(total: Node, moves: list[tuple[Node, Node]]) -> bool:
+    """Says whether the one change to a total is `total + (1 if test else 0)`."""
+    values = [value for target, value in moves if target is total]
+    if len(values) != 1 or values[0].op is not ops.ADD or values[0].operands[0] is not total:
+        return False
+    term = values[0].operands[1]
+    return total.dtype == INT64 and term.op is ops.WHERE and [x.value for x in term.operands[1:]] == [1, 0]
+
+
 class Variation:
     """Each lane runs one iteration. A value is the same in all lanes, goes up by a step, or follows no rule."""
 
@@ -41,7 +50,11 @@ class Variation:
                 self._steps[statement.counter] = None if self.varies(statement.count) else self.step(statement.start)
         self._masked: set[int] = set()
         self._find_masked(loop.body)
+        moves = [pair for statement in inside if isinstance(statement, Move) for pair in statement.values]
+        # Counts of the lanes in which a test holds. They are taken from its mask, which may be narrower than they are.
+        self.counted = {x: new.operands[1].operands[0] for x, new in moves if x in loop.totals and _is_count(x, moves)}
         self.width = max(map(self._width, inside), default=8)  # of a lane, in bytes
+        self.counted = self.counted if self.width < 8 else {}
 
     def varies(self, node: Node) -> bool:
         return self.step(node) is not self._zero
@@ -94,7 +107,9 @@ class Variation:
         """Gives the size of the widest value that the statement needs in lanes. A gather needs its positions."""
         if isinstance(statement, Load | Store) and self.step_in_memory(statement):
             values = [statement.value if isinstance(statement, Store) else statement.target]
-        elif isinstance(statement, Move | If | Check | Scope | Jump):
+        elif isinstance(statement, Move):
+            values = [self.counted.get(target, value) for target, value in statement.values]
+        elif isinstance(statement, If | Check | Scope | Jump):
             values = operands_of(statement)
         else:
             return 8

@@ -101,7 +101,7 @@ class Backend:
         from ..codegen.flow.region import compile_region
 
         try:
-            return compile_region(self.name, self.target, traced)
+            return compile_region(self.name, self.target, traced, self.fastmath)
         except Exception as error:
             raise Fault(error) from error
 

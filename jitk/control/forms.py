@@ -146,12 +146,15 @@ class Place:
         self.form, self.region, self.name = form, form.region, name
         self.locals: list[Node] = []
         self.is_fixed = form.only is not _MANY
-        self._keys = list(form.options)
+        # Python's types come first in every place, so that a tag mostly passes from one place to the next as it is.
+        self._keys = sorted(form.options, key=lambda key: isinstance(key, type) and key not in PYTHON_DTYPES)
         self._is_unsigned = form.options.get(int) == (0, WORD - 1)
         self._slots: dict[tuple[DType, int], Node] = {}
         self._parts: dict[Any, Any] = {}
         self._tag = self._local(INT64) if len(self._keys) > 1 and not self.is_fixed else None
-        options = [form.only] if self.is_fixed else [self._option(*entry) for entry in form.options.items()]
+        if self._tag:
+            self.region.ranges[self._tag] = 0, len(self._keys) - 1
+        options = [form.only] if self.is_fixed else [self._option(key, form.options[key]) for key in self._keys]
         self.value = Variant(self._tag, options) if self._tag else options[0]
         for kind in (int, float):
             for dtype, slot in self._converted(kind):

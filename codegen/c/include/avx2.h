@@ -5,6 +5,12 @@ INLINE T [[rint|floor|ceil|trunc]]_F(T x) {
   return x;
 }
 
+INLINE i64 count_lanes_S(T mask) {
+  u32 bits;
+  __asm__("vpmovmskb %1, %0" : "=r"(bits) : "x"(mask));
+  return __builtin_popcount(bits) / (BITS / 8u);
+}
+
 INLINE int any_S(T mask) {
   int bits;
   __asm__("vpmovmskb %1, %0" : "=r"(bits) : "x"(mask));

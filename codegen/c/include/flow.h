@@ -83,6 +83,8 @@ INLINE int unheld_block(const block *places, const void *const *held, int holder
 #define LAUNCH(launcher, parameters, ...) if (fuel = 0, runtime->launch(runtime, launcher, parameters, (void *[]){__VA_ARGS__})) goto stop
 // A loop of a few instructions would spend most of its time on jumping back.
 #define UNROLLED _Pragma("GCC unroll 4")
+// Gives a variable that threads share a new value, which is worked out from its `old` one.
+#define ATOMICALLY(type, shared, new) for (type old = 0; !__atomic_compare_exchange_n(shared, &old, new, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED);)
 #define REQUIRE(condition) if (SELDOM(!(condition))) goto stop
 #define FAIL(failure, witness) { record[1].i64 = witness, status = RAISE + failure; goto stop; }
 #define ALLOCATED(pointer) if (SELDOM(!(pointer))) { status = NO_ROOM; goto stop; }

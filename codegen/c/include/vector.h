@@ -23,6 +23,8 @@ INLINE u64 set_lanes_S(T mask) {
   return bits;
 }
 
+INLINE i64 count_lanes_S(T mask) { return __builtin_popcountll(set_lanes_T(mask)); }
+
 // Swaps each lane with the one `distance` away, which must be a power of two.
 INLINE T exchange_T(T x, int distance) {
   T y;

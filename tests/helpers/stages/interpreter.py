@@ -234,7 +234,7 @@ class _Machine:
         before = [self.memory(memory).tobytes() for memory in seen]
         self.parallel_depth += 1
         try:
-            self.iterations(loop, turns if loop.fold else reversed(turns))
+            self.iterations(loop, turns if loop.rounds_by_order else reversed(turns))
         except _Stop:
             if not loop.exit:
                 raise
