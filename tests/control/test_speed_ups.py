@@ -1,8 +1,13 @@
 """What makes a compiled loop quick: fewer checks, an interior, totals in lanes, and results that are not copied."""
 
+import os
+import random
+
 import numpy as np
 import pytest
+from border_programs import BorderProgram
 from oracle import assert_same, check
+from stages.comparing import comparing_stages
 
 import jitk
 
@@ -140,3 +145,10 @@ def test_a_large_array_that_a_loop_makes_is_an_ordinary_result(kept):
     for scale, result in enumerate(results, 1):
         assert_same(result, ranks(x * scale, kept * scale))
     assert not jitted.stats.numpy_calls
+
+
+@pytest.mark.parametrize("batch", range(max(int(os.environ.get("FUZZ_PROGRAMS", "0")) // 200, 1)))
+def test_random_loops_with_irregular_ends_and_totals(batch, is_thorough):
+    programs = [BorderProgram(random.Random(f"{batch} {number}")) for number in range(50 if is_thorough else 8)]
+    with comparing_stages():
+        assert sum(program.check() for program in programs) > len(programs) / 3

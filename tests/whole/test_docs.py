@@ -52,6 +52,8 @@ def test_the_example_of_the_architecture_is_current(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("page", ["architecture.md", "developing.md"])
 def test_the_files_that_a_page_names_exist(page):
-    files = [path.as_posix() for top in ("jitk", "codegen", "runtime", "tests", "tools") for path in (ROOT / top).rglob("*")]
+    files = [
+        path.as_posix() for top in ("jitk", "codegen", "runtime", "tests", "tools") for path in (ROOT / top).rglob("*")
+    ]
     named = re.findall(r"`([\w/]+\.(?:py|c|h))`", (ROOT / "docs" / page).read_text(encoding="utf-8"))
     assert not [name for name in named if name != "immintrin.h" and not any(x.endswith(f"/{name}") for x in files)]
