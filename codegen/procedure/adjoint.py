@@ -3,6 +3,8 @@
 Each block in a loop has a *frame*: those of its locals that its backward code reads and cannot load again. When the
 frames of a loop's iterations outgrow its checkpoints so far, they make way for another checkpoint, from which the
 backward sweep makes them anew. The stretches grow evenly, so memory goes with the square root of any count.
+
+`Kernels` put arrays on the same stacks as the frames, so those count towards a checkpoint too.
 """
 
 from __future__ import annotations
@@ -10,28 +12,46 @@ from __future__ import annotations
 import heapq
 from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, field
+from typing import cast
 
-from ..flow.ir import Allocate, Block, Check, If, Jump, Load, Memory, Scope, Store, reached, uses, walk
+from ..flow.ir import (
+    Allocate,
+    Block,
+    Check,
+    If,
+    Jump,
+    Kernels,
+    Load,
+    Memory,
+    Move,
+    Scope,
+    Statement,
+    Store,
+    blocks_of,
+    definitions,
+    memories,
+    reached,
+    uses,
+    walk,
+    written_by,
+)
 from ..flow.tidy import live_values
 from ..graph import ops
 from ..graph.dtypes import BOOL, INT64
 from ..graph.nodes import Node
-from .normal import Body, Branch, Normal, Repeat, flattened, lowered, normal_form
-from .records import Chain, Procedure, Writer, changes_of, is_given, moved_by, shadow_of
+from .kernels import Place, array_at, closed, opened, worth_saving
+from .normal import Repeat, loaded_by, normal_form
+from .records import Derivation, Derived, Procedure, Rules, changes_of, is_given
 from .stacks import Stacks
 
 SHORTEST_STRETCH = 1 << 17  # numbers on the stacks
 _STATES_IN_FIRST_STRETCH = 4  # so that a checkpoint saves more than it takes
 
 
-def adjoint(
-    procedure: Procedure, given: Iterable[Memory], results: Set[Memory], chain: Chain
-) -> tuple[Procedure, dict[Memory, Memory]]:
-    """Also gives the shadows. Each takes the gradient by its array's last contents, and leaves that by its first."""
-    writer = _Adjoint(procedure, given, results, chain)
-    shadows = {memory: writer.shadows[memory] for memory in procedure.arrays if memory in writer.shadows}
-    arrays = procedure.arrays | {shadow: procedure.arrays[memory] for memory, shadow in shadows.items()}
-    return procedure._replace(body=writer.whole(), arrays=arrays), shadows
+def adjoint(procedure: Procedure, given: Iterable[Memory], results: Set[Memory], rules: Rules) -> Derived:
+    """Each shadow takes the gradient by its array's last contents, and is left with that by its first."""
+    writer = _Adjoint(procedure._replace(body=normal_form(procedure, results)), given, rules)
+    return writer.derived(writer.whole())
 
 
 @dataclass
@@ -76,7 +96,7 @@ class _Gradients:
             gradient = self._terms.pop(node)
             for number, operand in enumerate(node.changing_operands):
                 if operand in self.writer.moving:
-                    self.add(operand, self.writer.chain(node, number, gradient))
+                    self.add(operand, self.writer.rules.chain(node, number, gradient))
 
     def take(self, local: Node) -> Node:
         """All that uses it must have been added."""
@@ -84,17 +104,12 @@ class _Gradients:
         return self._terms.pop(local, None) or self.writer.zero(changes_of(local.dtype))
 
 
-class _Adjoint(Writer):
-    def __init__(self, procedure: Procedure, given: Iterable[Memory], results: Set[Memory], chain: Chain) -> None:
-        super().__init__(procedure)
-        self.chain, self.arrays, self.body = chain, procedure.arrays, normal_form(procedure, results)
-        self.statements, flat = list(flattened(self.body)), lowered(self, self.body)
-        moving, made = moved_by(given, flat), [s for s in self.statements if isinstance(s, Allocate)]
-        self.live = live_values(flat)
-        self.moving = moving & self.live
-        self.shadows = {
-            m: shadow_of(m) for m in [*self.arrays, *(s.memory for s in made)] if m in moving and m.dtype.kind == "f"
-        }
+class _Adjoint(Derivation):
+    def __init__(self, procedure: Procedure, given: Iterable[Memory], rules: Rules) -> None:
+        super().__init__(procedure, given, rules)
+        self.arrays, self.body, self.statements = procedure.arrays, procedure.body, list(walk(procedure.body))
+        self.live, made = live_values(self.body), [s for s in self.statements if isinstance(s, Allocate)]
+        self.moving &= self.live
         self.sizes = self.arrays | {s.memory: s.size for s in made}
         changing = dict.fromkeys(s.memory for s in made if s.size is not self.sizes[s.memory] or not is_given(s.size))
         self.sizes |= {memory: self.local(INT64, f"{memory.name}_size") for memory in changing}
@@ -102,7 +117,8 @@ class _Adjoint(Writer):
         self.move(*((local, 0) for memory in changing for local in (self.sizes[memory], self.largest[memory])))
         self.stacks = Stacks(self)
         self.plans: dict[Repeat, _Plan] = {}
-        self.frames: dict[Branch, list[list[Node]]] = {}
+        self.frames: dict[int, list[Node]] = {}  # of the arms of branches, by their ids
+        self.saves: dict[Kernels, tuple[dict[Place, Node], list[Node]]] = {}  # their own writes, and what they save
         self._loops: list[Repeat] = []  # that are open
         self._overwritten: set[Memory] = set()  # in the outermost of those, or later
         self._is_first_run = False
@@ -120,17 +136,18 @@ class _Adjoint(Writer):
         for memory in (memory for memory in held if memory not in self.arrays):
             self.allocate(memory, self.sizes[memory])
         self._is_first_run = True
+        self.move(*((top, 0) for top in self.stacks.tops))
         self._forward(self.body)
         return self.block + backward
 
     # Backward
 
-    def _defined(self, statement: Normal) -> list[Node]:
+    def _defined(self, statement: Statement) -> list[Node]:
         match statement:
             case Load(target, _):
                 return [target]
-            case Branch(merged=merged):
-                return [entry.local for entry in merged]
+            case If(_, then, _):
+                return definitions(then[-1])
             case Repeat(head=head, carried=carried):
                 turns = head.count if head.count and not statement.stop else self.local(INT64, "turns")
                 plan = self.plans[statement] = _Plan(self.local(INT64, "turn"), turns, self.local(INT64, "stretch"))
@@ -138,7 +155,7 @@ class _Adjoint(Writer):
         return []
 
     def _backward(
-        self, body: Body, heads: list[Node], seeds: list[tuple[Node, Node]], finish: Callable[[_Gradients], None]
+        self, body: Block, heads: list[Node], seeds: list[tuple[Node, Node]], finish: Callable[[_Gradients], None]
     ) -> tuple[Block, list[Node]]:
         """The code, and the frame that it needs first. `heads` are what the block starts with, besides free values."""
         own = [*heads, *(local for statement in body for local in self._defined(statement))]
@@ -160,7 +177,7 @@ class _Adjoint(Writer):
                 code.insert(0, load)
         return code, [local for local in own if local in needed]
 
-    def _reverse(self, statement: Normal, gradients: _Gradients) -> None:
+    def _reverse(self, statement: Statement, gradients: _Gradients) -> None:
         match statement:
             case Load(target, access) if target in self.moving and (shadow := self.shadows.get(access.memory)):
                 if (gradient := gradients.take(target)).op is not ops.CONST:
@@ -169,27 +186,60 @@ class _Adjoint(Writer):
             case Store(access, value) if shadow := self.shadows.get(access.memory):
                 gradients.add(value, self.load(place := access._replace(memory=shadow)))
                 self.store(place, self.zero(shadow.dtype))
-            case Branch():
+            case Kernels() if not self.shadows.keys().isdisjoint(statement.written):
+                self._reverse_kernels(statement, gradients)
+            case If():
                 self._reverse_branch(statement, gradients)
             case Repeat():
                 self._reverse_loop(statement, gradients)
 
-    def _moves(self, local: Node) -> bool:
-        return local in self.moving and local.dtype.kind == "f"
+    def _note_overwritten(self, start: Statement) -> None:
+        if not self._loops:
+            later = self.statements[next(at for at, other in enumerate(self.statements) if other is start) :]
+            self._overwritten = {m for s in later if isinstance(s, Store | Kernels) for m in written_by(s)}
+
+    def _reverse_kernels(self, kernels: Kernels, gradients: _Gradients) -> None:
+        """Takes the gradients out of the shadows of what they write, and adds to the shadows of what they read."""
+        (graph, leaves, writes), shadows = opened(kernels), self.shadows
+        arrays = {leaf: (shadows[leaf.params[0]], leaf.params[1]) for leaf in leaves if leaf.params[0] in shadows}
+        numbers = [leaf for leaf in leaves if leaf.op is ops.LOCAL and self.moves(leaf.params[0])]
+        written = {(shadows[memory], start): x for (memory, start), x in writes.items() if memory in shadows}
+        only_read = {place: leaf for leaf, place in arrays.items() if place not in written}
+        seeds = [(x, array_at(graph, place, x.shape)) for place, x in (only_read | written).items()]
+        found = self.rules.gradients(graph, seeds, [*arrays, *numbers])
+
+        cells = {x: (Memory("change", found[x].dtype, fixed_size=1), self.node(0)) for x in numbers if x in found}
+        ends = {place: graph.broadcast(graph.const(0, place[0].dtype), x.shape) for place, x in written.items()}
+        ends |= {place: found[leaf] for leaf, place in (arrays | cells).items() if leaf in found}
+        self._note_overwritten(kernels)
+        lost = {leaf for leaf in leaves if leaf.params[0] in self._overwritten}
+        if saved := worth_saving(list(ends.values()), {seed for _, seed in seeds}, lost):
+            self.saves[kernels] = writes, saved[::-1]
+        places = [(node, self.stacks.pop_array(node.dtype, self.rules.node_of(node.size))) for node in saved]
+
+        self.block += [Allocate(cell, self.node(1)) for cell, _ in cells.values()]
+        # Two arrays that are read from one memory may overlap, so their shadows are added to in turn.
+        last_starts = dict(only_read.keys())
+        for memory, start in (place for place in only_read if place not in last_starts.items()):
+            self.block.append(closed({(memory, start): ends.pop((memory, start))}, kernels, places))
+        self.block.append(closed(ends, kernels, places))
+        for leaf, cell in cells.items():
+            gradients.add(leaf.params[0], self.load(self.at(*cell)))
 
     def _added_up(self, totals: dict[Node, Node], inner: _Gradients) -> list[tuple[Node, Node]]:
         """The moves that add the gradients of an inner block's free values to their totals."""
         totals |= {value: self.change_of(value) for value in inner.free if value not in totals}
         return [(totals[value], self.add(totals[value], term)) for value, term in inner.free.items()]
 
-    def _reverse_branch(self, branch: Branch, gradients: _Gradients) -> None:
-        merged = [(entry, gradients.take(entry.local)) for entry in branch.merged if self._moves(entry.local)]
-        totals, arms, self.frames[branch] = dict[Node, Node](), (Block(), Block()), []
-        for side, body in enumerate(branch.arms):
-            seeds = [(entry.values[side], gradient) for entry, gradient in merged if gradient.op is not ops.CONST]
-            code, frame = self._backward(body, [], seeds, lambda inner: self.move(*self._added_up(totals, inner)))
-            self.frames[branch].append(frame)
-            with self.inside(arms[side]):
+    def _reverse_branch(self, branch: If, gradients: _Gradients) -> None:
+        merged = {local: gradients.take(local) for local in definitions(branch.then[-1]) if self.moves(local)}
+        merged = {local: gradient for local, gradient in merged.items() if gradient.op is not ops.CONST}
+        totals, arms = dict[Node, Node](), (Block(), Block())
+        for arm, reversed_arm in zip(branch[1:], arms, strict=True):
+            seeds = [(value, merged[local]) for local, value in cast(Move, arm[-1]).values if local in merged]
+            code, frame = self._backward(arm, [], seeds, lambda inner: self.move(*self._added_up(totals, inner)))
+            self.frames[id(arm)] = frame
+            with self.inside(reversed_arm):
                 self.stacks.pop(frame)
                 self.block += code
         self.move(*((total, 0) for total in totals.values()))
@@ -199,11 +249,9 @@ class _Adjoint(Writer):
 
     def _reverse_loop(self, loop: Repeat, gradients: _Gradients) -> None:
         head, plan, totals = loop.head, self.plans[loop], dict[Node, Node]()
-        carried = {entry: self.change_of(entry.local) for entry in loop.carried if self._moves(entry.local)}
+        carried = {entry: self.change_of(entry.local) for entry in loop.carried if self.moves(entry.local)}
         self.move(*[(local, gradients.take(entry.last)) for entry, local in carried.items()])
-        if not self._loops:
-            later = self.statements[next(at for at, other in enumerate(self.statements) if other is loop) :]
-            self._overwritten = {s.access.memory for s in later if isinstance(s, Store)}
+        self._note_overwritten(loop)
 
         def finish(inner: _Gradients) -> None:
             passed = [(local, inner.take(entry.local)) for entry, local in carried.items()]
@@ -211,7 +259,7 @@ class _Adjoint(Writer):
 
         self._loops.append(loop)
         heads = [*(entry.local for entry in loop.carried), *filter(None, [head.counter])]
-        step, frame = self._backward(loop.body, heads, [(x.next, local) for x, local in carried.items()], finish)
+        step, frame = self._backward(loop.steps, heads, [(x.next, local) for x, local in carried.items()], finish)
         self._loops.pop()
         plan.frame = [local for local in frame if local is not head.counter]
         self._plan(loop, plan, is_recurrence=bool(carried))
@@ -223,22 +271,22 @@ class _Adjoint(Writer):
         for value, total in [*totals.items(), *((entry.first, local) for entry, local in carried.items())]:
             gradients.add(value, total)
 
+    def _pushes(self, statement: Statement) -> bool:
+        if isinstance(statement, Repeat | Kernels):
+            return bool(self.plans[statement].frame) if isinstance(statement, Repeat) else statement in self.saves
+        return any(self.frames.get(id(arm)) for arm in blocks_of(statement))
+
     def _plan(self, loop: Repeat, plan: _Plan, is_recurrence: bool) -> None:
-        inside = list(flattened(loop.body))
-        has_inner_frames = any(
-            any(self.frames[s]) if isinstance(s, Branch) else self.plans[s].frame
-            for s in inside
-            if isinstance(s, Branch | Repeat)
-        )
+        inside = list(walk(loop.steps))
+        has_inner_frames = any(map(self._pushes, inside))
         is_long = loop.head.is_users and (is_recurrence or not self._loops)
         plan.is_reserved = plan.turns is loop.head.count and not (has_inner_frames or is_long)
         if plan.is_reserved or not (plan.frame or has_inner_frames) or not (loop.head.is_users or not self._loops):
             return
         own = set(map(id, inside))
         outside = [s for s in self.statements if id(s) not in own]
-        lasting = {s.access.memory for s in outside if isinstance(s, Load | Store)} | {*self.arrays}
-        lasting.update(s.memory for s in outside if isinstance(s, Allocate))
-        read = dict.fromkeys(s.access.memory for s in inside if isinstance(s, Load))
+        lasting = {m for s in outside for m in memories(s)} | {*self.arrays}
+        read = dict.fromkeys(memory for statement in inside for memory in loaded_by(statement))
         plan.state = [memory for memory in read if memory in lasting and memory in self._overwritten]
 
     def _count_to(self, loop: Repeat, turn: Node) -> None:
@@ -283,7 +331,7 @@ class _Adjoint(Writer):
     def _restore(self, loop: Repeat, stretch: Node) -> None:
         self.stacks.pop([stretch, *self._numbers_of(loop)])
         for memory in reversed(self.plans[loop].state or ()):
-            self.stacks.pop_array(memory, self.sizes[memory])
+            self.copy(memory, 0, *self.stacks.pop_array(memory.dtype, self.sizes[memory]), self.sizes[memory])
 
     def _checkpoint_if_due(self, loop: Repeat, bottoms: list[Node], marks: list[Node]) -> None:
         """The frames of the first stretch stay, so a short loop never pays for one."""
@@ -296,7 +344,7 @@ class _Adjoint(Writer):
         ):
             self._drop_frames(plan, marks)
             for memory in plan.state or ():
-                self.stacks.push_array(memory, self.sizes[memory])
+                self.copy(*self.stacks.push_array(memory.dtype, self.sizes[memory]), memory, 0, self.sizes[memory])
             self.stacks.push([plan.stretch, *numbers])
             self.move((plan.stretch, plan.turn), *zip(marks, tops, strict=True))
 
@@ -306,18 +354,22 @@ class _Adjoint(Writer):
 
     # Forward
 
-    def _forward(self, body: Body) -> None:
+    def _forward(self, body: Block) -> None:
         for statement in body:
             match statement:
-                case Branch(condition, arms, merged):
+                case If(condition, _, _):
                     self.block.append(branch := If(condition, [], []))
-                    for side, block in enumerate(branch[1:]):
+                    for arm, block in zip(statement[1:], branch[1:], strict=True):
                         with self.inside(block):
-                            self._forward(arms[side])
-                            self.stacks.push(self.frames[statement][side])
-                            self.move(*((local, values[side]) for local, values in merged))
+                            self._forward(arm[:-1])
+                            self.stacks.push(self.frames[id(arm)])
+                            self.move(*cast(Move, arm[-1]).values)
                 case Repeat():
                     self._forward_loop(statement)
+                case Kernels() if statement in self.saves:
+                    writes, saved = self.saves[statement]
+                    kept = {self.stacks.push_array(x.dtype, self.rules.node_of(x.size)): x for x in saved}
+                    self.block.append(closed(writes | kept, statement))
                 case Allocate(memory, size, _) if largest := self.largest.get(memory):
                     self.block.append(statement)
                     self.move((self.sizes[memory], size))
@@ -358,7 +410,7 @@ class _Adjoint(Writer):
         """Gives whether that was the last iteration."""
         plan, is_last = self.plans[loop], self.local(BOOL, "is_last")
         self._count_to(loop, turn)
-        self._forward(loop.body)
+        self._forward(loop.steps)
         if plan.is_reserved:
             self.stacks.write(plan.frame, plan.turns, turn)
         else:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Set
 
-from ..flow.ir import Block, Load, Memory, Statement, Store, copied
+from ..flow.ir import Block, Kernels, Load, Memory, Statement, Store, copied, has_kernels
 from ..graph.nodes import Node
+from .kernels import Place, relocated
 from .records import Procedure, Writer
 
 
@@ -13,15 +14,19 @@ def over_batch(procedure: Procedure, batched: Set[Memory], count: Node) -> Proce
     """The `batched` arrays, among which are all that it writes, get a first axis."""
     writer = Writer(procedure)
 
-    def shifted(statement: Statement) -> Block:
-        if not (isinstance(statement, Load | Store) and (access := statement.access).memory in batched):
-            return [statement]
+    def place(memory: Memory, position: Node) -> Place:
         assert loop.counter
-        position = writer.add(writer.times(loop.counter, procedure.arrays[access.memory]), access.position)
-        return [statement._replace(access=access._replace(position=position))]
+        if memory in batched:
+            return memory, writer.add(writer.times(loop.counter, procedure.arrays[memory]), position)
+        return memory, position
+
+    def shifted(statement: Statement) -> Block:
+        if isinstance(statement, Load | Store):
+            return [statement._replace(access=writer.at(*place(*statement.access[:2]), statement.access.is_proven))]
+        return [relocated(statement, place) if isinstance(statement, Kernels) else statement]
 
     with writer.repeating(count) as loop:
         writer.block += copied(procedure.body, shifted)
-    loop.is_independent = True
+    loop.is_independent = not has_kernels(loop.body)
     arrays = {m: writer.times(size, count) if m in batched else size for m, size in procedure.arrays.items()}
     return procedure._replace(body=writer.block, arrays=arrays)

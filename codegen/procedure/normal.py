@@ -1,12 +1,22 @@
-"""The normal form of a procedure: each local gets one value, nothing jumps, and small arrays are locals.
+"""Puts a procedure into its normal form: each local gets one value, only a loop's end jumps, small arrays are locals.
 
-It is found by running the statements on symbols, with a flag for each scope that says whether it has been left.
+    before                                  after
+    for i in 0..n:                          x0 = x
+        if x > 9: jump done                 for i in 0..n:
+        x = x * 2                               if x0 > 9: x1 = x0
+                                                else: x1 = x0 * 2
+                                                x0, is_last = x1, x0 > 9
+                                                if is_last: jump after
+                                            x2 = x0
+
+Moves are left only where paths meet: one ends each arm of an `If`, and the others belong to a `Repeat`. The form is
+found by running the statements on symbols, with a flag for each scope that says whether it has been left.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Set
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
@@ -18,6 +28,7 @@ from ..flow.ir import (
     Check,
     If,
     Jump,
+    Kernels,
     Load,
     Loop,
     Memory,
@@ -37,19 +48,8 @@ from ..graph.dtypes import BOOL, DType
 from ..graph.nodes import Graph, Node
 from ..simplify.power import expand_power
 from ..simplify.rules import simplify_node
+from .kernels import closed, opened, read_by, relocated
 from .records import MOST_IN_REGISTERS, Procedure, Writer
-
-
-class Merged(NamedTuple):
-    local: Node
-    values: tuple[Node, Node]  # at the end of each arm
-
-
-@dataclass(eq=False)
-class Branch:
-    condition: Node
-    arms: tuple[Body, Body]
-    merged: list[Merged]
 
 
 class Carried(NamedTuple):
@@ -60,61 +60,35 @@ class Carried(NamedTuple):
 
 
 @dataclass(eq=False)
-class Repeat:
-    head: Loop  # without its body
-    body: Body
+class Repeat(Scope):
+    """A scope that holds one loop and the moves for what it carries. The fields name their parts."""
+
+    head: Loop
+    steps: Block  # the loop's body, without its last move and jump
     carried: list[Carried]
     stop: Node | None  # whether an iteration is the last, whatever the count
 
 
-Normal: TypeAlias = Load | Store | Allocate | Check | Branch | Repeat
-Body: TypeAlias = list[Normal]
-# What holds a value: a local, an element of a small array, or the flag of a scope.
 Rewrite = Callable[[Graph, Node], Node]
+# What holds a value: a local, an element of a small array, or the flag of a scope.
 Variable: TypeAlias = Node | tuple[Memory, int] | Scope
 
 
-def flattened(body: Body) -> Iterator[Normal]:
-    for statement in body:
-        yield statement
-        inner = statement.arms if isinstance(statement, Branch) else ()
-        for block in [statement.body] if isinstance(statement, Repeat) else inner:
-            yield from flattened(block)
+def loaded_by(statement: Statement) -> list[Memory]:
+    if isinstance(statement, Kernels):
+        return read_by(statement)
+    return [statement.access.memory] if isinstance(statement, Load) else []
 
 
-def normal_form(procedure: Procedure, results: Set[Memory], rewrite: Rewrite | None = None) -> Body:
-    """What it leaves in its other arrays is unspecified."""
+def normal_form(procedure: Procedure, results: Set[Memory], rewrite: Rewrite | None = None) -> Block:
+    """What it leaves in other arrays is unspecified. `rewrite` may replace each value, after its operands."""
     remove_dead_code(procedure.body)
     return _Normaliser(procedure, results, rewrite).whole()
 
 
 def tidied(procedure: Procedure, results: Set[Memory], rewrite: Rewrite | None = None) -> Procedure:
-    """`rewrite` may replace each value, once its operands have had their turn."""
-    body = lowered(Writer(procedure), normal_form(procedure, results, rewrite))
-    remove_dead_code(body)
+    remove_dead_code(body := normal_form(procedure, results, rewrite))
     return procedure._replace(body=body)
-
-
-def lowered(writer: Writer, body: Body) -> Block:
-    block: Block = []
-    for statement in body:
-        match statement:
-            case Branch(condition, arms, merged):
-                ends = (Move([(local, values[side]) for local, values in merged], []) for side in (0, 1))
-                block.append(
-                    If(condition, *([*lowered(writer, arm), end] for arm, end in zip(arms, ends, strict=True)))
-                )
-            case Repeat(head, inner, carried, stop):
-                loop, again = replace(head, body=lowered(writer, inner)), Move([(x.local, x.next) for x in carried], [])
-                loop.body.append(again)
-                scope = Scope("after", [Move([(x.local, x.first) for x in carried], []), loop])
-                if stop:
-                    again.values.append((is_last := writer.local(BOOL, "is_last"), stop))
-                    loop.body.append(If(is_last, [Jump(scope)], []))
-                block += [scope, Move([(x.last, x.local) for x in carried], [])]
-            case _:
-                block.append(statement)
-    return block
 
 
 def _left_by(block: Block) -> list[Scope]:
@@ -138,7 +112,7 @@ class _Normaliser(Writer):
         self.procedure, self.results, self.statements = procedure, results, list(walk(procedure.body))
         self.values: dict[Variable, Node] = {}
         self.true, self.false = self.graph.const(True, BOOL), self.graph.const(False, BOOL)
-        self._needed = {s.access.memory for s in self.statements if isinstance(s, Load)} | results
+        self._needed = {memory for statement in self.statements for memory in loaded_by(statement)} | results
         self._in_registers = self._small_arrays()
         self._known: dict[Node, Node] = {}
         self._users = defaultdict[Node, list[Node]](list)
@@ -147,9 +121,8 @@ class _Normaliser(Writer):
         """With the positions that are used, which are all constants."""
         sizes = {memory: size.value for memory, size in self.procedure.arrays.items()}
         sizes |= {s.memory: s.memory.fixed_size for s in self.statements if isinstance(s, Allocate)}
-        found: dict[Memory, dict[int, None]] = {
-            m: {} for m, size in sizes.items() if size and size <= MOST_IN_REGISTERS
-        }
+        sizes |= {memory: None for s in self.statements if isinstance(s, Kernels) for memory in memories(s)}
+        found = {m: dict[int, None]() for m, size in sizes.items() if size and size <= MOST_IN_REGISTERS}
         for memory, position, *_ in (s.access for s in self.statements if isinstance(s, Load | Store)):
             if memory in found and position.op is ops.CONST and 0 <= position.value < sizes[memory]:
                 found[memory][int(position.value)] = None
@@ -157,8 +130,8 @@ class _Normaliser(Writer):
                 found.pop(memory, None)
         return found
 
-    def whole(self) -> Body:
-        body: Body = []
+    def whole(self) -> Block:
+        body: Block = []
         cells = [(memory, at) for memory in self.procedure.arrays for at in self._in_registers.get(memory, ())]
         for memory, at in cells:
             self.values[memory, at] = self.local(memory.dtype, memory.name)
@@ -216,7 +189,7 @@ class _Normaliser(Writer):
 
     # Statements
 
-    def _run(self, block: Block, body: Body) -> None:
+    def _run(self, block: Block, body: Block) -> None:
         for at, statement in enumerate(block):
             if isinstance(statement, If) and any(map(_ends_the_path, statement[1:])):
                 then, otherwise = (arm if _ends_the_path(arm) else arm + block[at + 1 :] for arm in statement[1:])
@@ -226,7 +199,7 @@ class _Normaliser(Writer):
                 return self._branch(self._has_left(left), [], block[at + 1 :], body)
         return None
 
-    def _statement(self, statement: Statement, body: Body) -> None:
+    def _statement(self, statement: Statement, body: Block) -> None:
         match statement:
             case Load(target, access) if cell := self._cell(access):
                 self._assign(target, self._held(cell))
@@ -237,6 +210,12 @@ class _Normaliser(Writer):
                 self._assign(cell, self._value(value))
             case Store(access, value) if access.memory in self._needed:
                 body.append(Store(self._access(access), self._value(value)))
+            case Kernels() if not self._needed.isdisjoint(statement.written):
+                if not self._needed.issuperset(statement.written):
+                    writes = opened(statement).writes
+                    statement = closed({at: x for at, x in writes.items() if at[0] in self._needed}, statement)
+                body.append(kernels := relocated(statement, lambda memory, start: (memory, self._value(start))))
+                kernels.params = list(map(self._value, kernels.params))
             case Allocate(memory, _, _) if memory in self._in_registers:
                 for at in self._in_registers[memory]:
                     self._assign((memory, at), None)
@@ -257,15 +236,16 @@ class _Normaliser(Writer):
             case Loop():
                 self._repeat(statement, body)
 
-    def _branch(self, condition: Node, then: Block, otherwise: Block, body: Body) -> None:
+    def _branch(self, condition: Node, then: Block, otherwise: Block, body: Block) -> None:
         if condition.op is ops.CONST or not (then or otherwise):
             return self._run(then if condition.value else otherwise, body)
-        before, ends, branch = dict(self.values), [], Branch(condition, ([], []), [])
-        for block, arm in zip((then, otherwise), branch.arms, strict=True):
+        before, ends, branch = dict(self.values), [], If(condition, [], [])
+        for block, arm in zip((then, otherwise), branch[1:], strict=True):
             self._run(block, arm)
             ends.append(end := dict(self.values))
             for variable in [x for x in before | end if before.get(x) is not end.get(x)]:
                 self._assign(variable, before.get(variable))
+        moves = Move([], []), Move([], [])
         for variable in ends[0] | ends[1]:
             a, b = (end.get(variable) or self.zero(_dtype_of(variable)) for end in ends)
             if a is b or (a is self.true and b is self.false):
@@ -273,16 +253,17 @@ class _Normaliser(Writer):
             elif a is self.false and b is self.true:
                 merged = self.op(ops.INVERT, condition)
             else:
-                branch.merged.append(Merged(merged := self._local_for(variable), (a, b)))
+                moves[0].values.append((merged := self._local_for(variable), a))
+                moves[1].values.append((merged, b))
             if merged is not before.get(variable):
                 self._assign(variable, merged)
-        return body.append(branch)
+        return body.append(If(condition, [*branch.then, moves[0]], [*branch.otherwise, moves[1]]))
 
     def _assigned(self, statement: Statement) -> list[Variable]:
         cell = isinstance(statement, Store) and self._cell(statement.access)
         return [cell] if cell else [*definitions(statement)]
 
-    def _repeat(self, loop: Loop, body: Body) -> None:
+    def _repeat(self, loop: Loop, body: Block) -> None:
         inside, exits = list(walk(loop.body)), _left_by(loop.body)
         own = set(map(id, inside))
         outside = [statement for statement in self.statements if id(statement) not in own]
@@ -301,10 +282,16 @@ class _Normaliser(Writer):
         if loop.counter:
             self._assign(loop.counter, head.counter)
         head.fold = (heads[loop.fold[0]], loop.fold[1]) if loop.fold and loop.fold[0] in heads else None
-        self._run(loop.body, inner := list[Normal]())
+        self._run(loop.body, steps := Block())
         carried = [Carried(x, kept.get(v, self.false), self._held(v), self._local_for(v)) for v, x in heads.items()]
-        stop = self._has_left(exits)
-        body.append(Repeat(head, inner, carried, None if stop is self.false else stop))
+        stop, again = self._has_left(exits), Move([(x.local, x.next) for x in carried], [])
+        after = Scope("after", [Move([(x.local, x.first) for x in carried], []), head])
+        head.body = [*steps, again]
+        if stop is not self.false:
+            again.values.append((is_last := self.local(BOOL, "is_last"), stop))
+            head.body.append(If(is_last, [Jump(after)], []))
+        whole: Block = [after, Move([(x.last, x.local) for x in carried], [])]
+        body.append(Repeat("loop", whole, head, steps, carried, None if stop is self.false else stop))
         for variable in (variable for statement in [loop, *inside] for variable in self._assigned(statement)):
             self._assign(variable, None)
         for variable, entry in zip(heads, carried, strict=True):

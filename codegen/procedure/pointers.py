@@ -2,10 +2,25 @@
 
 from __future__ import annotations
 
-from ..flow.ir import Access, Allocate, Block, Load, Loop, Memory, Move, Statement, Store, memories, rewrite, walk
+from ..flow.ir import (
+    Allocate,
+    Block,
+    Kernels,
+    Load,
+    Loop,
+    Memory,
+    Move,
+    Statement,
+    Store,
+    memories,
+    rewrite,
+    walk,
+    written_in,
+)
 from ..graph import ops
 from ..graph.dtypes import INT64
 from ..graph.nodes import Node
+from .kernels import Place, relocated
 from .records import Procedure, Writer, is_given
 
 
@@ -35,12 +50,14 @@ def _groups(body: Block) -> list[list[Memory]]:
 
 
 def _stay_as_they_are(group: list[Memory], statements: list[Statement]) -> bool:
-    """Whether no array is written once a pointer has been given it."""
+    """Says whether no array is written once a pointer has been given it, and none is as large as kernels take."""
     for order in [statements, *([*walk(s.body)] * 2 for s in statements if isinstance(s, Loop))]:
         held = {memory for memory in group if memory.is_pointer}
         for statement in order:
             match statement:
                 case Store(access, _) if access.memory in held:
+                    return False
+                case Kernels() if not {*group}.isdisjoint(memories(statement)):
                     return False
                 case Allocate(memory, _, _):
                     held.discard(memory)
@@ -66,8 +83,10 @@ class _Rewriter(Writer):
     def _replacement(self, statement: Statement) -> Block:
         with self.inside([]) as block:
             match statement:
-                case Load() | Store():
-                    block.append(statement._replace(access=self.redirected(statement.access)))
+                case Load(access=access) | Store(access=access):
+                    block.append(statement._replace(access=self.at(*self.redirected(*access[:2]), access.is_proven)))
+                case Kernels():
+                    block.append(relocated(statement, self.redirected))
                 case Move(values, pointers) if own := [pair for pair in pointers if pair[0] in self.pointers]:
                     block.append(Move(values, [pair for pair in pointers if pair not in own]))
                     self.point(own)
@@ -83,7 +102,7 @@ class _Rewriter(Writer):
     def end(self) -> None:
         pass
 
-    def redirected(self, access: Access) -> Access:
+    def redirected(self, memory: Memory, position: Node) -> Place:
         raise NotImplementedError
 
     def point(self, moves: list[tuple[Memory, Memory]]) -> None:
@@ -105,8 +124,8 @@ class _Copies(_Rewriter):
         self.allocate(memory := Memory(name, self.dtype, fixed_size=fixed), self.size)
         return memory
 
-    def redirected(self, access: Access) -> Access:
-        return access._replace(memory=self.own.get(access.memory, access.memory))
+    def redirected(self, memory: Memory, position: Node) -> Place:
+        return self.own.get(memory, memory), position
 
     def point(self, moves: list[tuple[Memory, Memory]]) -> None:
         sources = {source: self.own.get(source, source) for _, source in moves}
@@ -132,8 +151,7 @@ class _Arena(_Rewriter):
         self.move(*((self.offsets[root], places[0]) for root, places in self.places.items()))
         self.move(*((self.offsets[pointer], 0) for pointer in self.pointers))
         self.given = [root for root in self.roots if root in self.procedure.arrays]
-        written = {s.access.memory for s in walk(self.procedure.body) if isinstance(s, Store)}
-        self.written = [root for root in self.given if any(root in memory.pointees() for memory in written)]
+        self.written = [root for root in self.given if root in written_in(self.procedure.body)]
         for root in self.given:
             self.copy(self.arena, self.places[root][0], root, 0, self.roots[root])
 
@@ -141,10 +159,8 @@ class _Arena(_Rewriter):
         for root in self.written:
             self.copy(root, 0, self.arena, self.places[root][0], self.roots[root])
 
-    def redirected(self, access: Access) -> Access:
-        if access.memory not in self.offsets:
-            return access
-        return self.at(self.arena, self.add(access.position, self.offsets[access.memory]), access.is_proven)
+    def redirected(self, memory: Memory, position: Node) -> Place:
+        return (self.arena, self.add(position, self.offsets[memory])) if memory in self.offsets else (memory, position)
 
     def point(self, moves: list[tuple[Memory, Memory]]) -> None:
         self.move(*((self.offsets[pointer], self.offsets[source]) for pointer, source in moves))

@@ -8,10 +8,10 @@ that into statements that can be printed.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -21,11 +21,13 @@ from ..flow.ir import (
     Block,
     Builder,
     If,
+    Kernels,
     Load,
     Loop,
     Memory,
     Move,
     Store,
+    memories,
     reached,
     uses,
     walk,
@@ -34,11 +36,24 @@ from ..graph import ops
 from ..graph.dtypes import FLOAT32, INT64, DType
 from ..graph.nodes import Graph, Node, passes_change
 from ..graph.primitive import Primitive
+from .kernels import opened
 
 MOST_IN_REGISTERS = 32  # elements of an array
 
-# Takes a change through an element-wise node, between it and the operand with this number. Both modes use it.
-Chain = Callable[[Node, int, Node], Node]
+
+class Rules(Protocol):
+    """The derivative rules, which are those of all other graphs. The passes know only those of the statements."""
+
+    def chain(self, node: Node, number: int, change: Node) -> Node:
+        """Takes a change through an element-wise scalar, between it and the operand with this number."""
+
+    def tangents(self, graph: Graph, seeds: dict[Node, Node], ends: list[Node]) -> list[Node]:
+        """Adds the tangents of the ends to a graph, given those of its leaves."""
+
+    def gradients(self, graph: Graph, seeds: list[tuple[Node, Node]], leaves: list[Node]) -> dict[Node, Node]:
+        """Adds the gradients by these leaves to a graph, given those by some of its nodes. It leaves out zeros."""
+
+    def node_of(self, size: int) -> Node: ...
 
 
 class Procedure(NamedTuple):
@@ -48,13 +63,12 @@ class Procedure(NamedTuple):
     arrays: dict[Memory, Node]  # with their sizes
 
 
+Derived = tuple[Procedure, dict[Memory, Memory]]  # with the shadows of its arrays
+
+
 def changes_of(dtype: DType) -> DType:
     """The dtype of a float's derivatives."""
     return np.promote_types(dtype, FLOAT32)
-
-
-def shadow_of(memory: Memory) -> Memory:
-    return Memory(f"d_{memory.name}", changes_of(memory.dtype), fixed_size=memory.fixed_size)
 
 
 def is_given(size: Node) -> bool:
@@ -65,9 +79,7 @@ def is_given(size: Node) -> bool:
 def moved_by(given: Iterable[Memory], body: Block) -> set[Any]:
     """The values and memories that a change in these may move."""
     moves, statements = defaultdict[Any, list[Any]](list), list(walk(body))
-    for node in reached([node for statement in statements for node in uses(statement)]):
-        for operand in node.operands:
-            moves[operand] += [node] * passes_change(node, operand)
+    nodes = reached([node for statement in statements for node in uses(statement)])
     for statement in statements:
         match statement:
             case Load(target, access):
@@ -77,6 +89,16 @@ def moved_by(given: Iterable[Memory], body: Block) -> set[Any]:
             case Move(values, _):
                 for target, value in values:
                     moves[value].append(target)
+            case Kernels():
+                graph, leaves, writes = opened(statement)
+                nodes += graph.nodes
+                for leaf in leaves:
+                    moves[leaf.params[0]].append(leaf)
+                for (memory, _), value in writes.items():
+                    moves[value].append(memory)
+    for node in nodes:
+        for operand in node.operands:
+            moves[operand] += [node] * passes_change(node, operand)
     found, pending = set[Any](), list[Any](given)
     while pending:
         if (thing := pending.pop()) not in found:
@@ -157,3 +179,23 @@ class Writer(Builder):
 
         for at in self.positions(count):
             self.store(self.at(target, shifted(at, start)), self.load(self.at(source, shifted(at, source_start))))
+
+
+class Derivation(Writer):
+    """Writes a derivative of a procedure. Each memory that moves gets a *shadow*, which holds its derivative."""
+
+    def __init__(self, procedure: Procedure, given: Iterable[Memory], rules: Rules) -> None:
+        super().__init__(procedure)
+        self.procedure, self.rules, self.moving = procedure, rules, moved_by(given, procedure.body)
+        used = [*procedure.arrays, *(memory for statement in walk(procedure.body) for memory in memories(statement))]
+        self.shadows = {
+            m: Memory(f"d_{m.name}", changes_of(m.dtype), fixed_size=m.fixed_size) for m in used if self.moves(m)
+        }
+
+    def moves(self, thing: Node | Memory) -> bool:
+        return thing in self.moving and thing.dtype.kind == "f"
+
+    def derived(self, body: Block) -> Derived:
+        arrays = self.procedure.arrays
+        shadows = {memory: shadow for memory, shadow in self.shadows.items() if memory in arrays}
+        return self.procedure._replace(body=body, arrays=arrays | {s: arrays[m] for m, s in shadows.items()}), shadows

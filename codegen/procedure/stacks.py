@@ -1,4 +1,4 @@
-"""Where reverse mode keeps what its backward sweep needs: one stack for floats, and one for all else."""
+"""Where reverse mode keeps what its backward sweep needs: stacks, with one dtype each."""
 
 from __future__ import annotations
 
@@ -8,24 +8,30 @@ from ..flow.ir import Access, Memory
 from ..graph import ops
 from ..graph.dtypes import FLOAT64, INT64, DType
 from ..graph.nodes import Node
+from .kernels import Place
 from .records import Writer
 
 
 class Stacks:
     def __init__(self, writer: Writer) -> None:
         self.writer = writer
-        self._floats, self._others = Memory("saved", FLOAT64), Memory("path", INT64)
-        self._tops = {stack: writer.local(INT64, f"{stack.name}_top") for stack in (self._floats, self._others)}
-        self.tops = list(self._tops.values())
-        writer.move(*((top, 0) for top in self.tops))
+        self._stacks: dict[DType, Place] = {}  # each with its top
 
-    def _for(self, dtype: DType) -> Memory:
-        return self._floats if dtype.kind == "f" else self._others
+    @property
+    def tops(self) -> list[Node]:
+        return [top for _, top in self._stacks.values()]
+
+    def _for(self, dtype: DType) -> Place:
+        if dtype not in self._stacks:
+            name = "saved" if dtype.kind == "f" else "path"
+            self._stacks[dtype] = Memory(name, dtype), self.writer.local(INT64, f"{name}_top")
+        return self._stacks[dtype]
 
     def _shares(self, frame: Sequence[Node]) -> Iterator[tuple[Memory, Node, list[Node]]]:
-        for stack, top in self._tops.items():
-            if own := [node for node in frame if self._for(node.dtype) is stack]:
-                yield stack, top, own
+        """A frame takes just two stacks: one for its floats, and one for all else."""
+        for dtype in (FLOAT64, INT64):
+            if own := [node for node in frame if (node.dtype.kind == "f") == (dtype.kind == "f")]:
+                yield *self._for(dtype), own
 
     def _slots(self, frame: Sequence[Node], count: Node | int, turn: Node | int) -> Iterator[tuple[Node, Access]]:
         """Of one of `count` frames above the tops. Their values lie side by side, as vector lanes want them."""
@@ -60,13 +66,15 @@ class Stacks:
         self.shift(frame, 1, -1)
         self.read(frame, 1, 0)
 
-    def push_array(self, memory: Memory, size: Node) -> None:
-        writer, top = self.writer, self._tops[stack := self._for(memory.dtype)]
+    def push_array(self, dtype: DType, size: Node) -> Place:
+        """Gives the place where the caller is to put the array."""
+        writer, (stack, top), start = self.writer, self._for(dtype), self.writer.local(INT64)
         writer.allocate(stack, writer.add(top, size), keeps_contents=True)
-        writer.copy(stack, top, memory, 0, size)
-        writer.move((top, writer.add(top, size)))
+        writer.move((start, top), (top, writer.add(top, size)))
+        return stack, start
 
-    def pop_array(self, memory: Memory, size: Node) -> None:
-        writer, top = self.writer, self._tops[stack := self._for(memory.dtype)]
-        writer.move((top, writer.op(ops.SUBTRACT, top, size)))
-        writer.copy(memory, 0, stack, top, size)
+    def pop_array(self, dtype: DType, size: Node) -> Place:
+        """Gives the place where the array lies until the next push."""
+        writer, (stack, top), start = self.writer, self._for(dtype), self.writer.local(INT64)
+        writer.move(*((local, writer.op(ops.SUBTRACT, top, size)) for local in (start, top)))
+        return stack, start

@@ -52,9 +52,9 @@ _BATCHES = (16, 4)  # steps
 _ELEMENTS_PER_TURN = 64  # NumPy does so many in the time that Python takes for one operation
 
 
-def outline_kernels(values: Values, may_guess: bool) -> list[RaisedLoop]:
+def outline_kernels(values: Values, may_guess: bool, is_differentiated: bool) -> list[RaisedLoop]:
     """With `may_guess`, Python begins anew if a check within some kernels has failed."""
-    outliner = _Outliner(values, Options(may_guess=may_guess))
+    outliner = _Outliner(values, Options(may_guess=may_guess, is_differentiated=is_differentiated))
     values.body[:] = outliner.outlined(values.body)
     return outliner.loops
 
@@ -114,7 +114,8 @@ class _Outliner:
     def _batches(self, loop: Loop) -> Block:
         """Gives what takes most of a loop's steps, many at a time, and makes the loop begin where that has ended."""
         values, statements = self.values, Block()
-        if not (loop.start and loop.count and any(map(self._is_large, loop.body))):
+        # The derivative of a batch is only a fifth faster, and doubles the time to compile.
+        if self.options.is_differentiated or not (loop.start and loop.count and any(map(self._is_large, loop.body))):
             return []
         done, wanted = values.local(INT64, "done"), self._outliving(loop.body)
         first = loop.span[loop.step < 0] + loop.step * values.size_of(done, 0, bounds(loop.extent)[1])

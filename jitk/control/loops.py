@@ -17,6 +17,7 @@ from ..codegen.graph.names import UNNAMED
 from ..codegen.graph.sizes import at_hints
 from ..codegen.raising.attempts import ALWAYS_UNROLLED, LARGE_WORK, largest_array
 from ..errors import Cause, Fault, Uncapturable, UnsupportedError, Untraceable
+from ..numpy_api.kinks import has_lengths
 from ..numpy_api.operands import as_array, is_array
 from ..numpy_api.sorting import Sorted
 from ..replay.records import Source
@@ -87,6 +88,7 @@ class Loops:
         self._head = Head(0, True, True)  # of the statement at hand
         self._saw_arrays = self._goes_over_objects = False
         self._regions = 0
+        self._graph = trace.graph  # around the statement at hand
         self._traced: Block = []  # of the statement at hand, as far as it has got
 
     def offer(self, site: Site, frame: FrameType, is_outermost: bool) -> dict[str, Any] | None:
@@ -169,7 +171,7 @@ class Loops:
 
         The rest of the function goes with it if it can, so that a replay need not depend on how the loop ended.
         """
-        knowledge, site = Knowledge(), placing.site
+        knowledge, site, self._graph = Knowledge(), placing.site, self.trace.graph
         with_tail = site.tail is not None and self.trace.runner.is_on_cpu
         for _ in range(_MOST_ATTEMPTS):
             region = Region(self.trace)
@@ -242,13 +244,12 @@ class Loops:
         goes_on = interpreter.attempt(returns.scope.body, partial(self._trace_statement, interpreter, statement))
         if self._goes_over_objects:
             return None
-        # A formula's second derivative may need a rewrite that only the passes on procedures make.
-        is_plain = not (
-            returns.edges or knowledge.attributes or knowledge.lists or (self.trace.tape and self.trace.tape.order > 1)
-        )
-        if goes_on and is_plain:
+        # The second derivative of a length needs a rewrite that raising does not make.
+        tape = self.trace.tape
+        has_kinks = tape and tape.order > 1 and (has_lengths(region.graph) or has_lengths(self._graph))
+        if goes_on and not (returns.edges or knowledge.attributes or knowledge.lists or has_kinks):
             with region.inside(returns.scope.body):
-                may_stop = self.trace.runner.is_on_cpu and not (self.trace.tape or self.trace.arrays.has_specs)
+                may_stop = self.trace.runner.is_on_cpu and not (tape or self.trace.arrays.has_specs)
                 only_returns = may_stop and [*map(type, site.tail or ())] == [ast.Return]
                 inliner = Inliner(region, changed(), before, since, only_returns)
                 if inliner.can_inline(region.body + returns.scope.body):
@@ -322,17 +323,18 @@ class Loops:
     def _is_better_as_written(self, region: Region, statement: ast.stmt) -> bool:
         """Says whether Python should run a statement under the tracer, because its region would do without kernels.
 
-        That holds of a branch on large arrays too, whose arms then fuse with what follows them.
+        That holds of a branch on large arrays too, whose arms then fuse with what follows them, and of a few steps
+        under a transform, which then need no checkpoints and take a batch as one array.
         """
-        inside, head, is_for = list(walk(self._traced)), self._head, isinstance(statement, ast.For)
+        inside, head, tape = list(walk(self._traced)), self._head, self.trace.tape
         is_large = largest_array(region, self._traced) >= LARGE_WORK
-        if region.can_start_kernels or not is_for:
-            return is_large and head.suits_unrolling and not isinstance(statement, LOOPS)
         has_branches = any(isinstance(x, If) for x in inside)
+        if tape and tape.maps and (has_branches or region.has_changing_extents):
+            return False  # only in a region can examples go different ways
+        if (region.can_start_kernels and not tape) or not isinstance(statement, ast.For):
+            return is_large and head.suits_unrolling and not isinstance(statement, LOOPS)
         is_straight = not has_branches and sum(isinstance(x, Loop) for x in inside) == 1
         has_product = any(node.op is ops.GEMM for node in reached([node for x in inside for node in operands_of(x)]))
-        if self.trace.tape and self.trace.tape.maps and (has_branches or region.has_changing_extents):
-            return False  # only in a region can examples go different ways
         is_straight &= not self.trace.policy.is_export  # whose file should not grow with a count
         return (head.is_short and is_straight) or (is_large and head.suits_unrolling and (is_straight or has_product))
 

@@ -16,7 +16,7 @@ from ..codegen.procedure.normal import tidied
 from ..codegen.procedure.pointers import ChangingSize, without_pointers
 from ..codegen.procedure.records import Procedure
 from ..errors import Uncapturable
-from ..numpy_api.kinks import node_past_kinks
+from ..numpy_api.kinks import has_lengths, node_past_kinks
 from ..numpy_api.operands import copy_of, value_of
 from ..numpy_api.order import kept_order
 from ..trace.array import Array, Weak
@@ -43,7 +43,7 @@ class TapedOutputs:
         self._given_up: set[Memory] = set()
 
     def _new(self, model: Storage) -> Memory:
-        self._models[memory := Memory("result", model.dtype)] = model
+        self._models[memory := Memory("result", model.dtype, shape=model.shape)] = model
         return memory
 
     def end(self, ending: int) -> None:
@@ -61,7 +61,7 @@ class TapedOutputs:
         if type(value) is Array:
             return self._array(value)
         if value is not None and value is not UNBOUND and type(value) is not str:
-            raise refuse("a list or an object that a transformed function passes on", _REMEDY)
+            raise refuse("a list or an object that a transformed or exported loop passes on", _REMEDY)
         return lambda: value
 
     def _variant(self, variant: Variant) -> Reader:
@@ -94,7 +94,7 @@ class TapedOutputs:
     def _copied(self, copy: Array) -> Reader:
         storage, region = copy.storage, self.region
         if any(map(region.is_local, storage.shape)):
-            raise refuse("an array whose length a transformed loop decides", _REMEDY)
+            raise refuse("an array whose length a transformed or exported loop decides", _REMEDY)
         region.fill(memory := self._new(storage), region.contents(storage))
         layout, dtype, is_scalar = copy.layout, copy.dtype, copy.is_scalar
         return lambda: Array(self.trace, self._storages[memory], layout, dtype, is_scalar, is_owner=True)
@@ -144,9 +144,11 @@ class TapedOutputs:
         region = self.region
         if region.generators:
             raise refuse("random draws that a transformed function makes", "draw them all before the loop")
-        region.take_arrays_apart()
         for move in (statement for statement in walk(region.body) if isinstance(statement, Move)):
             move.values.extend((self._tag_of(pointer), self._tag_of(source)) for pointer, source in move.pointers)
+        tape = self.trace.tape
+        has_kinks = tape and tape.order > 1 and has_lengths(region.graph)  # whose rewrite must see each element
+        region.take_arrays_apart(may_outline=not has_kinks)
         self._given = {memory: storage for storage, memory in region.outer.items()}
         self._written = [memory for memory in self._given if memory in written_in(region.body)]
         if any(not (x := self._given[m]).is_dense or self.trace.arrays.is_shared(x) for m in self._written):
@@ -156,8 +158,7 @@ class TapedOutputs:
             procedure = without_pointers(Procedure(region.graph, region.labels, region.body, sizes))
         except ChangingSize:
             raise refuse("arrays that change their length in a transformed function", _REMEDY) from None
-        rewrite = node_past_kinks if self.trace.tape and self.trace.tape.order > 1 else None
-        self._procedure = tidied(procedure, {*self._written, *self._models}, rewrite)
+        self._procedure = tidied(procedure, {*self._written, *self._models}, node_past_kinks if has_kinks else None)
 
     def run(self) -> int:
         """Gives the way that it ended. It works on copies, so nothing has happened if it escapes."""

@@ -67,7 +67,7 @@ class Reverse(Sweep):
         shape, dtype = self.batch + node.shape, changes_of(node.dtype)
         self.gradients[node] = new_array(self.trace, value_of(self.trace, term, dtype, shape), dtype, shape)
 
-    def _taken(self, node: Node) -> Node:
+    def taken(self, node: Node) -> Node:
         (gradient,) = parts(read(self.of(node)))
         del self.gradients[node]
         return gradient
@@ -87,7 +87,7 @@ class Reverse(Sweep):
 
     def _through(self, function: linear.Linear, seeds: Iterable[tuple[Node, Node]] = ()) -> None:
         sweep = Reverse(function.watch, function.ends, self.batch)
-        for change, gradient in [*seeds, *((change, self._taken(result)) for result, change in function.outputs)]:
+        for change, gradient in [*seeds, *((change, self.taken(result)) for result, change in function.outputs)]:
             sweep.add(change, partial(self.value, gradient))
         sweep.run()
         for operand, variable in function.inputs:
@@ -101,7 +101,7 @@ class Reverse(Sweep):
         function = linear.of_call(self, call, wanted.__contains__)
         if not (last := function.last):
             return self._through(function)
-        gradient = call.made[0].like(self.trace, list(map(self._taken, call.results)), self.batch)
+        gradient = call.made[0].like(self.trace, list(map(self.taken, call.results)), self.batch)
         with at_depth(self.trace, 0):
             gradient = last.adjoint(gradient)
         nodes = Held(gradient).nodes
@@ -109,7 +109,7 @@ class Reverse(Sweep):
         return self._through(function, zip(last.change.nodes, nodes, strict=False))
 
     def _loop(self, loop: Looped) -> None:
-        if given := {memory: self._taken(node) for memory, node in loop.after.items() if node in self.gradients}:
+        if given := {memory: self.taken(node) for memory, node in loop.after.items() if node in self.gradients}:
             for memory, gradient in loops.gradients_of(self, loop, given).items():
                 self.add(loop.before[memory], partial(self.value, gradient))
 

@@ -11,8 +11,8 @@ import numpy as np
 from ..codegen.graph.dtypes import UINT64
 from ..codegen.graph.nodes import Node, passes_change
 from ..codegen.graph.strided import Shape
-from ..errors import Cause, Uncapturable, UnsupportedError
-from ..numpy_api.derivatives import SLOPES, change_through
+from ..errors import Uncapturable, UnsupportedError
+from ..numpy_api.derivatives import change_through
 from ..scoped import temporarily
 from ..trace.called import Held
 from ..trace.tape import Step, Tape, Watch
@@ -102,9 +102,6 @@ def passed_on(trace: Trace, node: Node, number: int, change: Any, recalled: Call
 
     Where nothing depends on a value, as outside a mask, even an infinite or undefined slope gives 0.
     """
-    if not node.op.routes and node.op not in SLOPES:
-        reason = "jitk cannot differentiate this: it makes a float from the bits of another"
-        raise UnsupportedError(str(Cause(reason, "use arithmetic instead", node.origin)))
     graph, shape = trace.graph, change.layout.shape
     passed = change_through(graph, node, number, parts(read(change))[0], recalled)
     return new_array(trace, graph.broadcast(passed, shape), passed.dtype, shape)

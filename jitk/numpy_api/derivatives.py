@@ -9,6 +9,7 @@ from ..codegen.graph import ops
 from ..codegen.graph.nodes import Graph, Node
 from ..codegen.graph.primitive import Primitive
 from ..codegen.procedure.records import changes_of
+from ..errors import Cause, UnsupportedError
 from . import complex_slopes, slopes
 from .complex_formulas import Pair
 from .terms import Term
@@ -28,6 +29,9 @@ def change_through(
     if node.op.routes:
         passed: Term = node.op.routes[number](given, *map(spread, operands))
         return passed.node
+    if node.op not in SLOPES:
+        reason = "jitk cannot differentiate this: it makes a float from the bits of another"
+        raise UnsupportedError(str(Cause(reason, "use arithmetic instead", node.origin)))
     result, dtype = Term(graph, recalled(node)), changes_of(node.dtype)
     slope = result.like(SLOPES[node.op][number](result, *(Term(graph, x) for x in operands)))
     passed = given.to(dtype).chain(spread(slope.to(dtype).node))

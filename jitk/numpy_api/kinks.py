@@ -28,6 +28,10 @@ def past_kinks(results: Any, operands: Iterable[Any]) -> Any:
     return Term(results.graph, _with_lost_terms(results.graph, results.node, nodes))
 
 
+def has_lengths(graph: Graph) -> bool:
+    return any(node.op in (ops.SQRT, ops.ABSOLUTE, ops.HYPOT) and node.dtype.kind == "f" for node in graph.nodes)
+
+
 def node_past_kinks(graph: Graph, node: Node) -> Node:
     return _with_lost_terms(graph, node, list(node.operands)) if node.op in SLOPES else node
 

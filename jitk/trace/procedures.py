@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ..codegen.flow.ir import Load, Loop, Memory, Statement, Store, memories, reached, rewrite, walk, written_in
@@ -54,22 +53,6 @@ class Sequel(Region):
         self.graph, self.labels = traced.graph, traced.labels
         self.params, self.failures = [*traced.params], traced.failures
         self._exact: dict[Node, int] = {}
-
-    @contextmanager
-    def opened(self) -> Iterator[None]:
-        depth = self.trace.depth
-        with self.trace.recording_into(self):
-            self.trace.depth += 1
-            yield
-        self.trace.depth = depth
-
-    def known(self, node: Node) -> Node:
-        """Takes a node of the traced region as a scalar that is already worked out."""
-        self.scalars.add(node)
-        return node
-
-    def stand_in(self, node: Node) -> Any:
-        return self.scalar(self.known(node), False)
 
     def take(self, procedure: Procedure, storages: dict[Memory, Storage]) -> None:
         self.body, self.inputs = procedure.body, list(storages.values())
@@ -124,7 +107,7 @@ def run_procedure(traced: Region, procedure: Procedure, storages: dict[Memory, S
     written = [memory for memory in storages if memory in written_in(procedure.body)]
     before = {memory: trace.segment.contents(storage) for memory, storage in storages.items()}
     run_pending(trace)
-    with (region := Sequel(traced)).opened():
+    with trace.recording_into(region := Sequel(traced)):
         region.take(tidied(procedure, set(written), without_slopes), storages)
     trace.graph.origin = origin
     run_region(trace, region, FIRST_FREE_WORD, [True, False], False)

@@ -109,17 +109,17 @@ class Region(Segment, Values):
 
     @property
     def can_start_kernels(self) -> bool:
-        trace = self.trace
-        return trace.runner.is_on_cpu and not (trace.tape or trace.policy.is_export)
+        return self.trace.runner.is_on_cpu and not self.trace.policy.is_export
 
-    def take_arrays_apart(self) -> None:
+    def take_arrays_apart(self, may_outline: bool) -> None:
         """Gives its large work to the kernel compiler, if it can start kernels, and makes loops of all the rest."""
         self.link_overlaps()
         show("tracing", self)
         self.list_as("graph")
-        if self.can_start_kernels:
+        if may_outline and self.can_start_kernels:
             run_pass(remove_dead_code, self.body, changes=self)
-            raised = run_pass(outline_kernels, self, self.may_guess and not self.has_effects, changes=self)
+            may_guess = self.may_guess and not (self.has_effects or self.trace.tape)
+            raised = run_pass(outline_kernels, self, may_guess, self.trace.differentiates, changes=self)
             self.trace.runner.events += raised * self.trace.policy.is_dry
         self.list_as("simplified")
         run_pass(scalarise, self, self.marked, changes=self)

@@ -94,7 +94,7 @@ def run_region(
     """`endings` says whether it may go on, and whether it may return. After `is_last`, a return ends the call."""
     script, runner, origin = trace.script, trace.runner, trace.graph.origin
     with trace.recording_into(region):
-        region.take_arrays_apart()
+        region.take_arrays_apart(may_outline=not trace.tape)  # a procedure has its kernels already
         runner.backend.check_region(region)
     has_effect = region.has_effects
     run_pending(trace)

@@ -3,7 +3,7 @@
 from unittest import mock
 
 import numpy as np
-from loop_programs import LoopProgram, defined
+from loop_programs import LoopProgram, any_array_is_large, defined
 from oracle import outcome
 from programs import Program
 
@@ -78,3 +78,40 @@ class DifferentiatedLoops(LoopProgram):
         )
         with self.limits(2):
             return _check(self, defined(self.source), self.arguments(1))
+
+
+class DifferentiatedSteps:
+    """A loop of statements on whole arrays, all of which count as large, so that kernels do its work."""
+
+    VALUES = (
+        *("{a}", "{a} * s", "np.roll({a}, 1, {axis})", "{a}[::-1]", "{a} @ w / 9", "table[:, t]", "table[:, {other}]"),
+        *("{a}.mean({axis}, keepdims=True) + {b}", "{a} / (1 + np.abs({b}).max())", "np.cumsum({a}, {axis}) / 9"),
+        *("np.where({a} > 0.1, {b}, s)", "{a}[:, at]", "{a}.astype('f4')", "{a} * w[t % 6]"),
+    )
+    STATEMENTS = (
+        *["{a} = np.sin({x}) * 0.9 + {y} / 9"] * 3,
+        *("{a}, {b} = {b}, {a}", "{a} = {b}", "{a} += np.tanh({x}) / 9", "{a}[1:] = np.sin({x})[:-1]"),
+        *("{a}[:, t % 6] = np.cos({x}).mean(1)", "table[:, t] = np.sin({x})", "table[:, {other}] *= np.cos({x})"),
+        *("s = np.sin(s + ({x}).mean())", "{a}[t % 5, 2] *= np.cos(s)", "np.add.at({a}, (1, at), np.sin({x})[0] / 9)"),
+        "for i in range(1, 5): {a}[i] = np.sin({b}[i - 1] + s)",
+        *("if ({x}).sum() > 0: {a} = np.cos({y})", "if s > 0.3: {a}[2:] *= s", "if t > 7 and s > 0: break"),
+    )
+
+    def __init__(self, rng):
+        self.rng = rng
+        lines = [self._filled(rng.choice(self.STATEMENTS)) for _ in range(rng.randint(2, 6))]
+        head = ["def f(a, b, w, table, at):", "    s, c = w[0, 0], a", "    for t in range(11):"]
+        self.source = "\n".join([*head, *(f"        {line}" for line in lines), "    return a * 1, c * s\n"])
+
+    def __repr__(self):
+        return self.source
+
+    def _filled(self, text):
+        rng, (a, b) = self.rng, self.rng.sample("abc", 2)
+        values = {name: self._filled(rng.choice(self.VALUES)) for name in "xy" if f"{{{name}}}" in text}
+        return text.format(a=a, b=b, axis=rng.choice("01"), other=rng.choice(["0", "10 - t", "t // 2"]), **values)
+
+    def check(self):
+        args = [*(np.empty(shape) for shape in [(5, 6), (5, 6), (6, 6), (5, 11, 6)]), np.array([3, 0, 3, 5, 1, 1])]
+        with any_array_is_large():
+            return _check(self, defined(self.source), args)

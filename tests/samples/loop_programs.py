@@ -12,6 +12,7 @@ from reports import assert_reports_agree, random_setting, reported
 
 import jitk
 from jitk.codegen.flow.parallel import Chooser
+from jitk.control import loops  # noqa: F401 - or it would be imported under a patch, and keep the patched limit
 
 DTYPES = ["?", "i1", "u1", "i2", "i4", "u4", "i8", "i8", "i8", "u8", "f2", "f4", "f4", "f8", "f8", "f8", "f8"]
 LENGTHS = [1, 2, 3, 5, 8, 9, 13, 16, 17, 23, 33]

@@ -2,7 +2,7 @@ import os
 import random
 
 import pytest
-from derivative_programs import DifferentiatedLoops, DifferentiatedProgram
+from derivative_programs import DifferentiatedLoops, DifferentiatedProgram, DifferentiatedSteps
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from loop_programs import LoopProgram
@@ -131,3 +131,10 @@ def test_random_programs_at_changing_sizes(number):
 @pytest.mark.parametrize("generator", [DifferentiatedProgram, DifferentiatedLoops])
 def test_random_derivatives(generator, batch, count):
     check_series(generator, f"derivatives {batch}", count=count // 2, usable=4)
+
+
+@pytest.mark.parametrize("batch", range(max(COUNT // 500, 1)))
+def test_random_derivatives_of_kernels(batch, is_thorough):
+    if not is_thorough:
+        pytest.skip("each program takes several seconds to compile")
+    check_series(DifferentiatedSteps, f"kernels {batch}", count=5, usable=4)
