@@ -155,7 +155,7 @@ CHAIN = _math("chain", 3, 2, meaning=meanings.chain, commutes=True)
 FMA = _math("fma", 1, 3, meaning=lambda node, a, b, c: a * b + c)
 # These two have the value of their first operand, and go before code is made. What is `held` has no derivative.
 # `sloped(value, x, slope)` adds `slope` times the change in `x` to the change in `value`.
-HELD = _math("held", 0, meaning=COPY.meaning, is_step=True)
+HELD = _each("held", 1, "iuf", 0, meaning=COPY.meaning, is_step=True)
 SLOPED = _math("sloped", 0, 3, meaning=meanings.sloped, changing_operands=2)
 NEGATIVE = _each("negative", 1, "iuf", routes=(lambda g, x: -g,))
 ABSOLUTE = _each("absolute", 1, "iuf", routes=(lambda g, x: x.equals(0).pick(0, (x < 0).pick(-g, g)),))
