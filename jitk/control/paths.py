@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from math import prod
 from typing import Any
 
 from ..codegen.flow.ir import Block, If, Jump, Loop, Move, Scope
@@ -232,15 +234,13 @@ class Paths:
     ) -> None:
         region, frame, (leave, again) = self.region, self.frame, targets
         frame.variables, self.forks = dict(variables), self.forks + 1
-        with self._opened(sequence, getattr(getattr(statement, "target", None), "id", "at")) as loop:
-            loop.is_users, loop.origin = True, origin
+        with ExitStack() as nest:
+            next_item = self._open(nest, statement, iterable, sequence, origin)
 
             def body() -> None:
-                start, _, stride = (sequence and sequence.span) or (0, 0, 1)
-                self.at_item(statement, sequence and Remaining(iterable, loop.symbol, start, stride), is_forced=True)
                 for listed, length in sequence.lists if sequence else ():
                     region.assume_within(listed.length() - length, 0, 0)
-                item = sequence and (region.integer(loop.symbol) if sequence.span else sequence.item(loop.symbol))
+                item = next_item()
                 frame.loops.append((leave, again))
                 try:
                     step(item, leave)
@@ -257,17 +257,33 @@ class Paths:
                 region.assume_within(listed.length() - length, 0, 0)
         self.forks += 1
 
-    @contextmanager
-    def _opened(self, sequence: Counted | None, name: str) -> Iterator[Loop]:
+    def _open(
+        self, nest: ExitStack, statement: ast.stmt, iterable: Any, sequence: Counted | None, origin: Origin | None
+    ) -> Callable[[], Any]:
+        """Opens the loop, or one for each factor of a product. Gives what traces an iteration's item."""
         region = self.region
+
+        def begin(loop: Loop, remaining: Remaining | None) -> None:
+            loop.is_users, loop.origin = True, origin
+            self.at_item(statement, remaining, is_forced=True)
+
         if sequence is None:
-            with region.inside((loop := Loop([], region.graph.origin)).body):
-                yield loop
-            region.block.append(loop)
-        else:
-            start, stop, step = sequence.span or (0, sequence.count, 1)
-            with region.counting(sequence.count, name if sequence.span else "at", start, step, stop) as loop:
-                yield loop
+            region.block.append(loop := Loop([], origin))
+            nest.enter_context(region.inside(loop.body))
+            begin(loop, None)
+            return lambda: None
+        if sequence.span:
+            (start, stop, step), name = sequence.span, getattr(getattr(statement, "target", None), "id", "at")
+            loop = nest.enter_context(region.counting(sequence.count, name, start, step, stop))
+            begin(loop, Remaining(iterable, loop.symbol, start, step))
+            return partial(region.integer, loop.symbol)
+        levels, position, items = sequence.factors or (sequence,), 0, []
+        for depth, level in enumerate(levels, 1):
+            loop = nest.enter_context(region.counting(level.count, "at", stop=level.count))
+            position += loop.symbol * prod(inner.count for inner in levels[depth:])
+            begin(loop, Remaining(iterable, position))
+            items.append(partial(level.item, loop.symbol))
+        return (lambda: tuple(item() for item in items)) if sequence.factors else items[0]
 
 
 def _after_one_turn(value: Any, name: str, edges: list[Edge]) -> Any:

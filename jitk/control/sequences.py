@@ -33,6 +33,7 @@ class Counted(NamedTuple):
     lists: tuple[tuple[Listed, int], ...] = ()  # whose lengths are taken to stay as they were
     is_iterator: bool = False
     made_by: tuple[Any, ...] = ()  # a function, its arguments and its keywords, from which Python makes it again
+    factors: tuple[Counted, ...] = ()  # of a product, over which a loop is a nest
 
 
 class Remaining(NamedTuple):
@@ -149,7 +150,7 @@ def _product(region: Region, *iterables: Any, repeat: int = 1) -> Counted:
 
     for own in inner:
         region.assume_within(own.count, 0, int(_FARTHEST ** (1 / len(inner))))
-    return Counted(prod(own.count for own in inner), item, is_iterator=True)
+    return Counted(prod(own.count for own in inner), item, is_iterator=True, factors=tuple(inner))
 
 
 def _ndindex(region: Region, *shape: Any) -> Counted:
