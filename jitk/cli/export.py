@@ -52,12 +52,16 @@ class _Parameter(NamedTuple):
 
 
 class _WithNewResults(Intrinsic):
-    """The function, with each result in C order in memory of its own. An argument that is returned is left out."""
+    """The function, with each result in C order in memory of its own. An argument that is returned is left out.
+
+    At special sizes a loop may do nothing. The results are then made like the `usual` ones, of the same paths.
+    """
 
     __wrapped__: Callable[..., Any]
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], usual: dict[trees.Path, Array]) -> None:
         functools.update_wrapper(self, function, updated=())
+        self._usual = usual
         self.arguments: dict[str, Any] = {}
         self.results: dict[trees.Path, Array] = {}
 
@@ -71,8 +75,10 @@ class _WithNewResults(Intrinsic):
             f"{n}_{name}": arg for n, (name, arg) in enumerate([*zip(names, args, strict=False), *kwargs.items()])
         }
         for path, leaf in trees.leaves(trace.capture.enter_fixed(self.__wrapped__)(*args, **kwargs)).items():
-            if leaf is not None and not any(leaf is arg for arg in self.arguments.values() if is_array(arg)):
-                self.results[path] = copy_of(as_array(trace, leaf))
+            is_argument = any(leaf is arg for arg in self.arguments.values() if is_array(arg))
+            if leaf is not None and (path in self._usual or not is_argument):
+                dtype = self._usual[path].dtype if path in self._usual and not is_array(leaf) else None
+                self.results[path] = copy_of(as_array(trace, leaf), dtype)
         return list(self.results.values())
 
 
@@ -121,16 +127,20 @@ def _cases(
 ) -> Iterator[_Case]:
     """The first is for large sizes. Sizes at which the function raises, or gives other shapes, get none."""
     points = points_of([range(size.max + 1) for size in sizes])
-    points, point, general = points[:, ::-1], [size.usual for size in sizes], None
+    points, point = points[:, ::-1], [size.usual for size in sizes]
+    general: _Case | None = None
     for _ in range(_MOST_PLANS):
-        function, hints = _WithNewResults(plain), dict[Buckets, int](zip(sizes, point, strict=True))
+        function = _WithNewResults(plain, general.function.results if general else {})
+        hints = dict[Buckets, int](zip(sizes, point, strict=True))
         policy = Policy(is_strict=True, is_dry=True, is_export=True, point=hints)
         call = TracedCall(function, tuple(args), kwargs, backend, policy)
         try:
             case = _traced(function, call, is_special=general is not None)
-        except (ValueError, IndexError, ArithmeticError):
+        except (ValueError, IndexError, ArithmeticError, MemoryError) as error:
             if general is None:
                 raise
+            if isinstance(error, MemoryError):  # no machine has room for these sizes, or for any nearly as large
+                points = points[:, np.log2(points + 1).sum(0) < np.log2(np.add(point, 1)).sum() - 2]
             case = None
         is_served = served(call.trace, points)
         if case and _has_same_results(general := general or case, case, points[:, is_served]):
@@ -161,8 +171,9 @@ def _traced(function: _WithNewResults, call: TracedCall, is_special: bool) -> _C
         raise _refusal(trace, obstacle or error) from None
     if trace.script.obstacle or call.has_stores:
         raise _refusal(trace, trace.script.obstacle or "it stores outside its arguments")
-    if not (stages := [event for event in trace.runner.events if isinstance(event, Compiled | CompiledLoop)]):
-        raise (ValueError if is_special else UnsupportedError)("it does no array work")
+    stages = [event for event in trace.runner.events if isinstance(event, Compiled | CompiledLoop)]
+    if not (stages or is_special):
+        raise UnsupportedError("it does no array work")
     case = _Case(function, trace, stages)
     _refuse_writes_to_copies(case)
     return case

@@ -40,6 +40,8 @@ class ExportedOutputs(TapedOutputs):
     def close(self) -> None:
         if self.region.generators:
             raise Uncapturable("it draws random numbers", "pass them in an array")
+        if not self._endings:
+            raise Uncapturable("it raises on every path")
         if len(self._endings) > 1:
             raise Uncapturable("it may return from the function, or go on", "use `break`, and return after the loop")
         # Iterations in lanes could not tell which error came first. An exit with an obstacle keeps a loop in order.

@@ -151,7 +151,7 @@ def set_item(region: Region, array: Array, key: Any, value: Any) -> None:
     if not is_element or dtype != array.storage.dtype:
         view = _view(region, array, entries)
         return region.in_rule(assign, view, _as_stored(region, value, array))
-    if not array.layout.is_injective() if not any(map(region.is_local, array.layout.shape)) else False:
+    if not any(map(region.is_local, array.layout.shape)) and array.size and not array.layout.is_injective():
         raise refuse("a write to an array whose elements overlap")
     access = _access(region, array, entries)
     (node,) = parts(region.in_rule(value_of, trace, _as_stored(region, value, array), dtype, ()))

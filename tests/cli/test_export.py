@@ -61,6 +61,14 @@ def relaxed(u, steps):
     v += 1
     return v
 
+def distance(a, b):
+    d, total = np.zeros((len(a) + 1, len(b) + 1), np.int64), 0.0
+    for i in range(len(a)):
+        for j in range(len(b)):
+            d[i + 1, j + 1] = d[i, j] + 1 if a[i] < b[j] else max(d[i, j + 1], d[i + 1, j])
+        total += a[i]
+    return d[-1, -1], total
+
 def collatz(starts):
     most = 0
     for start in starts:
@@ -186,6 +194,16 @@ def test_a_loop_takes_any_count(model):
         assert main(["export", "exported.py:relaxed", "f64[50000]", steps, "-o", "."]) == 0
         lengths.add(len((model / "relaxed.c").read_text().splitlines()))
     assert len(lengths) == 1
+
+
+def test_a_nest_takes_any_sizes(model):
+    assert main(["export", "exported.py:distance", "f32[n]", "f32[m]", "-o", "."]) == 0
+    subprocess.run(["cc", "-shared", "-fPIC", "distance.c", "-o", "distance.so", "-lm"], check=True)
+    exported, function = ctypes.CDLL("./distance.so").jitk_distance, load_function("exported.py:distance")
+    for n, m in [(40, 70), (1, 9), (9, 1), (0, 4), (4, 0)]:
+        args, results = (noise(n, dtype="f4"), noise(m, dtype="f4")), (np.ones((), "i8"), np.ones((), "f4"))
+        assert exported(*map(ctypes.c_int64, (n, m, *(x.ctypes.data for x in args + results)))) == 0
+        assert results == function(*args)
 
 
 def test_a_loop_whose_result_python_needs_is_unrolled(model):
