@@ -80,7 +80,7 @@ class Functions:
                 script.require_same(script.attribute(source, "__globals__"), function.__globals__)
         traced = self._against_view(function, source, Author.USER if is_users else Author.LIBRARY)
         if self.trace.region:
-            return self.loops.interpreter.call(traced, list(args), kwargs)  # type: ignore[union-attr]
+            return self.loops.builder.interpreter.call(traced, list(args), kwargs)  # type: ignore[union-attr]
         if is_users:
             self.trace.count_helper_call()
         branching = self.trace.runner.backend.branching

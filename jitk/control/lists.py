@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from itertools import chain
 from typing import Any
 
@@ -17,6 +18,7 @@ from .forms import Form, Place
 from .numbers import raising
 from .scalars import Exit, Variant, dtype_of, is_integer, kind_of, made_of, refuse
 from .subscripts import position_of, set_item
+from .syntax import Site
 
 _LONGEST = 2**46
 
@@ -152,3 +154,29 @@ class Listed:
         if len({dtype_of(option.__class__) for option in value.options}) > 1:
             raise refuse("an array made of numbers of several types", "convert each as it is appended")
         return made_of(self.region, value.options[0].__class__, self.region.parts_of(value.options[0]))
+
+
+def _given_new(target: ast.expr, value: ast.expr) -> list[ast.expr]:
+    """Gives the parts of an assignment's target that get a value which nothing else refers to."""
+    if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple) and len(target.elts) == len(value.elts):
+        return [name for pair in zip(target.elts, value.elts, strict=True) for name in _given_new(*pair)]
+    return [target] if isinstance(value, ast.List | ast.ListComp | ast.BinOp) else []
+
+
+def is_private_list(site: Site, name: str) -> bool:
+    """Says whether the variable is the only way to its list: it gets new lists alone, and none is passed on before."""
+    arguments = site.function.tree.args
+    if name in site.function.captured or any(name == x.arg for x in ast.walk(arguments) if isinstance(x, ast.arg)):
+        return False
+    last = site.statement.lineno if site.tail is not None else site.function.tree.end_lineno or 0
+    inside = set(ast.walk(site.statement))
+    nodes = [node for statement in site.function.body for node in ast.walk(statement)]
+    assignments = (node for node in nodes if isinstance(node, ast.Assign) and len(node.targets) == 1)
+    made = {name for node in assignments for name in _given_new(node.targets[0], node.value)}
+    for parent in nodes:
+        for child in ast.iter_child_nodes(parent):
+            if not isinstance(child, ast.Name) or child.id != name or child in inside or child.lineno > last:
+                continue
+            if child not in made and not isinstance(parent, ast.Attribute | ast.Subscript | ast.Return):
+                return False
+    return True

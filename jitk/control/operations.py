@@ -182,7 +182,7 @@ class Operations:
         if np.uint64 in map(kind_of, args):
             args = tuple(as_word(self.region, arg) for arg in args)
         if np.int64 in map(kind_of, args):  # an extent stays the size that indices are checked against
-            sizes = [x.as_size if type(x) is Number and x.__class__ is int else None for x in args]
+            sizes: list[Any] = [x.as_size if type(x) is Number and x.__class__ is int else None for x in args]
             args = tuple(self.region.integer(n) if type(n) is Size else x for x, n in zip(args, sizes, strict=True))
         if function in _TESTS and all(dtype_of(arg.__class__).kind in "biu" for arg in args):
             args = tuple(

@@ -74,6 +74,7 @@ class Region(Segment, Values):
         self.stack: Callable[[], list[Line]] = list  # of the interpreted calls, innermost first
         self.changes: list[int] = []  # the ages of the memories that have been written, in turn
         self.is_in_tail = False
+        self.largest_array = 0  # the elements of the largest that it has worked on, at the present sizes
         self.may_guess = can_guess(trace)  # that its checks hold
         self.owners: dict[Memory, Window] = {}  # the array that each of its own memories holds
         self.cut: Cut | None = None  # the one that would leave its statement to Python
@@ -240,7 +241,7 @@ class Region(Segment, Values):
             return self.graph.const(0, node.dtype)
         if not node.operands:
             return node
-        self._refuse_sorting(node)
+        self._look_over(node)
         self.block.append(
             Extract(target := self.local(node.dtype), node, self.locals_behind([node]), self.graph.origin)
         )
@@ -392,10 +393,14 @@ class Region(Segment, Values):
         self._assign(Assign(array_in(self.graph, memory, node.shape), Strided.dense(node.shape), node, is_first=True))
 
     def _assign(self, statement: Assign) -> None:
-        self._refuse_sorting(statement.value)
+        self._look_over(statement.value, statement.at.size)
         self.assign(statement)
         self._note_write(statement.array.params[0])
 
-    def _refuse_sorting(self, root: Node) -> None:
-        if any(node.op is ops.TOPK for node in reached([root], self.scalars)):
+    def _look_over(self, root: Node, written: int = 0) -> None:
+        """Notes the size of an array expression, and refuses one that sorts."""
+        nodes = reached([root], self.scalars)
+        sizes = [written, *(node.operands[0].size for node in nodes if node.op.folds)]
+        self.largest_array = max([self.largest_array, *(hint(size) for size in sizes if not self.is_local(size))])
+        if any(node.op is ops.TOPK for node in nodes):
             raise Uncapturable("jitk has no sort within a compiled loop")
