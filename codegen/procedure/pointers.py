@@ -1,26 +1,18 @@
-"""Does away with a region's pointers, so that each element that it touches is known by a memory and a number."""
+"""Does away with a region's pointers, so that each element that it touches is known by a memory and a number.
+
+before                      after, with copies          after, with an arena
+v = allocate(n)             v = allocate(n)             v_at = n if u_at == 0 else 0
+v[i] = u[i] * 2             v[i] = u[i] * 2             arena[v_at + i] = arena[u_at + i] * 2
+u = v                       u[:] = v[:]                 u_at = v_at
+"""
 
 from __future__ import annotations
 
-from ..flow.ir import (
-    Allocate,
-    Block,
-    Kernels,
-    Load,
-    Loop,
-    Memory,
-    Move,
-    Statement,
-    Store,
-    memories,
-    rewrite,
-    walk,
-    written_in,
-)
+from ..flow.ir import Allocate, Block, Kernels, Loop, Memory, Move, Statement, Store, copied, memories, walk, written_in
 from ..graph import ops
 from ..graph.dtypes import INT64
 from ..graph.nodes import Node
-from .kernels import Place, relocated
+from .kernels import Place
 from .records import Procedure, Writer, is_given
 
 
@@ -36,12 +28,13 @@ def without_pointers(procedure: Procedure) -> Procedure:
         if not all(map(is_given, roots.values())):
             raise ChangingSize
         are_values = len({*roots.values()}) == 1 and _stay_as_they_are(group, statements)
-        procedure = (_Copies if are_values else _Arena)(procedure, group, roots).rewritten()
+        pointers = [memory for memory in group if memory.is_pointer]
+        procedure = (_Copies if are_values else _Arena)(procedure, pointers, roots).rewritten(procedure)
     return procedure
 
 
 def _groups(body: Block) -> list[list[Memory]]:
-    """The pointers that are moved into each other, with all that they point to."""
+    """Gives the groups of pointers that are moved into each other, with all that they point to."""
     groups = {memory: [memory] for statement in walk(body) for memory in memories(statement) if memory.is_pointer}
     for pointer, source in (pair for s in walk(body) if isinstance(s, Move) for pair in s.pointers):
         joined = list(dict.fromkeys(groups[pointer] + groups.get(source, [source])))
@@ -67,70 +60,52 @@ def _stay_as_they_are(group: list[Memory], statements: list[Statement]) -> bool:
 
 
 class _Rewriter(Writer):
-    def __init__(self, procedure: Procedure, group: list[Memory], roots: dict[Memory, Node]) -> None:
-        super().__init__(procedure)
-        self.procedure, self.roots = procedure, roots
-        self.pointers = [memory for memory in group if memory.is_pointer]
-        self.name, self.dtype = self.pointers[0].name, group[0].dtype
+    """Replaces one group of pointers. A subclass writes what must come first, and gives each memory its new place."""
 
-    def rewritten(self) -> Procedure:
-        self.begin()
-        rewrite(self.procedure.body, self._replacement)
-        self.block += self.procedure.body
-        self.end()
-        return self.procedure._replace(body=self.block)
+    def __init__(self, procedure: Procedure) -> None:
+        super().__init__(procedure)
+        self.homes: dict[Memory, Place] = {}
+        self.ending: Block = []
+
+    def rewritten(self, procedure: Procedure) -> Procedure:
+        return procedure._replace(body=self.block + copied(procedure.body, self._replacement) + self.ending)
 
     def _replacement(self, statement: Statement) -> Block:
         with self.inside([]) as block:
             match statement:
-                case Load(access=access) | Store(access=access):
-                    block.append(statement._replace(access=self.at(*self.redirected(*access[:2]), access.is_proven)))
-                case Kernels():
-                    block.append(relocated(statement, self.redirected))
-                case Move(values, pointers) if own := [pair for pair in pointers if pair[0] in self.pointers]:
+                case Move(values, pointers) if own := [pair for pair in pointers if pair[0] in self.homes]:
                     block.append(Move(values, [pair for pair in pointers if pair not in own]))
                     self.point(own)
-                case Allocate(memory, _, _) if memory in self.roots:
-                    self.allocated(statement)
+                case Allocate(memory, _, _) if memory in self.homes:
+                    self.reseat(memory)
                 case _:
-                    block.append(statement)
+                    block.append(self.moved_to(statement, self.homes))
         return block
-
-    def begin(self) -> None:
-        raise NotImplementedError
-
-    def end(self) -> None:
-        pass
-
-    def redirected(self, memory: Memory, position: Node) -> Place:
-        raise NotImplementedError
 
     def point(self, moves: list[tuple[Memory, Memory]]) -> None:
         raise NotImplementedError
 
-    def allocated(self, statement: Allocate) -> None:
-        self.block.append(statement)
+    def reseat(self, root: Memory) -> None:
+        raise NotImplementedError
 
 
 class _Copies(_Rewriter):
     """Each pointer becomes an array of its own. A small one then stays in registers."""
 
-    def begin(self) -> None:
-        self.size = next(iter(self.roots.values()))
-        self.own = {pointer: self._new(pointer.name) for pointer in self.pointers}
+    def __init__(self, procedure: Procedure, pointers: list[Memory], roots: dict[Memory, Node]) -> None:
+        super().__init__(procedure)
+        self.size, self.fixed_size = next(iter(roots.values())), max(root.fixed_size or 0 for root in roots) or None
+        self.own = {pointer: self._new_like(pointer) for pointer in pointers}
+        self.homes = {pointer: (memory, self.node(0)) for pointer, memory in self.own.items()}
 
-    def _new(self, name: str) -> Memory:
-        fixed = next((root.fixed_size for root in self.roots if root.fixed_size), None)
-        self.allocate(memory := Memory(name, self.dtype, fixed_size=fixed), self.size)
+    def _new_like(self, pointer: Memory) -> Memory:
+        self.allocate(memory := Memory(pointer.name, pointer.dtype, fixed_size=self.fixed_size), self.size)
         return memory
-
-    def redirected(self, memory: Memory, position: Node) -> Place:
-        return self.own.get(memory, memory), position
 
     def point(self, moves: list[tuple[Memory, Memory]]) -> None:
         sources = {source: self.own.get(source, source) for _, source in moves}
         for replaced in (pointer for pointer, _ in moves if pointer in sources):
-            self.copy(spare := self._new("old"), 0, sources[replaced], 0, self.size)
+            self.copy(spare := self._new_like(replaced), 0, sources[replaced], 0, self.size)
             sources[replaced] = spare
         for pointer, source in moves:
             self.copy(self.own[pointer], 0, sources[source], 0, self.size)
@@ -139,38 +114,34 @@ class _Copies(_Rewriter):
 class _Arena(_Rewriter):
     """All lie in one memory, and a pointer is a position there."""
 
-    def begin(self) -> None:
-        self.arena, end = Memory(self.name, self.dtype), self.node(0)
+    def __init__(self, procedure: Procedure, pointers: list[Memory], roots: dict[Memory, Node]) -> None:
+        super().__init__(procedure)
+        self.pointers, arena, end = pointers, Memory(pointers[0].name, pointers[0].dtype), self.node(0)
         self.places: dict[Memory, list[Node]] = {}
-        self.offsets = {memory: self.local(INT64, f"{memory.name}_at") for memory in [*self.pointers, *self.roots]}
-        for root, size in self.roots.items():
-            count = 1 if root in self.procedure.arrays else 1 + len(self.pointers)
+        self.offsets = {memory: self.local(INT64, f"{memory.name}_at") for memory in [*pointers, *roots]}
+        self.homes = {memory: (arena, offset) for memory, offset in self.offsets.items()}
+        for root, size in roots.items():
+            count = 1 if root in procedure.arrays else 1 + len(pointers)
             self.places[root] = [self.add(end, self.times(size, place)) for place in range(count)]
             end = self.add(end, self.times(size, count))
-        self.allocate(self.arena, end)
+        self.allocate(arena, end)
         self.move(*((self.offsets[root], places[0]) for root, places in self.places.items()))
-        self.move(*((self.offsets[pointer], 0) for pointer in self.pointers))
-        self.given = [root for root in self.roots if root in self.procedure.arrays]
-        self.written = [root for root in self.given if root in written_in(self.procedure.body)]
-        for root in self.given:
-            self.copy(self.arena, self.places[root][0], root, 0, self.roots[root])
-
-    def end(self) -> None:
-        for root in self.written:
-            self.copy(root, 0, self.arena, self.places[root][0], self.roots[root])
-
-    def redirected(self, memory: Memory, position: Node) -> Place:
-        return (self.arena, self.add(position, self.offsets[memory])) if memory in self.offsets else (memory, position)
+        self.move(*((self.offsets[pointer], 0) for pointer in pointers))
+        for root in (root for root in roots if root in procedure.arrays):
+            self.copy(arena, self.places[root][0], root, 0, roots[root])
+            if root in written_in(procedure.body):
+                with self.inside(self.ending):
+                    self.copy(root, 0, arena, self.places[root][0], roots[root])
 
     def point(self, moves: list[tuple[Memory, Memory]]) -> None:
         self.move(*((self.offsets[pointer], self.offsets[source]) for pointer, source in moves))
 
-    def allocated(self, statement: Allocate) -> None:
-        """The first of its places to which nothing points."""
-        *places, chosen = self.places[statement.memory]
+    def reseat(self, root: Memory) -> None:
+        """Moves the array to the first of its places to which nothing points."""
+        *places, chosen = self.places[root]
         for place in reversed(places):
             free = place
             for pointer in self.pointers:
                 free = self.op(ops.WHERE, self.op(ops.EQUAL, self.offsets[pointer], place), chosen, free)
             chosen = free
-        self.move((self.offsets[statement.memory], chosen))
+        self.move((self.offsets[root], chosen))

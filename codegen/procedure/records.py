@@ -8,9 +8,10 @@ that into statements that can be printed.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial, reduce
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -26,6 +27,7 @@ from ..flow.ir import (
     Loop,
     Memory,
     Move,
+    Statement,
     Store,
     memories,
     reached,
@@ -36,7 +38,7 @@ from ..graph import ops
 from ..graph.dtypes import FLOAT32, INT64, DType
 from ..graph.nodes import Graph, Node, passes_change
 from ..graph.primitive import Primitive
-from .kernels import opened
+from .kernels import Place, opened, relocated
 
 MOST_IN_REGISTERS = 32  # elements of an array
 
@@ -121,11 +123,10 @@ class Writer(Builder):
     def op(self, op: Primitive, *operands: Node | int) -> Node:
         return self.graph.apply(op, *map(self.node, operands))
 
-    def add(self, first: Node | int, *others: Node | int) -> Node:
-        total = self.node(first)
-        for other in others:
-            total = self.op(ops.ADD, total, other)
-        return total
+    def add(self, *terms: Node | int) -> Node:
+        """Leaves out zeros, so that a constant position in a small array stays one."""
+        nodes = [self.node(term) for term in terms]
+        return reduce(partial(self.op, ops.ADD), [node for node in nodes if node.value != 0] or nodes[:1])
 
     def times(self, a: Node | int, b: Node | int) -> Node:
         return self.op(ops.MULTIPLY, a, b)
@@ -173,12 +174,19 @@ class Writer(Builder):
                 assert loop.counter
                 yield loop.counter
 
-    def copy(self, target: Memory, start: Node | int, source: Memory, source_start: Node | int, count: Node) -> None:
-        def shifted(position: Node, by: Node | int) -> Node:
-            return position if by == 0 else self.add(position, by)
+    def moved_to(self, statement: Statement, homes: Mapping[Memory, Place]) -> Statement:
+        """Gives the statement for memories that now lie within others."""
 
+        def place(memory: Memory, position: Node) -> Place:
+            return (homes[memory][0], self.add(homes[memory][1], position)) if memory in homes else (memory, position)
+
+        if isinstance(statement, Load | Store):
+            return statement._replace(access=self.at(*place(*statement.access[:2]), statement.access.is_proven))
+        return relocated(statement, place) if isinstance(statement, Kernels) else statement
+
+    def copy(self, target: Memory, start: Node | int, source: Memory, source_start: Node | int, count: Node) -> None:
         for at in self.positions(count):
-            self.store(self.at(target, shifted(at, start)), self.load(self.at(source, shifted(at, source_start))))
+            self.store(self.at(target, self.add(at, start)), self.load(self.at(source, self.add(at, source_start))))
 
 
 class Derivation(Writer):

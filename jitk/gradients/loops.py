@@ -16,7 +16,7 @@ from ..codegen.procedure.adjoint import adjoint
 from ..codegen.procedure.batch import over_batch
 from ..codegen.procedure.kernels import scalar_in
 from ..codegen.procedure.normal import tidied
-from ..codegen.procedure.records import Procedure
+from ..codegen.procedure.records import Derived, Procedure
 from ..codegen.procedure.tangent import tangent
 from ..codegen.simplify.rules import simplify_node
 from ..numpy_api.derivatives import change_through
@@ -94,35 +94,25 @@ class _Rules:
 
 def tangents_of(sweep: Sweep, loop: Looped, given: Contents) -> Contents:
     """Gives the tangents of what the loop writes, from those of what it is given."""
-    procedure, shadows = tangent(loop.procedure, given, _Rules(sweep, loop))
-    results = {memory: shadows[memory] for memory in loop.after if memory in shadows}
-    after = _run_with_shadows(sweep, loop, procedure, shadows, given, {*results.values()})
-    return {memory: after[shadow] for memory, shadow in results.items()}
+    return _run_derived(sweep, loop, tangent(loop.procedure, given, _Rules(sweep, loop)), given, loop.after)
 
 
 def gradients_of(sweep: Sweep, loop: Looped, given: Contents) -> Contents:
     """Gives the gradients by what the loop is given, from those by what it writes."""
     moving = [memory for memory, node in loop.before.items() if node in sweep.watched]
-    procedure, shadows = adjoint(loop.procedure, moving, given.keys(), _Rules(sweep, loop))
-    results = {memory: shadows[memory] for memory in moving if memory in shadows}
-    after = _run_with_shadows(sweep, loop, procedure, shadows, given, {*results.values()})
-    return {memory: after[shadow] for memory, shadow in results.items()}
+    return _run_derived(sweep, loop, adjoint(loop.procedure, moving, given.keys(), _Rules(sweep, loop)), given, moving)
 
 
-def _run_with_shadows(
-    sweep: Sweep,
-    loop: Looped,
-    procedure: Procedure,
-    shadows: dict[Memory, Memory],
-    given: Contents,
-    results: Set[Memory],
-) -> Contents:
-    graph, contents = sweep.trace.graph, dict(loop.before)
+def _run_derived(sweep: Sweep, loop: Looped, derived: Derived, given: Contents, wanted: Iterable[Memory]) -> Contents:
+    """Starts the shadows with what is given, or else with zeros, and gives what is left in the wanted ones."""
+    graph, contents, (procedure, shadows) = sweep.trace.graph, dict(loop.before), derived
     for memory, node in loop.before.items():
         if shadow := shadows.get(memory):
             zeros = graph.broadcast(graph.const(0, shadow.dtype), sweep.batch + node.shape)
             contents[shadow] = given.get(memory, zeros)
-    return run(sweep, loop, procedure, contents, {*shadows.values()}, results)
+    results = {memory: shadows[memory] for memory in wanted if memory in shadows}
+    after = run(sweep, loop, procedure, contents, {*shadows.values()}, {*results.values()})
+    return {memory: after[shadow] for memory, shadow in results.items()}
 
 
 def run(
