@@ -6,7 +6,7 @@ differentiated, mapped, exported and run on a GPU as its array spelling would be
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..codegen.flow.ir import Block, Emit, Memory, copied, reached
@@ -177,8 +177,12 @@ class Inliner:
         trace.ledger.add_raised_loop(raised.turns)
         if trace.policy.is_dry:
             trace.runner.events += [InlinedLoop(self.region.listings["graph"]), *raised.loops]
-        values = {name: _built(description) for name, description in self._described.items()}
-        return {name: value for name, value in values.items() if value is not UNBOUND}
+        values = {name: _each(lambda build: build(), own) for name, own in self._described.items()}
+        # Reading a Python int runs the graph, so all the other variables must have been made by then.
+        return {name: _each(self._as_python, value) for name, value in values.items() if value is not UNBOUND}
+
+    def _as_python(self, value: Any) -> Any:
+        return self.trace.number_from(value, int) if type(value) is Weak else value
 
     def _copy(self, roots: list[Node]) -> None:
         trace, graph, made = self.trace, self.trace.graph, self._made
@@ -239,8 +243,8 @@ class Inliner:
             return found[0].value.item()
         nodes = [self._made[x.node] if isinstance(x, Lifted) else self._outside(x) for x in found]
         made = new_array(self.trace, Complex(*nodes) if nodes[1:] else nodes[0], like.dtype, (), is_scalar=True)
-        return self.trace.number_from(made, int) if type(like) is Weak else made
+        return Weak.of(made) if type(like) is Weak else made
 
 
-def _built(description: Any) -> Any:
-    return tuple(map(_built, description)) if type(description) is tuple else description()
+def _each(function: Callable[[Any], Any], value: Any) -> Any:
+    return tuple(_each(function, item) for item in value) if type(value) is tuple else function(value)

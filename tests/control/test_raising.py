@@ -89,7 +89,7 @@ def reciprocals(x):
 
 def is_raised(jitted, *args):
     report = jitted.explain(*args)
-    return "region:" not in report.stage("graph") and all(loop.is_compiled for loop in report.loops)
+    return "region:" not in report.stage("simplified") and all(loop.is_compiled for loop in report.loops)
 
 
 def check_raised(function, *args, **options):
@@ -212,3 +212,17 @@ def test_transforms_go_through_a_raised_loop():
     assert is_raised(gradient, a, b)
     assert_same(jitk.jvp(product, (a, b), (a, 0 * b))[1], product(a, b), ulp=64, scale=10.0)
     assert_same(jitk.vmap(product, (0, None))(np.stack([a, -a]), b), np.stack([product(a, b), product(-a, b)]))
+
+
+def test_a_raised_loop_passes_on_several_python_ints():
+    def counts(x):
+        low, high, doubled = 0, 0, x * 2
+        for i in range(len(x)):
+            if x[i] < 0:
+                low += 1
+            else:
+                high += 2
+        return low, high, doubled
+
+    for length in (5, 50_000):
+        assert check(counts, noise(length)).stats.traces == 1
