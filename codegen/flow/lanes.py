@@ -168,7 +168,7 @@ class Lanes:
     def _move(self, values: list[tuple[Node, Node]]) -> None:
         """Assigns all at once, in the lanes that are on the path. An idle lane must not add to a total either."""
         moves = []
-        for target, value in values:
+        for target, value in (pair for pair in values if self.variation.varies(pair[0])):
             if test := self.variation.counted.get(target):
                 count = f"count_lanes_{self.mask_type}({self.mask} & {self._vector(test)})"
                 self.function.line(f"{self.function.variable(target)} += {count};")
@@ -179,6 +179,7 @@ class Lanes:
                 self.function.declarations.setdefault(name, f"{type} {name} = {{0}};")
             new = self._blend(target.dtype, new, name) if is_total or not self.is_whole else new
             moves.append((name, self.function.let(type, "new", new) if values[1:] else new))
+        self.function.move(Move([pair for pair in values if not self.variation.varies(pair[0])], []))
         for name, new in moves:
             self.function.line(f"{name} = {new};")
 

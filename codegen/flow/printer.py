@@ -74,7 +74,7 @@ class Function(Writer):
             case Store(access, value):
                 self.line(f"{self.element(access)} = {self.formula(value)};")
             case Move():
-                self._move(statement)
+                self.move(statement)
             case Allocate():
                 self.allocate(statement, 1)
             case Check():
@@ -109,23 +109,6 @@ class Function(Writer):
         with self.braces(""):
             self.block(scope.body[len(start) :])
         self.line(f"{self.unit.name(scope)}:;")
-
-    def _move(self, move: Move) -> None:
-        """Assigns in turn. A value that an earlier assignment could change gets a name first."""
-        moves, assigned = [], set[object]()
-        for target, value in move.values:
-            text = self.formula(value)
-            is_at_risk = not assigned.isdisjoint(reached([value])) and not (value.operands and text.isidentifier())
-            moves.append(
-                (self.variable(target), self.let(stored_element(value.dtype), "new", text) if is_at_risk else text)
-            )
-            assigned.add(target)
-        for pointer, memory in move.pointers:
-            text = self.pointer(memory)
-            moves.append((self.pointer(pointer), self.let("ptr", "old", text) if memory in assigned else text))
-            assigned.add(pointer)
-        for name, text in moves:
-            self.line(f"{name} = {text};")
 
     def _leave(self, exit: SideExit) -> None:
         """Prints a side exit. Python copies what it needs while the region's memory is still there."""

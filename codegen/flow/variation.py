@@ -40,8 +40,31 @@ class Variation:
         self.graph, self._zero = graph, graph.const(0, INT64)
         inside = list(walk(loop.body))
         self.private = {s.memory for s in inside if isinstance(s, Allocate)}  # each lane has its own of these
-        self._steps: dict[Node, Node | None] = {loop.counter: graph.const(loop.step, INT64)}
-        self._steps |= {node: None for s in inside if isinstance(s, Move) for node in definitions(s)}
+        varying = {x for s in inside if isinstance(s, Move) for x in definitions(s) if x in loop.totals}
+        # A variable that is moved alike in all lanes stays a scalar.
+        while True:
+            self._follow(loop, inside, varying)
+            found = {
+                target
+                for move in inside
+                if isinstance(move, Move)
+                for target, value in move.values
+                if self.is_masked(move) or self.varies(value)
+            }
+            if found <= varying:
+                break
+            varying |= found
+        moves = [pair for statement in inside if isinstance(statement, Move) for pair in statement.values]
+        # Counts of the lanes in which a test holds. They are taken from its mask, which may be narrower than they are.
+        self.counted = {x: new.operands[1].operands[0] for x, new in moves if x in loop.totals and _is_count(x, moves)}
+        self.width = max(map(self._width, inside), default=8)  # of a lane, in bytes
+        self.counted = self.counted if self.width < 8 else {}
+
+    def _follow(self, loop: Loop, inside: Block, varying: set[Node]) -> None:
+        """Works out the steps of the loads and counters, and the masked statements, if just these variables vary."""
+        assert loop.counter
+        self._steps: dict[Node, Node | None] = {loop.counter: self.graph.const(loop.step, INT64)}
+        self._steps |= dict.fromkeys(varying)
         for statement in inside:
             if isinstance(statement, Load):
                 varies = statement.access.memory in self.private or self.varies(statement.access.position)
@@ -50,11 +73,6 @@ class Variation:
                 self._steps[statement.counter] = None if self.varies(statement.count) else self.step(statement.start)
         self._masked: set[int] = set()
         self._find_masked(loop.body)
-        moves = [pair for statement in inside if isinstance(statement, Move) for pair in statement.values]
-        # Counts of the lanes in which a test holds. They are taken from its mask, which may be narrower than they are.
-        self.counted = {x: new.operands[1].operands[0] for x, new in moves if x in loop.totals and _is_count(x, moves)}
-        self.width = max(map(self._width, inside), default=8)  # of a lane, in bytes
-        self.counted = self.counted if self.width < 8 else {}
 
     def varies(self, node: Node) -> bool:
         return self.step(node) is not self._zero
@@ -108,7 +126,7 @@ class Variation:
         if isinstance(statement, Load | Store) and self.step_in_memory(statement):
             values = [statement.value if isinstance(statement, Store) else statement.target]
         elif isinstance(statement, Move):
-            values = [self.counted.get(target, value) for target, value in statement.values]
+            values = [self.counted.get(x, value) for x, value in statement.values if self.varies(x)]
         elif isinstance(statement, If | Check | Scope | Jump):
             values = operands_of(statement)
         else:

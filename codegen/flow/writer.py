@@ -11,7 +11,7 @@ from ..graph import ops
 from ..graph.dtypes import BOOL, FLOAT64
 from ..graph.nodes import Graph, Node
 from ..loops.values import stored_element
-from .ir import Access, Allocate, Block, Load, Loop, Memory, Note, Scope, memories, reached, uses, walk
+from .ir import Access, Allocate, Block, Load, Loop, Memory, Move, Note, Scope, memories, reached, uses, walk
 from .notes import grouped_notes
 from .operators import literal, scalar_text
 from .turns import is_polled
@@ -180,6 +180,23 @@ class Writer:
     def load(self, load: Load) -> None:
         element = self.element(load.access) + " != 0" * (load.target.dtype == BOOL)
         self.line(f"const {stored_element(load.target.dtype)} {self.local(load.target)} = {element};")
+
+    def move(self, move: Move) -> None:
+        """Assigns in turn. A value that an earlier assignment could change gets a name first."""
+        moves, assigned = [], set[object]()
+        for target, value in move.values:
+            text = self.formula(value)
+            is_at_risk = not assigned.isdisjoint(reached([value])) and not (value.operands and text.isidentifier())
+            moves.append(
+                (self.variable(target), self.let(stored_element(value.dtype), "new", text) if is_at_risk else text)
+            )
+            assigned.add(target)
+        for pointer, memory in move.pointers:
+            text = self.pointer(memory)
+            moves.append((self.pointer(pointer), self.let("ptr", "old", text) if memory in assigned else text))
+            assigned.add(pointer)
+        for name, text in moves:
+            self.line(f"{name} = {text};")
 
     def allocate(self, statement: Allocate, lanes: int) -> None:
         """Points a memory at room of its own. It has a spare place for each pointer that may hold its earlier room."""

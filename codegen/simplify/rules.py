@@ -36,6 +36,11 @@ def _all_bits(node: Node) -> bool:
     return _is(node, ops.BITWISE_AND.identity(node.dtype))
 
 
+def _is_truth(node: Node) -> bool:
+    """Says whether a node is a boolean that was made a number."""
+    return node.op is ops.WHERE and _is(node.operands[1], 1) and _is(node.operands[2], 0)
+
+
 def _has_exact_reciprocal(node: Node) -> bool:
     if node.op is not ops.CONST:
         return False
@@ -102,6 +107,9 @@ RULES: dict[Primitive, list[Rule]] = {
     ops.BITWISE_OR: [
         lambda g, x, y: (x is y or _is(y, 0)) and x,
         lambda g, x, y: _all_bits(y) and y,
+    ],
+    ops.NOT_EQUAL: [
+        lambda g, x, y: _is_truth(x) and _is_truth(y) and g.apply("bitwise_xor", x.operands[0], y.operands[0])
     ],
     ops.BITWISE_XOR: [lambda g, x, y: _is(y, 0) and x],
     ops.WHERE: [
