@@ -31,13 +31,13 @@ from .ir import (
     Scope,
     Statement,
     Store,
+    copied,
     definitions,
     memories,
     new_local,
     operands_of,
     reached,
     walk,
-    with_operands,
 )
 
 _BLOCK, _CHEAP = 2048, 6
@@ -121,9 +121,9 @@ class Fission:
         for statement in block:
             passing = _Passing(self, free, bound)
             if id(statement) in self._statements:
-                bound.append(passing.copied(statement))
+                bound.extend(passing.copied(statement))
             elif not self._is_needed(statement):
-                free.append(_Passing(self).copied(statement))
+                free += _Passing(self).copied(statement)
             elif isinstance(statement, Move):
                 late = [(target, passing.value(x)) for target, x in statement.values if target in self._nodes]
                 bound.append(Move(late, list(statement.pointers)))
@@ -159,7 +159,6 @@ class _Passing:
     def __init__(self, fission: Fission, *blocks: Block) -> None:
         self.fission, self.blocks = fission, blocks
         self._values: dict[Node, Node] = {}
-        self._scopes: dict[Scope, Scope] = {}
         fission.copies.append(self._values)
 
     def value(self, node: Node) -> Node:
@@ -174,18 +173,8 @@ class _Passing:
             found = graph.add(node.op, tuple(map(self.value, node.operands)), node.params, node.dtype, ())
         return self._values.setdefault(node, found)
 
-    def copied(self, statement: Statement) -> Statement:
-        match statement:
-            case Check():
-                return Check(self.value(statement.condition), is_optional=statement.is_optional)
-            case If(condition, then, otherwise):
-                return If(self.value(condition), [*map(self.copied, then)], [*map(self.copied, otherwise)])
-            case Scope():
-                twin = self._scopes[statement] = Scope(statement.name, [])
-                twin.body += map(self.copied, statement.body)
-                return twin
-            case Jump(scope):
-                return Jump(self._scopes[scope])
-            case Loop():
-                return replace(with_operands(statement, self.value), body=[*map(self.copied, statement.body)])
-        return with_operands(statement, self.value)
+    def copied(self, statement: Statement) -> Block:
+        def without_failure(own: Statement) -> Block:
+            return [Check(own.condition, is_optional=own.is_optional) if isinstance(own, Check) else own]
+
+        return copied([statement], without_failure, self.value)

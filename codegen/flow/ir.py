@@ -289,27 +289,25 @@ def rewrite(block: Block, replacement: Callable[[Statement], Block]) -> None:
     block[:] = [new for statement in block for new in replacement(statement)]
 
 
-def copied(block: Block, replacement: Callable[[Statement], Block]) -> Block:
-    """With each statement that has no blocks and is no jump replaced."""
+def copied(block: Block, replacement: Callable[[Statement], Block], new: Callable[[Node], Node] = lambda x: x) -> Block:
+    """Gives a copy in which each statement without blocks is replaced, jumps apart, and has `new` of its operands."""
     scopes = {scope: Scope(scope.name, []) for scope in walk(block) if isinstance(scope, Scope)}
 
     def copy(statement: Statement) -> Block:
-        inner = [[new for own in own_block for new in copy(own)] for own_block in blocks_of(statement)]
+        inner = [[made for own in own_block for made in copy(own)] for own_block in blocks_of(statement)]
         match statement:
             case If(condition, _, _):
-                return [If(condition, *inner)]
+                return [If(new(condition), *inner)]
             case Loop():
-                return [replace(statement, body=inner[0])]
+                return [replace(with_operands(statement, new), body=inner[0])]
             case Scope():
                 scopes[statement].body = inner[0]
                 return [scopes[statement]]
             case Jump(scope):
                 return [Jump(scopes[scope])]
-            case Move(values, pointers):  # passes change these lists
-                statement = Move([*values], [*pointers])
-        return replacement(statement)
+        return [with_operands(own, new) for own in replacement(statement)]
 
-    return [new for statement in block for new in copy(statement)]
+    return [made for statement in block for made in copy(statement)]
 
 
 def has_kernels(block: Block) -> bool:
