@@ -90,6 +90,23 @@ def may_alias(first: Memory, second: Memory, moves: list[dict[Memory, Memory]]) 
     return False
 
 
+def _unshared_during(loop: Loop, whole: list[Statement]) -> set[Memory]:
+    """Gives the memories that no pointer has been moved to since they were allocated, for as long as the loop runs.
+
+    In `new = np.empty(n); loop; old = new`, the pointer `old` only ever holds an earlier `new` during the loop.
+    """
+    unshared, around = set[Memory](), [*loops_around(loop, whole), loop]
+    for statement in whole:
+        if isinstance(statement, Allocate) and not statement.keeps_contents:
+            unshared.add(statement.memory)
+        elif isinstance(statement, Move) or any(statement is own for own in around):
+            # A move anywhere in a loop may come before its next iteration.
+            unshared -= {memory for move in pointer_moves(walk([statement])) for memory in move.values()}
+        if statement is loop:
+            break
+    return unshared
+
+
 class Dependences:
     def __init__(self, loop: Loop, whole: list[Statement], traced: Traced) -> None:
         self.loop, self.values, self.names = loop, traced.nodes, traced.labels
@@ -99,7 +116,7 @@ class Dependences:
         self.changing = {node for statement in self.inside for node in definitions(statement)}
         self.inner_loops = [statement for statement in self.inside if isinstance(statement, Loop)]
         self.is_natural = partial(is_always_natural, loops=loops_around(loop, whole), is_natural=traced.is_natural)
-        self._pointer_moves = pointer_moves(whole)
+        self._pointer_moves, self._unshared = pointer_moves(whole), _unshared_during(loop, whole)
 
     def obstacle(self) -> str:
         """Says why the iterations must run in order, and gives an empty text if they need not."""
@@ -155,7 +172,8 @@ class Dependences:
                 yield written
 
     def may_alias(self, first: Memory, second: Memory) -> bool:
-        return may_alias(first, second, self._pointer_moves)
+        is_apart = first is not second and not self._unshared.isdisjoint((first, second))
+        return not is_apart and may_alias(first, second, self._pointer_moves)
 
     def _keep_apart(self, stores: list[Access], group: list[Access]) -> bool:
         if any(access.memory is not stores[0].memory for access in group):

@@ -73,6 +73,31 @@ def test_the_interior_can_be_left_by_a_break():
     assert is_replayed(check(until_a_peak, np.where(np.arange(500) == 300, 1e4, 1.0)))
 
 
+def blurred(u, steps):
+    for _ in range(steps):
+        new = np.empty(len(u))
+        for i in range(len(u)):
+            new[i] = u[max(i - 1, 0)] + u[int(u[i] > 2)]
+        u = new
+    return u
+
+
+def blurred_in_place(u, steps):
+    new = np.zeros(len(u))
+    for _ in range(steps):
+        for i in range(len(u)):
+            new[i] = u[max(i - 1, 0)] + u[int(u[i] > 2)]
+        u = new
+    return u
+
+
+@pytest.mark.parametrize(("function", "is_independent"), [(blurred, True), (blurred_in_place, False)])
+def test_a_new_array_is_apart_from_the_last_steps(function, is_independent):
+    args = np.arange(20_000.0) % 5, 3
+    jitted = check(function, *args)
+    assert is_replayed(jitted) and jitted.explain(*args).loops[1].is_threaded == is_independent
+
+
 def test_variables_that_swap_are_assigned_at_once():
     def flips(x):
         a, b = True, False
