@@ -27,9 +27,11 @@ def cost_of(block: Block, of_loop: Callable[[Loop], Any]) -> Any:
     """Gives the cost of running a block once. `of_loop` gives that of each loop in it, as a number or as a size."""
     total = sum(node.op.cost for node in _computed_in(block))
     for statement in block:
-        is_loop = isinstance(statement, Loop)
-        total += statement.work if isinstance(statement, Kernels) else 0
-        total += 1 + (of_loop(statement) if is_loop else sum(cost_of(x, of_loop) for x in blocks_of(statement)))
+        if isinstance(statement, Loop):
+            total += 1 + of_loop(statement)
+        else:
+            own = 1 + statement.work if isinstance(statement, Kernels) else 1
+            total += own + sum(cost_of(inner, of_loop) for inner in blocks_of(statement))
     return total
 
 

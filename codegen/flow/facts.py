@@ -271,8 +271,8 @@ class Simplifier:
             case Scope():
                 return self._scope(statement, out)
             case Jump(scope):
-                self._jumped_to.add(target := self._scopes.get(scope, scope))
-                out.append(Jump(target))
+                self._jumped_to.add(copy := self._scopes.get(scope, scope))
+                out.append(Jump(copy))
                 return False
             case Loop():
                 self._forget(statement)
@@ -374,8 +374,8 @@ def _ends_soon(block: Block) -> bool:
         return False
     is_inverted = branch.condition.op is ops.INVERT
     test = branch.condition.operands[0] if is_inverted else branch.condition
-    for move in reversed(moves):
-        test = dict(move[0]).get(test, test)
+    for move in (move for move in reversed(moves) if isinstance(move, Move)):
+        test = dict(move.values).get(test, test)
     arm = branch.then if bool(test.value) != is_inverted else branch.otherwise
     return test.op is ops.CONST and all(isinstance(statement, Move | Jump) for statement in arm)
 
