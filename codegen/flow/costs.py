@@ -46,7 +46,8 @@ def cost_in_lanes(block: Block, variation: Variation, lanes: int, count_of: Call
     def of_value(node: Node) -> float:
         if variation.varies(node) and node.op in _SCALAR_ONLY and node.dtype.kind != "f":
             return node.op.cost * lanes * _LANE_BY_LANE
-        if node.op is ops.MULTIPLY and node.dtype == INT64 and all(map(variation.varies, node.operands)):
+        is_wide_product = node.op is ops.MULTIPLY and node.dtype == INT64 and not variation.step(node)
+        if is_wide_product and all(operand.op is not ops.CONST for operand in node.operands):
             return _WIDE_PRODUCT * lanes  # with its test for an overflow
         return node.op.cost * (4 if node.op.cost in range(10, 20) else 1)  # a divider takes longer over a vector
 
