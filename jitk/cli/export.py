@@ -187,9 +187,10 @@ def _refuse_writes_to_copies(case: _Case) -> None:
             continue
         later = list(map(segment_of, case.stages[number:]))
         seen = arguments.union(*(segment.inputs for segment in later))
-        for pair in stage.traced.copies:
-            if seen.issuperset(pair) and any(storage in segment.written for segment in later for storage in pair):
-                reason = f"after a loop, an array may or may not be `{pair[1].name}`, and one of the two is written"
+        for _, original in stage.traced.copies:
+            twins = seen.intersection([original, *(copy for copy, own in stage.traced.copies if own is original)])
+            if len(twins) > 1 and any(twins & segment.written.keys() for segment in later):
+                reason = f"after a loop, an array may or may not be `{original.name}`, and one of the two is written"
                 raise UnsupportedError(str(Cause(reason, "make a copy before the loop", stage.origin)))
 
 

@@ -69,7 +69,9 @@ class Writer:
         """Adds a function that tests all the guards of a trace, and then runs its stages until one fails."""
         lines, work = list[str](), list[str]()
 
-        def let(function: Any, a: Any, b: Any) -> str:
+        def let(function: Any, a: Any, b: Any) -> Any:
+            if type(a) is type(b) is int:  # a loop makes symbols even of the numbers that are built in
+                return function(a, b)
             if function is operator.floordiv and type(b) is str:
                 lines.append(f"if ({b} <= 0) return NO_PLAN;")
             lines.append(f"const int64_t v{len(lines)} = {as_c(function, a, b)};")

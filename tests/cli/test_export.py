@@ -43,16 +43,16 @@ def smooth(x, w):
 def stepped(x):
     return sum(y.sum() for y in np.split(x, len(x)))
 
-def looped(x, at, rate):
+def looped(x, at, rate, skipped):
     y, total, h = np.sqrt(np.abs(x)), 0.0, np.int64(7)
-    for i in range(len(at)):
+    for i in range(skipped, len(at)):
         total += y[at[i]] * rate
         h = h * 6364136223846793005 + at[i]
         x[i] = math.exp(-total) if at[i] % 2 else total
     u = y * total
     while u.max() > 1:
         u = u / 2
-    return u + x, total, h
+    return u + x * x[skipped], total, h
 
 def relaxed(u, steps):
     v = u * 2
@@ -92,6 +92,13 @@ def overwritten(u, steps):
         u = u * u
     u += 1
 
+def joined(x, steps):
+    u, v = x * 2, x * 3
+    for _ in range(steps):
+        u, v = v, (v if x[0] > 0 else u)
+    u += 1
+    return v
+
 def branch(x):
     return x if x.sum() else -x
 """
@@ -99,7 +106,7 @@ CALLS = {
     "attend": ([noise(2, 150, 40, dtype="f4") / 4, 0.3], 64),
     "heat": ([noise(700, 300), 7], 0),
     "main": ([noise(101, dtype="i2") % 9], 0),
-    "looped": ([noise(3000), noise(3000, dtype="i8"), 1e-3], 4),
+    "looped": ([noise(3000), noise(3000, dtype="i8"), 1e-3, 20], 4),
     "maths": ([np.concatenate([special_values("f4"), noise(99, dtype="f4") * 9])], 8),
 }
 MACHINES = {
@@ -172,10 +179,10 @@ def test_an_index_out_of_range_is_a_status(model):
 def test_a_loop_reports_its_checks_as_a_status(model):
     x, at, outputs = noise(3000), np.arange(3000), [np.zeros(3000), np.zeros(()), np.zeros((), "i8")]
     at[1000] = 3000
-    status, (after, *_) = run_in_c("looped", [x, at, 1e-3], outputs, "no flags")
+    status, (after, *_) = run_in_c("looped", [x, at, 1e-3, 20], outputs, "no flags")
     assert f"{status}: NumPy would raise IndexError" in (model / "out put" / "looped.h").read_text()
     with pytest.raises(IndexError), np.errstate(all="ignore"):
-        load_function("exported.py:looped")(x, at, 1e-3)
+        load_function("exported.py:looped")(x, at, 1e-3, 20)
     assert_same(after, x, ulp=4)
     assert run_in_c("collatz", [np.array([27] * 9 + [2**62 + 1])], [np.zeros((), "i8")], "no flags")[0] == -2 % 256
     assert "-2: a loop met a case that only Python can do" in (model / "out put" / "collatz.h").read_text()
@@ -216,6 +223,7 @@ def test_a_loop_whose_result_python_needs_is_unrolled(model):
     [
         (["selected", "f64[n]"], "because it cannot be compiled"),
         (["overwritten", "f64[9999]", "steps"], "may not be `u`"),
+        (["joined", "f64[9999]", "steps"], "may not be"),
     ],
 )
 def test_loops_that_are_refused(words, reason, capsys):
