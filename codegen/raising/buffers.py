@@ -52,9 +52,13 @@ class Touch:
 
 
 class Write(NamedTuple):
-    place: Place
+    touch: Touch
     value: Lifted
     before: tuple[Node, Node | None]  # the buffer's contents and version
+
+    @property
+    def place(self) -> Place:
+        return self.touch.place
 
 
 @dataclass(eq=False)

@@ -45,6 +45,7 @@ class Lifted:
     marks: list[Mark] = field(default_factory=list)
     touch: Any = None  # if it was read from memory: where and when
     carried_by: Loop | None = None  # it stands for what the previous iteration left in a local, which is not known
+    age: int = field(default_factory=count().__next__)
 
     @property
     def shape(self) -> Shape:

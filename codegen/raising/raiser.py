@@ -49,8 +49,8 @@ from ..graph import ops
 from ..graph.batching import Batcher, Operand
 from ..graph.dtypes import BOOL, INT64, UINT8
 from ..graph.marks import Mark
-from ..graph.nodes import Graph, Node
-from ..graph.sizes import Binding, Size, has_sizes, is_same, larger, mapped, smaller
+from ..graph.nodes import Graph, Node, viewed
+from ..graph.sizes import Binding, Size, has_sizes, hint, is_same, larger, mapped, smaller
 from ..graph.strided import Shape, Strided, dense_strides
 from .buffers import Buffer, Place, Touch, Write, new_buffer, require_independence
 from .lifted import (
@@ -68,13 +68,14 @@ from .lifted import (
     spread,
     truth_of,
 )
+from .magnitudes import WRAPPING, Magnitudes
 from .totals import Totals
 
 _MOST_STATEMENTS = 4000
 _COSTLIEST_BRANCH = 120  # every iteration does the work of both arms
 _WORTH_A_SAFE_OPERAND = 12  # the cost from which an operation is undefined somewhere
 _TURNS_OF_AN_ARRAY = 10  # NumPy takes so much longer to start an operation than Python does
-_WRAPPING = (ops.ADD, ops.SUBTRACT, ops.MULTIPLY, ops.NEGATIVE, ops.ABSOLUTE)
+_FEWEST_REREADS = 16  # of each element, for a pass that bounds integers to pay
 _ENDLESS = 2**62
 
 Window = tuple[Memory, int]  # a memory, and the part of a position in it that is known only in the region
@@ -94,6 +95,10 @@ def _is_about_numbers(condition: Node) -> bool:
         is_divisor = condition.op is ops.NOT_EQUAL and condition.operands[1].value == 0
         return is_divisor or condition.operands[0].dtype.kind == "f"
     return condition.op is ops.CONST or bool(condition.operands and all(map(_is_about_numbers, condition.operands)))
+
+
+def _is_wrapping(mark: Mark) -> bool:
+    return mark.results[0].dtype.kind != "f" and viewed(mark.results[0])[0].op in WRAPPING
 
 
 class Raiser:
@@ -237,7 +242,7 @@ class Raiser:
             )
         if any(axis not in place.axes for axis in axes_of([value, mask or value])):
             raise self._refusal()
-        self._touches.append(Touch(buffer, place, True, folded))
+        self._touches.append(touch := Touch(buffer, place, True, folded))
         self._used += [value, mask or value]
         if last and not buffer.reads:  # nothing has seen what this one replaces
             buffer.contents, buffer.version = last.before
@@ -245,7 +250,7 @@ class Raiser:
         value.node, before = graph.settled(value.node), (buffer.contents, buffer.version)
         nodes = [x and spread(graph, x, place.axes, place.at.shape) for x in (value, mask)]
         buffer.write(graph, whole, *nodes)  # type: ignore[arg-type]
-        buffer.last = None if mask else Write(place, value, before)
+        buffer.last = None if mask else Write(touch, value, before)
 
     def _total_in(self, buffer: Buffer, place: Place, folded: Axes, value: Lifted, path: Path) -> Lifted:
         """Gives what is left in a place to which all the iterations along some axes write."""
@@ -260,6 +265,12 @@ class Raiser:
             total = self._totals.found_in(merged(self.graph, value, total.start, path), is_start)
         if not (total and total.fold):
             raise Refusal(folded[-1].loop)
+        last = self._last_write(buffer)
+        is_again = last and last.place.is_like(place) and last.touch.folded == folded
+        if last and is_again and (both := self._totals.continued(last.value, total, folded)):
+            self._touches.remove(last.touch)  # each iteration adds its terms in several statements
+            self._used = [used for used in self._used if used is not last.value]
+            return both
         return self._totals.folded(total, Lifted(self.graph.settled(total.start.node), place.axes), folded)
 
     def _scatter(self, statement: Assign, value: Lifted, offsets: Lifted) -> None:
@@ -306,8 +317,10 @@ class Raiser:
         return known[root]
 
     def _lifted_mark(self, mark: Mark, parts: dict[Node, Lifted]) -> Mark:
-        if mark.results[0].dtype.kind != "f" and mark.results[0].op in _WRAPPING:
-            raise Refusal  # a kernel's integers raise no flag when they wrap
+        result = mark.results[0]
+        is_unbounded = result.dtype.kind == "u" and result.op in (ops.SUBTRACT, ops.NEGATIVE)
+        if _is_wrapping(mark) and (is_unbounded or not self._options.may_guess):
+            raise Refusal
         path = self._path + (((parts[mark.mask], True),) if mark.mask else ())
         masks = [truth_of(self.graph, path)] if path else []
         axes, shape = axes_of([*parts.values(), *masks]), parts[mark.results[0]].shape
@@ -451,9 +464,10 @@ class Raiser:
             raise self._refusal()
         failed = truth_of(self.graph, (*self._path, (self.lifted(found), False)))
         self._used.append(failed)
-        anywhere = (
-            self.graph.reduce(ops.BITWISE_OR, failed.node, range(len(failed.axes))) if failed.axes else failed.node
-        )
+        return self._fail_where(failed.node)
+
+    def _fail_where(self, truth: Node) -> None:
+        anywhere = self.graph.reduce(ops.BITWISE_OR, truth, range(len(truth.shape))) if truth.shape else truth
         self.failed = self.graph.apply(ops.BITWISE_OR, self.failed, anywhere) if self.failed else anywhere
 
     def _move(self, move: Move) -> None:
@@ -546,4 +560,9 @@ class Raiser:
         require_independence([touch for touch in self._touches if touch.is_write or touch in reads])
         self.ordered = [loop for value in used for loop in self._totals.ordered_loops(value)]
         marks = {mark: None for value in used for mark in value.marks}
-        self.marks = sorted(marks, key=lambda mark: mark.results[0].time)
+        self.marks = sorted((mark for mark in marks if not _is_wrapping(mark)), key=lambda mark: mark.results[0].time)
+        magnitudes = Magnitudes(self.graph)
+        for mark in filter(_is_wrapping, marks):
+            self._fail_where(magnitudes.may_wrap(mark.results[0]))
+        if _FEWEST_REREADS * sum(hint(node.size) for node in magnitudes.measured) > hint(self.turns):
+            raise Refusal

@@ -11,6 +11,7 @@ A sum of floats keeps its order, so it pays only where other axes can have the l
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import zip_longest
 from math import prod
 from typing import NamedTuple
 
@@ -18,21 +19,23 @@ from ..flow.ir import Loop
 from ..graph import ops
 from ..graph.dtypes import BOOL, INT64
 from ..graph.marks import Mark
-from ..graph.nodes import Graph, Node
+from ..graph.nodes import Graph, Node, viewed
 from ..graph.primitive import Primitive
-from ..graph.strided import Strided, dense_strides
-from .lifted import Axes, Lifted, Refusal, applied, extents_of, spread
+from ..graph.sizes import is_same
+from ..graph.strided import Shape, Strided, dense_strides
+from .lifted import Axes, Lifted, Refusal, ancestry, applied, axes_of, extents_of, spread
 
 _FEWEST_ORDERED_SUMS = 16  # side by side
+_MOST_TERMS = 32  # in one iteration
 _FOLDS = (ops.ADD, ops.MAXIMUM, ops.MINIMUM, ops.BITWISE_AND, ops.BITWISE_OR, ops.BITWISE_XOR)
 
 
 class Total(NamedTuple):
-    """Stands for `start`, folded with each element of `term` along the axes. With no fold, it is just `start`."""
+    """Stands for `start`, folded with the terms of each iteration along the axes. With no fold, it is just `start`."""
 
     start: Lifted
     fold: Primitive | None = None
-    term: Lifted | None = None
+    terms: tuple[Lifted, ...] = ()
     axes: Axes = ()
     marks: tuple[Mark, ...] = ()
     takes_first: bool = False  # of equal extremes, and passes over NaN
@@ -49,23 +52,29 @@ class Totals:
         self._made: dict[Lifted, Total] = {}
 
     def found_in(self, value: Lifted, is_start: Callable[[Lifted], bool]) -> Total | None:
-        """Takes the value apart, if it is a start with at most one term, or one inner loop of them, on each path."""
-        if is_start(value):
-            return Total(value)
+        """Takes the value apart, if it is a start with a few terms, or one inner loop of them, on each path."""
+        found: dict[Lifted, Total | None] = {}
+        for part in sorted(ancestry([value]), key=lambda part: part.age):
+            found[part] = Total(part) if is_start(part) else self._extended(part, found, is_start)
+        return found[value]
+
+    def _extended(
+        self, value: Lifted, found: dict[Lifted, Total | None], is_start: Callable[[Lifted], bool]
+    ) -> Total | None:
+        """Gives the total that a value is, from those that its parts are."""
         if inner := self._made.get(value):
-            found = self.found_in(inner.start, is_start)
-            return inner._replace(start=found.start) if found and not found.fold else None
-        if value.op is ops.WHERE and (extreme := self._extreme(value, is_start)):
-            return extreme
+            before = found[inner.start]
+            return inner._replace(start=before.start) if before and not before.fold else None
         if value.op is ops.WHERE:
-            first, second = (self.found_in(arm, is_start) for arm in value.parts[1:])
-            return first and second and self._either(value.parts[0], first, second)
-        if value.op is ops.SUBTRACT and is_start(value.parts[0]):
-            negated = applied(self.graph, ops.NEGATIVE, value.parts[1:])
-            return Total(value.parts[0], ops.ADD, negated, (), (*value.marks,))
-        for start, term in (value.parts, value.parts[::-1]) if value.op in _FOLDS else ():
-            if is_start(start):
-                return Total(start, value.op, term, (), (*value.marks,))
+            condition, first, second = value.parts[0], found[value.parts[1]], found[value.parts[2]]
+            return self._extreme(value, is_start) or (first and second and self._either(condition, first, second))
+        is_difference, fold = value.op is ops.SUBTRACT, ops.ADD if value.op is ops.SUBTRACT else value.op
+        for rest, term in (value.parts, value.parts[::-1])[: 2 - is_difference] if fold in _FOLDS else ():
+            before = found[rest]
+            if before and not before.axes and before.kind in ((None, False), (fold, False)):
+                terms = (*before.terms, applied(self.graph, ops.NEGATIVE, [term]) if is_difference else term)
+                total = Total(before.start, fold, terms, (), (*before.marks, *value.marks))
+                return total if len(terms) <= _MOST_TERMS else None
         return None
 
     def _extreme(self, value: Lifted, is_start: Callable[[Lifted], bool]) -> Total | None:
@@ -75,7 +84,7 @@ class Totals:
             return None
         for (low, high), fold in ((test.parts, ops.MAXIMUM), (test.parts[::-1], ops.MINIMUM)):
             if is_start(low) and (high.node, high.axes) == (term.node, term.axes):
-                return Total(start, fold, term, takes_first=True)
+                return Total(start, fold, (term,), takes_first=True)
         return None
 
     def _either(self, condition: Lifted, first: Total, second: Total) -> Total | None:
@@ -84,17 +93,22 @@ class Totals:
             return None
         dtype = first.start.node.dtype
         nothing = Lifted(self.graph.const(-0.0 if fold is ops.ADD else fold.identity(dtype), dtype))
-        term = applied(self.graph, ops.WHERE, [condition, first.term or nothing, second.term or nothing])
-        return Total(first.start, fold, term, (), first.marks + second.marks, first.takes_first or second.takes_first)
+        pairs = zip_longest(first.terms, second.terms, fillvalue=nothing)
+        terms = tuple(applied(self.graph, ops.WHERE, [condition, *pair]) for pair in pairs)
+        return Total(first.start, fold, terms, (), first.marks + second.marks, first.takes_first or second.takes_first)
 
     def folded(self, total: Total, start: Lifted, axes: Axes) -> Lifted:
         """Gives the total after all iterations along these axes, which lie outside its own."""
-        graph, fold, term = self.graph, total.fold, total.term
-        assert fold and term
-        total, shape = total._replace(start=start, axes=axes + total.axes), max(start.shape, term.shape, key=len)
-        every = tuple(sorted({*start.axes, *term.axes, *total.axes}, key=lambda axis: axis.age))
+        graph, fold, shape = self.graph, total.fold, max((x.shape for x in (start, *total.terms)), key=len)
+        assert fold
+        total, own = total._replace(start=start, axes=axes + total.axes), axes_of(total.terms)
+        every = tuple(sorted({*start.axes, *own, *total.axes}, key=lambda axis: axis.age))
         kept, along = tuple(x for x in every if x not in total.axes), list(map(every.index, total.axes))
-        terms, first = spread(graph, term, every, shape), spread(graph, start, kept, shape)
+        terms, first = spread(graph, total.terms[0], every, shape), spread(graph, start, kept, shape)
+        if total.terms[1:]:
+            each = [spread(graph, term, own, shape) for term in total.terms]
+            stacked = Lifted(_side_by_side(graph, each, extents_of(own) + shape), own)
+            terms, along = spread(graph, stacked, every, stacked.shape), [*along, len(every) + len(shape)]
         if fold is ops.ADD and terms.dtype.kind == "f":
             node = graph.ordered_sum(terms, first, along)
         elif total.takes_first and terms.dtype.kind == "f":
@@ -103,11 +117,19 @@ class Totals:
             node = graph.apply(ops.WHERE, is_better, best, first)
         else:
             node = graph.apply(fold, first, graph.reduce(fold, terms, along))
-        made = Lifted(node, kept, parts=(start, term))
+        made = Lifted(node, kept, parts=(start, *total.terms))
         for mark in total.marks[:1]:
             made.marks.append(mark._replace(formula="fold", operands=(terms, first), results=(node,), mask=None))
         self._made[made] = total
         return made
+
+    def continued(self, earlier: Lifted, total: Total, axes: Axes) -> Lifted | None:
+        """Gives a folded total with more terms in each of its iterations, or None if the two are not alike."""
+        made = self._made.get(earlier)
+        if not made or made.axes != axes or total.axes or made.kind != total.kind:
+            return None
+        both = total._replace(terms=made.terms + total.terms, marks=made.marks + total.marks)
+        return self.folded(both, made.start, axes)
 
     def ordered_loops(self, value: Lifted) -> list[Loop]:
         """Gives those along which the value is an ordered sum. It refuses one that has too few others beside it."""
@@ -117,6 +139,22 @@ class Totals:
         if prod(extents_of(value.axes) + value.shape) < _FEWEST_ORDERED_SUMS:
             raise Refusal(loops[0])
         return loops
+
+
+def _side_by_side(graph: Graph, nodes: list[Node], shape: Shape) -> Node:
+    """Stacks nodes along a new last axis. The terms of a loop that was unrolled become one operation again."""
+    first, whole = nodes[0], (*shape, len(nodes))
+    if first.op.is_elementwise and first.shape and not first.op.only_moves and len(set(nodes)) > 1:
+        kinds = {(node.op, node.dtype, node.operands[0].dtype) for node in nodes}
+        if len(kinds) == 1:
+            columns = zip(*(node.operands for node in nodes), strict=True)
+            return graph.apply(first.op, *(_side_by_side(graph, [*x], shape) for x in columns), dtype=first.dtype)
+    nodes = [graph.broadcast(node, shape) for node in nodes]
+    (source, view), step = viewed(nodes[0]), viewed(nodes[1])[1].offset - viewed(nodes[0])[1].offset
+    spaced = [(source, view._replace(offset=view.offset + number * step)) for number in range(len(nodes))]
+    if all(x is source and is_same(own, at) for (x, own), (_, at) in zip(map(viewed, nodes), spaced, strict=True)):
+        return graph.view(source, Strided(whole, (*view.strides, step), view.offset))
+    return graph.stack(nodes, len(shape))
 
 
 def _first_extreme(graph: Graph, fold: Primitive, terms: Node, along: list[int]) -> Node:

@@ -14,6 +14,8 @@ from functools import partial
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
+import numpy as np
+
 from ..codegen.flow.ir import Scope
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import BOOL
@@ -34,7 +36,8 @@ from .liveness import LOOPS, assigned_in, jumps_out, nodes_in, read_in
 from .operations import Operations
 from .paths import Paths
 from .scalars import UNBOUND, Exit, Variant, kind_of, options_of, refuse
-from .sequences import Counted, Head, Remaining, counted
+from .sequences import Counted, Head, Remaining, counted, enumerated
+from .stacking import JOINERS, REDUCTIONS, Rows, nested_comprehensions
 from .syntax import syntax_of
 from .templates import BUILTINS, ITEMS, START, formula_of, statements_of
 
@@ -60,6 +63,7 @@ class Knowledge:
     kinds: dict[tuple[ast.AST, str], dict[Any, Any]] = field(default_factory=dict)
     attributes: dict[Key, Assigned] = field(default_factory=dict)
     float_sums: set[Hashable] = field(default_factory=set)
+    irregular: set[ast.ListComp] = field(default_factory=set)  # the comprehensions that cannot fill an array
     settles: bool = False  # arrays are stored at each side exit, so that they can be handed over
     head: Head | None = None  # of a statement with a comprehension
 
@@ -79,6 +83,7 @@ class Interpreter(Paths):
         self.operations = Operations(self, Attributes(region, knowledge.attributes))
         # By id: where each was made, and after how many forks.
         self._lists: dict[int, tuple[list[Any], Hashable, int]] = {}
+        self._joined: dict[ast.ListComp, Any] = {}  # with the function of NumPy's that makes an array of each
         self._statements = 0
         self._outside_reads = 0  # within loops, of what another thread could change
         self.exits.settles, self.exits.own_lists = knowledge.settles, self._lists
@@ -155,6 +160,19 @@ class Interpreter(Paths):
                 self.knowledge.float_sums.add(place)
                 raise Retry
         return result
+
+    def _comprehension(self, clauses: ast.ListComp, items: Any) -> Any:
+        """Gives its list, or else the array that NumPy is about to make of that."""
+        region, function = self.region, self._joined.get(clauses)
+        sequence = counted(region, items) if function and clauses not in self.knowledge.irregular else None
+        if not sequence or not (region.is_local(sequence.count) or hint(sequence.count) > _LONGEST_UNROLLED_RANGE):
+            return self.gather(list, items, [], clauses)
+        rows = Rows(region, sequence.count, function)
+        self.gather(enumerate, enumerated(region, sequence), [rows], clauses)
+        if (array := rows.array()) is None:
+            self.knowledge.irregular.add(clauses)
+            raise Retry
+        return array
 
     def by_formula(self, function: Any, *args: Any) -> Any:
         outer, (body, liveness) = self.frame, formula_of(function, len(args), self.frame.line)
@@ -490,7 +508,7 @@ class Interpreter(Paths):
                 return (tuple if isinstance(expression, ast.Tuple) else list)(self._all(items))
             case ast.ListComp():
                 items = self.evaluate(expression.generators[0].iter)
-                return self._calling(expression, self.gather, list, items, [], expression)
+                return self._calling(expression, self._comprehension, expression, items)
             case ast.NamedExpr(target, value):
                 self.assign(target, found := self.evaluate(value))
                 return found
@@ -526,7 +544,16 @@ class Interpreter(Paths):
                 raise refuse("a generator expression outside sum, min, max, any, all and list")
             items = self.evaluate(clauses.generators[0].iter)
             return self._calling(call, self.gather, callee, items, self._all(call.args[1:]), clauses)
+        target, source = self.region.trace.capture.target_of(callee)
+        is_joiner = len(call.args) == 1 and not call.keywords and any(target is known for known in JOINERS)
+        is_reduction = bool(call.args) and any(target is known for known in REDUCTIONS)
+        nested = nested_comprehensions(call.args[0]) if is_joiner or is_reduction else []
+        self._joined |= {clauses: target if clauses is nested[0] else np.array for clauses in nested}
         args = self._all(call.args)
+        self._joined = {clauses: function for clauses, function in self._joined.items() if clauses not in nested}
+        if nested and is_joiner and type(args[0]) is Array:
+            self.region.trace.script.require_same(source, target)
+            return args[0]
         if any(keyword.arg is None for keyword in call.keywords):
             raise refuse("`**` in a call")
         named = {str(k.arg): self.evaluate(k.value) for k in call.keywords}

@@ -38,6 +38,7 @@ from .scalars import (
     refuse,
 )
 from .sequences import Counted, counted, maker_of
+from .stacking import Rows
 from .templates import has_formula
 from .words import COMPARISONS, as_word
 
@@ -261,6 +262,8 @@ class Operations:
         key = collapsed(key)
         if type(container) is Listed:
             return container.put(container.position(key, "list assignment index"), value)
+        if type(container) is Rows:
+            return container.put(key, collapsed(value))
         if type(container) is list:
             self.interpreter.before_change(container, is_run_time(key))
             return container.__setitem__(key, value)

@@ -110,7 +110,7 @@ def _lists(sequences: list[Counted]) -> tuple[tuple[Listed, int], ...]:
     return tuple(entry for sequence in sequences for entry in sequence.lists)
 
 
-def _enumerate(region: Region, iterable: Any, start: Any = 0) -> Counted:
+def enumerated(region: Region, iterable: Any, start: Any = 0) -> Counted:
     (inner,), first = _all_counted(region, [iterable]), size_of(region, start)
     return Counted(inner.count, lambda at: (region.integer(first + at), inner.item(at)), None, inner.lists, True)
 
@@ -160,7 +160,7 @@ def _ndindex(region: Region, *shape: Any) -> Counted:
     return _product(region, *(_range(region, extent) for extent in extents))
 
 
-_MAKERS: dict[Any, Callable[..., Counted]] = {range: _range, enumerate: _enumerate, zip: _zip, reversed: _reversed}
+_MAKERS: dict[Any, Callable[..., Counted]] = {range: _range, enumerate: enumerated, zip: _zip, reversed: _reversed}
 _MAKERS |= {itertools.product: _product, np.ndindex: _ndindex}
 
 

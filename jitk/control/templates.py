@@ -27,6 +27,7 @@ _BEST = "if result is None: result = item\nelif item {} result: result = item"
 # What comes before the loops, what they do with each item, and what comes after.
 _TEMPLATES: dict[Any, tuple[str, str, str]] = {
     list: ("result = []", "result.append(item)", "return result"),
+    enumerate: ("", "start[position] = item", ""),  # `start` stands for rows, and the items are numbered
     sum: ("result = start", "result = result + item", "return result"),
     math.fsum: ("result, error = 0, 0.0", _COMPENSATED, "return result + error if 0 < abs(error) < 1e999 else result"),
     any: ("", "if item: return True", "return False"),
@@ -102,6 +103,7 @@ def statements_of(
         for test in reversed(clause.ifs):
             body = parsed("if test: body", line, test=test, body=body)
         items = ast.Name(ITEMS, ast.Load()) if clause is generators[0] else clause.iter
-        body = parsed("for target in items: body", line, target=clause.target, items=items, body=body)
+        head = "for position, target" if function is enumerate else "for target"
+        body = parsed(f"{head} in items: body", line, ["position"], target=clause.target, items=items, body=body)
     statements = [*before, *body, *after]
     return statements, Liveness(statements, ())

@@ -226,3 +226,27 @@ def test_a_raised_loop_passes_on_several_python_ints():
 
     for length in (5, 50_000):
         assert check(counts, noise(length)).stats.traces == 1
+
+
+def convolution(image, weights):
+    out = np.zeros((len(weights), image.shape[1] - 2, image.shape[2] - 2), image.dtype)
+    for o, y, x in np.ndindex(out.shape):
+        for c in range(len(image)):
+            for down in range(3):
+                for across in range(3):
+                    out[o, y, x] += weights[o, c, down, across] * image[c, y + down, x + across]
+    return out
+
+
+def test_several_terms_in_each_iteration_keep_their_order():
+    check_raised(convolution, noise(9, 8, 14, dtype="f4"), noise(5, 9, 3, 3, dtype="f4"))
+
+
+def test_a_product_of_integers_is_raised_until_it_may_wrap_around():
+    a = np.random.default_rng(0).integers(-99, 99, (40, 40), "i4")
+    check_raised(product, a, a.T + 1)
+    jitted = jitk.jit(product, strict=True)
+    jitted(a, a)
+    with pytest.warns(RuntimeWarning, match="overflow encountered in scalar"):
+        got = jitted(a << 9, a << 9)
+    assert_same(got, (a << 9) @ (a << 9))

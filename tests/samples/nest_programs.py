@@ -19,7 +19,7 @@ class NestProgram:
     def __init__(self, rng):
         self.rng, self.lines, self.depth, self.names = rng, [], 1, 0
         self.side, self.seed = rng.choice([4, 5, 7, 9, 11, 17, 19, 22]), rng.randrange(1 << 30)
-        self.dtypes = rng.choice([["f8"], ["f8"], ["f8"], ["f4"], ["f4", "f8"]])
+        self.dtypes = rng.choice([["f8"], ["f8"], ["f8"], ["f4"], ["f4", "f8"], ["i8"], ["i2", "i4"]])
         self.layout, self.alias = rng.choice(["C", "C", "C", "F", "strided"]), rng.random() < 0.06
         self.has_specials, self.is_large = rng.random() < 0.15, rng.random() < 0.6
         self.counters, self.scalars = [], ["s"]  # counters run from 1 to n - 2, so their neighbours are in range
@@ -27,7 +27,7 @@ class NestProgram:
         self.line(f"p = {rng.choice(['np.zeros(n)', 'x * 2', 'y.copy()', 'np.ones_like(x)'])}")
         self.line(f"c = {rng.choice(['np.zeros((n, n))', 'a + 1', 'b.copy()', 'np.zeros_like(a)'])}")
         for _ in range(rng.choice([1, 1, 2])):
-            rng.choice([self.nest, self.nest, self.time_loop])()
+            rng.choice([*[self.nest] * 6, *[self.time_loop] * 3, self.comprehension])()
         self.line(f"return {', '.join(rng.sample(['p', 'c', 'x', 'a', 'total', 'p * 2', 'c - b'], rng.randint(1, 3)))}")
         self.source = "\n".join(self.lines) + "\n"
 
@@ -94,7 +94,9 @@ class NestProgram:
         return self.rng.choice([f"p[{own[0]}]", f"p[{own[0]}]", f"x[{own[0]}]", f"c[{own[0]}, 0]"])
 
     def store(self):
-        self.line(f"{self.own_place()} {self.rng.choice(['=', '=', '+=', '+=', '-='])} {self.value()}")
+        place = self.own_place()
+        for _ in range(self.rng.choice([1, 1, 1, 1, 2, 3])):
+            self.line(f"{place} {self.rng.choice(['=', '=', '+=', '+=', '+=', '-='])} {self.value()}")
 
     def local(self):
         name = self.fresh("t")
@@ -113,6 +115,8 @@ class NestProgram:
             forms = ["{0} += {1}", "{0} += {1}", "{0} -= {1}", "{0} = {1} + {0}", "{0} = np.maximum({0}, {1})"]
             forms += ["{0} = max({0}, {1})", "{0} = min({1}, {0})", "{0} = {0} * 0.5 + {1}", "{0} = {1}"]
             self.line(self.rng.choice(forms).format(name, term))
+            if self.chance(0.25):
+                self.line(self.rng.choice(forms[:5]).format(name, self.rng.choice([term, self.value(1)])))
         self.scalars.append(name)
 
     def on_rows(self):
@@ -135,6 +139,13 @@ class NestProgram:
                 self.store()
         return None
 
+    def comprehension(self):
+        i, before = self.fresh("i"), self.counters
+        self.counters = [*before, i]
+        item = self.rng.choice([self.value(), f"{self.row()} * {self.value(1)}", self.row()])
+        self.counters, joined = before, self.rng.choice(["np.array", "np.stack"])
+        self.line(f"p[1:-1] = {joined}([{item} for {i} in range(1, n - 1)]).reshape(n - 2, -1)[:, -1]")
+
     def running_total(self):
         self.line(f"total += {self.value(1)}")
 
@@ -145,7 +156,9 @@ class NestProgram:
         i, is_roomy = self.fresh("i"), len(self.counters) < 2
         kinds = {self.store: 4, self.local: 1.5, self.branch: 1.2, self.on_rows: 1.5 * (not self.counters)}
         kinds |= {self.nest: 4 * is_roomy, self.inner_total: 2 * is_roomy, self.running_total: 0.2}
-        with self.suite(f"for {i} in range({self.span()}):", [i]):
+        heads = [(f"for {i} in range({self.span()}):", [i])] * 9
+        heads += [(f"for {i}, {i}_ in np.ndindex(n - 1, n - 2):", [i, f"{i}_"])] * is_roomy
+        with self.suite(*self.rng.choice(heads)):
             for kind in self.rng.choices(list(kinds), list(kinds.values()), k=self.rng.choice([1, 1, 2])):
                 kind()
             if not self.lines[-1].strip().startswith(tuple("acpx")):
@@ -179,7 +192,9 @@ class NestProgram:
         def array(number, *shape):
             dtype = self.dtypes[number % len(self.dtypes)]
             values = (rng.integers(-3, 5, shape) * rng.random(shape)).astype(dtype)
-            if self.has_specials:
+            if self.has_specials and dtype[0] == "i":
+                values <<= 4 * values.itemsize
+            elif self.has_specials:
                 values = np.where(rng.random(shape) < 0.1, rng.choice(special_values(dtype), shape), values)
             is_strided = self.layout == "strided"
             return np.repeat(values, 2, -1)[..., ::-2] if is_strided else np.asarray(values, order=self.layout)

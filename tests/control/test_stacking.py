@@ -1,0 +1,95 @@
+"""A comprehension that NumPy makes an array of fills that array, and a loop over a product of ranges is a nest."""
+
+import itertools
+
+import numpy as np
+import pytest
+from oracle import assert_same, check, noise
+
+import jitk
+
+
+def halved(u):
+    u *= 0.5
+    return u
+
+
+def rows_of_one_array(x, y):
+    for _ in range(len(y)):
+        u = x[0] + 1
+        y = np.array([halved(u) for _ in range(len(x))])
+    return y
+
+
+def table(x, y):
+    out = np.array([[np.abs(p - q).max() for q in y] for p in x])
+    return out * 2
+
+
+REGULAR = [
+    table,
+    lambda x, y: np.stack([p[:, None] * y[0] for p in x]),
+    lambda x, y: np.vstack([(i, p[0]) for i, p in enumerate(x)]),
+    lambda x, y: np.asarray([(i, p[0] > q[0]) for i, (p, q) in enumerate(zip(x, y, strict=False))]),
+    lambda x, y: np.max([p[::-1] for p in x], axis=0),
+]
+
+
+@pytest.mark.parametrize("function", REGULAR)
+def test_a_joined_comprehension_is_one_compiled_loop(function):
+    x, y = noise(300, 6), noise(20, 6, seed=1)
+    jitted = check(function, x, y)
+    assert jitted.stats.traces == 1 and all(loop.is_compiled for loop in jitted.explain(x, y).loops)
+    for count in (17, 9, 1):
+        assert_same(jitted(x[:count], y), function(x[:count], y))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        rows_of_one_array,
+        lambda x, y: np.array([halved(y) for _ in x]),
+        lambda x, y: np.array([p[0] if p[0] > 0 else 0 for p in x.astype("f4")]),
+        lambda x, y: np.stack([(y * p).T for p in x]),
+        lambda x, y: np.vstack([y * p for p in x]),
+        lambda x, y: np.array([p[:i] for i, p in enumerate(x)]),
+        lambda x, y: np.array([[q[0] for q in y[:0]] for p in x]),
+        lambda x, y: np.array([p for p in x.astype(">f8")]),  # noqa: C416
+        lambda x, y: np.array([2 ** (3 * i) for i in range(len(x))]).astype(float),
+    ],
+)
+def test_a_comprehension_that_needs_its_list_keeps_it(function):
+    check(function, noise(30, 6), noise(3, 6, seed=1), strict=False)
+
+
+def test_an_empty_comprehension_gives_a_flat_array():
+    jitted = jitk.jit(table)
+    for count in (20, 30, 0):
+        assert_same(jitted(noise(count, 6), noise(9, 6)), table(noise(count, 6), noise(9, 6)))
+
+
+def channels_first(images):
+    out = np.empty(images.shape[::-1])
+    for y, x, k in np.ndindex(images.shape):
+        out[k, x, y] = images[y, x, k] - k
+    return out
+
+
+def test_a_loop_over_indices_is_raised():
+    images = noise(20, 30, 7)
+    assert "services" not in check(channels_first, images).source(images)
+
+
+def growing(out, limit):
+    n = 1
+    for i, j in itertools.product(range(1, len(out), 2), range(out.shape[1] - 1, -1, -1)):
+        n *= 3
+        out[i, j] += n % 11
+        if n > limit * 1e30:
+            break
+    return n, i, j
+
+
+@pytest.mark.parametrize("limit", [1e-25, 1.0, 1e30])
+def test_a_nest_of_a_product_is_left_as_one_loop(limit):
+    check(growing, np.zeros((19, 7)), limit)
