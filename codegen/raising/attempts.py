@@ -6,7 +6,19 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..flow.dependence import may_alias, pointer_moves
-from ..flow.ir import Assign, Block, Extract, Loop, Memory, Statement, blocks_of, operands_of, reached, walk
+from ..flow.ir import (
+    Assign,
+    Block,
+    Extract,
+    Loop,
+    Memory,
+    Statement,
+    blocks_of,
+    definitions,
+    operands_of,
+    reached,
+    walk,
+)
 from ..flow.values import Values
 from ..fuse.group import Group
 from ..fuse.partition import partition
@@ -139,6 +151,7 @@ class _Attempt:
         self.values, self.block, self.wanted, self.options = values, block, wanted, options
         self.steps, self.unrolled = steps, unrolled
         self.position: int | None = None
+        self._defined = {node for statement in walk(values.body + block) for node in definitions(statement)}
 
     def raised(self) -> Raised:
         """Tries at the hints first, so that what is refused leaves no guards on the sizes."""
@@ -148,7 +161,7 @@ class _Attempt:
         return self._run(raiser.touched, is_at_hints=False)[1] if raiser.touched else raised
 
     def _run(self, bounds: dict[Window, tuple[int, int]], is_at_hints: bool) -> tuple[Raiser, Raised]:
-        raiser = Raiser(self.values, self.options, self.unrolled, bounds, is_at_hints)
+        raiser = Raiser(self.values, self.options, self.unrolled, bounds, is_at_hints, self._defined)
         for position, statement in enumerate(self.block):
             self.position = position
             if self.steps and isinstance(statement, Loop):

@@ -111,6 +111,7 @@ class Raiser:
         unrolled: Set[Loop],
         bounds: dict[Window, tuple[int, int]],
         is_at_hints: bool,
+        defined: Set[Node],
     ) -> None:
         self.values, self.unrolled, self.bounds = values, unrolled, bounds
         self.is_at_hints = is_at_hints  # then it leaves no guards, and only shows whether raising would work
@@ -134,6 +135,7 @@ class Raiser:
         self._touches: list[Touch] = []
         self._used: list[Lifted] = []
         self._statements = 0
+        self._defined = defined
 
     # Sizes
 
@@ -311,10 +313,15 @@ class Raiser:
         of(root)
         self.turns += prod(extents_of(self._axes)) * sum(_TURNS_OF_AN_ARRAY if node.shape else 1 for node in known)
         for node, found in [(node, x) for node, x in known.items() if node in self.values.marks_on]:
-            for mark in self.values.marks_on[node] if isinstance(found, Lifted) else ():
+            for mark in map(self._usable, self.values.marks_on[node]) if isinstance(found, Lifted) else ():
                 parts = {own: self.lifted(of(own)) for own in mark.nodes()}
                 found.marks.append(self._lifted_mark(mark, parts))  # type: ignore[union-attr]
         return known[root]
+
+    def _usable(self, mark: Mark) -> Mark:
+        """Drops a mask that reads a variable's tag, if that is gone because all its types compute alike."""
+        is_gone = mark.mask and any(x.op is ops.LOCAL and x not in self._defined for x in reached([mark.mask]))
+        return mark._replace(mask=None) if is_gone else mark
 
     def _lifted_mark(self, mark: Mark, parts: dict[Node, Lifted]) -> Mark:
         result = mark.results[0]
@@ -452,14 +459,12 @@ class Raiser:
         """A check on the data is left to the end, if it only raises an error and does not keep a position in range."""
         found = self.value(condition)
         if isinstance(found, Node) and found.op is ops.CONST and found.value:
-            return
-        if (
-            isinstance(found, Node)
-            and not self._path
-            and found.op is not ops.CONST
-            and self._options.may_add_conditions
-        ):
-            return self.conditions.append(found)
+            return None
+        if isinstance(found, Node) and not self._path:
+            if found.op is ops.CONST:  # it always fails, and what follows it may be out of range
+                raise Refusal
+            if self._options.may_add_conditions:
+                return self.conditions.append(found)
         if not (self._options.may_guess and _is_about_numbers(condition)):
             raise self._refusal()
         failed = truth_of(self.graph, (*self._path, (self.lifted(found), False)))

@@ -209,6 +209,9 @@ class Place:
         ]
         layout = Strided(tuple(map(region.extent_of, numbers[:ndim])), tuple(numbers[ndim:-1]), numbers[-1])
         storage, pointer = form.storage, None
+        if storage and not slots and first.is_owner:  # on every path it is that very array
+            self._parts[key] = slots, pointer
+            return first
         if storage is None:
             pointer = Memory(self.name, first.storage.dtype, is_pointer=True)
             storage = Storage((_MODEST,), first.storage.dtype, first.storage.owner, self.name)

@@ -28,21 +28,17 @@ from .scalars import (
     EXITS,
     Exit,
     Variant,
-    dtype_of,
     is_integer,
     is_run_time,
     kind_of,
-    made_of,
-    nodes_of,
     options_of,
     refuse,
 )
 from .sequences import Counted, counted, maker_of
 from .stacking import Rows
 from .templates import has_formula
-from .words import COMPARISONS, as_word
+from .words import as_word
 
-_TESTS = {*COMPARISONS, *numbers.MIRRORED}
 _HARMLESS: tuple[Any, ...] = (
     tuple,
     list,
@@ -185,11 +181,6 @@ class Operations:
         if np.int64 in map(kind_of, args):  # an extent stays the size that indices are checked against
             sizes: list[Any] = [x.as_size if type(x) is Number and x.__class__ is int else None for x in args]
             args = tuple(self.region.integer(n) if type(n) is Size else x for x, n in zip(args, sizes, strict=True))
-        if function in _TESTS and all(dtype_of(arg.__class__).kind in "biu" for arg in args):
-            args = tuple(
-                made_of(self.region, np.int64, nodes_of(self.region, x)) if kind_of(x) is int and is_array(x) else x
-                for x in args
-            )
         return self.trace.call(function, args, {})
 
     def _on_mixed(self, function: Any, args: tuple[Any, ...]) -> Any:

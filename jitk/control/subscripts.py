@@ -166,7 +166,7 @@ def _as_stored(region: Region, value: Any, array: Array) -> Any:
         value = to_int(region, value) if is_array(value) else region.trace.numbers.derive(int, value)
     if kind_of(value) is int or is_scalar(value):
         return value if kind_of(value) is int else region.in_rule(as_element, region.trace, value, array.dtype)
-    if kind_of(value) and array.dtype.kind == "i" and is_integer(value) and value.dtype != UINT64:
+    if array.dtype.kind == "i" and is_integer(value) and value.dtype not in (UINT64, array.dtype):
         size = size_of(region, value)
         return value if array.dtype == INT64 else region.integer(size)
     return region.in_rule(as_element, region.trace, value, array.dtype)

@@ -59,6 +59,8 @@ def _is_scalar_arithmetic(operands: Sequence[Any]) -> bool:
     """NumPy has code of its own for scalars, unless it must promote them to a type that neither has."""
     if not all(is_scalar(operand) or (is_array(operand) and operand.is_scalar) for operand in operands):
         return False
+    if operands[0].__class__ is np.bool_:  # which has none, and does not give way to the other operand
+        return False
     dtype = result_type(*operands)
     return any(
         not issubclass(type(x), Weak) and getattr(x, "dtype", None) is not None and x.dtype == dtype for x in operands
