@@ -19,9 +19,6 @@ from .tidy import forward_stores, promote_elements, remove_dead_code
 from .versions import with_versions
 from .writer import Unit
 
-# The C compiler may vectorise what is left, such as a count, where that changes no result. Neighbouring stores
-# that it joined would stall the loads of the next iteration.
-_FLAGS = ("-fwrapv", "-ftree-vectorize", "-fno-tree-slp-vectorize")
 _SURE_TO_BE_LONG = 10**9
 
 
@@ -64,7 +61,7 @@ def _flags(traced: Traced) -> tuple[str, ...]:
     """Told that nothing traps, GCC 12 makes `(double)(long)x` a `trunc`, which gives -0.0 for -0.5."""
     casts = (node for node in traced.graph.nodes if node.op is ops.CAST)
     truncates = any(node.dtype.kind in "iu" and node.operands[0].dtype.kind == "f" for node in casts)
-    return _FLAGS if truncates else (*_FLAGS, "-fno-trapping-math")
+    return ("-fwrapv",) if truncates else ("-fwrapv", "-fno-trapping-math")
 
 
 def argument_of(thing: Node | Memory) -> Address | int:

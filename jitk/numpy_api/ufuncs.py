@@ -86,9 +86,7 @@ def call_ufunc(
     dtypes = loop_dtypes(ufunc, keys, None if dtype is None else np.dtype(dtype), casting)
     if ufunc in _COMPARISONS and dtypes[0].kind in "iu" and any(isinstance(operand, Weak) for operand in operands):
         # A Python int is compared by its value, even if the other operand's dtype cannot hold that.
-        wide = (
-            operand.dtype if isinstance(operand, Weak) else key for operand, key in zip(operands, keys, strict=False)
-        )
+        wide = (x.dtype if isinstance(x, Weak) else key for x, key in zip(operands, keys, strict=False))
         dtypes = loop_dtypes(ufunc, (*wide, *keys[2:]), None, casting)
     mask = None if where is True else as_array(trace, where)
     if mask is not None and (mask.dtype != BOOL or len(outs) != ufunc.nout):

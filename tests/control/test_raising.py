@@ -2,6 +2,7 @@
 
 import math
 import threading
+import warnings
 
 import numpy as np
 import pytest
@@ -250,3 +251,63 @@ def test_a_product_of_integers_is_raised_until_it_may_wrap_around():
     with pytest.warns(RuntimeWarning, match="overflow encountered in scalar"):
         got = jitted(a << 9, a << 9)
     assert_same(got, (a << 9) @ (a << 9))
+
+
+def first_column(a):
+    out = np.zeros(len(a))
+    for i in range(len(a)):
+        out[i] = a[i, 0]
+    return out
+
+
+def test_an_index_that_is_always_out_of_range_reads_nothing():
+    check(first_column, np.ones((30, 0)), strict=False)
+
+
+def rows_above(a):
+    out = np.zeros(a.shape, bool)
+    for i in range(len(a)):
+        out[i] = a[i] > 100 * i - 3
+    return out
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u8"])
+def test_a_counter_is_compared_by_its_value(dtype):
+    check(rows_above, np.full((5, 3), 200, dtype))
+
+
+def total_of_large(a):
+    total = -0.0
+    for i in range(len(a)):
+        if a[i] > 100:
+            total += a[i]
+    return total
+
+
+def test_a_total_without_terms_keeps_its_sign():
+    assert math.copysign(1, check(total_of_large, np.ones(37))(np.ones(37))) == -1
+
+
+def two_totals(a):
+    first = second = np.zeros(a.shape[1], np.float32)
+    for row in a:
+        first += row
+        second = second - row
+    return first is second, first, second
+
+
+def test_two_names_stay_one_array_if_no_step_parts_them():
+    check(two_totals, np.ones((0, 3)))
+
+
+def marks(counts):
+    seen = np.ones(len(counts), bool)
+    for i in range(len(counts)):
+        seen[i] += counts[i]
+    return seen
+
+
+def test_a_boolean_plus_an_integer_wraps_without_a_warning():
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        seen = jitk.jit(marks, strict=True)(np.full(40, 127, np.int8))
+    assert seen.all() and not caught
