@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 from typing import NamedTuple
 
 from ..flow.dependence import may_alias, pointer_moves
@@ -38,6 +39,7 @@ ALWAYS_UNROLLED = 8
 _FEW_STEPS, _MOST_UNROLLED_SWEEPS = 32, 400
 # A temporary may be this much larger than the arrays that the loops touch.
 _FREE_BYTES, _MOST_GROWTH = 32 << 20, 2
+_MANY_TOTALS = 3
 _IN_ORDER, _UNROLLED = "its sums keep their order", "its steps are unrolled, and fused or tiled as a whole"
 
 
@@ -68,6 +70,12 @@ class Raised(NamedTuple):
     found: dict[Node | Memory, Node | Lifted | Memory | Buffer]  # what the wanted values and memories are afterwards
     loops: list[RaisedLoop]
     turns: int  # how many operations Python would have run
+
+    def ends(self) -> list[Node]:
+        """Gives the nodes that hold the arrays and the values afterwards."""
+        things = [*self.inputs.values(), *self.found.values()]
+        ends = [x.contents if isinstance(x, Buffer) else x.node for x in things if isinstance(x, Buffer | Lifted)]
+        return ends + [self.failed] if self.failed else ends
 
 
 class Obstacle(NamedTuple):
@@ -180,6 +188,8 @@ class _Attempt:
         )
         if raiser.has_axes and (bounds or not raiser.touched):
             self._require_little_memory(raised)
+        if len(raiser.ordered) + bool(raiser.failed) >= _MANY_TOTALS and not self.options.is_differentiated:
+            _require_few_passes(raised, raiser.passes)
         return raiser, raised
 
     def _require_no_aliases(self, raiser: Raiser) -> None:
@@ -190,16 +200,16 @@ class _Attempt:
 
     def _require_little_memory(self, raised: Raised) -> None:
         """What one iteration held for a moment must not be stored for all iterations at once."""
-        buffers = [*raised.inputs.values(), *(x for x in raised.found.values() if isinstance(x, Buffer))]
-        ends = [buffer.contents for buffer in buffers]
+        ends = raised.ends()
         limit = _FREE_BYTES + _MOST_GROWTH * sum(map(_bytes_of, ends))
-        ends += [value.node for value in raised.found.values() if isinstance(value, Lifted)]
         rank = max((len(node.shape) for node in ends), default=0)
         nodes = [node for node in reached(ends) if node.op is not ops.VIEW and not node.op.is_given]
         # With more axes than any array has, a node may outgrow them all at other sizes.
         risky = [node for node in nodes if len(node.shape) > rank or hint(_bytes_of(node)) > hint(limit)]
         if risky and not self.options.is_differentiated:  # a derivative may need any of them stored
-            risky = _stored_among(risky, ends)
+            groups, fixed = _fused_at_hints(ends)
+            stored = {output.node for group in groups for output in group.outputs}
+            risky = [node for node in risky if fixed[node] in stored]
         if any(_bytes_of(node) > limit for node in risky):
             raise Refusal
 
@@ -208,13 +218,18 @@ def _bytes_of(node: Node) -> int:
     return node.size * node.dtype.itemsize
 
 
-def _stored_among(nodes: list[Node], ends: list[Node]) -> list[Node]:
-    """Gives those that fusing would store at the present sizes."""
+def _require_few_passes(raised: Raised, written: int) -> None:
+    """Refuses if fusing would cut a loop into several kernels, which would each repeat or store their common work."""
+    points = [prod(group.extents) for group in _fused_at_hints(raised.ends())[0]]
+    if sum(2 * own >= max(points) for own in points) > written + 1:
+        raise Refusal
+
+
+def _fused_at_hints(ends: list[Node]) -> tuple[list[Group], dict[Node, Node]]:
+    """Gives the kernels for these results at the present sizes, and what stands for each node in them."""
     fixed, made = Graph(), dict[Node, Node]()
     for node in reached(ends):
         operands = tuple(made[operand] for operand in node.operands)
         made[node] = fixed.add(node.op, operands, mapped(hint, node.params), node.dtype, mapped(hint, node.shape))
     fixed.results = [made[node] for node in ends]
-    groups = (task for task in partition(fixed, Machine()) if isinstance(task, Group))
-    stored = {output.node for group in groups for output in group.outputs}
-    return [node for node in nodes if made[node] in stored]
+    return [task for task in partition(fixed, Machine()) if isinstance(task, Group)], made

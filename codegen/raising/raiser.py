@@ -38,6 +38,7 @@ from ..flow.ir import (
     Store,
     blocks_of,
     definitions,
+    is_innermost,
     jumps_out,
     memory_in,
     reached,
@@ -124,6 +125,7 @@ class Raiser:
         self.touched: dict[Window, tuple[int, int]] = {}
         self.marks: list[Mark] = []
         self.ordered: list[Loop] = []  # those that sums run along
+        self.passes = 0  # the innermost loops and the array statements, as written
         self.turns = 0  # how many operations Python would have run
         self.locals: dict[Node, Value] = {}
         self.places: dict[Memory, Memory | Buffer] = {}  # of the pointers that have moved, and of what was allocated
@@ -425,6 +427,8 @@ class Raiser:
         return None
 
     def _statement(self, statement: Statement) -> None:
+        is_pass = is_innermost(statement) if isinstance(statement, Loop) else isinstance(statement, Assign | Extract)
+        self.passes += is_pass
         match statement:
             case Load(target, access) if access.is_proven or not self._path:
                 self.locals[target] = self._read(access.memory, Strided((), (), access.flat))

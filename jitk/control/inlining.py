@@ -153,11 +153,8 @@ class Inliner:
         """Adds the statement's work to the trace's graph, and gives the variables after it."""
         trace, raised, origin = self.trace, self.raised, self.trace.graph.origin
         self._versions = {buffer.given: buffer for buffer in raised.inputs.values()}  # and later ones, as they come
-        made = [
-            x.contents if isinstance(x, Buffer) else x.node
-            for x in raised.found.values()
-            if isinstance(x, Buffer | Lifted)
-        ]
+        found = [x for x in raised.found.values() if isinstance(x, Buffer | Lifted)]
+        made = [x.contents if isinstance(x, Buffer) else x.node for x in found]
         written = [buffer.updatable(raised.graph) for buffer in raised.inputs.values() if buffer.is_written]
         roots = [*made, *written, *(node for mark in raised.marks for node in mark.nodes())]
         if raised.failed:
