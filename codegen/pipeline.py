@@ -25,8 +25,8 @@ from .simplify.long_rows import spread_long_rows
 from .simplify.moments import take_moments_together
 from .simplify.narrow import narrow_integers
 from .simplify.product_forms import keep_factors, split_deep_products
+from .simplify.reaches import skip_unread_columns
 from .simplify.rules import simplify
-from .simplify.triangles import skip_unread_columns
 from .tile.supersteps import Superstep, Tiled
 from .tile.tiler import form_supersteps
 

@@ -28,9 +28,10 @@ from ..graph.marks import Mark
 from ..graph.nodes import Graph, Node, Origin
 from ..graph.sizes import hint, larger, mapped
 from ..machine import Machine
+from .accesses import Bounds, Window
 from .buffers import Buffer
 from .lifted import Lifted, Refusal
-from .raiser import Options, Raiser, Window
+from .raiser import Options, Raiser
 
 # From this many elements on, kernels win back the cost of starting them. A term of a product counts as a quarter.
 LARGE_WORK, _TERMS_PER_ELEMENT = 1 << 14, 4
@@ -75,7 +76,7 @@ class Raised(NamedTuple):
         """Gives the nodes that hold the arrays and the values afterwards."""
         things = [*self.inputs.values(), *self.found.values()]
         ends = [x.contents if isinstance(x, Buffer) else x.node for x in things if isinstance(x, Buffer | Lifted)]
-        return ends + [self.failed] if self.failed else ends
+        return [*ends, self.failed] if self.failed else ends
 
 
 class Obstacle(NamedTuple):
@@ -168,8 +169,8 @@ class _Attempt:
             raiser, raised = self._run({}, is_at_hints=False)
         return self._run(raiser.touched, is_at_hints=False)[1] if raiser.touched else raised
 
-    def _run(self, bounds: dict[Window, tuple[int, int]], is_at_hints: bool) -> tuple[Raiser, Raised]:
-        raiser = Raiser(self.values, self.options, self.unrolled, bounds, is_at_hints, self._defined)
+    def _run(self, bounds: Bounds, is_at_hints: bool) -> tuple[Raiser, Raised]:
+        raiser = Raiser(self.values, self.options, self.unrolled, self._defined, bounds, is_at_hints)
         for position, statement in enumerate(self.block):
             self.position = position
             if self.steps and isinstance(statement, Loop):

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from ..flow.ir import Memory
 from ..graph import ops
 from ..graph.nodes import Graph, Node
-from ..graph.sizes import is_same
+from ..graph.sizes import is_same, larger, smaller
 from ..graph.strided import Shape, Strided
 from .lifted import Axes, Axis, Lifted, Refusal, extents_of
 
@@ -134,13 +134,29 @@ def _crossed_along(first: Touch, second: Touch) -> Axis | None:
             return None
         step = first.place.steps[axis]
         if not is_same(step, second.place.steps[axis]):
-            return None if _are_apart(first.place.along(ours[depth:]), second.place.along(theirs[depth:])) else axis
+            are_apart = _are_apart(first.place.along(ours[depth:]), second.place.along(theirs[depth:]))
+            return None if are_apart or _are_mirrored(first.place, second.place, depth) else axis
         shape, strides, offset = first.place.along(ours[depth:])
         later = Strided((shape[0] - 1, *shape[1:]), strides, offset + step)
         is_one_total = first is second and axis in first.folded
         if not is_one_total and not _are_apart(later, second.place.along(theirs[depth + 1 :])):
             return axis
     return None
+
+
+def _are_mirrored(first: Place, second: Place, depth: int) -> bool:
+    """Says whether they are `c[a, b]` and `c[b, a]` over a triangle, which meet only within one iteration."""
+    shared = [axis for axis in list(first.steps)[depth:] if axis in second.steps]
+    if len(shared) != 2 or shared[1].beside is not shared[0] or first.at.shape or second.at.shape:
+        return False
+    if any(axis.age > shared[1].age for axis in first.axes + second.axes):
+        return False
+    outer, inner = shared
+    down, across, lag = first.steps[outer], first.steps[inner], outer.first - inner.first
+    side = larger(outer.first + outer.extent, inner.first + inner.extent) - smaller(outer.first, inner.first)
+    expected = across, down, first.at.offset + lag * (across - down)
+    is_swapped = is_same((second.steps[outer], second.steps[inner], second.at.offset), expected)
+    return is_swapped and down > 0 and across > 0 and (down >= side * across or across >= side * down)
 
 
 def _are_apart(first: Strided, second: Strided) -> bool:

@@ -30,6 +30,9 @@ class Axis:
     loop: Loop
     extent: int
     first: int  # the value of the counter at the start, as a size
+    # A loop over a triangle goes over the whole rectangle. These are its outer axis, and where it really runs.
+    beside: Axis | None = None
+    is_run: Lifted | None = None
     age: int = field(default_factory=count().__next__)
 
 
@@ -54,6 +57,10 @@ class Lifted:
 
 # The branches that lead to a statement: each condition, and the truth that it has there.
 Path = tuple[tuple[Lifted, bool], ...]
+
+
+def within_triangle(axes: Axes) -> Path:
+    return tuple((axis.is_run, True) for axis in axes if axis.is_run)
 
 
 def extents_of(axes: Axes) -> Shape:

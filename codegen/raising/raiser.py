@@ -18,9 +18,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Set
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ..flow.dependence import linear_in
 from ..flow.ir import (
     Allocate,
     Assign,
@@ -31,7 +30,6 @@ from ..flow.ir import (
     Jump,
     Load,
     Loop,
-    Memory,
     Move,
     Scope,
     Statement,
@@ -50,15 +48,14 @@ from ..graph import ops
 from ..graph.batching import Batcher, Operand
 from ..graph.dtypes import BOOL, INT64, UINT8
 from ..graph.marks import Mark
-from ..graph.nodes import Graph, Node, viewed
-from ..graph.sizes import Binding, Size, has_sizes, hint, is_same, larger, mapped, smaller
-from ..graph.strided import Shape, Strided, dense_strides
-from .buffers import Buffer, Place, Touch, Write, new_buffer, require_independence
+from ..graph.nodes import Node, viewed
+from ..graph.sizes import hint, is_same
+from ..graph.strided import Strided, dense_strides
+from .accesses import Accesses, Bounds, Value
+from .buffers import new_buffer, require_independence
 from .lifted import (
-    Axes,
     Axis,
     Lifted,
-    Path,
     Refusal,
     ancestry,
     applied,
@@ -68,19 +65,16 @@ from .lifted import (
     on_path,
     spread,
     truth_of,
+    within_triangle,
 )
 from .magnitudes import WRAPPING, Magnitudes
-from .totals import Totals
+from .triangles import holds_a_product, triangle_of
 
 _MOST_STATEMENTS = 4000
 _COSTLIEST_BRANCH = 120  # every iteration does the work of both arms
 _WORTH_A_SAFE_OPERAND = 12  # the cost from which an operation is undefined somewhere
 _TURNS_OF_AN_ARRAY = 10  # NumPy takes so much longer to start an operation than Python does
 _FEWEST_REREADS = 16  # of each element, for a pass that bounds integers to pay
-_ENDLESS = 2**62
-
-Window = tuple[Memory, int]  # a memory, and the part of a position in it that is known only in the region
-Value = Node | Lifted  # a node is a scalar that stays outside
 
 
 class Options(NamedTuple):
@@ -102,190 +96,25 @@ def _is_wrapping(mark: Mark) -> bool:
     return mark.results[0].dtype.kind != "f" and viewed(mark.results[0])[0].op in WRAPPING
 
 
-class Raiser:
-    """One attempt. It learns the bounds of its windows as it goes, and the next attempt is given them."""
+class Raiser(Accesses):
+    """Makes one attempt. `defined` are the locals that some statement of the region sets."""
 
     def __init__(
-        self,
-        values: Values,
-        options: Options,
-        unrolled: Set[Loop],
-        bounds: dict[Window, tuple[int, int]],
-        is_at_hints: bool,
-        defined: Set[Node],
+        self, values: Values, options: Options, unrolled: Set[Loop], defined: Set[Node], bounds: Bounds, at_hints: bool
     ) -> None:
-        self.values, self.unrolled, self.bounds = values, unrolled, bounds
-        self.is_at_hints = is_at_hints  # then it leaves no guards, and only shows whether raising would work
-        self.has_met_symbols = self.has_axes = False
-        self.graph = Graph()
-        self.inputs: dict[Window, Buffer] = {}
+        super().__init__(values, bounds, at_hints, takes_extremes=not options.is_differentiated)
+        self.has_axes = False
         self.params: dict[Node, Node] = {}  # by the region's scalar
         self.conditions: list[Node] = []  # of the checks, which must all hold before the graph is run
         self.failed: Node | None = None  # whether one of the other checks has failed, which spoils all results
-        self.touched: dict[Window, tuple[int, int]] = {}
         self.marks: list[Mark] = []
         self.ordered: list[Loop] = []  # those that sums run along
         self.passes = 0  # the innermost loops and the array statements, as written
         self.turns = 0  # how many operations Python would have run
         self.locals: dict[Node, Value] = {}
-        self.places: dict[Memory, Memory | Buffer] = {}  # of the pointers that have moved, and of what was allocated
-        self._options = options
-        self._axes: Axes = ()
-        self._path: Path = ()
-        self._counters: dict[int, int] = {}  # of the unrolled loops, by their symbols
-        self._totals = Totals(self.graph, takes_extremes=not options.is_differentiated)
-        self._touches: list[Touch] = []
-        self._used: list[Lifted] = []
+        self._options, self._unrolled, self._defined = options, unrolled, defined
+        self._triangles: list[Axis] = []
         self._statements = 0
-        self._defined = defined
-
-    # Sizes
-
-    def _substituted(self, size: Any) -> Any:
-        """Gives sizes in terms of the open axes, and of the values that the region has before these statements."""
-        values = self.values
-
-        def of_symbol(number: int) -> int:
-            symbol = values.sizes.symbols[number]
-            if symbol not in values.nodes or any(symbol is axis.loop.symbol for axis in self._axes):
-                return symbol
-            if symbol in self._counters:
-                return self._counters[symbol]
-            if isinstance(found := self.value(values.nodes[symbol]), Lifted):
-                raise self._refusal()
-            return symbol if found is values.nodes[symbol] else values.size_of(found)
-
-        return mapped(Binding(of_symbol), size) if values.is_local(size) else size
-
-    def _known(self, size: Any) -> Any:
-        """Gives sizes that must not change while the region runs."""
-        if self.values.is_local(size):
-            raise self._refusal()
-        self.has_met_symbols |= has_sizes(size)
-        return mapped(lambda own: own.hint, size) if self.is_at_hints else size
-
-    def _place(self, at: Strided) -> tuple[Place, int]:
-        """Also gives the part of the offset that is known only in the region."""
-        offset, steps = self._substituted(at.offset), {}
-        for axis in reversed(self._axes):
-            if (parts := linear_in(offset, axis.loop.symbol)) is None:
-                raise Refusal(axis.loop)
-            slope, rest = parts
-            steps[axis], offset = self._known(slope * axis.loop.step), rest + slope * axis.first
-        shift = 0
-        for monomial, factor in offset.terms.items() if type(offset) is Size else ():
-            term = self.values.sizes.of_terms({monomial: factor})
-            shift += term if self.values.is_local(term) else 0
-        fixed = Strided(self._known(at.shape), self._known(self._substituted(at.strides)), self._known(offset - shift))
-        return Place(fixed, {axis: steps[axis] for axis in self._axes}), shift
-
-    def _refusal(self) -> Refusal:
-        return Refusal(self._axes[-1].loop if self._axes else None)
-
-    # Memory
-
-    def _located(self, memory: Memory, at: Strided) -> tuple[Buffer, Place]:
-        place, shift = self._place(at)
-        if isinstance(found := self.places.get(memory, memory), Buffer):
-            if not is_same(shift, 0):
-                raise Refusal
-            own = found.steps_for(self._axes)
-            return found, place._replace(steps={axis: step + own[axis] for axis, step in place.steps.items()})
-        buffer = self.inputs.get((found, shift)) or self._new_input(found, shift)
-        if not buffer.is_window:
-            return buffer, place
-        low, high = place.along(self._axes).bounds()
-        lowest, highest = self.touched.get((found, shift), (low, high))
-        self.touched[found, shift] = smaller(low, lowest), larger(high, highest)
-        return buffer, place._replace(at=place.at._replace(offset=place.at.offset - buffer.start))
-
-    def _shape_of(self, memory: Memory) -> Shape | None:
-        """Gives the shape of all that a memory or a pointer may be, if they have one that the call's sizes tell."""
-        first, *others = [pointee.shape for pointee in memory.pointees()]
-        return first if not self.values.is_local(first) and all(is_same(first, x) for x in others) else None
-
-    def _new_input(self, memory: Memory, shift: int) -> Buffer:
-        first = self._shape_of(memory)
-        is_whole = first is not None and is_same(shift, 0)
-        low, high = (0, 0) if is_whole else self.bounds.get((memory, shift), (-_ENDLESS, _ENDLESS))
-        shape = self._known(first) if is_whole else (high - low + 1,)
-        is_dense = is_whole and all(pointee.is_dense for pointee in memory.pointees())
-        node = self.graph.add(ops.INPUT, (), (len(self.inputs), is_dense), memory.dtype, shape)
-        self.graph.names[ops.INPUT, len(self.inputs)] = memory.name
-        buffer = self.inputs[memory, shift] = Buffer(memory, node, node, (), not is_whole, low, node)
-        return buffer
-
-    def _read(self, memory: Memory, at: Strided) -> Lifted:
-        buffer, place = self._located(memory, at)
-        self._touches.append(touch := Touch(buffer, place, False))
-        last, whole = self._last_write(buffer), place.along(place.axes)
-        if last and is_same(last.place.along(last.place.axes), whole):
-            stored = on_path(last.value, self._path) if last.place.is_like(place) else last.value
-            node = spread(self.graph, stored, last.place.axes, last.place.at.shape)
-            return Lifted(node, place.axes, touch=touch)
-        buffer.reads.append(read := Lifted(self.graph.view(buffer.contents, whole), place.axes, touch=touch))
-        return read
-
-    def _last_write(self, buffer: Buffer) -> Write | None:
-        """Gives it only within the nest that made it, since elsewhere it would be worked out twice."""
-        is_near = buffer.last and self._axes and self._axes[0] in buffer.last.place.steps
-        return buffer.last if is_near else None
-
-    def _write(self, memory: Memory, at: Strided, value: Lifted, only: Lifted | None = None) -> None:
-        graph, (buffer, place) = self.graph, self._located(memory, at)
-        path, last = self._path + (((only, True),) if only else ()), self._last_write(buffer)
-        last = last if last and last.place.is_like(place) else None
-        if folded := tuple(axis for axis in self._axes if axis not in place.axes):
-            value, path = self._total_in(buffer, place, folded, value, path), ()
-        whole, mask = place.along(place.axes), None
-        if path and (only or any(pointee.is_contended for pointee in memory.pointees())):
-            mask, last = truth_of(graph, path), None
-        elif path:
-            value = merged(
-                graph, value, last.value if last else Lifted(graph.view(buffer.contents, whole), place.axes), path
-            )
-        if any(axis not in place.axes for axis in axes_of([value, mask or value])):
-            raise self._refusal()
-        self._touches.append(touch := Touch(buffer, place, True, folded))
-        self._used += [value, mask or value]
-        if last and not buffer.reads:  # nothing has seen what this one replaces
-            buffer.contents, buffer.version = last.before
-        buffer.before_write(graph)
-        value.node, before = graph.settled(value.node), (buffer.contents, buffer.version)
-        nodes = [x and spread(graph, x, place.axes, place.at.shape) for x in (value, mask)]
-        buffer.write(graph, whole, *nodes)  # type: ignore[arg-type]
-        buffer.last = None if mask else Write(touch, value, before)
-
-    def _total_in(self, buffer: Buffer, place: Place, folded: Axes, value: Lifted, path: Path) -> Lifted:
-        """Gives what is left in a place to which all the iterations along some axes write."""
-
-        def is_start(part: Lifted) -> bool:
-            touch: Touch | None = part.touch
-            is_inside = touch and touch.buffer is buffer and folded[-1] in touch.place.steps
-            return bool(touch and is_inside and touch.place.is_like(place))
-
-        total = self._totals.found_in(value, is_start)
-        if total and path:
-            total = self._totals.found_in(merged(self.graph, value, total.start, path), is_start)
-        if not (total and total.fold):
-            raise Refusal(folded[-1].loop)
-        last = self._last_write(buffer)
-        is_again = last and last.place.is_like(place) and last.touch.folded == folded
-        if last and is_again and (both := self._totals.continued(last.value, total, folded)):
-            self._touches.remove(last.touch)  # each iteration adds its terms in several statements
-            self._used = [used for used in self._used if used is not last.value]
-            return both
-        return self._totals.folded(total, Lifted(self.graph.settled(total.start.node), place.axes), folded)
-
-    def _scatter(self, statement: Assign, value: Lifted, offsets: Lifted) -> None:
-        buffer, place = self._located(statement.array.params[0], statement.at)
-        if self._axes or buffer.is_window:
-            raise self._refusal()
-        buffer.before_write(self.graph)
-        self._used += [value, offsets]
-        base = buffer.updatable(self.graph)
-        buffer.contents = self.graph.scatter(base, place.at, value.node, offsets.node, statement.combine)
-        buffer.version, buffer.last = buffer.contents, None
 
     # Values
 
@@ -330,7 +159,7 @@ class Raiser:
         is_unbounded = result.dtype.kind == "u" and result.op in (ops.SUBTRACT, ops.NEGATIVE)
         if _is_wrapping(mark) and (is_unbounded or not self._options.may_guess):
             raise Refusal
-        path = self._path + (((parts[mark.mask], True),) if mark.mask else ())
+        path = within_triangle(self._axes) + self._path + (((parts[mark.mask], True),) if mark.mask else ())
         masks = [truth_of(self.graph, path)] if path else []
         axes, shape = axes_of([*parts.values(), *masks]), parts[mark.results[0]].shape
 
@@ -389,6 +218,8 @@ class Raiser:
         memory = memory_in(source) if isinstance(source, Node) else None
         if memory and offsets is None:
             return self._read(memory, view)
+        if offsets is not None and within_triangle(self._axes):
+            raise Refusal
         if memory:  # a gather may read any of it
             if (shape := self._shape_of(memory)) is None:
                 raise Refusal
@@ -455,7 +286,7 @@ class Raiser:
             case If(condition, then, otherwise):
                 self._branch(condition, then, otherwise, frozenset())
             case Loop(counter=Node()) if not self._path:
-                (self.unroll if statement in self.unrolled else self._as_axis)(statement)
+                (self.unroll if statement in self._unrolled else self._as_axis)(statement)
             case _:
                 raise Refusal
 
@@ -471,7 +302,7 @@ class Raiser:
                 return self.conditions.append(found)
         if not (self._options.may_guess and _is_about_numbers(condition)):
             raise self._refusal()
-        failed = truth_of(self.graph, (*self._path, (self.lifted(found), False)))
+        failed = truth_of(self.graph, (*within_triangle(self._axes), *self._path, (self.lifted(found), False)))
         self._used.append(failed)
         return self._fail_where(failed.node)
 
@@ -526,14 +357,27 @@ class Raiser:
             self.run(loop.body)
         self._counters.pop(loop.symbol, None)
 
+    def _axis_of(self, loop: Loop) -> Axis:
+        if not (found := triangle_of(self.values, loop, self._axes)):
+            return Axis(loop, self._count_of(loop), self._first_of(loop))
+        beside, span = found
+        first, last = self._known(self._substituted(span))
+        return Axis(loop, last - first + 1, first, beside)
+
     def _as_axis(self, loop: Loop) -> None:
-        assert loop.counter and loop.start
-        graph, extent = self.graph, self._count_of(loop)
-        if extent < 2:
+        assert loop.counter and loop.start and loop.count
+        graph, axis = self.graph, self._axis_of(loop)
+        if axis.extent < 2:
             raise Refusal(loop)
-        axis, graph.origin = Axis(loop, extent, self._first_of(loop)), loop.origin
-        steps = graph.apply(ops.MULTIPLY, graph.iota(extent, INT64), graph.const(loop.step, INT64))
-        counter = applied(graph, ops.ADD, [Lifted(steps, (axis,)), self.lifted(self.value(loop.start))])
+        graph.origin, start = loop.origin, self.lifted(self.value(loop.start))
+        steps = graph.apply(ops.MULTIPLY, graph.iota(axis.extent, INT64), graph.const(loop.step, INT64))
+        first = self.lifted(self.values.node_of(axis.first)) if axis.beside else start
+        counter = applied(graph, ops.ADD, [Lifted(steps, (axis,)), first])
+        if axis.beside:
+            stop = applied(graph, ops.ADD, [start, self.lifted(self.value(loop.count))])
+            ends = [applied(graph, ops.LESS_EQUAL, [start, counter]), applied(graph, ops.LESS, [counter, stop])]
+            axis.is_run = applied(graph, ops.BITWISE_AND, ends)
+            self._triangles.append(axis)
         moved = [
             node for statement in walk(loop.body) if isinstance(statement, Move) for node in definitions(statement)
         ]
@@ -544,7 +388,7 @@ class Raiser:
         self.run(loop.body)
         self._axes = self._axes[:-1]
         for node, head in heads.items():
-            self.locals[node] = self._after(axis, self.locals[node], head, before[node])
+            self.locals[node] = head if axis.beside else self._after(axis, self.locals[node], head, before[node])
 
     def _after(self, axis: Axis, value: Value, head: Lifted, before: Value) -> Value:
         """Gives what a local holds after the loop: its total, or else what the last iteration left."""
@@ -565,6 +409,9 @@ class Raiser:
         for value in used:
             if value.carried_by:
                 raise Refusal(value.carried_by)
+        for axis in self._triangles:
+            if axis.beside and not holds_a_product(axis, used):
+                raise Refusal(axis.beside.loop)
         reads = {value.touch for value in used}
         require_independence([touch for touch in self._touches if touch.is_write or touch in reads])
         self.ordered = [loop for value in used for loop in self._totals.ordered_loops(value)]

@@ -21,6 +21,7 @@ from ..codegen.flow.ir import (
     Check,
     Extract,
     If,
+    Loop,
     Memory,
     Store,
     array_in,
@@ -372,8 +373,9 @@ class Region(Segment, Values):
                     each.overlaps = new if each in (memory, other) or each.overlaps is old else each.overlaps
 
     def note_contention(self, block: Block) -> None:
-        """Marks the arrays that the block may write under a branch while others write their other elements."""
-        written = written_in(block) if any(isinstance(statement, If) for statement in walk(block)) else ()
+        """Marks the arrays that the block may write only in part, while others write their other elements."""
+        is_partial = (isinstance(x, If) or (isinstance(x, Loop) and self.is_local(x.extent)) for x in walk(block))
+        written = written_in(block) if any(is_partial) else ()
         for storage, memory in self.outer.items():
             memory.is_contended = memory in written and self.trace.arrays.is_contended(storage)
 

@@ -311,3 +311,25 @@ def test_a_boolean_plus_an_integer_wraps_without_a_warning():
     with warnings.catch_warnings(record=True, action="always") as caught:
         seen = jitk.jit(marks, strict=True)(np.full(40, 127, np.int8))
     assert seen.all() and not caught
+
+
+def covariance(x):
+    cov = np.ones((x.shape[1], x.shape[1]))
+    for a in range(len(cov)):
+        for b in range(a + 1, len(cov)):
+            total = 0.0
+            for i in range(len(x)):
+                total += x[i, a] * x[i, b]
+            cov[a, b] = cov[b, a] = total / len(x)
+    return cov
+
+
+def lower_overlaps(x, out):
+    for a in range(len(out)):
+        for b in range(a + 1):
+            out[a, b] -= x[:, a] @ x[:, b]
+
+
+def test_a_product_over_a_triangle_is_raised_and_writes_only_that():
+    check_raised(covariance, noise(40, 37))
+    check_raised(lower_overlaps, noise(40, 37), noise(37, 37), ulp=4, scale=40)

@@ -10,6 +10,7 @@ from oracle import aliasing, assert_same, outcome, special_values
 from reports import assert_reports_agree, random_setting, reported
 
 import jitk
+from jitk.codegen.raising import triangles
 from jitk.control.inlining import Inliner
 
 VECTORS, MATRICES = ["x", "y", "p"], ["a", "b", "c"]
@@ -27,7 +28,7 @@ class NestProgram:
         self.line(f"p = {rng.choice(['np.zeros(n)', 'x * 2', 'y.copy()', 'np.ones_like(x)'])}")
         self.line(f"c = {rng.choice(['np.zeros((n, n))', 'a + 1', 'b.copy()', 'np.zeros_like(a)'])}")
         for _ in range(rng.choice([1, 1, 2])):
-            rng.choice([*[self.nest] * 6, *[self.time_loop] * 3, self.comprehension])()
+            rng.choice([*[self.nest] * 6, *[self.time_loop] * 3, self.comprehension, self.triangle])()
         self.line(f"return {', '.join(rng.sample(['p', 'c', 'x', 'a', 'total', 'p * 2', 'c - b'], rng.randint(1, 3)))}")
         self.source = "\n".join(self.lines) + "\n"
 
@@ -146,6 +147,20 @@ class NestProgram:
         self.counters, joined = before, self.rng.choice(["np.array", "np.stack"])
         self.line(f"p[1:-1] = {joined}([{item} for {i} in range(1, n - 1)]).reshape(n - 2, -1)[:, -1]")
 
+    def triangle(self):
+        rng, i, j, k = self.rng, self.fresh("i"), self.fresh("j"), self.fresh("k")
+        span = rng.choice(
+            [f"{i}, n - 1", f"{i} + 1, n - 1", f"1, {i}", f"1, {i} + 1", f"{i} + 1, n - 2", f"{i} - 1, n - 1"]
+        )
+        with self.suite(f"for {i} in range(1, n - 1):", [i]), self.suite(f"for {j} in range({span}):", [j]):
+            total = rng.choice([f"c[{i}, {j}]", f"c[{j}, {i}]", "u", "u"])
+            self.line(f"u = {rng.choice(['0.0', self.element()])}")
+            with self.suite(f"for {k} in range({self.span()}):", [k]):
+                self.line(f"{total} += a[{k}, {i}] * {rng.choice('abbc')}[{rng.choice([j, j, f'{j} - {i}'])}, {k}]")
+            places = [f"c[{i}, {j}]", f"c[{j}, {i}]", f"c[{j}, {i} - 1]", f"p[{j}]", f"b[{i}, {j}]", "total"]
+            for place in rng.choices(places, [5, 5, 1, 1, 2, 1], k=rng.randint(1, 3)):
+                self.line(f"{place} {rng.choice(['=', '=', '+='])} {rng.choice([total, f'{total} / {self.value(0)}'])}")
+
     def running_total(self):
         self.line(f"total += {self.value(1)}")
 
@@ -210,6 +225,7 @@ class NestProgram:
             inlined = patches.enter_context(
                 mock.patch.object(Inliner, "inline", autospec=True, side_effect=Inliner.inline)
             )
+            patches.enter_context(mock.patch.multiple(triangles, _FEWEST_TERMS=2, _FEWEST_COLUMNS=2))
             if self.is_large:
                 patches.enter_context(any_array_is_large())
             jitted = jitk.jit(function, device=device)
