@@ -18,7 +18,8 @@ from .dependence import Dependences
 from .ir import Allocate, Block, Call, Emit, Load, Loop, Memory, Store, Traced, blocks_of, memories, walk, written_in
 from .operators import scalar_text
 from .parallel import Chooser
-from .printer import STATUS_WORD, Function, stepped
+from .printer import Function, stepped
+from .record import STATUS_WORD
 from .region import CompiledRegion, argument_of, may_miss
 from .tidy import forward_stores, promote_elements, remove_dead_code
 from .writer import Unit

@@ -43,15 +43,11 @@ from .ir import (
 from .lanes import Lanes
 from .notes import usable_notes
 from .operators import loop_head
+from .record import EXIT_WORD, LEAVE_WORD, STATUS_WORD, TURNS_WORD, VISITOR_WORD
 from .turns import is_polled, most_iterations
 from .versions import needs_lanes_throughout
 from .writer import Unit, Writer
 
-# The record begins with what stopped the region, that check's witness, which way it ended otherwise, and how many
-# iterations it counted, up to its first poll.
-STATUS_WORD, WITNESS_WORD, ENDING_WORD, TURNS_WORD = range(4)
-# Then come the Python object that it calls, the number of the side exit that it took, and whether it is asked to leave.
-VISITOR_WORD, EXIT_WORD, LEAVE_WORD, FIRST_FREE_WORD = range(4, 8)
 _LONGEST_STRETCH = 1 << 16  # as FUEL in flow.h
 
 

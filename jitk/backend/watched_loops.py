@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
+from ..codegen.flow.record import must_begin_again
 from ..codegen.graph.marks import Mark
 from ..conditions import settings
 from ..conditions.diagnosis import Finding, likeliest
@@ -44,8 +45,8 @@ class WatchedLoop:
         facts = self._facts
         notes = self._executor.taken_notes()
         found = [finding for finding, is_noted in zip(facts.findings, notes, strict=False) if is_noted]
-        if status and facts.is_parallel:
-            return status  # iterations may have run that Python never comes to
+        if status and (facts.is_parallel or must_begin_again(given[-1])):
+            return status  # Python will give these warnings itself, or never comes to their iterations
         present = settings.current_modes()
         if any(flags & mark.kinds & settings.heeded(mark.site.modes or present)[0] for mark in facts.untested):
             self._backend.tests_every_result = True

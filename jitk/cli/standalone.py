@@ -14,7 +14,7 @@ import numpy as np
 
 from ..codegen.c.source import KernelSource, translation_unit
 from ..codegen.flow.ir import Check, walk
-from ..codegen.flow.printer import FIRST_FREE_WORD, STATUS_WORD
+from ..codegen.flow.record import FIRST_FREE_WORD, STATUS_WORD
 from ..codegen.graph.dtypes import short_name
 from ..codegen.graph.sizes import Binding, Size, SizeGuard, Sizes, hint
 from ..codegen.plan.records import Address

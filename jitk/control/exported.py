@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..codegen.flow.ir import Check, Loop, Memory, SideExit, walk
-from ..codegen.flow.printer import FIRST_FREE_WORD
+from ..codegen.flow.record import FIRST_FREE_WORD
 from ..errors import Uncapturable
 from ..trace.array import Array
 from ..trace.memory import Storage

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..codegen.flow.ir import Emit, If, Memory
-from ..codegen.flow.printer import ENDING_WORD, FIRST_FREE_WORD
+from ..codegen.flow.record import ENDING_WORD, FIRST_FREE_WORD
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import DType
 from ..codegen.graph.nodes import Node

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
+from ..codegen.flow.record import TURNS_WORD
 from ..replay.printer import build_replay
 from ..replay.records import MISS, Bind, Check, Computed, Constant, Guard, Replay, Return, Step, Test
 from ..trace import costs
@@ -46,7 +47,6 @@ class PricedReplay:
         """A piece may be called for one turn of its loop or for a million, so the turns are counted."""
         if not ledger.regions:
             return []
-        from ..codegen.flow.printer import TURNS_WORD
         from ..codegen.flow.turns import operations_per_turn
 
         metered = [(region, record, n) for region, record in ledger.regions if (n := operations_per_turn(region.loops))]

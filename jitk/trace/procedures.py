@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ..codegen.flow.ir import Load, Loop, Memory, Statement, Store, memories, reached, rewrite, walk, written_in
-from ..codegen.flow.printer import FIRST_FREE_WORD
+from ..codegen.flow.record import FIRST_FREE_WORD
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import INT64
 from ..codegen.graph.nodes import Node, Origin

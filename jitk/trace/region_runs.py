@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 import numpy as np
 
 from ..backend.launcher import Launcher
-from ..codegen.flow.printer import ENDING_WORD, EXIT_WORD, STATUS_WORD, WITNESS_WORD
+from ..codegen.flow.record import ENDING_WORD, EXIT_WORD, FIRST_ERROR, NO_ROOM, STATUS_WORD, WITNESS_WORD
 from ..codegen.graph.sizes import Binding
 from ..replay.records import ARGS, KWARGS, MISS, Bind, Check, Computed, Constant, Display, Item, Run, Source, Test
 from ..runtime.cuda.device_arrays import DeviceArray
@@ -28,8 +28,6 @@ from .trace import Restart
 if TYPE_CHECKING:
     from .region import Region
     from .trace import Trace
-
-_NO_ROOM, _FIRST_ERROR = -1, 2  # in a region's record, as in codegen/c/include/flow.h
 
 
 class Supervision(NamedTuple):
@@ -60,7 +58,7 @@ def _on_trial(
     restorers = [x.saved() if type(x) is DeviceArray else partial(np.copyto, x, x.copy("K")) for x in given]
     status = run(table, parameters, *arrays)
     has_left = not is_on_gpu and record[EXIT_WORD]
-    for restore in restorers if status and record[STATUS_WORD] < _FIRST_ERROR and not has_left else ():
+    for restore in restorers if status and record[STATUS_WORD] < FIRST_ERROR and not has_left else ():
         restore()
     return status
 
@@ -80,10 +78,10 @@ class _Stop:
             assert self.supervisor
             outer, owners = at_exits
             return self.supervisor.finish(status, outer, owners, with_tail=True)[1]
-        if status >= FIRST_CHECK and record[STATUS_WORD] >= _FIRST_ERROR:
-            failure = self.failures[record[STATUS_WORD] - _FIRST_ERROR]
+        if status >= FIRST_CHECK and record[STATUS_WORD] >= FIRST_ERROR:
+            failure = self.failures[record[STATUS_WORD] - FIRST_ERROR]
             raise failure(int(record[WITNESS_WORD]), Binding(symbols.__getitem__))
-        if self.is_committed or (self.has_effect and status >= FIRST_CHECK and record[STATUS_WORD] == _NO_ROOM):
+        if self.is_committed or (self.has_effect and status >= FIRST_CHECK and record[STATUS_WORD] == NO_ROOM):
             raise MemoryError("unable to allocate the arrays or lists of a compiled loop")
         return MISS
 
@@ -104,7 +102,7 @@ def run_region(
     region.list_as("loops")
     if trace.policy.is_dry:  # the region itself is cleared with the trace's scaffolding
         runner.events.append(CompiledLoop(compiled, origin, copy(region)))
-    source = Computed(np.zeros if supervision else np.empty, Constant(words), Constant(np.int64))
+    source = Computed(np.zeros, Constant(words), Constant(np.int64))
     trace.ledger.add_region(compiled, source)
     if script.is_committed and compiled.may_miss:
         script.may_miss_late = True

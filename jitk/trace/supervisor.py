@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 from ..backend.stats import Stats
-from ..codegen.flow.printer import EXIT_WORD, LEAVE_WORD, VISITOR_WORD
+from ..codegen.flow.record import EXIT_WORD, LEAVE_WORD, VISITOR_WORD
 from ..replay.printer import build_replay
 from ..replay.records import Check, Display, Replay, Return, Source
 from .memory import Real

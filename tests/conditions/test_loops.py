@@ -1,6 +1,7 @@
 """Floating-point conditions in compiled loops and in time steps."""
 
 import math
+import warnings
 
 import numpy as np
 import pytest
@@ -127,3 +128,18 @@ def test_time_steps():
     jitted = jitk.jit(blows_up, strict=True)
     for setting, start in [("default", 0), ("default", 1), ("default", 1), ("raise", 1), ("raise", 0)]:
         compare(jitted, setting, np.full(100_000, float(start)), 100)
+
+
+def test_a_loop_that_python_begins_anew_warns_once():
+    def ratios(a, b):
+        out = np.ones(len(a), np.int32)
+        for i in range(1, len(a)):
+            out[i] = float(a[i] / b[i]) * out[i - 1]
+        return out
+
+    a, b = np.zeros(40, np.int32), np.arange(40, dtype=np.int32) - 30
+    jitted = jitk.jit(ratios, strict=True)
+    for _ in range(2):
+        with warnings.catch_warnings(record=True, action="always") as caught, pytest.raises(ValueError, match="NaN"):
+            jitted(a, b)
+        assert len(caught) == 1
