@@ -50,7 +50,7 @@ class WatchedLoop:
         present = settings.current_modes()
         if any(flags & mark.kinds & settings.heeded(mark.site.modes or present)[0] for mark in facts.untested):
             self._backend.tests_every_result = True
-            if self._turn.may_refuse and not status:
+            if self._turn.may_refuse:
                 return NO_PLAN  # nobody has seen its work, and the next trace tests every result
             for kind in each_kind(flags & facts.reliable & ~sum({kind for _, kind in found})):
                 found += likeliest(facts.untested, kind)
