@@ -120,7 +120,7 @@ class Simplifier:
 
     def linear(self, root: Node) -> Polynomial:
         """Gives an integer as a polynomial. Arithmetic that may wrap around stays one variable of it."""
-        for node in reached([root], self._linear):  # type: ignore[arg-type]
+        for node in reached([root], self._linear):
             if node.op is ops.CONST and node.dtype.kind in "iu":
                 self._linear[node] = polynomials.total([((), int(node.value))])
             else:
@@ -201,7 +201,7 @@ class Simplifier:
     def value(self, root: Node) -> Node:
         """Gives the simplest form that a value has on the present path."""
         values = self.path.values
-        for node in reached([root], values):  # type: ignore[arg-type]
+        for node in reached([root], values):
             values[node] = self._simplified(node, tuple(values[x] for x in node.operands)) if node.operands else node
         return self.decided(values[root]) if root.dtype == BOOL else values[root]
 

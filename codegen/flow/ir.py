@@ -8,7 +8,7 @@ statement and are worked out where they are used. Where paths meet, each has mov
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -459,7 +459,7 @@ def memories(statement: Statement) -> list[Memory]:
     return [value for value in _handed_over(statement) if isinstance(value, Memory)]
 
 
-def reached(roots: list[Node], known: set[Node] | dict[Node, object] | frozenset[Node] = frozenset()) -> list[Node]:
+def reached(roots: list[Node], known: Container[object] = ()) -> list[Node]:
     """The roots and all that they are computed from, operands first, not looking past those that are known."""
     found, pending = set[Node](), list(roots)
     while pending:

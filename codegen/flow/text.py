@@ -108,7 +108,7 @@ class _Printer:
         if isinstance(root, Memory):
             return self.name(root)
         arrays: dict[Node, str] = {}  # memory may change, so these hold for one statement only
-        for node in reached([root], self.scalars):  # type: ignore[arg-type]
+        for node in reached([root], self.scalars):
             if memory := memory_in(node):
                 arrays[node] = self.name(memory)
             elif node.shape or not arrays.keys().isdisjoint(node.operands):

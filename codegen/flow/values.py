@@ -84,6 +84,13 @@ class Values(Builder):
         cast = self.graph.cast(node, dtype)
         return node if cast is node else self.op(cast.op, *cast.operands, dtype=dtype)
 
+    def replaced(self, new: dict[Node, Node], root: Node) -> Node:
+        """Gives the formula with these of its values replaced."""
+        made = dict(new)
+        for node in reached([root], made):
+            made[node] = self.graph.rebuild(node, tuple(made[x] for x in node.operands)) if node.operands else node
+        return made[root]
+
     def name_of(self, node: Node) -> str:
         """Gives the user's name for a scalar, or else a general one."""
         given = self.graph.names.get((node.op, node.params[0])) if node.op is ops.PARAM else None

@@ -79,7 +79,7 @@ class Variation:
 
     def step(self, root: Node) -> Node | None:
         """Gives the difference from one lane to the next, or None if there is no rule."""
-        for node in reached([root], self._steps):  # type: ignore[arg-type]
+        for node in reached([root], self._steps):
             self._steps[node] = self._derived(node, [self._steps[operand] for operand in node.operands])
         return self._steps[root]
 

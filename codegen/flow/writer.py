@@ -80,7 +80,7 @@ class Writer:
 
     def value(self, root: Node) -> str:
         """Gives the C of a value, fit to be an operand. It first writes the lines that this needs."""
-        computed = reached([root], self.texts)  # type: ignore[arg-type]
+        computed = reached([root], self.texts)
         for node in computed:
             if not node.operands:
                 self.texts[node] = literal(node) if node.op is ops.CONST else self._given(node)

@@ -79,7 +79,7 @@ class _Gradients:
     def add(self, root: Node, term: Node) -> None:
         if root not in self.writer.moving:
             return
-        for node in reached([root], self._is_own):  # type: ignore[arg-type]
+        for node in reached([root], self._is_own):
             self._is_own[node] = node in self.own or any(self._is_own[operand] for operand in node.operands)
         terms, term = (
             self._terms if self._is_own[root] else self.free,

@@ -62,7 +62,7 @@ def closed(writes: dict[Place, Node], like: Kernels, saved: Iterable[tuple[Node,
     writes = {place: node for place, node in writes.items() if node.op is not ops.MEMORY or node.params != place}
     made = {node: new_input(node, place) for node, place in saved}
     in_place = {first: place for place, node in writes.items() if (first := _first_update(node, place))}
-    for node in reached(list(writes.values()), made):  # type: ignore[arg-type]
+    for node in reached(list(writes.values()), made):
         graph.origin, operands = node.origin, [made[operand] for operand in node.operands]
         if node.op is ops.MEMORY:
             made[node] = new_input(node, node.params)

@@ -147,7 +147,7 @@ class _Normaliser(Writer):
         return self.values.get(variable) or self.zero(_dtype_of(variable))
 
     def _value(self, root: Node) -> Node:
-        for node in reached([root], self._known):  # type: ignore[arg-type]
+        for node in reached([root], self._known):
             if not node.operands:
                 self._known[node] = self._held(node) if node.op is ops.LOCAL else node
                 continue

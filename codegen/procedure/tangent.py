@@ -24,7 +24,7 @@ class _Tangents(Derivation):
         self._tangents: dict[Node, Node] = {}
 
     def _of(self, root: Node) -> Node:
-        for node in reached([root], self._tangents):  # type: ignore[arg-type]
+        for node in reached([root], self._tangents):
             if not self.moves(node):
                 self._tangents[node] = self.zero(changes_of(node.dtype))
             elif node.op is ops.LOCAL:

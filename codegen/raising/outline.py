@@ -12,7 +12,7 @@ for t in 0..steps:                      while steps - done >= 16:
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 from ..flow.ir import (
     Access,
@@ -177,8 +177,14 @@ class _Outliner:
         arrays = [(memory, values.node_of(shift + x.start)) for (memory, shift), x in raised.inputs.items()]
         arrays += [(memory, zero) for memory in results]
         work = raised.turns + sum(node.size * node.op.cost for node in graph.live_nodes()) // _ELEMENTS_PER_TURN
-        kernels = Kernels(graph, raised.params, arrays, written, raised.marks, work)
-        return [*(Allocate(memory, values.node_of(memory.size)) for memory in results), kernels, *loads, move]
+        # A formula must keep its value, so those that are worked out before the move read copies of what it assigns.
+        read = set(reached([*raised.params, *(node for _, node in [*arrays, *move.values])]))
+        copies = {local: values.local(local.dtype, values.name_of(local)) for local, _ in move.values if local in read}
+        copying, before = Move([(copy, local) for local, copy in copies.items()], []), partial(values.replaced, copies)
+        move.values[:] = [(local, before(value)) for local, value in move.values]
+        arrays = [(memory, before(start)) for memory, start in arrays]
+        kernels = Kernels(graph, list(map(before, raised.params)), arrays, written, raised.marks, work)
+        return [*(Allocate(x, values.node_of(x.size)) for x in results), copying, kernels, *loads, move]
 
 
 def _can_be_tiled(raised: Raised) -> bool:

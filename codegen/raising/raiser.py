@@ -137,7 +137,7 @@ class Raiser(Accesses):
         known: dict[Node, Value] = {}
 
         def of(wanted: Node) -> Value:
-            for node in reached([wanted], known):  # type: ignore[arg-type]
+            for node in reached([wanted], known):
                 known[node] = self._new_value(node, [known[operand] for operand in node.operands])
             return known[wanted]
 

@@ -59,24 +59,21 @@ class RegionBuilder:
                     return self._attempt(region)
             except Retry:
                 self._knowledge.settles |= self.interpreter.exits.settles
-            except Uncapturable as refusal:
-                refusal.origin = refusal.origin or region.graph.origin
-                self._go_without_tail(region, refusal)
             except UnsupportedError:
                 raise
-            except (Untraceable, Unreachable, *EXITS) as error:
-                reason = str(error) or "it raises on every path"
-                self._go_without_tail(region, Uncapturable(reason, origin=region.graph.origin))
+            except (Uncapturable, Untraceable, Unreachable, *EXITS) as error:
+                if self._with_tail and region.is_in_tail:
+                    self._with_tail = False
+                elif isinstance(error, Uncapturable):
+                    error.origin = error.origin or region.graph.origin
+                    raise
+                else:
+                    raise Uncapturable(str(error) or "it raises on every path", origin=region.graph.origin) from None
             except Exception as error:
                 raise Fault(error) from error
             finally:
                 self.largest_array = region.largest_array
         raise Uncapturable("the types in its lists keep changing", origin=self.trace.graph.origin)
-
-    def _go_without_tail(self, region: Region, refusal: Uncapturable) -> None:
-        if not (self._with_tail and region.is_in_tail):
-            raise refusal from None
-        self._with_tail = False
 
     def _begin(self, region: Region) -> None:
         """Makes an interpreter, whose frame has the variables that the statement may read."""

@@ -184,7 +184,7 @@ class Inliner:
     def _copy(self, roots: list[Node]) -> None:
         trace, graph, made = self.trace, self.trace.graph, self._made
         buffers = self._versions
-        for node in reached(roots, made):  # type: ignore[arg-type]
+        for node in reached(roots, made):
             graph.origin, operands = node.origin, tuple(made[operand] for operand in node.operands)
             if node.op is ops.PARAM:
                 made[node] = self._outside(self.raised.params[node.params[0]])
@@ -204,7 +204,7 @@ class Inliner:
     def _outside(self, root: Node) -> Node:
         """Gives a scalar of the region's in the trace's graph. A local that nothing has set may have any value."""
         trace, made = self.trace, self._made
-        for node in reached([root], made):  # type: ignore[arg-type]
+        for node in reached([root], made):
             if node.op is ops.PARAM:
                 made[node] = trace.segment.param(*self.region.params[node.params[0]])
             elif node.op is ops.SIZE:

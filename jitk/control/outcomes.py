@@ -45,12 +45,14 @@ class Ending(NamedTuple):
     attributes: list[tuple[Any, str, Callable[..., Any]]]  # each with its owner and its reader
 
     def values(self, read: Callable[[str, _Output], Any]) -> Variables:
-        def made(name: str, value: Any) -> Any:
-            if type(value) is tuple:
-                return tuple(made(name, item) for item in value)
-            return read(name, value) if type(value) is _Output else value
+        found = {name: _with_outputs_read(value, partial(read, name)) for name, value in self.variables.items()}
+        return {name: value for name, value in found.items() if value is not UNBOUND}
 
-        return {name: found for name, value in self.variables.items() if (found := made(name, value)) is not UNBOUND}
+
+def _with_outputs_read(value: Any, read: Callable[[_Output], Any]) -> Any:
+    if type(value) is tuple:
+        return tuple(_with_outputs_read(item, read) for item in value)
+    return read(value) if type(value) is _Output else value
 
 
 class Built(NamedTuple):
@@ -81,17 +83,16 @@ def ending_of(
     interpreter: Interpreter, outputs: Outputs | TapedOutputs, variables: Variables, since: int, with_live: bool
 ) -> Ending:
     """Makes the region give back the variables, apart from the values that existed before the time `since`."""
-    region = interpreter.region
-
-    def leaving(value: Any) -> Any:
-        if type(value) is tuple:
-            return tuple(map(leaving, value))
-        is_ours = type(value) in (Wide, list) or (is_array(value) and region.is_own(value.storage))
-        return value if not is_ours and is_visible(region, value, since) else _Output(outputs.reader(value), value)
-
-    variables = {name: leaving(value) for name, value in variables.items()}
+    variables = {name: _leaving(outputs, value, since) for name, value in variables.items()}
     attributes = interpreter.operations.attributes.values(with_live)
     return Ending(variables, [(owner, name, outputs.reader(value)) for owner, name, value in attributes])
+
+
+def _leaving(outputs: Outputs | TapedOutputs, value: Any, since: int) -> Any:
+    if type(value) is tuple:
+        return tuple(_leaving(outputs, item, since) for item in value)
+    is_ours = type(value) in (Wide, list) or (is_array(value) and outputs.region.is_own(value.storage))
+    return _Output(outputs.reader(value), value) if is_ours or not is_visible(outputs.region, value, since) else value
 
 
 def run_built(placing: Placing, built: Built) -> Variables:

@@ -58,7 +58,7 @@ class _Rules:
         graph = self.region.graph
         graph.origin, made = node.origin, {x: x for x in (change, node, *node.operands)}
         passed = change_through(graph, node, number, change)
-        for new in reached([passed], made):  # type: ignore[arg-type]
+        for new in reached([passed], made):
             made[new] = simplify_node(graph, new, tuple(made[x] for x in new.operands)) if new.operands else new
         return made[passed]
 

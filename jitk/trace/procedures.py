@@ -78,7 +78,7 @@ class Sequel(Region):
 
     def _as_size(self, root: Node) -> int:
         """For the analysis of dependences, which the passes on procedures leave nothing for."""
-        for node in reached([root], self._exact):  # type: ignore[arg-type]
+        for node in reached([root], self._exact):
             if node.dtype != INT64:
                 continue
             sizes, size = [self._exact.get(operand, 0) for operand in node.operands], None

@@ -97,7 +97,7 @@ class Region(Segment, Values):
 
     def newest_local(self, root: Node) -> int:
         """Gives the time of the last local that the value is computed from."""
-        for node in reached([root], self._newest):  # type: ignore[arg-type]
+        for node in reached([root], self._newest):
             own = node.time if node.op is ops.LOCAL else -1
             self._newest[node] = max([own, *(self._newest[operand] for operand in node.operands)])
         return self._newest[root]

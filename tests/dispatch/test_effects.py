@@ -272,18 +272,17 @@ def test_a_loop_that_python_runs_sees_a_flag_in_a_dictionary():
     assert 3 < x[0] == x[-1]
 
 
-def test_each_step_of_a_loop_stores_its_count_before_the_next():
+def test_a_loop_of_kernels_shows_its_count_as_it_goes():
     class Model:
         def __init__(self):
-            self.w, self.steps = np.zeros((64, 64)), 0
+            self.w, self.steps, self.is_seen = np.zeros((64, 64)), 0, False
 
     def train(model, x):
-        for _ in range(20):
+        while not model.is_seen:
             model.w += np.sign(np.abs(x @ model.w) + 1)
             model.steps += 1
 
-    jitted, model, gaps = jitk.jit(train, strict=True), Model(), []
-    with meanwhile(lambda: gaps.append(model.w[0, 0] - model.steps)):
-        for _ in range(30):
-            jitted(model, noise(64, 64))
-    assert model.steps == 600 and max(gaps) <= 1 and jitted.stats.traces == 1
+    model = Model()
+    with meanwhile(lambda: setattr(model, "is_seen", model.steps > 3)):
+        jitk.jit(train, strict=True)(model, noise(64, 64))
+    assert 3 < model.steps == model.w[0, 0]

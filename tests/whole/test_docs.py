@@ -40,6 +40,11 @@ def stages_of_the_example(folder):
     return stages | {"replay": Printer().function(*call.records)}
 
 
+def unnumbered(text):
+    """A replay has more guards, and so other names, while the process has other threads."""
+    return re.sub(r"\b([cv])\d+\b", r"\1", text)
+
+
 def test_the_example_of_the_architecture_is_current(monkeypatch, tmp_path):
     monkeypatch.setattr(host, "host_target", lambda: BASELINE)
     text, stages = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8"), stages_of_the_example(tmp_path)
@@ -47,7 +52,7 @@ def test_the_example_of_the_architecture_is_current(monkeypatch, tmp_path):
     assert {stage for stage, _ in listings} == set(stages)
     for stage, listing in listings:
         for excerpt in re.split(r"\n +\.\.\.", listing):
-            assert excerpt in stages[stage]
+            assert unnumbered(excerpt) in unnumbered(stages[stage])
 
 
 @pytest.mark.parametrize("page", ["architecture.md", "developing.md"])
