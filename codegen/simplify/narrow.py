@@ -105,6 +105,9 @@ class _Narrower:
         (terms,), (fold, axes) = node.operands, node.params
         if fold is not ops.ADD or terms not in self.low_bits or not self._fits(terms):
             return None
+        test = terms.operands[0] if terms.op is ops.WHERE else terms
+        if test.op.compares and test.operands[0].dtype.itemsize == 8:
+            return None  # the comparison has set the lanes already
         if not is_below(max(map(abs, self.ranges[terms])) * prod(terms.shape[axis] for axis in axes), _LIMIT):
             return None
         return new.cast(new.reduce(ops.ADD, self.low_bits[terms], axes), node.dtype)

@@ -236,7 +236,7 @@ class Tests:
             return (
                 op("equal", a, lowest) if is_signed else op("less", 0, a) if formula == "negative" else op("less", a, 0)
             )
-        if formula in WRAPPING and a.dtype.itemsize < 8:
+        if formula == "multiply" and a.dtype.itemsize < 8:
             wide = [self.graph.cast(x, INT64 if is_signed else UINT64) for x in (a, b, result)]
             return op("not_equal", op(formula, *wide[:2]), wide[2])
         if formula == "multiply" and not is_signed:
