@@ -1,1 +1,1 @@
-"""Graph in, source text and a launch plan out. Nothing here touches files, processes or global state."""
+"""Turns a graph into source text and a launch plan. Nothing here touches files, processes or global state."""

@@ -1,4 +1,4 @@
-"""The sizes of a CPU, from which every budget of the passes follows."""
+"""Describes the sizes of a CPU, from which every budget of the passes follows."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ CACHE_LINE = 64
 
 
 class Machine(NamedTuple):
-    """The defaults stand in where the operating system does not say."""
+    """Holds a CPU's sizes. The defaults stand in where the operating system does not say."""
 
     l1: int = 32 << 10  # bytes of data cache
     l2: int = 1 << 20  # one thread's share
@@ -17,5 +17,5 @@ class Machine(NamedTuple):
 
     @property
     def own_l3(self) -> int:
-        """A server's is larger, but other cores and other tenants fill most of it."""
+        """Gives the L3 bytes to count on. A server's is larger, but other cores and tenants fill most of it."""
         return min(self.l3, 32 << 20)

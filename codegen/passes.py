@@ -11,7 +11,7 @@ OBSERVERS: list[Callable[[str, Any], None]] = []
 
 
 def show(name: str, ir: Any, body: Any = None) -> None:
-    """With a `body`, the observers see a copy of the region that has these statements in place of its own."""
+    """Shows the IR to the observers. With a `body`, they see a copy of the region that has these statements."""
     if body is not None and OBSERVERS:
         ir = copy(ir)
         ir.body = body

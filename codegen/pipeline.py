@@ -1,4 +1,4 @@
-"""The passes, in order."""
+"""Runs the passes of a graph, in order."""
 
 from typing import NamedTuple
 
@@ -32,7 +32,7 @@ from .tile.tiler import form_supersteps
 
 
 class Compilation(NamedTuple):
-    """The outcome of every stage."""
+    """Holds the outcome of every stage."""
 
     traced: Graph
     rewrites: list[Rewrite]

@@ -1,1 +1,1 @@
-"""Algebra on the parts of a graph where it is sound. Only `algebra` and `typeset` import SymPy."""
+"""Applies algebra to the parts of a graph where it is sound. Only `search` and `typeset` import SymPy."""

@@ -1,4 +1,4 @@
-"""A small element-wise expression of one dtype, as plain data that can be a key and be stored."""
+"""Defines a small element-wise expression of one dtype, as plain data that can be a key and be stored."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -28,7 +28,7 @@ class Formula(NamedTuple):
         return 1 + max((step[1] for step in self.steps if step[0] in LEAVES), default=-1)
 
     def cost(self) -> int:
-        """For each element. Work on scalars alone is done once, so it hardly counts."""
+        """Gives the cost for each element. Work on scalars alone is done once, so it hardly counts."""
         varies: list[bool] = []
         for op, *args in self.steps:
             varies.append(any(varies[arg] for arg in args) if op in ops.ELEMENTWISE else op == "array")
@@ -42,6 +42,6 @@ class Formula(NamedTuple):
         return ops.ELEMENTWISE[step[0]].cost if step[0] in ops.ELEMENTWISE else 0
 
     def written_size(self) -> int:
-        """How long it is with every shared part written out, which is how SymPy walks it."""
+        """Gives its length with every shared part written out, which is how SymPy walks it."""
         size: int = self.fold([1] * self.leaf_count, lambda _: 1, lambda _, *sizes: 1 + sum(sizes))
         return size

@@ -1,5 +1,8 @@
 """Finds the expressions that algebra may rewrite, and puts the cheaper forms in their place.
 
+    before: a * b + a * c
+    after:  a * (b + c)
+
 Integer polynomials are exact even under wrap-around, and so is logic. Floats are taken only under `fastmath`.
 """
 
@@ -86,7 +89,7 @@ def _is_algebraic(node: Node, fastmath: bool) -> bool:
 
 
 def _regions(graph: Graph, fastmath: bool) -> list[tuple[Node, list[Node]]]:
-    """Roots in program order, each with the nodes that serve it alone."""
+    """Gives the roots of the expressions in program order, each with the nodes that serve it alone."""
     readers: defaultdict[Node, set[Node | None]] = defaultdict(set, {node: {None} for node in graph.results})
     regions: dict[Node, list[Node]] = {}
     for node in reversed(graph.live_nodes()):
@@ -116,7 +119,10 @@ def _as_formula(members: list[Node]) -> tuple[Formula, list[Node]]:
 
 
 def _is_promising(formula: Formula) -> bool:
-    """Importing SymPy costs more than a compile. Exact algebra has little to find unless a value occurs twice."""
+    """Says whether a formula may repay importing SymPy, which costs more than a compile.
+
+    Exact algebra has little to find unless a value occurs twice.
+    """
     uses = Counter(
         arg for op, *args in formula.steps if ops.ELEMENTWISE.get(op) in _RING | _OPERATIONS["b"] for arg in set(args)
     )

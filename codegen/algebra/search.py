@@ -98,7 +98,7 @@ def _with_identities(expr: Any) -> Iterator[Any]:
 
 
 def _measures(expr: Any) -> tuple[int, int]:
-    """Bounds on the terms and the degree of the expression once it is over one denominator and multiplied out."""
+    """Bounds the terms and the degree of the expression once it is over one denominator and multiplied out."""
     if expr.is_Pow and expr.exp.is_Integer:
         (terms, degree), count = _measures(expr.base), abs(int(expr.exp))
         return comb(terms + count - 1, count), degree * count
@@ -131,7 +131,7 @@ def _as_polynomials(expr: Any) -> Iterator[Any]:
 
 
 def _in_horner_form(polynomial: Any) -> Any:
-    """Function calls are hidden, since SymPy refuses x and exp(x) as generators of one polynomial."""
+    """Gives the Horner form. It hides calls, since SymPy refuses x and exp(x) as generators of one polynomial."""
     hidden = {call: sympy.Symbol(f"call{n}") for n, call in enumerate(sympy.ordered(polynomial.atoms(sympy.Function)))}
     plain = polynomial.xreplace(hidden)
     nested = sympy.horner(plain) if plain.is_Add and plain.free_symbols and plain.is_polynomial() else plain
@@ -154,7 +154,7 @@ class _Writer:
         return self.positions.setdefault(step, len(self.positions))
 
     def _chain(self, op: str, terms: Sequence[Any]) -> int:
-        """Scalars come first, so that they are combined just once."""
+        """Writes the terms joined by `op`. Scalars come first, so that they are combined just once."""
         ordered = sorted(terms, key=lambda term: any(self.leaves[x.name][0] == "array" for x in term.free_symbols))
         return reduce(lambda total, term: self._step(op, total, term), map(self._write, ordered))
 
@@ -214,7 +214,7 @@ def _evaluate(formula: Formula, leaves: Sequence[Any], wide: Any = None) -> Any:
 
 
 def _agrees(candidate: Formula, original: Formula) -> Any:
-    """For floats: it is finite wherever the original is, and on the whole it loses few more digits."""
+    """Says whether both agree on samples. Floats must stay finite, and on the whole lose few more digits."""
     rng, dtype, shape = np.random.default_rng(0), np.dtype(original.dtype), (original.leaf_count, _SAMPLES)
     if dtype.kind != "f":
         leaves = list(rng.integers(0, 2 if dtype.kind == "b" else 2**64, shape, np.uint64))

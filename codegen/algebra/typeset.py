@@ -1,4 +1,4 @@
-"""A formula as Python text and as LaTeX, just as it stands."""
+"""Prints a formula as Python text and as LaTeX, just as it stands."""
 
 import sympy
 

@@ -53,7 +53,7 @@ def identifier(text: str) -> str:
 
 
 def comment(text: str) -> str:
-    """A backslash at the end, or the trigraph for one, would pull the next line into the comment."""
+    """Makes text safe in a `//` comment, where a last backslash, or its trigraph, would pull in the next line."""
     return "".join(char if char.isprintable() else " " for char in text).replace("??/", "?? /").rstrip("\\ ")
 
 

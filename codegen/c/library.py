@@ -74,7 +74,7 @@ def _portable_templates() -> dict[str, str]:
 
 
 def _polynomial(name: str, terms: list[str]) -> str:
-    """A long polynomial becomes two chains that run side by side, and a last step that keeps Horner's accuracy."""
+    """Gives a polynomial's C. A long one is two chains side by side, and a last step keeps Horner's accuracy."""
 
     def horner(total: str, x: str, own: list[str]) -> list[str]:
         steps = (f"{total} = fma_T({total}, {x}, splat_T({term}));" for term in reversed(own[:-1]))

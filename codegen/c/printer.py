@@ -15,7 +15,7 @@ def print_signature(symbol: str, function: Function, target: Target) -> str:
 
 
 def cuda_signature(symbol: str, arguments: int, ranges: int, team: int = 1) -> str:
-    """Told that one block on a multiprocessor will do, the compiler does not spill registers to fit more."""
+    """Gives a kernel's head. It asks for just one block per multiprocessor, so no registers spill to fit more."""
     bounds, words = f"__launch_bounds__({max(team, BLOCK_THREADS)}, 1)", arguments + 3 * ranges
     return f'extern "C" __global__ void {bounds} {symbol}(const words<{words}> arg) {{'
 
@@ -93,7 +93,7 @@ def _as(type: Type, value: Expr) -> str:
 
 
 def _conversion(value: Expr, source: Type, type: Type) -> str:
-    """Compilers vectorise conversions between integers, and between a float and a type at least as wide."""
+    """Gives a cast's C, in steps that compilers vectorise: between integers, or a float and a type no narrower."""
     (kind, bits), (new_kind, new_bits) = ((t.element[0], int(t.element[1:])) for t in (source, type))
     if (kind == "f") != (new_kind == "f") and (new_bits if kind == "f" else bits) < 32:
         middle = Type("i32", type.lanes)

@@ -1,4 +1,4 @@
-"""The text of a kernel, and of a file of kernels."""
+"""Holds the text of a kernel, and of a file of kernels."""
 
 from typing import NamedTuple
 

@@ -1,1 +1,1 @@
-"""Control flow: a region of scalar statements, its analysis, and its C."""
+"""Handles control flow: a region of scalar statements, its analysis, and its C."""

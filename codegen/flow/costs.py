@@ -1,4 +1,4 @@
-"""The one estimate of what statements cost, by which loops get threads, lanes and second versions.
+"""Estimates what statements cost. This one estimate decides which loops get threads, lanes and second versions.
 
 The unit is that of a primitive's `cost`: about one simple instruction.
 """

@@ -79,7 +79,7 @@ def _limits(dtype: DType) -> Interval:
 
 @dataclass
 class Path:
-    """What holds at one point of a region."""
+    """Holds what is known at one point of a region."""
 
     natural: list[Polynomial] = field(default_factory=list)  # each is at least 0
     values: dict[Node, Node] = field(default_factory=dict)  # the simplest known form of each
@@ -95,7 +95,7 @@ class Simplifier:
     learns_from_tests = True
 
     def __init__(self, traced: Traced, whole: Block, outer: Simplifier | None = None) -> None:
-        """With an `outer` one, it simplifies a loop at the point to which that has got."""
+        """Starts with nothing known; or, to simplify a loop, at the point to which an `outer` one has got."""
         self.traced, self.graph = traced, traced.graph
         self.path: Path = replace(outer.path.fork(), elements={}) if outer else Path()
         self._scopes: dict[Scope, Scope] = outer._scopes if outer else {}

@@ -1,4 +1,10 @@
-"""A region for a GPU: a nest of independent loops becomes a grid of threads, each of which repeats all around it."""
+"""Compiles a region for a GPU: a nest of independent loops becomes a grid of threads.
+
+    before: for i in 0..n: y[i] = f(x[i])
+    after:  each thread runs y[i] = f(x[i]) for its own i
+
+Each thread repeats all that lies around the nest.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,7 +35,7 @@ _WORTH_A_LAUNCH = 1 << 14  # in the units of a primitive's cost
 
 
 def refusal_of(traced: Traced) -> str:
-    """Why the region is no kernel, or would be a slower one than its parts are."""
+    """Says why the region is no kernel, or would be a slower one than its parts are; nothing if neither holds."""
     remove_dead_code(traced.body)
     for statement in walk(traced.body):
         if isinstance(statement, Call):
@@ -60,7 +66,7 @@ def _outermost(block: Block) -> Iterator[Loop]:
 
 
 def _nest(traced: Traced) -> list[Loop]:
-    """The outermost first."""
+    """Gives the nested loops that threads can share, the outermost first. It also sets every loop's obstacle."""
     whole, block, nest = list(walk(traced.body)), traced.body, []
     for loop in _loops(block):
         loop.obstacle = Dependences(loop, whole, traced).obstacle()
@@ -71,7 +77,7 @@ def _nest(traced: Traced) -> list[Loop]:
 
 
 def _can_be_shared(loop: Loop, around: Block) -> bool:
-    """No thread waits for another, so what lies around the loop must neither see its writes nor make any."""
+    """Says whether threads can share a loop. None waits, so code around it must not see its writes or make any."""
     written, inside = written_in(loop.body), set(map(id, walk(loop.body)))
     if loop.obstacle or loop.fold or all(memory.slot is None for memory in written):
         return False
@@ -86,12 +92,12 @@ class _DeviceFunction(Function):
         self.nest, self.raises, self.depth = nest, not nest, 2
 
     def operation(self, node: Node, operands: list[str]) -> str:
-        """NVRTC has no -fwrapv, and knows the math functions by their plain names."""
+        """Gives an operation's C for NVRTC, which has no -fwrapv, and knows math functions by their plain names."""
         text = scalar_text(node, operands, has_fwrapv=False)
         return text.replace("__builtin_popcountll", "__popcll").removeprefix("__builtin_")
 
     def poll(self, loop: Loop, count: str = "1") -> None:
-        """Nothing stops a kernel."""
+        """Prints no poll, since nothing stops a kernel."""
 
     @contextmanager
     def stretches(self, loop: Loop, first: str, stop: str) -> Iterator[tuple[str, str]]:
@@ -106,7 +112,7 @@ class _DeviceFunction(Function):
             self.block(loop.body)
 
     def kernel(self, ranges: int) -> str:
-        """C++ lets no jump pass a declaration, so the body is a block of its own."""
+        """Gives the kernel's text. C++ lets no jump pass a declaration, so the body is a block of its own."""
         start = [f"i64 range[{2 * ranges}];", f"if (!find_piece<{ranges}>(range, arg)) return;"]
         start += ["word *const record = (word *)arg[0].pointer;", "int status = LEAVE_TO_PYTHON;"]
         head = cuda_signature("region", 2 + len(self.unit.numbers), ranges)
@@ -128,7 +134,7 @@ def choose_grid(traced: Traced) -> list[Loop]:
 
 
 def compile_for_grid(name: str, target: Target, traced: Traced) -> CompiledRegion:
-    """Its cuts are the extents of the nest, until `with_threads` is given their values."""
+    """Compiles a region for a GPU. Its cuts are the nest's extents, until `with_threads` is given their values."""
     body, one = traced.body, (Cut(1, 1, 1),)
     run = partial(run_pass, changes=traced)
     run(remove_dead_code, body)
@@ -165,7 +171,7 @@ def _extent(loop: Loop, traced: Traced) -> int:
 
 
 def with_threads(launch: Launch) -> Launch:
-    """The inner loops get theirs first, since neighbours there read neighbouring memory."""
+    """Gives a launch its threads. Inner loops get theirs first, since neighbours there read neighbouring memory."""
     cuts, left = list[Cut](), _MOST_THREADS
     for cut in reversed(launch.cuts):
         width = max(min(-(-cut.extent // cut.grain), left), 1)

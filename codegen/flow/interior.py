@@ -183,7 +183,7 @@ class Interior(Simplifier):
         return super().loop(loop)
 
     def _mark_proven(self) -> None:
-        """With no check left, an index that follows from the counters is in range whatever path is taken."""
+        """Marks each index that follows from the counters as in range on every path, if no check is left."""
         irregular = self._changing - {self.counter, *self._ends}
 
         def marked(statement: Statement) -> Block:

@@ -1,4 +1,4 @@
-"""The statements of a region.
+"""Defines the statements of a region.
 
 A value is a 0-d node. Statements give the `local` ones their values, and all others are pure, so they belong to no
 statement and are worked out where they are used. Where paths meet, each has moved its values into the same locals.
@@ -28,7 +28,7 @@ AGES = count()  # of memories and side exits, which tell the order in which they
 
 @dataclass(eq=False)
 class Memory:
-    """A pointer: to an input, to what an `Allocate` gave, or to whichever of its `targets` was moved into it last."""
+    """Points to an input, to what an `Allocate` gave, or to whichever of its `targets` was moved into it last."""
 
     name: str
     dtype: DType
@@ -55,12 +55,12 @@ class Memory:
         return {memory for memory in seen if not memory.is_pointer}
 
     def roots(self) -> set[Memory]:
-        """Two pointers may meet only if they share one."""
+        """Gives the memories that it may point into. Two pointers may meet only if they share one."""
         return {memory.overlaps or memory for memory in self.pointees()}
 
 
 class Access(NamedTuple):
-    """An element. Its position is also given as a size, for the analysis of dependences."""
+    """Stands for an element. Its position is also given as a size, for the analysis of dependences."""
 
     memory: Memory
     position: Node
@@ -117,7 +117,7 @@ class Kernels:
 
 
 class Move(NamedTuple):
-    """All at once."""
+    """Assigns values to locals and memories to pointers, all at once."""
 
     values: list[tuple[Node, Node]]
     pointers: list[tuple[Memory, Memory]]
@@ -133,7 +133,7 @@ class Allocate(NamedTuple):
 
 @dataclass(eq=False)
 class SideExit:
-    """A point from which Python can go on, with all that it needs. Nothing is written between it and its checks."""
+    """Holds all that Python needs to go on from some point. Nothing is written between that and its checks."""
 
     values: list[Node | Memory]  # of a memory, its address
     obstacle: str = ""  # why Python could not go on from there after all
@@ -160,7 +160,7 @@ class Check(NamedTuple):
 
 
 class Call(NamedTuple):
-    """Of a C function with a state of its own, such as a random generator's."""
+    """Calls a C function with a state of its own, such as a random generator's."""
 
     target: Node
     function: Node  # its address
@@ -186,7 +186,7 @@ class If(NamedTuple):
 
 @dataclass(eq=False)
 class Scope:
-    """A `Jump` to it goes on after its end."""
+    """Holds a block that can be left early: a `Jump` to it goes on after its end."""
 
     name: str
     body: Block
@@ -198,7 +198,7 @@ class Jump(NamedTuple):
 
 @dataclass(eq=False)
 class Loop:
-    """Its counter goes from `start` by `step`, `count` times. Without one, only a jump ends it."""
+    """Repeats its body. Its counter goes from `start` by `step`, `count` times; without one, only a jump ends it."""
 
     body: Block
     origin: Origin | None
@@ -231,7 +231,7 @@ class Loop:
 
     @property
     def extent(self) -> int:
-        """No fewer than its iterations."""
+        """Gives the length of the counter's span, which is no less than the number of iterations."""
         return self.span[1] - self.span[0] + 1
 
 
@@ -243,7 +243,7 @@ T = TypeVar("T", bound=Statement)
 
 
 class Note(NamedTuple):
-    """The tests for the floating-point conditions that one value may show. They run only if the suspicion holds."""
+    """Holds the tests for the floating-point conditions that a value may show. They run only on its suspicion."""
 
     suspicion: Node
     suspects_specials: bool  # the suspicion is that the value is infinite or NaN
@@ -252,7 +252,7 @@ class Note(NamedTuple):
 
 
 class Traced(Protocol):
-    """What the tracer hands to the passes."""
+    """Describes what the tracer hands to the passes."""
 
     graph: Graph
     body: Block
@@ -283,7 +283,7 @@ def walk(block: Block) -> Iterator[Statement]:
 
 
 def rewrite(block: Block, replacement: Callable[[Statement], Block]) -> None:
-    """The inner statements first."""
+    """Replaces each statement of the block in place, the inner statements first."""
     for inner in (inner for statement in block for inner in blocks_of(statement)):
         rewrite(inner, replacement)
     block[:] = [new for statement in block for new in replacement(statement)]
@@ -319,7 +319,7 @@ def is_innermost(loop: Loop) -> bool:
 
 
 def loops_around(loop: Loop, whole: list[Statement]) -> list[Loop]:
-    """The outermost first."""
+    """Gives the loops around this one, the outermost first."""
     return [other for other in whole if isinstance(other, Loop) and any(s is loop for s in walk(other.body))]
 
 
@@ -377,7 +377,7 @@ class Builder:
 
 
 def uses(statement: Statement) -> list[Node]:
-    """The values that it needs itself, apart from the blocks in it."""
+    """Gives the values that a statement needs itself, apart from the blocks in it."""
     return operands_of(statement) + [value for value in _handed_over(statement) if isinstance(value, Node)]
 
 
@@ -460,7 +460,7 @@ def memories(statement: Statement) -> list[Memory]:
 
 
 def reached(roots: list[Node], known: Container[object] = ()) -> list[Node]:
-    """The roots and all that they are computed from, operands first, not looking past those that are known."""
+    """Gives the roots and all that they are computed from, operands first, not looking past the known ones."""
     found, pending = set[Node](), list(roots)
     while pending:
         if (node := pending.pop()) not in found and node not in known:

@@ -36,7 +36,7 @@ _UNDEFINED_SOMEWHERE = (ops.DIVIDE, ops.SQRT, ops.LOG, ops.LOG2, ops.LOG10, ops.
 
 class Lanes:
     def __init__(self, function: Writer, loop: Loop, twin: Lanes | None = None) -> None:
-        """A `twin` prints another version of the same loop, and this one then adds to its totals."""
+        """Sets up the lanes. A `twin` prints another version of the same loop, and this one adds to its totals."""
         self.function, self.unit, self.loop = function, function.unit, loop
         self.variation = Variation(function.unit.graph, loop)
         self.lanes = function.unit.lanes * 8 // (width := self.variation.width)

@@ -1,4 +1,4 @@
-"""The C of one operation on scalars, and of one on vectors."""
+"""Gives the C of one operation on scalars, and of one on vectors."""
 
 from collections.abc import Sequence
 
@@ -92,7 +92,7 @@ def scalar_text(node: Node, operands: Sequence[str], has_fwrapv: bool) -> str:
 
 
 def vector_type(dtype: DType, mask: Type) -> Type:
-    """A boolean is a mask."""
+    """Gives the type of a vector of this dtype. For a boolean, that is the mask's."""
     return mask if dtype == BOOL else Type(stored_element(dtype), mask.lanes)
 
 

@@ -1,4 +1,4 @@
-"""The passes of a region, in order."""
+"""Runs the passes of a region, in order."""
 
 from functools import partial
 from typing import NamedTuple
@@ -58,7 +58,7 @@ def compile_region(name: str, target: Target, traced: Traced, fastmath: bool) ->
 
 
 def _flags(traced: Traced) -> tuple[str, ...]:
-    """Told that nothing traps, GCC 12 makes `(double)(long)x` a `trunc`, which gives -0.0 for -0.5."""
+    """Gives the C flags. Told that nothing traps, GCC 12 makes `(double)(long)x` a `trunc`: -0.0 for -0.5."""
     casts = (node for node in traced.graph.nodes if node.op is ops.CAST)
     truncates = any(node.dtype.kind in "iu" and node.operands[0].dtype.kind == "f" for node in casts)
     return ("-fwrapv",) if truncates else ("-fwrapv", "-fno-trapping-math")

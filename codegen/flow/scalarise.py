@@ -221,7 +221,7 @@ class _Scalariser:
         return chosen
 
     def _viewed(self, source: Node, view: Strided, point: Point, memo: Memo) -> Node:
-        """A view that only moves and repeats axes leaves no division in its place."""
+        """Gives the element at a point of a view. A view that only moves and repeats axes needs no division."""
         if source.op is ops.MEMORY or not is_same(view.offset, 0):
             return self._at(source, _position(view, point), memo)
         own_axes = list(zip(dense_strides(source.shape), source.shape, strict=True))

@@ -88,7 +88,7 @@ def _without_idle(block: Block) -> None:
 
 
 class _Drafts:
-    """The arrays that a loop writes, with a private copy of each."""
+    """Holds the arrays that a loop writes, with a private copy of each."""
 
     def __init__(self, graph: Graph, dependences: Dependences) -> None:
         self.graph, self.dependences, self.loop = graph, dependences, dependences.loop

@@ -1,4 +1,10 @@
-"""Passes that make a region smaller: dead code goes, and elements that are needed again stay in registers."""
+"""Makes a region smaller: dead code goes, and elements that are needed again stay in registers.
+
+    before: t = x[i] * 2; y[i] = x[i]
+    after:  y[i] = x[i]
+
+`promote_elements` and `forward_stores` show their own examples.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -174,7 +180,7 @@ def _redirect(block: Block, old: Access, new: Access) -> None:
 
 
 def forward_stores(traced: Traced) -> None:
-    """Passes what one iteration stores and the next loads in a variable, which saves the trip through memory.
+    """Keeps in a variable what one iteration stores and the next loads, which saves the trip through memory.
 
         for i in range(1, n):               latest = a[0]
             a[i] = a[i - 1] + x[i]          for i in range(1, n): a[i] = latest = latest + x[i]

@@ -32,7 +32,7 @@ def totals_of(traced: Traced, loop: Loop, carried: set[Node], fastmath: bool) ->
 
 
 class _Versions:
-    """All the values in a loop that are computed from one variable."""
+    """Collects all the values in a loop that are computed from one variable."""
 
     def __init__(self, traced: Traced, loop: Loop, variable: Node, heeds_notes: bool) -> None:
         self.traced, self.variable, self.heeds_notes = traced, variable, heeds_notes

@@ -51,7 +51,7 @@ _ON_NODES: dict[Any, Primitive] = {
 
 
 class Values(Builder):
-    """A region's statements, with all that the tracer and the passes need to add to them."""
+    """Holds a region's statements, with all that the tracer and the passes need to add to them."""
 
     def __init__(self, graph: Graph, sizes: Sizes) -> None:
         self.graph, self.sizes = graph, sizes

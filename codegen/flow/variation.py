@@ -33,7 +33,7 @@ def _is_count(total: Node, moves: list[tuple[Node, Node]]) -> bool:
 
 
 class Variation:
-    """Each lane runs one iteration. A value is the same in all lanes, goes up by a step, or follows no rule."""
+    """Tells of each value whether it is the same in all lanes, has a step, or no rule. A lane is one iteration."""
 
     def __init__(self, graph: Graph, loop: Loop) -> None:
         assert loop.counter

@@ -1,5 +1,9 @@
 """Chooses the loops that get a second, quicker version, and those that are unrolled.
 
+    for i in 0..n:                          for i in 0..n:
+        y[i] = x[wrap(i - 1)]                   if i >= 1: y[i] = x[i - 1]
+                                                else: y[i] = x[wrap(i - 1)]
+
 Such a loop's body becomes one branch, which the printer turns into a loop for each arm. The quick arm serves the
 loop's interior. In lanes it takes whole vectors only, so a vectorised loop has two versions even if all is interior.
 """

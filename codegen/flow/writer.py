@@ -21,7 +21,7 @@ _LONGEST_FORMULA = 60  # characters
 
 
 class Unit:
-    """What the functions of one region share."""
+    """Holds what the functions of one region share."""
 
     def __init__(self, graph: Graph, body: Block, labels: dict[Node, str], lanes: int, has_fwrapv: bool) -> None:
         self.graph, self.labels, self.lanes, self.has_fwrapv = graph, labels, lanes, has_fwrapv

@@ -1,5 +1,8 @@
 """Reads `roll`, `pad` and `concatenate` where their parts lie, so that they need not be put together first.
 
+    before: y = concatenate([a, b]) * 2
+    after:  y[:len(a)] = a * 2; y[len(a):] = b * 2
+
 Each is a chain of updates that fills an array box by box. Element-wise work on such arrays is cut into boxes too, in
 each of which every operand comes from one part. That gives a large interior and thin borders, none with a branch.
 """
@@ -151,7 +154,7 @@ class _Cutter:
 
     @heuristic
     def _holds_too_much(self, root: Node, leaves: list[Node]) -> bool:
-        """All the work moves to the root's time, and keeps alive until then what NumPy would have freed."""
+        """Says whether moving all the work to the root's time keeps too much alive that NumPy would have freed."""
         held = {source for leaf in leaves for source in _sources(leaf, _DEEPEST * self._is_avoidable(viewed(leaf)[0]))}
         freed = (node for node in held if not node.op.is_given and self.last_use[node] < root.time)
         own = root.size * root.dtype.itemsize

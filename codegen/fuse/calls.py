@@ -23,7 +23,7 @@ Arms = tuple[int, ...] | None  # of a masked store: the argument of a `where` th
 
 
 class Buffer:
-    """`home` is ("input", slot), ("result", number), or None for a temporary."""
+    """Stands for a block of memory. `home` is ("input", slot), ("result", number), or None for a temporary."""
 
     def __init__(self, size: int, name: str = UNNAMED, home: tuple[str, int] | None = None) -> None:
         self.size = size  # in bytes
@@ -45,7 +45,7 @@ class Param(NamedTuple):
 
 
 class LibraryProduct(NamedTuple):
-    """A matrix product for cuBLASLt. An axis is its extent, and its strides in the left, the right and the result."""
+    """Describes a product for cuBLASLt. An axis is its extent and its strides in the left, right and result."""
 
     dtype: str
     rows: tuple[int, ...]
@@ -302,5 +302,5 @@ class _KernelBuilder:
 
 
 def _flat(index: Index) -> tuple[tuple[int, int], ...]:
-    """Terms that name the axes of `index` and move nowhere."""
+    """Gives terms that name the axes of `index` and move nowhere."""
     return tuple((axis, 0) for axis, _ in index.terms)

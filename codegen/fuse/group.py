@@ -1,4 +1,4 @@
-"""A kernel in the making: its axes, and the nodes that it computes at each index."""
+"""Holds a kernel in the making: its axes, and the nodes that it computes at each index."""
 
 from __future__ import annotations
 
@@ -21,14 +21,14 @@ _LARGEST_UNSHARED = 1 << 18
 
 
 class Index(NamedTuple):
-    """A flat position in a node, as a function of a group's axes."""
+    """Holds a flat position in a node, as a function of a group's axes."""
 
     terms: Terms = ()
     offset: int = 0
 
 
 class Nest(NamedTuple):
-    """The loops around a use, and the one of them that walks through memory in the shortest steps."""
+    """Holds the loops around a use, and the one of them that walks through memory in the shortest steps."""
 
     axes: Axes
     innermost: int | None
@@ -54,13 +54,13 @@ def is_tiny_reduction(node: Node) -> bool:
 
 
 def domain_of(root: Node) -> Shape:
-    """The shape that a kernel ranges over to produce `root`."""
+    """Gives the shape that a kernel ranges over to produce `root`."""
     shape: Shape = root.params[0].shape if root.op is ops.UPDATE else root.shape[: len(root.shape) - root.op.own_axes]
     return shape
 
 
 def _first_factors(product: Node) -> list[Strided]:
-    """From a position in a `gemm`, to those of the first term of its sum in the two operands, and of its reach."""
+    """Maps a position in a `gemm` to those of the first term of its sum in the two operands, and of its reach."""
     left, right, *reach = (Strided.dense(operand.shape).strides for operand in product.operands)
     strides = [(*left[:-1], 0), (*right[:-2], 0, 1), *((*own, 0) for own in reach)]
     return [Strided(product.shape, own) for own in strides]
@@ -108,7 +108,7 @@ class Group:
         return int(self.size([axis for axis, _ in index.terms if axis in self.unrolled]))
 
     def index_of(self, view: Strided) -> Index:
-        """`view`, which has the group's own shape, over the group's axes."""
+        """Gives `view`, which has the group's own shape, as an index over the group's axes."""
         strides = [stride for extent, stride in zip(view.shape, view.strides, strict=True) if extent != 1]
         return Index(tuple((axis, stride) for axis, stride in enumerate(strides) if stride), view.offset)
 
@@ -124,7 +124,7 @@ class Group:
         return Index(tuple([(axis, stride) for (axis, _), stride in terms if stride]), mapped.offset)
 
     def can_hoist(self, axes: Axes, nest: Nest) -> bool:
-        """Whether a value that varies along `axes` can be computed just once for each of its points."""
+        """Says whether a value that varies along `axes` can be computed just once for each of its points."""
         if axes == nest.axes:
             return True
         is_prefix = axes <= self.nest.axes and all(axes <= level or level <= axes for level in self.levels)
@@ -141,19 +141,22 @@ class Group:
 
     @heuristic
     def _starves_threads(self, level: Axes, folded: int) -> bool:
-        """A kernel with several levels is shared out only along the outermost."""
+        """Says whether a level has too few rows for the threads, which share only a kernel's outermost level."""
         return self.size(level) < _PARALLEL_ROWS and folded > _LARGEST_UNSHARED
 
     @heuristic
     def _stays_in_cache(self, axes: Axes, nest: Nest) -> bool:
-        """Consumers of a reduction revisit its row. A column takes a whole line for each of its elements."""
+        """Says whether a row stays in cache while a reduction's consumers revisit it.
+
+        A column takes a whole line for each of its elements.
+        """
         row = self.size(nest.axes - axes)
         if nest.innermost in axes:
             return row * CACHE_LINE <= self.machine.l1
         return row * _WIDEST_ELEMENT <= self.machine.l2 // 4 or self.size(axes) >= _PARALLEL_ROWS
 
     def can_be_epilogue(self, product: Node, index: Index) -> bool:
-        """Whether the kernel is element-wise, with one of its axes for the product's rows and one for its columns."""
+        """Says whether the kernel is element-wise, with one axis for the product's rows and one for its columns."""
         if (
             self.is_sequential
             or self.reduced_axes
@@ -177,7 +180,7 @@ class Group:
         return Nest(axes, nest.innermost if nest.innermost in axes else max(axes, default=None))
 
     def expand(self, node: Node, index: Index) -> Member | None:
-        """Where `node` at `index` reads its operands; None if that is not affine. Changes nothing."""
+        """Finds where `node` at `index` reads its operands; None if that is not affine. It changes nothing."""
         if node.op.is_elementwise or node.op in (ops.IOTA, ops.SCAN, ops.CHECK):
             return Member(node, index, tuple([(x, index if x.shape else Index()) for x in node.operands]))
         source = node.operands[0]
@@ -254,7 +257,7 @@ class Group:
         return member._replace(operands=operands + member.operands[2:]), Nest(nest.axes | {axis}, axis)
 
     def _axes_inside(self, outer: Axes, shape: Shape) -> tuple[int, ...]:
-        """Loops of one shape in one place share their axes, so that they can share their values too."""
+        """Gives an inner loop's axes. Loops of one shape in one place share them, and so can share values too."""
         rest = tuple(sorted(self.nest.axes - outer))
         if outer <= self.nest.axes and is_equal(shape, tuple(self.extents[axis] for axis in rest)):
             return rest

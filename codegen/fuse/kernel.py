@@ -1,4 +1,4 @@
-"""A fused kernel: scalar values over numbered axes, with no loops yet.
+"""Defines a fused kernel: scalar values over numbered axes, with no loops yet.
 
 Beside the element-wise primitives, a value is one of:
 
@@ -61,7 +61,7 @@ class Value(NamedTuple):
 
 
 class Ragged(NamedTuple):
-    """`axis` runs over one chunk of `total` elements, `chunks` says which, and the last may be short."""
+    """Says that `axis` runs over one chunk of `total` elements. `chunks` says which, and the last may be short."""
 
     axis: int
     chunks: int
@@ -85,13 +85,13 @@ class Kernel(NamedTuple):
         return prod(self.extents[axis] for axis in axes)
 
     def points(self, axes: Axes) -> int:
-        """How many points the loops over these axes visit."""
+        """Counts the points that the loops over these axes visit."""
         if self.ragged and {self.ragged.axis, self.ragged.chunks} <= axes:
             return self.ragged.total * self.size(axes - {self.ragged.axis, self.ragged.chunks})
         return self.size(axes)
 
     def reach(self, access: Value, fixed: Collection[int]) -> tuple[int, int]:
-        """The lowest and the highest position of a load or a store while the `fixed` axes are at 0."""
+        """Gives the lowest and the highest position of a load or a store while the `fixed` axes are at 0."""
         spans = [(self.extents[axis] - 1) * stride for axis, stride in access.terms if axis not in fixed]
         return sum(span for span in spans if span < 0), sum(span for span in spans if span >= 0)
 
@@ -108,22 +108,22 @@ class Kernel(NamedTuple):
         return [position for position, value in enumerate(self.values) if value.op == op]
 
     def free_axes(self) -> Sequence[Axes]:
-        """For each value, the axes along which it varies."""
+        """Gives for each value the axes along which it varies."""
         return _free_axes(_ByIdentity(self.values))
 
     def looped_axes(self) -> list[Axes]:
-        """For each value, the axes whose loops must be open around it."""
+        """Gives for each value the axes whose loops must be open around it."""
         return [axes - self.unrolled for axes in self.free_axes()]
 
     def passes(self) -> list[int]:
-        """For each value, the longest chain of reductions that ends in it."""
+        """Gives for each value the length of the longest chain of reductions that ends in it."""
         supersteps: list[int] = []
         for value in self.values:
             supersteps.append(max((supersteps[arg] for arg in value.args), default=0) + (value.op is ops.REDUCE))
         return supersteps
 
     def needed_by(self, roots: Iterable[int], stop: Callable[[int], bool] = lambda _: False) -> list[int]:
-        """The roots and all that they use, not looking past values that `stop`."""
+        """Gives the roots and all that they use, not looking past values that `stop`."""
         needed = set(roots)
         for position in range(max(needed, default=0), -1, -1):
             if position in needed and not stop(position):
@@ -131,7 +131,7 @@ class Kernel(NamedTuple):
         return sorted(needed)
 
     def keeping(self, stores: Iterable[int]) -> Kernel:
-        """The kernel reduced to these stores."""
+        """Gives the kernel with only these stores, and the values that they need."""
         new = {old: position for position, old in enumerate(self.needed_by(stores))}
         kept = (self.values[old] for old in new)
         return self._replace(values=tuple(v._replace(args=tuple(new[arg] for arg in v.args)) for v in kept))
@@ -141,7 +141,7 @@ class Kernel(NamedTuple):
 
 
 class _ByIdentity:
-    """A schedule asks for the free axes often, and hashing the values would cost as much as finding them."""
+    """Keys values by identity. A schedule often asks for free axes, and a hash would cost as much as finding them."""
 
     def __init__(self, values: tuple[Value, ...]) -> None:
         self.values = values
@@ -166,7 +166,7 @@ def _free_axes(key: _ByIdentity) -> Sequence[Axes]:
 
 
 def dense_terms(axes: Iterable[int], extents: tuple[int, ...]) -> Terms:
-    """C order over `axes`, the last being contiguous."""
+    """Gives the terms for C order over `axes`, the last being contiguous."""
     terms, step = [], 1
     for axis in reversed(tuple(axes)):
         terms.append((axis, step))

@@ -1,4 +1,10 @@
-"""Keeps temporaries from living much longer than they would under NumPy, whose order the graph has."""
+"""Keeps temporaries from living much longer than they would under NumPy, whose order the graph has.
+
+    before: p = a + 1; q = b + 1; a[:] = p; b[:] = q
+    after:  p = a + 1; a[:] = p; q = b + 1; b[:] = q
+
+That is `write_early`, for a graph with many outputs.
+"""
 
 from collections import Counter
 from collections.abc import Container
@@ -18,7 +24,7 @@ def has_many_outputs(graph: Graph) -> bool:
 
 
 def last_uses(nodes: list[Node], copies: Container[Node] = ()) -> dict[Node, int]:
-    """When NumPy would free each value. A view keeps its base alive, unless it is among the `copies`."""
+    """Gives the time when NumPy would free each value. A view keeps its base alive, unless it is in `copies`."""
     last: dict[Node, int] = {}
     for node in reversed(nodes):
         until = last.get(node, node.time) if node.op is ops.VIEW and node not in copies else node.time
@@ -28,7 +34,7 @@ def last_uses(nodes: list[Node], copies: Container[Node] = ()) -> dict[Node, int
 
 
 def write_early(graph: Graph) -> Graph:
-    """The tracer puts writes to whole arguments off to the end. Each moves up to the last read of the old contents."""
+    """Moves writes to whole arguments from the end, where the tracer puts them, to the old contents' last read."""
     if not has_many_outputs(graph):
         return graph
     nodes, last_check = graph.live_nodes(), -1

@@ -1,5 +1,8 @@
 """Decides which nodes are stored, and which kernel computes each of the others.
 
+    before: t = exp(x); s = sum(t, axis 1); y = t / s
+    after:  one kernel reads x and stores y; t and s get no buffer
+
 The walk runs from the last node to the first, so all uses of a node are known when its turn comes. It is then
 computed in place at each use, or stored: by its first user's kernel, by the next kernel, or by a new one.
 """
@@ -30,7 +33,7 @@ Task = Group | Node  # a kernel or a commit
 
 
 class _Recompute(NamedTuple):
-    """What it takes to compute a node from memory."""
+    """Holds what it takes to compute a node from memory."""
 
     cost: int
     reduces: bool
@@ -45,7 +48,7 @@ def _viewed(node: Node) -> Node:
 
 
 def _shares_work(node: Node, group: Group) -> bool:
-    """Whether the group reads an array that `node` is, or is nearly, computed from."""
+    """Says whether the group reads an array that `node` is, or is nearly, computed from."""
     near = {node}
     for _ in range(_NEAR):
         near |= {x for reader in near if reader is node or not reader.op.is_memory for x in reader.operands if x.shape}
@@ -95,7 +98,7 @@ class _Partition:
         return _Recompute(min(cost, 1 << 20), reduces)
 
     def _place(self, node: Node, uses: Uses) -> bool:
-        """Says whether the node is stored."""
+        """Decides where the node is computed, and says whether it is stored."""
         if node.op is ops.COMMIT:
             self.step_of[node] = len(self.steps)
             self._add_step(node, node)
@@ -194,7 +197,7 @@ class _Partition:
         return own == other and group.weight < _COMFORTABLE_WEIGHT and is_welcome
 
     def _fills_beside(self, node: Node, group: Group) -> bool:
-        """Whether the group only fills in other parts of the array that `node` fills."""
+        """Says whether the group only fills in other parts of the array that `node` fills."""
         later = {output.node.operands[0]: output.node for output in group.outputs if output.node.op is ops.UPDATE}
         chain = [node]
         while chain[-1] in later:
@@ -203,7 +206,7 @@ class _Partition:
         return is_filling and all(node.params[0].is_disjoint(other.params[0]) for other in chain[1:])
 
     def _may_compute(self, node: Node, group: Group) -> bool:
-        """Whether the memory that `node` reads is still intact when `group` runs, and the group has room."""
+        """Says whether the memory that `node` reads is still intact when `group` runs, and the group has room."""
         if node in self.deadline:
             overwrite = self.step_of[self.deadline[node]]
             if overwrite > group.step or (overwrite == group.step and group.in_order):

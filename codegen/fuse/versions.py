@@ -1,11 +1,15 @@
-"""An update overwrites its base in place. These passes keep earlier versions readable for as long as needed."""
+"""Keeps earlier versions of an array readable for as long as needed, since an update overwrites its base in place.
+
+before: b = update(a, v); c = a + b
+after:  old = fresh(a); b = update(a, v); c = old + b
+"""
 
 from ..graph import ops
 from ..graph.nodes import Graph, Node
 
 
 def overwriters(nodes: list[Node]) -> dict[Node, Node]:
-    """For each version, the node that takes over its memory."""
+    """Gives for each version the node that takes over its memory."""
     return {node.operands[0]: node for node in nodes if node.op.overwrites}
 
 
@@ -43,7 +47,7 @@ def snapshot_late_reads(graph: Graph) -> Graph:
 
 
 def deadlines(nodes: list[Node]) -> dict[Node, Node]:
-    """For each node, the first overwrite of memory that it reads. It cannot be computed after that."""
+    """Gives for each node the first overwrite of memory that it reads. It cannot be computed after that."""
     overwriter = overwriters(nodes)
     deadline: dict[Node, Node] = {}
     for node in nodes:

@@ -1,4 +1,8 @@
-"""Keeps a large array of zeros out of memory for as long as little of it is written, as `np.zeros` does."""
+"""Keeps a large array of zeros out of memory for as long as little of it is written, as `np.zeros` does.
+
+before: a kernel stores 0 in all of y; y[0] = 1
+after:  the operating system drops the pages of y; y[0] = 1
+"""
 
 from collections.abc import Iterator
 
@@ -15,12 +19,12 @@ _CLEARING = (Value(ops.STORE, UINT8, slot=0),)
 
 
 def is_clearing(kernel: Kernel) -> bool:
-    """Whether the kernel is one of this pass's, which is a store of bytes with no value to store."""
+    """Says whether the kernel is one of this pass's, which is a store of bytes with no value to store."""
     return kernel.values == _CLEARING
 
 
 def clear_lazily(calls: list[KernelCall]) -> list[KernelCall]:
-    """Takes each such fill out of its kernel, and has the operating system drop the pages instead."""
+    """Takes each large fill of zeros that stays sparse out of its kernel, and has the system drop the pages."""
     made = []
     for number, call in enumerate(calls):
         kernel, stores = call.kernel, call.kernel.positions(ops.STORE)
@@ -45,7 +49,7 @@ def _place(call: KernelCall, store: Value) -> Place:
 
 
 def _zeroed_bytes(kernel: Kernel, position: int) -> int:
-    """How many bytes in a row the store fills with zeros. It is 0 for any other kind of store."""
+    """Counts the bytes in a row that the store fills with zeros. It gives 0 for any other kind of store."""
     store = kernel.values[position]
     if store.fold or len(store.args) != 1 or not _is_zero(kernel, kernel.values[store.args[0]]):
         return 0
@@ -68,5 +72,5 @@ def _bytes_stored(calls: list[KernelCall], first: int, place: Place) -> Iterator
 
 @heuristic
 def _stays_sparse(size: int, stored_later: Iterator[int]) -> bool:
-    """Where most pages will be written anyway, filling memory that is in use is quicker than getting them anew."""
+    """Says whether a large fill stays mostly unwritten. If not, filling pages in use beats getting them anew."""
     return size >= LAZY_BYTES and 2 * sum(stored_later) < size

@@ -1,1 +1,1 @@
-"""The tensor graph: its nodes, index maps, printer and reference interpreter."""
+"""Defines the tensor graph: its nodes, index maps, printer and reference interpreter."""

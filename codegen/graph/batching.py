@@ -1,4 +1,4 @@
-"""Each primitive on a batch of operands.
+"""Applies each primitive to a batch of operands.
 
 That is `vmap`'s rule for it, the tangent of a linear one, and what it becomes when a loop around it is raised.
 """
@@ -35,7 +35,7 @@ class Batcher:
         self._versions: set[Node] = set()  # that it has made, and that nothing overwrites yet
 
     def spread(self, operand: Operand, shape: Shape) -> Node:
-        """With the batch's axes and then this shape, which it has or is a single element for."""
+        """Gives the operand with the batch's axes and then this shape, which it has or is a single element for."""
         graph, (node, is_batched) = self.owner.graph, operand
         if is_batched and len(node.shape) < len(self.batch + shape):
             node = graph.reshape(node, self.batch + (1,) * len(shape))
@@ -74,7 +74,7 @@ class Batcher:
         return self._updated(node, *operands)
 
     def _product(self, node: Node, left: Operand, right: Operand) -> Node:
-        """An operand that all examples share is packed once."""
+        """Gives the matrix products of a batch. A right operand that all examples share is packed once."""
         graph, batch, (a, b) = self.owner.graph, self.batch, node.operands
         if batch and len(node.shape) == 2 and not right.is_batched:
             rows = graph.reshape(left.node, (prod(batch) * a.shape[0], a.shape[1]))
@@ -98,7 +98,7 @@ class Batcher:
 
 
 def contracted(graph: Graph, terms: Node, folded: Sequence[int]) -> Node | None:
-    """A sum of products as a matrix product, where a batch has made a matrix of a vector."""
+    """Gives a sum of products as a matrix product, where a batch has made a matrix of a vector."""
     if terms.op not in (ops.MULTIPLY, ops.CHAIN) or not all(factor.shape for factor in terms.operands):
         return None
     shape, ((a, a_view), (b, b_view)) = terms.shape, map(viewed, terms.operands)

@@ -1,4 +1,4 @@
-"""The dtypes that nodes have."""
+"""Names the dtypes that nodes have."""
 
 from typing import Any
 

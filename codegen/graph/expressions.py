@@ -1,4 +1,4 @@
-"""Runs of element-wise work, which a pass can repeat on a part of their operands."""
+"""Finds runs of element-wise work, which a pass can repeat on a part of their operands."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -12,7 +12,7 @@ class Expression(NamedTuple):
     leaves: list[Node]  # what the work reads
 
     def on(self, graph: Graph, leaves: dict[Node, Node]) -> Node:
-        """The same work, on nodes of `graph`."""
+        """Repeats the same work on nodes of `graph`, and gives its root."""
         made = dict(leaves)
         for node in self.work:
             graph.origin = node.origin
@@ -21,7 +21,7 @@ class Expression(NamedTuple):
 
 
 def expression_of(root: Node, most: int, is_inside: Callable[[Node], bool] = lambda _: True) -> Expression | None:
-    """The element-wise work on arrays that ends in `root`; None if that is over `most` operations."""
+    """Gives the element-wise work on arrays that ends in `root`; None if that is over `most` operations."""
     work, leaves, pending = dict[Node, None](), dict[Node, None](), [root]
     for node in pending:
         if not (node.shape and node.op.is_elementwise and not node.op.is_unique and (node is root or is_inside(node))):
@@ -35,5 +35,5 @@ def expression_of(root: Node, most: int, is_inside: Callable[[Node], bool] = lam
 
 
 def count_readers(graph: Graph, nodes: list[Node]) -> Counter[Node]:
-    """The caller is one reader of each result."""
+    """Counts the readers of each node. The caller is one reader of each result."""
     return Counter([*graph.results, *(operand for node in nodes for operand in set(node.operands))])

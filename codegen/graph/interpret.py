@@ -17,7 +17,7 @@ class CheckFailed(Exception):
 
 
 def interpret(graph: Graph, inputs: Sequence[Array], params: Sequence[Any] = ()) -> list[Array]:
-    """The results. Each input is the flat memory of its slot, and is updated in place."""
+    """Runs the graph and gives its results. Each input is the flat memory of its slot, and is updated in place."""
     nodes = graph.live_nodes()
     last_use = {operand: node for node in nodes for operand in node.operands} | dict.fromkeys(graph.results)
     values: dict[Node, Array] = {}
@@ -41,7 +41,7 @@ def interpret(graph: Graph, inputs: Sequence[Array], params: Sequence[Any] = ())
 
 
 def evaluate(node: Node, operands: Sequence[Array]) -> Array:
-    """The node's value, in C order. An update overwrites its first operand."""
+    """Gives the node's value, in C order. An update overwrites its first operand."""
     with np.errstate(all="ignore"):
         result = node.op.compute(node, *operands)
         return np.asarray(result, node.dtype, order="C")

@@ -1,4 +1,4 @@
-"""A mark says which nodes stand for an operation of the user's that can meet a floating-point condition."""
+"""Defines marks, which say which nodes stand for a user's operation that can meet a floating-point condition."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from .nodes import Node
 
 
 class Mark(NamedTuple):
-    """One operation of the user's, as nodes. A complex value has two, one after the other."""
+    """Holds one operation of the user's as nodes. A complex value has two, one after the other."""
 
     # A ufunc's name, "cast", "fold" for a sum or a running product, "product" of matrices, "scatter" for
     # `ufunc.at`, or "statistic". For the last two, the results after the first only say whether the mark is live.

@@ -1,4 +1,4 @@
-"""What the primitives compute that no one NumPy function does. Each takes the node, and then its operands' values."""
+"""Computes the primitives that no one NumPy function does. Each takes the node, and then its operands' values."""
 
 from __future__ import annotations
 
@@ -87,7 +87,7 @@ def complex_part(function: np.ufunc, part: str, node: Node, *parts: Array) -> An
 
 
 def each(function: Callable[[float], float]) -> Callable[[Node, Array], Any]:
-    """SciPy's function of that name is many times as fast, but need not be installed."""
+    """Gives a meaning that maps `function`, or SciPy's far faster one of the node's name if that is imported."""
 
     def meaning(node: Node, x: Array) -> Any:
         return getattr(sys.modules.get("scipy.special"), node.op.name, np.vectorize(function, otypes=[float]))(x)

@@ -1,4 +1,4 @@
-"""The user's names for values, for reports and for the generated C. They are read off the lines of source."""
+"""Reads the user's names for values off the lines of source, for reports and for the generated C."""
 
 import re
 
@@ -11,13 +11,13 @@ _ASSIGNMENT = re.compile(r"(\w+)(?:\[[^=]*\])?\s*[-+*/@]?=[^=;][^;]*(?<!,)")
 
 
 def assigned_at(origin: Origin | None) -> str:
-    """The variable that a line assigns to, if it plainly does."""
+    """Gives the variable that a line assigns to, if it plainly does."""
     match = origin and _ASSIGNMENT.fullmatch(origin.text)
     return match[1] if origin and match and origin.text.count("(") >= origin.text.count(")") else ""
 
 
 def variables(graph: Graph) -> dict[Node, str]:
-    """A line's value is what a later line or the caller reads. The others on it are parts of that."""
+    """Names the nodes. A line's variable is what a later line or the caller reads; its other nodes are parts."""
     nodes, escaping = graph.live_nodes(), set(graph.results)
     for node in reversed(nodes):
         is_passed_on = node in escaping and (node.op.only_moves or node.op is ops.STACK)

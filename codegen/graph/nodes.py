@@ -1,4 +1,4 @@
-"""Immutable, interned nodes and the graph that holds them in program order. `ops` lists their kinds."""
+"""Defines immutable, interned nodes and the graph that holds them in program order. `ops` lists their kinds."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _RECENT = 8  # nodes
 
 
 class Origin(NamedTuple):
-    """A line of the user's code."""
+    """Stands for a line of the user's code."""
 
     file: str
     line: int
@@ -29,7 +29,7 @@ class Origin(NamedTuple):
 
 
 class Ranking(NamedTuple):
-    """Which k elements of a row come first."""
+    """Says which k elements of a row come first."""
 
     k: int
     smallest_first: bool

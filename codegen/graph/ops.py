@@ -1,4 +1,4 @@
-"""The table of primitives: one row for each, with its types, cost, meaning and C.
+"""Holds the table of primitives: one row for each, with its types, cost, meaning and C.
 
 A row has `routes` if its derivative only passes a change on. The others have slopes, in `jitk/numpy_api/slopes.py`.
 """
@@ -42,7 +42,7 @@ def _highest(dtype: DType) -> Any:
 
 
 def _share(g: Any, own: Any, other: Any) -> Any:
-    """Of a maximum; a tie is split evenly."""
+    """Gives one operand's share of the change in a maximum. A tie is split evenly."""
     return (own < other).pick(0, own.equals(other).pick(g * 0.5, g))
 
 

@@ -1,4 +1,4 @@
-"""Integer polynomials over numbered variables, as dictionaries from monomials to coefficients."""
+"""Works on integer polynomials over numbered variables, as dictionaries from monomials to coefficients."""
 
 from collections.abc import Callable, Iterable
 from itertools import product
@@ -32,7 +32,7 @@ def rank(monomial: Monomial) -> tuple[int, Monomial]:
 
 
 def divided(a: Polynomial, b: Polynomial) -> tuple[Polynomial, Polynomial]:
-    """A quotient and a remainder, no term of which is a multiple of the divisor's leading term."""
+    """Gives a quotient and a remainder, no term of which is a multiple of the divisor's leading term."""
     lead = max(b, key=rank)
     quotient: Polynomial = {}
     remainder: Polynomial = {}
@@ -56,7 +56,7 @@ def _without(monomial: Monomial, factor: Monomial) -> Monomial | None:
 
 
 def interval(polynomial: Polynomial, of_variable: Callable[[int], Interval]) -> Interval:
-    """Bounds on its value. Each variable is measured from its own lower bound, which shows that n * m - m >= 0."""
+    """Bounds its value. Each variable is measured from its own lower bound, which shows that n * m - m >= 0."""
     ranges = {variable: of_variable(variable) for monomial in polynomial for variable in monomial}
     if len(polynomial) > 1 and 1 < max(map(len, polynomial)) <= _HIGHEST_SHIFTED_DEGREE:
         starts = {variable: 0 if low == -inf else int(low) for variable, (low, _) in ranges.items()}

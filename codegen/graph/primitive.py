@@ -1,4 +1,4 @@
-"""What is known of one kind of node. `ops` has a row for each, and passes ask the row."""
+"""Defines what is known of one kind of node. `ops` has a row for each, and passes ask the row."""
 
 from __future__ import annotations
 

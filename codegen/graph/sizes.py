@@ -1,4 +1,4 @@
-"""Integers that are known only at run time: extents, strides, offsets, and all that follows from them.
+"""Defines integers that are known only at run time: extents, strides, offsets, and all that follows from them.
 
 A `Size` is a polynomial over symbols, quotients, maxima and minima, and has a *hint*: its value in the present call.
 It goes wherever an int does. Arithmetic gives a new size. A comparison is answered from the hint, and leaves a guard.
@@ -27,7 +27,7 @@ _is_in_heuristic = ContextVar("is_in_heuristic", default=False)
 
 
 class Atom(NamedTuple):
-    """A variable of the polynomials. Without a function, it is the symbol whose number is its operand."""
+    """Stands for a variable of the polynomials. Without a function, it is the symbol whose number is its operand."""
 
     function: Callable[[Any, Any], Any] | None
     operands: tuple[int, ...]
@@ -86,7 +86,7 @@ class Size(int if TYPE_CHECKING else object):  # type: ignore[misc]
 
 
 class Sizes:
-    """The symbols of one trace or one plan, the sizes made from them, and the guards on those."""
+    """Holds the symbols of one trace or one plan, the sizes made from them, and the guards on those."""
 
     def __init__(self, trusts_hints: bool = False) -> None:
         self.trusts_hints = trusts_hints  # heuristics then leave no guards
@@ -98,15 +98,15 @@ class Sizes:
         self._by_terms: dict[frozenset[Any], Size] = {}
 
     def as_number(self, size: Size) -> Any:
-        """What takes the size's place in arithmetic that is not on integers."""
+        """Gives what takes the size's place in arithmetic that is not on integers."""
         return int(size)
 
     def is_changing(self, size: Size) -> bool:
-        """Whether it takes many values in one call, so that no guard can cover it."""
+        """Says whether a size takes many values in one call, so that no guard can cover it."""
         return False
 
     def symbol(self, hint: int, least: float = -inf) -> Size:
-        """Whoever binds it sees to it that it is at least `least`."""
+        """Gives a new symbol. Whoever binds it sees to it that it is at least `least`."""
         self.symbols.append(self._variable(Atom(None, (len(self.symbols),), hint), least, inf))
         return self.symbols[-1]
 
@@ -144,7 +144,7 @@ class Sizes:
         size.low, size.high = max(size.low, low, min(ends)), min(size.high, high, max(ends))
 
     def _factored(self, size: Size) -> tuple[Size, int, int]:
-        """As `core * factor + constant`. Guards are on cores, so that those on `2 * n` and on `1 - n` are one."""
+        """Splits a size as `core * factor + constant`. Guards are on cores, so `2 * n` and `1 - n` share one."""
         terms = {monomial: c for monomial, c in size.terms.items() if monomial}
         factor = math.gcd(*terms.values()) * (1 if terms[max(terms, key=polynomials.rank)] > 0 else -1)
         core: Any = self.of_terms({monomial: c // factor for monomial, c in terms.items()})
@@ -219,7 +219,7 @@ def _times(a: int, b: int) -> int:
 
 
 def _is_ordered(a: int, b: int, least_gap: int = 0) -> bool:
-    """Whether `a + least_gap <= b`."""
+    """Says whether `a + least_gap <= b`."""
     holds = hint(a) + least_gap <= hint(b)
     if type(b) is int and type(a) is Size:
         a.sizes.require(a, *((-inf, b - least_gap) if holds else (b - least_gap + 1, inf)))
@@ -244,7 +244,7 @@ def _is_equal(a: int, b: int) -> bool:
 
 
 def _divided(a: int, b: int) -> tuple[int, int]:
-    """What divides as polynomials do, and what is left."""
+    """Divides two sizes as polynomials, and gives the quotient and what is left."""
     sizes = _sizes_of(a, b)
     quotient, remainder = map(sizes.of_terms, polynomials.divided(_terms(a), _terms(b)))
     return quotient, remainder
@@ -311,12 +311,12 @@ for _name in _ON_INTEGERS:
 
 
 def hint(value: int) -> int:
-    """For a choice that is right at any size, and changes no bit of a result."""
+    """Gives the value in the present call, for a choice that is right at any size and changes no bit of a result."""
     return value.hint if type(value) is Size else value
 
 
 def bounds(value: int) -> Interval:
-    """What is sure of the value, with no new guard."""
+    """Gives the lowest and the highest that the value can be, with no new guard."""
     if type(value) is not Size:
         return value, value
     value.sizes.tighten(value)
@@ -324,24 +324,24 @@ def bounds(value: int) -> Interval:
 
 
 def exceeds_one(extent: int) -> bool:
-    """An extent that changes within a call is taken to, since code for 2 or more also serves 0 and 1."""
+    """Says whether an extent is over 1. One that changes in a call counts, as code for 2 or more serves 0 and 1."""
     return (type(extent) is Size and extent.sizes.is_changing(extent)) or extent > 1
 
 
 def is_below(size: int, limit: int) -> bool:
-    """For a shortcut that needs it. A plan that is to serve all sizes takes none that would leave a guard."""
+    """Says whether `size < limit`, for a shortcut. A plan for all sizes takes none that would leave a guard."""
     return bounds(size)[1] < limit if type(size) is Size and size.sizes.trusts_hints else size < limit
 
 
 def near(value: int, factor: int = 4) -> int:
-    """The hint of a positive size, with a guard that the size stays within this factor of it."""
+    """Gives the hint of a positive size, with a guard that the size stays within this factor of it."""
     if type(value) is Size:
         value.sizes.require(value, value.hint // factor, value.hint * factor)
     return hint(value)
 
 
 def rounded_up(value: int) -> int:
-    """To a power of two. Unlike `near`, it depends on the value alone."""
+    """Rounds up to a power of two. Unlike `near`, the result depends on the value alone."""
     power = 1 << max(hint(value) - 1, 0).bit_length()
     if type(value) is Size:
         value.sizes.require(value, power // 2 + (power > 1), power)
@@ -358,7 +358,7 @@ def _extreme(function: Callable[..., Any], a: int, b: int) -> int:
 
 
 def larger(*values: int) -> int:
-    """`max` with no guard."""
+    """Gives the largest of the values, as `max` does, but with no guard."""
     return reduce(lambda a, b: _extreme(max, a, b), values)
 
 
@@ -367,7 +367,7 @@ def smaller(*values: int) -> int:
 
 
 def common_factor(*values: int) -> int:
-    """The greatest common divisor of ints; of sizes, a divisor that is common at all their values."""
+    """Gives the greatest common divisor of ints; of sizes, a divisor that is common at all their values."""
     for candidate in (value for value in values if type(value) is Size):
         if all(is_same(_divided(value, candidate)[1], 0) for value in values):
             return candidate
@@ -375,7 +375,7 @@ def common_factor(*values: int) -> int:
 
 
 def split(position: int, stride: int) -> tuple[int, int]:
-    """`divmod` at the hints, in the simplest form. It leaves no guard, so the caller must check the remainder."""
+    """Gives `divmod` at the hints, in its simplest form. With no guard left, the caller must check the remainder."""
     if type(position) is not Size and type(stride) is not Size:
         return divmod(position, stride)
     quotient, rest = _divided(position, stride)
@@ -385,7 +385,7 @@ def split(position: int, stride: int) -> tuple[int, int]:
 
 
 def is_same(a: Any, b: Any) -> bool:
-    """Whether two sizes, or tuples of them, are equal whatever the symbols are. It leaves no guard."""
+    """Says whether two sizes, or tuples of them, are equal whatever the symbols are. It leaves no guard."""
     if a is b or not (isinstance(a, tuple) and isinstance(b, tuple)):
         return a is b or (type(a) is not Size and type(b) is not Size and a == b)
     return len(a) == len(b) and all(map(is_same, a, b))
@@ -410,7 +410,7 @@ def heuristic(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def mapped(function: Callable[[Size], Any], value: T) -> T:
-    """The value with each size in it replaced, through nested tuples."""
+    """Gives the value with each size in it replaced, through nested tuples."""
     given: Any = value
     if isinstance(given, tuple):
         return cast(T, tuple.__new__(type(given), [mapped(function, item) for item in given]))
@@ -455,7 +455,7 @@ class Binding:
         return self._sizes[size]
 
     def _bind_atoms(self, size: Size) -> None:
-        """Atoms may nest thousands deep, so they are bound in the order in which they were made."""
+        """Works out a size's atoms. They may nest thousands deep, so it goes in the order in which they were made."""
         needed, pending = set[int](), [size]
         while pending:
             new = {atom for monomial in pending.pop().terms for atom in monomial if atom not in self._atoms} - needed

@@ -1,4 +1,4 @@
-"""Index maps. Every node is indexed by its flat C-order position, and a view is affine in those."""
+"""Defines index maps. Every node is indexed by its flat C-order position, and a view is affine in those."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
 
 
 def is_equal(first: Shape, second: Shape) -> bool:
-    """Python compares tuples of different lengths item by item, which would leave guards on unrelated sizes."""
+    """Compares shapes, lengths first. Python's `==` goes item by item, which would guard unrelated sizes."""
     return len(first) == len(second) and first == second
 
 
@@ -72,7 +72,7 @@ class Strided(NamedTuple):
         return tuple(sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis])))
 
     def inverse(self) -> Strided:
-        """For a map that covers some memory, gives the flat index that it takes to each position of that memory."""
+        """Gives the flat index that the map takes to each position of some memory, which it must cover."""
         dense = dense_strides(self.shape)
         signed = tuple(-step if stride < 0 else step for step, stride in zip(dense, self.strides, strict=True))
         view = Strided(self.shape, signed)

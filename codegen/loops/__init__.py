@@ -1,1 +1,1 @@
-"""Explicit loops, loads, stores and accumulators."""
+"""Lowers kernels to explicit loops, loads, stores and accumulators."""

@@ -1,4 +1,4 @@
-"""The loop IR."""
+"""Defines the loop IR."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Literal(NamedTuple):
 
 
 class Op(NamedTuple):
-    """`type` is that of the operands, or of the result for a cast, whose operand is then of type `source`."""
+    """Applies an operation. `type` is its operands', or the result's for a cast, whose operand is a `source`."""
 
     name: str
     type: Type
@@ -70,7 +70,7 @@ Statement: TypeAlias = Let | Assign | Loop | Op
 
 
 class Parameter(NamedTuple):
-    """A word of the launch: the argument in `slot`, or else what `measure` gives."""
+    """Stands for a word of the launch: the argument in `slot`, or else what `measure` gives."""
 
     name: str
     type: Type

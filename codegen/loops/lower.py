@@ -75,18 +75,18 @@ class Lowering:
         return Function(parameters, ranges, list(self.rows.values()), scope.statements, self.schedule.team)
 
     def scratch(self, key: object, type: Type, size: Measure) -> str:
-        """A pointer to at least `size` bytes that belong to the thread."""
+        """Gives a pointer to at least `size` bytes that belong to the thread."""
         if key not in self.rows:
             self.rows[key] = self.values.fresh_name(key if isinstance(key, str) else "row"), type
         self.row_sizes.append(size)
         return self.rows[key][0]
 
     def is_given(self, position: int) -> bool:
-        """Whether a value comes from elsewhere, so that its arguments are not needed."""
+        """Says whether a value comes from elsewhere, so that its arguments are not needed."""
         return False
 
     def nest(self, scope: Scope, axes: list[int]) -> None:
-        """The loops over the results. Stores come last, so a kernel may overwrite what it has read."""
+        """Emits the loops over the results. Stores come last, so a kernel may overwrite what it has read."""
         self._compute(scope, self.stores)
         if axes:
             for position in self.kernel.positions(ops.SCAN):
@@ -299,7 +299,7 @@ class Lowering:
                 scope.statements.append(Assign(name, step))
 
     def _terms(self, reductions: list[int]) -> list[int]:
-        """What the reductions take in at each step. A float sum of products takes the factors, for a fused add."""
+        """Gives what the reductions take in at each step. A float sum of products takes the factors, for an FMA."""
         terms: list[int] = []
         for position in reductions:
             term = self.kernel.values[position].args[0]

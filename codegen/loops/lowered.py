@@ -1,4 +1,4 @@
-"""Launches before their addresses are known."""
+"""Makes launches from calls of kernels, before their addresses are known."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Lowered(NamedTuple):
         return bool(self.schedule.parallel) and self.check is None and not self.kernel.ragged
 
     def measures(self) -> dict[str, int]:
-        """The parameters that are sizes, by name."""
+        """Gives the parameters that are sizes, by name."""
         return {p.name: p.measure(self.kernel, self.schedule) for p in self.function.parameters if p.slot is None}
 
     def place(self, access: Value) -> Place:

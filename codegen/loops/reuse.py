@@ -28,7 +28,7 @@ def _lower(form: _Form) -> Function:
 
 
 def _outline(kernel: Kernel, schedule: Schedule) -> Hashable:
-    """All that lowering may look at other than through a `Measure`."""
+    """Gives all that lowering may look at other than through a `Measure`."""
     numbers: dict[Terms, int] = {}  # accesses with equal strides share their parameters
 
     def is_long(value: Value) -> bool:

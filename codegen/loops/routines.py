@@ -28,7 +28,7 @@ def _of_product(measure: Callable[[Product], int]) -> Measure:
 
 
 class _ProductLowering(Lowering):
-    """Each block of sums is worked out by the routine, and then goes through the epilogue while it is in cache."""
+    """Lowers a product. The routine works out each block of sums, which goes through the epilogue while in cache."""
 
     def __init__(self, kernel: Kernel, schedule: Schedule) -> None:
         super().__init__(kernel, schedule)

@@ -1,4 +1,4 @@
-"""One block of the loop nest while it is being built."""
+"""Holds one block of the loop nest while it is being built."""
 
 from __future__ import annotations
 

@@ -21,7 +21,7 @@ def stored_element(dtype: DType) -> str:
 
 
 def literal_stride(stride: int) -> int | None:
-    """A short stride may be written into the code."""
+    """Gives a stride as an int if it is short enough to be written into the code, and else None."""
     return int(stride) if is_tiny(abs(stride)) else None
 
 
@@ -49,7 +49,7 @@ class ValueLowering:
         return f"{prefix}{self._counts[prefix]}"
 
     def of(self, position: int) -> "ValueLowering":
-        """What lowers a value: this, or its twin with one lane."""
+        """Gives what lowers a value: this, or its twin with one lane."""
         return self._twins[position in self.scalars]
 
     def let(self, scope: Scope, prefix: str, type: Type, value: Expr, is_mutable: bool = False) -> str:
@@ -64,7 +64,7 @@ class ValueLowering:
         return self.mask if dtype == BOOL else Type(stored_element(dtype), self.width)
 
     def number(self, key: object, prefix: str, measure: Measure) -> str:
-        """An extent or a stride that the launch supplies."""
+        """Gives the name of the parameter for an extent or a stride that the launch supplies."""
         if key not in self.parameters:
             self.parameters[key] = Parameter(self.fresh_name(prefix), INDEX, measure=measure)
         return self.parameters[key].name
@@ -73,7 +73,7 @@ class ValueLowering:
         return self.number(("extent", axis), "n", lambda kernel, _: kernel.extents[axis])
 
     def matrix(self, position: int, corner: dict[int, Expr], *axes: int) -> list[Expr]:
-        """For a routine: the address of a load or a store with some axes at `corner`, and its strides along `axes`."""
+        """Gives a routine the address of an access with some axes at `corner`, and its strides along `axes`."""
         value = self.kernel.values[position]
         steps = (
             multiply(corner.get(axis, self.variable(axis)), self._stride(value.terms, axis)) for axis, _ in value.terms
@@ -147,7 +147,7 @@ class ValueLowering:
         return Op(value.op.name, type, tuple(args), source if value.op in (ops.CAST, ops.BITCAST) else None)
 
     def _is_masked(self, position: int) -> bool:
-        """Whether a value is a choice with a constant for one side, or that less something, as in a softmax."""
+        """Says whether a value is a choice with a constant for one side, or that less something, as in a softmax."""
         values, value = self.kernel.values, self.kernel.values[position]
         value = values[value.args[0]] if value.op is ops.SUBTRACT else value
         return (
@@ -226,7 +226,7 @@ class ValueLowering:
                 )
 
     def _store_changed(self, scope: Scope, position: int, old: int) -> None:
-        """Leaves alone the elements that a mask leaves out, which another thread may be writing."""
+        """Emits a store that leaves alone the elements that a mask leaves out, which another thread may be writing."""
         store = self.kernel.values[position]
         type, stride = Type(stored_element(store.dtype), self.width), self._lane_stride(store.terms)
         for point in scope.points(self.free[position]):
@@ -240,7 +240,7 @@ class ValueLowering:
                 )
 
     def _scatter(self, scope: Scope, store: Value) -> None:
-        """Lanes go one by one, since they may collide; but not those of a row that is moved as a whole."""
+        """Emits a scatter. Lanes may collide, so they go one by one, unless they are a row that moves as a whole."""
         type, stride = Type(stored_element(store.dtype), self.width), self._lane_stride(store.terms)
         data, offsets = (self.operand(scope, arg, ()) for arg in store.args)
         data, active = self._to_memory(data, store.dtype), scope.active(())
@@ -262,7 +262,7 @@ class ValueLowering:
             scope.statements.append(Op(f"scatter_{store.fold or 'last'}", type, arguments))
 
     def _spread(self, access: Value, offsets: Expr, stride: Expr) -> Expr:
-        """Each lane's distance from the first lane's address."""
+        """Gives each lane's distance from the first lane's address."""
         steps = Op("ramp", self._offsets_type(access), (0, stride))
         return Op("add", steps.type, (offsets, steps)) if stride else offsets
 

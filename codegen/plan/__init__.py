@@ -1,1 +1,1 @@
-"""The last stage: kernels and launches are bound to memory."""
+"""Binds kernels and launches to memory, as the last stage."""

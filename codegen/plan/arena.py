@@ -13,7 +13,7 @@ _ALIGNMENT = 64
 def lay_out(
     uses: Sequence[Sequence[Buffer]], sizes: Mapping[Buffer, int] | None = None
 ) -> tuple[dict[Buffer, int], int]:
-    """The offset of each temporary, and the size of the block, given the buffers that each launch touches."""
+    """Gives the offset of each temporary and the size of the block, from the buffers that each launch touches."""
     uses = [[buffer for buffer in dict.fromkeys(buffers) if buffer.home is None] for buffers in uses]
     padded = {b: -(-(sizes[b] if sizes else b.size) // _ALIGNMENT) * _ALIGNMENT for buffers in uses for b in buffers}
     last_use = {buffer: step for step, buffers in enumerate(uses) for buffer in buffers}
@@ -49,7 +49,7 @@ def _first_fit(uses: list[list[Buffer]], last_use: dict[Buffer, int], sizes: dic
 def _stacked(
     uses: list[list[Buffer]], last_use: dict[Buffer, int], sizes: dict[Buffer, int], at_hints: dict[Buffer, int]
 ) -> dict[Buffer, int]:
-    """Offsets for any sizes: each buffer rests on those that are alive with it, and that lie below it at the hints."""
+    """Gives offsets for any sizes: each buffer rests on those that are alive with it and below it at the hints."""
     places = {buffer: place for place, buffer in enumerate(sorted(at_hints, key=at_hints.__getitem__))}
     below: dict[Buffer, dict[Buffer, None]] = {buffer: {} for buffer in places}
     alive: list[Buffer] = []

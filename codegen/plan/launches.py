@@ -74,7 +74,7 @@ def make_plan(supersteps: list[Superstep], name: str, target: Target) -> Plan:
 
 
 def _streams(superstep: Superstep, target: Target) -> bool:
-    """Whether results should go straight to memory. That saves reading their old contents into the cache first."""
+    """Says whether results should go straight to memory, which saves reading their old contents into the cache."""
     launch = superstep.launches[0].launch
     kernel, stores = launch.kernel, [launch.kernel.values[position] for position in launch.schedule.streamed]
     # What a kernel must touch for the last cache to be of no use, even to a call that comes again on the same data.

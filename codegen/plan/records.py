@@ -1,4 +1,4 @@
-"""What the runtime is given: source text, and a table of launches over it."""
+"""Defines what the runtime is given: source text, and a table of launches over it."""
 
 from math import prod
 from typing import NamedTuple
@@ -17,7 +17,7 @@ class Address(NamedTuple):
 
 
 class Move(NamedTuple):
-    """An argument changes by `step` times the start of a range. That keeps each piece of a temporary in one place."""
+    """Shifts an argument by `step` times the start of a range, which keeps each piece of a temporary in one place."""
 
     argument: int
     range: int

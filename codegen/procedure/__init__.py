@@ -1,1 +1,1 @@
-"""A region as a function of arrays, and the functions that follow from it: its derivatives, and a batch of it."""
+"""Treats a region as a function of arrays, and makes others from it: its derivatives, and a batch of it."""

@@ -1,4 +1,7 @@
-"""Reverse mode: a procedure that runs forward, keeping what it will need, and then goes backward.
+"""Writes reverse mode: a procedure that runs forward, keeping what it will need, and then goes backward.
+
+    for i in 0..n:                  for i in 0..n: push(x); x = sin(x)
+        x = sin(x)                  for i in reversed(0..n): x = pop(); d_x = d_x * cos(x)
 
 Each block in a loop has a *frame*: those of its locals that its backward code reads and cannot load again. When the
 frames of a loop's iterations outgrow its checkpoints so far, they make way for another checkpoint, from which the
@@ -49,14 +52,14 @@ _STATES_IN_FIRST_STRETCH = 4  # so that a checkpoint saves more than it takes
 
 
 def adjoint(procedure: Procedure, given: Iterable[Memory], results: Set[Memory], rules: Rules) -> Derived:
-    """Each shadow takes the gradient by its array's last contents, and is left with that by its first."""
+    """Gives the adjoint. A shadow takes the gradient by its array's last contents, and ends with that by its first."""
     writer = _Adjoint(procedure._replace(body=normal_form(procedure, results)), given, rules)
     return writer.derived(writer.whole())
 
 
 @dataclass
 class _Plan:
-    """How a loop is run backward, with the locals that this takes."""
+    """Says how a loop is run backward, with the locals that this takes."""
 
     turn: Node  # the number of an iteration
     turns: Node  # how many there were
@@ -67,7 +70,7 @@ class _Plan:
 
 
 class _Gradients:
-    """Those of one block's values, as far as they are known. A value that it does not define is *free*."""
+    """Holds the gradients of a block's values, as far as known. A value that the block does not define is *free*."""
 
     def __init__(self, writer: _Adjoint, own: Set[Node]) -> None:
         self.writer, self.own = writer, own
@@ -90,7 +93,7 @@ class _Gradients:
         terms[root] = self.writer.add(terms[root], term) if root in terms else term
 
     def pass_on(self, since: int = -1) -> None:
-        """To the operands of the values that were made after this time."""
+        """Passes the gradients of the values that were made after this time on to their operands."""
         while self._latest and -self._latest[0][0] > since:
             _, node = heapq.heappop(self._latest)
             gradient = self._terms.pop(node)
@@ -99,7 +102,7 @@ class _Gradients:
                     self.add(operand, self.writer.rules.chain(node, number, gradient))
 
     def take(self, local: Node) -> Node:
-        """All that uses it must have been added."""
+        """Removes a local's gradient and gives it. All that uses the local must have been added."""
         self.pass_on(local.time)
         return self._terms.pop(local, None) or self.writer.zero(changes_of(local.dtype))
 
@@ -157,7 +160,7 @@ class _Adjoint(Derivation):
     def _backward(
         self, body: Block, heads: list[Node], seeds: list[tuple[Node, Node]], finish: Callable[[_Gradients], None]
     ) -> tuple[Block, list[Node]]:
-        """The code, and the frame that it needs first. `heads` are what the block starts with, besides free values."""
+        """Gives a block's backward code and the frame that it needs. It starts with `heads` and its free values."""
         own = [*heads, *(local for statement in body for local in self._defined(statement))]
         gradients = _Gradients(self, set(own))
         with self.inside([]) as code:
@@ -227,7 +230,7 @@ class _Adjoint(Derivation):
             gradients.add(leaf.params[0], self.load(self.at(*cell)))
 
     def _added_up(self, totals: dict[Node, Node], inner: _Gradients) -> list[tuple[Node, Node]]:
-        """The moves that add the gradients of an inner block's free values to their totals."""
+        """Gives the moves that add the gradients of an inner block's free values to their totals."""
         totals |= {value: self.change_of(value) for value in inner.free if value not in totals}
         return [(totals[value], self.add(totals[value], term)) for value, term in inner.free.items()]
 
@@ -334,7 +337,7 @@ class _Adjoint(Derivation):
             self.copy(memory, 0, *self.stacks.pop_array(memory.dtype, self.sizes[memory]), self.sizes[memory])
 
     def _checkpoint_if_due(self, loop: Repeat, bottoms: list[Node], marks: list[Node]) -> None:
-        """The frames of the first stretch stay, so a short loop never pays for one."""
+        """Writes a checkpoint for when one is due. The first stretch's frames stay, so a short loop never pays."""
         plan, tops, numbers = self.plans[loop], self.stacks.tops, self._numbers_of(loop)
         top, mark, bottom = (self.add(*heights) for heights in (tops, marks, bottoms))
         size = self.add(len(numbers), *(self.sizes[memory] for memory in plan.state or ()))
@@ -407,7 +410,7 @@ class _Adjoint(Derivation):
         self.move(*[(plan.turns, turns)] * (plan.turns is not head.count))
 
     def _iterate(self, loop: Repeat, turn: Node) -> Node:
-        """Gives whether that was the last iteration."""
+        """Writes one forward iteration, and gives the local that says whether it was the last."""
         plan, is_last = self.plans[loop], self.local(BOOL, "is_last")
         self._count_to(loop, turn)
         self._forward(loop.steps)

@@ -1,4 +1,8 @@
-"""A procedure for each of a batch of arguments, in a loop that gets threads and lanes unless it starts kernels."""
+"""Runs a procedure for each of a batch of arguments, in a loop that gets threads and lanes unless it starts kernels.
+
+before: y[i] = f(x[i])
+after:  for k in 0..count: y[k * n + i] = f(x[k * n + i])
+"""
 
 from __future__ import annotations
 
@@ -10,7 +14,7 @@ from .records import Procedure, Writer
 
 
 def over_batch(procedure: Procedure, batched: Set[Memory], count: Node) -> Procedure:
-    """The `batched` arrays, among which are all that it writes, get a first axis."""
+    """Gives the procedure for a batch. The `batched` arrays, among which are all that it writes, get a first axis."""
     writer = Writer(procedure)
 
     with writer.repeating(count) as loop:

@@ -61,7 +61,7 @@ class Carried(NamedTuple):
 
 @dataclass(eq=False)
 class Repeat(Scope):
-    """A scope that holds one loop and the moves for what it carries. The fields name their parts."""
+    """Holds one loop and the moves for what it carries, as a scope. The fields name their parts."""
 
     head: Loop
     steps: Block  # the loop's body, without its last move and jump
@@ -81,7 +81,10 @@ def loaded_by(statement: Statement) -> list[Memory]:
 
 
 def normal_form(procedure: Procedure, results: Set[Memory], rewrite: Rewrite | None = None) -> Block:
-    """What it leaves in other arrays is unspecified. `rewrite` may replace each value, after its operands."""
+    """Gives the body in normal form. What it leaves in arrays other than the `results` is unspecified.
+
+    `rewrite` may replace each value, after its operands.
+    """
     remove_dead_code(procedure.body)
     return _Normaliser(procedure, results, rewrite).whole()
 
@@ -118,7 +121,7 @@ class _Normaliser(Writer):
         self._users = defaultdict[Node, list[Node]](list)
 
     def _small_arrays(self) -> dict[Memory, dict[int, None]]:
-        """With the positions that are used, which are all constants."""
+        """Gives the arrays that can be locals, with the positions that are used, which are all constants."""
         sizes = {memory: size.value for memory, size in self.procedure.arrays.items()}
         sizes |= {s.memory: s.memory.fixed_size for s in self.statements if isinstance(s, Allocate)}
         sizes |= {memory: None for s in self.statements if isinstance(s, Kernels) for memory in memories(s)}

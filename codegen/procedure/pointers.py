@@ -17,7 +17,7 @@ from .records import Procedure, Writer, is_given
 
 
 class ChangingSize(Exception):
-    """A variable holds arrays whose sizes are not known before the region starts."""
+    """Signals that a variable holds arrays whose sizes are not known before the region starts."""
 
 
 def without_pointers(procedure: Procedure) -> Procedure:
@@ -90,7 +90,7 @@ class _Rewriter(Writer):
 
 
 class _Copies(_Rewriter):
-    """Each pointer becomes an array of its own. A small one then stays in registers."""
+    """Makes each pointer an array of its own. A small one then stays in registers."""
 
     def __init__(self, procedure: Procedure, pointers: list[Memory], roots: dict[Memory, Node]) -> None:
         super().__init__(procedure)
@@ -112,7 +112,7 @@ class _Copies(_Rewriter):
 
 
 class _Arena(_Rewriter):
-    """All lie in one memory, and a pointer is a position there."""
+    """Lays all of a group's arrays in one memory, so that a pointer is a position there."""
 
     def __init__(self, procedure: Procedure, pointers: list[Memory], roots: dict[Memory, Node]) -> None:
         super().__init__(procedure)

@@ -1,4 +1,4 @@
-"""A procedure, and what the passes write one with.
+"""Defines a procedure, and what the passes write one with.
 
 Its statements are those of a region, without pointers, draws or a record. All its results are left in its arrays. A
 pass may assign a local again and again, and a value means what its locals hold where it is used; `normal.py` makes
@@ -44,7 +44,7 @@ MOST_IN_REGISTERS = 32  # elements of an array
 
 
 class Rules(Protocol):
-    """The derivative rules, which are those of all other graphs. The passes know only those of the statements."""
+    """Supplies the derivative rules, which are those of all other graphs. The passes know only the statements'."""
 
     def chain(self, node: Node, number: int, change: Node) -> Node:
         """Takes a change through an element-wise scalar, between it and the operand with this number."""
@@ -69,17 +69,17 @@ Derived = tuple[Procedure, dict[Memory, Memory]]  # with the shadows of its arra
 
 
 def changes_of(dtype: DType) -> DType:
-    """The dtype of a float's derivatives."""
+    """Gives the dtype of a float's derivatives."""
     return np.promote_types(dtype, FLOAT32)
 
 
 def is_given(size: Node) -> bool:
-    """Whether it is known before the procedure starts."""
+    """Says whether a size is known before the procedure starts."""
     return not any(node.op is ops.LOCAL for node in reached([size]))
 
 
 def moved_by(given: Iterable[Memory], body: Block) -> set[Any]:
-    """The values and memories that a change in these may move."""
+    """Gives the values and memories that a change in these may move."""
     moves, statements = defaultdict[Any, list[Any]](list), list(walk(body))
     nodes = reached([node for statement in statements for node in uses(statement)])
     for statement in statements:
@@ -124,7 +124,7 @@ class Writer(Builder):
         return self.graph.apply(op, *map(self.node, operands))
 
     def add(self, *terms: Node | int) -> Node:
-        """Leaves out zeros, so that a constant position in a small array stays one."""
+        """Gives the sum of the terms. It leaves out zeros, so that a constant position in a small array stays one."""
         nodes = [self.node(term) for term in terms]
         return reduce(partial(self.op, ops.ADD), [node for node in nodes if node.value != 0] or nodes[:1])
 
@@ -158,7 +158,7 @@ class Writer(Builder):
 
     @contextmanager
     def repeating(self, count: Node | None, like: Loop | None = None) -> Iterator[Loop]:
-        """Its counter goes up from 0. Without a count, it is endless."""
+        """Opens a loop whose counter goes up from 0. Without a count, it is endless."""
         loop = replace(like or Loop([], None), body=[], counter=count and self.local(INT64, "k"), count=count, step=1)
         loop.start, loop.fold, loop.is_independent = count and self.node(0), None, False
         with self.inside(loop.body):
@@ -166,7 +166,7 @@ class Writer(Builder):
         self.block.append(loop)
 
     def positions(self, count: Node) -> Iterator[Node]:
-        """What is written for each is a loop's body, unless they are few."""
+        """Yields each of a few positions in turn; for more, a counter, so that the caller writes a loop's body."""
         if count.op is ops.CONST and count.value <= MOST_IN_REGISTERS:
             yield from map(self.node, range(count.value))
         else:

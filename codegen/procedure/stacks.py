@@ -1,4 +1,4 @@
-"""Where reverse mode keeps what its backward sweep needs: stacks, with one dtype each."""
+"""Keeps what the backward sweep of reverse mode needs, on stacks with one dtype each."""
 
 from __future__ import annotations
 
@@ -28,13 +28,13 @@ class Stacks:
         return self._stacks[dtype]
 
     def _shares(self, frame: Sequence[Node]) -> Iterator[tuple[Memory, Node, list[Node]]]:
-        """A frame takes just two stacks: one for its floats, and one for all else."""
+        """Parts a frame between just two stacks: one for its floats, and one for all else."""
         for dtype in (FLOAT64, INT64):
             if own := [node for node in frame if (node.dtype.kind == "f") == (dtype.kind == "f")]:
                 yield *self._for(dtype), own
 
     def _slots(self, frame: Sequence[Node], count: Node | int, turn: Node | int) -> Iterator[tuple[Node, Access]]:
-        """Of one of `count` frames above the tops. Their values lie side by side, as vector lanes want them."""
+        """Gives the slots of one of `count` frames above the tops. Their values lie side by side, for vector lanes."""
         writer = self.writer
         for stack, top, own in self._shares(frame):
             for slot, node in enumerate(own):

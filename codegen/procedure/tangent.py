@@ -1,4 +1,8 @@
-"""Forward mode: a procedure in which each value that moves has its tangent beside it."""
+"""Writes forward mode: a procedure in which each value that moves has its tangent beside it.
+
+before: y[i] = sin(x[i])
+after:  d_y[i] = d_x[i] * cos(x[i]); y[i] = sin(x[i])
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,7 @@ from .records import Derivation, Derived, Procedure, Rules, changes_of
 
 
 def tangent(procedure: Procedure, given: Iterable[Memory], rules: Rules) -> Derived:
-    """Each shadow holds the tangent of what its array holds."""
+    """Gives the forward sweep, in which each shadow holds the tangent of what its array holds."""
     writer = _Tangents(procedure, given, rules)
     return writer.derived(copied(procedure.body, writer.beside))
 

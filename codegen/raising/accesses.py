@@ -29,7 +29,7 @@ Value = Node | Lifted  # a node is a scalar that stays outside
 
 
 class Accesses(ABC):
-    """It learns the bounds of its windows as it goes, and the next attempt is given them."""
+    """Raises reads and writes. It learns the bounds of its windows as it goes, and the next attempt is given them."""
 
     def __init__(self, values: Values, bounds: Bounds, is_at_hints: bool, takes_extremes: bool) -> None:
         self.values, self.bounds, self.graph = values, bounds, Graph()
@@ -75,7 +75,7 @@ class Accesses(ABC):
         return mapped(lambda own: own.hint, size) if self.is_at_hints else size
 
     def _place(self, at: Strided) -> tuple[Place, int]:
-        """Also gives the part of the offset that is known only in the region."""
+        """Gives the place of these positions, and the part of the offset that is known only in the region."""
         offset, steps = self._substituted(at.offset), {}
         for axis in reversed(self._axes):
             if (parts := linear_in(offset, axis.loop.symbol)) is None:
@@ -142,7 +142,7 @@ class Accesses(ABC):
         return read
 
     def _last_write(self, buffer: Buffer) -> Write | None:
-        """Gives it only within the nest that made it, since elsewhere it would be worked out twice."""
+        """Gives the last write, but only within the nest that made it: elsewhere it would be worked out twice."""
         is_near = buffer.last and self._axes and self._axes[0] in buffer.last.place.steps
         return buffer.last if is_near else None
 

@@ -45,7 +45,7 @@ _IN_ORDER, _UNROLLED = "its sums keep their order", "its steps are unrolled, and
 
 
 class RaisedLoop(NamedTuple):
-    """What a report says of a loop of the user's whose work is done by kernels."""
+    """Holds what a report says of a loop of the user's whose work is done by kernels."""
 
     origin: Origin | None
     lines: frozenset[Origin | None]
@@ -60,7 +60,7 @@ def described(loop: Loop, remark: str) -> RaisedLoop:
 
 
 class Raised(NamedTuple):
-    """A graph that does the work of some statements. It has no results or commits yet."""
+    """Holds a graph that does the work of some statements. It has no results or commits yet."""
 
     graph: Graph
     inputs: dict[Window, Buffer]  # in the order of their slots
@@ -133,7 +133,7 @@ def _may_unroll(values: Values, loop: Loop, options: Options) -> bool:
 def raise_block(
     values: Values, block: Block, wanted: Sequence[Node | Memory], options: Options, steps: int | None = None
 ) -> Raised | Obstacle:
-    """With `steps`, the block is one loop, of which just that many iterations are raised."""
+    """Raises a block, or gives the obstacle. With `steps`, it is one loop, of which so many iterations are raised."""
     unrolled: set[Loop] = set()
     while True:
         attempt = _Attempt(values, block, wanted, options, steps, unrolled)
@@ -163,7 +163,7 @@ class _Attempt:
         self._defined = {node for statement in walk(values.body + block) for node in definitions(statement)}
 
     def raised(self) -> Raised:
-        """Tries at the hints first, so that what is refused leaves no guards on the sizes."""
+        """Raises the block. It tries at the hints first, so that what is refused leaves no guards on the sizes."""
         raiser, raised = self._run({}, is_at_hints=True)
         if raiser.has_met_symbols:
             raiser, raised = self._run({}, is_at_hints=False)
@@ -200,7 +200,7 @@ class _Attempt:
                 raise Refusal
 
     def _require_little_memory(self, raised: Raised) -> None:
-        """What one iteration held for a moment must not be stored for all iterations at once."""
+        """Refuses if too much that one iteration held for a moment would be stored for all iterations at once."""
         ends = raised.ends()
         limit = _FREE_BYTES + _MOST_GROWTH * sum(map(_bytes_of, ends))
         rank = max((len(node.shape) for node in ends), default=0)

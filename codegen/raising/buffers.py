@@ -1,4 +1,4 @@
-"""The memory of statements that are being raised: its versions in the graph, and which iterations touch what.
+"""Tracks the memory of statements that are being raised: its versions, and which iterations touch what.
 
 Raising runs each statement for all iterations before the next. That is right unless a later statement, in an earlier
 iteration, touches an element that an earlier statement touches in a later one, and one of the two writes it.
@@ -22,14 +22,14 @@ from .lifted import Axes, Axis, Lifted, Refusal, extents_of
 
 
 class Place(NamedTuple):
-    """Some positions in each iteration: those of the first, and how far they move along each open axis."""
+    """Holds some positions in each iteration: those of the first, and how far they move along each open axis."""
 
     at: Strided
     steps: dict[Axis, int]
 
     @property
     def axes(self) -> Axes:
-        """Those along which it moves."""
+        """Gives the axes along which it moves."""
         return tuple(axis for axis, step in self.steps.items() if not is_same(step, 0))
 
     def along(self, axes: Axes) -> Strided:
@@ -43,7 +43,7 @@ class Place(NamedTuple):
 
 @dataclass(eq=False)
 class Touch:
-    """One read or write, in all iterations."""
+    """Stands for one read or write, in all iterations."""
 
     buffer: Buffer
     place: Place

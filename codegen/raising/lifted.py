@@ -1,4 +1,4 @@
-"""A value of a loop's body, for all of the loop's iterations at once.
+"""Represents a value of a loop's body, for all of the loop's iterations at once.
 
 Each loop that is raised becomes an *axis*. A *lifted* value has the axes that it varies along, and then its own shape.
 """
@@ -19,7 +19,7 @@ from ..graph.strided import Shape, Strided, dense_strides
 
 
 class Refusal(Exception):
-    """The statements cannot be raised; or they might be, if the loop that this names were unrolled."""
+    """Signals that the statements cannot be raised; or that they might be, if the loop it names were unrolled."""
 
     def __init__(self, loop: Loop | None = None) -> None:
         self.loop = loop

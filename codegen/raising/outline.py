@@ -53,7 +53,7 @@ _ELEMENTS_PER_TURN = 64  # NumPy does so many in the time that Python takes for 
 
 
 def outline_kernels(values: Values, may_guess: bool, is_differentiated: bool) -> list[RaisedLoop]:
-    """With `may_guess`, Python begins anew if a check within some kernels has failed."""
+    """Turns large work into `Kernels`. With `may_guess`, Python begins anew if a check within them has failed."""
     outliner = _Outliner(values, Options(may_guess=may_guess, is_differentiated=is_differentiated))
     values.body[:] = outliner.outlined(values.body)
     return outliner.loops
@@ -65,7 +65,10 @@ class _Outliner:
         self.loops: list[RaisedLoop] = []
 
     def _is_large(self, statement: Statement) -> bool:
-        """Only an array statement leaves a guard, since it is many times slower if it is wrongly taken for small."""
+        """Says whether a statement's work is large enough for kernels.
+
+        Only an array statement leaves a guard, since it is many times slower if it is wrongly taken for small.
+        """
         if isinstance(statement, Assign | Extract):
             return work_of(self.values, statement) >= LARGE_WORK
         inner = [self._is_large(own) for block in blocks_of(statement) for own in block]
@@ -188,7 +191,7 @@ class _Outliner:
 
 
 def _can_be_tiled(raised: Raised) -> bool:
-    """Steps gain from a batch only if a tile can go through them all, which a product or a total stops."""
+    """Says whether a tile can go through all steps, so that they gain from a batch. A product or a total stops it."""
     return not any(
         node.op.is_routine or (node.op.folds and hint(node.operands[0].size) > 64 * hint(node.size))
         for node in raised.graph.nodes

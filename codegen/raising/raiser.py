@@ -206,7 +206,7 @@ class Raiser(Accesses):
         return Node(node.op, operands, node.params, node.dtype, self._known(node.shape), node.origin, 0)
 
     def _made_safe(self, node: Node, parts: list[Lifted]) -> list[Lifted]:
-        """A branch often keeps an operation from a bad operand. Off its path it gets 1, and so raises no flag."""
+        """Replaces an operand by 1 off the path, so that a bad one, which a branch often keeps away, raises no flag."""
         if self._path and node.op.cost >= _WORTH_A_SAFE_OPERAND:
             at = -1 if node.op in (ops.DIVIDE, ops.FLOOR_DIVIDE, ops.REMAINDER, ops.FMOD) else 0
             if parts[at].node.op is not ops.CONST:
@@ -239,7 +239,7 @@ class Raiser(Accesses):
     # Statements
 
     def run(self, block: Block, ends: Set[Scope] = frozenset()) -> None:
-        """`ends` are the scopes that end where this block does, so that a jump to one only skips the rest of it."""
+        """Raises a block. `ends` are the scopes that end where it does, so a jump to one only skips the rest of it."""
         for position, statement in enumerate(block):
             self._statements += 1
             rest = block[position + 1 :]
@@ -291,7 +291,7 @@ class Raiser(Accesses):
                 raise Refusal
 
     def _check(self, condition: Node) -> None:
-        """A check on the data is left to the end, if it only raises an error and does not keep a position in range."""
+        """Raises a check. One on the data is left to the end, if it only gives an error and guards no position."""
         found = self.value(condition)
         if isinstance(found, Node) and found.op is ops.CONST and found.value:
             return None

@@ -53,7 +53,7 @@ def _merge(kernel: Kernel, outer: int, inner: int) -> Kernel:
 
 @heuristic
 def _needs_unrolling(kernel: Kernel, axis: int) -> bool:
-    """A tiny axis that gains nothing from unrolling stays a loop, whose extent can change without a new kernel."""
+    """Says whether a tiny axis gains by unrolling. If not, it stays a loop, so a new extent needs no new kernel."""
     for value, free in zip(kernel.values, kernel.free_axes(), strict=True):
         if value.op is ops.CHOOSE and value.stride(axis):
             return True
@@ -65,14 +65,14 @@ def _needs_unrolling(kernel: Kernel, axis: int) -> bool:
 
 @heuristic
 def _step(kernel: Kernel, axis: int) -> tuple[float, int]:
-    """How far the axis moves through memory: on average, in three grades, and then at most."""
+    """Gives how far the axis moves through memory: on average, in three grades, and then at most."""
     strides = [abs(v.stride(axis)) for v in kernel.values if v.op.is_access and v.stride(axis)]
     distances = [3 if stride == 1 else 4 if stride <= TINY_EXTENT else 12 for stride in strides]
     return sum(distances) / max(len(distances), 1), larger(0, *strides)
 
 
 def levels(kernel: Kernel) -> list[Axes]:
-    """The sets of result axes at which something is reduced or stored, each within the next."""
+    """Gives the sets of result axes at which something is reduced or stored, each within the next."""
     result = frozenset(kernel.axes) - kernel.unrolled
     pairs = zip(kernel.values, kernel.looped_axes(), strict=True)
     found = {axes for value, axes in pairs if value.op in (ops.REDUCE, ops.STORE) and axes <= result}
@@ -82,13 +82,13 @@ def levels(kernel: Kernel) -> list[Axes]:
 
 @heuristic
 def memory_order(kernel: Kernel) -> list[int]:
-    """The looped axes, from the longest step to the shortest."""
+    """Gives the looped axes, from the longest step to the shortest."""
     looped = [axis for axis in _used_axes(kernel) if axis not in kernel.unrolled]
     return looped if kernel.in_order else sorted(looped, key=partial(_step, kernel), reverse=True)
 
 
 def loop_order(kernel: Kernel, vector: Axes) -> tuple[int, ...]:
-    """Outermost first: level by level, and within one the vector axis last."""
+    """Gives the order of the loops, the outermost first: level by level, and within one the vector axis last."""
     chain = levels(kernel)
     order = sorted(memory_order(kernel), key=lambda axis: (sum(axis not in level for level in chain), axis in vector))
     fixed = [axis for value in kernel.values if value.is_ordered for axis in value.axes]

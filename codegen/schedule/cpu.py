@@ -1,4 +1,4 @@
-"""The schedule policy for CPUs."""
+"""Schedules kernels for CPUs."""
 
 import numpy as np
 
@@ -99,7 +99,7 @@ def _complete(kernel: Kernel, choice: Vectorisation, target: Target) -> Schedule
 
 
 def _scalars(kernel: Kernel, choice: Vectorisation, kept: frozenset[int]) -> frozenset[int]:
-    """Integers that all lanes share, such as the index of a row. In vectors they would be slow, and often too wide."""
+    """Finds the integers that all lanes share, such as a row's index. In vectors they are slow, and often too wide."""
     found: set[int] = set()
     for position, (value, free) in enumerate(zip(kernel.values, kernel.free_axes(), strict=True)):
         is_plain = value.op.is_elementwise or value.op in (ops.LOAD, ops.CONST, ops.INDEX)

@@ -86,7 +86,7 @@ def _epilogue(
 
 
 def _activation(kernel: Kernel, start: int, arguments: tuple[Any, ...]) -> str | None:
-    """Algebra may have rearranged a GELU. It is analytic, so its values tell it from any other such formula."""
+    """Recognises a ReLU or a GELU by its values. Algebra may have rearranged a GELU, but it is analytic."""
     x = np.concatenate([np.linspace(-6, 6, 97), [-1e4, 1e4]])
     found: dict[int, Any] = {start: x}
     chain = [p for p in kernel.needed_by(kernel.values[-1].args, stop=found.__contains__) if p != start]

@@ -1,4 +1,4 @@
-"""The schedule policy for CUDA. A vector is spread over a team of threads: a warp, or a whole block.
+"""Schedules kernels for CUDA. A vector is spread over a team of threads: a warp, or a whole block.
 
 That makes loads coalesce and turns a reduction across lanes into shuffles, so the CPU's loops serve as they are. Each
 team takes one piece of the parallel axes.
@@ -32,7 +32,7 @@ _SHORTEST_STRETCH = 1024
 
 
 def by_levels(call: KernelCall) -> list[KernelCall]:
-    """A value that is stored once for each row keeps the whole row in one team. If rows are few, it goes first."""
+    """Stores per-row values in a first kernel if rows are few, since they would keep a whole row in one team."""
     kernel = call.kernel
     rows, looped, stores = levels(kernel)[0], kernel.looped_axes(), kernel.positions(ops.STORE)
     is_plain = not (call.library or kernel.in_order or any(value.axes for value in kernel.values))
@@ -87,14 +87,14 @@ def schedule(kernel: Kernel, target: Target) -> Scheduled:
 
 
 def _stretch_for(kernel: Kernel, topk: Value) -> int | None:
-    """The length of the stretches of a row that blocks shortlist, if there are too few rows to fill the device."""
+    """Gives the length of the stretches of a row that blocks shortlist, if rows are too few to fill the device."""
     rows, length = kernel.size(kernel.axes), kernel.size(topk.axes)
     stretch = max(rows * length // (2 * BUSY_BLOCKS), _SHORTEST_STRETCH, 8 * topk.literal.k)
     return stretch if length > 2 * stretch and len(topk.args) == 1 and not kernel.ragged else None
 
 
 def _transposing(kernel: Kernel) -> Schedule | None:
-    """A block takes a square through shared memory, so that its reads and its writes both coalesce."""
+    """Schedules a transposition. A block takes a square through shared memory, so reads and writes both coalesce."""
     if (found := find_transposition(kernel)) is None:
         return None
     order = tuple(sorted(kernel.axes, key=lambda axis: -abs(kernel.values[-1].stride(axis))))
@@ -104,7 +104,7 @@ def _transposing(kernel: Kernel) -> Schedule | None:
 
 
 def _best(kernel: Kernel, target: Target) -> tuple[Vectorisation, int]:
-    """The vector axes and the size of a team. A thread takes 16 bytes at a time, or else one element."""
+    """Chooses the vector axes and the size of a team. A thread takes 16 bytes at a time, or else one element."""
     options = []
     for team in _TEAMS:
         for choice in choices(kernel, target._replace(vector_bytes=team * target.vector_bytes)):
@@ -128,7 +128,7 @@ def _best(kernel: Kernel, target: Target) -> tuple[Vectorisation, int]:
 
 
 def _in_teams(kernel: Kernel, choice: Vectorisation, team: int, target: Target) -> Schedule:
-    """Rows are read again and not kept, since a team's row stays in the caches."""
+    """Completes a schedule for teams. Rows are read again and not kept, since a team's row stays in the caches."""
     own = complete(kernel, choice, target)
     # A tile hides latency only where there are too few threads to do so. Elsewhere it just slows the compiler.
     is_busy = prod(_steps(kernel, own, axis) for axis in own.parallel) * team >= _BUSY_THREADS
@@ -145,7 +145,7 @@ def _steps(kernel: Kernel, schedule: Schedule, axis: int) -> int:
 
 
 def share_out(kernel: Kernel, schedule: Schedule) -> tuple[Cut, ...]:
-    """A cut for each parallel axis; or, if there is none, one for the only team."""
+    """Gives a cut for each parallel axis; or, if there is none, one for the only team."""
     if not schedule.parallel:
         return (Cut(1, 1, 1),)
     if schedule.routine:

@@ -39,7 +39,7 @@ class Product(NamedTuple):
         return larger(packed, 0 if self.is_direct else self.block_rows * self.sums_row())
 
     def sums_row(self) -> int:
-        """A little more than a block's width, so that rows fall in different cache sets."""
+        """Gives the stride of the sums: a little over a block's width, so that rows fall in different cache sets."""
         return self.block_columns + _DEPTH_STEP
 
 
@@ -88,12 +88,12 @@ def find_product(kernel: Kernel, machine: Machine, dtypes: Collection[DType]) ->
 
 @heuristic
 def _waits_for_memory(rows: int, columns: int) -> bool:
-    """With few rows the right operand only streams past, so shallow, wide blocks read it in longer runs."""
+    """Says whether rows are so few that the right operand only streams past, best read in shallow, wide blocks."""
     return rows <= _PACKED_ROWS and columns >= _WIDEST_BLOCK
 
 
 def even_share(total: int, most: int, step: int) -> int:
-    """The length of the fewest equal parts of about `most` or less, as a multiple of `step`."""
+    """Gives the length of the fewest equal parts of about `most` or less, as a multiple of `step`."""
     steps = -(-total // step)
     parts = -(-steps // -(-most // step))
     return step * -(-steps // parts)

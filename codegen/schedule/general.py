@@ -1,4 +1,4 @@
-"""A schedule as plain data, and the decisions that all targets share."""
+"""Defines a schedule as plain data, and the decisions that all targets share."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -53,7 +53,7 @@ class Schedule(NamedTuple):
         tiles: tuple[tuple[int, int], ...] = (),
         team: int = 1,
     ) -> "Schedule":
-        """Plain loops, within which a routine has the vectors."""
+        """Gives a schedule of plain loops, within which a routine has the vectors."""
         none = frozenset[int]()
         return Schedule(order, none, team, tiles, none, parallel, none, (), cost, team=team)
 
@@ -68,7 +68,7 @@ class Scheduled(NamedTuple):
         return slot
 
     def packed(self, kernel: Kernel, position: int, contiguous: Axes, last_but_one: int = -1) -> tuple[Kernel, Kernel]:
-        """A kernel that stores one value so that it is contiguous along an axis, and one that loads it from there."""
+        """Gives a kernel that stores one value contiguously along an axis, and one that loads it from there."""
         value, is_searched = kernel.values[position], bool(ranking_of(kernel))
         axes = kernel.free_axes()[position] | (contiguous if is_searched or last_but_one >= 0 else frozenset())
         terms = dense_terms(
@@ -90,7 +90,7 @@ class Scheduled(NamedTuple):
         pack: Callable[[Kernel, int, Axes], Kernel],
         stretch_for: Callable[[Kernel, Value], int | None],
     ) -> list[Kernel]:
-        """A TopK kernel as one or two rounds over contiguous rows."""
+        """Gives a TopK kernel as one or two rounds over contiguous rows."""
         topk = ranking_of(kernel)
         assert topk
         row = kernel.values[topk.args[0]]

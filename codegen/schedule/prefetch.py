@@ -23,7 +23,7 @@ def prefetches(kernel: Kernel, vector: Axes, parallel: tuple[int, ...]) -> tuple
 
 
 def _next_row(kernel: Kernel, vector: Axes, parallel: tuple[int, ...]) -> Iterator[Prefetch]:
-    """A kernel that visits each row several times waits for memory in the first visit and the last, never between.
+    """Prefetches for a kernel that visits each row several times, and waits for memory only in the first and last.
 
     So its last reduction, which reads from cache, asks for the next row and for the place of this row's results.
     """
@@ -45,7 +45,7 @@ def _next_row(kernel: Kernel, vector: Axes, parallel: tuple[int, ...]) -> Iterat
 
 
 def _next_columns(kernel: Kernel, vector: Axes) -> Iterator[Prefetch]:
-    """Folding columns reads from more rows at once than the hardware follows."""
+    """Prefetches for a fold of columns, which reads from more rows at once than the hardware follows."""
     if not kernel.ragged or kernel.ragged.axis in vector:
         return
     for position in kernel.positions(ops.LOAD):
@@ -56,7 +56,7 @@ def _next_columns(kernel: Kernel, vector: Axes) -> Iterator[Prefetch]:
 
 
 def _streams(kernel: Kernel, vector: Axes) -> list[Prefetch]:
-    """A single pass fills the core's window with work, which leaves too few loads in it to hide the wait for memory."""
+    """Prefetches for a single pass, whose work leaves too few loads in the core's window to hide the wait."""
     folded, pass_number = {axis for value in kernel.values for axis in value.axes}, max(kernel.passes())
     if kernel.is_stencil:  # most of its loads find their rows in cache, and it is short of slots for loads
         return []

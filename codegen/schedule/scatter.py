@@ -1,4 +1,4 @@
-"""A scatter on a GPU, in linear time and without atomics.
+"""Schedules a scatter on a GPU, in linear time and without atomics.
 
 Each place has one thread as its owner, which makes all writes to it in order. So the last one wins, and sums come out
 as NumPy's do. The elements are first stored with their places, and then linked into a list for each tile and owner.
@@ -16,7 +16,7 @@ _MOST_OWNERS = 1 << 16
 
 
 def in_three_rounds(kernel: Kernel, scheduled: Scheduled) -> tuple[Kernel, list[tuple[Kernel, Schedule]]]:
-    """An ordinary kernel, and the two routines that follow it."""
+    """Splits a scatter into an ordinary kernel, and the two routines that follow it."""
     (position,), count = kernel.positions(ops.STORE), kernel.size(kernel.axes)
     store, terms, values = kernel.values[position], dense_terms(kernel.axes, kernel.extents), [*kernel.values]
     # A tile has as many elements as there are owners, so that the lists' heads are no more than the elements.

@@ -1,5 +1,8 @@
 """Splits a long reduction into chunks, so that threads share it and columns are summed while their rows are in cache.
 
+    before: total = sum(x)
+    after:  parts[c] = sum(chunk c of x); total = sum(parts)
+
 Chunks depend on the kernel alone, so the bits of the result do not depend on the number of threads.
 """
 
@@ -16,7 +19,7 @@ _HEAVY_BODY, _HEAVY_SHARE = 100, 16  # past that cost for each element, chunks a
 
 
 def split_reductions(kernel: Kernel, target: Target, temporaries: dict[int, int], first_slot: int) -> list[Kernel]:
-    """Kernels to run in turn. The bytes that each new slot needs are added to `temporaries`."""
+    """Gives kernels to run in turn. The bytes that each new slot needs are added to `temporaries`."""
     if not kernel.positions(ops.REDUCE):
         return [kernel]
     if kernel.has_ordered_sum:
@@ -63,7 +66,7 @@ def _in_bands(kernel: Kernel) -> list[Kernel]:
 def _split(
     kernel: Kernel, axes: tuple[int, ...], axis: int, length: int, temporaries: dict[int, int], first_slot: int
 ) -> tuple[Kernel, Kernel]:
-    """A kernel that reduces each chunk, and the original with its reductions running over those partial results."""
+    """Gives a kernel that reduces each chunk, and the original with its reductions running over those results."""
     chunks, total = len(kernel.extents), kernel.extents[axis]
     extents = (*kernel.extents, -(-total // length))
     partial = [_in_chunks(value, axis, chunks, length) for value in kernel.values]
@@ -97,7 +100,7 @@ def _split(
 
 @heuristic
 def _choose_chunks(kernel: Kernel, axes: tuple[int, ...], target: Target) -> tuple[int, int] | None:
-    """Which of the reduced axes to cut, and into pieces of what length."""
+    """Chooses which of the reduced axes to cut, and into pieces of what length."""
     order = memory_order(kernel)
     reduced = [axis for axis in order if axis in axes]
     rows, total = kernel.size(axis for axis in kernel.axes if axis in order), kernel.size(axes)
@@ -120,7 +123,7 @@ def _choose_chunks(kernel: Kernel, axes: tuple[int, ...], target: Target) -> tup
 
 
 def _is_reused(kernel: Kernel, axes: tuple[int, ...]) -> bool:
-    """Whether every operand is read many times, as in a matrix product, so that none merely streams past."""
+    """Says whether every operand is read many times, as in a matrix product, so that none merely streams past."""
     domain = kernel.size({*kernel.axes, *axes})
     return all(_PARALLEL_ROWS * kernel.size(dict(v.terms)) <= domain for v in kernel.values if v.op is ops.LOAD)
 

@@ -1,4 +1,4 @@
-"""What the code generator knows of the instruction set."""
+"""Describes what the code generator knows of the instruction set."""
 
 from typing import NamedTuple
 

@@ -22,7 +22,7 @@ _THINNEST_PIECES = (2, 8), (1, 4)
 
 
 class Cut(NamedTuple):
-    """One of a kernel's ranges, in pieces of `grain` that start anew at each multiple of `period`."""
+    """Cuts one of a kernel's ranges, in pieces of `grain` that start anew at each multiple of `period`."""
 
     extent: int
     grain: int
@@ -39,7 +39,7 @@ class Cut(NamedTuple):
 
 @heuristic
 def share_out(kernel: Kernel, schedule: Schedule, threads: int) -> tuple[Cut, ...]:
-    """A cut for each parallel axis."""
+    """Gives a cut for each parallel axis."""
     grains = {axis: kernel.extents[axis] for axis in schedule.parallel}
     work = work_of(kernel, schedule)
     if grains and work >= (_WORTH_THREADS if threads > 1 else _WORTH_INTERRUPTING):
@@ -55,7 +55,7 @@ def work_of(kernel: Kernel, schedule: Schedule) -> int:
 
 
 def step_of(schedule: Schedule, axis: int) -> int:
-    """How far one iteration of the axis's main loop goes."""
+    """Gives how far one iteration of the axis's main loop goes."""
     if schedule.product and axis == schedule.product.row:
         return TILE_ROWS
     if schedule.product and axis == schedule.product.column:
@@ -64,7 +64,7 @@ def step_of(schedule: Schedule, axis: int) -> int:
 
 
 def _grains(kernel: Kernel, schedule: Schedule, pieces: int, threads: int) -> dict[int, int]:
-    """The outermost axis that is long enough is parted, or else the longest; and more if a thread would be left out."""
+    """Parts the outermost axis that is long enough, or else the longest; and more if a thread would be left out."""
     counts = {axis: -(-kernel.extents[axis] // step_of(schedule, axis)) for axis in schedule.parallel}
     grains, made = dict[int, int](), 1
     while counts and (not grains or hint(made) < min(hint(pieces), 2 * threads)):
@@ -76,7 +76,7 @@ def _grains(kernel: Kernel, schedule: Schedule, pieces: int, threads: int) -> di
 
 
 def _product_grains(kernel: Kernel, schedule: Schedule, pieces: int, threads: int) -> dict[int, int]:
-    """Batches are parted first, then columns, and rows only if there are still too few pieces."""
+    """Parts a product: batches first, then columns, and rows only if there are still too few pieces."""
     assert schedule.product
     *batches, row, column = schedule.parallel
     each = _PRODUCT_PIECES_PER_THREAD * (1 if schedule.product.reach is None else 4)  # a triangle's are uneven
@@ -97,7 +97,7 @@ def _product_grains(kernel: Kernel, schedule: Schedule, pieces: int, threads: in
 
 
 def bytes_moved(kernel: Kernel) -> int:
-    """What the loads and stores touch, each counted on its own."""
+    """Counts the bytes that the loads and stores touch, each on its own."""
     free = kernel.free_axes()
     total = 0
     for value, axes in zip(kernel.values, free, strict=True):

@@ -19,14 +19,14 @@ def ranking_of(kernel: Kernel) -> Value | None:
 
 
 def stretch_for(kernel: Kernel, topk: Value) -> int | None:
-    """The length of the stretches that a long row is cut into, if there are too few rows for the threads."""
+    """Gives the length of the stretches that a long row is cut into, if there are too few rows for the threads."""
     length, stretch = kernel.size(topk.axes), max(_STRETCH, 64 * topk.literal.k)
     is_wanted = kernel.size(kernel.axes) < _FEWEST_ROWS or length > _LONGEST_ROW
     return stretch if is_wanted and length > 2 * stretch and len(topk.args) == 1 and not kernel.ragged else None
 
 
 def in_two_rounds(kernel: Kernel, stretch: int, slots: tuple[int, int]) -> tuple[Kernel, Kernel, tuple[int, int]]:
-    """A kernel that shortlists each stretch of a row, one that ranks the shortlists, and the bytes of the new slots."""
+    """Gives a kernel that shortlists each stretch of a row, one that ranks the lists, and the new slots' bytes."""
     load, topk, store = kernel.values
     (axis,), ranking, stretches = topk.axes, topk.literal, len(kernel.extents)
     total = kernel.extents[axis]
@@ -52,12 +52,15 @@ def in_two_rounds(kernel: Kernel, stretch: int, slots: tuple[int, int]) -> tuple
 
 @heuristic
 def group_depth(length: int, ranking: Ranking, lanes: int) -> int:
-    """Deeper groups leave fewer maxima to bisect, but more elements to look at again. A whole row has k or more."""
+    """Gives a group's depth. Deeper ones leave fewer maxima to bisect, but more elements to look at again.
+
+    A whole row has k groups or more.
+    """
     wanted = _DEEPEST_GROUP if length >= ranking.k * _DEEPEST_GROUP**2 else isqrt(near(length, 16) // ranking.k)
     return larger(1, smaller(wanted, length // (2 * ranking.k + 2 * lanes)))
 
 
 def scratch_entries(length: int, ranking: Ranking, lanes: int) -> int:
-    """For the maxima, for the candidates, and for sorting. A shorter row, with the same depth, needs no more."""
+    """Counts the entries for maxima, candidates and sorting. A shorter row, with the same depth, needs no more."""
     depth = group_depth(length, ranking, lanes)
     return larger(length // depth, ranking.k * (depth + 1)) + 3 * lanes

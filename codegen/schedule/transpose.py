@@ -17,7 +17,7 @@ class Transposition(NamedTuple):
 
 @heuristic
 def crossing_axis(kernel: Kernel, load: Value, vector: Axes) -> int | None:
-    """The axis along which a load is contiguous, if transposing it to run along the vector axis would pay."""
+    """Gives the axis along which a load is contiguous, if transposing it to run along the vector axis would pay."""
     own = [axis for axis, _ in load.terms]
     long = [axis for axis in own if kernel.extents[axis] >= LARGEST_SQUARE and axis not in kernel.unrolled]
     if load.args or kernel.size(own) < _FEWEST_ELEMENTS or not vector.intersection(long):
@@ -27,7 +27,7 @@ def crossing_axis(kernel: Kernel, load: Value, vector: Axes) -> int | None:
 
 @heuristic
 def has_crossing_loads(kernel: Kernel, axes: tuple[int, ...]) -> bool:
-    """Whether one load runs along one of these axes, and another lies across it, as in `(a * a.T).sum()`."""
+    """Says whether one load runs along one of these axes, and another lies across it, as in `(a * a.T).sum()`."""
     loads = [kernel.values[position] for position in kernel.positions(ops.LOAD)]
     along = ((axis, load) for load in loads for axis in axes if load.stride(axis) == 1)
     return any(

@@ -38,7 +38,7 @@ def vectorise(kernel: Kernel, target: Target) -> Vectorisation:
 
 
 def choices(kernel: Kernel, target: Target, lanes: int = 0) -> list[Vectorisation]:
-    """From the innermost axis on. Unless `lanes` is given, vectors fill the target's width."""
+    """Lists the ways to vectorise, from the innermost axis on. Without `lanes`, vectors fill the target's width."""
     looped = kernel.looped_axes()
     nests = [frozenset(kernel.axes) - kernel.unrolled]
     nests += [looped[position].union(kernel.values[position].axes) for position in kernel.positions(ops.REDUCE)]
@@ -49,7 +49,7 @@ def choices(kernel: Kernel, target: Target, lanes: int = 0) -> list[Vectorisatio
     allowed = [axis for axis in reversed(memory_order(kernel)) if axis not in banned]
 
     def completed(first: int) -> Axes:
-        """`first`, and for each nest of loops without it, the best axis that no nest then has two of."""
+        """Gives `first`, and for each nest of loops without it, the best axis that no nest then has two of."""
         chosen = {first}
         for axis in allowed:
             if not any(axis in nest and chosen & nest for nest in nests):
@@ -62,7 +62,7 @@ def choices(kernel: Kernel, target: Target, lanes: int = 0) -> list[Vectorisatio
 
 @heuristic
 def vectorise_along(kernel: Kernel, axes: Axes, target: Target) -> Vectorisation:
-    """For a kernel without reductions, whose vector axis is settled."""
+    """Gives the vectorisation of a kernel without reductions, whose vector axis is settled."""
     return _estimate(kernel, axes, [frozenset(kernel.axes) - kernel.unrolled], target)
 
 
@@ -126,7 +126,7 @@ def _is_strided(kernel: Kernel, value: Value, vector: Axes, free: Axes) -> bool:
 
 
 def _strided_cost(value: Value, vector: Axes, lanes: int) -> int:
-    """Interleaved channels take a few shuffles; anything else goes lane by lane."""
+    """Gives the cost of a strided access. Interleaved channels take a few shuffles; all else goes lane by lane."""
     stride = larger(0, *map(value.stride, vector))
     return (
         stride

@@ -1,1 +1,1 @@
-"""Rewrites of the graph that keep every result within the contract."""
+"""Rewrites the graph in ways that keep every result within the contract."""

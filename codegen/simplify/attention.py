@@ -1,5 +1,8 @@
 """Takes `softmax(scores) @ values` a stretch of keys at a time, so that scores stay in cache however long the rows are.
 
+    before: softmax(q @ k) @ v
+    after:  for each stretch s: top, total, mean = merged with those of (q @ k[:, s]) and v[s]
+
 Each step keeps the largest score so far, the sum of the exponentials below it, and the weighted mean of the values.
 """
 

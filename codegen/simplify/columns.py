@@ -1,5 +1,8 @@
 """Keeps the columns of a narrow array apart while it is filled in, so that each can stay in registers.
 
+    before: out = empty((n, 2)); out[:, 0] = x; out[:, 1] = y
+    after:  out = stack([x, y], axis 1)
+
 `np.cross`, `concatenate` and `out[:, 0] = ...` on points, colours or quaternions then fuse into one kernel.
 """
 

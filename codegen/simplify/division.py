@@ -1,4 +1,8 @@
-"""Integer division by a constant, as a multiplication by its scaled reciprocal (Granlund and Montgomery, 1994)."""
+"""Turns integer division by a constant into a product with its scaled reciprocal (Granlund and Montgomery, 1994).
+
+before: x // 10, for a uint32
+after:  multiply_high(x, 0xCCCCCCCD) >> 3
+"""
 
 import numpy as np
 
@@ -35,7 +39,7 @@ def _unsigned(graph: Graph, x: Node, divisor: int) -> Node:
 
 
 def _signed(graph: Graph, x: Node, divisor: int) -> Node:
-    """For a negative x, `x // d` is `~(~x // d)`. So the top bit is clear, and the factor fits the type."""
+    """Divides a signed x. If it is negative, `x // d` is `~(~x // d)`: the top bit is clear, and the factor fits."""
     bits, shift = 8 * x.dtype.itemsize, (divisor - 1).bit_length() - 1
     sign = _with(graph, "right_shift", x, bits - 1)
     size = graph.cast(graph.apply("bitwise_xor", x, sign), np.dtype(f"u{x.dtype.itemsize}"))

@@ -1,4 +1,8 @@
-"""Replaces costly operations by cheaper ones. It comes after the algebra, which reads the costly ones better."""
+"""Replaces costly operations by cheaper ones. It comes after the algebra, which reads the costly ones better.
+
+before: x ** 3                  after: x * x * x
+before: a * b + c               after: fma(a, b, c), under `fastmath` only
+"""
 
 from collections import Counter
 
@@ -40,7 +44,7 @@ def _by_reciprocal(graph: Graph, x: Node, divisor: Node) -> Node | None:
 
 
 def _contract(graph: Graph) -> Graph:
-    """Only a product with one use is fused: `x * s - max(x * s)` must see the same product twice."""
+    """Fuses products with one use into FMAs. No others: `x * s - max(x * s)` must see the same product twice."""
     uses = Counter([*graph.results, *(operand for node in graph.live_nodes() for operand in node.operands)])
 
     def build(new: Graph, node: Node, operands: tuple[Node, ...]) -> Node:

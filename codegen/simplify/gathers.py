@@ -1,4 +1,8 @@
-"""Lets a gather of a few elements compute just those, and not the whole array that it picks them from."""
+"""Lets a gather of a few elements compute just those, and not the whole array that it picks them from.
+
+before: exp(x)[picks]
+after:  exp(x[picks])
+"""
 
 from ..graph import ops
 from ..graph.dtypes import INT64
@@ -32,7 +36,7 @@ def compute_only_what_is_gathered(graph: Graph) -> Graph:
 
 @heuristic
 def _pays(gather: Node, whole: Expression) -> bool:
-    """A gather reads memory, so each leaf must be stored. One large one may take the place of the source."""
+    """Says whether gathering the leaves pays. Each must be stored; one large one may take the source's place."""
     size, views = whole.work[-1].size, [viewed(leaf) for leaf in whole.leaves if leaf.shape]
     stored = sum(source.size for source, _ in views if not source.op.is_memory)
     cost = sum(_GATHERING_COST + _DIVIDING_COST * (len(view.collapsed().shape) - 1) for _, view in views)

@@ -1,4 +1,8 @@
-"""Spreads the work on a few long rows over a GPU, where each row would have one block."""
+"""Spreads the work on a few long rows over a GPU, where each row would have one block.
+
+before: cumsum(x)
+after:  cumsum(each chunk of x) + the total of all chunks before it
+"""
 
 from math import prod
 
@@ -26,7 +30,7 @@ def spread_long_rows(graph: Graph, target: Target) -> Graph:
 
 
 def _scanned(graph: Graph, fold: Primitive, node: Node, axis: int, target: Target) -> Node:
-    """A short head, and whole chunks that each start from the total of all before them."""
+    """Gives a long scan as a short head, and whole chunks that each start from the total of all before them."""
     before, length, after = prod(node.shape[:axis]), node.shape[axis], prod(node.shape[axis + 1 :])
     threads, chunk = (BLOCK_THREADS, target.chunk_elements // 4) if after == 1 else (after, _CHUNK_OF_A_COLUMN)
     if length < _FEWEST_CHUNKS * chunk or not 0 < before * threads < target.parallel_rows * BLOCK_THREADS // 2:

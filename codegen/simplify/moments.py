@@ -1,5 +1,8 @@
 """Takes a mean and a variance in one pass over an array that is too large for the caches.
 
+    before: m = sum(x) / n; sum((x - m) ** 2)
+    after:  one pass takes the moments of each chunk; both sums are then made from those
+
 Each chunk is visited twice while it is in cache, for its own mean `c` and for its deviations from that. Then
 
     sum((x - m) ** 2) = sum((x - c) ** 2) + (c - m) * (2 * sum(x - c) + n * (c - m))
@@ -23,7 +26,7 @@ _FEWEST_ROWS = 32
 
 
 class _Chunks(NamedTuple):
-    """Each has a row for each chunk."""
+    """Holds the moments of some chunks. Each array has a row for each chunk."""
 
     length: Node
     means: Node

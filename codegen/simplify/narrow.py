@@ -78,7 +78,7 @@ class _Narrower:
         return node not in self.ranges or (self.ranges[node][0] >= -_LIMIT and self.ranges[node][1] < _LIMIT)
 
     def _low_bits_of(self, new: Graph, old: Node, made: Node) -> Node | None:
-        """Gives a mask as it is, and nothing for a float."""
+        """Gives the low 32 bits of an integer, if they are at hand; a mask as it is, and nothing for a float."""
         if old.dtype.kind not in "iu":
             return made if old.dtype.kind == "b" else None
         if old.op is ops.CONST:

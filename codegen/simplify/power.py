@@ -1,4 +1,7 @@
-"""Powers with a constant exponent, as multiplies, a square root and a reciprocal.
+"""Turns powers with a constant exponent into multiplies, a square root and a reciprocal.
+
+    before: x ** 3                  after: x * x * x
+    before: x ** -2                 after: (1 / x) * (1 / x)
 
 A float exponent is listed only if the rounding errors of its chain add up to 4 ULP at most, and no intermediate
 overflows or loses bits to underflow while the true result does not.
@@ -44,7 +47,7 @@ def _reciprocal(graph: Graph, x: Node) -> Node:
 
 
 def _as_pow_sees_it(graph: Graph, x: Node) -> Node:
-    """Under a fractional exponent, pow takes -0.0 for 0.0 and -inf for inf, where sqrt does not."""
+    """Turns -0.0 into 0.0 and -inf into inf, as pow does under a fractional exponent, and sqrt does not."""
     is_minus_infinity = graph.apply("equal", x, graph.const(-np.inf, x.dtype))
     unsigned_zero = graph.apply("add", x, graph.const(0, x.dtype))
     return graph.apply("where", is_minus_infinity, graph.const(np.inf, x.dtype), unsigned_zero)

@@ -1,4 +1,8 @@
-"""Passes that put matrix products into the form that the blocked routine is fastest on."""
+"""Puts matrix products into the form that the blocked routine is fastest on.
+
+before: a @ b, with long sums and a small result
+after:  sum(chunks(a) @ chunks(b), axis 0) + rest(a) @ rest(b)
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -17,7 +21,7 @@ _FEW_ROWS = 32
 
 @heuristic
 def _chunk_of(node: Node, is_computed: bool) -> int:
-    """0 if the product is better left whole."""
+    """Gives the number of terms in a chunk of the product's sums; 0 if the product is better left whole."""
     terms, (rows, columns) = node.operands[0].shape[1], node.shape
     if terms >= _FEWEST_CHUNKS * _TERMS_PER_ROW * _NARROWEST and larger(rows, columns) <= _WIDEST:
         chunk = _TERMS_PER_ROW * rounded_up(larger(rows, columns, _NARROWEST))
@@ -27,13 +31,13 @@ def _chunk_of(node: Node, is_computed: bool) -> int:
 
 
 def _is_rowwise(operand: Node, axis: int) -> bool:
-    """Whether the operand is all of an array, in which the terms of the sum are the rows."""
+    """Says whether the operand is all of an array, in which the terms of the sum are the rows."""
     source, view = viewed(operand)
     return is_same((view.offset, view.strides[axis] * view.shape[axis]), (0, source.size)) and view.covers(source.size)
 
 
 def _parts(graph: Graph, operand: Node, axis: int, count: int, chunk: int, is_computed: bool) -> Iterator[Node]:
-    """A batch of `count` chunks along the axis, and what is left."""
+    """Gives a batch of `count` chunks along the axis, and what is left."""
     (whole, view), cut = viewed(operand), count * chunk
     step, other = view.strides[axis], view.shape[1 - axis]
     for first, terms in ((0, cut), (cut, view.shape[axis] - cut)):

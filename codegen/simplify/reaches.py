@@ -1,5 +1,8 @@
 """Tells a matrix product how far into each row anyone looks, so that it can leave out the rest.
 
+    before: where(mask, a @ b, c)
+    after:  where(mask, gemm(a, b, reach), c), where a row's reach ends at its last true element of the mask
+
 That halves the scores under a causal mask, and the product of a matrix with its own transpose.
 """
 

@@ -1,4 +1,7 @@
-"""The exact simplifier. Interning merges common sub-expressions and rewriting drops dead code; this does the rest.
+"""Simplifies exactly. Interning merges common sub-expressions and rewriting drops dead code; this does the rest.
+
+    before: x * 1 + -y              after: x - y
+    before: x / 4.0                 after: x * 0.25
 
 Every rule holds bit for bit in IEEE arithmetic, signed zeros, infinities and NaN included. That is why `x + 0.0`,
 `x * 0.0` and `x - x` stay as they are for floats.
@@ -24,7 +27,7 @@ _MARKS = (ops.HELD, ops.SLOPED)  # only derivatives need them
 
 
 def _is(node: Node, value: Any) -> bool:
-    """Whether `node` is that constant; 0.0 and -0.0 differ."""
+    """Says whether `node` is that constant; 0.0 and -0.0 differ."""
     return node.op is ops.CONST and node.params[0] == node.dtype.type(value).tobytes()
 
 
@@ -49,7 +52,7 @@ def _has_exact_reciprocal(node: Node) -> bool:
 
 
 def _log2(node: Node) -> int:
-    """The exponent of an integer constant that is a power of two above 1; otherwise 0."""
+    """Gives the exponent of an integer constant that is a power of two above 1; otherwise 0."""
     value = int(node.value) if node.op is ops.CONST and _exact(node) else 0
     return value.bit_length() - 1 if value > 1 and value.bit_count() == 1 else 0
 
@@ -128,7 +131,7 @@ def simplify(graph: Graph) -> Graph:
 
 
 def without_slopes(graph: Graph, node: Node) -> Node:
-    """A scalar, less what it says about its derivative."""
+    """Gives a scalar without the `held` or `sloped` around it, which only speaks of its derivative."""
     return node.operands[0] if node.op in _MARKS else node
 
 
@@ -153,7 +156,7 @@ def simplify_node(graph: Graph, node: Node, operands: tuple[Node, ...]) -> Node:
 
 
 def _side_by_side(stack: Node, parts: tuple[Node, ...]) -> Strided | None:
-    """The one view that holds a stack's parts, if they are neighbours in an array, as those of a complex number are."""
+    """Gives the one view that holds a stack's parts, if they are neighbours in an array, as a complex number's are."""
     (source, first), (axis,) = viewed(parts[0]), stack.params
     for number, part in enumerate(parts):
         if part.op is not ops.VIEW or part.operands[0] is not source:
@@ -164,7 +167,7 @@ def _side_by_side(stack: Node, parts: tuple[Node, ...]) -> Strided | None:
 
 
 def _as_scalar(node: Node) -> Node:
-    """A broadcast scalar as the scalar itself, where rules can see it."""
+    """Gives a broadcast scalar as the scalar itself, where rules can see it."""
     return node.operands[0] if node.op is ops.VIEW and not node.operands[0].shape else node
 
 

@@ -1,1 +1,1 @@
-"""Fusion between launches: a chain of kernels takes one tile at a time, while it is in cache."""
+"""Fuses between launches: a chain of kernels takes one tile at a time, while it is in cache."""

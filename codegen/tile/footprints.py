@@ -1,4 +1,4 @@
-"""Which bytes each slice of a launch touches, and how far apart two slices may be and still conflict."""
+"""Works out which bytes each slice of a launch touches, and how far apart two slices may be and still conflict."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ..loops.lowered import Lowered
 
 
 class Region(NamedTuple):
-    """The bytes that slice 0 touches, and how far on each next slice does the same. An advance of 0 is anywhere."""
+    """Holds the bytes that slice 0 touches, and how far on each next slice does so. An advance of 0 is anywhere."""
 
     low: int
     high: int
@@ -21,7 +21,7 @@ class Region(NamedTuple):
     is_written: bool
 
     def distance(self, other: Region) -> int | None:
-        """In slices; None if there is no bound."""
+        """Gives how many slices apart the two may be and still conflict; None if there is no bound."""
         if not (self.is_written or other.is_written):
             return 0
         if not self.advance or self.advance != other.advance:
@@ -31,7 +31,7 @@ class Region(NamedTuple):
 
 
 class Sliced(NamedTuple):
-    """A launch whose leading parallel axes are numbered through, and cut into slices."""
+    """Holds a launch whose leading parallel axes are numbered through, and cut into slices."""
 
     launch: Lowered
     axes: tuple[int, ...]
@@ -55,7 +55,7 @@ class Sliced(NamedTuple):
 
 
 class Chain(NamedTuple):
-    """Launches in a row. A slice of one depends on no slice of those before it that is over `halo` away."""
+    """Holds launches in a row. A slice of one depends on no slice of those before it that is over `halo` away."""
 
     members: tuple[Sliced, ...]
     regions: dict[Buffer, dict[Region, None]]
@@ -79,7 +79,7 @@ class Chain(NamedTuple):
         return sum(max(region.advance for region in own) for own in self.regions.values())
 
     def private_region(self, buffer: Buffer) -> Region | None:
-        """All that slice 0 touches of the buffer, if no other slice touches any of it."""
+        """Gives all that slice 0 touches of the buffer, if no other slice touches any of it."""
         lows, highs, advances, _ = zip(*self.regions[buffer], strict=True)
         is_private = all(advance and advance == advances[0] for advance in advances)
         return (

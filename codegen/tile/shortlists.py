@@ -1,5 +1,8 @@
 """Splits a search in two rounds, so that it can be tiled with a product whose rows are too long for a strip.
 
+    before: topk(a @ b)
+    after:  lists[s] = topk(a @ b[:, s]) for each block s; topk(lists)
+
 Each block of columns is shortlisted as soon as it is worked out, and is never stored. A second round ranks the lists.
 """
 
@@ -24,7 +27,7 @@ _COLUMNS_PER_RESULT = 96
 
 
 def shortlisted(pair: Sequence[Lowered], uses: Counter[Buffer], target: Target) -> list[Superstep] | None:
-    """What stands for two launches, if the first is a product that only the second, a TopK, reads."""
+    """Gives what stands for two launches, if the first is a product that only the second, a TopK, reads."""
     producer, search = pair[0], pair[-1]
     product, topk = producer.schedule.product, ranking_of(search.kernel)
     if (

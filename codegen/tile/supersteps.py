@@ -1,4 +1,4 @@
-"""Launches that are cut into pieces, and grouped so that a piece stays in cache from one to the next."""
+"""Defines launches that are cut into pieces, and grouped so that a piece stays in cache from one to the next."""
 
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -16,7 +16,7 @@ class Tiled(NamedTuple):
 
 
 class Superstep(NamedTuple):
-    """Launches with equally many pieces. A thread takes a piece through all of them."""
+    """Holds launches with equally many pieces. A thread takes a piece through all of them."""
 
     launches: list[Tiled]
     # Temporaries that exist one piece at a time: the first byte that the first piece uses, and how many it does.

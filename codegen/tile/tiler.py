@@ -1,5 +1,8 @@
 """Takes a tile of slices through a chain of launches while it is in cache.
 
+    before: t = f(x) for all rows; y = g(t) for all rows
+    after:  for each strip of rows: t = f(x[strip]); y[strip] = g(t)
+
 This is fusion between launches, and changes no code: each kernel is only given the range of a tile. With no halo, tiles
 are strips, and a temporary that never leaves the chain shrinks to one strip for each thread; so attention stores no
 score matrix. With a halo, as in stencils and time steps, a tile narrows by that much from launch to launch, which makes
@@ -57,7 +60,7 @@ def form_supersteps(launches: Sequence[Lowered], target: Target) -> list[Superst
 
 
 def _pattern(pair: Sequence[Lowered]) -> Hashable:
-    """All that decides whether a chain can begin with these two launches. The steps of a loop repeat it."""
+    """Gives all that decides whether a chain can begin with these two launches. The steps of a loop repeat it."""
     numbers: dict[Buffer, int] = {}
     places = [launch.place(value) for launch in pair for value, _ in launch.accesses()]
     numbered = [(numbers.setdefault(buffer, len(numbers)), buffer.size, offset) for buffer, offset in places]
@@ -65,7 +68,7 @@ def _pattern(pair: Sequence[Lowered]) -> Hashable:
 
 
 def _tiled(launches: Sequence[Lowered], start: int, uses: Counter[Buffer], machine: Machine) -> list[Superstep] | None:
-    """What stands for the longest chain from `start` on that gains from tiles. Of equally long ones, the finest."""
+    """Tiles the longest chain from `start` on that gains from it. Of equally long ones, it takes the finest."""
     linked = _linked(launches[start : start + _LONGEST_CHAIN], machine)
     options = [_longest_paying(members, machine) for members in _slicings(linked)] if len(linked) > 1 else []
     best = max(filter(None, options), key=lambda found: _merit(found[0]), default=None)
@@ -78,7 +81,7 @@ def _merit(chain: Chain) -> tuple[int, bool, int]:
 
 @heuristic
 def _linked(launches: Sequence[Lowered], machine: Machine) -> list[Lowered]:
-    """The first launches, each of which shares with one before it a buffer that is too large for the L2 cache."""
+    """Gives the first launches, each of which shares with one before it a buffer too large for the L2 cache."""
     linked: list[Lowered] = []
     touched: dict[Buffer, None] = {}
     for launch in launches:
@@ -91,7 +94,7 @@ def _linked(launches: Sequence[Lowered], machine: Machine) -> list[Lowered]:
 
 
 def _longest_paying(members: Iterator[Sliced], machine: Machine) -> tuple[Chain, int] | None:
-    """A chain of the first members, and the slices in each of its tiles."""
+    """Gives the longest chain of the first members that pays, and the slices in each of its tiles."""
     best, chain = None, EMPTY_CHAIN
     for member in members:
         if not (longer := chain.extended(member)):
@@ -108,7 +111,7 @@ def _longest_paying(members: Iterator[Sliced], machine: Machine) -> tuple[Chain,
 
 
 def _slicings(launches: Sequence[Lowered]) -> Iterator[Iterator[Sliced]]:
-    """Ways to cut the launches: each into equally many slices, or along the rows of its buffers."""
+    """Yields ways to cut the launches: each into equally many slices, or along the rows of its buffers."""
     for count in dict.fromkeys(count for launch in launches for count in _counts(launch)):
         yield _in_equal_slices(launches, count)
     yield _in_rows(launches[:_TALLEST_TRAPEZOID])
@@ -116,7 +119,7 @@ def _slicings(launches: Sequence[Lowered]) -> Iterator[Iterator[Sliced]]:
 
 @heuristic
 def _sliced_axes(launch: Lowered) -> tuple[int, ...]:
-    """A routine needs several whole rows. A product of few rows follows the columns of its right operand instead."""
+    """Gives the axes to slice. A routine needs several whole rows; a product of few, its right operand's columns."""
     axes, product = launch.schedule.parallel, launch.schedule.product
     if product and len(axes) == 2 and launch.kernel.extents[product.row] < 2 * _FEWEST_PRODUCT_ROWS:
         return (product.column,)
@@ -140,7 +143,7 @@ def _in_equal_slices(launches: Sequence[Lowered], count: int) -> Iterator[Sliced
 
 
 def _in_rows(launches: Sequence[Lowered]) -> Iterator[Sliced]:
-    """A buffer's row is the longest step that any of the launches takes in it. Some have merged rows and columns."""
+    """Slices by rows: the longest step that any launch takes in a buffer, as some have merged rows and columns."""
     advances = [[(b, access.stride(x.schedule.parallel[0])) for access, b in x.accesses()] for x in launches]
     rows = dict(sorted((entry for own in advances for entry in own), key=lambda entry: hint(entry[1])))
     for launch, own in zip(launches, advances, strict=True):
@@ -151,13 +154,13 @@ def _in_rows(launches: Sequence[Lowered]) -> Iterator[Sliced]:
 
 
 def _period(chain: Chain) -> int:
-    """No strip crosses a multiple of this many slices, where some kernel's outer axis takes a step."""
+    """Gives the slices between steps of some kernel's outer axis. No strip crosses a multiple of that."""
     return common_factor(*(member.count // member.launch.kernel.size(member.axes[:-1]) for member in chain.members))
 
 
 @heuristic
 def _strip_height(chain: Chain, machine: Machine) -> int:
-    """0 if strips would not pay."""
+    """Gives the number of slices in a strip; 0 if strips would not pay."""
     count, slice_bytes = chain.members[0].count, chain.slice_bytes()
     if not slice_bytes:
         return 0
@@ -191,7 +194,7 @@ def _in_strips(chain: Chain, height: int, uses: Counter[Buffer]) -> Superstep:
 
 
 def _trapezoid_height(chain: Chain, machine: Machine) -> int:
-    """0 if trapezoids would not pay, or would narrow to nothing."""
+    """Gives the number of slices in a trapezoid; 0 if trapezoids would not pay, or would narrow to nothing."""
     is_plain = all(len(m.axes) == 1 and not m.launch.schedule.product for m in chain.members)
     if not is_plain or len(chain.members) > _TALLEST_TRAPEZOID or len(chain.written()) > _MOST_WRITTEN:
         return 0
