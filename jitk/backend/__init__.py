@@ -1,1 +1,1 @@
-"""From a graph to a loaded program, for each kind of device."""
+"""Turns a graph into a loaded program, for each kind of device."""

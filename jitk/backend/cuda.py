@@ -1,4 +1,4 @@
-"""From a graph to a loaded program, for a GPU. Only running it needs a GPU and NVIDIA's packages."""
+"""Turns a graph into a loaded program for a GPU. Only running it needs a GPU and NVIDIA's packages."""
 
 from __future__ import annotations
 
@@ -85,7 +85,7 @@ class CudaBackend(Backend):
         on_progress(len(kernels))
 
     def adopt(self, work: Work, planned: Work, plan: Plan) -> None:
-        """A plan for a GPU serves one size, so only its kernels are worth keeping."""
+        """Keeps no plan: one for a GPU serves one size, so only its kernels are worth keeping."""
 
     def program(self, work: Work, most_seconds: float) -> Runnable:
         def plan_at(binding: Binding) -> Plan:
@@ -115,7 +115,7 @@ def on_gpu(backend: Backend, ordinal: int) -> Backend:
 
 
 class _Programs:
-    """Those of one graph. Each size on each device gets a plan of its own, without a trace; kernels serve them all."""
+    """Holds one graph's programs. Each size on each device gets its own plan, without a trace; kernels serve all."""
 
     table = None
 

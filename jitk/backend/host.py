@@ -1,4 +1,4 @@
-"""From a graph to a loaded program, for this machine."""
+"""Turns a graph into a loaded program for this machine."""
 
 from __future__ import annotations
 
@@ -72,13 +72,13 @@ class Backend:
         self.for_gpus: dict[int, Backend] = {}  # by ordinal, for calls whose arrays are there
 
     def for_piece(self) -> Backend:
-        """It has plans and counts of its own, and shares what has been learnt of the whole function."""
+        """Makes a piece's backend, with its own plans and counts. It shares what is known of the whole function."""
         made = Backend(self.name, Stats(self.stats), self.fastmath)
         made.makes_transforms, made.opaque, made.recording = self.makes_transforms, self.opaque, self.recording
         return made
 
     def planned_for(self) -> Target:
-        """The target with this machine's caches, and as many cores as may be used now."""
+        """Gives the target with this machine's caches, and as many cores as may be used now."""
         return self.target._replace(machine=self.target.machine._replace(**cache_sizes(), cores=thread_count()))
 
     def prepare(self, kernels: Sequence[KernelSource], on_progress: Callable[[int], Any]) -> None:

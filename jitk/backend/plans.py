@@ -1,4 +1,4 @@
-"""The plans of one graph. Each serves a range of sizes, and a call outside them all gets a new one, without a trace."""
+"""Keeps one graph's plans. Each serves a range of sizes; a call outside them all gets a new one, without a trace."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ class Plans:
         return bool(self._executor.has_plan(self.table, parameters)) or self._plan_in_replay(parameters)
 
     def run(self, table: bytes, parameters: bytes, *arrays: Any) -> int:
-        """Gives NO_PLAN if a plan is not worth making yet, or cannot be made; a new trace then finds out why."""
+        """Runs a plan. Gives NO_PLAN if none is worth making yet, or can be made; a new trace then finds out why."""
         status: int = self._executor.run(self.table, parameters, *arrays)
         if status == NO_PLAN and self._plan_in_replay(parameters):
             status = self._executor.run(self.table, parameters, *arrays)
@@ -102,7 +102,7 @@ class Plans:
 
     @cached_property
     def _elements(self) -> int:
-        """How many elements the graph's operations go over, as a function of its sizes."""
+        """Gives how many elements the graph's operations go over, as a function of its sizes."""
         return sum(node.size for node in self._work.graph.live_nodes() if node.op.cost)
 
     def _plan(self, values: Sequence[int], most_seconds: float) -> None:

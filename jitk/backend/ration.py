@@ -27,7 +27,7 @@ class Ration:
         return self.compiles >= _FREE_COMPILES
 
     def grants(self, sizes: Hashable, work: int) -> bool:
-        """Whether a call with these sizes and this much work gets a plan, now that the free compiles are spent."""
+        """Says whether a call with these sizes and this much work gets a plan, now that the free compiles are spent."""
         if len(self._refusals) > _MOST_REMEMBERED:
             self._refusals.clear()
         self._refusals[sizes] += 1

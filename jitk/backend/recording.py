@@ -1,4 +1,4 @@
-"""What a backend notes for `f.profile`: all that it compiles, and the times of calls."""
+"""Holds what a backend notes for `f.profile`: all that it compiles, and the times of calls."""
 
 from __future__ import annotations
 

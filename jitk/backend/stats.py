@@ -4,7 +4,7 @@ from __future__ import annotations
 
 
 class Stats:
-    """Counts for one jitted function. The pieces of a split function count towards the `whole`, once for each call."""
+    """Holds one jitted function's counts. A split function's pieces count towards the `whole`, once for each call."""
 
     __slots__ = ("_last_traced", "_last_with_numpy", "_whole", "calls", "compiles", "numpy_calls", "traces")
 

@@ -11,7 +11,7 @@ from ..runtime.native.program import Variant
 
 @cache
 def _edition() -> str:
-    """Changes with any file of the passes or of the executor, since a plan is no safer than the code that made it."""
+    """Gives a key that changes with any file of the passes or the executor, as a plan is no safer than their code."""
     folders = [entry.path for entry in os.scandir(codegen.__path__[0]) if entry.is_dir() and entry.name[0] != "_"]
     folders += [
         *codegen.__path__,

@@ -92,7 +92,7 @@ class Examiner:
 
 
 class Turn(NamedTuple):
-    """Where in its call a program runs."""
+    """Says where in its call a program runs."""
 
     held: Held
     may_refuse: bool  # nothing before it keeps NumPy from making the whole call
@@ -100,7 +100,7 @@ class Turn(NamedTuple):
 
 
 class Examined:
-    """A program whose marked operations are examined before each run. With no backend, NumPy works that out."""
+    """Wraps a program to examine its marked operations before each run. With no backend, NumPy does that work."""
 
     def __init__(self, program: Runnable, work: Work, backend: Backend | None, turn: Turn) -> None:
         self._program, self._work, self._backend, self._turn = program, work, backend, turn
@@ -112,7 +112,7 @@ class Examined:
 
     @cached_property
     def _all(self) -> Examiner:
-        """A trap must see the operations whose results nothing uses, too."""
+        """Gives an examiner of all the marks, since a trap must see operations whose results nothing uses, too."""
         return Examiner(self._work, self._work.marks, self._backend)
 
     @cached_property
@@ -161,7 +161,7 @@ class Examined:
 
 
 class _Routine(NamedTuple):
-    """What a call needs that raises the same flags as an earlier one, under the same settings."""
+    """Holds what a call needs if it raises the same flags as an earlier one, under the same settings."""
 
     error_state: object
     filters: object
@@ -170,7 +170,7 @@ class _Routine(NamedTuple):
 
 
 class Watched(Examined):
-    """A compiled program, which needs examining only if it raises a flag or the settings trap."""
+    """Wraps a compiled program, which needs examining only if it raises a flag or the settings trap."""
 
     def __init__(self, program: Runnable, work: Work, backend: Backend, turn: Turn) -> None:
         super().__init__(program, work, backend, turn)
@@ -240,7 +240,7 @@ class Watched(Examined):
         return self._reported(self._findings_after_loss(flags, parameters, arrays), status)
 
     def _follows(self, routine: _Routine, flags: int, given: tuple[Any, ...]) -> bool:
-        """Gives the warnings in a few steps, for a small call that keeps meeting a condition. False if it cannot."""
+        """Warns in a few steps, for a small call that keeps meeting a condition. Says whether it could."""
         state, filters, program, reports = routine
         is_same = state is internals.ERROR_STATE.get() and filters is settings.HARMLESS[-1]
         if not is_same or self._turn.held.by_thread:
@@ -255,7 +255,7 @@ class Watched(Examined):
         return True
 
     def _findings_after_loss(self, flags: int, parameters: bytes, arrays: Sequence[Any]) -> set[Finding]:
-        """This happens once, since later runs look first. What cannot be worked out again is told from the flags."""
+        """Gives the findings once inputs are lost, some from flags alone. It runs once, as later runs look first."""
         graph, marks = self._work.graph, self._live.marks
         lost = computed_from(graph, self._lost_slots)
         intact = Examiner(self._work, [mark for mark in marks if lost.isdisjoint(mark.nodes())], None)

@@ -1,4 +1,4 @@
-"""A segment's graph, apart from the trace that made it."""
+"""Holds a segment's graph, apart from the trace that made it."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Work(NamedTuple):
         return interpret(graph, flat, numbers)
 
     def at(self, values: Sequence[int]) -> Work:
-        """With these as its hints, and no guards yet."""
+        """Gives the same work with these values as its hints, and no guards yet."""
         if not values:
             return self
         sizes = Sizes(self.sizes.trusts_hints)

@@ -95,7 +95,7 @@ class Inspection:
         return self._is_subclass(kind, classes)
 
     def _is_subclass(self, kind: type, classes: Any) -> bool:
-        """Guards a "no" for an abstract class of the user's, with which the kind may be registered later."""
+        """Answers `issubclass`. A "no" for a user's abstract class is guarded, as the kind may be registered later."""
         script, answer = self.trace.script, issubclass(kind, classes)
         listed = classes if type(classes) is tuple else typing.get_args(classes) or (classes,)
         if not answer and any(isinstance(x, ABCMeta) and not is_library_class(x) for x in listed):

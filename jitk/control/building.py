@@ -95,7 +95,7 @@ class RegionBuilder:
         self._before = dict(frame.variables)
 
     def _entered(self, region: Region, value: Any) -> Any:
-        """Reads a scalar from outside once. So it does a number that is likely to change, or each needs new C."""
+        """Reads an outside scalar once. A number that may change becomes a parameter, or each value needs new C."""
         trace = self.trace
         if type(value) is tuple:
             return tuple(self._entered(region, item) for item in value)

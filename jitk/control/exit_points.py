@@ -70,7 +70,7 @@ class SideExits:
             self._earlier |= {exit: before for exit in inside if exit is not self.region.side_exit}
 
     def watch(self, is_binding: bool) -> None:
-        """Leaves here once another thread has changed what the call has read. If it binds, no other test does that."""
+        """Adds an exit for when another thread changes the call's reads. If `is_binding`, the loop's end needs it."""
         region = self.region
         if self.is_enabled and self.can_watch:
             check = Check(region.graph.const(True, BOOL), origin=region.graph.origin, exit=region.side_exit)

@@ -30,7 +30,7 @@ class ExportedOutputs(TapedOutputs):
         return memory
 
     def _array(self, array: Array) -> Reader:
-        """The array is copied, although on some paths it may be one that was there before the loop."""
+        """Gives the reader of a copy of the array, though on some paths it may be one from before the loop."""
         region = self.region
         slots = [root.slot for root in region.memory_of(array.storage).pointees() if root.slot is not None]
         read: Any = super()._array(array)

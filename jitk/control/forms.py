@@ -1,4 +1,4 @@
-"""Where paths meet. A form is what all of a variable's values have in common, and a place has locals for the rest."""
+"""Merges values where paths meet. A form is what a variable's values share, and a place has locals for the rest."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def numbers_of(array: Array) -> tuple[int, ...]:
 
 
 def is_visible(region: Region, value: Any, since: int) -> bool:
-    """Whether it needs no local that was made at this time or later."""
+    """Says whether the value needs no local that was made at the time `since` or later."""
     if type(value) in (tuple, list):
         return all(is_visible(region, item, since) for item in value)
     if type(value) is Variant:
@@ -75,7 +75,7 @@ class Form:
         self.options: dict[Any, Any] = {}  # by key: a range, the forms of items, an `_ArrayForm`, or a constant
 
     def absorb(self, value: Any) -> bool:
-        """Says whether it had to widen."""
+        """Widens the form to cover this value too, and says whether it had to."""
         if self.only is _NOTHING and is_visible(self.region, value, self.since):
             self.only = value
             return True
@@ -111,7 +111,7 @@ class Form:
         return is_new
 
     def kinds(self) -> dict[Any, Any]:
-        """Those of its numbers, which another trace of the same loop is likely to have too."""
+        """Gives the types of its numbers, which another trace of the same loop is likely to have too."""
         return {key: self.options[key] if key is int else None for key in self.options if isinstance(key, type)}
 
 
@@ -140,7 +140,7 @@ class _ArrayForm:
 
 
 class Place:
-    """Numbers of one dtype share a local. A Python number also fills those of the floats that it may be turned into."""
+    """Holds a variable's locals. Numbers of one dtype share one; a Python number also fills floats it may become."""
 
     def __init__(self, form: Form, name: str) -> None:
         self.form, self.region, self.name = form, form.region, name
@@ -223,7 +223,7 @@ class Place:
         return array
 
     def fill(self, value: Any, move: Move) -> None:
-        """Adds what puts the value in this place."""
+        """Adds to the move the assignments that put the value in this place."""
         if self.is_fixed or value is self.value:
             return
         region, filled = self.region, dict[Node, Node]()
@@ -260,7 +260,7 @@ class Place:
 
 
 def selected(region: Region, condition: Node, chosen: Any, other: Any) -> Any:
-    """One of two numbers, with no branch."""
+    """Gives one of two numbers, chosen by the condition with no branch."""
     form = Form(region, len(region.graph.nodes))
     for value in (chosen, other):
         form.absorb(value)

@@ -18,7 +18,7 @@ Variables = dict[str, Any]
 
 
 class Unreachable(BaseException):
-    """The path has jumped, or has ended."""
+    """Signals that the path has jumped, or has ended."""
 
 
 class Edge(NamedTuple):

@@ -84,7 +84,7 @@ class Resumption:
         return Given(record, starts, copies, (), {})
 
     def finish(self, given: Given, outer: Sequence[Any], with_tail: bool) -> tuple[bool, Any]:
-        """Says whether the function returned, with its result or else with its variables after the statement."""
+        """Lets Python go on. Gives whether the function returned, and its result or else the variables after that."""
         given = given._replace(outer=outer)
         inner: Callable[[], Any] | None = None
         for frame in reversed(self.frames):
@@ -138,7 +138,7 @@ class Handover(Outputs):
         return _FrameMaker(position, getattr(frame.globals, "real", {}), makers, [*known.values()], cells)
 
     def _maker(self, value: Any) -> Maker:
-        """Gives what makes the real object. One object is made once, however many variables hold it."""
+        """Gives a function that makes the real object. One object is made once, however many variables hold it."""
         if (id(value), self._case) not in self._makers:
             make, key = self._new_maker(value), id(value)
             self._makers[key, self._case] = value, lambda given: _once(given, key, make)

@@ -34,7 +34,7 @@ _Slot = tuple[Any, Any]  # a node's fields or a list, and a key
 
 
 class Unsplittable(Exception):
-    """The function cannot be split at this cut."""
+    """Signals that the function cannot be split at this cut."""
 
 
 def _last_name(node: ast.AST) -> str:

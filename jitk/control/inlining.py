@@ -226,7 +226,7 @@ class Inliner:
         return self._storages[found]
 
     def _array(self, like: Array, storage: Storage, layout: Strided, is_whole: bool) -> Array:
-        """An array that owns its memory is one object, however many variables hold it."""
+        """Gives a stand-in in the trace. An array that owns its memory is one object, however many names hold it."""
         new = Array(self.trace, storage, layout, like.dtype, is_owner=is_whole, is_writeable=like.is_writeable)
         if not is_whole:
             return new

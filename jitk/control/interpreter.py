@@ -162,7 +162,7 @@ class Interpreter(Paths):
         return result
 
     def _comprehension(self, clauses: ast.ListComp, items: Any) -> Any:
-        """Gives its list, or else the array that NumPy is about to make of that."""
+        """Gives a comprehension's list, or else the array that NumPy is about to make of that."""
         region, function = self.region, self._joined.get(clauses)
         sequence = counted(region, items) if function and clauses not in self.knowledge.irregular else None
         if not sequence or not (region.is_local(sequence.count) or hint(sequence.count) > _LONGEST_UNROLLED_RANGE):

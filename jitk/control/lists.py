@@ -24,7 +24,7 @@ _LONGEST = 2**46
 
 
 class Retry(BaseException):
-    """The region is to be traced again, with what this attempt has learnt, such as the types in its lists."""
+    """Asks for the region to be traced again with what this attempt has learnt, such as the types in its lists."""
 
 
 # The types that an item may have. That of a tuple is the tuple of its items' types.
@@ -55,7 +55,7 @@ def _form_of(region: Region, kinds: Kinds) -> Form:
 
 
 class Listed:
-    """Stands for such a list. It has a column of memory for each local in the place of an item."""
+    """Stands for a list whose length changes. It has a column of memory for each local in the place of an item."""
 
     def __init__(self, region: Region, name: str, kinds: Kinds, items: list[Any], is_fixed: bool = False) -> None:
         self.region, self.name, self.kinds, self.made_at = region, name, kinds, len(region.graph.nodes)

@@ -63,7 +63,7 @@ class Placing:
         return Supervision(supervisor, owners, first_values, at_exits, exits.has_watched)
 
     def _rebinds_shared_variables(self) -> bool:
-        """After a replay's side exit, an inner function that was made before has copies of the variables it shares."""
+        """Says whether a shared variable may be assigned. After a replay's side exit, earlier closures have copies."""
         body = self.site.function.body
         before = body[: body.index(self.site.statement)]
         has_nonlocal = any(isinstance(node, ast.Nonlocal) for x in before for node in ast.walk(x) if node is not x)

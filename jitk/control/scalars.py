@@ -33,7 +33,7 @@ class Variant(NamedTuple):
 
 
 class Exit(Exception):
-    """This path cannot be compiled, and Python is to do the work if it is ever taken."""
+    """Signals that this path cannot be compiled, and that Python is to do the work if it is ever taken."""
 
 
 # What an operation raises on a path that is to be left to Python.

@@ -46,7 +46,7 @@ class Remaining(NamedTuple):
 
 
 class Head(NamedTuple):
-    """What is known of a statement's loop before its body is traced."""
+    """Holds what is known of a statement's loop before its body is traced."""
 
     likely_count: int
     is_short: bool  # it has a few items, which no call changes

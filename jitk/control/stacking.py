@@ -72,7 +72,7 @@ class Rows:
         return row.ndim == 1 or self.function is not np.vstack
 
     def array(self) -> Array | None:
-        """Gives None if the items differ, or if the loop writes to what an item might be a view of."""
+        """Gives the filled array; None if the items differ, or the loop writes to what an item might be a view of."""
         region, array = self.region, self._array
         if array is None or not self._is_regular or any(age < self._age for age in region.changes[self._changes :]):
             return None

@@ -1,4 +1,4 @@
-"""Elements and slices at positions that are known only at run time."""
+"""Traces the indexing of elements and slices at positions that are known only at run time."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def _wrapped(region: Region, index: int, extent: int) -> int:
 
 
 def position_of(region: Region, index: Any, extent: int, describe: Callable[[int, int], str]) -> tuple[int, bool]:
-    """An index within `range(extent)`, and whether it is so with no check."""
+    """Gives the index as a position within `range(extent)`, and whether it is so with no check."""
     given = position = size_of(region, index)
     is_natural = region.is_always_natural(given)
     if not is_natural and region.is_always_natural(-1 - given):
@@ -72,7 +72,7 @@ def _bound(region: Region, given: Any, default: int, extent: int, lowest: int) -
 
 
 def sliced(region: Region, entry: slice, extent: int) -> tuple[int, int, int]:
-    """Its first position, its length and its step."""
+    """Gives the slice's first position, its length and its step."""
     if is_run_time(entry.step):
         raise refuse("a slice whose step changes")
     if not (step := 1 if entry.step is None else operator.index(entry.step)):
@@ -93,7 +93,7 @@ def is_basic(key: Any) -> bool:
 
 
 def _entries(array: Array, key: Any) -> tuple[list[Any], bool]:
-    """With an entry for each axis, and whether they pick one element."""
+    """Gives the key with an entry for each axis, and whether those pick one element."""
     entries = list(key) if type(key) is tuple else [key]
     dots = [at for at, entry in enumerate(entries) if entry is ...]
     spare = array.ndim - sum(entry is not None and entry is not ... for entry in entries)

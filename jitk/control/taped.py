@@ -161,7 +161,7 @@ class TapedOutputs:
         self._procedure = tidied(procedure, {*self._written, *self._models}, node_past_kinks if has_kinks else None)
 
     def run(self) -> int:
-        """Gives the way that it ended. It works on copies, so nothing has happened if it escapes."""
+        """Runs the procedure and gives the way it ended. It works on copies, so nothing has happened if it escapes."""
         trace, graph, storages = self.trace, self.trace.graph, dict(self._given)
         for memory in self._written:
             node = trace.segment.contents(storages[memory])

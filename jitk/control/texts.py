@@ -33,7 +33,7 @@ def note_file_of(function: Any) -> None:
 
 
 def texts_for(code: CodeType) -> Iterator[str]:
-    """Yields the likeliest texts first."""
+    """Yields the texts that the code may have been compiled from, the likeliest first."""
     file = code.co_filename
     for lines in (linecache.getlines(file), internals.typed_lines(code), *_versions.get(file, ())):
         yield "".join(lines)

@@ -1,1 +1,1 @@
-"""One call: look up a replay, else trace, else run NumPy."""
+"""Dispatches one call: looks up a replay, else traces, else runs NumPy."""

@@ -25,7 +25,7 @@ _SEARCHES_AT_ONCE = 32
 
 
 class Budget:
-    """What one jitted function, with all its pieces and helpers, has left to spend on tracing."""
+    """Holds what one jitted function, with all its pieces and helpers, has left to spend on tracing."""
 
     def __init__(self, stats: Stats) -> None:
         self.stats = stats
@@ -35,7 +35,7 @@ class Budget:
 
 
 class Account:
-    """The dealings of the function itself, or of one piece, with the budget."""
+    """Records what the function itself, or one piece, has taken from the budget and won for it."""
 
     def __init__(self, budget: Budget, stats: Stats) -> None:
         self.budget, self._stats = budget, stats
@@ -55,7 +55,7 @@ class Account:
     # Calls that were not traced
 
     def note_search(self, latest: PricedReplay | None) -> bool:
-        """Counts a call that the latest replay has missed, and its hits before that. True if it is time to settle."""
+        """Counts a call that the latest replay missed, and its hits before that. Says whether it is time to settle."""
         calls = self._stats.calls
         if latest:
             self._hits[latest] += calls - 1 - self.counted_calls
@@ -88,7 +88,7 @@ class Account:
 
     @property
     def debt(self) -> float:
-        """What looking for replays has lately cost beyond what they have won, once that is too much to bear."""
+        """Gives what looking for replays has lately cost beyond what they have won, once that is too much to bear."""
         return -self._recent if self._recent < -_BEARABLE_DEBT - 2 * self._plain_time else 0.0
 
     def write_off_losses(self, has_dropped_replays: bool) -> None:
@@ -99,7 +99,7 @@ class Account:
     # Traces
 
     def allows_trace(self, given: tuple[Any, ...], kinds: tuple[Any, ...]) -> bool:
-        """Whether a call with these arguments, which no replay has served, may be traced."""
+        """Says whether a call with these arguments, which no replay has served, may be traced."""
         budget, elements = self.budget, _elements(given)
         if not self._cost or self._saving_per_element * elements > self._cost:
             return True
@@ -118,7 +118,7 @@ class Account:
         return _MOST_STRIKES_IN_A_LOOP if self._stats.calls > calls_of_whole else _MOST_STRIKES_AT_FIRST
 
     def is_much_larger(self, given: tuple[Any, ...]) -> bool:
-        """Whether arrays or counts are so much larger than those of any trace that its verdict says little."""
+        """Says whether arrays or counts are so much larger than those of any trace that its verdict says little."""
         return _magnitude(given) > 2 * self._largest
 
     def charge(self, ledger: costs.Ledger, given: tuple[Any, ...], kinds: tuple[Any, ...], compiles: int) -> None:
@@ -136,17 +136,17 @@ class Account:
             budget.balance = max(budget.balance + ledger.saved - self._cost, 0)
 
     def note_paying_trace(self, gain: float) -> None:
-        """The last trace has won more than it cost, although it left no replay."""
+        """Notes that the last trace has won more than it cost, although it left no replay."""
         self.forgive()
         self.add(gain)
 
     def note_needed_trace(self) -> None:
-        """The last trace had to be made whatever it cost, as under `strict=True`."""
+        """Notes that the last trace had to be made whatever it cost, as under `strict=True`."""
         self.forgive()
         self.won = math.inf
 
     def add_strike(self, is_for_one_input: bool) -> None:
-        """A trace that suits little but the very same input counts twice."""
+        """Counts a strike against tracing again, or two for a trace that suits little but the very same input."""
         self._strikes += 1 + is_for_one_input
 
     def clear_strikes(self) -> None:
@@ -164,7 +164,7 @@ class Account:
         self._strikes, self._cost = 0, 0.0
 
     def _traits_of(self, given: tuple[Any, ...], kinds: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
-        """What is a good reason for a trace when it is first seen: a type, a flag, a size that starts to vary."""
+        """Yields the traits that justify a trace when first seen: a type, a flag, a size that starts to vary."""
         yield kinds
         for position, value in enumerate(given):
             if type(value) is bool:

@@ -1,4 +1,4 @@
-"""One call of a jitted function. It is replayed, runs as plain NumPy, or is traced, whichever its guards say."""
+"""Dispatches a call of a jitted function. It is replayed, runs as plain NumPy, or is traced, as its guards say."""
 
 from __future__ import annotations
 
@@ -181,7 +181,7 @@ class Dispatcher(Inlined):
         return self._account.allows_trace(given, _signatures(given)[1])
 
     def _wait(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        """The budget is spent, so calls like this one run as plain Python until the function's next chance."""
+        """Makes calls like this one run as plain Python until the function's next chance, as the budget is spent."""
         unproven = [replay for replay in self._all_replays() if replay.won <= 0 and not replay.is_needed]
         surplus = unproven[_REPLAYS_TRIED_IN_VAIN:]
         self._drop_replays(lambda replay: replay in surplus or not replay.survives(0.0))
@@ -239,7 +239,7 @@ class Dispatcher(Inlined):
         return Piece(function, self, skeleton)
 
     def _note_piece_off(self, are_all_off: bool, is_loss: bool) -> None:
-        """A whole function has nobody to tell."""
+        """Does nothing, since a whole function has nobody to tell that one of its pieces is off."""
 
     def _note_idle_skeleton(self) -> None:
         self._prefer(_never)

@@ -1,4 +1,4 @@
-"""A loop of a skeleton runs with its pieces while they win more than the skeleton costs, and otherwise as written."""
+"""Runs a skeleton's loop with its pieces while they win more than the skeleton costs, and otherwise as written."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ class Gate:
     def __init__(
         self, origin: Origin, cost_per_turn: float, won: Callable[[], float], on_closing: Callable[[], None]
     ) -> None:
-        """`won` gives what the loop's pieces have won so far."""
+        """Takes a function `won` that gives what the loop's pieces have won so far."""
         self.turns = 0  # of this loop and those within it, which the skeleton counts
         self.origin, self._cost_per_turn = origin, cost_per_turn
         self._won, self._on_closing = won, on_closing
@@ -29,7 +29,7 @@ class Gate:
         self.turns = self._entries_left = 0
 
     def lets_in(self) -> bool:
-        """Called each time that the loop is reached. Says whether to run it with its pieces."""
+        """Says whether to run the loop with its pieces. The skeleton asks each time that it reaches the loop."""
         if self._entries_left > 0:
             self._entries_left -= 1
             return False

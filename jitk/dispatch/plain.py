@@ -1,4 +1,4 @@
-"""The choice of plain NumPy or of a skeleton, for calls much like one that was not replayed.
+"""Chooses plain NumPy or a skeleton for calls much like one that was not replayed.
 
 A wrong match costs time, and nothing else.
 """
@@ -59,7 +59,7 @@ def waiting_choice(
     until_call: int,
     choices_so_far: int,
 ) -> Replay:
-    """For a function whose budget is spent. Only a call that is much larger, or of other types, looks any further."""
+    """Chooses plain Python while the budget is spent. Only a much larger call, or one of other types, looks further."""
     guards = [_until(stats, Constant(until_call))]
     if choices_so_far < _BROADEST_CHOICES:
         guards += _similar_arguments(args, kwargs, choices_so_far)
@@ -68,7 +68,7 @@ def waiting_choice(
 
 
 def skeleton_choices(call: TracedCall, skeleton: Skeleton, choices_so_far: int) -> list[Replay]:
-    """The skeleton takes calls of any size while all its pieces are on, and otherwise those not much larger than this.
+    """Gives the skeleton calls of any size while all its pieces are on, and else those not much larger than this.
 
     While it is idle, the plain function takes the latter.
     """
@@ -121,7 +121,7 @@ def _similar_arguments(args: tuple[Any, ...], kwargs: dict[str, Any], choices_so
 
 
 def _switches(script: Script, choices_so_far: int) -> list[Check]:
-    """The guards on what may have steered the call to its obstacle, each after the values that it needs."""
+    """Gives the guards on what may have steered the call to its obstacle, each after the values that it needs."""
     if choices_so_far >= _FLAG_CHOICES:
         return []
     is_exact = choices_so_far < _EXACT_CHOICES

@@ -1,4 +1,4 @@
-"""A replay together with what it wins when it serves a call, and what it wastes when it misses after doing work."""
+"""Pairs a replay with what it wins when it serves a call, and what it wastes when it misses after doing work."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ Credit = Callable[[float, "PricedReplay"], None]
 
 class PricedReplay:
     def __init__(self, call: TracedCall, credit: Credit, give_up: Callable[[PricedReplay], None]) -> None:
-        """The two functions serve a replay whose gain is known only as it runs, which reports that by itself."""
+        """Builds the replay. One whose gain is known only as it runs reports that through `credit` and `give_up`."""
         assert call.records
         trace, (checks, steps) = call.trace, call.records
         self.is_needed = trace.must_compile  # plain Python is no way out
@@ -44,7 +44,7 @@ class PricedReplay:
         self.may_miss_late = has_late_checks and (self.has_decisions or not self.is_needed)
 
     def _meters(self, ledger: costs.Ledger) -> list[Step]:
-        """A piece may be called for one turn of its loop or for a million, so the turns are counted."""
+        """Gives steps that count the turns of a piece's loops, since it may be called for one turn or a million."""
         if not ledger.regions:
             return []
         from ..codegen.flow.turns import operations_per_turn
@@ -71,7 +71,7 @@ class PricedReplay:
         return build_replay(self._early_checks, [Return(Constant(None))])
 
     def would_begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-        """Whether the call passes the guards that come before any work."""
+        """Says whether the call passes the guards that come before any work."""
         return self._test_early_checks(args, kwargs) is not MISS
 
     def survives(self, debt: float) -> bool:
@@ -85,6 +85,6 @@ class PricedReplay:
 
 
 def is_for_one_input(call: TracedCall) -> bool:
-    """Whether the trace relies on the very values of so many numbers and strings that few calls will be like it."""
+    """Says whether the trace relies on the very values of so many numbers and strings that few calls will match."""
     guards = (x for x in call.trace.script.checks if isinstance(x, Guard) and x.test is Test.EQUAL)
     return sum(type(getattr(guard.expected, "value", None)) in (int, float, str) for guard in guards) > _MOST_VALUES

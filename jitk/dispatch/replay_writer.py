@@ -46,7 +46,7 @@ class Unrepeatable(Exception):
 
 class ReplayWriter:
     def __init__(self, membrane: Membrane, result: Any, makes_functions: bool = False) -> None:
-        """The functions that it makes are fit to be called, and for nothing else."""
+        """Writes the steps. Any functions that they make are fit to be called, and for nothing else."""
         self.membrane, self._makes_functions = membrane, makes_functions
         self.trace = membrane.trace
         self.storages: dict[Storage, Source] = {}  # new ones that the result or a store refers to
@@ -57,7 +57,7 @@ class ReplayWriter:
         self._made.clear()
 
     def as_value(self) -> tuple[list[Bind], Source]:
-        """For the middle of a replay, with nothing pending or stored: what to bind, and the result's source."""
+        """Gives what to bind and the result's source, for the middle of a replay with nothing pending or stored."""
         *binds, last = self._steps
         assert isinstance(last, Return) and all(isinstance(step, Bind) for step in binds)
         return cast(list[Bind], binds), last.value
@@ -84,7 +84,7 @@ class ReplayWriter:
         self.membrane.compares_identity = True
 
     def _express(self, value: Any) -> Source:
-        """Where a replay gets `value`. One object is made once."""
+        """Gives the source from which a replay gets `value`. One object is made once."""
         if type(value) is Number or type(value) is Found:
             return value.source
         if not issubclass(type(value), (Array, Proxy, Labelled, tuple)) and is_constant(value):
@@ -101,7 +101,7 @@ class ReplayWriter:
         return source
 
     def _find(self, value: Any) -> Source | None:
-        """The source of an array, or of an object from outside. None is for an object that is to be made."""
+        """Gives the source of an array or of an object from outside, and None for an object that is to be made."""
         if issubclass(type(value), Array):
             return self._array(value)
         if type(value) is Labelled:

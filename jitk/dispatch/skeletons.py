@@ -1,4 +1,4 @@
-"""A function that needs Python for some of its statements runs as a skeleton, which calls its jitted pieces."""
+"""Runs a function that needs Python for some of its statements as a skeleton, which calls its jitted pieces."""
 
 from __future__ import annotations
 
@@ -114,7 +114,7 @@ class Skeleton:
         return math.inf if self._is_needed else sum(x.won() for x in (self.pieces if pieces is None else pieces))
 
     def won(self, pieces: list[Piece] | None = None) -> float:
-        """What these pieces, or all, have saved so far, together with any helpers."""
+        """Gives what these pieces, or all, have saved so far, together with any helpers."""
         helpers = list(self.owner._skeletons.helpers.values()) if self._reaches_helpers(pieces) else []
         return self.won_by_pieces(pieces) + self.won_by_pieces([helper for helper in helpers if helper])
 
@@ -123,7 +123,7 @@ class Skeleton:
         return self.has_helper or any(skeleton._reaches_helpers() for skeleton in inner)
 
     def has_lost(self) -> bool:
-        """Whether calls have shown that it is no quicker than the plain function."""
+        """Says whether calls have shown that it is no quicker than the plain function."""
         return (self.idle_until > 0 or bool(self.loops_as_written())) and self.won() <= 0
 
     def _idle(self, until: float) -> None:
@@ -131,7 +131,7 @@ class Skeleton:
         self.owner._note_idle_skeleton()
 
     def switch_on(self) -> None:
-        """For a call that may be larger than those which some pieces did not pay for."""
+        """Switches all pieces on, for a call that may be larger than those which some of them did not pay for."""
         self.is_all_on, self.idle_until, self._has_loss = True, 0, self._calls_numpy
         for gate in self._gates.values():
             gate.open()
@@ -140,7 +140,7 @@ class Skeleton:
             piece.switch_on()
 
     def note_off(self, is_loss: bool) -> None:
-        """It `is_loss` if the piece had work that would have been worth compiling."""
+        """Notes that a piece is off. That `is_loss` if the piece had work that would have been worth compiling."""
         are_all_off = not self.has_helper and not any(piece.is_on for piece in self.pieces)
         self.is_all_on, self._has_loss = False, self._has_loss or is_loss
         self.uses_numpy = self._has_loss or (are_all_off and self.owner._is_whole)
@@ -151,7 +151,7 @@ class Skeleton:
     lets_errors_pass = staticmethod(lets_errors_pass)
 
     def dispatcher_of(self, callee: Any) -> Any:
-        """What the skeleton calls in place of a helper that has a callback of its own."""
+        """Gives what the skeleton calls in place of a helper that has a callback of its own."""
         kind, helpers = type(callee), self.owner._skeletons.helpers
         if draw := quicker_method(callee):
             return draw

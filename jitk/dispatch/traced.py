@@ -60,7 +60,7 @@ class TracedCall:
         return self.trace.must_compile or (self.trace.ledger.balance > 0 and not self.trace.gave_up)
 
     def run(self) -> Any:
-        """`MISS` if the function's skeleton is to take the call from its start."""
+        """Makes the call and gives its result, or `MISS` if the function's skeleton is to take it from its start."""
         trace = self.trace
         if cause := self._obstacle():
             if trace.policy.is_strict or isinstance(trace.runner.backend, Interpreter):
@@ -126,7 +126,7 @@ class TracedCall:
             ledger.write_off()
 
     def _obstacle(self) -> Cause | None:
-        """Why the call is not even begun."""
+        """Gives the reason, if there is one, why tracing the call is not even begun."""
         origin = self.trace.graph.origin
         if problem := internals.problem():
             warn_once(problem, f"jitk runs functions as plain NumPy, because {problem}")
@@ -165,7 +165,7 @@ class TracedCall:
         return {key: self.membrane.enter(value, script.item(KWARGS, key), key) for key, value in self.kwargs.items()}
 
     def _finish(self, result: Any, runs_pending: bool = True) -> Any:
-        """Whatever happens, the outside gets the stores whose arrays are whole, and no others."""
+        """Ends the call. Whatever happens, the outside gets the stores whose arrays are whole, and no others."""
         outside, is_whole, changed = self.membrane.stores, False, Changed()
         try:
             if runs_pending:

@@ -1,1 +1,1 @@
-"""What a replay checks and does, as records, and the printer that turns them into Python."""
+"""Defines the records of what a replay checks and does, and the printer that turns them into Python."""

@@ -92,7 +92,7 @@ class Printer:
         return self._current
 
     def _free_early(self) -> None:
-        """What one stage has made goes as soon as no other needs it."""
+        """Adds a `del` for what one stage has made, as soon as no other needs it."""
         for variable, lines in self._last_uses.items():
             if not lines[0].startswith("return"):
                 lines.append(f"del {variable}")

@@ -1,4 +1,4 @@
-"""A `Source` says where a value comes from, a `Guard` what must hold of it, and a `Step` what a replay does."""
+"""Defines a replay's records: where a value comes from (`Source`), what must hold of it (`Guard`), and each `Step`."""
 
 from collections.abc import Callable
 from enum import Enum
@@ -10,14 +10,14 @@ Replay = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 
 
 class Source:
-    """Sources are compared by identity, since a chain of them may be thousands long. A script makes each just once."""
+    """Says where a value comes from. Chains may be thousands long, so each is made once and compared by identity."""
 
     __slots__ = ("operands",)
     operands: tuple["Source", ...]
 
 
 class Arguments(Source):
-    """The call's `args` or `kwargs`."""
+    """Stands for the call's `args` or `kwargs`."""
 
     __slots__ = ("name",)
 
@@ -33,7 +33,7 @@ class Constant(Source):
 
 
 class Item(Source):
-    """An argument is an item of `ARGS` or `KWARGS`, and a global one of a constant dictionary."""
+    """Reads an item. An argument is an item of `ARGS` or `KWARGS`, and a global is one of a constant dictionary."""
 
     __slots__ = ()
 
@@ -56,7 +56,7 @@ class Computed(Source):
 
 
 class Display(Source):
-    """A new tuple, list or set of these items, or a dict in which keys and values take turns."""
+    """Makes a new tuple, list or set of these items, or a dict in which keys and values take turns."""
 
     __slots__ = ("kind",)
 
@@ -86,7 +86,7 @@ def is_static(source: Source) -> bool:
 
 
 class Test(Enum):
-    """Each value is the Python that is true if the test fails, from what was found and what was expected."""
+    """Lists the tests. Each value is Python that is true if it fails, from what was found and what was expected."""
 
     TYPE = "type({0}) is not {1}"
     SAME = "{0} is not {1}"

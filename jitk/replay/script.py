@@ -18,7 +18,7 @@ _NEVER_RAISE = (float, complex, operator.add, operator.sub, operator.mul, operat
 
 
 class Script:
-    """A source of None is a value that no replay needs to find. What is read from it has none either."""
+    """Collects a replay's checks. A value that no replay needs to find has the source None, as has all read from it."""
 
     def __init__(self) -> None:
         self.obstacle: Cause | None = None  # the first reason why the call cannot be replayed
@@ -157,7 +157,7 @@ class Script:
             self.require(Test.SAME, source, first)
 
     def require_equal(self, source: Source | None, value: Any) -> None:
-        """The type is guarded already. Where equal values can still be told apart, they must print alike too."""
+        """Guards a value whose type is guarded already. Equal values that can be told apart must print alike too."""
         if source and not _is_told_by_equality(value):
             self.require(Test.EQUAL, self.computed(repr, source), repr(value))
         if type(value) in (list, frozenset) or value == value:

@@ -1,4 +1,4 @@
-"""The stand-in for an array or a NumPy scalar. It knows where its elements are, and hands all work to its trace."""
+"""Defines the stand-in for an array or NumPy scalar, which knows where its elements are and hands work to its trace."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _FLAGS = type(np.empty(0).flags)
 
 @cache
 def method(name: str) -> Callable[..., Any]:
-    """A function that calls this method of its first argument, or reads this attribute. Rules are filed under it."""
+    """Gives a function that calls this method of its argument, or reads this attribute. Rules are filed under it."""
     is_callable = any(callable(getattr(kind, name, None)) for kind in (np.ndarray, np.float64, np.int64, int))
     if not is_callable and not hasattr(np.ndarray, name) and not hasattr(np.int64, name):
         raise AttributeError(name)
@@ -97,7 +97,7 @@ class Array:
 
     @property
     def numpy_layout(self) -> Strided:
-        """Where NumPy would have its elements. That differs from `layout` if only a part of its base is stored."""
+        """Gives the layout that NumPy would have. That differs from `layout` if only a part of its base is stored."""
         return self.layout
 
     @property
@@ -231,7 +231,7 @@ class Array:
 
 
 class Weak(Array):
-    """A Python number whose value comes from an array. As in NEP 50, it takes on the precision of what it meets."""
+    """Stands for a Python number that comes from an array. As in NEP 50, it takes on the precision of what it meets."""
 
     __slots__ = ()
 
@@ -245,7 +245,7 @@ class Weak(Array):
 
 
 class _Elements(Part):
-    """What Python's own iterator over an array goes through, so that it can count them or move to the real array."""
+    """Gives Python's own iterator an array's elements, so that it can count them or move to the real array."""
 
     __slots__ = ("_length",)
 
@@ -263,7 +263,7 @@ class _Elements(Part):
 
 
 class Flags(Part):
-    """Those that follow from the layout are known. The real array's flags answer all else."""
+    """Stands for an array's flags. Those that follow from the layout are known; the real array answers all else."""
 
     __slots__ = ()
 
@@ -304,7 +304,7 @@ _FLAG_KEYS |= {name.upper(): name for name in (*_FLAG_KEYS.values(), "contiguous
 
 
 def specimen(array: Array) -> Any:
-    """A real object of the same type, dtype and number of axes, to which Python can put questions."""
+    """Makes a real object of the same type, dtype and number of axes, to which Python can put questions."""
     return array.__class__(0) if array.is_scalar else np.zeros((1,) * array.ndim, array.dtype)
 
 
@@ -313,7 +313,7 @@ def is_memory_mapped(value: Any) -> bool:
 
 
 def _base_of(array: Array) -> Any:
-    """Where the call cannot start again, the real view's own base would be one that jitk made to lay it out."""
+    """Gives `.base` if the call cannot start again. The real view's would be one that jitk made to lay it out."""
     real, memory = real_for(array.tracer, array, "base"), array.storage.memory
     if array.is_owner or array.is_scalar or array.storage.is_on_device:
         return real.base
@@ -352,7 +352,7 @@ def _in_place(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _unless_it_repeats(multiply: Callable[..., Any]) -> Callable[..., Any]:
-    """A NumPy scalar leaves `[0.5] * n` to the list."""
+    """Wraps a multiplication so that a NumPy scalar leaves `[0.5] * n` to the list."""
     return lambda self, other: (
         NotImplemented if self.is_scalar and type(other) in (list, tuple, str, bytes) else multiply(self, other)
     )

@@ -1,4 +1,4 @@
-"""The real arrays of a traced call: those that stand-ins are made for, and those that are made for stand-ins."""
+"""Keeps the real arrays of a traced call: those that stand-ins are made for, and those that are made for stand-ins."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class Arrays:
         self._constants.clear()
 
     def adopt(self, array: Real | DeviceArray | Spec, source: Source | None, name: str) -> Array:
-        """The stand-in for an array from outside."""
+        """Gives the stand-in for an array from outside."""
         array = describe(array) if is_on_device(array) else array
         handle = array.handle if isinstance(array, DeviceArray) else array
         if (known := self._stand_ins.get(id(handle))) is not None:
@@ -88,7 +88,7 @@ class Arrays:
         return stand_in
 
     def constant(self, array: Real) -> Array:
-        """A stand-in for the present contents of an array that nothing guards. It must not be written."""
+        """Gives a stand-in for the present contents of an array that nothing guards. It must not be written."""
         key = (array.shape, array.strides, array.dtype, array.tobytes()) if array.size <= 1024 else object()
         if key not in self._constants:
             memory = array.copy(order="K")
@@ -98,7 +98,7 @@ class Arrays:
         return self._constants[key] if isinstance(key, tuple) else self._constants.pop(key)
 
     def is_shared(self, storage: Storage) -> bool:
-        """Whether a write to this storage may show in another."""
+        """Says whether a write to this storage may show in another."""
         if storage.is_shared is None and storage.memory is not None:
             storage.is_shared = bool(self.overlaps.others(storage))
         return bool(storage.is_shared)
@@ -118,7 +118,7 @@ class Arrays:
         return False
 
     def real(self, array: Array) -> Any:
-        """The array or NumPy scalar that a stand-in stands for. Nothing may be pending."""
+        """Gives the array or NumPy scalar that a stand-in stands for. Nothing may be pending."""
         if self.trace.tape:
             self.trace.tape.note_escape(array.storage)
         if array.actual is None:
@@ -135,7 +135,7 @@ class Arrays:
         return array.actual if array.storage.is_on_device else _as_seen(array, array.actual)
 
     def follow(self, array: Array) -> None:
-        """Python has changed the real array object itself, in its shape, its strides or its dtype."""
+        """Updates the stand-in after Python has changed the real array's shape, strides or dtype."""
         if type(real := self.real(array)) in (np.ndarray, np.memmap):
             array.dtype, array.is_owner, name = real.dtype, True, array.storage.name
             array.storage, array.layout = storage_like(real.shape, real.dtype, real.strides, 0, name)
@@ -146,7 +146,7 @@ class Arrays:
         return UnsupportedError(str(self.trace.cause(reason, "pass a real array")))
 
     def whole_of(self, storage: Storage) -> Array:
-        """The stand-in for the array that a storage's memory is."""
+        """Gives the stand-in for the array that is a storage's memory."""
         if (known := self._stand_ins.get(id(storage.memory))) is not None:
             return known
         shape, dtype, offset, strides, _ = storage.owner
@@ -165,7 +165,7 @@ class Arrays:
         return storage.memory
 
     def known(self, array: Array, may_read: bool = False, may_pin_sizes: bool = False) -> Real | None:
-        """The array's value, if it depends on no array from outside but those that it `may_read`."""
+        """Gives the array's value, if it depends on no array from outside but those that it `may_read`."""
         storage, may_pin_sizes = array.storage, may_pin_sizes or may_read
         if not may_pin_sizes and has_sizes(array.layout):
             return None
@@ -186,7 +186,7 @@ class Arrays:
         return value
 
     def _pin(self, storage: Storage) -> None:
-        """A small table that is no argument seldom changes, so a replay may depend on its contents."""
+        """Guards the contents of a small table that is no argument, as it seldom changes. Any other needs Python."""
         assert storage.memory is not None
         if self.trace.tape:
             self.trace.tape.note_escape(storage)
@@ -198,14 +198,14 @@ class Arrays:
             self._look_now()
 
     def _look_now(self) -> None:
-        """Python is about to read real memory. A rule that would do so may have another way."""
+        """Notes that Python is about to read real memory. A rule is stopped instead, as it may have another way."""
         trace = self.trace
         if trace.depth and trace.script.is_replayable and trace.takes_stages:
             raise ValuePending(_DEPENDS_ON_VALUES)
         trace.needs_python(*NEEDS_VALUE)
 
     def value_of(self, array: Array, may_fold: bool = True) -> Any:
-        """A real array or scalar, for Python to look at."""
+        """Gives a real array or scalar for Python to look at."""
         if self.trace.region and not (may_fold and self.known(array) is not None):
             raise Uncapturable(
                 "Python needs the value of an array, for text, a key or a shape", "keep to numbers there"
@@ -227,6 +227,6 @@ class Arrays:
         return value
 
     def element(self, array: Array, position: int) -> Any:
-        """An item of an iteration. Those of a range such as `np.arange(n)` are real, so that they can steer."""
+        """Gives an item of an iteration. Those of a range such as `np.arange(n)` are real, so that they can steer."""
         known = self.known(array, may_pin_sizes=True) if self.trace.is_recording and array.ndim == 1 else None
         return array[position] if known is None else known[position]

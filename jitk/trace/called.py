@@ -1,4 +1,4 @@
-"""A call of a pure function, as a step of a tape."""
+"""Records a call of a pure function as a step of a tape."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Held:
-    """An array as it was at one time: a node, or two if it is complex."""
+    """Holds an array as it was at one time: a node, or two if it is complex."""
 
     def __init__(self, array: Array) -> None:
         self.nodes = parts(read(array))
@@ -25,7 +25,7 @@ class Held:
         self.is_scalar, self.is_weak = array.is_scalar, type(array) is Weak
 
     def like(self, trace: Trace, nodes: Iterable[Node], batch: Shape = ()) -> Any:
-        """A stand-in for other values, perhaps for a batch of them."""
+        """Makes a stand-in like this array for other values, perhaps for a batch of them."""
         assert trace.tape
         first, *rest = (trace.graph.cast(trace.tape.recalled(x), self.nodes[0].dtype) for x in nodes)
         value = Complex(first, *rest) if rest else first

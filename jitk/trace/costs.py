@@ -1,4 +1,4 @@
-"""The cost model that decides whether tracing and compiling pay. Times are rough microseconds on a server core.
+"""Models costs, to decide whether tracing and compiling pay. Times are rough microseconds on a server core.
 
 A replayed call always pays. Any other runs its Python on stand-ins each time, and must win that back.
 """
@@ -63,7 +63,7 @@ _SAVED_PER_PRODUCT = 0.000_002  # little, since NumPy has a BLAS
 
 
 def saving(graph: Graph) -> float:
-    """What running the graph compiled saves over running it with NumPy."""
+    """Gives the time that running the graph compiled saves over running it with NumPy."""
     total = 0.0
     for node in graph.live_nodes():
         op = node.op
@@ -77,7 +77,7 @@ def saving(graph: Graph) -> float:
 
 
 def region_saving(region: CompiledRegion) -> float:
-    """What Python would spend on it. That is a guess where the counts of its loops depend on the data."""
+    """Gives the time that Python would spend on the region. That is a guess where its counts depend on the data."""
     return _PYTHON_PER_COST * hint(region.work)
 
 
@@ -86,7 +86,7 @@ def seconds_saved_by_replay(graph: Graph) -> float:
 
 
 class Ledger:
-    """What one traced call has cost and saved so far."""
+    """Holds what one traced call has cost and saved so far."""
 
     def __init__(self) -> None:
         self.balance = -TRACED_CALL  # the time won over NumPy, were this call traced every time
@@ -115,12 +115,12 @@ class Ledger:
         self.saved += _PYTHON_PER_COST * hint(operations)
 
     def replay_gain(self, pending: Graph | None = None) -> float:
-        """The time that a replay's work wins over NumPy, less that of starting it."""
+        """Gives the time that a replay's work wins over NumPy, less that of starting it."""
         overhead = self._replay_overhead() + _LAUNCH * bool(pending and (pending.results or pending.effects))
         return self.numpy_overhead + max(self.saved + (saving(pending) if pending else 0), 0) - overhead
 
     def replay_time(self, largest_array: int) -> float:
-        """What a replay takes, and so wastes at most if it misses."""
+        """Gives the time that a replay takes, and so wastes at most if it misses."""
         in_libraries = self.direct_calls * (OTHER_FUNCTION + _DIRECT_PER_ELEMENT * largest_array)
         return PIECE_CALL + self._replay_overhead() + in_libraries + max(self.saved, 0)
 
@@ -128,7 +128,7 @@ class Ledger:
         return _LAUNCH * self.launches + _DIRECT_CALL * self.direct_calls + _GUARDED_ITEM * self.guarded_items
 
     def split_gain(self) -> float:
-        """The same for a function that is split wherever this call has stopped."""
+        """Gives what replays would win if the function were split wherever this call has stopped."""
         return self.replay_gain() - PIECE_CALL * min(self.launches, self.flushes + 1)
 
     def planning_cost(self) -> float:
@@ -138,7 +138,7 @@ class Ledger:
         return _NUMPY_PER_NODE * (1 + 2 * self.operations) + max(self.saved, 0) / _SHARE_SAVED
 
     def excess(self) -> tuple[str, str] | None:
-        """Why the call has too many operations to go on tracing, and a remedy."""
+        """Gives a reason and a remedy if the call has too many operations to go on tracing."""
         if self.scalar_operations > MOST_SCALAR_OPERATIONS:
             return f"it makes over {MOST_SCALAR_OPERATIONS:,} operations on single elements", "work on whole arrays"
         if self.operations > MOST_OPERATIONS:
@@ -146,7 +146,7 @@ class Ledger:
         return None
 
     def futility(self) -> str | None:
-        """Why a trace that has got this far is not going to pay, although it could be replayed."""
+        """Gives the reason, if any, why a trace that has got this far will not pay, although it could be replayed."""
         stops = self.launches + self.direct_calls + len(self.regions)
         if stops > _FREE_STOPS and self.replay_gain() < _SAVING_PER_STOP_SQUARED * stops**2:
             return "it stops for values, or for NumPy's own code, too often to gain from compiling the work between"

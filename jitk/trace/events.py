@@ -1,4 +1,4 @@
-"""What happened during a traced call, for `source` and `explain`."""
+"""Defines the records of what happened during a traced call, for `source` and `explain`."""
 
 from __future__ import annotations
 

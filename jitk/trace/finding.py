@@ -1,4 +1,4 @@
-"""Where a replay finds the array or the scalar that a stand-in stands for."""
+"""Works out where a replay finds the array or the scalar that a stand-in stands for."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from .memory import Window
 
 
 def source_of(array: Array, memory: Source, bound: Callable[[Source], Source] = lambda view: view) -> Source:
-    """`memory` is the source of its storage's. A view of that is made anew at each use, unless it is `bound`."""
+    """Gives the array's source, from that of its storage's `memory`. A view is made at each use unless `bound`."""
     storage = array.storage
     is_on_device = storage.is_on_device or (storage.is_private and array.tracer.runner.home is not None)
     if not array.is_owner:

@@ -1,4 +1,4 @@
-"""Branches that nearly always go one way, such as a library's checks of its arguments, do not stop the program.
+"""Guesses branches that nearly always go one way, such as a library's checks, so that they do not stop the program.
 
 NumPy works out which way this call goes. The program is then one piece, with a check that makes a replay miss if a
 later call would go the other way.
@@ -19,14 +19,14 @@ _MOST_NODES = 4000
 
 
 def can_guess(trace: Trace) -> bool:
-    """A wrong guess must find nothing done that cannot be taken back."""
+    """Says whether a branch may be guessed. A wrong guess must find nothing done that cannot be taken back."""
     segment = trace.segment
     is_simple = len(segment.graph.nodes) < _MOST_NODES and all(storage.is_private for storage in segment.written)
     return is_simple and trace.takes_stages and trace.runner.backend.guesses and trace.can_restart()
 
 
 def guessed(trace: Trace, array: Any, usual: bool | None = None) -> bool | None:
-    """The truth of an array of one element, or None if it cannot be guessed. A Spec has the `usual` one."""
+    """Gives the truth of an array of one element, or None if it cannot be guessed. A Spec has the `usual` one."""
     if not can_guess(trace):
         return None
     with trace.within_rule():

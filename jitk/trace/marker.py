@@ -31,17 +31,17 @@ TRAPS = "a floating-point condition is set to raise, call, log or print"
 
 @cache
 def _quick_traps() -> Callable[[], Any]:
-    """`settings.traps`, which C answers by itself for as long as the settings stay harmless."""
+    """Gives a `settings.traps` that C answers by itself for as long as the settings stay harmless."""
     loaded = executor()
     return loaded.ask_if_changed([settings.traps, settings.HARMLESS]) if loaded else settings.traps
 
 
 class MetAheadOfLoop(Exception):
-    """Arithmetic that was moved out of a loop met a condition, and only the loop knows whether it gets that far."""
+    """Signals that arithmetic moved out of a loop met a condition. Only the loop knows whether it gets that far."""
 
 
 def _heeding(function: Callable[..., Any], heed: Callable[..., Any]) -> Callable[..., Any]:
-    """The function, with `heed` in its place for the arguments on which it meets a condition."""
+    """Wraps the function so that `heed` takes its place for the arguments on which it meets a condition."""
     new_context = settings.RAISING.copy
 
     def call(*args: Any) -> Any:
@@ -109,7 +109,7 @@ class Marker:
         return is_untouched or self.may_leave_to_numpy
 
     def next_turn(self, is_final: bool = False) -> Turn:
-        """For a program that is about to run. `is_final` if the call cannot begin again after it."""
+        """Gives the turn of a program that is about to run. It `is_final` if the call cannot begin again after it."""
         script = self.trace.script
         is_final = is_final or self.is_at_end or script.is_committed or not script.is_replayable
         if not is_final:
@@ -128,32 +128,32 @@ class Marker:
         return temporarily(self, "mask", mask)
 
     def as_for_caller(self) -> AbstractContextManager[Any]:
-        """Work may be run inside an `np.errstate` block that it was not written in."""
+        """Restores the caller's error state, since work may run in an `np.errstate` block it was not written in."""
         return np.errstate(**self._callers_modes._asdict()) if self._has_own_state() else nullcontext()
 
     def _has_own_state(self) -> bool:
         return settings.error_state() is not self._callers_state
 
     def own_modes(self) -> Modes | None:
-        """Those that the function has set. It may have left some to its caller, whose are therefore guarded."""
+        """Gives the modes that the function has set. It may have left some to its caller, so those are guarded."""
         if not self._has_own_state():
             return None
         self._guard(settings.current_modes, self._callers_modes)
         return settings.current_modes()
 
     def trapped(self) -> int:
-        """The kinds that trap here, with guards that keep it so in a replay."""
+        """Gives the kinds of condition that trap here, with guards that keep it so in a replay."""
         with self.as_for_caller():
             self._guard(_quick_traps(), settings.traps())
         return settings.heeded(self.own_modes() or self._callers_modes)[1]
 
     def require_no_trap(self) -> None:
-        """For arithmetic whose steps have no nodes to mark, so that NumPy does it where a trap is set."""
+        """Raises Untraceable if a trap is set, so that NumPy does arithmetic whose steps have no nodes to mark."""
         if self.is_on and not self.trace.is_transformed and self.trapped():
             raise Untraceable(TRAPS, "test the results instead")
 
     def require_silent_scipy(self) -> None:
-        """Compiled special functions know nothing of `scipy.special.errstate`, so SciPy's own run where it is set."""
+        """Leaves special functions to SciPy where `scipy.special.errstate` is set, since compiled ones ignore it."""
         if self.is_on and not self.trace.is_transformed:
             special = sys.modules["scipy.special"]
             self._guard(special.geterr, special.geterr())
@@ -164,7 +164,7 @@ class Marker:
         return self.name is None or self.trace.runner.backend.fastmath
 
     def at_users_line(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """For arithmetic on NumPy's scalars, which a replay leaves to NumPy: it reports as it would from this line."""
+        """Wraps arithmetic on NumPy's scalars, which a replay leaves to NumPy, to report as if from this line."""
         script, modes = self.trace.script, None if self._is_silent() else self.own_modes()
         site = self._site(None, modes)
         if self._is_silent() or (self.trace.region and self.trace.is_transformed):
@@ -182,7 +182,7 @@ class Marker:
         return self._placed[key]
 
     def on_constants(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Makes a pure call on constants, which no replay repeats. Each reports its conditions all the same."""
+        """Makes a pure call on constants. No replay repeats it, but each reports its conditions all the same."""
         result, met = settings.met_by(function, *args, **kwargs)
         if not met or self._is_silent() or self.trace.region or self._is_in_derivative():
             return result
@@ -219,7 +219,7 @@ class Marker:
         is_complex: bool = False,
         kinds: int = 0,
     ) -> Mark | None:
-        """Raises Untraceable if a trap could go off at a point from which NumPy cannot take over the whole call."""
+        """Marks an operation. Raises Untraceable if a trap could go off where NumPy cannot take over the whole call."""
         trace, operands, results = self.trace, tuple(operands), tuple(results)
         kinds = kinds or possible_kinds(formula, operands, results, is_complex)
         if not (kinds and self.is_on) or any(0 in node.shape for node in (*operands, *results)):
@@ -244,7 +244,7 @@ class Marker:
         return mark
 
     def mark_statistic(self, text: str, has_enough: Node, results: Sequence[Node]) -> None:
-        """NumPy warns with this text unless each slice has enough values. Only a flag or a trap makes jitk look."""
+        """Marks where NumPy warns with this text if a slice has too few values. Only a flag or trap makes jitk look."""
         trace, modes = self.trace, settings.STATISTICS_MODES
         if not self.is_on or 0 in has_enough.shape or self._is_in_derivative() or (trace.tape and trace.region):
             return

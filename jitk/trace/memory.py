@@ -1,4 +1,4 @@
-"""NumPy's memory model: storage that views share, and real arrays laid over it."""
+"""Models NumPy's memory: storage that views share, and real arrays laid over it."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class Lost(RuntimeError):
 
 
 class Window(NamedTuple):
-    """An array's place in a storage, in bytes."""
+    """Describes an array's place in a storage, in bytes."""
 
     shape: Shape
     dtype: DType
@@ -92,7 +92,7 @@ def span(memory: Real, size: int) -> Real:
 
 @dataclass(eq=False, repr=False, slots=True, weakref_slot=True)
 class Storage:
-    """A block of memory. Its contents are `node` if that is set, and otherwise what `memory` holds."""
+    """Stands for a block of memory. Its contents are `node` if that is set, and otherwise what `memory` holds."""
 
     shape: Shape
     dtype: DType  # the unit in which views count

@@ -1,4 +1,4 @@
-"""Stand-ins for numbers that come from outside the function.
+"""Defines the stand-ins for numbers that come from outside the function.
 
 Arithmetic among them stays in Python, and is repeated on each replay. Any use that needs the value itself pins it.
 """
@@ -37,13 +37,13 @@ ON_SIZES |= {f: f for f in (*ON_SIZES.values(), operator.floordiv, operator.mod,
 
 
 def is_number(value: Any) -> bool:
-    """Whether `value` is a real number object that may become a run-time parameter. Booleans steer, so they may not."""
+    """Says whether this is a real number object that may become a run-time parameter. Booleans steer, so may not."""
     kind = type(value)
     return kind in (float, int, complex) or (issubclass(kind, np.number) and is_supported(value.dtype))
 
 
 def is_named_nan(value: Any) -> bool:
-    """Whether it is one of the two NaNs that programs use as markers, and find again with `is` or `in`."""
+    """Says whether it is one of the two NaNs that programs use as markers, and find again with `is` or `in`."""
     return value is np.nan or value is math.nan
 
 
@@ -65,7 +65,7 @@ class Number:
         self.as_size: int | None = None
 
     def is_a_size(self, depth: int = 8) -> bool:
-        """Whether it is made of sizes and constants alone, so that it can be compared as one."""
+        """Says whether it is made of sizes and constants alone, so that it can be compared as a size."""
         if type(self.concrete) is not int or not self.follows_sizes or not depth:
             return False
         function, *operands = self.made_by or (operator.add,)
@@ -138,7 +138,7 @@ class Numbers:
         self._derived: dict[Source, Number] = {}
 
     def derive(self, function: Callable[..., Any], *args: Any) -> Any:
-        """The arguments are numbers, or tuples and lists of them."""
+        """Traces a call of the function on numbers, or on tuples and lists of them."""
         trace = self.tracer
         given = [item for arg in args for item in (arg if type(arg) in (tuple, list) else [arg])]
         if trace.sizes.symbols and any(type(item) is Size for item in given):
@@ -202,12 +202,12 @@ def _each(function: Callable[[Any], Any], args: tuple[Any, ...]) -> list[Any]:
 
 
 def is_stand_in(value: Any) -> bool:
-    """Whether it is a number that may differ in a replay."""
+    """Says whether it is a number that may differ in a replay."""
     return type(value) is Number or type(value) is Size
 
 
 def plain(value: Any) -> Any:
-    """A number's value, to choose a dtype by. This pins nothing."""
+    """Gives a number's value, to choose a dtype by. This pins nothing."""
     return value.concrete if type(value) is Number else hint(value)
 
 
@@ -216,14 +216,14 @@ def pinned(value: Any) -> Any:
 
 
 def as_size(value: Any) -> int:
-    """`operator.index`, without pinning what may be a symbol."""
+    """Does what `operator.index` does, without pinning what may be a symbol."""
     if type(value) is Number and value.tracer.is_recording:
         return value.tracer.sizes.of_number(value)
     return value if type(value) is Size else operator.index(value)
 
 
 def pin_all(value: Any) -> Any:
-    """A copy of nested arguments with real numbers in it."""
+    """Gives a copy of nested arguments in which each number is pinned and real."""
     if type(value) in (tuple, list):
         return type(value)(map(pin_all, value))
     if type(value) is dict:
@@ -232,7 +232,7 @@ def pin_all(value: Any) -> Any:
 
 
 def _guard_same_nan(number: Number, other: Any) -> None:
-    """`in` and `index` find the very same NaN, although it is not equal. They ask a stand-in only for equality."""
+    """Guards whether two NaNs are one object, which `in` and `index` find. They ask a stand-in only for equality."""
     has_nan = any(type(x) is float and x != x for x in (number.concrete, plain(other)))
     if has_nan and number.tracer.capture.enter_fixed(operator.is_)(number, other):
         stop_tracing(number.tracer, "it compares a NaN with itself", "use np.isnan")

@@ -17,7 +17,7 @@ def _bounds(memory: Any) -> tuple[int, int]:
 
 
 class Overlaps:
-    """Keeps no storage alive. Addresses are looked up only once something is written."""
+    """Finds storages by address, and keeps none alive. Addresses are looked up only once something is written."""
 
     def __init__(self) -> None:
         self.is_in_use = False

@@ -24,7 +24,7 @@ _MOST_TERMS = 12
 
 
 class Looped(NamedTuple):
-    """A step of a tape: each array's contents before a procedure, and those after it if it writes them."""
+    """Records, as a step of a tape, each array's contents before a procedure, and after it if it writes them."""
 
     procedure: Procedure
     traced: Region  # which the procedure follows from
@@ -46,7 +46,7 @@ class Looped(NamedTuple):
 
 
 class Sequel(Region):
-    """A region that goes on in the graph of another, with its parameters."""
+    """Stands for a region that goes on in the graph of another, with its parameters."""
 
     def __init__(self, traced: Region) -> None:
         super().__init__(traced.trace)
@@ -77,7 +77,7 @@ class Sequel(Region):
         return [statement._replace(access=statement.access._replace(flat=self._as_size(statement.access.position)))]
 
     def _as_size(self, root: Node) -> int:
-        """For the analysis of dependences, which the passes on procedures leave nothing for."""
+        """Gives the node as a size for the analysis of dependences, since the passes on procedures leave no sizes."""
         for node in reached([root], self._exact):
             if node.dtype != INT64:
                 continue
@@ -99,7 +99,7 @@ def arrays_used_by(procedure: Procedure) -> list[Memory]:
 
 
 def run_procedure(traced: Region, procedure: Procedure, storages: dict[Memory, Storage]) -> dict[Memory, Node]:
-    """Gives what it has left in those that it writes, which must be new."""
+    """Runs the procedure, and gives what it has left in the storages that it writes, which must be new."""
     from ..codegen.procedure.normal import tidied
 
     trace, origin = traced.trace, traced.trace.graph.origin

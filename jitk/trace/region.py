@@ -1,4 +1,4 @@
-"""A loop while it is being traced. NumPy's rules build nodes as ever, and a region turns them into statements.
+"""Holds a loop while it is being traced. NumPy's rules build nodes as ever, and a region turns them into statements.
 
 An array stays a *pending* expression until a write or a branch needs it to lie in memory. It is then assigned whole;
 whether that becomes a loop or a kernel is for the passes to choose.
@@ -276,7 +276,7 @@ class Region(Segment, Values):
         return False
 
     def kept_or_repeated(self, node: Node) -> Node:
-        """A scalar is worked out at once, and so is what its consumers should not each work out again."""
+        """Gives the node for a new array. It works out now a scalar, and what consumers should not each repeat."""
         if all(type(n) is int for n in node.shape) and node.shape in ((), (2,)):
             items = [self.element(node, position) for position in range(node.size)]
             return self.graph.stack(items, 0) if node.shape else items[0]

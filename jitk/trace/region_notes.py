@@ -38,13 +38,13 @@ def _is_small(node: Node) -> bool:
 
 
 def _is_counting(mark: Mark) -> bool:
-    """A 64-bit count would take centuries to overflow, and a test of each step slows a table's loop by half."""
+    """Says whether it steps a 64-bit count. That takes centuries to overflow, and tests slow a table's loop by half."""
     dtype = mark.operands[0].dtype
     return dtype == INT64 and mark.formula in ("add", "subtract") and any(map(_is_small, mark.operands))
 
 
 def _moderate_values(nodes: list[Node], parameters: list[Any]) -> set[Node]:
-    """Python's floats that are sums and products of counters and of ordinary numbers, such as `i * dt`."""
+    """Gives Python's floats that are sums and products of counters and of ordinary numbers, such as `i * dt`."""
     largest: dict[Node, float] = {}
     for node in nodes:
         if node.op is ops.CONST or node.op is ops.PARAM:
@@ -80,14 +80,14 @@ class RegionMarks:
             self._add_scalar(mark.moved(self.region.element), self.region.only_if)
 
     def _leave_to_python(self, mark: Mark, kinds: int) -> None:
-        """NumPy itself then raises, calls or logs."""
+        """Leaves to Python if the operation meets one of these kinds, so that NumPy itself raises, calls or logs."""
         region, tests = self.region, Tests(self.region.graph, mark)
         for test in map(tests.of, each_kind(kinds)):
             anywhere = region.graph.reduce(ops.BITWISE_OR, test, range(len(test.shape))) if test.shape else test
             region.require(region.op(ops.INVERT, region.element(region.kept_or_repeated(anywhere))))
 
     def add_element(self, array: Node, element_of: Callable[[Node], Node]) -> None:
-        """Called when an element of an array expression has been worked out."""
+        """Carries the mark of an array expression over to an element of it that has just been worked out."""
         if (mark := self._of_arrays.get(array)) and mark.formula not in ("fold", "product"):
             self._add_scalar(mark.moved(element_of), None)
 

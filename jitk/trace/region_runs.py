@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 class Supervision(NamedTuple):
-    """A supervisor, with the stand-ins for what it needs in each call."""
+    """Holds a supervisor, with the stand-ins for what it needs in each call."""
 
     supervisor: Supervisor
     owners: tuple[Any, ...]  # of the attributes that it stores while the region runs
@@ -65,7 +65,7 @@ def _on_trial(
 
 @dataclass(eq=False)
 class _Stop:
-    """Says what it means that a region has stopped before its end."""
+    """Turns a region's stop before its end into an error, a miss, or Python's result after a side exit."""
 
     failures: list[Failure]
     supervisor: Supervisor | None
@@ -89,7 +89,7 @@ class _Stop:
 def run_region(
     trace: Trace, region: Region, words: int, endings: list[bool], is_last: bool, supervision: Supervision | None = None
 ) -> Finished:
-    """`endings` says whether it may go on, and whether it may return. After `is_last`, a return ends the call."""
+    """Runs it as a stage. `endings` says if it may go on, and if it may return; with `is_last` that ends the call."""
     script, runner, origin = trace.script, trace.runner, trace.graph.origin
     with trace.recording_into(region):
         region.take_arrays_apart(may_outline=not trace.tape)  # a procedure has its kernels already

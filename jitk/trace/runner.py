@@ -135,7 +135,7 @@ class Runner:
         return compilation.plan
 
     def region_program(self, region: Region) -> tuple[CompiledRegion, Runnable | None]:
-        """A dry run on Specs loads nothing, unless it is a warm-up."""
+        """Compiles and loads the region. A dry run on Specs loads nothing, unless it is a warm-up."""
         trace = self.trace
         region.link_overlaps()
         self._check_devices(region)
@@ -190,7 +190,7 @@ class Runner:
         self.trace.ledger.write_off(until_call=2 * self.backend.stats.calls)
 
     def report(self, fault: Fault) -> None:
-        """NumPy is to do the work that jitk failed at, where it may."""
+        """Warns of a fault, and leaves to NumPy the work that jitk failed at, where NumPy may do it."""
         self.warn_of(fault)
         self.trace.stop_replay(str(fault), fault.remedy)
         self.trace.ledger.write_off()

@@ -1,4 +1,4 @@
-"""The work that is pending since the last flush: one graph, and the memory and numbers that it is bound to."""
+"""Holds the work that is pending since the last flush: one graph, and the memory and numbers that it is bound to."""
 
 from __future__ import annotations
 
@@ -37,19 +37,19 @@ Failure = Callable[[int, Callable[[int], int]], Exception]  # from a check's wit
 
 
 class WrongGuess(Exception):
-    """The failure of a check that a branch goes as it did when it was traced."""
+    """Signals that a guessed branch does not go as it did when it was traced."""
 
 
 class FailedCheck(WrongGuess):
-    """The failure of a raised loop's check, which nothing has tried out. Python is to raise the error in its turn."""
+    """Signals that a raised loop's check, which nothing has tried out, failed. Python is to raise the error in turn."""
 
 
 class Trapped(Exception):
-    """An operation meets a floating-point condition that is set to trap. The program has written nothing."""
+    """Signals that an operation meets a floating-point condition that traps. The program has written nothing."""
 
 
 def _is_costly(node: Node) -> bool:
-    """Whether a second use of it would have it stored."""
+    """Says whether a second use of the node would have it stored."""
     return bool(node.operands) and (node.op.needs_own_kernel or node.op.cost >= 8) and not node.op.is_memory
 
 
@@ -88,7 +88,7 @@ class Segment:
         self._has_grown |= hint(storage.bytes) >= _LARGE_BYTES
 
     def kept_or_repeated(self, node: Node) -> Node:
-        """The node for a new array. A few that were computed and freed long ago are kept for it, and no more."""
+        """Gives the node for a new array. Of those computed and freed long ago, a few are kept and the rest redone."""
         size = hint(node.size) * node.dtype.itemsize
         is_old = len(self.graph.nodes) - node.time > _LONG_AGO
         if not is_old or not _is_costly(node) or node in self._kept or node in self._holders:
@@ -102,7 +102,7 @@ class Segment:
         return self.graph.rebuild(node, tuple(copy if operand is largest else operand for operand in node.operands))
 
     def has_outgrown_memory(self) -> bool:
-        """Whether NumPy would have found no room for the arrays that were added since this was last asked."""
+        """Says whether NumPy would have found no room for the arrays that were added since this was last asked."""
         has_grown, self._has_grown = self._has_grown, False
         try:
             if has_grown:
@@ -127,7 +127,7 @@ class Segment:
         return storage.node
 
     def updatable(self, storage: Storage) -> Node:
-        """The storage's contents, as a version that an update may overwrite."""
+        """Gives the storage's contents, as a version that an update may overwrite."""
         node, graph = self.contents(storage), self.graph
         if node is storage.version:
             return node
@@ -179,13 +179,13 @@ class Segment:
         return not self.graph.effects and not self.results
 
     def as_if_closed(self) -> Graph:
-        """For an estimate of its work."""
+        """Gives the graph as it would be if the segment were closed now, for an estimate of its work."""
         graph = copy.copy(self.graph)
         graph.results = [storage.node for storage in [*self.live_locals(), *self.written] if storage.node]
         return graph
 
     def fold(self, node: Node, on_read: Callable[[Storage], None] | None, may_pin_sizes: bool) -> Real | None:
-        """The node's value, if it follows from constants and numbers alone. Those numbers are then pinned.
+        """Gives the node's value, if it follows from constants and numbers alone. Those numbers are then pinned.
 
         With `on_read`, integer arithmetic on inputs is worked out too, since NumPy and a kernel agree on its bits.
         """
@@ -227,7 +227,7 @@ class Segment:
         return self._folded[node]
 
     def evaluated(self, node: Node) -> Real:
-        """By NumPy, with no effect."""
+        """Works out the node's value with NumPy. That has no effect."""
         graph = copy.copy(self.graph)
         graph.results, graph.effects = [node], []
         inputs = [storage.flat().copy() if storage in self.written else storage.flat() for storage in self.inputs]
@@ -238,7 +238,7 @@ class Segment:
         return number.follows_sizes if number is not None else has_sizes((node.shape, node.params))
 
     def work(self, traced: TracedSizes, words: tuple[Any, ...] = ()) -> Work:
-        """The closed segment with symbols of its own, which become its last parameters. `words` get them too."""
+        """Gives the closed segment with symbols of its own, which become its last parameters. `words` get them too."""
         inputs = [
             Input(
                 -s.owner.offset,

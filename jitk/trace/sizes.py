@@ -29,7 +29,7 @@ _MOST_PINNED = 3  # values of one number
 
 
 class History:
-    """The first value that each of a function's sizes had. One that has had another is a symbol from then on."""
+    """Holds the first value of each of a function's sizes. One that has had another is a symbol from then on."""
 
     def __init__(self) -> None:
         self.first: dict[str, int] = {}
@@ -46,7 +46,7 @@ class History:
         return any(len(values) > _MOST_PINNED for values in list(self.pinned.values()))
 
     def expect(self, key: str, twins: int) -> None:
-        """The size is to be a symbol from its first call on, and one with all that have the same `twins`."""
+        """Makes the size a symbol from its first call on, and the same one as all that have the same `twins`."""
         self.first[key] = -1 - twins
         self.varying.add(key)
 
@@ -76,7 +76,7 @@ class TracedSizes(Sizes):
         self._source_of = Binding(lambda number: self.sources[number] or script.constant(None), computed)
 
     def _key(self, name: str, source: Source | None) -> str:
-        """Values are told apart by their name and their turn. Those that NumPy made are by their line."""
+        """Gives a value's key in the history: its name and its turn, or its line if NumPy made it."""
         if not source:
             return f"{name} {self.trace.graph.origin and self.trace.graph.origin.line}"
         self._counts[name] += 1
@@ -86,7 +86,7 @@ class TracedSizes(Sizes):
         return bool(self.history and self.history.varies(key, value)) and abs(value) < _LARGEST_SYMBOL
 
     def _symbol(self, twins: tuple[Any, ...], value: int, source: Source | None) -> Size:
-        """Values that were equal at first, and are again, are taken for one size."""
+        """Gives the symbol for a value. Values that were equal at first, and are again, are taken for one size."""
         if (twins := (*twins, value)) in self._twins:
             self.trace.script.require(Test.EQUAL, source, self.source(self._twins[twins]))
             return self._twins[twins]
@@ -107,7 +107,7 @@ class TracedSizes(Sizes):
         return temporarily(self, "history", None)
 
     def layout_of(self, array: Any, source: Source | None, name: str) -> tuple[Shape, Shape]:
-        """The shape and the strides in bytes of an array from outside."""
+        """Gives the shape and the strides in bytes of an array from outside."""
         shape, strides, script, is_filled = list(array.shape), list(array.strides), self.trace.script, array.size
         if not self.history:
             return tuple(shape), tuple(strides)
@@ -141,7 +141,7 @@ class TracedSizes(Sizes):
         return tuple(shape)
 
     def number_for(self, given: Buckets, name: str) -> Any:
-        """An integer argument that is one of the policy's sizes."""
+        """Makes the stand-in for an integer argument that is one of the policy's sizes."""
         size = self._named(given)
         number = Number(self.trace, hint(size), Constant(hint(size)), name)
         number.follows_sizes, self._given[number.source] = True, given
@@ -163,14 +163,14 @@ class TracedSizes(Sizes):
             self.trace.policy.warmed.expect(key, list(self.trace.policy.point).index(given))
 
     def _extent(self, key: str, value: int, source: Source | None) -> Size:
-        """0 and 1 broadcast and fold in their own ways, so they are always constants."""
+        """Gives a symbol of at least 2. As 0 and 1 broadcast and fold in their own ways, they are always constants."""
         size = self._entered(key, value, source)
         self.require(size, 2, inf)
         size.high = min(size.high, 2**63 - 1)
         return size
 
     def of_number(self, number: Number, depth: int = 0) -> int:
-        """An integer stand-in as a size. One that has not varied yet is pinned."""
+        """Gives an integer stand-in as a size. One that has not varied yet is pinned."""
         if number.as_size is None:
             value, (function, *operands) = operator.index(number.concrete), number.made_by or (None,)
             if given := self._given.get(number.source):
@@ -194,7 +194,7 @@ class TracedSizes(Sizes):
         return number.as_size
 
     def _unfolded(self, function: Any, operands: list[Any], depth: int) -> int | None:
-        """The same arithmetic on sizes, so that `x[i : i + 3]` has three elements whatever `i` is."""
+        """Repeats the arithmetic on sizes, so that `x[i : i + 3]` has three elements whatever `i` is."""
         kinds = {x.__class__ for x in operands}
         if not kinds <= {int, np.int64} or (np.int64 in kinds and function in (operator.floordiv, operator.mod)):
             return None
@@ -204,7 +204,7 @@ class TracedSizes(Sizes):
         return size if np.int64 not in kinds or abs(size) < _LARGEST_SYMBOL else None
 
     def always_symbolic(self, number: Number) -> int:
-        """For a compiled loop, which takes its counts at run time from the first call on."""
+        """Gives the number as a symbol, since a compiled loop takes its counts at run time from the first call on."""
         with temporarily(self, "_is_forcing", True):
             size = self.of_number(number)
         if type(size) is Size and not self.is_changing(size):
@@ -213,7 +213,7 @@ class TracedSizes(Sizes):
         return size
 
     def keeps_changing(self, number: Number) -> bool:
-        """For one that is about to be pinned, and so would need a trace for each of its values."""
+        """Says whether a number that is about to be pinned has had too many values, each of which needs a trace."""
         if not self.history or not self.trace.script.is_replayable:
             return False
         if number.source not in self._pinned:
@@ -223,7 +223,7 @@ class TracedSizes(Sizes):
         return len(values) > _MOST_PINNED
 
     def has_varied(self, size: int) -> bool:
-        """Whether it rests on an integer that has had other values in earlier calls."""
+        """Says whether the size rests on an integer that has had other values in earlier calls."""
         return any(symbol in self._varied for symbol in self.symbols if symbol in symbols_in(size))
 
     def is_steady(self, size: int) -> bool:
@@ -243,12 +243,12 @@ class TracedSizes(Sizes):
         return None if is_in_heuristic() else self.trace.region.assume(size, low, high)
 
     def require_nonzero(self, size: Size) -> None:
-        """That two changing sizes differ only ever makes a rule miss a short cut."""
+        """Guards that it is not 0, unless it changes: taking such sizes to differ only costs a rule a short cut."""
         if not self.is_changing(size):
             super().require_nonzero(size)
 
     def _as_int(self, number: Number) -> Source:
-        """Arithmetic on a NumPy integer would wrap around."""
+        """Gives the number's source as a Python int, since arithmetic on a NumPy integer would wrap around."""
         return number.source if type(number.concrete) is int else self.trace.script.computed(int, number.source)
 
     def as_number(self, size: Size) -> Any:
@@ -262,7 +262,7 @@ class TracedSizes(Sizes):
         return self._numbers[size]
 
     def shown(self, value: T) -> T:
-        """What code outside the rules gets for sizes. Unlike them, a stand-in is pinned when it is hashed."""
+        """Gives sizes as code outside the rules gets them: as stand-ins, which unlike sizes are pinned when hashed."""
         if not self.symbols or self.trace.depth:
             return value
         return (
@@ -270,7 +270,7 @@ class TracedSizes(Sizes):
         )
 
     def source(self, value: Any) -> Source:
-        """Where a replay gets a size, or a tuple with sizes in it."""
+        """Gives the source from which a replay gets a size, or a tuple with sizes in it."""
         if type(value) is Size:
             return self._source_of(value)  # type: ignore[no-any-return]
         if type(value) is not tuple or not has_sizes(value):

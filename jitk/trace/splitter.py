@@ -20,7 +20,7 @@ KEPT_IN_STEP = "it both updates arrays from outside and stores into an object, a
 
 
 class Cut(NamedTuple):
-    """What Python is to do in the outermost function."""
+    """Describes what Python is to do in the outermost function."""
 
     code: CodeType | None = None
     span: Span | None = None
@@ -72,7 +72,7 @@ class Splitter:
             self.cut(cause, cut._replace(uses_numpy=uses_numpy))
 
     def is_in_comprehension(self) -> bool:
-        """Says whether one is running as a function, as in Python 3.11. A skeleton would run all of it as it is."""
+        """Says whether a comprehension is running as a function, as in Python 3.11. A skeleton would run it as is."""
         frames = list(self.trace.capture.user_frames())
         return len(frames) > 1 and frames[-2].f_code.co_name in ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 
@@ -111,7 +111,7 @@ class Splitter:
             trace.stop_replay(AFTER_EFFECT, "put the draws and the writes to arguments in the caller")
 
     def note_loop(self, code: CodeType, span: Span, cause: Cause) -> None:
-        """One that could not be compiled, and that Python is about to go through."""
+        """Notes a loop that could not be compiled, and that Python is about to go through."""
         self._loops.append(_LeftLoop(code, span, cause))
 
     def leave_branch(self) -> None:
@@ -121,7 +121,7 @@ class Splitter:
             self.cut_here(self.trace.cause(_BOTH_WAYS))
 
     def leave_loop(self) -> None:
-        """Unrolling does not suit the loop that is running, if one is."""
+        """Leaves the running loop, if there is one, to Python in a skeleton, since unrolling does not suit it."""
         if not (self._loops and self.trace.script.is_replayable):
             return
         for depth, frame in enumerate(reversed(list(self.trace.capture.user_frames()))):

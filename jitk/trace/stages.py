@@ -1,4 +1,4 @@
-"""Work that runs in the middle of a trace, and in the middle of its replay, because Python goes on from its results."""
+"""Runs work in the middle of a trace, and in the middle of its replay, because Python goes on from its results."""
 
 from __future__ import annotations
 
@@ -24,14 +24,14 @@ if TYPE_CHECKING:
 
 
 class Escaped(Exception):
-    """The region met a case that it leaves to Python, before it had done anything that others could see."""
+    """Signals that the region met a case that it leaves to Python, before it did anything that others could see."""
 
     def __str__(self) -> str:
         return "its loop met a case that only Python can do, such as an int beyond 64 bits"
 
 
 class Found(NamedTuple):
-    """What the jitted function returns straight from a region. Nothing looks at it, so it needs no guards."""
+    """Holds what the jitted function returns straight from a region. Nothing looks at it, so it needs no guards."""
 
     value: Any
     source: Source
@@ -105,7 +105,7 @@ def writes_outside(segment: Segment) -> bool:
 
 
 def run_pending(trace: Trace) -> None:
-    """Like a graph break, but one that a replay can repeat."""
+    """Runs the pending work as a stage, which is like a graph break that a replay can repeat."""
     if trace.segment.may_raise() and trace.capture.stores.has_changes():
         return trace.flush("an operation that may raise comes before a store")
     if has_effect := writes_outside(trace.segment):
@@ -130,7 +130,7 @@ def run_pending(trace: Trace) -> None:
 
 
 def decided(trace: Trace, array: Array) -> bool:
-    """The truth of an array of one element. A replay that finds the other is a miss."""
+    """Gives the truth of an array of one element. A replay that finds the opposite misses."""
     truth = trace.call(np.not_equal, (array, 0), {})
     trace.locate()
     run_pending(trace)
@@ -143,7 +143,7 @@ def decided(trace: Trace, array: Array) -> bool:
 
 
 def as_number(trace: Trace, array: Array, kind: type) -> Any:
-    """`kind` of an array of one element, as a number that a replay works out anew."""
+    """Converts an array of one element to `kind`, as a number that a replay works out anew."""
     trace.locate()
     element = trace.call(np.copy, (array,), {})
     run_pending(trace)
@@ -175,7 +175,7 @@ class Finished(NamedTuple):
         return Found(None if self.record is None else reader(self.record, [x.memory for x in self.inputs]), source)
 
     def entered(self, found: Found, name: str, unbound: object) -> Any:
-        """The stand-in with which Python goes on. A replay is guarded to find a value like it."""
+        """Gives the stand-in with which Python goes on. A replay is guarded to find a value like it."""
         trace, script, (value, source) = self.trace, self.trace.script, found
         if self.record is None:
             raise trace.arrays.lacks_values()

@@ -1,4 +1,4 @@
-"""Python's part in a region that others can watch, or that may leave by the side.
+"""Does Python's part in a region that others can watch, or that may take a side exit.
 
 The region calls a visitor every few milliseconds. That stores the attributes which the loop has assigned, and tells the
 loop to leave if another thread has changed what the call has read. The region calls it once more at a side exit.
@@ -18,14 +18,14 @@ from .memory import Real
 
 
 class Resumable(Protocol):
-    """A point from which Python can go on."""
+    """Stands for a point from which Python can go on."""
 
     def copy_memory(self, record: Real, inputs: Sequence[Real]) -> Any: ...
     def finish(self, given: Any, outer: Sequence[Any], with_tail: bool) -> tuple[bool, Any]: ...
 
 
 class Assignments(NamedTuple):
-    """Those of a region to one attribute. A word of the record says which was the last, counting from 1."""
+    """Describes a region's assignments to one attribute. A word of the record says which was last, counting from 1."""
 
     name: str
     word: int
@@ -39,7 +39,7 @@ class Assignments(NamedTuple):
 
 
 class Left(NamedTuple):
-    """What a run gives in place of its status if the region took a side exit."""
+    """Takes the place of a run's status if the region took a side exit."""
 
     number: int
     record: Real
@@ -48,7 +48,7 @@ class Left(NamedTuple):
 
 class Supervisor:
     def __init__(self, exits: list[Resumable], live: list[Assignments], late: list[Assignments], stats: Stats) -> None:
-        """The `live` attributes are stored as the region runs, and the `late` ones here only at a side exit."""
+        """Takes the `live` attributes, stored as the region runs, and the `late`, stored here only at a side exit."""
         self.exits, self.live, self.late, self.stats = exits, live, late, stats
         self.guards: list[Check] | None = None  # on all that the call has read, if the region watches for changes
         self.numbers: list[Source] = []  # those that it has been given
@@ -80,13 +80,13 @@ class Supervisor:
 
 
 class _Visitor:
-    """What one run calls. Most runs never do, so it is made with as little work as can be."""
+    """Answers the calls of one run of the region. Most runs make none, so it is made with as little work as can be."""
 
     is_disturbed = False  # another thread has assigned to one of the attributes
     left: Left | None = None
 
     def __init__(self, supervisor: Supervisor, arrays: Sequence[Real], outside: tuple[Any, ...]) -> None:
-        """`outside` has the attributes' owners, their values, the region's numbers, and the call's arguments."""
+        """Takes in `outside` the attributes' owners, their values, the region's numbers, and the call's arguments."""
         self.supervisor, self.arrays, self.outside = supervisor, arrays, outside
         self.ours = outside[1]  # each attribute as the region last had it
 

@@ -1,4 +1,4 @@
-"""What a trace must remember while a function is being transformed.
+"""Keeps what a trace must remember while a function is being transformed.
 
 A stage or a stop for Python ends a graph, and values pass to the next through memory. The tape keeps those links, and
 the calls and loops between the graphs, so that all of it is one history. Any value in it can be recalled later.
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 class Step(Protocol):
-    """What gives values other than by nodes: a call or a loop."""
+    """Stands for what gives values other than by nodes: a call or a loop."""
 
     @property
     def operands(self) -> Sequence[Node]: ...
@@ -140,7 +140,7 @@ class Tape:
             self._unprotected.setdefault(storage, []).append(node)
 
     def protect(self, stops_for_python: bool) -> None:
-        """Before pending work is run: copies the inputs that it, or Python after it, may overwrite."""
+        """Copies the inputs that the pending work, or Python after it, may overwrite. Call it before that work runs."""
         self.catch_up()
         at_risk = [x for x in self._unprotected if stops_for_python or x in self._segment.written]
         contents = [self._input_of(storage) for storage in at_risk]

@@ -1,4 +1,4 @@
-"""One traced call. It records operations, runs what is pending when a value is needed, and hands the rest to NumPy."""
+"""Traces one call: it records operations, runs what is pending when a value is needed, and hands the rest to NumPy."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ class Policy(NamedTuple):
 
 
 class Stores(Protocol):
-    """What the user's code has stored in objects from outside."""
+    """Stands for what the user's code has stored in objects from outside."""
 
     def has_changes(self) -> bool: ...
     def publish(self) -> bool: ...
@@ -75,7 +75,7 @@ class Stores(Protocol):
 
 
 class Capture(Protocol):
-    """What a trace needs of whoever runs the user's Python."""
+    """Declares what a trace needs of whoever runs the user's Python."""
 
     may_catch: bool
     catches_everything: bool
@@ -152,12 +152,12 @@ class Trace:
 
     @property
     def must_compile(self) -> bool:
-        """Whether plain NumPy is no way out, however little there is to gain."""
+        """Says whether the call must be compiled, however little there is to gain, as plain NumPy is no way out."""
         return self.policy.is_strict or self.is_transformed or not self.runner.is_on_cpu
 
     @property
     def takes_stages(self) -> bool:
-        """Whether Python may go on from work that runs in the middle of a replay. A GPU or an export has none."""
+        """Says whether Python may go on from work that runs in the middle of a replay. A GPU or an export may not."""
         is_compiled = self.runner.is_on_cpu and self.runner.backend.takes_regions and not self.policy.is_export
         return self.is_recording and is_compiled and not self.region
 
@@ -167,13 +167,13 @@ class Trace:
 
     @property
     def takes_loops(self) -> bool:
-        """Whether a loop may become a region. A GPU or an export takes any that is not being transformed."""
+        """Says whether a loop may become a region. A GPU or an export takes any that is not being transformed."""
         is_free = self.is_recording and not (self.region or self.depth) and self.runner.backend.takes_regions
         return self.takes_regions or (is_free and not self.tape)
 
     @property
     def can_stop(self) -> bool:
-        """Whether a replay could run what is pending here, and go on."""
+        """Says whether a replay could run what is pending here, and go on."""
         return self.takes_regions and self.script.is_replayable
 
     def can_restart(self) -> bool:
@@ -184,7 +184,7 @@ class Trace:
         raise self.restarting
 
     def go_on_restarting(self) -> None:
-        """A `finally` that runs on the way out must have no effect either."""
+        """Raises a restart that is under way again, since a `finally` on the way out must have no effect either."""
         if self.restarting:
             raise self.restarting
 
@@ -214,17 +214,17 @@ class Trace:
             self.graph.origin = origin
 
     def located(self, failure: Failure, inner: Sequence[Line] = ()) -> Failure:
-        """`inner` are the lines of a region, the last of which is in the frame that is running."""
+        """Adds the user's traceback to the failure. `inner` are a region's lines, the last in the running frame."""
         frames = [(frame.f_code, frame.f_lineno) for frame in self.capture.user_frames()]
         stack = [*inner, *frames[bool(inner) :]]
         return lambda *found: failure(*found).with_traceback(traceback_at(stack))
 
     def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Every NumPy function, operator and method on a stand-in comes through here."""
+        """Traces a call. Every NumPy function, operator and method on a stand-in comes through here."""
         return self.capture.call(function, args, kwargs)
 
     def locate(self) -> Origin | None:
-        """The line of the user's code that is running."""
+        """Notes and gives the line of the user's code that is running."""
         if not (self.depth or self.region) and (frame := next(self.capture.user_frames(), None)):
             self.graph.origin = origin_of(frame.f_code, frame.f_lineno)
         return self.graph.origin
@@ -240,20 +240,20 @@ class Trace:
             self.script.obstacle = self.cause(reason, remedy)
 
     def needs_python(self, reason: str, remedy: str = "", uses_numpy: bool = False) -> None:
-        """What is running cannot be replayed, but what comes before and after it may be."""
+        """Notes that what is running cannot be replayed, although what comes before and after it may be."""
         self.capture.leave_library()
         if not self.region and (self.script.is_replayable or self.policy.is_dry):
             self.splitter.cut_here(self.cause(reason, remedy), uses_numpy)
         self.stop_replay(reason, remedy)
 
     def note_decision(self) -> None:
-        """The call is about to go one way or another by a value that a replay has to work out first."""
+        """Notes that the call is about to go one way or another by a value that a replay has to work out first."""
         self.decisions += 1
         self._decided_at.add(self.locate())
         self.splitter.leave_branch()
 
     def note_pinned_value(self, source: Source) -> None:
-        """The call is about to rely on the very value of a number that a replay has to work out first."""
+        """Notes that the call is about to rely on the very value of a number that a replay has to work out first."""
         self._pinned_values.add(source)
         if len(self._pinned_values) > _MOST_PINNED_VALUES and not (self.depth or self.region or self.must_compile):
             self.needs_python("it goes by so many values from its arrays that another call would hardly have the same")
@@ -286,7 +286,7 @@ class Trace:
             self.leave_to_python(cause)
 
     def leave_to_python(self, cause: Cause, until_call: int | None = None) -> None:
-        """The plain function takes calls like this one. It takes this one too, if nothing has happened yet."""
+        """Leaves calls like this one to the plain function, and this one too if nothing has happened yet."""
         self.ledger.write_off(until_call)
         if self.can_restart() and not self.is_transformed:
             self.gave_up = self.script.obstacle = cause
@@ -295,7 +295,7 @@ class Trace:
         self.give_up(cause.reason, cause.remedy)
 
     def looking(self) -> AbstractContextManager[list[Any]]:
-        """For a use of real values that passes on no gradient."""
+        """Gives a context for a use of real values that passes on no gradient."""
         return self.tape.looking() if self.tape else nullcontext([])
 
     def truth_of(self, array: Array) -> bool:
@@ -311,14 +311,14 @@ class Trace:
             return bool(self.arrays.value_of(array))
 
     def number_from(self, array: Array, kind: type) -> Any:
-        """`int`, `float` or its own type of a NumPy scalar."""
+        """Converts a NumPy scalar to `kind`, which is `int`, `float` or its own type."""
         if array.is_scalar and array.dtype.kind in "iuf" and not self.arrays.has_specs and self._may_stop_for(array):
             with self.looking() if not issubclass(kind, float | np.floating) else nullcontext():
                 return as_number(self, array, kind)
         return kind(array)
 
     def _may_stop_for(self, array: Array) -> bool:
-        """To look at this value."""
+        """Says whether a replay may stop to look at this value."""
         return self.can_stop and array.layout.size == 1 and self.arrays.known(array) is None
 
     def settle(self, reason: str) -> None:
@@ -347,7 +347,7 @@ class Trace:
         return None
 
     def give_up(self, reason: str, remedy: str = "") -> None:
-        """NumPy finishes the call."""
+        """Stops tracing, and lets NumPy finish the call."""
         if not self.is_recording:
             return
         if self.region:
@@ -367,7 +367,7 @@ class Trace:
         self.phase = Phase.EAGER
 
     def flush(self, reason: str, remedy: str = "") -> None:
-        """A graph break: runs all that is pending, so that every stand-in has real memory."""
+        """Makes a graph break: runs all that is pending, so that every stand-in has real memory."""
         if self.script.is_replayable and self.takes_stages and not (self.must_compile or self.gave_up):
             self._avoid_stopping_at_each_turn(reason, remedy)
         self.stop_replay(reason, remedy)
@@ -388,7 +388,7 @@ class Trace:
             self.give_up("it stops for Python too often to gain from compiling arrays this small", remedy)
 
     def _avoid_stopping_at_each_turn(self, reason: str, remedy: str) -> None:
-        """This is the last moment at which the call can begin again, and so run the rest at Python's own speed."""
+        """Leaves a loop that keeps stopping to run at Python's own speed. After this the call cannot begin again."""
         self.capture.leave_library()
         self.splitter.leave_loop()
         keeps_stopping = self.decisions >= _MOST_DECISIONS and len(self._decided_at) <= self.decisions // 2
@@ -400,7 +400,7 @@ class Trace:
         self.segment, self.graph = segment, segment.graph
 
     def take_down_scaffolding(self) -> None:
-        """It is full of cycles, which would hold on to arrays until the next garbage collection."""
+        """Clears the scaffolding, whose cycles would hold on to arrays until the next garbage collection."""
         while self.scaffolding:
             vars(self.scaffolding.pop()).clear()
 

@@ -19,24 +19,24 @@ def start_again(trace: Trace, reason: str, remedy: str = "", is_rare: bool = Fal
 
 
 def stop_tracing(trace: Trace, reason: str, remedy: str = "") -> None:
-    """Python does the whole call if it still can, and otherwise the rest of it."""
+    """Lets Python do the whole call if it still can, and otherwise the rest of it."""
     start_again(trace, reason, remedy)
     trace.give_up(reason, remedy)
 
 
 def real_for(trace: Trace, stand_in: Any, name: str) -> Any:
-    """The real object, for a use of this attribute that only it can serve."""
+    """Stops tracing and gives the real object, for a use of this attribute that only it can serve."""
     stop_tracing(trace, f"it uses `.{name}` of a {stand_in.__class__.__name__}", "do that outside the function")
     return trace.capture.leave(stand_in)
 
 
 class Part:
-    """The stand-in for an object that is read from another stand-in, such as a bound method or an array's flags."""
+    """Stands for an object that is read from another stand-in, such as a bound method or an array's flags."""
 
     __slots__ = ("_find", "_kind", "_owner", "_trace")
 
     def __init__(self, trace: Trace, owner: Any, find: Callable[[Any], Any], kind: type) -> None:
-        """`find` gives the real object, which is a `kind`, from the real owner."""
+        """Takes a function `find` that gives the real object, which is a `kind`, from the real owner."""
         self._trace, self._owner, self._find, self._kind = trace, owner, find, kind
 
     @property  # type: ignore[misc]
@@ -66,7 +66,7 @@ class BoundMethod(Part):
     def __init__(
         self, trace: Trace, owner: Any, find: str | Callable[[Any], Any], kind: type, run: Callable[..., Any]
     ) -> None:
-        """`run` takes a call's arguments, and traces it. `find` may be just the method's name."""
+        """Takes a function `run` that traces a call from its arguments. `find` may be just the method's name."""
         super().__init__(trace, owner, operator.attrgetter(find) if isinstance(find, str) else find, kind)
         self._run = run
 

@@ -52,7 +52,7 @@ def convert(graph: Graph, value: Value, dtype: DType) -> Value:
 
 
 def read(array: Array, layout: Strided | None = None, offsets: Node | None = None) -> Value:
-    """The array's elements, or those at another layout in its storage, with `offsets` added to the positions."""
+    """Gives the array's elements, or those at another layout in its storage, with `offsets` added to the positions."""
     trace, storage, dtype = array.tracer, array.storage, array.dtype
     graph, source, unit, at = trace.graph, trace.segment.contents(storage), component(dtype), layout or array.layout
 
@@ -79,7 +79,7 @@ def _reinterpret(graph: Graph, node: Node, dtype: DType) -> Node:
 
 
 def _join(graph: Graph, pieces: list[Node], dtype: DType) -> Node:
-    """One element from its pieces, the least significant first."""
+    """Puts one element together from its pieces, the least significant first."""
     if len(pieces) == 1:
         return _reinterpret(graph, pieces[0], dtype)
     size, bits = pieces[0].dtype.itemsize, np.dtype(f"u{dtype.itemsize}")
@@ -98,7 +98,7 @@ def _cut(graph: Graph, node: Node, unit: DType) -> list[Node]:
 
 
 def _encode(graph: Graph, value: Value, dtype: DType, unit: DType, shape: Shape) -> Node:
-    """The value as it lies in memory, with a last axis if an element takes several units."""
+    """Gives the value as it lies in memory, with a last axis if an element takes several units."""
     nodes = [part if dtype.isnative else graph.apply("byteswap", part) for part in parts(value)]
     pieces = [graph.broadcast(graph.settled(piece), shape) for node in nodes for piece in _cut(graph, node, unit)]
     return pieces[0] if len(pieces) == 1 else graph.stack(pieces, len(shape))
@@ -107,7 +107,7 @@ def _encode(graph: Graph, value: Value, dtype: DType, unit: DType, shape: Shape)
 def new_array(
     trace: Trace, value: Value, dtype: DType, shape: Shape, order: Sequence[int] | None = None, is_scalar: bool = False
 ) -> Array:
-    """A stand-in with new storage. `order` lists its axes as they lie in memory, and `value` has them in that order."""
+    """Makes a stand-in with new storage. `order` lists its axes as they lie in memory, and as `value` has them."""
     in_memory = shape if order is None else tuple([shape[axis] for axis in order])
     if is_scalar and not dtype.isnative:
         dtype = dtype.newbyteorder()  # a NumPy scalar has no other byte order
@@ -120,7 +120,7 @@ def new_array(
 
 
 def stand_in_for(trace: Trace, node: Node) -> Array:
-    """For a rule to read the node through. Unlike a new array it is no copy, and it must not outlive the rule."""
+    """Gives a stand-in through which a rule reads the node. It is no copy, and it must not outlive the rule."""
     return _holding(trace, node, node.dtype, node.shape, None)
 
 
@@ -193,7 +193,7 @@ def write_units(
 
 
 def scalar(trace: Trace, number: Any, dtype: DType) -> Value:
-    """A Python number, a NumPy scalar or a stand-in for one, as `dtype`."""
+    """Gives a Python number, a NumPy scalar or a stand-in for one as a value of `dtype` in the graph."""
     if type(number) is Size and trace.region:
         return convert(trace.graph, trace.region.node_of(number), dtype)
     number = trace.sizes.as_number(number) if type(number) is Size else number
