@@ -32,7 +32,7 @@ def combinations(axes: Sequence[Any]) -> Points:
 
 
 def points_of(spans: Sequence[range]) -> Points:
-    """All combinations of sizes. If they are too many, a long span keeps its start, and thins out from there."""
+    """Gives all combinations of sizes. If they are too many, a long span keeps its start, and thins out from there."""
     axes: dict[int, Any] = {}
     room = _MOST_POINTS
     for number in sorted(range(len(spans)), key=lambda number: len(spans[number])):
@@ -60,7 +60,7 @@ def on_arrays(function: Any, a: Any, b: Any) -> Any:
 
 
 def served(trace: Trace, points: Points) -> NDArray[np.bool_]:
-    """Which of the points would give this trace and its plans."""
+    """Says which of the points would give this trace and its plans."""
     point, sizes = trace.policy.point, trace.sizes
     given = dict(zip(point, points, strict=True))
     of_trace, passes = binding_of(trace, given, on_arrays), np.ones(points.shape[1], bool)

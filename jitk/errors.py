@@ -1,4 +1,4 @@
-"""What jitk raises, and how it says why."""
+"""Defines the errors that jitk raises, and how it says why."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -24,11 +24,11 @@ class Cause(NamedTuple):
 
 
 class UnsupportedError(Exception):
-    """Under `strict=True`, some array work could only be done by NumPy. The message gives the line and a remedy."""
+    """Says that only NumPy could do some array work, under `strict=True`. The message gives the line and a remedy."""
 
 
 class Untraceable(Exception):
-    """A rule cannot express this call as a graph, so NumPy is to run it. Users never see this."""
+    """Says that a rule cannot express this call as a graph, so NumPy is to run it. Users never see this."""
 
     def __init__(self, reason: str, remedy: str = "") -> None:
         super().__init__(reason)
@@ -36,7 +36,7 @@ class Untraceable(Exception):
 
 
 class ValuePending(Untraceable):
-    """A rule needs a value that is not computed yet. It is tried again after `obtain`, or else after a flush."""
+    """Says that a rule needs a value not yet computed. It is tried again after `obtain`, or else after a flush."""
 
     def __init__(self, reason: str, obtain: Callable[[], object] | None = None) -> None:
         super().__init__(reason)
@@ -44,7 +44,7 @@ class ValuePending(Untraceable):
 
 
 class Fault(Exception):
-    """jitk's own code went wrong. It is made from the error that it raised."""
+    """Says that jitk's own code went wrong. It is made from the error that the code raised."""
 
     def __str__(self) -> str:
         (error,) = self.args
@@ -54,11 +54,11 @@ class Fault(Exception):
 
 
 class TooCostly(Exception):
-    """The C compiler would take longer than was allowed. It is made from the seconds."""
+    """Says that the C compiler would take longer than was allowed. It is made from the seconds."""
 
 
 class Uncapturable(BaseException):
-    """A loop cannot become a region. It passes through all rules, to where the loop began."""
+    """Says that a loop cannot become a region. It passes through all rules, to where the loop began."""
 
     def __init__(self, reason: str, remedy: str = "", origin: Origin | None = None) -> None:
         super().__init__(reason)

@@ -1,4 +1,4 @@
-"""`lambdify`: a SymPy expression as a compiled function."""
+"""Defines `lambdify`, which makes a compiled function of a SymPy expression."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from .trace.trace import Trace
 
 
 class _NoFormula(Exception):
-    """SymPy is to write the function."""
+    """Says that jitk has no formula for the expression, so SymPy is to write the function."""
 
 
 def _folded(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
@@ -63,7 +63,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 def _flattened(pattern: Any, given: Any) -> Iterator[Any]:
-    """The items of `given` that stand where the pattern has symbols."""
+    """Yields the items of `given` that stand where the pattern has symbols."""
     if not isinstance(pattern, list):
         yield given
     elif not hasattr(given, "__len__") or len(given) != len(pattern):
@@ -74,7 +74,7 @@ def _flattened(pattern: Any, given: Any) -> Iterator[Any]:
 
 
 class Formula(Intrinsic):
-    """The expression as a list of steps, each a function's name and the positions of earlier values."""
+    """Holds the expression as a list of steps, each a function's name and the positions of earlier values."""
 
     __name__ = "formula"
 
@@ -114,7 +114,7 @@ class Formula(Intrinsic):
         )
 
     def _outline(self, expr: Any) -> Any:
-        """The structure of the result, with the number of each entry. A matrix is an array of those."""
+        """Gives the structure of the result, with the number of each entry. A matrix is an array of those."""
         import sympy
 
         if isinstance(expr, sympy.MatrixBase | sympy.NDimArray):

@@ -1,4 +1,4 @@
-"""The decorator, and what a jitted function offers besides being called."""
+"""Defines the decorator, and what a jitted function offers besides being called."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def _backend_class(device: str | None) -> type[Backend]:
 
 
 class Jitted(Dispatcher, Generic[P, R]):
-    """A function under `@jit`."""
+    """Stands for a function under `@jit`."""
 
     def __init__(self, function: Callable[P, R], options: Options = Options()) -> None:  # noqa: B008
         if not callable(function):
@@ -74,20 +74,20 @@ class Jitted(Dispatcher, Generic[P, R]):
 
     @functools.cached_property
     def _renamed(self) -> Any:
-        """The function under a name that leads to it. Pickle then refers to it, and cloudpickle sends its code."""
+        """Gives the function under a name that leads to it, so pickle refers to it and cloudpickle sends its code."""
         old = self.__wrapped__
         new = types.FunctionType(old.__code__, old.__globals__, old.__name__, old.__defaults__, old.__closure__)
         new.__kwdefaults__, new.__qualname__ = old.__kwdefaults__, f"{old.__qualname__}._renamed"
         return new
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
-        """What a call with these arguments does. It runs the function's Python, and writes to no array."""
+        """Explains what a call with these arguments does. It runs the function's Python, and writes to no array."""
         from .report.shown import ShownExplanation
 
         return ShownExplanation(self._dry_run(args, kwargs))
 
     def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
-        """Where the time of such a call goes. It runs the function many times, on copies of what that writes."""
+        """Measures where such a call's time goes. It runs the function many times, on copies of what that writes."""
         from .report.measuring import measure
 
         return measure(Jitted(self.__wrapped__, self.options), args, kwargs)
@@ -110,7 +110,7 @@ class Jitted(Dispatcher, Generic[P, R]):
         return buckets
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
-        """The C for a call with these arguments. A `Spec` may stand for any array."""
+        """Gives the C for a call with these arguments. A `Spec` may stand for any array."""
         return self.explain(*args, **kwargs).stage("c")
 
 
@@ -120,7 +120,7 @@ def _unpickled(function: Callable[P, R], options: Options, cells: list[str]) -> 
 
 
 class _BoundJitted(functools.partial[Any]):
-    """A jitted method of one object."""
+    """Stands for a jitted method of one object."""
 
     func: Jitted[..., Any]
 

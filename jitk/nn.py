@@ -1,4 +1,4 @@
-"""Layers of neural networks that NumPy has no function for."""
+"""Defines layers of neural networks that NumPy has no function for."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def batch_norm(
     eps: float = 1e-5,
     relu: bool = False,
 ) -> Any:
-    """Batch normalisation with PyTorch's semantics. Channels lie along axis 1, and the result has the dtype of `x`.
+    """Normalises a batch as PyTorch does. Channels lie along axis 1, and the result has the dtype of `x`.
 
     In training, the batch's own mean and biased variance normalise it. The running statistics, which may then be None,
     move in place towards that mean and the unbiased variance.

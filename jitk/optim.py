@@ -1,4 +1,4 @@
-"""Optimizers with PyTorch's arguments, defaults and results. A step is plain NumPy, which fuses into one pass."""
+"""Defines optimizers with PyTorch's arguments, defaults and results. A step is plain NumPy, and fuses into one pass."""
 
 from __future__ import annotations
 
@@ -79,7 +79,7 @@ class _Optimizer(KeptByDryRuns):
         raise NotImplementedError
 
     def state_dict(self) -> dict[str, Any]:
-        """A flat copy of the options and the state, which `np.savez` or pickle can store."""
+        """Gives a flat copy of the options and the state, which `np.savez` or pickle can store."""
         state = {"format": _STATE_FORMAT, "optimizer": type(self).__name__, "steps": np.array(self._steps)}
         state |= {name: getattr(self, name) for name in self._OPTIONS}
         return state | {f"{name}.{n}": x.copy() for name, own in self._buffers.items() for n, x in enumerate(own)}

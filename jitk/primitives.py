@@ -1,4 +1,4 @@
-"""`top_k` and `gemm`. Each is defined in NumPy, which is also what runs if nothing can be compiled."""
+"""Defines `top_k` and `gemm`. Each is written in NumPy, which is also what runs if nothing can be compiled."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .trace.trace import Trace
 
 @jit
 def top_k(a: Any, k: int, /, *, axis: int = -1, mode: str = "largest", sorted: bool = True) -> tuple[Any, Any]:
-    """The `k` largest or smallest elements along an axis, and their int64 indices.
+    """Gives the `k` largest or smallest elements along an axis, and their int64 indices.
 
     Ties go to the lower index, and NaN comes last in both modes. Unless `sorted`, they keep the order they had.
     """
@@ -37,7 +37,7 @@ def _top_k(trace: Trace, a: Any, k: Any, /, *, axis: Any = -1, mode: str = "larg
 
 @jit
 def gemm(a: Any, b: Any, bias: Any = None, *, alpha: Any = 1.0, beta: Any = 1.0, activation: str | None = None) -> Any:
-    """`activation(alpha * a @ b + beta * bias)` in one kernel. With no bias or with `beta=0`, no bias is read.
+    """Computes `activation(alpha * a @ b + beta * bias)` in one kernel. With no bias or `beta=0`, no bias is read.
 
     `activation` is None, "relu" or "gelu", which is the tanh form.
     """

@@ -1,4 +1,4 @@
-"""Arrays described by their shapes and dtypes alone, and sizes that vary."""
+"""Describes arrays by their shapes and dtypes alone, and sizes that vary."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Buckets:
-    """A size from `min` to `max`, for `warmup`. One object that is used twice is one size.
+    """Stands for a size from `min` to `max`, for `warmup`. One object that is used twice is one size.
 
     Iterating gives the buckets: doubling from `min` up to `step`, then the multiples of `step`, and `max`.
     """

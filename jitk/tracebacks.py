@@ -29,7 +29,7 @@ _IS_RECORDED = "<recorded>"  # among the globals of a frame that `traceback_at` 
 
 @lru_cache(maxsize=1024)
 def _relay_at(line: Line) -> CodeType:
-    """Code that makes one call, and claims to be at this line."""
+    """Gives code that makes one call, and claims to be at this line."""
     code, number = line
     tree = internals.parse(_RELAY)
     for node in ast.walk(tree):
@@ -41,12 +41,12 @@ def _relay_at(line: Line) -> CodeType:
 
 
 def relay(line: Line, names: dict[str, Any]) -> Callable[[Any, Sequence[Any], dict[str, Any]], Any]:
-    """A function that calls another as if from this line, in a module with these globals."""
+    """Gives a function that calls another as if from this line, in a module with these globals."""
     return FunctionType(_relay_at(line), names)
 
 
 def traceback_at(stack: Sequence[Line]) -> TracebackType | None:
-    """For an error that compiled code found: the lines that asked for the work, innermost first."""
+    """Makes a traceback for an error that compiled code found, from the lines that asked for it, innermost first."""
     # An entry keeps the frames above it. A variable for it in one of those would make a cycle, with the user's arrays.
     return reduce(lambda inner, line: relay(line, {_IS_RECORDED: True})(_entry_for_caller, (inner,), {}), stack, None)
 
@@ -65,7 +65,7 @@ def entries_of(error: BaseException) -> list[TracebackType]:
 
 
 def hide_our_frames(error: BaseException) -> None:
-    """Under `python -X dev` they stay, for a report of a fault."""
+    """Takes jitk's frames out of the error's traceback. Under `python -X dev` they stay, for a report of a fault."""
     entries = entries_of(error)
     kept = [entry for entry in entries if entry.tb_frame.f_globals.get(_IS_RECORDED)]
     for entry in kept:

@@ -1,4 +1,4 @@
-"""Arrays nested in tuples, lists, dictionaries and dataclasses. This also works on a trace's stand-ins for them."""
+"""Walks arrays nested in tuples, lists, dictionaries and dataclasses, or in a trace's stand-ins for those."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
@@ -28,7 +28,7 @@ def leaves(tree: Any, path: Path = ()) -> dict[Path, Any]:
 
 
 def mapped(function: Callable[[Any], Any], tree: Any, adopt: Callable[[Any], Any] = lambda made: made) -> Any:
-    """The same structure with `function` of each leaf. Each new object of a user's class goes through `adopt`."""
+    """Gives the same structure with `function` of each leaf. Each new object of a user's class goes through `adopt`."""
     inner, kind = _children(tree), tree.__class__
     if inner is None:
         return function(tree)
@@ -46,7 +46,7 @@ def mapped(function: Callable[[Any], Any], tree: Any, adopt: Callable[[Any], Any
 
 
 def side_by_side(first: Any, second: Any, mismatch: Exception, path: Path = ()) -> Iterator[tuple[Path, Any, Any]]:
-    """The parts of two structures, down to where either has a leaf."""
+    """Yields the parts of two structures, down to where either has a leaf."""
     ours, theirs = _children(first), _children(second)
     if ours is None or theirs is None:
         yield path, first, second

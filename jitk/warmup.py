@@ -68,7 +68,7 @@ class _Cover:
         self.bytes: dict[Point, int] = {}
 
     def plan(self, trace_at: Callable[[dict[Buckets, int]], Trace]) -> Iterator[None]:
-        """The buckets come first, and then the smallest sizes that no plan serves yet."""
+        """Plans the buckets, and then the smallest sizes that no plan serves yet. It yields after each trace."""
         buckets, others = combinations(self.grids), points_of([range(r.min, r.max + 1) for r in self.ranges])
         spare = _MOST_PLANS
         while buckets.shape[1] or (others.shape[1] and (spare := spare - 1) >= 0):

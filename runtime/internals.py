@@ -1,4 +1,4 @@
-"""All that jitk assumes of CPython, NumPy and cffi beyond what they document. `problem` tests it."""
+"""Holds all that jitk assumes of CPython, NumPy and cffi beyond what they document. `problem` tests it."""
 
 import ast
 import gc
@@ -93,7 +93,7 @@ def has_pytests_asserts(code: CodeType) -> bool:
 
 
 def rewrite_asserts_as_pytest(module: ast.Module) -> None:
-    """Changes the tree in place. If this pytest does it in another way, the tree will simply not match its code."""
+    """Rewrites the asserts in place. If this pytest does it in another way, the tree will simply not match its code."""
     with suppress(KeyError, AttributeError, TypeError):
         sys.modules["_pytest.assertion.rewrite"].rewrite_asserts(module, b"")
 
@@ -138,7 +138,7 @@ def is_loading_callee(frame: FrameType) -> bool:
 
 @lru_cache(maxsize=4096)
 def _callee_offsets(code: CodeType) -> frozenset[int]:
-    """Gives in `f(x)`, the call is the next larger expression that starts where `f` does."""
+    """Gives the offsets that load a callee. In `f(x)`, the call is the next larger expression that starts at `f`."""
     positions = ((2 * number, *position) for number, position in enumerate(code.co_positions()))
     spans: dict[tuple[Any, Any], list[int]] = {}
     for offset, line, end_line, column, end_column in positions:
@@ -210,7 +210,7 @@ def accept_negative_numbers(parser: Any, pattern: Any) -> None:
 
 
 def _is_laid_out_as_expected(items: list[Any]) -> bool:
-    """An object's header ends with its type, and a list goes on with its length and the address of its items."""
+    """Says whether a list's header ends with its type, and is followed by its length and the address of its items."""
     words = ffi.cast("uintptr_t *", id(items) + DATA_OFFSET)
     return bool(
         (words[-1], words[0]) == (id(list), len(items)) and ffi.cast("uintptr_t *", words[1])[0] == id(items[0])

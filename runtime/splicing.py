@@ -25,7 +25,7 @@ class Filter:
 
 @dataclass(eq=False)
 class _Step:
-    """An instruction, with the prefixes that extend its argument and the cache entries after it."""
+    """Holds an instruction, with the prefixes that extend its argument and the cache entries after it."""
 
     opcode: int
     argument: int
@@ -67,7 +67,7 @@ def _step(name: str, argument: int) -> _Step:
 
 
 def _steps(code: CodeType) -> dict[int, tuple[int, _Step]]:
-    """By the offset of its first prefix: each instruction's own offset, and its step."""
+    """Gives each instruction's own offset and its step, by the offset of its first prefix."""
     instructions, steps, start = list(dis.get_instructions(code)), {}, 0
     ends = [*(instruction.offset for instruction in instructions[1:]), len(code.co_code)]
     for found, end in zip(instructions, ends, strict=True):
@@ -93,7 +93,7 @@ def _laid_out(groups: dict[int, list[_Step]], length: int) -> dict[int, int]:
 
 
 def _digits(number: int) -> list[int]:
-    """In base 64, from the lowest on."""
+    """Gives the number's digits in base 64, from the lowest on."""
     return [number >> shift & 63 for shift in range(0, max(number.bit_length(), 1), 6)]
 
 

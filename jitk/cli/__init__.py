@@ -1,1 +1,1 @@
-"""The `jitk` command."""
+"""Implements the `jitk` command."""

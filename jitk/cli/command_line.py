@@ -20,11 +20,11 @@ from ..trace.memory import is_supported
 
 
 class UsageError(Exception):
-    """A mistake on the command line. Its message is one line."""
+    """Stands for a mistake on the command line. Its message is one line."""
 
 
 class NamedSize(Buckets):
-    """An argument of an exported function."""
+    """Stands for a size that has a name, and that the exported function takes as an argument."""
 
     def __init__(self, name: str, number: int) -> None:
         super().__init__(1, 1, 2**31 - 1)
@@ -79,7 +79,7 @@ def _load_module(name: str) -> ModuleType:
 
 
 def parse_arguments(words: list[str], function: Any, takes_names: bool) -> tuple[list[Any], dict[str, Any]]:
-    """With `takes_names`, a size is a name within brackets, or the bare name of a parameter of the function."""
+    """Reads a call's arguments. With `takes_names`, a name within brackets or a parameter's bare name is a size."""
     args, kwargs = [], {}
     names = [
         name for word in words for shape in re.findall(r"^[\w\s=]*\w\s*\[(.*)\]\s*$", word) for name in _extents(shape)

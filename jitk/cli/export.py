@@ -1,4 +1,4 @@
-"""`jitk export`: one call of a function, as C that needs no Python."""
+"""Implements `jitk export`, which writes one call of a function as C that needs no Python."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class _Parameter(NamedTuple):
 
 
 class _WithNewResults(Intrinsic):
-    """The function, with each result in C order in memory of its own. An argument that is returned is left out.
+    """Wraps a function so that each result is in C order in its own memory. A returned argument is left out.
 
     At special sizes a loop may do nothing. The results are then made like the `usual` ones, of the same paths.
     """
@@ -88,7 +88,7 @@ _NEEDS_PYTHON = "  -2: a loop met a case that only Python can do, such as an int
 
 
 class _Case(NamedTuple):
-    """The function at the sizes that pass one trace's guards."""
+    """Holds the function at the sizes that pass one trace's guards."""
 
     function: _WithNewResults
     trace: Trace
@@ -125,7 +125,7 @@ def export(
 def _cases(
     plain: Callable[..., Any], args: list[Any], kwargs: dict[str, Any], backend: Backend, sizes: list[NamedSize]
 ) -> Iterator[_Case]:
-    """The first is for large sizes. Sizes at which the function raises, or gives other shapes, get none."""
+    """Yields a case per plan, large sizes first. Sizes at which the function raises or gives other shapes get none."""
     points = points_of([range(size.max + 1) for size in sizes])
     points, point = points[:, ::-1], [size.usual for size in sizes]
     general: _Case | None = None
@@ -155,7 +155,7 @@ def _cases(
 
 
 def _refusal(trace: Trace, reason: object) -> UnsupportedError:
-    """Also names a loop that could not be compiled, since that may be what led to it."""
+    """Makes the error for a refused export. It names any loop that could not be compiled, which may be the cause."""
     loop = f"\nA loop of it is unrolled, because it cannot be compiled. {trace.unrolled_because}"
     return UnsupportedError(f"{reason}{loop if trace.unrolled_because else ''}")
 
@@ -180,7 +180,7 @@ def _traced(function: _WithNewResults, call: TracedCall, is_special: bool) -> _C
 
 
 def _refuse_writes_to_copies(case: _Case) -> None:
-    """An array that a loop passes on is a copy. That shows only if it, or what it may stand for, is written later."""
+    """Raises if an array that a loop passes on, or what it may stand for, is written later, since it is a copy."""
     arguments = {arg.storage for arg in case.function.arguments.values() if is_array(arg)}
     for number, stage in enumerate(case.stages, 1):
         if not isinstance(stage, CompiledLoop):

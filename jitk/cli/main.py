@@ -1,4 +1,4 @@
-"""The commands and their options."""
+"""Defines the commands and their options."""
 
 import argparse
 import inspect

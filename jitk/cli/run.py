@@ -1,4 +1,4 @@
-"""`jitk run`: runs a function both ways, compares the answers and times them."""
+"""Implements `jitk run`, which runs a function both ways, compares the answers and times them."""
 
 import copy
 import time
@@ -17,7 +17,7 @@ _TOLERANCES = {2: 4e-3, 4: 2e-4, 8: 1e-10}
 
 
 def sample(value: Any, rng: np.random.Generator) -> Any:
-    """Data for a Spec: floats between 0 and 1, integers from 0 to 9."""
+    """Makes data for a Spec: floats between 0 and 1, integers from 0 to 9."""
     if not isinstance(value, Spec):
         return value
     if value.dtype.kind in "biu":
@@ -61,7 +61,7 @@ def _array_differences(got: Any, want: Any, name: str) -> Iterator[str]:
 
 
 def run(jitted: Jitted[..., Any], args: list[Any], kwargs: dict[str, Any]) -> bool:
-    """Prints the outcome, and says whether the two agree."""
+    """Runs the function with jitk and with NumPy, prints the outcome, and says whether the two agree."""
     rng = np.random.default_rng(0)
     given = [sample(arg, rng) for arg in args], {name: sample(arg, rng) for name, arg in kwargs.items()}
     ours, theirs = copy.deepcopy(given), copy.deepcopy(given)

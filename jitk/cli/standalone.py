@@ -178,7 +178,7 @@ class Writer:
 
 
 def _error_name(failure: Failure) -> str:
-    """The error of a function of `math` depends on the argument, whose bits are the witness."""
+    """Names the errors that a check may raise. A `math` function's depends on the witness, its argument's bits."""
     names = set[str]()
     for witness in np.array([5e-324, -2.0, 1e308, np.inf]).view(np.int64).tolist():
         with suppress(AssertionError):  # it does not fail there

@@ -1,4 +1,4 @@
-"""`jitk cache` and `jitk doctor`."""
+"""Implements `jitk cache` and `jitk doctor`."""
 
 import os
 import platform
@@ -63,7 +63,7 @@ def _gpu() -> str:
 
 
 def doctor() -> bool:
-    """Prints the facts, and says whether a kernel ran and was right."""
+    """Prints the facts of this machine, and says whether a kernel ran and was right."""
     target, x = host_target(), np.arange(1e6)
     print(f"jitk      {__version__}, on Python {platform.python_version()} and NumPy {np.__version__}")
     print(f"compiler  {_compiler()}")

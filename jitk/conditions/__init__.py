@@ -1,1 +1,1 @@
-"""Floating-point conditions: which operations met one, and what the caller wants done about it."""
+"""Finds which operations met a floating-point condition, and does what the caller wants done about it."""

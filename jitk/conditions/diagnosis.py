@@ -39,7 +39,7 @@ _DIVISIONS = (ops.FLOOR_DIVIDE, ops.REMAINDER, ops.FMOD)
 
 
 class Diagnosis(NamedTuple):
-    """A graph that writes to no input. Each bit of each of its results says whether there is one finding."""
+    """Holds a graph that writes to no input. Each bit of each of its results says whether there is one finding."""
 
     graph: Graph
     findings: list[list[Finding]]
@@ -138,7 +138,7 @@ def _is_quiet(node: Node) -> bool:
 
 
 def _raised_within(node: Node) -> int:
-    """A power with a small whole exponent is a few products, which overflow just where it does."""
+    """Gives the flags that a node's inner steps may raise. A small whole power's steps overflow only if it does."""
     exponent = node.operands[-1].value if node.op is ops.POWER else None
     return 0 if exponent in (2, 3, 4, 5) else FLAGGED
 

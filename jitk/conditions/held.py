@@ -10,12 +10,12 @@ from .settings import Site, report
 
 
 def distinct(findings: Iterable[tuple[Site, int]]) -> dict[Any, tuple[Site, int]]:
-    """A line that meets one condition in one kind of operation again and again gives one warning."""
+    """Drops repeated findings, so that a line gives one warning for each condition and kind of operation."""
     return {(site.name, site.place, kind): (site, kind) for site, kind in findings}
 
 
 class Held:
-    """The warnings of one trace and of its replays, for each thread."""
+    """Holds the warnings of one trace and of its replays, for each thread."""
 
     def __init__(self) -> None:
         self.by_thread: dict[int, dict[Any, tuple[Site, int]]] = {}
@@ -30,6 +30,6 @@ class Held:
                 report(site, kind)
 
     def drop(self) -> None:
-        """Forgets those of a replay that missed, since whoever took over that call met them anew."""
+        """Forgets the warnings of a replay that missed, since whoever took over that call met them anew."""
         if self.by_thread:
             self.by_thread.pop(get_ident(), None)

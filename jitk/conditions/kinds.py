@@ -1,4 +1,4 @@
-"""Floating-point conditions: which of them one of NumPy's operations can meet, and how to tell from its values."""
+"""Says which floating-point conditions one of NumPy's operations can meet, and how to tell from its values."""
 
 from __future__ import annotations
 
@@ -150,7 +150,7 @@ class Tests:
         return self._op("equal", x, 0)
 
     def _in_operands(self, test: Callable[[Node], Node]) -> Node:
-        """Says whether it holds of any of the elements that one element of the result is computed from."""
+        """Says whether the test holds of any of the elements that one element of the result is computed from."""
         graph, result, found = self.graph, self.mark.results[0], list(map(test, self.operands))
         if self.mark.formula == "product":
             last = len(result.shape) - 1
@@ -200,7 +200,7 @@ class Tests:
         return self._all(self._any(*map(self._is_nan, self.results)), self._not(self._in_operands(is_excused)))
 
     def _underflows(self) -> Node:
-        """It errs on the safe side, since it only decides whether NumPy is to run the call."""
+        """Tests for an underflow. It errs on the safe side, since it only decides whether NumPy is to run the call."""
         tiny = float(np.finfo(self.mark.results[0].dtype).tiny)
         if (self.mark.is_complex and self.mark.formula not in WRAPPING) or self.mark.formula.startswith("logaddexp"):
             return self.graph.const(True, BOOL)

@@ -1,4 +1,4 @@
-"""What `np.errstate` and the warnings filters ask for when an operation meets a floating-point condition."""
+"""Works out what `np.errstate` and the warnings filters ask for when an operation meets a floating-point condition."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _last_filters: tuple[list[Any], frozenset[str]] = [], frozenset({"default"})
 
 
 class Modes(NamedTuple):
-    """NumPy's error state."""
+    """Holds NumPy's error state, which is a mode for each kind of condition."""
 
     divide: str
     over: str
@@ -47,7 +47,7 @@ STATISTICS_MODES = Modes("ignore", "ignore", "ignore", "warn")
 
 
 class Site(NamedTuple):
-    """An operation of the user's, as a warning names it."""
+    """Stands for an operation of the user's, as a warning names it."""
 
     name: str | None  # None for a step of jitk's own formula, which may meet what NumPy's does not
     place: Place
@@ -57,19 +57,19 @@ class Site(NamedTuple):
 
 
 class Place:
-    """A line of the user's, with its module's globals, which say whether a warning has been shown there before."""
+    """Holds a line of the user's and its module's globals, which say whether a warning has been shown there before."""
 
     def __init__(self, line: Line | None, names: dict[str, Any]) -> None:
         self.line, self.names = line, names
 
     @cached_property
     def call(self) -> Callable[[Any, Sequence[Any], dict[str, Any]], Any]:
-        """Calls a function as from that line."""
+        """Gives a function that calls another as if from this line."""
         return relay(self.line, self.names) if self.line else lambda function, args, kwargs: function(*args, **kwargs)
 
 
 def error_state() -> object:
-    """An object that is replaced whenever the error state is set."""
+    """Gives an object that is replaced whenever the error state is set."""
     return internals.ERROR_STATE.get()
 
 
@@ -92,12 +92,12 @@ def _heeded(modes: Modes, actions: frozenset[str]) -> tuple[int, int]:
 
 
 def heeded(modes: Modes) -> tuple[int, int]:
-    """The kinds that may give a warning, and the kinds that trap: they may raise, call, log or print."""
+    """Gives the kinds that may give a warning, and the kinds that trap: they may raise, call, log or print."""
     return _heeded(modes, _filter_actions())
 
 
 def _filter_actions() -> frozenset[str]:
-    """What the filters may do with a RuntimeWarning. The last answer is kept, since they seldom change."""
+    """Gives what the filters may do with a RuntimeWarning. The last answer is kept, since they seldom change."""
     global _last_filters
     filters, (known, actions) = internals.warning_filters(), _last_filters
     if filters != known:
@@ -117,7 +117,7 @@ def _possible_actions(filters: list[Any]) -> Iterator[str]:
 
 
 def traps() -> tuple[Modes, bool] | None:
-    """The error state, and whether a filter makes warnings errors. None if neither can trap anything."""
+    """Gives the error state, and whether a filter makes warnings errors; None if neither can trap anything."""
     modes, filters = current_modes(), list(internals.warning_filters())
     raises_warnings = bool(heeded(_DEFAULT_MODES)[1])  # the function may set a kind to "warn"
     if raises_warnings or heeded(modes)[1]:
@@ -128,7 +128,7 @@ def traps() -> tuple[Modes, bool] | None:
 
 
 def heeds_special_errors() -> bool:
-    """Whether `scipy.special.errstate` asks, on this thread, for any error to be reported."""
+    """Says whether `scipy.special.errstate` asks, on this thread, for any error to be reported."""
     special = sys.modules.get("scipy.special")
     actions = special.geterr() if special else {}
     return any(action != "ignore" for error, action in actions.items() if error != "memory")  # that one always raises
@@ -156,7 +156,7 @@ def _message(site: Site, kind: int) -> str:
 
 
 def reporter(site: Site, kind: int) -> Callable[[], Any]:
-    """`report`, made ready for many calls under the present error state."""
+    """Gives a function that does what `report` does, made ready for many calls under the present error state."""
     if (site.modes or current_modes()).of(kind) == "warn":
         return partial(site.place.call, warnings.warn, (_message(site, kind), RuntimeWarning), {})
     return partial(report, site, kind)

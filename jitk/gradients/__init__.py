@@ -1,1 +1,1 @@
-"""Transforms of a traced function: its derivatives, and the same function for a batch."""
+"""Transforms a traced function into its derivatives, or into the same function for a batch."""

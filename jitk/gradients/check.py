@@ -1,4 +1,4 @@
-"""Holds a gradient against central differences."""
+"""Checks a gradient against central differences."""
 
 from collections.abc import Callable, Iterator
 from typing import Any

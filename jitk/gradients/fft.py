@@ -1,4 +1,4 @@
-"""Fourier transforms. Each is linear, and is a sequence of transforms along one axis."""
+"""Gives the derivatives of Fourier transforms. Each is linear, and is a sequence of transforms along one axis."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class _Transform(NamedTuple):
         return getattr(np.fft, self.kind)(x, self.length, self.axis, self.norm)
 
     def adjoint(self, g: Any, given: int) -> Any:
-        """For an input that was `given` long, and was then cut or padded."""
+        """Applies the adjoint transform to `g`, for an input that was `given` long and was then cut or padded."""
         axis, norm, is_hermitian = self.axis, _OPPOSITE[self.norm], "h" in self.kind
         if self.kind in ("irfft", "hfft"):
             half: Any = np.fft.rfft(g, None, axis, self.norm if is_hermitian else norm)

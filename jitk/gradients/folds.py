@@ -1,4 +1,4 @@
-"""The derivatives of the primitives that fold with anything but a sum.
+"""Defines the derivatives of the primitives that fold with anything but a sum.
 
 Each is a linear function of the changes in its operands, written in NumPy. Both modes follow from tracing it.
 """
@@ -75,7 +75,7 @@ def _scatter(node: Node, d: Callable[[Any], Any], after: Any, before: Any, value
 
 
 def _scattered_products(like: Any, view: Strided, at: Any, values: Any) -> tuple[Any, Any]:
-    """The product of the values that go to each place, and for each value that of the others that go with it.
+    """Gives the product of the values that go to each place, and for each value that of the others that go with it.
 
     Zeros cannot be divided out. Their product is written in sums of their powers, from which one can be taken away.
     """
@@ -96,14 +96,14 @@ RULES: dict[Primitive, Callable[..., Any]] = {ops.REDUCE: _reduce, ops.SCAN: _sc
 
 
 def _shifted(rows: Any, steps: int, fill: float) -> Any:
-    """Moved on along the last axis."""
+    """Gives the rows moved on by `steps` along the last axis, with `fill` at the start."""
     result = np.full_like(rows, fill)
     result[..., steps:] = rows[..., :-steps]
     return result
 
 
 def product_of_the_others(x: Any, axes: tuple[int, ...]) -> Any:
-    """Without a division, which a zero would spoil."""
+    """Gives each element the product of the others along the axes, without a division, which a zero would spoil."""
     last = tuple(range(-len(axes), 0))
     moved = np.moveaxis(x, axes, last)
     rows = moved.reshape(*moved.shape[: x.ndim - len(axes)], prod(x.shape[axis] for axis in axes))

@@ -1,4 +1,4 @@
-"""The forward sweep, which gives each node its tangent."""
+"""Defines the forward sweep, which gives each node its tangent."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from .sweep import Sweep, at_depth, passed_on
 
 
 class Carrying(Sweep):
-    """A sweep that gives nodes values from those of their operands."""
+    """Gives nodes values from those of their operands, in one sweep."""
 
     def __init__(self, watch: Watch, outputs: Sequence[Node], batch: Shape) -> None:
         super().__init__(watch, outputs, batch)
@@ -65,7 +65,7 @@ class Carrying(Sweep):
 
 
 class Forward(Carrying):
-    """A node that it gives no value has a tangent of zero."""
+    """Carries tangents forward through the tape. A node that it gives no value has a tangent of zero."""
 
     def give(self, node: Node, value: Node) -> None:
         if viewed(value)[0].value != 0:

@@ -1,4 +1,4 @@
-"""Linear algebra. A factorisation has the derivative of NumPy's function, which may read only one triangle."""
+"""Differentiates linear algebra. A factorisation follows NumPy's function, which may read only one triangle."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def _call(function: Any, *args: Any) -> Any:
 
 
 def _for_columns(solver: Any, a: Any, is_vector: bool, sides: Any, *options: Any) -> Any:
-    """With one matrix, a batch of right sides is more columns, and it is factorised once."""
+    """Solves for the right sides. With one matrix, a batch of them becomes more columns, so it is factorised once."""
     sides = sides[..., None] if is_vector else sides
     if a.ndim == 2 and sides.ndim > 2:
         moved = np.moveaxis(sides, -2, 0)
@@ -273,7 +273,7 @@ def _qr(d: Any, y: Any, a: Any, mode: str = "reduced") -> Any:
 
 @rule("numpy.linalg", "norm")
 def _norm(d: Any, y: Any, x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    """The norms that need no factorisation are compiled."""
+    """Gives the change in a norm made of singular values. The norms that need no factorisation are compiled."""
     if ord not in (2, -2, "nuc") or (x.ndim != 2 if axis is None else np.size(axis) != 2):
         raise NotImplementedError("for these arguments")
     axes = (0, 1) if axis is None else axis

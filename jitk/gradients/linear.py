@@ -70,7 +70,7 @@ def _refusal(call: Called, reason: str) -> UnsupportedError:
 
 
 class _OfArguments(_Changes):
-    """What a call's rule gets for `d`."""
+    """Gives the changes in a call's arguments. It is what the call's rule gets for `d`."""
 
     def __init__(self, sweep: Sweep, call: Called, wanted: Callable[[Node], bool]) -> None:
         super().__init__(sweep)
@@ -95,13 +95,13 @@ class _OfArguments(_Changes):
         return any(type(x) is Held and not self.sweep.watched.isdisjoint(x.nodes) for x in leaves(self._outline(value)))
 
     def doubt(self, places: Any, where: str, is_fatal: bool = False) -> None:
-        """At these places the rule gives NaN. The transform raises if that reaches its result, or if it is fatal."""
+        """Notes places where the rule gives NaN. The transform raises if that reaches its result, or if it is fatal."""
         refusal = _refusal(self.call, f"{self.call.name} has no derivative rule {where}")
         assert isinstance(self.sweep.watch, Differentiated)
         self.sweep.watch.doubts.append(Doubt(Held(as_array(self.trace, np.any(places))), is_fatal, str(refusal)))
 
     def is_used_whole(self, number: int) -> bool:
-        """Whether any work is done on all of that result, and not just on a slice or a selection of it."""
+        """Says whether any work is done on all of that result, and not just on a slice or a selection of it."""
         whole = set(list(trees.leaves(self.call.result).values())[number].nodes)
         for entry in self.sweep.entries:
             if not isinstance(entry, Node):
@@ -124,7 +124,7 @@ class _OfArguments(_Changes):
 
 
 def of_call(sweep: Sweep, call: Called, wanted: Callable[[Node], bool]) -> Linear:
-    """Its outputs are the results that are `wanted`."""
+    """Traces a call's rule, and gives its linear function, whose outputs are the results that are `wanted`."""
     trace, d, outputs = sweep.trace, _OfArguments(sweep, call, wanted), list[tuple[Node, Node]]()
     if not (found := rule_for(call.function)):
         raise _refusal(call, f"{call.name} is left to NumPy, and has no derivative rule")

@@ -1,4 +1,4 @@
-"""The transforms of a compiled loop. Each is another procedure, which runs as a stage and goes on the tape."""
+"""Transforms a compiled loop. Each transform gives another procedure, which runs as a stage and goes on the tape."""
 
 from __future__ import annotations
 

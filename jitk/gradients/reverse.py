@@ -1,4 +1,4 @@
-"""The reverse sweep, which gives each node its gradient. All that it knows itself is how to transpose."""
+"""Defines the reverse sweep, which gives each node its gradient. All that it knows itself is how to transpose."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Reverse(Sweep):
         self.gradients: dict[Node, Any] = {}
 
     def run(self) -> None:
-        """From the gradients that have been added, to those of the watch's first nodes."""
+        """Carries the gradients that have been added back to the watch's first nodes."""
         for entry in reversed(self.entries):
             self.trace.graph.origin = entry.origin
             if isinstance(entry, Called):
@@ -56,7 +56,7 @@ class Reverse(Sweep):
         return gradient
 
     def add(self, node: Node, gradient: Callable[[], Any]) -> None:
-        """`gradient` may broadcast to the node's shape. If the node is 0-d, it may have been broadcast from it."""
+        """Adds to a node's gradient. `gradient` may broadcast to the node's shape, or be summed if the node is 0-d."""
         if node not in self.watched or not node.size:
             return
         term: Any = as_array(self.trace, gradient())

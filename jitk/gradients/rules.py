@@ -1,4 +1,4 @@
-"""The table of the functions that are called, and that can be differentiated.
+"""Holds the table of the functions that are called, and that can be differentiated.
 
 A rule takes `d`, the call's result and its arguments. It gives the change in the result, as a linear function of `d(x)`
 for the arguments `x`, in NumPy. Both modes follow from tracing that. It makes its own calls before it uses `d`.
@@ -14,7 +14,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Through(NamedTuple):
-    """A rule's last step, where that is a call itself. Both functions take any batch of axes first."""
+    """Stands for a rule's last step, where that is a call itself. Both functions take any batch of axes first."""
 
     change: Any
     apply: Callable[[Any], Any]
@@ -28,12 +28,12 @@ class Rule(NamedTuple):
 
 
 def on_stacks(function: Any, *args: Any, **kwargs: Any) -> Any:
-    """The batched form of a function that takes any axes before its own."""
+    """Calls the function as it is, which is the batched form of one that takes any axes before its own."""
     return function(*args, **kwargs)
 
 
 def broadcasting(function: Any, *args: Any, **kwargs: Any) -> Any:
-    """That of a function whose arguments broadcast against each other."""
+    """Calls a function whose arguments broadcast against each other on a batch, with the batch's axis lined up."""
     ndim = max(getattr(x, "ndim", 0) for x in args)
     return function(
         *(x[(slice(None), *[None] * (ndim - x.ndim))] if getattr(x, "ndim", 0) else x for x in args), **kwargs
@@ -45,7 +45,7 @@ _OWN: dict[Any, Rule] = {}
 
 
 def rule(module: str, names: str, batched: Callable[..., Any] | None = None) -> Callable[[F], F]:
-    """SciPy need not be imported."""
+    """Files a derivative rule under these names in a module. It goes by name, so SciPy need not be imported."""
 
     def register(derivative: F) -> F:
         for name in names.split():

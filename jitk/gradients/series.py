@@ -1,4 +1,4 @@
-"""Slopes of special functions whose textbook formulas cancel, from series and continued fractions that do not.
+"""Gives slopes of special functions whose textbook formulas cancel, from series and continued fractions that do not.
 
 All work in float64.
 """
@@ -21,19 +21,19 @@ _CENTRE, _ERFCX_AT_CENTRE = 3.0, 0.17900115118138996
 
 
 def _polynomial(coefficients: Sequence[float], x: Term) -> Term:
-    """The constant comes first."""
+    """Evaluates the polynomial at `x`. The constant is the first coefficient."""
     return reduce(lambda total, coefficient: total * x + coefficient, reversed(coefficients), x.like(0))
 
 
 def _erfcx_ratios(x: Any, depth: int) -> list[Any]:
-    """Each derivative of `erfcx` over the one before it, for positive `x`, by Laplace's continued fraction."""
+    """Gives each derivative of `erfcx` over the one before it, for positive `x`, by Laplace's continued fraction."""
     ratios = accumulate(range(depth, 0, -1), lambda later, n: -2 * n / (2 * x - later), initial=0.0)
     return list(ratios)[::-1]
 
 
 @cache
 def _erfcx_series(order: int) -> list[float]:
-    """Of that derivative, around the centre. Left of it, all terms have one sign."""
+    """Gives the series of that derivative of `erfcx` around the centre. Left of it, all terms have one sign."""
     derivatives = list(accumulate(_erfcx_ratios(_CENTRE, 400)[:64], mul, initial=_ERFCX_AT_CENTRE))
     return [derivative / math.factorial(k) for k, derivative in enumerate(derivatives[order:])]
 
@@ -48,7 +48,7 @@ def of_erfcx(y: Term, x: Term) -> Term:
 
 
 def of_dawsn(x: Term) -> Term:
-    """Up to 7 it is a power series times `exp(-x * x)`, and beyond that the asymptotic series."""
+    """Gives the slope of `dawsn`: a power series times `exp(-x * x)` up to 7, and the asymptotic series beyond."""
     is_near, inverse = abs(x) < 7, 1 / x
     square = is_near.pick(x * x, 0)
     near_slope = [1 / (math.factorial(k) * (1 - 2 * k)) for k in range(120)]
@@ -65,7 +65,7 @@ def of_dawsn(x: Term) -> Term:
 
 
 def of_scaled_bessel(y: Term, order: Term, x: Term, by_neighbours: Term) -> Term:
-    """Of `ive`. Away from 0 its neighbours nearly cancel, so their ratio comes from Perron's continued fraction."""
+    """Gives the slope of `ive`. Away from 0 its neighbours nearly cancel, so it uses Perron's continued fraction."""
     is_near = abs(x) < order.equals(order.rint()).pick(x.like(1), (order < 0).pick(x.like(25), 1))
     size, order, rest = is_near.pick(1, abs(x)), abs(order), x.like(0)
     for k in range(52, 1, -1):
@@ -77,7 +77,7 @@ def of_scaled_bessel(y: Term, order: Term, x: Term, by_neighbours: Term) -> Term
 
 
 def gamma_density(a: Term, x: Term, gamma: Term) -> Term:
-    """For a large `a`, the logarithms of its factors nearly cancel, and are combined as in Stirling's formula."""
+    """Gives the gamma density. For a large `a` its factors' logarithms nearly cancel, so it uses Stirling's formula."""
     decay = (-0.5 * x).exp()
     power = ((a < 0.5) & (x > 0)).pick(x.power(a) / x, x.power(a - 1))
     n = a.maximum(30) - 1

@@ -1,4 +1,4 @@
-"""The slopes of the functions of `scipy.special` that are called. Those that compile are primitives, with their own."""
+"""Gives the slopes of the `scipy.special` functions that are called. Compiled ones are primitives, with their own."""
 
 from __future__ import annotations
 
@@ -23,19 +23,19 @@ _ROOT_PI = math.sqrt(math.pi)
 
 
 def _recurrence(name: str, below: float, above: float) -> Slope:
-    """Of a Bessel function of any order, from its neighbours."""
+    """Gives the slope of a Bessel function of any order, from its neighbours."""
     return lambda s, y, order, x: below * getattr(s, name)(order - 1, x) + above * getattr(s, name)(order + 1, x)
 
 
 def _hazard(s: Any, y: Any, x: Any) -> Any:
-    """The normal density over its integral. Far to the left both underflow."""
+    """Gives the normal density over its integral, even far to the left, where both underflow."""
     left = math.sqrt(2) / _ROOT_PI / s.erfcx(np.where(x < 0, x, -1) / -math.sqrt(2))
     right = by_terms(lambda x: gaussian(x, 0.5) / x.ndtr(), np.where(x < 0, 0, x)) / math.sqrt(math.tau)
     return np.where(x < 0, left, right)
 
 
 def _of_inverse(s: Any, y: Any, p: Any, tail: Any, width: float, sign: int = 1) -> Any:
-    """Of an inverse error function. `exp(y * y)` would magnify the rounding of `y`, and `erfcx` does not."""
+    """Gives an inverse error function's slope by `erfcx`, since `exp(y * y)` would magnify the rounding of `y`."""
     slope = sign * _ROOT_PI / 2 * width * s.erfcx(np.where(y < 0, -y, y) / width) / tail
     exact = by_terms(lambda slope, y, p: slope.held().sloped(p, 2 / width**2 * y * slope * slope), slope, y, p)
     return np.where(tail == 0, sign * np.inf, exact)
@@ -55,7 +55,7 @@ def _rise(x: Any, gap: Any) -> Any:
 
 
 def _of_rising_factorial(s: Any, y: Any, z: Any, m: Any) -> Any:
-    """Near 0, its factor `z` is taken out, since the poles of its terms would cancel."""
+    """Gives the slope of `poch` by `z`. Near 0 the factor `z` is taken out, since the terms' poles would cancel."""
     is_near = (abs(z) < 0.25) & (abs(z) < abs(m) / 4) & (m < 170)
     near, end = np.where(is_near, z, 0), np.where(is_near, z + m, 1)
     rest = s.gamma(end) / s.gamma(near + 1) * (1 + near * (by_terms(digamma, end) - by_terms(digamma, near + 1)))
@@ -104,7 +104,7 @@ _DIVISORS: dict[str, Callable[..., Any]] = {"poch": lambda z, m: z, "beta": lamb
 
 
 class _Traced:
-    """`scipy.special` as traced code sees it, for those of its functions that are Python."""
+    """Stands for `scipy.special` as traced code sees it, for those of its functions that are Python."""
 
     def __init__(self, trace: Any) -> None:
         self._trace = trace
@@ -114,7 +114,7 @@ class _Traced:
 
 
 def _elementwise(name: str, d: Any, y: Any, *args: Any, **kwargs: Any) -> Any:
-    """Like SciPy, it works in float64."""
+    """Gives the change in an element-wise special function, from its slopes. Like SciPy, it works in float64."""
     slopes, special = _SLOPES[name], _Traced(y.tracer)
     if kwargs or len(args) != len(slopes) or y.dtype.kind == "c":
         raise NotImplementedError("for these arguments")

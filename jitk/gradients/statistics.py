@@ -1,4 +1,4 @@
-"""The derivatives of medians and of weighted counts."""
+"""Defines the derivatives of medians and of weighted counts."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .rules import own_rule, rule
 @rule("numpy", "median nanmedian")
 @own_rule(median_by_halves)
 def _median(d: Any, y: Any, a: Any, axis: Any = None, *options: Any, keepdims: bool = False, **others: Any) -> Any:
-    """It goes to the middle elements, and is split evenly among their ties."""
+    """Gives the change in a median. It comes from the middle elements, and is split evenly among their ties."""
     if any(options[:2]) or any(others.values()):
         raise NotImplementedError("for these arguments")
     axes, change = as_axes(axis, a.ndim), d(a)

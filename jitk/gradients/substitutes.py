@@ -1,4 +1,4 @@
-"""Functions that cannot be traced, or not as well, in other terms. They take calls on transformed values."""
+"""Restates functions that cannot be traced, or not as well. The substitutes take calls on transformed values."""
 
 import math
 import sys
@@ -63,7 +63,7 @@ def _normal_logpdf(trace: Trace, x: Any, mean: Any = None, cov: Any = 1, allow_s
 
 
 class _Frozen:
-    """Making SciPy's own takes a new class, which no replay could repeat."""
+    """Stands for a frozen distribution. Making SciPy's own takes a new class, which no replay could repeat."""
 
     def __init__(self, trace: Trace, distribution: Any, *args: Any, **kwargs: Any) -> None:
         self._trace, self._distribution, self.args, self.kwds = trace, distribution, args, kwargs

@@ -1,4 +1,4 @@
-"""What the sweeps over a tape have in common. They add nodes to the trace, which fuse like the user's own."""
+"""Holds what the sweeps over a tape have in common. They add nodes to the trace, which fuse like the user's own."""
 
 import operator
 from collections.abc import Callable, Iterable, Iterator
@@ -22,7 +22,7 @@ from .substitutes import substitute_for
 
 
 class Doubt(NamedTuple):
-    """A case that a rule cannot do."""
+    """Stands for a case that a rule cannot do."""
 
     is_met: Held
     is_fatal: bool  # even if the derivative comes out finite
@@ -69,7 +69,7 @@ def _refused(text: str, *_: Any) -> Exception:
 
 
 class Sweep:
-    """Its values have the shapes of the nodes that they are for, after the axes of the batch."""
+    """Goes over a tape. Its values have the shapes of the nodes that they are for, after the axes of the batch."""
 
     def __init__(self, watch: Watch, outputs: Iterable[Node], batch: Shape) -> None:
         self.watch, self.tape, self.trace, self.batch = watch, watch.tape, watch.tape.trace, batch
@@ -88,7 +88,7 @@ def taped(trace: Trace) -> AbstractContextManager[Tape]:
 
 @contextmanager
 def at_depth(trace: Trace, depth: int) -> Iterator[None]:
-    """A sweep is a rule, at depth 1, except where it calls what may need a stage."""
+    """Sets the trace's depth for a block. A sweep is a rule, at depth 1, unless it calls what may need a stage."""
     outer, trace.depth, origin = trace.depth, depth, trace.graph.origin
     try:
         with np.errstate(all="ignore"):  # of arithmetic on constants

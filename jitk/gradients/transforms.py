@@ -1,4 +1,4 @@
-"""`grad`, `value_and_grad`, `jacobian`, `hessian` and `jvp`."""
+"""Defines `grad`, `value_and_grad`, `jacobian`, `hessian` and `jvp`."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ _MOST_SEPARATE_COLUMNS, _MOST_SEPARATE_NODES = 16, 6000
 
 
 class _Variable:
-    """A differentiated array, and the copy of it that the function is given."""
+    """Holds a differentiated array, and the copy of it that the function is given."""
 
     def __init__(self, watch: Differentiated, given: Any, number: int) -> None:
         trace = watch.tape.trace
@@ -72,7 +72,7 @@ class _Variable:
 
 
 class _Call:
-    """Of a function, with variables for some of its arguments."""
+    """Stands for a call of a function, with variables for some of its arguments."""
 
     def __init__(self, watch: Differentiated, args: Sequence[Any], numbers: Sequence[int]) -> None:
         self.watch, self.trace, self.args = watch, watch.tape.trace, list(args)
@@ -89,7 +89,7 @@ class _Call:
         return trees.mapped(function, tree, self.trace.capture.adopt)
 
     def run(self, function: Any, kwargs: dict[str, Any]) -> Any:
-        """The value, and its structure with a `Held` for each array or number."""
+        """Calls the function, and gives its value and that value's structure with a `Held` for each array or number."""
         tape = self.watch.tape
         with tape.watching(self.watch):
             value = function(*self.args, **kwargs)
@@ -117,12 +117,12 @@ def _differentiating(trace: Trace) -> Iterator[Differentiated]:
 
 
 def _without_compiler(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """The graph is made as ever, and NumPy runs it."""
+    """Runs a call without the compiler: the graph is made as ever, and NumPy runs it."""
     return TracedCall(function, args, kwargs, Interpreter(), Policy()).run()
 
 
 class Derivative(Transform):
-    """Its settings are its kind and `argnums`."""
+    """Stands for a derivative of a function. Its settings are its kind and `argnums`."""
 
     def untraced(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return _without_compiler(self, args, kwargs)
@@ -189,7 +189,7 @@ def _by_columns(call: _Call, outputs: list[Held]) -> dict[tuple[Held, _Variable]
 
 
 def _are_separate(call: _Call, sweep: Forward, count: int) -> bool:
-    """Whether the function takes its variables apart into numbers, and is all in one graph."""
+    """Says whether the function takes its variables apart into numbers, and is all in one graph."""
     nodes = [entry for entry in sweep.entries if isinstance(entry, Node)]
     if (
         len(nodes) < len(sweep.entries)
@@ -223,29 +223,29 @@ def options_of(function: Any) -> Options:
 
 
 def innermost(function: Any) -> Any:
-    """The user's own function, under any proxies, transforms and decorators."""
+    """Gives the user's own function, under any proxies, transforms and decorators."""
     while hasattr(function := unproxied(function), "__wrapped__"):
         function = function.__wrapped__
     return function
 
 
 def grad(f: Callable[..., Any], argnums: Argnums = 0) -> Jitted[..., Any]:
-    """The gradient of a scalar function, in the structure of the arguments at `argnums`."""
+    """Makes a function that gives the gradient of the scalar `f`, in the structure of the arguments at `argnums`."""
     return Jitted(_derivative("grad", f, argnums), options_of(f))
 
 
 def value_and_grad(f: Callable[..., Any], argnums: Argnums = 0) -> Jitted[..., Any]:
-    """A function that gives both `f` and its gradient, from one pass."""
+    """Makes a function that gives both `f` and its gradient, from one pass."""
     return Jitted(_derivative("value_and_grad", f, argnums), options_of(f))
 
 
 def jacobian(f: Callable[..., Any], argnums: Argnums = 0) -> Jitted[..., Any]:
-    """The derivative of each result by each argument, with the result's axes before the argument's."""
+    """Makes a function that gives each result's derivative by each argument, with the result's axes first."""
     return Jitted(_derivative("jacobian", f, argnums), options_of(f))
 
 
 def hessian(f: Callable[..., Any], argnums: Argnums = 0) -> Jitted[..., Any]:
-    """The Jacobian of the Jacobian."""
+    """Makes a function that gives the Hessian of `f`, which is the Jacobian of its Jacobian."""
     return Jitted(_derivative("hessian", f, argnums), options_of(f))
 
 
@@ -298,12 +298,12 @@ class _Pushforward(Intrinsic):
 
 @lru_cache(maxsize=256)
 def _pushforward_of(code: Any, options: Options) -> Jitted[..., Any]:
-    """A function that is made anew for each call, as a lambda is, still finds its replays."""
+    """Gives one jitted `jvp` per code object, so that a lambda made anew for each call still finds its replays."""
     return Jitted(_Pushforward(), options)
 
 
 class _Jvp(Inlined):
-    """`jvp(f, primals, tangents)`: the value of `f` at the primals, and its derivative along the tangents."""
+    """Gives the value of `f` at the primals and its derivative along the tangents, as `jvp(f, primals, tangents)`."""
 
     __name__ = "jvp"
 

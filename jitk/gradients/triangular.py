@@ -1,4 +1,4 @@
-"""Functions of NumPy's own arrays that the rules of linear algebra call.
+"""Defines functions of NumPy's own arrays that the rules of linear algebra call.
 
 Each halves its matrix until LAPACK's general routines waste little, so that most of its work is in products.
 """
@@ -76,7 +76,7 @@ def _is_lower(a: Any) -> bool:
 
 @_direct
 def solve(a: Any, b: Any) -> Any:
-    """NumPy's, but with no factorisation of a triangle, for which NumPy's users have no other function."""
+    """Solves as NumPy does, but does not factorise a triangle, for which NumPy's users have no other function."""
     is_large = a.ndim == 2 and b.ndim in (1, 2) and len(b) == len(a) == a.shape[1] > LARGEST_BLOCK
     if is_large and a.dtype == b.dtype == np.float64 and ((is_lower := _is_lower(a)) or _is_lower(a.T)):
         columns = lower_solution(a if is_lower else a.T, b.reshape(len(b), -1), not is_lower)

@@ -1,4 +1,4 @@
-"""`vmap`. The function is traced on the first example, and a sweep then does the same to all of them at once.
+"""Defines `vmap`. It traces the function on the first example, and a sweep then does the same to all of them at once.
 
 Where that could differ from a loop over them, because Python has looked at a value or has had an effect, the other
 examples follow the first one by one.
@@ -51,7 +51,7 @@ class _Leaf(NamedTuple):
 
 
 def _with_axes(tree: Any, axes: Any, name: str, what: str) -> Iterator[_Leaf]:
-    """`axes` has the structure of the tree, down to where one entry serves all that is below."""
+    """Yields each leaf with its axis. `axes` has the tree's structure, down to where one entry serves all below it."""
     mismatch = ValueError(f"{what} does not have the structure of {name}")
     for above, part, axis in trees.side_by_side(tree, axes, mismatch):
         if axis is not None and not isinstance(axis, int):
@@ -65,7 +65,7 @@ def _is_numeric(value: Any) -> bool:
 
 
 class _Arguments:
-    """Works on real arrays and on stand-ins alike."""
+    """Holds a call's arguments with the axes to map over. It works on real arrays and on stand-ins alike."""
 
     def __init__(self, function: Any, args: tuple[Any, ...], in_axes: Any) -> None:
         if type(in_axes) is tuple and len(in_axes) != len(args):
@@ -98,7 +98,7 @@ class _Arguments:
         return leaf._replace(axis=leaf.axis % ndim)
 
     def rebuilt(self, replacement: Callable[[_Leaf], Any], adopt: Callable[[Any], Any]) -> list[Any]:
-        """An argument with nothing to replace is passed as it is."""
+        """Gives the arguments with their leaves replaced. One with nothing to replace is passed as it is."""
         made, own = [], iter(self.leaves)
         for arg in self.args:
             pairs = [(leaf.value, replacement(leaf)) for _, leaf in zip(trees.leaves(arg), own, strict=False)]
@@ -179,7 +179,7 @@ class _Varying(Watch):
 @cache
 def _for_each(function: Any) -> Callable[..., Any]:
     def each(marks: tuple[bool, ...], names: tuple[str, ...], *args: Any) -> Any:
-        """The last arguments have these names. Those that are marked have a first axis to go over."""
+        """Calls the function along the first axis of the marked arguments. The last arguments go by these names."""
         count, results = next(len(x) for x, is_mapped in zip(leaves(args), marks, strict=True) if is_mapped), []
         for number in range(count):
             own = iter(marks)
@@ -256,7 +256,7 @@ def _called(trace: Trace, function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 class Mapped(Transform):
-    """Its settings are `in_axes` and `out_axes`."""
+    """Stands for a function under `vmap`. Its settings are `in_axes` and `out_axes`."""
 
     @cached_property
     def _one(self) -> Any:
@@ -292,7 +292,7 @@ class Mapped(Transform):
 
 
 class _Call:
-    """Of the function, on a copy of the first example."""
+    """Stands for a call of the function on a copy of the first example."""
 
     def __init__(self, watch: _Varying, arguments: _Arguments) -> None:
         self.watch, self.trace, self.arguments = watch, watch.tape.trace, arguments
@@ -380,7 +380,7 @@ def _mapped(function: Any, in_axes: Any, out_axes: Any, owner: Trace | None = No
 
 
 def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Jitted[..., Any]:
-    """`f` for each example along an axis of its arguments, with the results stacked. Keywords are not mapped."""
+    """Maps `f` over the examples along an axis of its arguments, and stacks the results. Keywords are not mapped."""
     return Jitted(_mapped(f, in_axes, out_axes), options_of(f))
 
 

@@ -1,4 +1,4 @@
-"""NumPy's functions as graph builders. Importing a module files its rules."""
+"""Defines NumPy's functions as graph builders. Importing a module files its rules."""
 
 from . import (  # noqa: F401
     borrowed,

@@ -76,7 +76,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 def fit(
     function: Any, rule: Rule, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Sequence[Any], dict[str, Any]]:
-    """Raises TypeError or ValueError if NumPy's signature, or the rule's, does not take these arguments."""
+    """Gives a call's arguments as its rule takes them. Raises TypeError or ValueError if it or NumPy refuses them."""
     moved, readers = _plan(function, rule, len(args), tuple(kwargs))
     if rule.is_rehearsed and (kwargs or len(args) > getattr(function, "nin", 1)):
         rehearse(function, args, kwargs)

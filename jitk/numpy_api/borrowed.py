@@ -1,4 +1,4 @@
-"""Functions that NumPy writes in Python on top of others. Their own source is traced, so they round as NumPy does."""
+"""Traces the source of functions that NumPy writes in Python on top of others, so that they round as NumPy does."""
 
 import inspect
 from typing import Any

@@ -1,4 +1,4 @@
-"""Operations that may raise on their data."""
+"""Adds the checks of operations that may raise on their data."""
 
 from collections.abc import Callable
 from typing import Any
@@ -61,7 +61,7 @@ def require_fit(trace: Trace, scalar: Any, dtype: DType) -> None:
 
 
 def as_element(trace: Trace, value: Any, dtype: DType) -> Any:
-    """A signed array reads a NumPy scalar as it does a Python number, where it would cast a 0-d array."""
+    """Readies a value for an array. A signed one reads a NumPy scalar as a Python number, but casts a 0-d array."""
     if dtype.kind != "i":
         return value
     if type(value) in (list, tuple):

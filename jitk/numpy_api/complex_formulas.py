@@ -1,4 +1,4 @@
-"""The ufuncs on complex operands, in terms of their parts."""
+"""Defines the ufuncs on complex operands, in terms of their parts."""
 
 from __future__ import annotations
 
@@ -97,7 +97,7 @@ def _library(function: Primitive) -> Callable[..., Pair]:
 
 
 def _power(base: Pair, exponent: Pair) -> Pair:
-    """As in NumPy, a small whole exponent is done by multiplying. For a constant one, the rest folds away."""
+    """Gives a complex power. As in NumPy, a small whole exponent multiplies; if it is constant, the rest folds away."""
     n = exponent.re
     is_small = exponent.im.equals(0) & n.equals(n.rint()) & (abs(n) <= _LARGEST_MULTIPLIED_POWER)
     count, result, square = is_small.pick(abs(n), 0).to("i4"), base.constant(1), base

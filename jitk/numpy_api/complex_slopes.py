@@ -1,4 +1,4 @@
-"""The slopes of analytic functions, which give those of their parts by the Cauchy-Riemann equations."""
+"""Defines the slopes of analytic functions, which give those of their parts by the Cauchy-Riemann equations."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def _times_i(z: Pair) -> Pair:
 
 
 def _plus(z: Pair, number: int) -> Pair:
-    """It keeps the sign of an imaginary zero, which tells the side of a branch cut."""
+    """Adds a real number to `z`. It keeps the sign of an imaginary zero, which tells the side of a branch cut."""
     return Pair(z.re + number, z.im)
 
 
@@ -57,7 +57,7 @@ def _of_tanh(z: Pair) -> Pair:
 
 
 def _by_base(y: Pair, z: Pair, n: Pair, is_last: bool = False) -> Pair:
-    """`z ** 0` is constant even at 0."""
+    """Gives the slope of `z ** n` by its base. `z ** 0` is constant even at 0."""
     base, lower = pick(z.is_zero() & n.is_zero(), z.constant(1), z), _plus(n, -1)
     power = FORMULAS["power"](base, lower)
     if not is_last:
@@ -91,7 +91,7 @@ _ANALYTIC: dict[Primitive, tuple[Slope, ...]] = {
 
 
 def _of_part(function: Primitive, part: int, number: int, y: Term, *parts: Term) -> Term:
-    """The slope of one part of the result, by the part of an operand that has this number."""
+    """Gives the slope of one part of the result, by the part of an operand that has this number."""
     operands = [Pair(re, im) for re, im in zip(parts[::2], parts[1::2], strict=True)]
     result = Pair(*(parts[0].apply(op, *parts[1:]) for op in ops.COMPLEX_PARTS[function]))
     slope = _ANALYTIC[function][number // 2](result, *operands)

@@ -1,4 +1,4 @@
-"""New arrays: filled, counted, copied and converted."""
+"""Holds the rules that make new arrays: filled, counted, copied and converted."""
 
 import math
 import operator

@@ -20,7 +20,7 @@ SLOPES: dict[Primitive, tuple[Callable[..., Any], ...]] = {**slopes.OF_PRIMITIVE
 def change_through(
     graph: Graph, node: Node, number: int, change: Node, recalled: Callable[[Node], Node] = lambda node: node
 ) -> Node:
-    """From one operand to the node, or back. The change may have the axes of a batch first."""
+    """Passes a change from one operand to the node, or back. The change may have the axes of a batch first."""
 
     def spread(value: Node) -> Term:
         return Term(graph, graph.broadcast(value, change.shape) if value.shape and change.shape else value)
@@ -42,7 +42,7 @@ def change_through(
 
 
 def with_own_slopes(name: str, results: Any, operands: Sequence[Any]) -> Any:
-    """The results of a ufunc's formula. If that would differentiate badly, the first gets its slopes from a table."""
+    """Gives a ufunc formula's results. If it would differentiate badly, the first gets its slopes from a table."""
     if type(operands[0]) is Pair and name in complex_slopes.OF_FORMULAS:
         value = complex_slopes.held(results)
         for operand, of_pairs in zip(operands, complex_slopes.OF_FORMULAS[name], strict=True):

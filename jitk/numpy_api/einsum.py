@@ -1,4 +1,4 @@
-"""`einsum`, as products of two operands at a time."""
+"""Traces `einsum` as products of two operands at a time."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The derivatives of the logarithm of the gamma function.
+"""Defines the derivatives of the logarithm of the gamma function.
 
 Each moves its argument up by the recurrence, to where the asymptotic series holds.
 """
@@ -31,7 +31,7 @@ def trigamma(x: Term) -> Term:
 
 
 def _rise(low: Term, high: Term, gap: Term) -> Term:
-    """`digamma(high) - digamma(low)` for positive numbers. Each term has their gap as a factor, so none cancels."""
+    """Gives `digamma(high) - digamma(low)` for positive numbers. Each term has the factor `gap`, so none cancels."""
     near, far = 1 / (low + _STEPS), 1 / (high + _STEPS)
     series, secant = low.like(0), low.like(0)  # the series at `near`, and its divided difference from there to `far`
     for k, number in reversed(list(enumerate(_BERNOULLI, 1))):
@@ -51,7 +51,7 @@ def digamma(x: Term) -> Term:
 
 
 def digamma_rise(x: Term, gap: Term) -> Term:
-    """`digamma(x + gap) - digamma(x)`, which keeps its digits however small the gap is."""
+    """Gives `digamma(x + gap) - digamma(x)`, which keeps its digits however small the gap is."""
     end = x + gap
     low, high = (gap < 0).pick(end, x), (gap < 0).pick(x, end)
     rise = _rise(low, high, (gap < 0).pick(-gap, gap))
@@ -68,7 +68,7 @@ def _trigamma_rise(x: Term, end: Term, gap: Term) -> Term:
         series, secant = series * near, secant * far + series
 
     def fall(k: int) -> Term:
-        """`1 / (x + k) - 1 / (end + k)`."""
+        """Gives `1 / (x + k) - 1 / (end + k)`."""
         return gap / (x.maximum(end) + k) / (x.minimum(end) + k)
 
     total = fall(_STEPS) * secant

@@ -1,4 +1,4 @@
-"""Reading and writing through an index: slices, masks and integer arrays."""
+"""Traces reading and writing through an index: slices, masks and integer arrays."""
 
 import operator
 from typing import Any, NamedTuple
@@ -89,7 +89,7 @@ def _is_integer(entry: Any) -> bool:
 
 
 def _lone_mask(array: Array, entries: list[Any]) -> tuple[Array, Array, int] | None:
-    """If the only array in the index is a mask of unknown value: the view it applies to, itself, and its first axis."""
+    """Gives a mask's view, the mask and its first axis, if its value is unknown and it is the index's only array."""
     arrays = [position for position, entry in enumerate(entries) if is_array(entry)]
     if len(arrays) != 1 or entries[arrays[0]].dtype != BOOL or not _are_adjacent(entries):
         return None

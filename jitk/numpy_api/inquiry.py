@@ -1,4 +1,4 @@
-"""Questions about arrays whose answers are Python objects."""
+"""Answers questions about arrays whose answers are Python objects."""
 
 from math import prod
 from types import SimpleNamespace
@@ -72,7 +72,7 @@ def _to_python(function: Any, trace: Trace, array: Array, *args: Any, **kwargs: 
 
 
 def _as_bool(trace: Trace, truth: Any) -> Any:
-    """Within a compiled loop, Python's own `bool` can be a run-time value."""
+    """Gives the truth as Python's own `bool`, which within a compiled loop can be a run-time value."""
     return Weak.of(truth) if trace.region else bool(truth)
 
 

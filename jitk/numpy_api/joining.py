@@ -1,4 +1,4 @@
-"""Arrays put side by side."""
+"""Holds the rules that put arrays side by side."""
 
 import itertools
 from typing import Any
@@ -35,7 +35,7 @@ def _probe(function: Any, arrays: list[Any], axis: int, **options: Any) -> Any:
 
 
 def _flattened(trace: Trace, arrays: Any, dtype: Any) -> list[Any]:
-    """Only without an axis can a Python number be a piece, and it then takes on the others' dtype."""
+    """Flattens the pieces of a join without an axis. Only there can one be a Python number, in the others' dtype."""
     operands = [as_operand(trace, array) for array in arrays]
     common = result_type(*operands)
     is_weak = [type(plain(operand)) in (int, float, complex) and dtype is None for operand in operands]

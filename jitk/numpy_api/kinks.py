@@ -1,4 +1,4 @@
-"""Second derivatives where a length is 0, as in `exp(-norm(x) ** 2)` or `cos(abs(x))` at the origin.
+"""Restores second derivatives where a length is 0, as in `exp(-norm(x) ** 2)` or `cos(abs(x))` at the origin.
 
 A length `r` has a kink there, and its slope counts as 0. So the chain rule loses the term `f''(0) * r**2 / 2` of a
 function that is smooth. But `r**2` has no kink, and each step after `r` can be given its share of that term.
@@ -20,7 +20,7 @@ _FARTHEST = 16  # steps after a length
 
 
 def past_kinks(results: Any, operands: Iterable[Any]) -> Any:
-    """The Terms or Pairs that one step makes of these operands, with its share of the lost term."""
+    """Gives the Terms or Pairs that one step makes of these operands, with its share of the lost term."""
     if isinstance(results, tuple):
         parts = [past_kinks(part, operands) for part in results]
         return Pair(*parts) if type(results) is Pair else tuple(parts)
@@ -52,7 +52,7 @@ def _with_lost_terms(graph: Graph, step: Node, operands: list[Node]) -> Node:
 
 
 def _square_of(graph: Graph, node: Node) -> Term | None:
-    """None unless the node is a length that may be 0."""
+    """Gives the square of the node if that is a length that may be 0, and otherwise None."""
     operands = [Term(graph, operand) for operand in node.operands]
     if node.dtype.kind != "f":
         return None
@@ -73,7 +73,7 @@ def _square_of(graph: Graph, node: Node) -> Term | None:
 
 
 def _squared(term: Term) -> Term:
-    """It may be a length itself."""
+    """Gives the square of a term, which may be a length itself."""
     node = term.node
     while node.op is ops.SLOPED and node.operands[0].op is not ops.HELD:
         node = node.operands[0]
@@ -81,7 +81,7 @@ def _squared(term: Term) -> Term:
 
 
 def _elementwise_history(roots: list[Node], stops: Iterable[Node] = ()) -> list[Node]:
-    """The roots and the values that last changed them, operands first."""
+    """Gives the roots and the values that last changed them, operands first."""
     found, latest, ends = set(roots), set(roots), set(stops)
     for _ in range(_FARTHEST):
         steps = (node for node in latest - ends if node.op.is_elementwise and not node.op.is_step)
@@ -106,7 +106,7 @@ def _change_in(graph: Graph, root: Node, seeds: dict[Node, Node]) -> Node | None
 
 
 def _at_zero(graph: Graph, root: Node, length: Node) -> Node:
-    """The value where the length is 0, which is often a constant."""
+    """Gives the root's value where the length is 0, which is often a constant."""
     new = {length: graph.const(0, length.dtype)}
 
     def rebuilt(node: Node, depth: int) -> Node:

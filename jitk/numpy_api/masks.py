@@ -1,4 +1,4 @@
-"""Functions that pick or place elements by a mask, and those that count them into bins."""
+"""Holds the rules that pick or place elements by a mask, and those that count them into bins."""
 
 import operator
 from typing import Any
@@ -43,7 +43,7 @@ def _place(trace: Trace, arr: Any, mask: Any, vals: Any) -> None:
 
 @rule("histogram")
 def _histogram(trace: Trace, a: Any, bins: Any = 10, range: Any = None) -> Any:
-    """As in NumPy, the edges have the last word on an element that is within rounding of one."""
+    """Counts elements into equal bins. As in NumPy, the edges decide on an element that is within rounding of one."""
     is_selected = is_selection(a) and a.ndim == 1
     values: Any = np.ravel(a.full if is_selected else as_array(trace, a))
     if values.dtype != FLOAT64 or range is None or is_array(bins) or any(map(is_array, [range, *range])):

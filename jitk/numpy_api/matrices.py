@@ -1,4 +1,4 @@
-"""Linear algebra on matrices up to 4x4, written out, so that a stack of them fills the vector lanes.
+"""Writes out linear algebra on matrices up to 4x4, so that a stack of them fills the vector lanes.
 
 Like NumPy, it works in float64. LAPACK's rounding decides whether a matrix that is nearly singular raises an error, and
 where a result overflows, so such a call is left to LAPACK.
@@ -58,7 +58,7 @@ def _determinant(stack: "_Stack") -> Term:
 
 
 def _product_within_range(factors: list[Term]) -> Term:
-    """Each step takes the factor that leads back towards 1, so it overflows or underflows only if the result does."""
+    """Multiplies the factors in an order that leads back towards 1, so it leaves the range only if the result does."""
     total, *rest = factors
     while len(rest) > 1:
         is_large, chosen, others = abs(total) > 1, rest[0], list[Term]()
@@ -125,7 +125,7 @@ def _factorised(given: Rows) -> Outcome:
 
 
 class _Stack:
-    """Square matrices, with any others that go with them."""
+    """Holds square matrices, with any others that go with them."""
 
     def __init__(self, trace: Trace, *given: Any) -> None:
         self.trace, self.arrays = trace, [as_array(trace, x) for x in given]

@@ -208,7 +208,7 @@ def assign(target: Any, source: Any, mask: Array | None = None) -> None:
 
 
 def isolate(target: Array, *operands: Any) -> list[Any]:
-    """If other arrays overlap `target`, works the operands out first, so that the write has its program to itself."""
+    """Works the operands out first if other arrays overlap `target`, so that the write has its program to itself."""
     if target.tracer.region or not target.tracer.arrays.is_shared(target.storage):
         return list(operands)
     copies = [copy_of(operand) if is_array(operand) else operand for operand in operands]

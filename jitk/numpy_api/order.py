@@ -1,4 +1,4 @@
-"""The memory order of results. NumPy itself is asked, on miniatures of the operands."""
+"""Works out the memory order of results. NumPy itself is asked, on miniatures of the operands."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -20,12 +20,12 @@ _MOST_AXES = 20
 
 
 def miniature(array: Array) -> Real:
-    """Zeros of the same dtype, with no axis longer than 2, whose strides rank as the array's do."""
+    """Gives zeros of the same dtype, with no axis longer than 2, whose strides rank as the array's do."""
     return from_outline(outline_of(array.layout), array.dtype)
 
 
 def _steps(layout: Strided) -> list[int]:
-    """To rank the axes by. One made of extents that change in a loop goes by its hint, which serves 0 and 1 too."""
+    """Gives strides to rank the axes by. One of extents that change in a loop is its hint, which suits 0 and 1 too."""
 
     def step(stride: int) -> int:
         is_of_extents = type(stride) is Size and stride.sizes.is_changing(stride) and bounds(stride)[0] >= 0
@@ -62,7 +62,7 @@ def _is_c_like(layout: Strided) -> bool:
 
 
 def kept_order(*operands: Any) -> Order:
-    """That of an element-wise result."""
+    """Gives the memory order of an element-wise result."""
     arrays = [x for x in operands if issubclass(type(x), Array) and len(x.layout.shape) > 1]
     if all(_is_c_like(array.layout) for array in arrays):
         return None
@@ -71,7 +71,7 @@ def kept_order(*operands: Any) -> Order:
 
 
 def copy_order(array: Array, order: Any) -> Order:
-    """That of a copy made with NumPy's `order` argument."""
+    """Gives the memory order of a copy made with NumPy's `order` argument."""
     if order == "A":
         order = "F" if array.flags.fnc else "C"
     if order in ("K", None) and array.is_contiguous("C"):

@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""Holds the rules for matrix products."""
 
 import operator
 from typing import Any

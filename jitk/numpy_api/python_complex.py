@@ -1,4 +1,4 @@
-"""The operators of Python's own `complex`. They differ from NumPy's in rounding, in errors and at infinities."""
+"""Traces the operators of Python's own `complex`. They differ from NumPy's in rounding, in errors and at infinities."""
 
 import math
 import operator
@@ -52,7 +52,7 @@ def _operand(trace: Trace, value: Any) -> Any:
 
 
 def _error_of(function: Any, *args: Any) -> Callable[..., Exception]:
-    """Each version of Python words its errors in its own way, so Python is asked for one."""
+    """Gives a failure that asks Python for this call's error, since each version words its errors in its own way."""
 
     def failure(*_: object) -> Exception:
         try:
@@ -113,7 +113,7 @@ def _infinite_product(a: Pair, b: Pair) -> tuple[Term, Pair]:
 
 
 def _extreme_quotient(a: Pair, b: Pair, is_top_real: bool = False) -> tuple[Term, Pair]:
-    """An infinity over a finite number is infinite, and a finite number over an infinity is zero."""
+    """Gives where a quotient is infinite (infinity over finite) or zero (finite over infinity), and its value there."""
     top, bottom = _direction(a), _direction(b)
     conjugate = Pair(bottom.re, -bottom.im)
     is_zero, direction = a.is_finite() & b.is_inf(), multiply(top, conjugate)

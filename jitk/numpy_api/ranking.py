@@ -1,4 +1,4 @@
-"""The TopK primitive on stand-ins, for any axis and real dtype."""
+"""Applies the TopK primitive to stand-ins, for any axis and real dtype."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _TOP_BIT = np.uint64(1 << 63)
 
 
 def checked_ranking(array: Any, k: Any, axis: Any, mode: str, is_sorted: Any) -> tuple[int, Ranking]:
-    """The arguments of `top_k`."""
+    """Checks the arguments of `top_k`, and gives the axis and the ranking that they ask for."""
     if not array.ndim:
         raise ValueError("top_k needs an array with an axis, and this one is 0-d")
     if array.dtype.kind not in "biuf":
@@ -33,7 +33,7 @@ def checked_ranking(array: Any, k: Any, axis: Any, mode: str, is_sorted: Any) ->
 
 
 def ranked(array: Any, axis: int, ranking: Ranking) -> tuple[Any, Any]:
-    """The values and the positions of the elements that come first. Both are views, in no particular memory order."""
+    """Gives the values and the positions of the elements that come first, as views in no particular memory order."""
     trace, dtype = array.tracer, array.dtype
     rows: Any = np.moveaxis(array, axis, -1)
     shape = (*rows.shape[:-1], ranking.k)

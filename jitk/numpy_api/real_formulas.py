@@ -1,4 +1,4 @@
-"""The ufuncs on real operands that are not primitives themselves. Operands come in the dtypes of NumPy's loop."""
+"""Defines the real ufuncs that are not primitives themselves. Operands come in the dtypes of NumPy's loop."""
 
 import math
 from collections.abc import Callable

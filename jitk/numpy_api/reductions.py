@@ -1,4 +1,4 @@
-"""Folds and running folds over axes."""
+"""Holds the rules for folds and running folds over axes."""
 
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -66,7 +66,7 @@ def _fold_dtype(ufunc: np.ufunc, given: DType, dtype: Any) -> DType:
 
 
 def _asked_dtype(ufunc: np.ufunc, source: Array, dtype: Any, out: Any) -> DType | None:
-    """Without a `dtype`, an `out` takes part in choosing the one that NumPy folds in."""
+    """Gives the dtype that a fold is asked to work in, if any. Without a `dtype`, an `out` helps to choose it."""
     if dtype is None and out is not None and ufunc not in _LOGICAL:
         if writable(out).dtype.kind == "u" and source.dtype.kind not in "bu":
             raise Untraceable("NumPy passes its first element through `out`, which has no sign", "pass `dtype`")
@@ -75,7 +75,7 @@ def _asked_dtype(ufunc: np.ufunc, source: Array, dtype: Any, out: Any) -> DType 
 
 
 def _in_full(source: Array, dtype: DType, order: Order) -> Value:
-    """The imaginary part that a cast adds is one zero, which has no axes to fold."""
+    """Casts the source with each part at full shape, since the imaginary zero that a cast adds has no axes to fold."""
     trace, shape = source.tracer, tuple(source.shape[axis] for axis in order or range(source.ndim))
     return each_part(
         lambda node: trace.graph.broadcast(node, shape), value_of(trace, source, dtype, source.shape, order)
@@ -262,7 +262,7 @@ def _is_long(size: int) -> bool:
 
 
 def _position_by_blocks(function: Any, extreme: Any, vector: Any) -> Any:
-    """One pass finds the first block that holds the extreme, unless that lies after the last whole block."""
+    """Finds an extreme's position. One pass finds the first block with it, unless it is after the last whole block."""
     trace, blocks, within = vector.tracer, vector.size // _BLOCK, iota(vector.tracer, _BLOCK, INT64)
     tops = extreme(vector[: blocks * _BLOCK].reshape(blocks, _BLOCK), 1)
     places: Any = np.concatenate([function(tops) * _BLOCK + within, within + (vector.size - _BLOCK)])

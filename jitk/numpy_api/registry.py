@@ -1,4 +1,4 @@
-"""Which NumPy functions have a rule.
+"""Records which NumPy functions have a rule.
 
 A rule takes the trace and then the function's own arguments. Its signature declares those that it handles, and a call
 with any other goes to NumPy. So does one that it refuses, by raising before it has written anything. It may call NumPy

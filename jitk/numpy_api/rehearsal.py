@@ -35,7 +35,7 @@ def rehearse(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None
 
 
 def _shrunk(value: Any) -> tuple[type, Any]:
-    """A key for the value. It holds the type, since True equals 1."""
+    """Gives a key for the value. It holds the type, since True equals 1."""
     if type(value) is tuple or (type(value) is list and all(map(is_array, value))):
         return type(value), tuple(map(_shrunk, value))
     if issubclass(type(value), Weak):

@@ -22,7 +22,7 @@ _FIRST_RELEASES = {
 
 
 class Shortcut(NamedTuple):
-    """The ufunc that `**` calls on the array alone, and the dtype that the array is given first."""
+    """Holds the ufunc that `**` calls on the array alone, and the dtype that the array is given first."""
 
     ufunc: np.ufunc
     dtype: DType
@@ -35,7 +35,7 @@ class _Spy(np.ndarray[Any, Any]):
 
 @lru_cache(maxsize=256)
 def power_shortcuts(dtype: DType, exponent_kind: Any, is_0d: bool, is_in_place: bool) -> dict[Any, Shortcut]:
-    """The exponents of this type, or in such a 0-d array, for which `array ** exponent` does not call `np.power`."""
+    """Gives the exponents of this type, or in such a 0-d array, for which `array ** exponent` avoids `np.power`."""
     power: Any = operator.ipow if is_in_place else operator.pow
     found = {}
     for value in SPECIAL_EXPONENTS:
@@ -47,7 +47,7 @@ def power_shortcuts(dtype: DType, exponent_kind: Any, is_0d: bool, is_in_place: 
 
 @cache
 def outer_keeps_numbers_weak() -> bool:
-    """From NumPy 2.6 on, `ufunc.outer` no longer makes an array of a Python number."""
+    """Says whether `ufunc.outer` no longer makes an array of a Python number, as from NumPy 2.6 on."""
     return bool(np.add.outer(np.ones(1, np.float32), 1.0).dtype == np.float32)
 
 
@@ -59,7 +59,7 @@ def reciprocal_of_zero() -> complex:
 
 @cache
 def own_complex_functions() -> tuple[np.ufunc, ...]:
-    """Those for which this build does not call the C library. Its own code differs where one part is NaN."""
+    """Gives the complex ufuncs for which this build has its own code. It differs from C's where one part is NaN."""
     with np.errstate(all="ignore"):
         has_own_code = np.isnan(np.arccosh(complex(0, np.nan)).imag)
     return (np.arccosh, np.arcsin, np.arcsinh) if has_own_code else ()
@@ -67,7 +67,7 @@ def own_complex_functions() -> tuple[np.ufunc, ...]:
 
 @cache
 def broadcasting_keeps_arrays() -> bool:
-    """Whether `broadcast_arrays` gives back the very array that has the full shape, although others lack it."""
+    """Says whether `broadcast_arrays` gives back the very array that has the full shape, although others lack it."""
     return np.broadcast_arrays(array := np.ones(2), 1)[0] is array
 
 

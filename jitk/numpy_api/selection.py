@@ -1,4 +1,4 @@
-"""`a[mask]`, kept at full size with its mask, for as long as nothing needs its length."""
+"""Keeps `a[mask]` at full size with its mask, for as long as nothing needs its length."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def _is_list_of_integers(index: Any) -> bool:
 
 
 def packed(values: Array, mask: Any, count: Any) -> Any:
-    """`values[mask]` for two large arrays of one shape. What is not selected goes to a spare place at the end."""
+    """Gives `values[mask]` for two large arrays of one shape. What is not selected goes to a spare place at the end."""
     trace = values.tracer
     with trace.within_rule():
         size, flat = as_extent(count), np.ravel(mask)
@@ -64,7 +64,7 @@ def packed(values: Array, mask: Any, count: Any) -> Any:
 
 
 class Selection(Array):
-    """`full[selector]`, with the mask after `skipped` axes. An Array's other fields are filled in on first use."""
+    """Stands for `full[selector]`, with the mask after `skipped` axes. Array's other fields are set on first use."""
 
     __slots__ = ("_is_pending", "_original", "_view_of", "full", "is_by_columns", "selector", "skipped")
 
@@ -118,7 +118,7 @@ class Selection(Array):
         return self
 
     def _count_to_pack(self) -> Any:
-        """None if NumPy is to select: it skips quickly over a mask that is nearly all false."""
+        """Counts the selected elements, or gives None if NumPy is to select: it is quick on a nearly all-false mask."""
         trace, full = self.tracer, self._without_copy()
         is_plain = full.ndim == self.selector.ndim and full.dtype.kind != "c" and full.dtype.isnative
         is_staged = trace.can_stop and not trace.arrays.has_specs
@@ -128,7 +128,7 @@ class Selection(Array):
         return count if count * _SPARSEST_PACKED > full.size else None
 
     def _without_copy(self) -> Array:
-        """The values were copied in case either array is written. If neither has been, the copy is never made."""
+        """Gives the values. They were copied in case either array is written; if neither was, no copy is ever made."""
         if self._original:
             found, node, layout, copy = self._original
             if (storage := found()) and node and storage.node is node and self.full.storage.node is copy:
@@ -136,7 +136,7 @@ class Selection(Array):
         return self.full
 
     def full_mask(self) -> Any:
-        """The mask, with axes added to broadcast against the values."""
+        """Gives the mask, with axes added to broadcast against the values."""
         return self.selector[(..., *[None] * (self.full.ndim - self.selector.ndim - self.skipped))]
 
     def has_mask(self, mask: Array, skipped: int) -> bool:
@@ -151,7 +151,7 @@ class Selection(Array):
         return made
 
     def indexed(self, index: Any) -> Selection:
-        """By a mask that was selected in the same way, or along the axes after the selected one."""
+        """Indexes it by a mask that was selected in the same way, or along the axes after the selected one."""
         if is_selection(index) and index.dtype == BOOL and index.ndim == 1 and not self.skipped:
             return Selection(copy_of(self.full), self.selector & at_full_size(index, self.selector, 0, 1))
         first, *rest = index if type(index) is tuple else (index,)
@@ -177,7 +177,7 @@ def is_selection(value: Any) -> bool:
 
 
 def at_full_size(operand: Any, mask: Array, skipped: int, ndim: int) -> Any:
-    """What stands at full size for an operand of an operation on `ndim`-dimensional selections."""
+    """Gives what stands at full size for an operand of an operation on `ndim`-dimensional selections."""
     if is_selection(operand):
         if operand.ndim != ndim or not operand.has_mask(mask, skipped):
             raise Untraceable("it combines arrays selected by different masks", _REMEDY)

@@ -1,4 +1,4 @@
-"""Functions of one-dimensional tables: convolution, search and interpolation."""
+"""Holds the rules on one-dimensional tables: convolution, search and interpolation."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The slopes of real element-wise functions, accurate over the whole range.
+"""Defines the slopes of real element-wise functions, accurate over the whole range.
 
 Where differentiating a formula would cancel or overflow, `sloped` states its derivative instead.
 """
@@ -23,12 +23,12 @@ SINC_SERIES = [(-1) ** k * math.pi ** (2 * k) / math.factorial(2 * k + 1) for k 
 
 
 def _size(x: Term) -> Term:
-    """Unlike that of `abs`, its slope at 0 is 1, so an even function of it keeps all its derivatives there."""
+    """Gives `abs(x)` with a slope of 1 at 0, so that an even function of it keeps all its derivatives there."""
     return abs(x).held().sloped(x, (x < 0).pick(x.like(-1), 1))
 
 
 def gaussian(x: Term, factor: float) -> Term:
-    """`exp(-factor * x**2)` for a factor that is a power of 2, corrected for the rounding of the square."""
+    """Gives `exp(-factor * x**2)` for a factor that is a power of 2, corrected for the rounding of the square."""
     size = _size(x).minimum(64)
     spread = size * (2.0 ** (np.finfo(x.dtype).nmant // 2 + 1) + 1)
     head, square = spread - (spread - size), size * size
@@ -38,7 +38,7 @@ def gaussian(x: Term, factor: float) -> Term:
 
 
 def logistic(x: Term, power: Primitive = ops.EXP) -> Term:
-    """`1 / (1 + power(-x))`, down to the smallest subnormal."""
+    """Gives `1 / (1 + power(-x))`, down to the smallest subnormal."""
     decay, rate = (-_size(x)).apply(power), 1 if power is ops.EXP else math.log(2)
     larger = 1 / (1 + decay)
     smaller = decay * larger
@@ -67,7 +67,7 @@ def _of_logit(p: Term) -> Term:
 
 
 def _scaled(a: Term, b: Term) -> tuple[Term, Term, Term]:
-    """Both over the larger size, and that size, so that no square leaves the range."""
+    """Gives both numbers over the larger size, and that size, so that no square leaves the range."""
     info = np.finfo(a.dtype)
     size = abs(a).maximum(abs(b)).minimum(info.max).maximum(info.smallest_subnormal).held()
     p, q = (x.is_inf().pick(x.like(1).copysign(x), x / size) for x in (a, b))
@@ -75,7 +75,7 @@ def _scaled(a: Term, b: Term) -> tuple[Term, Term, Term]:
 
 
 def _of_hypot(y: Term, a: Term, b: Term) -> Term:
-    """`a / y` would not do, since `y` may overflow or be subnormal."""
+    """Gives the slope of `hypot` by `a`. `a / y` would not do, since `y` may overflow or be subnormal."""
     reach = np.finfo(a.dtype).maxexp
     up = (y < 2.0 ** (-reach * 3 // 8)).pick(y.like(2.0 ** (reach * 3 // 4)), 1)
     down = (y > 2.0 ** (reach * 3 // 8)).pick(y.like(2.0 ** (-reach * 5 // 8)), 1)
@@ -95,7 +95,7 @@ def _of_arctan2(a: Term, b: Term) -> Term:
 
 
 def _lowered(y: Term, x: Term, n: Term, factor: Term) -> Term:
-    """`factor * x ** (n - 1)`. Below a half, `n - 1` may round, which a large or small base would magnify."""
+    """Gives `factor * x ** (n - 1)`. Below a half, `n - 1` may round, which a large or small base would magnify."""
     if (known := n.node.value) and float(known - 1) == float(known) - 1:
         return factor * x.power(known - 1)
     is_edge = x.equals(0) | x.is_inf()
@@ -110,7 +110,7 @@ def _by_exponent(y: Term, x: Term, n: Term) -> Term:
 
 
 def of_sinc(x: Term) -> Term:
-    """The quotient cancels near 0, where the series takes over."""
+    """Gives the slope of `sinc`. The quotient cancels near 0, where the series takes over."""
     whole = x.rint()
     angle, sign = math.pi * (x - whole), (whole * 0.5).rint().equals(whole * 0.5).pick(x.like(1), -1)
     series, square = x.like(0), x * x
@@ -121,7 +121,7 @@ def of_sinc(x: Term) -> Term:
 
 
 def _unless_undefined(x: Term, logarithm: Term) -> Term:
-    """The slope of `x * logarithm` by `x`. SciPy sets 0 times the logarithm of a negative number to 0."""
+    """Gives the slope of `x * logarithm` by `x`. SciPy sets 0 times the logarithm of a negative number to 0."""
     return (x.equals(0) & logarithm.is_nan()).pick(0, logarithm)
 
 

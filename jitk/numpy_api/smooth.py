@@ -20,7 +20,7 @@ quietly = np.errstate(all="ignore")
 
 
 def by_terms(formula: Callable[..., Term], first: Any, *others: Any) -> Any:
-    """An element-wise formula on real stand-ins. The result has the dtype of the first."""
+    """Applies an element-wise formula to real stand-ins. The result has the dtype of the first."""
     trace, arrays = first.tracer, (first, *others)
     dtype, shape, order = changes_of(result_type(*arrays)), broadcast_shape(*arrays), kept_order(*arrays)
     terms = [Term(trace.graph, parts(value_of(trace, x, dtype, shape, order))[0]) for x in arrays]
@@ -31,18 +31,18 @@ def by_terms(formula: Callable[..., Term], first: Any, *others: Any) -> Any:
 
 
 def moving_as(value: Any, model: Any) -> Any:
-    """The values of the first, with the derivatives of the second."""
+    """Gives the values of the first, with the derivatives of the second."""
     return by_terms(lambda value, model: value.held().sloped(model, 1), value, model)
 
 
 def sloped(x: Any, slope: Any) -> Any:
-    """Zeros, which change by `slope` times the change in `x`."""
+    """Gives zeros, which change by `slope` times the change in `x`."""
     return by_terms(lambda x, slope: x.like(0).sloped(x, slope), x, slope)
 
 
 @quietly
 def as_length(value: Any, vectors: Any, axes: tuple[int, ...], count: Any = 1) -> Any:
-    """`value` is `sqrt(sum(vectors**2) / count)`. It gets its slope even where the squares leave the range."""
+    """Gives `value`, which is `sqrt(sum(vectors**2) / count)`, its slope even where the squares leave the range."""
     if vectors.dtype.kind == "c":
         vectors, axes = np.stack([vectors.real, vectors.imag]), (0, *(axis + 1 for axis in axes))
     vectors = vectors.astype(changes_of(vectors.dtype), copy=False)
@@ -56,14 +56,14 @@ def as_length(value: Any, vectors: Any, axes: tuple[int, ...], count: Any = 1) -
 
 
 def mean_of_ties(change: Any, x: Any, extreme: Any, axes: tuple[int, ...]) -> Any:
-    """The change in the largest or smallest `x`, from that in all of them."""
+    """Gives the change in the largest or smallest `x`, from that in all of them."""
     is_best = (x == np.expand_dims(extreme, axes)) | (x != x)
     return np.where(is_best, change, 0).sum(axes) / is_best.sum(axes, change.dtype)
 
 
 @quietly
 def as_extreme(value: Any, x: Any, axes: tuple[int, ...]) -> Any:
-    """A loop finds it by comparing pairs, which would split a tie of three unevenly."""
+    """Gives an extreme a slope that ties share evenly. A loop compares pairs, which would split three unevenly."""
     return moving_as(value, mean_of_ties(x.astype(changes_of(x.dtype), copy=False), x, value, axes))
 
 

@@ -1,4 +1,4 @@
-"""`sort`, `argsort` and the partitions. They are put off, since a slice from either end needs only a TopK.
+"""Traces `sort`, `argsort` and the partitions. They are put off, since a slice from either end needs only a TopK.
 
 A stable sort is also a valid unstable one and a valid partition, so one order serves all of them.
 """
@@ -31,7 +31,7 @@ _ALWAYS_FEW = 16
 
 
 class _Part(NamedTuple):
-    """The entries from `start` on along the sorted axis, as many as `array` has."""
+    """Holds the entries from `start` on along the sorted axis, as many as `array` has."""
 
     array: Array
     start: int
@@ -39,7 +39,7 @@ class _Part(NamedTuple):
 
 
 class _Sorting:
-    """What the views of one result share. Here, axes are in the order that they have in memory."""
+    """Holds what the views of one result share. Here, axes are in the order that they have in memory."""
 
     def __init__(self, shape: Shape, axis: int, gives_positions: bool) -> None:
         self.shape, self.axis, self.gives_positions = shape, axis, gives_positions
@@ -67,7 +67,7 @@ class _Sorting:
         self.add(copy_of(np.flip(found, self.axis) if is_last else found), start)
 
     def add(self, array: Array, start: int) -> None:
-        """The new part takes over from those inside it, with what was written to them and the views of them."""
+        """Adds a part, which takes over from those inside it, with what was written to them and the views of them."""
         new, old_parts = _Part(array, start, array.storage.node), self.parts
         self.parts = [new]
         for old in old_parts:
@@ -87,7 +87,7 @@ class _Sorting:
 
 
 class Sorted(Array):
-    """A view of a sorted array. It has no `storage` until a part is worked out that holds all its elements."""
+    """Stands for a view of a sorted array. It has no `storage` until a part with all its elements is worked out."""
 
     __slots__ = ("in_whole", "sorting", "to_whole", "whole_of")
 

@@ -1,4 +1,4 @@
-"""The functions of `scipy.special` that reduce over an axis. Its ufuncs are in `real_formulas`."""
+"""Traces the functions of `scipy.special` that reduce over an axis. Its ufuncs are in `real_formulas`."""
 
 from typing import Any
 
@@ -65,7 +65,7 @@ def _top(array: Any, axis: Any, weights: Any) -> Any:
 
 @quietly
 def _with_shares(value: Any, array: Any, axis: Any, weights: Any) -> Any:
-    """The slope of `logsumexp` by each element is that element's share of the sum."""
+    """Gives a `logsumexp` its slope by each element, which is that element's share of the sum."""
     terms = np.exp(_less_the_top(array, _top(array, axis, weights), axis, weights))
     total = np.sum(_weighted(terms, weights), axis, keepdims=True)
     shares = terms * (1 / np.where((total == 0) & (type(weights) is int), 1, total))  # a row of -inf has no shares

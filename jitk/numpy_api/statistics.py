@@ -1,4 +1,4 @@
-"""Means, variances and the functions that pass over NaN, in terms of sums."""
+"""Defines means, variances and the functions that pass over NaN, in terms of sums."""
 
 from math import prod
 from typing import Any
@@ -50,7 +50,7 @@ def _is_positive(count: Any, array: Any) -> Any:
 
 
 def _nan_unless(has_enough: Any, values: Any) -> Any:
-    """The values that lack enough data are infinite or NaN. Subtracting an infinity from itself raises a flag."""
+    """Gives NaN where data are too few. Such values are infinite or NaN, and an infinity less itself raises a flag."""
     trace = values.tracer
     if trace.tape or trace.region or not trace.runner.marker.is_on:
         return np.where(has_enough, values, np.nan)
@@ -110,7 +110,7 @@ def _variance(array: Any, axes: tuple[int, ...], mask: Any, dtype: Any, ddof: An
 
 
 def _summed_in(a: Any, dtype: Any, out: Any) -> Any:
-    """NumPy sums into `out`, and divides there."""
+    """Gives the dtype of a statistic's sum. NumPy sums into `out`, and divides there."""
     if out is None:
         return dtype
     if writable(out).dtype.kind not in "fc" or out.dtype == FLOAT16:
@@ -265,7 +265,7 @@ def _count_nonzero(trace: Trace, a: Any, axis: Any = None, *, keepdims: bool = F
 
 
 def median_by_halves(array: Any, axis: Any) -> Any:
-    """NumPy asks for several places at once, which keeps it from its vectorised partition."""
+    """Gives the median by one partition. NumPy's asks for several places, which keeps it from the vectorised one."""
     rows = np.ravel(array) if axis is None else np.moveaxis(array, axis, -1)
     half = rows.shape[-1] // 2
     parted = np.partition(rows, half)

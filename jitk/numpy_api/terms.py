@@ -1,4 +1,4 @@
-"""Nodes with operators, so that a decomposition reads as its formula."""
+"""Gives nodes operators, so that a decomposition reads as its formula."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ class Term:
         return Term(self.graph, self.graph.apply(boolean_op(op, self.dtype), *[operand.node for operand in operands]))
 
     def pick(self, chosen: Any, other: Any) -> Term:
-        """`chosen` where this mask is true. One of the two may be a plain number."""
+        """Gives `chosen` where this mask is true, and `other` elsewhere. One of the two may be a plain number."""
         model = chosen if isinstance(chosen, Term) else other
         return Term(self.graph, self.graph.apply("where", self.node, model.like(chosen).node, model.like(other).node))
 

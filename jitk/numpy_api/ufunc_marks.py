@@ -56,7 +56,7 @@ def marked(
 
 
 def _is_scalar_arithmetic(operands: Sequence[Any]) -> bool:
-    """NumPy has code of its own for scalars, unless it must promote them to a type that neither has."""
+    """Says whether NumPy uses its code for scalars. It does unless it must promote them to a type that neither has."""
     if not all(is_scalar(operand) or (is_array(operand) and operand.is_scalar) for operand in operands):
         return False
     if operands[0].__class__ is np.bool_:  # which has none, and does not give way to the other operand
@@ -68,7 +68,7 @@ def _is_scalar_arithmetic(operands: Sequence[Any]) -> bool:
 
 
 def _raising_a_flag(tests: Tests, result: Node) -> Node:
-    """No flag goes up when an integer overflows, so this adds `0 // 0`, which is 0 and raises one."""
+    """Makes an integer overflow raise a flag, which it does not by itself, by adding `0 // 0`, which is 0."""
     graph = tests.graph
     zero, one = graph.const(0, result.dtype), graph.const(1, result.dtype)
     divisor = graph.apply("where", tests.of(OVERFLOW), zero, one)

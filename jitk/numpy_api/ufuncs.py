@@ -1,4 +1,4 @@
-"""Element-wise functions: ufuncs, the operators that stand for them, `where` and `clip`."""
+"""Traces element-wise functions: ufuncs, the operators that stand for them, `where` and `clip`."""
 
 import operator
 import sys

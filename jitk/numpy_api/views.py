@@ -1,4 +1,4 @@
-"""Functions that give another window on the same memory."""
+"""Holds the rules that give another window on the same memory."""
 
 import operator
 from functools import cache

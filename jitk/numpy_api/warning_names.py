@@ -1,4 +1,4 @@
-"""What NumPy's floating-point warnings call the operations that a rule makes."""
+"""Says what NumPy's floating-point warnings call the operations that a rule makes."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _NAMES = {
 
 
 def name_in_warnings(rule_name: str) -> str | None:
-    """None for a rule with a formula of jitk's own, whose steps say nothing of what NumPy would report."""
+    """Gives a rule's name in warnings; None for a formula of jitk's own, whose steps do not tell what NumPy reports."""
     name = rule_name.rpartition(".")[2]
     if name in ("dot", "inner"):  # older releases report nothing for these
         return _name_reported_by(getattr(np, name), np.full(2, 1e300), np.full(2, 1e300))
@@ -35,7 +35,7 @@ def name_in_warnings(rule_name: str) -> str | None:
 
 @cache
 def name_of_squaring() -> str | None:
-    """Releases of NumPy differ in how `var` squares its deviations."""
+    """Gives the name in warnings of the step in which `var` squares its deviations. Releases of NumPy differ in it."""
     return _name_reported_by(np.var, np.array([1e300, -1e300]))
 
 

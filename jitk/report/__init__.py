@@ -1,1 +1,1 @@
-"""What `explain` says, for a terminal, a notebook and a program."""
+"""Presents what `explain` says, for a terminal, a notebook and a program."""

@@ -1,4 +1,4 @@
-"""The facts of one call: how it is dispatched, which kernels it launches, and what is left to NumPy."""
+"""Gathers the facts of one call: how it is dispatched, which kernels it launches, and what is left to NumPy."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ _SUMMARIES = {
 
 
 class KernelReport(NamedTuple):
-    """One kernel, with the totals of all its launches."""
+    """Describes one kernel, with the totals of all its launches."""
 
     name: str
     lines: tuple[Origin, ...] = ()

@@ -1,4 +1,4 @@
-"""An explanation as HTML, with a picture of the fused graph. Every piece of text goes through `escape`."""
+"""Renders an explanation as HTML, with a picture of the fused graph. Every piece of text goes through `escape`."""
 
 from __future__ import annotations
 

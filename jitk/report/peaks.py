@@ -1,4 +1,4 @@
-"""What this machine's memory and arithmetic allow, measured once with two of our own kernels."""
+"""Measures what this machine's memory and arithmetic allow, once, with two of our own kernels."""
 
 import time
 from collections.abc import Callable
@@ -31,6 +31,6 @@ def _best(function: Callable[..., Any], *args: Any) -> float:
 
 @cache
 def peaks() -> Peaks:
-    """Those of an addition to 32 MB, and of a matrix product."""
+    """Measures the peak rates of memory and arithmetic, by an addition to 32 MB and by a matrix product."""
     x, a, lanes = np.ones(1 << 23, np.float32), np.ones((960, 960), np.float32), host_target().vector_bytes // 4
     return Peaks(2 * x.nbytes / _best(np.add, x, 1), len(a) ** 3 / lanes / _best(np.matmul, a, a))

@@ -1,4 +1,4 @@
-"""Where the time of a call goes, in a terminal and as a picture."""
+"""Shows where the time of a call goes, in a terminal and as a picture."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _BAR_PIXELS = 240
 
 
 class Step(NamedTuple):
-    """Its totals in one call."""
+    """Holds the totals of one step of the work, in one call."""
 
     kind: str  # a key of _COLOURS
     name: str

@@ -1,4 +1,4 @@
-"""An explanation on one screen."""
+"""Prints an explanation on one screen."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""From C to machine code: the compiler, the disk cache and the loader."""
+"""Turns C into machine code, with the compiler, the disk cache and the loader."""

@@ -1,4 +1,4 @@
-"""The disk cache. A library is named after its own digest, and a small note leads to it from each key that it serves.
+"""Keeps the disk cache. A library is named after its digest, and a small note leads to it from each key that it serves.
 
 Files appear by rename, so a reader sees all of one or nothing. Whatever is missing, damaged or open to other users is
 a miss, and whatever cannot be written is left out. Every entry goes through `_read` and `_write`, which keep away from
@@ -33,7 +33,7 @@ def key_of(*parts: str) -> str:
 
 
 def folder() -> Path:
-    """The cache's folder, with links resolved so that nobody can point one elsewhere after the folder is checked."""
+    """Gives the cache's folder, with links resolved so that nobody can point one elsewhere after it is checked."""
     if not (chosen := os.environ.get("JITK_CACHE_DIR")):
         import platformdirs
 
@@ -50,7 +50,7 @@ def _is_exposed(status: os.stat_result, writers: int = stat.S_IWGRP | stat.S_IWO
 
 
 def exposed_folder(root: Path) -> Path | None:
-    """The cache's folder, or one above it, if another user could change what is loaded."""
+    """Gives the cache's folder, or one above it, if another user could change what is loaded."""
     for path in (root, *root.parents):
         with suppress(OSError):
             status = path.stat()
@@ -100,7 +100,7 @@ def _write_note(root: Path, key: str, text: str) -> None:
 
 
 def recall(key: str) -> str | None:
-    """A note that can be made again."""
+    """Reads a note from the cache, or gives None. Such a note can always be made again."""
     return read_note(folder(), key)
 
 
@@ -110,7 +110,7 @@ def keep(key: str, text: str) -> None:
 
 
 def find_library(root: Path, name: str) -> Path | None:
-    """Loading a truncated library would kill the process, so all of it is checked."""
+    """Gives a library's path if all of it is intact, since loading a truncated one would kill the process."""
     return path if digest(_read(path := root / f"{name}.so")) == name else None
 
 
@@ -133,7 +133,7 @@ def _make_room(root: Path, name: str, size: int) -> None:
 
 
 def own_files(root: Path) -> dict[Path, int]:
-    """jitk's files and the space that each takes, from the one used longest ago."""
+    """Gives jitk's files and the space that each takes, starting with the one used longest ago."""
     found = []
     for path in root.glob("*"):
         with suppress(OSError):

@@ -45,7 +45,7 @@ def load(
     on_progress: Callable[[int], Any] = int,
     resident: tuple[KernelSource, tuple[str, ...]] | None = None,
 ) -> Loaded:
-    """`on_progress` is told the number of kernels each time that some are ready.
+    """Gets the kernels' machine code. `on_progress` is told the number of kernels each time that some are ready.
 
     A `resident`, with its flags, gets a library of its own that is never unloaded: threads may be running it at exit.
     """
@@ -84,7 +84,7 @@ def key_of(kernel: KernelSource, flags: tuple[str, ...]) -> str:
 
 
 def build_facts(flags: tuple[str, ...]) -> tuple[str, ...]:
-    """What decides a kernel's machine code, besides its text, the compiler and the installation."""
+    """Gives what decides a kernel's machine code, besides its text, the compiler and the installation."""
     options = requested_words()[1:]
     # An option such as -march=native means something else on each CPU.
     return *FLAGS, *flags, *options, *(cpu_features() if options else ())
@@ -101,7 +101,7 @@ def _open(path: Path, symbol: str, is_resident: bool) -> Code:
 
 
 class _Source:
-    """The cache and the compiler, as the environment names them now."""
+    """Gets code from the cache and the compiler, as the environment names them now."""
 
     def __init__(self, on_progress: Callable[[int], Any], resident_key: str) -> None:
         self.root, self.on_progress, self.resident_key = disk.folder(), on_progress, resident_key
@@ -181,12 +181,12 @@ class _Source:
 
 
 def _weight(kernel: KernelSource) -> int:
-    """Inline helpers are small, but a routine takes the compiler as long as a kernel does."""
+    """Estimates a kernel's work for the compiler. Inline helpers are small, but a routine takes as long as a kernel."""
     return len(kernel.identity) + sum(len(helper) for helper in kernel.helpers if "ROUTINE" in helper[:200])
 
 
 def _batches(kernels: dict[str, KernelSource]) -> list[dict[str, KernelSource]]:
-    """About equal shares of the text, one for each core that is worth starting."""
+    """Splits the kernels into about equal shares of the text, one for each core that is worth starting."""
     worthwhile = 1 + sum(_weight(kernel) for kernel in kernels.values()) // _WORTH_A_PROCESS
     batches: list[dict[str, KernelSource]] = [{} for _ in range(min(len(kernels), thread_count(), worthwhile))]
     sizes = [0] * len(batches)

@@ -1,4 +1,4 @@
-"""Warnings about the machine's set-up, which would otherwise come with every function."""
+"""Warns just once about the machine's set-up, since such a warning would otherwise come with every function."""
 
 import warnings
 from collections.abc import Hashable

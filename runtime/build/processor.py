@@ -1,4 +1,4 @@
-"""Facts about this machine."""
+"""Reads facts about this machine."""
 
 import math
 import os
@@ -15,7 +15,7 @@ from ..internals import CPU_FEATURES
 
 @cache
 def installation() -> tuple[str, ...]:
-    """What any entry of the disk cache may depend on: the system, its C library, Python's ABI and NumPy's version."""
+    """Gives what any cache entry may depend on: the system, its C library, Python's ABI and NumPy's version."""
     c_library = None
     with suppress(ValueError, OSError):  # only glibc answers
         c_library = os.confstr("CS_GNU_LIBC_VERSION")
@@ -24,12 +24,12 @@ def installation() -> tuple[str, ...]:
 
 
 def cpu_features() -> list[str]:
-    """NumPy has already asked the CPU and the operating system, and obeys NPY_DISABLE_CPU_FEATURES."""
+    """Gives the CPU's features from NumPy, which has asked the CPU and the OS, and obeys NPY_DISABLE_CPU_FEATURES."""
     return [name for name, is_present in CPU_FEATURES.items() if is_present]
 
 
 def has_cpu_features(*names: str, group: str) -> bool:
-    """From NumPy 2.4 on, features are switched off by `group`, and those within it then still count as present."""
+    """Says whether the CPU has these features. From NumPy 2.4 on they stay listed when their `group` is turned off."""
     return all(map(CPU_FEATURES.get, names)) and CPU_FEATURES.get(group, True)
 
 
@@ -52,7 +52,7 @@ def thread_count() -> int:
 
 @cache
 def cpu_quotas(groups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> list[int]:
-    """The CPUs that each control group around this process may keep busy, in either version of cgroups."""
+    """Gives how many CPUs each control group around this process may keep busy, in either version of cgroups."""
     quotas = []
     for line in membership.read_text(errors="replace").splitlines() if membership.exists() else ():
         _, controllers, name = line.split(":", 2)
@@ -67,7 +67,7 @@ def cpu_quotas(groups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/
 
 @cache
 def cache_sizes(folder: Path = Path("/sys/devices/system/cpu/cpu0/cache")) -> dict[str, int]:
-    """Always those of the first CPU, so that a machine with cores of two kinds gives the same bits in each run."""
+    """Gives the cache sizes, always the first CPU's, so that cores of two kinds give the same bits in each run."""
     sizes = {}
     for index in folder.glob("index*"):
         with suppress(OSError, ValueError):  # a virtual machine may leave any of these out

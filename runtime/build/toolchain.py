@@ -95,7 +95,7 @@ def requested_words() -> list[str]:
 
 
 def compilers() -> tuple[Compiler, ...]:
-    """The compilers to try, in order: the one that CC names, or else all that are installed. None of them is run."""
+    """Gives the compilers to try, in order: the one that CC names, or else all that are installed. None is run."""
     return _installed(tuple(requested_words()), os.environ.get("PATH"))
 
 
@@ -137,7 +137,7 @@ def with_working_compiler(use: Callable[[Compiler], T]) -> T:
 
 
 def find_compiler() -> Compiler:
-    """The first compiler that gets through a trivial program."""
+    """Gives the first compiler that gets through a trivial program."""
 
     def tried(compiler: Compiler) -> Compiler:
         compiler.assembly("#include <stdint.h>\nint64_t one(void) { return 1; }\n", ())

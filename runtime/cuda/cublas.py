@@ -1,4 +1,4 @@
-"""Matrix products through cuBLASLt. It is column-major, so it is asked for the transposed result: right' @ left'."""
+"""Multiplies matrices by cuBLASLt. It is column-major, so it is asked for the transposed result: right' @ left'."""
 
 import itertools
 import threading
@@ -31,7 +31,7 @@ def library() -> Any:
 
 
 def workspace_bytes(device: Gpu) -> int:
-    """As NVIDIA advises: more from Hopper on."""
+    """Gives the size of cuBLASLt's workspace, which is larger from Hopper on, as NVIDIA advises."""
     return 32 << 20 if device.generation >= 9 else 4 << 20
 
 
@@ -58,7 +58,7 @@ def _handle(device: Gpu) -> Any:
 
 
 class Product:
-    """The longest batch axis is the library's. Any others are a loop of calls, and so is one past its limit."""
+    """Runs a product. The library takes the longest batch axis; others, or one past its limit, are a loop of calls."""
 
     def __init__(self, device: Gpu, product: LibraryProduct) -> None:
         lt, is_double = library(), product.dtype == "float64"
@@ -110,7 +110,7 @@ class Product:
         return self._algorithms[key]
 
     def run(self, addresses: Sequence[int], workspace: int, stream: int) -> None:
-        """The addresses are those of the left and the right operand, the result, and the bias if there is one."""
+        """Starts the product. The addresses are those of the left and the right operand, the result, and any bias."""
         axes, room = (*self._loops, self._batch), (workspace, self._workspace_bytes)
         indices = itertools.product(*(range(loop[0]) for loop in self._loops))
         with self._lock:

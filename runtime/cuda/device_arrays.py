@@ -1,4 +1,4 @@
-"""CuPy arrays and PyTorch tensors on a GPU, under one description."""
+"""Describes CuPy arrays and PyTorch tensors on a GPU in one way."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _DLPACK_CUDA = (2, 13)  # plain and managed memory
 
 
 class DeviceArray:
-    """It has an ndarray's `shape`, `strides`, `dtype` and `flags`, but its memory cannot be read from here."""
+    """Stands for a GPU array, with `shape`, `strides`, `dtype` and `flags`. Its memory cannot be read from here."""
 
     __slots__ = ("address", "dtype", "flags", "handle", "home", "shape", "strides")
 
@@ -37,36 +37,36 @@ class DeviceArray:
         return prod(self.shape)
 
     def bounds(self) -> tuple[int, int]:
-        """The addresses of its first byte and of the one after its last."""
+        """Gives the addresses of its first byte and of the one after its last."""
         spans = [(extent - 1) * stride for extent, stride in zip(self.shape, self.strides, strict=True)]
         low = self.address + sum(min(span, 0) for span in spans)
         return low, low if 0 in self.shape else low + sum(map(abs, spans)) + self.dtype.itemsize
 
     def viewed(self, shape: Shape, dtype: np.dtype[Any], offset: int, strides: Shape) -> DeviceArray:
-        """`offset` counts bytes from the first."""
+        """Gives another view of its memory. `offset` counts bytes from its first byte."""
         distance = self.bounds()[0] + offset - self.address
         return DeviceArray(self.home.view(self.handle, shape, dtype, distance, strides), self.home)
 
     def downloaded(self) -> Any:
-        """A copy of all its bytes, gaps included."""
+        """Gives a copy of all its bytes on the host, gaps included."""
         low, high = self.bounds()
         with self.home.gpu() as device, self.home.opened(self, False) as start:
             return device.download(np.empty(high - low, np.uint8), start, self.home.stream())
 
     def overwrite(self, contents: Any) -> None:
-        """With bytes like those that `downloaded` gives."""
+        """Overwrites its memory with bytes like those that `downloaded` gives."""
         with self.home.gpu() as device, self.home.opened(self, True) as start:
             device.upload(start, contents.ctypes.data, Rows(contents.nbytes), self.home.stream())
             device.wait(self.home.stream())
 
     def over(self, contents: Any) -> Any:
-        """An ndarray that lies in those bytes as this does in its own."""
+        """Gives an ndarray that lies in these downloaded bytes as this array does in its own."""
         array = np.ndarray(self.shape, self.dtype, contents, self.address - self.bounds()[0], self.strides)
         array.flags.writeable = self.flags.writeable
         return array
 
     def saved(self) -> Callable[[], None]:
-        """A function that puts its bytes back as they are now."""
+        """Gives a function that puts its bytes back as they are now."""
         (low, high), home = self.bounds(), self.home
         copy = DeviceArray(home.empty(high - low), home)
 
@@ -80,7 +80,7 @@ class DeviceArray:
 
 
 class Home:
-    """A library and one of its devices. Results come from its own pool, on its current stream."""
+    """Stands for a library and one of its devices. Results come from its own pool, on its current stream."""
 
     def __init__(self, library: Any, ordinal: int) -> None:
         self.library, self.ordinal = library, ordinal
@@ -105,7 +105,7 @@ class Home:
         raise NotImplementedError
 
     def placed(self, array: Any) -> Any:
-        """A copy of an ndarray, as one of the library's arrays."""
+        """Gives a copy of an ndarray, as one of the library's arrays."""
         dense = np.array(array, array.dtype.newbyteorder("="), order="K")
         made = self.allocate(dense.shape, dense.dtype, dense.strides)
         made.overwrite(dense)
@@ -131,7 +131,7 @@ class _CuPy(Home):
 class _Torch(Home):
     @contextmanager
     def opened(self, array: DeviceArray, is_written: bool) -> Iterator[int]:
-        """A tensor may stand for the conjugate or the negative of its memory, which its interface does not tell."""
+        """Gives the values' address. A tensor may be its memory's conjugate or negative, which its interface hides."""
         tensor, (low, high) = array.handle, array.bounds()
         if tensor.is_conj() or tensor.is_neg():
             span = tensor.as_strided([(high - low) // array.dtype.itemsize], [1])

@@ -1,4 +1,4 @@
-"""The CUDA driver, with the status of every call checked."""
+"""Calls the CUDA driver, with the status of every call checked."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def call(name: str, *args: Any) -> Any:
 
 
 class Rows(NamedTuple):
-    """Runs of bytes that lie alike on the host and on the device."""
+    """Describes runs of bytes that lie alike on the host and on the device."""
 
     width: int
     height: int = 1
@@ -45,7 +45,7 @@ class Rows(NamedTuple):
 
 
 class Gpu:
-    """Its primary context, which CuPy and PyTorch use too, is current within `with`."""
+    """Stands for one GPU. Its primary context, which CuPy and PyTorch use too, is current within `with`."""
 
     def __init__(self, ordinal: int) -> None:
         device, attributes = call("cuDeviceGet", ordinal), bindings().CUdevice_attribute
@@ -66,7 +66,7 @@ class Gpu:
         call("cuCtxPopCurrent")
 
     def upload(self, address: int, host_address: int, rows: Rows, stream: int) -> None:
-        """The host's memory is in use until the stream is waited for."""
+        """Starts a copy to the device. The host's memory is in use until the stream is waited for."""
         if rows.height > 1:
             kinds = bindings().CUmemorytype
             ends = {"srcMemoryType": kinds.CU_MEMORYTYPE_HOST, "dstMemoryType": kinds.CU_MEMORYTYPE_DEVICE}
@@ -102,7 +102,7 @@ class Gpu:
         return into
 
     def resident(self, constant: Any) -> int:
-        """The address of a copy of a dense ndarray that never changes. It lives as long as the array does."""
+        """Gives the address of a copy of a dense ndarray that never changes. It lives as long as the array does."""
         if (key := id(constant)) not in self._resident:
             _, address = self._new_block(max(constant.nbytes, 1))
             self.upload(address, constant.ctypes.data, Rows(constant.nbytes), 0)
@@ -119,7 +119,7 @@ class Gpu:
 
     @contextmanager
     def borrowed(self, size: int) -> Iterator[int]:
-        """A block from a pool of plain allocations. It serves the default stream alone, so reuse is in order."""
+        """Lends a block from a pool of plain allocations. It serves the default stream alone, so reuse is in order."""
         with self._lock:
             block = next((block for block in self._kept if size <= block[0] <= 2 * size + _SMALLEST_BLOCK), None)
             if block:
@@ -158,7 +158,7 @@ def _start() -> None:
 
 
 def check_version() -> None:
-    """A driver runs the cubins of its own major version of CUDA and of earlier ones."""
+    """Raises if the driver is too old. A driver runs the cubins of its own major version of CUDA and earlier ones."""
     has, needs = call("cuDriverGetVersion") // 1000, bindings().CUDA_VERSION // 1000
     if has < needs:
         remedy = f", or install `jitk[cuda{has}]` instead" * (has >= _OLDEST_CUDA)
@@ -166,7 +166,7 @@ def check_version() -> None:
 
 
 def current_ordinal() -> int:
-    """The device that CuPy or PyTorch has made current, or else the first."""
+    """Gives the device that CuPy or PyTorch has made current, or else the first."""
     _start()
     return int(call("cuCtxGetDevice")) if int(call("cuCtxGetCurrent")) else 0
 

@@ -29,7 +29,7 @@ def _read(what: str, program: Any) -> bytes:
 
 
 def compile_source(source: str, flags: Sequence[str], architecture: str, output: str = "CUBIN") -> bytes:
-    """`output` is "CUBIN", "PTX" or "ProgramLog"."""
+    """Compiles the source with NVRTC, and gives its `output`, which is "CUBIN", "PTX" or "ProgramLog"."""
     program = _call("nvrtcCreateProgram", source.encode(), b"kernels.cu", 0, [], [])
     try:
         options = [option.encode() for option in (*flags, f"--gpu-architecture={architecture}")]
@@ -42,7 +42,7 @@ def compile_source(source: str, flags: Sequence[str], architecture: str, output:
 
 
 class Module:
-    """A cubin on a device. It stays loaded, since launches of it may be pending on any stream."""
+    """Holds a cubin on a device. It stays loaded, since launches of it may be pending on any stream."""
 
     def __init__(self, cubin: bytes) -> None:
         self.handle = call("cuModuleLoadData", cubin)
@@ -60,7 +60,7 @@ def _module(device: Gpu, path: Path) -> Module:
 
 
 def load(device: Gpu, kernels: Sequence[KernelSource], flags: tuple[str, ...]) -> tuple[list[Any], int]:
-    """The device's functions, and how often NVRTC ran."""
+    """Gives the device's function for each kernel, and how often NVRTC ran."""
     root, machine = disk.folder(), (device.architecture, str(_call("nvrtcVersion")))
     keys = [disk.key_of(kernel.identity, *kernel.helpers, *flags, *machine) for kernel in kernels]
     missing = {}

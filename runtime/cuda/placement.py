@@ -12,7 +12,7 @@ _LARGEST_PITCH = 2**31 - 1
 
 
 class Placement(ExitStack):
-    """On leaving, what was written is back where it came from, and the host's memory is no longer in use."""
+    """Places a run's arrays. On leaving, what was written is back where it came from, and no host memory is in use."""
 
     def __init__(self, device: Gpu, home: Home | None) -> None:
         super().__init__()
@@ -27,7 +27,7 @@ class Placement(ExitStack):
         return int(block.address)
 
     def of(self, array: Any, start: int, size: int, is_read: bool, is_written: bool) -> int:
-        """Where the `size` bytes that it has from `start` on are on the device."""
+        """Gives the address on the device of the `size` bytes that the array has from `start` on."""
         if type(array) is DeviceArray:
             return self.enter_context(array.home.opened(array, is_written)) if is_read else start
         if not self._has_moved:
@@ -47,7 +47,7 @@ class Placement(ExitStack):
 
 
 def _without_gaps(array: Any) -> Iterator[tuple[int, Rows]]:
-    """Its elements, counted from the lowest byte. Other threads and other arrays may own what lies between them."""
+    """Yields the array's runs of bytes, counted from its lowest. Other threads and arrays may own the gaps."""
     axes = sorted((abs(stride), extent) for extent, stride in zip(array.shape, array.strides, strict=True))
     width, apart = array.itemsize if array.size else 0, []
     for stride, extent in (axis for axis in axes if axis[1] > 1 and array.size):

@@ -1,4 +1,4 @@
-"""A plan, loaded on a GPU. It is run as a `Program` is, on arrays that may be on the device or here."""
+"""Loads a plan on a GPU. It is run as a `Program` is, on arrays that may be on the device or here."""
 
 import threading
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ class CudaProgram:
     def __init__(
         self, device: Gpu, plan: Plan, flags: tuple[str, ...], inputs: Sequence[Input], constants: Sequence[int]
     ) -> None:
-        """`constants` are the numbers of the inputs that are tables of the trace."""
+        """Loads the plan's kernels. `constants` are the numbers of the inputs that are tables of the trace."""
         self._device, self._inputs, self._constants, self._last = device, inputs, constants, threading.local()
         own = dict.fromkeys(launch.kernel for launch in plan.launches if not launch.library)
         functions, self.compiler_runs = nvrtc.load(device, [plan.kernels[number] for number in own], flags)
@@ -76,7 +76,7 @@ class CudaProgram:
             return self._launch(bases, parameters, placement.stream)
 
     def _are_suitable(self, starts: list[int]) -> bool:
-        """As in executor.c. The GPU's addresses and the host's never meet."""
+        """Tests the inputs' alignment and overlap, as executor.c does. GPU and host addresses never meet."""
         spans = [(start, start + array.bytes) for start, array in zip(starts, self._inputs, strict=False)]
         for number, (array, (start, stop)) in enumerate(zip(self._inputs, spans, strict=True)):
             others = spans[:number] + spans[number + 1 :] if array.is_written else []
@@ -103,7 +103,7 @@ class CudaProgram:
 
 
 def dimensions_of(launch: Launch) -> tuple[int, ...]:
-    """Few teams go into small blocks, which reach more multiprocessors."""
+    """Gives a launch's grid and block sizes. Few teams go into small blocks, which reach more multiprocessors."""
     in_warp = -(-WARP // launch.team)
     teams = max(min(BLOCK_THREADS // launch.team, launch.pieces // BUSY_BLOCKS // in_warp * in_warp), in_warp)
     return -(-launch.pieces // teams), 1, 1, launch.team, teams, 1

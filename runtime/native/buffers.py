@@ -1,4 +1,4 @@
-"""Memory for results. They are ordinary arrays that own their data; large ones take it from blocks.c."""
+"""Provides memory for results. They are ordinary arrays that own their data; large ones take it from blocks.c."""
 
 import contextvars
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The executor: the C of this folder, built once, and bound as Python builtins."""
+"""Builds the executor once from the C of this folder, and binds it as Python builtins."""
 
 import sys
 import threading
@@ -46,7 +46,7 @@ def _source() -> KernelSource:
 def load_with_executor(
     kernels: Sequence[KernelSource], flags: tuple[str, ...], on_progress: Callable[[int], Any] = int
 ) -> tuple[Loaded, Executor]:
-    """The first call builds the executor side by side with the kernels."""
+    """Loads the kernels, and gives the executor too. The first call builds it side by side with them."""
     loaded = load(kernels, flags, on_progress, None if _bound else (_source(), _FLAGS))
     if loaded.resident:
         builtins: dict[str, Any] = {}
@@ -60,7 +60,7 @@ def load_with_executor(
 
 
 def executor() -> Executor | None:
-    """None if there is no compiler to build it."""
+    """Gives the executor, or None if there is no compiler to build it."""
     try:
         return _bound.get(0) or load_with_executor((), ())[1]
     except CompilerError:

@@ -1,4 +1,4 @@
-"""Plans, loaded and ready to run in one call."""
+"""Holds plans, loaded and ready to run in one call."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Input(NamedTuple):
 
 
 class Runnable(Protocol):
-    """`run(table, parameters, *inputs, *results)` executes it. The parameters are bytes, eight for each."""
+    """Stands for a loaded plan. `run(table, parameters, *inputs, *results)` runs it; each parameter is eight bytes."""
 
     @property
     def table(self) -> Any: ...
@@ -53,7 +53,7 @@ class Program(NamedTuple):
 
 
 class Variant(NamedTuple):
-    """A plan as plain data, for the sizes that pass its guards."""
+    """Holds a plan as plain data, for the sizes that pass its guards."""
 
     kernels: list[str]  # their keys in the cache
     words: list[int]
@@ -77,7 +77,7 @@ def variant_of(
     guards: Iterable[SizeGuard],
     first_symbol: int,
 ) -> Variant:
-    """The symbols of its sizes are the last parameters."""
+    """Turns a plan into plain data. The symbols of its sizes are the last parameters."""
     from .table import filling_steps, launch_rows
 
     threads = 1 if plan.scratch_bytes and all(is_same(x.pieces, 1) for x in plan.launches) else thread_count()

@@ -1,4 +1,4 @@
-"""A plan as the words that launch.c reads, and its sizes as the steps that formulas.c takes."""
+"""Encodes a plan as the words that launch.c reads, and its sizes as the steps that formulas.c takes."""
 
 import operator
 from collections.abc import Iterable, Iterator, Sequence
