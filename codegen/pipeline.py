@@ -6,6 +6,7 @@ from .algebra.regions import Algebra, Rewrite, rewrite_algebraically
 from .fuse.borders import read_parts_in_place
 from .fuse.calls import KernelCall, build_calls
 from .fuse.lifetimes import write_early
+from .fuse.overlays import merge_overlays
 from .fuse.partition import partition
 from .fuse.versions import separate_results, snapshot_late_reads
 from .fuse.zeros import clear_lazily
@@ -84,6 +85,8 @@ def compile_graph(traced: Graph, name: str, target: Target, algebra: Algebra, fa
         graph = run_pass(spread_long_rows, graph, target)
 
     graph = run_pass(read_parts_in_place, graph)
+    if is_for_cpu:
+        graph = run_pass(merge_overlays, graph)
     graph = run_pass(write_early, graph)
     graph = run_pass(separate_results, graph)
     graph = run_pass(snapshot_late_reads, graph)

@@ -8,9 +8,8 @@ each of which every operand comes from one part. That gives a large interior and
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise, product
-from math import prod
 from typing import NamedTuple
 
 from ..graph import ops
@@ -24,29 +23,32 @@ from .lifetimes import MOST_HELD_BYTES, last_uses
 _SMALLEST_ARRAY = 1 << 15
 _MOST_PARTS = 9
 _DEEPEST = 2  # a roll of a roll
-_MOST_OPERATIONS = 500  # in all boxes together
+MOST_OPERATIONS = 500  # in all boxes together
 
 
-class _Span(NamedTuple):
+class Span(NamedTuple):
     start: int
     stop: int
 
 
+Ranges = tuple[Span, ...]  # of a box, by axis
+
+
 class _Part(NamedTuple):
-    ranges: tuple[_Span, ...]  # by axis of the whole
+    ranges: Ranges  # by axis of the whole
     value: Node
 
 
 def read_parts_in_place(graph: Graph) -> Graph:
     nodes = graph.live_nodes()
-    if not any(node.op is ops.UPDATE and node.operands[0].op is ops.EMPTY and _is_large(node) for node in nodes):
+    if not any(node.op is ops.UPDATE and node.operands[0].op is ops.EMPTY and is_large(node) for node in nodes):
         return graph
     cutter = _Cutter(graph, nodes)
     return graph.rewritten(cutter.build, made=cutter.new)
 
 
 @heuristic
-def _is_large(node: Node) -> bool:
+def is_large(node: Node) -> bool:
     return node.size >= _SMALLEST_ARRAY
 
 
@@ -65,13 +67,30 @@ def _sources(node: Node, depth: int = _DEEPEST) -> set[Node]:
     return {source for part in parts for source in _sources(part.value, depth - 1)} or {whole}
 
 
-def _box(shape: Shape, ranges: tuple[_Span, ...]) -> Strided:
+def box_of(shape: Shape, ranges: Ranges) -> Strided:
     strides = dense_strides(shape)
     return Strided(
         tuple(stop - start for start, stop in ranges),
         strides,
         sum(r.start * s for r, s in zip(ranges, strides, strict=True)),
     )
+
+
+def ranges_of(view: Strided, shape: Shape) -> Ranges | None:
+    """Gives the box that a view of an array goes through in order, if it is one."""
+    maps = view.coordinates(shape) or ()
+    ranges = tuple(Span(low, high + 1) for low, high in map(Strided.bounds, maps))
+    return ranges if maps and box_of(shape, ranges).collapsed() == view.collapsed() else None
+
+
+def cells_between(shape: Shape, seams: Iterable[tuple[int, int]]) -> list[Ranges]:
+    """Cuts an array at these axes and positions. The tallest boxes go last, to form a chain with what reads them."""
+    edges = [[0, extent] for extent in shape]
+    for axis, position in seams:
+        if 0 < position < shape[axis] and position not in edges[axis]:
+            edges[axis].append(position)
+    spans = ([Span(*pair) for pair in pairwise(sorted(own))] for own in edges)
+    return sorted(product(*spans), key=lambda ranges: box_of(shape, ranges).shape)
 
 
 def _parts(node: Node) -> list[_Part]:
@@ -82,9 +101,7 @@ def _parts(node: Node) -> list[_Part]:
         node = node.operands[0]
     parts = []
     for update in updates if node.op is ops.EMPTY else ():
-        maps = update.params[0].coordinates(node.shape) or ()
-        ranges = tuple(_Span(low, high + 1) for low, high in map(Strided.bounds, maps))
-        if not maps or _box(node.shape, ranges).collapsed() != update.params[0].collapsed():
+        if not (ranges := ranges_of(update.params[0], node.shape)):
             return []
         parts.append(_Part(ranges, update.operands[1]))
     return parts
@@ -96,7 +113,7 @@ def _seams(operand: Node, depth: int = _DEEPEST) -> Iterator[tuple[int, int]]:
     for part in _parts(whole):
         edges = [list(span) for span in part.ranges]
         inner = _uncopied(part.value)
-        if depth > 1 and is_same(inner.shape, _box(whole.shape, part.ranges).shape):
+        if depth > 1 and is_same(inner.shape, box_of(whole.shape, part.ranges).shape):
             for axis, position in _seams(inner, depth - 1):
                 edges[axis] += [part.ranges[axis].start + position] if 0 < position < inner.shape[axis] else []
         for coordinate, own in zip(view.coordinates(whole.shape) or (), edges, strict=False):
@@ -116,7 +133,7 @@ def _located(whole: Node, view: Strided) -> tuple[Node, Strided] | None:
             continue
         if not all(span.start <= low and high < span.stop for (low, high), span in pairs):
             return None
-        steps = dense_strides(_box(whole.shape, part.ranges).shape)
+        steps = dense_strides(box_of(whole.shape, part.ranges).shape)
         corner = sum(span.start * step for span, step in zip(part.ranges, steps, strict=True))
         inside = laid_out(view.shape, maps, steps, -corner)
         # The border of a padded array is copied from its own interior.
@@ -138,7 +155,7 @@ class _Cutter:
                 self.users[operand].append(node)
 
     def build(self, graph: Graph, node: Node, operands: tuple[Node, ...]) -> Node | None:
-        is_candidate = _is_elementwise(node) and not self._is_inner(node) and _is_large(node)
+        is_candidate = _is_elementwise(node) and not self._is_inner(node) and is_large(node)
         return self._in_boxes(graph, node) if is_candidate else None
 
     def _is_inner(self, node: Node) -> bool:
@@ -164,7 +181,7 @@ class _Cutter:
         )
 
     def _in_boxes(self, graph: Graph, root: Node) -> Node | None:
-        found = expression_of(root, _MOST_OPERATIONS // 2, self._is_inner)
+        found = expression_of(root, MOST_OPERATIONS // 2, self._is_inner)
         work, leaves = expression = found or Expression([], [])
         avoided = [leaf for leaf in leaves if leaf.shape and self._is_avoidable(viewed(leaf)[0])]
         is_stored_anyway = root in self.results or len(self.users[root]) > 1
@@ -172,16 +189,11 @@ class _Cutter:
             return None
         if self._holds_too_much(root, leaves):
             return None
-        edges = [[0, extent] for extent in root.shape]
-        for axis, position in (seam for leaf in avoided for seam in _seams(leaf)):
-            if 0 < position < root.shape[axis] and position not in edges[axis]:
-                edges[axis].append(position)
-        if prod(len(own) - 1 for own in edges) * len(work) > _MOST_OPERATIONS:
+        cells = cells_between(root.shape, (seam for leaf in avoided for seam in _seams(leaf)))
+        if len(cells) * len(work) > MOST_OPERATIONS:
             return None
-        spans = ([_Span(*pair) for pair in pairwise(sorted(own))] for own in edges)
         result = graph.empty(root.shape, root.dtype)
-        # The tallest go last, where they can form a chain with the kernels that read them.
-        for box in sorted((_box(root.shape, ranges) for ranges in product(*spans)), key=lambda box: box.shape):
+        for box in (box_of(root.shape, ranges) for ranges in cells):
             inside = {}
             for leaf in leaves:
                 whole, view = viewed(leaf)

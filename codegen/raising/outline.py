@@ -172,11 +172,11 @@ class _Outliner:
                 thing.targets.add(target)
                 move.pointers.append((thing, target))
         graph.results, written = list(results.values()), list(results)
-        for slot, buffer in enumerate(raised.inputs.values()):
-            if buffer.is_written:
-                version = buffer.updatable(graph)
-                graph.add(ops.COMMIT, (version,), (slot, bool(buffer.masked)), version.dtype, version.shape)
-                written.append(buffer.memory)
+        # All updates come before the first commit, so that one kernel can make them.
+        changed = [(slot, x, x.updatable(graph)) for slot, x in enumerate(raised.inputs.values()) if x.is_written]
+        for slot, buffer, version in changed:
+            graph.add(ops.COMMIT, (version,), (slot, bool(buffer.masked)), version.dtype, version.shape)
+            written.append(buffer.memory)
         arrays = [(memory, values.node_of(shift + x.start)) for (memory, shift), x in raised.inputs.items()]
         arrays += [(memory, zero) for memory in results]
         work = raised.turns + sum(node.size * node.op.cost for node in graph.live_nodes()) // _ELEMENTS_PER_TURN

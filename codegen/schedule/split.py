@@ -15,6 +15,7 @@ from .transpose import has_crossing_loads
 
 _FEWEST_CHUNK_ROWS = 16
 _PARALLEL_ROWS = 16
+_EVEN_SHARE = 4  # so that each thread gets the same part of a short array as in the kernels around the reduction
 _HEAVY_BODY, _HEAVY_SHARE = 100, 16  # past that cost for each element, chunks are so many times shorter
 
 
@@ -118,7 +119,8 @@ def _choose_chunks(kernel: Kernel, axes: tuple[int, ...], target: Target) -> tup
     if crosses and len(reduced) > 1:
         return axis, 1  # whole rows, which can be tiled with the transposition
     body = sum(value.cost for value, free in zip(kernel.values, kernel.free_axes(), strict=True) if axis in free)
-    elements = target.chunk_elements // (_HEAVY_SHARE if body > _HEAVY_BODY else 1)
+    share = 1 if is_columnwise or target.name != "cpu" else _EVEN_SHARE
+    elements = target.chunk_elements // (_HEAVY_SHARE if body > _HEAVY_BODY else share)
     return axis, larger(elements // per_step, _FEWEST_CHUNK_ROWS if is_columnwise else 1)
 
 

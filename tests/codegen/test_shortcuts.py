@@ -1,5 +1,7 @@
 """Work that is left out or reordered: terms of zero, masked scores, ungathered elements and second passes."""
 
+import random
+
 import numpy as np
 import pytest
 from oracle import assert_same, check, noise
@@ -225,3 +227,34 @@ def test_a_roll_of_a_roll_is_never_put_together():
 
     x = whole(301, 203)
     assert check(neighbours, x, scale=1).explain(x).temporary_bytes == 0
+
+
+def updates_of_boxes(rng, rank):
+    """Gives the source of a function that updates a new array in a few boxes."""
+    lines = ["def f(u):", f"    out = {rng.choice(['4 * u', 'np.zeros_like(u)', 'u.T.copy().T'])}"]
+    spans = [(":", ":"), ("1:", ":-1"), (":-1", "1:"), ("1:-1", "2:"), (":1", "-1:")]
+    for _ in range(rng.randint(2, 5)):
+        box, other = map(", ".join, zip(*rng.choices(spans, [4, 3, 3, 2, 1], k=rank), strict=True))
+        term = rng.choice([f"u[{other}]", f"u[{other}]", f"u[{box}][::-1] * 3", "0.5", f"out[{other}]"])
+        lines.append(f"    out[{box}] {rng.choice(['-=', '-=', '*=', '='])} {term}")
+        lines += ["    u += 1"] * (rng.random() < 0.1)
+    return "\n".join([*lines, "    return out"])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_overlapping_updates_of_a_new_array(seed, is_thorough):
+    rng, u = random.Random(seed), noise(*[(40_000,), (190, 200), (33, 34, 35)][seed % 3])
+    for _ in range(10 if is_thorough else 1):
+        exec(updates_of_boxes(rng, u.ndim), scope := {"np": np})
+        check(scope["f"], u)
+
+
+def test_a_stencil_that_is_built_up_in_place_takes_one_pass():
+    def laplacian(u):
+        out = 2 * u
+        out[1:] -= u[:-1]
+        out[:-1] -= u[1:]
+        return out
+
+    u = noise(300, 400)
+    assert sum(kernel.bytes_written for kernel in check(laplacian, u).explain(u).kernels) == u.nbytes
