@@ -15,7 +15,7 @@ from .ir import Block, Check, Loop, Memory, Traced, blocks_of, walk, written_in
 from .parallel import Chooser
 from .printer import print_region
 from .speculation import make_speculation_safe
-from .tidy import forward_stores, promote_elements, remove_dead_code
+from .tidy import forward_stores, hoist_loads, promote_elements, remove_dead_code
 from .versions import with_versions
 from .writer import Unit
 
@@ -39,6 +39,7 @@ def compile_region(name: str, target: Target, traced: Traced, fastmath: bool) ->
     run(chooser.choose)
     run(make_speculation_safe, traced, chooser.work)
     run(promote_elements, traced.graph, body)
+    run(hoist_loads, body)
     run(forward_stores, traced)
 
     printed = with_versions(traced)

@@ -3,7 +3,7 @@
     before: t = x[i] * 2; y[i] = x[i]
     after:  y[i] = x[i]
 
-`promote_elements` and `forward_stores` show their own examples.
+The other passes show their own examples.
 """
 
 from collections import defaultdict
@@ -162,6 +162,35 @@ def _promoted(graph: Graph, loop: Loop, may_raise: bool) -> Block:
             after += [Load(new, cell), Store(access, new)]
             _redirect(loop.body, access, cell)
     return [*before, loop, *after]
+
+
+def hoist_loads(body: Block) -> None:
+    """Loads before an inner loop of a vectorised one what stays the same in it. Under a mask, the C compiler cannot.
+
+    before: for j in range(n): d = x[j] - x[3 * i]
+    after:  own = x[3 * i]; for j in range(n): d = x[j] - own
+    """
+    for outer in (statement for statement in walk(body) if isinstance(statement, Loop) and statement.is_vectorised):
+        rewrite(outer.body, _with_loads_before)
+
+
+def _with_loads_before(loop: Statement) -> Block:
+    if not isinstance(loop, Loop):
+        return [loop]
+    inside, hoisted = list(walk(loop.body)), Block()
+    changing = {node for statement in [loop, *inside] for node in definitions(statement)}
+    written = {root for s in inside if isinstance(s, Store) for root in s.access.memory.roots()}
+
+    def without_still_load(statement: Statement) -> Block:
+        if not isinstance(statement, Load) or not (access := statement.access).is_proven:
+            return [statement]
+        is_input = access.memory.slot is not None and written.isdisjoint(access.memory.roots())
+        is_still = is_input and changing.isdisjoint(reached([access.position]))
+        hoisted.extend([statement] * is_still)
+        return [statement] * (not is_still)
+
+    rewrite(loop.body, without_still_load)
+    return [*hoisted, loop]
 
 
 def _are_apart(first: Access, second: Access) -> bool:
