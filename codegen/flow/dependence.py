@@ -9,7 +9,7 @@ polynomials in the counters, and any one of three tests shows that two accesses 
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from ..graph import polynomials
@@ -31,11 +31,11 @@ from .ir import (
     definitions,
     has_kernels,
     jumps_out,
-    loops_around,
     reached,
     uses,
     walk,
 )
+from .mentions import Mentions
 
 # Whether a size is at least 0 in every call that the region may be run for. It may leave a guard to make that so.
 Prover = Callable[[int], bool]
@@ -90,16 +90,16 @@ def may_alias(first: Memory, second: Memory, moves: list[dict[Memory, Memory]]) 
     return False
 
 
-def _unshared_during(loop: Loop, whole: list[Statement]) -> set[Memory]:
+def _unshared_during(loop: Loop, whole: Mentions) -> set[Memory]:
     """Gives the memories that no pointer has been moved to since they were allocated, for as long as the loop runs.
 
     In `new = np.empty(n); loop; old = new`, the pointer `old` only ever holds an earlier `new` during the loop.
     """
-    unshared, around = set[Memory](), [*loops_around(loop, whole), loop]
-    for statement in whole:
+    unshared, around = set[Memory](), {id(own) for own in (*whole.loops_around(loop), loop)}
+    for statement in whole.statements:
         if isinstance(statement, Allocate) and not statement.keeps_contents:
             unshared.add(statement.memory)
-        elif isinstance(statement, Move) or any(statement is own for own in around):
+        elif (isinstance(statement, Move) and statement.pointers) or id(statement) in around:
             # A move anywhere in a loop may come before its next iteration.
             unshared -= {memory for move in pointer_moves(walk([statement])) for memory in move.values()}
         if statement is loop:
@@ -108,15 +108,16 @@ def _unshared_during(loop: Loop, whole: list[Statement]) -> set[Memory]:
 
 
 class Dependences:
-    def __init__(self, loop: Loop, whole: list[Statement], traced: Traced) -> None:
-        self.loop, self.values, self.names = loop, traced.nodes, traced.labels
+    def __init__(self, loop: Loop, whole: Mentions, traced: Traced) -> None:
+        self.loop, self.whole, self.values, self.names = loop, whole, traced.nodes, traced.labels
         self.inside = list(walk(loop.body))
-        own = set(map(id, self.inside))
-        self.outside = [statement for statement in whole if id(statement) not in own]
         self.changing = {node for statement in self.inside for node in definitions(statement)}
         self.inner_loops = [statement for statement in self.inside if isinstance(statement, Loop)]
-        self.is_natural = partial(is_always_natural, loops=loops_around(loop, whole), is_natural=traced.is_natural)
-        self._pointer_moves, self._unshared = pointer_moves(whole), _unshared_during(loop, whole)
+        self.is_natural = partial(is_always_natural, loops=whole.loops_around(loop), is_natural=traced.is_natural)
+
+    @cached_property
+    def _pointers(self) -> tuple[list[dict[Memory, Memory]], set[Memory]]:
+        return pointer_moves(self.whole.statements), _unshared_during(self.loop, self.whole)
 
     def obstacle(self) -> str:
         """Says why the iterations must run in order, and gives an empty text if they need not."""
@@ -146,9 +147,7 @@ class Dependences:
 
     def carried(self) -> set[Node]:
         """Gives the variables that pass from one iteration to the next, or out of the loop."""
-        elsewhere = {node for statement in self.outside for node in definitions(statement)}
-        elsewhere.update(reached([node for statement in self.outside for node in uses(statement)]))
-        carried, read = self.changing & elsewhere, set[Node]()
+        carried, read = self.changing & self.whole.outside(self.loop.body), set[Node]()
         # A variable's slot for a type that it first takes in the loop is seen nowhere else, but moves with its tag.
         for statement in self.inside:
             read.update(reached(uses(statement), read))
@@ -172,8 +171,10 @@ class Dependences:
                 yield written
 
     def may_alias(self, first: Memory, second: Memory) -> bool:
-        is_apart = first is not second and not self._unshared.isdisjoint((first, second))
-        return not is_apart and may_alias(first, second, self._pointer_moves)
+        if first is second or first.roots().isdisjoint(second.roots()):
+            return first is second
+        moves, unshared = self._pointers
+        return unshared.isdisjoint((first, second)) and may_alias(first, second, moves)
 
     def _keep_apart(self, stores: list[Access], group: list[Access]) -> bool:
         if any(access.memory is not stores[0].memory for access in group):

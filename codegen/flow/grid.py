@@ -22,6 +22,7 @@ from ..schedule.target import BLOCK_THREADS, Target
 from ..schedule.threads import Cut
 from .dependence import Dependences
 from .ir import Allocate, Block, Call, Emit, Load, Loop, Memory, Store, Traced, blocks_of, memories, walk, written_in
+from .mentions import Mentions
 from .operators import scalar_text
 from .parallel import Chooser
 from .printer import Function, stepped
@@ -67,7 +68,7 @@ def _outermost(block: Block) -> Iterator[Loop]:
 
 def _nest(traced: Traced) -> list[Loop]:
     """Gives the nested loops that threads can share, the outermost first. It also sets every loop's obstacle."""
-    whole, block, nest = list(walk(traced.body)), traced.body, []
+    whole, block, nest = Mentions(traced.body), traced.body, []
     for loop in _loops(block):
         loop.obstacle = Dependences(loop, whole, traced).obstacle()
     while found := next((loop for loop in _outermost(block) if _can_be_shared(loop, block)), None):

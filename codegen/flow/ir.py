@@ -318,11 +318,6 @@ def is_innermost(loop: Loop) -> bool:
     return not any(isinstance(statement, Loop | Kernels) for statement in walk(loop.body))
 
 
-def loops_around(loop: Loop, whole: list[Statement]) -> list[Loop]:
-    """Gives the loops around this one, the outermost first."""
-    return [other for other in whole if isinstance(other, Loop) and any(s is loop for s in walk(other.body))]
-
-
 def jumps_out(block: Block) -> bool:
     scopes = {statement for statement in walk(block) if isinstance(statement, Scope)}
     return any(isinstance(statement, Jump) and statement.scope not in scopes for statement in walk(block))

@@ -22,9 +22,9 @@ from .ir import (
     blocks_of,
     has_kernels,
     is_innermost,
-    loops_around,
     walk,
 )
+from .mentions import Mentions
 from .notes import copy_note
 from .speculation import obstacle_to_speculation
 from .totals import totals_of
@@ -41,24 +41,24 @@ class Chooser:
 
     def __init__(self, traced: Traced, lanes: int, fastmath: bool = False) -> None:
         self.traced, self.graph, self.lanes, self.fastmath = traced, traced.graph, lanes, fastmath
-        self.body, self.whole = traced.body, list(walk(traced.body))
+        self.body, self.whole = traced.body, Mentions(traced.body)
         self._choices: dict[Loop, tuple[float, bool]] = {}
 
     def choose(self) -> None:
-        for loop in (statement for statement in self.whole if isinstance(statement, Loop)):
+        for loop in (statement for statement in self.whole.statements if isinstance(statement, Loop)):
             dependences = Dependences(loop, self.whole, self.traced)
             if loop.counter and not dependences.may_end_early():
                 carried = dependences.carried() | {*(loop.fold or ())[:1]}
                 loop.totals, loop.fold = totals_of(self.traced, loop, carried, self.fastmath), None
             loop.obstacle = dependences.obstacle()
-        for loop in [x for x in self.whole if isinstance(x, Loop) and x.exit and not x.obstacle][::-1]:
+        for loop in [x for x in self.whole.statements if isinstance(x, Loop) and x.exit and not x.obstacle][::-1]:
             loop.obstacle = obstacle_to_speculation(self.graph, Dependences(loop, self.whole, self.traced))
         self._split(self.body)
-        self.whole = list(walk(self.body))
+        self.whole = Mentions(self.body)
         self._choices.clear()  # loops that were split have other bodies now
         self._vectorise(self.body)
         self._thread(self.body, [])
-        for loop in (statement for statement in self.whole if isinstance(statement, Loop)):
+        for loop in (statement for statement in self.whole.statements if isinstance(statement, Loop)):
             loop.remark = self._remark(loop)
 
     def _split(self, block: Block) -> None:
@@ -101,7 +101,7 @@ class Chooser:
 
     def _remark(self, loop: Loop) -> str:
         """Says for `explain` why an independent loop lacks threads or lanes."""
-        around = loops_around(loop, self.whole)
+        around = self.whole.loops_around(loop)
         nest = [*around, *(statement for statement in walk(loop.body) if isinstance(statement, Loop))]
         remarks = [f"a part of it runs in order, since {loop.held_back_by}"] * bool(loop.held_back_by)
         if not loop.is_threaded:

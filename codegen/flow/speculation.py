@@ -43,6 +43,7 @@ from .ir import (
     rewrite,
     walk,
 )
+from .mentions import Mentions
 from .tidy import live_values, remove_dead_code
 
 _DRAFT_COST = 3.0  # of a pass that only copies, over what its operations suggest
@@ -150,7 +151,7 @@ def obstacle_to_speculation(graph: Graph, dependences: Dependences) -> str:
 
 def make_speculation_safe(traced: Traced, cost_of: Callable[[Block], int]) -> None:
     """Rewrites each parallel loop that has an exit. Other loops lose theirs, since their checks have their own."""
-    whole = list(walk(traced.body))
+    whole = Mentions(traced.body)
 
     def visit(block: Block) -> None:
         statements, block[:] = list(block), []

@@ -43,6 +43,7 @@ from .ir import (
     uses,
     walk,
 )
+from .mentions import Mentions
 
 
 def remove_dead_code(body: Block, kept: Iterable[Node] = ()) -> None:
@@ -216,7 +217,7 @@ def forward_stores(traced: Traced) -> None:
 
     A store may be skipped by a branch, so each iteration begins with the element's old value as the latest.
     """
-    whole = list(walk(traced.body))
+    whole = Mentions(traced.body)
 
     def forwarded(statement: Statement) -> Block:
         if not (isinstance(statement, Loop) and statement.counter and statement.obstacle and is_innermost(statement)):

@@ -39,9 +39,9 @@ from ..flow.ir import (
     definitions,
     memories,
     reached,
-    uses,
     walk,
 )
+from ..flow.mentions import Mentions
 from ..flow.tidy import remove_dead_code
 from ..graph import ops
 from ..graph.dtypes import BOOL, DType
@@ -115,6 +115,7 @@ class _Normaliser(Writer):
         self.procedure, self.results, self.statements = procedure, results, list(walk(procedure.body))
         self.values: dict[Variable, Node] = {}
         self.true, self.false = self.graph.const(True, BOOL), self.graph.const(False, BOOL)
+        self._mentions = Mentions(procedure.body, with_definitions=False)
         self._needed = {memory for statement in self.statements for memory in loaded_by(statement)} | results
         self._in_registers = self._small_arrays()
         self._known: dict[Node, Node] = {}
@@ -268,10 +269,7 @@ class _Normaliser(Writer):
 
     def _repeat(self, loop: Loop, body: Block) -> None:
         inside, exits = list(walk(loop.body)), _left_by(loop.body)
-        own = set(map(id, inside))
-        outside = [statement for statement in self.statements if id(statement) not in own]
-        seen: set[Any] = {*self.values, *reached([node for statement in outside for node in uses(statement)])}
-        seen.update(memory for statement in outside for memory in memories(statement))
+        seen: set[Any] = {*self.values, *self._mentions.outside(loop.body)}
         kept: dict[Variable, Node] = {}
         # The slot for a type that a variable first takes in the loop is seen nowhere else, but moves with its tag.
         for group in map(self._assigned, inside):

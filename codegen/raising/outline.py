@@ -33,11 +33,10 @@ from ..flow.ir import (
     blocks_of,
     definitions,
     has_kernels,
-    memories,
     reached,
-    uses,
     walk,
 )
+from ..flow.mentions import Mentions
 from ..flow.values import Values
 from ..graph import ops
 from ..graph.dtypes import INT64
@@ -61,7 +60,7 @@ def outline_kernels(values: Values, may_guess: bool, is_differentiated: bool) ->
 
 class _Outliner:
     def __init__(self, values: Values, options: Options) -> None:
-        self.values, self.options, self.whole = values, options, list(walk(values.body))
+        self.values, self.options, self.whole = values, options, Mentions(values.body)
         self.loops: list[RaisedLoop] = []
 
     def _is_large(self, statement: Statement) -> bool:
@@ -103,12 +102,7 @@ class _Outliner:
 
     def _outliving(self, block: Block) -> list[Node | Memory]:
         """Gives the locals and the memories that the block sets, and that other statements know too."""
-        inside = list(walk(block))
-        own = set(map(id, inside))
-        outside = [statement for statement in self.whole if id(statement) not in own]
-        known: set[Node | Memory] = {*reached([node for statement in outside for node in uses(statement)])}
-        for statement in outside:
-            known.update(definitions(statement), memories(statement))
+        inside, known = list(walk(block)), self.whole.outside(block)
         things: list[Node | Memory] = [node for statement in inside for node in definitions(statement)]
         things += [statement.memory for statement in inside if isinstance(statement, Allocate)]
         things += [pointer for statement in inside if isinstance(statement, Move) for pointer, _ in statement.pointers]
