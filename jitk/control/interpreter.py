@@ -75,6 +75,17 @@ def _or_mark(value: Any) -> Any:
     return TabError if value is UNBOUND else value
 
 
+def _leaked_by(clauses: ast.expr, code: CodeType) -> str | None:
+    """Gives a variable that a comprehension assigns with `:=`, and that is mentioned outside it too."""
+    syntax = syntax_of(code)
+    for name in (node.target.id for node in ast.walk(clauses) if isinstance(node, ast.NamedExpr)):
+        trees = [clauses], syntax.body if syntax else []
+        inside, everywhere = (sum(getattr(node, "id", "") == name for node in nodes_in(own)) for own in trees)
+        if inside != everywhere or name not in (*code.co_varnames, *code.co_cellvars):
+            return name
+    return None
+
+
 class Interpreter(Paths):
     def __init__(self, region: Region, frame: Frame, knowledge: Knowledge) -> None:
         super().__init__(region, frame, knowledge.kinds)
@@ -145,6 +156,8 @@ class Interpreter(Paths):
     def gather(self, function: Any, items: Any, start: list[Any], clauses: Any = None) -> Any:
         """Traces `sum`, `list` or their kin, over items or a comprehension, as the loop that it stands for."""
         outer, place = self.frame, clauses or (self.frame.code, self.frame.line)
+        if clauses and (name := _leaked_by(clauses, outer.code)):
+            raise refuse(f"a comprehension that assigns to `{name}` for its function", "write it as a loop")
         is_compensated = function is sum and place in self.knowledge.float_sums
         body, liveness = statements_of(math.fsum if is_compensated else function, clauses, outer.line)
         variables = {ITEMS: items, START: start[0] if start else 0, **self._builtins()}

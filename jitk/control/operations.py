@@ -362,7 +362,7 @@ class Operations:
             return None
         if target is len and (sequence := counted(region, first)):
             return lambda: self.trace.sizes.shown(sequence.count)
-        if target in (np.array, np.asarray) and type(first) is Listed:
+        if target in (np.array, np.asarray) and type(first) is Listed and kwargs.keys() <= {"dtype"}:
             return lambda: first.as_array(*args[1:], **kwargs)
         if target in (sum, min, max, any, all, list) and not kwargs and (len(args) == 1 or target is sum) and args:
             is_copy = target is list and not is_sequence

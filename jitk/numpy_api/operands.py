@@ -84,7 +84,8 @@ def as_array(trace: Trace, value: Any, dtype: Any = None) -> Array:
             if dtype is None
             else dtype
         )
-        return np.stack([as_array(trace, item, common) for item in value], dtype=common, casting="unsafe")  # type: ignore[return-value]
+        stacked: Any = np.stack([as_array(trace, item, common) for item in value], dtype=common, casting="unsafe")
+        return stacked if stacked.is_contiguous("C") else stacked.copy("C")  # type: ignore[no-any-return]
     table = value if type(value) is np.ndarray else np.array(pin_all(value), dtype)
     checked_dtype(table.dtype)
     return trace.arrays.constant(table)

@@ -106,6 +106,8 @@ def run_region(
     trace.ledger.add_region(compiled, source)
     if script.is_committed and compiled.may_miss:
         script.may_miss_late = True
+    if trace.policy.is_dry and not any(endings):
+        raise Escaped
     if trace.policy.is_dry and (trace.arrays.has_specs or (is_last and not endings[0])):
         return Finished(trace, region.inputs, None, source, int(not endings[0]))
     assert program

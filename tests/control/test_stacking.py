@@ -1,5 +1,6 @@
 """A comprehension that NumPy makes an array of fills that array, and a loop over a product of ranges is a nest."""
 
+import io
 import itertools
 
 import numpy as np
@@ -93,3 +94,51 @@ def growing(out, limit):
 @pytest.mark.parametrize("limit", [1e-25, 1.0, 1e30])
 def test_a_nest_of_a_product_is_left_as_one_loop(limit):
     check(growing, np.zeros((19, 7)), limit)
+
+
+def last_doubled(x):
+    y = -1.0
+    doubled = np.array([(y := row[0] * 2) for row in x])
+    return doubled, y
+
+
+def first_large(x):
+    for k in range(len(x)):
+        is_found = any((y := value) > 0.5 for value in x[k])
+        x[k, 0] = y + is_found
+
+
+def split_by_a_callback(x, log):
+    doubled = np.array([(y := row[0] * 2) for row in x])
+    print(end="", file=log)
+    return doubled, y
+
+
+def test_a_comprehension_assigns_to_its_functions_variable():
+    check(last_doubled, noise(300, 4), strict=False)
+    check(first_large, noise(300, 6), strict=False)
+    jitted, x = jitk.jit(split_by_a_callback), noise(300, 4)
+    for _ in range(4):
+        assert_same(jitted(x, io.StringIO()), split_by_a_callback(x, io.StringIO()))
+
+
+def test_a_comprehension_compiles_with_a_variable_of_its_own():
+    def positive(x):
+        return sum(y for row in x if (y := row[0] * 2) > 0)
+
+    x = noise(300, 4)
+    assert check(positive, x).explain(x).loops[0].is_compiled
+
+
+@pytest.mark.parametrize("count", [1, 2, 30])
+def test_an_array_of_transposed_items_is_in_c_order(count):
+    check(lambda x: np.array([m.T * 2 for m in x]), noise(count, 4, 3))
+
+
+def test_a_report_survives_a_list_that_only_python_can_join():
+    def column(x):
+        joined = np.array([x[i, 0] for i in range(len(x))], ndmin=2)
+        return joined * 2
+
+    x = noise(40, 3)
+    assert "column" in str(check(column, x, strict=False).explain(x))
