@@ -203,7 +203,7 @@ class RegionBuilder:
         only_returns = may_stop and [*map(type, self.site.tail or ())] == [ast.Return]
         with region.inside(body):
             inliner = Inliner(region, self._changed(), self._before, self._since, only_returns)
-            if not inliner.can_inline(region.body + body):
+            if not inliner.can_inline():
                 return None
             region.body += body
             inliner.describe()

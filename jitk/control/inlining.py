@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..codegen.flow.ir import Block, Emit, Memory, copied, reached
+from ..codegen.flow.ir import Emit, Memory, copied, reached
 from ..codegen.flow.tidy import remove_dead_code
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import INT64, UINT64
@@ -45,19 +45,19 @@ class Inliner:
 
     # While the region is being traced
 
-    def can_inline(self, block: Block) -> bool:
+    def can_inline(self) -> bool:
         """Raises the statements. A variable whose type depends on the path must turn out to have just one."""
         region = self.region
         region.link_overlaps()
-        region.note_contention(block)
+        region.note_contention(region.body + region.block)
         while tags := [value.tag for value in self._leaves(self.variables.values()) if type(value) is Variant]:
-            if not self._raise(block, tags) or not all(self._is_known(tag) for tag in tags):
+            if not self._raise(tags) or not all(self._is_known(tag) for tag in tags):
                 return False
             self._options |= {tag: self._size_of(tag) for tag in tags}
         values = list(self._leaves(self.variables.values()))
         if not all(type(value) in (Array, Weak) for value in values):
             return False
-        if not self._raise(block, [part for value in values for part in self._parts_of(value)]):
+        if not self._raise([part for value in values for part in self._parts_of(value)]):
             return False
         written = [region.inputs[x.memory.slot or 0] for x in self.raised.inputs.values() if x.is_written]
         outside = reached([*self.raised.params, *(x for x in self.raised.found.values() if isinstance(x, Node))])
@@ -77,7 +77,8 @@ class Inliner:
             x.op is ops.UPDATE and x.operands[0] in seen for x in reached([raised.failed] if raised.failed else [])
         )
 
-    def _raise(self, block: Block, wanted: list[Any]) -> bool:
+    def _raise(self, wanted: list[Any]) -> bool:
+        block = self.region.body + self.region.block  # only now, since asking for a pending array adds its statements
         statements = [*copied(block, lambda statement: [statement]), *(Emit(0, thing) for thing in wanted)]
         remove_dead_code(statements)
         options = Options(self.trace.sizes.is_steady, False, self.region.may_guess, self.trace.differentiates)
@@ -189,13 +190,13 @@ class Inliner:
             if node.op is ops.PARAM:
                 made[node] = self._outside(self.raised.params[node.params[0]])
             elif node.op is ops.INPUT:
-                made[node] = trace.segment.contents(self._storage_of(buffers[node].memory))
+                made[node] = graph.reshape(trace.segment.contents(self._storage_of(buffers[node].memory)), node.shape)
             elif node.op is ops.UPDATE and node.operands[0] in buffers:
                 buffer = buffers[node] = buffers[node.operands[0]]
                 storage, (at, combine), (_, value, *offsets) = self._storage_of(buffer.memory), node.params, operands
                 only, value = value.operands[:2] if node in buffer.masked else (None, value)
                 write_units(trace, storage, at, graph.settled(value), next(iter(offsets), None), combine, only)
-                made[node] = trace.segment.contents(storage)
+                made[node] = graph.reshape(trace.segment.contents(storage), node.shape)
             else:
                 made[node] = (
                     graph.view(operands[0], *node.params) if node.op is ops.VIEW else graph.rebuild(node, operands)
@@ -217,7 +218,8 @@ class Inliner:
 
     def _storage_of(self, found: Any) -> Storage:
         if isinstance(found, Memory):
-            return self.region.inputs[found.slot or 0]
+            assert found.slot is not None
+            return self.region.inputs[found.slot]
         if found not in self._storages:
             node = self._made[found.contents]
             storage = self._storages[found] = Storage(node.shape, node.dtype, self.region.owners[found.memory])

@@ -333,3 +333,18 @@ def lower_overlaps(x, out):
 def test_a_product_over_a_triangle_is_raised_and_writes_only_that():
     check_raised(covariance, noise(40, 37))
     check_raised(lower_overlaps, noise(40, 37), noise(37, 37), ulp=4, scale=40)
+
+
+def plus_a_truth(x):
+    y = x + np.allclose(x, x)
+    return y, x
+
+
+def scaled_rows(x):
+    y = np.array([row[::-1] for row in x]) * 2 + np.sum([row[0] for row in x > 0])
+    return y, x
+
+
+@pytest.mark.parametrize("function", [plus_a_truth, scaled_rows])
+def test_an_array_that_is_pending_at_the_end_of_a_statement_is_worked_out(function):
+    check(function, noise(30, 4))
