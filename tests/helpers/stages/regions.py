@@ -32,12 +32,14 @@ class Verified:
     is_scalar: bool  # no statement may hold a whole array
     leaves: dict = field(default_factory=dict)  # of each node: the locals and memories that it reads
     statements: list = field(default_factory=list)
+    exempt: set = field(default_factory=set)  # a pass may drop the last path that gives a variable one of its types
 
 
 def verify_region(traced, verified):
     statements = list(map(_as_it_stands, ir.walk(traced.body)))
     if statements != verified.statements:
-        _Verifier(traced, verified.is_scalar, verified.leaves).block(traced.body, _Known())
+        verified.exempt |= _set_on_some_paths(traced)
+        _Verifier(traced, verified).block(traced.body, _Known())
     verified.statements = statements
 
 
@@ -81,12 +83,11 @@ def _set_on_some_paths(traced):
 
 
 class _Verifier:
-    def __init__(self, traced, is_scalar, leaves):
-        self.traced, self.is_scalar = traced, is_scalar
-        self.leaves = leaves
+    def __init__(self, traced, verified):
+        self.traced, self.is_scalar = traced, verified.is_scalar
+        self.leaves, self.exempt = verified.leaves, verified.exempt
         self.open = []  # the scopes and loops around the statement at hand
         self.arrivals = {}  # for each open scope, what is known at the jumps to it
-        self.exempt = _set_on_some_paths(traced)
 
     def fixed(self, sizes):
         return at_hints(sizes) if symbols_in(sizes).isdisjoint(self.traced.nodes) else None
