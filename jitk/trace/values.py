@@ -178,6 +178,8 @@ def write_units(
     elif at.covers(storage.size):
         node = graph.view(node, at.inverse())
         mask = only and graph.view(graph.broadcast(only, at.shape), at.inverse())
+        if mask:
+            node, mask = graph.reshape(node, old.shape), graph.reshape(mask, old.shape)
         earlier = segment.masks.pop(storage, None)
         if mask and (earlier or old is storage.version):
             segment.masks[storage] = graph.apply("bitwise_or", earlier, mask) if earlier else mask

@@ -208,3 +208,12 @@ def test_the_first_extreme_of_a_long_vector(at, value):
     x = noise(70_000)
     x[at] = value
     check(lambda x, y: (x.argmax(), np.argmin(y, keepdims=True), x[::-1].argmax(0)), x, -x)
+
+
+def test_a_masked_write_through_a_view_with_an_axis_of_one():
+    def raised(x):
+        column = x[:, None]
+        column[column > 1] += 3
+        np.add(x[None], x, out=x[None], where=x[None] != 1)
+
+    check(raised, np.arange(3.0))
