@@ -58,17 +58,17 @@ def _nan_unless(has_enough: Any, values: Any) -> Any:
         return np.where(has_enough, values, values - values)
 
 
-def _per(total: Any, count: Any, skips_nan: bool) -> Any:
+def _per(total: Any, count: Any, skips_nan: bool, keeps_axes: bool) -> Any:
     """Gives the total over a count, in the total's dtype."""
     if total.dtype.kind in "biu":
         return (total / count).astype(total.dtype)
     # NumPy counts in an int64, so only a float64 total is divided as one scalar by another.
-    name = "scalar divide" if not total.ndim and total.dtype.char in "dD" else "divide"
+    name = "scalar divide" if not (total.ndim or keeps_axes) and total.dtype.char in "dD" else "divide"
     with total.tracer.runner.marker.named(None if skips_nan else name):  # the nan-functions divide in silence
         return total / (count if isinstance(count, int | float) else count.astype(total.real.dtype))
 
 
-def _mean(array: Any, axes: tuple[int, ...], mask: Any, dtype: Any, skips_nan: bool) -> Any:
+def _mean(array: Any, axes: tuple[int, ...], mask: Any, dtype: Any, skips_nan: bool, keeps_axes: bool) -> Any:
     """Gives the mean, and the count of its values."""
     kind = (
         np.dtype(dtype)
@@ -78,7 +78,7 @@ def _mean(array: Any, axes: tuple[int, ...], mask: Any, dtype: Any, skips_nan: b
         else array.dtype.newbyteorder("=")
     )
     total = np.sum(array, axes, FLOAT32 if kind == FLOAT16 else kind, where=mask)
-    mean = _per(total, count := _count(array, axes, mask), skips_nan)
+    mean = _per(total, count := _count(array, axes, mask), skips_nan, keeps_axes)
     return mean.astype(kind) if kind == FLOAT16 else mean, count
 
 
@@ -86,10 +86,12 @@ def _skips_nan(function: Any, array: Any) -> bool:
     return function.__name__.startswith("nan") and array.dtype.kind in "fc"
 
 
-def _variance(array: Any, axes: tuple[int, ...], mask: Any, dtype: Any, ddof: Any, mean: Any, skips_nan: bool) -> Any:
+def _variance(
+    array: Any, axes: tuple[int, ...], mask: Any, dtype: Any, ddof: Any, mean: Any, skips_nan: bool, keeps_axes: bool
+) -> Any:
     """Gives the variance, the deviations, and the count that divides the sum of their squares."""
     if mean is NO_VALUE or (mean is None and not skips_nan):
-        mean = shaped(_mean(array, axes, mask, dtype, skips_nan)[0], array.shape, axes, True, None)
+        mean = shaped(_mean(array, axes, mask, dtype, skips_nan, array.ndim > 0)[0], array.shape, axes, True, None)
     marker = array.tracer.runner.marker
     with marker.masked(None if mask is True else mask):
         deviation = array - mean
@@ -103,7 +105,8 @@ def _variance(array: Any, axes: tuple[int, ...], mask: Any, dtype: Any, ddof: An
     count = _count(array, axes, mask) - ddof
     total = np.sum(squares, axes, dtype, where=mask)
     wide = total.astype(FLOAT32) if total.dtype == FLOAT16 else total
-    variance = _per(wide, max(count, 0) if mask is True else np.maximum(count, 0), skips_nan).astype(total.dtype)
+    divisor = max(count, 0) if mask is True else np.maximum(count, 0)
+    variance = _per(wide, divisor, skips_nan, keeps_axes).astype(total.dtype)
     variance = _nan_unless(count > 0, variance) if skips_nan else variance
     text = "Degrees of freedom <= 0 for slice" + "." * skips_nan
     return _warning_unless(_is_positive(count, array), text, variance), deviation, count
@@ -149,7 +152,8 @@ def _mean_rule(
     dtype = _summed_in(a, dtype, out)
 
     def compute(array: Any, axes: tuple[int, ...], mask: Any) -> Any:
-        mean, count = _mean(array, axes, mask, dtype, skips_nan := _skips_nan(function, array))
+        skips_nan, keeps_axes = _skips_nan(function, array), keepdims is True and array.ndim > 0
+        mean, count = _mean(array, axes, mask, dtype, skips_nan, keeps_axes)
         text = "Mean of empty slice" if skips_nan or is_at_least("2.4.0") else "Mean of empty slice."
         return _warning_unless(_is_positive(count, array), text, mean)
 
@@ -182,7 +186,8 @@ def _spread(
     dtype = _summed_in(a, dtype, out)
 
     def compute(array: Any, axes: tuple[int, ...], mask: Any) -> Any:
-        variance, deviation, count = _variance(array, axes, mask, dtype, lost, mean, _skips_nan(function, array))
+        skips_nan, keeps_axes = _skips_nan(function, array), keepdims is True and array.ndim > 0
+        variance, deviation, count = _variance(array, axes, mask, dtype, lost, mean, skips_nan, keeps_axes)
         if not function.__name__.endswith("std"):
             return variance
         root = np.sqrt(variance).astype(variance.dtype)

@@ -28,6 +28,8 @@ CASES = {
     "std of a selection": (lambda x: x[x < 1].std(ddof=1), np.zeros(500), np.arange(500.0)),
     "mean of nothing": (lambda x: x.mean(1), np.ones((9, 3)), np.ones((9, 0))),
     "nanmean of nothing": (lambda x: np.nanmean(x), np.ones(9), np.ones(0)),
+    "mean with its axes": (lambda x: x.mean(keepdims=True), np.ones((9, 3)), np.ones((9, 0))),
+    "var of nothing": (lambda x: x.var(), np.ones(9), np.ones(0)),
     "var of one": (lambda x: x.var(1, ddof=1), np.ones((9, 3)), np.ones((9, 1))),
     "linspace": (lambda x: np.linspace(x[0], x[1], 500), np.ones(2), np.array([-1e308, 1e308])),
     "pad": (lambda x: np.pad(x, 1, "mean"), np.ones(500), np.full(500, 1e308)),
