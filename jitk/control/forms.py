@@ -55,7 +55,8 @@ def is_visible(region: Region, value: Any, since: int) -> bool:
         return getattr(value, "made_at", -1) < since if type(value).__module__.startswith(__package__) else True
     if value.is_scalar:
         return not region.is_own(value.storage) or region.newest_local(region.contents(value.storage)) < since
-    return all(region.newest_local(region.node_of(number)) < since for number in numbers_of(value))
+    numbers = *numbers_of(value), region.wholeness(value)
+    return all(region.newest_local(region.node_of(number)) < since for number in numbers)
 
 
 def _are_same(region: Region, a: Any, b: Any) -> bool:

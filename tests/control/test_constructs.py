@@ -457,3 +457,16 @@ def test_what_a_comprehension_goes_over_is_evaluated_once_and_in_its_turn(statem
     function = defined(f"def f(x, m, at, rng):\n    {statement}\n    return t\n")
     function.__globals__["halved"] = halved
     check(function, lambda: (np.linspace(1, 2, 300), np.ones((2, 300)), np.array([7, 0]), np.random.default_rng(0)))
+
+
+def reversed_until(x, limit):
+    for value in x:
+        if limit <= value:
+            break
+        x = x[::-1]
+    return x
+
+
+@pytest.mark.parametrize("limit", [0.0, 5.0])
+def test_an_array_of_one_element_is_told_from_its_view(limit):
+    check(reversed_until, np.ones(1), limit)
