@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -118,8 +120,10 @@ class TapedOutputs:
             raise refuse("passing on two arrays that may share memory")
         self._given_up |= inner
         copy = self._copied(region.in_rule(copy_of, array, None, kept_order(array) if self._is_still(array) else None))
-        if not outer or self._is_mapped:
+        if not outer or trace.policy.is_export:
             return copy
+        if self._is_mapped and trace.runner.backend.guesses:
+            return partial(self._twin, copy, self._copied(region.scalar(self._tag_of(memory), False)), outer)
         slot = self._integer(self._tag_of(memory), -1)
         numbers = [self._integer(region.node_of(n), 0) if region.is_local(n) else n for n in numbers_of(array)]
 
@@ -131,6 +135,14 @@ class TapedOutputs:
             return Array(trace, outer[found], layout, dtype, is_writeable=array.is_writeable)
 
         return read
+
+    def _twin(self, read_copy: Reader, read_slot: Reader, outer: dict[int, Storage]) -> Any:
+        """Reads a copy that stands, for some examples, for one of the arrays from before the loop."""
+        assert self.trace.tape
+        copy, found = read_copy(), read_slot()
+        for slot, original in outer.items():
+            self.trace.tape.twins.add(copy.storage, original, partial(operator.eq, found, slot))
+        return copy
 
     def _is_still(self, array: Array) -> bool:
         return not any(map(self.region.is_local, array.layout.strides))
@@ -163,7 +175,9 @@ class TapedOutputs:
     def run(self) -> int:
         """Runs the procedure and gives the way it ended. It works on copies, so nothing has happened if it escapes."""
         trace, graph, storages = self.trace, self.trace.graph, dict(self._given)
+        assert trace.tape
         for memory in self._written:
+            trace.tape.twins.note_write(storages[memory], self._given.values())
             node = trace.segment.contents(storages[memory])
             storages[memory] = new_array(trace, node, node.dtype, node.shape).storage
         for memory, model in self._models.items():

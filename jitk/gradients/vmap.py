@@ -324,6 +324,8 @@ class _Call:
                 watch.object_to("it stores something outside itself")
             for leaf in filter(is_array, trees.leaves(result).values()):
                 leaf.storage  # noqa: B018 - works out a selection or a sorted array
+            for _, example in self.examples:
+                trace.segment.contents(example.storage)  # the caller goes on to use it
             if trace.capture.may_catch and not trace.script.is_replayable:  # as after any error that was caught
                 watch.object_to(_MAY_HANDLE)
             if not trace.is_recording:

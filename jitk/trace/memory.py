@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import count
@@ -108,6 +109,7 @@ class Storage:
     is_written: bool = False
     is_private: bool = True  # the caller cannot see it
     is_shared: bool | None = None  # with another storage; None until that is known
+    before_use: Callable[[], None] | None = None  # checks that its contents are not out of date
 
     @property
     def size(self) -> int:

@@ -115,6 +115,9 @@ class Segment:
         return list(self._locals.values())
 
     def contents(self, storage: Storage) -> Node:
+        if check := storage.before_use:
+            storage.before_use = None
+            check()
         if storage.node is None:
             if storage.is_lost:
                 raise Lost

@@ -17,6 +17,7 @@ from ..errors import Cause, UnsupportedError
 from ..scoped import temporarily
 from .memory import Storage
 from .segment import Failure, Segment
+from .twins import Twins
 from .values import new_array
 
 if TYPE_CHECKING:
@@ -70,6 +71,7 @@ class Tape:
         self.links: dict[Node, Node] = {}  # to the earlier node whose value an input, or a recalled node, has
         self.failures: dict[Node, Failure] = {}  # of the checks
         self.is_lending = False  # to a call that it records
+        self.twins = Twins(trace)
         self._seen: list[Storage] | None = None
         self._params: dict[Node, Any] = {}
         self._stored = WeakKeyDictionary[Storage, Node]()  # what each holds
@@ -263,6 +265,7 @@ class Tape:
             watch.note_effect(name)
 
     def note_write(self, storage: Storage) -> None:
+        self.twins.note_write(storage)
         for watch in self.watches:
             watch.note_write(storage)
 

@@ -28,7 +28,7 @@ from .costs import Ledger
 from .guesses import guessed
 from .number import Numbers
 from .runner import Runner
-from .segment import Failure, Segment
+from .segment import Failure, Segment, WrongGuess
 from .sizes import History, TracedSizes
 from .splitter import Cut, Splitter
 from .stages import as_number, decided, run_pending
@@ -215,6 +215,8 @@ class Trace:
 
     def located(self, failure: Failure, inner: Sequence[Line] = ()) -> Failure:
         """Adds the user's traceback to the failure. `inner` are a region's lines, the last in the running frame."""
+        if failure is WrongGuess:
+            return failure
         frames = [(frame.f_code, frame.f_lineno) for frame in self.capture.user_frames()]
         stack = [*inner, *frames[bool(inner) :]]
         return lambda *found: failure(*found).with_traceback(traceback_at(stack))

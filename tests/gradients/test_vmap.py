@@ -136,3 +136,29 @@ def test_misuse_is_named(call, complaint, disable, monkeypatch):
     monkeypatch.setenv("JITK_DISABLE", disable)
     with pytest.raises(ValueError, match=complaint):
         call(noise(3, 2))
+
+
+def doubled_then_written(x):
+    first = x * 1
+    second = first
+    if x.sum() > 0:
+        second = second * 2
+    second[0] = 5
+    return first * 1
+
+
+def doubled_in_place(x):
+    y = x * 1
+    if x.sum() > 0:
+        y = y * 2
+    y += 1
+    return y
+
+
+@pytest.mark.parametrize("function", [doubled_then_written, doubled_in_place])
+def test_two_names_for_an_array_in_some_examples(function):
+    mapped = jitk.vmap(function)
+    for signs in [1, 1, 1], [1, -1, 1], [-1, 1, 1], [1, -1, 1]:
+        x = abs(noise(3, 4)) * np.array(signs)[:, None]
+        assert np.array_equal(mapped(x), [function(row) for row in x])
+    assert function is doubled_then_written or mapped.stats.traces == 1
