@@ -38,13 +38,17 @@ class SideExits:
         self.has_watched = self.is_bound_to_watch = False
         self.own_lists: dict[int, Any] = {}
         self.kept: list[Handover] = []
-        self._points: dict[SideExit, Handover] = {}
+        self._points: dict[SideExit, Handover | None] = {}
         self._earlier: dict[SideExit, SideExit] = {}  # for one in a loop that writes nothing: that before the loop
 
     def mark(self, is_forced: bool = False) -> None:
         """Notes the present point, unless the last one still serves."""
         region = self.region
         if not self.is_enabled or (region.side_exit and not is_forced):
+            return
+        if any(frame.is_library and frame.body is None for frame in self.frames):
+            region.side_exit = SideExit([], "the middle of that call")
+            self._points[region.side_exit] = None
             return
         if self.settles:
             region.settle()
@@ -82,12 +86,12 @@ class SideExits:
     def choose(self, reserve: Callable[[int], int]) -> None:
         """Keeps the exits that the finished region needs. `reserve` gives the first of so many words of its record."""
         choose_exits(self.region.body, self._chosen, False)
-        exits = [exit for exit in self._points if exit.number]
+        exits = {exit: handover for exit, handover in self._points.items() if exit.number and handover}
         first_word = reserve(max((len(exit.values) for exit in exits), default=0))
-        for number, exit in enumerate(exits, 1):
+        for number, (exit, handover) in enumerate(exits.items(), 1):
             exit.number, exit.first_word = number, first_word
-            self._points[exit].resumption.first_word = first_word
-        self.kept = [self._points[exit] for exit in exits]
+            handover.resumption.first_word = first_word
+        self.kept = list(exits.values())
 
     def _chosen(self, statement: Check | Loop, is_late: bool) -> SideExit | None:
         is_watch = isinstance(statement, Check) and statement.is_watch

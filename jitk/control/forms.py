@@ -17,6 +17,7 @@ from ..trace.array import Array
 from ..trace.memory import Storage, component
 from ..trace.number import Number
 from ..trace.region import Region
+from .composites import Recipe, apart
 from .scalars import PYTHON_DTYPES, WORD, Variant, Wide, bits_of, dtype_of, kind_of, made_of, nodes_of, range_of, refuse
 
 # An int that only ever takes small steps from within this range would need years to leave 64 bits.
@@ -32,8 +33,8 @@ def _options(value: Any) -> list[Any]:
 def _key(value: Any) -> Any:
     if kind := kind_of(value):
         return kind
-    if type(value) is tuple:
-        return tuple, len(value)
+    if split := apart(value):
+        return split[0], len(split[1])
     if is_array(value):
         return Array, value.dtype, value.storage.dtype, value.ndim
     return object, value if type(value) in (str, range) else id(value)
@@ -45,8 +46,8 @@ def numbers_of(array: Array) -> tuple[int, ...]:
 
 def is_visible(region: Region, value: Any, since: int) -> bool:
     """Says whether the value needs no local that was made at the time `since` or later."""
-    if type(value) in (tuple, list):
-        return all(is_visible(region, item, since) for item in value)
+    if (split := apart(value)) or type(value) is list:
+        return all(is_visible(region, item, since) for item in (split[1] if split else value))
     if type(value) is Variant:
         return region.newest_local(value.tag) < since and is_visible(region, value.options, since)
     if type(value) is Wide:
@@ -62,8 +63,8 @@ def is_visible(region: Region, value: Any, since: int) -> bool:
 def _are_same(region: Region, a: Any, b: Any) -> bool:
     if a is b or _key(a) != _key(b) or type(a) is not type(b) or type(a) in (Number, Variant, Wide):
         return a is b
-    if type(a) is tuple:
-        return all(_are_same(region, *pair) for pair in zip(a, b, strict=True))
+    if (first := apart(a)) and (second := apart(b)):
+        return all(_are_same(region, *pair) for pair in zip(first[1], second[1], strict=True))
     if is_array(a):
         return a.is_scalar and region.is_own(a.storage) and a.storage.node is b.storage.node
     return repr(a) == repr(b) if kind_of(a) else True
@@ -101,9 +102,9 @@ class Form:
             high = _MODEST if high <= _MODEST + _SMALL_STEP else WORD - 1 if HIGHEST < high < WORD else HIGHEST
             self.options[key] = min(old[0], low), max(old[1], high)
             return is_new or self.options[key] != old
-        if type(value) is tuple:
-            items = self.options.setdefault(key, [Form(region, self.since) for _ in value])
-            return any([form.absorb(item) for form, item in zip(items, value, strict=True)]) or is_new  # noqa: C419
+        if split := apart(value):
+            items = self.options.setdefault(key, [Form(region, self.since) for _ in split[1]])
+            return any([form.absorb(item) for form, item in zip(items, split[1], strict=True)]) or is_new  # noqa: C419
         if is_array(value) and not value.is_scalar:
             return self.options.setdefault(key, _ArrayForm(region, value)).absorb(self, value) or is_new
         if not kind_of(value) and not is_visible(region, value, self.since):
@@ -195,10 +196,10 @@ class Place:
                 self.region.size_of(slots[0], *facts)
                 self.region.ranges[slots[0]] = facts[0] * 3 // 2, facts[1] * 3 // 2  # with room for the small steps
             return made_of(self.region, key, slots)
-        if key[0] is tuple:
+        if isinstance(key[0], Recipe):
             self._parts[key] = [Place(form, self.name) for form in facts]
             self.locals += [node for place in self._parts[key] for node in place.locals]
-            return tuple(place.value for place in self._parts[key])
+            return key[0].traced(self.region, [place.value for place in self._parts[key]])
         return self._array(key, facts) if key[0] is Array else facts
 
     def _array(self, key: Any, form: _ArrayForm) -> Array:
@@ -248,8 +249,8 @@ class Place:
             move.values.extend(zip(self._slots_of(key), nodes, strict=True))
             if key in PYTHON_DTYPES:
                 move.values.extend((slot, region.cast(nodes[0], dtype)) for dtype, slot in self._converted(key))
-        elif key[0] is tuple:
-            for place, item in zip(self._parts[key], value, strict=True):
+        elif split := apart(value):
+            for place, item in zip(self._parts[key], split[1], strict=True):
                 place.fill(item, move)
         elif key[0] is Array:
             slots, pointer = self._parts[key]

@@ -46,6 +46,7 @@ class Frame:
     returns: Target = field(default_factory=lambda: Target(Scope("done", []), [VALUE]))
     loops: list[tuple[Target, Target]] = field(default_factory=list)  # where `break` and `continue` go
     line: int = 0
+    is_library: bool = False  # its function is one of `jitk.lib`, and so it has no line of the user's
     # How far it has got, for Python to go on from there.
     body: list[ast.stmt] | None = None  # None if Python could not run it
     cells: tuple[Any, ...] | None = None  # of its function's closure; None if `free` is to be copied

@@ -22,6 +22,7 @@ from ..runtime import internals
 from ..trace.array import Array
 from ..trace.memory import Real, Window
 from ..trace.region import Region
+from .composites import Composite, is_modelled
 from .forms import Place, numbers_of
 from .frames import Frame
 from .lists import Listed
@@ -154,6 +155,8 @@ class Handover(Outputs):
             return lambda given: given.outer[position]
         if kind is Variant:
             return self._option(value)
+        if kind is Composite:
+            return self._called(value.recipe.real, *value.parts)
         if kind is Listed:
             return self._listed(value)
         if kind is Remaining:
@@ -181,6 +184,8 @@ class Handover(Outputs):
         """Says whether it is made of anything that exists only within the region."""
         region, kind = self.region, type(value)
         if kind in (Variant, Listed, Remaining, Counted, Method, Wide, Node, Size) or id(value) in self._own_lists:
+            return True
+        if is_modelled(value):
             return True
         if is_array(value):
             return region.is_own(value.storage) or not symbols_in(numbers_of(value)).isdisjoint(region.nodes)

@@ -25,6 +25,7 @@ from ..trace.memory import Storage
 from ..trace.region import Region
 from ..trace.segment import FailedCheck
 from ..trace.values import Complex, new_array, parts, scalar, write_units
+from .composites import is_modelled
 from .forms import is_visible, numbers_of
 from .scalars import UNBOUND, Variant, nodes_of
 
@@ -94,7 +95,7 @@ class Inliner:
     def _is_ours(self, value: Any) -> bool:
         """Says whether the value is made of anything that exists only within the region."""
         is_own = isinstance(value, Weak) or (type(value) is Array and self.region.is_own(value.storage))
-        return type(value) is list or is_own or not is_visible(self.region, value, self._since)
+        return type(value) is list or is_modelled(value) or is_own or not is_visible(self.region, value, self._since)
 
     def _leaves(self, values: Any) -> Iterator[Any]:
         for value in map(self._chosen, values):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import inspect
 import math
 import operator
@@ -27,12 +28,14 @@ from ..runtime import internals
 from ..trace.array import Array, Weak
 from ..trace.region import Region
 from ..trace.trace import origin_of
+from . import calls  # noqa: F401 - gives calls their meanings
 from .attributes import Assigned, Attributes, Key
 from .forms import are_numbers
 from .frames import VALUE, Frame, Target, Unreachable
 from .hoisting import UNBOUND_MARK, is_path
 from .lists import Kinds, Listed, Retry
 from .liveness import LOOPS, assigned_in, jumps_out, nodes_in, read_in
+from .meanings import is_library
 from .operations import Operations
 from .paths import Paths
 from .scalars import UNBOUND, Exit, Variant, kind_of, options_of, refuse
@@ -100,7 +103,7 @@ class Interpreter(Paths):
         self.exits.settles, self.exits.own_lists = knowledge.settles, self._lists
 
     def stack(self) -> list[tuple[CodeType, int]]:
-        return [(frame.code, frame.line) for frame in reversed(self.frames)]
+        return [(frame.code, frame.line) for frame in reversed(self.frames) if not frame.is_library]
 
     # Lists
 
@@ -128,14 +131,16 @@ class Interpreter(Paths):
         code = function.__code__
         if (syntax := syntax_of(code)) is None:
             raise Uncapturable(f"jitk finds no source text for {code.co_name}, or it is a generator")
-        if len(self.frames) > _DEEPEST or any(frame.liveness is syntax.liveness for frame in self.frames):
+        is_running = any(frame.liveness is syntax.liveness for frame in self.frames)
+        if len(self.frames) > _DEEPEST or (is_running and not is_library(function)):
             raise refuse("recursion", "write it as a loop, with a list for its stack")
         bound = inspect.signature(function, follow_wrapped=False).bind(*args, **kwargs)
         bound.apply_defaults()
         cells = function.__closure__ or ()
         free = {name: cell.cell_contents for name, cell in zip(code.co_freevars, cells, strict=True)}
         frame = Frame(code, syntax.liveness, syntax.variables, dict(bound.arguments), free, function.__globals__)
-        frame.body, frame.cells = syntax.body, cells
+        frame.is_library = is_library(function)
+        frame.body, frame.cells = None if frame.is_library else syntax.body, cells
         return self.run(frame, syntax.body)
 
     def run(self, frame: Frame, body: list[ast.stmt]) -> Any:
@@ -163,7 +168,8 @@ class Interpreter(Paths):
         variables = {ITEMS: items, START: start[0] if start else 0, **self._builtins()}
         free = ChainMap(outer.variables, outer.free)  # type: ignore[arg-type]
         frame = Frame(outer.code, liveness, {*assigned_in(body), *variables}, variables, free, outer.globals)
-        frame.body = body if function in _EXACT_TEMPLATES and not is_compensated else None
+        frame.is_library = outer.is_library
+        frame.body = body if function in _EXACT_TEMPLATES and not (is_compensated or outer.is_library) else None
         result = self.run(frame, body)
         kinds = set(map(kind_of, options_of(result)))
         if function is sum and sys.version_info >= (3, 12) and kinds & {float, complex}:
@@ -191,6 +197,7 @@ class Interpreter(Paths):
         outer, (body, liveness) = self.frame, formula_of(function, len(args), self.frame.line)
         variables = dict(zip(("<a>", "<b>", "<c>"), args, strict=False))
         frame = Frame(outer.code, liveness, {*assigned_in(body), *variables}, variables, self._builtins(), {})
+        frame.is_library = outer.is_library
         return self.run(frame, body)
 
     def _builtins(self) -> dict[str, Any]:
@@ -204,7 +211,8 @@ class Interpreter(Paths):
         self._locate()
 
     def _locate(self) -> None:
-        self.region.graph.origin = origin_of(self.frame.code, self.frame.line)
+        frame = next(frame for frame in reversed(self.frames) if not frame.is_library)
+        self.region.graph.origin, self.region.is_trusting = origin_of(frame.code, frame.line), self.frame.is_library
 
     def block(self, body: list[ast.stmt]) -> None:
         for statement in body:
@@ -249,6 +257,8 @@ class Interpreter(Paths):
             case ast.Return(value):
                 frame.variables = {VALUE: value and self.evaluate(value)}
                 raise self.jump(frame.returns)
+            case ast.Raise(None) if frame.is_library:
+                raise Exit
             case ast.Raise(error, None) if error:
                 self._raise(*self._error(error))
             case ast.Assert() if __debug__ and internals.has_pytests_asserts(frame.code):
@@ -278,7 +288,7 @@ class Interpreter(Paths):
     def _note_read(self, value: Any) -> None:
         is_fixed = callable(value) or type(value) is float or isinstance(value, ModuleType)
         is_fixed |= is_array(value) and not value.is_scalar  # its elements are read each time
-        self._outside_reads += not is_fixed and self.is_in_loop()
+        self._outside_reads += not (is_fixed or self.frame.is_library) and self.is_in_loop()
 
     def is_in_loop(self) -> bool:
         return any(frame.loops for frame in self.frames)
@@ -427,6 +437,8 @@ class Interpreter(Paths):
     def _load(self, name: str) -> Any:
         frame = self.frame
         if name not in frame.own and name not in frame.free:
+            if frame.is_library:
+                return self.operations.from_library(ChainMap(frame.globals, vars(builtins))[name])
             try:
                 found = frame.globals[name]
             except KeyError:

@@ -14,6 +14,7 @@ from ..codegen.graph import ops
 from ..codegen.graph.dtypes import INT64
 from ..numpy_api.creation import empty
 from ..trace.region import Region
+from .composites import TUPLE
 from .forms import Form, Place
 from .numbers import raising
 from .scalars import Exit, Variant, dtype_of, is_integer, kind_of, made_of, refuse
@@ -50,7 +51,7 @@ def _form_of(region: Region, kinds: Kinds) -> Form:
         else:
             alike = [other for other in kinds if type(other) is tuple and len(other) == len(kind)]
             columns = ([k for other in alike for k in other[at]] for at in range(len(kind)))
-            form.options[tuple, len(kind)] = [_form_of(region, column) for column in columns]
+            form.options[TUPLE, len(kind)] = [_form_of(region, column) for column in columns]
     return form
 
 

@@ -147,6 +147,8 @@ def _on_ints(region: Region, function: Any, args: tuple[Any, ...]) -> Any:
     if function in RING:
         exact = function(a, b)
         low, high = bounds(exact)
+        if (low < LOWEST or high > HIGHEST) and region.is_trusting:
+            return _bounded(region, region.op(RING[function], x, y), max(low, -(2**62)), min(high, 2**62))
         if low < LOWEST or high > HIGHEST:
             return words.overflowing(region, function, *args)
         if type(exact) is not Size or (len(exact.terms) <= _MOST_TERMS and max(map(len, exact.terms)) <= 3):

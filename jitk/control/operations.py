@@ -15,15 +15,18 @@ from ..codegen.graph.nodes import Node
 from ..codegen.graph.sizes import Size
 from ..numpy_api.operands import is_array
 from ..numpy_api.sorting import Sorted
+from ..replay.records import Test
 from ..trace.array import Array, Weak
-from ..trace.number import Number
+from ..trace.number import Number, is_scalar
 from ..trace.region import Region
 from ..trace.unmodelled import BoundMethod
 from . import numbers, subscripts
 from .attributes import Attributes
+from .composites import class_of, is_modelled
 from .draws import draw, is_generator
 from .forms import are_numbers, selected
 from .lists import Listed
+from .meanings import by_meaning, is_library
 from .scalars import (
     EXITS,
     Exit,
@@ -59,6 +62,7 @@ _HARMLESS += (operator.index, min, max, sum, abs, pow)
 _INSPECTORS = (type, getattr, hasattr, setattr, delattr, operator.attrgetter, operator.is_, operator.is_not)
 _SEQUENCE_METHODS = ("count", "index", "get", "keys", "values", "items", "copy")
 _MOST_SELECTED = 16
+_METHODS = (types.MethodType, types.BuiltinMethodType)
 
 
 class Method(NamedTuple):
@@ -93,6 +97,12 @@ def _always_wins(dtype: Any, others: list[Any]) -> bool:
     return all(np.result_type(other, dtype) == np.result_type(other, dtype.type().item()) for other in others)
 
 
+def _is_bound(function: Any) -> bool:
+    """Says whether each look-up of it gives a new object, as that of a method does."""
+    owner = getattr(function, "__self__", None) if isinstance(function, _METHODS) else None
+    return owner is not None and not isinstance(owner, types.ModuleType)
+
+
 class Statements(Protocol):
     """Traces what takes a branch, a loop or a frame of its own."""
 
@@ -111,7 +121,20 @@ class Operations:
         self.interpreter, self.region, self.trace = interpreter, interpreter.region, interpreter.region.trace
         self.attributes = attributes
 
+    def choose(self, condition: Node | bool, chosen: Callable[[], Any], other: Callable[[], Any]) -> Any:
+        return self.interpreter.choose(condition, chosen, other)
+
+    def from_library(self, value: Any) -> Any:
+        """Gives a global of `jitk.lib` as traced code is to see it. It never changes."""
+        return value if is_library(value) or is_scalar(value) else self.trace.capture.enter_fixed(value)
+
+    def _meant(self, target: Any, *args: Any) -> Any:
+        return by_meaning(self, target, args, {})
+
     def truth(self, value: Any) -> Node | bool:
+        if is_modelled(value):
+            found = self._meant(bool, value)
+            return self.truth(self.call(len, [value], {}) if found is NotImplemented else found)
         if type(value) is Listed:
             return self.region.op(ops.LESS, 0, self.region.node_of(value.length()))
         if type(value) is Variant:
@@ -164,8 +187,10 @@ class Operations:
             return self.for_each_option(functools.partial(self.operate, function), args, is_pure)
         if function in (operator.is_, operator.is_not):
             return self._is_identical(*args) == (function is operator.is_)
+        if (found := self._meant(function, *args)) is not NotImplemented:
+            return found
         changes_container = function in _IN_PLACE and type(args[0]) in (list, set, dict)
-        if changes_container or any(type(arg) in (Listed, Counted, Sorted) for arg in args):
+        if changes_container or any(type(arg) in (Listed, Counted, Sorted) or is_modelled(arg) for arg in args):
             raise refuse("this operator on a container")
         function = _IN_PLACE.get(function, function) if kind_of(args[0]) else function
         if not any(map(is_run_time, args)) and not any(type(arg) is tuple for arg in args):
@@ -203,6 +228,10 @@ class Operations:
         return bool(self.trace.capture.enter_fixed(operator.is_)(a, b))
 
     def contains(self, container: Any, item: Any) -> Any:
+        if (found := self._meant(operator.contains, container, item)) is not NotImplemented:
+            return found
+        if is_modelled(container) or is_modelled(item):
+            raise refuse("`in` on this container")
         if type(container) in (tuple, list, set, frozenset) and (is_run_time(item) or any(map(is_run_time, container))):
             found = (self.as_bool(self.truth(self.operate(operator.eq, item, other))) for other in container)
             return functools.reduce(functools.partial(self.operate, operator.or_), found, False)
@@ -214,6 +243,10 @@ class Operations:
         key = collapsed(key)
         if type(container) is Variant or Variant in map(type, key if type(key) is tuple else [key]):
             return self._with_one_type(self.get_item, container, key)
+        if (found := self._meant(operator.getitem, container, key)) is not NotImplemented:
+            return found
+        if is_modelled(container) or is_modelled(key):
+            raise refuse(f"this index of a {class_of(container).__name__}")
         is_whole = type(key) is slice and key.start is key.stop is None
         if type(container) is Listed and is_whole and key.step in (None, -1):
             return self.interpreter.gather(list, self.call(reversed, [container], {}) if key.step else container, [])
@@ -250,6 +283,8 @@ class Operations:
         return self.interpreter.choose(is_first, lambda: on(cases[0]), lambda: self._switch(number, cases[1:], on))
 
     def set_item(self, container: Any, key: Any, value: Any) -> None:
+        if self._meant(operator.setitem, container, key, value) is not NotImplemented:
+            return None
         key = collapsed(key)
         if type(container) is Listed:
             return container.put(container.position(key, "list assignment index"), value)
@@ -262,8 +297,8 @@ class Operations:
             value = collapsed(value)  # an unsigned array refuses a negative number only if it is Python's
         if type(container) is Variant or Variant in map(type, key if type(key) is tuple else [key]):
             self._with_one_type(self.set_item, container, key, value)
-        elif not is_array(container) or type(container) is Sorted:
-            raise refuse(f"a store in a {container.__class__.__name__}", "use an array")
+        elif not is_array(container) or type(container) is Sorted or is_modelled(key) or is_modelled(value):
+            raise refuse(f"this store in a {class_of(container).__name__}", "use an array")
         elif type(value) is Variant:
             self.for_each_option(self.set_item, [container, key, value], False)
         elif type(container) is Array and not container.is_scalar and subscripts.is_basic(key):
@@ -278,7 +313,11 @@ class Operations:
             return self.for_each_option(self.get_attribute, [owner, name], is_pure)
         if name == "__class__":
             raise refuse("`__class__`", "use isinstance")
-        is_container = type(owner) in (Listed, list, dict, set, tuple, Counted)
+        if is_library(owner):
+            return self.from_library(getattr(owner, name))
+        if (found := self._meant(getattr, owner, name)) is not NotImplemented:
+            return found
+        is_container = type(owner) in (Listed, list, dict, set, tuple, Counted) or is_modelled(owner)
         if is_container or is_generator(self.trace.capture.target_of(owner)[0]):
             return Method(owner, name)
         is_numeric = is_array(owner) or type(owner) is Number
@@ -295,9 +334,13 @@ class Operations:
 
     def _call_method(self, owner: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
         target, source = self.trace.capture.target_of(owner)
+        unbound = getattr(list if type(owner) is Listed else class_of(owner), name, None)
+        if (found := by_meaning(self, unbound, [owner, *args], kwargs)) is not NotImplemented:
+            return found
         if is_generator(target):
             return draw(self.region, target, source, name, collapsed(args), kwargs)
-        unbound = getattr(list if type(owner) is Listed else owner.__class__, name, None)
+        if any(map(is_modelled, [owner, *args, *kwargs.values()])) and type(owner) not in (list, Listed):
+            raise refuse(f"this call of `{class_of(owner).__name__}.{name}`")
         if type(owner) is list and name in ("append", "pop", "clear", "extend", "reverse"):
             self.interpreter.before_change(owner, name == "pop" and any(map(is_run_time, args)))
         elif type(owner) is Listed and name == "extend" and type(args[0]) in (tuple, list):
@@ -323,9 +366,12 @@ class Operations:
             return self.call(callee._run, args, kwargs)
         if type(callee) is functools.partial:
             return self.call(callee.func, [*callee.args, *args], callee.keywords | kwargs)
-        if type(callee) is types.FunctionType and self.trace.capture.is_traced(callee):
-            return self.interpreter.call(callee, args, kwargs)
         target, source = self.trace.capture.target_of(callee)
+        if (found := by_meaning(self, target, args, kwargs)) is not NotImplemented:
+            self.trace.script.require(Test.EQUAL if _is_bound(target) else Test.SAME, source, target)
+            return found
+        if type(callee) is types.FunctionType and (is_library(callee) or self.trace.capture.is_traced(callee)):
+            return self.interpreter.call(callee, args, kwargs)
         if self.trace.capture.enters(target):
             return callee(*args, **kwargs)
         if own := self._own_meaning(target, args, kwargs):
@@ -341,6 +387,8 @@ class Operations:
             return self.for_each_option(lambda *given: self.call(callee, list(given), kwargs), args, is_pure)
         if args and type(args[0]) is Listed and isinstance(target, np.ufunc | type(np.sum)):
             args = [args[0].as_array(), *args[1:]]
+        if modelled := next(filter(is_modelled, [*args, *kwargs.values()]), None):
+            raise refuse(f"{getattr(target, '__name__', 'this call')} of a {modelled.kind.__name__}")
         if any(type(arg) in (Listed, Counted, Sorted) for arg in args):
             raise refuse(f"{getattr(target, '__name__', 'a call')} of a changing list, a range or a sorted array")
         if target is np.ndarray or (isinstance(target, type) and issubclass(target, np.generic)):
@@ -355,7 +403,9 @@ class Operations:
     def _own_meaning(self, target: Any, args: list[Any], kwargs: dict[str, Any]) -> Callable[[], Any] | None:
         """Gives what traces this call, if a region has a way of its own to do so."""
         region, first = self.region, args[0] if args else None
-        is_sequence = any(type(x) in (Counted, Listed, range) or (is_array(x) and x.ndim) for x in args)
+        is_sequence = any(
+            type(x) in (Counted, Listed, range) or is_modelled(x) or (is_array(x) and x.ndim) for x in args
+        )
         if (maker := maker_of(target)) and (is_sequence or target not in (enumerate, zip, reversed)):
             return lambda: maker(region, *collapsed(args), **kwargs)
         if not isinstance(target, type | types.BuiltinFunctionType | type(np.sum)):

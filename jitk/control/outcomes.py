@@ -17,6 +17,7 @@ from ..trace.array import Weak
 from ..trace.region import Region
 from ..trace.region_runs import Supervision, expressed, run_region
 from ..trace.stages import Escaped, Finished, Found
+from .composites import is_modelled
 from .forms import is_visible
 from .frames import Variables
 from .hooks import RETURNED
@@ -91,7 +92,8 @@ def ending_of(
 def _leaving(outputs: Outputs | TapedOutputs, value: Any, since: int) -> Any:
     if type(value) is tuple:
         return tuple(_leaving(outputs, item, since) for item in value)
-    is_ours = type(value) in (Wide, list) or (is_array(value) and outputs.region.is_own(value.storage))
+    is_ours = type(value) in (Wide, list) or is_modelled(value)
+    is_ours = is_ours or (is_array(value) and outputs.region.is_own(value.storage))
     return _Output(outputs.reader(value), value) if is_ours or not is_visible(outputs.region, value, since) else value
 
 

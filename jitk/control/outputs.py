@@ -18,6 +18,7 @@ from ..runtime.native import buffers
 from ..trace.array import Array
 from ..trace.memory import Real, Window
 from ..trace.region import Region
+from .composites import Composite
 from .forms import Place
 from .lists import Listed
 from .scalars import PYTHON_DTYPES, UNBOUND, WORD, Variant, Wide, kind_of, nodes_of, refuse
@@ -58,6 +59,9 @@ class Outputs:
         if type(value) in (tuple, list):
             readers, container = list(map(self.reader, value)), type(value)
             return lambda record, inputs: container([read(record, inputs) for read in readers])
+        if type(value) is Composite:
+            readers, make = list(map(self.reader, value.parts)), value.recipe.real
+            return lambda record, inputs: make(*[read(record, inputs) for read in readers])
         if type(value) is Listed:
             return self._list(value)
         if type(value) is Array:

@@ -17,6 +17,7 @@ from ..codegen.graph.sizes import bounds, hint, larger, smaller
 from ..codegen.raising.attempts import ALWAYS_UNROLLED
 from ..numpy_api.operands import is_array
 from ..trace.region import Region
+from .composites import is_modelled
 from .lists import Listed
 from .scalars import Exit, is_integer, kind_of, refuse, size_of
 from .subscripts import get_item
@@ -71,6 +72,8 @@ def counted(region: Region, value: Any) -> Counted | None:
         return _range(region, value.start, value.stop, value.step)
     if type(value) is Listed:
         return Counted(length := value.length(), value.at, lists=((value, length),))
+    if is_modelled(value):
+        return Counted(*found) if (found := value.items()) else None
     if is_array(value) and value.ndim:
         return Counted(value.layout.shape[0], lambda position: get_item(region, value, region.integer(position)))
     return None

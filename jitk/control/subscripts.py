@@ -29,6 +29,8 @@ def _wrapped(region: Region, index: int, extent: int) -> int:
 def position_of(region: Region, index: Any, extent: int, describe: Callable[[int, int], str]) -> tuple[int, bool]:
     """Gives the index as a position within `range(extent)`, and whether it is so with no check."""
     given = position = size_of(region, index)
+    if region.is_trusting:
+        return position, False
     is_natural = region.is_always_natural(given)
     if not is_natural and region.is_always_natural(-1 - given):
         position = given + extent
