@@ -11,7 +11,26 @@ from ..graph import ops
 from ..graph.dtypes import INT64
 from ..graph.nodes import Node
 from ..graph.sizes import hint
-from .ir import Allocate, Block, Check, If, Kernels, Load, Loop, Statement, Store, blocks_of, operands_of, reached
+from .ir import (
+    Allocate,
+    Block,
+    Call,
+    Check,
+    If,
+    Invoke,
+    Kernels,
+    Load,
+    Loop,
+    Move,
+    New,
+    Statement,
+    Store,
+    blocks_of,
+    is_opaque,
+    memories,
+    operands_of,
+    reached,
+)
 from .variation import Variation
 
 WORTH_SHARING = 40_000  # a loop that costs less is over before the pool's threads have joined in
@@ -19,6 +38,7 @@ _MASKING = 1.4  # both arms of a branch run, and their results are blended
 _RAGGED = 2.5  # lanes wait for the longest of their inner loops
 _LANE_BY_LANE, _GATHERING = 1.5, 3  # for each lane: with a known step between elements, and without
 _WIDE_PRODUCT = 8  # for each lane
+_CALLS: dict[type, int] = {Invoke: 10_000, New: 20, Call: 20}  # a routine may go on for long
 # No CPU has these for vectors.
 _SCALAR_ONLY = (ops.FLOOR_DIVIDE, ops.REMAINDER, ops.GCD, ops.OVERFLOWS[ops.MULTIPLY], *ops.FROM_C_LIBRARY)
 
@@ -30,7 +50,7 @@ def cost_of(block: Block, of_loop: Callable[[Loop], Any]) -> Any:
         if isinstance(statement, Loop):
             total += 1 + of_loop(statement)
         else:
-            own = 1 + statement.work if isinstance(statement, Kernels) else 1
+            own = 1 + statement.work if isinstance(statement, Kernels) else _CALLS.get(type(statement), 1)
             total += own + sum(cost_of(inner, of_loop) for inner in blocks_of(statement))
     return total
 
@@ -38,6 +58,14 @@ def cost_of(block: Block, of_loop: Callable[[Loop], Any]) -> Any:
 def size_of(block: Block) -> int:
     """Gives the cost of a block whose loops all run once, which is a measure of its C."""
     return hint(cost_of(block, lambda loop: size_of(loop.body)))
+
+
+def suits_lanes(statement: Statement) -> bool:
+    """Says whether each lane can do the statement for itself."""
+    has_one_pointer = isinstance(statement, Move) and statement.pointers
+    is_list = isinstance(statement, Allocate) and statement.keeps_contents
+    is_on_heap = any(memory.is_heap for memory in memories(statement))
+    return not (has_one_pointer or is_list or is_on_heap or is_opaque(statement) or isinstance(statement, Call))
 
 
 def cost_in_lanes(block: Block, variation: Variation, lanes: int, count_of: Callable[[Loop], int]) -> float:

@@ -10,6 +10,7 @@ polynomials in the counters, and any one of three tests shows that two accesses 
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
+from itertools import filterfalse
 from typing import Any
 
 from ..graph import polynomials
@@ -17,23 +18,29 @@ from ..graph.nodes import Node
 from ..graph.sizes import Size, bounds, is_same, symbols_in
 from .ir import (
     Access,
+    Address,
     Allocate,
     Call,
     Check,
     Emit,
+    Grow,
+    Invoke,
     Load,
     Loop,
     Memory,
     Move,
+    New,
     Statement,
     Store,
     Traced,
     definitions,
     has_kernels,
     jumps_out,
+    memories,
     reached,
     uses,
     walk,
+    written_by,
 )
 from .mentions import Mentions
 
@@ -83,7 +90,7 @@ def may_alias(first: Memory, second: Memory, moves: list[dict[Memory, Memory]]) 
         a, b = pending.pop()
         if a is not b and a.roots().isdisjoint(b.roots()):
             continue
-        if a is b or not (a.is_pointer or b.is_pointer):
+        if a is b or a.is_loose or b.is_loose or not (a.is_pointer or b.is_pointer):
             return True
         pending += (new := {(move.get(a, a), move.get(b, b)) for move in moves} - seen)
         seen |= new
@@ -99,9 +106,10 @@ def _unshared_during(loop: Loop, whole: Mentions) -> set[Memory]:
     for statement in whole.statements:
         if isinstance(statement, Allocate) and not statement.keeps_contents:
             unshared.add(statement.memory)
-        elif (isinstance(statement, Move) and statement.pointers) or id(statement) in around:
+        elif isinstance(statement, Move | Address) or id(statement) in around:
             # A move anywhere in a loop may come before its next iteration.
             unshared -= {memory for move in pointer_moves(walk([statement])) for memory in move.values()}
+            unshared -= {own.memory for own in walk([statement]) if isinstance(own, Address)}
         if statement is loop:
             break
     return unshared
@@ -119,6 +127,28 @@ class Dependences:
     def _pointers(self) -> tuple[list[dict[Memory, Memory]], set[Memory]]:
         return pointer_moves(self.whole.statements), _unshared_during(self.loop, self.whole)
 
+    @cached_property
+    def _running(self) -> list[Statement]:
+        """Gives the loop's statements, with those of the routines that it invokes."""
+        routines = dict.fromkeys(s.routine for s in self.inside if isinstance(s, Invoke))
+        return [*self.inside, *(statement for routine in routines for statement in routine.statements())]
+
+    @cached_property
+    def _private(self) -> set[Memory]:
+        """Gives the memories that each iteration makes for itself. Of the heap's, no object may be made elsewhere."""
+        own = {s.memory for s in self._running if isinstance(s, Allocate) and not s.keeps_contents}
+        own |= {s.memory for s in self._running if isinstance(s, Allocate)} - self.whole.outside(self.loop.body)
+        own |= {field for s in self._running if isinstance(s, New) for field in s.fields if not field.is_seen}
+        if not any(isinstance(s, New | Invoke) for s in self.inside):
+            return own
+        running = set(map(id, self._running))
+        others = [s for s in self.whole.statements if id(s) not in running]
+        others += [s for other in others if isinstance(other, Invoke) for s in other.routine.statements()]
+        return own - {memory for s in others if isinstance(s, New | Allocate) for memory in memories(s)}
+
+    def is_private(self, memory: Memory) -> bool:
+        return memory.pointees() <= self._private
+
     def obstacle(self) -> str:
         """Says why the iterations must run in order, and gives an empty text if they need not."""
         if self.loop.is_independent:
@@ -129,13 +159,13 @@ class Dependences:
             return "its count is not known when it starts"
         if self.may_end_early():
             return "it may end early"
-        if any(isinstance(statement, Call) for statement in self.inside):
-            return "it draws random numbers"
+        if call := next((s for s in self._running if isinstance(s, Call) and not s.is_pure), None):
+            return call.obstacle
         if carried := self.carried():
             name = self.names.get(min(carried, key=lambda node: node.time), "a value")
             return f"`{name}` passes from one iteration to the next"
-        if changed := self.reseated():
-            return f"`{min(memory.name for memory in changed)}` changes as the loop goes"
+        if changed := self.whole.outside(self.loop.body).intersection(self.reseated()):
+            return f"`{min(memory.name for memory in self.reseated() if memory in changed)}` changes as the loop goes"
         if written := next(self.contested(), None):
             return f"one iteration may write an element of `{written.name}` that another uses"
         return ""
@@ -162,12 +192,16 @@ class Dependences:
 
     def contested(self) -> Iterator[Memory]:
         """Gives the memories in which one iteration may write an element that another uses."""
-        private = {s.memory for s in self.inside if isinstance(s, Allocate) and not s.keeps_contents}
         accesses = [statement.access for statement in self.inside if isinstance(statement, Load | Store)]
         stores = [statement.access for statement in self.inside if isinstance(statement, Store)]
-        for written in dict.fromkeys(store.memory for store in stores if store.memory not in private):
+        # Where these read and write is not known.
+        blind = [s for s in self.inside if isinstance(s, Call | Grow)] + self._running[len(self.inside) :]
+        hidden = [memory for statement in blind for memory in memories(statement)]
+        targets = [memory for statement in [*self.inside, *blind] for memory in written_by(statement)]
+        for written in filterfalse(self.is_private, dict.fromkeys(targets)):
             group = [access for access in accesses if self.may_alias(access.memory, written)]
-            if not self._keep_apart([store for store in stores if store.memory is written], group):
+            is_hidden = written.is_heap or written.is_loose or any(self.may_alias(x, written) for x in hidden)
+            if is_hidden or not self._keep_apart([store for store in stores if store.memory is written], group):
                 yield written
 
     def may_alias(self, first: Memory, second: Memory) -> bool:

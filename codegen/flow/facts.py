@@ -26,11 +26,13 @@ from .ir import (
     Block,
     Check,
     If,
+    Invoke,
     Jump,
     Load,
     Loop,
     Memory,
     Move,
+    Routine,
     Scope,
     Statement,
     Store,
@@ -65,7 +67,8 @@ def claims_for_picking(op: object, a: Polynomial, b: Polynomial, is_first: bool)
 
 def changed_in(statements: Block) -> set[Memory]:
     """Gives the memories whose elements these statements may change, or which they may point elsewhere."""
-    return {root for s in statements if not isinstance(s, Load | Check) for m in memories(s) for root in m.roots()}
+    inside = [own for s in statements for own in (s.routine.statements() if isinstance(s, Invoke) else [s])]
+    return {root for s in inside if not isinstance(s, Load | Check) for m in memories(s) for root in m.roots()}
 
 
 def _fits_int64(dtype: DType) -> bool:
@@ -274,6 +277,12 @@ class Simplifier:
                 self._jumped_to.add(copy := self._scopes.get(scope, scope))
                 out.append(Jump(copy))
                 return False
+            case Routine():
+                outer, self.path = self.path, Path()
+                self.block(statement.body, body := Block())
+                self.path = outer
+                out.append(replace(statement, body=body))
+                return True
             case Loop():
                 self._forget(statement)
                 out += self.loop(with_operands(statement, self.value))

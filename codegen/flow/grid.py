@@ -40,7 +40,7 @@ def refusal_of(traced: Traced) -> str:
     remove_dead_code(traced.body)
     for statement in walk(traced.body):
         if isinstance(statement, Call):
-            return "a loop cannot draw random numbers"
+            return "a loop cannot draw random numbers, or call a library"
         if isinstance(statement, Allocate) and statement.memory.fixed_size is None:
             return "a loop cannot make lists or large arrays"
         if isinstance(statement, Emit) and isinstance(statement.value, Memory):
@@ -143,7 +143,7 @@ def compile_for_grid(name: str, target: Target, traced: Traced) -> CompiledRegio
     run(promote_elements, traced.graph, body)
     run(forward_stores, traced)
 
-    function = _DeviceFunction(unit := Unit(traced.graph, body, traced.labels, 1, has_fwrapv=False), nest)
+    function = _DeviceFunction(unit := Unit(traced, body, 1, has_fwrapv=False), nest)
     function.block(body)
     cuts = tuple(Cut(extent := _extent(loop, traced), abs(loop.step), extent) for loop in nest) or one
     text = function.kernel(len(cuts))

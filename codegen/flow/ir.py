@@ -41,6 +41,8 @@ class Memory:
     is_dense: bool = True  # otherwise it has gaps that are not ours to write
     is_seen: bool = False  # by the caller, and so perhaps by other threads
     is_contended: bool = False  # other threads or processes may write to the elements that the region does not
+    is_heap: bool = False  # it is one field of all the objects of a class, and a position in it is an address
+    is_loose: bool = False  # a `Point` sets this pointer
     age: int = field(default_factory=AGES.__next__)
 
     @property
@@ -160,13 +162,81 @@ class Check(NamedTuple):
 
 
 class Call(NamedTuple):
-    """Calls a C function with a state of its own, such as a random generator's."""
+    """Calls a C function. It may have a state of its own, such as a random generator's, and be given addresses."""
 
     target: Node
     function: Node  # its address
     arguments: tuple[Node, ...]
     fills: bool = False  # it takes the target's address last, and returns nothing
     is_seen: bool = False  # the state is the caller's
+    reads: tuple[Memory, ...] = ()
+    writes: tuple[Memory, ...] = ()
+    is_pure: bool = False  # it has no state, so that several threads may make the call at once
+    obstacle: str = "it draws random numbers"  # to threads, unless it is pure
+
+
+class Address(NamedTuple):
+    """Gives a local the address of some memory. If it `keeps` that, it lives on the heap while it is reached."""
+
+    target: Node
+    memory: Memory
+    keeps: bool = False
+
+
+class Point(NamedTuple):
+    """Gives a pointer an address, which is that of one of its targets."""
+
+    pointer: Memory
+    address: Node
+
+
+class New(NamedTuple):
+    """Gives a local the address of a new object on the heap."""
+
+    target: Node
+    bytes: int
+    fields: tuple[Memory, ...]  # all that belongs to the object, with the rows of a list
+
+
+class Grow(NamedTuple):
+    """Makes room for so many rows in a list on the heap."""
+
+    owner: Node
+    count: Node  # type: ignore[assignment]
+    row_bytes: int
+    holds_references: bool
+    fields: tuple[Memory, ...]  # that move or change
+
+
+@dataclass(eq=False)
+class Routine:
+    """Defines a function, which runs only where it is invoked. It shares no local with the rest of the region."""
+
+    name: str
+    parameters: list[Node]
+    has_stack_left: Node  # one more local that has a value at its start
+    body: Block
+    results: list[Node] = field(default_factory=list)  # the values at the end of the body
+
+    def statements(self) -> list[Statement]:
+        """Gives all that may run during a call of it."""
+        routines, found = [self], list[Statement]()
+        for routine in routines:
+            for statement in walk(routine.body):
+                if isinstance(statement, Invoke):
+                    routines += [statement.routine] * (statement.routine not in routines)
+                else:
+                    found.append(statement)
+        return found
+
+
+class Invoke(NamedTuple):
+    """Calls a routine. If that takes a side exit, so does its caller, from the middle of this call."""
+
+    routine: Routine
+    arguments: tuple[Node, ...]
+    targets: tuple[Node, ...]
+    exit: SideExit | None = None
 
 
 class Emit(NamedTuple):
@@ -210,6 +280,7 @@ class Loop:
     span: tuple[int, int] = (0, 0)
     fold: tuple[Node, Primitive] | None = None  # the total of an array operation, whose terms may come in any order
     is_users: bool = False  # otherwise it is an array operation's
+    is_atomic: bool = False  # it is brief, and Ctrl-C must not find it half done
     is_independent: bool = False  # it was made so, which the analysis need not prove
     exit: SideExit | None = None  # from before it, for a check that fails while its iterations run side by side
     # What the analysis found.
@@ -235,9 +306,8 @@ class Loop:
         return self.span[1] - self.span[0] + 1
 
 
-Statement: TypeAlias = (
-    Load | Store | Assign | Extract | Kernels | Move | Allocate | Check | Call | Emit | If | Scope | Jump | Loop
-)
+Plain: TypeAlias = Load | Store | Assign | Extract | Move | Allocate | Check | Emit | If | Scope | Jump | Loop
+Statement: TypeAlias = Plain | Kernels | Call | Address | Point | New | Grow | Routine | Invoke
 Block: TypeAlias = list[Statement]
 T = TypeVar("T", bound=Statement)
 
@@ -257,6 +327,7 @@ class Traced(Protocol):
     graph: Graph
     body: Block
     labels: dict[Node, str]  # the user's names
+    references: set[Node]  # the locals that may hold an address on the heap
     nodes: dict[Size, Node]  # of the symbols that exist only within the region
     notes: dict[Node, Note]
     ranges: dict[Node, tuple[float, float]]  # of counters and int variables, on every path
@@ -269,7 +340,7 @@ class Traced(Protocol):
 def blocks_of(statement: Statement) -> tuple[Block, ...]:
     if isinstance(statement, If):
         return statement.then, statement.otherwise
-    return (statement.body,) if isinstance(statement, Scope | Loop) else ()
+    return (statement.body,) if isinstance(statement, Scope | Loop | Routine) else ()
 
 
 def walk(block: Block) -> Iterator[Statement]:
@@ -277,7 +348,7 @@ def walk(block: Block) -> Iterator[Statement]:
     pending = block[::-1]
     while pending:
         yield (statement := pending.pop())
-        if isinstance(statement, (If, Scope, Loop)):
+        if isinstance(statement, (If, Scope, Loop, Routine)):
             for inner in reversed(blocks_of(statement)):
                 pending += reversed(inner)
 
@@ -300,6 +371,8 @@ def copied(block: Block, replacement: Callable[[Statement], Block], new: Callabl
                 return [If(new(condition), *inner)]
             case Loop():
                 return [replace(with_operands(statement, new), body=inner[0])]
+            case Routine():
+                return [replace(statement, body=inner[0])]
             case Scope():
                 scopes[statement].body = inner[0]
                 return [scopes[statement]]
@@ -314,8 +387,14 @@ def has_kernels(block: Block) -> bool:
     return any(isinstance(statement, Kernels) for statement in walk(block))
 
 
+def is_opaque(statement: Statement) -> bool:
+    """Says whether it uses memory other than by loads and stores, so that passes on those must keep away."""
+    is_given_memory = isinstance(statement, Call) and bool(statement.reads or statement.writes)
+    return is_given_memory or isinstance(statement, Kernels | Address | Point | New | Grow | Invoke)
+
+
 def is_innermost(loop: Loop) -> bool:
-    return not any(isinstance(statement, Loop | Kernels) for statement in walk(loop.body))
+    return not any(isinstance(statement, Loop | Kernels | Invoke) for statement in walk(loop.body))
 
 
 def jumps_out(block: Block) -> bool:
@@ -336,6 +415,10 @@ def written_by(statement: Statement) -> list[Memory]:
     """Gives the memories and pointers through which the statement itself writes."""
     if isinstance(statement, Kernels):
         return statement.written
+    if isinstance(statement, Call | Grow):
+        return list(statement.writes if isinstance(statement, Call) else statement.fields)
+    if isinstance(statement, Invoke):
+        return [memory for inner in statement.routine.statements() for memory in written_by(inner)]
     if isinstance(statement, Assign):
         return [statement.array.params[0]]
     return [statement.access.memory] if isinstance(statement, Store) else []
@@ -377,7 +460,7 @@ def uses(statement: Statement) -> list[Node]:
 
 
 def _handed_over(statement: Statement) -> list[Node | Memory]:
-    return statement.exit.values if isinstance(statement, Check | Loop) and statement.exit else []
+    return statement.exit.values if isinstance(statement, Check | Loop | Invoke) and statement.exit else []
 
 
 def operands_of(statement: Statement) -> list[Node]:
@@ -401,6 +484,14 @@ def operands_of(statement: Statement) -> list[Node]:
             return [condition, witness] if witness else [condition]
         case Call(_, function, arguments, _):
             return [function, *arguments]
+        case Point(_, address):
+            return [address]
+        case Grow(owner, count):
+            return [owner, count]
+        case Invoke(_, arguments):
+            return list(arguments)
+        case Routine():
+            return statement.results
         case Loop():
             return [node for node in (statement.start, statement.count, statement.cost) if node]
     return []
@@ -421,6 +512,12 @@ def with_operands(statement: T, new: Callable[[Node], Node]) -> T:
             return statement._replace(condition=new(condition), witness=witness and new(witness))
         case Call(_, _, arguments):
             return statement._replace(arguments=tuple(map(new, arguments)))
+        case Invoke(_, arguments):
+            return statement._replace(arguments=tuple(map(new, arguments)))
+        case Point(_, address):
+            return statement._replace(address=new(address))
+        case Grow(owner, count):
+            return statement._replace(owner=new(owner), count=new(count))
         case Emit(_, Node() as value):
             return statement._replace(value=new(value))
         case If(condition):
@@ -436,6 +533,12 @@ def definitions(statement: Statement) -> list[Node]:
             return [target]
         case Move(values, _):
             return [target for target, _ in values]
+        case Address(target) | New(target):
+            return [target]
+        case Invoke(_, _, targets):
+            return list(targets)
+        case Routine():
+            return [*statement.parameters, statement.has_stack_left]
     return []
 
 
@@ -449,8 +552,12 @@ def memories(statement: Statement) -> list[Memory]:
             return [*written_by(statement), *filter(None, map(memory_in, reached(operands_of(statement))))]
         case Move(_, pointers):
             return [memory for pair in pointers for memory in pair]
-        case Allocate(memory, _, _) | Emit(_, Memory() as memory, _):
+        case Allocate(memory, _, _) | Emit(_, Memory() as memory, _) | Address(_, memory) | Point(memory):
             return [memory]
+        case Call(reads=reads, writes=writes):
+            return [*reads, *writes]
+        case New(fields=fields) | Grow(fields=fields):
+            return list(fields)
     return [value for value in _handed_over(statement) if isinstance(value, Memory)]
 
 

@@ -6,22 +6,26 @@ for t in range(steps):              in order, since a step reads what the last o
             u[t + 1, i, j] = ...
 """
 
+import math
 from collections.abc import Set
 from dataclasses import replace
 
 from ..graph.nodes import is_tiny
 from ..graph.sizes import Size, hint, symbols_in
-from .costs import WORTH_SHARING, cost_in_lanes, cost_of
+from .costs import WORTH_SHARING, cost_in_lanes, cost_of, suits_lanes
 from .dependence import Dependences, is_always_natural
 from .exits import has_checks, is_effect
 from .fission import MOST_BUFFERS, Fission
 from .ir import (
     Block,
     Loop,
+    Routine,
     Traced,
     blocks_of,
     has_kernels,
     is_innermost,
+    is_opaque,
+    memories,
     walk,
 )
 from .mentions import Mentions
@@ -79,7 +83,8 @@ class Chooser:
         if not (loop.obstacle and loop.counter and abs(loop.step) == 1 and self._is_long(loop)):
             return None
         dependences = Dependences(loop, self.whole, self.traced)
-        if dependences.may_end_early() or has_kernels(loop.body) or len(dependences.inside) > _LONGEST_SPLIT:
+        is_plain = not any(is_opaque(s) or any(m.is_heap for m in memories(s)) for s in dependences.inside)
+        if dependences.may_end_early() or not is_plain or len(dependences.inside) > _LONGEST_SPLIT:
             return None
         if loop.exit and has_checks(loop.body):
             return None  # Python could not go on from two loops that have got to different iterations
@@ -121,7 +126,7 @@ class Chooser:
                 is_light_part = statement.held_back_by and hint(cost) <= _WORTH_THREADS // 4
                 if not is_light_part and not self._is_brief(statement.extent * cost, around):
                     statement.is_threaded, statement.cost = True, self.traced.node_of(cost)
-            elif not (isinstance(statement, Loop) and statement.is_vectorised):
+            elif not (isinstance(statement, Routine) or (isinstance(statement, Loop) and statement.is_vectorised)):
                 for inner in blocks_of(statement):
                     self._thread(inner, [*around, statement] if isinstance(statement, Loop) else around)
 
@@ -175,6 +180,8 @@ class Chooser:
         return self._choices[loop]
 
     def _in_lanes(self, loop: Loop) -> float:
+        if not all(map(suits_lanes, walk(loop.body))):
+            return math.inf
         variation = Variation(self.graph, loop)
         lanes = self.lanes * 8 // variation.width
         return cost_in_lanes(loop.body, variation, lanes, self._count) / lanes

@@ -1,4 +1,4 @@
-"""Prints a region as C functions: one for the whole, and one for the body of each threaded loop."""
+"""Prints a region as C functions: one for the whole, one for each routine, and one for each threaded loop's body."""
 
 from __future__ import annotations
 
@@ -12,27 +12,33 @@ from ..graph import ops
 from ..graph.nodes import Node
 from ..loops.values import stored_element
 from .costs import WORTH_SHARING
+from .dependence import pointer_moves
 from .ir import (
+    Address,
     Allocate,
     Block,
     Call,
     Check,
     Emit,
+    Grow,
     If,
+    Invoke,
     Jump,
     Kernels,
     Load,
     Loop,
     Memory,
     Move,
+    New,
     Note,
+    Point,
+    Routine,
     Scope,
     SideExit,
     Statement,
     Store,
     blocks_of,
     definitions,
-    has_kernels,
     jumps_out,
     memories,
     operands_of,
@@ -43,7 +49,7 @@ from .ir import (
 from .lanes import Lanes
 from .notes import usable_notes
 from .operators import loop_head
-from .record import EXIT_WORD, LEAVE_WORD, STATUS_WORD, TURNS_WORD, VISITOR_WORD
+from .record import EXIT_WORD, HEAP_WORD, LEAVE_WORD, STATUS_WORD, TURNS_WORD, VISITOR_WORD
 from .turns import is_polled, most_iterations
 from .versions import needs_lanes_throughout
 from .writer import Unit, Writer
@@ -54,8 +60,10 @@ _LONGEST_STRETCH = 1 << 16  # as FUEL in flow.h
 class Function(Writer):
     """Prints statements as scalar code, and hands vectorised loops to `Lanes`."""
 
-    def __init__(self, unit: Unit, is_shared: bool) -> None:
+    def __init__(self, unit: Unit, is_shared: bool, statements: Block | None = None) -> None:
         super().__init__(unit, is_shared)
+        self.is_routine = False  # then a threaded loop may be calling it, whose threads must leave the record alone
+        self._own = list(walk([s for s in statements or () if not isinstance(s, Routine)]))
         self.raises = not is_shared  # otherwise every check leaves the work to Python
         self.has_side_exits = False
 
@@ -77,6 +85,18 @@ class Function(Writer):
                 self._check(statement)
             case Call():
                 self._call(statement)
+            case Address(target, memory):
+                self.line(f"{self.variable(target)} = (i64){self.pointer(memory)};")
+            case Point(pointer, address):
+                self.line(f"{self.pointer(pointer)} = (void *){self.value(address)};")
+            case New(target, size):
+                self.line(f"ALLOCATED({self.variable(target)} = NEW({size}, 1));")
+            case Grow(owner, count, row_bytes, is_scanned):
+                self.line(f"RESERVE({self.value(owner)}, {self.value(count)}, {row_bytes}, {int(is_scanned)});")
+            case Routine():
+                self._routine(statement)
+            case Invoke():
+                self._invoke(statement)
             case Kernels():
                 self._launch(statement)
             case Emit():
@@ -108,6 +128,8 @@ class Function(Writer):
 
     def _leave(self, exit: SideExit) -> None:
         """Prints a side exit. Python copies what it needs while the region's memory is still there."""
+        if self.is_routine:
+            self.line("REQUIRE(!call->is_shared);")
         words = [f"record[{EXIT_WORD}].i64 = {exit.number}"]
         for word, value in enumerate(exit.values, exit.first_word):
             is_address = isinstance(value, Memory)
@@ -124,6 +146,8 @@ class Function(Writer):
         with self.braces(f"if (SELDOM({has_failed}))"):
             if check.exit:
                 return self._leave(check.exit)
+            if self.is_routine:
+                self.line("REQUIRE(!call->is_shared);")
             witness = self.formula(check.witness) if check.witness else 0
             return self.line("goto stop;" if check.is_watch else f"FAIL({check.failure}, {witness});")
 
@@ -133,6 +157,53 @@ class Function(Writer):
         signature = f"void (*)({', '.join(types)}, ptr)" if call.fills else f"{type} (*)({', '.join(types)})"
         invocation = f"(({signature}){self.value(call.function)})({', '.join(given + [f'&{name}'] * call.fills)});"
         self.line(invocation if call.fills else f"{name} = {invocation}")
+
+    def _roots(self) -> str:
+        """Gives all that may refer to the heap here: each such variable, and what the open blocks have loaded."""
+        unit = self.unit
+        defined = [(s, node) for s in self._own for node in definitions(s) if node in unit.references]
+        words = [self.variable(node) for s, node in defined if not isinstance(s, Load)]
+        words += [text for node, text in self.texts.items() if node in unit.references]
+        arrays = (m for s in self._own for m in memories(s) if m.slot is None and unit.heap.may_be_kept(m))
+        return ", ".join(sorted({*words, *(f"(i64){self.pointer(memory)}" for memory in arrays)}) or ["0"])
+
+    def _collect_for(self, block: Block) -> None:
+        if self.unit.heap.makes_garbage(block):
+            self.line(f"COLLECT({self._roots()});")
+
+    def _routine(self, routine: Routine) -> None:
+        own, unit = Function(self.unit, False, routine.body), self.unit
+        own.notes, own.is_routine = self.notes, True
+        given = [f"{stored_element(node.dtype)} {own.local(node)}" for node in routine.parameters]
+        own.line(f"const int {own.local(routine.has_stack_left)} = HAS_STACK_LEFT();")
+        own.line("fuel = call->fuel;")
+        own.line("POLL(1);")
+        own._collect_for(routine.body)
+        own.block(routine.body)
+        for number, node in enumerate(routine.results):
+            own.line(f"results[{number}].{stored_element(node.dtype)} = {own.value(node)};")
+        head = f"static int routine_{routine.name}({', '.join(['calls *call', 'word *results', *given])})"
+        start = ["const word *const arg = call->arg;", "word *const record = arg[0].pointer;"]
+        start += ["const services *const runtime = call->runtime;", "const i64 thread = call->thread;"]
+        unit.functions.insert(0, f"{head};")
+        unit.functions.append(own.text([f"{head} {{", *(f"  {x}" for x in start)], "return call->fuel = fuel, status;"))
+
+    def _invoke(self, invoke: Invoke) -> None:
+        given = list(map(self.value, invoke.arguments))
+        self.line(f"word {(results := self.unit.fresh('results'))}[{max(len(invoke.targets), 1)}];")
+        call = f"routine_{invoke.routine.name}({', '.join(['call', results, *given])})"
+        is_holding = self.unit.heap.makes_garbage([invoke])
+        outcome = self.let(
+            "int", "outcome", f"INVOKE_HOLDING({call}, {self._roots()})" if is_holding else f"INVOKE({call})"
+        )
+        with self.braces(f"if (SELDOM({outcome}))"):
+            if invoke.exit:
+                with self.braces(f"if ({outcome} == LEAVE_TO_PYTHON && record[{EXIT_WORD}].i64)"):
+                    self._leave(invoke.exit)
+            self.line(f"status = {outcome};" if self.raises else "status = LEAVE_TO_PYTHON;")
+            self.line("goto stop;")
+        for number, target in enumerate(invoke.targets):
+            self.line(f"{self.variable(target)} = {results}[{number}].{stored_element(target.dtype)};")
 
     def _launch(self, kernels: Kernels) -> None:
         assert kernels.launcher
@@ -157,7 +228,7 @@ class Function(Writer):
     @contextmanager
     def stretches(self, loop: Loop, first: str, stop: str) -> Iterator[tuple[str, str]]:
         """Gives the bounds for a loop that polls between stretches of iterations, so that none of those calls out."""
-        if most_iterations(loop) <= _LONGEST_STRETCH:
+        if most_iterations(loop) <= _LONGEST_STRETCH or loop.is_atomic:
             self.poll(loop, f"({stop} - {first}) / {loop.step}" if loop.step != 1 else f"{stop} - {first}")
             yield first, stop
             return
@@ -184,6 +255,7 @@ class Function(Writer):
             return self.share(loop) if loop.is_threaded else self.iterations(loop, "0", self.value(loop.count))
         with self.braces("for (;;)"):
             with self.braces("UNROLLED for (int turn = 0; turn < 4; turn++)") if loop.is_unrolled else nullcontext():
+                self._collect_for(loop.body)
                 self.block(loop.body)
             return self.poll(loop, "4" if loop.is_unrolled else "1")
 
@@ -251,6 +323,7 @@ class Function(Writer):
             if lanes:
                 lanes.one_vector(stop)
             else:
+                self._collect_for(loop.body)
                 self.block(loop.body)
 
     def share(self, loop: Loop) -> None:
@@ -259,13 +332,18 @@ class Function(Writer):
         inside = [replace(loop, cost=None, exit=None), *walk(loop.body)]
         made = {node for s in inside for node in definitions(s)} | {*loop.totals}
         own = {s.memory for s in inside if isinstance(s, Allocate)}
+        own |= {s.pointer for s in inside if isinstance(s, Point)} | {x for move in pointer_moves(inside) for x in move}
         nodes = [n for n in reached([n for s in inside for n in uses(s)]) if not n.operands and n.op is not ops.CONST]
         fields = [(f"{stored_element(node.dtype)} ", self.value(node)) for node in nodes if node not in made]
-        for memory in dict.fromkeys(m for s in inside for m in memories(s) if m not in own):
+        for memory in dict.fromkeys(m for s in inside for m in memories(s) if m not in own and not m.is_heap):
             fields.append((f"{stored_element(memory.dtype)} *", self.pointer(memory)))
-        name, body = self.unit.fresh("piece"), Function(self.unit, is_shared=True)
+        if has_calls := self.unit.heap.is_needed:
+            fields.append(("const word *", "arg"))
+        name, body = self.unit.fresh("piece"), Function(self.unit, True, loop.body)
         body.declarations = {field: f"{type}const {field} = given->{field};" for type, field in fields}
         body.notes = usable_notes(self.notes, inside)
+        if has_calls:
+            body.declarations["call"] = "void *heap = 0;\n  " + _calls("&heap", is_shared=True)
         body._piece(loop)
         given = [field for _, field in fields]
         for total in loop.totals:  # the total itself never has its address taken, and so can stay in a register
@@ -274,9 +352,8 @@ class Function(Writer):
             given.append(shared)
         head = f"static int {name}(const void *context, i64 begin, i64 end, const services *runtime, i64 thread) {{"
         record = f"typedef struct {{ {' '.join(f'{type}{field};' for type, field in fields)} }} {name}_context;"
-        self.unit.functions.append(
-            body.text([record, head, f"  const {name}_context *given = context;"], "return status;")
-        )
+        ending = "runtime->free_heap(heap);\n  " * has_calls + "return status;"
+        self.unit.functions.append(body.text([record, head, f"  const {name}_context *given = context;"], ending))
         context = f"&({name}_context){{{', '.join(given)}}}"
         count = self.value(loop.count)
         is_long = f"(f64){count} * {self.value(loop.cost)} >= {WORTH_SHARING}"
@@ -304,8 +381,13 @@ class Function(Writer):
         return "\n".join([*head, *indented[0], *self.lines, *ends, *indented[1], "}"])
 
 
+def _calls(heap: str, is_shared: bool) -> str:
+    """Gives the declaration of what a function shares with the routines that it invokes."""
+    return f"calls *const call = &(calls){{arg, runtime, {heap}, thread, {int(is_shared)}, 0, runtime->stack_floor()}};"
+
+
 def _has_polled_loops(loop: Loop) -> bool:
-    return has_kernels(loop.body) or any(isinstance(s, Loop) and is_polled(s) for s in walk(loop.body))
+    return any(isinstance(s, Kernels | Invoke) or (isinstance(s, Loop) and is_polled(s)) for s in walk(loop.body))
 
 
 def stepped(start: str, count: str, step: int) -> str:
@@ -319,7 +401,9 @@ def needs_visits(body: Block) -> bool:
 
 
 def print_region(unit: Unit, body: Block, symbol: str, notes: dict[Node, Note]) -> str:
-    main = Function(unit, is_shared=False)
+    main = Function(unit, False, body)
+    if unit.heap.is_needed:
+        main.declarations["call"] = _calls(f"&record[{HEAP_WORD}].pointer", is_shared=False)
     main.notes = usable_notes(notes, list(walk(body)))
     if needs_visits(body):
         main.line(f"runtime->visit(runtime, record[{VISITOR_WORD}].pointer, 0);")

@@ -5,8 +5,9 @@ from typing import Any
 # What stopped the region, that check's witness, which way it ended otherwise, and how many iterations it counted up to
 # its first poll.
 STATUS_WORD, WITNESS_WORD, ENDING_WORD, TURNS_WORD = range(4)
-# The Python object that it calls, the number of the side exit that it took, and whether it is asked to leave.
-VISITOR_WORD, EXIT_WORD, LEAVE_WORD, FIRST_FREE_WORD = range(4, 8)
+# The Python object that it calls, the number of the side exit that it took, whether it is asked to leave, and
+# its heap, which Python frees.
+VISITOR_WORD, EXIT_WORD, LEAVE_WORD, HEAP_WORD, FIRST_FREE_WORD = range(4, 9)
 
 NO_ROOM, FIRST_ERROR = -1, 2  # statuses
 

@@ -11,7 +11,7 @@ from ..graph.nodes import Node
 from ..passes import run_pass, show
 from ..plan.records import Address, Launch, Plan
 from ..schedule.target import Target
-from .ir import Block, Check, Loop, Memory, Traced, blocks_of, walk, written_in
+from .ir import Block, Check, Invoke, Loop, Memory, Traced, blocks_of, walk, written_in
 from .parallel import Chooser
 from .printer import print_region
 from .speculation import make_speculation_safe
@@ -44,12 +44,15 @@ def compile_region(name: str, target: Target, traced: Traced, fastmath: bool) ->
 
     printed = with_versions(traced)
     show("with_versions", traced, printed)
-    unit = Unit(traced.graph, printed, traced.labels, lanes, has_fwrapv=not target.is_standalone)
+    unit = Unit(traced, printed, lanes, has_fwrapv=not target.is_standalone)
     text = print_region(unit, printed, "region", traced.notes)
     symbol = symbol_for(name, text)
-    own = text.replace("void region(", f"void {symbol}(").replace("piece_", f"{symbol}_piece_")
+    own = text.replace("void region(", f"void {symbol}(")
+    for prefix in ("piece_", "routine_"):
+        own = own.replace(prefix, f"{symbol}_{prefix}")
     prelude, *definitions = definitions_for(text, target)
-    source = KernelSource(symbol, own, (prelude, header("flow"), *definitions), text)
+    headers = [header("flow"), *[header("heap")] * unit.heap.is_needed]
+    source = KernelSource(symbol, own, (prelude, *headers, *definitions), text)
     record = Address("result", 0, 0)
     launch = Launch(0, (record, Address("runtime", 0, 0), *map(argument_of, unit.numbers)), (), (), 0, (0, record))
     written = written_in(body)
@@ -76,6 +79,8 @@ def may_miss(block: Block, is_parallel: bool) -> bool:
     """Says whether a check may fail in such a way that Python has to begin anew."""
     for statement in block:
         if isinstance(statement, Check) and not statement.exit and (is_parallel or statement.failure is None):
+            return True
+        if isinstance(statement, Invoke) and is_parallel:
             return True
         if isinstance(statement, Loop) and statement.exit:
             continue

@@ -49,9 +49,8 @@ from .tidy import live_values, remove_dead_code
 _DRAFT_COST = 3.0  # of a pass that only copies, over what its operations suggest
 
 
-def _lasting_stores(loop: Loop) -> list[Store]:
-    private = {statement.memory for statement in walk(loop.body) if isinstance(statement, Allocate)}
-    return [s for s in walk(loop.body) if isinstance(s, Store) and s.access.memory not in private]
+def _lasting_stores(dependences: Dependences) -> list[Store]:
+    return [s for s in dependences.inside if isinstance(s, Store) and not dependences.is_private(s.access.memory)]
 
 
 def _twin(loop: Loop, replacement: Callable[[Statement], Block]) -> Loop:
@@ -64,7 +63,7 @@ def _twin(loop: Loop, replacement: Callable[[Statement], Block]) -> Loop:
 
 def _checks_alone(dependences: Dependences) -> Loop | None:
     """Gives the loop without its lasting stores; None if a check depends on one of those."""
-    stores = _lasting_stores(dependences.loop)
+    stores = _lasting_stores(dependences)
     lasting = set(map(id, stores))
     twin = _twin(dependences.loop, lambda statement: [] if id(statement) in lasting else [statement])
     remove_dead_code([twin])
@@ -93,7 +92,7 @@ class _Drafts:
 
     def __init__(self, graph: Graph, dependences: Dependences) -> None:
         self.graph, self.dependences, self.loop = graph, dependences, dependences.loop
-        written = dict.fromkeys(store.access.memory for store in _lasting_stores(self.loop))
+        written = dict.fromkeys(store.access.memory for store in _lasting_stores(dependences))
         self.of = {memory: Memory(f"{memory.name}_draft", memory.dtype) for memory in written}
 
     def redirected(self, statement: Statement) -> Block:
@@ -159,8 +158,9 @@ def make_speculation_safe(traced: Traced, cost_of: Callable[[Block], int]) -> No
             if isinstance(statement, Loop) and (statement.is_threaded or statement.is_vectorised):
                 choose_exits(statement.body, lambda *_: None, False)
                 statement.exit = statement.exit if has_checks(statement.body) else None
-                is_risky = statement.exit and _lasting_stores(statement)
-                block += _safe(traced, Dependences(statement, whole, traced), cost_of) if is_risky else [statement]
+                dependences = Dependences(statement, whole, traced)
+                is_risky = statement.exit and _lasting_stores(dependences)
+                block += _safe(traced, dependences, cost_of) if is_risky else [statement]
                 continue
             if isinstance(statement, Loop):
                 statement.exit = None

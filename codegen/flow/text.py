@@ -22,6 +22,7 @@ from ..graph.sizes import Size, mapped
 from ..graph.text import format_graph, format_node, format_param
 from .ir import (
     Access,
+    Address,
     Allocate,
     Assign,
     Block,
@@ -29,13 +30,18 @@ from .ir import (
     Check,
     Emit,
     Extract,
+    Grow,
     If,
+    Invoke,
     Jump,
     Kernels,
     Load,
     Loop,
     Memory,
     Move,
+    New,
+    Point,
+    Routine,
     Scope,
     SideExit,
     Statement,
@@ -180,6 +186,11 @@ class _Printer:
                 self.line(f"{', '.join(map(self.name, written))} = {call}:")
                 for line in format_graph(graph).splitlines():
                     self.line(f"  {line}")
+            case Routine():
+                self.block(
+                    f"routine {statement.name}({', '.join(map(self.name, statement.parameters))}):", statement.body
+                )
+                self.line(f"  return {', '.join(map(self.name, statement.results))}")
             case Move([], []):
                 pass
             case _:
@@ -210,6 +221,17 @@ class _Printer:
                 return f"check {test}, or {self.exit(exit) if exit else otherwise}"
             case Call(target, function, arguments):
                 return f"{self.name(target)} = call {self.value(function)}({', '.join(map(self.value, arguments))})"
+            case Address(target, memory):
+                return f"{self.name(target)} = address of {self.name(memory)}"
+            case Point(pointer, address):
+                return f"{self.name(pointer)} = memory at {self.value(address)}"
+            case New(target, size):
+                return f"{self.name(target)} = new object of {size} bytes"
+            case Grow(owner, count):
+                return f"make room in {self.value(owner)} for {self.value(count)} rows"
+            case Invoke(routine, arguments, targets):
+                call = f"{routine.name}({', '.join(map(self.value, arguments))})"
+                return f"{', '.join(map(self.name, targets))} = {call}" if targets else call
             case Emit(word, value):
                 return f"record[{word}] = {self.value(value)}"
         assert isinstance(statement, Jump)

@@ -16,6 +16,7 @@ from ..graph.sizes import Size, is_same
 from .dependence import Dependences, linear_in
 from .ir import (
     Access,
+    Address,
     Allocate,
     Block,
     Call,
@@ -34,8 +35,8 @@ from .ir import (
     Traced,
     blocks_of,
     definitions,
-    has_kernels,
     is_innermost,
+    is_opaque,
     jumps_out,
     new_local,
     reached,
@@ -99,7 +100,7 @@ def _drop_last_jump(block: Block, scope: Scope) -> bool:
 
 def _has_effect(statement: Statement, live: set[Node]) -> bool:
     match statement:
-        case Load(target, _) | Extract(target):
+        case Load(target, _) | Extract(target) | Address(target):
             return target in live
         case Move(first, second) | If(_, first, second):
             return bool(first or second)
@@ -128,7 +129,7 @@ def promote_elements(graph: Graph, body: Block, may_raise: bool = True) -> None:
 
 def _promoted(graph: Graph, loop: Loop, may_raise: bool) -> Block:
     inside = list(walk(loop.body))
-    if jumps_out(loop.body) or has_kernels(loop.body):
+    if jumps_out(loop.body) or any(map(is_opaque, inside)):
         return [loop]
     for statement in inside:
         is_shared = isinstance(statement, Loop) and (statement.is_threaded or statement.is_vectorised)
@@ -221,6 +222,8 @@ def forward_stores(traced: Traced) -> None:
 
     def forwarded(statement: Statement) -> Block:
         if not (isinstance(statement, Loop) and statement.counter and statement.obstacle and is_innermost(statement)):
+            return [statement]
+        if any(map(is_opaque, walk(statement.body))):
             return [statement]
         dependences = Dependences(statement, whole, traced)
         stores = [s.access for s in dependences.inside if isinstance(s, Store)]

@@ -24,6 +24,7 @@ from ..simplify.rules import simplify_node
 from .dependence import is_always_natural
 from .ir import (
     Access,
+    Address,
     Allocate,
     Assign,
     Block,
@@ -59,6 +60,7 @@ class Values(Builder):
         self.block = self.body
         self.loops: list[Loop] = []  # those that are open
         self.labels: dict[Node, str] = {}  # the user's names
+        self.references: set[Node] = set()  # the locals that may hold an address on the heap
         self.nodes: dict[Size, Node] = {}  # of the local symbols
         self.casts: dict[tuple[Node, DType], Node] = {}  # conversions whose results are at hand
         self.scalars: set[Node] = set()  # the values that are known to read no array
@@ -151,6 +153,11 @@ class Values(Builder):
     def load(self, access: Access) -> Node:
         self.block.append(Load(target := self.local(access.memory.dtype), access))
         self.scalars.add(target)
+        return target
+
+    def address_of(self, memory: Memory, keeps: bool = False) -> Node:
+        self.block.append(Address(target := self.local(INT64, "address"), memory, keeps))
+        self.references.add(target)
         return target
 
     def allocated(self, like: Node) -> Node:

@@ -9,9 +9,10 @@ from contextlib import contextmanager
 from ..c.emit import identifier
 from ..graph import ops
 from ..graph.dtypes import BOOL, FLOAT64
-from ..graph.nodes import Graph, Node
+from ..graph.nodes import Node
 from ..loops.values import stored_element
-from .ir import Access, Allocate, Block, Load, Loop, Memory, Move, Note, Scope, memories, reached, uses, walk
+from .heap import HeapUse
+from .ir import Access, Allocate, Block, Load, Loop, Memory, Move, Note, Scope, Traced, memories, reached, uses, walk
 from .notes import grouped_notes
 from .operators import literal, scalar_text
 from .turns import is_polled
@@ -23,8 +24,9 @@ _LONGEST_FORMULA = 60  # characters
 class Unit:
     """Holds what the functions of one region share."""
 
-    def __init__(self, graph: Graph, body: Block, labels: dict[Node, str], lanes: int, has_fwrapv: bool) -> None:
-        self.graph, self.labels, self.lanes, self.has_fwrapv = graph, labels, lanes, has_fwrapv
+    def __init__(self, traced: Traced, body: Block, lanes: int, has_fwrapv: bool) -> None:
+        self.graph, self.labels, self.references = traced.graph, traced.labels, traced.references
+        self.lanes, self.has_fwrapv, self.heap = lanes, has_fwrapv, HeapUse(body)
         self.functions: list[str] = []
         self.numbers: dict[Node | Memory, int] = {}  # the words of the launch, after the first two
         self.pointers = list(dict.fromkeys(m for s in walk(body) for m in memories(s) if m.is_pointer))
@@ -168,13 +170,16 @@ class Writer:
         name, type = self.unit.name(memory), stored_element(memory.dtype)
         if memory.slot is not None and not self.is_shared:
             # Other pointers are moved from it, and so are based on it.
-            qualifier, address = "" if memory.overlaps else "restrict ", f"({type} *){self.unit.word(memory)}.pointer"
+            qualifier = "" if memory.overlaps or self.unit.heap.has_loose_addresses else "restrict "
+            address = f"({type} *){self.unit.word(memory)}.pointer"
             self.declarations.setdefault(name, f"{type} *{qualifier}{name} = {address};")
         elif memory.slot is None:
             self.declarations.setdefault(name, f"{type} *{name} = 0;")
         return name
 
     def element(self, access: Access) -> str:
+        if access.memory.is_heap:
+            return f"AT({stored_element(access.memory.dtype)}, {self.formula(access.position)})"
         return f"{self.pointer(access.memory)}[{self.formula(access.position)}]"
 
     def load(self, load: Load) -> None:
@@ -201,6 +206,9 @@ class Writer:
     def allocate(self, statement: Allocate, lanes: int) -> None:
         """Points a memory at room of its own. It has a spare place for each pointer that may hold its earlier room."""
         memory, name, type = statement.memory, self.pointer(statement.memory), stored_element(statement.memory.dtype)
+        if memory in self.unit.heap.kept:
+            size = f"{self.formula(statement.size)}, sizeof({type})"
+            return self.line(f"ALLOCATED({name} = kept_array(runtime, call->heap, {size}));")
         holders = [self.pointer(pointer) for pointer in self.unit.pointers if memory in pointer.roots()]
         rooms, places, is_on_stack = f"{name}_room", 1 + len(holders), memory.fixed_size is not None
         if memory.fixed_size is not None:
@@ -221,4 +229,4 @@ class Writer:
 
     def poll(self, loop: Loop, count: str = "1") -> None:
         if is_polled(loop):
-            self.line(f"POLL({count});")
+            self.line(f"fuel -= {count};" if loop.is_atomic else f"POLL({count});")

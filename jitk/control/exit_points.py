@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..codegen.flow.exits import choose_exits, has_checks
-from ..codegen.flow.ir import Check, Loop, SideExit
+from ..codegen.flow.ir import Check, Invoke, Loop, SideExit
 from ..codegen.graph.dtypes import BOOL
 from ..errors import Uncapturable
 from ..trace.region import Region
@@ -93,9 +93,9 @@ class SideExits:
             handover.resumption.first_word = first_word
         self.kept = list(exits.values())
 
-    def _chosen(self, statement: Check | Loop, is_late: bool) -> SideExit | None:
+    def _chosen(self, statement: Check | Loop | Invoke, is_late: bool) -> SideExit | None:
         is_watch = isinstance(statement, Check) and statement.is_watch
-        can_fail = has_checks(statement.body) if isinstance(statement, Loop) else statement.failure is None
+        can_fail = statement.failure is None if isinstance(statement, Check) else has_checks([statement])
         if not (self.is_enabled and can_fail and (is_late or is_watch)):
             return None
         options = [statement.exit] if statement.exit else []
@@ -111,7 +111,8 @@ class SideExits:
         obstacle = options[0].obstacle if options else "the middle of a statement"
         if isinstance(statement, Loop):
             return SideExit([], obstacle)
-        if statement.is_optional or not is_late:
+        if not is_late or (isinstance(statement, Check) and statement.is_optional):
             return None
         reason = f"Python may have to take over after the loop's first write, and could not go on from {obstacle}"
-        raise Uncapturable(reason, "write to a new array, and copy that after the loop", statement.origin)
+        origin = getattr(statement, "origin", None)
+        raise Uncapturable(reason, "write to a new array, and copy that after the loop", origin)

@@ -189,6 +189,21 @@ static object *normals(object *self, object **args, intptr_t count) {
   return PyLong_FromLongLong(0);
 }
 
+// pinned(address of the word that has a heap, bytes) gives the address of an object that is never collected, or 0.
+static object *pinned(object *self, object **args, intptr_t count) {
+  return PyLong_FromLongLong((intptr_t)allocate_object(PyLong_AsVoidPtr(args[0]), (intptr_t)PyLong_AsVoidPtr(args[1]), PINNED));
+}
+
+// is_in_heap(heap, address)
+static object *is_in_heap(object *self, object **args, intptr_t count) {
+  return PyLong_FromLongLong(span_at(PyLong_AsVoidPtr(args[0]), (uintptr_t)PyLong_AsVoidPtr(args[1])) != NULL);
+}
+
+static object *drop_heap(object *self, object **args, intptr_t count) {
+  free_heap(PyLong_AsVoidPtr(args[0]));
+  return PyLong_FromLongLong(0);
+}
+
 static _Thread_local void *offered;
 
 static void *numpy_malloc(void *context, size_t bytes) { return offered ? offered : take_block(bytes); }
@@ -231,7 +246,8 @@ void jitk_bind(object *dictionary, uintptr_t main, intptr_t object_bytes) {
                              {"use_blocks", use_blocks, METH_FASTCALL}, {"limit_threads", limit_threads, METH_FASTCALL},
                              {"run_parts", run_parts, METH_FASTCALL}, {"normals", normals, METH_FASTCALL}, {"time_launches", time_launches, METH_FASTCALL},
                              {"watch", watch_program, METH_FASTCALL}, {"ask_if_changed", ask_if_changed, METH_FASTCALL}, {"taken_flags", taken_flags, METH_FASTCALL},
-                             {"taken_notes", taken_notes, METH_FASTCALL}, {"around_block", around_block, METH_FASTCALL}};
+                             {"taken_notes", taken_notes, METH_FASTCALL}, {"around_block", around_block, METH_FASTCALL}, {"pinned", pinned, METH_FASTCALL},
+                             {"is_in_heap", is_in_heap, METH_FASTCALL}, {"drop_heap", drop_heap, METH_FASTCALL}};
   main_thread = main, header_bytes = object_bytes;
   pthread_atfork(NULL, NULL, become_main_thread);
   const int state = PyGILState_Ensure();

@@ -37,6 +37,11 @@ typedef struct {
   void *(*take_block)(size_t);
   void (*return_block)(void *);
   int (*launch)(progress *, const launcher *, const char *parameters, const char *const *arrays);
+  void *(*allocate)(heap **, int64_t, int);
+  void *(*grow)(heap **, heap_list *, int64_t, int64_t, int);
+  void (*collect)(heap *, const roots *);
+  void (*free_heap)(heap *);
+  uintptr_t (*stack_floor)(void);
 } services;
 
 struct progress {
@@ -200,7 +205,7 @@ static int run_program(const program *program, const char *parameters, const cha
 
   int status = DONE;
   const int is_timed = profile.count > 0;
-  progress progress = {{share_loop, is_stopped, visit, notes, take_block, return_block, start_kernels}, (const launch *)(arrays + program->arrays), bases, program->scratch_bytes, program->work > BRIEF_WORK * program->launches, program->threads, .poller = poller};
+  progress progress = {{share_loop, is_stopped, visit, notes, take_block, return_block, start_kernels, allocate_object, grow_list, collect, free_heap, stack_floor}, (const launch *)(arrays + program->arrays), bases, program->scratch_bytes, program->work > BRIEF_WORK * program->launches, program->threads, .poller = poller};
   bases[RUNTIME] = (intptr_t)&progress;
   if (!is_brief(program)) pool.callers++;
   for (int64_t done = 0; done < program->launches && status == DONE; progress.first = superstep_after(progress.first)) {

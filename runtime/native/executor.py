@@ -28,6 +28,9 @@ class Executor(NamedTuple):
     ask_if_changed: Any
     taken_flags: Any
     taken_notes: Any
+    pinned: Any
+    is_in_heap: Any
+    drop_heap: Any
 
 
 _bound: dict[int, Executor] = {}
@@ -37,7 +40,7 @@ _bound: dict[int, Executor] = {}
 def _source() -> KernelSource:
     files = (
         Path(__file__).with_name(f"{name}.c")
-        for name in ("blocks", "flags", "pool", "launch", "formulas", "executor", "normals", "bindings")
+        for name in ("blocks", "flags", "pool", "heap", "launch", "formulas", "executor", "normals", "bindings")
     )
     text = "\n".join(file.read_text(encoding="utf-8") for file in files)
     return KernelSource("jitk_bind", text, (), text)

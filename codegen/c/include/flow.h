@@ -7,6 +7,7 @@ void free(void *);
 enum { NO_ROOM = -1, GO_ON, LEAVE_TO_PYTHON, RAISE, FUEL = 1 << 16 };
 typedef struct services services;
 typedef int piece(const void *context, i64 begin, i64 end, const services *, i64 thread);
+typedef struct roots { const struct roots *above; i64 count; const i64 *words; } roots;
 // The executor's side of this is in executor.c.
 struct services {
   int (*share)(const services *, piece *, const void *context, i64 count);
@@ -16,6 +17,11 @@ struct services {
   void *(*take_block)(__SIZE_TYPE__);  // memory whose pages an earlier call has touched
   void (*return_block)(void *);
   int (*launch)(const services *, i64 launcher, const word *parameters, void *const *arrays);
+  void *(*allocate)(void **heap, i64 bytes, int is_scanned);
+  void *(*grow)(void **heap, i64 list, i64 count, i64 row_bytes, int is_scanned);
+  void (*collect)(void *heap, const roots *);
+  void (*free_heap)(void *heap);
+  __UINTPTR_TYPE__ (*stack_floor)(void);
 };
 // A plain `expect` means one time in ten, so a loop with a few checks would seem to end at once.
 #if __GNUC__ >= 9 || __clang_major__ >= 11

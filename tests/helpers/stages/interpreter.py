@@ -119,6 +119,8 @@ class _Machine:
         return value if shape is None else value[: math.prod(shape)].reshape(shape)
 
     def place(self, access):
+        if access.memory.is_heap:
+            raise Undecided
         memory, position = self.memory(access.memory), int(self.value(access.position))
         require(0 <= position < len(memory), f"{access.memory.name}[{position}] lies within {len(memory)} elements")
         if self.checks_sizes and type(access.flat) is Size:
@@ -170,7 +172,7 @@ class _Machine:
                 self.parallel_loop(statement)
             case ir.Loop():
                 self.iterations(statement, range(self.value(statement.count)) if statement.counter else count())
-            case ir.Call():
+            case ir.Call() | ir.Address() | ir.Point() | ir.New() | ir.Grow() | ir.Routine() | ir.Invoke():
                 raise Undecided
             case _:
                 raise TypeError(f"the interpreter has no rule for {type(statement).__name__}")

@@ -141,17 +141,21 @@ class _Verifier:
 
     def statement(self, statement, known):
         self.verify_types(statement)
+        if isinstance(statement, ir.Routine):
+            after = self.sequence(statement.body, _Known(frozenset(ir.definitions(statement))))
+            self.use(statement.results if after else [], after)
+            return known
         known = self.use(ir.operands_of(statement), known)
-        if isinstance(statement, ir.Check | ir.Loop) and statement.exit:
+        if isinstance(statement, ir.Check | ir.Loop | ir.Invoke) and statement.exit:
             self.use([value for value in statement.exit.values if not isinstance(value, ir.Memory)], known)
         targets, memories = ir.definitions(statement), ir.memories(statement)
         require(all(target.op is ops.LOCAL for target in targets), "only locals are assigned")
         match statement:
             case ir.Move(_, pointers):
                 targets, memories = targets + [target for target, _ in pointers], [source for _, source in pointers]
-            case ir.Allocate(memory):
+            case ir.Allocate(memory) | ir.Point(memory):
                 targets, memories = [memory], []
-        self.require_ready({memory for memory in memories if memory.slot is None}, known)
+        self.require_ready({memory for memory in memories if memory.slot is None and not memory.is_heap}, known)
         match statement:
             case ir.If(_, then, otherwise):
                 return _met([self.block(then, known), self.block(otherwise, known)])
@@ -229,7 +233,7 @@ class _Verifier:
                 require(_is_scalar(size, INT64), "a size is an int64")
             case ir.If(condition) | ir.Check(condition):
                 require(_is_scalar(condition, BOOL), "a condition is a truth")
-            case ir.Call() | ir.Emit():
+            case ir.Call(is_pure=False) | ir.Emit():
                 require(not any(isinstance(x, ir.Loop) and _is_parallel(x) for x in self.open), "its loop is serial")
             case ir.Loop(counter=counter):
                 bounds = [node for node in (counter, statement.start, statement.count) if node]
