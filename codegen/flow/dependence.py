@@ -138,7 +138,7 @@ class Dependences:
         """Gives the memories that each iteration makes for itself. Of the heap's, no object may be made elsewhere."""
         own = {s.memory for s in self._running if isinstance(s, Allocate) and not s.keeps_contents}
         own |= {s.memory for s in self._running if isinstance(s, Allocate)} - self.whole.outside(self.loop.body)
-        own |= {field for s in self._running if isinstance(s, New) for field in s.fields if not field.is_seen}
+        own |= {field for s in self._running if isinstance(s, New) for field in s.fields if not field.is_outside}
         if not any(isinstance(s, New | Invoke) for s in self.inside):
             return own
         running = set(map(id, self._running))

@@ -12,7 +12,9 @@ class HeapUse:
         statements = list(walk(body))
         addresses = (s for s in statements if isinstance(s, Address) and s.keeps)
         # Arrays whose addresses outlive their variables.
-        self.kept = {memory for s in addresses for memory in s.memory.pointees() if memory.slot is None}
+        self.kept = {
+            memory for s in addresses for memory in s.memory.pointees() if not memory.is_seen and memory.slot is None
+        }
         self.is_needed = bool(self.kept) or any(
             isinstance(s, New | Grow | Routine) or any(memory.is_heap for memory in memories(s)) for s in statements
         )

@@ -42,6 +42,7 @@ class Memory:
     is_seen: bool = False  # by the caller, and so perhaps by other threads
     is_contended: bool = False  # other threads or processes may write to the elements that the region does not
     is_heap: bool = False  # it is one field of all the objects of a class, and a position in it is an address
+    is_outside: bool = False  # some of those objects were there before the region
     is_loose: bool = False  # a `Point` sets this pointer
     age: int = field(default_factory=AGES.__next__)
 

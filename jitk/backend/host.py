@@ -56,6 +56,8 @@ class Backend:
     def __init__(self, name: str, stats: Stats, fastmath: bool = False) -> None:
         self.name = name
         self.branching: frozenset[tuple[CodeType, int]] = frozenset()  # the statements that test run-time values
+        self.joinings: frozenset[tuple[CodeType, tuple[int, int]]] = frozenset()  # statements that make one region
+        self.uncopied: set[str] = set()  # the names of containers that a region reads, and the trace does not
         self.fastmath = fastmath
         self.recording: Recording | None = None
         self.guesses = True  # until NumPy and a kernel disagree on which way a branch goes

@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 import types
+from collections import Counter
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 _CALLS_PER_RAISE = 16
 _FRAMES_PER_RAISE = 16 * _CALLS_PER_RAISE
 _MOST_BRANCHES = 32
+_MOST_UNROLLED_RECURSIONS = 24
 
 _limit_lock = threading.Lock()
 os.register_at_fork(before=_limit_lock.acquire, after_in_parent=_limit_lock.release, after_in_child=_limit_lock.release)
@@ -56,7 +58,8 @@ def _is_our_slip(error: Exception) -> bool:
 class Functions:
     def __init__(self, membrane: Membrane, members: Members) -> None:
         self.membrane, self.trace, self._members = membrane, membrane.trace, members
-        self._nesting = 0
+        self._nesting = self._recursive_calls = 0
+        self._running = Counter[types.CodeType]()
         self._files: set[str] = set()  # whose text this trace has looked up
 
     def can_enter(self, function: Any) -> bool:
@@ -83,14 +86,17 @@ class Functions:
             return self.loops.builder.interpreter.call(traced, list(args), kwargs)  # type: ignore[union-attr]
         if is_users:
             self.trace.count_helper_call()
-        branching = self.trace.runner.backend.branching
-        if is_users and (branching or facts.has_loops) and self.trace.takes_loops:
+        backend = self.trace.runner.backend
+        if is_users and (backend.branching or backend.joinings or facts.has_loops) and self.trace.takes_loops:
             from ..control.hooks import hooked
 
-            traced.__code__ = hooked(function.__code__, branching)
+            traced.__code__ = hooked(function.__code__, backend.branching, backend.joinings)
         if not str(function.__globals__.get("__name__")).startswith("jitk."):  # our own code expects stand-ins
             traced.__code__ = screened(traced.__code__)
+        if is_users and self._running[function.__code__]:
+            self._note_recursion(function.__code__, facts.has_loops)
         self._nesting += 1
+        self._running[function.__code__] += 1
         needs_room = not self._nesting % _CALLS_PER_RAISE
         if needs_room:
             _move_recursion_limit(_FRAMES_PER_RAISE)
@@ -102,8 +108,20 @@ class Functions:
             return membrane.libraries.call(function.__code__, lambda: traced(*args, **kwargs))
         finally:
             self._nesting -= 1
+            self._running[function.__code__] -= 1
             if needs_room:
                 _move_recursion_limit(-_FRAMES_PER_RAISE)
+
+    def _note_recursion(self, code: types.CodeType, has_loops: bool) -> None:
+        """Has a region take the outermost call of a recursive function, unless a few calls do much work on arrays."""
+        from ..control.starts import start_at_call
+
+        trace, self._recursive_calls = self.trace, self._recursive_calls + 1
+        is_due = self._recursive_calls == (1 if has_loops else _MOST_UNROLLED_RECURSIONS)
+        if is_due and trace.takes_regions and not trace.tape and trace.can_restart():
+            frames = list(self.membrane.user_frames())
+            outermost = max((at for at, frame in enumerate(frames) if frame.f_code.co_name == code.co_name), default=0)
+            start_at_call(trace, frames[outermost + 1 :], None if frames[outermost + 1 :] else frames[outermost].f_code)
 
     def _watched(self, outermost: Callable[[], Any]) -> Any:
         """Runs the outermost function. The plain one takes over if a stand-in may have shown, or is about to."""
@@ -127,7 +145,7 @@ class Functions:
 
         return Loops(self.trace)
 
-    def offer(self, number: int) -> dict[str, Any] | None:
+    def offer(self, number: int | tuple[int, int]) -> dict[str, Any] | None:
         """Offers a statement of hooked code to be compiled. Gives its outcome, or None if Python is to run it."""
         from ..control.syntax import syntax_of
 

@@ -126,7 +126,7 @@ class Membrane:
 
     def expect(self, facts: CodeFacts) -> None:
         """Prepares for code of the user's that is about to run."""
-        if facts.may_catch and not self.may_catch and self.trace.segment.may_raise():
+        if facts.may_catch and not (self.may_catch or self.trace.region) and self.trace.segment.may_raise():
             self.trace.settle("an operation that may raise comes before a `try`")
         self.may_catch |= facts.may_catch
         self.catches_memory_errors |= facts.catches_memory_errors
@@ -195,6 +195,20 @@ class Membrane:
     def has_copy_of(self, container: Any) -> bool:
         return id(container) in self.stores.copies
 
+    def stop_copying(self, container: Any) -> bool:
+        """Has later traces take a proxy in place of this shadow, and says whether it was one that they would copy."""
+        shadow, names = self.stores.shadows.get(id(container)), self.trace.runner.backend.uncopied
+        is_new = bool(shadow and shadow.source and shadow.name not in names)
+        names.update([shadow.name] if shadow and is_new else ())
+        return is_new
+
+    def real_of_copy(self, container: Any) -> Any:
+        return shadow.real if (shadow := self.stores.shadows.get(id(container))) else None
+
+    def copied_containers(self) -> list[tuple[Any, Source]]:
+        shadows = self.stores.shadows.values()
+        return [(x.real, x.source) for x in shadows if x.source and type(x.real) is not types.CellType]
+
     def require_distinct(self) -> None:
         """Guards that the objects from outside stay distinct. After a store, so must the dictionaries behind them."""
         script, distinct, fixed = self.trace.script, list(self._distinct), set(self._fixed)
@@ -215,6 +229,8 @@ class Membrane:
         return is_short and self._depth < _DEEPEST_COPIED
 
     def _may_copy(self, container: Any, name: str) -> bool:
+        if name in self.trace.runner.backend.uncopied and type(container) is not types.CellType:
+            return False
         is_taken_from = name in self._takes_from and type(container) is not types.CellType
         if type(container) is set and self.is_small(container) and (items := [*container]) != [*{*items}]:
             return False  # a copy would give its items in another order

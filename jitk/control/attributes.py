@@ -10,17 +10,15 @@ import inspect
 from typing import Any, NamedTuple
 
 from ..codegen.flow.ir import Emit
+from ..lib.lists import List
 from ..trace.region import Region
 from ..trace.supervisor import Assignments
+from .containers import LocalList
 from .forms import are_numbers
-from .lists import Kinds, Listed, Retry
+from .knowledge import Retry
+from .layouts import Class
 from .outputs import Outputs
 from .scalars import refuse
-
-
-class Assigned(NamedTuple):
-    owner: Any  # its proxy
-    kinds: Kinds  # the types that the attribute takes
 
 
 class Published(NamedTuple):
@@ -36,25 +34,26 @@ Key = tuple[int, str]  # the id of an object, and the name of an attribute
 
 
 class Attributes:
-    def __init__(self, region: Region, assigned: dict[Key, Assigned]) -> None:
+    def __init__(self, region: Region, assigned: dict[Key, tuple[Any, Class]]) -> None:
         self.region, self._assigned = region, assigned
         self.published: dict[Key, Published] = {}
         self._outputs: Outputs | None = None
-        self._cells: dict[Key, Listed] = {}
+        self._cells: dict[Key, LocalList] = {}
 
     def open(self, outputs: Outputs | None) -> None:
         """Gives each attribute its list. Without `outputs`, they are stored only once the region has ended."""
         self._outputs = outputs
         self.region.is_watched |= bool(self._assigned)  # an error must find the earlier stores made
-        for key, (owner, kinds) in self._assigned.items():
+        for key, (owner, cls) in self._assigned.items():
             first = getattr(owner, key[1])
-            self._cells[key] = Listed(self.region, key[1], kinds, [first], is_fixed=True)
+            self._cells[key] = LocalList(self.region, cls, key[1], fixed_size=1)
+            self._cells[key].append(first)
             if outputs:
                 self.published[key] = Published(owner, first, Assignments(key[1], outputs.reserve(), [], True))
 
     def values(self, with_live: bool) -> list[tuple[Any, str, Any]]:
         keys = [key for key in self._cells if with_live or not (key in self.published and self.published[key].is_live)]
-        return [(self._assigned[key].owner, key[1], self._cells[key].at(0)) for key in keys]
+        return [(self._assigned[key][0], key[1], self._cells[key].at(0)) for key in keys]
 
     def _publish(self, key: Key, value: Any, is_sum: bool, is_live: bool) -> None:
         assert self._outputs
@@ -66,6 +65,8 @@ class Attributes:
 
     def get(self, owner: Any, name: str) -> Any:
         cell = self._cells.get((id(self.region.trace.capture.target_of(owner)[0]), name))
+        if cell and self.region.is_in_routine:
+            raise refuse("recursion that uses an attribute which it assigns", "keep it in a list of one item")
         return cell.at(0) if cell else getattr(owner, name)
 
     def set(self, owner: Any, name: str, value: Any, is_in_loop: bool, is_sum: bool = False) -> None:
@@ -74,7 +75,7 @@ class Attributes:
         is_plain = inspect.getattr_static(type(target), "__setattr__") is object.__setattr__
         is_plain &= inspect.ismemberdescriptor(declared) or not inspect.isdatadescriptor(declared)
         is_plain &= not self.region.trace.capture.has_copy_of(getattr(target, "__dict__", None))
-        if target is owner or not is_plain or not are_numbers(value):
+        if target is owner or not is_plain or not are_numbers(value) or self.region.is_in_routine:
             raise refuse("this assignment to an attribute", "keep it in a variable during the loop")
         if cell := self._cells.get((id(target), name)):
             cell.put(0, value)
@@ -84,5 +85,5 @@ class Attributes:
             return
         if not hasattr(owner, name):
             raise refuse("the first assignment to an attribute", "give it a value before the loop")
-        self._assigned[id(target), name] = Assigned(owner, [])
+        self._assigned[id(target), name] = owner, Class(List, name)
         raise Retry

@@ -21,20 +21,24 @@ from ..numpy_api.operands import is_array
 from ..trace.region import Region
 from ..trace.splitter import KEPT_IN_STEP
 from ..trace.trace import origin_of
+from .composites import Container
 from .frames import VALUE, Frame, Unreachable, Variables
+from .functions import Generator
 from .hooks import RETURNED, first_iterable
 from .inlining import Inliner
-from .interpreter import Interpreter, Knowledge
-from .lists import Listed, Retry, is_private_list
-from .liveness import LOOPS, assigned_in, read_in
+from .interpreter import Interpreter
+from .knowledge import Knowledge, Retry, StartsEarlier
+from .liveness import LOOPS, assigned_in, nodes_in, read_in
 from .outcomes import Built, Ending, ending_of, outputs_for
 from .outputs import Outputs
 from .placing import Placing
-from .scalars import EXITS, Exit, made_of, nodes_of
+from .privacy import is_private, seen_by_others
+from .scalars import EXITS, Exit, made_of, nodes_of, refuse
 from .sequences import Head, counted, head_of
-from .syntax import span_of
+from .starts import start_earlier
+from .syntax import Joined, span_of
 
-_MOST_ATTEMPTS = 24
+_MOST_ATTEMPTS = 64
 _SMALL_NUMBER = 16
 _LARGEST_IN_TAIL = 1024  # elements; on more, kernels win back the cost of starting them
 
@@ -51,18 +55,31 @@ class RegionBuilder:
 
     def build(self) -> Built | Inliner | None:
         """Gives the traced statement. None means that Python is to run it under the tracer."""
+        knowledge = self._knowledge
         for _ in range(_MOST_ATTEMPTS):
-            region = Region(self.trace)
+            region, knowledge.is_stale = Region(self.trace), False
             try:
                 with self.trace.recording_into(region):
                     self._begin(region)
                     return self._attempt(region)
             except Retry:
-                self._knowledge.settles |= self.interpreter.exits.settles
+                knowledge.settles |= self.interpreter.exits.settles
+            except StartsEarlier as request:
+                if region.is_in_tail and self._with_tail and not self._has_containers():
+                    self._with_tail = False
+                elif knowledge.is_stuck:
+                    raise refuse("an assignment to a variable that an inner function shares") from None
+                else:
+                    knowledge.is_stuck = not start_earlier(self.trace, self.site, request)
             except UnsupportedError:
                 raise
             except (Uncapturable, Untraceable, Unreachable, *EXITS) as error:
-                if self._with_tail and region.is_in_tail:
+                if optional := [code for code, is_needed in knowledge.routines.items() if not is_needed]:
+                    knowledge.inlined.update(optional)
+                    knowledge.routines = {code: True for code in knowledge.routines if code not in optional}
+                elif knowledge.is_stale:
+                    continue
+                elif self._with_tail and region.is_in_tail:
                     self._with_tail = False
                 elif isinstance(error, Uncapturable):
                     error.origin = error.origin or region.graph.origin
@@ -70,7 +87,8 @@ class RegionBuilder:
                 else:
                     raise Uncapturable(str(error) or "it raises on every path", origin=region.graph.origin) from None
             except Exception as error:
-                raise Fault(error) from error
+                if not knowledge.is_stale:
+                    raise Fault(error) from error
             finally:
                 self.largest_array = region.largest_array
         raise Uncapturable("the types in its lists keep changing", origin=self.trace.graph.origin)
@@ -83,6 +101,10 @@ class RegionBuilder:
         free = {name: given[name] for name in syntax.code.co_freevars if name in given}
         frame = Frame(syntax.code, syntax.liveness, syntax.variables, {}, free, self.real.f_globals)
         frame.begin(site.statement)
+        frame.exposed = seen_by_others(site)
+        frame.boxed = syntax.rebound & {
+            name for x in nodes_in(statements) if isinstance(x, ast.Nonlocal) for name in x.names
+        }
         interpreter = self.interpreter = Interpreter(region, frame, self._knowledge)
         self.placing.prepare(interpreter)
         region.stack, self._since = interpreter.stack, interpreter.now()
@@ -90,8 +112,11 @@ class RegionBuilder:
             value = self._entered(region, given[name])
             if is_array(value) and value.storage.name == UNNAMED:
                 value.storage.name = name
-            is_private = type(value) is list and is_private_list(site, name)
-            frame.variables[name] = interpreter.new_list(value, name, name) if is_private else value
+            if type(value) in (list, dict) and is_private(site, name):
+                value = interpreter.heap.made(value, name, name, 0)
+            frame.variables[name] = value
+            if name in frame.boxed:
+                interpreter.box(frame, name)
         self._before = dict(frame.variables)
 
     def _entered(self, region: Region, value: Any) -> Any:
@@ -117,6 +142,8 @@ class RegionBuilder:
         goes_on = interpreter.attempt(body, self._trace_statement)
         if self._goes_over_objects:
             return None
+        if self._knowledge.is_stale and not (goes_on and self._with_tail):
+            raise Retry
         if goes_on and (inliner := self._inlined(region, body)):
             return inliner
         if self._is_better_as_written(region, body):
@@ -144,8 +171,13 @@ class RegionBuilder:
                 region.side_exit = None if others else first.side_exit
                 returning = ending_of(interpreter, outputs, returned, self._since, with_live=not self.placing.is_final)
                 outputs.end(1)
+        if self._knowledge.is_stale:
+            raise Retry
         region.body.append(whole)
         outputs.close()
+        interpreter.heap.prepare_crossing()
+        if supervised and supervised.has_containers and not self.placing.is_outermost and not self._knowledge.is_stuck:
+            raise StartsEarlier([])  # within its caller's region, the container needs no copy and no guards
         supervision = self.placing.supervision(interpreter, supervised) if supervised else None
         return Built(region, going_on, returning, outputs, supervision)
 
@@ -155,8 +187,10 @@ class RegionBuilder:
         region.graph.origin = origin_of(code, statement.lineno)
         self.head, iterable, sequence = Head(0, True, True), None, None
         if expression := not knowledge.head and first_iterable(statement):
-            sequence = counted(region, iterable := interpreter.evaluate(expression))
+            sequence = counted(region, iterable := interpreter.iterable(interpreter.evaluate(expression)))
         self.head = knowledge.head or head_of(region, statement, sequence)
+        if isinstance(statement, Joined) or type(iterable) is Generator:
+            self.head = Head(0, False, not isinstance(statement, Joined))
         if expression and self.head.is_short:
             # The items of Python's containers may all differ, and a short comprehension gives a list of arrays.
             has_branched = any(own is code for own, _ in self.trace.runner.backend.branching)
@@ -174,6 +208,7 @@ class RegionBuilder:
     def _trace_tail(self) -> None:
         interpreter, trace = self.interpreter, self.trace
         region, returns, start = interpreter.region, interpreter.frame.returns, len(interpreter.region.block)
+        has_containers = self._has_containers()
         region.is_in_tail = True
         try:
             interpreter.block(self.site.tail or [])
@@ -181,23 +216,37 @@ class RegionBuilder:
             raise interpreter.jump(returns)
         finally:
             needs_one_ending = trace.policy.is_export or (trace.tape and trace.tape.maps)
-            must_stay = needs_one_ending and returns.edges[1:]
+            must_stay = (needs_one_ending and returns.edges[1:]) or has_containers
             if not must_stay and largest_array(region, region.block[start:]) > _LARGEST_IN_TAIL:
                 raise Uncapturable("work on large arrays is better fused outside")
 
     def _changed(self) -> Variables:
         """Gives the variables that the statement has changed, and that are read after it."""
         variables, before, statement = self.interpreter.frame.variables, self._before, self.site.statement
-        written = assigned_in([statement]) | {name for name, value in before.items() if type(value) is Listed}
-        live = sorted(written & self.site.function.liveness.after[statement] & variables.keys())
-        return {x: variables[x] for x in live if type(variables[x]) is Listed or variables[x] is not before.get(x)}
+        own = {name for name, value in before.items() if isinstance(value, Container)}
+        live = sorted(
+            (assigned_in([statement]) | own) & self.site.function.liveness.after[statement] & variables.keys()
+        )
+        changed = {name: variables[name] for name in live if name in own or variables[name] is not before.get(name)}
+        return changed | {name: self.interpreter.load(name) for name in changed if name in self.interpreter.frame.boxed}
+
+    def _has_containers(self) -> bool:
+        """Says whether the statements after it could use a container that is on the heap."""
+        return self._knowledge.has_heap and self.trace.runner.is_on_cpu
 
     def _inlined(self, region: Region, body: Block) -> Inliner | None:
         """Raises the whole statement, if that can be done."""
         trace, tape, knowledge = self.trace, self.trace.tape, self._knowledge
         # The second derivative of a length needs a rewrite that raising does not make.
         has_kinks = tape and tape.order > 1 and (has_lengths(region.graph) or has_lengths(self._outer_graph))
-        if self.interpreter.frame.returns.edges or knowledge.attributes or knowledge.lists or has_kinks:
+        if (
+            self.interpreter.frame.returns.edges
+            or knowledge.attributes
+            or knowledge.classes
+            or knowledge.has_heap
+            or knowledge.is_stale
+            or has_kinks
+        ):
             return None
         may_stop = trace.runner.is_on_cpu and not (tape or trace.arrays.has_specs)
         only_returns = may_stop and [*map(type, self.site.tail or ())] == [ast.Return]

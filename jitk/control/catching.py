@@ -20,7 +20,7 @@ def refuse_exposed(site: Site, is_repeatable: bool, real_value_of: Callable[[str
     exposed = Names()
     for outer, names in site.function.liveness.after_error.items():
         final = getattr(outer, "finalbody", [])
-        if site.statement not in statements_in([outer]) or site.statement in statements_in(final):
+        if site.parts[0] not in statements_in([outer])[1:] or site.parts[0] in statements_in(final):
             continue
         if isinstance(outer, ast.With):
             managers = (real_value_of(manager_name(item)) for item in outer.items)

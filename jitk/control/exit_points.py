@@ -7,16 +7,17 @@ all the checks up to the next write, since Python may repeat whatever has no eff
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ..codegen.flow.exits import choose_exits, has_checks
-from ..codegen.flow.ir import Check, Invoke, Loop, SideExit
+from ..codegen.flow.exits import choose_exits, has_checks, is_effect
+from ..codegen.flow.ir import Check, Invoke, Loop, SideExit, walk
 from ..codegen.graph.dtypes import BOOL
 from ..errors import Uncapturable
 from ..trace.region import Region
 from .frames import Frame
-from .handover import PENDING, Handover
-from .lists import Retry
+from .handover import Handover
+from .knowledge import Retry
+from .makers import PENDING
 
 
 class Parting(NamedTuple):
@@ -36,7 +37,6 @@ class SideExits:
         self.settles = False  # each array is stored at each point, so that it can be handed over
         self.can_watch = True  # a replay's guards can tell when the outside has changed
         self.has_watched = self.is_bound_to_watch = False
-        self.own_lists: dict[int, Any] = {}
         self.kept: list[Handover] = []
         self._points: dict[SideExit, Handover | None] = {}
         self._earlier: dict[SideExit, SideExit] = {}  # for one in a loop that writes nothing: that before the loop
@@ -46,15 +46,21 @@ class SideExits:
         region = self.region
         if not self.is_enabled or (region.side_exit and not is_forced):
             return
-        if any(frame.is_library and frame.body is None for frame in self.frames):
-            region.side_exit = SideExit([], "the middle of that call")
-            self._points[region.side_exit] = None
-            return
-        if self.settles:
-            region.settle()
-        handover = Handover(region, self.frames, self.own_lists)
-        region.side_exit = SideExit(handover.values, handover.obstacle)
-        self._points[region.side_exit] = handover
+        region.side_exit = self._point(is_calling=False)
+
+    def at_call(self) -> SideExit:
+        """Notes the point from which Python would go on with the result of a routine that is about to be invoked."""
+        return self._point(is_calling=True)
+
+    def _point(self, is_calling: bool) -> SideExit:
+        frames, handover = [frame for frame in self.frames if not frame.is_outside], None
+        if frames and not any(frame.is_library and frame.body is None for frame in frames):
+            if self.settles:
+                self.region.settle()
+            handover = Handover(self.region, frames, is_calling)
+        exit = SideExit(handover.values, handover.obstacle) if handover else SideExit([], "the middle of that call")
+        self._points[exit] = handover
+        return exit
 
     def parting(self) -> Parting:
         return Parting(self.region.side_exit, len(self.region.changes), len(self._points))
@@ -85,6 +91,7 @@ class SideExits:
 
     def choose(self, reserve: Callable[[int], int]) -> None:
         """Keeps the exits that the finished region needs. `reserve` gives the first of so many words of its record."""
+        self._has_effects = any(map(is_effect, walk(self.region.body)))
         choose_exits(self.region.body, self._chosen, False)
         exits = {exit: handover for exit, handover in self._points.items() if exit.number and handover}
         first_word = reserve(max((len(exit.values) for exit in exits), default=0))
@@ -96,6 +103,7 @@ class SideExits:
     def _chosen(self, statement: Check | Loop | Invoke, is_late: bool) -> SideExit | None:
         is_watch = isinstance(statement, Check) and statement.is_watch
         can_fail = statement.failure is None if isinstance(statement, Check) else has_checks([statement])
+        is_late = is_late or (isinstance(statement, Invoke) and self._has_effects)  # as for the routine's own checks
         if not (self.is_enabled and can_fail and (is_late or is_watch)):
             return None
         options = [statement.exit] if statement.exit else []

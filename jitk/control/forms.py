@@ -14,30 +14,61 @@ from ..codegen.graph.sizes import is_same
 from ..codegen.graph.strided import Strided
 from ..numpy_api.operands import is_array
 from ..trace.array import Array
-from ..trace.memory import Storage, component
+from ..trace.memory import Storage, Window, component
 from ..trace.number import Number
 from ..trace.region import Region
-from .composites import Recipe, apart
-from .scalars import PYTHON_DTYPES, WORD, Variant, Wide, bits_of, dtype_of, kind_of, made_of, nodes_of, range_of, refuse
+from .composites import Container, Recipe, apart, class_of
+from .layouts import in_order_of_tags
+from .scalars import (
+    PYTHON_DTYPES,
+    WORD,
+    Variant,
+    Wide,
+    bits_of,
+    dtype_of,
+    kind_of,
+    made_of,
+    nodes_of,
+    options_of,
+    range_of,
+    refuse,
+)
 
 # An int that only ever takes small steps from within this range would need years to leave 64 bits.
-_MODEST, _SMALL_STEP = 2**62, 2**16
-_MOST_OPTIONS = 6
+MODEST, _SMALL_STEP = 2**62, 2**16
+MOST_OPTIONS = 6
 _NOTHING, _MANY = object(), object()
 
 
-def _options(value: Any) -> list[Any]:
-    return value.options if type(value) is Variant else [value]
-
-
-def _key(value: Any) -> Any:
+def key_of(value: Any) -> Any:
+    """Gives what two values share if they can be one option of a variable or a slot."""
     if kind := kind_of(value):
         return kind
     if split := apart(value):
         return split[0], len(split[1])
     if is_array(value):
         return Array, value.dtype, value.storage.dtype, value.ndim
-    return object, value if type(value) in (str, range) else id(value)
+    if isinstance(value, Container):
+        return Container, value.model
+    return object, value if type(value) in (str, bytes) else id(value)
+
+
+def widened(old: tuple[int, int] | None, new: tuple[float, float]) -> tuple[int, int]:
+    """Gives one of a few ranges of ints that covers both, so that a loop's ranges soon settle."""
+    low = 0 if new[0] >= 0 else -MODEST if new[0] >= -MODEST - _SMALL_STEP else LOWEST
+    high = MODEST if new[1] <= MODEST + _SMALL_STEP else WORD - 1 if HIGHEST < new[1] < WORD else HIGHEST
+    return (min(old[0], low), max(old[1], high)) if old else (low, high)
+
+
+def array_at(
+    region: Region, name: str, dtype: DType, unit: DType, layout: Strided, is_writeable: bool
+) -> tuple[Array, Memory]:
+    """Gives an array that lies wherever a new pointer comes to point, and that pointer."""
+    pointer = Memory(name, unit, is_pointer=True)
+    storage = Storage((MODEST,), unit, Window((), dtype, 0, ()), name)
+    storage.node = array_in(region.graph, pointer, storage.shape)
+    region.add_local(storage, is_scalar=True)
+    return Array(region.trace, storage, layout, dtype, is_writeable=is_writeable), pointer
 
 
 def numbers_of(array: Array) -> tuple[int, ...]:
@@ -61,13 +92,22 @@ def is_visible(region: Region, value: Any, since: int) -> bool:
 
 
 def _are_same(region: Region, a: Any, b: Any) -> bool:
-    if a is b or _key(a) != _key(b) or type(a) is not type(b) or type(a) in (Number, Variant, Wide):
+    if a is b or key_of(a) != key_of(b) or type(a) is not type(b) or type(a) in (Number, Variant, Wide):
         return a is b
+    if isinstance(a, Container):
+        return a.cls.is_on_heap and b.cls.is_on_heap and a.address is b.address
     if (first := apart(a)) and (second := apart(b)):
         return all(_are_same(region, *pair) for pair in zip(first[1], second[1], strict=True))
     if is_array(a):
         return a.is_scalar and region.is_own(a.storage) and a.storage.node is b.storage.node
     return repr(a) == repr(b) if kind_of(a) else True
+
+
+def _for_a_variable(region: Region, value: Any) -> Any:
+    """Gives one of several values of a variable. Lists from before the region that only take turns need no heap."""
+    heap = region.heap
+    is_given = heap.is_static(value) and (id(value) not in heap.own or not heap.is_available)
+    return value if is_given else heap.storable(value)
 
 
 class Form:
@@ -83,7 +123,7 @@ class Form:
             return True
         if self.only is not _NOTHING and self.only is not _MANY and _are_same(self.region, self.only, value):
             return False
-        return self.generalise() | any([self._absorb_option(option) for option in _options(value)])  # noqa: C419
+        return self.generalise() | any([self._absorb_option(option) for option in options_of(value)])  # noqa: C419
 
     def generalise(self) -> bool:
         old, self.only = self.only, _MANY
@@ -92,23 +132,26 @@ class Form:
         return old is not _MANY
 
     def _absorb_option(self, value: Any) -> bool:
-        key, region = _key(value), self.region
+        region = self.region
+        key = key_of(value := _for_a_variable(region, value))
         is_new = key not in self.options
-        if len(self.options) + is_new > _MOST_OPTIONS:
+        if len(self.options) + is_new > MOST_OPTIONS:
             raise refuse("a variable that takes so many types")
         if key is int:
-            (low, high), old = range_of(region, value), self.options.get(key, (0, _MODEST))
-            low = 0 if low >= 0 else -_MODEST if low >= -_MODEST - _SMALL_STEP else LOWEST
-            high = _MODEST if high <= _MODEST + _SMALL_STEP else WORD - 1 if HIGHEST < high < WORD else HIGHEST
-            self.options[key] = min(old[0], low), max(old[1], high)
-            return is_new or self.options[key] != old
+            old = self.options.get(key)
+            self.options[key] = widened(old, range_of(region, value))
+            return bool(self.options[key] != old)
+        if isinstance(value, Container):
+            if self.options.setdefault(key, value.cls).merge(value.cls):
+                region.heap.learnt()
+            return is_new
         if split := apart(value):
             items = self.options.setdefault(key, [Form(region, self.since) for _ in split[1]])
             return any([form.absorb(item) for form, item in zip(items, split[1], strict=True)]) or is_new  # noqa: C419
         if is_array(value) and not value.is_scalar:
             return self.options.setdefault(key, _ArrayForm(region, value)).absorb(self, value) or is_new
         if not kind_of(value) and not is_visible(region, value, self.since):
-            raise refuse("a list that is made anew and passes from one path to another", "clear one list instead")
+            raise refuse(f"a {class_of(value).__name__} that is made anew and passes from one path to another")
         self.options.setdefault(key, value)
         return is_new
 
@@ -148,8 +191,7 @@ class Place:
         self.form, self.region, self.name = form, form.region, name
         self.locals: list[Node] = []
         self.is_fixed = form.only is not _MANY
-        # Python's types come first in every place, so that a tag mostly passes from one place to the next as it is.
-        self._keys = sorted(form.options, key=lambda key: isinstance(key, type) and key not in PYTHON_DTYPES)
+        self._keys = in_order_of_tags(form.options)
         self._is_unsigned = form.options.get(int) == (0, WORD - 1)
         self._slots: dict[tuple[DType, int], Node] = {}
         self._parts: dict[Any, Any] = {}
@@ -200,27 +242,28 @@ class Place:
             self._parts[key] = [Place(form, self.name) for form in facts]
             self.locals += [node for place in self._parts[key] for node in place.locals]
             return key[0].traced(self.region, [place.value for place in self._parts[key]])
+        if key[0] is Container:
+            self._parts[key] = self._local(INT64)
+            return self.region.heap.container_at(facts, self._parts[key])
         return self._array(key, facts) if key[0] is Array else facts
 
     def _array(self, key: Any, form: _ArrayForm) -> Array:
         region, first, ndim = self.region, form.first, form.first.ndim
         slots = {at: self._local(INT64) for at, number in enumerate(form.numbers) if number is None}
         *numbers, wholeness = [
-            region.size_of(slots[at], 0 if at < ndim else -_MODEST, _MODEST) if n is None else n
+            region.size_of(slots[at], 0 if at < ndim else -MODEST, MODEST) if n is None else n
             for at, n in enumerate(form.numbers)
         ]
         layout = Strided(tuple(map(region.extent_of, numbers[:ndim])), tuple(numbers[ndim:-1]), numbers[-1])
-        storage, pointer = form.storage, None
-        if storage and not slots and first.is_owner:  # on every path it is that very array
-            self._parts[key] = slots, pointer
-            return first
-        if storage is None:
-            pointer = Memory(self.name, first.storage.dtype, is_pointer=True)
-            storage = Storage((_MODEST,), first.storage.dtype, first.storage.owner, self.name)
-            storage.node = array_in(region.graph, pointer, storage.shape)
-            region.add_local(storage, is_scalar=True)
+        storage, pointer, unit = form.storage, None, first.storage.dtype
         self._parts[key] = slots, pointer
-        array = Array(region.trace, storage, layout, first.dtype, is_writeable=form.is_writeable)
+        if storage and not slots and first.is_owner:  # on every path it is that very array
+            return first
+        if storage:
+            array = Array(region.trace, storage, layout, first.dtype, is_writeable=form.is_writeable)
+        else:
+            array, pointer = array_at(region, self.name, first.dtype, unit, layout, form.is_writeable)
+            array.storage.owner, self._parts[key] = first.storage.owner, (slots, pointer)
         region.note_wholeness(array, wholeness)
         return array
 
@@ -229,18 +272,23 @@ class Place:
         if self.is_fixed or value is self.value:
             return
         region, filled = self.region, dict[Node, Node]()
-        for number, option in enumerate(_options(value)):
+        for number, option in enumerate(options_of(value)):
             own = Move([], move.pointers)
             self._fill_option(option, own)
             for slot, node in own.values:
                 is_it = filled.get(slot) and region.op(ops.EQUAL, value.tag, number)
                 filled[slot] = region.op(ops.WHERE, is_it, node, filled[slot]) if is_it else node
-        if self._tag and type(value) is Variant and list(map(_key, value.options)) == self._keys[: len(value.options)]:
+        if (
+            self._tag
+            and type(value) is Variant
+            and list(map(key_of, value.options)) == self._keys[: len(value.options)]
+        ):
             filled[self._tag] = value.tag
         move.values.extend(filled.items())
 
     def _fill_option(self, value: Any, move: Move) -> None:
-        region, key = self.region, _key(value)
+        region = self.region
+        key = key_of(value := _for_a_variable(region, value))
         if self._tag:
             move.values.append((self._tag, region.node_of(self._keys.index(key))))
         if isinstance(key, type):
@@ -252,6 +300,8 @@ class Place:
         elif split := apart(value):
             for place, item in zip(self._parts[key], split[1], strict=True):
                 place.fill(item, move)
+        elif key[0] is Container:
+            move.values.append((self._parts[key], value.address))
         elif key[0] is Array:
             slots, pointer = self._parts[key]
             numbers = *numbers_of(value), region.wholeness(value)
@@ -276,7 +326,7 @@ def selected(region: Region, condition: Node, chosen: Any, other: Any) -> Any:
         x: region.op(ops.WHERE, condition, first.get(x) or second[x], second.get(x) or first[x]) for x in first | second
     }
     options = []
-    for option in _options(place.value):
+    for option in options_of(place.value):
         if type(option) is Wide:
             options.append(Wide.unsigned(region, nodes[option.bits]))
             continue
@@ -292,4 +342,4 @@ def selected(region: Region, condition: Node, chosen: Any, other: Any) -> Any:
 
 
 def are_numbers(*values: Any) -> bool:
-    return all(kind_of(option) for value in values for option in _options(value))
+    return all(kind_of(option) for value in values for option in options_of(value))

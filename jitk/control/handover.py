@@ -1,54 +1,32 @@
-"""Hands a region's variables to Python at a side exit, and makes real objects of them again.
+"""Hands a region's frames to Python at a side exit.
 
-The region puts numbers and addresses into its record. While its memory is still there, `copy_memory` takes the arrays
-and lists that it has made. `finish` then builds each frame's variables, and lets Python go on with them.
+While the region's memory is still there, `copy_memory` takes the arrays and lists that it has made. `finish` then
+builds each frame's variables, and lets Python go on with them.
 """
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain, islice
+from types import CellType, FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..codegen.flow.ir import Memory
-from ..codegen.graph.nodes import Node
-from ..codegen.graph.sizes import Size, symbols_in
-from ..numpy_api.operands import is_array
-from ..runtime import internals
-from ..trace.array import Array
-from ..trace.memory import Real, Window
+from ..errors import Uncapturable
+from ..trace.memory import Real
 from ..trace.region import Region
-from .composites import Composite, is_modelled
-from .forms import Place, numbers_of
-from .frames import Frame
-from .lists import Listed
+from .frames import Frame, Suspended, Variables
+from .functions import Closure, Generator, Shared
 from .liveness import read_in, statements_in
-from .operations import Method
-from .outputs import Outputs, array_within, view_of
+from .makers import Given, Maker, Makers, copies_for, once
 from .resuming import Position, resumed
-from .scalars import UNBOUND, Variant, Wide
-from .sequences import Counted, Remaining
+from .scalars import UNBOUND
+from .sequences import Remaining
+from .windows import by_address
 
-PENDING = "an array that is not computed yet"
-
-
-class Given(NamedTuple):
-    """Holds all that the real objects are made from."""
-
-    record: Real  # from the exit's first word on
-    inputs: dict[int, list[Real]]  # by the address of their lowest byte
-    copies: dict[int, Real]  # of the region's own memory, by its address
-    outer: Sequence[Any]  # the objects that were there before the region
-    made: dict[object, Any]
-
-
-Maker = Callable[[Given], Any]
-_Stretches = Callable[[Real], Iterable[tuple[int, int]]]  # of memory, as addresses and bytes
-_Case = tuple[tuple[int, int], ...]  # the words of some tags, with their values
+_Inner = Callable[[], Any] | None  # finishes the call that a frame is in the middle of
 
 
 class _FrameMaker(NamedTuple):
@@ -56,222 +34,162 @@ class _FrameMaker(NamedTuple):
     names: dict[str, Any]
     variables: dict[str, Maker]
     known: list[Maker]
-    cells: Maker | None
+    cells: Maker | None  # of its function's closure
+    shared: dict[str, Maker]  # the cells of its own variables that its inner functions see
+
+    def resumed(self, given: Given, is_whole: bool, inner: _Inner) -> Callable[[], Any]:
+        variables = {name: value for name, make in self.variables.items() if (value := make(given)) is not UNBOUND}
+        cells = dict(zip(self.position.code.co_freevars, self.cells(given), strict=False)) if self.cells else {}
+        cells |= {name: make(given) for name, make in self.shared.items()}
+        known = [make(given) for make in self.known]
+        return resumed(self.position, is_whole, self.names, cells, variables, known, inner)
 
 
 class Resumption:
     """Keeps the part of a handover that outlives the trace. It holds no stand-in."""
 
-    def __init__(self) -> None:
-        self.first_word = 0
-        self.frames: list[_FrameMaker] = []
-        self.stretches: list[tuple[_Case, _Stretches]] = []
+    def __init__(self, frames: list[_FrameMaker], stretches: list[Any], words: int) -> None:
+        self.first_word, self.frames, self.stretches, self.words = 0, frames, stretches, words
 
-    def copy_memory(self, record: Real, inputs: Sequence[Real]) -> Given:
-        """Copies the region's own memory before it is freed. Arrays that share memory get one copy between them."""
-        record, starts = record[self.first_word :], dict[int, list[Real]]()
-        for array in inputs:
-            starts.setdefault(np.lib.array_utils.byte_bounds(array)[0], []).append(array)
-        sizes: dict[int, int] = {}
-        for case, stretches in self.stretches:
-            if all(record[word] == tag for word, tag in case):
-                for address, size in stretches(record):
-                    sizes[address] = max(size, sizes.get(address, 0))
-        copies = {
-            address: _copied_from(address, np.empty(size, np.uint8))
-            for address, size in sizes.items()
-            if address not in starts
-        }
-        return Given(record, starts, copies, (), {})
+    def copy_memory(self, record: Any, inputs: Sequence[Real]) -> Given:
+        image = record.image.knowing(inputs) if hasattr(record, "image") else None
+        own = np.array(record[self.first_word : self.first_word + self.words])
+        given = Given(own, by_address(inputs), {}, (), {}, image)
+        return given._replace(copies=copies_for(self.stretches, given))
 
-    def finish(self, given: Given, outer: Sequence[Any], with_tail: bool) -> tuple[bool, Any]:
+    def finish(self, given: Given, outer: Sequence[Any], with_tail: bool, inner: _Inner) -> tuple[bool, Any]:
         """Lets Python go on. Gives whether the function returned, and its result or else the variables after that."""
         given = given._replace(outer=outer)
-        inner: Callable[[], Any] | None = None
         for frame in reversed(self.frames):
-            variables = {name: value for name, make in frame.variables.items() if (value := make(given)) is not UNBOUND}
-            known, cells = [make(given) for make in frame.known], frame.cells and frame.cells(given)
-            is_whole = with_tail or frame is not self.frames[0]
-            inner = resumed(frame.position, is_whole, frame.names, cells, variables, known, inner)
+            inner = frame.resumed(given, with_tail or frame is not self.frames[0], inner)
         assert inner
         return (True, inner()) if with_tail else inner()
 
 
-class Handover(Outputs):
-    def __init__(self, region: Region, frames: list[Frame], own_lists: dict[int, Any]) -> None:
+class Handover(Makers):
+    def __init__(self, region: Region, frames: list[Frame], is_calling: bool) -> None:
+        """With `is_calling`, the innermost frame is in the middle of a call whose outcome comes from elsewhere."""
         super().__init__(region)
-        self.values: list[Node | Memory] = []
-        self.outer: list[Any] = []
-        self.obstacle = ""
-        self.resumption = Resumption()
-        self._own_lists = own_lists
-        self._case: _Case = ()
-        self._makers: dict[tuple[int, _Case], tuple[Any, Maker]] = {}
-        self.resumption.frames = [self._frame(frame, frame is frames[-1]) for frame in frames]
+        self._cells: dict[tuple[int, str], Maker] = {}
+        self._variables: dict[Frame, Variables] = {}
+        borrowed: Variables = {}
+        for frame in reversed(frames):  # a loop over a generator gets back the variables that it has lent
+            self._variables[frame] = variables = frame.variables | borrowed
+            borrowed = {name[1:-2]: value for name, value in variables.items() if name in frame.borrowed}
+        made = [self._frame(frame, is_calling or frame is not frames[-1]) for frame in frames]
+        self.resumption = Resumption(made, self.stretches, len(self.values))
         self._makers.clear()
+        self._variables.clear()
 
-    def _emit(self, value: Node | Memory, hands_over: bool = False) -> int:
-        self.values.append(value)
-        return len(self.values) - 1
+    def is_local(self, value: Any) -> bool:
+        return type(value) in (Remaining, Suspended) or super().is_local(value)
 
-    def _refuse(self, obstacle: str) -> Maker:
-        self.obstacle = obstacle if self.obstacle in ("", PENDING) else self.obstacle
-        return lambda given: None
-
-    def _frame(self, frame: Frame, is_innermost: bool) -> _FrameMaker:
-        if frame.body is None or not frame.is_repeatable or not (is_innermost or frame.calling):
-            self._refuse("the middle of that call")
-        assert frame.statement
-        variables = {name: value for name, value in frame.variables.items() if name in frame.own}
-        if frame.cells is None:
-            variables = {x: frame.free[x] for x in read_in(frame.body or ()) - frame.own if x in frame.free} | variables
-        if "__class__" in frame.code.co_freevars and frame.code.co_varnames[0] not in variables:
-            self._refuse("a method that calls `super`")
-        calling = None if is_innermost else frame.calling
-        passed = set(ast.walk(calling)) if calling else set()  # the next frame has these
-        known = {node: self._maker(value) for node, value in frame.known if node not in passed}
-        for loop, rest in frame.remaining.items():
-            if frame.statement in statements_in(loop.body):
-                known[loop.iter] = self._remaining(rest, is_begun=True)
-        position = Position(frame.code, tuple(frame.body or ()), frame.statement, frame.is_finished, (*known,), calling)
-        makers = {name: self._maker(value) for name, value in variables.items()}
-        cells = None if frame.cells is None else self._maker(frame.cells)
-        return _FrameMaker(position, getattr(frame.globals, "real", {}), makers, [*known.values()], cells)
-
-    def _maker(self, value: Any) -> Maker:
-        """Gives a function that makes the real object. One object is made once, however many variables hold it."""
-        if (id(value), self._case) not in self._makers:
-            make, key = self._new_maker(value), id(value)
-            self._makers[key, self._case] = value, lambda given: _once(given, key, make)
-        return self._makers[id(value), self._case][1]
-
-    def _new_maker(self, value: Any) -> Maker:
-        kind, target = type(value), self.region.trace.capture.target_of(value)[0]
-        if value is UNBOUND or value is TabError or kind in (int, float, bool, str, type(None)):
-            return lambda given: value
-        if not self._is_local(value):
-            position = len(self.outer)
-            self.outer.append(value)
-            return lambda given: given.outer[position]
-        if kind is Variant:
-            return self._option(value)
-        if kind is Composite:
-            return self._called(value.recipe.real, *value.parts)
-        if kind is Listed:
-            return self._listed(value)
-        if kind is Remaining:
+    def of_local(self, value: Any) -> Maker:
+        if type(value) is Remaining:
             return self._remaining(value, is_begun=False)
-        if kind is Counted and value.made_by and not (value.lists and value.made_by[0] is reversed):
-            function, args, kwargs = value.made_by
-            return self._called(lambda args, named: function(*args, **dict(named)), args, (*kwargs.items(),))
-        if kind is Method:
-            return self._called(getattr, *value)
-        if kind is slice:
-            return self._called(slice, value.start, value.stop, value.step)
-        if kind is Wide and not value.is_unsigned:
-            return self._called(*value.made_by) if value.made_by else self._refuse("an int beyond 64 bits")
-        if kind in (Node, Size):
-            return self._maker(self.region.truth(value) if kind is Node else self.region.integer(value))
-        if is_array(value):
-            return self._view(value) if not value.is_scalar else _of_record(self.reader(value))
-        if kind is list:
-            return self._called(lambda *items: list(items), *value)
-        if kind is not Counted and isinstance(target, tuple):
-            return self._called(partial(_tuple_of, type(target)), *target)
-        return self._refuse(f"a {kind.__name__} that the loop has made")
+        if type(value) is Generator:  # one that a loop has begun is reached through that loop alone
+            return (lambda given: None) if value.frame.at_yield else self._generator(value.frame, value.body[0])
+        return self._function(value) if type(value) is Closure else super().of_local(value)
 
-    def _is_local(self, value: Any) -> bool:
-        """Says whether it is made of anything that exists only within the region."""
-        region, kind = self.region, type(value)
-        if kind in (Variant, Listed, Remaining, Counted, Method, Wide, Node, Size) or id(value) in self._own_lists:
-            return True
-        if is_modelled(value):
-            return True
-        if is_array(value):
-            return region.is_own(value.storage) or not symbols_in(numbers_of(value)).isdisjoint(region.nodes)
-        if kind is slice:
-            return self._is_local((value.start, value.stop, value.step))
-        target, source = region.trace.capture.target_of(value)
-        is_sequence = kind is list or (issubclass(type(target), tuple) and not source)
-        return region.is_fresh(value) or (is_sequence and any(map(self._is_local, target)))
+    # Frames
 
-    def _called(self, function: Callable[..., Any], *args: Any) -> Maker:
-        makers = list(map(self._maker, args))
-        return lambda given: function(*[make(given) for make in makers])
+    def _frame(self, frame: Frame, is_calling: bool, start: ast.stmt | None = None) -> _FrameMaker:
+        if frame.body is None or not frame.is_repeatable or (is_calling and not frame.calling):
+            self.refuse("the middle of that call")
+        statement, own = start or frame.statement, frame.own - frame.borrowed
+        assert statement
+        variables = {name: x for name, x in self._variables.get(frame, frame.variables).items() if name in own}
+        if "__class__" in frame.code.co_freevars and frame.code.co_varnames[0] not in variables:
+            self.refuse("a method that calls `super`")
+        has_functions = any(
+            isinstance(node, ast.Lambda | ast.FunctionDef) for x in frame.body or () for node in ast.walk(x)
+        )
+        seen = own & {*frame.code.co_cellvars} if frame.shared is not None and has_functions else set()
+        shared = {name: self._cell(Shared(frame), name, frame.boxed) for name in sorted(seen)}
+        cells = None if frame.cells is None else self.maker(frame.cells)
+        if frame.is_closure:
+            cells = self._closure(frame.code, frame.free, frame.boxed)
+        elif frame.cells is None:
+            for name in sorted(read_in(frame.body or ()) - frame.own):
+                if name in frame.boxed:
+                    shared[name] = self._cell(frame.free, name, frame.boxed)
+                elif name in frame.free:
+                    variables[name] = self._value_of(frame.free, name)
+        calling = frame.calling if is_calling else None
+        passed = set(ast.walk(calling)) if calling else set()  # the next frame has these
+        known = {node: self.maker(value) for node, value in frame.known if node not in passed}
+        for loop, rest in frame.remaining.items():
+            if statement in statements_in(loop.body):
+                known[loop.iter] = self._remaining(rest, is_begun=True)
+        position = Position(frame.code, tuple(frame.body or ()), statement, frame.is_finished, (*known,), calling)
+        makers = {name: self.maker(value) for name, value in variables.items() if name not in shared}
+        names = frame.globals if frame.is_library else getattr(frame.globals, "real", {})
+        return _FrameMaker(position, names, makers, [*known.values()], cells, shared)
 
-    def _option(self, variant: Variant) -> Maker:
-        tag, outer, makers = self._emit(variant.tag), self._case, []
-        for number, option in enumerate(variant.options):
-            self._case = (*outer, (tag, number))
-            makers.append(self._maker(option))
-        self._case = outer
-        return lambda given: makers[given.record[tag]](given)
+    def _generator(self, frame: Frame, start: ast.stmt | None = None) -> Maker:
+        made = self._frame(frame, False, start)
+        return lambda given: made.resumed(given, True, None)()
 
-    def _remaining(self, rest: Remaining, is_begun: bool) -> Maker:
+    def _remaining(self, rest: Remaining | Suspended, is_begun: bool) -> Maker:
+        if isinstance(rest, Suspended):
+            generator = self._generator(rest.frame)
+            return lambda given: chain([None], generator(given))
+
         def items(iterable: Any, counter: int, start: int, step: int) -> Iterable[Any]:
             first = (counter - start) // step + is_begun
             left = iterable[first:] if type(iterable) in (range, np.ndarray) else islice(iterable, first, None)
             return chain([None] * is_begun, left)
 
-        return self._called(items, *rest)
+        return self.called(items, *rest)
 
-    def _view(self, array: Array) -> Maker:
-        region, dtype, is_writeable = self.region, array.dtype, array.is_writeable
-        if region.is_pending(array.storage):
-            return self._refuse(PENDING)
-        unit, ndim = array.storage.dtype.itemsize, array.ndim
-        numbers = *numbers_of(array), region.wholeness(array)
-        address = self._emit(region.memory_of(array.storage))
-        *_, is_whole = [self._emit(region.node_of(number)) for number in numbers]
+    # Inner functions
 
-        def window(record: Real) -> Window:
-            *axes, offset = record[address + 1 : is_whole].tolist()
-            return Window(tuple(axes[:ndim]), dtype, unit * offset, tuple(unit * n for n in axes[ndim:]), is_writeable)
+    def _value_of(self, free: Mapping[str, Any], name: str) -> Any:
+        if type(free) is Shared and name not in free.frame.own:
+            return self._value_of(free.frame.free, name)
+        if type(free) is Shared and free.frame in self._variables:
+            return self._variables[free.frame].get(name, UNBOUND)
+        try:
+            return free[name]
+        except Uncapturable:
+            return self.refuse("an inner function") and None
 
-        def stretches(record: Real) -> Iterable[tuple[int, int]]:
-            shape, _, offset, strides, _ = window(record)
-            reach = sum((extent - 1) * max(stride, 0) for extent, stride in zip(shape, strides, strict=True))
-            yield record.item(address), 0 if 0 in shape else offset + reach + dtype.itemsize
+    def _cell(self, free: Mapping[str, Any], name: str, boxed: frozenset[str]) -> Maker:
+        """Gives the maker of a variable's cell, which all the functions that see the variable share."""
+        while type(free) is Shared and name not in free.frame.own:
+            if free.frame.cells is not None:
+                return self.maker(free.frame.cells[free.frame.code.co_freevars.index(name)])
+            free = free.frame.free
+        key, contents = (id(free.frame if type(free) is Shared else free), name), list[Maker]()
 
-        def make(given: Given) -> Real:
-            start, place = given.record.item(address), window(given.record)
-            if start in given.inputs:
-                return array_within(given.inputs[start], place, bool(given.record[is_whole]))
-            if not given.record[is_whole]:
-                return view_of(given.copies[start], place)
-            whole: Real = _once(given, (start, place), lambda _: view_of(given.copies[start], place))
-            return whole
+        def make(given: Given) -> CellType:
+            if key not in given.made:
+                cell = given.made[key] = CellType()  # before its contents, which may be a function that has it
+                if (value := contents[0](given)) is not UNBOUND and name in boxed:
+                    cells = given.image.cells if given.image else given.made  # a routine's callers have its boxes too
+                    given.made[key] = cells.setdefault(("box", id(value)), (CellType(value[0]), value))[0]
+                elif value is not UNBOUND:
+                    cell.cell_contents = value
+            return given.made[key]  # type: ignore[no-any-return]
 
-        self.resumption.stretches.append((self._case, stretches))
-        return make
+        if self._cells.setdefault(key, make) is make:
+            case, self._case = self._case, ()
+            contents.append(self._new_maker(self._value_of(free, name)))
+            self._case = case
+        return self._cells[key]
 
-    def _listed(self, listed: Listed) -> Maker:
-        place, length = Place(listed.form, ""), self._emit(listed.length_memory)
-        columns = [(self._emit(column), column.dtype) for column in listed.columns]
-        items = self._items(place.value, place.locals)
+    def _closure(self, code: Any, free: Mapping[str, Any], boxed: frozenset[str]) -> Maker:
+        cells = [self._cell(free, name, boxed) for name in code.co_freevars]
+        return lambda given: tuple(make(given) for make in cells)
 
-        def stretches(record: Real) -> Iterable[tuple[int, int]]:
-            count = _copied_from(record.item(length), np.empty((), np.int64)).item()
-            return [(record.item(word), count * dtype.itemsize) for word, dtype in columns]
+    def _function(self, closure: Closure) -> Maker:
+        code, names, key = closure.code, getattr(closure.globals, "real", closure.globals), (id(closure),)
+        cells, defaults = self._closure(code, closure.free, closure.boxed), self.of_local(closure.defaults)
 
-        self.resumption.stretches.append((self._case, stretches))
-        return lambda given: items([given.copies[given.record.item(word)].view(dtype) for word, dtype in columns])
+        def make(given: Given) -> FunctionType:
+            own, positional = defaults(given), code.co_varnames[: code.co_argcount]
+            made = FunctionType(code, names, None, tuple(own.pop(x) for x in positional if x in own), cells(given))
+            made.__kwdefaults__ = own or None
+            return made
 
-
-def _copied_from(address: int, array: Real) -> Real:
-    internals.ffi.memmove(array, internals.ffi.cast("char *", address), array.nbytes)
-    return array
-
-
-def _tuple_of(kind: type[tuple[Any, ...]], *items: Any) -> tuple[Any, ...]:
-    return tuple.__new__(kind, items)
-
-
-def _once(given: Given, key: object, make: Maker) -> Any:
-    if key not in given.made:
-        given.made[key] = make(given)
-    return given.made[key]
-
-
-def _of_record(read: Callable[[Real, Sequence[Real]], Any]) -> Maker:
-    return lambda given: read(given.record, ())
+        return lambda given: once(given, key, make)

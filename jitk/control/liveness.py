@@ -27,6 +27,11 @@ def statements_in(body: list[ast.stmt]) -> list[ast.stmt]:
     return [x for own in body for x in [own, *(x for block in blocks_of(own) for x in statements_in(block))]]
 
 
+def block_of(statement: ast.stmt, body: list[ast.stmt]) -> list[ast.stmt]:
+    """Gives the block in which the statement stands: the body, or one within that."""
+    return next(x for x in [body, *(x for outer in statements_in(body) for x in blocks_of(outer))] if statement in x)
+
+
 def jumps_out(node: ast.AST) -> bool:
     """Says whether it holds a `break` or a `continue` of a loop around it."""
     inner = node.orelse if isinstance(node, LOOPS) else ast.iter_child_nodes(node)
@@ -44,7 +49,8 @@ def assigned_in(nodes: Iterable[ast.AST], with_changed: bool = False) -> Names:
     found = nodes_in(nodes)
     names = [x for x in found if isinstance(x, ast.Name) and not isinstance(x.ctx, ast.Load)]
     owners = [x.value for x in found if with_changed and isinstance(x, ast.Attribute | ast.Subscript)]
-    return frozenset(x.id for x in [*names, *owners] if isinstance(x, ast.Name))
+    defined = [x.name for x in found if isinstance(x, ast.FunctionDef)]
+    return frozenset([*defined, *(x.id for x in [*names, *owners] if isinstance(x, ast.Name))])
 
 
 def read_later(body: list[ast.stmt]) -> Names:

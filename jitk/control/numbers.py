@@ -109,6 +109,8 @@ def _require_finite(region: Region, results: list[Node], given: list[Node]) -> N
 
 def _on_floats(region: Region, function: Any, args: tuple[Any, ...]) -> Any:
     function(*(arg.__class__(1) for arg in args))
+    if function in COMPARISONS and region.is_trusting and int in (arg.__class__ for arg in args):
+        return region.truth(_compared_exactly(region, function, *args))
     nodes = [as_float(region, arg, must_be_exact=function in COMPARISONS) for arg in args]
     if function in COMPARISONS:
         return region.truth(region.op(COMPARISONS[function], *nodes))
@@ -120,6 +122,15 @@ def _on_floats(region: Region, function: Any, args: tuple[Any, ...]) -> Any:
     if function is operator.pow:
         _require_finite(region, [result], nodes)
     return made_of(region, float, [result])
+
+
+def _compared_exactly(region: Region, function: Any, *args: Any) -> Node:
+    """Compares an int with a float, with no check. Where the int rounds to the float, they are compared as ints."""
+    op, floats = region.op, [as_float(region, arg) for arg in args]
+    is_tie = op(ops.BITWISE_AND, op(ops.EQUAL, *floats), op(ops.LESS, op(ops.ABSOLUTE, floats[0]), 2.0**63))
+    whole = region.cast(op(ops.WHERE, is_tie, floats[0], region.graph.const(0, FLOAT64)), INT64)
+    ints = [nodes_of(region, arg)[0] if arg.__class__ is int else whole for arg in args]
+    return op(ops.WHERE, is_tie, op(COMPARISONS[function], *ints), op(COMPARISONS[function], *floats))
 
 
 def _bounded(region: Region, node: Node, low: float, high: float) -> Any:

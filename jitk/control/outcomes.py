@@ -25,6 +25,7 @@ from .interpreter import Interpreter
 from .outputs import Outputs
 from .placing import Placing
 from .scalars import UNBOUND, Variant, Wide, kind_of
+from .sequences import Counted
 
 if TYPE_CHECKING:
     from .taped import TapedOutputs
@@ -92,7 +93,7 @@ def ending_of(
 def _leaving(outputs: Outputs | TapedOutputs, value: Any, since: int) -> Any:
     if type(value) is tuple:
         return tuple(_leaving(outputs, item, since) for item in value)
-    is_ours = type(value) in (Wide, list) or is_modelled(value)
+    is_ours = type(value) in (Wide, Counted) or is_modelled(value) or outputs.region.heap.has_made(value)
     is_ours = is_ours or (is_array(value) and outputs.region.is_own(value.storage))
     return _Output(outputs.reader(value), value) if is_ours or not is_visible(outputs.region, value, since) else value
 

@@ -18,20 +18,28 @@ from ..runtime.native import buffers
 from ..trace.array import Array
 from ..trace.memory import Real, Window
 from ..trace.region import Region
-from .composites import Composite
-from .forms import Place
-from .lists import Listed
+from .composites import Container, apart, class_of
+from .containers import LocalList
+from .functions import Closure
+from .image import real_values
+from .layouts import ITEM, Class
 from .scalars import PYTHON_DTYPES, UNBOUND, WORD, Variant, Wide, kind_of, nodes_of, refuse
+from .windows import array_within
 
 # From the record and the region's inputs.
 Reader = Callable[[Real, Sequence[Real]], Any]
 
 
+def _built(keys: tuple[str, ...] | None, items: list[Any]) -> Any:
+    return items if keys is None else dict(zip(keys, items, strict=True))
+
+
 class Outputs:
     def __init__(self, region: Region) -> None:
         self.region = region
-        self.words = FIRST_FREE_WORD
+        self.words, self.has_containers = FIRST_FREE_WORD, False
         self._given_up: set[Memory] = set()
+        self._passed: dict[int, Any] = {}  # the containers of Python's, by their ids
 
     def _emit(self, value: Node | Memory, hands_over: bool = False) -> int:
         self.region.block.append(Emit(word := self.reserve(), value, hands_over))
@@ -56,18 +64,22 @@ class Outputs:
             return lambda record, _: record.item(word) % WORD
         if kind := kind_of(value):
             return self._scalar(kind, nodes_of(self.region, value))
-        if type(value) in (tuple, list):
-            readers, container = list(map(self.reader, value)), type(value)
-            return lambda record, inputs: container([read(record, inputs) for read in readers])
-        if type(value) is Composite:
-            readers, make = list(map(self.reader, value.parts)), value.recipe.real
+        if type(value) in (list, dict) and (id(value) in self._passed or not self.region.heap.has_made(value)):
+            value = self.region.heap.storable(value)  # there it keeps its identity
+        if type(value) in (list, dict):
+            self._passed[id(value)] = value
+            readers = list(map(self.reader, value.values() if type(value) is dict else value))
+            keys = tuple(value) if type(value) is dict else None
+            return lambda record, inputs: _built(keys, [read(record, inputs) for read in readers])
+        if (split := apart(value)) and type(value) is not Closure:
+            readers, make = list(map(self.reader, split[1])), split[0].real
             return lambda record, inputs: make(*[read(record, inputs) for read in readers])
-        if type(value) is Listed:
-            return self._list(value)
+        if isinstance(value, Container):
+            return self._list(value) if type(value) is LocalList else self._container(value)
         if type(value) is Array:
             return self._array(value)
         if value is not None and value is not UNBOUND and value is not TabError and type(value) is not str:
-            raise refuse(f"passing on a {value.__class__.__name__} that was made")
+            raise refuse(f"passing on a {class_of(value).__name__} that was made")
         return lambda record, inputs: value
 
     def _variant(self, variant: Variant) -> Reader:
@@ -102,9 +114,9 @@ class Outputs:
         candidates = [(self._emit(m), m.slot or 0) for m in sorted(outer, key=lambda m: m.slot or 0)]
         is_whole = self._emit(region.node_of(region.wholeness(array)))
         take, order = None, kept_order(array) or tuple(range(ndim))
-        if inner := memory.roots().difference(outer):
-            if inner & self._given_up:
-                raise refuse("passing on two arrays that may share memory")
+        if (inner := memory.roots().difference(outer)) and (inner & self._given_up or region.heap.is_kept(memory)):
+            return self._kept_array(array, address, first, is_whole)
+        if inner:
             self._given_up |= inner
             dense = Strided.dense(layout.take_axes(order).shape)
             is_dense = is_same(layout.take_axes(order), dense) and unit == dtype.itemsize
@@ -127,50 +139,59 @@ class Outputs:
 
         return read
 
-    def _list(self, listed: Listed) -> Reader:
-        if listed.columns and listed.columns[0] in self._given_up:
-            raise refuse("passing one list on twice")
-        self._given_up.update(listed.columns)
-        length, place = listed.length(), Place(listed.form, "")
-        takers = [self._handed_over(column, length) for column in listed.columns]
-        count = self._emit(self.region.node_of(length))
-        dtypes, items = [node.dtype for node in place.locals], self._items(place.value, place.locals)
+    def _kept_array(self, array: Array, address: int, first: int, is_whole: int) -> Reader:
+        """Reads an array that may share memory with another that is passed on, which it can do from the heap."""
+        region, memory = self.region, self.region.memory_of(array.storage)
+        if not region.heap.is_available:
+            raise refuse("passing on two arrays that may share memory")
+        if not region.heap.is_kept(memory) or not self._given_up.isdisjoint(memory.roots()):
+            region.heap.keep_all_arrays()
+        self._emit(region.address_of(memory, keeps=True))
+        dtype, ndim, unit, is_writeable = array.dtype, array.ndim, array.storage.dtype.itemsize, array.is_writeable
 
-        def read(record: Real, _: Sequence[Real]) -> list[Any]:
-            return items([take(record, record.item(count), dtype) for take, dtype in zip(takers, dtypes, strict=True)])
+        def read(record: Any, inputs: Sequence[Real]) -> Any:
+            offset, *numbers = record[first : first + 1 + 2 * ndim].tolist()
+            window = Window(
+                tuple(numbers[:ndim]), dtype, unit * offset, tuple(unit * n for n in numbers[ndim:]), is_writeable
+            )
+            return record.image.knowing(inputs).array(record.item(address), window, bool(record[is_whole]))
 
         return read
 
-    def _items(self, value: Any, slots: list[Node]) -> Callable[[list[Real]], list[Any]]:
-        if type(value) is Variant:
-            tag, options = slots.index(value.tag), [self._items(option, slots) for option in value.options]
-            return lambda columns: [
-                row[n] for n, *row in zip(columns[tag], *(own(columns) for own in options), strict=True)
-            ]
-        if type(value) is tuple:
-            parts = [self._items(item, slots) for item in value]
-            return lambda columns: list(zip(*(own(columns) for own in parts), strict=True))
-        kind, at = value.__class__, [slots.index(node) for node in nodes_of(self.region, value)]
-        if len(at) == 2:
-            return lambda columns: [kind(complex(*pair)) for pair in zip(*(columns[n] for n in at), strict=True)]
-        return lambda columns: columns[at[0]].tolist() if kind in PYTHON_DTYPES else list(columns[at[0]])
+    def _container(self, container: Container) -> Reader:
+        cls, word = container.cls, self._emit(container.address)
+        self._check_contents(container)
+        return lambda record, inputs: record.image.knowing(inputs).container(cls, record.item(word))  # type: ignore[attr-defined]
+
+    def _check_contents(self, container: Container) -> None:
+        self.has_containers = True
+        if not holds_only_data(self.region, container.cls):
+            raise refuse("passing on a container that holds objects")
+
+    def _list(self, listed: LocalList) -> Reader:
+        self._check_contents(listed)
+        if listed.length_memory in self._given_up:
+            self.region.heap.move_to_heap(listed.cls)  # where two names can have one list
+        self._given_up.add(listed.length_memory)
+        length, layout = listed.length(), listed.row().fields[ITEM]
+        takers = [(self._handed_over(column, length), column.dtype) for column in listed.columns]
+        count = self._emit(self.region.node_of(length))
+
+        def read(record: Real, _: Sequence[Real]) -> list[Any]:
+            columns = [take(record, record.item(count), dtype) for take, dtype in takers]
+            return real_values(layout, columns.__getitem__, record.item(count))
+
+        return read
 
 
-def bytes_spanned(array: Real | Window) -> int:
-    spans = [(extent - 1) * abs(stride) for extent, stride in zip(array.shape, array.strides, strict=True)]
-    return 0 if 0 in array.shape else sum(spans) + array.dtype.itemsize
+def holds_only_data(region: Region, cls: Class) -> bool:
+    """Says whether Python can be given the containers of this class."""
+    slots = [slot for own in cls.reached() for slot in own.fields.values()]
+    constants = (option for slot in slots for key, option in slot.leaves() if type(key) is tuple and key[0] is object)
+    return all(slot.can_be_real for slot in slots) and all(_is_plain_constant(region, x) for x in constants)
 
 
-def view_of(memory: Real, window: Window) -> Real:
-    view: Real = window.over(memory, bytes_spanned(memory))
-    return view
-
-
-def array_within(inputs: list[Real], window: Window, is_whole: bool) -> Real:
-    """Gives the array at a window on inputs that all begin at one address, as `a` and `a.T` do."""
-    steps = [stride for stride, extent in zip(window.strides, window.shape, strict=True) if extent > 1]
-    for array in inputs if is_whole else ():
-        own_steps = [stride for stride, extent in zip(array.strides, array.shape, strict=True) if extent > 1]
-        if (array.shape, array.dtype) == (window.shape, window.dtype) and (own_steps == steps or not array.size):
-            return array
-    return view_of(max(inputs, key=lambda x: (x.flags.writeable >= window.is_writeable, bytes_spanned(x))), window)
+def _is_plain_constant(region: Region, value: Any) -> bool:
+    """Says whether Python can have the value as it is, since it is no stand-in and has none in it."""
+    is_proxy = region.trace.capture.target_of(value)[0] is not value
+    return value is None or value is UNBOUND or (not is_proxy and type(value) in (str, bytes, type))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from math import prod
@@ -17,7 +17,8 @@ from ..scoped import temporarily
 from ..trace.region import Region
 from .exit_points import SideExits
 from .forms import Form, Place, are_numbers, selected
-from .frames import VALUE, Edge, Frame, Target, Unreachable, Variables
+from .frames import VALUE, Catcher, Edge, Frame, Target, Unreachable, Variables
+from .knowledge import Knowledge
 from .scalars import EXITS, UNBOUND, Variant, kind_of, refuse
 from .sequences import Counted, Remaining
 
@@ -25,11 +26,16 @@ _MOST_PASSES = 12
 
 
 class Paths:
-    def __init__(self, region: Region, frame: Frame, kinds: dict[tuple[ast.AST, str], dict[Any, Any]]) -> None:
+    def __init__(self, region: Region, frame: Frame, knowledge: Knowledge) -> None:
         self.region, self.frames = region, [frame]
         self.forks = 0  # how often paths have parted so far
         self.exits = SideExits(region, self.frames)
-        self._kinds = kinds  # that each loop's variables had when it was last traced
+        self.knowledge = knowledge
+        self.catchers: list[Catcher] = []  # of the open `try` statements, the first to be asked last
+
+    def site(self) -> Hashable:
+        """Names the present point of the program, with the calls that have led to it."""
+        return tuple((frame.statement, frame.expression) for frame in self.frames)
 
     @property
     def frame(self) -> Frame:
@@ -146,6 +152,15 @@ class Paths:
         self.fork(condition, (arm(chosen), arm(other)), {*frame.own, *frame.variables, VALUE})
         return frame.variables.pop(VALUE)
 
+    def usually(self, condition: Node | bool, usual: Callable[[], Any], rare: Callable[[], Any]) -> Any:
+        """Chooses by a branch, so that the usual value never waits for the rare one."""
+
+        def seldom() -> Any:
+            self.region.block.append(Move([], []))
+            return rare()
+
+        return self.choose(condition, usual, seldom)
+
     def repeat(
         self,
         statement: ast.stmt,
@@ -161,7 +176,8 @@ class Paths:
         head, entry, since = frame.liveness.at_head[statement], frame.variables, self.now()
         carried = sorted(head.intersection(assigned))
         forms = {name: self._first_form(statement, name, entry.get(name, UNBOUND), since) for name in carried}
-        outer = [frame.returns, *(target for pair in frame.loops for target in pair)]
+        outer = [target for own in self.frames for target in own.targets()]
+        outer += [catcher.target for catcher in self.catchers if catcher.target]
         counts, origin = [len(target.edges) for target in outer], region.graph.origin
         parting = self.exits.parting()
         for _ in range(_MOST_PASSES):
@@ -181,7 +197,7 @@ class Paths:
                 del target.edges[count:]
         else:
             raise refuse("variables whose types keep changing")
-        self._kinds |= {(statement, name): form.kinds() for name, form in forms.items()}
+        self.knowledge.kinds |= {(self._place_of(statement), name): form.kinds() for name, form in forms.items()}
         for edge in again.edges:
             self._fill(places, edge)
         frame.variables = inside
@@ -196,12 +212,16 @@ class Paths:
             frame.variables = self.meet(leave.edges, visible)
             self.exits.rejoin(parting)
 
+    def _place_of(self, loop: ast.AST) -> Hashable:
+        """Names a loop. One of the library's has other types for each of its callers."""
+        return (loop, self.site()[:-1]) if self.frame.is_library else loop
+
     def _first_form(self, statement: ast.AST, name: str, value: Any, since: int) -> Form:
         form = Form(self.region, since)
         form.absorb(value)
         if are_numbers(value):
             form.generalise()
-            known = self._kinds.get((statement, name), {})
+            known = self.knowledge.kinds.get((self._place_of(statement), name), {})
             if known and next(iter(known)) in form.options:  # a helper's loop may be called with other types
                 form.options = known | {k: x for k, x in form.options.items() if k not in known}
                 form.absorb(value)
@@ -238,8 +258,8 @@ class Paths:
             next_item = self._open(nest, statement, iterable, sequence, origin)
 
             def body() -> None:
-                for listed, length in sequence.lists if sequence else ():
-                    region.assume_within(listed.length() - length, 0, 0)
+                for container, stamp in sequence.stamps if sequence else ():
+                    region.assume_within(container.stamp() - stamp, 0, 0)
                 item = next_item()
                 frame.loops.append((leave, again))
                 try:
@@ -252,9 +272,9 @@ class Paths:
             region.block.append(again.scope)
         if sequence:
             frame.variables = dict(variables)
-            self.at_item(statement, Remaining(iterable if sequence.lists else (), sequence.count), is_forced=True)
-            for listed, length in sequence.lists:
-                region.assume_within(listed.length() - length, 0, 0)
+            self.at_item(statement, Remaining(iterable if sequence.stamps else (), sequence.count), is_forced=True)
+            for container, stamp in sequence.stamps:
+                region.assume_within(container.stamp() - stamp, 0, 0)
         self.forks += 1
 
     def _open(
@@ -264,7 +284,9 @@ class Paths:
         region = self.region
 
         def begin(loop: Loop, remaining: Remaining | None) -> None:
-            loop.is_users, loop.origin = True, origin
+            frame = self.frame
+            loop.is_users, loop.origin = not frame.is_library or bool(frame.at_yield), origin
+            loop.is_atomic = frame.is_library and not frame.at_yield and "IS_BRIEF" in frame.globals
             self.at_item(statement, remaining, is_forced=True)
 
         if sequence is None:

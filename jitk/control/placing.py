@@ -65,7 +65,7 @@ class Placing:
     def _rebinds_shared_variables(self) -> bool:
         """Says whether a shared variable may be assigned. After a replay's side exit, earlier closures have copies."""
         body = self.site.function.body
-        before = body[: body.index(self.site.statement)]
+        before = body[: body.index(self.site.parts[0])]
         has_nonlocal = any(isinstance(node, ast.Nonlocal) for x in before for node in ast.walk(x) if node is not x)
         shared = read_later(before) & self.site.function.captured
         return bool(shared) and (has_nonlocal or not shared.isdisjoint(assigned_in(self.site.tail or ())))
@@ -75,7 +75,7 @@ class Placing:
         trace, cut = self.trace, self._cut()
         if trace.segment.may_raise() and trace.capture.stores.has_changes():  # which a replay could not keep in order
             self._split(Cut(cut.code, cut.span, starts_piece=True))
-        if not (has_exits or region.has_effects):
+        if not (has_exits or region.has_effects or region.crossing):
             return
         region.cut = cut if cut.is_in_helper else None
         region.note_contention(region.body)
@@ -95,4 +95,9 @@ class Placing:
         return here if here and here.is_in_helper else Cut(self.site.function.code, span_of(self.site.statement))
 
     def _split(self, cut: Cut) -> None:
-        self.trace.splitter.cut(self.trace.cause(AFTER_EFFECT), cut)
+        parts, cuts = self.site.parts, [cut]
+        if parts[1:] and cut.span == span_of(self.site.statement):
+            cuts = [Cut(cut.code, span_of(parts[0]), starts_piece=True)] * cut.starts_piece
+            cuts += [Cut(cut.code, span_of(parts[-1]), ends_piece=True)] * cut.ends_piece
+        for own in cuts:
+            self.trace.splitter.cut(self.trace.cause(AFTER_EFFECT), own)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 import itertools
 import sys
-from collections.abc import Callable
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterator
 from functools import partial
 from math import prod
 from typing import Any, NamedTuple
@@ -15,10 +16,10 @@ import numpy as np
 from ..codegen.graph import ops
 from ..codegen.graph.sizes import bounds, hint, larger, smaller
 from ..codegen.raising.attempts import ALWAYS_UNROLLED
+from ..lib import lists
 from ..numpy_api.operands import is_array
 from ..trace.region import Region
-from .composites import is_modelled
-from .lists import Listed
+from .composites import SPLITTERS, Container, Items, Parts, Recipe, is_modelled
 from .scalars import Exit, is_integer, kind_of, refuse, size_of
 from .subscripts import get_item
 
@@ -31,7 +32,7 @@ class Counted(NamedTuple):
     count: int  # type: ignore[assignment]
     item: Callable[[int], Any]
     span: tuple[int, int, int] | None = None  # of a range with a fixed step, whose items can then be the loop's counter
-    lists: tuple[tuple[Listed, int], ...] = ()  # whose lengths are taken to stay as they were
+    stamps: tuple[tuple[Container, int], ...] = ()  # of the containers that are taken to stay as they were
     is_iterator: bool = False
     made_by: tuple[Any, ...] = ()  # a function, its arguments and its keywords, from which Python makes it again
     factors: tuple[Counted, ...] = ()  # of a product, over which a loop is a nest
@@ -70,13 +71,49 @@ def counted(region: Region, value: Any) -> Counted | None:
         return value
     if type(value) is range:
         return _range(region, value.start, value.stop, value.step)
-    if type(value) is Listed:
-        return Counted(length := value.length(), value.at, lists=((value, length),))
     if is_modelled(value):
-        return Counted(*found) if (found := value.items()) else None
+        return _of_modelled(region, value)
     if is_array(value) and value.ndim:
         return Counted(value.layout.shape[0], lambda position: get_item(region, value, region.integer(position)))
     return None
+
+
+def _of_modelled(region: Region, value: Any) -> Counted | None:
+    if not (found := value.items()) or type(found) is Counted:
+        return found or None
+    count, item, stamps = Items(*found)
+    if not stamps or value.kind is list:
+        return Counted(count, item, stamps=stamps)
+    return Counted(
+        count, item, stamps=stamps, made_by=(_unless_resized, (value, stamps[0][0].kind, region.integer(count)), {})
+    )
+
+
+def _unless_resized(container: Any, kind: type, length: int) -> Iterator[Any]:
+    """Goes over a real container, and raises as Python would if its length has changed since the loop began."""
+    if len(container) != length:
+        names = {set: "Set changed size", deque: "deque mutated", OrderedDict: "OrderedDict mutated"}
+        raise RuntimeError(f"{names.get(kind, 'dictionary changed size')} during iteration")
+    yield from container
+
+
+class _Range(Recipe):
+    def real(self, *parts: Any) -> Any:
+        return range(*parts)
+
+    def items(self, region: Region, parts: Parts) -> Counted:
+        return _range(region, *parts)
+
+
+def _range_apart(value: Counted) -> tuple[Recipe, Parts] | None:
+    if not value.made_by or value.made_by[0] is not range:
+        return None
+    args = value.made_by[1]
+    return _Range(range), (0, *args, 1) if len(args) == 1 else (*args, 1)[:3]
+
+
+SPLITTERS[Counted] = _range_apart
+SPLITTERS[range] = lambda value: (_Range(range), (value.start, value.stop, value.step))
 
 
 def _range(region: Region, *args: Any) -> Counted:
@@ -102,20 +139,27 @@ def _range(region: Region, *args: Any) -> Counted:
     return Counted(region.size_of(region.op(ops.MAXIMUM, steps, 0), 0, _FARTHEST), item)
 
 
+def _as_list(region: Region, value: Any) -> Any:
+    """Gives a container of Python's in a form that a loop can go over by position."""
+    if type(value) is tuple:
+        return region.heap.call(lists.repeated, value, 1)
+    return region.heap.promoted(value)
+
+
 def _all_counted(region: Region, values: Any) -> list[Counted]:
-    found = [counted(region, value) for value in values]
+    found = [counted(region, _as_list(region, value)) for value in values]
     if None in found:
-        raise refuse("a loop over both arrays and Python's containers", "make an array of the container")
+        raise refuse("this mix of iterables", "make lists of them")
     return list(filter(None, found))
 
 
-def _lists(sequences: list[Counted]) -> tuple[tuple[Listed, int], ...]:
-    return tuple(entry for sequence in sequences for entry in sequence.lists)
+def _stamps(sequences: list[Counted]) -> tuple[tuple[Container, int], ...]:
+    return tuple(entry for sequence in sequences for entry in sequence.stamps)
 
 
 def enumerated(region: Region, iterable: Any, start: Any = 0) -> Counted:
     (inner,), first = _all_counted(region, [iterable]), size_of(region, start)
-    return Counted(inner.count, lambda at: (region.integer(first + at), inner.item(at)), None, inner.lists, True)
+    return Counted(inner.count, lambda at: (region.integer(first + at), inner.item(at)), None, inner.stamps, True)
 
 
 def _zip(region: Region, *iterables: Any, strict: bool = False) -> Counted:
@@ -125,7 +169,7 @@ def _zip(region: Region, *iterables: Any, strict: bool = False) -> Counted:
         if strict:
             region.assume_within(other.count - count, 0, 0)
         count = count if region.is_natural(other.count - count) else smaller(count, other.count)
-    return Counted(count, lambda at: tuple(own.item(at) for own in inner), None, _lists(inner), True)
+    return Counted(count, lambda at: tuple(own.item(at) for own in inner), None, _stamps(inner), True)
 
 
 def _reversed(region: Region, iterable: Any) -> Counted:
@@ -134,7 +178,7 @@ def _reversed(region: Region, iterable: Any) -> Counted:
         raise Exit
     last = inner.span[1] - 1 if inner.span and inner.span[2] == 1 else None
     span = (last, inner.span[0] - 1, -1) if inner.span and last is not None else None
-    return Counted(inner.count, lambda at: inner.item(inner.count - 1 - at), span, inner.lists, True)
+    return Counted(inner.count, lambda at: inner.item(inner.count - 1 - at), span, inner.stamps, True)
 
 
 def _product(region: Region, *iterables: Any, repeat: int = 1) -> Counted:
@@ -174,4 +218,6 @@ def maker_of(function: Any) -> Callable[..., Counted] | None:
 
 
 def _made(maker: Callable[..., Counted], function: Any, region: Region, /, *args: Any, **kwargs: Any) -> Counted:
-    return maker(region, *args, **kwargs)._replace(made_by=(function, args, kwargs))
+    made = maker(region, *args, **kwargs)
+    given = tuple(region.integer(size_of(region, arg)) for arg in args) if function is range else args
+    return made._replace(made_by=(function, given, kwargs))

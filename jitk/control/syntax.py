@@ -15,16 +15,30 @@ from weakref import WeakValueDictionary
 
 from ..runtime import internals
 from . import unhooked
-from .liveness import Liveness, read_later, statements_in
+from .liveness import Liveness, block_of, nodes_in, read_later, statements_in
+from .snippets import parsed
 from .texts import texts_for
 
 _FUTURE_FLAGS = __future__.annotations.compiler_flag
-_RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 _MOST_CANDIDATES = 8  # definitions of one name that are compiled, to see if they give the code
 _NAME_FIELDS: dict[type, str] = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg", ast.ExceptHandler: "name"}
 
 _Definition = ast.FunctionDef | ast.Lambda
+
+
+Joining = tuple[int, int]  # the numbers of the first and the last of some statements of one block
+
+
+class Joined(ast.If):
+    """Makes one statement of several, as `if True:` would."""
+
+    @classmethod
+    def of(cls, parts: list[ast.stmt]) -> Joined:
+        made = ast.copy_location(cls(ast.copy_location(ast.Constant(True), parts[0]), parts, []), parts[0])
+        made.end_lineno, made.end_col_offset = parts[-1].end_lineno, parts[-1].end_col_offset
+        return made
 
 
 class Site(NamedTuple):
@@ -34,20 +48,55 @@ class Site(NamedTuple):
     statement: ast.stmt
     tail: list[ast.stmt] | None
 
+    @property
+    def parts(self) -> list[ast.stmt]:
+        """Gives the function's own statements that it stands for."""
+        return self.statement.body if isinstance(self.statement, Joined) else [self.statement]
+
+
+class _Delegation(ast.NodeTransformer):
+    """Spells `yield from` as a loop, which is the same for a generator that is sent nothing."""
+
+    def visit_Expr(self, node: ast.Expr) -> Any:
+        if not isinstance(node.value, ast.YieldFrom):
+            return node
+        return parsed("for item in items: yield item", node.lineno, ["item"], items=node.value.value)[0]
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> Any:
+        return node
+
 
 class Syntax:
     def __init__(self, code: CodeType, tree: _Definition, imports: list[ast.stmt]) -> None:
         self.code, self.tree, self.imports = code, _as_definition(tree), imports
-        self.body = self.tree.body
-        self.variables = {*code.co_varnames, *code.co_cellvars}
+        self.is_generator = bool(code.co_flags & inspect.CO_GENERATOR)
+        self.body = (
+            [_Delegation().visit(copy.deepcopy(x)) for x in self.tree.body] if self.is_generator else self.tree.body
+        )
+        self.variables = {*code.co_varnames, *code.co_cellvars, *["<item>"] * self.is_generator}
         self.captured = read_later(self.body) & {*code.co_cellvars}  # by functions and generators that it makes
+        declared = (name for node in nodes_in(self.body) if isinstance(node, ast.Nonlocal) for name in node.names)
+        self.rebound = frozenset(declared) & {*code.co_cellvars}  # by the functions that it makes
         self.liveness = Liveness(self.body, self.captured)
         self.statements = statements_in(self.body)
         self.outlined: set[Syntax] = set()
+        self._joined: dict[Joining, Joined] = {}
 
-    def site(self, number: int) -> Site:
-        statement = self.statements[number]
-        return Site(self, statement, self.body[self.body.index(statement) + 1 :] if statement in self.body else None)
+    def block_of(self, statement: ast.stmt) -> list[ast.stmt]:
+        return block_of(statement, self.body)
+
+    def site(self, key: int | Joining) -> Site:
+        first, last = (self.statements[number] for number in ((key, key) if isinstance(key, int) else key))
+        tail = self.body[self.body.index(last) + 1 :] if last in self.body else None
+        if isinstance(key, int):
+            return Site(self, first, tail)
+        block = self.block_of(first)
+        joined = self._joined.setdefault(key, Joined.of(block[block.index(first) : block.index(last) + 1]))
+        self.liveness.before[joined], self.liveness.after[joined] = (
+            self.liveness.before[first],
+            self.liveness.after[last],
+        )
+        return Site(self, joined, tail)
 
     def number_at(self, line: int) -> int | None:
         """Gives the number of the innermost statement on this line."""
@@ -72,7 +121,7 @@ def span_of(node: ast.stmt | ast.expr) -> tuple[int, int, int, int]:
 
 @lru_cache(maxsize=1024)
 def _syntax_of(code: CodeType, file: str, line: int) -> Syntax | None:
-    if code.co_flags & _RESUMABLE:
+    if code.co_flags & _ASYNCHRONOUS:
         return None
     for module in filter(None, map(_parsed, texts_for(code))):
         # An edit above the function moves it, and leaves it the same.
@@ -109,8 +158,10 @@ def _as_compiled(written: _Definition, class_name: str, line: int) -> _Definitio
     return tree
 
 
-def syntax_of(code: CodeType) -> Syntax | None:
+def syntax_of(code: CodeType, may_yield: bool = False) -> Syntax | None:
     """Gives the code's syntax, or None if the text that it was compiled from is nowhere to be found."""
+    if code.co_flags & inspect.CO_GENERATOR and not may_yield:
+        return None
     key = unhooked(code), code.co_filename
     return _OUTLINED.get(key) or _syntax_of(*key, code.co_firstlineno)
 

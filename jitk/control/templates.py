@@ -26,6 +26,7 @@ result = total
 _BEST = "if result is None: result = item\nelif item {} result: result = item"
 # What comes before the loops, what they do with each item, and what comes after.
 _TEMPLATES: dict[Any, tuple[str, str, str]] = {
+    iter: ("", "yield item", ""),
     list: ("result = []", "result.append(item)", "return result"),
     enumerate: ("", "start[position] = item", ""),  # `start` stands for rows, and the items are numbered
     sum: ("result = start", "result = result + item", "return result"),
@@ -76,7 +77,6 @@ result, rest = 0, abs(a)
 while rest: result, rest = result + 1, rest & (rest - 1)
 return result
 """,
-    (list.reverse, 1): "for k in range(len(a) // 2): a[k], a[-1 - k] = a[-1 - k], a[k]",
 }
 
 
@@ -92,12 +92,15 @@ def formula_of(function: Any, count: int, line: int) -> tuple[list[ast.stmt], Li
 
 @lru_cache(maxsize=1024)
 def statements_of(
-    function: Any, clauses: ast.ListComp | ast.GeneratorExp | None, line: int
+    function: Any, clauses: ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp | None, line: int
 ) -> tuple[list[ast.stmt], Liveness]:
     """Gives the statements of a builtin. They go over `ITEMS`, which is its argument or the first iterable."""
     before, body, after = (parsed(text, line, None) for text in _TEMPLATES[function])
     item = ast.Name("<item>", ast.Store())
-    body = parsed("item = element\neach", line, None, element=clauses.elt, each=body) if clauses else body
+    if isinstance(clauses, ast.DictComp):
+        body = parsed("item = key, value\neach", line, None, key=clauses.key, value=clauses.value, each=body)
+    elif clauses:
+        body = parsed("item = element\neach", line, None, element=clauses.elt, each=body)
     generators = clauses.generators if clauses else [ast.comprehension(item, item, [], 0)]
     for clause in reversed(generators):
         for test in reversed(clause.ifs):

@@ -74,7 +74,10 @@ class Region(Segment, Values):
         self.only_if: Node | None = None  # checks hold only where this does
         self.stack: Callable[[], list[Line]] = list  # of the interpreted calls, innermost first
         self.changes: list[int] = []  # the ages of the memories that have been written, in turn
-        self.is_in_tail = False
+        self.is_in_tail = self.is_in_routine = False
+        self.new_record: Callable[[int], Any] | None = None  # if its record must own a heap
+        self.crossing: Any = None  # copies its containers from outside in and out
+        self.containers: tuple[Any, ...] = ()  # the proxies of those
         self.is_trusting = False  # indices and sums of ints need no checks, as in `jitk.lib`
         self.largest_array = 0  # the elements of the largest that it has worked on, at the present sizes
         self.may_guess = can_guess(trace)  # that its checks hold
@@ -83,6 +86,10 @@ class Region(Segment, Values):
         self.fresh: list[Any] = []  # the iterators that it has made
         self.generators: dict[Any, Any] = {}  # that it draws from, with their sources
         self.marked = RegionMarks(self)
+        self.heap: Any = None  # keeps track of its containers, while it is traced
+        self.catch: Callable[[Node, Failure], bool] = lambda *_: False  # lets a `try` take a check, if one can
+        self.writes_back = False  # to containers from outside, once it has ended
+        self._foreign: Memory | None = None
         self.copies: list[tuple[Storage, Storage]] = []  # in an export: a result, and an input that it may stand for
         self.listings: dict[str, str] = {}  # its text at each stage of `jitk show`
         self._wholes: dict[int, tuple[Array, int]] = {}  # by id: arrays whose variable passes from path to path
@@ -94,7 +101,7 @@ class Region(Segment, Values):
     @property
     def has_effects(self) -> bool:
         """Says whether others can see what it does: its writes, its draws, or the attributes that it assigns."""
-        return any(map(is_effect, walk(self.body)))
+        return self.writes_back or any(map(is_effect, walk(self.body)))
 
     def newest_local(self, root: Node) -> int:
         """Gives the time of the last local that the value is computed from."""
@@ -102,6 +109,16 @@ class Region(Segment, Values):
             own = node.time if node.op is ops.LOCAL else -1
             self._newest[node] = max([own, *(self._newest[operand] for operand in node.operands)])
         return self._newest[root]
+
+    def blank_param(self) -> Node:
+        """Gives a new parameter, whose value is filled in just before each run."""
+        self.params.append((None, np.int64(0)))
+        return self.graph.add(ops.PARAM, (), (len(self.params) - 1,), INT64, ())
+
+    def foreign_memory(self) -> Memory:
+        """Gives what stands for all the arrays in containers from outside. Any argument may be among them."""
+        self._foreign = self._foreign or Memory("items", INT64, is_seen=True, is_outside=True)
+        return self._foreign
 
     def in_rule(self, function: Callable[..., T], *args: Any) -> T:
         with self.trace.within_rule():
@@ -140,7 +157,9 @@ class Region(Segment, Values):
             condition = self.op(ops.BITWISE_OR, condition, self.op(ops.INVERT, self.only_if))
         is_repeated = any(isinstance(old, Check) and old.condition is condition for old in self.block[-40:])
         if is_repeated or (condition.op is ops.CONST and condition.value):
-            return
+            return None
+        if failure and self.catch(condition, failure):
+            return None
         if failure is None or self.is_watched:
             return self.block.append(Check(condition, origin=self.graph.origin, exit=self.side_exit))
         self.failures.append(self.trace.located(failure, self.stack()))
@@ -372,6 +391,8 @@ class Region(Segment, Values):
                 old, new = other.overlaps or other, memory.overlaps or memory
                 for each in self.outer.values():
                     each.overlaps = new if each in (memory, other) or each.overlaps is old else each.overlaps
+        for memory in self.outer.values() if self._foreign else ():
+            memory.overlaps = self._foreign if memory.is_seen else memory.overlaps
 
     def note_contention(self, block: Block) -> None:
         """Marks the arrays that the block may write only in part, while others write their other elements."""

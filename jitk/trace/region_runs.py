@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
@@ -102,9 +102,10 @@ def run_region(
     region.list_as("loops")
     if trace.policy.is_dry:  # the region itself is cleared with the trace's scaffolding
         runner.events.append(CompiledLoop(compiled, origin, copy(region)))
-    source = Computed(np.zeros, Constant(words), Constant(np.int64))
+    new_record, shape = (region.new_record, [words]) if region.new_record else (np.zeros, [words, np.int64])
+    source = Computed(new_record, *map(Constant, shape))
     trace.ledger.add_region(compiled, source)
-    if script.is_committed and compiled.may_miss:
+    if script.is_committed and (compiled.may_miss or region.crossing):
         script.may_miss_late = True
     if trace.policy.is_dry and not any(endings):
         raise Escaped
@@ -112,7 +113,7 @@ def run_region(
         return Finished(trace, region.inputs, None, source, int(not endings[0]))
     assert program
     program = region.marked.watched(program, ends_call=is_last and not endings[0])
-    record, inputs = np.zeros(words, np.int64), [trace.arrays.memory_of(storage) for storage in region.inputs]
+    record, inputs = new_record(*shape), [trace.arrays.memory_of(storage) for storage in region.inputs]
     parameters = region.frame().pack(*[value.item() for _, value in region.params])
     written = [(at, x) for at, x in enumerate(region.inputs) if x in region.written and compiled.may_miss]
     replayed = run = partial(_on_trial, program.run, [at for at, _ in written], True) if written else program.run
@@ -123,6 +124,12 @@ def run_region(
     outside: list[Source] = []
     if supervision:
         run, outside = _supervised(trace, region, supervision, run)
+    crossing = region.crossing and region.crossing(len(inputs) + 1)
+    others = trace.capture.copied_containers() if crossing else []
+    if crossing:
+        containers = tuple(trace.capture.target_of(proxy)[0] for proxy in region.containers)
+        given = deepcopy(containers) if trace.policy.is_dry else containers
+        run = partial(crossing.run, run, given, tuple(real for real, _ in others))
     stop = _Stop(region.failures, supervision and supervision.supervisor, has_effect, False, launchers)
     try:
         status = _locked(run, list(region.generators), program.table, parameters, *inputs, record)
@@ -143,6 +150,9 @@ def run_region(
         checks, arguments = arguments_of(trace, region, program, [source])
         if supervision:
             replayed, arguments = partial(supervision.supervisor.run, replayed), [*outside, *arguments]
+        if crossing:
+            sources = [trace.capture.target_of(proxy)[1] for proxy in region.containers], [own for _, own in others]
+            replayed, arguments = partial(crossing.run, replayed), [*(Display(tuple, *x) for x in sources), *arguments]
         if drawn := [cast(Source, own) for own in region.generators.values()]:
             replayed, arguments = partial(_locked, replayed), [Display(tuple, *drawn), *arguments]
         on_failure = replace(stop, is_committed=script.is_committed)

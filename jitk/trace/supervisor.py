@@ -7,8 +7,8 @@ loop to leave if another thread has changed what the call has read. The region c
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from functools import cached_property, partial
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 from ..backend.stats import Stats
 from ..codegen.flow.record import EXIT_WORD, LEAVE_WORD, VISITOR_WORD
@@ -21,7 +21,7 @@ class Resumable(Protocol):
     """Stands for a point from which Python can go on."""
 
     def copy_memory(self, record: Real, inputs: Sequence[Real]) -> Any: ...
-    def finish(self, given: Any, outer: Sequence[Any], with_tail: bool) -> tuple[bool, Any]: ...
+    def finish(self, given: Any, outer: Sequence[Any], with_tail: bool, inner: Any) -> tuple[bool, Any]: ...
 
 
 class Assignments(NamedTuple):
@@ -44,6 +44,21 @@ class Left(NamedTuple):
     number: int
     record: Real
     given: Any
+    inner: Left | Callable[[], Any] | None  # the routine that left before it, or the outcome of a call back
+
+
+def _outcome_of(call: Callable[[], Any]) -> Callable[[], Any]:
+    """Makes the call now, and gives a function that returns or raises as that did."""
+    try:
+        result = call()
+    except BaseException as error:
+        raised = error
+
+        def raise_again() -> NoReturn:
+            raise raised
+
+        return raise_again
+    return lambda: result
 
 
 class Supervisor:
@@ -76,7 +91,14 @@ class Supervisor:
         for assignments, owner in zip(self.late, owners, strict=True):
             for value in assignments.take(left.record):
                 object.__setattr__(owner, assignments.name, value)
-        return self.exits[left.number].finish(left.given, outer[left.number], with_tail)
+        chain, inner = [left], left.inner
+        while isinstance(inner, Left):
+            chain.append(inner)
+            inner = inner.inner
+        for own in reversed(chain[1:]):  # one at a time, since there may be as many as Python's limit allows
+            finish = partial(self.exits[own.number].finish, own.given, outer[own.number], True, inner)
+            inner = _outcome_of(lambda: finish()[1])  # noqa: B023
+        return self.exits[left.number].finish(left.given, outer[left.number], with_tail, inner)
 
 
 class _Visitor:
@@ -96,7 +118,7 @@ class _Visitor:
         if not supervisor.exits:
             record[EXIT_WORD] = 0  # the call begins again
         if number := int(record[EXIT_WORD]):
-            self.left = Left(number - 1, record, supervisor.exits[number - 1].copy_memory(record, inputs))
+            self.left = Left(number - 1, record, supervisor.exits[number - 1].copy_memory(record, inputs), self.left)
         elif supervisor.guards is not None:
             # Two NaNs are unequal, but print alike.
             record[LEAVE_WORD] = self.is_disturbed or repr(supervisor.look(args, kwargs)) != repr(numbers)
