@@ -8,6 +8,7 @@ from .fuse.calls import KernelCall, build_calls
 from .fuse.lifetimes import write_early
 from .fuse.overlays import merge_overlays
 from .fuse.partition import partition
+from .fuse.pieces import load_whole
 from .fuse.versions import separate_results, snapshot_late_reads
 from .fuse.zeros import clear_lazily
 from .graph.nodes import Graph
@@ -44,7 +45,7 @@ class Compilation(NamedTuple):
 
 def _for_cpu(calls: list[KernelCall], target: Target, fastmath: bool) -> list[Superstep]:
     calls = calls if target.is_standalone else clear_lazily(calls)  # the caller's pages may be shared, or a mapped file
-    return form_supersteps(lower_calls(calls, target, cpu.schedule), target)
+    return form_supersteps(lower_calls(list(map(load_whole, calls)), target, cpu.schedule), target)
 
 
 def _for_cuda(calls: list[KernelCall], target: Target, fastmath: bool) -> list[Superstep]:

@@ -14,12 +14,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, lru_cache, partial
 from types import CodeType, FrameType, TracebackType
-from typing import Any
+from typing import Any, TypeVar
 
 # cffi's own front end parses declarations with pycparser, whose import alone would use up a warm start's budget.
 import _cffi_backend
 import numpy as np
 import numpy._core._multiarray_umath as _multiarray_umath
+
+T = TypeVar("T")
 
 ffi: Any = _cffi_backend.FFI()
 load_library: Any = _cffi_backend.load_library
@@ -167,14 +169,67 @@ def _count_references() -> tuple[int, int]:
 SOLE_REFERENCE = _count_references()[0]
 
 
-def generator_address(generator: Any) -> int:
-    address: int = generator.bit_generator.ctypes.bit_generator.value
+def global_random_state() -> Any:
+    """Gives the `RandomState` that the functions of `np.random` draw from."""
+    return vars(np.random.mtrand)["_rand"]
+
+
+def bit_generator_of(generator: Any) -> Any:
+    """Gives the bit generator of a `Generator` or a `RandomState`."""
+    return generator._bit_generator
+
+
+def bits_address(bit_generator: Any) -> int:
+    """Gives the address that NumPy's C functions for random draws take first."""
+    address: int = bit_generator.ctypes.bit_generator.value
     return address
+
+
+def _array_at(address: int, dtype: Any, count: int) -> Any:
+    return np.frombuffer(ffi.buffer(ffi.cast("char *", address), count * np.dtype(dtype).itemsize), dtype)
+
+
+def twister_state(bit_generator: Any) -> Any:
+    """Gives a view of a Mersenne Twister's 624 words and its position among them; None for any other bit generator."""
+    is_twister = type(bit_generator) is np.random.MT19937 and _is_twister_as_expected()
+    return _array_at(bit_generator.ctypes.state_address, np.uint32, 625) if is_twister else None
+
+
+@cache
+def _is_twister_as_expected() -> bool:
+    twister = np.random.MT19937(0)
+    twister.random_raw(7)
+    state = twister.state["state"]
+    return bool(_array_at(twister.ctypes.state_address, np.uint32, 625).tolist() == [*state["key"], state["pos"]])
+
+
+@cache
+def spare_normal_offset() -> int:
+    """Says where a `RandomState` keeps the normal number that it has left over; 0 if that is not as expected."""
+    probe = np.random.RandomState(0)
+    words = _array_at(id(probe), np.float64, np.random.RandomState.__basicsize__ // 8)
+    probe.standard_normal()
+    found = np.flatnonzero(words.view(np.int64) == np.float64(probe.get_state()[4]).view(np.int64))  # type: ignore[index]
+    if len(found) != 1:
+        return 0
+    flag = words[found[0] - 1 :].view(np.int32)[:1]
+    was_set = flag.item() == 1
+    probe.standard_normal()
+    return 8 * int(found[0]) if was_set and flag.item() == 0 else 0
+
+
+def has_spare_normal(random_state: Any) -> Any:
+    """Gives a view of the flag that says whether a normal number is left over. It keeps nothing alive."""
+    return _array_at(id(random_state) + spare_normal_offset() - 8, np.int32, 1)
+
+
+def spare_normal(random_state: Any) -> Any:
+    return _array_at(id(random_state) + spare_normal_offset(), np.float64, 1)
 
 
 @cache
 def distribution(name: str) -> int:
-    """Gives the address of one of the C functions that NumPy's `Generator` calls; 0 if this NumPy hides it."""
+    """Gives the address of a C function that NumPy's `Generator` calls, or that those do; 0 if this NumPy hides it."""
     library = load_library(sys.modules[np.random.Generator.__module__].__file__)
     try:
         return int(ffi.cast("uintptr_t", library.load_function(ffi.typeof("void(*)(void)"), name)))
@@ -182,9 +237,19 @@ def distribution(name: str) -> int:
         return 0
 
 
+def call_distribution(name: str, result: type[T], *args: Any) -> T:
+    """Calls such a function on floats, ints and the addresses of arrays. `result` is `float` or `int`."""
+    if not (address := distribution(name)):
+        raise LookupError(name)
+    values = [x.__array_interface__["data"][0] if type(x) is np.ndarray else x for x in args]
+    returned, *taken = ("double" if kind is float else "int64_t" for kind in (result, *map(type, values)))
+    drawn: T = ffi.cast(f"{returned}(*)({', '.join(taken)})", address)(*values)
+    return drawn
+
+
 def bytes_of(array: Any, first: int, count: int) -> Any:
     """Gives a view of an array's memory, from so many bytes after its data pointer. It keeps no array alive."""
-    return np.frombuffer(ffi.buffer(ffi.cast("char *", array.__array_interface__["data"][0] + first), count), np.uint8)
+    return _array_at(array.__array_interface__["data"][0] + first, np.uint8, count)
 
 
 def fft_loop(name: str) -> Any:

@@ -64,8 +64,8 @@ def suits_lanes(statement: Statement) -> bool:
     """Says whether each lane can do the statement for itself."""
     has_one_pointer = isinstance(statement, Move) and statement.pointers
     is_list = isinstance(statement, Allocate) and statement.keeps_contents
-    is_on_heap = any(memory.is_heap for memory in memories(statement))
-    return not (has_one_pointer or is_list or is_on_heap or is_opaque(statement) or isinstance(statement, Call))
+    is_scattered = any(memory.is_heap or memory.has_pieces for memory in memories(statement))
+    return not (has_one_pointer or is_list or is_scattered or is_opaque(statement) or isinstance(statement, Call))
 
 
 def cost_in_lanes(block: Block, variation: Variation, lanes: int, count_of: Callable[[Loop], int]) -> float:

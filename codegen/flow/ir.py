@@ -41,6 +41,7 @@ class Memory:
     is_dense: bool = True  # otherwise it has gaps that are not ours to write
     is_seen: bool = False  # by the caller, and so perhaps by other threads
     is_contended: bool = False  # other threads or processes may write to the elements that the region does not
+    has_pieces: bool = False  # a loop loads or stores numbers in it that take several of its elements each
     is_heap: bool = False  # it is one field of all the objects of a class, and a position in it is an address
     is_loose: bool = False  # a `Point` sets this pointer
     age: int = field(default_factory=AGES.__next__)

@@ -49,6 +49,7 @@ from .ir import (
 from .lanes import Lanes
 from .notes import usable_notes
 from .operators import loop_head
+from .pieces import Whole
 from .record import EXIT_WORD, HEAP_WORD, LEAVE_WORD, STATUS_WORD, TURNS_WORD, VISITOR_WORD
 from .turns import is_polled, most_iterations
 from .versions import needs_lanes_throughout
@@ -68,8 +69,15 @@ class Function(Writer):
         self.has_side_exits = False
 
     def block(self, statements: Block) -> None:
-        for statement in statements:
-            self._statement(statement)
+        for statement in self.unit.pieces.made_whole(statements):
+            self._whole(*statement) if isinstance(statement, Whole) else self._statement(statement)
+
+    def _whole(self, first: Load | Store, value: Node) -> None:
+        place = f"UNALIGNED({(type := stored_element(value.dtype))}, {self.element(first.access)})"
+        if isinstance(first, Store):
+            return self.line(f"{place} = {self.formula(value)};")
+        self.texts[value] = self.let(type, "bits", place)
+        return None
 
     def _statement(self, statement: Statement) -> None:
         match statement:

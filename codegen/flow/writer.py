@@ -15,6 +15,7 @@ from .heap import HeapUse
 from .ir import Access, Allocate, Block, Load, Loop, Memory, Move, Note, Scope, Traced, memories, reached, uses, walk
 from .notes import grouped_notes
 from .operators import literal, scalar_text
+from .pieces import Pieces
 from .turns import is_polled
 
 _WRAPPING = {ops.ADD: "add", ops.SUBTRACT: "sub", ops.MULTIPLY: "mul"}
@@ -28,6 +29,7 @@ class Unit:
         self.graph, self.labels, self.references = traced.graph, traced.labels, traced.references
         self.lanes, self.has_fwrapv, self.heap = lanes, has_fwrapv, HeapUse(body)
         self.functions: list[str] = []
+        self.pieces = Pieces(body)
         self.numbers: dict[Node | Memory, int] = {}  # the words of the launch, after the first two
         self.pointers = list(dict.fromkeys(m for s in walk(body) for m in memories(s) if m.is_pointer))
         statements = [node for statement in walk(body) for node in uses(statement)]

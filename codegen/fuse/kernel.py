@@ -7,6 +7,7 @@ store    writes its first argument there, combined by `fold` if set; a second is
          for a masked one, `literal` leads through the arms of `where`s to the element's old value
 const    `literal`, or the number in `slot`
 index    the number in `slot`, if any, plus `terms`
+unaligned the integer that lies in memory from its first argument to its second, which are loads
 choose   the argument whose number is `literal` plus `terms`
 reduce   its argument folded over `axes`, once for each point of `terms`; where those come to its second argument
          or more, any value will do. An ordered one starts from its second argument, and keeps the order of `axes`.

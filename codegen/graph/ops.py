@@ -117,6 +117,7 @@ LOAD = Primitive("load", None, is_access=True)
 STORE = Primitive("store", None, is_access=True)
 INDEX = Primitive("index", 0, "iu")
 CHOOSE = Primitive("choose", None)
+UNALIGNED = Primitive("unaligned", 2, "u")
 
 # Only within regions; flow/ir.py says what they mean.
 

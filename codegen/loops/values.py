@@ -126,6 +126,12 @@ class ValueLowering:
         args, type = [self.operand(scope, arg, point) for arg in value.args], self.type_of(value.dtype)
         if value.op is ops.LOAD:
             return self._load(scope, value, point, args)
+        if value.op is ops.UNALIGNED:
+            first = self.kernel.values[value.args[0]]
+            step, active = multiply(self._lane_stride(first.terms), first.dtype.itemsize), scope.active(point)
+            return Op(
+                "load_unaligned", type, (self._address(scope, first, point, "read", []), step, active or self.lanes)
+            )
         if value.op is ops.CONST:
             if value.slot is None:
                 return self.constant(np.frombuffer(value.literal, value.dtype)[0], value.dtype)

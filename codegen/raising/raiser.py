@@ -261,6 +261,8 @@ class Raiser(Accesses):
         is_pass = is_innermost(statement) if isinstance(statement, Loop) else isinstance(statement, Assign | Extract)
         self.passes += is_pass
         match statement:
+            case Load(_, access) | Store(access, _) if access.memory.has_pieces and len(self._axes) < 2:
+                raise Refusal  # a kernel would move each piece by itself, which only a nest makes up for
             case Load(target, access) if access.is_proven or not self._path:
                 self.locals[target] = self._read(access.memory, Strided((), (), access.flat))
             case Store(access, value) if access.is_proven or not self._path:

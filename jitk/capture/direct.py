@@ -23,7 +23,7 @@ from ..numpy_api.registry import LEFT_TO_NUMPY
 from ..replay.records import Attribute, Bind, Computed, Constant, Display, Source, Test
 from ..trace.array import Array
 from ..trace.finding import source_of
-from ..trace.memory import is_supported
+from ..trace.memory import has_stand_in
 from ..trace.number import Number, is_number, is_stand_in, pinned, plain
 from ..trace.stages import Found, run_pending
 from ..trace.trace import Trace
@@ -242,7 +242,7 @@ class DirectCall:
             return result is None or type(result) in (bool, np.bool_) or is_number(result)
         given = (found.value for _, found in self._passed.values() if isinstance(found.value, np.ndarray))
         is_view = not result.flags.writeable or any(np.may_share_memory(result, array) for array in given)
-        return is_supported(result.dtype) and not is_view
+        return has_stand_in(result.dtype) and not is_view
 
     def _entered(self, result: Any, source: Source) -> Any:
         trace, script, name = self.trace, self.trace.script, assigned_at(self.trace.graph.origin) or UNNAMED

@@ -16,7 +16,7 @@ from ..runtime import internals
 from ..runtime.cuda.device_arrays import describe, is_on_device
 from ..runtime.internals import NO_VALUE
 from ..spec import Spec
-from ..trace.memory import is_supported
+from ..trace.memory import has_stand_in, is_supported
 from ..trace.number import is_number
 from .effects import Effect, effect_of
 from .provenance import is_library_class
@@ -49,8 +49,8 @@ def guarded_by(value: Any) -> By | None:
         return by
     if is_number(value):
         return By.TYPE
-    if kind in (np.ndarray, np.memmap, Spec):
-        return By.LAYOUT if is_supported(value.dtype) else None
+    if kind in (np.ndarray, np.memmap, np.recarray, Spec):
+        return By.LAYOUT if has_stand_in(value.dtype) and (kind is not np.recarray or value.dtype.names) else None
     if is_on_device(value):
         return By.LAYOUT if is_supported(describe(value).dtype) else None
     if issubclass(kind, np.dtype) or (kind is frozenset and all(map(is_constant, value))):

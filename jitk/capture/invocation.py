@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..trace.array import Array
+from ..trace.records import Row
 from .proxy import Proxy
 
 LARGEST_CONSTANT = 1 << 20  # elements
@@ -55,7 +56,10 @@ def mapped(function: Callable[[Any], Any], value: Any) -> Any:
 
 
 def kinds_within(values: Iterable[Any], depth: int = 0) -> set[type]:
-    """Gives the types of the leaves. A large real array counts as an `Array`, and a function as a `Proxy`."""
+    """Gives the types of the leaves. A large real array counts as an `Array`, and a function as a `Proxy`.
+
+    A structured array or a row counts both as an `Array` and as a `Row`.
+    """
     kinds: set[type] = set()
     for value in values:
         kind = type(value)
@@ -64,6 +68,8 @@ def kinds_within(values: Iterable[Any], depth: int = 0) -> set[type]:
                 (value.start, value.stop, value.step) if kind is slice else value.values() if kind is dict else value
             )
             kinds |= kinds_within(inner, depth + 1)
+        elif kind is Row or (issubclass(kind, Array) and value.dtype.names):
+            kinds |= {Array, Row}
         elif issubclass(kind, Array) or (kind is np.ndarray and not depth and value.size > LARGEST_CONSTANT):
             kinds.add(Array)
         else:

@@ -85,7 +85,7 @@ class Members:
         if (id(target), name) in self.membrane.stores.attributes:
             return self.membrane.stores.attributes[id(target), name][1]
         if is_draw(target, name):
-            draw = functools.partial(self._draw, proxy, name)
+            draw = functools.partial(self.membrane.enter_fixed(getattr(kind, name)), proxy)
             return BoundMethod(trace, proxy, name, type(getattr(target, name)), draw)
         if name == "__dict__" and hasattr(target, name):
             return self._dictionary(proxy)
@@ -149,9 +149,6 @@ class Members:
 
     def bound(self, function: Any, owner: Any, find: str | Callable[[Any], Any]) -> BoundMethod:
         return BoundMethod(self.trace, owner, find, types.MethodType, functools.partial(function, owner))
-
-    def _draw(self, generator: Proxy, name: str, /, *args: Any, **kwargs: Any) -> Any:
-        return self.trace.call(getattr(generator.__class__, name), (generator, *args), kwargs)
 
     def read(self, proxy: Proxy, name: str) -> Any:
         """Reads an attribute in a way that a replay can repeat."""

@@ -20,7 +20,9 @@ from ..scoped import temporarily
 from ..spec import Buckets, Spec
 from ..trace import costs
 from ..trace.array import Array
+from ..trace.memory import is_record
 from ..trace.number import Number, is_named_nan
+from ..trace.records import ROWS, Row
 from ..trace.trace import Trace
 from ..trace.unmodelled import stop_tracing
 from ..tracebacks import relay
@@ -154,6 +156,9 @@ class Membrane:
             stop_tracing(trace, f"it uses a {kind.__name__} from outside")
             return value
         trace.ledger.balance -= costs.TRACED_LOOKUP
+        if kind in ROWS and is_record(value.dtype) and trace.is_recording:
+            script.require_type(source, kind)
+            return Row(self.enter(np.asarray(value), source and script.computed(np.asarray, source), name))
         match by := By.IDENTITY if self._needs_no_proxy(value) else guarded_by(value):
             case By.TYPE:
                 if not source or not trace.is_recording or not script.is_replayable:

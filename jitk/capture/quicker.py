@@ -156,7 +156,7 @@ def _normal_filler() -> Callable[..., Any] | None:
 def _standard_normal(fill: Callable[..., Any], generator: Any, size: Any) -> Any:
     draws = np.empty(size)
     with generator.bit_generator.lock:
-        fill(draws.__array_interface__["data"][0], draws.size, internals.generator_address(generator))
+        fill(draws.__array_interface__["data"][0], draws.size, internals.bits_address(generator.bit_generator))
     return draws
 
 

@@ -15,6 +15,7 @@ from ..errors import Fault, UnsupportedError, Untraceable, ValuePending
 from ..numpy_api import find_rule
 from ..numpy_api.arguments import fit
 from ..numpy_api.operands import as_array, is_array
+from ..numpy_api.records import rule_making_records, rule_on_records
 from ..numpy_api.registry import Rule
 from ..numpy_api.selection import is_selection
 from ..trace import costs
@@ -23,6 +24,7 @@ from ..trace.arrays import NEEDS_VALUE
 from ..trace.events import RanNumpy
 from ..trace.memory import Lost, is_supported
 from ..trace.number import Number, is_scalar, pin_all, plain
+from ..trace.records import Row
 from ..trace.trace import Trace
 from ..tracebacks import is_from_signal_handler
 from . import tape_calls
@@ -49,7 +51,8 @@ def route(membrane: Membrane, call: Invocation) -> Any:
         return call_outside(membrane, call)
     if not trace.depth:
         trace.locate()
-    kinds, rule = kinds_within(call.given), find_rule(function)
+    kinds = kinds_within(call.given)
+    rule = rule_on_records(function) if Row in kinds else rule_making_records(*call) or find_rule(function)
     if Labelled in kinds:
         if not (kwargs or trace.depth) and (result := applied(trace, function, args)) is not None:
             return result
@@ -66,7 +69,7 @@ def route(membrane: Membrane, call: Invocation) -> Any:
         if is_constant and _is_pure(trace, call):
             return _on_constants(trace, call, has_numbers)
         if rule is None and _is_seeding(function, args) and not (kwargs or trace.region):
-            return _new_generator(trace, args)
+            return _new_generator(trace, function, args)
         if is_borrowed:
             return trace.capture.borrow(*call)
         if rule is None:
@@ -223,15 +226,15 @@ def _on_constants(trace: Trace, call: Invocation, has_numbers: bool) -> Any:
 
 
 def _is_seeding(function: Any, args: tuple[Any, ...]) -> bool:
-    is_maker = effect_of(function) is Effect.DRAWS and function is np.random.default_rng
+    is_maker = effect_of(function) is Effect.DRAWS and function in (np.random.default_rng, np.random.RandomState)
     return is_maker and all(seed is None or is_scalar(seed) for seed in args)
 
 
-def _new_generator(trace: Trace, args: tuple[Any, ...]) -> Any:
+def _new_generator(trace: Trace, make: Any, args: tuple[Any, ...]) -> Any:
     """Makes a random generator, as each replay will for itself."""
-    made, script = np.random.default_rng(*map(plain, args)), trace.script
+    made, script = make(*map(plain, args)), trace.script
     seeds = [x.source if type(x) is Number else trace.sizes.source(x) for x in args]
-    return trace.capture.enter(made, script.fresh(np.random.default_rng, *seeds) if script.is_replayable else None)
+    return trace.capture.enter(made, script.fresh(make, *seeds) if script.is_replayable else None)
 
 
 def _as_stand_ins(trace: Trace, result: Any) -> Any:

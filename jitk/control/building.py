@@ -30,6 +30,7 @@ from .liveness import LOOPS, assigned_in, read_in
 from .outcomes import Built, Ending, ending_of, outputs_for
 from .outputs import Outputs
 from .placing import Placing
+from .rows import record_of, row_of
 from .scalars import EXITS, Exit, made_of, nodes_of
 from .sequences import Head, counted, head_of
 from .syntax import span_of
@@ -99,6 +100,8 @@ class RegionBuilder:
         trace = self.trace
         if type(value) is tuple:
             return tuple(self._entered(region, item) for item in value)
+        if (record := record_of(value)) is not None:
+            return row_of(region, record)
         if is_array(value) and value.is_scalar:
             return made_of(region, value.__class__, nodes_of(region, value))
         may_change = not trace.script.is_replayable or (self._may_be_in_steps and not trace.runner.is_on_cpu)

@@ -1,108 +1,130 @@
-"""Traces single draws from a `Generator`, through the C functions that its own methods call."""
+"""Models a random generator within a region, as the `Stream` that the functions of `jitk.lib` draw from."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..codegen.flow.ir import Call
-from ..codegen.flow.values import HIGHEST
-from ..codegen.graph import ops
+from ..codegen.flow.ir import Address, Call, Memory
 from ..codegen.graph.dtypes import BOOL, FLOAT64, INT64, DType
 from ..codegen.graph.nodes import Node
+from ..lib.streams import Stream
+from ..numpy_api.operands import is_array
 from ..replay.records import Source
 from ..runtime import internals
+from ..scoped import temporarily
+from ..trace.array import Array
 from ..trace.number import Number
 from ..trace.region import Region
+from .composites import Modelled
 from .numbers import as_float
-from .scalars import is_integer, kind_of, made_of, refuse, size_of
+from .scalars import is_integer, refuse, size_of
 
 
-class Draws:
+class _Locked(NamedTuple):
+    """Names a bit generator whose lock a region holds while it runs."""
+
+    bit_generator: Any
+
+
+class TracedStream(Modelled):
+    kind = Stream
+
     def __init__(self, region: Region, generator: Any, source: Source | None) -> None:
-        self.region, script = region, region.trace.script
-        generator = region.trace.drawn_from(generator)
-        region.generators[generator] = source
+        self.region, self.given, script = region, generator, region.trace.script
+        region.trace.scaffolding.add(self)
+        region.fresh.append(self)  # which keeps it for as long as the region
+        self._generator, self._source = region.trace.drawn_from(generator), source
+        self.is_legacy = type(generator) is np.random.RandomState
         # One that the call has made is as good as the caller's, once the call cannot begin again.
         self._is_seen = source not in script.private or not region.trace.can_restart()
-        address = internals.generator_address(generator)
-        self._state = self._address(address, source and script.computed(internals.generator_address, source))
+        self._bits = internals.bit_generator_of(self._generator)
+        self._bits_source = source and script.computed(internals.bit_generator_of, source)
+        region.generators[_Locked(self._bits)] = self._bits_source and script.computed(_Locked, self._bits_source)
+        script.require_type(self._bits_source, type(self._bits))
+        self.twister = self._state(internals.twister_state, self._bits, self._bits_source)
 
-    def _address(self, address: int, source: Source | None) -> Node:
-        number = Number(self.region.trace, address, source or self.region.trace.script.constant(address))
-        return self.region.param(number, np.int64(address))
+    @cached_property
+    def has_spare(self) -> Array | None:
+        return self._state(internals.has_spare_normal, self._generator, self._source)
 
-    def _call(self, name: str, dtype: DType, *arguments: Node, fills: bool = False) -> Node:
-        if not (address := internals.distribution(name)):
-            raise refuse("a draw with this NumPy")
-        target = self.region.local(dtype, "draw")
-        self.region.block.append(
-            Call(target, self._address(address, None), (self._state, *arguments), fills, self._is_seen)
-        )
-        self.region.note_change()
-        return target
+    @cached_property
+    def spare(self) -> Array | None:
+        return self._state(internals.spare_normal, self._generator, self._source)
 
-    def _real(self, name: str, *args: Any, least: float | None = None) -> Any:
-        """Draws a float. Python takes over unless the last argument is above `least`."""
-        nodes = [as_float(self.region, arg) for arg in args]
-        if least is not None:
-            self.region.require(self.region.op(ops.LESS, least, nodes[-1]))
-        return made_of(self.region, float, [self._call(name, FLOAT64, *nodes)])
+    def _state(self, find: Callable[[Any], Any], owner: Any, source: Source | None) -> Array | None:
+        """Gives the stand-in for a part of the generator's own memory, which the region takes as an input."""
+        trace = self.region.trace
+        if (real := find(owner)) is None:
+            return None
+        if not trace.runner.is_on_cpu:
+            raise refuse("a draw on a GPU")
+        with trace.sizes.fixing():
+            array = trace.arrays.adopt(real, source and trace.script.computed(find, source), "generator")
+        array.storage.is_private = not self._is_seen
+        return array
 
-    def random(self) -> Any:
-        return self._real("random_standard_uniform")
-
-    def standard_normal(self) -> Any:
-        return self._real("random_standard_normal")
-
-    def standard_exponential(self) -> Any:
-        return self._real("random_standard_exponential")
-
-    def normal(self, loc: Any = 0.0, scale: Any = 1.0) -> Any:
-        return self._real("random_normal", loc, scale, least=0)
-
-    def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0) -> Any:
-        return self._real("random_lognormal", mean, sigma, least=0)
-
-    def exponential(self, scale: Any = 1.0) -> Any:
-        return self._real("random_exponential", scale, least=0)
-
-    def gamma(self, shape: Any, scale: Any = 1.0) -> Any:
-        self.region.require(self.region.op(ops.LESS, 0, as_float(self.region, shape)))
-        return self._real("random_gamma", shape, scale, least=0)
-
-    def uniform(self, low: Any = 0.0, high: Any = 1.0) -> Any:
-        region = self.region
-        width = region.op(ops.SUBTRACT, as_float(region, high), as_float(region, low))
-        region.require(region.op(ops.LESS, width, np.inf))
-        return self._real("random_uniform", low, region.scalar(width, True), least=0)
-
-    def poisson(self, lam: Any = 1.0) -> Any:
-        region, node = self.region, as_float(self.region, lam)
-        region.require(region.op(ops.BITWISE_AND, region.op(ops.LESS_EQUAL, 0, node), region.op(ops.LESS, node, 1e18)))
-        return region.integer(region.size_of(self._call("random_poisson", INT64, node), 0, HIGHEST))
-
-    def integers(self, low: Any, high: Any = None, *, endpoint: bool = False) -> Any:
-        region, ends = self.region, (0, low) if high is None else (low, high)
-        if not all(map(is_integer, ends)) or type(endpoint) is not bool:
-            raise refuse("this draw")
-        first, last = size_of(region, ends[0]), size_of(region, ends[1]) - (not endpoint)
-        region.require(region.op(ops.LESS_EQUAL, region.node_of(first), region.node_of(last)))
-        arguments = *map(region.node_of, (first, last - first, 1)), region.graph.const(False, BOOL)
-        return made_of(region, np.int64, [self._call("random_bounded_uint64_fill", INT64, *arguments, fills=True)])
+    def draw(self, name: str, dtype: DType, args: tuple[Any, ...]) -> Node:
+        """Calls one of NumPy's C functions on the bit generator."""
+        region, script = self.region, self.region.trace.script
+        found_in = self._bits_source and script.computed(internals.bits_address, self._bits_source)
+        bits = _opaque(region, internals.bits_address(self._bits), found_in)
+        # The function ignores a last argument, from which the C compiler learns that the state may change.
+        args = args if self.twister is None else (*args, self.twister)
+        written = tuple(region.before_write(x.storage) for x in args if is_array(x) and not x.is_scalar)
+        call = _call_of(region, name, dtype, bits, *(_argument(region, arg) for arg in args))
+        region.block.append(call._replace(is_seen=self._is_seen, reads=written, writes=written))
+        region.note_change()
+        return call.target
 
 
-def draw(region: Region, generator: Any, source: Source | None, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
-    method: Callable[..., Any] | None = None if name[0] == "_" else vars(Draws).get(name)
-    given = [*args, *(value for key, value in kwargs.items() if key != "endpoint")]
-    fits = method and len(args) < method.__code__.co_argcount and set(kwargs) <= set(method.__code__.co_varnames[1:4])
-    if not method or not fits or not all(map(kind_of, given)):
-        raise refuse(f"this call of Generator.{name}", "draw one number at a time, or all before the loop")
-    return method(Draws(region, generator, source), *args, **kwargs)
+def _opaque(region: Region, address: int, source: Source | None = None) -> Node:
+    """Gives an address as a parameter, so that the C is the same in every process."""
+    number = Number(region.trace, address, source or region.trace.script.constant(address))
+    return region.param(number, np.int64(address))
+
+
+def _argument(region: Region, value: Any) -> Node:
+    if is_array(value) and not value.is_scalar:
+        return _address_of(region, region.memory_of(value.storage))
+    return region.node_of(size_of(region, value)) if is_integer(value) else as_float(region, value)
+
+
+def _address_of(region: Region, memory: Memory) -> Node:
+    region.block.append(Address(target := region.local(INT64), memory))
+    return target
+
+
+def _call_of(region: Region, name: str, dtype: DType, *arguments: Node) -> Call:
+    return Call(region.local(dtype, "draw"), _opaque(region, internals.distribution(name)), arguments)
+
+
+def call_libm(region: Region, name: str, args: tuple[Any, ...]) -> Node:
+    region.block.append(call := _call_of(region, name, FLOAT64, *(as_float(region, arg) for arg in args)))
+    return call.target
+
+
+def stream_of(region: Region, generator: Any, source: Source | None) -> TracedStream:
+    """Gives the region's one stream for this generator."""
+    for known in region.trace.scaffolding:
+        if type(known) is TracedStream and known.region is region and known.given is generator:
+            return known
+    return TracedStream(region, generator, source)
+
+
+@contextmanager
+def drawing(region: Region) -> Iterator[None]:
+    """Traces a draw whose arguments have been checked. As in C, nothing in it raises or warns."""
+    with temporarily(region, "only_if", region.graph.const(False, BOOL)):
+        yield
+    region.note_change()
 
 
 def is_generator(value: Any) -> bool:
-    return "numpy.random" in sys.modules and type(value) is np.random.Generator  # which is slow to import
+    is_imported = "numpy.random" in sys.modules  # which is slow to import
+    return is_imported and type(value) in (np.random.Generator, np.random.RandomState)

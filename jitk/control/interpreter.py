@@ -331,7 +331,7 @@ class Interpreter(Paths):
                 for inner, item in zip(targets, self._unpacked(value, len(targets)), strict=True):
                     self.assign(inner, item)
             case ast.Attribute(owner, name):
-                self.operations.attributes.set(self.evaluate(owner), name, value, self.is_in_loop())
+                self.operations.set_attribute(self.evaluate(owner), name, value, self.is_in_loop())
             case _:
                 raise refuse("an assignment to a starred name")
 
@@ -357,7 +357,7 @@ class Interpreter(Paths):
             new = operations.operate(function, old, self.evaluate(statement.value))
             if new is not old or kind_of(old):
                 is_sum = isinstance(statement.op, ast.Add | ast.Sub)
-                operations.attributes.set(owner, target.attr, new, self.is_in_loop(), is_sum)
+                operations.set_attribute(owner, target.attr, new, self.is_in_loop(), is_sum)
             return None
         container, key = self.evaluate(target.value), self.evaluate(target.slice)
         old = operations.get_item(container, key)

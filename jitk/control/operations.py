@@ -23,7 +23,6 @@ from ..trace.unmodelled import BoundMethod
 from . import numbers, subscripts
 from .attributes import Attributes
 from .composites import class_of, is_modelled
-from .draws import draw, is_generator
 from .forms import are_numbers, selected
 from .lists import Listed
 from .meanings import by_meaning, is_library
@@ -318,7 +317,7 @@ class Operations:
         if (found := self._meant(getattr, owner, name)) is not NotImplemented:
             return found
         is_container = type(owner) in (Listed, list, dict, set, tuple, Counted) or is_modelled(owner)
-        if is_container or is_generator(self.trace.capture.target_of(owner)[0]):
+        if is_container:
             return Method(owner, name)
         is_numeric = is_array(owner) or type(owner) is Number
         if is_numeric and not hasattr(owner.__class__, name):
@@ -332,13 +331,14 @@ class Operations:
                 raise
             raise Exit from None
 
+    def set_attribute(self, owner: Any, name: str, value: Any, is_in_loop: bool, is_sum: bool = False) -> None:
+        if self._meant(setattr, owner, name, value) is NotImplemented:
+            self.attributes.set(owner, name, value, is_in_loop, is_sum)
+
     def _call_method(self, owner: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        target, source = self.trace.capture.target_of(owner)
         unbound = getattr(list if type(owner) is Listed else class_of(owner), name, None)
         if (found := by_meaning(self, unbound, [owner, *args], kwargs)) is not NotImplemented:
             return found
-        if is_generator(target):
-            return draw(self.region, target, source, name, collapsed(args), kwargs)
         if any(map(is_modelled, [owner, *args, *kwargs.values()])) and type(owner) not in (list, Listed):
             raise refuse(f"this call of `{class_of(owner).__name__}.{name}`")
         if type(owner) is list and name in ("append", "pop", "clear", "extend", "reverse"):

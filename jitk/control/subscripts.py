@@ -16,8 +16,9 @@ from ..numpy_api.operands import assign, copy_of, is_array, value_of
 from ..trace.array import Array
 from ..trace.number import is_scalar
 from ..trace.region import Region
-from ..trace.values import parts
+from ..trace.values import in_pieces, is_in_pieces, parts
 from .numbers import to_int
+from .rows import row_of
 from .scalars import Exit, is_integer, is_run_time, kind_of, refuse, size_of
 from .words import as_word
 
@@ -130,7 +131,7 @@ def _access(region: Region, array: Array, entries: list[Any]) -> Access:
     flat = layout.offset + sum(position * stride for position, stride in zip(subscripts, layout.strides, strict=True))
     memory, is_still = region.memory_of(array.storage), not any(map(region.is_local, (*layout.strides, layout.offset)))
     access = region.access(memory, None if is_still or memory.is_pointer else array.storage.size, flat)
-    if not is_still:
+    if not is_still or array.dtype != array.storage.dtype:
         return access
     is_proven = all(is_sure for _, is_sure in found)
     return access._replace(is_proven=is_proven, layout=layout if array.is_writeable else None, subscripts=subscripts)
@@ -140,6 +141,10 @@ def get_item(region: Region, array: Array, key: Any) -> Any:
     entries, is_element = _entries(array, key)
     if not is_element:
         return _view(region, array, entries)
+    if array.dtype.names:
+        return row_of(region, _view(region, array, entries))
+    if is_in_pieces(array):
+        region.memory_of(array.storage).has_pieces = True
     if array.dtype != array.storage.dtype or region.is_pending(array.storage):
         return copy_of(_view(region, array, entries), is_scalar=True)
     return region.scalar(region.load(_access(region, array, entries)), False)
@@ -150,16 +155,20 @@ def set_item(region: Region, array: Array, key: Any, value: Any) -> None:
     if not array.is_writeable or (is_element and not kind_of(value)):
         raise refuse("this assignment to an element") if array.is_writeable else Exit()
     trace, dtype = region.trace, array.dtype
-    if not is_element or dtype != array.storage.dtype:
+    if not is_element or dtype.kind == "c":
         view = _view(region, array, entries)
         return region.in_rule(assign, view, _as_stored(region, value, array))
     if not any(map(region.is_local, array.layout.shape)) and array.size and not array.layout.is_injective():
         raise refuse("a write to an array whose elements overlap")
     access = _access(region, array, entries)
     (node,) = parts(region.in_rule(value_of, trace, _as_stored(region, value, array), dtype, ()))
-    stored = region.element(node)
-    region.before_write(array.storage)
-    return region.put(access, stored)
+    first, *others = map(region.element, in_pieces(region.graph, node, dtype, array.storage.dtype))
+    region.before_write(array.storage).has_pieces |= bool(others)
+    region.put(access, first)
+    for count, piece in enumerate(others, 1):
+        flat = access.flat + count
+        region.put(access._replace(position=region.node_of(flat), flat=flat), piece)
+    return None
 
 
 def _as_stored(region: Region, value: Any, array: Array) -> Any:

@@ -33,7 +33,7 @@ from ..replay.records import (
 )
 from ..replay.script import Script
 from ..trace.costs import FEW_ELEMENTS
-from ..trace.memory import is_supported
+from ..trace.memory import has_stand_in
 from ..trace.number import is_number
 from .recursion import plain_version
 from .skeletons import Skeleton
@@ -110,7 +110,7 @@ def _similar_arguments(args: tuple[Any, ...], kwargs: dict[str, Any], choices_so
     yield Guard(Test.LENGTH, KWARGS, Constant(len(kwargs)))
     for source, value in _given(args, kwargs):
         yield Guard(Test.TYPE, source, Constant(type(value)))
-        if type(value) is np.ndarray and is_supported(value.dtype):
+        if type(value) in (np.ndarray, np.recarray) and has_stand_in(value.dtype):
             yield Guard(Test.AT_MOST, Attribute(source, "size"), Constant(2 * max(value.size, FEW_ELEMENTS)))
             yield Guard(Test.EQUAL, Attribute(source, "ndim"), Constant(value.ndim))
         elif type(value) is np.ndarray:

@@ -21,7 +21,7 @@ from ..runtime.build.notices import warn_once
 from ..runtime.cuda.device_arrays import is_on_device
 from ..trace import costs
 from ..trace.array import Array
-from ..trace.memory import is_supported
+from ..trace.memory import has_stand_in
 from ..trace.number import Number
 from ..trace.splitter import Cut
 from ..trace.trace import Abandoned, Policy, Restart, Trace, origin_of
@@ -139,8 +139,8 @@ class TracedCall:
             return Cause(obstacle, "move that out of the function", origin)
         for value in (*self.args, *self.kwargs.values()):
             kind = type(value)
-            if kind in (np.ndarray, np.memmap):
-                if not is_supported(value.dtype):
+            if kind in (np.ndarray, np.memmap, np.recarray):
+                if not has_stand_in(value.dtype):
                     return Cause(f"it is given an array of {value.dtype}", "pass arrays of numbers", origin)
             elif hasattr(kind, "__array_ufunc__") and not issubclass(kind, (Array, Number)):
                 if is_on_device(value) or labels_of(value):

@@ -11,12 +11,13 @@ import numpy as np
 from ..codegen.graph.sizes import at_hints, has_sizes, hint, mapped
 from ..codegen.graph.strided import Strided, dense_strides
 from ..errors import Uncapturable, UnsupportedError, ValuePending
-from ..replay.records import Source, is_argument
+from ..replay.records import Source, Test, is_argument
 from ..runtime.cuda.device_arrays import DeviceArray, describe, is_on_device
 from ..spec import Spec
 from .array import Array, Weak
 from .memory import Lost, Real, Storage, component, storage_like
 from .overlaps import Overlaps
+from .records import Recarray
 
 if TYPE_CHECKING:
     from .trace import Trace
@@ -34,6 +35,10 @@ def _is_contended(array: Any) -> bool:
     while isinstance(array.base, np.ndarray):
         array = array.base
     return not array.flags.owndata or threading.active_count() > 1
+
+
+def _misalignment(array: Real) -> int:
+    return int(array.__array_interface__["data"][0] % component(array.dtype).itemsize)
 
 
 class Arrays:
@@ -63,6 +68,9 @@ class Arrays:
             if isinstance(array, DeviceArray):
                 address = array.address % component(array.dtype).itemsize
                 self.trace.runner.move_to(array.home, name)
+            elif array.dtype.names:
+                address = _misalignment(array)
+                self._require_same_records(array, source)
             else:
                 address = 0 if array.flags.aligned else array.__array_interface__["data"][0]
             shape, strides = array.shape, array.strides
@@ -82,10 +90,19 @@ class Arrays:
             max(self.largest, (hint(layout.size), source), key=lambda entry: entry[0]) if source else self.largest
         )
         is_writeable = isinstance(array, Spec) or array.flags.writeable
-        stand_in = Array(self.trace, storage, layout, array.dtype, is_owner=True, is_writeable=is_writeable)
+        kind = Recarray if type(array) is np.recarray else Array
+        stand_in = kind(self.trace, storage, layout, array.dtype, is_owner=True, is_writeable=is_writeable)
         if not isinstance(array, Spec):
             self._stand_ins[id(handle)] = stand_in
         return stand_in
+
+    def _require_same_records(self, array: Real, source: Source | None) -> None:
+        """Guards what equal structured dtypes may differ in. The names of one can even be changed in place."""
+        script, dtype = self.trace.script, array.dtype
+        script.require(Test.EQUAL, script.attribute(script.attribute(source, "dtype"), "names"), dtype.names)
+        script.require_same(script.attribute(script.attribute(source, "dtype"), "type"), dtype.type)
+        if component(dtype).itemsize > dtype.alignment:
+            script.require(Test.EQUAL, source and script.computed(_misalignment, source), _misalignment(array))
 
     def constant(self, array: Real) -> Array:
         """Gives a stand-in for the present contents of an array that nothing guards. It must not be written."""
@@ -152,7 +169,8 @@ class Arrays:
         shape, dtype, offset, strides, _ = storage.owner
         unit, is_writeable = storage.dtype.itemsize, storage.memory.flags.writeable
         layout = Strided(shape, tuple(stride // unit for stride in strides), offset // unit)
-        return Array(self.trace, storage, layout, dtype, is_owner=True, is_writeable=is_writeable)
+        kind = Recarray if type(storage.memory) is np.recarray else Array
+        return kind(self.trace, storage, layout, dtype, is_owner=True, is_writeable=is_writeable)
 
     def memory_of(self, storage: Storage) -> Any:
         if storage.memory is None and not self.has_specs:
@@ -160,7 +178,8 @@ class Arrays:
         if storage.memory is None:
             raise self.lacks_values()
         if self.trace.policy.is_dry and not storage.is_private and not storage.is_constant:
-            storage.memory = at_hints(storage.owner).over(storage.flat().copy(), hint(storage.bytes))
+            copy = at_hints(storage.owner).over(storage.flat().copy(), hint(storage.bytes))
+            storage.memory = copy.view(np.recarray) if type(storage.memory) is np.recarray else copy
             storage.is_private, storage.is_shared = True, False
         return storage.memory
 

@@ -30,7 +30,7 @@ def _view(array: Array, memory: Source, is_on_device: bool) -> Source:
     window = storage.window(array.layout, array.dtype, array.is_writeable)
     if not storage.is_private and not array.is_writeable and storage.memory is not None:
         trace.script.require_same(Attribute(Attribute(memory, "flags"), "writeable"), storage.memory.flags.writeable)
-    is_plain = not is_on_device and type(storage.memory) is not np.memmap
+    is_plain = not is_on_device and type(storage.memory) not in (np.memmap, np.recarray)
     shape, dtype, offset, strides, is_writeable = map(trace.sizes.source, window)
     if is_plain and array.layout.size and array.is_writeable and storage.owner.is_c_order():
         return Computed(np.ndarray, shape, dtype, memory, offset, strides)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import count
-from math import prod
+from math import gcd, prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,9 +29,28 @@ def is_supported(dtype: DType) -> bool:
     return dtype.char in "?bBhHiIlLqQefdFD"
 
 
+def is_record(dtype: DType) -> bool:
+    """Says whether it is a structured dtype of plain bytes. Those of its fields that are numbers can be traced."""
+    return bool(dtype.names and dtype.itemsize) and not dtype.hasobject
+
+
+def has_stand_in(dtype: DType) -> bool:
+    return is_supported(dtype) or is_record(dtype)
+
+
+def _record_unit(dtype: DType) -> DType:
+    fields = [(field.base, offset) for field, offset, *_ in (dtype.fields or {}).values()]
+    units = {component(x) if has_stand_in(x) else np.dtype(f"u{gcd(x.itemsize, 8)}") for x, _ in fields}
+    granule = gcd(dtype.itemsize, *(offset for _, offset in fields), *(unit.itemsize for unit in units))
+    first, *others = units
+    return first if not others and first.itemsize == granule else np.dtype(f"u{granule}")
+
+
 @lru_cache(maxsize=64)
 def component(dtype: DType) -> DType:
-    """Gives the native dtype of a real element, or of one part of a complex one."""
+    """Gives the native dtype of a real element, of one part of a complex one, or of the pieces of a record."""
+    if dtype.names:
+        return _record_unit(dtype)
     return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype.newbyteorder("=")
 
 
@@ -80,6 +99,8 @@ class Window(NamedTuple):
             array = np.ndarray(self.shape, self.dtype, span(memory, size), self.offset, self.strides)
         if not self.is_writeable:
             array.flags.writeable = False
+        if type(memory) is np.recarray and self.dtype.names:
+            return array.view(np.recarray)
         return array.view(np.memmap) if isinstance(memory, np.memmap) else array
 
 

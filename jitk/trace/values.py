@@ -12,7 +12,7 @@ import numpy as np
 from ..codegen.graph.dtypes import BOOL, UINT8, DType
 from ..codegen.graph.nodes import Graph, Node
 from ..codegen.graph.primitive import Primitive
-from ..codegen.graph.sizes import Size
+from ..codegen.graph.sizes import Size, hint
 from ..codegen.graph.strided import Shape, Strided, dense_strides
 from ..errors import Untraceable
 from .array import Array
@@ -21,6 +21,8 @@ from .number import Number
 
 if TYPE_CHECKING:
     from .trace import Trace
+
+_MOST_WRITTEN_IN_PIECES = 1024  # by a kernel, which takes ten times as long for each as NumPy does
 
 
 class Complex(NamedTuple):
@@ -62,6 +64,8 @@ def read(array: Array, layout: Strided | None = None, offsets: Node | None = Non
 
     if dtype is storage.dtype:
         return piece(0)
+    if dtype.names:
+        raise Untraceable("an operand is a structured array", "work on its fields")
     count = unit.itemsize // storage.dtype.itemsize
     nodes = [
         _join(graph, [piece(first + n) for n in range(count)], unit) for first in (0, count)[: 1 + (dtype.kind == "c")]
@@ -97,10 +101,20 @@ def _cut(graph: Graph, node: Node, unit: DType) -> list[Node]:
     return [_reinterpret(graph, piece, unit) for piece in narrow]
 
 
+def is_in_pieces(array: Array) -> bool:
+    """Says whether each of its real numbers takes several units of its storage, as in a packed record."""
+    return component(array.dtype).itemsize > array.storage.dtype.itemsize
+
+
+def in_pieces(graph: Graph, value: Value, dtype: DType, unit: DType) -> list[Node]:
+    """Gives the units in which an element of this dtype lies in memory."""
+    nodes = [part if dtype.isnative else graph.apply("byteswap", part) for part in parts(value)]
+    return [piece for node in nodes for piece in _cut(graph, node, unit)]
+
+
 def _encode(graph: Graph, value: Value, dtype: DType, unit: DType, shape: Shape) -> Node:
     """Gives the value as it lies in memory, with a last axis if an element takes several units."""
-    nodes = [part if dtype.isnative else graph.apply("byteswap", part) for part in parts(value)]
-    pieces = [graph.broadcast(graph.settled(piece), shape) for node in nodes for piece in _cut(graph, node, unit)]
+    pieces = [graph.broadcast(graph.settled(piece), shape) for piece in in_pieces(graph, value, dtype, unit)]
     return pieces[0] if len(pieces) == 1 else graph.stack(pieces, len(shape))
 
 
@@ -146,6 +160,9 @@ def write(
     graph, storage, at = array.tracer.graph, array.storage, layout or array.layout
     if at.size == 0:
         return
+    is_better_in_numpy = array.tracer.takes_stages and not array.tracer.tape and hint(at.size) > _MOST_WRITTEN_IN_PIECES
+    if is_better_in_numpy and is_in_pieces(array):
+        raise Untraceable("it writes to unaligned elements, which NumPy does faster", "use an aligned array")
     node = _encode(graph, value, array.dtype, storage.dtype, at.shape)
     if len(node.shape) != len(at.shape):
         at = Strided(node.shape, (*at.strides, 1), at.offset)

@@ -112,6 +112,7 @@ INLINE f64 smaller(f64 a, f64 b) { return a < b ? a : b; }
 INLINE f64 if_less(f64 a, f64 b, f64 chosen, f64 other) { return a < b ? chosen : other; }
 #endif
 INLINE i64 maximum_i64(i64 a, i64 b) { return a > b ? a : b; }
+#define UNALIGNED(type, element) (((struct __attribute__((packed)) { type whole; } *)&(element))->whole)
 #define BITS_AS(type, x) ((union { __typeof__(x) from; type to; }){x}.to)
 // The test is seldom true, so nothing waits for it.
 #define CHAIN(a, b) (SELDOM((a) * (b) != (a) * (b)) && ((a) == 0 || (b) == 0) ? 0 : (a) * (b))

@@ -50,6 +50,13 @@ INLINE T load_strided_T(const E *p, i64 stride, i64 active) {
   return active == LANES ? (T){{{n:p[n * stride]}}} : load_few_T(p, stride, active);
 }
 
+// The step is in bytes, and need not be a multiple of the element's size.
+INLINE T load_unaligned_T(const void *p, i64 step, i64 active) {
+  struct __attribute__((packed)) loose { E whole; };
+  if (active == LANES) return (T){{{n:((const struct loose *)((const char *)p + n * step))->whole}}};
+  return (T){{{n:((const struct loose *)((const char *)p + (n < active) * n * step))->whole}}};
+}
+
 // GCC 12 takes minutes over a hundred stores of bytes at a stride that it does not know.
 INLINE void store_strided_T(E *p, T x, i64 stride, i64 active) {
   if (active == LANES && (LANES < 32 || __builtin_constant_p(stride))) {{n:p[n * stride] = x[n]}};
