@@ -252,6 +252,13 @@ def bytes_of(array: Any, first: int, count: int) -> Any:
     return _array_at(array.__array_interface__["data"][0] + first, np.uint8, count)
 
 
+def function_in(ufunc: np.ufunc) -> Any:
+    """Gives the function that `np.frompyfunc` made this ufunc of, and None for any other ufunc."""
+    is_made = ufunc.ntypes == 1 and ufunc.__name__.endswith(" (vectorized)")
+    found = [x for x in gc.get_referents(ufunc) if callable(x) and x is not np.ufunc] if is_made else []
+    return found[0] if len(found) == 1 else None
+
+
 def fft_loop(name: str) -> Any:
     """Gives the gufunc that `np.fft` calls with the input, a factor and `out`; None if this NumPy lacks it."""
     return getattr(sys.modules.get("numpy.fft._pocketfft_umath"), name, None)

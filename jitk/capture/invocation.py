@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..trace.array import Array
+from ..trace.boxed import Boxed
 from ..trace.records import Row
 from .proxy import Proxy
 
@@ -70,7 +71,7 @@ def kinds_within(values: Iterable[Any], depth: int = 0) -> set[type]:
             kinds |= kinds_within(inner, depth + 1)
         elif kind is Row or (issubclass(kind, Array) and value.dtype.names):
             kinds |= {Array, Row}
-        elif issubclass(kind, Array) or (kind is np.ndarray and not depth and value.size > LARGEST_CONSTANT):
+        elif issubclass(kind, Array | Boxed) or (kind is np.ndarray and not depth and value.size > LARGEST_CONSTANT):
             kinds.add(Array)
         else:
             kinds.add(Proxy if issubclass(kind, Proxy) or kind is FunctionType else kind)

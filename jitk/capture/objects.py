@@ -19,6 +19,7 @@ from .guardable import guarded_by, is_constant
 from .inspection import Inspection, is_type_expression
 from .invocation import Invocation, leaves, mapped
 from .libraries import is_key
+from .mappers import Mappers, is_mapper
 from .members import ABSENT, Members, class_attribute, is_python
 from .membrane import Membrane
 from .provenance import owner_of
@@ -48,6 +49,7 @@ class Objects:
     def __init__(self, membrane: Membrane, members: Members, functions: Functions) -> None:
         self.membrane, self.trace = membrane, membrane.trace
         self._members, self._functions, self._inspection = members, functions, Inspection(membrane)
+        self._mappers = Mappers(members, functions)
 
     def special(self, proxy: Proxy, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         state, trace = state_of(proxy), self.trace
@@ -111,6 +113,8 @@ class Objects:
         target, read = state.target, functools.partial(self._members.read, proxy)
         if is_python(target) and self._functions.can_enter(target):
             return self._functions.call(target, state.source, args, kwargs)
+        if is_mapper(target) and self.trace.is_recording and not self.trace.depth:
+            return self._mappers.call(proxy, args, kwargs)
         if state.effect is Effect.INSPECTS:
             script.require_same(state.source, target)
             return self._inspection.answer(target, args, kwargs)

@@ -41,6 +41,10 @@ def is_standard(function: Any) -> bool:
 
 def name_of(function: Any) -> str:
     name, module = getattr(function, "__name__", type(function).__name__), module_of(function)
+    if type(function) is np.vectorize or function is np.vectorize.__call__:
+        return "numpy.vectorize"
+    if function is np.ufunc.__call__ or str(name).endswith(" (vectorized)"):
+        return "numpy.frompyfunc"
     if module == "uarray":  # which wraps the functions of scipy.fft
         module = function.__module__
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc):

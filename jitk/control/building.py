@@ -122,7 +122,7 @@ class RegionBuilder:
             return None
         if goes_on and (inliner := self._inlined(region, body)):
             return inliner
-        if self._is_better_as_written(region, body):
+        if not self.site.is_call and self._is_better_as_written(region, body):
             if self._knowledge.attributes and isinstance(statement := self.site.statement, LOOPS):
                 self.trace.splitter.note_loop(self.real.f_code, span_of(statement), self.trace.cause(KEPT_IN_STEP))
             return None

@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import ast
 from types import FrameType
+from typing import Any
 
 from ..codegen.raising.attempts import ALWAYS_UNROLLED
-from ..errors import Cause, Fault, Uncapturable
+from ..errors import Cause, Fault, Uncapturable, Untraceable
 from ..numpy_api.sorting import Sorted
 from ..runtime.build.toolchain import CompilerError
 from ..trace import costs
@@ -17,6 +18,7 @@ from ..trace.events import LeftLoop
 from ..trace.stages import Escaped
 from ..trace.trace import Trace
 from .building import RegionBuilder
+from .call_sites import RESULT, site_for
 from .catching import refuse_exposed
 from .frames import Variables
 from .inlining import Inliner
@@ -36,6 +38,7 @@ class Loops:
         self.builder: RegionBuilder | None = None  # of the statement that is being traced
         self._left: set[ast.AST] = set()  # the statements that Python runs under the tracer
         self._regions = 0
+        self._last_refusal: Cause | None = None
 
     def offer(self, site: Site, frame: FrameType, is_outermost: bool) -> Variables | None:
         """Gives the variables after the statement, or what it returns. None leaves the statement to Python."""
@@ -71,6 +74,16 @@ class Loops:
         self._left.add(site.statement)
         return None
 
+    def within_region(self, step: Any, function: Any) -> Any:
+        """Traces `step()` into the running region, or else into one of its own. Raises Untraceable if it cannot."""
+        if self.builder:
+            return self.builder.interpreter.operations.call(step, [], {})
+        self._last_refusal = None
+        if (after := self.offer(*site_for(self.trace, step, function), is_outermost=False)) is not None:
+            return after[RESULT]
+        cause = self._last_refusal or self.trace.cause("its loop cannot be compiled")
+        raise Untraceable(cause.reason, cause.remedy)
+
     def _pay_for_region(self) -> None:
         trace = self.trace
         self._regions += 1
@@ -93,7 +106,7 @@ class Loops:
     def _refused(self, builder: RegionBuilder, refusal: Uncapturable) -> None:
         """Decides whether a statement that cannot be compiled is still worth tracing as Python runs it."""
         trace, statement, head = self.trace, builder.placing.site.statement, builder.head
-        cause = Cause(str(refusal), refusal.remedy or "move that out of the loop", refusal.origin)
+        cause = self._last_refusal = Cause(str(refusal), refusal.remedy or "move that out of the loop", refusal.origin)
         self._note_left(builder, cause)
         is_scalar = builder.largest_array <= _FEW_ELEMENTS
         is_hopeless = is_scalar and head.likely_count >= LIKELY_WHILE_COUNT and not trace.policy.is_strict

@@ -119,6 +119,8 @@ def _on_floats(region: Region, function: Any, args: tuple[Any, ...]) -> Any:
     result = nodes[0] if function is operator.pos else region.op((RING | _DIVISIONS | unary)[function], *nodes)
     if function is operator.pow:
         _require_finite(region, [result], nodes)
+    elif region.ufunc_name and (function in RING or function is operator.truediv):
+        region.trace.runner.marker.mark(region.ufunc_name, (RING | _DIVISIONS)[function].name, nodes, [result])
     return made_of(region, float, [result])
 
 

@@ -19,7 +19,7 @@ from ..trace.region import Region
 from ..trace.values import in_pieces, is_in_pieces, parts
 from .numbers import to_int
 from .rows import row_of
-from .scalars import Exit, is_integer, is_run_time, kind_of, refuse, size_of
+from .scalars import Exit, is_integer, is_run_time, kind_of, made_of, refuse, size_of
 from .words import as_word
 
 
@@ -169,6 +169,12 @@ def set_item(region: Region, array: Array, key: Any, value: Any) -> None:
         flat = access.flat + count
         region.put(access._replace(position=region.node_of(flat), flat=flat), piece)
     return None
+
+
+def as_item(region: Region, array: Array, number: Any) -> Any:
+    """Gives the NumPy scalar that an element of the array would be after the number is stored in it."""
+    stored = region.in_rule(value_of, region.trace, _as_stored(region, number, array), array.dtype, ())
+    return made_of(region, array.dtype.type, list(map(region.element, parts(stored))))
 
 
 def _as_stored(region: Region, value: Any, array: Array) -> Any:

@@ -33,6 +33,7 @@ class Site(NamedTuple):
     function: Syntax
     statement: ast.stmt
     tail: list[ast.stmt] | None
+    is_call: bool = False  # it stands for a call that is a loop, and Python cannot run it
 
 
 class Syntax:

@@ -30,9 +30,11 @@ from ..replay.records import (
 )
 from ..runtime.native.program import Runnable
 from ..trace.array import Array
+from ..trace.boxed import Boxed
 from ..trace.finding import source_of
 from ..trace.memory import Storage
 from ..trace.number import Number
+from ..trace.records import Row
 from ..trace.segment import Segment
 from ..trace.stages import Found, allocation, launch
 from ..trace.trace import Trace
@@ -87,7 +89,7 @@ class ReplayWriter:
         """Gives the source from which a replay gets `value`. One object is made once."""
         if type(value) is Number or type(value) is Found:
             return value.source
-        if not issubclass(type(value), (Array, Proxy, Labelled, tuple)) and is_constant(value):
+        if not issubclass(type(value), (Array, Proxy, Labelled, Row, Boxed, tuple)) and is_constant(value):
             return Constant(value)
         if id(value) not in self._made:
             self._made[id(value)] = value, None
@@ -106,6 +108,10 @@ class ReplayWriter:
             return self._array(value)
         if type(value) is Labelled:
             return self._bound(expressed(value, self._express))
+        if type(value) is Row or type(value) is Boxed:
+            return self._bound(
+                Computed(value._box if type(value) is Boxed else value._find, self._express(value._owner))
+            )
         if is_proxy(value):
             source, can_make = state_of(value).source, state_of(value).is_local
         elif original := self.membrane.stores.original_of(value):

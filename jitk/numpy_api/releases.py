@@ -82,3 +82,9 @@ def check_keywords(name: str, keywords: tuple[str, ...]) -> None:
         is_newer = not is_at_least(_FIRST_RELEASES.get((name, keyword), "2.0.0"))
         if is_newer and not (name == "arange" and "stop" in keywords):
             raise TypeError(f"this NumPy may not take `{keyword}`")
+
+
+@cache
+def vectorize_tries_objects() -> bool:
+    """Says whether the call from which `np.vectorize` learns its dtype gets Python's numbers, and not NumPy's."""
+    return bool(np.vectorize(lambda x: x)(np.zeros(1, np.float32)).dtype != np.float32)

@@ -76,6 +76,7 @@ class Region(Segment, Values):
         self.changes: list[int] = []  # the ages of the memories that have been written, in turn
         self.is_in_tail = False
         self.is_trusting = False  # indices and sums of ints need no checks, as in `jitk.lib`
+        self.ufunc_name = ""  # of a ufunc that is calling Python, and warns of what Python's floats meet
         self.largest_array = 0  # the elements of the largest that it has worked on, at the present sizes
         self.may_guess = can_guess(trace)  # that its checks hold
         self.owners: dict[Memory, Window] = {}  # the array that each of its own memories holds
