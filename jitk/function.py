@@ -13,6 +13,7 @@ from .backend.stats import Stats
 from .control import texts
 from .dispatch.dispatcher import Dispatcher, is_disabled
 from .errors import UnsupportedError
+from .numba_options import refuse_options, refuse_signature
 from .runtime.build.toolchain import CompilerError
 
 if TYPE_CHECKING:
@@ -141,13 +142,17 @@ def jit(
 def jit(
     *, strict: bool = ..., fastmath: bool = ..., device: str | None = ...
 ) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
-def jit(function: Any = None, /, *, strict: bool = False, fastmath: bool = False, device: str | None = None) -> Any:
+def jit(
+    function: Any = None, /, *, strict: bool = False, fastmath: bool = False, device: str | None = None, **others: Any
+) -> Any:
     """Compiles a NumPy function to fused C kernels.
 
-    With `strict`, it always compiles, and array work that only NumPy could do raises `UnsupportedError`.
-    `fastmath` allows real-number algebra on finite values. With `device="cuda"`, NumPy arrays are moved to the GPU
-    and results back. Arrays that are on a GPU already are used there in any case.
+    With `strict`, it always compiles, and array work or a loop over elements that only Python could do raises
+    `UnsupportedError`. `fastmath` allows real-number algebra on finite values, and sums in any order. With
+    `device="cuda"`, NumPy arrays are moved to the GPU and results back. Arrays on a GPU are used there in any case.
     """
+    refuse_signature(function)
+    refuse_options(others)
     if device not in (None, "cpu", "cuda"):
         raise ValueError(f"device must be None, 'cpu' or 'cuda', not {device!r}")
     if function is None:
