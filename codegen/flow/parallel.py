@@ -1,4 +1,4 @@
-"""Chooses the loops whose iterations go to the pool's threads and into vector lanes. Neither reorders a user's sum.
+"""Chooses the loops whose iterations go to the pool's threads and into vector lanes. Only fastmath reorders a sum.
 
 for t in range(steps):              in order, since a step reads what the last one wrote
     for i in range(1000):           threaded: it is the outermost independent loop, and worth sharing
@@ -120,7 +120,7 @@ class Chooser:
     def _thread(self, block: Block, around: list[Loop]) -> None:
         """Gives threads to the outermost independent loops, unless they are sure to be too short."""
         for statement in block:
-            if isinstance(statement, Loop) and self._is_free(statement) and not statement.rounds_by_order:
+            if isinstance(statement, Loop) and self._may_share(statement):
                 work = self.work(statement.body, {loop.symbol for loop in around})
                 cost = work // (self.lanes if statement.is_vectorised else 1) + 1
                 is_light_part = statement.held_back_by and hint(cost) <= _WORTH_THREADS // 4
@@ -129,6 +129,9 @@ class Chooser:
             elif not (isinstance(statement, Routine) or (isinstance(statement, Loop) and statement.is_vectorised)):
                 for inner in blocks_of(statement):
                     self._thread(inner, [*around, statement] if isinstance(statement, Loop) else around)
+
+    def _may_share(self, loop: Loop) -> bool:
+        return self._is_free(loop) and (self.fastmath or not loop.rounds_by_order)
 
     def _is_brief(self, cost: int, around: list[Loop]) -> bool:
         """Says whether a loop is never worth sharing. A very brief inner one gets a guard, which saves it a call."""

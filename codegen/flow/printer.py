@@ -352,28 +352,52 @@ class Function(Writer):
         body.notes = usable_notes(self.notes, inside)
         if has_calls:
             body.declarations["call"] = "void *heap = 0;\n  " + _calls("&heap", is_shared=True)
-        body._piece(loop)
-        given = [field for _, field in fields]
+        body._parts(loop) if loop.rounds_by_order else body._piece(loop)
+        given, count = [field for _, field in fields], self.value(loop.count)
+        work = f"(f64){count} * {self.value(loop.cost)}"
+        if loop.rounds_by_order:
+            length = self.let(
+                "i64", "length", f"length_of_part({count}, {work} / {WORTH_SHARING}, {self._grain(loop)})"
+            )
+            fields, given = [*fields, ("i64 ", "count"), ("i64 ", "length")], [*given, count, length]
+            count = self.let("i64", "parts", f"({count} + {length} - 1) / {length}")
         for total in loop.totals:  # the total itself never has its address taken, and so can stay in a register
             fields.append((f"{(type := stored_element(total.dtype))} *", self.variable(total)))
-            self.line(f"{type} {(shared := self.unit.fresh('shared'))}[] = {{{self.variable(total)}}};")
+            room = "[MOST_PARTS]" if loop.rounds_by_order else f"[] = {{{self.variable(total)}}}"
+            self.line(f"{type} {(shared := self.unit.fresh('shared'))}{room};")
             given.append(shared)
         head = f"static int {name}(const void *context, i64 begin, i64 end, const services *runtime, i64 thread) {{"
         record = f"typedef struct {{ {' '.join(f'{type}{field};' for type, field in fields)} }} {name}_context;"
         ending = "runtime->free_heap(heap);\n  " * has_calls + "return status;"
         self.unit.functions.append(body.text([record, head, f"  const {name}_context *given = context;"], ending))
         context = f"&({name}_context){{{', '.join(given)}}}"
-        count = self.value(loop.count)
-        is_long = f"(f64){count} * {self.value(loop.cost)} >= {WORTH_SHARING}"
-        self.line(f"SHARE({name}, ({context}), {count}, {is_long});")
-        for total, shared in zip(loop.totals, given[len(given) - len(loop.totals) :], strict=True):
-            self.line(f"{self.variable(total)} = *{shared};")
+        self.line(f"SHARE({name}, ({context}), {count}, {work} >= {WORTH_SHARING});")
+        for (total, op), shared in zip(loop.totals.items(), given[len(given) - len(loop.totals) :], strict=True):
+            whole, each = self.variable(total), f"for (i64 part = 0; part < {count}; part++) " * loop.rounds_by_order
+            folded = self.operation(self.unit.graph.apply(op, total, total), [whole, f"{shared}[part]"])
+            self.line(f"{each}{whole} = {folded if each else '*' + shared};")
+
+    def _grain(self, loop: Loop) -> int:
+        return 8 * self.unit.lanes if loop.is_vectorised else 1
+
+    def _start_totals(self, loop: Loop) -> None:
+        for total, op in loop.totals.items():
+            start = self.unit.graph.const(op.identity(total.dtype), total.dtype)
+            self.line(f"{self.variable(total)} = {self.value(start)};")
+
+    def _parts(self, loop: Loop) -> None:
+        """Prints one thread's parts of a loop that sums floats. Each keeps its totals, to be added up in order."""
+        with self.braces("for (i64 part = begin; part < end; part++)"):
+            self._start_totals(loop)
+            first = self.let("i64", "first", "part * given->length")
+            self.iterations(loop, first, self.let("i64", "last", f"minimum_i64({first} + given->length, given->count)"))
+            for name in map(self.variable, loop.totals):
+                self.line(f"given->{name}[part] = {name};")
 
     def _piece(self, loop: Loop) -> None:
         """Prints one thread's iterations. It has totals of its own, which it folds into the shared ones at its end."""
         graph = self.unit.graph
-        for total, op in loop.totals.items():
-            self.line(f"{self.variable(total)} = {self.value(graph.const(op.identity(total.dtype), total.dtype))};")
+        self._start_totals(loop)
         self.iterations(loop, "begin", "end")
         for total, op in loop.totals.items():
             folded = self.operation(graph.apply(op, total, total), ["old", name := self.variable(total)])

@@ -79,8 +79,28 @@ class Values(Builder):
         node = graph.apply(op, *operands, dtype=dtype)
         if op is ops.CAST and (known := self.casts.get((operands[0], node.dtype))):
             return known
+        if op is ops.WHERE and self._repeats_choice(*operands):
+            return operands[1]
+        if op is ops.EQUAL and operands[0].op is ops.WHERE and (chosen := self._test_of_tag(*operands)):
+            return chosen
         expanded = op is ops.POWER and expand_power(graph, operands[0], operands[1], False)
         return expanded or (simplify_node(graph, node, operands) if op.is_elementwise else node)
+
+    def _test_of_tag(self, tag: Node, number: Node) -> Node | None:
+        """Turns `where(c, 0, 1) == 0` into `c`."""
+        condition, first, second = tag.operands
+        if not all(node.op is ops.CONST for node in (first, second, number)) or first.value == second.value:
+            return None
+        if number.value == second.value:
+            return self.op(ops.INVERT, condition)
+        return condition if number.value == first.value else None
+
+    def _repeats_choice(self, test: Node, chosen: Node, other: Node) -> bool:
+        """Recognises `where(where(c, k, tag) == k, where(c, a, b), b)`, which is just `where(c, a, b)`."""
+        if chosen.op is not ops.WHERE or chosen.operands[2] is not other or test.op is not ops.EQUAL:
+            return False
+        tag, number = test.operands
+        return tag.op is ops.WHERE and tag.dtype == INT64 and tag.operands[:2] == (chosen.operands[0], number)
 
     def cast(self, node: Node, dtype: DType) -> Node:
         cast = self.graph.cast(node, dtype)

@@ -31,7 +31,7 @@ Value = Node | Lifted  # a node is a scalar that stays outside
 class Accesses(ABC):
     """Raises reads and writes. It learns the bounds of its windows as it goes, and the next attempt is given them."""
 
-    def __init__(self, values: Values, bounds: Bounds, is_at_hints: bool, takes_extremes: bool) -> None:
+    def __init__(self, values: Values, bounds: Bounds, is_at_hints: bool, takes_extremes: bool, fastmath: bool) -> None:
         self.values, self.bounds, self.graph = values, bounds, Graph()
         self.is_at_hints = is_at_hints  # then it leaves no guards, and only shows whether raising would work
         self.has_met_symbols = False
@@ -41,7 +41,7 @@ class Accesses(ABC):
         self._axes: Axes = ()
         self._path: Path = ()
         self._counters: dict[int, int] = {}  # of the unrolled loops, by their symbols
-        self._totals = Totals(self.graph, takes_extremes)
+        self._totals = Totals(self.graph, takes_extremes, fastmath)
         self._touches: list[Touch] = []
         self._used: list[Lifted] = []
 

@@ -51,9 +51,9 @@ _BATCHES = (16, 4)  # steps
 _ELEMENTS_PER_TURN = 64  # NumPy does so many in the time that Python takes for one operation
 
 
-def outline_kernels(values: Values, may_guess: bool, is_differentiated: bool) -> list[RaisedLoop]:
+def outline_kernels(values: Values, options: Options) -> list[RaisedLoop]:
     """Turns large work into `Kernels`. With `may_guess`, Python begins anew if a check within them has failed."""
-    outliner = _Outliner(values, Options(may_guess=may_guess, is_differentiated=is_differentiated))
+    outliner = _Outliner(values, options)
     values.body[:] = outliner.outlined(values.body)
     return outliner.loops
 

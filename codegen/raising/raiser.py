@@ -82,6 +82,7 @@ class Options(NamedTuple):
     may_add_conditions: bool = False
     may_guess: bool = False  # that its checks hold, since the call can begin again if one does not
     is_differentiated: bool = False
+    fastmath: bool = False
 
 
 def _is_about_numbers(condition: Node) -> bool:
@@ -102,7 +103,7 @@ class Raiser(Accesses):
     def __init__(
         self, values: Values, options: Options, unrolled: Set[Loop], defined: Set[Node], bounds: Bounds, at_hints: bool
     ) -> None:
-        super().__init__(values, bounds, at_hints, takes_extremes=not options.is_differentiated)
+        super().__init__(values, bounds, at_hints, not options.is_differentiated, options.fastmath)
         self.has_axes = False
         self.params: dict[Node, Node] = {}  # by the region's scalar
         self.conditions: list[Node] = []  # of the checks, which must all hold before the graph is run

@@ -5,7 +5,8 @@
         if x[k] > 0:
             total = total + x[k]
 
-A sum of floats keeps its order, so it pays only where other axes can have the lanes and the threads.
+A sum of floats keeps its order, so it pays only where other axes can have the lanes and the threads. Under
+`fastmath` it is then an ordinary reduction.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from ..graph.dtypes import BOOL, INT64
 from ..graph.marks import Mark
 from ..graph.nodes import Graph, Node, viewed
 from ..graph.primitive import Primitive
-from ..graph.sizes import is_same
+from ..graph.sizes import hint, is_same
 from ..graph.strided import Shape, Strided, dense_strides
 from .lifted import Axes, Lifted, Refusal, ancestry, applied, axes_of, extents_of, spread
 
@@ -46,8 +47,8 @@ class Total(NamedTuple):
 
 
 class Totals:
-    def __init__(self, graph: Graph, takes_extremes: bool) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, takes_extremes: bool, fastmath: bool) -> None:
+        self.graph, self.fastmath = graph, fastmath
         self.takes_extremes = takes_extremes  # a derivative would share a tie, where Python's `max` takes the first
         self._made: dict[Lifted, Total] = {}
 
@@ -109,7 +110,7 @@ class Totals:
             each = [spread(graph, term, own, shape) for term in total.terms]
             stacked = Lifted(_side_by_side(graph, each, extents_of(own) + shape), own)
             terms, along = spread(graph, stacked, every, stacked.shape), [*along, len(every) + len(shape)]
-        if fold is ops.ADD and terms.dtype.kind == "f":
+        if fold is ops.ADD and terms.dtype.kind == "f" and self._keeps_order(terms, first):
             node = graph.ordered_sum(terms, first, along)
         elif total.takes_first and terms.dtype.kind == "f":
             best = _first_extreme(graph, fold, terms, along)
@@ -122,6 +123,10 @@ class Totals:
             made.marks.append(mark._replace(formula="fold", operands=(terms, first), results=(node,), mask=None))
         self._made[made] = total
         return made
+
+    def _keeps_order(self, terms: Node, start: Node) -> bool:
+        """Says whether a sum stays an ordered one. A lone sum is then left to its region, which compiles sooner."""
+        return not self.fastmath or _is_of_matrices(terms) or start.size < _FEWEST_ORDERED_SUMS
 
     def continued(self, earlier: Lifted, total: Total, axes: Axes) -> Lifted | None:
         """Gives a folded total with more terms in each of its iterations, or None if the two are not alike."""
@@ -139,6 +144,11 @@ class Totals:
         if prod(extents_of(value.axes) + value.shape) < _FEWEST_ORDERED_SUMS:
             raise Refusal(loops[0])
         return loops
+
+
+def _is_of_matrices(terms: Node) -> bool:
+    """Says whether the terms are those of a matrix product, in which each factor is used many times."""
+    return terms.op is ops.MULTIPLY and all(0 in map(hint, viewed(x)[1].strides) for x in terms.operands)
 
 
 def _side_by_side(graph: Graph, nodes: list[Node], shape: Shape) -> Node:

@@ -18,7 +18,6 @@ from ..codegen.graph.strided import Strided
 from ..codegen.raising.attempts import Raised, raise_block
 from ..codegen.raising.buffers import Buffer
 from ..codegen.raising.lifted import Lifted
-from ..codegen.raising.raiser import Options
 from ..trace.array import Array, Weak
 from ..trace.events import InlinedLoop
 from ..trace.memory import Storage
@@ -82,7 +81,7 @@ class Inliner:
         block = self.region.body + self.region.block  # only now, since asking for a pending array adds its statements
         statements = [*copied(block, lambda statement: [statement]), *(Emit(0, thing) for thing in wanted)]
         remove_dead_code(statements)
-        options = Options(self.trace.sizes.is_steady, False, self.region.may_guess, self.trace.differentiates)
+        options = self.region.raising._replace(is_steady=self.trace.sizes.is_steady)
         raised = raise_block(self.region, statements[: len(statements) - len(wanted)], wanted, options)
         if isinstance(raised, Raised):
             self.raised = raised

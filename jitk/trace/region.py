@@ -43,6 +43,7 @@ from ..codegen.graph.sizes import Size, bounds, hint
 from ..codegen.graph.strided import Strided
 from ..codegen.passes import run_pass, show
 from ..codegen.raising.outline import outline_kernels
+from ..codegen.raising.raiser import Options
 from ..errors import Uncapturable
 from ..tracebacks import Line
 from .array import Array, Weak
@@ -77,6 +78,7 @@ class Region(Segment, Values):
         self.is_in_tail = False
         self.is_trusting = False  # indices and sums of ints need no checks, as in `jitk.lib`
         self.ufunc_name = ""  # of a ufunc that is calling Python, and warns of what Python's floats meet
+        self.has_read_elements = False  # at positions that change
         self.largest_array = 0  # the elements of the largest that it has worked on, at the present sizes
         self.may_guess = can_guess(trace)  # that its checks hold
         self.owners: dict[Memory, Window] = {}  # the array that each of its own memories holds
@@ -115,6 +117,13 @@ class Region(Segment, Values):
     def can_start_kernels(self) -> bool:
         return self.trace.runner.is_on_cpu and not self.trace.policy.is_export
 
+    @property
+    def raising(self) -> Options:
+        trace = self.trace
+        return Options(
+            may_guess=self.may_guess, is_differentiated=trace.differentiates, fastmath=trace.runner.backend.fastmath
+        )
+
     def take_arrays_apart(self, may_outline: bool) -> None:
         """Gives its large work to the kernel compiler, if it can start kernels, and makes loops of all the rest."""
         self.link_overlaps()
@@ -123,7 +132,7 @@ class Region(Segment, Values):
         if may_outline and self.can_start_kernels:
             run_pass(remove_dead_code, self.body, changes=self)
             may_guess = self.may_guess and not (self.has_effects or self.trace.tape)
-            raised = run_pass(outline_kernels, self, may_guess, self.trace.differentiates, changes=self)
+            raised = run_pass(outline_kernels, self, self.raising._replace(may_guess=may_guess), changes=self)
             self.trace.runner.events += raised * self.trace.policy.is_dry
         self.list_as("simplified")
         run_pass(scalarise, self, self.marked, changes=self)

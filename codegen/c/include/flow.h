@@ -85,6 +85,12 @@ INLINE int unheld_block(const block *places, const void *const *held, int holder
 #define END_OF_STRETCH(from, stop, step) ({ i64 until = stop, left = (stop - from) / step; if (SELDOM((fuel -= left) < 0)) { REFUEL(); if (left > FUEL) until = from + (i64)FUEL * step; } until; })
 // Runs a threaded loop: on the pool if it is long, and otherwise by a plain call.
 #define SHARE(piece, context, count, is_long) REQUIRE(((is_long) ? runtime->share(runtime, piece, context, count) : piece(context, 0, count, runtime, thread)) == GO_ON); POLL(count)
+// Threads take a sum of floats in parts. These follow from the work alone, so the bits do not depend on the threads.
+enum { MOST_PARTS = 512 };
+INLINE i64 length_of_part(i64 count, f64 shares, i64 grain) {
+  const i64 parts = shares < 1 ? 1 : shares < MOST_PARTS / 8 ? 8 * shares : MOST_PARTS;
+  return (count / parts / grain + 1) * grain;
+}
 // Kernels take long, so the next poll is due at once.
 #define LAUNCH(launcher, parameters, ...) if (fuel = 0, runtime->launch(runtime, launcher, parameters, (void *[]){__VA_ARGS__})) goto stop
 // A loop of a few instructions would spend most of its time on jumping back.
