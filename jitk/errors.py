@@ -6,6 +6,7 @@ from typing import NamedTuple
 from .codegen.graph.nodes import Origin
 
 NO_REMEDY = "leave it as it is"
+LEFT_TO_PYTHON = "a loop over elements is left to Python"
 
 
 class Cause(NamedTuple):
@@ -24,7 +25,7 @@ class Cause(NamedTuple):
 
 
 class UnsupportedError(Exception):
-    """Says that only NumPy could do some array work, under `strict=True`. The message gives the line and a remedy."""
+    """Says that only Python could do some work on arrays, under `strict=True`. It gives the line and a remedy."""
 
 
 class Untraceable(Exception):

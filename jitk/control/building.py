@@ -45,6 +45,7 @@ class RegionBuilder:
         self.placing, self.trace, self.site, self.real, self.given = placing, placing.trace, placing.site, real, given
         self.head = Head(0, True, True)
         self.largest_array = 0  # the elements of the largest array that the last attempt has met
+        self.has_read_elements = False
         self._outer_graph = self.trace.graph
         self._may_be_in_steps = follows_left_loop  # of a loop that runs as written
         self._knowledge = Knowledge()
@@ -73,7 +74,7 @@ class RegionBuilder:
             except Exception as error:
                 raise Fault(error) from error
             finally:
-                self.largest_array = region.largest_array
+                self.largest_array, self.has_read_elements = region.largest_array, region.has_read_elements
         raise Uncapturable("the types in its lists keep changing", origin=self.trace.graph.origin)
 
     def _begin(self, region: Region) -> None:

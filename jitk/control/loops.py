@@ -10,7 +10,7 @@ from types import FrameType
 from typing import Any
 
 from ..codegen.raising.attempts import ALWAYS_UNROLLED
-from ..errors import Cause, Fault, Uncapturable, Untraceable
+from ..errors import LEFT_TO_PYTHON, Cause, Fault, Uncapturable, UnsupportedError, Untraceable
 from ..numpy_api.sorting import Sorted
 from ..runtime.build.toolchain import CompilerError
 from ..trace import costs
@@ -21,6 +21,7 @@ from .building import RegionBuilder
 from .call_sites import RESULT, site_for
 from .catching import refuse_exposed
 from .frames import Variables
+from .granularity import FEW_ELEMENTS, is_over_elements
 from .inlining import Inliner
 from .liveness import LOOPS, read_in
 from .outcomes import run_built
@@ -28,7 +29,6 @@ from .placing import Placing
 from .sequences import LIKELY_WHILE_COUNT
 from .syntax import Site, span_of
 
-_FEW_ELEMENTS = 16
 _FREE_REGIONS = 32  # in one trace; more must pay their way
 
 
@@ -108,8 +108,10 @@ class Loops:
         trace, statement, head = self.trace, builder.placing.site.statement, builder.head
         cause = self._last_refusal = Cause(str(refusal), refusal.remedy or "move that out of the loop", refusal.origin)
         self._note_left(builder, cause)
-        is_scalar = builder.largest_array <= _FEW_ELEMENTS
+        is_scalar = builder.largest_array <= FEW_ELEMENTS
         is_hopeless = is_scalar and head.likely_count >= LIKELY_WHILE_COUNT and not trace.policy.is_strict
+        if trace.policy.is_strict and is_scalar and head.likely_count > ALWAYS_UNROLLED:
+            self._forbid_python(builder, cause)
         if isinstance(statement, LOOPS):
             trace.splitter.note_loop(builder.real.f_code, span_of(statement), cause)
             # A trace reads copies of containers, so a `while` might never see what another thread puts in one.
@@ -117,6 +119,17 @@ class Loops:
                 trace.splitter.leave_loop()
         if is_hopeless and not (trace.policy.is_dry and trace.splitter.skeleton):
             self._to_python(cause, is_rare=False)
+
+    def _forbid_python(self, builder: RegionBuilder, cause: Cause) -> None:
+        """Makes a loop over elements raise under `strict=True`, unless it can be unrolled and then needs no Python."""
+        statement, code, head = builder.placing.site.statement, builder.real.f_code, builder.head
+        line = cause.origin.line if cause.origin and cause.origin.file == code.co_filename else 0
+        line = line if line <= (statement.end_lineno or 0) else 0
+        if is_over_elements(statement, builder.given, builder.has_read_elements, line):
+            cause = cause._replace(reason=f"{LEFT_TO_PYTHON}: {cause.reason}")
+            if head.likely_count >= LIKELY_WHILE_COUNT or not head.suits_unrolling:
+                raise UnsupportedError(str(cause))
+            self.trace.splitter.forbid_python(code, span_of(statement), cause)
 
     def _note_left(self, builder: RegionBuilder, cause: Cause | None) -> None:
         trace = self.trace

@@ -141,6 +141,7 @@ def get_item(region: Region, array: Array, key: Any) -> Any:
     entries, is_element = _entries(array, key)
     if not is_element:
         return _view(region, array, entries)
+    region.has_read_elements |= any(map(is_run_time, key if type(key) is tuple else [key])) and not region.is_trusting
     if array.dtype.names:
         return row_of(region, _view(region, array, entries))
     if is_in_pieces(array):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import CodeType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..errors import Cause
+from ..errors import Cause, UnsupportedError
 from ..runtime import internals
 
 if TYPE_CHECKING:
@@ -45,11 +45,14 @@ class Splitter:
         self.skeleton: Any = None  # which is to take the calls that are like this one
         self.callbacks: dict[Cause, None] = {}
         self._loops: list[_LeftLoop] = []
+        self._forbidden: list[_LeftLoop] = []
         self._effect: Cut | None = None  # the one that would leave the latest visible effect to Python
 
     def cut(self, cause: Cause, cut: Cut) -> None:
         """Starts the call again in the skeleton, if it can. Otherwise the trace goes on."""
         trace = self.trace
+        if not (cut.starts_piece or cut.ends_piece):
+            self.check_for_forbidden()
         # Between two pieces that only pass variables on, arrays can stay on a GPU.
         can_split = trace.takes_stages or (trace.takes_loops and (cut.starts_piece or cut.ends_piece))
         if trace.script.is_replayable and trace.policy.split and can_split and not trace.tape:
@@ -113,6 +116,16 @@ class Splitter:
     def note_loop(self, code: CodeType, span: Span, cause: Cause) -> None:
         """Notes a loop that could not be compiled, and that Python is about to go through."""
         self._loops.append(_LeftLoop(code, span, cause))
+
+    def forbid_python(self, code: CodeType, span: Span, cause: Cause) -> None:
+        """Notes a loop that may be unrolled, but whose steps `strict=True` does not let Python take."""
+        self._forbidden.append(_LeftLoop(code, span, cause))
+
+    def check_for_forbidden(self) -> None:
+        for frame in self.trace.capture.user_frames() if self._forbidden and self.trace.policy.is_strict else ():
+            for code, span, cause in self._forbidden:
+                if frame.f_code is code and span[0] <= frame.f_lineno <= span[2]:
+                    raise UnsupportedError(str(cause))
 
     def leave_branch(self) -> None:
         """Leaves a branch on a run-time value to Python, if it is in a loop or calls have gone both ways at one."""

@@ -15,7 +15,7 @@ import numpy as np
 
 from ..backend.host import Backend
 from ..codegen.graph.nodes import Origin
-from ..errors import Cause, Uncapturable, UnsupportedError, Untraceable
+from ..errors import LEFT_TO_PYTHON, Cause, Uncapturable, UnsupportedError, Untraceable
 from ..replay.records import Bind, Source
 from ..replay.script import Script
 from ..scoped import temporarily
@@ -42,6 +42,8 @@ if TYPE_CHECKING:
 # Each doubles the paths that may need a replay of their own.
 _MOST_DECISIONS = 6
 _MOST_PINNED_VALUES = 16
+_MOST_UNROLLED_ON_ELEMENTS = 20_000  # operations
+_NO_LOOP_FOUND = "jitk has no source for it, or it goes over Python objects", "define it in a file, over an array"
 _MOST_REPORTED_STOPS = 200  # by then, a report has seen all the pieces of a loop
 
 
@@ -238,6 +240,7 @@ class Trace:
         if self.region:
             raise Uncapturable(reason, remedy, self.graph.origin)
         self.capture.leave_library()
+        self.splitter.check_for_forbidden()
         if self.script.is_replayable:
             self.script.obstacle = self.cause(reason, remedy)
 
@@ -265,6 +268,10 @@ class Trace:
             return
         self.ledger.add_operation(type(result) is Array and not result.layout.shape)
         if self.must_compile:
+            on_elements, all_of_them = self.ledger.scalar_operations, self.ledger.operations
+            if self.policy.is_strict and on_elements > max(_MOST_UNROLLED_ON_ELEMENTS, 0.9 * all_of_them):
+                cause = self.unrolled_because or self.cause(*_NO_LOOP_FOUND)
+                raise UnsupportedError(str(cause._replace(reason=f"{LEFT_TO_PYTHON}: {cause.reason}")))
             if not self.ledger.operations % costs.MOST_OPERATIONS:
                 self.flush("its trace is too long to keep in one piece")
         elif excess := self.ledger.excess():
