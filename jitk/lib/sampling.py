@@ -6,13 +6,39 @@ from typing import Any
 
 import numpy as np
 
-from .streams import Stream, by_rejection, random, up_to
+from . import distributions, legacy_distributions
+from .streams import WORDS, Stream, by_rejection, mask_for, native, random, tempered, up_to
 
 
 def shuffle(stream: Stream, items: Any) -> None:
-    for last in range(len(items) - 1, 0, -1):
+    last, state = len(items) - 1, stream.twister
+    while last > 0:
         other = by_rejection(stream, last)
         items[last], items[other] = items[other], items[last]
+        last -= 1
+        if state is not None and last < 2**32:
+            at, mask = int(state[WORDS]), mask_for(last)
+            while at < WORDS and last > mask >> 1:
+                drawn = tempered(state[at]) & mask
+                other = min(drawn, last)  # a rejected word swaps nothing, and so needs no branch
+                items[last], items[other] = items[other], items[last]
+                at, last = at + 1, last - int(drawn <= last)
+            state[WORDS] = at
+
+
+def many_up_to(stream: Stream, top: int, count: int) -> Any:
+    """Draws so many integers from 0 to `top` with a `RandomState` that has a twister."""
+    drawn, done, state = np.empty(count, np.int64), 0, stream.twister
+    while done < count:
+        drawn[done] = by_rejection(stream, top)
+        done += 1
+        if 0 < top < 2**32:
+            at, mask = int(state[WORDS]), mask_for(top)
+            while at < WORDS and done < count:
+                drawn[done] = value = tempered(state[at]) & mask  # the next takes the place of a rejected one
+                at, done = at + 1, done + int(value <= top)
+            state[WORDS] = at
+    return drawn
 
 
 def shuffle_rows(stream: Stream, rows: Any) -> None:
@@ -96,3 +122,34 @@ def weighted(stream: Stream, limits: Any) -> int:
         low += half * int(limits[low + half - 1] <= drawn)
         count -= half
     return low
+
+
+def are_shares(chances: Any) -> bool:
+    """Says whether each is between 0 and 1, and all but the last add up to about 1 or less."""
+    total, is_within = 0.0, True
+    for at in range(len(chances)):
+        is_within = is_within and 0.0 <= chances[at] <= 1.0
+        total += float(chances[at]) if at < len(chances) - 1 else 0.0
+    return bool(is_within) and total < 1.0 + 5e-13  # NumPy adds them up in another way
+
+
+def multinomial(stream: Stream, n: int, chances: Any) -> Any:
+    counts, rest, at = np.zeros(len(chances), np.int64), 1.0, 0
+    while n > 0 and at < len(chances) - 1:
+        counts[at] = count = distributions.binomial(stream, n, float(chances[at]) / rest)
+        n, rest, at = n - count, rest - float(chances[at]), at + 1
+    counts[len(chances) - 1] = n
+    return counts
+
+
+def dirichlet(stream: Stream, alpha: Any) -> Any:
+    shares, total = np.empty(len(alpha)), 0.0
+    for at in range(len(alpha)):
+        if stream.is_legacy:
+            share = legacy_distributions.standard_gamma(stream, float(alpha[at]))
+        else:
+            share = native(stream, "random_standard_gamma", float(alpha[at]))
+        shares[at], total = share, total + share
+    for at in range(len(alpha)):
+        shares[at] = float(shares[at]) * (1.0 / total)
+    return shares

@@ -11,7 +11,7 @@ from oracle import assert_same, outcome
 
 import jitk
 from jitk.control.calls import draws_table
-from jitk.lib import streams
+from jitk.lib import sampling, streams
 
 MAKERS = {
     "generator": np.random.default_rng,
@@ -130,6 +130,26 @@ def test_samples_and_permutations(kind):
     expressions = ["rng.choice(x, i)", "rng.choice(x, i, replace=False)", "rng.choice(12_000, 20 * i, False)"]
     expressions += ["rng.permutation(i)", "rng.permutation(x)", "rng.choice(x[:4], 5, p=np.full(4, 0.25))"]
     check_draws(recording(f"digest({x})" for x in expressions), kind, 15, X)
+
+
+@BOTH
+def test_vectors(kind):
+    expressions = ["rng.dirichlet(x[i : 2 * i + 1] * 4)", "rng.dirichlet([1, 2, 0.5])"]
+    if draws_table.sampler_of("binomial", kind == "legacy"):
+        expressions += ["rng.multinomial(i * i, [0.2, 0.0, 0.8, 0.0])", "rng.multinomial(9, x[: 1 + i % 7])"]
+    check_draws(recording(f"digest({x})" for x in expressions), kind, 40, X)
+
+
+@pytest.mark.parametrize("kind", MAKERS)
+def test_the_library_samples_as_numpy_does(kind):
+    ours, theirs = MAKERS[kind](3), MAKERS[kind](3)
+    stream = streams.Stream(ours)
+    for count in (0, 1, 2, 3, 4, 5, 9, 64, 65, 1500):
+        assert_same(sampling.permutation(stream, count), theirs.permutation(count).astype(np.int64))
+        assert_same(sampling.dirichlet(stream, X[: count + 1] * 5), theirs.dirichlet(X[: count + 1] * 5))
+        for top in (0, 1, 4, 2**32 - 1, 2**32) if kind == "legacy" else ():
+            assert_same(sampling.many_up_to(stream, top, count), theirs.randint(0, top + 1, count, np.int64))
+    assert_same(state_of(ours), state_of(theirs))
 
 
 @BOTH

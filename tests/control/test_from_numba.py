@@ -27,7 +27,7 @@ def test_numbas_options_are_explained(args, options, why):
         jitk.jit(*args, **options)
 
 
-NEEDS_PYTHON = "import os; repr(np.sin)"
+NEEDS_PYTHON = "import os; print(end='')"
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ NEEDS_PYTHON = "import os; repr(np.sin)"
         "for i in range(len(x)):\n        {}\n        s += x[i]",
         "for i, v in enumerate(x):\n        s += v\n        {}",
         "while s < 9:\n        s += x[int(s)] + 1\n        {}",
-        "n = len(x)\n    for i in range(n):\n        import os; repr(s)\n        s += n * 0.5",
+        "n = len(x)\n    for i in range(n):\n        {}\n        s += n * 0.5",
     ],
 )
 @pytest.mark.parametrize("count", [40, 1000])

@@ -28,7 +28,7 @@ from ..meanings import Tracer, means, means_any
 from ..numbers import as_float
 from ..operations import Method, collapsed
 from ..scalars import Exit, Variant, is_integer, made_of, size_of
-from .draws_table import COUNTS, DISTRIBUTIONS, can_sample, can_seed, kinds_taken_by, sampler_of
+from .draws_table import COUNTS, DISTRIBUTIONS, can_sample, can_seed, can_share_out, kinds_taken_by, sampler_of
 
 
 class Draws:
@@ -135,7 +135,16 @@ class Draws:
                 return region.integer(region.size_of(drawn, lowest, highest))
             return made_of(region, np.dtype(dtype).type, [region.cast(drawn, np.dtype(dtype))])
 
+        if (offsets := self._many_up_to(size, last - first)) is not None:
+            return (offsets + region.integer(first)).astype(dtype)
         return self._filled(size, dtype, draw)
+
+    def _many_up_to(self, size: Any, top: int) -> Any:
+        """Gives a flat array of integers from 0 to `top`, if there is a quicker way than to draw each by itself."""
+        if not (is_integer(size) and self._stream.is_legacy and self._stream.twister is not None):
+            return None
+        self._region.assume_within(size_of(self._region, size), 0, 2**46)
+        return self._draw(sampling.many_up_to, self._region.integer(top), self._integer(size))
 
     def shuffle(self, x: Any) -> Any:
         is_movable = (_has_axes(x) and x.is_writeable and not x.dtype.names) or class_of(x) is list
@@ -165,6 +174,8 @@ class Draws:
             for spare in (size_of(region, size), count - size_of(region, size)):
                 region.assume_within(spare, 0, 2**46)
             return self._picked(a, self._draw(sampling.distinct, region.integer(count), self._integer(size)))
+        if p is None and (positions := self._many_up_to(size, count - 1)) is not None:
+            return self._picked(a, positions)
         if p is None:
             return self._picked(
                 a, self._filled(size, INT64, partial(self._draw, streams.up_to, region.integer(count - 1)))
@@ -174,6 +185,29 @@ class Draws:
         self._require(self._tracer.call(sampling.are_chances, [p, tolerance], {}))
         limits = self._tracer.call(sampling.thresholds, [p], {})
         return self._picked(a, self._filled(size, INT64, partial(self._draw, sampling.weighted, limits)))
+
+    def multinomial(self, n: Any, pvals: Any) -> Any:
+        if not is_integer(n) or (chances := self._vector(pvals, "multinomial")) is None:
+            return NotImplemented
+        self._region.assume_within(size_of(self._region, n), 0, 2**31 - 1)
+        self._require(self._tracer.call(sampling.are_shares, [chances], {}))
+        return self._draw(sampling.multinomial, self._integer(n), chances)
+
+    def dirichlet(self, alpha: Any) -> Any:
+        if (alpha := self._vector(alpha, "dirichlet")) is None:
+            return NotImplemented
+        self._require((alpha > 1e-150).all())
+        if not self._stream.is_legacy:  # which has another method if all are small
+            self._require((alpha >= 0.1).any())
+        return self._draw(sampling.dirichlet, alpha)
+
+    def _vector(self, value: Any, name: str) -> Any:
+        """Gives the parameter of a distribution of vectors as an array; None if this draw cannot be compiled."""
+        vector = self._parameter(value, float)
+        if not (_has_axes(vector) and vector.ndim == 1 and can_share_out(name, self._stream.is_legacy)):
+            return None
+        self._region.assume_within(vector.layout.shape[0], 1, 4000)  # so that a plain sum is accurate enough
+        return vector
 
     def _count_of(self, population: Any) -> Any:
         return self._integer(population) if is_integer(population) else self._region.integer(population.layout.shape[0])

@@ -111,6 +111,19 @@ def can_sample(is_legacy: bool) -> bool:
 
 
 @cache
+def can_share_out(name: str, is_legacy: bool) -> bool:
+    """Says whether `lib/sampling.py` gives this NumPy's `multinomial` or `dirichlet`."""
+    vectors = [np.array([0.25, 0.0625, 0.625, 0.0625]), np.array([0.9, 0.1]), np.array([1.0])] * 4
+    cases = [(n, p) for p in vectors for n in (0, 7, 5000)] if name == "multinomial" else [(3 * p,) for p in vectors]
+
+    def ours(stream: streams.Stream) -> list[Any]:
+        return [getattr(sampling, name)(stream, *case).tolist() for case in cases]
+
+    is_doubtful = name == "multinomial" and not sampler_of("binomial", is_legacy)
+    return not is_doubtful and _agrees(is_legacy, ours, lambda own: [getattr(own, name)(*x).tolist() for x in cases])
+
+
+@cache
 def can_seed() -> bool:
     def ours(stream: streams.Stream) -> list[Any]:
         streams.seed(stream, 2**32 - 5)
