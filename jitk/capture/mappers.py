@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import Untraceable
+from ..numpy_api.selection import is_selection
 from ..runtime import internals
 from ..trace.boxed import Boxed
 from ..trace.number import pin_all
@@ -20,6 +21,7 @@ from .functions import Functions
 from .invocation import Invocation, mapped
 from .members import Members
 from .proxy import Proxy, pinned_object, state_of, unproxied
+from .wrappers import Inlined
 
 if TYPE_CHECKING:
     from ..control.mapping import Call
@@ -36,6 +38,16 @@ def is_mapper(target: Any) -> bool:
 
 def _positional(function: Any, *rest: Any, **named: Any) -> Call:
     return lambda tracer, *items: tracer.call(function, [*items, *rest], dict(named))
+
+
+class _Run(Inlined):
+    """Wraps a function of ours that a region may call on its values as they are."""
+
+    def __init__(self, function: Any) -> None:
+        self.__wrapped__ = function
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__wrapped__(*args, **kwargs)
 
 
 class Mappers:
@@ -77,7 +89,7 @@ class Mappers:
             return self._vectorized(function, {x: getattr(model, x) for x in _SETTINGS}, whole, *given, **options)
 
         model = make(len)
-        made = BoundMethod(self.trace, function, make, type(model), run)
+        made = BoundMethod(self.trace, function, make, type(model), _Run(run))
         return made
 
     def _along_axis(self, whole: Invocation, function: Any, axis: Any, array: Any, /, *rest: Any, **named: Any) -> Any:
@@ -114,6 +126,8 @@ class Mappers:
         trace = self.trace
         if not (trace.takes_loops or (trace.region and not trace.depth)):
             return trace.call(*whole)
+        for selection in filter(is_selection, whole.leaves() if trace.takes_regions else ()):
+            selection.storage  # noqa: B018 - works it out
         name = str(getattr(unproxied(function), "__name__", "?"))
         step = Step(lambda tracer: Mapping(tracer, call, name).traced(getattr(Mapping, way), *args))
         try:

@@ -9,6 +9,7 @@ The function must change nothing outside itself. So no one can tell how often it
 
 from __future__ import annotations
 
+import operator
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -16,8 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from ..codegen.flow.ir import AGES
-from ..codegen.graph.dtypes import DType
+from ..codegen.flow.ir import AGES, written_in
+from ..codegen.graph.dtypes import BOOL, DType
 from ..codegen.graph.strided import Shape
 from ..errors import Uncapturable
 from ..lib.mapping import for_each_index, once
@@ -29,6 +30,7 @@ from ..scoped import temporarily
 from ..trace.array import Array
 from ..trace.memory import is_supported
 from ..trace.number import pin_all
+from ..trace.region import THROUGH_POINTER
 from .composites import Modelled
 from .forms import are_numbers
 from .meanings import Tracer, means_any
@@ -67,9 +69,11 @@ class Mapping:
     def traced(self, way: Callable[..., Any], *args: Any) -> Any:
         region = self._region
         region.settle()  # so that every array from before is older than this
-        age, changes = next(AGES), len(region.changes)
+        age, changes, start = next(AGES), len(region.changes), len(region.block)
         result = self._tracer.call(once, [Step(lambda _: way(self, *args))], {})
-        if any(changed < age for changed in region.changes[changes:]):
+        ages = [changed for changed in region.changes[changes:] if changed != THROUGH_POINTER]
+        ages += [memory.age if memory.slot is None else -1 for memory in written_in(region.block[start:])]
+        if min(ages, default=age) < age:
             raise _unsupported("a function that draws, or changes anything outside itself")
         return result
 
@@ -204,17 +208,19 @@ class Mapping:
 
     def _over_objects(self, operands: Sequence[Any], shape: Shape, order: Order, store: Callable[..., Any]) -> None:
         """Calls the function on each element as a Python number, in the order of memory, as a ufunc does."""
-        region, axes = self._region, order or range(len(shape))
+        region, marker, axes = self._region, self._region.trace.runner.marker, order or range(len(shape))
         wide = [x if kind_of(x) else np.broadcast_to(x, shape) for x in operands]
 
         def step(*counters: Any) -> None:
             index = tuple(counters[at] for at in inverse(axes))
             items = [x if kind_of(x) else self._as_python(self._tracer.get_item(x, index)) for x in wide]
+            for item in items if marker.is_on and marker.trapped() else ():  # comparing a NaN may set off the trap
+                if (is_number := self._tracer.truth(self._tracer.operate(operator.eq, item, item))) is not True:
+                    region.require(is_number or region.graph.const(False, BOOL))
             with temporarily(region, "ufunc_name", f"{self._name} (vectorized)"):
                 results = self._call(*items)
             store(index, results)
 
-        region.trace.runner.marker.require_no_trap()  # Python's own comparisons may set one off
         self._over(tuple(shape[axis] for axis in axes), step)
 
     def _as_python(self, number: Any) -> Any:

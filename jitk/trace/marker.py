@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -261,5 +262,6 @@ class Marker:
         frame = next(trace.capture.user_frames(), None)
         line = next(iter(trace.region.stack()), None) if trace.region else frame and (frame.f_code, frame.f_lineno)
         if (key := line and (id(line[0]), line[1])) not in self._places:
-            self._places[key] = Place(line, getattr(frame.f_globals, "real", frame.f_globals) if frame else {})
+            names = getattr(frame.f_globals, "real", frame.f_globals) if frame else {"__builtins__": vars(builtins)}
+            self._places[key] = Place(line, names)
         return Site(name, self._places[key], modes, 0 if trace.region else len(trace.segment.failures))

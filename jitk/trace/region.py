@@ -62,6 +62,7 @@ T = TypeVar("T")
 # The hint of every extent that changes within a region. Rules then take any two for equal, and a check sees to that.
 _CHANGING_EXTENT = 1009
 _LONGEST_PENDING = 60  # nodes
+THROUGH_POINTER = -2  # the age of what such a write changes, which may be anything
 
 
 class Region(Segment, Values):
@@ -265,7 +266,7 @@ class Region(Segment, Values):
         self._note_write(access.memory)
 
     def _note_write(self, memory: Memory) -> None:
-        self.note_change(-1 if memory.is_pointer or memory.slot is not None else memory.age)
+        self.note_change(THROUGH_POINTER if memory.is_pointer else -1 if memory.slot is not None else memory.age)
 
     def note_change(self, age: int = -1) -> None:
         """Notes that something of this age has changed. Python cannot go on from a point that saw it unchanged."""

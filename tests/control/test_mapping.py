@@ -37,6 +37,14 @@ def smoothed(row, rate):
     return out
 
 
+def relaxed(row):
+    old, new = row.copy(), row.copy()
+    for _ in range(len(row)):
+        new[1:] = old[1:] + 0.5 * old[:-1]
+        old, new = new, old
+    return old
+
+
 def peak(row):
     best = 0
     for i in range(len(row)):
@@ -45,7 +53,7 @@ def peak(row):
     return best, row[best]
 
 
-HELPERS = {function.__name__: function for function in (difference, ramp, escape_time, smoothed, peak)}
+HELPERS = {function.__name__: function for function in (difference, ramp, escape_time, smoothed, relaxed, peak)}
 HELPERS |= {"math": math, "outside": np.vectorize(difference), "ufunc": np.frompyfunc(difference, 2, 1)}
 
 
@@ -78,6 +86,7 @@ def check_replayed(function, *args, **options):
         "np.vectorize(peak, signature='(n)->(),()')(x)",
         "np.vectorize(lambda a, b: a[:2, None] * b, signature='(n),(m)->(k,m)', otypes='f')(x, x[0, 0])",
         "np.apply_along_axis(smoothed, 1, x, 0.25)",
+        "np.apply_along_axis(relaxed, 0, x)",
         "np.apply_along_axis(peak, axis=0, arr=x)",
         "np.apply_along_axis(np.max, -1, x), np.apply_along_axis(np.min, 0, x[0, 0])",
         "np.apply_along_axis(lambda row: np.outer(row, row[:2]), 1, x)",
@@ -165,7 +174,18 @@ def test_a_function_with_effects_is_left_to_numpy():
 
         return np.vectorize(counted)(x)
 
+    def swapping(x):
+        def changed(row):
+            own = row.copy()
+            for _ in range(len(row)):
+                own, row = row, own
+                own[0] += 1
+            return own
+
+        return np.apply_along_axis(changed, 0, x)
+
     check(f, np.arange(5000.0), np.zeros(1), strict=False)
+    check(swapping, np.ones((9, 500)), strict=False)
     with pytest.raises(jitk.UnsupportedError, match="changes anything outside itself"):
         jitk.jit(f, strict=True)(X, np.zeros(1))
 
@@ -179,8 +199,11 @@ def test_pythons_floats_warn_as_the_ufunc_does():
 
     mapped = np.vectorize(difference)
     assert texts(jitk.jit(mapped, strict=True)) == texts(mapped) == ["overflow encountered in difference (vectorized)"]
-    with np.errstate(over="raise"), pytest.raises(FloatingPointError):
-        jitk.jit(mapped)(np.full(5000, 1e308) * (np.arange(5000) > 0), 1e308)
+    with np.errstate(all="raise"):
+        jitted = jitk.jit(mapped, strict=True)
+        assert_same(jitted(np.ones(2), 2.0), np.full(2, 3.0))
+        with pytest.raises(FloatingPointError):
+            jitted(np.array([1.0, 1e308]), 1e308)
 
 
 def test_a_gradient_goes_through():
