@@ -103,7 +103,9 @@ X = np.linspace(0.05, 0.95, 400)
 
 @BOTH
 @pytest.mark.parametrize("part", range(3))
-def test_each_distribution_compiles(kind, part):
+def test_each_distribution_compiles(kind, part, is_thorough):
+    if part and not is_thorough:
+        pytest.skip("a third of them show that the library's draws compile")
     names = [name for name in draws_table.DISTRIBUTIONS if draws_table.sampler_of(name, kind == "legacy")]
     check_draws(recording(map(call_of, names[part::3])), kind, 400, X)
 

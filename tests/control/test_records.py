@@ -103,7 +103,9 @@ def without_a_loop(a):
 
 @pytest.mark.parametrize("layout", DTYPES)
 @pytest.mark.parametrize("function", [reads, writes, moves_rows, carries_a_row, without_a_loop])
-def test_fields_and_rows(function, layout):
+def test_fields_and_rows(function, layout, is_thorough):
+    if layout != "packed" and function is not writes and not is_thorough:
+        pytest.skip("one function covers the other layouts")
     check_records(function, lambda seed: records(DTYPES[layout], seed))
 
 

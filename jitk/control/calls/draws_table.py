@@ -59,7 +59,7 @@ DISTRIBUTIONS: dict[str, Callable[..., Any]] = {
     "vonmises": lambda mu, kappa: _natural(kappa),
     "wald": lambda mean, scale: _positive(mean, scale),
     "weibull": lambda a: _positive(a),
-    "zipf": lambda a: a > 1,
+    "zipf": lambda a: (a > 1) & (a < 1000),  # beyond that, the C of NumPy 2.0 never returns
 }
 COUNTS = ("binomial", "geometric", "logseries", "negative_binomial", "poisson", "zipf")  # these give integers
 _SAME_IN_LEGACY = ("gumbel", "laplace", "logistic", "poisson", "triangular")
