@@ -34,6 +34,7 @@ from .outputs import Outputs
 from .placing import Placing
 from .privacy import is_private, seen_by_others
 from .scalars import EXITS, Exit, made_of, nodes_of, refuse
+from .rows import record_of, row_of
 from .sequences import Head, counted, head_of
 from .starts import start_earlier
 from .syntax import Joined, span_of
@@ -48,6 +49,7 @@ class RegionBuilder:
         self.placing, self.trace, self.site, self.real, self.given = placing, placing.trace, placing.site, real, given
         self.head = Head(0, True, True)
         self.largest_array = 0  # the elements of the largest array that the last attempt has met
+        self.has_read_elements = False
         self._outer_graph = self.trace.graph
         self._may_be_in_steps = follows_left_loop  # of a loop that runs as written
         self._knowledge = Knowledge()
@@ -90,7 +92,7 @@ class RegionBuilder:
                 if not knowledge.is_stale:
                     raise Fault(error) from error
             finally:
-                self.largest_array = region.largest_array
+                self.largest_array, self.has_read_elements = region.largest_array, region.has_read_elements
         raise Uncapturable("the types in its lists keep changing", origin=self.trace.graph.origin)
 
     def _begin(self, region: Region) -> None:
@@ -124,6 +126,8 @@ class RegionBuilder:
         trace = self.trace
         if type(value) is tuple:
             return tuple(self._entered(region, item) for item in value)
+        if (record := record_of(value)) is not None:
+            return row_of(region, record)
         if is_array(value) and value.is_scalar:
             return made_of(region, value.__class__, nodes_of(region, value))
         may_change = not trace.script.is_replayable or (self._may_be_in_steps and not trace.runner.is_on_cpu)
@@ -146,7 +150,7 @@ class RegionBuilder:
             raise Retry
         if goes_on and (inliner := self._inlined(region, body)):
             return inliner
-        if self._is_better_as_written(region, body):
+        if not self.site.is_call and self._is_better_as_written(region, body):
             if self._knowledge.attributes and isinstance(statement := self.site.statement, LOOPS):
                 self.trace.splitter.note_loop(self.real.f_code, span_of(statement), self.trace.cause(KEPT_IN_STEP))
             return None

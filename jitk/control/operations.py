@@ -22,7 +22,6 @@ from . import numbers
 from .attributes import Attributes
 from .composites import Method, class_of, is_modelled
 from .containers import Instance, Listed
-from .draws import draw, is_generator
 from .forms import are_numbers, selected
 from .functions import Closure
 from .meanings import is_library
@@ -77,8 +76,6 @@ class Operations(Operators):
             return found
         if is_modelled(owner) or self.heap.is_static(owner) or type(owner) in (tuple, Counted):
             return self._member_of(owner, name)
-        if is_generator(self.trace.capture.target_of(owner)[0]):
-            return Method(owner, name)
         is_numeric = is_array(owner) or type(owner) is Number
         if is_numeric and not hasattr(owner.__class__, name):
             raise Exit
@@ -116,12 +113,9 @@ class Operations(Operators):
         if type(owner) is Variant:
             call = lambda own: self.call(self.get_attribute(own, name), args, kwargs)  # noqa: E731
             return self.for_each_option(call, [owner], False)
-        target, source = self.trace.capture.target_of(owner)
         unbound = getattr(class_of(owner), name, None)
         if (found := self.meant(unbound, owner, *args, **kwargs)) is not NotImplemented:
             return found
-        if is_generator(target):
-            return draw(self.region, target, source, name, collapsed(args), kwargs)
         if is_modelled(owner) or self.heap.is_static(owner):
             return self._container_method(self.heap.unless_copied(owner), name, args, kwargs)
         if type(owner) is Weak and not args and has_formula(unbound, 1):
