@@ -38,7 +38,7 @@ _MASKING = 1.4  # both arms of a branch run, and their results are blended
 _RAGGED = 2.5  # lanes wait for the longest of their inner loops
 _LANE_BY_LANE, _GATHERING = 1.5, 3  # for each lane: with a known step between elements, and without
 _WIDE_PRODUCT = 8  # for each lane
-_CALLS: dict[type, int] = {Invoke: 10_000, New: 20, Call: 20}  # a routine may go on for long
+_CALLS: dict[type, int] = {Invoke: 10_000, New: 20}  # a routine may go on for long
 # No CPU has these for vectors.
 _SCALAR_ONLY = (ops.FLOOR_DIVIDE, ops.REMAINDER, ops.GCD, ops.OVERFLOWS[ops.MULTIPLY], *ops.FROM_C_LIBRARY)
 
@@ -51,6 +51,7 @@ def cost_of(block: Block, of_loop: Callable[[Loop], Any]) -> Any:
             total += 1 + of_loop(statement)
         else:
             own = 1 + statement.work if isinstance(statement, Kernels) else _CALLS.get(type(statement), 1)
+            own = statement.cost if isinstance(statement, Call) else own
             total += own + sum(cost_of(inner, of_loop) for inner in blocks_of(statement))
     return total
 

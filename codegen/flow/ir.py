@@ -173,6 +173,7 @@ class Call(NamedTuple):
     writes: tuple[Memory, ...] = ()
     is_pure: bool = False  # it has no state, so that several threads may make the call at once
     obstacle: str = "it draws random numbers"  # to threads, unless it is pure
+    cost: int = 20
 
 
 class Address(NamedTuple):

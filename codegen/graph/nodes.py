@@ -11,7 +11,7 @@ import numpy as np
 from . import ops
 from .dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType
 from .primitive import Primitive, primitive
-from .sizes import Size, heuristic, hint, mapped
+from .sizes import Size, heuristic, hint, is_changing, is_same, mapped
 from .strided import Shape, Strided, is_equal
 
 # An axis this short is unrolled, and its extent is a constant of the kernel.
@@ -182,7 +182,10 @@ class Graph:
         # An old excerpt keeps its place in time, or all of its base would have to wait for this use.
         while not (is_excerpt(node) and len(self.nodes) - node.time > _RECENT) and (inner := _look_through(node, view)):
             node, view = inner
-        if view.is_dense() and is_equal(view.shape, node.shape) and view.offset == 0:
+        if node.op is ops.MEMORY and is_changing(view, node.shape):  # a comparison would add a check
+            if is_same(view, Strided.dense(node.shape)):
+                return node
+        elif view.is_dense() and is_equal(view.shape, node.shape) and view.offset == 0:
             return node
         if 1 in view.shape:
             view = view.broadcast_to(view.shape)  # the stride of a single element says nothing

@@ -323,9 +323,27 @@ def bounds(value: int) -> Interval:
     return value.low, value.high
 
 
+def is_changing(*values: Any) -> bool:
+    """Says whether any of the sizes, or of those in tuples, takes many values in one call. Its hint means nothing."""
+    return any(size.sizes.is_changing(size) for size in sizes_within(values))
+
+
 def exceeds_one(extent: int) -> bool:
     """Says whether an extent is over 1. One that changes in a call counts, as code for 2 or more serves 0 and 1."""
     return (type(extent) is Size and extent.sizes.is_changing(extent)) or extent > 1
+
+
+def is_surely_equal(a: int, b: int) -> bool:
+    """Compares two sizes for a short cut. If their difference changes in a call, the answer is no."""
+    return not (type(gap := a - b) is Size and gap.sizes.is_changing(gap)) and a == b
+
+
+def is_checked_equal(a: int, b: int) -> bool:
+    """Compares two sizes that have to be equal. If their difference changes in a call, a check sees to that."""
+    if type(gap := a - b) is Size and gap.sizes.is_changing(gap):
+        gap.sizes.require(gap, 0, 0)
+        return True
+    return a == b
 
 
 def is_below(size: int, limit: int) -> bool:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
-from .sizes import common_factor, exceeds_one, split
+from .sizes import common_factor, exceeds_one, hint, is_changing, is_checked_equal, is_surely_equal, split
 
 Shape = tuple[int, ...]
 
@@ -28,7 +28,7 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
         for axis, extent in enumerate(shape, ndim - len(shape)):
             if result[axis] == 1:
                 result[axis] = extent
-            elif extent != 1 and extent != result[axis]:
+            elif extent != 1 and not is_checked_equal(extent, result[axis]):
                 raise ValueError(f"the shapes {shapes} do not broadcast")
     return tuple(result)
 
@@ -69,7 +69,8 @@ class Strided(NamedTuple):
 
     def memory_order(self) -> tuple[int, ...]:
         """Gives the axes from the longest step to the shortest."""
-        return tuple(sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis])))
+        steps = [abs(hint(stride) if is_changing(stride) else stride) for stride in self.strides]
+        return tuple(sorted(range(len(self.shape)), key=lambda axis: -steps[axis]))
 
     def inverse(self) -> Strided:
         """Gives the flat index that the map takes to each position of some memory, which it must cover."""
@@ -80,7 +81,8 @@ class Strided(NamedTuple):
 
     def broadcast_to(self, shape: Shape) -> Strided:
         added = len(shape) - len(self.shape)
-        if added < 0 or any(old not in (1, new) for old, new in zip(self.shape, shape[added:], strict=True)):
+        pairs = zip(self.shape, shape[added:], strict=True)
+        if added < 0 or not all(old == 1 or is_checked_equal(old, new) for old, new in pairs):
             raise ValueError(f"shape {self.shape} does not broadcast to {shape}")
         kept = tuple(0 if extent == 1 else stride for extent, stride in zip(self.shape, self.strides, strict=True))
         return Strided(shape, (0,) * added + kept, self.offset)
@@ -184,7 +186,7 @@ def _collapse(view: Strided) -> Strided:
     for extent, stride in zip(view.shape, view.strides, strict=True):
         if extent == 1:
             continue
-        if shape and strides[-1] == extent * stride:
+        if shape and is_surely_equal(strides[-1], extent * stride):
             shape[-1] *= extent
             strides[-1] = stride
         else:

@@ -15,6 +15,7 @@ from ..errors import Fault, UnsupportedError, Untraceable, ValuePending
 from ..numpy_api import find_rule
 from ..numpy_api.arguments import fit
 from ..numpy_api.operands import as_array, is_array
+from ..numpy_api.packing import plain_region
 from ..numpy_api.registry import Rule
 from ..numpy_api.selection import is_selection
 from ..trace import costs
@@ -104,7 +105,8 @@ def _without_rule(membrane: Membrane, call: Invocation, problem: Exception) -> A
     """Tries the rule again on simpler arguments if there are any, and otherwise has the callee itself do the work."""
     trace = membrane.trace
     selections = list(filter(is_selection, call.leaves()))
-    if selections and trace.takes_regions and not isinstance(problem, Fault) and find_rule(call.function):
+    can_select = trace.takes_regions or plain_region(trace)
+    if selections and can_select and not isinstance(problem, Fault) and find_rule(call.function):
         for selection in selections:
             selection.storage  # noqa: B018 - works it out, so that the rule meets a plain array
         return route(membrane, call)

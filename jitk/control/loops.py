@@ -10,6 +10,7 @@ from types import FrameType
 
 from ..codegen.raising.attempts import ALWAYS_UNROLLED
 from ..errors import Cause, Fault, Uncapturable
+from ..numpy_api.selection import is_selection
 from ..numpy_api.sorting import Sorted
 from ..runtime.build.toolchain import CompilerError
 from ..trace import costs
@@ -45,7 +46,8 @@ class Loops:
         trace.locate()
         variables = dict(frame.f_locals)
         for name in read_in([site.statement, *(site.tail or ())]) & variables.keys():
-            if type(variables[name]) is Sorted:
+            is_selected = is_selection(variables[name]) and trace.takes_regions and isinstance(site.statement, LOOPS)
+            if type(variables[name]) is Sorted or is_selected:
                 variables[name].storage  # noqa: B018 - works it out
         self._pay_for_region()
         builder = self.builder = RegionBuilder(Placing(trace, site, is_outermost), frame, variables, bool(self._left))

@@ -12,7 +12,7 @@ from ..codegen.graph.dtypes import DType
 from ..codegen.graph.nodes import Node
 from ..codegen.graph.sizes import has_sizes, is_same
 from ..codegen.graph.strided import Strided
-from ..numpy_api.operands import copy_of
+from ..numpy_api.operands import copy_of, is_array
 from ..numpy_api.order import inverse, kept_order
 from ..runtime.native import buffers
 from ..trace.array import Array
@@ -64,7 +64,7 @@ class Outputs:
             return lambda record, inputs: make(*[read(record, inputs) for read in readers])
         if type(value) is Listed:
             return self._list(value)
-        if type(value) is Array:
+        if is_array(value):
             return self._array(value)
         if value is not None and value is not UNBOUND and value is not TabError and type(value) is not str:
             raise refuse(f"passing on a {value.__class__.__name__} that was made")

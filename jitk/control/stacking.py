@@ -14,7 +14,7 @@ import numpy as np
 from ..codegen.flow.ir import AGES
 from ..codegen.graph.sizes import is_same
 from ..numpy_api.creation import empty
-from ..numpy_api.operands import as_array
+from ..numpy_api.operands import as_array, is_array
 from ..numpy_api.order import kept_order
 from ..trace.array import Array
 from ..trace.region import Region
@@ -36,7 +36,7 @@ def nested_comprehensions(expression: ast.expr) -> list[ast.ListComp]:
 def _is_regular(item: Any) -> bool:
     if type(item) in (tuple, list):
         return all(map(_is_regular, item))
-    return bool(kind_of(item)) or type(item) is Array
+    return bool(kind_of(item)) or is_array(item)
 
 
 class Rows:

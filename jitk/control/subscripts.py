@@ -9,10 +9,12 @@ from typing import Any
 from ..codegen.flow.ir import Access
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import INT64, UINT64
-from ..codegen.graph.sizes import larger, smaller
+from ..codegen.graph.sizes import bounds, larger, smaller
 from ..codegen.graph.strided import Strided
 from ..numpy_api.checks import as_element
 from ..numpy_api.operands import assign, copy_of, is_array, value_of
+from ..numpy_api.selection import worked_out
+from ..numpy_api.views import window_on
 from ..trace.array import Array
 from ..trace.number import is_scalar
 from ..trace.region import Region
@@ -20,6 +22,8 @@ from ..trace.values import parts
 from .numbers import to_int
 from .scalars import Exit, is_integer, is_run_time, kind_of, refuse, size_of
 from .words import as_word
+
+_LONGEST_STEP = 2**46  # no array is longer
 
 
 def _wrapped(region: Region, index: int, extent: int) -> int:
@@ -73,14 +77,36 @@ def _bound(region: Region, given: Any, default: int, extent: int, lowest: int) -
     return position if region.is_always_natural(extent + lowest - position) else smaller(position, extent + lowest)
 
 
+def _sliced_by_changing_step(region: Region, entry: slice, extent: int) -> tuple[int, int, int]:
+    """Does what `sliced` does for a step that is known only at run time, and so may have either sign."""
+    if not is_integer(entry.step):
+        raise Exit
+    step = size_of(region, entry.step)
+    by, is_rising = region.node_of(step), region.is_always_natural(step)
+    region.require(region.op(ops.NOT_EQUAL, by, 0))
+    region.assume_within(step, -_LONGEST_STEP, _LONGEST_STEP)
+    start, stop = _ends(region, entry, extent, True)
+    if not is_rising:
+        is_falling = region.op(ops.LESS, by, 0)
+        pairs = zip(_ends(region, entry, extent, False), (start, stop), strict=True)
+        ends = (region.op(ops.WHERE, is_falling, *map(region.node_of, pair)) for pair in pairs)
+        start, stop = (region.size_of(end, -1, bounds(extent)[1]) for end in ends)
+    steps = region.op(ops.NEGATIVE, region.op(ops.FLOOR_DIVIDE, region.node_of(start - stop), by))
+    return start, region.extent_of(region.size_of(region.op(ops.MAXIMUM, steps, 0), 0, bounds(extent)[1])), step
+
+
+def _ends(region: Region, entry: slice, extent: int, is_rising: bool) -> tuple[int, int]:
+    first, last, lowest = (0, extent, 0) if is_rising else (extent - 1, -1, -1)
+    return _bound(region, entry.start, first, extent, lowest), _bound(region, entry.stop, last, extent, lowest)
+
+
 def sliced(region: Region, entry: slice, extent: int) -> tuple[int, int, int]:
     """Gives the slice's first position, its length and its step."""
     if is_run_time(entry.step):
-        raise refuse("a slice whose step changes")
+        return _sliced_by_changing_step(region, entry, extent)
     if not (step := 1 if entry.step is None else operator.index(entry.step)):
         raise Exit
-    first, last, lowest = (0, extent, 0) if step > 0 else (extent - 1, -1, -1)
-    start, stop = _bound(region, entry.start, first, extent, lowest), _bound(region, entry.stop, last, extent, lowest)
+    start, stop = _ends(region, entry, extent, step > 0)
     distance = (stop - start) * (1 if step > 0 else -1)
     length = -(-(distance if region.is_always_natural(distance) else larger(distance, 0)) // abs(step))
     is_open = entry.start is None or entry.stop is None
@@ -117,7 +143,7 @@ def _view(region: Region, array: Array, entries: list[Any]) -> Array:
             offset += start * stride
         else:
             offset += _on_axis(region, entry, extent, axis)[0] * stride
-    return array.viewed(Strided(tuple(shape), tuple(strides), offset))
+    return window_on(array, Strided(tuple(shape), tuple(strides), offset))
 
 
 def _access(region: Region, array: Array, entries: list[Any]) -> Access:
@@ -152,7 +178,7 @@ def set_item(region: Region, array: Array, key: Any, value: Any) -> None:
     trace, dtype = region.trace, array.dtype
     if not is_element or dtype != array.storage.dtype:
         view = _view(region, array, entries)
-        return region.in_rule(assign, view, _as_stored(region, value, array))
+        return region.in_rule(assign, view, _as_stored(region, worked_out(value), array))
     if not any(map(region.is_local, array.layout.shape)) and array.size and not array.layout.is_injective():
         raise refuse("a write to an array whose elements overlap")
     access = _access(region, array, entries)

@@ -8,7 +8,7 @@ import numpy as np
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import BOOL, INT64
 from ..codegen.graph.primitive import Primitive
-from ..codegen.graph.sizes import Size
+from ..codegen.graph.sizes import Size, is_checked_equal
 from ..codegen.graph.strided import Strided
 from ..errors import Untraceable
 from ..trace.array import Array
@@ -33,10 +33,11 @@ from .operands import (
     writable,
 )
 from .order import copy_order, miniature, order_of
+from .packing import plain_region, positions_where
 from .registry import family, rule
 from .selection import Selection, at_full_size, is_selection
 from .terms import primitive_of
-from .views import basic_index
+from .views import basic_index, window_on
 
 _ALL = slice(None)
 
@@ -96,9 +97,13 @@ def _lone_mask(array: Array, entries: list[Any]) -> tuple[Array, Array, int] | N
     at, mask = arrays[0], entries[arrays[0]]
     view = array.viewed(basic_index(array, [*entries[:at], *[_ALL] * mask.ndim, *entries[at + 1 :]]))
     first = sum(not _is_position(entry) for entry in entries[:at])
-    if view.shape[first : first + mask.ndim] != mask.shape:
-        raise IndexError("the mask does not fit")
+    _require_fitting(mask, view, first)
     return view, mask, first
+
+
+def _require_fitting(mask: Array, array: Array, first_axis: int) -> None:
+    if not all(map(is_checked_equal, mask.layout.shape, array.layout.shape[first_axis:])):
+        raise IndexError("the mask does not fit")
 
 
 def _are_adjacent(entries: list[Any]) -> bool:
@@ -112,7 +117,12 @@ def _without_masks(trace: Trace, array: Array, entries: list[Any]) -> list[Any]:
         if not is_array(entry) or entry.dtype != BOOL:
             expanded.append(entry)
             continue
-        axis, known = sum(e is not None for e in expanded), trace.arrays.known(entry, may_pin_sizes=True)
+        axis = sum(e is not None for e in expanded)
+        if region := plain_region(trace):
+            _require_fitting(entry, array, axis)
+            expanded += positions_where(region, entry)
+            continue
+        known = trace.arrays.known(entry, may_pin_sizes=True)
         if known is None or not known.ndim:
             raise Untraceable("the length of its result depends on the data", "put the mask first, or use np.where")
         if known.shape != array.shape[axis : axis + known.ndim]:
@@ -121,9 +131,8 @@ def _without_masks(trace: Trace, array: Array, entries: list[Any]) -> list[Any]:
     return expanded
 
 
-def _locate(trace: Trace, array: Array, key: _Key) -> tuple[Strided, Array]:
+def _locate(trace: Trace, array: Array, key: _Key, entries: list[Any]) -> tuple[Strided, Array]:
     """Gives the layout of an integer-array index with all its arrays at 0, and the offsets that they add."""
-    entries = _without_masks(trace, array, key.entries)
     axes = [entry for entry in entries if entry is not None]
     block = broadcast_shape(*axes)
     offsets: Any = np.int64(0)
@@ -146,10 +155,11 @@ def _locate(trace: Trace, array: Array, key: _Key) -> tuple[Strided, Array]:
 
 def _gather(array: Array, key: _Key, is_c_order: bool = False) -> Array:
     trace = array.tracer
-    layout, offsets = _locate(trace, array, key)
+    entries = _without_masks(trace, array, key.entries)
+    layout, offsets = _locate(trace, array, key, entries)
     order = None
     if not is_c_order and len(layout.shape) > 1 and layout.size:
-        small = [_small_entry(entry) for entry in _without_masks(trace, array, key.entries)]
+        small = [_small_entry(entry) for entry in entries]
         probe = miniature(array)[tuple(small)]
         order = order_of(probe) if probe.ndim == len(layout.shape) else None
     at: Any = value_of(trace, offsets, INT64, layout.shape, order)
@@ -173,7 +183,7 @@ def _small_entry(entry: Any) -> Any:
 def _scatter(array: Array, key: _Key, source: Any, combine: Primitive | None = None, name: str = "") -> None:
     """Writes through an integer-array index. With a name, the conditions that combining meets are reported under it."""
     trace = writable(array).tracer
-    layout, offsets = _locate(trace, array, key)
+    layout, offsets = _locate(trace, array, key, _without_masks(trace, array, key.entries))
     source, offsets = isolate(array, fitted(trace, source, array, layout.shape), offsets)
     at: Any = value_of(trace, offsets, INT64, layout.shape)
     value = value_of(trace, source, array.dtype, layout.shape)
@@ -194,7 +204,7 @@ def _getitem(trace: Trace, array: Any, index: Any) -> Any:
     key = _parse(trace, array, index, is_read=True)
     if not any(map(is_array, key.entries)):
         source = copy_of(array) if array.is_scalar else array
-        view = source.viewed(basic_index(source, key.entries))
+        view = window_on(source, basic_index(source, key.entries))
         return copy_of(view, is_scalar=True) if key.is_element else view
     if (masked := _lone_mask(array, key.entries)) and trace.arrays.known(masked[1]) is None:
         view, mask, first = masked
@@ -214,6 +224,8 @@ def _setitem(trace: Trace, array: Any, index: Any, source: Any) -> None:
         trailing = view.ndim - first - mask.ndim
         source = at_full_size(source, mask, first, first + trailing + 1)
         assign(view, source, mask[(..., *[None] * trailing)])
+    elif masked and masked[1].ndim == array.ndim and np.ndim(source) > 1:
+        raise TypeError("a mask over all axes takes a vector")
     else:
         is_by_integers = all(entry.dtype.kind in "iu" and not entry.ndim for entry in key.entries if is_array(entry))
         _scatter(array, key, as_element(trace, source, array.dtype) if is_by_integers else source)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..codegen.graph.sizes import is_checked_equal
 from ..codegen.graph.strided import Shape, broadcast_shapes, is_equal
 from ..errors import Untraceable
 from ..trace.array import Array, Weak
@@ -83,7 +84,9 @@ def _allclose(trace: Trace, *args: Any, **kwargs: Any) -> Any:
 
 @rule("array_equal", is_atomic=False)
 def _array_equal(trace: Trace, a1: Any, a2: Any, equal_nan: bool = False) -> Any:
-    if np.shape(a1) != np.shape(a2):
+    with trace.within_rule():
+        shapes = np.shape(a1), np.shape(a2)
+    if len(shapes[0]) != len(shapes[1]) or not all(map(is_checked_equal, *shapes)):
         return False
     same = np.equal(a1, a2)
     return _as_bool(trace, np.all(same | (np.isnan(a1) & np.isnan(a2)) if equal_nan else same))

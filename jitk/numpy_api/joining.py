@@ -20,6 +20,7 @@ from .operands import (
     assign,
     checked_dtype,
     deliver,
+    is_required_shape,
     result_type,
     value_of,
     writable,
@@ -53,8 +54,8 @@ def _concatenate(
     )
     dtype = dtype if out is None else writable(out).dtype  # each piece is cast straight to it
     axis = as_axis(0 if axis is None else axis, pieces[0].ndim)
-    (before, after), *others = [(piece.shape[:axis], piece.shape[axis + 1 :]) for piece in pieces]
-    if any(other != (before, after) for other in others):
+    before, after = pieces[0].shape[:axis], pieces[0].shape[axis + 1 :]
+    if not all(is_required_shape(piece, (*before, piece.shape[axis], *after)) for piece in pieces):
         raise ValueError("the shapes do not fit")
     probe = _probe(np.concatenate, pieces, axis, dtype=dtype, casting=casting)
     shape = (*before, sum(piece.shape[axis] for piece in pieces), *after)

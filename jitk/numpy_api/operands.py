@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..codegen.graph.dtypes import DType
-from ..codegen.graph.sizes import exceeds_one, is_same
+from ..codegen.graph.sizes import exceeds_one, is_changing, is_checked_equal, is_same
 from ..codegen.graph.strided import Shape, broadcast_shapes
 from ..errors import Untraceable
 from ..trace.array import Array, Weak
@@ -135,6 +135,11 @@ def broadcast_shape(*operands: Any) -> Shape:
     return next(iter(shapes), ()) if len(shapes) < 2 else broadcast_shapes(*shapes)
 
 
+def is_required_shape(array: Array, shape: Shape) -> bool:
+    """Says whether the array has this shape. Extents that change in a loop are checked when it runs."""
+    return array.ndim == len(shape) and all(map(is_checked_equal, array.shape, shape))
+
+
 def value_of(trace: Trace, operand: Any, dtype: DType, shape: Shape, order: Sequence[int] | None = None) -> Value:
     """Gives an operand as `dtype`, broadcast to `shape` unless it is 0-d, with its axes in `order`."""
     if not is_array(operand):
@@ -167,7 +172,9 @@ def copy_of(
 def writable(target: Any) -> Array:
     if not is_array(target) or target.is_scalar or not target.is_writeable:
         raise ValueError("the destination cannot be written")
-    if target.size and not target.layout.is_injective():
+    if (region := target.tracer.region) and target.ndim == 1 and is_changing(target.layout.strides):
+        region.require(region.op("not_equal", region.node_of(target.layout.strides[0]), 0))  # of either sign
+    elif target.size and not target.layout.is_injective():
         raise Untraceable("it writes to an array whose elements overlap each other", "write to a copy")
     return target  # type: ignore[no-any-return]
 
@@ -232,7 +239,7 @@ def deliver(result: Any, out: Any, casting: Any = "unsafe") -> Any:
     """Honours an `out` argument."""
     if out is None:
         return result
-    if writable(out).shape != result.shape or not np.can_cast(result.dtype, out.dtype, casting):
+    if not is_required_shape(writable(out), result.shape) or not np.can_cast(result.dtype, out.dtype, casting):
         raise ValueError("the result does not fit `out`")
     assign(out, result)
     return out

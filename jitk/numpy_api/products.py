@@ -7,6 +7,7 @@ import numpy as np
 
 from ..codegen.graph.dtypes import FLOAT16, FLOAT32
 from ..codegen.graph.nodes import is_blocked_product
+from ..codegen.graph.sizes import is_checked_equal
 from ..codegen.graph.strided import broadcast_shapes
 from ..trace.array import Array
 from ..trace.memory import component
@@ -23,7 +24,7 @@ def _matmul(trace: Trace, x1: Any, x2: Any, /, out: Any = None) -> Any:
     left: Any = a if a.ndim > 1 else a[None]
     right: Any = b if b.ndim > 1 else b[:, None]
     (rows, inner), (other_inner, columns), dtype = left.shape[-2:], right.shape[-2:], result_type(a, b)
-    if inner != other_inner or not (a.ndim and b.ndim):
+    if not is_checked_equal(inner, other_inner) or not (a.ndim and b.ndim):
         raise ValueError("the shapes do not fit")
     wide = FLOAT32 if dtype == FLOAT16 else dtype
     if is_blocked_product(component(wide), rows, inner, columns):

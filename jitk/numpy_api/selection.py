@@ -20,6 +20,7 @@ from ..trace.memory import Storage
 from ..trace.stages import run_pending
 from ..trace.values import read, write
 from .operands import as_extent, copy_of, is_array, value_of
+from .packing import picked, plain_region
 from .registry import left_to_numpy
 
 _REMEDY = "use np.where, or assign it back through the same mask"
@@ -80,6 +81,8 @@ class Selection(Array):
         self._is_pending, self.is_by_columns = True, False
         self._original: tuple[ref[Storage], Node | None, Strided, Node | None] | None = None
         self._view_of = view_of  # another selection whose memory this shares, and how to view that
+        if region := plain_region(self.tracer):
+            region.put_off[id(self)] = self
 
     @property
     def is_pending(self) -> bool:
@@ -93,13 +96,18 @@ class Selection(Array):
         if name not in Array.__slots__:
             return super().__getattr__(name)
         trace, reason = self.tracer, "the length of an array selected by a mask depends on the data"
-        if trace.depth or trace.region:
+        region = trace.region
+        # A loop works out only its own selections, and does so before its paths part.
+        if trace.depth or (region and region.put_off.pop(id(self), None) is None):
             raise Untraceable(reason, _REMEDY)
-        if trace.policy.is_strict and trace.is_recording and not trace.takes_stages:
+        if trace.policy.is_strict and trace.is_recording and not (trace.takes_stages or region):
             raise UnsupportedError(str(trace.cause(reason, _REMEDY)))
         if self._view_of:
             parent, view = self._view_of
             selected = view(parent.viewed(parent.layout))
+        elif region:
+            selected = region.in_rule(picked, region, self._without_copy(), self.selector, self.skipped)
+            selected = np.asfortranarray(selected) if self.is_by_columns else selected
         elif trace.differentiates:
             selected = self.full[(*[_ALL] * self.skipped, *positions_in(self.selector))]
         elif (count := self._count_to_pack()) is not None:
@@ -131,7 +139,12 @@ class Selection(Array):
         """Gives the values. They were copied in case either array is written; if neither was, no copy is ever made."""
         if self._original:
             found, node, layout, copy = self._original
-            if (storage := found()) and node and storage.node is node and self.full.storage.node is copy:
+            if (
+                (storage := found())
+                and (node or self.tracer.region)
+                and storage.node is node
+                and self.full.storage.node is copy
+            ):
                 self.full = Array(self.tracer, storage, layout, self.dtype)
         return self.full
 
@@ -167,13 +180,18 @@ class Selection(Array):
         values = self.full[(*[_ALL] * self.selector.ndim, *([...] if first is ... else []), *rest)]
         if is_basic:
             return self.with_values(values, operator.itemgetter(index))
-        picked = self.with_values(values)
-        picked.is_by_columns = True
-        return picked
+        columns = self.with_values(values)
+        columns.is_by_columns = True
+        return columns
 
 
 def is_selection(value: Any) -> bool:
     return type(value) is Selection and value.is_pending
+
+
+def worked_out(value: Any) -> Any:
+    """Gives a plain array for a selection, for code that no rule could be tried again for. Other values pass."""
+    return value.viewed(value.layout) if type(value) is Selection else value
 
 
 def at_full_size(operand: Any, mask: Array, skipped: int, ndim: int) -> Any:

@@ -34,6 +34,8 @@ def _vectors(trace: Trace, *operands: Any) -> list[Any]:
     arrays = [as_array(trace, operand) for operand in operands]
     if any(array.ndim != 1 or not array.size for array in arrays):
         raise Untraceable("jitk compiles it for one-dimensional arrays that are not empty")
+    for array in arrays if trace.region else ():
+        trace.region.assume_within(array.size, 1, 2**63)  # type: ignore[union-attr]
     return [array.astype(result_type(*arrays), copy=False) for array in arrays]
 
 

@@ -21,6 +21,7 @@ from .checks import require_none
 from .complex_formulas import Pair
 from .derivatives import with_own_slopes
 from .kinks import past_kinks
+from .native import call_elementwise
 from .operands import (
     as_array,
     as_operand,
@@ -29,12 +30,14 @@ from .operands import (
     checked_dtype,
     deliver,
     is_array,
+    is_required_shape,
     promotion_key,
     result_type,
     value_of,
     writable,
 )
 from .order import kept_order, named_order
+from .packing import nonzero, plain_region
 from .registry import family, rule
 from .selection import Selection, elementwise, is_selection
 from .terms import Term
@@ -50,11 +53,15 @@ _OPERATORS = {
 _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 
 
-@lru_cache(maxsize=4096)
-def loop_dtypes(ufunc: np.ufunc, given: tuple[Any, ...], dtype: Any, casting: Any) -> tuple[DType, ...]:
+def _has_formula(ufunc: np.ufunc) -> bool:
     is_scipys = getattr(sys.modules.get("scipy.special"), ufunc.__name__, None) is ufunc
     is_known = ufunc.__name__ in real_formulas.FROM_SCIPY if is_scipys else vars(np).get(ufunc.__name__) is ufunc
-    if not is_known or ufunc.__name__ not in real_formulas.FORMULAS:
+    return is_known and ufunc.__name__ in real_formulas.FORMULAS
+
+
+@lru_cache(maxsize=4096)
+def loop_dtypes(ufunc: np.ufunc, given: tuple[Any, ...], dtype: Any, casting: Any) -> tuple[DType, ...]:
+    if not _has_formula(ufunc):
         raise Untraceable("jitk does not compile it")
     options: Any = {} if dtype is None else {"signature": (None,) * ufunc.nin + (dtype,) * ufunc.nout}
     return tuple(map(checked_dtype, ufunc.resolve_dtypes(given, casting=casting, **options)))
@@ -76,6 +83,11 @@ def call_ufunc(
     wants_array, out = out is ..., None if out is ... else out
     inputs, given_outs = args[: ufunc.nin], args[ufunc.nin :] or (out if type(out) is tuple else (out,) * ufunc.nout)
     outs = [target for target in given_outs if target is not None]
+    is_plain = where is True and dtype is None and order == "K" and not (wants_array or ufunc.signature)
+    if (region := plain_region(trace)) and is_plain and not _has_formula(ufunc):
+        found = call_elementwise(region, ufunc, [as_operand(trace, value) for value in inputs])
+        delivered = [deliver(result, target, casting) for result, target in zip(found, given_outs, strict=True)]
+        return delivered[0] if len(delivered) == 1 else tuple(delivered)
     if any(map(is_selection, inputs)) and where is True:
         return _on_selections(ufunc, trace, inputs, outs, dtype, is_operator)
     operands = [as_operand(trace, value) for value in inputs]
@@ -92,7 +104,7 @@ def call_ufunc(
     if mask is not None and (mask.dtype != BOOL or len(outs) != ufunc.nout):
         raise Untraceable("`where` leaves elements unset without `out`", "pass `out`")
     shape = broadcast_shape(*operands, *outs)
-    if any(target.shape != shape for target in outs):
+    if not all(is_required_shape(target, shape) for target in outs):
         raise ValueError("an output cannot be broadcast")
     axes = kept_order(*(outs or operands)) if order in ("K", None) else named_order(order, len(shape))
     fetch = partial(value_of, trace, shape=shape, order=axes)
@@ -302,8 +314,10 @@ def _outer(ufunc: np.ufunc, trace: Trace, a: Any, b: Any, **options: Any) -> Any
 
 @rule("where")
 def _where(trace: Trace, *operands: Any) -> Any:
+    if len(operands) == 1:
+        return nonzero(trace, *operands)
     if len(operands) != 3:
-        raise Untraceable("the length of its result depends on the data", "use np.where(condition, x, y) or a mask")
+        raise ValueError("either both or neither of x and y should be given")
     if any(map(is_selection, operands)):
         return elementwise(np.where, *operands)
     condition, x, y = (as_operand(trace, operand) for operand in operands)

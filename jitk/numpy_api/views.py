@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
-from ..codegen.graph.sizes import at_hints, exceeds_one
-from ..codegen.graph.strided import Shape, Strided, broadcast_shapes, is_equal
+from ..codegen.graph import ops
+from ..codegen.graph.sizes import at_hints, exceeds_one, is_changing, is_checked_equal, is_same, larger, smaller
+from ..codegen.graph.strided import Shape, Strided, broadcast_shapes, dense_strides, is_equal
 from ..errors import Untraceable
 from ..runtime.internals import NO_VALUE
 from ..trace.array import Array, Weak
@@ -47,6 +48,22 @@ def _ghost(shape: Shape, strides: Shape | None = None) -> Real:
 def _viewable(trace: Trace, array: Any) -> Array:
     source = as_array(trace, array)
     return source if is_array(array) or type(array) is np.ndarray else copy_of(source)
+
+
+def window_on(array: Array, layout: Strided) -> Array:
+    """Gives a view. In a loop, an array is stored first if no hint can tell how the view's extents relate to its own."""
+    region = array.tracer.region
+    if region and is_changing(array.layout.shape, layout.shape) and not _has_same_axes(array.layout, layout):
+        region.memory_of(array.storage)
+    return array.viewed(layout)
+
+
+def _long_axes(layout: Strided) -> Strided:
+    return layout.take_axes(axis for axis, extent in enumerate(layout.shape) if not is_same(extent, 1))
+
+
+def _has_same_axes(first: Strided, second: Strided) -> bool:
+    return is_same(_long_axes(first), _long_axes(second))
 
 
 def _options(trace: Trace, args: tuple[Any, ...]) -> list[Any]:
@@ -169,21 +186,44 @@ def _reshape(
         raise TypeError("`newshape` is an older name for `shape`")
     array, wanted = as_array(trace, a), list(as_shape(newshape if shape is None else shape))
     if wanted.count(-1) == 1:
-        wanted[wanted.index(-1)] = as_extent(array.size // -prod(wanted))
-    if prod(wanted) != array.size or any(extent < 0 for extent in wanted) or order == "K":
+        wanted[wanted.index(-1)] = _quotient(trace, array.size, -prod(wanted))
+    if not is_checked_equal(prod(wanted), array.size) or any(extent < 0 for extent in wanted) or order == "K":
         raise ValueError("the shape does not fit")
     if order == "F" or (order == "A" and array.flags.fnc):
         return _reshape(trace, array.T, wanted[::-1], copy=copy).T
     if array.is_scalar and not wanted:
         return array
-    layout = array.layout.reshaped(tuple(wanted)) if array.size else Strided.dense(tuple(wanted))
+    layout = _reshaped(array.layout, tuple(wanted)) if array.size else Strided.dense(tuple(wanted))
     if array.size and array.numpy_layout is not array.layout and not array.numpy_layout.reshaped(tuple(wanted)):
         layout = None
     if layout and not copy and is_array(a) and not array.is_scalar:
-        return array.viewed(layout)
+        return window_on(array, layout)
     if copy is False:
         raise ValueError("a copy is needed")
     return _reshape(trace, copy_of(array), wanted)
+
+
+def _quotient(trace: Trace, size: int, divisor: int) -> int:
+    """Gives the extent that -1 stands for in a shape."""
+    if not (trace.region and is_changing(size, divisor)) or is_same(divisor, 1):
+        return as_extent(size // divisor)
+    region = trace.region
+    region.assume_within(divisor, 1, 2**62)
+    quotient = region.op(ops.FLOOR_DIVIDE, region.node_of(size), region.node_of(divisor))
+    return region.extent_of(region.size_of(quotient, 0, 2**62))
+
+
+def _reshaped(layout: Strided, shape: Shape) -> Strided | None:
+    """Gives the layout of a reshaped view, if there is one. The common cases hold for extents of 0 and 1 too."""
+    if not is_changing(layout.shape, shape):
+        return layout.reshaped(shape)
+    if len((flat := layout.collapsed()).shape) <= 1:
+        step = flat.strides[0] if flat.shape else 1
+        return Strided(shape, tuple(step * stride for stride in dense_strides(shape)), layout.offset)
+    if is_same((axes := _long_axes(layout)).shape, _long_axes(Strided.dense(shape)).shape):
+        strides = iter(axes.strides)
+        return Strided(shape, tuple(0 if is_same(extent, 1) else next(strides) for extent in shape), layout.offset)
+    return None if len(_long_axes(Strided.dense(shape)).shape) == 1 else layout.reshaped(shape)
 
 
 @rule(".reshape")
@@ -256,7 +296,8 @@ def _bound(given: Any, default: int, extent: int, lowest: int) -> int:
     if given is None:
         return default
     position = as_size(given)
-    return max(position + extent, lowest) if position < 0 else min(position, extent + lowest)
+    most, least = (larger, smaller) if is_changing(position, extent) else (max, min)
+    return most(position + extent, lowest) if position < 0 else least(position, extent + lowest)
 
 
 def _sliced(entry: slice, extent: int) -> tuple[int, int, int]:
@@ -265,7 +306,8 @@ def _sliced(entry: slice, extent: int) -> tuple[int, int, int]:
         raise ValueError("slice step cannot be zero")
     first, last, lowest = (0, extent, 0) if step > 0 else (extent - 1, -1, -1)
     start, stop = _bound(entry.start, first, extent, lowest), _bound(entry.stop, last, extent, lowest)
-    return start, as_extent(max(-((start - stop) // step), 0)), step
+    most = larger if is_changing(start, stop) else max
+    return start, as_extent(most(-((start - stop) // step), 0)), step
 
 
 def position_in(extent: int, index: int) -> int:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from math import inf
 from typing import TYPE_CHECKING, Any, TypeVar
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 
@@ -85,6 +85,7 @@ class Region(Segment, Values):
         self.marked = RegionMarks(self)
         self.copies: list[tuple[Storage, Storage]] = []  # in an export: a result, and an input that it may stand for
         self.listings: dict[str, str] = {}  # its text at each stage of `jitk show`
+        self.put_off: WeakValueDictionary[int, Array] = WeakValueDictionary()  # by id: those with no storage yet
         self._wholes: dict[int, tuple[Array, int]] = {}  # by id: arrays whose variable passes from path to path
         self._own: WeakKeyDictionary[Storage, None] = WeakKeyDictionary()
         self._pending: WeakKeyDictionary[Storage, None] = WeakKeyDictionary()
@@ -343,6 +344,8 @@ class Region(Segment, Values):
 
     def settle(self, reading: Memory | None = None, except_for: Node | None = None) -> None:
         """Stores the pending arrays; or only those that are computed from this memory."""
+        for array in () if reading else list(self.put_off.values()):
+            array.storage  # noqa: B018 - works it out
         for storage in list(self._pending):
             if storage.node and storage.node is not except_for and (not reading or self._reads(storage.node, reading)):
                 self.memory_of(storage)

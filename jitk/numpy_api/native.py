@@ -1,0 +1,183 @@
+"""Traces calls from a compiled loop straight into NumPy's C: its sorts, and the inner loops of its ufuncs.
+
+They give NumPy's own bits, and need no GIL. Each works on private copies, so several iterations can run at once.
+"""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ..codegen.flow.ir import Call, Memory
+from ..codegen.graph import ops
+from ..codegen.graph.dtypes import INT64, DType
+from ..codegen.graph.nodes import Node
+from ..codegen.graph.sizes import hint, is_changing, is_checked_equal
+from ..codegen.graph.strided import Shape, broadcast_shapes, dense_strides
+from ..conditions.kinds import FLAGGED, UNDERFLOW
+from ..errors import Untraceable
+from ..runtime import ufunc_loops
+from ..trace.array import Array
+from ..trace.number import Number
+from ..trace.region import Region
+from ..trace.values import new_array
+from .creation import empty, iota
+from .operands import broadcast_shape, checked_dtype, promotion_key, value_of
+from .order import inverse, kept_order
+
+# Estimates for the choice of threads, in simple instructions.
+_COST_OF_CALL, _COST_OF_SORTED_ELEMENT, _COST_OF_UFUNC_ELEMENT = 100, 30, 100
+_USUAL_EXTENT = 32
+
+
+def _likely_size(shape: Sequence[int]) -> int:
+    return prod(_USUAL_EXTENT if is_changing(extent) else hint(extent) for extent in shape)
+
+
+def _pointer(region: Region, address: int) -> Node:
+    """Gives an address within this process as a parameter, so that the C can be cached."""
+    return region.param(Number(region.trace, address, region.trace.script.constant(address)), np.int64(address))
+
+
+def _address_of(region: Region, array: Array) -> Node:
+    start = region.address_of(region.memory_of(array.storage))
+    return region.op(ops.ADD, start, region.node_of(array.layout.offset * array.storage.dtype.itemsize))
+
+
+def _table(region: Region, words: Sequence[Node]) -> Memory:
+    memory: Memory = region.allocated(region.graph.empty((len(words),), INT64)).params[0]
+    for position, word in enumerate(words):
+        region.put(region.access(memory, len(words), position), word)
+    return memory
+
+
+def _call(
+    region: Region,
+    function: int,
+    arguments: Sequence[Node],
+    reads: Sequence[Memory],
+    writes: Sequence[Array],
+    cost: int,
+    obstacle: str = "",
+) -> Node:
+    """Adds the call, and gives -1 if it has failed, or else the floating-point conditions that it has met."""
+    given = (_pointer(region, function), *arguments, *[region.node_of(0)] * (5 - len(arguments)))
+    written = tuple(region.before_write(array.storage) for array in writes)
+    outcome, watcher = region.local(INT64, "outcome"), _pointer(region, ufunc_loops.watched_call())
+    call = Call(outcome, watcher, given, reads=tuple(reads), writes=written, is_pure=not obstacle, obstacle=obstacle)
+    region.block.append(call._replace(cost=_COST_OF_CALL + cost))
+    region.scalars.add(outcome)
+    for memory in written:
+        region.note_change(memory.age)
+    return outcome
+
+
+def _sort(region: Region, values: Array, positions: Array | None, is_stable: bool) -> None:
+    function = ufunc_loops.sort_function(values.dtype, positions is not None, is_stable)
+    arrays, count = [values] if positions is None else [values, positions], values.layout.size
+    arguments = [*(_address_of(region, array) for array in arrays), region.node_of(count)]
+    cost = _COST_OF_SORTED_ELEMENT * _likely_size([count])
+    outcome = _call(region, function, arguments, [region.memory_of(values.storage)], arrays[-1:], cost)
+    if is_stable:  # only such a sort allocates memory
+        region.require(region.op(ops.LESS_EQUAL, 0, outcome))
+
+
+def sort(region: Region, values: Array, is_stable: bool) -> None:
+    """Sorts a dense vector in place. No other thread may be able to change it meanwhile."""
+    _sort(region, values, None, is_stable)
+
+
+def argsort(region: Region, values: Array, is_stable: bool) -> Array:
+    """Gives the positions that would sort a dense vector. No other thread may be able to change it meanwhile."""
+    positions: Array = region.in_rule(iota, region.trace, values.layout.size)
+    _sort(region, values, positions, is_stable)
+    return positions
+
+
+def _core_axes(ufunc: np.ufunc) -> list[list[str]]:
+    """Gives the names of each operand's own axes: `[["m", "m"], ["m"], ["m"]]` for `(m,m),(m)->(m)`."""
+    operands = re.findall(r"\((.*?)\)", ufunc.signature or "()" * ufunc.nargs)
+    return [re.findall(r"\w+", operand) for operand in operands]
+
+
+def run_inner_loop(
+    region: Region,
+    ufunc: np.ufunc,
+    operands: Sequence[Array],
+    dtypes: Sequence[DType],
+    extents: Mapping[str, int] = {},
+    heeded: int = FLAGGED,
+    obstacle: str = "",
+) -> list[Any]:
+    """Gives the copies that a ufunc or gufunc has worked on, and then its results. All are in C order.
+
+    `extents` has those of the axes that only results have. Python takes over if a `heeded` condition is met. With an
+    `obstacle`, the loop around the call gets no threads.
+    """
+    trace, cores, extents = region.trace, _core_axes(ufunc), dict(extents)
+    if not (loop := ufunc_loops.inner_loop(ufunc, tuple(dtypes))):
+        raise Untraceable("this NumPy does not let jitk call its inner loop")
+    if trace.runner.marker.is_on and heeded == FLAGGED and trace.runner.marker.trapped() & UNDERFLOW:
+        raise Untraceable("np.errstate asks for underflows to be reported")
+    stacks = []
+    for operand, names in zip(operands, cores, strict=False):
+        shape, first = operand.layout.shape, operand.ndim - len(names)
+        stacks.append(shape[:first])
+        for name, extent in zip(names, shape[first:], strict=True):
+            if not is_checked_equal(extents.setdefault(name, extent), extent):
+                raise ValueError("the shapes do not fit")
+    stack, arrays, steps = broadcast_shapes(*stacks), list[Array](), list[Shape]()
+    for number, (names, dtype) in enumerate(zip(cores, dtypes, strict=True)):
+        core = tuple(extents[name] for name in names)
+        is_input = number < len(operands)
+        # One number or matrix serves the whole stack with a step of 0.
+        is_shared = is_input and not stacks[number]
+        shape = core if is_shared else stack + core
+        if is_input:
+            arrays.append(new_array(trace, value_of(trace, operands[number], dtype, shape), dtype, shape))
+        else:
+            arrays.append(empty(trace, shape, dtype))
+        steps.append(tuple(dtype.itemsize * n for n in (0 if is_shared else prod(core), *dense_strides(core))))
+    counts = [prod(stack), *(extents[name] for name in dict.fromkeys(name for names in cores for name in names))]
+    strides = [*(own[0] for own in steps), *(stride for own in steps for stride in own[1:])]
+    words = [*(_address_of(region, array) for array in arrays), *map(region.node_of, [*counts, *strides])]
+    start = region.address_of(table := _table(region, words))
+    tables = [region.op(ops.ADD, start, 8 * first) for first in (0, len(arrays), len(arrays) + len(counts))]
+    arguments = [_pointer(region, loop.context), *tables, _pointer(region, loop.extra)]
+    cost = _COST_OF_UFUNC_ELEMENT * max(_likely_size(array.layout.shape) for array in arrays)
+    # Some loops move the addresses in the table along, and that of a QR factorisation overwrites its input.
+    outcome = _call(region, loop.function, arguments, [table], arrays, cost, obstacle)
+    region.require(region.op(ops.EQUAL, region.op(ops.BITWISE_AND, outcome, heeded | ~0xFF), 0))
+    return arrays
+
+
+def _may_call_python(ufunc: np.ufunc, dtypes: Sequence[DType]) -> bool:
+    """Says whether the loop might warn or raise by itself. SciPy's do so for a float in the place of an integer."""
+    name = ufunc.__name__
+    if getattr(sys.modules.get("scipy.special"), name, None) is not ufunc:
+        return getattr(np, name, None) is not ufunc
+    takes_integer = (any(types[at] in "ilqp" for types in ufunc.types) for at in range(ufunc.nin))
+    return any(could and dtype.kind == "f" for could, dtype in zip(takes_integer, dtypes, strict=False))
+
+
+def call_elementwise(region: Region, ufunc: np.ufunc, operands: Sequence[Any]) -> list[Array]:
+    """Gives the results of an element-wise ufunc of NumPy's or SciPy's for which jitk has no formula."""
+    trace, keys = region.trace, (*map(promotion_key, operands), *[None] * ufunc.nout)
+    dtypes = [checked_dtype(dtype) for dtype in ufunc.resolve_dtypes(keys)]
+    if _may_call_python(ufunc, dtypes):
+        raise Untraceable("jitk does not compile it")
+    if "scipy.special" in sys.modules:
+        trace.runner.marker.require_silent_scipy()
+    shape = broadcast_shape(*operands)
+    order = kept_order(*operands) or tuple(range(len(shape)))
+    inputs = []
+    for operand, dtype in zip(operands, dtypes, strict=False):
+        in_memory = tuple(shape[axis] for axis in order) if np.ndim(operand) else ()
+        inputs.append(new_array(trace, value_of(trace, operand, dtype, shape, order), dtype, in_memory))
+    results = run_inner_loop(region, ufunc, inputs, dtypes)[ufunc.nin :]
+    return [result.transpose(inverse(order)) if shape else result[()] for result in results]
