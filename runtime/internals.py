@@ -192,6 +192,12 @@ def fft_loop(name: str) -> Any:
     return getattr(sys.modules.get("numpy.fft._pocketfft_umath"), name, None)
 
 
+def linalg_loop(*names: str) -> Any:
+    """Gives the gufunc of `np.linalg` that has the first of these names; None if this NumPy has none of them."""
+    module = sys.modules.get("numpy.linalg._umath_linalg")
+    return next((getattr(module, name) for name in names if hasattr(module, name)), None)
+
+
 @cache
 def _free() -> Any:
     return (process := load_library(None)), process.load_function(ffi.typeof("void(*)(uintptr_t)"), "free")

@@ -50,7 +50,7 @@ from .lanes import Lanes
 from .notes import usable_notes
 from .operators import loop_head
 from .record import EXIT_WORD, HEAP_WORD, LEAVE_WORD, STATUS_WORD, TURNS_WORD, VISITOR_WORD
-from .turns import is_polled, most_iterations
+from .turns import COST_OF_TURN, is_polled, is_slow_call, most_iterations
 from .versions import needs_lanes_throughout
 from .writer import Unit, Writer
 
@@ -157,6 +157,8 @@ class Function(Writer):
         signature = f"void (*)({', '.join(types)}, ptr)" if call.fills else f"{type} (*)({', '.join(types)})"
         invocation = f"(({signature}){self.value(call.function)})({', '.join(given + [f'&{name}'] * call.fills)});"
         self.line(invocation if call.fills else f"{name} = {invocation}")
+        if is_slow_call(call):
+            self.line(f"fuel -= {call.cost // COST_OF_TURN};")
 
     def _roots(self) -> str:
         """Gives all that may refer to the heap here: each such variable, and what the open blocks have loaded."""
@@ -387,7 +389,8 @@ def _calls(heap: str, is_shared: bool) -> str:
 
 
 def _has_polled_loops(loop: Loop) -> bool:
-    return any(isinstance(s, Kernels | Invoke) or (isinstance(s, Loop) and is_polled(s)) for s in walk(loop.body))
+    inside = walk(loop.body)
+    return any(isinstance(s, Kernels | Invoke) or is_slow_call(s) or (isinstance(s, Loop) and is_polled(s)) for s in inside)
 
 
 def stepped(start: str, count: str, step: int) -> str:

@@ -3,10 +3,11 @@
 import math
 
 from ..graph import ops
-from .ir import Block, Call, Loop, blocks_of, has_kernels, reached, uses
+from .ir import Block, Call, Loop, Statement, blocks_of, has_kernels, reached, uses, walk
 
 _PER_CALL = 40  # of NumPy, for an array operation or a draw
 _UNPOLLED_COUNT = 64
+COST_OF_TURN = 50
 
 
 def most_iterations(loop: Loop) -> float:
@@ -18,7 +19,12 @@ def most_iterations(loop: Loop) -> float:
 
 def is_polled(loop: Loop) -> bool:
     """Says whether a loop's turns are counted, so that it can look for an interrupt now and then."""
-    return most_iterations(loop) > _UNPOLLED_COUNT or has_kernels(loop.body)
+    return most_iterations(loop) > _UNPOLLED_COUNT or has_kernels(loop.body) or any(map(is_slow_call, walk(loop.body)))
+
+
+def is_slow_call(statement: Statement) -> bool:
+    """Says whether the statement is a call that takes as long as many turns, and so is counted as that many."""
+    return isinstance(statement, Call) and statement.cost >= _UNPOLLED_COUNT * COST_OF_TURN
 
 
 def operations_per_turn(loops: list[Loop]) -> int | None:

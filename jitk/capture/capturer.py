@@ -13,6 +13,7 @@ from types import MethodType
 from typing import Any
 
 from ..trace.trace import Trace
+from .effects import Effect, effect_of
 from .functions import Functions
 from .invocation import Invocation
 from .members import Members
@@ -39,6 +40,9 @@ class Capturer(Membrane):
         """Says whether calling the target's proxy runs code of the user's on the arguments as they are."""
         inner = target.__func__ if type(target) is MethodType else target
         return isinstance(inner, Inlined | functools.partial) or self._functions.can_enter(inner)
+
+    def is_pure(self, target: Any) -> bool:
+        return effect_of(target) is Effect.PURE
 
     def note_branch(self) -> None:
         self._functions.note_branch()

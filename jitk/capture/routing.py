@@ -68,6 +68,9 @@ def route(membrane: Membrane, call: Invocation) -> Any:
             return _on_constants(trace, call, has_numbers)
         if rule is None and _is_seeding(function, args) and not (kwargs or trace.region):
             return _new_generator(trace, args)
+        is_from_source = trace.region and trace.region.source_depth == trace.depth > 0
+        if trace.region and is_from_source and (meant := trace.region.call_from_source(*call)) is not NotImplemented:
+            return meant
         if is_borrowed:
             return trace.capture.borrow(*call)
         if rule is None:

@@ -86,8 +86,12 @@ def solve(matrix: Any, sides: Any) -> Any:
     return out
 
 
+def inv(matrix: Any) -> Any:
+    return solve(matrix, np.eye(len(matrix)))
+
+
 def det(matrix: Any) -> Any:
-    determinant = _eliminate(matrix.copy()) if len(matrix) <= LARGEST else np.float64(0)
+    determinant = _eliminate(matrix.astype(np.float64, "C")) if len(matrix) <= LARGEST else np.float64(0)
     return determinant if determinant != 0 else det_by_lapack(matrix)
 
 
@@ -98,7 +102,7 @@ def cholesky(matrix: Any) -> Any:
     while is_sure and i < size:
         j = 0
         while j <= i:
-            rest, k = matrix[i, j], 0
+            rest, k = np.float64(matrix[i, j]), 0
             while k < j:
                 rest -= lower[i, k] * lower[j, k]
                 k += 1
@@ -119,3 +123,21 @@ def pinv(matrix: Any, cutoff: Any) -> Any:
     is_large = singular > cutoff * singular.max()
     reciprocals = np.where(is_large, 1 / np.where(is_large, singular, 1), 0)
     return right.T @ (reciprocals[:, None] * left.T)
+
+
+def residuals_to_give(matrix: Any, residuals: Any, rank: Any) -> Any:
+    """Gives those that `np.linalg.lstsq` returns: none, unless the matrix is tall and of full rank."""
+    rows, columns = matrix.shape
+    return residuals[: len(residuals) if rank == columns and rows > columns else 0].copy()
+
+
+def polyfit(x: Any, y: Any, degree: Any, epsilon: float) -> Any:
+    """Gives `np.polyfit` of vectors of floats. Python warns of a fit that is poorly conditioned."""
+    powers = np.vander(x, degree + 1)
+    scale = np.sqrt((powers * powers).sum(axis=0))
+    if not (np.isfinite(scale).all() and (scale > 0).all()):
+        raise
+    coefficients, _, rank, _ = np.linalg.lstsq(powers / scale, y, len(x) * epsilon)
+    if rank != degree + 1:
+        raise
+    return coefficients / scale

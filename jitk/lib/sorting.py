@@ -1,6 +1,6 @@
 """Sorts and partitions vectors of real numbers. NaN comes last.
 
-The sorting itself is NumPy's, whose C a compiled loop calls: it uses vector instructions, and takes O(n log n) at worst.
+A compiled loop calls NumPy's C for the sorting itself, which uses vector instructions and takes O(n log n) at worst.
 """
 
 from typing import Any

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from math import prod
 from typing import Any
 
@@ -33,6 +33,7 @@ from .order import inverse, kept_order
 # Estimates for the choice of threads, in simple instructions.
 _COST_OF_CALL, _COST_OF_SORTED_ELEMENT, _COST_OF_UFUNC_ELEMENT = 100, 30, 100
 _USUAL_EXTENT = 32
+_LARGEST_FOR_GUFUNC = 1 << 26  # elements; without Python, one could not report that it found no memory to work in
 
 
 def _likely_size(shape: Sequence[int]) -> int:
@@ -110,16 +111,16 @@ def run_inner_loop(
     ufunc: np.ufunc,
     operands: Sequence[Array],
     dtypes: Sequence[DType],
-    extents: Mapping[str, int] = {},
+    results: Sequence[Shape] = (),
     heeded: int = FLAGGED,
     obstacle: str = "",
 ) -> list[Any]:
     """Gives the copies that a ufunc or gufunc has worked on, and then its results. All are in C order.
 
-    `extents` has those of the axes that only results have. Python takes over if a `heeded` condition is met. With an
-    `obstacle`, the loop around the call gets no threads.
+    `results` has the shapes of a gufunc's results, without the axes of the stack. Python takes over if a `heeded`
+    condition is met. With an `obstacle`, the loop around the call gets no threads.
     """
-    trace, cores, extents = region.trace, _core_axes(ufunc), dict(extents)
+    trace, cores, extents = region.trace, _core_axes(ufunc), dict[str, int]()
     if not (loop := ufunc_loops.inner_loop(ufunc, tuple(dtypes))):
         raise Untraceable("this NumPy does not let jitk call its inner loop")
     if trace.runner.marker.is_on and heeded == FLAGGED and trace.runner.marker.trapped() & UNDERFLOW:
@@ -133,8 +134,9 @@ def run_inner_loop(
                 raise ValueError("the shapes do not fit")
     stack, arrays, steps = broadcast_shapes(*stacks), list[Array](), list[Shape]()
     for number, (names, dtype) in enumerate(zip(cores, dtypes, strict=True)):
-        core = tuple(extents[name] for name in names)
         is_input = number < len(operands)
+        core = tuple(extents[name] for name in names) if is_input or not names else results[number - len(operands)]
+        extents = dict(zip(names, core, strict=True)) | extents
         # One number or matrix serves the whole stack with a step of 0.
         is_shared = is_input and not stacks[number]
         shape = core if is_shared else stack + core
@@ -150,6 +152,8 @@ def run_inner_loop(
     tables = [region.op(ops.ADD, start, 8 * first) for first in (0, len(arrays), len(arrays) + len(counts))]
     arguments = [_pointer(region, loop.context), *tables, _pointer(region, loop.extra)]
     cost = _COST_OF_UFUNC_ELEMENT * max(_likely_size(array.layout.shape) for array in arrays)
+    for array in arrays if ufunc.signature and ufunc is not np.matmul else ():
+        region.assume_within(array.layout.size, 1, _LARGEST_FOR_GUFUNC)
     # Some loops move the addresses in the table along, and that of a QR factorisation overwrites its input.
     outcome = _call(region, loop.function, arguments, [table], arrays, cost, obstacle)
     region.require(region.op(ops.EQUAL, region.op(ops.BITWISE_AND, outcome, heeded | ~0xFF), 0))

@@ -76,6 +76,4 @@ def nonzero(trace: Trace, a: Any) -> tuple[Any, ...]:
     """Traces `np.nonzero`. Outside a compiled loop, NumPy is to do that."""
     if not (region := plain_region(trace)):
         raise Untraceable("the length of its result depends on the data", "use np.where(condition, x, y) or a mask")
-    positions = positions_where(region, as_array(trace, a))
-    # NumPy's are the columns of one matrix.
-    return positions if len(positions) == 1 else tuple(np.stack(positions, 1).T)
+    return positions_where(region, as_array(trace, a))

@@ -51,7 +51,7 @@ def _viewable(trace: Trace, array: Any) -> Array:
 
 
 def window_on(array: Array, layout: Strided) -> Array:
-    """Gives a view. In a loop, an array is stored first if no hint can tell how the view's extents relate to its own."""
+    """Gives a view. A loop stores the array first if no hint can tell how the view's extents relate to its own."""
     region = array.tracer.region
     if region and is_changing(array.layout.shape, layout.shape) and not _has_same_axes(array.layout, layout):
         region.memory_of(array.storage)

@@ -86,6 +86,9 @@ class Region(Segment, Values):
         self.copies: list[tuple[Storage, Storage]] = []  # in an export: a result, and an input that it may stand for
         self.listings: dict[str, str] = {}  # its text at each stage of `jitk show`
         self.put_off: WeakValueDictionary[int, Array] = WeakValueDictionary()  # by id: those with no storage yet
+        # While NumPy's own Python is traced for a function with no rule: its depth in rules, and who is offered its calls.
+        self.source_depth = 0
+        self.call_from_source: Callable[..., Any] = lambda *_: NotImplemented
         self._wholes: dict[int, tuple[Array, int]] = {}  # by id: arrays whose variable passes from path to path
         self._own: WeakKeyDictionary[Storage, None] = WeakKeyDictionary()
         self._pending: WeakKeyDictionary[Storage, None] = WeakKeyDictionary()

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..codegen.graph.sizes import Binding, Size, Sizes, at_hints, has_sizes, hint, is_in_heuristic, mapped, symbols_in
 from ..codegen.graph.strided import Shape
+from ..errors import Untraceable
 from ..replay.records import Constant, Display, Source, Test
 from ..scoped import temporarily
 from ..spec import Buckets, Spec
@@ -240,12 +241,16 @@ class TracedSizes(Sizes):
     def require(self, size: Size, low: float, high: float) -> None:
         if not (self.trace.region and self.is_changing(size)):
             return super().require(size, low, high)
+        if self.trace.region.source_depth and low == high != 0:
+            raise Untraceable("NumPy needs an extent that changes as a plain int")
         return None if is_in_heuristic() else self.trace.region.assume(size, low, high)
 
     def require_nonzero(self, size: Size) -> None:
         """Guards that it is not 0, unless it changes: taking such sizes to differ only costs a rule a short cut."""
         if not self.is_changing(size):
             super().require_nonzero(size)
+        elif (region := self.trace.region) and region.source_depth == self.trace.depth > 0:  # which is no rule
+            region.require(region.op("not_equal", region.node_of(size), 0))
 
     def _as_int(self, number: Number) -> Source:
         """Gives the number's source as a Python int, since arithmetic on a NumPy integer would wrap around."""

@@ -14,8 +14,8 @@ from ...codegen.graph.strided import Shape
 from ...errors import Untraceable
 from ...lib.axes import for_each_row
 from ...numpy_api.creation import empty
-from ...numpy_api.operands import is_array
-from ...numpy_api.order import order_of
+from ...numpy_api.operands import copy_of, is_array
+from ...numpy_api.order import kept_order, order_of
 from ...numpy_api.packing import plain_region
 from ...numpy_api.selection import worked_out
 from ..meanings import Meaning, Tracer, means
@@ -87,6 +87,12 @@ def new_like(tracer: Tracer, probe: Any, shape: Shape) -> Any:
     """Makes an array with the dtype and the memory order of what NumPy gave for miniatures."""
     region = tracer.region
     return region.in_rule(empty, region.trace, shape, probe.dtype, order_of(probe))
+
+
+def laid_out_like(tracer: Tracer, probe: Any, array: Any) -> Any:
+    """Gives a new array of a result's values, with the dtype and the memory order of what NumPy gave for miniatures."""
+    is_right = array.dtype == probe.dtype and kept_order(array) == order_of(probe) and array.is_owner
+    return array if is_right and array.ndim else tracer.region.in_rule(copy_of, array, probe.dtype, order_of(probe), not array.ndim)
 
 
 def run(tracer: Tracer, function: Callable[..., Any], *args: Any, warns_as: str | None = None) -> Any:

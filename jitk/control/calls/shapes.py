@@ -13,7 +13,7 @@ from ...lib import ranges, rearranging
 from ...numpy_api.creation import iota
 from ...numpy_api.operands import is_array
 from ...numpy_api.order import kept_order
-from ...numpy_api.packing import nonzero
+from ...numpy_api.packing import nonzero, positions_where
 from ...numpy_api.selection import Selection, is_selection
 from ...trace.array import Array
 from .. import subscripts
@@ -56,7 +56,8 @@ def _flatnonzero(tracer: Tracer, a: Any) -> Any:
 
 @means_on_cpu(np.argwhere)
 def _argwhere(tracer: Tracer, a: Any) -> Any:
-    return np.stack(_nonzero(tracer, a), 1)
+    region = tracer.region
+    return np.stack(region.in_rule(positions_where, region, array_of(tracer, a, "biufc"))).T
 
 
 def _items_of(tracer: Tracer, value: Any) -> Any:

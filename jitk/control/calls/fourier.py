@@ -1,0 +1,60 @@
+"""Gives the transforms of `np.fft` along one axis their meanings within a region. They call NumPy's own gufuncs."""
+
+from __future__ import annotations
+
+import operator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...numpy_api.native import run_inner_loop
+from ...numpy_api.operands import as_array
+from ...numpy_api.order import miniature
+from ...runtime.internals import fft_loop
+from ..meanings import Tracer
+from ..scalars import size_of
+from .array_calls import array_of, axis_of, expect, laid_out_like, means_on_cpu, number_of
+
+_LONGEST = 2**46
+
+
+def _factor(tracer: Tracer, count: int, norm: str | None, is_forward: bool, kind: type) -> Any:
+    """Gives what the result of so many points is multiplied by."""
+    if norm != "ortho" and (norm == "forward") != is_forward:
+        return 1
+    points = tracer.region.trace.call(kind, (tracer.region.integer(count),), {})
+    return np.reciprocal(np.sqrt(points) if norm == "ortho" else points)
+
+
+def _transform(
+    original: Any, tracer: Tracer, a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None
+) -> Any:
+    region, name = tracer.region, original.__name__
+    array = array_of(tracer, a, "biuf" if name == "rfft" else "biufc")
+    expect(out is None and (norm is None or (type(norm) is str and norm in ("backward", "ortho", "forward"))))
+    expect(array.ndim and array.layout.size and array.dtype.char not in "egG")
+    rows = np.moveaxis(array, axis := axis_of(axis, array.ndim), -1)
+    length = rows.layout.shape[-1]
+    count = (2 * length - 2 if name == "irfft" else length) if n is None else size_of(region, number_of(n, "iu"))
+    region.assume_within(count, 1, _LONGEST)
+    probe = original(miniature(array), 2, axis)
+    factor = _factor(tracer, count, norm, name[0] != "i", probe.real.dtype.type)
+    kinds = (array.dtype, int if type(factor) is int else factor.dtype, probe.dtype)
+    shape = (length if n is None and name in ("fft", "ifft") else region.extent_of(count // 2 + 1 if name == "rfft" else count),)
+
+    def by_loop(loop_name: str) -> Any:
+        expect(gufunc := fft_loop(loop_name))
+        operands = [rows, region.in_rule(as_array, region.trace, factor)]
+        return region.in_rule(run_inner_loop, region, gufunc, operands, gufunc.resolve_dtypes(kinds), [shape])[-1]
+
+    if name == "rfft":
+        is_odd = tracer.truth(tracer.operate(operator.and_, region.integer(count), 1))
+        found = tracer.choose(is_odd, partial(by_loop, "rfft_n_odd"), partial(by_loop, "rfft_n_even"))
+    else:
+        found = by_loop(name)
+    return laid_out_like(tracer, probe, found if axis == array.ndim - 1 else np.moveaxis(found, -1, axis))
+
+
+for _original in (np.fft.fft, np.fft.ifft, np.fft.rfft, np.fft.irfft):
+    means_on_cpu(_original)(partial(_transform, _original))
