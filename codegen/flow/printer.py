@@ -389,8 +389,8 @@ def _calls(heap: str, is_shared: bool) -> str:
 
 
 def _has_polled_loops(loop: Loop) -> bool:
-    inside = walk(loop.body)
-    return any(isinstance(s, Kernels | Invoke) or is_slow_call(s) or (isinstance(s, Loop) and is_polled(s)) for s in inside)
+    is_polling = (isinstance(s, Kernels | Invoke) or (isinstance(s, Loop) and is_polled(s)) for s in walk(loop.body))
+    return any(is_polling) or any(map(is_slow_call, walk(loop.body)))
 
 
 def stepped(start: str, count: str, step: int) -> str:

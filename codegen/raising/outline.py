@@ -14,11 +14,13 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial, reduce
 
+from ..flow.dependence import Dependences
 from ..flow.ir import (
     Access,
     Allocate,
     Assign,
     Block,
+    Call,
     Check,
     Extract,
     If,
@@ -33,8 +35,10 @@ from ..flow.ir import (
     blocks_of,
     definitions,
     has_kernels,
+    memory_in,
     reached,
     walk,
+    written_in,
 )
 from ..flow.mentions import Mentions
 from ..flow.values import Values
@@ -48,6 +52,7 @@ from .lifted import Lifted
 from .raiser import Options
 
 _BATCHES = (16, 4)  # steps
+_FEWEST_SHARED = 8  # iterations
 _ELEMENTS_PER_TURN = 64  # NumPy does so many in the time that Python takes for one operation
 
 
@@ -68,10 +73,30 @@ class _Outliner:
 
         Only an array statement leaves a guard, since it is many times slower if it is wrongly taken for small.
         """
+        if isinstance(statement, Loop) and self._is_better_shared(statement):
+            return False
         if isinstance(statement, Assign | Extract):
             return work_of(self.values, statement) >= LARGE_WORK
         inner = [self._is_large(own) for block in blocks_of(statement) for own in block]
         return any(inner) or hint(work_of(self.values, statement)) >= LARGE_WORK
+
+    def _is_better_shared(self, loop: Loop) -> bool:
+        """Says whether a loop should keep its large work, so that its iterations can go to the threads.
+
+        That is so if they look independent, and call C that has only one thread, such as a sort.
+        """
+        inside = list(walk(loop.body))
+        calls = [statement for statement in inside if isinstance(statement, Call)]
+        if not (calls and all(call.is_pure for call in calls) and loop.counter and hint(loop.extent) >= _FEWEST_SHARED):
+            return False
+        arrays = [x for s in inside if isinstance(s, Assign | Extract) for x in reached([s.value], self.values.scalars)]
+        dependences = Dependences(loop, self.whole, self.values)
+        if any(node.op.is_routine for node in arrays) or dependences.may_end_early() or dependences.carried():
+            return False
+        read = [*map(memory_in, arrays), *(s.access.memory for s in inside if isinstance(s, Load))]
+        written = {root for x in written_in(loop.body) if not dependences.is_private(x) for root in x.roots()}
+        is_reseated = not self.whole.outside(loop.body).isdisjoint(dependences.reseated())
+        return not is_reseated and all(written.isdisjoint(memory.roots()) for memory in filter(None, read))
 
     def outlined(self, block: Block) -> Block:
         """Gives the block with each longest run of statements that can be raised, and that is worth it, as one."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .searching import position_in
+from .searching import count_before
 from .sorting import order_of, precedes, sorted_copy
 
 
@@ -84,14 +84,16 @@ def histogram(values: Any, edges: Any, are_equal: bool, weights: Any) -> Any:
     if not are_equal and not (edges[:-1] <= edges[1:]).all():
         raise
     counts = np.zeros(last, np.int64 if weights is None else np.float64)
+    low, high = edges[0], edges[last]
+    scale = last / (high - low) if are_equal else 0
+    if not np.isfinite(scale):
+        raise
     for at in range(len(values)):
         value = values[at]
-        if edges[0] <= value <= edges[last]:
-            if are_equal:  # the edges decide on a value that is within rounding of one
-                place = min(int(np.int64((value - edges[0]) / (edges[last] - edges[0]) * last)), last - 1)
-                place -= int(value < edges[place])
-                place += int(value >= edges[place + 1])
-            else:
-                place = position_in(edges, value, True) - 1
-            counts[min(max(place, 0), last - 1)] += 1 if weights is None else weights[at]
+        if (low <= value) & (value <= high):
+            place = min(int(np.int64((value - low) * scale)), last - 1) if are_equal else 0
+            # The edges decide on a value that is within rounding of one.
+            if not (are_equal and (edges[place] <= value) & (value < edges[place + 1])):
+                place = min(max(count_before(edges, value, True) - 1, 0), last - 1)
+            counts[place] += 1 if weights is None else weights[at]
     return counts

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 LARGEST = 16
+_EPSILON = 2.0**-52
 _SMALLEST_PIVOT = 1e-7  # relative to the largest entry
 _SAFE_SIZE = 1e15  # within it and its reciprocal, no product of pivots leaves the range
 
@@ -131,13 +132,13 @@ def residuals_to_give(matrix: Any, residuals: Any, rank: Any) -> Any:
     return residuals[: len(residuals) if rank == columns and rows > columns else 0].copy()
 
 
-def polyfit(x: Any, y: Any, degree: Any, epsilon: float) -> Any:
-    """Gives `np.polyfit` of vectors of floats. Python warns of a fit that is poorly conditioned."""
+def polyfit(x: Any, y: Any, degree: int) -> Any:
+    """Gives `np.polyfit` of vectors of float64. Python warns of a fit that is poorly conditioned."""
     powers = np.vander(x, degree + 1)
     scale = np.sqrt((powers * powers).sum(axis=0))
     if not (np.isfinite(scale).all() and (scale > 0).all()):
         raise
-    coefficients, _, rank, _ = np.linalg.lstsq(powers / scale, y, len(x) * epsilon)
+    coefficients, _, rank, _ = np.linalg.lstsq(powers / scale, y, len(x) * _EPSILON)
     if rank != degree + 1:
         raise
     return coefficients / scale

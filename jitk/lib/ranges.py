@@ -35,3 +35,12 @@ def linspace(start: float, stop: float, count: int, has_endpoint: bool) -> Any:
     if has_endpoint and count > 1:
         values[count - 1] = stop
     return values
+
+
+def frequencies(count: Any, spacing: Any, is_real: bool) -> Any:
+    """Gives `np.fft.rfftfreq` if the transform is real, and otherwise `np.fft.fftfreq`."""
+    span = int(count) * float(spacing)
+    if count < 1 or not 1e-280 < abs(span) < 1e280:
+        raise
+    turns = positions(int(count) // 2 + 1 if is_real else int(count))
+    return (turns if is_real else np.where(2 * turns < count, turns, turns - int(count))) * (1.0 / span)

@@ -4,20 +4,27 @@ from typing import Any
 
 import numpy as np
 
-from .sorting import precedes, sort_in_place
+from .sorting import sort_in_place
 
 _MOST_COMPARED = 32  # entries of a table that is not worth sorting
 
 
-def position_in(table: Any, key: Any, is_right: bool) -> int:
-    """Gives `np.searchsorted(table, key)` by a bisection whose only branch is its loop."""
+def count_before(table: Any, key: Any, is_right: bool) -> int:
+    """Gives `np.searchsorted(table, key)` for a key that is not NaN, by a bisection whose only branch is its loop."""
     start, count = 0, len(table)
     while count > 0:
         half = (count + 1) // 2
         entry = table[start + half - 1].astype(key.dtype)
-        start += half * int(not precedes(key, entry) if is_right else precedes(entry, key))
+        start += half * int(entry <= key if is_right else entry < key)
         count //= 2
     return start
+
+
+def position_in(table: Any, key: Any, is_right: bool) -> int:
+    """Gives `np.searchsorted(table, key)`."""
+    if key.dtype.kind == "f" and np.isnan(key):
+        return len(table) if is_right else count_before(table, np.float64(np.inf), True)
+    return count_before(table, key, is_right)
 
 
 def searchsorted(table: Any, keys: Any, is_right: bool) -> Any:
@@ -48,7 +55,7 @@ def _interpolated(x: Any, knots: Any, heights: Any, left: Any, right: Any) -> An
         return left
     if x > knots[last]:
         return right
-    piece = max(position_in(knots, x, True) - 1, 0)
+    piece = max(count_before(knots, x, True) - 1, 0)
     if piece == last or knots[piece] == x:
         return heights[piece]
     slope = (heights[piece + 1] - heights[piece]) / (knots[piece + 1] - knots[piece])
@@ -83,5 +90,5 @@ def isin(elements: Any, tests: Any, is_inverted: bool) -> Any:
     else:
         sort_in_place(table)
         for at in range(len(flat)):
-            found[at] = table[min(position_in(table, flat[at], False), len(table) - 1)] == flat[at]
+            found[at] = table[min(count_before(table, flat[at], False), len(table) - 1)] == flat[at]
     return (~found if is_inverted else found).reshape(elements.shape)

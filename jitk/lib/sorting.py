@@ -113,13 +113,11 @@ def partition_order(values: Any, kth: Any) -> Any:
     return order
 
 
-def end_of_order(keys: Any, count: int, is_last: bool) -> Any:
-    """Gives so many positions from one end of `np.argsort(keys)`, and sorts few more than those."""
-    if count == 0:
-        return np.empty(0, np.int64)
-    rank = len(keys) - count if is_last else count - 1
-    work = keys.copy()
-    put_in_place(work, rank)
-    chosen = np.flatnonzero(~(keys < work[rank]) if is_last else ~(work[rank] < keys))
-    order = order_by_numpy(keys[chosen])
-    return chosen[order[len(order) - count :] if is_last else order[:count]]
+def order_by_keys(keys: Any) -> Any:
+    """Gives `np.lexsort` of a tuple of vectors, of which the last counts most."""
+    order = order_of(keys[0], True)
+    for key in keys[1:]:
+        if len(key) != len(order):
+            raise
+        order = order[order_of(key[order], True)]
+    return order

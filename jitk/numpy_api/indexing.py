@@ -167,15 +167,6 @@ def _gather(array: Array, key: _Key, is_c_order: bool = False) -> Array:
     return new_array(trace, value, array.dtype, layout.shape, order, is_scalar=key.is_element)
 
 
-def take_unchecked(table: Array, indices: Any) -> Any:
-    """Gives `table[indices]` for a vector, and int64 indices that cannot be negative or out of range."""
-    trace, (stride,) = table.tracer, table.layout.strides
-    offsets = as_array(trace, indices * stride)
-    at: Any = value_of(trace, offsets, INT64, offsets.shape)
-    value = read(table, Strided(offsets.shape, (0,) * offsets.ndim, table.layout.offset), at)
-    return new_array(trace, value, table.dtype, offsets.shape, is_scalar=not offsets.shape)
-
-
 def _small_entry(entry: Any) -> Any:
     return miniature(entry) if is_array(entry) else 0 if _is_position(entry) else entry and _ALL
 

@@ -10,8 +10,7 @@ from ..errors import Untraceable
 from ..trace.guesses import guessed
 from ..trace.number import pin_all
 from ..trace.trace import Trace
-from .indexing import take_unchecked
-from .operands import as_array, assign, is_array, writable
+from .operands import as_array, assign, is_array, take_unchecked, writable
 from .registry import rule
 from .selection import is_selection
 

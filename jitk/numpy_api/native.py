@@ -1,6 +1,6 @@
 """Traces calls from a compiled loop straight into NumPy's C: its sorts, and the inner loops of its ufuncs.
 
-They give NumPy's own bits, and need no GIL. Each works on private copies, so several iterations can run at once.
+They give NumPy's own bits, and need no GIL. Each writes only to private arrays, so several iterations can run at once.
 """
 
 from __future__ import annotations
@@ -13,41 +13,26 @@ from typing import Any
 
 import numpy as np
 
-from ..codegen.flow.ir import Call, Memory
+from ..codegen.flow.ir import Memory
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import INT64, DType
 from ..codegen.graph.nodes import Node
-from ..codegen.graph.sizes import hint, is_changing, is_checked_equal
+from ..codegen.graph.sizes import is_checked_equal
 from ..codegen.graph.strided import Shape, broadcast_shapes, dense_strides
 from ..conditions.kinds import FLAGGED, UNDERFLOW
 from ..errors import Untraceable
-from ..runtime import ufunc_loops
+from ..runtime import inner_loops
 from ..trace.array import Array
-from ..trace.number import Number
 from ..trace.region import Region
 from ..trace.values import new_array
+from .c_calls import add_call, as_parameter, first_address, likely_size
 from .creation import empty, iota
 from .operands import broadcast_shape, checked_dtype, promotion_key, value_of
 from .order import inverse, kept_order
 
 # Estimates for the choice of threads, in simple instructions.
-_COST_OF_CALL, _COST_OF_SORTED_ELEMENT, _COST_OF_UFUNC_ELEMENT = 100, 30, 100
-_USUAL_EXTENT = 32
+_COST_OF_SORTED_ELEMENT, _COST_OF_UFUNC_ELEMENT = 30, 100
 _LARGEST_FOR_GUFUNC = 1 << 26  # elements; without Python, one could not report that it found no memory to work in
-
-
-def _likely_size(shape: Sequence[int]) -> int:
-    return prod(_USUAL_EXTENT if is_changing(extent) else hint(extent) for extent in shape)
-
-
-def _pointer(region: Region, address: int) -> Node:
-    """Gives an address within this process as a parameter, so that the C can be cached."""
-    return region.param(Number(region.trace, address, region.trace.script.constant(address)), np.int64(address))
-
-
-def _address_of(region: Region, array: Array) -> Node:
-    start = region.address_of(region.memory_of(array.storage))
-    return region.op(ops.ADD, start, region.node_of(array.layout.offset * array.storage.dtype.itemsize))
 
 
 def _table(region: Region, words: Sequence[Node]) -> Memory:
@@ -57,33 +42,18 @@ def _table(region: Region, words: Sequence[Node]) -> Memory:
     return memory
 
 
-def _call(
-    region: Region,
-    function: int,
-    arguments: Sequence[Node],
-    reads: Sequence[Memory],
-    writes: Sequence[Array],
-    cost: int,
-    obstacle: str = "",
-) -> Node:
-    """Adds the call, and gives -1 if it has failed, or else the floating-point conditions that it has met."""
-    given = (_pointer(region, function), *arguments, *[region.node_of(0)] * (5 - len(arguments)))
-    written = tuple(region.before_write(array.storage) for array in writes)
-    outcome, watcher = region.local(INT64, "outcome"), _pointer(region, ufunc_loops.watched_call())
-    call = Call(outcome, watcher, given, reads=tuple(reads), writes=written, is_pure=not obstacle, obstacle=obstacle)
-    region.block.append(call._replace(cost=_COST_OF_CALL + cost))
-    region.scalars.add(outcome)
-    for memory in written:
-        region.note_change(memory.age)
-    return outcome
+def _call_numpy(region: Region, function: int, arguments: Sequence[Node], *rest: Any) -> Node:
+    """Does what `add_call` does. It gives -1 if the function has failed, or else the conditions that it has met."""
+    given = (as_parameter(region, function), *arguments, *[region.node_of(0)] * (5 - len(arguments)))
+    return add_call(region, inner_loops.array_calls().watched_call, given, *rest)
 
 
 def _sort(region: Region, values: Array, positions: Array | None, is_stable: bool) -> None:
-    function = ufunc_loops.sort_function(values.dtype, positions is not None, is_stable)
+    function = inner_loops.sort_function(values.dtype, positions is not None, is_stable)
     arrays, count = [values] if positions is None else [values, positions], values.layout.size
-    arguments = [*(_address_of(region, array) for array in arrays), region.node_of(count)]
-    cost = _COST_OF_SORTED_ELEMENT * _likely_size([count])
-    outcome = _call(region, function, arguments, [region.memory_of(values.storage)], arrays[-1:], cost)
+    arguments = [*(first_address(region, array) for array in arrays), region.node_of(count)]
+    cost = _COST_OF_SORTED_ELEMENT * likely_size([count])
+    outcome = _call_numpy(region, function, arguments, [region.memory_of(values.storage)], arrays[-1:], cost)
     if is_stable:  # only such a sort allocates memory
         region.require(region.op(ops.LESS_EQUAL, 0, outcome))
 
@@ -121,7 +91,7 @@ def run_inner_loop(
     condition is met. With an `obstacle`, the loop around the call gets no threads.
     """
     trace, cores, extents = region.trace, _core_axes(ufunc), dict[str, int]()
-    if not (loop := ufunc_loops.inner_loop(ufunc, tuple(dtypes))):
+    if not (loop := inner_loops.inner_loop(ufunc, tuple(dtypes))):
         raise Untraceable("this NumPy does not let jitk call its inner loop")
     if trace.runner.marker.is_on and heeded == FLAGGED and trace.runner.marker.trapped() & UNDERFLOW:
         raise Untraceable("np.errstate asks for underflows to be reported")
@@ -147,15 +117,15 @@ def run_inner_loop(
         steps.append(tuple(dtype.itemsize * n for n in (0 if is_shared else prod(core), *dense_strides(core))))
     counts = [prod(stack), *(extents[name] for name in dict.fromkeys(name for names in cores for name in names))]
     strides = [*(own[0] for own in steps), *(stride for own in steps for stride in own[1:])]
-    words = [*(_address_of(region, array) for array in arrays), *map(region.node_of, [*counts, *strides])]
+    words = [*(first_address(region, array) for array in arrays), *map(region.node_of, [*counts, *strides])]
     start = region.address_of(table := _table(region, words))
     tables = [region.op(ops.ADD, start, 8 * first) for first in (0, len(arrays), len(arrays) + len(counts))]
-    arguments = [_pointer(region, loop.context), *tables, _pointer(region, loop.extra)]
-    cost = _COST_OF_UFUNC_ELEMENT * max(_likely_size(array.layout.shape) for array in arrays)
+    arguments = [as_parameter(region, loop.context), *tables, as_parameter(region, loop.extra)]
+    cost = _COST_OF_UFUNC_ELEMENT * max(likely_size(array.layout.shape) for array in arrays)
     for array in arrays if ufunc.signature and ufunc is not np.matmul else ():
         region.assume_within(array.layout.size, 1, _LARGEST_FOR_GUFUNC)
     # Some loops move the addresses in the table along, and that of a QR factorisation overwrites its input.
-    outcome = _call(region, loop.function, arguments, [table], arrays, cost, obstacle)
+    outcome = _call_numpy(region, loop.function, arguments, [table], arrays, cost, obstacle)
     region.require(region.op(ops.EQUAL, region.op(ops.BITWISE_AND, outcome, heeded | ~0xFF), 0))
     return arrays
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..codegen.graph.dtypes import DType
+from ..codegen.graph.dtypes import INT64, DType
 from ..codegen.graph.sizes import exceeds_one, is_changing, is_checked_equal, is_same
-from ..codegen.graph.strided import Shape, broadcast_shapes
+from ..codegen.graph.strided import Shape, Strided, broadcast_shapes
 from ..errors import Untraceable
 from ..trace.array import Array, Weak
 from ..trace.marker import OWN_NAMES
@@ -167,6 +167,15 @@ def copy_of(
     dtype = array.dtype if dtype is None else dtype
     trace, shape = array.tracer, array.layout.shape
     return new_array(trace, value_of(trace, array, dtype, shape, order), dtype, shape, order, is_scalar)
+
+
+def take_unchecked(table: Array, indices: Any) -> Any:
+    """Gives `table[indices]` for a vector, and int64 indices that cannot be negative or out of range."""
+    trace, (stride,) = table.tracer, table.layout.strides
+    offsets = as_array(trace, indices * stride)
+    at: Any = value_of(trace, offsets, INT64, offsets.shape)
+    value = read(table, Strided(offsets.shape, (0,) * offsets.ndim, table.layout.offset), at)
+    return new_array(trace, value, table.dtype, offsets.shape, is_scalar=not offsets.shape)
 
 
 def writable(target: Any) -> Array:

@@ -21,8 +21,19 @@ from ..trace.trace import Trace
 from ..trace.values import Value, convert, each_part, new_array
 from .checks import as_element, require_none
 from .creation import empty, iota
-from .indexing import take_unchecked
-from .operands import as_array, as_axes, as_axis, assign, checked_dtype, copy_of, deliver, single, value_of, writable
+from .operands import (
+    as_array,
+    as_axes,
+    as_axis,
+    assign,
+    checked_dtype,
+    copy_of,
+    deliver,
+    single,
+    take_unchecked,
+    value_of,
+    writable,
+)
 from .order import Order, kept_order
 from .registry import family, rule
 from .selection import Selection, is_selection

@@ -106,7 +106,7 @@ class Selection(Array):
             parent, view = self._view_of
             selected = view(parent.viewed(parent.layout))
         elif region:
-            selected = region.in_rule(picked, region, self._without_copy(), self.selector, self.skipped)
+            selected = region.in_rule(picked, region, self.full, self.selector, self.skipped)
             selected = np.asfortranarray(selected) if self.is_by_columns else selected
         elif trace.differentiates:
             selected = self.full[(*[_ALL] * self.skipped, *positions_in(self.selector))]
@@ -139,12 +139,7 @@ class Selection(Array):
         """Gives the values. They were copied in case either array is written; if neither was, no copy is ever made."""
         if self._original:
             found, node, layout, copy = self._original
-            if (
-                (storage := found())
-                and (node or self.tracer.region)
-                and storage.node is node
-                and self.full.storage.node is copy
-            ):
+            if (storage := found()) and node and storage.node is node and self.full.storage.node is copy:
                 self.full = Array(self.tracer, storage, layout, self.dtype)
         return self.full
 

@@ -8,8 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ..codegen.graph.sizes import rounded_up
 from ..errors import Untraceable
 from ..trace.trace import Trace
-from .indexing import take_unchecked
-from .operands import as_array, option, result_type
+from .operands import as_array, option, result_type, take_unchecked
 from .registry import rule
 
 
@@ -34,8 +33,9 @@ def _vectors(trace: Trace, *operands: Any) -> list[Any]:
     arrays = [as_array(trace, operand) for operand in operands]
     if any(array.ndim != 1 or not array.size for array in arrays):
         raise Untraceable("jitk compiles it for one-dimensional arrays that are not empty")
-    for array in arrays if trace.region else ():
-        trace.region.assume_within(array.size, 1, 2**63)  # type: ignore[union-attr]
+    if region := trace.region:
+        for array in arrays:
+            region.assume_within(array.size, 1, 2**63)
     return [array.astype(result_type(*arrays), copy=False) for array in arrays]
 
 

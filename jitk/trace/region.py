@@ -39,7 +39,7 @@ from ..codegen.graph.dtypes import BOOL, INT64, DType
 from ..codegen.graph.marks import Mark
 from ..codegen.graph.nodes import Node, viewed
 from ..codegen.graph.primitive import Primitive
-from ..codegen.graph.sizes import Size, bounds, hint
+from ..codegen.graph.sizes import Size, bounds, hint, symbols_in
 from ..codegen.graph.strided import Strided
 from ..codegen.passes import run_pass, show
 from ..codegen.raising.outline import outline_kernels
@@ -86,7 +86,7 @@ class Region(Segment, Values):
         self.copies: list[tuple[Storage, Storage]] = []  # in an export: a result, and an input that it may stand for
         self.listings: dict[str, str] = {}  # its text at each stage of `jitk show`
         self.put_off: WeakValueDictionary[int, Array] = WeakValueDictionary()  # by id: those with no storage yet
-        # While NumPy's own Python is traced for a function with no rule: its depth in rules, and who is offered its calls.
+        # While NumPy's Python is traced for a function with no rule: its depth in rules, and who is offered its calls.
         self.source_depth = 0
         self.call_from_source: Callable[..., Any] = lambda *_: NotImplemented
         self._wholes: dict[int, tuple[Array, int]] = {}  # by id: arrays whose variable passes from path to path
@@ -195,6 +195,10 @@ class Region(Segment, Values):
             value = hint(likely) if likely is not None and is_likely else _CHANGING_EXTENT
             self._extents[node] = self.symbol(node, value, 0, min(bounds(size)[1], 2**62))
         return self._extents[node]
+
+    def is_made_up(self, size: int) -> bool:
+        """Says whether a size rests on an extent whose hint says nothing of its values."""
+        return any(hint(symbol) == _CHANGING_EXTENT for symbol in symbols_in(size) & self.nodes.keys())
 
     def extent_from(self, number: Array) -> int:
         if number.ndim or number.dtype.kind not in "iu":

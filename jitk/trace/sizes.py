@@ -241,9 +241,11 @@ class TracedSizes(Sizes):
     def require(self, size: Size, low: float, high: float) -> None:
         if not (self.trace.region and self.is_changing(size)):
             return super().require(size, low, high)
-        if self.trace.region.source_depth and low == high != 0:
-            raise Untraceable("NumPy needs an extent that changes as a plain int")
-        return None if is_in_heuristic() else self.trace.region.assume(size, low, high)
+        if is_in_heuristic():
+            return None
+        if self.trace.depth and low == high != 0 and self.trace.region.is_made_up(size):  # the check would never hold
+            raise Untraceable("jitk compiles it for extents that do not change in the loop")
+        return self.trace.region.assume(size, low, high)
 
     def require_nonzero(self, size: Size) -> None:
         """Guards that it is not 0, unless it changes: taking such sizes to differ only costs a rule a short cut."""

@@ -102,10 +102,13 @@ static void start_workers(int64_t count) {
   sigset_t all, previous;  // signals belong to Python's threads
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &previous);
+  pthread_attr_t attributes;  // a loop may call LAPACK, for which the default stack of macOS or musl is too small
+  pthread_attr_init(&attributes), pthread_attr_setstacksize(&attributes, 8 << 20);
   for (pthread_t thread; pool.workers < count; pool.workers++) {
-    if (pthread_create(&thread, NULL, serve, (void *)(intptr_t)(pool.workers + 1))) break;
+    if (pthread_create(&thread, &attributes, serve, (void *)(intptr_t)(pool.workers + 1))) break;
     pthread_detach(thread);
   }
+  pthread_attr_destroy(&attributes);
   pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 

@@ -1,4 +1,4 @@
-"""Gives the transforms of `np.fft` along one axis their meanings within a region. They call NumPy's own gufuncs."""
+"""Gives the transforms of `np.fft` their meanings within a region. They call NumPy's own gufuncs."""
 
 from __future__ import annotations
 
@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from ...lib import ranges
 from ...numpy_api.native import run_inner_loop
 from ...numpy_api.operands import as_array
 from ...numpy_api.order import miniature
 from ...runtime.internals import fft_loop
 from ..meanings import Tracer
-from ..scalars import size_of
-from .array_calls import array_of, axis_of, expect, laid_out_like, means_on_cpu, number_of
+from ..scalars import is_run_time, kind_of, size_of
+from .array_calls import array_of, axis_of, expect, laid_out_like, means_on_cpu, number_of, run
 
 _LONGEST = 2**46
 
@@ -41,7 +42,8 @@ def _transform(
     probe = original(miniature(array), 2, axis)
     factor = _factor(tracer, count, norm, name[0] != "i", probe.real.dtype.type)
     kinds = (array.dtype, int if type(factor) is int else factor.dtype, probe.dtype)
-    shape = (length if n is None and name in ("fft", "ifft") else region.extent_of(count // 2 + 1 if name == "rfft" else count),)
+    outputs = count // 2 + 1 if name == "rfft" else count
+    shape = (length if outputs is length else region.extent_of(outputs),)
 
     def by_loop(loop_name: str) -> Any:
         expect(gufunc := fft_loop(loop_name))
@@ -56,5 +58,36 @@ def _transform(
     return laid_out_like(tracer, probe, found if axis == array.ndim - 1 else np.moveaxis(found, -1, axis))
 
 
+def _over_axes(original: Any, tracer: Tracer, a: Any, s: Any = None, axes: Any = ..., norm: Any = None) -> Any:
+    """Traces a transform over several axes as one along each, in NumPy's order. The last is the real one, if any is."""
+    name, array = original.__name__, array_of(tracer, a, "biufc")
+    axes = axes if axes is not ... else (-2, -1) if name[-1] == "2" else None
+    axes = tuple(range(array.ndim)) if axes is None and s is None else axes
+    expect(type(axes) in (tuple, list) and axes and (s is None or (type(s) in (tuple, list) and len(s) == len(axes))))
+    along_last, along_others = getattr(np.fft, name[:-1]), np.fft.ifft if name[0] == "i" else np.fft.fft
+    *others, last = [(None if s is None else number_of(s[at], "iu"), axis) for at, axis in enumerate(axes)]
+    if along_last is np.fft.irfft:
+        steps = [*((along_others, step) for step in others), (along_last, last)]
+    else:
+        steps = [(along_last, last), *((along_others, step) for step in reversed(others))]
+    for function, step in steps:
+        array = _transform(function, tracer, array, *step, norm)
+    return array
+
+
 for _original in (np.fft.fft, np.fft.ifft, np.fft.rfft, np.fft.irfft):
     means_on_cpu(_original)(partial(_transform, _original))
+    for _several in (getattr(np.fft, _original.__name__ + suffix) for suffix in "2n"):
+        means_on_cpu(_several)(partial(_over_axes, _several))
+
+
+@means_on_cpu(np.fft.fftfreq)
+def _fftfreq(tracer: Tracer, n: Any, d: Any = 1.0) -> Any:
+    expect(is_run_time(n) and np.dtype(kind_of(number_of(d))).itemsize == 8)
+    return run(tracer, ranges.frequencies, number_of(n, "i"), number_of(d), False)
+
+
+@means_on_cpu(np.fft.rfftfreq)
+def _rfftfreq(tracer: Tracer, n: Any, d: Any = 1.0) -> Any:
+    expect(is_run_time(n) and np.dtype(kind_of(number_of(d))).itemsize == 8)
+    return run(tracer, ranges.frequencies, number_of(n, "i"), number_of(d), True)

@@ -21,9 +21,10 @@ from ...lib import linalg
 from ...numpy_api.native import run_inner_loop
 from ...numpy_api.operands import as_array, is_array
 from ...numpy_api.order import kept_order
+from ...runtime.inner_loops import lapack_takes_threads
 from ...runtime.internals import linalg_loop
-from ...runtime.ufunc_loops import lapack_takes_threads
 from ..meanings import Tracer, means
+from ..scalars import is_run_time
 from .array_calls import array_of, expect, flag_of, laid_out_like, means_on_cpu, number_of, run
 from .results import result_of
 
@@ -45,7 +46,10 @@ def _probe(array: Any) -> Any:
 def _lapack(
     tracer: Tracer, names: str, operands: Sequence[Any], results: Sequence[Shape], heeded: int = INVALID
 ) -> list[Any]:
-    """Runs the gufunc that has one of the names, in double precision as NumPy does. See `run_inner_loop`."""
+    """Runs the gufunc that has one of the names, in double precision as NumPy does. See `run_inner_loop`.
+
+    NumPy 2.0 has one name for tall matrices, which ends in `_n`, and one for wide ones. Both run the same loop.
+    """
     region, is_complex = tracer.region, any(x.dtype.kind == "c" for x in operands)
     expect(gufunc := linalg_loop(*names.split()))
     types = next(types for types in gufunc.types if types[0] == "dD"[is_complex])
@@ -200,9 +204,6 @@ def _extents(tracer: Tracer, matrix: Any) -> tuple[int, int, int]:
     return rows, columns, least if least is rows or least is columns else tracer.region.extent_of(least)
 
 
-# NumPy 2.0 has two names for some gufuncs, since it declared the shapes of results by the shorter side. Both run one loop.
-
-
 @means_on_cpu(np.linalg.svd)
 def _svd(tracer: Tracer, a: Any, full_matrices: Any = True, compute_uv: Any = True, hermitian: Any = False) -> Any:
     expect(not flag_of(hermitian))
@@ -256,8 +257,9 @@ def _pinv(tracer: Tracer, a: Any, rcond: Any = None) -> Any:
 
 @means_on_cpu(np.polyfit)
 def _polyfit(tracer: Tracer, x: Any, y: Any, deg: Any) -> Any:
-    places, heights = array_of(tracer, x, "iuf", 1), array_of(tracer, y, "iuf", 1)
-    return run(tracer, linalg.polyfit, places + 0.0, heights + 0.0, number_of(deg, "iu"), float(np.finfo((places + 0.0).dtype).eps))
+    places, heights = (array_of(tracer, vector, "iuf", 1) + 0.0 for vector in (x, y))
+    expect(not is_run_time(number_of(deg, "iu")) and deg >= 0 and places.dtype == heights.dtype == FLOAT64)
+    return run(tracer, linalg.polyfit, places, heights, int(deg))
 
 
 @means_on_cpu(operator.matmul, np.matmul, np.dot, np.ndarray.dot)

@@ -15,11 +15,10 @@ from ...numpy_api.operands import is_array
 from ...numpy_api.order import kept_order
 from ...numpy_api.packing import nonzero, positions_where
 from ...numpy_api.selection import Selection, is_selection
-from ...trace.array import Array
 from .. import subscripts
 from ..meanings import Tracer, means
 from ..operations import collapsed
-from ..scalars import Variant, is_run_time, kind_of, size_of
+from ..scalars import is_run_time, kind_of, size_of
 from .array_calls import array_of, expect, flag_of, flat_unless, means_on_cpu, number_of, run
 
 
@@ -95,11 +94,15 @@ def _tile(tracer: Tracer, A: Any, reps: Any) -> Any:
 
 @means_on_cpu(np.roll)
 def _roll(tracer: Tracer, a: Any, shift: Any, axis: Any = None) -> Any:
-    steps, whole = number_of(shift, "i"), _items_of(tracer, a)
-    expect(is_run_time(steps) or is_changing(whole.layout.shape))
-    array, along = flat_unless(axis, whole)
-    rolled = run(tracer, rearranging.roll, array, steps, along)
-    return rolled if whole.ndim == array.ndim else rolled.reshape(whole.shape)
+    shifts, axes = (given if type(given) in (tuple, list) else [given] for given in (shift, axis))
+    steps, whole = [number_of(step, "i") for step in shifts], _items_of(tracer, a)
+    expect(len(steps) == len(axes) > 0 and (axis is None or not any(one is None for one in axes)))
+    expect(any(map(is_run_time, steps)) or is_changing(whole.layout.shape))
+    rolled = whole
+    for step, one in zip(steps, axes, strict=True):
+        array, along = flat_unless(one, rolled)
+        rolled = run(tracer, rearranging.roll, array, step, along)
+    return rolled if whole.ndim == rolled.ndim else rolled.reshape(whole.shape)
 
 
 @means_on_cpu(np.delete)

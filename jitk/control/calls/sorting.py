@@ -11,7 +11,7 @@ from ...lib import sorting
 from ...numpy_api import native
 from ...numpy_api.operands import is_array
 from ...numpy_api.order import miniature
-from ...runtime.ufunc_loops import sort_function
+from ...runtime.inner_loops import sort_function
 from ..meanings import Tracer, means
 from ..scalars import kind_of
 from .array_calls import (
@@ -80,6 +80,12 @@ def _argsort(tracer: Tracer, a: Any, axis: Any = -1, kind: Any = None, *, stable
 def _sort_method(tracer: Tracer, a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> None:
     expect(axis is not None)
     tracer.set_item(a, ..., _sort(tracer, array_of(tracer, a, "biufc"), axis, kind, stable=stable))
+
+
+@means_on_cpu(np.lexsort)
+def _lexsort(tracer: Tracer, keys: Any) -> Any:
+    expect(type(keys) in (tuple, list) and keys)
+    return run(tracer, sorting.order_by_keys, tuple(sortable(tracer, array_of(tracer, key, ndim=1)) for key in keys))
 
 
 def _partitioned(tracer: Tracer, a: Any, kth: Any, axis: Any, gives_positions: bool) -> Any:

@@ -1,8 +1,8 @@
 """Traces a function that has neither a rule nor a meaning through NumPy's own Python, whose calls get their meanings.
 
-So `np.fft.fft2` becomes two transforms, and `np.setdiff1d` a `unique` and an `isin`. A test on an extent that changes is
-answered for a long array, and becomes a check. A function that branches on its data, or needs such an extent as a plain
-int, is left to the usual way.
+So `np.union1d` becomes a join and a `unique`, and `np.linalg.matrix_rank` an `svd` and a count. A test on an extent
+that changes is answered for a long array, and becomes a check. A function that branches on its data, or needs such an
+extent as a plain int, is left to the usual way.
 """
 
 from __future__ import annotations
@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 
 from ...codegen.flow.ir import AGES
-from ...codegen.graph.sizes import mapped
 from ...errors import Uncapturable, Untraceable, ValuePending
 from ...numpy_api import find_rule
 from ...numpy_api.borrowed import trace_source
@@ -48,6 +47,13 @@ def _is_plain(value: Any) -> bool:
     return is_array(value) or bool(kind_of(value)) or value is None or type(value) is str
 
 
+def _shown(tracer: Tracer, value: Any) -> Any:
+    """Gives the value with each size in it as the code outside the rules gets it."""
+    if type(value) in (tuple, list):
+        return type(value)(_shown(tracer, item) for item in value)
+    return tracer.region.trace.sizes.shown(value)
+
+
 def _call_from_source(tracer: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Traces a call that NumPy's Python makes by its meaning, or gives `NotImplemented`."""
     trace = tracer.region.trace
@@ -59,7 +65,7 @@ def _call_from_source(tracer: Tracer, function: Any, args: tuple[Any, ...], kwar
     with temporarily(trace, "depth", 0), temporarily(tracer.region, "source_depth", 0):
         if is_masking:
             return worked_out(args[0][args[1]])
-        given, named = mapped(tracer.region.integer, (args, tuple(kwargs.items())))
+        given, named = _shown(tracer, (args, tuple(kwargs.items())))
         found = by_meaning(tracer, target, given, dict(named))
     found = tuple.__new__(found.kind, found.parts) if is_result(found) else found
     if Variant in map(type, found if isinstance(found, tuple) else [found]):

@@ -33,16 +33,21 @@ class InnerLoop(NamedTuple):
     capsule: Any
 
 
+class ArrayCalls(NamedTuple):
+    """Holds the addresses of the functions in `native/array_calls.c`, and what keeps them loaded."""
+
+    watched_call: int
+    true_positions: int
+    library: Loaded
+
+
 @cache
-def _watched_call() -> Loaded:
-    folder = Path(__file__).with_name("native")
-    text = "\n".join((folder / name).read_text(encoding="utf-8") for name in ("flags.c", "watched_call.c"))
-    return load([KernelSource("jitk_watched_call", text, (), text)], ())
-
-
-def watched_call() -> int:
-    """Gives the address of the function in `native/watched_call.c`."""
-    return _watched_call().codes[0].address
+def array_calls() -> ArrayCalls:
+    folder, addresses = Path(__file__).with_name("native"), np.zeros(2, np.uintp)
+    text = "\n".join((folder / name).read_text(encoding="utf-8") for name in ("flags.c", "array_calls.c"))
+    library = load([KernelSource("jitk_array_calls", text, (), text)], ())
+    ffi.cast("void(*)(uintptr_t)", library.codes[0].address)(addresses.ctypes.data)
+    return ArrayCalls(int(addresses[0]), int(addresses[1]), library)
 
 
 def _words_at(address: int) -> Any:
