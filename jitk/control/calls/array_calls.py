@@ -91,12 +91,9 @@ def new_like(tracer: Tracer, probe: Any, shape: Shape) -> Any:
 
 def laid_out_like(tracer: Tracer, probe: Any, array: Any) -> Any:
     """Gives a new array of a result's values, with the dtype and the memory order of what NumPy gave for miniatures."""
-    is_right = array.dtype == probe.dtype and kept_order(array) == order_of(probe) and array.is_owner
-    return (
-        array
-        if is_right and array.ndim
-        else tracer.region.in_rule(copy_of, array, probe.dtype, order_of(probe), not array.ndim)
-    )
+    if array.ndim and array.is_owner and array.dtype == probe.dtype and kept_order(array) == order_of(probe):
+        return array
+    return tracer.region.in_rule(copy_of, array, probe.dtype, order_of(probe), not array.ndim)
 
 
 def run(tracer: Tracer, function: Callable[..., Any], *args: Any, warns_as: str | None = None) -> Any:
