@@ -36,6 +36,7 @@ def _reduced(
     if len(axes) == array.ndim:
         result = run(tracer, function, array.ravel(), *args, probe.dtype.type, warns_as=warns_as)
     else:
+        tracer.region.assume_within(array.layout.shape[axes[0]], 1, 2**63)  # NumPy warns even if there are no rows
         others = [extent for at, extent in enumerate(array.layout.shape) if at not in axes]
         result = new_like(tracer, probe, (*leading, *others))
         out = np.moveaxis(result, 0, -1) if leading else result
