@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from math import prod
+from math import inf, prod
 from typing import NamedTuple
 
-from .sizes import common_factor, exceeds_one, hint, is_changing, is_checked_equal, is_surely_equal, split
+from .sizes import Size, common_factor, exceeds_one, hint, is_changing, is_checked_equal, is_surely_equal, split
 
 Shape = tuple[int, ...]
 
@@ -114,7 +114,9 @@ class Strided(NamedTuple):
         reach = 0
         shape, strides, _ = self.ascending()
         for extent, stride in zip(reversed(shape), reversed(strides), strict=True):
-            if stride <= reach:
+            if type(room := stride - reach) is Size and is_changing(room) and hint(stride) > 0:
+                room.sizes.require(room, 1, inf)  # a check, since the hint of an extent that changes may not fit
+            elif stride <= reach:
                 return False
             reach += (extent - 1) * stride
         return True

@@ -18,12 +18,12 @@ def looped(function):
     """Gives a loop that calls the function on a vector, integers and a matrix of each length, for its last result."""
 
     def loop(x, k, m, lengths, turns):
-        for i in range(len(lengths)):
-            n = lengths[i]
+        while True:
+            n = lengths[turns[0]]
             turns[0] += 1
             result = function(x[:n], k[:n], m[:n, :n])
             turns[1] += 1
-            if i == len(lengths) - 1:
+            if turns[0] == len(lengths):
                 return result
 
     return loop

@@ -139,11 +139,12 @@ def test_small_linear_algebra(size):
     assert_same(linalg.pinv(sides, 1e-15), np.linalg.pinv(sides), ulp=16, scale=1)
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_lapack_decides_on_a_singular_matrix():
     matrix = np.arange(25.0).reshape(5, 5) % 5
     assert_same(linalg.det(matrix), np.linalg.det(matrix))
     for function in (linalg.inv, linalg.cholesky):
-        with pytest.raises(np.linalg.LinAlgError), np.errstate(all="ignore"):
+        with pytest.raises(np.linalg.LinAlgError):
             function(matrix)
 
 
