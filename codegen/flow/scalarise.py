@@ -21,13 +21,14 @@ from ..graph import ops
 from ..graph.dtypes import FLOAT32, FLOAT64
 from ..graph.nodes import Node
 from ..graph.primitive import Primitive
-from ..graph.sizes import hint, is_same
+from ..graph.sizes import hint, is_same, smaller
 from ..graph.strided import Shape, Strided, dense_strides
 from .ir import Assign, Block, Extract, If, Loop, Memory, Move, Store, blocks_of, memory_in, reached
 from .values import Values
 
 # An array of this many elements or fewer gets straight-line code, and so stays in registers.
 _MOST_UNROLLED = 16
+_GROUP = 4  # rows of a matrix product
 
 Point = tuple[int, ...]
 Memo = dict[tuple[Node, Point], Node]
@@ -40,8 +41,9 @@ class Listener(Protocol):
     def step_of(self, fold: Node, step: Node) -> Node: ...
 
 
-def scalarise(values: Values, listener: Listener) -> None:
-    _Scalariser(values, listener).rewrite(values.body)
+def scalarise(values: Values, listener: Listener, groups_rows: bool = False) -> None:
+    """Rewrites a region. With `groups_rows`, a matrix product works on several rows at once, which suits a CPU."""
+    _Scalariser(values, listener, groups_rows).rewrite(values.body)
 
 
 def _is_small(shape: Shape) -> bool:
@@ -58,8 +60,8 @@ def _size_of(array: Node) -> int | None:
 
 
 class _Scalariser:
-    def __init__(self, values: Values, listener: Listener) -> None:
-        self.values, self.graph, self.listener = values, values.graph, listener
+    def __init__(self, values: Values, listener: Listener, groups_rows: bool) -> None:
+        self.values, self.graph, self.listener, self.groups_rows = values, values.graph, listener, groups_rows
 
     def rewrite(self, block: Block) -> None:
         values, statements = self.values, list(block)
@@ -130,6 +132,9 @@ class _Scalariser:
             stores: Block = [Store(access, combined)]
             values.block += [If(self._element(only, point, {}), stores, [])] if only else stores
 
+        product_node = value.operands[0] if value.op is ops.COPY else value
+        if self.groups_rows and statement.is_first and product_node.op is ops.GEMM and len(at.shape) == 2:
+            return self._multiply_by_groups(product_node, store)
         if _is_small(at.shape):  # all is read before anything is written
             memo: Memo = {}
             for point, element in [(p, self._element(value, p, memo)) for p in product(*map(range, at.shape))]:
@@ -138,6 +143,26 @@ class _Scalariser:
         order = range(len(at.shape)) if offsets else Strided(at.shape, tuple(map(hint, at.strides))).memory_order()
         with self._over(at.shape, order) as point:
             store(point, self._element(value, point, {}))
+
+    def _multiply_by_groups(self, node: Node, store: Callable[[Point, Node], None]) -> None:
+        """Stores a product of two matrices. The sums of a group of rows share their loads, and overlap their additions.
+
+        If the rows do not fill the last group, it repeats the last of them.
+        """
+        values, (left, right), (rows, columns), step_of = self.values, node.operands, node.shape, self.listener.step_of
+        totals = [values.local(FLOAT64, "total") for _ in range(_GROUP)]
+        with values.counting((rows + _GROUP - 1) // _GROUP) as group, values.counting(columns) as column:
+            group.is_independent = column.is_independent = True
+            members = [smaller(_GROUP * group.symbol + number, rows - 1) for number in range(_GROUP)]
+            values.block.append(Move([(total, self.graph.const(0, FLOAT64)) for total in totals], []))
+            with values.counting(left.shape[1]) as inner:
+                shared, sums = self._element(right, (inner.symbol, column.symbol), {}), []
+                for row, total in zip(members, totals, strict=True):
+                    term = step_of(node, values.op(ops.MULTIPLY, self._element(left, (row, inner.symbol), {}), shared))
+                    sums.append((total, step_of(node, values.op(ops.ADD, total, values.cast(term, FLOAT64)))))
+                values.block.append(Move(sums, []))
+            for row, total in zip(members, totals, strict=True):
+                store((row, column.symbol), step_of(node, values.cast(total, node.dtype)))
 
     @contextmanager
     def _over(self, shape: Shape, order: Sequence[int]) -> Iterator[Point]:

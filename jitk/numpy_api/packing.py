@@ -24,7 +24,7 @@ _LONGEST = 2**46
 def plain_region(trace: Trace) -> Region | None:
     """Gives the loop that is being traced if it is just to run on the CPU: not for a transform, a GPU or an export."""
     region = trace.region
-    return region if region and region.can_start_kernels and not trace.tape else None
+    return region if region and region.is_plain else None
 
 
 def _true_positions(region: Region, mask: Array) -> Array:

@@ -7,15 +7,19 @@ import numpy as np
 
 from ..codegen.graph.dtypes import FLOAT16, FLOAT32
 from ..codegen.graph.nodes import is_blocked_product
-from ..codegen.graph.sizes import is_checked_equal
+from ..codegen.graph.sizes import hint, is_checked_equal
 from ..codegen.graph.strided import broadcast_shapes
 from ..trace.array import Array
 from ..trace.memory import component
+from ..trace.region import Region
 from ..trace.trace import Trace
 from ..trace.values import Complex, new_array, parts
 from .operands import as_array, as_integer, copy_of, deliver, result_type, value_of
 from .order import miniature, order_of
+from .packing import plain_region
 from .registry import rule
+
+_MOST_IN_REGISTERS = 16  # elements
 
 
 @rule("matmul linalg.matmul", operator.matmul)
@@ -27,6 +31,9 @@ def _matmul(trace: Trace, x1: Any, x2: Any, /, out: Any = None) -> Any:
     if not is_checked_equal(inner, other_inner) or not (a.ndim and b.ndim):
         raise ValueError("the shapes do not fit")
     wide = FLOAT32 if dtype == FLOAT16 else dtype
+    if region := plain_region(trace):
+        _store_if_repeated(region, left, columns)
+        _store_if_repeated(region, right, rows)
     if is_blocked_product(component(wide), rows, inner, columns):
         product = _blocked(trace, left.astype(wide, copy=False), right.astype(wide, copy=False))
     else:
@@ -34,6 +41,12 @@ def _matmul(trace: Trace, x1: Any, x2: Any, /, out: Any = None) -> Any:
     product = product[(..., slice(None) if a.ndim > 1 else 0, slice(None) if b.ndim > 1 else 0)]
     order = order_of(miniature(a) @ miniature(b)) if max(a.ndim, b.ndim) > 3 else None
     return deliver(copy_of(product, dtype, order, is_scalar=not product.ndim), out, "same_kind")
+
+
+def _store_if_repeated(region: Region, factor: Array, uses: int) -> None:
+    """Stores a pending factor, whose formula a loop would otherwise work out again for each use of an element."""
+    if hint(uses) > 1 and hint(factor.layout.size) > _MOST_IN_REGISTERS and region.is_pending(factor.storage):
+        region.memory_of(factor.storage)
 
 
 def _blocked(trace: Trace, left: Any, right: Any) -> Any:

@@ -118,6 +118,11 @@ class Region(Segment, Values):
     def can_start_kernels(self) -> bool:
         return self.trace.runner.is_on_cpu and not self.trace.policy.is_export
 
+    @property
+    def is_plain(self) -> bool:
+        """Says whether it is just to run on the CPU: not for a transform, a GPU or an export."""
+        return self.can_start_kernels and not self.trace.tape
+
     def take_arrays_apart(self, may_outline: bool) -> None:
         """Gives its large work to the kernel compiler, if it can start kernels, and makes loops of all the rest."""
         self.link_overlaps()
@@ -129,7 +134,7 @@ class Region(Segment, Values):
             raised = run_pass(outline_kernels, self, may_guess, self.trace.differentiates, changes=self)
             self.trace.runner.events += raised * self.trace.policy.is_dry
         self.list_as("simplified")
-        run_pass(scalarise, self, self.marked, changes=self)
+        run_pass(scalarise, self, self.marked, self.is_plain, changes=self)
 
     def list_as(self, stage: str) -> None:
         """Keeps its present text for a report, since the passes change it in place."""

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ...codegen.graph.dtypes import FLOAT64
-from ...codegen.graph.sizes import is_changing
+from ...codegen.graph.sizes import hint, is_changing
+from ...codegen.raising.attempts import LARGE_WORK
 from ...lib import counting, searching
 from ...numpy_api.operands import is_array
 from ..meanings import Tracer
@@ -17,22 +18,24 @@ from ..scalars import is_run_time, kind_of
 from .array_calls import array_of, expect, flag_of, means_on_cpu, number_of, run
 from .sorting import sortable
 
+_FEW_KEYS = 16
+
 
 def _in_common_dtype(*arrays: Any) -> list[Any]:
     dtype = np.result_type(*(array.dtype for array in arrays))
     return [array.astype(dtype, copy=False) for array in arrays]
 
 
-def _suits_the_rule(table: Any) -> bool:
-    """Says whether a table's length is fixed, so that the rule can write out the steps of a bisection."""
-    return not is_changing(table.layout.shape) and table.layout.size > 1
+def _suits_the_rule(table: Any, keys: Any) -> bool:
+    """Says whether the rule can write out the steps of a bisection, and there are few keys or enough for a kernel."""
+    is_middling = is_changing(keys.layout.shape) or _FEW_KEYS < hint(keys.layout.size) < LARGE_WORK
+    return not is_changing(table.layout.shape) and table.layout.size > 1 and not is_middling
 
 
 @means_on_cpu(np.searchsorted, np.ndarray.searchsorted)
 def _searchsorted(tracer: Tracer, a: Any, v: Any, side: Any = "left") -> Any:
-    table = array_of(tracer, a, ndim=1)
-    expect(not _suits_the_rule(table) and type(side) is str and side in ("left", "right"))
-    keys = array_of(tracer, v)
+    table, keys = array_of(tracer, a, ndim=1), array_of(tracer, v)
+    expect(not _suits_the_rule(table, keys) and type(side) is str and side in ("left", "right"))
     # The table's entries are converted as they are read.
     keys = keys.astype(np.result_type(table.dtype, keys.dtype), copy=False)
     return run(tracer, searching.searchsorted, table, keys, side == "right")
@@ -45,10 +48,10 @@ def _digitize(tracer: Tracer, x: Any, bins: Any, right: Any = False) -> Any:
 
 @means_on_cpu(np.interp)
 def _interp(tracer: Tracer, x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
-    knots, heights = array_of(tracer, xp, ndim=1), array_of(tracer, fp, ndim=1)
-    expect(not (_suits_the_rule(knots) and _suits_the_rule(heights)))
+    keys, knots, heights = array_of(tracer, x), array_of(tracer, xp, ndim=1), array_of(tracer, fp, ndim=1)
+    expect(not (_suits_the_rule(knots, keys) and _suits_the_rule(heights, keys)))
     ends = [None if end is None else number_of(end) for end in (left, right)]
-    arrays = [array.astype(FLOAT64, copy=False) for array in (array_of(tracer, x), knots, heights)]
+    arrays = [array.astype(FLOAT64, copy=False) for array in (keys, knots, heights)]
     return run(tracer, searching.interp, *arrays, *ends)
 
 
