@@ -56,7 +56,7 @@ def position_of(region: Region, index: Any, extent: int, describe: Callable[[int
     return position, False
 
 
-def _on_axis(region: Region, index: Any, extent: int, axis: int) -> tuple[int, bool]:
+def on_axis(region: Region, index: Any, extent: int, axis: int) -> tuple[int, bool]:
     return position_of(
         region, index, extent, lambda at, n: f"index {at} is out of bounds for axis {axis} with size {n}"
     )
@@ -142,14 +142,14 @@ def _view(region: Region, array: Array, entries: list[Any]) -> Array:
             strides.append(stride * step)
             offset += start * stride
         else:
-            offset += _on_axis(region, entry, extent, axis)[0] * stride
+            offset += on_axis(region, entry, extent, axis)[0] * stride
     return window_on(array, Strided(tuple(shape), tuple(strides), offset))
 
 
 def _access(region: Region, array: Array, entries: list[Any]) -> Access:
     layout = array.layout
     found = [
-        _on_axis(region, entry, extent, axis)
+        on_axis(region, entry, extent, axis)
         for axis, (entry, extent) in enumerate(zip(entries, layout.shape, strict=True))
     ]
     subscripts = tuple(position for position, _ in found)

@@ -59,8 +59,8 @@ def quantile(values: Any, fraction: Any, skips_nan: bool, kind: type) -> Any:
 def quantiles(values: Any, fractions: Any, skips_nan: bool, kind: type) -> Any:
     work = _numbers_in(values, skips_nan)
     sort_in_place(work)
-    out, last = np.empty(len(fractions), kind), len(work) - 1
-    at = 0
+    out: Any = np.empty(len(fractions), kind)
+    at, last = 0, len(work) - 1
     while at < len(out):  # a `for` over a few would be written out for each
         rank, weight = _place_among(len(work), fractions[at])
         out[at] = kind(np.nan if np.isnan(work[last]) else _between(work[rank], work[min(rank + 1, last)], weight))

@@ -3,6 +3,7 @@
 A compiled loop calls NumPy's C for the sorting itself, which uses vector instructions and takes O(n log n) at worst.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 _LONGEST_SORTED = 192  # on fewer elements, a sort is quicker than one more split
 _SAMPLE, _MARGIN = 31, 3
 _MOST_PASSES = 6  # over the whole vector, before poor pivots are given up on
+_SMALLEST_SHARE = 16  # keys for each that is wanted, for a sample to pay
 _SHORTEST_RUNS = 16  # on average, for NumPy's merge of runs to pay
 
 
@@ -121,3 +123,22 @@ def order_by_keys(keys: Any) -> Any:
             raise
         order = order[order_of(key[order], True)]
     return order
+
+
+def sorted_end(keys: Any, low: int, high: int, gives_positions: bool, is_stable: bool) -> tuple[Any, int]:
+    """Gives a stretch of the sorted vector or of its order that has these ranks right, with the rank that it starts at.
+
+    If the ranks lie near one end, those in a sample give a bound on them, and only the keys within that are sorted.
+    """
+    is_last = low > len(keys) - high
+    count = len(keys) - low if is_last else high
+    is_chosen = np.ones(len(keys), np.bool_)
+    if 0 < count * _SMALLEST_SHARE <= len(keys):
+        sample = sorted_copy(keys[:: int(math.sqrt(len(keys) / count))], False)
+        if is_last:
+            is_chosen[...] = ~(keys < sample[len(sample) - count])
+        else:
+            is_chosen[...] = ~(sample[count - 1] < keys)
+    chosen = np.flatnonzero(is_chosen)
+    end = chosen[order_of(keys[chosen], is_stable)] if gives_positions else sorted_copy(keys[chosen], is_stable)
+    return end, len(keys) - len(chosen) if is_last else 0

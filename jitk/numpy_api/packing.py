@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from ..codegen.graph.dtypes import BOOL, INT64
 from ..codegen.graph.sizes import bounds, is_same
 from ..codegen.graph.strided import Strided
@@ -53,10 +51,10 @@ def positions_where(region: Region, mask: Array) -> tuple[Array, ...]:
     return (rest, *reversed(found))
 
 
-def picked(region: Region, values: Array, mask: Array, skipped: int) -> Any:
+def picked(region: Region, values: Any, mask: Any, skipped: int) -> Any:
     """Gives `values[mask]`, with the mask after so many axes."""
     if values.ndim == mask.ndim > 0:
-        return take_unchecked(np.ravel(values) if values.ndim > 1 else values, *positions_where(region, np.ravel(mask)))
+        return take_unchecked(values.ravel() if values.ndim > 1 else values, *positions_where(region, mask.ravel()))
     return values[(*[slice(None)] * skipped, *positions_where(region, mask))]
 
 

@@ -60,6 +60,12 @@ def through_masks(x, k, m):
     return kept if len(kept) % 2 else kept[1:]
 
 
+def ends_of_sorts(x, k, m):
+    order = np.argsort(k, kind="stable")
+    last = order[-k[0] :]
+    return last, np.argsort(x)[::-1][:3], np.sort(x)[k[1] // 2]
+
+
 def sorted_in_place(x, k, m):
     x[1:].sort()
     m.sort(axis=0)
@@ -71,9 +77,10 @@ EXACT = [
     lambda x, k, m: (np.sort(x), np.argsort(k, kind="stable"), np.median(x)),
     lambda x, k, m: (np.unique(k, return_inverse=True, return_counts=True), np.nonzero(m > 1)),
     lambda x, k, m: (np.searchsorted(np.sort(k), x), special.j0(x), np.union1d(k, 2 * k)),
+    ends_of_sorts,
     sorted_in_place,
     lambda x, k, m: (m[x > 0], m[m > 0], m[:, k != 3], np.argwhere(m > 0), np.where(k), np.compress(x > 0, m, 1)),
-    lambda x, k, m: (np.sort(m.T, 0), np.argsort(x)[::-1][:3], np.lexsort((x, k))),
+    lambda x, k, m: (np.sort(m.T, 0), np.sort(x)[4:0:-2], np.sort(x)[k % 2], np.lexsort((x, k))),
     lambda x, k, m: (np.partition(x, len(x) // 2)[len(x) // 2], x[np.argpartition(x, -1)[-1]]),
     lambda x, k, m: (np.median(k), np.median(m, axis=0), np.nanmedian(np.where(k == 1, np.nan, x))),
     lambda x, k, m: (np.percentile(x, 30), np.quantile(k, 0.3), np.percentile(m, [25, 75], axis=1)),
@@ -106,7 +113,7 @@ BY_NORM = [
 
 @pytest.mark.parametrize("function", EXACT)
 def test_a_loop_gives_numpys_bits(function, is_thorough):
-    if function not in EXACT[:4] and not is_thorough:
+    if function not in EXACT[:5] and not is_thorough:
         pytest.skip("it runs with --all")
     check_compiled(function, (8, 31, 250))
 

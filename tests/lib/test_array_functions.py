@@ -34,6 +34,9 @@ def test_sorts_and_partitions(dtype):
         assert_same(sorting.sorted_copy(x, True), np.sort(x, stable=True))
         assert_same(sorting.order_of(x, True), np.argsort(x, stable=True))
         assert_same(sorting.order_by_keys((x, x[::-1])), np.lexsort((x, x[::-1])))
+        for low, high in {(0, 1), (len(x) // 40, len(x) // 20 + 1), (len(x) // 2, len(x)), (len(x) - 1, len(x))}:
+            end, first = sorting.sorted_end(x, low, high, True, True)
+            assert_same(end[low - first : high - first], np.argsort(x, stable=True)[low:high])
         for rank in {0, len(x) // 3, -1}:
             order = sorting.partition_order(x, rank)
             assert_same(np.sort(order), np.arange(len(x)))

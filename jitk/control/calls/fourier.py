@@ -48,7 +48,7 @@ def _transform(
     def by_loop(loop_name: str) -> Any:
         expect(gufunc := fft_loop(loop_name))
         operands = [rows, region.in_rule(as_array, region.trace, factor)]
-        return region.in_rule(run_inner_loop, region, gufunc, operands, gufunc.resolve_dtypes(kinds), [shape])[-1]
+        return region.in_rule(run_inner_loop, region, gufunc, operands, gufunc.resolve_dtypes(kinds), [shape])[0]
 
     if name == "rfft":
         is_odd = tracer.truth(tracer.operate(operator.and_, region.integer(count), 1))

@@ -18,6 +18,7 @@ from ...codegen.graph.sizes import bounds, hint, is_changing, is_checked_equal, 
 from ...codegen.graph.strided import Shape
 from ...conditions.kinds import FLAGGED, INVALID
 from ...lib import linalg
+from ...numpy_api.c_calls import likely_size
 from ...numpy_api.native import run_inner_loop
 from ...numpy_api.operands import as_array, is_array
 from ...numpy_api.order import kept_order
@@ -27,6 +28,8 @@ from ..meanings import Tracer, means
 from ..scalars import is_run_time
 from .array_calls import array_of, expect, flag_of, laid_out_like, means_on_cpu, number_of, run
 from .results import result_of
+
+_THREADED_BY_LAPACK = 10_000  # elements
 
 
 def _matrices(tracer: Tracer, value: Any, is_square: bool = False) -> Any:
@@ -55,7 +58,10 @@ def _lapack(
     types = next(types for types in gufunc.types if types[0] == "dD"[is_complex])
     dtypes = [np.dtype(code) for code in types.replace("->", "")]
     obstacle = "" if lapack_takes_threads() else "this NumPy's LAPACK cannot run on several threads"
-    return region.in_rule(run_inner_loop, region, gufunc, operands, dtypes, results, heeded, obstacle)
+    if likely_size(operands[0].layout.shape[-2:]) >= _THREADED_BY_LAPACK:
+        obstacle = "LAPACK has threads of its own for so large a matrix"
+    overwrites = gufunc.__name__.startswith("qr_r_raw")
+    return region.in_rule(run_inner_loop, region, gufunc, operands, dtypes, results, heeded, obstacle, overwrites)
 
 
 def _typed_like(tracer: Tracer, probe: Any, results: Sequence[Any]) -> Any:
@@ -82,17 +88,17 @@ def _may_be_small(*arrays: Any) -> bool:
 
 @means(linalg.solve_by_lapack)
 def _solve_by_lapack(tracer: Tracer, matrix: Any, sides: Any) -> Any:
-    return _lapack(tracer, "solve", [matrix, sides], [sides.layout.shape[-2:]])[-1]
+    return _lapack(tracer, "solve", [matrix, sides], [sides.layout.shape[-2:]])[0]
 
 
 @means(linalg.det_by_lapack)
 def _det_by_lapack(tracer: Tracer, matrix: Any) -> Any:
-    return _lapack(tracer, "det", [matrix], [()], FLAGGED)[-1][()]
+    return _lapack(tracer, "det", [matrix], [()], FLAGGED)[0][()]
 
 
 @means(linalg.cholesky_by_lapack)
 def _cholesky_by_lapack(tracer: Tracer, matrix: Any) -> Any:
-    return _lapack(tracer, "cholesky_lo", [matrix], [matrix.layout.shape[-2:]])[-1]
+    return _lapack(tracer, "cholesky_lo", [matrix], [matrix.layout.shape[-2:]])[0]
 
 
 def _solution(tracer: Tracer, matrix: Any, sides: Any) -> Any:
@@ -118,7 +124,7 @@ def _inv(tracer: Tracer, a: Any) -> Any:
     if _may_be_small(matrix):
         found = run(tracer, linalg.inv, matrix)
     else:
-        found = _lapack(tracer, "inv", [matrix], [matrix.layout.shape[-2:]])[-1]
+        found = _lapack(tracer, "inv", [matrix], [matrix.layout.shape[-2:]])[0]
     return _typed_like(tracer, np.linalg.inv(_probe(matrix)), [found])
 
 
@@ -132,7 +138,7 @@ def _det(tracer: Tracer, a: Any) -> Any:
 @means_on_cpu(np.linalg.slogdet)
 def _slogdet(tracer: Tracer, a: Any) -> Any:
     matrix = _matrices(tracer, a, True)
-    found = _lapack(tracer, "slogdet", [matrix], [(), ()], FLAGGED)[1:]
+    found = _lapack(tracer, "slogdet", [matrix], [(), ()], FLAGGED)
     return _typed_like(tracer, np.linalg.slogdet(_probe(matrix)), found)
 
 
@@ -140,7 +146,7 @@ def _slogdet(tracer: Tracer, a: Any) -> Any:
 def _cholesky(tracer: Tracer, a: Any, /, *, upper: Any = False) -> Any:
     matrix = _matrices(tracer, a, True)
     if flag_of(upper):
-        found = _lapack(tracer, "cholesky_up", [matrix], [matrix.layout.shape[-2:]])[-1]
+        found = _lapack(tracer, "cholesky_up", [matrix], [matrix.layout.shape[-2:]])[0]
     else:
         expect(not _suits_the_rule(matrix))
         found = run(tracer, linalg.cholesky, matrix) if _may_be_small(matrix) else _cholesky_by_lapack(tracer, matrix)
@@ -156,23 +162,23 @@ def _triangle(name: Any) -> str:
 def _eigh(tracer: Tracer, a: Any, UPLO: Any = "L") -> Any:
     matrix = _matrices(tracer, a, True)
     shape = matrix.layout.shape[-2:]
-    found = _lapack(tracer, f"eigh_{_triangle(UPLO)}", [matrix], [shape[1:], shape])[1:]
+    found = _lapack(tracer, f"eigh_{_triangle(UPLO)}", [matrix], [shape[1:], shape])
     return _typed_like(tracer, np.linalg.eigh(_probe(matrix)), found)
 
 
 @means_on_cpu(np.linalg.eigvalsh)
 def _eigvalsh(tracer: Tracer, a: Any, UPLO: Any = "L") -> Any:
     matrix = _matrices(tracer, a, True)
-    found = _lapack(tracer, f"eigvalsh_{_triangle(UPLO)}", [matrix], [matrix.layout.shape[-1:]])[1:]
+    found = _lapack(tracer, f"eigvalsh_{_triangle(UPLO)}", [matrix], [matrix.layout.shape[-1:]])
     return _typed_like(tracer, np.linalg.eigvalsh(_probe(matrix)), found)
 
 
 def _eigen(original: Any, tracer: Tracer, a: Any) -> Any:
     """Traces `eig` or `eigvals`. Some releases of NumPy give real arrays if all eigenvalues of a real matrix are."""
     region, matrix = tracer.region, _matrices(tracer, a, True)
-    region.require(*region.parts_of(np.isfinite(matrix).all()))
+    region.require(region.parts_of(np.isfinite(matrix).all())[0])
     shape = matrix.layout.shape[-2:]
-    found = _lapack(tracer, original.__name__, [matrix], [shape[1:], shape])[1:]
+    found = _lapack(tracer, original.__name__, [matrix], [shape[1:], *[shape] * (original is np.linalg.eig)])
     probe = original(_probe(matrix))
     first = probe[0] if isinstance(probe, tuple) else probe
     if first.dtype.kind == "c":
@@ -214,7 +220,8 @@ def _svd(tracer: Tracer, a: Any, full_matrices: Any = True, compute_uv: Any = Tr
         found = _lapack(tracer, "svd_f svd_n_f", [matrix], [(rows, rows), (least,), (columns, columns)])
     else:
         found = _lapack(tracer, "svd_s svd_n_s", [matrix], [(rows, least), (least,), (least, columns)])
-    return _typed_like(tracer, np.linalg.svd(_probe(matrix), compute_uv=flag_of(compute_uv)), found[1:])
+    probe = np.linalg.svd(_probe(matrix))
+    return _typed_like(tracer, probe if compute_uv else probe.S, found)
 
 
 @means_on_cpu(np.linalg.qr)
@@ -227,7 +234,7 @@ def _qr(tracer: Tracer, a: Any, mode: Any = "reduced") -> Any:
     found = [np.triu(tracer.get_item(reflectors, (..., slice(tracer.region.integer(width)), slice(None))))]
     if mode != "r":
         name = "qr_complete" if is_complete else "qr_reduced"
-        found[:0] = _lapack(tracer, name, [reflectors, factors], [(rows, width)])[-1:]
+        found[:0] = _lapack(tracer, name, [reflectors, factors], [(rows, width)])
     # The triangle keeps the memory order of the argument.
     sample = np.ones((2, 2), matrix.dtype, "F" if kept_order(matrix) else "C")
     expect(matrix.ndim == 2 or not kept_order(matrix))
@@ -243,7 +250,7 @@ def _lstsq(tracer: Tracer, a: Any, b: Any, rcond: Any = None) -> Any:
     longest = region.integer(rows + columns - least)
     cutoff = tracer.operate(operator.mul, longest, float(np.finfo(FLOAT64).eps)) if rcond is None else number_of(rcond)
     operands = [matrix, sides, region.in_rule(as_array, region.trace, cutoff)]
-    found = _lapack(tracer, "lstsq lstsq_n", operands, [(columns, count), (count,), (), (least,)])[3:]
+    found = _lapack(tracer, "lstsq lstsq_n", operands, [(columns, count), (count,), (), (least,)])
     found[0] = found[0][:, 0] if given.ndim == 1 else found[0]
     found[1] = run(tracer, linalg.residuals_to_give, matrix, found[1], found[2][()])
     return _typed_like(tracer, np.linalg.lstsq(_probe(matrix), _probe(sides), None), found)
@@ -270,4 +277,4 @@ def _product(tracer: Tracer, a: Any, b: Any, /) -> Any:
     region, left, right = tracer.region, array_of(tracer, a, "fc"), array_of(tracer, b, "fc")
     extents = (*left.layout.shape, right.layout.shape[1])
     expect(is_changing(extents) and all(is_changing(n) or n > TINY_EXTENT for n in extents) and lapack_takes_threads())
-    return region.in_rule(run_inner_loop, region, np.matmul, [left, right], [a.dtype] * 3, [extents[::2]])[-1]
+    return region.in_rule(run_inner_loop, region, np.matmul, [left, right], [a.dtype] * 3, [extents[::2]])[0]

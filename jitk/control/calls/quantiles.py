@@ -78,5 +78,5 @@ def _quantile(
 
 for _original in (np.median, np.nanmedian):
     means_on_cpu(_original)(partial(_median, _original))
-for _original in (np.percentile, np.nanpercentile, np.quantile, np.nanquantile):
-    means_on_cpu(_original)(partial(_quantile, _original))
+for _interpolating in (np.percentile, np.nanpercentile, np.quantile, np.nanquantile):
+    means_on_cpu(_interpolating)(partial(_quantile, _interpolating))

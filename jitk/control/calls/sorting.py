@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...codegen.graph.sizes import hint
 from ...lib import sorting
 from ...numpy_api import native
 from ...numpy_api.operands import is_array
@@ -25,6 +26,9 @@ from .array_calls import (
     run,
     run_along,
 )
+from .sorted_ends import put_off
+
+_LONGEST_SORTED_WHOLE = 128
 
 
 @means(sorting.sort_in_place)
@@ -61,19 +65,27 @@ def _rearranged(tracer: Tracer, original: Any, function: Callable[..., Any], arr
     return out
 
 
+def _sorted(tracer: Tracer, array: Any, axis: int, gives_positions: bool, is_stable: bool) -> Any:
+    is_long = array.ndim == 1 and array.dtype.kind != "c" and hint(array.layout.size) > _LONGEST_SORTED_WHOLE
+    if is_long and (later := put_off(tracer, array, gives_positions, is_stable)):
+        return later
+    function = sorting.order_of if gives_positions else sorting.sorted_copy
+    return _rearranged(tracer, np.argsort if gives_positions else np.sort, function, array, axis, is_stable)
+
+
 @means_on_cpu(np.sort)
 def _sort(tracer: Tracer, a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     array, axis = flat_unless(axis, sortable(tracer, a, "biufc"))
     expect(not is_array(a) or a.dtype.isnative)  # its result would keep the byte order
     # Only zeros of two signs could show that a sort was not stable.
     is_stable = _is_stable(kind, stable) and array.dtype.kind in "fc"
-    return _rearranged(tracer, np.sort, sorting.sorted_copy, array, axis, is_stable)
+    return _sorted(tracer, array, axis, False, is_stable)
 
 
 @means_on_cpu(np.argsort, np.ndarray.argsort)
 def _argsort(tracer: Tracer, a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     array, axis = flat_unless(axis, sortable(tracer, a, "biufc"))
-    return _rearranged(tracer, np.argsort, sorting.order_of, array, axis, _is_stable(kind, stable))
+    return _sorted(tracer, array, axis, True, _is_stable(kind, stable))
 
 
 @means_on_cpu(np.ndarray.sort)
@@ -96,8 +108,9 @@ def _partitioned(tracer: Tracer, a: Any, kth: Any, axis: Any, gives_positions: b
         return _rearranged(tracer, original, function, array, axis, number_of(kth, "iu"))
     # A sort puts any number of ranks in their places.
     run(tracer, sorting.check_ranks, array_of(tracer, kth, "i", 1), tracer.region.integer(array.layout.shape[axis]))
-    function = sorting.order_of if gives_positions else sorting.sorted_copy
-    return _rearranged(tracer, original, function, array, axis, False)
+    return _rearranged(
+        tracer, original, sorting.order_of if gives_positions else sorting.sorted_copy, array, axis, False
+    )
 
 
 @means_on_cpu(np.partition)
