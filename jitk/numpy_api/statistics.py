@@ -8,6 +8,7 @@ import numpy as np
 from ..codegen.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64
 from ..errors import Untraceable
 from ..runtime.internals import NO_VALUE
+from ..trace.array import Weak
 from ..trace.number import is_scalar
 from ..trace.trace import Trace
 from ..trace.values import parts
@@ -266,7 +267,9 @@ def _average(
 @rule("count_nonzero", is_atomic=False, is_rehearsed=True)
 def _count_nonzero(trace: Trace, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     count = np.sum((a if is_selection(a) else as_array(trace, a)).astype(BOOL), axis, np.intp, keepdims=keepdims)
-    return int(count) if axis is None and not keepdims and isinstance(np.count_nonzero(0), int) else count
+    if axis is None and not keepdims and isinstance(np.count_nonzero(0), int):  # as it is before NumPy 2.3
+        return Weak.of(count) if trace.region else int(count)
+    return count
 
 
 def median_by_halves(array: Any, axis: Any) -> Any:
