@@ -12,12 +12,23 @@ from ..codegen.graph import ops
 from ..codegen.graph.dtypes import INT64
 from ..codegen.graph.nodes import Node
 from ..codegen.graph.sizes import hint, is_changing
+from ..errors import Untraceable
+from ..runtime.build.toolchain import CompilerError
+from ..runtime.inner_loops import ArrayCalls, array_calls
 from ..trace.array import Array
 from ..trace.number import Number
 from ..trace.region import Region
 
 _COST_OF_CALL = 100  # in simple instructions
 _USUAL_EXTENT = 32
+
+
+def own_functions() -> ArrayCalls:
+    """Gives the addresses of jitk's own C functions on arrays, which are compiled when a loop first needs one."""
+    try:
+        return array_calls()
+    except CompilerError as error:
+        raise Untraceable(str(error)) from None
 
 
 def likely_size(shape: Sequence[int]) -> int:

@@ -26,7 +26,7 @@ from ..runtime import inner_loops
 from ..trace.array import Array
 from ..trace.region import Region
 from ..trace.values import new_array
-from .c_calls import add_call, as_parameter, first_address, likely_size
+from .c_calls import add_call, as_parameter, first_address, likely_size, own_functions
 from .creation import empty, iota
 from .operands import broadcast_shape, checked_dtype, copy_of, promotion_key, value_of
 from .order import inverse, kept_order
@@ -47,7 +47,7 @@ def _table(region: Region, words: Sequence[Node]) -> Memory:
 def _call_numpy(region: Region, function: int, arguments: Sequence[Node], *rest: Any) -> Node:
     """Does what `add_call` does. It gives -1 if the function has failed, or else the conditions that it has met."""
     given = (as_parameter(region, function), *arguments, *[region.node_of(0)] * (5 - len(arguments)))
-    return add_call(region, inner_loops.array_calls().watched_call, given, *rest)
+    return add_call(region, own_functions().watched_call, given, *rest)
 
 
 def _sort(region: Region, values: Array, positions: Array | None, is_stable: bool) -> None:

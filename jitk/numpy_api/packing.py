@@ -8,12 +8,11 @@ from ..codegen.graph.dtypes import BOOL, INT64
 from ..codegen.graph.sizes import bounds, is_same
 from ..codegen.graph.strided import Strided
 from ..errors import Untraceable
-from ..runtime.inner_loops import array_calls
 from ..trace.array import Array
 from ..trace.region import Region
 from ..trace.trace import Trace
 from ..trace.values import new_array
-from .c_calls import add_call, first_address, likely_size
+from .c_calls import add_call, first_address, likely_size, own_functions
 from .operands import as_array, copy_of, take_unchecked
 
 _LONGEST = 2**46
@@ -27,7 +26,7 @@ def plain_region(trace: Trace) -> Region | None:
 
 def _true_positions(region: Region, mask: Array) -> Array:
     """Gives the flat positions of the true elements of a dense mask."""
-    size, function = mask.layout.size, array_calls().true_positions
+    size, function = mask.layout.size, own_functions().true_positions
     room = new_array(region.trace, region.graph.empty((size,), INT64), INT64, (size,))
     arguments = first_address(region, mask), region.node_of(size), first_address(region, room)
     count = add_call(region, function, arguments, [region.memory_of(mask.storage)], [room], likely_size([size]))

@@ -134,7 +134,7 @@ def test_generators_made_inside_and_the_global_one():
 def test_a_loop_of_any_count_is_traced_once():
     def function(x, steps):
         for _ in range(steps):
-            x = np.fft.irfft(np.fft.rfft(x) * 0.5) + 1
+            x = fft.irfft(fft.rfft(x) * 0.5) + 1
         return x
 
     assert agrees(function, *(lambda n=n: [noise(64), n] for n in (300, 1000, 0, 7))).stats.traces == 1
