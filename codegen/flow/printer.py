@@ -51,7 +51,7 @@ from .notes import usable_notes
 from .operators import loop_head
 from .pieces import Whole
 from .record import EXIT_WORD, HEAP_WORD, LEAVE_WORD, STATUS_WORD, TURNS_WORD, VISITOR_WORD
-from .turns import is_polled, most_iterations
+from .turns import COST_OF_TURN, is_polled, is_slow_call, most_iterations
 from .versions import needs_lanes_throughout
 from .writer import Unit, Writer
 
@@ -165,6 +165,8 @@ class Function(Writer):
         signature = f"void (*)({', '.join(types)}, ptr)" if call.fills else f"{type} (*)({', '.join(types)})"
         invocation = f"(({signature}){self.value(call.function)})({', '.join(given + [f'&{name}'] * call.fills)});"
         self.line(invocation if call.fills else f"{name} = {invocation}")
+        if is_slow_call(call):
+            self.line(f"fuel -= {call.cost // COST_OF_TURN};")
 
     def _roots(self) -> str:
         """Gives all that may refer to the heap here: each such variable, and what the open blocks have loaded."""
@@ -419,7 +421,8 @@ def _calls(heap: str, is_shared: bool) -> str:
 
 
 def _has_polled_loops(loop: Loop) -> bool:
-    return any(isinstance(s, Kernels | Invoke) or (isinstance(s, Loop) and is_polled(s)) for s in walk(loop.body))
+    is_polling = (isinstance(s, Kernels | Invoke) or (isinstance(s, Loop) and is_polled(s)) for s in walk(loop.body))
+    return any(is_polling) or any(map(is_slow_call, walk(loop.body)))
 
 
 def stepped(start: str, count: str, step: int) -> str:

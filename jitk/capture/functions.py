@@ -12,13 +12,16 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from ..control import unhooked
 from ..control.texts import note_file_of
 from ..errors import Fault, Untraceable
 from ..replay.records import Constant, Source
 from ..runtime import internals
+from ..trace.array import Array
 from ..trace.unmodelled import start_again
 from ..tracebacks import entries_of, is_from_signal_handler
 from .bytecode import facts_of
+from .invocation import kinds_within
 from .lookups import GuardedGlobals
 from .members import Members
 from .membrane import Membrane
@@ -93,10 +96,11 @@ class Functions:
             traced.__code__ = hooked(function.__code__, backend.branching, backend.joinings)
         if not str(function.__globals__.get("__name__")).startswith("jitk."):  # our own code expects stand-ins
             traced.__code__ = screened(traced.__code__)
-        if is_users and self._running[function.__code__]:
-            self._note_recursion(function.__code__, facts.has_loops)
+        code = function.__code__
+        if is_users and (self._running[code] or code.co_name in (*code.co_names, *code.co_freevars)):
+            self._note_recursion(code, facts.has_loops, [*args, *kwargs.values()])
         self._nesting += 1
-        self._running[function.__code__] += 1
+        self._running[code] += 1
         needs_room = not self._nesting % _CALLS_PER_RAISE
         if needs_room:
             _move_recursion_limit(_FRAMES_PER_RAISE)
@@ -108,20 +112,21 @@ class Functions:
             return membrane.libraries.call(function.__code__, lambda: traced(*args, **kwargs))
         finally:
             self._nesting -= 1
-            self._running[function.__code__] -= 1
+            self._running[code] -= 1
             if needs_room:
                 _move_recursion_limit(-_FRAMES_PER_RAISE)
 
-    def _note_recursion(self, code: types.CodeType, has_loops: bool) -> None:
-        """Has a region take the outermost call of a recursive function, unless a few calls do much work on arrays."""
-        from ..control.starts import start_at_call
+    def _note_recursion(self, code: types.CodeType, has_loops: bool, args: list[Any]) -> None:
+        """Has a region take the outermost call of a recursive function, unless tracing each call does as well."""
+        from ..control.starts import counts_steps, start_at_call
 
-        trace, self._recursive_calls = self.trace, self._recursive_calls + 1
-        is_due = self._recursive_calls == (1 if has_loops else _MOST_UNROLLED_RECURSIONS)
-        if is_due and trace.takes_regions and not trace.tape and trace.can_restart():
+        trace, self._recursive_calls = self.trace, self._recursive_calls + bool(self._running[code])
+        is_due = self._recursive_calls == _MOST_UNROLLED_RECURSIONS or (has_loops and counts_steps(code))
+        is_tree = Array in kinds_within(arg for arg in args if type(arg) in (list, dict))  # whose leaves would fuse
+        if is_due and not is_tree and trace.takes_regions and not trace.tape and trace.can_restart():
             frames = list(self.membrane.user_frames())
-            outermost = max((at for at, frame in enumerate(frames) if frame.f_code.co_name == code.co_name), default=0)
-            start_at_call(trace, frames[outermost + 1 :], None if frames[outermost + 1 :] else frames[outermost].f_code)
+            running = max((at + 1 for at, frame in enumerate(frames) if unhooked(frame.f_code) == code), default=0)
+            start_at_call(trace, frames[running:], None if frames[running:] else code)
 
     def _watched(self, outermost: Callable[[], Any]) -> Any:
         """Runs the outermost function. The plain one takes over if a stand-in may have shown, or is about to."""

@@ -15,6 +15,7 @@ from ..errors import Fault, UnsupportedError, Untraceable, ValuePending
 from ..numpy_api import find_rule
 from ..numpy_api.arguments import fit
 from ..numpy_api.operands import as_array, is_array
+from ..numpy_api.packing import plain_region
 from ..numpy_api.records import rule_making_records, rule_on_records
 from ..numpy_api.registry import Rule
 from ..numpy_api.selection import is_selection
@@ -70,6 +71,9 @@ def route(membrane: Membrane, call: Invocation) -> Any:
             return _on_constants(trace, call, has_numbers)
         if rule is None and _is_seeding(function, args) and not (kwargs or trace.region):
             return _new_generator(trace, function, args)
+        is_from_source = trace.region and trace.region.source_depth == trace.depth > 0
+        if trace.region and is_from_source and (meant := trace.region.call_from_source(*call)) is not NotImplemented:
+            return meant
         if is_borrowed:
             return trace.capture.borrow(*call)
         if rule is None:
@@ -107,7 +111,8 @@ def _without_rule(membrane: Membrane, call: Invocation, problem: Exception) -> A
     """Tries the rule again on simpler arguments if there are any, and otherwise has the callee itself do the work."""
     trace = membrane.trace
     selections = list(filter(is_selection, call.leaves()))
-    if selections and trace.takes_regions and not isinstance(problem, Fault) and find_rule(call.function):
+    can_select = trace.takes_regions or plain_region(trace)
+    if selections and can_select and not isinstance(problem, Fault) and find_rule(call.function):
         for selection in selections:
             selection.storage  # noqa: B018 - works it out, so that the rule meets a plain array
         return route(membrane, call)

@@ -33,8 +33,8 @@ from .outcomes import Built, Ending, ending_of, outputs_for
 from .outputs import Outputs
 from .placing import Placing
 from .privacy import is_private, seen_by_others
-from .scalars import EXITS, Exit, made_of, nodes_of, refuse
 from .rows import record_of, row_of
+from .scalars import EXITS, Exit, made_of, nodes_of, refuse
 from .sequences import Head, counted, head_of
 from .starts import start_earlier
 from .syntax import Joined, span_of

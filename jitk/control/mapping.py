@@ -34,9 +34,9 @@ from ..trace.region import THROUGH_POINTER
 from .composites import Modelled
 from .forms import are_numbers
 from .meanings import Tracer, means_any
-from .operations import collapsed
 from .scalars import PYTHON_DTYPES, Exit, Variant, dtype_of, kind_of
 from .subscripts import as_item
+from .variants import collapsed
 
 Call = Callable[..., Any]  # traces the user's function on the operands that are mapped over
 

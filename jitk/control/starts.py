@@ -14,7 +14,7 @@ from typing import Any
 
 from ..trace.trace import Trace
 from .knowledge import StartsEarlier
-from .liveness import LOOPS, Names, assigned_in, blocks_of, read_in, statements_in
+from .liveness import LOOPS, Names, assigned_in, blocks_of, nodes_in, read_in, statements_in
 from .syntax import Joining, Site, Syntax, syntax_of
 
 # Outside a region, a call of one of these would need Python.
@@ -129,6 +129,13 @@ def start_at_call(trace: Trace, callers: list[FrameType], whole: CodeType | None
         join(trace, syntax.code, _joining(syntax, syntax.body, 0, len(syntax.body) - 1))
     elif needed := _needed(callers, None, StartsEarlier([])):
         join(trace, *needed)
+
+
+def counts_steps(code: CodeType) -> bool:
+    """Says whether a function calls itself, and has a `while` or a loop over a range."""
+    nodes = nodes_in(syntax.body) if (syntax := syntax_of(code)) else []
+    called = {getattr(node.func, "id", "") for node in nodes if isinstance(node, ast.Call)}
+    return code.co_name in called and ("range" in called or any(isinstance(node, ast.While) for node in nodes))
 
 
 def _begin_again(trace: Trace) -> bool:

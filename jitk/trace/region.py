@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from math import inf
 from typing import TYPE_CHECKING, Any, TypeVar
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 
@@ -39,7 +39,7 @@ from ..codegen.graph.dtypes import BOOL, INT64, DType
 from ..codegen.graph.marks import Mark
 from ..codegen.graph.nodes import Node, viewed
 from ..codegen.graph.primitive import Primitive
-from ..codegen.graph.sizes import Size, bounds, hint
+from ..codegen.graph.sizes import Size, bounds, hint, symbols_in
 from ..codegen.graph.strided import Strided
 from ..codegen.passes import run_pass, show
 from ..codegen.raising.outline import outline_kernels
@@ -96,6 +96,10 @@ class Region(Segment, Values):
         self._foreign: Memory | None = None
         self.copies: list[tuple[Storage, Storage]] = []  # in an export: a result, and an input that it may stand for
         self.listings: dict[str, str] = {}  # its text at each stage of `jitk show`
+        self.put_off: WeakValueDictionary[int, Array] = WeakValueDictionary()  # by id: those with no storage yet
+        # While NumPy's Python is traced for a function with no rule: its depth in rules, and who is offered its calls.
+        self.source_depth = 0
+        self.call_from_source: Callable[..., Any] = lambda *_: NotImplemented
         self._wholes: dict[int, tuple[Array, int]] = {}  # by id: arrays whose variable passes from path to path
         self._own: WeakKeyDictionary[Storage, None] = WeakKeyDictionary()
         self._pending: WeakKeyDictionary[Storage, None] = WeakKeyDictionary()
@@ -142,6 +146,11 @@ class Region(Segment, Values):
             may_guess=self.may_guess, is_differentiated=trace.differentiates, fastmath=trace.runner.backend.fastmath
         )
 
+    @property
+    def is_plain(self) -> bool:
+        """Says whether it is just to run on the CPU: not for a transform, a GPU or an export."""
+        return self.can_start_kernels and not self.trace.tape
+
     def take_arrays_apart(self, may_outline: bool) -> None:
         """Gives its large work to the kernel compiler, if it can start kernels, and makes loops of all the rest."""
         self.link_overlaps()
@@ -153,7 +162,7 @@ class Region(Segment, Values):
             raised = run_pass(outline_kernels, self, self.raising._replace(may_guess=may_guess), changes=self)
             self.trace.runner.events += raised * self.trace.policy.is_dry
         self.list_as("simplified")
-        run_pass(scalarise, self, self.marked, changes=self)
+        run_pass(scalarise, self, self.marked, self.is_plain, changes=self)
 
     def list_as(self, stage: str) -> None:
         """Keeps its present text for a report, since the passes change it in place."""
@@ -221,6 +230,10 @@ class Region(Segment, Values):
             value = hint(likely) if likely is not None and is_likely else _CHANGING_EXTENT
             self._extents[node] = self.symbol(node, value, 0, min(bounds(size)[1], 2**62))
         return self._extents[node]
+
+    def is_made_up(self, size: int) -> bool:
+        """Says whether a size rests on an extent whose hint says nothing of its values."""
+        return any(hint(symbol) == _CHANGING_EXTENT for symbol in symbols_in(size) & self.nodes.keys())
 
     def extent_from(self, number: Array) -> int:
         if number.ndim or number.dtype.kind not in "iu":
@@ -373,6 +386,8 @@ class Region(Segment, Values):
 
     def settle(self, reading: Memory | None = None, except_for: Node | None = None) -> None:
         """Stores the pending arrays; or only those that are computed from this memory."""
+        for array in () if reading else list(self.put_off.values()):
+            array.storage  # noqa: B018 - works it out
         for storage in list(self._pending):
             if storage.node and storage.node is not except_for and (not reading or self._reads(storage.node, reading)):
                 self.memory_of(storage)

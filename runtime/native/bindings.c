@@ -46,9 +46,13 @@ static int has_handler_raised(void *thread) {
 
 static int has_call_raised(void *callable, const void *address) {
   const int raised = take_flags(), state = PyGILState_Ensure();
-  object *result = PyObject_CallFunction(callable, address ? "n" : NULL, address);
+  notebook ours;  // the callee may run another program
+  if ((ours.has_any = notes.has_any)) ours = notes;
+  object *result = address ? PyObject_CallFunction(callable, "n", address) : PyObject_Vectorcall(callable, NULL, 0, NULL);
   Py_DecRef(result);
   PyGILState_Release(state);
+  if (ours.has_any) notes = ours;
+  else clear_notes();
   take_flags(), raise_flags(raised);
   return !result;
 }
@@ -58,7 +62,7 @@ static int run_for_python(const program *program, void *context) {
   const char *parameters = PyBytes_AsString(args[1]);
   void *thread = is_brief(program) ? NULL : PyEval_SaveThread();
   const poller poller = {thread && (uintptr_t)pthread_self() == main_thread ? has_handler_raised : NULL, thread, has_call_raised};
-  take_flags();
+  take_flags(), clear_notes();
   const int status = run_program(program, parameters, (const char *const *)args + 2, 1, poller);
   if (thread) PyEval_RestoreThread(thread);
   return status;
@@ -74,9 +78,7 @@ static object *run(object *self, object **args, intptr_t count) {
 static object *taken_flags(object *self, object **args, intptr_t count) { return PyLong_FromLongLong(as_numpy_flags(take_flags())); }
 
 static object *taken_notes(object *self, object **args, intptr_t count) {
-  object *taken = PyBytes_FromStringAndSize(notes, sizeof notes);
-  memset(notes, 0, sizeof notes);
-  return taken;
+  return PyBytes_FromStringAndSize(notes.each, sizeof notes.each);
 }
 
 // The items of `HARMLESS` in jitk/conditions/settings.py, and of the hooks in jitk/backend/watched.py.

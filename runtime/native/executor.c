@@ -42,6 +42,7 @@ typedef struct {
   void (*collect)(heap *, const roots *);
   void (*free_heap)(heap *);
   uintptr_t (*stack_floor)(void);
+  int (*call_python)(progress *, void *);
 } services;
 
 struct progress {
@@ -58,9 +59,14 @@ struct progress {
 
 static _Thread_local int64_t last_witness;
 
-// A region sets one of these, and raises a flag, for each floating-point condition that it meets. Whoever reads them clears them.
+// A region sets one of these, and raises a flag, for each floating-point condition that it meets. Each run clears them first.
 enum { MOST_NOTES = 1024 };
-static _Thread_local char notes[MOST_NOTES];
+typedef struct { char has_any, each[MOST_NOTES]; } notebook;
+static _Thread_local notebook notes;
+
+static inline void clear_notes(void) {
+  if (notes.has_any) notes = (notebook){0};
+}
 
 typedef struct { int64_t start, stop, is_written; } span;
 
@@ -109,6 +115,9 @@ static void visit(progress *progress, void *visitor, int is_due) {
   if (is_due && !progress->is_stopped && progress->poller.call(visitor, NULL)) progress->is_stopped = 1;
   progress->next_visit = nanoseconds() + NANOSECONDS_BETWEEN_VISITS;
 }
+
+// Says whether the call raised, as only Ctrl-C makes it do.
+static int call_python(progress *progress, void *callable) { return progress->is_stopped = progress->poller.call(callable, NULL); }
 
 static int is_stopped(progress *progress, int64_t thread) {
   if (!thread && progress->visitor && !progress->has_failed && nanoseconds() >= progress->next_visit) visit(progress, progress->visitor, 1);
@@ -205,7 +214,7 @@ static int run_program(const program *program, const char *parameters, const cha
 
   int status = DONE;
   const int is_timed = profile.count > 0;
-  progress progress = {{share_loop, is_stopped, visit, notes, take_block, return_block, start_kernels, allocate_object, grow_list, collect, free_heap, stack_floor}, (const launch *)(arrays + program->arrays), bases, program->scratch_bytes, program->work > BRIEF_WORK * program->launches, program->threads, .poller = poller};
+  progress progress = {{share_loop, is_stopped, visit, notes.each, take_block, return_block, start_kernels, allocate_object, grow_list, collect, free_heap, stack_floor, call_python}, (const launch *)(arrays + program->arrays), bases, program->scratch_bytes, program->work > BRIEF_WORK * program->launches, program->threads, .poller = poller};
   bases[RUNTIME] = (intptr_t)&progress;
   if (!is_brief(program)) pool.callers++;
   for (int64_t done = 0; done < program->launches && status == DONE; progress.first = superstep_after(progress.first)) {
@@ -214,7 +223,6 @@ static int run_program(const program *program, const char *parameters, const cha
   }
   if (!is_brief(program)) pool.callers--;
   if (memory != small) return_block(memory);
-  if (status == INTERRUPTED) memset(notes, 0, sizeof notes);
   return status;
 }
 

@@ -81,8 +81,9 @@ static int by_address(const void *a, const void *b) {
 }
 
 static heap_span *span_at(heap *heap, uintptr_t address) {
+  if (!heap || !heap->count) return NULL;
   if (heap->sorted != heap->count) qsort(heap->spans, heap->sorted = heap->count, sizeof *heap->spans, by_address);
-  if (!heap->count || address < (uintptr_t)heap->spans->start) return NULL;
+  if (address < (uintptr_t)heap->spans->start) return NULL;
   heap_span *found = heap->spans;
   for (int64_t left = heap->count; left > 1; left -= left / 2) found += (uintptr_t)found[left / 2].start <= address ? left / 2 : 0;
   return address - (uintptr_t)found->start < (uint64_t)found->bytes ? found : NULL;

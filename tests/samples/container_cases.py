@@ -287,6 +287,20 @@ def changed_arguments(x, counts, log):
     return log
 
 
+@case(lambda: (floats(), deque([0]), {2.5}))
+def given_deque(x, waiting, seen):
+    for i in range(1, len(x)):
+        while waiting and x[waiting[-1]] <= x[i]:
+            seen.add(waiting.pop())
+        waiting.append(i)
+
+
+@case(lambda: (floats(), deque([0, 1, 2, 3])))
+def only_pops(x, waiting):
+    while waiting and x[waiting[-1]] <= 1:
+        waiting.pop()
+
+
 @case(lambda: ([floats(n % 9 + 1) for n in range(90)],))
 def given_arrays(parts):
     means = np.empty(len(parts))

@@ -13,7 +13,7 @@ struct services {
   int (*share)(const services *, piece *, const void *context, i64 count);
   int (*is_stopped)(const services *, i64 thread);
   void (*visit)(const services *, void *python_callable, int at_once);  // and now and then from here on
-  char *notes;
+  char *notes;  // the byte before them says that there are some
   void *(*take_block)(__SIZE_TYPE__);  // memory whose pages an earlier call has touched
   void (*return_block)(void *);
   int (*launch)(const services *, i64 launcher, const word *parameters, void *const *arrays);
@@ -22,6 +22,7 @@ struct services {
   void (*collect)(void *heap, const roots *);
   void (*free_heap)(void *heap);
   __UINTPTR_TYPE__ (*stack_floor)(void);
+  int (*call_python)(const services *, void *python_callable);
 };
 // A plain `expect` means one time in ten, so a loop with a few checks would seem to end at once.
 #if __GNUC__ >= 9 || __clang_major__ >= 11
@@ -32,7 +33,7 @@ struct services {
 // The flag that this raises tells the caller to read the notes. A call would make the loop around it spill registers.
 INLINE void note(const services *runtime, int number) {
   volatile f32 zero = 0;
-  runtime->notes[number] = 1, zero = 1 / zero;
+  runtime->notes[-1] = runtime->notes[number] = 1, zero = 1 / zero;
 }
 // Wrapping arithmetic that sets a note if it wraps. Spelled this way, the test is one jump on the CPU's own flag.
 #define WRAPPED(op, type, a, b, number) ({ type y; if (SELDOM(__builtin_##op##_overflow((type)a, (type)b, &y)) && !runtime->notes[number]) note(runtime, number); y; })

@@ -21,13 +21,13 @@ from ...numpy_api.operands import is_array
 from ...replay.records import Source
 from ...runtime import internals
 from ...trace.number import pin_all
-from ..composites import class_of
+from ..composites import Method, class_of
 from ..draws import TracedStream, call_libm, drawing, is_generator, stream_of
 from ..forms import are_numbers
 from ..meanings import Tracer, means, means_any
 from ..numbers import as_float
-from ..operations import Method, collapsed
 from ..scalars import Exit, Variant, is_integer, made_of, size_of
+from ..variants import collapsed
 from .draws_table import COUNTS, DISTRIBUTIONS, can_sample, can_seed, can_share_out, kinds_taken_by, sampler_of
 
 

@@ -13,9 +13,9 @@ from ...trace.records import has_fields, is_field_attribute
 from .. import subscripts
 from ..composites import class_of
 from ..meanings import Tracer, means
-from ..operations import collapsed
 from ..rows import record_of
 from ..scalars import Variant, is_run_time, refuse
+from ..variants import collapsed
 
 
 def _records_in(value: Any) -> Array | None:
