@@ -175,6 +175,7 @@ class Call(NamedTuple):
     writes: tuple[Memory, ...] = ()
     is_pure: bool = False  # it has no state, so that several threads may make the call at once
     obstacle: str = "it draws random numbers"  # to threads, unless it is pure
+    is_back: bool = False  # into Python: `function` is the record's word that has the callable, and it gives the record
     cost: int = 20
 
 

@@ -161,6 +161,9 @@ class Function(Writer):
 
     def _call(self, call: Call) -> None:
         type, name = stored_element(call.target.dtype), self.variable(call.target)
+        if call.is_back:
+            self.line(f"REQUIRE(!runtime->call_python(runtime, record[{self.value(call.function)}].pointer));")
+            return self.line(f"{name} = (i64)record;")
         types, given = [stored_element(x.dtype) for x in call.arguments], list(map(self.value, call.arguments))
         signature = f"void (*)({', '.join(types)}, ptr)" if call.fills else f"{type} (*)({', '.join(types)})"
         invocation = f"(({signature}){self.value(call.function)})({', '.join(given + [f'&{name}'] * call.fills)});"

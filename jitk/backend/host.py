@@ -58,6 +58,8 @@ class Backend:
         self.branching: frozenset[tuple[CodeType, int]] = frozenset()  # the statements that test run-time values
         self.joinings: frozenset[tuple[CodeType, tuple[int, int]]] = frozenset()  # statements that make one region
         self.uncopied: set[str] = set()  # the names of containers that a region reads, and the trace does not
+        self.results: dict[Any, Any] = {}  # the types that each call back from a loop has given
+        self.lessons = 0  # how often one of those was news
         self.fastmath = fastmath
         self.recording: Recording | None = None
         self.guesses = True  # until NumPy and a kernel disagree on which way a branch goes

@@ -83,6 +83,9 @@ class Objects:
             return getattr(int, name)(pinned_object(proxy), *map(pinned_object, args))
         if issubclass(kind, tuple) and (state.is_local or self.membrane.is_small(target)):
             items = tuple(target) if state.is_local else self.membrane.enter_items(target, state.source, "")
+            args = tuple(
+                tuple(x) if is_proxy(x) and isinstance(x, tuple) and name != "__contains__" else x for x in args
+            )
             return args[0] + items if name == "__radd__" else getattr(items, name)(*args)
         if name == "__radd__" and found is ABSENT:
             return trace.call(operator.add, (*args, proxy), {})

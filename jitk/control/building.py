@@ -81,6 +81,8 @@ class RegionBuilder:
                     knowledge.routines = {code: True for code in knowledge.routines if code not in optional}
                 elif knowledge.is_stale:
                     continue
+                elif knowledge.guesses and self.interpreter.callbacks.has_guessed and not region.is_in_tail:
+                    knowledge.guesses = False
                 elif self._with_tail and region.is_in_tail:
                     self._with_tail = False
                 elif isinstance(error, Uncapturable):
@@ -139,6 +141,7 @@ class RegionBuilder:
         interpreter, outputs = self.interpreter, outputs_for(region)
         supervised = outputs if isinstance(outputs, Outputs) and interpreter.exits.is_enabled else None
         interpreter.operations.attributes.open(supervised)
+        interpreter.callbacks.outputs = supervised
         begun, returns, whole = interpreter.now(), interpreter.frame.returns, Scope("finished", [])
         interpreter.exits.mark()
 
@@ -180,6 +183,7 @@ class RegionBuilder:
         region.body.append(whole)
         outputs.close()
         interpreter.heap.prepare_crossing()
+        interpreter.callbacks.close(interpreter.has_read_state)
         if supervised and supervised.has_containers and not self.placing.is_outermost and not self._knowledge.is_stuck:
             raise StartsEarlier([])  # within its caller's region, the container needs no copy and no guards
         supervision = self.placing.supervision(interpreter, supervised) if supervised else None
@@ -242,15 +246,11 @@ class RegionBuilder:
         """Raises the whole statement, if that can be done."""
         trace, tape, knowledge = self.trace, self.trace.tape, self._knowledge
         # The second derivative of a length needs a rewrite that raising does not make.
+        has_objects = (
+            knowledge.classes or knowledge.has_heap or knowledge.attributes or self.interpreter.callbacks.answers
+        )
         has_kinks = tape and tape.order > 1 and (has_lengths(region.graph) or has_lengths(self._outer_graph))
-        if (
-            self.interpreter.frame.returns.edges
-            or knowledge.attributes
-            or knowledge.classes
-            or knowledge.has_heap
-            or knowledge.is_stale
-            or has_kinks
-        ):
+        if self.interpreter.frame.returns.edges or has_objects or knowledge.is_stale or has_kinks:
             return None
         may_stop = trace.runner.is_on_cpu and not (tape or trace.arrays.has_specs)
         only_returns = may_stop and [*map(type, self.site.tail or ())] == [ast.Return]

@@ -26,6 +26,15 @@ class Modelled:
         return None
 
 
+class Held(Modelled):
+    """Stands for an object that Python keeps for the region, which can only pass it to another call back."""
+
+    kind = object
+
+    def __init__(self, region: Region, number: int) -> None:
+        self.number, self.made_at, self.invocations = number, len(region.graph.nodes), region.heap.resizes[None]
+
+
 class Method(NamedTuple):
     owner: Any
     name: str

@@ -19,6 +19,8 @@ from .handover import Handover
 from .knowledge import Retry
 from .makers import PENDING
 
+_IN_LIBRARY = "the middle of that operation"
+
 
 class Parting(NamedTuple):
     """Records how things stood where paths parted, or where a loop began."""
@@ -44,9 +46,13 @@ class SideExits:
     def mark(self, is_forced: bool = False) -> None:
         """Notes the present point, unless the last one still serves."""
         region = self.region
-        if not self.is_enabled or (region.side_exit and not is_forced):
+        if not self.is_enabled or (region.side_exit and region.side_exit.obstacle != _IN_LIBRARY and not is_forced):
             return
-        region.side_exit = self._point(is_calling=False)
+        if is_forced or not (region.side_exit and self._is_in_library()):
+            region.side_exit = self._point(is_calling=False)
+
+    def _is_in_library(self) -> bool:
+        return any(frame.is_library and frame.body is None for frame in self.frames)
 
     def at_call(self) -> SideExit:
         """Notes the point from which Python would go on with the result of a routine that is about to be invoked."""
@@ -54,11 +60,11 @@ class SideExits:
 
     def _point(self, is_calling: bool) -> SideExit:
         frames, handover = [frame for frame in self.frames if not frame.is_outside], None
-        if frames and not any(frame.is_library and frame.body is None for frame in frames):
+        if frames and not self._is_in_library():
             if self.settles:
                 self.region.settle()
             handover = Handover(self.region, frames, is_calling)
-        exit = SideExit(handover.values, handover.obstacle) if handover else SideExit([], "the middle of that call")
+        exit = SideExit(handover.values, handover.obstacle) if handover else SideExit([], _IN_LIBRARY)
         self._points[exit] = handover
         return exit
 
@@ -77,6 +83,8 @@ class SideExits:
         """Lets Python rerun the whole loop if that wrote nothing, so that less must be kept at hand within it."""
         if before := self._survivor(parting):
             inside = list(self._points)[parting.points :]
+            if self.region.side_exit and self.region.side_exit.obstacle == _IN_LIBRARY:
+                self.region.side_exit = before
             self._earlier |= {exit: before for exit in inside if exit is not self.region.side_exit}
 
     def watch(self, is_binding: bool) -> None:

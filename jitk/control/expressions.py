@@ -8,7 +8,7 @@ import operator
 from collections import ChainMap
 from collections.abc import Callable, Iterator
 from functools import partial
-from types import BuiltinFunctionType, CellType, ModuleType
+from types import BuiltinFunctionType, CellType, CodeType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,22 +16,27 @@ import numpy as np
 from ..codegen.graph import ops
 from ..codegen.graph.nodes import Node
 from ..codegen.graph.sizes import hint
+from ..errors import Uncapturable, Untraceable
 from ..lib import dicts, sets
 from ..numpy_api.operands import is_array
 from ..trace.array import Array
 from ..trace.region import Region
 from . import calls  # noqa: F401 - gives calls their meanings
 from .attributes import Attributes
+from .callbacks import Callbacks, has_held, joined
 from .calling import Calling
 from .composites import is_named_tuple, parts_of_tuple
 from .frames import Frame
 from .functions import Closure, Generator, code_of, variables_of
 from .hoisting import is_path
 from .knowledge import Knowledge, Retry
+from .liveness import LOOPS
 from .operations import Operations
+from .operators import varies
 from .scalars import UNBOUND, Exit, Variant, refuse
 from .sequences import Counted, counted, enumerated
 from .stacking import JOINERS, REDUCTIONS, Rows, nested_comprehensions
+from .syntax import syntax_of
 
 BINARY = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv"}
 BINARY |= {ast.Mod: "mod", ast.Pow: "pow", ast.LShift: "lshift", ast.RShift: "rshift", ast.MatMult: "matmul"}
@@ -52,6 +57,7 @@ class Expressions(Calling):
     def __init__(self, region: Region, frame: Frame, knowledge: Knowledge) -> None:
         super().__init__(region, frame, knowledge)
         self.operations = Operations(self, Attributes(region, knowledge.attributes))
+        self.callbacks, self.has_read_state = Callbacks(self), False
         self.outside_reads = 0  # within loops, of what another thread could change
         self._joined: dict[ast.ListComp, Any] = {}  # with the function of NumPy's that makes an array of each
 
@@ -59,7 +65,9 @@ class Expressions(Calling):
         return any(frame.loops for frame in self.frames)
 
     def _note_read(self, value: Any) -> None:
-        is_fixed = callable(value) or type(value) is float or isinstance(value, ModuleType)
+        is_fixed = callable(value) or isinstance(value, ModuleType)
+        self.has_read_state |= not (is_fixed or self.frame.is_library)
+        is_fixed |= type(value) is float
         is_fixed |= is_array(value) and not value.is_scalar  # its elements are read each time
         self.outside_reads += not (is_fixed or self.frame.is_library) and self.is_in_loop()
 
@@ -180,11 +188,11 @@ class Expressions(Calling):
             case ast.Name(name):
                 return self.load(name)
             case ast.BinOp(left, op, right):
-                return operations.operate(getattr(operator, f"__{BINARY[type(op)]}__"), *self.all([left, right]))
+                return self._operate(expression, getattr(operator, f"__{BINARY[type(op)]}__"), self.all([left, right]))
             case ast.UnaryOp(ast.Not()):
                 return operations.as_bool(self.test(expression))
             case ast.UnaryOp(op, operand):
-                return operations.operate(_UNARY[type(op)], self.evaluate(operand))
+                return self._operate(expression, _UNARY[type(op)], [self.evaluate(operand)])
             case ast.BoolOp(op, [first, *rest]):
                 value = self.evaluate(first)
                 later = partial(self.evaluate, ast.BoolOp(op, rest) if rest[1:] else rest[0])
@@ -192,14 +200,19 @@ class Expressions(Calling):
                 return self.choose(operations.truth(value), *arms)
             case ast.IfExp(test, body, orelse):
                 return self.choose(self.test(test), lambda: self.evaluate(body), lambda: self.evaluate(orelse))
+            case ast.Compare(left, [test], [right]) if not isinstance(test, ast.In | ast.NotIn):
+                return self._operate(expression, _TESTS[type(test)], self.all([left, right]))
             case ast.Compare(left, tests, comparators):
                 return self._compare(self.evaluate(left), tests, comparators)
             case ast.Subscript(container, key):
-                return operations.get_item(*self.all([container, key]))
+                both = self.all([container, key])
+                return self._or_python(expression, operator.getitem, both, {}, lambda: operations.get_item(*both))
             case ast.Slice(lower, upper, step):
                 return slice(*(bound and self.evaluate(bound) for bound in (lower, upper, step)))
             case ast.Attribute(owner, name):
-                found = operations.get_attribute(whose := self.evaluate(owner), name)
+                if has_held(whose := self.evaluate(owner)):
+                    return self._by_python(expression, getattr, [whose, name], {})
+                found = operations.get_attribute(whose, name)
                 if self.region.trace.capture.target_of(whose)[1] or type(whose) is CellType:
                     self._note_read(found)
                 return found
@@ -210,7 +223,55 @@ class Expressions(Calling):
                 return self._call(expression)
             case ast.Lambda():
                 return self.closure(expression)
+            case ast.JoinedStr():
+                return self._by_python(expression, joined, self._pieces(expression), {})
         return self._display(expression)
+
+    def _pieces(self, text: Any) -> list[Any]:
+        """Gives the arguments with which `joined` does the work of an f-string."""
+        return [
+            (self.evaluate(x.value), x.conversion, tuple(self._pieces(x.format_spec) if x.format_spec else ()))
+            if isinstance(x, ast.FormattedValue)
+            else x.value
+            for x in text.values
+        ]
+
+    def _operate(self, expression: ast.expr, function: Any, args: list[Any]) -> Any:
+        if type(args[0]) is str and function is operator.mod and varies(args):
+            return self._by_python(expression, function, args, {})
+        return self._or_python(expression, function, args, {}, lambda: self.operations.operate(function, *args))
+
+    def _by_python(self, expression: ast.expr, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        cause = self.knowledge.called_back.get(expression)
+        if not self.callbacks.is_possible:
+            raise cause or refuse("an f-string" if function is joined else "this use of an object of Python's")
+        try:
+            return self.callbacks.trace(expression, function, args, kwargs)
+        except Uncapturable as refusal:
+            raise cause or refusal from None
+
+    def _or_python(
+        self, expression: ast.expr, function: Any, args: list[Any], kwargs: dict[str, Any], trace: Callable[[], Any]
+    ) -> Any:
+        """Traces an operation. If that is refused, the next attempt has the region call Python for it."""
+        knowledge, is_possible = self.knowledge, self.callbacks.is_possible
+        if expression in knowledge.called_back or has_held((function, *args, *kwargs.values())):
+            return self._by_python(expression, function, args, kwargs)
+        try:
+            return trace()
+        except (Uncapturable, Untraceable) as refusal:
+            if knowledge.is_stale or not is_possible or not self._may_leave(function):
+                raise
+            reason, remedy = str(refusal), refusal.remedy
+            origin = getattr(refusal, "origin", None) or self.region.graph.origin
+            knowledge.called_back[expression] = Uncapturable(reason, remedy, origin)
+            raise Retry from None
+
+    def _may_leave(self, function: Any) -> bool:
+        """Says whether Python may be left this function. Under `strict=True` it must have no loop."""
+        code = getattr(self.region.trace.capture.target_of(function)[0], "__code__", None)
+        syntax = self.region.trace.policy.is_strict and type(code) is CodeType and syntax_of(code)
+        return not (syntax and any(isinstance(statement, LOOPS) for statement in syntax.statements))
 
     def _display(self, expression: ast.expr) -> Any:
         """Traces what spells out a container."""
@@ -234,9 +295,7 @@ class Expressions(Calling):
                 if isinstance(expression, ast.GeneratorExp):
                     return generator
                 return call(sets.set_of if isinstance(expression, ast.SetComp) else dicts.dict_of, generator)
-        raise refuse(
-            "an f-string" if isinstance(expression, ast.JoinedStr) else f"`{type(expression).__name__.lower()}`"
-        )
+        raise refuse(f"`{type(expression).__name__.lower()}`")
 
     def _set(self, items: tuple[Any, ...], display: ast.Set) -> Any:
         """Traces a set's display. Python may fold one of constants, which gives its items other slots."""
@@ -322,7 +381,8 @@ class Expressions(Calling):
                 raise refuse("this `**` in a call")
             named |= {keyword.arg: value} if keyword.arg else value
         is_builtin = type(callee) in (type, BuiltinFunctionType)  # it may call a function of the user's many times
-        result = self.calling(None if is_builtin else call, self.operations.call, callee, args, named)
+        usual = partial(self.calling, None if is_builtin else call, self.operations.call, callee, args, named)
+        result = self._or_python(call, callee, args, named, usual)
         if type(result) in _ITERATORS:
             if not all(isinstance(arg, tuple | list | int) or self.region.is_fresh(arg) for arg in args):
                 raise refuse("going over an iterator from outside")

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cache
 from itertools import accumulate, pairwise
+from types import SimpleNamespace
 from typing import Any, cast
 
 import numpy as np
@@ -36,9 +37,20 @@ def gathered(addresses: Real, dtype: Any) -> Real:
     return everywhere[addresses - lowest]  # type: ignore[no-any-return]
 
 
-class Image:
+class _Ownership:
+    """Frees the heap of a run once nothing needs it."""
+
     def __init__(self, words: Real) -> None:
-        self._words, self._executor = words, cast(Executor, executor())
+        self.words, self.executor = words, cast(Executor, executor())
+
+    def __del__(self) -> None:
+        self.executor.drop_heap(self.words.item(HEAP_WORD))
+
+
+class Image:
+    def __init__(self, ownership: _Ownership) -> None:
+        self._ownership, self._words, self._executor = ownership, ownership.words, ownership.executor
+        self.held: dict[int, Any] = {}  # the last result of each call back
         self.objects: dict[int, Any] = {}  # by address
         self.arrays: dict[int, list[Real]] = {}  # those that Python has, by the address of their lowest byte
         self.cells: dict[object, Any] = {}  # of the variables that inner functions assign
@@ -46,8 +58,17 @@ class Image:
         self._copies: dict[Any, Real] = {}
         self._waiting: list[tuple[Class, Real, list[Any]]] = []
 
-    def __del__(self) -> None:
-        self._executor.drop_heap(self._words.item(HEAP_WORD))
+    def glimpse(self) -> Image:
+        """Gives an image for one look at a heap that will go on changing."""
+        made = Image(self._ownership)
+        made.arrays, made.held = self.arrays, self.held
+        return made
+
+    def lent(self, address: int) -> Real:
+        """Gives the bytes of a kept array, without a copy. They keep the heap alive."""
+        size = memory_at(address + _SIZE_AT, 1, np.int64).item()
+        interface = {"data": (address, False), "shape": (size,), "typestr": "|u1", "version": 3}
+        return np.asarray(SimpleNamespace(__array_interface__=interface, ownership=self._ownership))
 
     def pinned(self, size: int) -> int:
         """Gives the address of new memory on the heap, which is never collected."""
@@ -56,7 +77,10 @@ class Image:
         return int(address)
 
     def holds(self, address: int) -> bool:
-        return address in self.arrays or bool(self._executor.is_in_heap(self._words.item(HEAP_WORD), address))
+        return address in self.arrays or self.is_on_heap(address)
+
+    def is_on_heap(self, address: int) -> bool:
+        return bool(self._executor.is_in_heap(self._words.item(HEAP_WORD), address))
 
     def knowing(self, inputs: Any) -> Image:
         """Notes the region's inputs, to which its containers may refer."""
@@ -179,5 +203,5 @@ class Record(np.ndarray[Any, Any]):
 
 def record_with_heap(words: int) -> Record:
     record = (plain := np.zeros(words, np.int64)).view(Record)
-    record.image = Image(plain)
+    record.image = Image(_Ownership(plain))
     return record

@@ -37,7 +37,7 @@ def sets_can_cross() -> bool:
     return set_tables.is_known() and sets.agrees()
 
 
-def _key_of(value: Any) -> Any:
+def key_of_real(value: Any) -> Any:
     """Gives the key of the option for a real value, as `key_of` does for a stand-in."""
     kind = type(value)
     if kind in PYTHON_DTYPES or (issubclass(kind, np.generic) and is_supported(value.dtype)):
@@ -58,10 +58,10 @@ def _grouped(values: list[Any]) -> dict[Any, tuple[Any, list[Any]]]:
     kinds = set(map(type, values))
     is_uniform = len(kinds) == 1 and not kinds & {np.ndarray, type}
     if is_uniform and (kinds != {tuple} or len(set(map(len, values))) == 1):
-        return {_key_of(values[0]): (slice(None), values)}
+        return {key_of_real(values[0]): (slice(None), values)}
     groups: dict[Any, tuple[Any, list[Any]]] = {}
     for position, value in enumerate(values):
-        positions, own = groups.setdefault(_key_of(value), ([], []))
+        positions, own = groups.setdefault(key_of_real(value), ([], []))
         positions.append(position)
         own.append(value)
     return groups
@@ -72,7 +72,7 @@ def _parts_of(values: list[Any]) -> list[list[Any]]:
     return list(map(list, zip(*rows, strict=True)))
 
 
-def _numbers_of(array: Real) -> list[int]:
+def numbers_of_real(array: Real) -> list[int]:
     """Gives the address of the array's lowest byte, and then the numbers that an `ArrayKind` has."""
     unit, lowest = component(array.dtype).itemsize, np.lib.array_utils.byte_bounds(array)[0]
     strides = [stride // unit if extent > 1 else 1 for extent, stride in zip(array.shape, array.strides, strict=True)]
@@ -98,7 +98,7 @@ def learn_from(slot: Slot, values: list[Any], classes: dict[int, tuple[Any, Clas
                 learn_from(part, items, classes, depth)
         elif type(key) is tuple and key[0] is Array:
             for array in own:  # only that an array is dense along an axis is likely to hold for the next call too
-                *axes, offset, _ = _numbers_of(array)[1:]
+                *axes, offset, _ = numbers_of_real(array)[1:]
                 numbers = [*[None] * key[3], *(1 if n == 1 else None for n in axes[key[3] :]), offset and None, 1]
                 kind = slot.options.setdefault(key, ArrayKind(key[1], key[2], array.flags.writeable, numbers)).found()
                 kind.widen(numbers)
@@ -189,7 +189,7 @@ class Importer:
             return [self.addresses_of(option, values)]
         if not isinstance(option, ArrayKind):
             return []
-        table, kind = np.array(list(map(_numbers_of, values))).T, option.found()
+        table, kind = np.array(list(map(numbers_of_real, values))).T, option.found()
         for address, array in zip(table[0].tolist(), values, strict=True):
             self.image.arrays.setdefault(address, []).append(array)
         has_numbers = all(n is None or (own == n).all() for n, own in zip(kind.numbers, table[1:], strict=True))
@@ -216,6 +216,8 @@ class Crossing:
         except Mismatch:
             return NO_PLAN
         inner = {x.found() for cls, _, _ in importer.batches for x in _lists_of(cls)}
+        for address in (x for cls, addresses, _ in importer.batches if cls in inner for x in addresses.tolist()):
+            del record.image.objects[address]  # Python has no such list, and must read it anew
         changing = [batch for batch in importer.batches if _may_change(batch[0]) and batch[0] not in inner]
         if changing and any(id(other) in importer.placed for other in others):
             return NO_PLAN

@@ -42,6 +42,7 @@ class Knowledge:
     keeps_results: bool = False  # the arrays that it passes on are on the heap
     catches: bool = False  # it has a `try`
     called_back: dict[ast.expr, Any] = field(default_factory=dict)  # the expressions left to Python, each with why
+    guesses: bool = True  # that a call of Python gives a float, until a run has shown what it gives
     head: Any = None  # of a statement with a comprehension
 
     @property

@@ -118,6 +118,10 @@ class Class:
             ours.slot(name).merge(slot)
         return True
 
+    @property
+    def holds_outsiders(self) -> bool:
+        return any(own.is_outside for own in self.reached())
+
     def reached(self) -> list[Class]:
         """Gives itself, and the classes of all that its objects may hold."""
         found = [self.found()]

@@ -19,7 +19,7 @@ from ..numpy_api.operands import is_array
 from ..trace.array import Array
 from ..trace.memory import Real, Window
 from ..trace.region import Region
-from .composites import Container, Method, apart, class_of, is_modelled
+from .composites import Container, Held, Method, apart, class_of, is_modelled
 from .containers import LocalList
 from .forms import numbers_of
 from .image import real_values
@@ -108,6 +108,12 @@ class Makers(Outputs):
         if kind is Counted and value.made_by and not (value.stamps and value.made_by[0] is reversed):
             function, args, kwargs = value.made_by
             return self.called(lambda args, named: function(*args, **dict(named)), args, (*kwargs.items(),))
+        if kind is Held:
+            number, is_gone = (
+                value.number,
+                self.region.is_in_routine and value.invocations != self.region.heap.resizes[None],
+            )
+            return self.refuse("an object of Python's") if is_gone else lambda given: given.image.held[number]
         if kind is Method:
             return self.called(getattr, *value)
         if kind is Wide and not value.is_unsigned:

@@ -20,7 +20,7 @@ from ..scoped import temporarily
 from ..trace.array import Array
 from ..trace.number import Number
 from . import numbers, subscripts
-from .composites import Container, class_of, is_modelled, is_named_tuple, parts_of_tuple
+from .composites import Container, Held, class_of, is_modelled, is_named_tuple, parts_of_tuple
 from .containers import Listed
 from .forms import are_numbers
 from .meanings import Tracer, by_meaning
@@ -71,6 +71,8 @@ class Operators(Variants):
         if is_modelled(value := self.heap.unless_copied(value)):
             if (found := self.meant(bool, value)) is not NotImplemented:
                 return self.truth(found)
+            if type(value) is Held:
+                raise refuse("the truth of an object of Python's", "use bool()")
             has_length = hasattr(value.kind, "__len__")
             return self.truth(cast(Tracer, self).call(len, [value], {})) if has_length else True
         if type(value) is Variant:
@@ -141,7 +143,11 @@ class Operators(Variants):
         if any(is_array(arg) and not arg.is_scalar for arg in args):
             as_array = functools.partial(cast(Tracer, self).call, self.trace.capture.enter_fixed(np.array))
             return function(*(as_array([x], {}) if isinstance(x, Listed) else self._plain(x) for x in args))
-        if is_equality and any(arg is None for arg in args):
+        if Held in map(type, args):
+            raise refuse("this operator on an object of Python's")
+        if any(arg is None for arg in args):
+            if not is_equality:
+                raise Exit
             return function is operator.ne
         if function in _IN_PLACE and self.heap.is_static(first):
             is_simple = type(first) is list and type(args[1]) in (list, tuple)
@@ -165,6 +171,8 @@ class Operators(Variants):
         return value
 
     def _is_identical(self, a: Any, b: Any) -> Any:
+        if Held in (type(a), type(b)):
+            raise refuse("`is` on an object of Python's")
         if a is None or b is None or (a is b and (is_array(a) or isinstance(a, Container))):
             return a is b
         if isinstance(a, Container) and isinstance(b, Container) and a.cls is b.cls and a.cls.is_on_heap:

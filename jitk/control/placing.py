@@ -60,7 +60,8 @@ class Placing:
         )
         at_exits = tuple(tuple(handover.outer) for handover in kept), tuple(x.owner for x in late)
         owners, first_values = tuple(x.owner for x in live), tuple(x.first_value for x in live)
-        return Supervision(supervisor, owners, first_values, at_exits, exits.has_watched)
+        supervisor.answers, callees = interpreter.callbacks.answers, tuple(interpreter.callbacks.outer)
+        return Supervision(supervisor, owners, first_values, at_exits, exits.has_watched, callees)
 
     def _rebinds_shared_variables(self) -> bool:
         """Says whether a shared variable may be assigned. After a replay's side exit, earlier closures have copies."""

@@ -120,7 +120,7 @@ def _range(region: Region, *args: Any) -> Counted:
     if not 1 <= len(args) <= 3 or not all(is_integer(arg) or kind_of(arg) is bool for arg in args):
         raise Exit
     sizes = [size_of(region, arg) for arg in args]
-    for size in sizes:
+    for size in () if region.is_trusting else sizes:
         region.assume_within(size, -_FARTHEST + 1, _FARTHEST + 2**17)
     start, stop, step = (0, sizes[0], 1) if len(args) == 1 else (*sizes, 1)[:3]
     if type(step) is int:

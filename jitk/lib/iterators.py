@@ -17,7 +17,7 @@ def each(items: Any, /) -> Iterator[Any]:
 def numbered(iterable: Any, start: Any = 0) -> Iterator[Any]:
     first, count = operator.index(start), 0
     for item in iterable:
-        count += 1
+        count += 1  # noqa: SIM113 - this is `enumerate`
         yield add(first, count - 1), item
 
 
@@ -37,7 +37,7 @@ def zipped_before(iterator: Any, sequence: Any, /) -> Iterator[Any]:
     for item in iterator:
         if position >= len(sequence):
             return
-        position += 1
+        position += 1  # noqa: SIM113
         yield item, sequence[position - 1]
 
 

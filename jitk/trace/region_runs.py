@@ -38,6 +38,7 @@ class Supervision(NamedTuple):
     first_values: tuple[Any, ...]  # of those attributes
     at_exits: tuple[Any, Any]  # what each side exit needs, and the owners of the other attributes
     watches: bool  # for changes by other threads
+    callees: tuple[Any, ...]  # what each call back needs
 
 
 def _locked(run: Callable[..., int], generators: Sequence[Any], *args: Any) -> int:
@@ -179,7 +180,7 @@ def _supervised(
     trace: Trace, region: Region, supervision: Supervision, run: Callable[..., int]
 ) -> tuple[Callable[..., int], list[Source]]:
     """Gives the run under its supervisor, and where a replay finds the argument that this binds."""
-    script, (supervisor, owners, first_values, _, watches) = trace.script, supervision
+    script, (supervisor, owners, first_values, _, watches, callees) = trace.script, supervision
     sources = [trace.capture.target_of(owner)[1] for owner in owners]
     attributes = [script.attribute(owner, own.name) for owner, own in zip(sources, supervisor.live, strict=True)]
     numbers = []
@@ -189,5 +190,9 @@ def _supervised(
         numbers = [x for x in given if x.source not in stale and not script.is_late(x.source)]
         supervisor.numbers = [number.source for number in numbers]
     real = *trace.capture.leave((owners, first_values, tuple(numbers))), *trace.policy.arguments
+    real, given = (*real, trace.capture.leave(callees)), cast(Source, Constant(()))
+    if callees and script.is_replayable:
+        binds, given = expressed(trace, callees)
+        script.add_stage(binds, [given])
     parts = (Display(tuple, *(x or Constant(None) for x in own)) for own in (sources, attributes, supervisor.numbers))
-    return partial(supervisor.run, run, real), [Display(tuple, *parts, ARGS, KWARGS)]
+    return partial(supervisor.run, run, real), [Display(tuple, *parts, ARGS, KWARGS, given)]

@@ -47,17 +47,16 @@ class Left(NamedTuple):
     inner: Left | Callable[[], Any] | None  # the routine that left before it, or the outcome of a call back
 
 
+def _raise(error: BaseException) -> NoReturn:
+    raise error
+
+
 def _outcome_of(call: Callable[[], Any]) -> Callable[[], Any]:
     """Makes the call now, and gives a function that returns or raises as that did."""
     try:
         result = call()
     except BaseException as error:
-        raised = error
-
-        def raise_again() -> NoReturn:
-            raise raised
-
-        return raise_again
+        return partial(_raise, error)
     return lambda: result
 
 
@@ -65,6 +64,7 @@ class Supervisor:
     def __init__(self, exits: list[Resumable], live: list[Assignments], late: list[Assignments], stats: Stats) -> None:
         """Takes the `live` attributes, stored as the region runs, and the `late`, stored here only at a side exit."""
         self.exits, self.live, self.late, self.stats = exits, live, late, stats
+        self.answers: list[Any] = []  # to its calls back
         self.guards: list[Check] | None = None  # on all that the call has read, if the region watches for changes
         self.numbers: list[Source] = []  # those that it has been given
 
@@ -78,12 +78,21 @@ class Supervisor:
     ) -> Any:
         visitor = _Visitor(self, arrays, outside)
         arrays[-1][VISITOR_WORD] = id(visitor)
+        calls = self._calls_for(visitor) if self.answers else ()
         try:
             status = run(table, parameters, *arrays)
         finally:
             if self.live:
                 visitor.store()
+            del calls
         return visitor.left or status
+
+    def _calls_for(self, visitor: _Visitor) -> list[Any]:
+        """Gives the functions that this run calls back. The region has only their addresses."""
+        (*inputs, record), outer = visitor.arrays, visitor.outside[5]
+        calls = [answer.prepared(visitor, record, inputs, own) for answer, own in zip(self.answers, outer, strict=True)]
+        record[[answer.callable_word for answer in self.answers]] = list(map(id, calls))
+        return calls
 
     def finish(self, left: Left, outer: Sequence[Any], owners: Sequence[Any], with_tail: bool) -> tuple[bool, Any]:
         """Lets Python go on from the side exit. `outer` has the objects that each of the exits needs."""
@@ -106,22 +115,33 @@ class _Visitor:
 
     is_disturbed = False  # another thread has assigned to one of the attributes
     left: Left | None = None
+    outcome: Callable[[], Any] | None = None  # of the call back at which the region is leaving
 
     def __init__(self, supervisor: Supervisor, arrays: Sequence[Real], outside: tuple[Any, ...]) -> None:
-        """Takes in `outside` the attributes' owners, their values, the region's numbers, and the call's arguments."""
+        """Takes in `outside` the attributes' owners, their values, its numbers, the call's arguments, and the callees."""
         self.supervisor, self.arrays, self.outside = supervisor, arrays, outside
         self.ours = outside[1]  # each attribute as the region last had it
 
     def __call__(self) -> None:
-        supervisor, (*inputs, record), (_, _, numbers, args, kwargs) = self.supervisor, self.arrays, self.outside
+        supervisor, (*inputs, record) = self.supervisor, self.arrays
         self.store()
         if not supervisor.exits:
             record[EXIT_WORD] = 0  # the call begins again
         if number := int(record[EXIT_WORD]):
-            self.left = Left(number - 1, record, supervisor.exits[number - 1].copy_memory(record, inputs), self.left)
+            self.left = Left(
+                number - 1, record, supervisor.exits[number - 1].copy_memory(record, inputs), self.left or self.outcome
+            )
         elif supervisor.guards is not None:
-            # Two NaNs are unequal, but print alike.
-            record[LEAVE_WORD] = self.is_disturbed or repr(supervisor.look(args, kwargs)) != repr(numbers)
+            record[LEAVE_WORD] = self.has_changed()
+
+    def has_changed(self) -> bool:
+        """Says whether something that the call has read is no longer as it was."""
+        numbers, now = self.outside[2], self.supervisor.look(*self.outside[3:5])
+        # Two NaNs are unequal, but print alike.
+        return self.is_disturbed or (now != numbers and repr(now) != repr(numbers))
+
+    def note_outcome(self, result: Any, error: BaseException | None) -> None:
+        self.outcome = partial(_raise, error) if error else lambda: result
 
     def store(self) -> None:
         ours = list(self.ours)

@@ -169,7 +169,7 @@ def dictionary_of_lists(x):
 @case()
 def default_dictionaries(x):
     sums, followers = defaultdict(float), defaultdict(lambda: defaultdict(int))
-    for a, b in zip(x[:-1], x[1:], strict=True):
+    for a, b in zip(x[:-1], x[1:], strict=True):  # noqa: RUF007
         sums[a] += 0.5 * b
         followers[a][b] += 1
     return sums, max(len(own) for own in followers.values())

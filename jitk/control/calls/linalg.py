@@ -24,10 +24,10 @@ from ...numpy_api.operands import as_array, is_array
 from ...numpy_api.order import kept_order
 from ...runtime.inner_loops import lapack_takes_threads
 from ...runtime.internals import linalg_loop
+from ..composites import Recipe
 from ..meanings import Tracer, means
 from ..scalars import is_run_time
 from .array_calls import array_of, expect, flag_of, laid_out_like, means_on_cpu, number_of, run
-from .results import result_of
 
 _THREADED_BY_LAPACK = 10_000  # elements
 
@@ -69,7 +69,7 @@ def _typed_like(tracer: Tracer, probe: Any, results: Sequence[Any]) -> Any:
     if not isinstance(probe, tuple):
         return laid_out_like(tracer, probe, results[0])
     typed = [laid_out_like(tracer, *pair) for pair in zip(probe, results, strict=True)]
-    return result_of(tracer, type(probe), typed)
+    return Recipe(type(probe)).traced(tracer.region, typed)
 
 
 def _suits_the_rule(square: Any, *others: Any) -> bool:
@@ -190,7 +190,7 @@ def _eigen(original: Any, tracer: Tracer, a: Any) -> Any:
         lambda: tuple(x.astype(wider) for x in found),
     )
     parts = [tracer.get_item(chosen, number) for number in range(len(found))]
-    return result_of(tracer, type(probe), parts) if isinstance(probe, tuple) else parts[0]
+    return Recipe(type(probe)).traced(tracer.region, parts) if isinstance(probe, tuple) else parts[0]
 
 
 @means_on_cpu(np.linalg.eig)

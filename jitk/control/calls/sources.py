@@ -23,10 +23,10 @@ from ...numpy_api.operands import as_array, is_array
 from ...numpy_api.packing import plain_region
 from ...numpy_api.selection import worked_out
 from ...scoped import temporarily
+from ..composites import Composite, Recipe, is_named_tuple
 from ..meanings import Tracer, by_meaning, means_any
 from ..scalars import Variant, is_run_time, kind_of, refuse
 from ..variants import collapsed
-from .results import is_result, result_of
 
 # Their rules trace their sources too, but these call functions that only a meaning can take.
 _NEEDING_MEANINGS = (np.linalg.norm, np.linalg.matrix_norm, np.linalg.matrix_power, np.fft.fftshift, np.fft.ifftshift)
@@ -67,7 +67,7 @@ def _call_from_source(tracer: Tracer, function: Any, args: tuple[Any, ...], kwar
             return worked_out(args[0][args[1]])
         given, named = _shown(tracer, (args, tuple(kwargs.items())))
         found = by_meaning(tracer, target, given, dict(named))
-    found = tuple.__new__(found.kind, found.parts) if is_result(found) else found
+    found = tuple.__new__(found.kind, found.parts) if type(found) is Composite and is_named_tuple(found) else found
     if Variant in map(type, found if isinstance(found, tuple) else [found]):
         raise Untraceable("the type of a result depends on the data")
     return found
@@ -77,7 +77,7 @@ def _as_result(tracer: Tracer, value: Any) -> Any:
     """Gives what NumPy's Python has returned as a value of the loop."""
     if isinstance(value, tuple | list):
         items = [_as_result(tracer, item) for item in value]
-        return items if type(value) is list else result_of(tracer, type(value), items)
+        return items if type(value) is list else Recipe(type(value)).traced(tracer.region, items)
     if type(value) is np.ndarray:
         return as_array(tracer.region.trace, value).copy(order="K")
     if not _is_plain(value := tracer.region.integer(value)):

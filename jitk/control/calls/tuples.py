@@ -11,9 +11,9 @@ from ...codegen.graph import ops
 from ...codegen.graph.nodes import Node
 from ...lib import machine
 from ...numpy_api.operands import is_array
-from ..composites import Composite, Recipe, apart, class_of, is_modelled, is_named_tuple, parts_of_tuple
+from ..composites import Composite, Held, Recipe, apart, class_of, is_modelled, is_named_tuple, parts_of_tuple
 from ..meanings import Tracer, means, means_any
-from ..scalars import Exit, Variant, dtype_of, is_integer, kind_of, nodes_of, options_of
+from ..scalars import Exit, Variant, dtype_of, is_integer, kind_of, nodes_of, options_of, refuse
 from ..sequences import Counted, counted
 from ..subscripts import position_of
 
@@ -47,6 +47,8 @@ def same(tracer: Tracer, a: Any, b: Any, has_no_nan: bool = False) -> Any:
         region = tracer.region
         if not has_no_nan:
             region.require(region.op(ops.INVERT, region.op(ops.BITWISE_AND, _is_nan(tracer, a), _is_nan(tracer, b))))
+    elif Held in (type(a), type(b)):
+        raise refuse("comparing an object of Python's")
     elif a is b:
         return True
     elif any(is_array(x) and not x.is_scalar for x in (a, b)):
