@@ -24,6 +24,7 @@ from ..replay.records import Attribute, Constant
 from ..trace.region import Region
 from .answering import HELD, MOST_LESSONS, Answer, Scalar
 from .composites import Container, Held, Method, apart
+from .frames import Unreachable
 from .layouts import Columns, Slot
 from .makers import Maker, Makers
 from .outputs import Outputs
@@ -130,7 +131,10 @@ class Callbacks:
 
         load = self._call(answer, operands, dtypes)
         has_come = region.op(ops.EQUAL, load(len(dtypes)), 0)
+        has_come = has_come if slot.options else region.graph.const(False, has_come.dtype)
         region.block.append(Check(has_come, origin=region.graph.origin, exit=exit))
+        if not slot.options:  # the first run is to show what comes
+            raise Unreachable
         return self._own(unpacked(region, columns, load), answer.number)
 
     def _call(self, answer: Answer, operands: _Operands, dtypes: list[Any]) -> Callable[[int], Node]:

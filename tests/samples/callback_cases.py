@@ -85,7 +85,7 @@ def gives_an_object(x):
     return total
 
 
-@case(exits=3)
+@case(exits=3, retraces=1)
 def raises_and_is_caught(x):
     out, failures = np.zeros(len(x)), 0
     for i in range(len(x)):
