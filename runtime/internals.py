@@ -1,6 +1,7 @@
 """Holds all that jitk assumes of CPython, NumPy and cffi beyond what they document. `problem` tests it."""
 
 import ast
+import ctypes
 import gc
 import itertools
 import linecache
@@ -319,3 +320,9 @@ def problem() -> str | None:
     }
     broken = [name for name, holds in assumptions.items() if not holds]
     return f"this Python or NumPy differs from those that jitk knows, in its {broken[0]}" if broken else None
+
+
+def hash_function() -> int:
+    """Gives the address of Python's hash of some bytes. It needs no GIL, and has had a public name since 3.14."""
+    name = "Py_HashBuffer" if sys.version_info >= (3, 14) else "_Py_HashBytes"
+    return ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0

@@ -1,5 +1,6 @@
 """Steps in where traced code calls `len`, `float` or their kin, whose C could only return a real number."""
 
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,22 @@ from ..trace.trace import Trace
 from .effects import Effect
 from .proxy import is_proxy, state_of, unproxied
 
+_SIZED = (str, bytes, list, dict, set, deque)
+
 
 def _length_of(value: Any, /) -> Any:
     if is_selection(value) and value.ndim == 1 and value.tracer.can_stop:
         return value.tracer.number_from(value.selector.sum(), int)
+    if is_proxy(value) and type((state := state_of(value)).target) in _SIZED and state.source:
+        trace = state.trace
+        if (
+            trace.is_recording
+            and trace.script.is_replayable
+            and not (trace.has_effect or trace.capture.stores.has_changes())
+        ):
+            length = trace.capture.enter(len(state.target), trace.script.computed(len, state.source), "length")
+            length.follows_sizes = True  # it will differ from call to call
+            return length
     return value.shape[0] if issubclass(type(value), Array) and value.ndim else len(value)
 
 

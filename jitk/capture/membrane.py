@@ -63,6 +63,7 @@ class Membrane:
         self._takes_from: set[str] = set()
         self._entered: dict[int, tuple[Any, Any, Source | None]] = {}  # by id: the object, its stand-in, its source
         self._owners: dict[int, Source] = {}  # of the instances from outside, by the id of their `__dict__`
+        self._texts: dict[int, str] = {}  # by id: the names of those that differ from call to call
         self._depth = 0
 
     # What a trace asks of it
@@ -159,7 +160,11 @@ class Membrane:
         if kind in ROWS and is_record(value.dtype) and trace.is_recording:
             script.require_type(source, kind)
             return Row(self.enter(np.asarray(value), source and script.computed(np.asarray, source), name))
-        match by := By.IDENTITY if self._needs_no_proxy(value) else guarded_by(value):
+        by = By.IDENTITY if self._needs_no_proxy(value) else guarded_by(value)
+        if kind in (str, bytes) and source and not is_static(source):
+            self._texts[id(value)] = name
+            by = None if name in trace.runner.backend.uncopied else by
+        match by:
             case By.TYPE:
                 if not source or not trace.is_recording or not script.is_replayable:
                     return value
@@ -200,15 +205,18 @@ class Membrane:
     def has_copy_of(self, container: Any) -> bool:
         return id(container) in self.stores.copies
 
-    def stop_copying(self, container: Any) -> bool:
-        """Has later traces take a proxy in place of this shadow, and says whether it was one that they would copy."""
-        shadow, names = self.stores.shadows.get(id(container)), self.trace.runner.backend.uncopied
-        is_new = bool(shadow and shadow.source and shadow.name not in names)
-        names.update([shadow.name] if shadow and is_new else ())
+    def stop_copying(self, value: Any) -> bool:
+        """Has later traces take a proxy in place of this shadow or text, and says whether that is news."""
+        shadow, names = self.stores.shadows.get(id(value)), self.trace.runner.backend.uncopied
+        name = shadow.name if shadow and shadow.source else self._texts.get(id(value))
+        is_new = name is not None and name not in names
+        names.update([name] if name is not None else ())
         return is_new
 
-    def real_of_copy(self, container: Any) -> Any:
-        return shadow.real if (shadow := self.stores.shadows.get(id(container))) else None
+    def real_of_copy(self, value: Any) -> Any:
+        """Gives the object from outside if the value is a shadow of it, or a text that is guarded to equal it."""
+        shadow = self.stores.shadows.get(id(value))
+        return shadow.real if shadow else value if id(value) in self._texts else None
 
     def copied_containers(self) -> list[tuple[Any, Source]]:
         shadows = self.stores.shadows.values()

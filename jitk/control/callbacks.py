@@ -23,7 +23,7 @@ from ..numpy_api.operands import copy_of, is_array
 from ..replay.records import Attribute, Constant
 from ..trace.region import Region
 from .answering import HELD, MOST_LESSONS, Answer, Scalar
-from .composites import Container, Held, Method, apart
+from .composites import Container, Held, Method, apart, class_of
 from .frames import Unreachable
 from .layouts import Columns, Slot
 from .makers import Maker, Makers
@@ -89,7 +89,6 @@ class Callbacks:
         self.answers: list[Answer] = []
         self.outer: list[tuple[Any, ...]] = []  # what each needs from before the region
         self.has_guessed = False
-        self.may_meddle = False  # a callee might change what the call has read
 
     @property
     def is_possible(self) -> bool:
@@ -105,7 +104,7 @@ class Callbacks:
         target = region.trace.capture.target_of(function.owner if type(function) is Method else function)[0]
         is_text = any(target is x for x in _FORMATTERS) or (type(target) is str and function.name == "format")
         is_text |= isinstance(expression, ast.BinOp) and type(args[0]) is str
-        only_reads = is_text or type(target) is str or _writes_message(target)
+        only_reads = is_text or class_of(target) in (str, bytes) or _writes_message(target)
         is_meddler = not (only_reads or _is_self_contained(target))
         operands = _Operands(region, only_reads)
         callee = (lambda given: function) if any(function is x for x in _OURS) else operands.maker(function)
@@ -114,7 +113,7 @@ class Callbacks:
         exit, frame.calling = exits.at_call(), calling
         if obstacle := operands.obstacle or exit.obstacle or (is_meddler and not exits.can_watch and "this place"):
             raise refuse(f"a call of Python with {obstacle}")
-        self.may_meddle |= is_meddler
+        region.may_meddle |= is_meddler
 
         slot = self._slot_for(expression, is_text)
         dtypes: list[Any] = []
@@ -197,9 +196,9 @@ class Callbacks:
     def close(self, has_read_state: bool) -> None:
         """Checks that the finished region can bear its callees."""
         region = self.region
-        if self.may_meddle and (region.containers or region.generators):
+        if region.may_meddle and (region.containers or region.generators):
             raise refuse("a call of Python beside a random generator or a container from outside")
-        self.paths.exits.has_watched |= self.may_meddle and has_read_state
+        self.paths.exits.has_watched |= region.may_meddle and has_read_state
 
 
 def _writes_message(target: Any) -> bool:

@@ -107,7 +107,7 @@ def _for_a_variable(region: Region, value: Any) -> Any:
     """Gives one of several values of a variable. Lists from before the region that only take turns need no heap."""
     heap = region.heap
     is_given = heap.is_static(value) and (id(value) not in heap.own or not heap.is_available)
-    return value if is_given else heap.storable(value)
+    return value if is_given or type(value) in (str, bytes) else heap.storable(value)
 
 
 class Form:

@@ -29,6 +29,7 @@ from .importing import Crossing, Mismatch, learn_from
 from .knowledge import Knowledge, StartsEarlier
 from .layouts import ArrayKind, Class, Slot
 from .scalars import Variant, refuse, size_of
+from .strings import as_text, is_text
 
 
 class _Own(NamedTuple):
@@ -229,6 +230,8 @@ class Heap:
     def storable(self, value: Any) -> Any:
         """Gives the value in the form in which a slot can hold it."""
         assert type(value) is not Variant
+        if is_text(value) and self.is_available:
+            return as_text(self.region, value)
         if is_named_tuple(value) and type(value) is not Composite:
             return Composite(self.region, Recipe(value.__class__), tuple(value))
         if isinstance(value := self.promoted(value), Container):

@@ -29,6 +29,7 @@ class Knowledge:
     classes: dict[Hashable, Class] = field(default_factory=dict)  # of the containers that change, by where each is made
     imports: dict[int, tuple[Any, Class]] = field(default_factory=dict)  # containers from outside, by their ids
     outside: dict[int, tuple[Any, Class]] = field(default_factory=dict)  # those and all that are within them
+    texts: dict[int, Any] = field(default_factory=dict)  # the codes of each text from outside, by its id
     growing: set[Hashable] = field(default_factory=set)  # the loops whose lists may change length under them
     # The functions that are invoked and not inlined, each with whether it must be; and those that could not be.
     routines: dict[CodeType, bool] = field(default_factory=dict)

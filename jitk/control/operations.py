@@ -28,6 +28,7 @@ from .meanings import is_library
 from .operators import Operators, varies
 from .scalars import Exit, Variant, is_run_time, refuse
 from .sequences import Counted, counted, maker_of
+from .strings import is_text
 from .templates import has_formula
 from .variants import Statements, collapsed, collapsed_among
 from .words import as_word
@@ -74,7 +75,7 @@ class Operations(Operators):
             return self.from_library(getattr(owner, name))
         if (found := self.meant(getattr, owner, name)) is not NotImplemented:
             return found
-        if is_modelled(owner) or self.heap.is_static(owner) or type(owner) in (tuple, Counted):
+        if is_modelled(owner) or self.heap.is_static(owner) or type(owner) in (tuple, Counted) or is_text(owner):
             return self._member_of(owner, name)
         is_numeric = is_array(owner) or type(owner) is Number
         if is_numeric and not hasattr(owner.__class__, name):
@@ -201,7 +202,9 @@ class Operations(Operators):
         """Gives what traces this call, if a region has a way of its own to do so."""
         maker, is_gatherer = maker_of(target), any(target is known for known in (sum, min, max, any, all, list))
         if maker or is_gatherer or target is len:
-            args = list(map(self.heap.unless_copied, args))
+            args = [
+                self.as_iterable(x) if target is not len and is_text(x) else self.heap.unless_copied(x) for x in args
+            ]
         region, first = self.region, args[0] if args else None
         is_sequence = any(type(x) in (Counted, range) or is_modelled(x) or (is_array(x) and x.ndim) for x in args)
         if maker and (is_sequence or target not in (enumerate, zip, reversed)):

@@ -27,6 +27,7 @@ from .meanings import Tracer, by_meaning
 from .scalars import Exit, Variant, is_integer, is_run_time, kind_of, options_of, refuse
 from .sequences import Counted
 from .stacking import Rows
+from .strings import is_text, unless_short
 from .variants import Variants, collapsed
 from .words import as_word
 
@@ -60,6 +61,8 @@ class Operators(Variants):
         return container if is_simple else self.heap.promoted(container)
 
     def as_iterable(self, value: Any) -> Any:
+        if is_text(value):
+            return unless_short(self.region, value)
         return parts_of_tuple(value) if is_named_tuple(value) else self.heap.unless_copied(value)
 
     # Truth
@@ -68,6 +71,7 @@ class Operators(Variants):
         return self.region.integer(value.length()) if isinstance(value, Listed) else self.by_model(value, "__len__")
 
     def truth(self, value: Any) -> Node | bool:
+        value = self.as_iterable(value) if is_text(value) and type(value) not in (str, bytes) else value
         if is_modelled(value := self.heap.unless_copied(value)):
             if (found := self.meant(bool, value)) is not NotImplemented:
                 return self.truth(found)
@@ -188,7 +192,7 @@ class Operators(Variants):
     def contains(self, container: Any, item: Any) -> Any:
         if type(container) is Variant:
             return self.for_each_option(self.contains, [container, item], False)
-        container = self.as_iterable(container)
+        container = container if is_text(container) else self.as_iterable(container)
         if (found := self.meant(operator.contains, container, item)) is not NotImplemented:
             return found
         if type(container) in (tuple, list, set, frozenset, dict) and (varies(item) or varies(tuple(container))):
@@ -249,7 +253,7 @@ class Operators(Variants):
 
     def _suits_branches(self, items: Sequence[Any]) -> bool:
         """Says whether a few branches can choose among the items, with no container in memory."""
-        is_plain = not any(self.heap.is_static(item) or type(item) in (str, bytes) for item in items)
+        is_plain = not any(self.heap.is_static(item) or is_text(item) for item in items)
         return 0 < len(items) <= MOST_SELECTED and is_plain
 
     def _position(self, items: Listed, index: Any, what: str) -> int:

@@ -7,6 +7,7 @@ so a statement that has one stands in the outermost function's own block, with a
 import ast
 
 from ..codegen.flow.printer import needs_visits
+from ..errors import Uncapturable
 from ..trace.region import Region
 from ..trace.region_runs import Supervision
 from ..trace.splitter import AFTER_EFFECT, Cut
@@ -86,9 +87,21 @@ class Placing:
             self._split(Cut(cut.code, cut.span, starts_piece=starts, ends_piece=ends))
         if starts and cut.is_in_helper and trace.script.is_replayable and not trace.splitter.is_in_comprehension():
             self._split(cut)
+        if (region.writes_back or region.may_meddle) and (goes_on or not self.is_final):
+            self._end_reading(cut, region)
         if has_stores and not trace.policy.is_dry:
             trace.flush("it stores into an object before a loop that others can watch")
             trace.capture.stores.publish()
+
+    def _end_reading(self, cut: Cut, region: Region) -> None:
+        """Deals with a region that changes objects from outside, which the guards of later reads would not see."""
+        if cut.is_in_helper and not self.trace.splitter.is_in_comprehension():
+            self._split(cut)
+        if region.may_meddle:
+            raise Uncapturable(
+                "it calls Python, and what follows it cannot be kept apart", "move it to the function's end"
+            )
+        self.trace.stop_replay("it goes on after a loop that changes a container from outside")
 
     def _cut(self) -> Cut:
         """Gives the cut that leaves the statement to Python, or else the call of the helper that it is in."""

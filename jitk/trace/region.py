@@ -93,6 +93,7 @@ class Region(Segment, Values):
         self.heap: Any = None  # keeps track of its containers, while it is traced
         self.catch: Callable[[Node, Failure], bool] = lambda *_: False  # lets a `try` take a check, if one can
         self.writes_back = False  # to containers from outside, once it has ended
+        self.may_meddle = False  # it calls Python code that might change what the call has read
         self._foreign: Memory | None = None
         self.copies: list[tuple[Storage, Storage]] = []  # in an export: a result, and an input that it may stand for
         self.listings: dict[str, str] = {}  # its text at each stage of `jitk show`

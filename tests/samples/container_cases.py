@@ -318,6 +318,67 @@ def long_list(values):
     return total
 
 
+# Text
+
+
+def letters(count, alphabet="ACGT"):
+    return "".join(alphabet[at] for at in ints(count, len(alphabet)))
+
+
+@case(lambda: (letters(40, "aé日😀"), letters(33, "aé日😀")))
+def edit_distance(a, b):
+    row = np.arange(len(b) + 1)
+    for i, ours in enumerate(a):
+        diagonal, row[0] = row[0], i + 1
+        for j in range(len(b)):
+            diagonal, row[j + 1] = row[j + 1], min(row[j] + 1, row[j + 1] + 1, diagonal + (ours != b[j]))
+    return row[-1]
+
+
+@case(lambda: (letters(300), 3))
+def words_of_a_genome(genome, k):
+    counts, strong = {}, 0
+    for i in range(len(genome) - k + 1):
+        word = genome[i : i + k]
+        counts[word] = counts.get(word, 0) + 1
+        strong += genome[i] in "GC" or word == "TTT"
+    return counts, strong, max(counts)
+
+
+@case(lambda: (letters(90, "aé日😀"),))
+def set_of_characters(text):
+    seen = set()
+    for i in range(len(text) - 1):
+        seen.add(text[i : i + 2])
+    return seen
+
+
+@case(lambda: (letters(200, "ab C1 \n"), {"a": 2.5, "1": 4.0}))
+def text_methods(text, weights):
+    total, words = 0.0, []
+    for word in text.split():
+        if word.isalpha() and not word.startswith("b"):
+            words.append(word.upper()[::-1] + chr(ord(word[0]) + 1))
+        total += weights.get(word, 0.5) * word.count("a") + word.find("C")
+    return total, "-".join(sorted(words))
+
+
+@case(lambda: (letters(99, "xyz").encode(),))
+def checksum(data):
+    total = 0
+    for byte in data:
+        total = (total * 31 + byte) % 65521
+    return total, data[-1], data[3:9] < data[4:], b"xx" in data
+
+
+@case(lambda: (letters(70).split("A") * 9,))
+def given_words(words):
+    lengths = defaultdict(list)
+    for word in words:
+        lengths[len(word)].append(word)
+    return lengths
+
+
 # Functions
 
 

@@ -15,6 +15,7 @@ from ...trace.region import Region
 from ..composites import class_of, is_modelled, is_named_tuple, parts_of_tuple
 from ..meanings import Tracer, means
 from ..scalars import Exit, Variant, Wide, dtype_of, kind_of, nodes_of, range_of, refuse
+from ..strings import as_text, is_text
 
 _PRIME = 2**61 - 1  # a number's hash is its value modulo this
 _XX_PRIMES = 11400714785074694791, 14029467366897019727, 2870177450012600261  # of xxHash, which mixes a tuple's items
@@ -97,6 +98,8 @@ def _hash(tracer: Tracer, value: Any, /) -> Any:
         return _of_float(region, value) if dtype_of(kind).kind == "f" else _of_integer(tracer, value)
     if class_of(value).__hash__ is None:
         raise Exit
+    if is_text(value) and type(value) not in (str, bytes):
+        value = as_text(region, value)
     if is_modelled(value) and hasattr(value.model, "hash_of"):
         return tracer.call(value.model.hash_of, [value], {})
     if kind or is_modelled(value):
