@@ -1,8 +1,10 @@
 import argparse
 import sys
+from collections.abc import Callable
 
 from .measurements import (
     accuracy,
+    calls_back,
     gpu,
     limits,
     loops,
@@ -26,10 +28,13 @@ def _research() -> None:
     new_data.report(RESEARCH)
 
 
-SECTIONS = {
+SECTIONS: dict[str, Callable[[], object]] = {
     "loops": loops.report,
     "loops-start-up": loops.first_calls,
     "serial": loops.serial,
+    "containers": loops.algorithms,
+    "containers-start-up": lambda: loops.first_calls(ALGORITHMS),
+    "calls-back": calls_back.report,
     "spellings": loops.spellings,
     "time-steps": loops.time_steps,
     "mixed": mixed.report,

@@ -64,8 +64,8 @@ def against_each(rows: Mapping[str, Row]) -> Any:
     return axes.figure
 
 
-def against_numba(rows: Mapping[str, Row]) -> Any:
-    title = f"Loops against serial Numba: geometric mean {loops.mean_lead(rows, 'numba'):.2f}x"
+def against_numba(rows: Mapping[str, Row], what: str = "Loops") -> Any:
+    title = f"{what} against serial Numba: geometric mean {loops.mean_lead(rows, 'numba'):.2f}x"
     axes = _chart(list(rows), title, "jitk's speed over Numba's; below 1x, jitk loses")
     labels = {"numba": "serial", "prange": "with prange"}
     _pairs(axes, {label: [loops.lead(row, peer) for row in rows.values()] for peer, label in labels.items()})

@@ -5,6 +5,7 @@ import statistics
 import tempfile
 from collections.abc import Collection, Iterable, Mapping
 
+from ..programs.algorithms import ALGORITHMS
 from ..programs.loop_workloads import LOOPS, TIME_STEPS
 from ..programs.serial import SERIAL
 from ..programs.spellings import JOBS
@@ -48,6 +49,10 @@ def serial() -> None:
     report(SERIAL)
 
 
+def algorithms() -> dict[str, Row]:
+    return report(["dijkstra", "inversions"] if IS_SMALL else ALGORITHMS)
+
+
 def spellings(jobs: Collection[str] = JOBS) -> None:
     """Prints how much longer jitk takes over each job's loop spelling than over its array spelling."""
     print("| ms | with loops | with arrays | loops / arrays |\n|---|--:|--:|--:|")
@@ -66,10 +71,10 @@ def time_steps() -> None:
         print(f"{name}: {lead(row, 'numpy'):.1f}x NumPy")
 
 
-def first_calls() -> None:
+def first_calls(names: Iterable[str] = NAMES) -> None:
     print("| first call, empty cache (s) | jitk | Numba | share |\n|---|--:|--:|--:|")
     shares = []
-    for name in NAMES:
+    for name in names:
         with tempfile.TemporaryDirectory() as cache:
             ours = in_new_process(name, cache)["first"]
         theirs = in_new_process(name, "", "numba")["first"] if "numba" in installed() else math.nan

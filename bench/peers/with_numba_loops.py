@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 import numba
@@ -21,7 +22,9 @@ _PARALLEL = {
 
 def prepare(function: Callable[..., Any], args: tuple[Any, ...], is_parallel: bool) -> Callable[[], Any]:
     name, source = function.__name__, inspect.getsource(function)
-    helpers = {key: numba.njit(value) for key, value in function.__globals__.items() if inspect.isfunction(value)}
-    scope = function.__globals__ | helpers | {"prange": numba.prange}
+    scope = function.__globals__ | {"prange": numba.prange}
+    for key, helper in function.__globals__.items():
+        if inspect.isfunction(helper) and helper.__module__ == function.__module__:
+            scope[key] = numba.njit(FunctionType(helper.__code__, scope, key, helper.__defaults__))
     exec(source.replace(*_PARALLEL[name]) if is_parallel else source, scope)
     return partial(numba.njit(parallel=is_parallel)(scope[name]), *args)

@@ -12,6 +12,7 @@ import numpy as np
 import jitk
 
 from ..peers import with_numpy
+from ..programs.algorithms import ALGORITHMS
 from ..programs.catalogue import program
 from ..programs.derivatives import DERIVATIVES
 from ..programs.fields import FIELDS
@@ -57,7 +58,7 @@ def prepare(contender: str, name: str) -> Callable[[], Any]:
         from ..peers import unmodified
 
         return unmodified.prepare(contender, function, args)
-    if contender in ("numba", "prange") and name in LOOPS | TIME_STEPS | SERIAL:
+    if contender in ("numba", "prange") and name in {*LOOPS, *TIME_STEPS, *SERIAL, *ALGORITHMS}:
         from ..peers import with_numba_loops
 
         return with_numba_loops.prepare(function, args, is_parallel=contender == "prange")

@@ -1,6 +1,7 @@
 """All the programs that the benchmark times, by group."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from examples.gpt2 import next_logits, random_model
 
 from ..small import IS_SMALL, shrunk
+from . import MakeArguments
+from .algorithms import ALGORITHMS
 from .awkward import AWKWARD
 from .derivatives import DERIVATIVES
 from .fields import FIELDS
@@ -23,6 +26,10 @@ Program = tuple[Callable[..., Any], Callable[[], Any]]
 
 def _gpt2_arguments() -> tuple[Any, ...]:
     return np.arange(128) * 389, random_model(6, 768, 12, 50_257, 1024)  # the sizes of distilgpt2
+
+
+def _seeded(make: MakeArguments) -> Any:
+    return make(np.random.default_rng(0))
 
 
 def gram(a: Any) -> Any:
@@ -65,6 +72,7 @@ TRANSFORMERS: dict[str, Program] = {
 
 PROGRAMS: dict[str, Program] = WORKLOADS | PRODUCTS | TRANSFORMERS | AWKWARD | FIELDS | STEPS | MIXED | DERIVATIVES
 PROGRAMS |= LOOPS | TIME_STEPS | SERIAL | SPELLINGS
+PROGRAMS |= {name: (function, partial(_seeded, make)) for name, (function, make) in ALGORITHMS.items()}
 
 
 GROUPS = {
@@ -83,4 +91,4 @@ NOTEBOOK = ["gelu", "softmax", "lorenz_step"] if IS_SMALL else GROUPS["workloads
 def program(name: str) -> tuple[Callable[..., Any], list[Any]]:
     """The function, and fresh arguments for it."""
     function, make_args = PROGRAMS[name]
-    return function, shrunk(make_args())
+    return function, list(make_args()) if name in ALGORITHMS else shrunk(make_args())

@@ -14,6 +14,7 @@ from ..codegen.graph.dtypes import BOOL
 from ..codegen.graph.nodes import Node
 from ..codegen.graph.sizes import hint
 from ..lib import lists
+from ..lib.models import MODELS
 from ..runtime import internals
 from ..trace.array import Array, Weak
 from ..trace.region import Region
@@ -31,6 +32,7 @@ from .scalars import UNBOUND, Exit, Variant, kind_of, refuse
 from .sequences import Remaining, counted
 
 _MOST_STATEMENTS = 40_000
+_EMPTY = ()
 
 
 def _or_mark(value: Any) -> Any:
@@ -275,23 +277,24 @@ class Interpreter(Expressions):
         return self.within(leave, unrolled)
 
     def _each(self, variant: Variant) -> Any:
-        """Gives one list for a value whose type depends on the path, as that of `graph.get(node, ())` does."""
-        kinds = {
-            class_of(option)
-            for option in variant.options
-            if option is not None and not (type(option) is tuple and not option)
-        }
-        if len(kinds) > 1 or not kinds <= {list, set, dict, tuple}:
+        """Gives one container for a value whose type depends on the path, as that of `graph.get(node, ())` does."""
+        kinds = {class_of(option) for option in variant.options if option is not None and option is not _EMPTY}
+        kind = list if kinds <= {list, tuple} else kinds.pop() if len(kinds) == 1 else None
+        if kind not in MODELS:
             raise refuse("going over a value whose type changes")
 
-        def listed(option: Any) -> Any:
+        def alike(option: Any) -> Any:
             if option is None:
                 raise Exit
-            return self.heap.new_list(self.site(), "items", list(option)) if type(option) is tuple else option
+            if type(option) is not tuple:
+                return self.heap.promoted(option)
+            return (
+                self.heap.new_list(self.site(), "items", [*option])
+                if kind is list
+                else self.instantiate(MODELS[kind], [])
+            )
 
-        if kinds <= {list, tuple}:
-            return self.operations.for_each_option(listed, [variant], False)
-        return self.operations.for_each_option(lambda x: self.gather(list, listed(x), []), [variant], False)
+        return self.operations.for_each_option(alike, [variant], False)
 
     def _while_loop(self, loop: ast.While) -> None:
         frame = self.frame

@@ -70,7 +70,9 @@ def test_sets_have_pythons_order(seed):
     operators = [operator.or_, operator.and_, operator.sub, operator.ior, operator.iand, operator.isub]
     for step in range(900):
         key, side = rng.randrange(300) * rng.choice([1, 8, 1024]), rng.randrange(2)
-        name, *args = rng.choice([("add", key)] * 5 + [("discard", key), ("remove", key), ("pop",), ("update", [key, 1])])
+        name, *args = rng.choice(
+            [("add", key)] * 5 + [("discard", key), ("remove", key), ("pop",), ("update", [key, 1])]
+        )
         assert_agrees(outcome(getattr(ours[side], name), *args), outcome(getattr(theirs[side], name), *args))
         if not step % 60:
             combine = rng.choice(operators)
@@ -142,5 +144,7 @@ def test_text(kind, seed):
         steps += [("find", part, rng.randrange(-14, 14)), ("__le__", part), ("__eq__", part), ("__add__", part)]
         for name, *args in [*steps, ("join", [part, owner])]:
             ours = outcome(getattr(strings.Text, name), owner, *args)
-            assert ours == outcome(getattr(owner, name), *args) or (ours is None and (name in ("index", "split") or not owner.isascii()))
+            assert ours == outcome(getattr(owner, name), *args) or (
+                ours is None and (name in ("index", "split") or not owner.isascii())
+            )
         assert strings.Text.hash_of(owner) == hash(owner)

@@ -2,6 +2,7 @@ import os
 import random
 
 import pytest
+from container_programs import ContainerProgram
 from derivative_programs import DifferentiatedLoops, DifferentiatedProgram, DifferentiatedSteps
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
@@ -63,6 +64,11 @@ def test_random_loops_agree_with_python(batch, count):
             compiled.append(program.check())
 
     assert sum(compiled) > count / 3
+
+
+@pytest.mark.parametrize("batch", range(max(COUNT // BATCH // 4, 1)))
+def test_random_programs_with_containers(batch, count):
+    check_series(ContainerProgram, f"containers {batch}", count=count // 2, usable=count // 6)
 
 
 @pytest.mark.parametrize("batch", range(max(COUNT // BATCH // 4, 1)))

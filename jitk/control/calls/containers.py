@@ -167,6 +167,8 @@ class _View(Recipe):
         return getattr(parts[0], self.name)()
 
     def items(self, region: Region, parts: Parts) -> Any:
+        if type(parts[0]) is Variant:
+            raise refuse("going over a dictionary whose type changes")
         return parts[0].items_by(_READERS[self.name])
 
 
