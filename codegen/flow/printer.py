@@ -199,7 +199,9 @@ class Function(Writer):
         start = ["const word *const arg = call->arg;", "word *const record = arg[0].pointer;"]
         start += ["const services *const runtime = call->runtime;", "const i64 thread = call->thread;"]
         unit.functions.insert(0, f"{head};")
-        unit.functions.append(own.text([f"{head} {{", *(f"  {x}" for x in start)], "return call->fuel = fuel, status;"))
+        unit.functions.append(
+            own.text([f"{head} {{", *(f"  {x}" for x in start)], "return call->fuel = fuel - spent, status;")
+        )
 
     def _invoke(self, invoke: Invoke) -> None:
         given = list(map(self.value, invoke.arguments))
@@ -410,7 +412,7 @@ class Function(Writer):
 
     def text(self, head: list[str], ending: str) -> str:
         """Gives the whole function: its declarations, its lines, and its ways out."""
-        start = ["i64 status = LEAVE_TO_PYTHON, fuel = FUEL, has_refuelled = 0;", *self.declarations.values()]
+        start = ["i64 status = LEAVE_TO_PYTHON, fuel = FUEL, spent = 0;", *self.declarations.values()]
         finish = [*(f"release(runtime, {block});" for own in self.blocks.values() for block in own), ending]
         indented = [[f"  {line}" for line in lines] for lines in (start, finish)]
         leaving = ["  goto stop;", "side_exit:", f"  runtime->visit(runtime, record[{VISITOR_WORD}].pointer, 1);"]
@@ -451,5 +453,5 @@ def print_region(unit: Unit, body: Block, symbol: str, notes: dict[Node, Note]) 
         "  word *const record = arg[0].pointer;",
     ]
     head += ["  const services *const runtime = arg[1].pointer;", "  const i64 thread = 0;"]
-    ending = f"record[{STATUS_WORD}].i64 = status, record[{TURNS_WORD}].i64 = has_refuelled ? FUEL : FUEL - fuel;"
+    ending = f"record[{STATUS_WORD}].i64 = status, record[{TURNS_WORD}].i64 = spent + FUEL - fuel;"
     return "\n\n".join([*unit.functions, main.text(head, ending)])

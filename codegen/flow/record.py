@@ -2,8 +2,7 @@
 
 from typing import Any
 
-# What stopped the region, that check's witness, which way it ended otherwise, and how many iterations it counted up to
-# its first poll.
+# What stopped the region, that check's witness, which way it ended otherwise, and how many iterations it counted.
 STATUS_WORD, WITNESS_WORD, ENDING_WORD, TURNS_WORD = range(4)
 # The Python object that it calls, the number of the side exit that it took, whether it is asked to leave, and
 # its heap, which Python frees.

@@ -242,7 +242,7 @@ class Calling(Paths):
     def over_generator(self, loop: ast.For, generator: Generator, assigned: frozenset[str]) -> None:
         """Traces the generator's own statements, with the loop's body in place of each `yield`.
 
-        The variables that the loop carries are lent to the generator's frame, so that its loops and branches carry them.
+        The loop's variables are lent to the generator's frame, so that its loops and branches carry them.
         """
         consumer, frame = self.frame, generator.frame
         if frame.at_yield or len(self.frames) > _DEEPEST // 2:

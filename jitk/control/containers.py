@@ -14,7 +14,7 @@ from ..trace.region import Region
 from .composites import Container, Items
 from .layouts import CAPACITY_AT, ITEM, LENGTH_AT, LIST_BYTES, ROWS_AT, Class, Row
 from .packing import absorb, packed, unpacked
-from .scalars import refuse
+from .scalars import refuse, size_of
 
 _LONGEST = 2**46
 
@@ -206,7 +206,7 @@ class Instance(_OnHeap):
             self.region.heap.note_resize(self.cls)
 
     def stamp(self) -> int:
-        return self.region.heap.size_from(self.get("version"))
+        return size_of(self.region, self.get("version"))
 
     def items(self) -> Items:
         return self.items_by(self.model.item_at)
@@ -214,6 +214,6 @@ class Instance(_OnHeap):
     def items_by(self, item_at: Callable[..., Any]) -> Items:
         """Gives what a loop goes over, if this function of `jitk.lib` gives each item."""
         region, heap = self.region, self.region.heap
-        state, count = heap.call(self.model.in_order, self), heap.size_from(heap.call(self.model.__len__, self))
+        state, count = heap.call(self.model.in_order, self), size_of(region, heap.call(self.model.__len__, self))
         item = partial(heap.call, item_at, state)
         return Items(count, lambda position: item(region.integer(position)), ((self, self.stamp()),))

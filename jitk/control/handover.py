@@ -152,7 +152,8 @@ class Handover(Makers):
         try:
             return free[name]
         except Uncapturable:
-            return self.refuse("an inner function") and None
+            self.refuse("an inner function")
+            return None
 
     def _cell(self, free: Mapping[str, Any], name: str, boxed: frozenset[str]) -> Maker:
         """Gives the maker of a variable's cell, which all the functions that see the variable share."""

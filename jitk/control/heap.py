@@ -28,7 +28,7 @@ from .image import record_with_heap
 from .importing import Crossing, Mismatch, learn_from
 from .knowledge import Knowledge, StartsEarlier
 from .layouts import ArrayKind, Class, Slot
-from .scalars import Variant, refuse, size_of
+from .scalars import Variant, refuse
 from .strings import as_text, is_text
 
 
@@ -61,9 +61,6 @@ class Heap:
 
     def learnt(self) -> None:
         self.knowledge.is_stale = True
-
-    def size_from(self, number: Any) -> int:
-        return size_of(self.region, number)
 
     # Classes
 

@@ -17,6 +17,7 @@ import numpy as np
 from ..codegen.flow.record import HEAP_WORD
 from ..lib.lists import List
 from ..runtime.native.executor import Executor, executor
+from ..trace.costs import Copying
 from ..trace.memory import Real, Window
 from . import real_containers
 from .layouts import ITEM, LENGTH_AT, ROWS_AT, ArrayKind, Class, Columns, Row, is_composite
@@ -50,6 +51,7 @@ class _Ownership:
 class Image:
     def __init__(self, ownership: _Ownership) -> None:
         self._ownership, self._words, self._executor = ownership, ownership.words, ownership.executor
+        self.copying = Copying()
         self.held: dict[int, Any] = {}  # the last result of each call back
         self.objects: dict[int, Any] = {}  # by address
         self.arrays: dict[int, list[Real]] = {}  # those that Python has, by the address of their lowest byte
@@ -116,7 +118,7 @@ class Image:
 
     def finished(self, values: list[Any]) -> list[Any]:
         """Fills all the containers that are still empty, and returns the values."""
-        instances = []
+        instances: list[tuple[Any, ...]] = []
         while self._waiting:
             cls, addresses, made = self._waiting.pop()
             if cls.model is List:
@@ -124,6 +126,7 @@ class Image:
                 continue
             row = Row(cls.fields)
             load = _loader(row, addresses)
+            self.copying.add(len(cls.model.shown), len(made), 0)
             fields = [self.values(row.fields[name], load, len(made)) for name in cls.model.shown]
             instances += zip(made, *fields, strict=True)
         for instance in instances:  # only now are the lists in their fields filled
@@ -133,6 +136,7 @@ class Image:
     def _fill_lists(self, row: Row, addresses: Real, made: list[Any]) -> None:
         lengths, starts = (gathered(addresses + offset, np.int64) for offset in (LENGTH_AT, ROWS_AT))
         ends = [0, *accumulate(lengths.tolist())]
+        self.copying.add(len(row.dtypes), len(made), ends[-1])
         if ends[-1]:
             rows = np.repeat(starts - np.array(ends[:-1]) * row.bytes, lengths) + np.arange(ends[-1]) * row.bytes
             items = self.values(row.fields[ITEM], _loader(row, rows), ends[-1])
@@ -153,6 +157,7 @@ class Image:
     def references(self, option: Class | ArrayKind, columns: list[Real]) -> list[Any]:
         if isinstance(option, Class):
             return self._containers(option, columns[0])
+        self.copying.add(0, 5 * len(columns[0]), 0)  # an array takes longer than a list
         ndim, unit, arrays = len(option.numbers) // 2 - 1, option.unit.itemsize, []
         for address, *axes, offset, is_whole in zip(*(column.tolist() for column in columns), strict=True):
             strides = tuple(unit * stride for stride in axes[ndim:])

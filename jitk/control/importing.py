@@ -138,6 +138,7 @@ class Importer:
             placed.update(zip(map(id, new), ((address, cls) for address in addresses.tolist()), strict=True))
             self.image.objects.update(zip(addresses.tolist(), new, strict=True))
             self.batches.append((cls, addresses, new))
+            self.image.copying.add(0, len(new), 0)
         found = [placed[id(own)] for own in containers]
         if len(new) < len(containers) and any(own is not cls for _, own in found):
             raise Mismatch("one container in two places")
@@ -160,6 +161,7 @@ class Importer:
 
     def write(self, row: Row, start: int, count: int, fields: dict[str, list[Any]]) -> None:
         """Writes so many rows at an address."""
+        self.image.copying.add(len(row.dtypes), 0, count)
         memory, places = memory_at(start, count * row.bytes, np.uint8), zip(row.dtypes, row.offsets, strict=True)
         columns: list[Real] = [np.ndarray((count,), dtype, memory, at, (row.bytes,)) for dtype, at in places if count]
         for name, values in fields.items() if count else ():
@@ -189,6 +191,7 @@ class Importer:
             return [self.addresses_of(option, values)]
         if not isinstance(option, ArrayKind):
             return []
+        self.image.copying.add(0, 5 * len(values), 0)  # an array takes longer than a list
         table, kind = np.array(list(map(numbers_of_real, values))).T, option.found()
         for address, array in zip(table[0].tolist(), values, strict=True):
             self.image.arrays.setdefault(address, []).append(array)

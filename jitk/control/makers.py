@@ -104,7 +104,7 @@ class Makers(Outputs):
         if kind is Variant:
             return self._option(value)
         if isinstance(value, Container):
-            return self._listed(value) if kind is LocalList else self._container(value)
+            return self._listed(value) if isinstance(value, LocalList) else self._container(value)
         if kind is Counted and value.made_by and not (value.stamps and value.made_by[0] is reversed):
             function, args, kwargs = value.made_by
             return self.called(lambda args, named: function(*args, **dict(named)), args, (*kwargs.items(),))

@@ -20,7 +20,7 @@ from ..trace.number import Number, is_scalar
 from ..trace.unmodelled import BoundMethod
 from . import numbers
 from .attributes import Attributes
-from .composites import Method, class_of, is_modelled
+from .composites import Container, Method, class_of, is_modelled
 from .containers import Instance, Listed
 from .forms import are_numbers, selected
 from .functions import Closure
@@ -211,7 +211,7 @@ class Operations(Operators):
             return lambda: maker(region, *collapsed(args), **kwargs)
         if not isinstance(target, type | types.BuiltinFunctionType | type(np.sum)):
             return None
-        if target is len and is_modelled(first) and hasattr(first.model, "stands_for"):
+        if target is len and isinstance(first, Container):
             return lambda: self.length(first)
         if target is len and (sequence := counted(region, first)):
             return lambda: self.trace.sizes.shown(sequence.count)

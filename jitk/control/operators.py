@@ -1,4 +1,4 @@
-"""Traces operators, truth and indexing within a region. What has no meaning of its own there goes to the usual rules."""
+"""Traces operators, truth and indexing within a region. What has no meaning there goes to the usual rules."""
 
 from __future__ import annotations
 

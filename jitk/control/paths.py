@@ -33,7 +33,7 @@ class Paths:
         self.knowledge = knowledge
         self.catchers: list[Catcher] = []  # of the open `try` statements, the first to be asked last
 
-    def site(self) -> Hashable:
+    def site(self) -> tuple[Hashable, ...]:
         """Names the present point of the program, with the calls that have led to it."""
         return tuple((frame.statement, frame.expression) for frame in self.frames)
 

@@ -18,7 +18,7 @@ def _given_new(target: ast.expr, value: ast.expr) -> list[ast.expr]:
 
 
 def is_private(site: Site, name: str) -> bool:
-    """Says whether the variable is the only way to its container: it gets new ones alone, and none is passed on before."""
+    """Says whether the variable is the only way to its container: it gets only new ones, and passes none on."""
     arguments = site.function.tree.args
     if name in site.function.captured or any(name == x.arg for x in ast.walk(arguments) if isinstance(x, ast.arg)):
         return False

@@ -92,7 +92,7 @@ def _of_modelled(region: Region, value: Any) -> Counted | None:
 def _unless_resized(container: Any, kind: type, length: int) -> Iterator[Any]:
     """Goes over a real container, and raises as Python would if its length has changed since the loop began."""
     if len(container) != length:
-        names = {set: "Set changed size", deque: "deque mutated", OrderedDict: "OrderedDict mutated"}
+        names: dict[type, str] = {set: "Set changed size", deque: "deque mutated", OrderedDict: "OrderedDict mutated"}
         raise RuntimeError(f"{names.get(kind, 'dictionary changed size')} during iteration")
     yield from container
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from types import FunctionType
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,7 +14,6 @@ from ..numpy_api.operands import is_array
 from ..trace.array import Array, Weak
 from ..trace.region import Region
 from .forms import selected
-from .functions import Closure
 from .scalars import EXITS, Exit, Variant, is_run_time, options_of
 
 
@@ -26,7 +24,7 @@ class Statements(Protocol):
 
     def choose(self, condition: Node | bool, chosen: Callable[[], Any], other: Callable[[], Any]) -> Any: ...
     def usually(self, condition: Node | bool, usual: Callable[[], Any], rare: Callable[[], Any]) -> Any: ...
-    def call(self, function: FunctionType | Closure, args: list[Any], kwargs: dict[str, Any]) -> Any: ...
+    def call(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any: ...
     def gather(self, function: Any, items: Any, start: list[Any]) -> Any: ...
     def by_formula(self, function: Any, *args: Any) -> Any: ...
     def made(self, container: Any) -> Any: ...

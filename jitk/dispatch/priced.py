@@ -14,6 +14,7 @@ from ..trace import costs
 from .traced import TracedCall
 
 _MOST_LOST_ON_SHORT_LOOPS = 3000.0  # the first inputs of a helper are often its easiest
+_LOSSES_AFTER_A_WIN = 2
 _CREDITED_AT_ONCE = 100.0
 _MOST_VALUES = 256
 
@@ -29,10 +30,13 @@ class PricedReplay:
         self.has_decisions = trace.decisions > 0
         self.gain = max(trace.ledger.replay_gain(), 0) - costs.PIECE_CALL * trace.policy.is_piece
         self.waste = trace.ledger.replay_time(trace.arrays.largest[0])
-        self.won = 0.0
+        self.won = self._lately = 0.0
         self._credit, self._give_up = credit, give_up
         if trace.policy.is_piece and not self.is_needed:
             steps = [*self._meters(trace.ledger), *steps]
+        if trace.ledger.heaps and not self.is_needed:
+            meters = (Computed(self._weigh_copying, Constant(n), record) for _, n, record in trace.ledger.heaps)
+            self.gain, steps = 0.0, [*map(Bind, meters), *steps]
         self.run = build_replay(checks, steps)
 
         def is_early(check: Check) -> bool:
@@ -65,6 +69,14 @@ class PricedReplay:
                     self._give_up(self)
 
         return [Bind(Computed(meter, Constant(costs.PYTHON_OPERATION * n), record)) for _, record, n in metered]
+
+    def _weigh_copying(self, per_turn: float, record: Any) -> None:
+        """Credits a run of a loop with a heap. Copying a large container for a few turns can lose much."""
+        gain = per_turn * record.item(TURNS_WORD) - record.image.copying.cost
+        self._credit(gain, self)
+        self._lately = min(self._lately + gain, max(gain, _MOST_LOST_ON_SHORT_LOOPS) * _LOSSES_AFTER_A_WIN)
+        if self._lately < -_MOST_LOST_ON_SHORT_LOOPS:
+            self._give_up(self)
 
     @cached_property
     def _test_early_checks(self) -> Replay:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 
-def _shape_of(items: Any) -> tuple[int, ...]:
+def _shape_of(items: Any) -> Any:
     if isinstance(items, np.ndarray):
         return items.shape
     if not isinstance(items, list | tuple):

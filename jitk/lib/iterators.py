@@ -88,7 +88,7 @@ def chain(*iterables: Any) -> Iterator[Any]:
 
 
 def pairwise(items: Any, /) -> Iterator[Any]:
-    latest = []
+    latest: Any = []
     for item in items:
         if not latest:
             latest.append(item)
@@ -98,7 +98,7 @@ def pairwise(items: Any, /) -> Iterator[Any]:
 
 
 def accumulate(items: Any, function: Any = add, /) -> Iterator[Any]:
-    total = []
+    total: Any = []
     for item in items:
         if total:
             total[0] = function(total[0], item)

@@ -63,7 +63,7 @@ def sorted_list(items: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
 
 def best(beats: Any, items: Any, key: Any = None, default: Any = ABSENT) -> Any:
     """Does `min` with `operator.lt` for `beats`, and `max` with `operator.gt`."""
-    leader = []
+    leader: Any = []
     for item in items:
         score = item if key is None else key(item)
         if not leader:

@@ -135,7 +135,7 @@ class Set:
         self.size, self.taken, self.version = other.size, other.size, self.version + 1
 
     def _fill(self, items: Any) -> Any:
-        if isinstance(items, set | Set):
+        if _is_set(items):
             self._merge(items)
             return self
         if type(items) is dict:
@@ -204,7 +204,7 @@ class Set:
 
     def intersection(self, items: Any, /) -> Any:
         made = Set()
-        if not isinstance(items, set | Set):
+        if not _is_set(items):
             return made._fill([key for key in items if key in self])
         if items is self:
             return self.copy()
@@ -215,7 +215,7 @@ class Set:
         return made
 
     def difference(self, items: Any, /) -> Any:
-        if not (isinstance(items, set | Set) or type(items) is dict) or self.size >> 2 > len(items):
+        if not (_is_set(items) or type(items) is dict) or self.size >> 2 > len(items):
             made = self.copy()
             made.difference_update(items)
             return made
@@ -226,20 +226,20 @@ class Set:
         return made
 
     def difference_update(self, items: Any, /) -> None:
-        if not isinstance(items, set | Set):
+        if not _is_set(items):
             entries = [(hash(key), key) for key in items]
         elif items is self:
-            return self.clear()
+            self.clear()
+            return
         else:
             entries = (self.intersection(items) if items.size >> 3 > self.size else items).in_order()
         for code, key in entries:
             self._discard(key, code)
         if self.taken - self.size > (len(self.table) - 1) // 4:
             self._resize(self.size * (2 if self.size > 50_000 else 4))
-        return None
 
     def issubset(self, items: Any, /) -> bool:
-        other = items if isinstance(items, set | Set) else set_of(items)
+        other = items if _is_set(items) else set_of(items)
         return self.size <= other.size and all(other._has(entry) for entry in self.entries if entry[0] != NO_HASH)
 
     def issuperset(self, items: Any, /) -> bool:
@@ -249,7 +249,7 @@ class Set:
         return not any(key in self for key in items)
 
     def __eq__(self, other: Any) -> bool:
-        return isinstance(other, set | Set) and self.size == other.size and self.issubset(other)
+        return _is_set(other) and self.size == other.size and self.issubset(other)
 
     def __le__(self, other: Any) -> bool:
         return self.issubset(_a_set(other))
@@ -283,8 +283,12 @@ class Set:
         return self
 
 
+def _is_set(value: Any) -> bool:
+    return isinstance(value, set | Set)
+
+
 def _a_set(other: Any) -> Any:
-    if not isinstance(other, set | Set):
+    if not _is_set(other):
         raise
     return other
 
@@ -296,7 +300,8 @@ def set_of(items: Any = (), /) -> Any:
 @cache
 def agrees() -> bool:
     """Says whether these sets have the order of this Python's own, through additions, removals and operators."""
-    ours, theirs, state = [Set(), Set()], [set[int](), set[int]()], 1
+    ours: Any = [Set(), Set()]
+    theirs, state = [set[int](), set[int]()], 1
     for step in range(400):
         state = state * 48271 % 2147483647
         key = state % 61 * 8

@@ -1,6 +1,6 @@
 """Holds the methods of `str` and `bytes`, as loops over the codes of their characters.
 
-Text never changes, so a slice or a character is a view of the same codes. A case that needs Unicode's tables is Python's.
+Text never changes, so a slice or a character is a view of the same codes. What needs Unicode's tables is Python's.
 """
 
 from __future__ import annotations

@@ -39,6 +39,9 @@ SKELETON_TURN = 0.05  # for each piece of a loop, whether it is on or off
 HELPER_LOOKUP = 0.3
 METERED_REGION = 2.5  # to start one, count its turns and read its results
 PYTHON_OPERATION = 0.02
+PYTHON_TURN = 0.15  # of a loop with containers
+# To copy containers to or from a heap: for each column of a class, each container, and each item.
+COPIED_COLUMN, COPIED_CONTAINER, COPIED_ITEM = 12.0, 1.0, 0.06
 FEW_ELEMENTS = 128  # on fewer, an operation takes no less time
 
 # A call that has fallen this far behind NumPy finishes without jitk.
@@ -85,6 +88,15 @@ def seconds_saved_by_replay(graph: Graph) -> float:
     return 1e-6 * (_NUMPY_PER_NODE * (1 + len(graph.nodes)) + max(saving(graph), 0))
 
 
+class Copying:
+    """Adds up what one run of a region spends on copying containers, and on making its heap."""
+
+    cost = 5.0
+
+    def add(self, columns: int, containers: int, items: int) -> None:
+        self.cost += COPIED_COLUMN * (columns + 1) + COPIED_CONTAINER * containers + COPIED_ITEM * items * columns
+
+
 class Ledger:
     """Holds what one traced call has cost and saved so far."""
 
@@ -95,6 +107,7 @@ class Ledger:
         self.flushes = self.launches = self.direct_calls = self.operations = self.scalar_operations = 0
         self.helper_calls = self.guarded_items = 0
         self.regions: list[tuple[CompiledRegion, Source]] = []  # each with where a replay has its record
+        self.heaps: list[tuple[Copying, float, Source]] = []  # of those that have one, with what each has saved
         self.until_call: int | None = None  # after which a choice of plain NumPy is made anew
 
     def write_off(self, until_call: int | None = None) -> None:
@@ -109,6 +122,14 @@ class Ledger:
         self.regions.append((region, record))
         self.balance += region_saving(region)
         self.saved += region_saving(region)
+
+    def add_heap(self, copying: Copying, turns: int) -> None:
+        """Prices the last region by the turns that it has made, since its containers decide how many those are."""
+        region, record = self.regions.pop()
+        is_counted = not any(loop.is_threaded for loop in region.loops)
+        saved = PYTHON_TURN * turns if is_counted else max(PYTHON_TURN * turns, region_saving(region))
+        self.balance, self.saved = (own + saved - region_saving(region) for own in (self.balance, self.saved))
+        self.heaps.append((copying, saved / max(turns, 1), record))
 
     def add_raised_loop(self, operations: int) -> None:
         self.balance += _PYTHON_PER_COST * hint(operations)
@@ -125,7 +146,8 @@ class Ledger:
         return PIECE_CALL + self._replay_overhead() + in_libraries + max(self.saved, 0)
 
     def _replay_overhead(self) -> float:
-        return _LAUNCH * self.launches + _DIRECT_CALL * self.direct_calls + _GUARDED_ITEM * self.guarded_items
+        starts = _LAUNCH * self.launches + _DIRECT_CALL * self.direct_calls
+        return starts + _GUARDED_ITEM * self.guarded_items + sum(copying.cost for copying, _, _ in self.heaps)
 
     def split_gain(self) -> float:
         """Gives what replays would win if the function were split wherever this call has stopped."""
@@ -147,7 +169,7 @@ class Ledger:
 
     def futility(self) -> str | None:
         """Gives the reason, if any, why a trace that has got this far will not pay, although it could be replayed."""
-        stops = self.launches + self.direct_calls + len(self.regions)
+        stops = self.launches + self.direct_calls + len(self.regions) + len(self.heaps)
         if stops > _FREE_STOPS and self.replay_gain() < _SAVING_PER_STOP_SQUARED * stops**2:
             return "it stops for values, or for NumPy's own code, too often to gain from compiling the work between"
         if self.helper_calls > max(_FREE_HELPER_CALLS, _HELPER_CALLS_PER_OPERATION * self.operations):

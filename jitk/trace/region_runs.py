@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 import numpy as np
 
 from ..backend.launcher import Launcher
-from ..codegen.flow.record import ENDING_WORD, EXIT_WORD, FIRST_ERROR, NO_ROOM, STATUS_WORD, WITNESS_WORD
+from ..codegen.flow.record import ENDING_WORD, EXIT_WORD, FIRST_ERROR, NO_ROOM, STATUS_WORD, TURNS_WORD, WITNESS_WORD
 from ..codegen.graph.sizes import Binding
 from ..replay.records import ARGS, KWARGS, MISS, Bind, Check, Computed, Constant, Display, Item, Run, Source, Test
 from ..runtime.cuda.device_arrays import DeviceArray
@@ -145,6 +145,8 @@ def run_region(
         trace.has_effect |= has_effect
         trace.stop_replay("it raised an exception")
         raise
+    if region.new_record and not (supervision and supervision.callees):
+        trace.ledger.add_heap(record.image.copying, record.item(TURNS_WORD))
     if script.is_replayable and not trace.policy.is_dry:
         binds, at_exits = expressed(trace, supervision.at_exits) if supervision else ([], Constant(None))
         trace.sizes.add_guards()
@@ -186,8 +188,8 @@ def _supervised(
     numbers = []
     if watches and script.is_replayable:
         supervisor.guards, stale = script.early_checks(without=set(filter(None, attributes)))
-        given = (number for number, _ in region.params if number is not None)
-        numbers = [x for x in given if x.source not in stale and not script.is_late(x.source)]
+        parameters = (number for number, _ in region.params if number is not None)
+        numbers = [x for x in parameters if x.source not in stale and not script.is_late(x.source)]
         supervisor.numbers = [number.source for number in numbers]
     real = *trace.capture.leave((owners, first_values, tuple(numbers))), *trace.policy.arguments
     real, given = (*real, trace.capture.leave(callees)), cast(Source, Constant(()))

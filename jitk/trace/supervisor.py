@@ -118,7 +118,7 @@ class _Visitor:
     outcome: Callable[[], Any] | None = None  # of the call back at which the region is leaving
 
     def __init__(self, supervisor: Supervisor, arrays: Sequence[Real], outside: tuple[Any, ...]) -> None:
-        """Takes in `outside` the attributes' owners, their values, its numbers, the call's arguments, and the callees."""
+        """Takes in `outside` the attributes' owners and values, its numbers, the call's arguments, and callees."""
         self.supervisor, self.arrays, self.outside = supervisor, arrays, outside
         self.ours = outside[1]  # each attribute as the region last had it
 

@@ -80,7 +80,7 @@ INLINE int unheld_block(const block *places, const void *const *held, int holder
   return holders;
 }
 // Iterations use up fuel. When there is none left, the region asks whether to stop.
-#define REFUEL() if (fuel = FUEL, has_refuelled = 1, runtime->is_stopped(runtime, thread)) goto stop
+#define REFUEL() if (spent += FUEL - fuel, fuel = FUEL, runtime->is_stopped(runtime, thread)) goto stop
 #define POLL(count) if (SELDOM((fuel -= (count)) < 0)) REFUEL()
 // How far a loop may go before it polls again. A short one goes to its end.
 #define END_OF_STRETCH(from, stop, step) ({ i64 until = stop, left = (stop - from) / step; if (SELDOM((fuel -= left) < 0)) { REFUEL(); if (left > FUEL) until = from + (i64)FUEL * step; } until; })

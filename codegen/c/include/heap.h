@@ -13,6 +13,6 @@ typedef struct { const word *arg; const services *runtime; void **heap; i64 thre
 #define ROOTS(above, ...) (&(roots){above, sizeof((i64[]){__VA_ARGS__}) / 8, (i64[]){__VA_ARGS__}})
 #define COLLECT(...) if (SELDOM(*call->heap && AT(i64, *call->heap) > 0)) runtime->collect(*call->heap, ROOTS(call->roots, __VA_ARGS__))
 #define HAS_STACK_LEFT() ((__UINTPTR_TYPE__)__builtin_frame_address(0) > call->stack_floor)
-#define INVOKE(invocation) ({ call->fuel = fuel; const int outcome = invocation; fuel = call->fuel, has_refuelled = 1; outcome; })
+#define INVOKE(invocation) ({ call->fuel = fuel; const int outcome = invocation; fuel = call->fuel; outcome; })
 // The same, while the collector knows of these references.
 #define INVOKE_HOLDING(invocation, ...) ({ const roots *above = call->roots; call->roots = ROOTS(above, __VA_ARGS__); const int held = INVOKE(invocation); call->roots = above; held; })

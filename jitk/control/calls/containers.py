@@ -6,6 +6,7 @@ import bisect
 import collections
 import functools
 import heapq
+import inspect
 import itertools
 import operator
 from collections.abc import Callable
@@ -60,7 +61,7 @@ def _dictionary(tracer: Tracer, pairs: Any = (), /, **named: Any) -> Any:
     return NotImplemented if named else tracer.call(dicts.dict_of, [pairs], {})
 
 
-@means_any(lambda target: type(target) is type(len) and target == dict.fromkeys)
+@means_any(lambda target: inspect.isbuiltin(target) and target.__self__ is dict and target.__name__ == "fromkeys")
 def _from_keys(tracer: Tracer, _: Any, keys: Any, value: Any = None, /) -> Any:
     return tracer.call(dicts.from_keys, [keys, value], {})
 

@@ -32,7 +32,7 @@ def _leaves(slot: Slot, depth: int = 0) -> list[tuple[int, Any]]:
 
 
 def _dtype_for(items: Listed) -> tuple[Any, tuple[Any, ...] | None]:
-    """Gives the dtype of its array. If that depends on the items, one of them must have one of the types that follow."""
+    """Gives its array's dtype and, if that depends on the items, the types of which one must be among them."""
     leaves = _leaves(items.cls.slot(ITEM))
     if len({depth for depth, _ in leaves}) > 1:
         raise refuse("an array made of items that differ in shape")
@@ -82,7 +82,7 @@ def _concatenate(tracer: Tracer, items: Any, /) -> Any:
 
 
 def _rank_of(items: Any) -> int:
-    return next(iter(items.cls.slot(ITEM).options))[3] if _arrays_in(items) is not None else 0  # type: ignore[no-any-return]
+    return next(iter(items.cls.slot(ITEM).options))[3] if _arrays_in(items) is not None else 0
 
 
 @means(np.vstack)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -92,7 +92,7 @@ def _hash(tracer: Tracer, value: Any, /) -> Any:
     region = tracer.region
     if type(value := tracer.collapsed(value)) is Variant:
         return tracer.for_each_option(partial(_hash, tracer), [value], False)
-    if type(value) is tuple or (is_named_tuple(value) and class_of(value).__hash__ is tuple.__hash__):
+    if type(value) is tuple or (is_named_tuple(value) and cast(Any, class_of(value)).__hash__ is tuple.__hash__):
         return _of_tuple(tracer, parts_of_tuple(value))
     if (kind := kind_of(value)) and dtype_of(kind).kind != "c":
         return _of_float(region, value) if dtype_of(kind).kind == "f" else _of_integer(tracer, value)

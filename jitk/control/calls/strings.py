@@ -47,7 +47,7 @@ def _equals(is_negated: bool, tracer: Tracer, first: Any, second: Any) -> Any:
     if not is_text(text) or type(text) in (str, bytes):
         return NotImplemented
     text = as_text(tracer.region, text)
-    if type(other) is text.kind and len(other) <= _LONGEST_SPELLED:
+    if isinstance(other, str | bytes) and type(other) is text.kind and len(other) <= _LONGEST_SPELLED:
         found = tracer.call(strings.equals_codes, [text, tuple(machine.codes_of(other).tolist())], {})
     else:
         found = tracer.call(strings.Text.__eq__, [text, other], {})

@@ -1,11 +1,11 @@
-"""Gives tuples, named tuples and ranges their meanings: their items, their comparisons, and the classes of all values."""
+"""Gives tuples, named tuples and ranges their items and comparisons, and all modelled values their classes."""
 
 from __future__ import annotations
 
 import inspect
 import operator
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from ...codegen.graph import ops
 from ...codegen.graph.nodes import Node
@@ -40,7 +40,7 @@ def _is_nan(tracer: Tracer, value: Any) -> Node:
 def same(tracer: Tracer, a: Any, b: Any, has_no_nan: bool = False) -> Any:
     if Variant in (type(a), type(b)):
         is_pure = all(kind_of(option) for value in (a, b) for option in options_of(value))
-        return tracer.for_each_option(lambda *pair: same(tracer, *pair, has_no_nan), [a, b], is_pure)
+        return tracer.for_each_option(partial(same, tracer, has_no_nan=has_no_nan), [a, b], is_pure)
     if _is_tuple(a) and _is_tuple(b):
         return _are_equal(tracer, parts_of_tuple(a), parts_of_tuple(b), has_no_nan)
     if kind_of(a) and kind_of(b):
@@ -133,8 +133,8 @@ def _named_tuple(tracer: Tracer, kind: Any, /, *args: Any, **kwargs: Any) -> Any
 def _member(tracer: Tracer, owner: Any, name: str) -> Any:
     if type(owner) is not Composite or not is_named_tuple(owner):
         return NotImplemented
-    if name in owner.kind._fields:
-        return owner.parts[owner.kind._fields.index(name)]
+    if name in (fields := cast(Any, owner.kind)._fields):
+        return owner.parts[fields.index(name)]
     if name == "_replace":
         return partial(_replacing, owner)
     found, kind = inspect.getattr_static(owner.kind, name, None), tracer.region.trace.capture.enter_fixed(owner.kind)
@@ -189,7 +189,7 @@ def _is_in_range(tracer: Tracer, values: Any, item: Any) -> Any:
     ):
         return NotImplemented
     (start, stop, step), number = split[1], tracer.call(int, [item], {})
-    tests = (
+    tests: list[Any] = (
         [(operator.le, start, number), (operator.lt, number, stop)]
         if step > 0
         else [(operator.ge, start, number), (operator.gt, number, stop)]
