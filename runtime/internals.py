@@ -326,3 +326,8 @@ def hash_function() -> int:
     """Gives the address of Python's hash of some bytes. It needs no GIL, and has had a public name since 3.14."""
     name = "Py_HashBuffer" if sys.version_info >= (3, 14) else "_Py_HashBytes"
     return ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
+
+
+def is_held_alone(container: Any, key: Any) -> bool:
+    """Says whether nothing but the container refers to this item of it. The call that counts holds it too."""
+    return sys.getrefcount(container[key]) == 2

@@ -230,5 +230,7 @@ class Writer:
         return self.line(f"ALLOCATED({name} = room(runtime, &{room}, {size}));")
 
     def poll(self, loop: Loop, count: str = "1") -> None:
-        if is_polled(loop):
-            self.line(f"fuel -= {count};" if loop.is_atomic else f"POLL({count});")
+        if is_polled(loop) and not loop.is_atomic:
+            self.line(f"POLL({count});")
+        elif is_polled(loop) and loop.count:  # it brings the next poll nearer, but has no turns of the user's
+            self.line(f"fuel -= {count}, spent -= {count};")

@@ -16,11 +16,12 @@ from ..trace.trace import Trace
 from .effects import Effect, effect_of
 from .functions import Functions
 from .invocation import Invocation
+from .labelled import Labelled
 from .members import Members
 from .membrane import Membrane
 from .objects import Objects
 from .routing import route
-from .wrappers import Inlined
+from .wrappers import Inlined, Intrinsic
 
 
 class Capturer(Membrane):
@@ -43,6 +44,10 @@ class Capturer(Membrane):
 
     def is_pure(self, target: Any) -> bool:
         return effect_of(target) is Effect.PURE
+
+    def has_rules_for(self, value: Any) -> bool:
+        """Says whether it is a transform or a labelled array, which compile outside a region."""
+        return issubclass(type(value), Intrinsic | Labelled)
 
     def note_branch(self) -> None:
         self._functions.note_branch()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from types import CodeType, FunctionType
@@ -23,7 +22,6 @@ from .windows import by_address
 HELD = ("held",)  # the option for an object that stays with Python
 MOST_LESSONS = 6  # results of an unexpected type, each of which costs a trace; then a function gives up calling back
 
-_ALONE = 2  # the references to an item: that of its container, and that of the call which counts them
 _CALL = """
 def prepare(views, given, before, after, leave, kinds, names, fixed, makers):
     {views} = views
@@ -61,7 +59,7 @@ def _is_new(holder: Any, at: int) -> bool:
     """Says whether nothing but this place can reach the arrays in it."""
     if type(holder[at]) is np.ndarray:
         base = holder[at].base  # Numba's counts the arrays that share it
-        return (base is None or getattr(base, "refcount", 0) == 1) and sys.getrefcount(holder[at]) == _ALONE
+        return (base is None or getattr(base, "refcount", 0) == 1) and internals.is_held_alone(holder, at)
     return not isinstance(holder[at], tuple) or all(_is_new(holder[at], own) for own in range(len(holder[at])))
 
 
@@ -164,7 +162,7 @@ class Answer:
         def take_back() -> bool:
             """Says whether the callee has kept an array, which the region then must neither reuse nor free."""
             state[0] = state[0]._replace(inputs=starts, made={}, image=image) if lent else state[0]
-            kept = [address for address in lent if sys.getrefcount(lent[address]) > _ALONE]
+            kept = [address for address in lent if not internals.is_held_alone(lent, address)]
             image.arrays.update({address: [lent[address]] for address in kept})
             lent.clear()
             return bool(kept)

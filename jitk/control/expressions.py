@@ -8,7 +8,8 @@ import operator
 from collections import ChainMap
 from collections.abc import Callable, Iterator
 from functools import partial
-from types import BuiltinFunctionType, CellType, CodeType, ModuleType
+from math import inf
+from types import BuiltinFunctionType, CellType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from .attributes import Attributes
 from .callbacks import Callbacks, has_held, joined
 from .calling import Calling
 from .composites import is_named_tuple, parts_of_tuple
+from .forms import are_numbers
 from .frames import Frame
 from .functions import Closure, Generator, code_of, variables_of
 from .hoisting import is_path
@@ -36,6 +38,7 @@ from .operators import varies
 from .scalars import UNBOUND, Exit, Variant, refuse
 from .sequences import Counted, counted, enumerated
 from .stacking import JOINERS, REDUCTIONS, Rows, nested_comprehensions
+from .strings import is_text
 from .syntax import syntax_of
 
 BINARY = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv"}
@@ -47,6 +50,7 @@ _TESTS |= {ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Is: operator.is_, as
 _ITERATORS: tuple[type, ...] = (enumerate, zip, reversed, type(reversed([])))
 _GATHERERS = (sum, min, max, any, all, list)
 MOST_UNROLLED, LONGEST_UNROLLED_RANGE = 64, 4
+_FEW = 1024  # elements
 
 
 def is_iterator(value: Any) -> bool:
@@ -260,18 +264,28 @@ class Expressions(Calling):
         try:
             return trace()
         except (Uncapturable, Untraceable) as refusal:
-            if knowledge.is_stale or not is_possible or not self._may_leave(function):
+            if knowledge.is_stale or not is_possible or not self._may_leave(function, [*args, *kwargs.values()]):
                 raise
             reason, remedy = str(refusal), refusal.remedy
             origin = getattr(refusal, "origin", None) or self.region.graph.origin
             knowledge.called_back[expression] = Uncapturable(reason, remedy, origin)
             raise Retry from None
 
-    def _may_leave(self, function: Any) -> bool:
-        """Says whether Python may be left this function. Under `strict=True` it must have no loop."""
-        code = getattr(self.region.trace.capture.target_of(function)[0], "__code__", None)
-        syntax = self.region.trace.policy.is_strict and type(code) is CodeType and syntax_of(code)
-        return not (syntax and any(isinstance(statement, LOOPS) for statement in syntax.statements))
+    def _may_leave(self, function: Any, args: list[Any]) -> bool:
+        """Says whether a call back is the best way. Code that can be traced outside a region may do better there."""
+        capture = self.region.trace.capture
+        target, leaves = (
+            capture.target_of(function)[0],
+            [x for arg in args for x in (arg if type(arg) in (tuple, list) else [arg])],
+        )
+        if any(capture.has_rules_for(value) for value in (target, *leaves)):
+            return False
+        if not capture.enters(target):
+            return True
+        syntax = type(target) is FunctionType and syntax_of(target.__code__)
+        has_loops = syntax and any(isinstance(statement, LOOPS) for statement in syntax.statements)
+        sizes = [hint(x.layout.size) if is_array(x) else 0 if are_numbers(x) or is_text(x) else inf for x in leaves]
+        return type(target) is FunctionType and not has_loops and max([self.region.largest_array, *sizes]) <= _FEW
 
     def _display(self, expression: ast.expr) -> Any:
         """Traces what spells out a container."""

@@ -170,6 +170,13 @@ def _loader(row: Row, addresses: Real) -> Loader:
     return cache(lambda column: gathered(addresses + row.offsets[column], row.dtypes[column]))
 
 
+def _codes(dtype: Any, address: int, length: int, stride: int, offset: int) -> Real:
+    """Gives the codes of a text. Unlike another array, it need not be traced back to its owner."""
+    first = offset + min(stride * (length - 1), 0)
+    span = memory_at(address + first * dtype.itemsize, length and abs(stride) * (length - 1) + 1, dtype)
+    return span if stride == 1 or length < 2 else span[::stride]
+
+
 def real_values(columns: Columns, load: Loader, count: int, image: Image | None = None) -> list[Any]:
     """Gives the values in these columns. Those that refer to a heap need its image."""
     if columns.tag is None or not count:
@@ -185,6 +192,12 @@ def real_values(columns: Columns, load: Loader, count: int, image: Image | None 
 
 def _of_option(columns: Columns, key: Any, load: Loader, count: int, image: Image | None) -> list[Any]:
     at, option = columns.at[key], columns.options[key]
+    if is_composite(key) and key[0].kind in (str, bytes) and image:
+        ((place, kind),) = zip(at[0].at.values(), at[0].options.values(), strict=True)
+        image.copying.add(0, count, 0)
+        return [
+            key[0].real(_codes(kind.dtype, *own)) for own in zip(*(load(x).tolist() for x in place[:-1]), strict=True)
+        ]
     if is_composite(key):
         parts = [real_values(part, load, count, image) for part in at]
         if not parts:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..codegen.flow.record import FIRST_ERROR, STATUS_WORD
 from ..codegen.flow.values import HIGHEST, LOWEST
-from ..lib import sets
+from ..lib import machine, sets
 from ..lib.lists import List
 from ..lib.models import MODELS
 from ..runtime import set_tables
@@ -92,6 +92,11 @@ def learn_from(slot: Slot, values: list[Any], classes: dict[int, tuple[Any, Clas
     for key, (_, own) in _grouped(values).items():
         if type(key) is tuple and key[0] is Container:
             _learn_class(slot.options.setdefault(key, Class(key[1], "items", is_on_heap=True)), own, classes, depth)
+        elif is_composite(key) and key[0].kind in (str, bytes):
+            codes = machine.codes_of(own[0][:0])
+            part = slot.options.setdefault(key, [Slot()])[0]
+            kind = ArrayKind(codes.dtype, codes.dtype, False, [None, 1, None, 0], is_outside=True)
+            part.merge(Slot({key_of_real(codes): kind}))
         elif is_composite(key):
             parts = slot.options.setdefault(key, [Slot() for _ in range(key[1])])
             for part, items in zip(parts, _parts_of(own), strict=True):
@@ -173,12 +178,23 @@ class Importer:
                 raise Mismatch(f"a {type(own[0]).__name__}")
             if layout.tag is not None:
                 columns[layout.tag][rows[positions]] = list(layout.options).index(key)
+            if is_composite(key) and key[0].kind in (str, bytes):
+                (at,) = layout.at[key][0].at.values()
+                for column, numbers in zip(at, self._joined(own), strict=True):
+                    columns[column][rows[positions]] = numbers
+                continue
             if is_composite(key):
                 for part, items in zip(layout.at[key], _parts_of(own), strict=True):
                     self._write(part, items, columns, rows[positions])
                 continue
             for at, numbers in zip(layout.at[key], self._numbers(key, layout.options[key], own), strict=True):
                 columns[at][rows[positions]] = numbers
+
+    def _joined(self, texts: list[Any]) -> list[Any]:
+        """Gives the columns of texts, as views of one array that has the codes of them all."""
+        codes, lengths = machine.codes_of(texts[0][:0].join(texts)), np.array(list(map(len, texts)))
+        self.image.arrays.setdefault(address := numbers_of_real(codes)[0], []).append(codes)
+        return [address, lengths, 1, np.cumsum(lengths) - lengths, 0]
 
     def _numbers(self, key: Any, option: Any, values: list[Any]) -> Any:
         """Gives the columns of values that are no composites."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict, defaultdict, deque
+import operator
+import threading
+from collections import Counter, OrderedDict, defaultdict, deque
 from itertools import chain
 from typing import Any
 
@@ -90,7 +92,9 @@ def _is_alike(old: Any, new: Any) -> bool:
 
 def update(real: Any, old: Any, new: Any) -> None:
     """Makes the changes from the snapshot `old` to `new` in a container, and keeps those of other threads."""
-    if isinstance(real, list):
+    if type(real) in (list, dict, defaultdict, Counter) and threading.active_count() == 1:
+        _overwrite(real, new)  # no change can have come from elsewhere
+    elif isinstance(real, list):
         for position, (before, after) in enumerate(zip(old, new, strict=False)):
             if not _is_alike(before, after) and position < len(real):
                 real[position] = after
@@ -105,6 +109,19 @@ def update(real: Any, old: Any, new: Any) -> None:
         set_tables.rearrange(real, set_tables.table_of(new))
     else:
         _update_dictionary(real, old, new)
+
+
+def _overwrite(real: Any, new: Any) -> None:
+    if isinstance(real, list):
+        real[:] = new
+        return
+    if (
+        len(real) > len(new)
+        or any(map(operator.ne, real, new))
+        or any(map(operator.ne, map(type, real), map(type, new)))
+    ):
+        real.clear()
+    dict.update(real, new)
 
 
 def _update_dictionary(real: Any, old: dict[Any, Any], new: dict[Any, Any]) -> None:

@@ -39,9 +39,9 @@ SKELETON_TURN = 0.05  # for each piece of a loop, whether it is on or off
 HELPER_LOOKUP = 0.3
 METERED_REGION = 2.5  # to start one, count its turns and read its results
 PYTHON_OPERATION = 0.02
-PYTHON_TURN = 0.15  # of a loop with containers
+PYTHON_TURN = 0.1  # of a loop with containers
 # To copy containers to or from a heap: for each column of a class, each container, and each item.
-COPIED_COLUMN, COPIED_CONTAINER, COPIED_ITEM = 12.0, 1.0, 0.06
+COPIED_COLUMN, COPIED_CONTAINER, COPIED_ITEM = 15.0, 1.5, 0.1
 FEW_ELEMENTS = 128  # on fewer, an operation takes no less time
 
 # A call that has fallen this far behind NumPy finishes without jitk.

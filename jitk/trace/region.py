@@ -126,7 +126,7 @@ class Region(Segment, Values):
 
     def foreign_memory(self) -> Memory:
         """Gives what stands for all the arrays in containers from outside. Any argument may be among them."""
-        self._foreign = self._foreign or Memory("items", INT64, is_seen=True, is_outside=True)
+        self._foreign = self._foreign or Memory("items", INT64, is_seen=True, is_heap=True, is_outside=True)
         return self._foreign
 
     def in_rule(self, function: Callable[..., T], *args: Any) -> T:

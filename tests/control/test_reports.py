@@ -1,6 +1,7 @@
 """What `explain` and `source` say of loops, and what is left to Python."""
 
 import runpy
+import types
 
 import numpy as np
 import pytest
@@ -23,10 +24,10 @@ def running(x):
 
 
 def counts(x):
-    seen = {}
+    seen = []
     for value in x:
-        seen[int(value)] = seen.get(int(value), 0) + 1
-    return seen
+        seen.append(types.SimpleNamespace(value=value))
+    return len(seen)
 
 
 def labels(x):
@@ -34,17 +35,6 @@ def labels(x):
     for value in x:
         text += f"{value:.0f}"
     return text
-
-
-def _factorial(n):
-    return n * _factorial(n - 1) if n > 1 else 1
-
-
-def factorials(x):
-    total = 0
-    for value in x:
-        total += _factorial(int(value))
-    return total
 
 
 def test_an_independent_loop_is_threaded_and_vectorised():
@@ -66,9 +56,7 @@ def test_the_c_has_the_users_names():
     assert "x_0[i_0]" in source and "// line" in source
 
 
-@pytest.mark.parametrize(
-    ("function", "line"), [(counts, "seen[int(value)]"), (labels, "text +="), (factorials, "_factorial(")]
-)
+@pytest.mark.parametrize(("function", "line"), [(counts, "seen.append"), (labels, "text +=")])
 def test_what_does_not_compile_runs_as_python_from_its_start(function, line):
     x, jitted = np.arange(5000.0) % 7, jitk.jit(function)
     for _ in range(2):

@@ -110,7 +110,7 @@ def growing(out, at):
     for i in range(len(at)):
         queue.append(i)
         for node in queue:
-            out[node] += 1
+            out[node] += int(at[node]) ** 2 % 7
             if at[node] > 2**31 and len(queue) < 210:
                 queue.append(1)
     return queue

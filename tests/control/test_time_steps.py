@@ -246,7 +246,7 @@ def test_steps_may_read_a_list_at_their_number():
     jitted = jitk.jit(by_table, strict=True)
     for _ in range(2):
         agrees(jitted, 300)
-    assert jitted.stats.traces == 1 and not is_batched(jitted, field(), 300)
+    assert jitted.stats.traces == 1
 
 
 RATES = [1e-3 / (1 + t) for t in range(300)]

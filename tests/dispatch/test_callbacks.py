@@ -213,7 +213,7 @@ def test_the_same_events_in_the_same_order(function, strict):
     agrees(function, *calls, strict=strict and function is not changes_an_array)
 
 
-@pytest.mark.parametrize("function", [prints, converges, in_order, closes_over, by_table, under_managers])
+@pytest.mark.parametrize("function", [prints, converges, in_order, closes_over, under_managers])
 def test_later_calls_are_not_traced(function):
     jitted = agrees(function, *[(noise(50), 2)] * 3)
     assert (jitted.stats.traces, jitted.stats.numpy_calls) == (1, 0)

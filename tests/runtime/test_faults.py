@@ -59,7 +59,7 @@ except KeyboardInterrupt:
 """
 ENDLESS = {
     "one kernel": "f = jitk.jit(lambda x: np.sin(x[:, None] - x).sum(1), strict=True); args = [np.ones(10**6)]",
-    "many steps": "f = jitk.jit(lambda x: [np.power(x, x, out=x).cumsum(out=x) for _ in range(2000)])\n"
+    "many steps": "f = jitk.jit(lambda x: [*map(lambda _: np.power(x, x, out=x).cumsum(out=x), range(2000))])\n"
     "args = [np.ones(10**7)]",
 }
 

@@ -4,6 +4,7 @@ import ctypes
 import ctypes.util
 import fractions
 import io
+import operator
 import statistics
 import zlib
 
@@ -97,9 +98,9 @@ def raises_and_is_caught(x):
 
 
 def _fill(row, value):
-    import operator
+    import copy
 
-    operator.setitem(row, slice(None), value)
+    row[:] = copy.copy(value)
 
 
 @case()
@@ -118,14 +119,10 @@ class Keeper:
         self.kept, self.scale = [], 1.0
 
     def keep(self, row):
-        import operator
-
-        operator.iadd(self.kept, [row])
+        self.kept.append(row)
 
     def rescale(self, value):
-        import operator
-
-        self.scale = operator.abs(float(value))
+        self.scale = abs(float(value))
 
     def __eq__(self, other):
         return self.scale == other.scale and np.array_equal(self.kept, other.kept)
@@ -135,7 +132,7 @@ class Keeper:
 def callee_keeps(x, keeper):
     for value in x:
         row = np.full(3, value)
-        keeper.keep(row)
+        operator.call(keeper.keep, row)
         row += 1
 
 
@@ -145,5 +142,5 @@ def callee_meddles(x, keeper):
     for value in x:
         total += keeper.scale
         if value > 2:
-            keeper.rescale(value)
+            operator.call(keeper.rescale, value)
     return total
