@@ -11,6 +11,7 @@ import numpy as np
 
 from ..codegen.flow.values import HIGHEST, LOWEST
 from ..runtime import internals
+from ..trace.costs import COPIED_CONTAINER
 from ..trace.memory import Real
 from .importing import Mismatch, key_of_real, learn_from, numbers_of_real
 from .layouts import ArrayKind, Columns, Slot, is_composite
@@ -42,6 +43,10 @@ class Scalar(NamedTuple):
     word: int
 
 
+class View(NamedTuple):
+    make: Maker
+
+
 def _is_plain(value: Any) -> bool:
     """Says whether the region can have the value as its own: numbers, new arrays, and tuples of them."""
     try:
@@ -71,7 +76,13 @@ class Answer:
     has_objects: bool  # that the region has made, among its operands
 
     def __init__(
-        self, first: int, words: int, readers: list[Scalar | Maker], names: tuple[str, ...], stretches: Any, number: int
+        self,
+        first: int,
+        words: int,
+        readers: list[Scalar | View | Maker],
+        names: tuple[str, ...],
+        stretches: Any,
+        number: int,
     ) -> None:
         self.first_word, self.first_result, self.number = first, first + words, number
         self._readers, self._names, self._stretches = readers, names, stretches
@@ -93,27 +104,21 @@ class Answer:
         return f"view{self._views.index((dtype, is_python))}[{8 * word // dtype.itemsize}]"
 
     @cached_property
-    def _is_slow(self) -> bool:
-        """Says whether it has operands that must be made anew for each call, other than plain numbers."""
-        words = sum(isinstance(reader, Scalar) for reader in self._readers)
-        return self.first_result - self.first_word > words or self.has_objects
-
-    @cached_property
     def _prepare(self) -> Callable[..., Callable[[], None]]:
         """Writes the function that the region calls, since a loop over the operands would take twice as long."""
         operands = [
             self._element(dtype_of(x.kind), x.kind in PYTHON_DTYPES, self.first_word + x.word)
             if isinstance(x, Scalar)
-            else (f"makers[{at}](given[0])" if self._is_slow else f"fixed[{at}]")
+            else (f"makers[{at}](given[0])" if self.has_objects or isinstance(x, View) else f"fixed[{at}]")
             for at, x in enumerate(self._readers)
         ]
         count = len(operands) - len(self._names)
         named = [f"**{{names[{at}]: {operand}}}" for at, operand in enumerate(operands[count:])]
         text = _CALL.format(
             views=", ".join(f"view{at}" for at in range(len(self._views))) + ",",
-            before="before()" if self._is_slow or self.is_meddler else "pass",
+            before="before()" if self.has_objects or self.is_meddler else "pass",
             call=f"{operands[0]}({', '.join([*operands[1:count], *named])})",
-            stores="" if self._is_slow else "".join(self._quick_stores()),
+            stores="" if self.has_objects else "".join(self._quick_stores()),
         )
         code, line, names = self.place
         module = internals.parse("")
@@ -146,14 +151,16 @@ class Answer:
         words, image = record.view(np.ndarray), record.image
         views = [memoryview(words.view(x)) if is_python else words.view(x) for x, is_python in self._views]
         must_look = self.is_meddler and visitor.supervisor.guards is not None
-        starts = by_address(inputs) if self._is_slow else {}
+        starts = by_address(inputs) if self._stretches else {}
+        image.copying.add(0, 0, 0)
         state: list[Any] = [Given(words[self.first_word :], starts, {}, outer, {}, image), not must_look]
         lent: dict[int, Real] = {}
 
         def before() -> None:
             if self.is_meddler and visitor.supervisor.live:
                 visitor.store()
-            if self._is_slow:
+            if self.has_objects:
+                image.copying.add(0, 0, 0)
                 given = state[0]._replace(inputs=starts, made={}, image=image.knowing(inputs).glimpse())
                 lent.update({x: image.lent(x) for x in _addresses(self._stretches, given) if image.is_on_heap(x)})
                 given = given._replace(inputs=starts | {address: [memory] for address, memory in lent.items()})
@@ -175,13 +182,15 @@ class Answer:
         def after(box: list[Any]) -> None:
             is_new, (result,) = _is_new(box, 0), box
             is_stored = self._store(words, result, is_new)
+            image.copying.cost += COPIED_CONTAINER * len(self._dtypes)
             image.held[self.number] = result
             if (lent and take_back()) or not is_stored or (must_look and visitor.has_changed()):
                 leave(result)
 
-        fixed = [None if self._is_slow or isinstance(x, Scalar) else x(state[0]) for x in self._readers]
+        fixed = [None if self.has_objects or isinstance(x, Scalar | View) else x(state[0]) for x in self._readers]
+        makers = [x.make if isinstance(x, View) else x for x in self._readers]
         kinds = (*self._columns.options, BaseException)
-        return self._prepare(views, state, before, after, leave, kinds, self._names, fixed, self._readers)
+        return self._prepare(views, state, before, after, leave, kinds, self._names, fixed, makers)
 
     def _store(self, words: Real, result: Any, is_new: bool) -> bool:
         """Puts the result into the record, if it has an expected type. Otherwise the next trace will expect that."""

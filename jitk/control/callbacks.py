@@ -22,9 +22,10 @@ from ..codegen.graph.nodes import Node
 from ..numpy_api.operands import copy_of, is_array
 from ..replay.records import Attribute, Constant
 from ..trace.region import Region
-from .answering import HELD, MOST_LESSONS, Answer, Scalar
+from .answering import HELD, MOST_LESSONS, Answer, Scalar, View
 from .composites import Container, Held, Method, apart, class_of
 from .frames import Unreachable
+from .hoisting import SEES_FRAME
 from .layouts import Columns, Slot
 from .makers import Maker, Makers
 from .outputs import Outputs
@@ -32,6 +33,7 @@ from .packing import unpacked
 from .paths import Paths
 from .scalars import Variant, Wide, kind_of, nodes_of, refuse
 
+_SEES_FRAME = {*SEES_FRAME, "globals", "_getframe", "super", "exc_info"}
 # Their functions get at nothing but their arguments.
 _SELF_CONTAINED = ("numba", "math", "cmath", "time", "_cffi_backend")
 
@@ -63,23 +65,24 @@ class _Operands(Makers):
         is_changeable = type(target) in (list, dict, set) or (target is not value and not isinstance(target, tuple))
         if is_changeable and not (self.only_reads or source or capture.real_of_copy(value) is not None):
             self.refuse("an object that the call has made")  # a replay would give the callee a copy
-        return (is_array(value) and not value.is_scalar) or super().is_local(value)
+        if is_array(value) and not value.is_scalar:
+            memory = self.region.memory_of(value.storage)
+            self.arrays[memory] = self.arrays.get(memory, False) or (value.is_writeable and not self.only_reads)
+        return super().is_local(value)
 
     def of_local(self, value: Any) -> Maker:
         self.has_objects = True
         if isinstance(value, Container) and not (self.only_reads and not value.cls.holds_outsiders):
             return self.refuse("a container that the loop changes")
-        if is_array(value) and not value.is_scalar:
-            memory = self.region.memory_of(value.storage)
-            self.arrays[memory] = self.arrays.get(memory, False) or (value.is_writeable and not self.only_reads)
         return super().of_local(value)
 
-    def scalar(self, value: Any) -> Scalar | None:
-        """Passes a plain number in the way that Python can read most quickly."""
-        kind = kind_of(value)
-        if not (kind and is_array(value)) or type(value) is Wide or value.dtype.kind == "c":
-            return None
-        return Scalar(kind, self._emit(nodes_of(self.region, value)[0]))
+    def operand(self, value: Any) -> Scalar | View | Maker:
+        """Passes a number, or a view of an array from outside, in a way that Python can read quickly."""
+        if not is_array(value) or type(value) is Wide or not self.is_local(value):
+            return self.maker(value)
+        if (kind := kind_of(value)) and value.dtype.kind != "c":
+            return Scalar(kind, self._emit(nodes_of(self.region, value)[0]))
+        return self.maker(value) if kind or self.region.is_own(value.storage) else View(self._view(value))
 
 
 class Callbacks:
@@ -95,7 +98,14 @@ class Callbacks:
         """Says whether the present expression may be left to Python. Outside a loop, the trace does that itself."""
         paths, backend = self.paths, self.region.trace.runner.backend
         is_repeated = self.region.is_in_routine or any(frame.loops for frame in paths.frames)
-        return bool(self.outputs) and is_repeated and not paths.frame.is_library and backend.lessons < MOST_LESSONS
+        is_free = all(_SEES_FRAME.isdisjoint(frame.code.co_names) for frame in paths.frames)
+        return (
+            bool(self.outputs)
+            and is_repeated
+            and is_free
+            and not paths.frame.is_library
+            and backend.lessons < MOST_LESSONS
+        )
 
     def trace(self, expression: ast.expr, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         region, frame, exits = self.region, self.paths.frame, self.paths.exits
@@ -108,7 +118,7 @@ class Callbacks:
         is_meddler = not (only_reads or _is_self_contained(target))
         operands = _Operands(region, only_reads)
         callee = (lambda given: function) if any(function is x for x in _OURS) else operands.maker(function)
-        readers = [callee, *(operands.scalar(x) or operands.maker(x) for x in (*args, *kwargs.values()))]
+        readers = [callee, *(operands.operand(x) for x in (*args, *kwargs.values()))]
         calling, frame.calling = frame.calling, expression
         exit, frame.calling = exits.at_call(), calling
         if obstacle := operands.obstacle or exit.obstacle or (is_meddler and not exits.can_watch and "this place"):
@@ -140,12 +150,18 @@ class Callbacks:
         """Writes the operands and the call. Gives what loads a column of the result, or after those the status."""
         region = self.region
         # On the heap, the callee can have an array without a copy.
-        values = [region.address_of(x, keeps=True) if x in operands.arrays else x for x in operands.values]
+        addresses = {memory: region.address_of(memory, keeps=True) for memory in operands.arrays}
+        values = [addresses.get(value, value) if isinstance(value, Memory) else value for value in operands.values]
+        # Unless the C has its address, it takes an array for one that the callee cannot reach.
+        region.block += [Emit(self.outputs.reserve(), address) for address in addresses.values() if self.outputs]
         region.block += [Emit(word, value) for word, value in enumerate(values, answer.first_word)]
         words = [Memory("answer", dtype, is_heap=True) for dtype in (*dtypes, INT64)]
         written = [*words, *(memory for memory, is_written in operands.arrays.items() if is_written)]
         written += [region.foreign_memory()] if answer.is_meddler else []
-        reads, record = tuple(x for x in operands.values if isinstance(x, Memory)), region.local(INT64, "answer")
+        reads, record = (
+            (*operands.arrays, *(x for x in operands.values if isinstance(x, Memory))),
+            region.local(INT64, "answer"),
+        )
         call = Call(record, region.node_of(answer.callable_word), (), False, True, reads, tuple(written))
         region.block.append(call._replace(obstacle="it calls Python", is_back=True))
         region.note_change()

@@ -156,7 +156,7 @@ class Expressions(Calling):
         if not (is_ours or is_view or isinstance(value, tuple | list | dict | str | bytes | set | frozenset)):
             raise refuse(f"going over a {value.__class__.__name__}", "make an array of it")
         for count, item in enumerate(value):
-            if count > MOST_UNROLLED:
+            if max(count, operator.length_hint(value) - 1) > MOST_UNROLLED:
                 raise refuse(f"going over more than {MOST_UNROLLED} Python objects", "make an array of them")
             yield self.heap.current(item)
 
@@ -264,7 +264,11 @@ class Expressions(Calling):
         try:
             return trace()
         except (Uncapturable, Untraceable) as refusal:
-            if knowledge.is_stale or not is_possible or not self._may_leave(function, [*args, *kwargs.values()]):
+            if (
+                knowledge.is_stale
+                or not (is_possible and self.callbacks.outputs)
+                or not self._may_leave(function, [*args, *kwargs.values()])
+            ):
                 raise
             reason, remedy = str(refusal), refusal.remedy
             origin = getattr(refusal, "origin", None) or self.region.graph.origin

@@ -63,7 +63,7 @@ class Image:
     def glimpse(self) -> Image:
         """Gives an image for one look at a heap that will go on changing."""
         made = Image(self._ownership)
-        made.arrays, made.held = self.arrays, self.held
+        made.arrays, made.held, made.copying = self.arrays, self.held, self.copying
         return made
 
     def lent(self, address: int) -> Real:

@@ -28,10 +28,13 @@ from .handlers import Handlers
 from .hoisting import UNBOUND_MARK
 from .knowledge import Knowledge, StartsEarlier
 from .liveness import LOOPS, assigned_in, jumps_out, nodes_in, read_in
+from .operators import MOST_SELECTED
 from .scalars import UNBOUND, Exit, Variant, kind_of, refuse
 from .sequences import Remaining, counted
+from .strings import is_text
 
 _MOST_STATEMENTS = 40_000
+_MOST_IN_LIBRARY = 6000  # in all attempts together, which then take some seconds
 _EMPTY = ()
 
 
@@ -56,7 +59,10 @@ class Interpreter(Expressions):
         for statement in body:
             self.at(statement)
             self.statements += 1
-            if self.statements > _MOST_STATEMENTS:
+            self.knowledge.library_statements += self.frame.is_library
+            is_costly = self.knowledge.library_statements > _MOST_IN_LIBRARY and not self.region.trace.must_compile
+            if self.statements > _MOST_STATEMENTS or is_costly:
+                self.knowledge.is_stale, self.callbacks.outputs = False, None  # no other attempt would do better
                 raise refuse("so much code")
             self._statement(statement)
             live = self.frame.liveness.after[statement]
@@ -223,12 +229,17 @@ class Interpreter(Expressions):
 
     def iterable(self, value: Any) -> Any:
         """Gives what a loop is to go over: a container of Python's only if it is short enough to be unrolled."""
-        is_long = type(value) in (list, dict, set) and len(value) > MOST_UNROLLED
+        is_long = type(value) in (list, dict, set) and len(value) > self._most_unrolled(value)
         if is_long and (self.heap.can_promote or self.heap.has_made(value)):
             return self.heap.promoted(value)
         if type(value) is tuple and len(value) > MOST_UNROLLED:
             return self.heap.table(value)
         return self.operations.as_iterable(value)
+
+    def _most_unrolled(self, container: Any) -> int:
+        """Gives fewer for plain data, unless each of its items may stand for much work on arrays."""
+        is_plain = all(is_text(item) or (self.is_in_loop() and kind_of(item)) for item in container)
+        return MOST_SELECTED if is_plain and type(container) is list else MOST_UNROLLED
 
     def for_loop(self, loop: ast.For, iterable: Any, may_unroll: bool = True) -> None:
         if type(iterable) is Variant:

@@ -44,6 +44,7 @@ class Knowledge:
     catches: bool = False  # it has a `try`
     called_back: dict[ast.expr, Any] = field(default_factory=dict)  # the expressions left to Python, each with why
     guesses: bool = True  # that a call of Python gives a float, until a run has shown what it gives
+    library_statements: int = 0  # that all attempts have traced
     head: Any = None  # of a statement with a comprehension
 
     @property

@@ -129,7 +129,8 @@ class Operations(Operators):
             return self.call(type(owner.dtype.type().item()), [owner], {})
         if is_array(owner) and Variant in map(type, args := collapsed_among([owner, *args])[1:]):
             return self.for_each_option(lambda *given: self._call_method(owner, name, list(given), kwargs), args, False)
-        return getattr(owner, name)(*args, **kwargs)
+        found = getattr(owner, name)(*args, **kwargs)
+        return self.made(found) if is_text(owner) else found
 
     def _container_method(self, owner: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if not is_modelled(owner) and self._is_for_python(owner, name, args):

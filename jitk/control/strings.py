@@ -14,7 +14,7 @@ from .numbers import to_int
 from .scalars import refuse
 from .subscripts import get_item
 
-_LONGEST_UNROLLED = 8  # characters of an argument
+_LONGEST_OPTION, _LONGEST_UNROLLED = 8, 32  # characters
 
 
 class _Text(Recipe):
@@ -70,8 +70,15 @@ def as_text(region: Region, value: Any) -> Composite:
     return text_of(region, type(target), knowledge.texts[id(target)])  # type: ignore[no-any-return]
 
 
+def is_long_argument(region: Region, text: Any) -> bool:
+    """Says whether it is a text that is likely to be data, and to differ in the next call."""
+    is_given = type(text) in (str, bytes) and region.trace.capture.real_of_copy(text) is not None
+    return is_given and len(text) > _LONGEST_OPTION and region.heap.can_promote
+
+
 def unless_short(region: Region, text: Any) -> Any:
     """Gives a text for a loop to go over. Over a short constant, that is unrolled."""
-    is_fixed = type(text) in (str, bytes)
-    is_short = is_fixed and len(text) <= _LONGEST_UNROLLED * (1 if region.trace.capture.real_of_copy(text) else 4)
-    return text if is_short or (is_fixed and not region.heap.is_available) else as_text(region, text)
+    is_fixed = type(text) in (str, bytes) and not is_long_argument(region, text)
+    return (
+        text if is_fixed and (len(text) <= _LONGEST_UNROLLED or not region.heap.is_available) else as_text(region, text)
+    )

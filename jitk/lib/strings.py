@@ -12,7 +12,9 @@ import numpy as np
 
 from .machine import codes_of, hash_of_bytes, text_like
 
+IS_BRIEF = True
 _LAST_ASCII = 127
+_LONGEST_COPIED = 4096  # Python extends a longer text in place, where this would take quadratic time
 
 
 def _alike(text: Any, other: Any) -> Any:
@@ -126,6 +128,8 @@ class Text:
 
     def __add__(self: Any, other: Any) -> Any:
         ours, theirs = codes_of(self), _alike(self, other)
+        if len(ours) > _LONGEST_COPIED:
+            raise
         codes = np.empty(len(ours) + len(theirs), ours.dtype)
         codes[: len(ours)] = ours
         for position in range(len(theirs)):

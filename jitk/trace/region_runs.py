@@ -145,7 +145,7 @@ def run_region(
         trace.has_effect |= has_effect
         trace.stop_replay("it raised an exception")
         raise
-    if region.new_record and not (supervision and supervision.callees):
+    if region.new_record:
         trace.ledger.add_heap(record.image.copying, record.item(TURNS_WORD))
     if script.is_replayable and not trace.policy.is_dry:
         binds, at_exits = expressed(trace, supervision.at_exits) if supervision else ([], Constant(None))

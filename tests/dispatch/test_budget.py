@@ -189,7 +189,13 @@ def test_a_helper_with_long_loops_stays_compiled_although_its_first_ones_are_sho
     def make_args(rng):
         return (np.concatenate([rng.uniform(3, 4, (100, 2)), rng.uniform(-0.5, 0.2, (100, 2))]),)
 
-    jitted = jitk.jit(everyday.escape_times)
+    def labelled_times(points):
+        seen = []
+        for a, b in points.tolist():
+            seen.append({everyday._escape_time(a, b), frozenset()})
+        return seen
+
+    jitted = jitk.jit(labelled_times)
     assert calls_of_pieces(jitted, make_args) >= 200 and jitted.stats.traces == 1
 
 

@@ -14,7 +14,7 @@ from ..composites import Composite, class_of
 from ..meanings import Tracer, means
 from ..operators import varies
 from ..scalars import Exit, is_integer, is_run_time, refuse
-from ..strings import as_text, character_at, is_text, text_of
+from ..strings import as_text, character_at, is_long_argument, is_text, text_of
 from ..subscripts import position_of
 
 _LONGEST_SPELLED = 16  # characters of a constant, each of which gets a comparison of its own
@@ -23,7 +23,8 @@ _MIRRORED = {operator.lt: operator.gt, operator.le: operator.ge, operator.gt: op
 
 def _needs_a_region(tracer: Tracer, *args: Any) -> bool:
     sources = (tracer.region.trace.capture.target_of(arg)[1] for arg in args)
-    return is_text(args[0]) and (varies(args) or any(sources))
+    is_given = is_text(args[0]) and is_long_argument(tracer.region, args[0])
+    return is_given or (is_text(args[0]) and (varies(args) or any(sources)))
 
 
 def _method(function: Any, tracer: Tracer, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
