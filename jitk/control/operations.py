@@ -13,7 +13,7 @@ import numpy as np
 from ..codegen.graph.nodes import Node
 from ..lib.models import MODELS
 from ..numpy_api.operands import is_array
-from ..numpy_api.sorting import Sorted
+from ..numpy_api.sorting import Sorted, unless_put_off
 from ..replay.records import Test
 from ..trace.array import Weak
 from ..trace.number import Number, is_scalar
@@ -187,6 +187,7 @@ class Operations(Operators):
             return self.call(callee, [self.meant(np.array, x) if isinstance(x, Listed) else x for x in args], kwargs)
         if modelled := next(filter(is_modelled, [callee, *args, *kwargs.values()]), None):
             raise refuse(f"{getattr(target, '__name__', 'this call')} of a {modelled.kind.__name__}")
+        args = list(map(unless_put_off, args))
         if any(type(arg) in (Counted, Sorted) for arg in args):
             raise refuse(f"{getattr(target, '__name__', 'a call')} of a range or a sorted array")
         if target is np.ndarray or (isinstance(target, type) and issubclass(target, np.generic)):

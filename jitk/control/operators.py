@@ -15,7 +15,7 @@ from ..codegen.graph.nodes import Node
 from ..codegen.graph.sizes import Size
 from ..lib import iterators, tables
 from ..numpy_api.operands import is_array
-from ..numpy_api.sorting import Sorted
+from ..numpy_api.sorting import Sorted, unless_put_off
 from ..scoped import temporarily
 from ..trace.array import Array
 from ..trace.number import Number
@@ -114,6 +114,9 @@ class Operators(Variants):
             return found
         if any(is_modelled(arg) or self.heap.is_static(arg) for arg in args):
             return self._on_containers(function, args)
+        if any(type(arg) is Sorted and unless_put_off(arg, True) is not arg for arg in args):
+            plain = [unless_put_off(arg, is_brief=True) for arg in args]
+            return args[0] if (found := self.operate(function, *plain)) is plain[0] else found
         if any(type(arg) in (Counted, Sorted) for arg in args):
             raise refuse("this operator on a range or a sorted array")
         function = _IN_PLACE.get(function, function) if kind_of(args[0]) else function
@@ -233,6 +236,9 @@ class Operators(Variants):
             return container.at(self._position(container, key, "list index"))
         if is_modelled(container):
             return self.by_model(container, "__getitem__", key)
+        if type(container) is Sorted:
+            keys = key if type(key) is tuple else (key,)
+            container = unless_put_off(container, is_brief=len(keys) == container.ndim and all(map(is_integer, keys)))
         if is_modelled(key) or type(container) is Sorted or type(container) is Counted:
             return self._by_array_of(container, key)
         if type(container) is Array and not container.is_scalar and subscripts.is_basic(key):
@@ -302,6 +308,7 @@ class Operators(Variants):
         if is_array(array) and is_named_tuple(value):
             value = parts_of_tuple(value)
         key, value = (self.meant(np.array, x) if isinstance(x, Listed) else x for x in (key, value))
+        array = unless_put_off(array, is_brief=True)
         if not is_array(array) or type(array) is Sorted or is_modelled(key) or is_modelled(value):
             raise refuse(f"this store in a {class_of(array).__name__}", "use an array")
         if type(value) is Variant:

@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ..codegen.graph.sizes import rounded_up
 from ..errors import Untraceable
+from ..trace.array import Weak
 from ..trace.trace import Trace
 from .operands import as_array, option, result_type, take_unchecked
 from .registry import rule
@@ -66,13 +67,19 @@ def _count_before(table: Any, is_before: Any) -> Any:
 
 @rule("searchsorted .searchsorted")
 def _searchsorted(trace: Trace, a: Any, v: Any, side: str = "left", sorter: None = None) -> Any:
-    (table,), keys = _vectors(trace, a), as_array(trace, v)
+    (table,), keys = _vectors(trace, a), _keys(trace, v)
     dtype = result_type(table, keys)
     if sorter is not None or dtype.kind == "c":
         raise Untraceable("jitk compiles it for a real array that is sorted already", "sort the array first")
     table, keys = table.astype(dtype, copy=False), keys.astype(dtype, order="C", copy=False)
     tests = {"left": lambda entry: _precedes(entry, keys), "right": lambda entry: ~_precedes(keys, entry)}
     return _count_before(table, option(tests, side))
+
+
+def _keys(trace: Trace, value: Any) -> Any:
+    """Gives what is looked up as an array. A Python number has its full precision here, whatever the table's is."""
+    keys = as_array(trace, value)
+    return keys.viewed(keys.layout) if type(keys) is Weak else keys
 
 
 def _precedes(a: Any, b: Any) -> Any:
@@ -85,7 +92,7 @@ def _interp(trace: Trace, x: Any, xp: Any, fp: Any, left: Any = None, right: Any
     (knots,), (heights,) = _vectors(trace, xp), _vectors(trace, fp)
     if period is not None or np.ndim(left) or np.ndim(right) or knots.size < 2 or heights.size != knots.size:
         raise Untraceable("jitk compiles it for two or more points, without a period")
-    at, knots, heights = (y.astype(float, "C", "safe") for y in (as_array(trace, x), knots, heights))
+    at, knots, heights = (y.astype(float, "C", "safe") for y in (_keys(trace, x), knots, heights))
     piece = np.clip(_count_before(knots, lambda knot: knot <= at) - 1, 0, knots.size - 2)
     (x0, x1), (y0, y1) = ([take_unchecked(table, piece + n) for n in (0, 1)] for table in (knots, heights))
     slope = take_unchecked(np.diff(heights) / np.diff(knots), piece)

@@ -145,6 +145,18 @@ class Sorted(Array):
         return self.storage
 
 
+def unless_put_off(value: Any, is_brief: bool = False) -> Any:
+    """Gives a plain array for a view of a sorted one that has been worked out. Other values pass.
+
+    A larger part may yet take over from a part, so that is given only for a use of which no view is left.
+    """
+    if type(value) is not Sorted:
+        return value
+    parts = [part for part in value.sorting.parts if value.sorting.within(part, value.in_whole)]
+    is_settled = parts and (is_brief or parts[0].array.layout.shape == value.sorting.shape)
+    return Array.viewed(value, value.layout) if is_settled else value
+
+
 class _Request(NamedTuple):
     source: Array
     by_numpy: Callable[[Any, int], Any]
