@@ -72,8 +72,11 @@ def _searchsorted(trace: Trace, a: Any, v: Any, side: str = "left", sorter: None
     if sorter is not None or dtype.kind == "c":
         raise Untraceable("jitk compiles it for a real array that is sorted already", "sort the array first")
     table, keys = table.astype(dtype, copy=False), keys.astype(dtype, order="C", copy=False)
-    tests = {"left": lambda entry: _precedes(entry, keys), "right": lambda entry: ~_precedes(keys, entry)}
-    return _count_before(table, option(tests, side))
+    if not option({"left": False, "right": True}, side):
+        return _count_before(table, lambda entry: _precedes(entry, keys))
+    # Each step waits for the last, so NaN, which comes after all, is dealt with once.
+    count = _count_before(table, lambda entry: entry <= keys)
+    return np.maximum(count, (keys != keys) * np.int64(table.size)) if dtype.kind == "f" else count
 
 
 def _keys(trace: Trace, value: Any) -> Any:
