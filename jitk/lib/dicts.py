@@ -8,8 +8,8 @@ from __future__ import annotations
 import collections
 from typing import Any
 
-from . import lists, merging
-from .machine import add, same, shorten
+from . import merging
+from .machine import add, lengthen, same, shorten
 from .merging import ABSENT
 
 IS_BRIEF = True
@@ -27,13 +27,22 @@ def _second(pair: Any) -> Any:
     return pair[1]
 
 
+def free_all(table: Any, length: int) -> None:
+    """Gives a table this many slots, all of them free."""
+    shorten(table, 0)
+    lengthen(table, length)
+    for slot in range(length):
+        table[slot] = FREE
+
+
 class Dict:
     stands_for: type = dict
     shown = ("entries",)  # the fields that Python needs to make the real thing
 
     def __init__(self) -> None:
         self.entries: Any = []  # each with a hash, a key and a value
-        self.table = lists.repeated((FREE,), 8)
+        self.table: list[int] = []
+        free_all(self.table, 8)
         self.size = self.version = self.taken = 0  # `taken` counts the slots that are not free
         self.first: Any = None  # no entry before this one is left; it is None for as long as none has been removed
 
@@ -61,9 +70,7 @@ class Dict:
         while length < 3 * self.size:
             length *= 2
         table, self.taken = self.table, self.size
-        shorten(table, 0)
-        for _ in range(length):
-            table.append(FREE)
+        free_all(table, length)
         for position in range(len(entries)):
             slot, rest = entries[position][0] & (length - 1), entries[position][0]
             while table[slot] != FREE:

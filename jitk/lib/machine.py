@@ -22,6 +22,11 @@ def shorten(items: list[Any], length: int) -> None:
     del items[length:]
 
 
+def lengthen(items: list[int], length: int) -> None:
+    """Makes a list of integers this long in one step. Each new item must be written before it is read."""
+    items += [0] * (length - len(items))
+
+
 def refuse_nan(key: Any) -> None:
     """Leaves the case to Python if the key has a NaN, since the result then depends on the order of comparisons."""
 

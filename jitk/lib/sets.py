@@ -9,12 +9,18 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
-from . import lists
-from .dicts import FREE, GONE, NO_HASH, next_probe
-from .machine import same, shorten
+from .dicts import FREE, GONE, NO_HASH, free_all, next_probe
+from .machine import lengthen, same, shorten
 
 IS_BRIEF = True
 _NEIGHBOURS = 9  # slots after each probe that are tried too
+
+
+def _length_above(least: int) -> int:
+    length = 8
+    while length <= least:
+        length *= 2
+    return length
 
 
 class Set:
@@ -23,7 +29,8 @@ class Set:
 
     def __init__(self) -> None:
         self.entries: Any = []  # each with a hash and a key
-        self.table = lists.repeated((FREE,), 8)
+        self.table: list[int] = []
+        free_all(self.table, 8)
         self.size = self.version = self.taken = 0  # `taken` counts the slots that are not free
         self.finger = 0  # the slot from which `pop` looks
 
@@ -46,35 +53,36 @@ class Set:
                 start, rest = next_probe(start, rest, mask)
                 slot = start
 
-    def _place(self, entry: Any) -> None:
-        """Adds an entry that is known to be new, to a table from which none has been removed."""
+    def _place(self, code: int, position: int) -> None:
+        """Gives a slot to an entry that is known to be new, in a table from which none has been removed."""
         table = self.table
         mask = len(table) - 1
-        start, rest = entry[0] & mask, entry[0]
+        start, rest = code & mask, code
         slot = start
         while table[slot] != FREE:
             slot += 1
             if start + _NEIGHBOURS > mask or slot > start + _NEIGHBOURS:
                 start, rest = next_probe(start, rest, mask)
                 slot = start
-        table[slot] = len(self.entries)
-        self.entries.append(entry)
+        table[slot] = position
 
     def _resize(self, least: int) -> None:
-        entries, length = self.in_order(), 8
-        while length <= least:
-            length *= 2
-        self._reset(length)
-        for entry in entries:
-            self._place(entry)
+        positions = self._positions()
+        free_all(self.table, _length_above(least))
+        for position in positions:
+            self._place(self.entries[position][0], position)
         self.taken = self.size
 
-    def _reset(self, length: int) -> None:
-        table = self.table
-        shorten(self.entries, 0)
-        shorten(table, 0)
-        for _ in range(length):
-            table.append(FREE)
+    def _positions(self) -> Any:
+        """Lists the positions of its entries in the order of their slots. A branch for each would be mispredicted."""
+        positions: list[int] = []
+        lengthen(positions, self.size + 1)
+        count = 0
+        for position in self.table:
+            positions[count] = position
+            count += position >= 0
+        shorten(positions, self.size)
+        return positions
 
     def _drop_removed_entries(self) -> None:
         entries, table = self.in_order(), self.table
@@ -118,20 +126,25 @@ class Set:
     def _merge(self, other: Any) -> None:
         if other is self or not other.size:
             return
-        entries = other.in_order()
         self._make_room(other.size)
         if self.taken:
-            for code, key in entries:
+            for code, key in other.in_order():
                 self._add(key, code)
-            return
+        else:
+            self._copy_from(other)
+
+    def _copy_from(self, other: Any) -> None:
+        """Fills a table that has room, and of which no slot is taken."""
         if len(self.table) == len(other.table) and other.taken == other.size:
             for slot in range(len(self.table)):
                 if other.table[slot] >= 0:
                     self.table[slot] = len(self.entries)
                     self.entries.append(other.entries[other.table[slot]])
         else:
-            for entry in entries:
-                self._place(entry)
+            for position in other._positions():
+                entry = other.entries[position]
+                self._place(entry[0], len(self.entries))
+                self.entries.append(entry)
         self.size, self.taken, self.version = other.size, other.size, self.version + 1
 
     def _fill(self, items: Any) -> Any:
@@ -151,7 +164,7 @@ class Set:
 
     def in_order(self) -> Any:
         entries = self.entries
-        return [entries[position] for position in self.table if position >= 0]
+        return [entries[position] for position in self._positions()]
 
     def item_at(entries: Any, position: int) -> Any:
         return entries[position][1]
@@ -190,11 +203,16 @@ class Set:
         return key
 
     def clear(self) -> None:
-        self._reset(8)
+        shorten(self.entries, 0)
+        free_all(self.table, 8)
         self.size, self.taken, self.version = 0, 0, self.version + 1
 
     def copy(self) -> Any:
-        return Set()._fill(self)
+        made = Set()
+        if 5 * self.size >= 3 * (len(made.table) - 1):
+            free_all(made.table, _length_above(2 * self.size))
+        made._copy_from(self)
+        return made
 
     def update(self, items: Any, /) -> None:
         self._fill(items if isinstance(items, set | Set | dict) else list(items))
@@ -209,8 +227,8 @@ class Set:
         if items is self:
             return self.copy()
         larger, smaller = (items, self) if items.size > self.size else (self, items)
-        for entry in smaller.in_order():
-            if larger._has(entry):
+        for position in smaller._positions():
+            if larger._has(entry := smaller.entries[position]):
                 made._add(entry[1], entry[0])
         return made
 

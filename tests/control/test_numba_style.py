@@ -82,3 +82,33 @@ def test_numbas_containers_are_pythons_while_it_is_off(monkeypatch):
         return total
 
     check_replayed(distinct_in_rows, (np.arange(600).reshape(30, 20) ** 2 % 17,))
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_one_key_at_a_time_is_looked_up_among_nans_and_ties(side):
+    def places(table, keys):
+        out = np.zeros(len(keys) + 1, int)
+        for i, key in enumerate(keys):
+            out[i + 1] = out[i] + np.searchsorted(table, key, side=side)
+        return out
+
+    table = np.array([-np.inf, -1, 0, 0, 0, 2, np.inf, np.inf, np.nan, np.nan, np.nan])
+    check_replayed(places, (table, np.tile([*table, -3, -0.0, 1, 9], 5)))
+
+
+def test_sets_keep_their_order_as_they_grow_shrink_and_are_copied():
+    def orders(rows):
+        out = []
+        for row in rows:
+            own = set(row[:30])
+            for key in row[: row[0] % 32]:
+                own.discard(key)
+            copied = own.copy()
+            for key in row[30:]:
+                own.add(key)
+            for result in (own, copied, own & copied):
+                for key in result:
+                    out.append(key)
+        return np.array(out)
+
+    check_replayed(orders, *((np.random.default_rng(seed).integers(0, 500, (60, 80)),) for seed in range(2)))

@@ -149,6 +149,11 @@ def _shorten(tracer: Tracer, items: Listed, length: Any) -> None:
     items.resize(size_of(tracer.region, length), may_grow=False)
 
 
+@means(machine.lengthen)
+def _lengthen(tracer: Tracer, items: Listed, length: Any) -> None:
+    items.resize(size_of(tracer.region, length), may_grow=True)
+
+
 @means(machine.add)
 def _add(tracer: Tracer, first: Any, second: Any) -> Any:
     return tracer.checked(operator.add, first, second)
