@@ -96,12 +96,12 @@ def _estimate(kernel: Kernel, vector: Axes, nests: list[Axes], target: Target, l
         elif value.op is ops.SCAN and vector.intersection(value.axes):
             cost += runs * _ACROSS_LANES_COST
         elif value.op.is_access and _is_strided(kernel, value, vector, free):
-            if _can_pack(kernel, value) and runs >= _PACKING_REUSE * trips(free):
+            if _can_pack(kernel, position) and runs >= _PACKING_REUSE * trips(free):
                 packed.append(position)
                 cost += runs + trips(free) * min(lanes, _DEAREST_ACCESS)
             elif (
                 not may_transpose
-                or not _can_pack(kernel, value)
+                or not _can_pack(kernel, position)
                 or (row := crossing_axis(kernel, value, vector)) is None
             ):
                 cost += runs * _strided_cost(value, vector, lanes)
@@ -135,5 +135,9 @@ def _strided_cost(value: Value, vector: Axes, lanes: int) -> int:
     )
 
 
-def _can_pack(kernel: Kernel, value: Value) -> bool:
+def _can_pack(kernel: Kernel, position: int) -> bool:
+    """Says whether a load could read a packed copy. A piece of an unaligned number must stay beside the others."""
+    value = kernel.values[position]
+    if any(position in kernel.values[whole].args for whole in kernel.positions(ops.UNALIGNED)):
+        return False
     return value.op is ops.LOAD and not value.args and not (kernel.ragged and value.stride(kernel.ragged.axis))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from loop_programs import defined
-from oracle import assert_same, outcome
+from oracle import assert_same, check, outcome
 
 import jitk
 
@@ -224,3 +224,15 @@ def test_a_packed_field_is_one_load_and_one_store():
     a = records(DTYPES["packed"])
     assert jitk.jit(f, strict=True).source(a).count("UNALIGNED(u64, ") == 2
     assert "load_unaligned_u64" in jitk.jit(lambda a: a["x"] * 2, strict=True).source(a)
+
+
+@pytest.mark.parametrize("count", [15, 300])
+@pytest.mark.parametrize("dtype", ["f8", "c16", "i4"])
+def test_an_unaligned_field_that_a_kernel_reads_many_times(dtype, count):
+    def f(x):
+        windows = np.lib.stride_tricks.sliding_window_view(x, 3)
+        return windows @ windows.T, (x[:, None] - x).sum(axis=0)
+
+    rows = np.zeros(count, [("x", dtype), ("tag", "i2")])
+    rows["x"] = np.arange(count) % 17
+    check(f, rows["x"])
