@@ -30,7 +30,7 @@ def idling(function: Any, count: int) -> Any:
 def _callees() -> dict[str, Any]:
     cbrt = ctypes.CDLL(ctypes.util.find_library("m")).cbrt
     cbrt.restype, cbrt.argtypes = ctypes.c_double, [ctypes.c_double]
-    found = {"a ctypes function": cbrt, "a function with no source": eval("lambda x: x + 1.0")}
+    found = {"a ctypes function": cbrt}
     if "numba" in installed():
         import numba
 

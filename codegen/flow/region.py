@@ -11,7 +11,7 @@ from ..graph.nodes import Node
 from ..passes import run_pass, show
 from ..plan.records import Address, Launch, Plan
 from ..schedule.target import Target
-from .ir import Block, Check, Invoke, Loop, Memory, Traced, blocks_of, walk, written_in
+from .ir import Block, Check, Invoke, Loop, Memory, Traced, blocks_of, has_kernels, walk, written_in
 from .parallel import Chooser
 from .printer import print_region
 from .speculation import make_speculation_safe
@@ -29,6 +29,11 @@ class CompiledRegion(NamedTuple):
     written: set[Memory]
     work: int
     flags: tuple[str, ...]  # for the C compiler
+
+    @property
+    def counts_all_turns(self) -> bool:
+        """Says whether the turns in its record stand for all its work. Those of threads and kernels are not there."""
+        return not any(loop.is_threaded or has_kernels(loop.body) for loop in self.loops)
 
 
 def compile_region(name: str, target: Target, traced: Traced, fastmath: bool) -> CompiledRegion:

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+MOST_LESSONS = 6  # each costs a trace
 _MOST_PROGRAMS = 256
 _CHARACTERS_COMPILED_PER_SECOND = 30_000
 
@@ -59,7 +60,7 @@ class Backend:
         self.joinings: frozenset[tuple[CodeType, tuple[int, int]]] = frozenset()  # statements that make one region
         self.uncopied: set[str] = set()  # the names of containers that a region reads, and the trace does not
         self.results: dict[Any, Any] = {}  # the types that each call back from a loop has given
-        self.lessons = 0  # how often one of those was news
+        self.lessons = 0  # how often one of those was news; at `MOST_LESSONS` its loops stop calling back
         self.fastmath = fastmath
         self.recording: Recording | None = None
         self.guesses = True  # until NumPy and a kernel disagree on which way a branch goes

@@ -12,16 +12,30 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
+import numpy as np
+
+from ..codegen.graph.sizes import at_hints
+from ..numpy_api.operands import is_array
+from ..trace.number import plain
 from ..trace.trace import Trace
 from .effects import Effect, effect_of
 from .functions import Functions
+from .guardable import is_constant
 from .invocation import Invocation
 from .labelled import Labelled
 from .members import Members
 from .membrane import Membrane
 from .objects import Objects
+from .provenance import is_installed, is_traceable
+from .quiet import without_warnings
 from .routing import route
 from .wrappers import Inlined, Intrinsic
+
+
+def _made_up(array: Any) -> Any:
+    """Gives small positive numbers in the likely shape of a stand-in. As a matrix, they are seldom singular."""
+    numbers = np.random.default_rng(0).uniform(1, 4, at_hints(array.layout.shape)).astype(array.dtype)
+    return array.__class__(numbers) if array.is_scalar else numbers
 
 
 class Capturer(Membrane):
@@ -44,6 +58,24 @@ class Capturer(Membrane):
 
     def is_pure(self, target: Any) -> bool:
         return effect_of(target) is Effect.PURE
+
+    def compiles_outside_regions(self, target: Any) -> bool:
+        """Says whether a call of it could be a direct call, or be traced as a library's, if no region were running."""
+        inner = target.__func__ if type(target) is MethodType else target
+        is_new = is_traceable(inner) and inner.__code__ not in self.trace.runner.backend.opaque
+        return self.is_pure(target) or (is_new and is_installed(inner))
+
+    def rehearsed(self, target: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """Gives the result of a pure function on made-up arrays like these, or else `NotImplemented`."""
+        call = Invocation(target, tuple(args), kwargs)
+        if not (self.is_pure(target) and all(is_array(x) or is_constant(plain(x)) for x in call.leaves())):
+            return NotImplemented
+        try:
+            _, given, named = call.mapped(lambda x: _made_up(x) if is_array(x) else plain(x))
+            with np.errstate(all="ignore"):
+                return without_warnings(target, *given, **named)
+        except Exception:
+            return NotImplemented
 
     def has_rules_for(self, value: Any) -> bool:
         """Says whether it is a transform or a labelled array, which compile outside a region."""

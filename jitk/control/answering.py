@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..backend.host import MOST_LESSONS
 from ..codegen.flow.values import HIGHEST, LOWEST
 from ..runtime import internals
 from ..trace.costs import COPIED_CONTAINER
@@ -21,7 +22,6 @@ from .snippets import parsed
 from .windows import by_address
 
 HELD = ("held",)  # the option for an object that stays with Python
-MOST_LESSONS = 6  # results of an unexpected type, each of which costs a trace; then a function gives up calling back
 
 _CALL = """
 def prepare(views, given, before, after, leave, kinds, names, fixed, makers):
@@ -47,7 +47,7 @@ class View(NamedTuple):
     make: Maker
 
 
-def _is_plain(value: Any) -> bool:
+def is_plain(value: Any) -> bool:
     """Says whether the region can have the value as its own: numbers, new arrays, and tuples of them."""
     try:
         key = key_of_real(value)
@@ -56,7 +56,7 @@ def _is_plain(value: Any) -> bool:
     if type(value) is np.ndarray:
         return bool(value.flags.c_contiguous and value.flags.writeable)
     if isinstance(value, tuple):
-        return all(map(_is_plain, value))
+        return all(map(is_plain, value))
     return value is None or (isinstance(key, type) and (key is not int or LOWEST <= value <= HIGHEST))
 
 
@@ -153,7 +153,8 @@ class Answer:
         must_look = self.is_meddler and visitor.supervisor.guards is not None
         starts = by_address(inputs) if self._stretches else {}
         image.copying.add(0, 0, 0)
-        state: list[Any] = [Given(words[self.first_word :], starts, {}, outer, {}, image), not must_look]
+        # What operands are made from, whether a plain result needs no more care, and whether a call has been made.
+        state: list[Any] = [Given(words[self.first_word :], starts, {}, outer, {}, image), not must_look, False]
         lent: dict[int, Real] = {}
 
         def before() -> None:
@@ -184,8 +185,13 @@ class Answer:
             is_stored = self._store(words, result, is_new)
             image.copying.cost += COPIED_CONTAINER * len(self._dtypes)
             image.held[self.number] = result
-            if (lent and take_back()) or not is_stored or (must_look and visitor.has_changed()):
+            if (lent and take_back()) or not is_stored:
                 leave(result)
+            elif must_look and visitor.has_changed():
+                if not state[2]:  # it will do so in each call, and the loop gets nowhere
+                    self._backend.lessons = MOST_LESSONS
+                leave(result)
+            state[2] = True
 
         fixed = [None if self.has_objects or isinstance(x, Scalar | View) else x(state[0]) for x in self._readers]
         makers = [x.make if isinstance(x, View) else x for x in self._readers]
@@ -197,11 +203,11 @@ class Answer:
         columns, found = self._columns, dict[int, Any]()
         if [*columns.options] == [HELD] and self._site not in self._backend.results:  # it is not looked at
             return True
-        is_plain = is_new and _is_plain(result)
-        if not is_plain and HELD in columns.options:
+        is_own = is_new and is_plain(result)
+        if not is_own and HELD in columns.options:
             found = {} if columns.tag is None else {columns.tag: list(columns.options).index(HELD)}
-        elif not (is_plain and _pack(columns, result, found)):
-            self._learn(result if is_plain else HELD)
+        elif not (is_own and _pack(columns, result, found)):
+            self._learn(result if is_own else HELD)
             return False
         for column, number in found.items():
             words[self.first_result + column :].view(self._dtypes[column])[0] = number

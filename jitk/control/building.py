@@ -6,6 +6,7 @@ The rest of the function goes with it if it can, so that a replay need not depen
 from __future__ import annotations
 
 import ast
+import operator
 from types import FrameType
 from typing import Any
 
@@ -127,7 +128,8 @@ class RegionBuilder:
         """Reads an outside scalar once. A number that may change becomes a parameter, or each value needs new C."""
         trace = self.trace
         if type(value) is tuple:
-            return tuple(self._entered(region, item) for item in value)
+            items = tuple(self._entered(region, item) for item in value)
+            return value if all(map(operator.is_, items, value)) else items  # Python may get it back, and use `is`
         if (record := record_of(value)) is not None:
             return row_of(region, record)
         if is_array(value) and value.is_scalar:

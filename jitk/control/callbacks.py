@@ -15,17 +15,20 @@ from typing import Any
 
 import numpy as np
 
+from ..backend.host import MOST_LESSONS
 from ..codegen.flow.ir import Access, Call, Check, Emit, Load, Memory
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import INT64
 from ..codegen.graph.nodes import Node
 from ..numpy_api.operands import copy_of, is_array
 from ..replay.records import Attribute, Constant
+from ..runtime import internals
 from ..trace.region import Region
-from .answering import HELD, MOST_LESSONS, Answer, Scalar, View
+from .answering import HELD, Answer, Scalar, View, is_plain
 from .composites import Container, Held, Method, apart, class_of
 from .frames import Unreachable
 from .hoisting import SEES_FRAME
+from .importing import learn_from
 from .layouts import Columns, Slot
 from .makers import Maker, Makers
 from .outputs import Outputs
@@ -33,7 +36,7 @@ from .packing import unpacked
 from .paths import Paths
 from .scalars import Variant, Wide, kind_of, nodes_of, refuse
 
-_SEES_FRAME = {*SEES_FRAME, "globals", "_getframe", "super", "exc_info"}
+_SEES_FRAME = {*SEES_FRAME, "globals", internals.frame_above.__name__, "super", "exc_info"}
 # Their functions get at nothing but their arguments.
 _SELF_CONTAINED = ("numba", "math", "cmath", "time", "_cffi_backend")
 
@@ -125,6 +128,7 @@ class Callbacks:
             raise refuse(f"a call of Python with {obstacle}")
         region.may_meddle |= is_meddler
 
+        self._rehearse(expression, target, args, kwargs)
         slot = self._slot_for(expression, is_text)
         dtypes: list[Any] = []
         columns, first = Columns(slot, dtypes), self.outputs.reserve(len(operands.values) + len(dtypes) + 2)
@@ -178,14 +182,21 @@ class Callbacks:
     def _place_of(self, expression: ast.expr) -> Any:
         return self.paths.frame.code, expression.lineno, expression.col_offset, expression.end_col_offset
 
+    def _rehearse(self, expression: ast.expr, target: Any, args: list[Any], kwargs: dict[str, Any]) -> None:
+        """Learns what a pure function gives from a call on made-up values, which saves a trace."""
+        trace, place = self.region.trace, self._place_of(expression)
+        results = trace.runner.backend.results
+        if place not in results and is_plain(result := trace.capture.rehearsed(target, args, kwargs)):
+            learn_from(results.setdefault(place, Slot()), [result], {})
+
     def _slot_for(self, expression: ast.expr, is_text: bool) -> Slot:
         """Gives the types that the result is expected to have."""
         backend, statement = self.region.trace.runner.backend, self.paths.frame.statement
         assert statement
         user = next((x for x in ast.walk(statement) if expression in ast.iter_child_nodes(x)), None)
+        self.region.trace.script.require_equal(Attribute(Constant(backend), "lessons"), backend.lessons)
         if isinstance(user, ast.Expr) or is_text:
             return Slot({HELD: HELD})
-        self.region.trace.script.require_equal(Attribute(Constant(backend), "lessons"), backend.lessons)
         is_object = isinstance(user, ast.Attribute | ast.FormattedValue) or getattr(user, "func", None) is expression
         if known := backend.results.get(self._place_of(expression)):
             return known  # type: ignore[no-any-return]
@@ -214,6 +225,7 @@ class Callbacks:
         region = self.region
         if region.may_meddle and (region.containers or region.generators):
             raise refuse("a call of Python beside a random generator or a container from outside")
+        region.trace.ledger.calls_back |= bool(self.answers)
         self.paths.exits.has_watched |= region.may_meddle and has_read_state
 
 

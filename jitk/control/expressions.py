@@ -50,6 +50,7 @@ _TESTS |= {ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Is: operator.is_, as
 _ITERATORS: tuple[type, ...] = (enumerate, zip, reversed, type(reversed([])))
 _GATHERERS = (sum, min, max, any, all, list)
 MOST_UNROLLED, LONGEST_UNROLLED_RANGE = 64, 4
+_BY_IDENTITY = (operator.is_, operator.is_not, id)  # a call back would give these copies
 _FEW = 1024  # elements
 
 
@@ -284,8 +285,11 @@ class Expressions(Calling):
         )
         if any(capture.has_rules_for(value) for value in (target, *leaves)):
             return False
+        if any(target is own for own in _BY_IDENTITY):
+            return False
         if not capture.enters(target):
-            return True
+            has_arrays = any(is_array(x) and hint(x.layout.size) > _FEW for x in leaves)
+            return self.knowledge.has_heap or not (has_arrays and capture.compiles_outside_regions(target))
         syntax = type(target) is FunctionType and syntax_of(target.__code__)
         has_loops = syntax and any(isinstance(statement, LOOPS) for statement in syntax.statements)
         sizes = [hint(x.layout.size) if is_array(x) else 0 if are_numbers(x) or is_text(x) else inf for x in leaves]

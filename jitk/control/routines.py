@@ -20,6 +20,7 @@ from ..codegen.graph import ops
 from ..codegen.graph.dtypes import BOOL, INT64
 from ..codegen.graph.nodes import Node
 from ..numpy_api.operands import is_array
+from ..runtime import internals
 from ..scoped import temporarily
 from ..trace.number import Number
 from .composites import class_of
@@ -39,7 +40,7 @@ _LARGEST_INLINED = 600  # statements, in all the copies of one function
 
 def frames_left() -> int:
     """Gives how many calls deep plain Python could still go from the jitted function."""
-    frame: Any = sys._getframe()
+    frame: Any = internals.frame_above()
     left = sys.getrecursionlimit() - 1
     while frame := frame.f_back:
         left -= type(frame.f_globals) is dict and not str(frame.f_globals.get("__name__", "jitk")).startswith("jitk")

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..backend.host import Backend, Interpreter
+from ..backend.host import MOST_LESSONS, Backend, Interpreter
 from ..capture.bytecode import facts_of
 from ..capture.capturer import Capturer
 from ..capture.functions import is_from_raise_statement
@@ -124,6 +124,8 @@ class TracedCall:
         if ledger.replay_gain(trace.segment.as_if_closed()) < least:
             trace.stop_replay("compiling saves less than a replay's guards and calls would cost", "use strict=True")
             ledger.write_off()
+            if ledger.calls_back:  # Python's own loop around pieces may yet pay
+                trace.runner.backend.lessons, ledger.until_call = MOST_LESSONS, trace.runner.backend.stats.calls
 
     def _obstacle(self) -> Cause | None:
         """Gives the reason, if there is one, why tracing the call is not even begun."""

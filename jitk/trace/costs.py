@@ -106,6 +106,7 @@ class Ledger:
         self.numpy_overhead = 0.0  # what NumPy would have spent on starting its operations
         self.flushes = self.launches = self.direct_calls = self.operations = self.scalar_operations = 0
         self.helper_calls = self.guarded_items = 0
+        self.calls_back = False  # a region calls Python
         self.regions: list[tuple[CompiledRegion, Source]] = []  # each with where a replay has its record
         self.heaps: list[tuple[Copying, float, Source]] = []  # of those that have one, with what each has saved
         self.until_call: int | None = None  # after which a choice of plain NumPy is made anew
@@ -126,8 +127,7 @@ class Ledger:
     def add_heap(self, copying: Copying, turns: int) -> None:
         """Prices the last region by the turns that it has made, since its containers decide how many those are."""
         region, record = self.regions.pop()
-        is_counted = not any(loop.is_threaded for loop in region.loops)
-        saved = PYTHON_TURN * turns if is_counted else max(PYTHON_TURN * turns, region_saving(region))
+        saved = PYTHON_TURN * turns if region.counts_all_turns else max(PYTHON_TURN * turns, region_saving(region))
         self.balance, self.saved = (own + saved - region_saving(region) for own in (self.balance, self.saved))
         self.heaps.append((copying, saved / max(turns, 1), record))
 

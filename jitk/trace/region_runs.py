@@ -114,7 +114,8 @@ def run_region(
         return Finished(trace, region.inputs, None, source, int(not endings[0]))
     assert program
     program = region.marked.watched(program, ends_call=is_last and not endings[0])
-    record, inputs = new_record(*shape), [trace.arrays.memory_of(storage) for storage in region.inputs]
+    record: Any = new_record(*shape)
+    inputs = [trace.arrays.memory_of(storage) for storage in region.inputs]
     parameters = region.frame().pack(*[value.item() for _, value in region.params])
     written = [(at, x) for at, x in enumerate(region.inputs) if x in region.written and compiled.may_miss]
     replayed = run = partial(_on_trial, program.run, [at for at, _ in written], True) if written else program.run

@@ -56,7 +56,7 @@ def test_the_c_has_the_users_names():
     assert "x_0[i_0]" in source and "// line" in source
 
 
-@pytest.mark.parametrize(("function", "line"), [(counts, "seen.append"), (labels, "text +=")])
+@pytest.mark.parametrize(("function", "line"), [(counts, "import types"), (labels, "text +=")])
 def test_what_does_not_compile_runs_as_python_from_its_start(function, line):
     x, jitted = np.arange(5000.0) % 7, jitk.jit(function)
     for _ in range(2):

@@ -1,5 +1,6 @@
 """A function that compiling does not help goes to plain Python within three calls, and one that it helps does not."""
 
+import contextlib
 import random
 from unittest import mock
 
@@ -192,7 +193,8 @@ def test_a_helper_with_long_loops_stays_compiled_although_its_first_ones_are_sho
     def labelled_times(points):
         seen = []
         for a, b in points.tolist():
-            seen.append({everyday._escape_time(a, b), frozenset()})
+            with contextlib.nullcontext():  # which keeps the loop from compiling
+                seen.append(everyday._escape_time(a, b))
         return seen
 
     jitted = jitk.jit(labelled_times)
@@ -206,7 +208,8 @@ def test_a_helper_that_pays_keeps_the_loop_around_it_in_pieces():
 
     def run(x, log):
         for step in range(40):
-            log(step)
+            with contextlib.nullcontext():
+                log(step)
             x = 0.5 * relax(x, log)
         return x
 
@@ -296,3 +299,13 @@ def test_a_recursive_function_that_runs_plain_calls_itself_directly():
     first = fibonacci
     fibonacci = abs
     assert first(20) == 19 + 18
+
+
+def test_a_loop_whose_call_of_python_always_ends_it_goes_into_pieces():
+    def noted(x, log):
+        for i in range(40):
+            log.append(f"{i}")
+            x = np.tanh(x) * 0.5 + x
+        return x
+
+    assert calls_of_pieces(jitk.jit(noted), lambda rng: (rng.random(LARGE), [])) >= 40

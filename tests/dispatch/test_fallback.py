@@ -133,12 +133,14 @@ def test_a_scalar_loop_that_needs_python_is_given_up_and_finishes(empty_cache):
         y = np.zeros_like(x)
         for i in range(1, len(x)):
             y[i] = y[i - 1] * scale + np.sqrt(abs(x[i]))
-            x[i - 1] = len(f"{i}")
+            match i % 3:
+                case 0:
+                    x[i - 1] = i
         return y
 
     jitted = check(function, noise(4000), 0.5, strict=False)
     assert (jitted.stats.traces, jitted.stats.compiles, len(log)) == (1, 0, 4)
-    assert "f-string" in str(jitted.explain(noise(4000), 0.5))
+    assert "match" in str(jitted.explain(noise(4000), 0.5))
 
 
 def test_strict_names_the_line_and_a_remedy():
