@@ -29,12 +29,12 @@ def _first_of_a_peer(name: str, contender: str) -> float:
 def main(name: str, contender: str) -> None:
     if contender not in ("jitk", "numpy"):
         return print(json.dumps({"first": _first_of_a_peer(name, contender)}))
-    if name not in (programs := WORKLOADS | LOOPS | MIXED):
-        from ..programs.derivatives import DERIVATIVES  # which imports jitk too soon for that to be timed
+    if name in (programs := WORKLOADS | LOOPS | MIXED):
+        function, args = programs[name][0], shrunk(programs[name][1]())
+    else:
+        from ..programs.catalogue import program  # which imports jitk too soon for that to be timed
 
-        programs = DERIVATIVES
-    function, make_args = programs[name]
-    args = shrunk(make_args())
+        function, args = program(name)
     start = time.perf_counter()
     import jitk
 

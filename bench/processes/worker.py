@@ -83,7 +83,8 @@ def agrees(got: Any, want: Any) -> bool:
         return got.shape == want.shape and np.count_nonzero(got != want) <= 1e-4 * want.size  # a near tie may flip
     tolerance = 2e-4 if want.real.itemsize == 4 else 1e-9
     is_alike = (got.dtype, got.shape) == (want.dtype, want.shape)
-    return is_alike and np.allclose(got, want, tolerance, tolerance * np.nanmean(np.abs(want)), equal_nan=True)
+    typical = np.abs(want[np.isfinite(want)]).sum() / max(want.size, 1)
+    return is_alike and np.allclose(got, want, tolerance, tolerance * typical, equal_nan=True)
 
 
 def time_calls(call: Callable[[], Any], seconds: float) -> list[float]:

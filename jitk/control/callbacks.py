@@ -236,5 +236,7 @@ def _writes_message(target: Any) -> bool:
 
 def _is_self_contained(target: Any) -> bool:
     modules = (type(target).__module__, getattr(target, "__module__", None) if type(target) is type(len) else "")
-    is_foreign = isinstance(target, ctypes._CFuncPtr) and not getattr(target, "_objects", None)  # type: ignore[attr-defined]
+    # One that wraps a Python function holds on to that, and any other to its library at most.
+    held = (target._objects or {}).values() if isinstance(target, ctypes._CFuncPtr) else [None]  # type: ignore[attr-defined]
+    is_foreign = all(isinstance(x, ctypes.CDLL) for x in held) and not getattr(target, "errcheck", None)
     return is_foreign or type(target) is np.ufunc or any(str(x).split(".")[0] in _SELF_CONTAINED for x in modules)

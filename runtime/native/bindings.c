@@ -35,11 +35,21 @@ static uintptr_t main_thread;
 
 static void become_main_thread(void) { main_thread = (uintptr_t)pthread_self(); }
 
-static int has_handler_raised(void *thread) {
+// A brief program has no thread's state, and keeps the GIL throughout.
+typedef struct { void *thread; int is_held; } gil;
+
+static void set_gil(void *context, int is_wanted) {
+  gil *gil = context;
+  if (!gil->thread || gil->is_held == is_wanted) return;
+  if ((gil->is_held = is_wanted)) PyEval_RestoreThread(gil->thread);
+  else PyEval_SaveThread();
+}
+
+static int has_handler_raised(void *gil) {
   const int raised = take_flags();  // a handler's arithmetic is not the program's
-  PyEval_RestoreThread(thread);
+  set_gil(gil, 1);
   const int has_raised = PyErr_CheckSignals();
-  PyEval_SaveThread();
+  set_gil(gil, 0);
   take_flags(), raise_flags(raised);
   return has_raised;
 }
@@ -60,11 +70,11 @@ static int has_call_raised(void *callable, const void *address) {
 static int run_for_python(const program *program, void *context) {
   object **args = context;
   const char *parameters = PyBytes_AsString(args[1]);
-  void *thread = is_brief(program) ? NULL : PyEval_SaveThread();
-  const poller poller = {thread && (uintptr_t)pthread_self() == main_thread ? has_handler_raised : NULL, thread, has_call_raised};
+  gil gil = {is_brief(program) ? NULL : PyEval_SaveThread(), 0};
+  const poller poller = {gil.thread && (uintptr_t)pthread_self() == main_thread ? has_handler_raised : NULL, &gil, has_call_raised, set_gil};
   take_flags(), clear_notes();
   const int status = run_program(program, parameters, (const char *const *)args + 2, 1, poller);
-  if (thread) PyEval_RestoreThread(thread);
+  set_gil(&gil, 1);
   return status;
 }
 

@@ -21,7 +21,8 @@ static int is_brief(const program *program) { return program->work < BRIEF_WORK;
 
 // Now and then, the calling thread asks this whether to stop.
 // `call` calls a Python object, with an address if it is given one, and says whether that raised.
-typedef struct { int (*is_interrupted)(void *); void *context; int (*call)(void *, const void *); } poller;
+// `hold_gil` takes the GIL or lets it go, unless that is done already.
+typedef struct { int (*is_interrupted)(void *); void *context; int (*call)(void *, const void *); void (*hold_gil)(void *, int); } poller;
 
 // What a region calls, as in codegen/c/include/flow.h.
 typedef struct progress progress;
@@ -116,10 +117,16 @@ static void visit(progress *progress, void *visitor, int is_due) {
   progress->next_visit = nanoseconds() + NANOSECONDS_BETWEEN_VISITS;
 }
 
-// Says whether the call raised, as only Ctrl-C makes it do.
-static int call_python(progress *progress, void *callable) { return progress->is_stopped = progress->poller.call(callable, NULL); }
+static void hold_gil(progress *progress, int is_wanted) { progress->poller.hold_gil(progress->poller.context, is_wanted); }
+
+// Says whether the call raised, as only Ctrl-C makes it do. The next call may come soon, so the GIL stays until a poll.
+static int call_python(progress *progress, void *callable) {
+  hold_gil(progress, 1);
+  return progress->is_stopped = progress->poller.call(callable, NULL);
+}
 
 static int is_stopped(progress *progress, int64_t thread) {
+  if (!thread) hold_gil(progress, 0);
   if (!thread && progress->visitor && !progress->has_failed && nanoseconds() >= progress->next_visit) visit(progress, progress->visitor, 1);
   if (!thread && progress->poller.is_interrupted && !progress->is_stopped) poll_if_due(progress);
   return progress->is_stopped || progress->has_failed;
@@ -262,6 +269,7 @@ static int start_kernels(progress *progress, const launcher *launcher, const cha
   const variant *table = launcher->table;
   const int raised_before = take_flags();
   request request = {NO_PLAN, 0, parameters, arrays, progress->poller};
+  hold_gil(progress, 0);
   pool.callers--;  // this thread is about to count itself again
   if (table) request.status = run_variant(table, parameters, run_request, &request);
   request.flags = as_numpy_flags(take_flags()) * launcher->heeds_flags;
