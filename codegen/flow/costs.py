@@ -43,7 +43,7 @@ _CALLS: dict[type, int] = {Invoke: 10_000, New: 20}  # a routine may go on for l
 _SCALAR_ONLY = (ops.FLOOR_DIVIDE, ops.REMAINDER, ops.GCD, ops.OVERFLOWS[ops.MULTIPLY], *ops.FROM_C_LIBRARY)
 
 
-def cost_of(block: Block, of_loop: Callable[[Loop], Any]) -> Any:
+def cost_of(block: Block, of_loop: Callable[[Loop], Any], with_calls: bool = True) -> Any:
     """Gives the cost of running a block once. `of_loop` gives that of each loop in it, as a number or as a size."""
     total = sum(node.op.cost for node in _computed_in(block))
     for statement in block:
@@ -51,8 +51,8 @@ def cost_of(block: Block, of_loop: Callable[[Loop], Any]) -> Any:
             total += 1 + of_loop(statement)
         else:
             own = 1 + statement.work if isinstance(statement, Kernels) else _CALLS.get(type(statement), 1)
-            own = statement.cost if isinstance(statement, Call) else own
-            total += own + sum(cost_of(inner, of_loop) for inner in blocks_of(statement))
+            own = statement.cost if isinstance(statement, Call) and with_calls else own
+            total += own + sum(cost_of(inner, of_loop, with_calls) for inner in blocks_of(statement))
     return total
 
 

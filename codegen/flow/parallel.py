@@ -20,6 +20,7 @@ from .ir import (
     Block,
     Loop,
     Routine,
+    Statement,
     Traced,
     blocks_of,
     has_kernels,
@@ -36,8 +37,13 @@ from .variation import Variation
 from .versions import usual_body
 
 # The choice of lanes decides which math routines run, so it goes by this count and not by a call's sizes.
+_QUICKER_IN_C = 10
 _USUAL_COUNT = 32
 _WORTH_THREADS, _LONGEST_SPLIT = 100, 300  # the cost of an iteration, and a count of statements
+
+
+def _is_users_loop(statement: Statement) -> bool:
+    return isinstance(statement, Loop) and statement.is_users
 
 
 class Chooser:
@@ -151,13 +157,21 @@ class Chooser:
     def work(self, block: Block, counters: Set[int] = frozenset()) -> int:
         """Gives the cost of a block in scalar code, as a size of the call and of these counters."""
 
-        def of_loop(loop: Loop) -> int:
-            count = loop.extent if loop.counter else _USUAL_COUNT**2
-            count = count if self._is_given(count, counters) else max(hint(count), _USUAL_COUNT)
-            return count * self.work(loop.body, counters)
-
-        total: int = cost_of(block, of_loop)
+        total: int = cost_of(block, lambda loop: self._likely_count(loop, counters) * self.work(loop.body, counters))
         return total
+
+    def interpreted_work(self, block: Block) -> int:
+        """Gives the part of a block's cost that Python would interpret. The rest it would leave to C of its own."""
+
+        def of_loop(loop: Loop) -> int:
+            work = hint(self._likely_count(loop, frozenset())) * self.interpreted_work(loop.body)
+            return work if loop.is_users or any(map(_is_users_loop, walk(loop.body))) else work // _QUICKER_IN_C
+
+        return hint(cost_of(block, of_loop, with_calls=False))
+
+    def _likely_count(self, loop: Loop, counters: Set[int]) -> int:
+        count = loop.extent if loop.counter else _USUAL_COUNT**2
+        return count if self._is_given(count, counters) else max(hint(count), _USUAL_COUNT)
 
     def _count(self, loop: Loop) -> int:
         return _USUAL_COUNT if not loop.counter or self._is_long(loop) else 3 if type(loop.symbol) is Size else 1

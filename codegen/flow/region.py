@@ -27,7 +27,8 @@ class CompiledRegion(NamedTuple):
     loops: list[Loop]  # the user's
     may_miss: bool
     written: set[Memory]
-    work: int
+    work: int  # that Python would interpret
+    has_library_turns: bool  # its record counts the turns of loops that are not the user's too
     flags: tuple[str, ...]  # for the C compiler
 
     @property
@@ -63,7 +64,8 @@ def compile_region(name: str, target: Target, traced: Traced, fastmath: bool) ->
     written = written_in(body)
     loops = [statement for statement in walk(body) if isinstance(statement, Loop) and statement.is_users]
     plan = Plan([source], [launch], 0, 0, _SURE_TO_BE_LONG)
-    return CompiledRegion(plan, loops, may_miss(body, False), written, chooser.work(body), _flags(traced))
+    work, has_library_turns = chooser.interpreted_work(body), sum(isinstance(x, Loop) for x in walk(body)) > len(loops)
+    return CompiledRegion(plan, loops, may_miss(body, False), written, work, has_library_turns, _flags(traced))
 
 
 def _flags(traced: Traced) -> tuple[str, ...]:

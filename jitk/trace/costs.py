@@ -38,8 +38,10 @@ WORTH_A_GUARD = 0.5  # the same, for each one that is tested in vain
 SKELETON_TURN = 0.05  # for each piece of a loop, whether it is on or off
 HELPER_LOOKUP = 0.3
 METERED_REGION = 2.5  # to start one, count its turns and read its results
+REGION_START = 1.0
 PYTHON_OPERATION = 0.02
 PYTHON_TURN = 0.1  # of a loop with containers
+LIBRARY_TURN = 0.03  # the same where most turns hash, probe or sort, which Python does in C
 # To copy containers to or from a heap: for each column of a class, each container, and each item.
 COPIED_COLUMN, COPIED_CONTAINER, COPIED_ITEM = 15.0, 1.5, 0.1
 FEW_ELEMENTS = 128  # on fewer, an operation takes no less time
@@ -81,7 +83,7 @@ def saving(graph: Graph) -> float:
 
 def region_saving(region: CompiledRegion) -> float:
     """Gives the time that Python would spend on the region. That is a guess where its counts depend on the data."""
-    return _PYTHON_PER_COST * hint(region.work)
+    return _PYTHON_PER_COST * region.work
 
 
 def seconds_saved_by_replay(graph: Graph) -> float:
@@ -127,7 +129,8 @@ class Ledger:
     def add_heap(self, copying: Copying, turns: int) -> None:
         """Prices the last region by the turns that it has made, since its containers decide how many those are."""
         region, record = self.regions.pop()
-        saved = PYTHON_TURN * turns if region.counts_all_turns else max(PYTHON_TURN * turns, region_saving(region))
+        saved = turns * (LIBRARY_TURN if region.has_library_turns else PYTHON_TURN)
+        saved = saved if region.counts_all_turns else max(saved, region_saving(region))
         self.balance, self.saved = (own + saved - region_saving(region) for own in (self.balance, self.saved))
         self.heaps.append((copying, saved / max(turns, 1), record))
 
@@ -147,6 +150,7 @@ class Ledger:
 
     def _replay_overhead(self) -> float:
         starts = _LAUNCH * self.launches + _DIRECT_CALL * self.direct_calls
+        starts += REGION_START * len(self.regions)
         return starts + _GUARDED_ITEM * self.guarded_items + sum(copying.cost for copying, _, _ in self.heaps)
 
     def split_gain(self) -> float:
