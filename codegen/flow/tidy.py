@@ -6,7 +6,7 @@
 The other passes show their own examples.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from ..graph import ops
@@ -18,6 +18,7 @@ from .ir import (
     Access,
     Address,
     Allocate,
+    Assign,
     Block,
     Call,
     Check,
@@ -38,6 +39,7 @@ from .ir import (
     is_innermost,
     is_opaque,
     jumps_out,
+    memories,
     new_local,
     reached,
     rewrite,
@@ -51,6 +53,17 @@ def remove_dead_code(body: Block, kept: Iterable[Node] = ()) -> None:
     """Removes what nothing needs, which includes the tag of a variable whose types all compute alike."""
     while _sweep(body, live_values(body, kept), {s.scope for s in walk(body) if isinstance(s, Jump)}):
         pass
+
+
+def remove_unread_arrays(body: Block) -> None:
+    """Removes each array that is filled and never looked at, such as one that only a dead dictionary holds."""
+    mentions = Counter(memory for statement in walk(body) for memory in set(memories(statement)))
+    unread: set[Memory] = set()
+    for fill in reversed([x for x in walk(body) if isinstance(x, Assign) and x.is_first]):
+        if mentions[memory := fill.array.params[0]] == 2 and memory.slot is None:  # its allocation, and this
+            unread.add(memory)
+            mentions.subtract(set(memories(fill)))
+    rewrite(body, lambda statement: [statement] if unread.isdisjoint(memories(statement)) else [])
 
 
 def live_values(body: Block, kept: Iterable[Node] = ()) -> set[Node]:

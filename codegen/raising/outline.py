@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import takewhile
 
 from ..flow.dependence import Dependences
 from ..flow.ir import (
@@ -52,6 +53,7 @@ from .lifted import Lifted
 from .raiser import Options
 
 _BATCHES = (16, 4)  # steps
+_WORK_TO_JOIN = 1024  # elements, for a statement whose neighbour starts kernels anyway
 _FEWEST_SHARED = 8  # iterations
 _ELEMENTS_PER_TURN = 64  # NumPy does so many in the time that Python takes for one operation
 
@@ -102,19 +104,31 @@ class _Outliner:
         """Gives the block with each longest run of statements that can be raised, and that is worth it, as one."""
         if not (large := [at for at, statement in enumerate(block) if self._is_large(statement)]):
             return block
-        start, stop = large[0], large[-1] + 1
-        while start and isinstance(block[start - 1], Allocate):
-            start -= 1
-        before, run, after = block[:start], block[start:stop], block[stop:]
-        if isinstance(raised := raise_block(self.values, run, self._outliving(run), self.options), Raised):
-            self.loops += raised.loops
-            return [*before, *self._started(raised), *after]
+        for start, stop in dict.fromkeys(self._span(block, large, least) for least in (_WORK_TO_JOIN, LARGE_WORK)):
+            before, run, after = block[:start], block[start:stop], block[stop:]
+            if isinstance(raised := raise_block(self.values, run, self._outliving(run), self.options), Raised):
+                self.loops += raised.loops
+                return [*before, *self._started(raised), *after]
+        assert isinstance(raised, Obstacle)
         if len(large) == 1:
             return [*before, *run[:-1], *self._within(run[-1]), *after]
         at = large[len(large) // 2] - start if raised.position is None else raised.position
         first = at - isinstance(run[at - 1], Allocate) * bool(at)
         parts = [run[:first], run[first : at + 1], run[at + 1 :]]
         return [*before, *(statement for part in parts for statement in self.outlined(part)), *after]
+
+    def _span(self, block: Block, large: list[int], least: int) -> tuple[int, int]:
+        """Gives the bounds of the large statements, with the array statements next to them that have so much work."""
+
+        def joins(statement: Statement) -> bool:
+            is_array_work = isinstance(statement, Assign | Extract) and hint(work_of(self.values, statement)) >= least
+            return is_array_work or isinstance(statement, Allocate)
+
+        start = large[0] - len(list(takewhile(joins, reversed(block[: large[0]]))))
+        stop = large[-1] + 1 + len(list(takewhile(joins, block[large[-1] + 1 :])))
+        while isinstance(block[stop - 1], Allocate):
+            stop -= 1
+        return start, stop
 
     def _within(self, statement: Statement) -> Block:
         batches = self._batches(statement) if isinstance(statement, Loop) else []

@@ -8,8 +8,8 @@ routing.py    gives any other call to a rule, to the replay or to Python
 """
 
 import functools
-from collections.abc import Callable
-from types import MethodType
+from collections.abc import Callable, Iterable
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -18,15 +18,17 @@ from ..codegen.graph.sizes import at_hints
 from ..numpy_api.operands import is_array
 from ..trace.number import plain
 from ..trace.trace import Trace
-from .effects import Effect, effect_of
+from ..trace.unmodelled import BoundMethod
+from .effects import Effect, effect_of, is_solver
 from .functions import Functions
 from .guardable import is_constant
 from .invocation import Invocation
 from .labelled import Labelled
-from .members import Members
+from .members import Members, class_attribute, is_python
 from .membrane import Membrane
 from .objects import Objects
 from .provenance import is_installed, is_traceable
+from .proxy import is_proxy
 from .quiet import without_warnings
 from .routing import route
 from .wrappers import Inlined, Intrinsic
@@ -56,8 +58,43 @@ class Capturer(Membrane):
         inner = target.__func__ if type(target) is MethodType else target
         return isinstance(inner, Inlined | functools.partial) or self._functions.can_enter(inner)
 
+    def blank(self, kind: type) -> list[Any]:
+        """Gives, in a list, a new instance whose `__init__` has not run, if the class is a plain one of the user's."""
+        is_plain = (
+            type(kind).__call__ is type.__call__ and kind.__new__ is object.__new__ and not hasattr(kind, "__del__")
+        )
+        return [self.adopt(object.__new__(kind))] if is_plain and self.users.has_class(kind) else []
+
+    def member_of(self, kind: type, name: str) -> Any:
+        return self._members.member(kind, name)
+
+    def setter_of(self, owner: Any, name: str) -> Any:
+        """Gives the Python function that an assignment to the attribute calls, if that is a property with one."""
+        kind = type(self.target_of(owner)[0])
+        found = class_attribute(kind, name)
+        if (
+            is_proxy(owner)
+            and kind.__setattr__ is object.__setattr__
+            and type(found) is property
+            and is_python(found.fset)
+        ):
+            return self._members.read(self._members.member(kind, name), "fset")
+        if is_proxy(owner):
+            self._members.require_lookup(kind, name)
+        return None
+
     def is_pure(self, target: Any) -> bool:
         return effect_of(target) is Effect.PURE
+
+    def hands_over(self, target: Any, given: Iterable[Any]) -> bool:
+        """Says whether the call gives a function of the user's to a solver."""
+        return is_solver(target) and any(map(self._is_users_function, given))
+
+    def _is_users_function(self, value: Any) -> bool:
+        target = value._run if type(value) is BoundMethod else self.target_of(value)[0]
+        if type(target) in (functools.partial, MethodType):
+            return self._is_users_function(target.__func__ if type(target) is MethodType else target.func)
+        return type(target) is FunctionType and (self.is_traced(target) or self.users.has_function(target))
 
     def compiles_outside_regions(self, target: Any) -> bool:
         """Says whether a call of it could be a direct call, or be traced as a library's, if no region were running."""

@@ -63,6 +63,8 @@ _BY_PACKAGE = {
 _UFUNC_METHODS = ("__call__", "reduce", "accumulate", "reduceat", "outer")
 _WRITING_METHODS = ("fill", "partition", "put", "sort")
 _PURE_METHODS = {*pure.NAMES["numpy"].split(), "conj", "conjugate", "flatten", "item", "tolist"} - {"resize"}
+# These only call the functions that they are given, and do not look at which object each is.
+_SOLVERS = ("scipy.optimize.", "scipy.integrate.", "scipy.differentiate.", "scipy.sparse.linalg.")
 # NumPy reads these as dates.
 _CLOCK_WORDS = ("now", "today")
 
@@ -97,6 +99,11 @@ def effect_of(function: Any) -> Effect:
     module = f"{module_of(function)}."
     dangers = (effect for effect, names in _BY_PACKAGE.items() if module.startswith(tuple(f"{n}." for n in names)))
     return next(dangers, Effect.UNKNOWN)
+
+
+def is_solver(function: Any) -> bool:
+    """Says whether it belongs to a library that may be given a compiled function in place of the user's own."""
+    return f"{module_of(function)}.".startswith(_SOLVERS)
 
 
 def names_the_clock(value: Any) -> bool:

@@ -39,6 +39,8 @@ def run_foreign(membrane: Membrane, call: Invocation, problem: Exception, is_own
     trace, function, name, kinds = membrane.trace, call.function, name_of(call.function), kinds_within(call.given)
     has_arrays, is_labelled = not kinds.isdisjoint((Array, Labelled)), Labelled in kinds and function is not print
     is_array_library = find_rule(function) is not None or not is_standard(function) or is_labelled
+    hands_over = trace.capture.hands_over(function, call.given)
+    is_array_library &= not hands_over  # the work is in the functions that it is given
     is_refused, fault = isinstance(problem, Untraceable), problem if isinstance(problem, Fault) else None
     remedy = getattr(problem, "remedy", "") or ("leave out strict=True" if trace.policy.is_strict else NO_REMEDY)
     reason = str(problem) if is_refused or fault else f"jitk cannot compile it with these arguments ({problem})"
@@ -52,7 +54,7 @@ def run_foreign(membrane: Membrane, call: Invocation, problem: Exception, is_own
     del problem
     stop = f"it calls {name}, which jitk cannot see into", "call it outside the function"
     if not fault and (trace.script.is_replayable or not is_own):
-        trace.needs_python(*stop, uses_numpy=is_array_library and has_arrays and not is_own)
+        trace.needs_python(*stop, uses_numpy=is_array_library and has_arrays and not is_own, hands_over=hands_over)
     trace.flush(*stop)
     trace.ledger.balance -= costs.TRACED_OPERATION
     if is_own and effect_of(function) is Effect.DRAWS:

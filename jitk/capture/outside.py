@@ -15,6 +15,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from ..control import unhooked
+from ..instances import attributes_of
 from ..replay.records import Attribute, Constant, Item, Source
 from ..runtime import internals
 from ..trace.array import Array
@@ -344,15 +345,3 @@ def _with_state(make: Callable[..., Any], args: tuple[Any, ...], state: Any = No
     if state is not None:
         made.__setstate__(state)
     return made
-
-
-def attributes_of(value: Any) -> dict[str, Any]:
-    slots = (
-        name
-        for base in type(value).__mro__
-        for name, member in vars(base).copy().items()
-        if inspect.ismemberdescriptor(member)
-    )
-    return {
-        name: getattr(value, name) for name in slots if not name.startswith("__") and hasattr(value, name)
-    } | getattr(value, "__dict__", {})

@@ -6,6 +6,7 @@ runs, and however it ends.
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from .knowledge import Retry
 from .layouts import Class
 from .outputs import Outputs
 from .scalars import refuse
+from .syntax import syntax_of
 
 
 class Published(NamedTuple):
@@ -31,6 +33,36 @@ class Published(NamedTuple):
 
 
 Key = tuple[int, str]  # the id of an object, and the name of an attribute
+
+
+def is_plain_attribute(target: Any, name: str) -> bool:
+    """Says whether an assignment to the attribute only stores its value."""
+    declared = inspect.getattr_static(type(target), name, None)
+    has_room = inspect.ismemberdescriptor(declared) or (
+        hasattr(target, "__dict__") and not inspect.isdatadescriptor(declared)
+    )
+    return has_room and inspect.getattr_static(type(target), "__setattr__") is object.__setattr__
+
+
+def fields_of_dataclass(kind: Any, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any] | None:
+    """Gives what the `__init__` that `dataclass` has written would assign. It has no source to trace."""
+    if (
+        not dataclasses.is_dataclass(kind)
+        or getattr(kind.__init__, "__code__", None) is None
+        or syntax_of(kind.__init__.__code__)
+    ):
+        return None
+    given = dict(list(inspect.signature(kind.__init__).bind(None, *args, **kwargs).arguments.items())[1:])
+    fields = dataclasses.fields(kind)
+    defaults = {x.name: x.default for x in fields if x.init and type(x.default) in (int, float, bool, str, type(None))}
+    is_plain = kind.__dataclass_params__.frozen or all(is_plain_attribute(object.__new__(kind), x.name) for x in fields)
+    if (
+        not is_plain
+        or (given | defaults).keys() != {x.name for x in fields}
+        or "__dataclass_fields__" not in vars(kind)
+    ):
+        raise refuse(f"making this {kind.__name__}", "give each field a value")
+    return {x.name: (defaults | given)[x.name] for x in fields}
 
 
 class Attributes:
@@ -71,9 +103,7 @@ class Attributes:
 
     def set(self, owner: Any, name: str, value: Any, is_in_loop: bool, is_sum: bool = False) -> None:
         target, _ = self.region.trace.capture.target_of(owner)
-        declared = inspect.getattr_static(type(target), name, None)
-        is_plain = inspect.getattr_static(type(target), "__setattr__") is object.__setattr__
-        is_plain &= inspect.ismemberdescriptor(declared) or not inspect.isdatadescriptor(declared)
+        is_plain = is_plain_attribute(target, name)
         is_plain &= not self.region.trace.capture.has_copy_of(getattr(target, "__dict__", None))
         if target is owner or not is_plain or not are_numbers(value) or self.region.is_in_routine:
             raise refuse("this assignment to an attribute", "keep it in a variable during the loop")

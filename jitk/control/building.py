@@ -23,6 +23,7 @@ from ..trace.region import Region
 from ..trace.splitter import KEPT_IN_STEP
 from ..trace.trace import origin_of
 from .composites import Container
+from .fields import State
 from .frames import VALUE, Frame, Unreachable, Variables
 from .functions import Generator
 from .hooks import RETURNED, first_iterable
@@ -95,6 +96,7 @@ class RegionBuilder:
                 if not knowledge.is_stale:
                     raise Fault(error) from error
             finally:
+                self.interpreter.fields.restore(State())
                 self.largest_array, self.has_read_elements = region.largest_array, region.has_read_elements
         raise Uncapturable("the types in its lists keep changing", origin=self.trace.graph.origin)
 
@@ -176,6 +178,7 @@ class RegionBuilder:
             first, *others = returns.edges
             with region.inside(whole.body if others else first.block):
                 region.is_in_tail = self._with_tail
+                interpreter.fields.restore(first.state)
                 returned = {RETURNED: (interpreter.meet(returns.edges, begun) if others else first.variables)[VALUE]}
                 region.side_exit = None if others else first.side_exit
                 returning = ending_of(interpreter, outputs, returned, self._since, with_live=not self.placing.is_final)
@@ -252,6 +255,7 @@ class RegionBuilder:
             knowledge.classes or knowledge.has_heap or knowledge.attributes or self.interpreter.callbacks.answers
         )
         has_kinks = tape and tape.order > 1 and (has_lengths(region.graph) or has_lengths(self._outer_graph))
+        has_objects = has_objects or self.interpreter.fields.has_older
         if self.interpreter.frame.returns.edges or has_objects or knowledge.is_stale or has_kinks:
             return None
         may_stop = trace.runner.is_on_cpu and not (tape or trace.arrays.has_specs)

@@ -66,7 +66,8 @@ class _Operands(Makers):
         capture = self.region.trace.capture
         target, source = capture.target_of(value)
         is_changeable = type(target) in (list, dict, set) or (target is not value and not isinstance(target, tuple))
-        if is_changeable and not (self.only_reads or source or capture.real_of_copy(value) is not None):
+        is_current = self.only_reads and not self.region.heap.fields.has_older
+        if is_changeable and not (is_current or source or capture.real_of_copy(value) is not None):
             self.refuse("an object that the call has made")  # a replay would give the callee a copy
         if is_array(value) and not value.is_scalar:
             memory = self.region.memory_of(value.storage)
@@ -115,6 +116,8 @@ class Callbacks:
         assert self.outputs
         region.settle()
         target = region.trace.capture.target_of(function.owner if type(function) is Method else function)[0]
+        if region.trace.capture.hands_over(target, (*args, *kwargs.values())):
+            raise refuse("a call of a solver, whose own calls of your function are compiled")
         is_text = any(target is x for x in _FORMATTERS) or (type(target) is str and function.name == "format")
         is_text |= isinstance(expression, ast.BinOp) and type(args[0]) is str
         only_reads = is_text or class_of(target) in (str, bytes) or _writes_message(target)

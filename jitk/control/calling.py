@@ -28,7 +28,7 @@ from .sequences import Remaining
 from .syntax import Syntax, syntax_of
 from .templates import BUILTINS, ITEMS, START, formula_of, statements_of
 
-_EXACT_TEMPLATES = (list, sum, any, all, iter)  # Python can run their statements in place of the builtin
+_EXACT_TEMPLATES = (list, dict, sum, any, all, iter)  # Python can run their statements in place of the builtin
 _DEEPEST = 48
 _signature_of = lru_cache(maxsize=1024)(lambda code: inspect.signature(specimen_of(code)))
 
@@ -62,7 +62,7 @@ def _bound(code: CodeType, defaults: dict[str, Any], args: list[Any], kwargs: di
 class Calling(Paths):
     def __init__(self, region: Region, frame: Frame, knowledge: Knowledge) -> None:
         super().__init__(region, frame, knowledge)
-        self.heap = region.heap = Heap(region, knowledge, self._call_library, self.exits.is_enabled)
+        self.heap = region.heap = Heap(self, self._call_library)
         self.routines = Routines(self, knowledge)
         self.statements = 0  # that it has traced
 
@@ -101,8 +101,17 @@ class Calling(Paths):
 
     def may_change_now(self, container: Any) -> bool:
         """Says whether Python itself can change the container, since it was made on this very path."""
-        own = self.heap.own.get(id(container))
-        return bool(own and own.forks == self.forks and not isinstance(own.site, str))
+        self.heap.by_value.note_identity_matters(container)
+        return self.heap.is_of_this_path(container) and not self.fields.is_tracked(container)
+
+    def may_assign_field(self, owner: Any) -> bool:
+        """Says whether the object's fields can be variables, since nothing else looks at it until the region ends."""
+        heap, capture = self.heap, self.region.trace.capture
+        if not heap.is_available or self.knowledge.routines:
+            return False
+        heap.by_value.note_identity_matters(owner)
+        is_own = not capture.is_outside(owner) and capture.real_of_copy(owner) is None
+        return heap.has_made(owner) or (is_own and not (capture.may_catch or capture.stores.has_changes()))
 
     def box(self, frame: Frame, name: str) -> None:
         """Puts a variable that an inner function assigns into a list of one item."""
@@ -137,7 +146,8 @@ class Calling(Paths):
             raise refuse("calls that are nested so deeply")
         before = self.statements
         result = self.run(self._frame(function, syntax, arguments), syntax.body)
-        if not is_library(function) and self.routines.note_inlined(code, self.statements - before):
+        has_objects = self.fields.has_any or any(map(self.heap.by_value.shape_of, arguments.values()))
+        if not (is_library(function) or has_objects) and self.routines.note_inlined(code, self.statements - before):
             raise Retry
         return result
 

@@ -48,6 +48,7 @@ _UNARY: dict[type, Any] = {ast.USub: operator.neg, ast.UAdd: operator.pos, ast.I
 _TESTS: dict[type, Any] = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge}
 _TESTS |= {ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Is: operator.is_, ast.IsNot: operator.is_not}
 _ITERATORS: tuple[type, ...] = (enumerate, zip, reversed, type(reversed([])))
+_BY_NAME = (dict, type({}.keys()), type({}.items()), zip, tuple)  # likely to give a few constant keys
 _GATHERERS = (sum, min, max, any, all, list)
 MOST_UNROLLED, LONGEST_UNROLLED_RANGE = 64, 4
 _BY_IDENTITY = (operator.is_, operator.is_not, id)  # a call back would give these copies
@@ -217,7 +218,7 @@ class Expressions(Calling):
             case ast.Attribute(owner, name):
                 if has_held(whose := self.evaluate(owner)):
                     return self._by_python(expression, getattr, [whose, name], {})
-                found = operations.get_attribute(whose, name)
+                found = self.bound(self.calling(expression, operations.get_attribute, whose, name))
                 if self.region.trace.capture.target_of(whose)[1] or type(whose) is CellType:
                     self._note_read(found)
                 return found
@@ -303,9 +304,9 @@ class Expressions(Calling):
                 if any(map(is_iterator, values := self.all(items))):
                     raise refuse("an iterator that is kept in a container")
                 return tuple(values) if isinstance(expression, ast.Tuple) else self.made(values)
-            case ast.Dict(keys, values) if all(keys):
-                pairs = [tuple(self.all([key, value])) for key, value in zip(keys, values, strict=True) if key]
-                is_record = pairs and all(type(key) is str for key, _ in pairs)
+            case ast.Dict(keys, values):
+                pairs = [pair for key, value in zip(keys, values, strict=True) for pair in self._pairs(key, value)]
+                is_record = all(type(key) is str for key, _ in pairs) if pairs else self._has_named_arrays()
                 return self.made(dict(pairs)) if is_record else call(dicts.dict_of, tuple(pairs))
             case ast.Set(items):
                 return self._set(tuple(self.all(items)), expression)
@@ -313,11 +314,26 @@ class Expressions(Calling):
                 items = self.evaluate(expression.generators[0].iter)
                 return self.calling(expression, self._comprehension, expression, items)
             case ast.GeneratorExp() | ast.SetComp() | ast.DictComp():
-                generator = self.generator_for(expression, self.evaluate(expression.generators[0].iter))
+                items = self.evaluate(expression.generators[0].iter)
+                if isinstance(expression, ast.DictComp) and type(items) in _BY_NAME:
+                    return self.calling(expression, self.gather, dict, items, [self.made({})], expression)
+                generator = self.generator_for(expression, items)
                 if isinstance(expression, ast.GeneratorExp):
                     return generator
                 return call(sets.set_of if isinstance(expression, ast.SetComp) else dicts.dict_of, generator)
         raise refuse(f"`{type(expression).__name__.lower()}`")
+
+    def _pairs(self, key: ast.expr | None, value: ast.expr) -> list[tuple[Any, ...]]:
+        if key:
+            return [tuple(self.all([key, value]))]
+        if type(mapping := self.evaluate(value)) is not dict:
+            raise refuse("this `**` in a dictionary")
+        return list(mapping.items())
+
+    def _has_named_arrays(self) -> bool:
+        """Says whether a variable holds a dictionary of arrays. An empty one is then likely to be filled like it."""
+        mappings = (value for value in self.frame.variables.values() if type(value) is dict)
+        return any(is_array(item) and not item.is_scalar for mapping in mappings for item in mapping.values())
 
     def _set(self, items: tuple[Any, ...], display: ast.Set) -> Any:
         """Traces a set's display. Python may fold one of constants, which gives its items other slots."""

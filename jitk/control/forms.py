@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 from ..codegen.flow.ir import Memory, Move, array_in
@@ -17,6 +17,7 @@ from ..trace.array import Array
 from ..trace.memory import Storage, Window, component
 from ..trace.number import Number
 from ..trace.region import Region
+from .by_value import Shape
 from .composites import Container, Recipe, apart, class_of
 from .layouts import in_order_of_tags
 from .scalars import (
@@ -79,6 +80,8 @@ def is_visible(region: Region, value: Any, since: int) -> bool:
     """Says whether the value needs no local that was made at the time `since` or later."""
     if (split := apart(value)) or type(value) is list:
         return all(is_visible(region, item, since) for item in (split[1] if split else value))
+    if type(value) is not list and region.heap.has_made(value) and not region.heap.fields.is_tracked(value):
+        return is_visible(region, tuple(region.heap.fields.contents(value).values()), since)
     if type(value) is Variant:
         return region.newest_local(value.tag) < since and is_visible(region, value.options, since)
     if type(value) is Wide:
@@ -103,16 +106,17 @@ def _are_same(region: Region, a: Any, b: Any) -> bool:
     return repr(a) == repr(b) if kind_of(a) else True
 
 
-def _for_a_variable(region: Region, value: Any) -> Any:
+def _for_a_variable(region: Region, value: Any, name: Hashable) -> Any:
     """Gives one of several values of a variable. Lists from before the region that only take turns need no heap."""
     heap = region.heap
+    value = heap.by_value.for_variable(value, name)
     is_given = heap.is_static(value) and (id(value) not in heap.own or not heap.is_available)
     return value if is_given or type(value) in (str, bytes) else heap.storable(value)
 
 
 class Form:
-    def __init__(self, region: Region, since: int) -> None:
-        self.region, self.since = region, since
+    def __init__(self, region: Region, since: int, name: Hashable) -> None:
+        self.region, self.since, self.name = region, since, name
         self.only: Any = _NOTHING  # the one value of all paths
         self.options: dict[Any, Any] = {}  # by key: a range, the forms of items, an `_ArrayForm`, or a constant
 
@@ -133,7 +137,8 @@ class Form:
 
     def _absorb_option(self, value: Any) -> bool:
         region = self.region
-        key = key_of(value := _for_a_variable(region, value))
+        key = key_of(value := _for_a_variable(region, value, self.name))
+        self._keep_to_one_shape(key)
         is_new = key not in self.options
         if len(self.options) + is_new > MOST_OPTIONS:
             raise refuse("a variable that takes so many types")
@@ -146,7 +151,9 @@ class Form:
                 region.heap.learnt()
             return is_new
         if split := apart(value):
-            items = self.options.setdefault(key, [Form(region, self.since) for _ in split[1]])
+            items = self.options.setdefault(
+                key, [Form(region, self.since, (self.name, at)) for at in range(len(split[1]))]
+            )
             return any([form.absorb(item) for form, item in zip(items, split[1], strict=True)]) or is_new  # noqa: C419
         if is_array(value) and not value.is_scalar:
             return self.options.setdefault(key, _ArrayForm(region, value)).absorb(self, value) or is_new
@@ -154,6 +161,12 @@ class Form:
             raise refuse(f"a {class_of(value).__name__} that is made anew and passes from one path to another")
         self.options.setdefault(key, value)
         return is_new
+
+    def _keep_to_one_shape(self, key: Any) -> None:
+        """Sends the objects of a variable to the heap if they grow or differ, as `items = items + [x]` does."""
+        shapes = {own[0] for own in (key, *self.options) if type(own) is tuple and type(own[0]) is Shape}
+        for shape in shapes if len(shapes) > 1 else ():
+            self.region.heap.by_value.retreat(shape)
 
     def kinds(self) -> dict[Any, Any]:
         """Gives the types of its numbers, which another trace of the same loop is likely to have too."""
@@ -200,6 +213,8 @@ class Place:
             self.region.ranges[self._tag] = 0, len(self._keys) - 1
         options = [form.only] if self.is_fixed else [self._option(key, form.options[key]) for key in self._keys]
         self.value = Variant(self._tag, options) if self._tag else options[0]
+        if not self.is_fixed:
+            self.region.heap.by_value.note_holder(self.value, form.name)
         for kind in (int, float):
             for dtype, slot in self._converted(kind):
                 self.region.casts[self._slots[dtype_of(kind), 0], dtype] = slot
@@ -288,7 +303,7 @@ class Place:
 
     def _fill_option(self, value: Any, move: Move) -> None:
         region = self.region
-        key = key_of(value := _for_a_variable(region, value))
+        key = key_of(value := _for_a_variable(region, value, self.form.name))
         if self._tag:
             move.values.append((self._tag, region.node_of(self._keys.index(key))))
         if isinstance(key, type):
@@ -313,7 +328,7 @@ class Place:
 
 def selected(region: Region, condition: Node, chosen: Any, other: Any) -> Any:
     """Gives one of two numbers, chosen by the condition with no branch."""
-    form = Form(region, len(region.graph.nodes))
+    form = Form(region, len(region.graph.nodes), "")
     for value in (chosen, other):
         form.absorb(value)
     place, moves = Place(form, ""), [Move([], []), Move([], [])]

@@ -9,6 +9,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from ..codegen.flow.ir import Block, Scope, SideExit
+from .fields import State
 from .liveness import Liveness
 from .sequences import Remaining
 
@@ -25,6 +26,7 @@ class Edge(NamedTuple):
     block: Block  # what is added to it runs at the end of the path
     variables: Variables
     side_exit: SideExit | None
+    state: State
 
 
 @dataclass

@@ -52,7 +52,8 @@ class Handlers:
         region.settle()
         target, block = catcher.target, Block([end := Scope("end", [])])
         variables = {name: value for name, value in catcher.frame.variables.items() if name in target.live}
-        target.edges.append(Edge(end.body, variables, region.side_exit))
+        target.edges.append(Edge(end.body, variables, region.side_exit, self.tracer.fields.now()))
+        self.tracer.forks += 1
         target.is_jumped_to = True
         block.append(Jump(target.scope))
         region.block += [If(condition, [], block)] if condition else block

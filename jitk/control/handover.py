@@ -17,6 +17,7 @@ import numpy as np
 from ..errors import Uncapturable
 from ..trace.memory import Real
 from ..trace.region import Region
+from .fields import store
 from .frames import Frame, Suspended, Variables
 from .functions import Closure, Generator, Shared
 from .liveness import read_in, statements_in
@@ -48,7 +49,8 @@ class _FrameMaker(NamedTuple):
 class Resumption:
     """Keeps the part of a handover that outlives the trace. It holds no stand-in."""
 
-    def __init__(self, frames: list[_FrameMaker], stretches: list[Any], words: int) -> None:
+    def __init__(self, frames: list[_FrameMaker], stores: list[Maker], stretches: list[Any], words: int) -> None:
+        self.stores = stores  # in the objects from before the region
         self.first_word, self.frames, self.stretches, self.words = 0, frames, stretches, words
 
     def copy_memory(self, record: Any, inputs: Sequence[Real]) -> Given:
@@ -60,6 +62,8 @@ class Resumption:
     def finish(self, given: Given, outer: Sequence[Any], with_tail: bool, inner: _Inner) -> tuple[bool, Any]:
         """Lets Python go on. Gives whether the function returned, and its result or else the variables after that."""
         given = given._replace(outer=outer)
+        for make_store in self.stores:
+            make_store(given)
         for frame in reversed(self.frames):
             inner = frame.resumed(given, with_tail or frame is not self.frames[0], inner)
         assert inner
@@ -77,7 +81,8 @@ class Handover(Makers):
             self._variables[frame] = variables = frame.variables | borrowed
             borrowed = {name[1:-2]: value for name, value in variables.items() if name in frame.borrowed}
         made = [self._frame(frame, is_calling or frame is not frames[-1]) for frame in frames]
-        self.resumption = Resumption(made, self.stretches, len(self.values))
+        stores = [self.called(store, *change) for change in region.heap.fields.changes_to_older()]
+        self.resumption = Resumption(made, stores, self.stretches, len(self.values))
         self._makers.clear()
         self._variables.clear()
 

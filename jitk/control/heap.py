@@ -20,20 +20,21 @@ from ..lib import dicts, lists
 from ..lib.models import MODELS
 from ..numpy_api.operands import is_array
 from ..scoped import temporarily
-from ..trace.region import Region
+from .by_value import ByValue
 from .composites import Composite, Container, Recipe, is_named_tuple
 from .containers import HeapList, Instance, Listed, LocalList
 from .forms import is_visible
 from .image import record_with_heap
 from .importing import Crossing, Mismatch, learn_from
-from .knowledge import Knowledge, StartsEarlier
+from .knowledge import StartsEarlier
 from .layouts import ArrayKind, Class, Slot
+from .paths import Paths
 from .scalars import Variant, refuse
 from .strings import as_text, is_text
 
 
 class _Own(NamedTuple):
-    """Describes a container of Python's that the region has made, or that only one of its variables holds."""
+    """Describes a container or an instance that the region has made, or that only one of its variables holds."""
 
     container: Any
     site: Hashable
@@ -47,10 +48,12 @@ def _is_plain(container: Any) -> bool:
 
 
 class Heap:
-    def __init__(self, region: Region, knowledge: Knowledge, call: Callable[..., Any], is_available: bool) -> None:
+    def __init__(self, paths: Paths, call: Callable[..., Any]) -> None:
         """Takes in `call` what traces a call of a function of `jitk.lib`."""
-        region.trace.scaffolding.add(self)
-        self.region, self.knowledge, self.call, self.is_available = region, knowledge, call, is_available
+        (region := paths.region).trace.scaffolding.add(self)
+        self.region, self.knowledge, self.call, self._paths = region, paths.knowledge, call, paths
+        self.is_available, self.fields = paths.exits.is_enabled, paths.fields
+        self.by_value = ByValue(region, paths.fields, paths.knowledge)
         self.own: dict[int, _Own] = {}
         self.kept: set[Memory] = set()  # the arrays that are in containers, or pointers to them
         self.resizes = Counter[Class | None]()  # how many statements so far change the length of each class's lists
@@ -132,8 +135,18 @@ class Heap:
         """Gives what stands for a list or a dictionary that has just been made: itself, unless it is promoted."""
         if (site, MODELS[type(container)]) in self.knowledge.classes:
             return self._twin(container, site, name)
-        self.own.setdefault(id(container), _Own(container, site, forks))
+        self.note_own(container, site, forks)
         return container
+
+    def note_own(self, made: Any, site: Hashable, forks: int) -> None:
+        if id(made) not in self.own:
+            self.own[id(made)] = _Own(made, site, forks)
+            if self.has_made(made):
+                self.fields.note_made(made)
+
+    def is_of_this_path(self, value: Any) -> bool:
+        """Says whether the region has made the object since paths last parted."""
+        return self.has_made(value) and self.own[id(value)].forks == self._paths.forks
 
     def _twin(self, container: Any, site: Hashable, name: str) -> Container:
         if type(container) is list:
@@ -150,7 +163,7 @@ class Heap:
         return type(self.region.trace.capture.target_of(value)[0]) in MODELS
 
     def has_made(self, value: Any) -> bool:
-        """Says whether it is a container of Python's that the region itself has made."""
+        """Says whether it is a container of Python's or an instance that the region itself has made."""
         return id(value) in self.own and not isinstance(self.own[id(value)].site, str)
 
     @property
@@ -186,6 +199,7 @@ class Heap:
         """Gives a container that can change at run time in place of one of Python's, and any other value as it is."""
         if not self.is_static(value):
             return value
+        self.by_value.note_identity_matters(value)
         if own := self.own.get(id(value)):
             if isinstance(own.site, str) and not _is_plain(value) and self.can_promote:
                 raise StartsEarlier([value])
@@ -231,6 +245,8 @@ class Heap:
             return as_text(self.region, value)
         if is_named_tuple(value) and type(value) is not Composite:
             return Composite(self.region, Recipe(value.__class__), tuple(value))
+        if self.has_made(value) and not self.is_static(value):
+            raise refuse(f"keeping this {value.__class__.__name__}, which changes or is shared", "keep arrays instead")
         if isinstance(value := self.promoted(value), Container):
             self.move_to_heap(value.cls)
         return value

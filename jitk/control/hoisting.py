@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
-from ..trace.splitter import Cut
+from ..trace.splitter import Cut, Span
 from .liveness import LOOPS, SCOPES, Liveness, Names, assigned_in, blocks_of, jumps_out, nodes_in, read_in
 from .managers import keep_manager
 from .snippets import parsed
@@ -64,12 +64,12 @@ def _is_for_python(node: ast.expr) -> bool:
     return is_text or isinstance(node, ast.GeneratorExp)
 
 
-def _holding(cut: Cut, nodes: list[Any]) -> list[Any]:
-    """Gives the statements and expressions that the cut's span lies in, the outermost first."""
-    if not cut.span:
+def _holding(inner: Span | None, nodes: list[Any]) -> list[Any]:
+    """Gives the statements and expressions that a span lies in, the outermost first."""
+    if not inner:
         return []
     spans = ((node, span_of(node)) for node in nodes if isinstance(node, ast.stmt | ast.expr))
-    return [node for node, span in spans if span[:2] <= cut.span[:2] and cut.span[2:] <= span[2:]]
+    return [node for node, span in spans if span[:2] <= inner[:2] and inner[2:] <= span[2:]]
 
 
 def _acts(statement: ast.stmt) -> bool:
@@ -113,8 +113,11 @@ class Hoisted:
         else:
             self._mark_cut(cut, nodes)
         self._mark_what_pieces_cannot_hold(nodes, cut.grown)
+        solver = _holding(cut.solver, nodes)
         self._after_error = Liveness(self.tree.body, ()).after_error
         self.tree.body = self._flattened(self.tree.body, frozenset(self._captured), False)
+        if solver and isinstance(solver[-1], ast.Call):
+            self._hand_over(solver[-1])
 
     def new_name(self) -> str:
         return next(self._names)
@@ -149,7 +152,7 @@ class Hoisted:
 
     def _mark_boundary(self, cut: Cut, nodes: list[Any]) -> None:
         """Puts the statement of the cut at an end of a piece's own block, unless it is there already."""
-        if not (statements := [node for node in _holding(cut, nodes) if isinstance(node, ast.stmt)]):
+        if not (statements := [node for node in _holding(cut.span, nodes) if isinstance(node, ast.stmt)]):
             raise Unsplittable
         statement, body = statements[-1], self.tree.body
         if statement in body:
@@ -161,12 +164,12 @@ class Hoisted:
         self.last_in_piece.update([statement] * cut.ends_piece)
 
     def _mark_cut(self, cut: Cut, nodes: list[Any]) -> None:
-        found = [node for node in nodes if _resized_by(node) in cut.grown] + _holding(cut, nodes)[-1:]
+        found = [node for node in nodes if _resized_by(node) in cut.grown] + _holding(cut.span, nodes)[-1:]
         if not found:
             raise Unsplittable
         if isinstance(call := found[-1], ast.Call) and is_path(call.func):
             callee = ast.dump(call.func)
-            if cut.is_in_helper or not cut.uses_numpy:
+            if cut.is_in_helper or not (cut.uses_numpy or cut.solver):
                 calls = (x for x in nodes if isinstance(x, ast.Call) and not self._in_loop(x))
                 found += [x for x in calls if ast.dump(x.func) == callee]
             self._helper_calls.update(found if cut.is_in_helper or cut.is_draw else ())
@@ -292,6 +295,16 @@ class Hoisted:
         if node in self._helper_calls and isinstance(node, ast.Call):
             node.func = parsed(f"{self.owner}.dispatcher_of(callee)", node.func.lineno, callee=node.func)[0].value
         return node
+
+    def _hand_over(self, call: ast.Call) -> None:
+        """Lets the skeleton replace each function among the call's arguments with a compiled one."""
+
+        def handed(argument: ast.expr) -> Any:
+            return parsed(f"{self.owner}.handed(argument)", argument.lineno, argument=argument)[0].value
+
+        call.args = [x if isinstance(x, ast.Starred) else handed(x) for x in call.args]
+        for keyword in call.keywords:
+            keyword.value = handed(keyword.value) if keyword.arg else keyword.value
 
     def _operands(self, node: ast.AST) -> Iterator[_Slot]:
         """Yields the operands in the order of their evaluation. A callee's name stays where it is called."""

@@ -94,6 +94,7 @@ class Inliner:
     def _is_ours(self, value: Any) -> bool:
         """Says whether the value is made of anything that exists only within the region."""
         is_own = isinstance(value, Weak) or (type(value) is Array and self.region.is_own(value.storage))
+        is_own |= self.region.heap.has_made(value)
         return type(value) is list or is_modelled(value) or is_own or not is_visible(self.region, value, self._since)
 
     def _leaves(self, values: Any) -> Iterator[Any]:

@@ -37,6 +37,7 @@ class Knowledge:
     signatures: dict[Hashable, dict[str, Slot]] = field(default_factory=dict)  # of those, and of calls of Python
     kinds: dict[tuple[Hashable, str], dict[Any, Any]] = field(default_factory=dict)  # of each loop's variables
     attributes: dict[tuple[int, str], tuple[Any, Class]] = field(default_factory=dict)  # assigned, with their owners
+    by_value: dict[Any, bool] = field(default_factory=dict)  # whether objects of each shape are passed so
     float_sums: set[Hashable] = field(default_factory=set)
     irregular: set[ast.ListComp] = field(default_factory=set)  # the comprehensions that cannot fill an array
     settles: bool = False  # arrays are stored at each side exit, so that they can be handed over

@@ -19,6 +19,7 @@ from ..numpy_api.operands import is_array
 from ..trace.array import Array
 from ..trace.memory import Real, Window
 from ..trace.region import Region
+from .by_value import Original, Shape
 from .composites import Container, Held, Method, apart, class_of, is_modelled
 from .containers import LocalList
 from .forms import numbers_of
@@ -73,6 +74,7 @@ class Makers(Outputs):
         self.stretches: list[tuple[Case, _Stretches]] = []
         self.obstacle = ""
         self._case: Case = ()
+        self._open: set[int] = set()  # the ids of the objects whose contents are being gone through
         self._makers: dict[tuple[int, Case], tuple[Any, Maker]] = {}
 
     def _emit(self, value: Node | Memory, hands_over: bool = False) -> int:
@@ -122,10 +124,10 @@ class Makers(Outputs):
             return self.maker(self.region.truth(value) if kind is Node else self.region.integer(value))
         if is_array(value):
             return self._view(value) if not value.is_scalar else _of_record(self.reader(value))
-        if kind is list:
-            return self.called(lambda *items: list(items), *value)
-        if kind is dict:
-            return self.called(lambda *pairs: dict(pairs), *value.items())
+        if kind is Original:
+            return self.maker(value.value)
+        if kind is list or self.region.heap.has_made(value):
+            return self._object(value)
         if (split := apart(value)) and split[0].can_be_real:
             return self.called(split[0].real, *split[1])
         if kind is not Counted and isinstance(target, tuple):
@@ -148,6 +150,18 @@ class Makers(Outputs):
     def called(self, function: Callable[..., Any], *args: Any) -> Maker:
         makers = list(map(self.maker, args))
         return lambda given: function(*[make(given) for make in makers])
+
+    def _object(self, value: Any) -> Maker:
+        """Makes a list, a dictionary or an instance, unless it turns out to stand for one from before the region."""
+        heap = self.region.heap
+        if id(value) in self._open:
+            return self.refuse("an object that holds itself")
+        self._open.add(id(value))
+        contents = heap.fields.contents(value)
+        make = self.called(Shape(value.__class__, tuple(contents)).real, *contents.values())
+        self._open.remove(id(value))
+        origin = self.maker(heap.by_value.origin_of(value))
+        return lambda given: make(given) if origin(given) is None else origin(given)
 
     def _option(self, variant: Variant) -> Maker:
         tag, outer, makers = self._emit(variant.tag), self._case, []

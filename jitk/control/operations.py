@@ -19,9 +19,10 @@ from ..trace.array import Weak
 from ..trace.number import Number, is_scalar
 from ..trace.unmodelled import BoundMethod
 from . import numbers
-from .attributes import Attributes
+from .attributes import Attributes, fields_of_dataclass, is_plain_attribute
 from .composites import Container, Method, class_of, is_modelled
 from .containers import Instance, Listed
+from .fields import store
 from .forms import are_numbers, selected
 from .functions import Closure
 from .meanings import is_library
@@ -105,8 +106,39 @@ class Operations(Operators):
     def set_attribute(self, owner: Any, name: str, value: Any, is_in_loop: bool, is_sum: bool = False) -> None:
         if type(owner) is Instance and self.region.is_trusting:
             owner.set(name, value)
+        elif type(owner) is Variant:
+            self.for_each_option(self.set_attribute, [owner, name, value, is_in_loop, is_sum], False)
+        elif setter := self.trace.capture.setter_of(owner, name):
+            self.interpreter.calling(None, setter, owner, value)
+        elif self._is_own_attribute(owner, name):
+            self.assign_attribute(owner, name, value)
         elif self.meant(setattr, owner, name, value) is NotImplemented:
             self.attributes.set(owner, name, value, is_in_loop, is_sum)
+
+    def _is_own_attribute(self, owner: Any, name: str) -> bool:
+        target = self.trace.capture.target_of(owner)[0]
+        is_plain = target is not owner and is_plain_attribute(target, name)
+        return is_plain and (self.interpreter.may_change_now(owner) or self.interpreter.may_assign_field(owner))
+
+    def assign_attribute(self, owner: Any, name: str, value: Any) -> None:
+        if self.interpreter.may_change_now(owner):
+            store(self.trace.capture.target_of(owner)[0], name, value)
+        else:
+            self.heap.fields.assign(owner, name, value)
+
+    def _initialised(self, made: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """Traces the `__init__` of a new instance of a class of the user's."""
+        interpreter, kind = self.interpreter, made.__class__
+        self.heap.note_own(made, (kind,), interpreter.forks)
+        initialise = self.trace.capture.member_of(kind, "__init__")
+        if (values := fields_of_dataclass(kind, args, kwargs)) is not None:
+            for name, value in values.items():
+                self.assign_attribute(made, name, value)
+            if hasattr(kind, "__post_init__"):
+                interpreter.calling(None, self.trace.capture.member_of(kind, "__post_init__"), made)
+        elif kind.__init__ is not object.__init__ or args or kwargs:
+            interpreter.calling(None, self.call, initialise, [made, *args], kwargs)
+        return made
 
     # Methods
 
@@ -168,6 +200,8 @@ class Operations(Operators):
             return self.interpreter.call(callee, args, kwargs)
         if any(callee is model for model in MODELS.values()):
             return self.interpreter.instantiate(callee, args)
+        if isinstance(target, type) and self.heap.is_available and (made := self.trace.capture.blank(target)):
+            return self._initialised(made[0], args, kwargs)
         if self.trace.capture.enters(target):
             return callee(*args, **kwargs)
         if own := self._own_meaning(target, args, kwargs):

@@ -180,6 +180,8 @@ class Operators(Variants):
     def _is_identical(self, a: Any, b: Any) -> Any:
         if Held in (type(a), type(b)):
             raise refuse("`is` on an object of Python's")
+        for value in (a, b) if a is not None and b is not None else ():
+            self.heap.by_value.note_identity_matters(value)
         if a is None or b is None or (a is b and (is_array(a) or isinstance(a, Container))):
             return a is b
         if isinstance(a, Container) and isinstance(b, Container) and a.cls is b.cls and a.cls.is_on_heap:
@@ -285,6 +287,8 @@ class Operators(Variants):
             return None
         if type(container) is Rows:
             return container.put(collapsed(key), collapsed(value))
+        if self._is_field(container, key, value):
+            return self.heap.fields.assign(container, key % len(container) if type(key) is int else key, value)
         is_plain = type(key) is not slice or type(value) in (tuple, list)
         container = self.to_change(container, key) if is_plain else self.heap.promoted(container)
         if type(container) in (list, dict):
@@ -303,6 +307,14 @@ class Operators(Variants):
         else:
             self._set_elements(container, key, value)
         return None
+
+    def _is_field(self, container: Any, key: Any, value: Any) -> bool:
+        """Says whether a store replaces one known item on some paths only, so that the item can be a variable."""
+        is_named = type(container) is dict and type(key) is str and key in container
+        is_placed = type(container) is list and type(key) is int and -len(container) <= key < len(container)
+        if not (is_named or (is_placed and is_array(value) and not value.is_scalar)):
+            return False
+        return not self.interpreter.may_change_now(container) and self.interpreter.may_assign_field(container)
 
     def _set_elements(self, array: Any, key: Any, value: Any) -> None:
         if is_array(array) and is_named_tuple(value):

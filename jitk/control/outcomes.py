@@ -18,6 +18,7 @@ from ..trace.region import Region
 from ..trace.region_runs import Supervision, expressed, run_region
 from ..trace.stages import Escaped, Finished, Found
 from .composites import is_modelled
+from .fields import store
 from .forms import is_visible
 from .frames import Variables
 from .hooks import RETURNED
@@ -45,6 +46,7 @@ class Ending(NamedTuple):
 
     variables: Variables  # an `_Output` may be within a tuple
     attributes: list[tuple[Any, str, Callable[..., Any]]]  # each with its owner and its reader
+    fields: list[tuple[Any, Any, Any]]  # of the call's own objects: an owner, a key, and a value like a variable's
 
     def values(self, read: Callable[[str, _Output], Any]) -> Variables:
         found = {name: _with_outputs_read(value, partial(read, name)) for name, value in self.variables.items()}
@@ -69,7 +71,7 @@ class Built(NamedTuple):
         return bool(self.supervision and self.supervision.supervisor.exits)
 
     def ending(self, number: int) -> Ending:
-        return (self.going_on, self.returning)[number] or Ending({}, [])
+        return (self.going_on, self.returning)[number] or Ending({}, [], [])
 
 
 def outputs_for(region: Region) -> Outputs | TapedOutputs:
@@ -87,7 +89,17 @@ def ending_of(
     """Makes the region give back the variables, apart from the values that existed before the time `since`."""
     variables = {name: _leaving(outputs, value, since) for name, value in variables.items()}
     attributes = interpreter.operations.attributes.values(with_live)
-    return Ending(variables, [(owner, name, outputs.reader(value)) for owner, name, value in attributes])
+    is_seen = with_live or not all(map(_is_data, variables.values()))  # or else the call ends, and its objects with it
+    changes = interpreter.fields.changes_to_older() if is_seen else []
+    fields = [(owner, key, _leaving(outputs, value, since)) for owner, key, value in changes]
+    return Ending(variables, [(owner, name, outputs.reader(value)) for owner, name, value in attributes], fields)
+
+
+def _is_data(value: Any) -> bool:
+    """Says whether no object from before the region can be reached from a value that it gives back."""
+    if type(value) is tuple:
+        return all(map(_is_data, value))
+    return value is None or type(value) is _Output or is_array(value) or bool(kind_of(value))
 
 
 def _leaving(outputs: Outputs | TapedOutputs, value: Any, since: int) -> Any:
@@ -107,7 +119,7 @@ def run_built(placing: Placing, built: Built) -> Variables:
         return ending.values(lambda _, output: output.reader())
 
     is_outermost = placing.is_outermost and trace.runner.is_on_cpu
-    is_last = is_outermost and not (built.ending(0).attributes or built.ending(1).attributes)
+    is_last = is_outermost and not any(built.ending(x).attributes or built.ending(x).fields for x in (0, 1))
     endings = [built.going_on is not None, built.returning is not None]
     finished = run_region(trace, region, built.outputs.words, endings, is_last, built.supervision)
     if built.has_exits and not placing.is_final:
@@ -131,6 +143,8 @@ def run_built(placing: Placing, built: Built) -> Variables:
     for owner, name, reader in ending.attributes:
         found = finished.read(reader)
         setattr(owner, name, found if ends_call else finished.entered(found, name, UNBOUND))
+    for owner, key, value in ending.fields:
+        store(trace.capture.target_of(owner)[0], key, _with_outputs_read(value, partial(entered, str(key))))
     return ending.values(entered)
 
 
@@ -142,7 +156,11 @@ def _after_side_exit(placing: Placing, built: Built, finished: Finished) -> Vari
         raise Escaped
     with_tail = built.going_on is None and placing.site.tail is not None
     finish = partial(supervision.supervisor.finish, finished.left, with_tail=with_tail)
-    if trace.script.is_replayable and with_tail and not (returning.attributes or trace.script.makes_functions):
+    if (
+        trace.script.is_replayable
+        and with_tail
+        and not (returning.attributes or returning.fields or trace.script.makes_functions)
+    ):
         # The replay stays, for the calls that get to the region's end.
         unread = finished._replace(record=None)
         binds, source = expressed(trace, returning.values(lambda _, output: unread.read(output.reader)).get(RETURNED))

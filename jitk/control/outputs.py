@@ -18,6 +18,7 @@ from ..runtime.native import buffers
 from ..trace.array import Array
 from ..trace.memory import Real, Window
 from ..trace.region import Region
+from .by_value import Shape
 from .composites import Container, apart, class_of
 from .containers import LocalList
 from .functions import Closure
@@ -30,16 +31,12 @@ from .windows import array_within
 Reader = Callable[[Real, Sequence[Real]], Any]
 
 
-def _built(keys: tuple[str, ...] | None, items: list[Any]) -> Any:
-    return items if keys is None else dict(zip(keys, items, strict=True))
-
-
 class Outputs:
     def __init__(self, region: Region) -> None:
         self.region = region
         self.words, self.has_containers = FIRST_FREE_WORD, False
         self._given_up: set[Memory] = set()
-        self._passed: dict[int, Any] = {}  # the containers of Python's, by their ids
+        self._passed: dict[int, Any] = {}  # the region's instances and containers of Python's, by their ids
 
     def _emit(self, value: Node | Memory, hands_over: bool = False) -> int:
         self.region.block.append(Emit(word := self.reserve(), value, hands_over))
@@ -64,13 +61,14 @@ class Outputs:
             return lambda record, _: record.item(word) % WORD
         if kind := kind_of(value):
             return self._scalar(kind, nodes_of(self.region, value))
-        if type(value) in (list, dict) and (id(value) in self._passed or not self.region.heap.has_made(value)):
-            value = self.region.heap.storable(value)  # there it keeps its identity
-        if type(value) in (list, dict):
-            self._passed[id(value)] = value
-            readers = list(map(self.reader, value.values() if type(value) is dict else value))
-            keys = tuple(value) if type(value) is dict else None
-            return lambda record, inputs: _built(keys, [read(record, inputs) for read in readers])
+        heap = self.region.heap
+        if id(value) in self._passed or (type(value) in (list, dict) and not heap.has_made(value)):
+            value = heap.storable(value)  # there it keeps its identity
+        if heap.has_made(value):
+            self._passed[id(value)], contents = value, heap.fields.contents(value)
+            heap.by_value.note_leaving(value)
+            readers, make = list(map(self.reader, contents.values())), Shape(value.__class__, tuple(contents)).real
+            return lambda record, inputs: make(*[read(record, inputs) for read in readers])
         if (split := apart(value)) and type(value) is not Closure:
             readers, make = list(map(self.reader, split[1])), split[0].real
             return lambda record, inputs: make(*[read(record, inputs) for read in readers])

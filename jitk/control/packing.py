@@ -23,7 +23,7 @@ from .sequences import Counted
 def absorb(region: Region, slot: Slot, value: Any) -> None:
     """Widens the slot to cover the value too. If it had to, the region will be traced again."""
     for option in options_of(value):
-        if _absorb(region, slot, region.heap.storable(option)):
+        if _absorb(region, slot, region.heap.storable(region.heap.by_value.for_slot(option, True))):
             region.heap.learnt()
 
 
@@ -58,7 +58,7 @@ def _absorb(region: Region, slot: Slot, value: Any) -> bool:
 
 def packed(region: Region, columns: Columns, value: Any) -> dict[int, Node]:
     """Gives the node of each column that the value needs. The slot must have absorbed it."""
-    options = [region.heap.storable(option) for option in options_of(value)]
+    options = [region.heap.storable(region.heap.by_value.for_slot(option, False)) for option in options_of(value)]
     filled: dict[int, Node] = {}
     for number, option in enumerate(options):
         for column, node in _packed(region, columns, option).items():

@@ -16,6 +16,7 @@ from ..codegen.graph.sizes import bounds
 from ..scoped import temporarily
 from ..trace.region import Region
 from .exit_points import SideExits
+from .fields import Field, Fields, State
 from .forms import Form, Place, are_numbers, selected
 from .frames import VALUE, Catcher, Edge, Frame, Target, Unreachable, Variables
 from .knowledge import Knowledge
@@ -29,6 +30,7 @@ class Paths:
     def __init__(self, region: Region, frame: Frame, knowledge: Knowledge) -> None:
         self.region, self.frames = region, [frame]
         self.forks = 0  # how often paths have parted so far
+        self.fields = Fields(region)
         self.exits = SideExits(region, self.frames)
         self.knowledge = knowledge
         self.catchers: list[Catcher] = []  # of the open `try` statements, the first to be asked last
@@ -48,7 +50,7 @@ class Paths:
         self.frame.variables = variables = {name: x for name, x in self.frame.variables.items() if name in live}
         self.region.settle()
         self.region.block.append(end := Scope("end", []))
-        return Edge(end.body, dict(variables), self.region.side_exit)
+        return Edge(end.body, dict(variables), self.region.side_exit, self.fields.now())
 
     def jump(self, target: Target) -> Unreachable:
         target.edges.append(self.edge(target.live))
@@ -79,19 +81,29 @@ class Paths:
         """Gives the variables where these paths join. Each path moves its values into shared places."""
         if not edges:
             raise Unreachable
-        variables, moves = {}, [Move([], []) for _ in edges]
-        for name in dict.fromkeys(name for edge in edges for name in edge.variables):
-            values, form = [edge.variables.get(name, UNBOUND) for edge in edges], Form(self.region, since)
+        merged, moves, states = {}, [Move([], []) for _ in edges], [edge.state for edge in edges]
+        names: list[Any] = [*dict.fromkeys(name for edge in edges for name in edge.variables)]
+        for name in [*names, *self.fields.shared_by(states)]:
+            values, form = [self._value_at(edge, name) for edge in edges], Form(self.region, since, name)
             for value in values:
                 form.absorb(value)
-            place = Place(form, name.strip("<>"))
+            place = Place(form, _label_of(name))
             for edge, move, value in zip(edges, moves, values, strict=True):
                 with self._at_the_end_of(edge):
                     place.fill(value, move)
-            variables[name] = place.value
+            merged[name] = place.value
         for edge, move in zip(edges, moves, strict=True):
             edge.block.append(move)
-        return variables
+        return self._resume(merged, State(frozenset.intersection(*(state.made for state in states))))
+
+    def _value_at(self, edge: Edge, name: Any) -> Any:
+        return self.fields.value_in(edge.state, name) if type(name) is Field else edge.variables.get(name, UNBOUND)
+
+    def _resume(self, values: dict[Any, Any], state: State) -> Variables:
+        """Puts the fields among the values into their objects, on top of the state, and gives the variables."""
+        fields = {name: value for name, value in values.items() if type(name) is Field}
+        self.fields.restore(State(state.made, state.values | fields))
+        return {name: value for name, value in values.items() if name not in fields}
 
     def within(self, target: Target, run: Callable[[], object]) -> None:
         """Runs a scope, and goes on from the end of it."""
@@ -112,8 +124,9 @@ class Paths:
         region.settle()
         self.forks += 1
         before, since, blocks, ends = frame.variables, self.now(), (Block(), Block()), []
-        parting, known = self.exits.parting(), frame.known
+        parting, known, state = self.exits.parting(), frame.known, self.fields.now()
         for block, arm in zip(blocks, arms, strict=True):
+            self.fields.restore(state)
             frame.variables, frame.known, region.side_exit = dict(before), list(known), parting.side_exit
             if self.attempt(block, arm):
                 with region.inside(block):
@@ -124,16 +137,17 @@ class Paths:
         if len(ends) == 1:  # the rest of the path needs no braces, and keeps its values
             rest = ends[0][0]
             region.block += [If(condition, *(Block() if x is rest else x for x in blocks)), Scope("rest", rest)]
-            frame.variables, region.side_exit = edges[0].variables, edges[0].side_exit
+            frame.variables, region.side_exit = self._resume(edges[0].variables, edges[0].state), edges[0].side_exit
         elif len(ends) == 2 and is_idle and (chosen := self._selected(condition, edges)) is not None:
-            frame.variables = chosen
+            frame.variables = self._resume(chosen, edges[0].state)
         else:
             region.block.append(If(condition, *blocks))
             frame.variables = self.meet(edges, since)
 
-    def _selected(self, condition: Node, edges: list[Edge]) -> Variables | None:
+    def _selected(self, condition: Node, edges: list[Edge]) -> dict[Any, Any] | None:
         """Selects between the variables of two arms, if those only compute numbers cheaply and need no branch."""
-        first, second = (edge.variables for edge in edges)
+        fields = list(self.fields.shared_by([edge.state for edge in edges]))
+        first, second = ({name: self._value_at(edge, name) for name in (*edge.variables, *fields)} for edge in edges)
         changed = [name for name in first if first[name] is not second.get(name)]
         if first.keys() != second.keys() or not all(are_numbers(first[name], second[name]) for name in changed):
             return None
@@ -175,34 +189,38 @@ class Paths:
         region.settle()
         head, entry, since = frame.liveness.at_head[statement], frame.variables, self.now()
         carried = sorted(head.intersection(assigned))
-        forms = {name: self._first_form(statement, name, entry.get(name, UNBOUND), since) for name in carried}
+        forms: dict[Any, Form] = {x: self._first_form(statement, x, entry.get(x, UNBOUND), since) for x in carried}
         outer = [target for own in self.frames for target in own.targets()]
         outer += [catcher.target for catcher in self.catchers if catcher.target]
         counts, origin = [len(target.edges) for target in outer], region.graph.origin
         parting = self.exits.parting()
+        start = Edge([], entry, parting.side_exit, self.fields.now())
         for _ in range(_MOST_PASSES):
             region.side_exit = parting.side_exit
-            places = {name: Place(form, name.strip("<>")) for name, form in forms.items()}
+            places = {name: Place(form, _label_of(name)) for name, form in forms.items()}
             inside = {name: value for name, value in entry.items() if name not in assigned}
             inside |= {name: place.value for name, place in places.items()}
             leave = Target(Scope("after", []), frame.liveness.after[statement])
             again, visible = Target(Scope("next", []), forms), self.now()
             with region.inside(leave.scope.body):
-                self._fill(places, Edge(region.block, entry, parting.side_exit))
-                self._iterate(statement, iterable, sequence, inside, step, (leave, again), origin)
-            widened = [forms[name].absorb(edge.variables.get(name, UNBOUND)) for edge in again.edges for name in forms]
-            if not any(widened):
+                self._fill(places, start._replace(block=region.block))
+                variables = self._resume(inside, start.state)
+                self._iterate(statement, iterable, sequence, variables, step, (leave, again), origin)
+            new = [x for edge in again.edges for x in self._assigned_fields(start, edge) if x not in forms]
+            forms |= {field: self._first_form(statement, field, self._value_at(start, field), since) for field in new}
+            widened = [forms[name].absorb(self._value_at(edge, name)) for edge in again.edges for name in forms]
+            if not (new or any(widened)):
                 break
             for target, count in zip(outer, counts, strict=True):
                 del target.edges[count:]
         else:
             raise refuse("variables whose types keep changing")
-        self.knowledge.kinds |= {(self._place_of(statement), name): form.kinds() for name, form in forms.items()}
+        self.knowledge.kinds |= {(self._place_of(statement), name): forms[name].kinds() for name in carried}
         for edge in again.edges:
             self._fill(places, edge)
-        frame.variables = inside
         if sequence and bounds(sequence.count)[0] > 0:
-            frame.variables = inside | {name: _after_one_turn(inside[name], name, again.edges) for name in places}
+            inside |= {x: _after_one_turn(inside[x], [self._value_at(edge, x) for edge in again.edges]) for x in places}
+        frame.variables = self._resume(inside, start.state)
         self.exits.close_loop(parting)
         if goes_on := sequence is not None and self.attempt(leave.scope.body, after):
             with region.inside(leave.scope.body):
@@ -212,12 +230,16 @@ class Paths:
             frame.variables = self.meet(leave.edges, visible)
             self.exits.rejoin(parting)
 
+    def _assigned_fields(self, start: Edge, end: Edge) -> list[Field]:
+        shared = self.fields.shared_by([start.state, end.state])
+        return [field for field in shared if self._value_at(start, field) is not self._value_at(end, field)]
+
     def _place_of(self, loop: ast.AST) -> Hashable:
         """Names a loop. One of the library's has other types for each of its callers."""
         return (loop, self.site()[:-1]) if self.frame.is_library else loop
 
-    def _first_form(self, statement: ast.AST, name: str, value: Any, since: int) -> Form:
-        form = Form(self.region, since)
+    def _first_form(self, statement: ast.AST, name: Any, value: Any, since: int) -> Form:
+        form = Form(self.region, since, name)
         form.absorb(value)
         if are_numbers(value):
             form.generalise()
@@ -227,11 +249,11 @@ class Paths:
                 form.absorb(value)
         return form
 
-    def _fill(self, places: dict[str, Place], edge: Edge) -> None:
+    def _fill(self, places: dict[Any, Place], edge: Edge) -> None:
         move = Move([], [])
         with self._at_the_end_of(edge):
             for name, place in places.items():
-                place.fill(edge.variables.get(name, UNBOUND), move)
+                place.fill(self._value_at(edge, name), move)
         edge.block.append(move)
 
     def at_item(self, loop: ast.stmt, remaining: Remaining | None, is_forced: bool = False) -> None:
@@ -253,7 +275,7 @@ class Paths:
         origin: Origin | None,
     ) -> None:
         region, frame, (leave, again) = self.region, self.frame, targets
-        frame.variables, self.forks = dict(variables), self.forks + 1
+        frame.variables, self.forks, state = dict(variables), self.forks + 1, self.fields.now()
         with ExitStack() as nest:
             next_item = self._open(nest, statement, iterable, sequence, origin)
 
@@ -271,7 +293,7 @@ class Paths:
             self.attempt(again.scope.body, body)
             region.block.append(again.scope)
         if sequence:
-            frame.variables = dict(variables)
+            frame.variables = self._resume(variables, state)
             self.at_item(statement, Remaining(iterable if sequence.stamps else (), sequence.count), is_forced=True)
             for container, stamp in sequence.stamps:
                 region.assume_within(container.stamp() - stamp, 0, 0)
@@ -308,9 +330,13 @@ class Paths:
         return (lambda: tuple(item() for item in items)) if sequence.factors else items[0]
 
 
-def _after_one_turn(value: Any, name: str, edges: list[Edge]) -> Any:
+def _label_of(name: str | Field) -> str:
+    return name.label if isinstance(name, Field) else name.strip("<>")
+
+
+def _after_one_turn(value: Any, ends: list[Any]) -> Any:
     """Gives a variable after a loop that is sure to run. It has just one type if each iteration leaves it that one."""
-    kinds = {kind_of(edge.variables.get(name)) for edge in edges}
+    kinds = set(map(kind_of, ends))
     if type(value) is not Variant or len(kinds) != 1 or None in kinds:
         return value
     return next(option for option in value.options if kind_of(option) in kinds)

@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import Any
 
-from ..trace.trace import Trace
+from ..instances import attributes_of
+from ..trace.trace import Capture, Trace
 from .knowledge import StartsEarlier
 from .liveness import LOOPS, Names, assigned_in, blocks_of, nodes_in, read_in, statements_in
 from .syntax import Joining, Site, Syntax, syntax_of
@@ -58,9 +59,11 @@ def merged(syntax: Syntax, joinings: set[Joining]) -> list[Joining]:
     return found
 
 
-def _holds(value: Any, thing: Any, depth: int = 0) -> bool:
-    items = value.values() if type(value) is dict else value if type(value) in (list, tuple) else ()
-    return value is thing or (depth < _DEEPEST and any(_holds(item, thing, depth + 1) for item in items))
+def _holds(capture: Capture, value: Any, thing: Any, depth: int = 0) -> bool:
+    target = capture.target_of(value)[0]
+    contents = value if target is value or capture.is_outside(value) else attributes_of(target)
+    items = contents.values() if type(contents) is dict else contents if type(contents) in (list, tuple) else ()
+    return value is thing or (depth < _DEEPEST and any(_holds(capture, item, thing, depth + 1) for item in items))
 
 
 def _back_to_assignments(syntax: Syntax, parts: list[ast.stmt], names: set[str]) -> Joining | None:
@@ -86,14 +89,16 @@ def _back_to_mentions(syntax: Syntax, parts: list[ast.stmt], names: Names) -> Jo
     return _joining(syntax, syntax.body, first, around[-1]) if names <= syntax.variables else None
 
 
-def _needed(frames: list[FrameType], site: Site | None, request: StartsEarlier) -> tuple[CodeType, Joining] | None:
+def _needed(
+    capture: Capture, frames: list[FrameType], site: Site | None, request: StartsEarlier
+) -> tuple[CodeType, Joining] | None:
     for frame in frames:
         syntax = syntax_of(frame.f_code)
         number = syntax.number_at(frame.f_lineno) if syntax else None
         if not syntax or number is None or frame.f_code.co_name.endswith("comp>"):
             continue
         parts = site.parts if site and frame is frames[0] else [syntax.statements[number]]
-        holders = {name for name, x in frame.f_locals.items() for thing in request.things if _holds(x, thing)}
+        holders = {name for name, x in frame.f_locals.items() for thing in request.things if _holds(capture, x, thing)}
         if request.names:
             joining = _back_to_mentions(syntax, parts, request.names)
         else:
@@ -119,7 +124,7 @@ def start_earlier(trace: Trace, site: Site, request: StartsEarlier) -> bool:
     """Traces the call again in a way that meets the request, or else says False."""
     if any([trace.capture.stop_copying(thing) for thing in request.things]):  # noqa: C419
         return _begin_again(trace)
-    needed = _needed(list(trace.capture.user_frames()), site, request)
+    needed = _needed(trace.capture, list(trace.capture.user_frames()), site, request)
     return join(trace, *needed) if needed else False
 
 
@@ -127,7 +132,7 @@ def start_at_call(trace: Trace, callers: list[FrameType], whole: CodeType | None
     """Has a region take the statement that the nearest caller is running, or else all of the function `whole`."""
     if syntax := whole and syntax_of(whole):
         join(trace, syntax.code, _joining(syntax, syntax.body, 0, len(syntax.body) - 1))
-    elif needed := _needed(callers, None, StartsEarlier([])):
+    elif needed := _needed(trace.capture, callers, None, StartsEarlier([])):
         join(trace, *needed)
 
 

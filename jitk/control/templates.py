@@ -28,6 +28,7 @@ _BEST = "if result is None: result = item\nelif item {} result: result = item"
 _TEMPLATES: dict[Any, tuple[str, str, str]] = {
     iter: ("", "yield item", ""),
     list: ("result = []", "result.append(item)", "return result"),
+    dict: ("", "start[item[0]] = item[1]", "return start"),
     enumerate: ("", "start[position] = item", ""),  # `start` stands for rows, and the items are numbered
     sum: ("result = start", "result = result + item", "return result"),
     math.fsum: ("result, error = 0, 0.0", _COMPENSATED, "return result + error if 0 < abs(error) < 1e999 else result"),

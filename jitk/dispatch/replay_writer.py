@@ -11,10 +11,10 @@ from ..capture.guardable import is_constant
 from ..capture.labelled import Labelled, expressed
 from ..capture.membrane import Membrane
 from ..capture.namespace import Namespace
-from ..capture.outside import attributes_of
 from ..capture.proxy import Proxy, is_proxy, state_of, unproxied
 from ..capture.shadows import items_of
 from ..control import unhooked
+from ..instances import attributes_of, instance_with
 from ..replay.records import (
     Attribute,
     Bind,
@@ -143,7 +143,7 @@ class ReplayWriter:
         entries = Display(dict, *(self._express(part) for pair in pairs for part in pair))
         if isinstance(value, dict):
             return entries if kind is dict else Computed(kind, entries)
-        return Computed(_instance, Constant(kind), entries)
+        return Computed(instance_with, Constant(kind), entries)
 
     def _array(self, array: Array) -> Source:
         storage = array.storage
@@ -175,10 +175,3 @@ def expressed_midway(trace: Trace, value: Any) -> tuple[list[Bind], Source] | No
         return ReplayWriter(trace.capture, value, makes_functions=True).as_value()
     except Unrepeatable:
         return None
-
-
-def _instance(kind: type, attributes: dict[str, Any]) -> Any:
-    instance: Any = kind.__new__(kind)  # type: ignore[call-overload]
-    for name, value in attributes.items():
-        object.__setattr__(instance, name, value)
-    return instance

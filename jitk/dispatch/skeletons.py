@@ -19,6 +19,7 @@ from ..trace import costs
 from ..trace.splitter import Cut
 from ..trace.trace import origin_of
 from .gates import Gate
+from .handed import Handed
 
 if TYPE_CHECKING:
     from ..control.outlining import Split
@@ -59,7 +60,7 @@ class Skeleton:
     _has_loss: bool
 
     def __init__(self, owner: Owner, function: FunctionType, split: Split, cut: Cut) -> None:
-        self.owner, self.has_helper = owner, cut.is_in_helper
+        self.owner, self.has_helper = owner, cut.is_in_helper or bool(cut.solver)
         self._helpers: list[Piece] = []  # those that it was the first to call
         self._calls_numpy = cut.uses_numpy
         self._is_needed = owner._is_strict or cut.is_draw  # whatever its pieces win
@@ -167,6 +168,15 @@ class Skeleton:
         if piece or code in self._inner_codes:
             return self._closure_dispatcher(callee)
         return self._new_helper(code, callee) or callee
+
+    def handed(self, value: Any) -> Any:
+        """Gives what a solver gets for an argument. That differs only for a function of the user's."""
+        if type(value) is partial and (inner := self.handed(value.func)) is not value.func:
+            return Handed.of(value, partial(inner, *value.args, **value.keywords))
+        function = value.__func__ if type(value) is MethodType else value
+        if type(function) is not FunctionType or (dispatcher := self.dispatcher_of(function)) is function:
+            return value
+        return Handed.of(value, dispatcher if function is value else MethodType(dispatcher, value.__self__))
 
     def _new_helper(self, key: object, function: FunctionType | None) -> Piece | None:
         helpers = self.owner._skeletons.helpers

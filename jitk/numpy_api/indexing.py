@@ -11,7 +11,7 @@ from ..codegen.graph.primitive import Primitive
 from ..codegen.graph.sizes import Size, is_checked_equal
 from ..codegen.graph.strided import Strided
 from ..errors import Untraceable
-from ..trace.array import Array
+from ..trace.array import Array, Weak
 from ..trace.number import as_size, is_scalar, pinned, plain
 from ..trace.trace import Trace
 from ..trace.values import new_array, parts, read, write
@@ -74,6 +74,7 @@ def _entry(trace: Trace, entry: Any) -> Any:
         np.intp(operator.index(plain(entry)))  # it may be too large
         return as_size(entry)
     index = as_array(trace, entry, INT64 if type(entry) is list and not entry else None)
+    index = copy_of(index, is_scalar=True) if type(index) is Weak else index  # a Python int has no methods of arrays
     if index.is_scalar and _is_integer(index) and (known := trace.arrays.known(index)) is not None:
         return int(np.intp(int(known)))
     if not index.ndim and index.dtype.kind == "u":

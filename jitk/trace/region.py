@@ -32,7 +32,7 @@ from ..codegen.flow.ir import (
 )
 from ..codegen.flow.scalarise import scalarise
 from ..codegen.flow.text import format_region
-from ..codegen.flow.tidy import remove_dead_code
+from ..codegen.flow.tidy import remove_dead_code, remove_unread_arrays
 from ..codegen.flow.values import HIGHEST, LOWEST, Values
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import BOOL, INT64, DType
@@ -159,6 +159,7 @@ class Region(Segment, Values):
         self.list_as("graph")
         if may_outline and self.can_start_kernels:
             run_pass(remove_dead_code, self.body, changes=self)
+            run_pass(remove_unread_arrays, self.body, changes=self)
             may_guess = self.may_guess and not (self.has_effects or self.trace.tape)
             raised = run_pass(outline_kernels, self, self.raising._replace(may_guess=may_guess), changes=self)
             self.trace.runner.events += raised * self.trace.policy.is_dry

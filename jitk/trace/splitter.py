@@ -15,6 +15,7 @@ Span = tuple[int, int, int, int]  # the first line and column, and the last
 
 
 AFTER_EFFECT = "it goes on by values that are known only after a draw, or after a write to an array from outside"
+_COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 _BOTH_WAYS = "it branches on its arrays' values, and calls have gone different ways"
 KEPT_IN_STEP = "it both updates arrays from outside and stores into an object, and Python keeps the two in step"
 
@@ -27,6 +28,7 @@ class Cut(NamedTuple):
     is_in_helper: bool = False  # which the span calls
     uses_numpy: bool = False
     is_draw: bool = False  # the span draws so many numbers that a quicker way to do it pays
+    solver: Span | None = None  # a call within the span that is given functions of the user's
     # With either of these, the statement around the span stays in a piece, and Python only goes between two.
     starts_piece: bool = False
     ends_piece: bool = False
@@ -70,14 +72,20 @@ class Splitter:
             return None
         return Cut(frames[-1].f_code, internals.span_of(frames[-1]), len(frames) > 1)
 
-    def cut_here(self, cause: Cause, uses_numpy: bool = False) -> None:
+    def cut_here(self, cause: Cause, uses_numpy: bool = False, hands_over: bool = False) -> None:
         if cut := self.here():
-            self.cut(cause, cut._replace(uses_numpy=uses_numpy))
+            self.cut(cause, cut._replace(uses_numpy=uses_numpy, solver=self._own_call() if hands_over else None))
+
+    def _own_call(self) -> Span | None:
+        """Gives the place of the running call, if it is written in the outermost function or in its comprehensions."""
+        frames = list(self.trace.capture.user_frames())
+        is_own = all(frame.f_code.co_name in _COMPREHENSIONS for frame in frames[:-1])
+        return internals.span_of(frames[0]) if is_own else None
 
     def is_in_comprehension(self) -> bool:
         """Says whether a comprehension is running as a function, as in Python 3.11. A skeleton would run it as is."""
         frames = list(self.trace.capture.user_frames())
-        return len(frames) > 1 and frames[-2].f_code.co_name in ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
+        return len(frames) > 1 and frames[-2].f_code.co_name in _COMPREHENSIONS
 
     def is_in_recursion(self) -> bool:
         """Says whether the outermost function is running within itself."""

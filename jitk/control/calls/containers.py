@@ -56,8 +56,8 @@ _by(deques.deque_of, collections.deque)
 
 @means(dict)
 def _dictionary(tracer: Tracer, pairs: Any = (), /, **named: Any) -> Any:
-    if named and pairs == ():
-        return tracer.made(named)
+    if type(pairs) is dict or (named and pairs == ()):
+        return tracer.made(dict(pairs, **named))
     return NotImplemented if named else tracer.call(dicts.dict_of, [pairs], {})
 
 
