@@ -20,7 +20,7 @@ from ..trace.region import Region
 from .composites import Composite, Modelled, Recipe
 from .fields import Fields
 from .frames import VALUE
-from .scalars import UNBOUND, Variant, options_of
+from .scalars import UNBOUND, Variant, options_of, refuse
 
 if TYPE_CHECKING:
     from .knowledge import Knowledge
@@ -139,6 +139,8 @@ class ByValue:
     def note_identity_matters(self, value: Any) -> None:
         """Notes that the object is about to be changed, compared by identity, or put on the heap."""
         if passed := self._passed.get(id(value)):
+            if self.region.is_in_tail:  # which then stays out of the region, and gets the object itself
+                raise refuse("this use of an object")
             self.retreat(passed.shape)
 
     def note_leaving(self, value: Any) -> None:

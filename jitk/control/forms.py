@@ -38,6 +38,7 @@ from .scalars import (
 # An int that only ever takes small steps from within this range would need years to leave 64 bits.
 MODEST, _SMALL_STEP = 2**62, 2**16
 MOST_OPTIONS = 6
+_MOST_SHAPES = 3  # of the dictionaries or instances in one variable
 _NOTHING, _MANY = object(), object()
 
 
@@ -138,7 +139,7 @@ class Form:
     def _absorb_option(self, value: Any) -> bool:
         region = self.region
         key = key_of(value := _for_a_variable(region, value, self.name))
-        self._keep_to_one_shape(key)
+        self._keep_to_few_shapes(key)
         is_new = key not in self.options
         if len(self.options) + is_new > MOST_OPTIONS:
             raise refuse("a variable that takes so many types")
@@ -162,10 +163,11 @@ class Form:
         self.options.setdefault(key, value)
         return is_new
 
-    def _keep_to_one_shape(self, key: Any) -> None:
-        """Sends the objects of a variable to the heap if they grow or differ, as `items = items + [x]` does."""
+    def _keep_to_few_shapes(self, key: Any) -> None:
+        """Sends the objects of a variable to the heap if they keep growing, as `items = items + [x]` does."""
         shapes = {own[0] for own in (key, *self.options) if type(own) is tuple and type(own[0]) is Shape}
-        for shape in shapes if len(shapes) > 1 else ():
+        most = 1 if any(shape.kind is list for shape in shapes) else _MOST_SHAPES
+        for shape in shapes if len(shapes) > most else ():
             self.region.heap.by_value.retreat(shape)
 
     def kinds(self) -> dict[Any, Any]:

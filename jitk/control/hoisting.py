@@ -14,7 +14,18 @@ from itertools import count
 from typing import Any
 
 from ..trace.splitter import Cut, Span
-from .liveness import LOOPS, SCOPES, Liveness, Names, assigned_in, blocks_of, jumps_out, nodes_in, read_in
+from .liveness import (
+    LOOPS,
+    SCOPES,
+    Liveness,
+    Names,
+    assigned_in,
+    blocks_of,
+    jumps_out,
+    lasting_scopes,
+    nodes_in,
+    read_in,
+)
 from .managers import keep_manager
 from .snippets import parsed
 from .syntax import Syntax, span_of
@@ -41,6 +52,20 @@ def _last_name(node: ast.AST) -> str:
     if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
         return str(node.slice.value)
     return getattr(node, "id", "") or getattr(node, "attr", "")
+
+
+def sees_frame(nodes: list[ast.AST]) -> bool:
+    return not SEES_FRAME.isdisjoint(map(_last_name, nodes))
+
+
+def unused_names(nodes: list[ast.AST], syntax: Syntax) -> Iterator[str]:
+    taken = {*map(_last_name, nodes), *syntax.variables}
+    return (name for number in count() if (name := f"jitk{number}") not in taken)
+
+
+def dispatch_callee(call: ast.Call, owner: str) -> None:
+    """Has the skeleton, whose variable is `owner`, say what is to be called."""
+    call.func = parsed(f"{owner}.dispatcher_of(callee)", call.func.lineno, callee=call.func)[0].value
 
 
 def _resized_by(node: ast.AST) -> str:
@@ -97,8 +122,7 @@ class Hoisted:
         self.first_in_piece: set[ast.stmt] = set()
         self.last_in_piece: set[ast.stmt] = set()
         nodes = nodes_in(self.tree.body)
-        taken = {*map(_last_name, nodes), *syntax.variables}
-        self._names = (name for number in count() if (name := f"jitk{number}") not in taken)
+        self._names = unused_names(nodes, syntax)
         self.owner = self.new_name()  # of the `Skeleton`
         self._captured = syntax.captured
         self._parents = {child: node for node in nodes for child in ast.iter_child_nodes(node)}
@@ -124,7 +148,7 @@ class Hoisted:
 
     def _check(self, nodes: list[ast.AST]) -> None:
         inner = nodes_in(node for node in nodes if isinstance(node, SCOPES))
-        if not SEES_FRAME.isdisjoint(map(_last_name, nodes)) or any(isinstance(x, ast.Nonlocal) for x in inner):
+        if sees_frame(nodes) or any(isinstance(x, ast.Nonlocal) for x in inner):
             raise Unsplittable
 
     def _rename_in_comprehensions(self, nodes: list[ast.AST]) -> None:
@@ -181,8 +205,9 @@ class Hoisted:
         return any(isinstance(outer, LOOPS) and outer not in self._tainted for outer in self._around(node))
 
     def _mark_what_pieces_cannot_hold(self, nodes: list[ast.AST], grown: Names) -> None:
+        lasting = set(lasting_scopes(self.tree.body))
         for node in nodes:
-            is_closure = isinstance(node, (*SCOPES, ast.GeneratorExp)) and bool(read_in([node]) & self._captured)
+            is_closure = node in lasting and bool(read_in([node]) & self._captured)
             is_super = isinstance(node, ast.Name) and node.id == "super"
             if self._in_loop(node):
                 is_local = isinstance(node, ast.Delete) and not assigned_in([node]) & self._captured
@@ -293,7 +318,7 @@ class Hoisted:
                 stays = at == last and (value in self._marked) == is_marked
                 holder[key] = value if stays else self._hoisted(value)
         if node in self._helper_calls and isinstance(node, ast.Call):
-            node.func = parsed(f"{self.owner}.dispatcher_of(callee)", node.func.lineno, callee=node.func)[0].value
+            dispatch_callee(node, self.owner)
         return node
 
     def _hand_over(self, call: ast.Call) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 Loop = ast.For | ast.While
 LOOPS = (ast.For, ast.While)
 Names = frozenset[str]
-_CONSUMERS = ("sum", "min", "max", "any", "all", "list")
+_CONSUMERS = ("sum", "min", "max", "any", "all", "list", "tuple", "set", "frozenset", "dict", "sorted")
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 
 
@@ -53,12 +53,18 @@ def assigned_in(nodes: Iterable[ast.AST], with_changed: bool = False) -> Names:
     return frozenset([*defined, *(x.id for x in [*names, *owners] if isinstance(x, ast.Name))])
 
 
-def read_later(body: list[ast.stmt]) -> Names:
-    """Gives the names in the functions, classes and generators that the body makes and does not use up at once."""
+def lasting_scopes(body: list[ast.stmt]) -> list[ast.AST]:
+    """Gives the functions, classes and generators that the body makes and does not use up at once."""
     nodes = nodes_in(body)
-    calls = (x for x in nodes if isinstance(x, ast.Call) and getattr(x.func, "id", "") in _CONSUMERS)
+    calls = [x for x in nodes if isinstance(x, ast.Call) and getattr(x.func, "id", "") in _CONSUMERS]
     used_up = {argument for call in calls for argument in call.args[:1] if isinstance(argument, ast.GeneratorExp)}
-    kept = [node for node in nodes if isinstance(node, (*SCOPES, ast.GeneratorExp)) and node not in used_up]
+    keys = {x.value for call in calls if call.func.id != "dict" for x in call.keywords if x.arg == "key"}  # type: ignore[attr-defined]
+    return [x for x in nodes if isinstance(x, (*SCOPES, ast.GeneratorExp)) and x not in used_up and x not in keys]
+
+
+def read_later(body: list[ast.stmt]) -> Names:
+    """Gives the names in the scopes that may outlast the statement that makes them."""
+    kept = lasting_scopes(body)
     return read_in(kept) | assigned_in(kept)
 
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from ..trace.splitter import Cut
 from ..tracebacks import PIECE_SUFFIX
-from .hoisting import UNBOUND_MARK, Hoisted, Unsplittable, has_work
+from .hoisting import UNBOUND_MARK, Hoisted, Unsplittable, dispatch_callee, has_work, sees_frame, unused_names
 from .liveness import LOOPS, Liveness, Names, assigned_in, blocks_of, bound_by, nodes_in, read_in
 from .snippets import parsed
 from .syntax import Syntax, compiled_like, compiled_with_syntax
@@ -35,6 +35,20 @@ def split(syntax: Syntax, cut: Cut) -> Split | None:
         return _Outliner(syntax, Hoisted(syntax, cut)).result()
     except Unsplittable:
         return None
+
+
+def with_helpers(syntax: Syntax, names: set[str]) -> Split | None:
+    """Gives a skeleton with no pieces, which differs from the function only in calling these through dispatchers."""
+    tree = copy.deepcopy(syntax.tree)
+    nodes = nodes_in(tree.body)
+    owner = next(unused_names(nodes, syntax))
+    calls = [x for x in nodes if isinstance(x, ast.Call) and getattr(x.func, "id", "") in names]
+    if not calls or sees_frame(nodes):
+        return None
+    for call in calls:
+        dispatch_callee(call, owner)
+    code = compiled_like(ast.fix_missing_locations(tree), syntax.imports, syntax.code, [owner])
+    return Split(code.replace(co_qualname=syntax.code.co_qualname), {}, {}, owner)
 
 
 def _listed(names: Iterable[str]) -> str:

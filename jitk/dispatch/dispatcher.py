@@ -208,6 +208,8 @@ class Dispatcher(Inlined):
         return True
 
     def _remember(self, call: TracedCall, signature: Signature) -> None:
+        if call.trace.gave_up:
+            call.trace.splitter.keep_helpers()
         if call.records:
             replay = PricedReplay(call, self._account.add, self._give_up_on)
             self._prefer(replay.run, replay)

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..codegen.flow.record import TURNS_WORD
 from ..replay.printer import build_replay
-from ..replay.records import MISS, Bind, Check, Computed, Constant, Guard, Replay, Return, Step, Test
+from ..replay.records import MISS, Bind, Check, Computed, Constant, Guard, Replay, Return, Source, Step, Test
 from ..trace import costs
 from .traced import TracedCall
 
@@ -30,13 +30,10 @@ class PricedReplay:
         self.has_decisions = trace.decisions > 0
         self.gain = max(trace.ledger.replay_gain(), 0) - costs.PIECE_CALL * trace.policy.is_piece
         self.waste = trace.ledger.replay_time(trace.arrays.largest[0])
-        self.won = self._lately = 0.0
+        self.won = 0.0
         self._credit, self._give_up = credit, give_up
-        if trace.policy.is_piece and not self.is_needed:
-            steps = [*self._meters(trace.ledger), *steps]
-        if trace.ledger.heaps and not self.is_needed:
-            meters = (Computed(self._weigh_copying, Constant(n), record) for _, n, record in trace.ledger.heaps)
-            self.gain, steps = 0.0, [*map(Bind, meters), *steps]
+        if not self.is_needed:
+            steps = [*self._meter(trace.ledger, trace.policy.is_piece), *steps]
         self.run = build_replay(checks, steps)
 
         def is_early(check: Check) -> bool:
@@ -47,36 +44,35 @@ class PricedReplay:
         has_late_checks = len(self._early_checks) < len(checks) or self.waste > costs.FLUSH
         self.may_miss_late = has_late_checks and (self.has_decisions or not self.is_needed)
 
-    def _meters(self, ledger: costs.Ledger) -> list[Step]:
-        """Gives steps that count the turns of a piece's loops, since it may be called for one turn or a million."""
-        if not ledger.regions:
-            return []
-        from ..codegen.flow.turns import operations_per_turn
+    def _meter(self, ledger: costs.Ledger, is_piece: bool) -> list[Step]:
+        """Gives a step that works out what a run has won, if that depends on how many turns its loops make.
 
-        metered = [(region, record, n) for region, record in ledger.regions if (n := operations_per_turn(region.loops))]
-        sure = self.gain - sum(costs.region_saving(region) + costs.METERED_REGION for region, _, _ in metered)
-        if sure > 0 or not metered:
+        A piece may be called for one turn or a million, and a loop with a heap may copy a large container for a few.
+        """
+        sure = ledger.replay_gain() - costs.PIECE_CALL * is_piece
+        sure += sum(run.copying.cost - run.saved for run in ledger.heaps)
+        rates = [(run.saved / max(run.turns, 1), run.record) for run in ledger.heaps]
+        loops = _with_operations_per_turn(ledger.regions) if is_piece else []
+        if (rest := sure - sum(costs.region_saving(region) + costs.METERED_REGION for region, _, _ in loops)) <= 0:
+            sure, rates = rest, rates + [(costs.PYTHON_OPERATION * n, record) for _, record, n in loops]
+        if not rates:
             return []
-        self.gain, fixed, uncredited = 0.0, sure / len(metered), 0.0
+        self.gain, heaps, per_turn = 0.0, len(ledger.heaps), [rate for rate, _ in rates]
+        uncredited = lately = 0.0
 
-        def meter(per_turn: float, record: Any) -> None:
-            nonlocal uncredited
-            uncredited += fixed + per_turn * record.item(TURNS_WORD)
+        def meter(*records: Any) -> None:
+            nonlocal uncredited, lately
+            uncredited += sure
+            for at, record in enumerate(records):
+                uncredited += per_turn[at] * record.item(TURNS_WORD) - (record.image.copying.cost if at < heaps else 0)
             if not -_CREDITED_AT_ONCE < uncredited < _CREDITED_AT_ONCE:
-                self._credit(uncredited, self)
-                uncredited = 0.0
-                if self.won < -_MOST_LOST_ON_SHORT_LOOPS:
+                gain, uncredited = uncredited, 0.0
+                self._credit(gain, self)
+                lately = min(lately + gain, max(gain, _MOST_LOST_ON_SHORT_LOOPS) * _LOSSES_AFTER_A_WIN)
+                if (lately if heaps else self.won) < -_MOST_LOST_ON_SHORT_LOOPS:
                     self._give_up(self)
 
-        return [Bind(Computed(meter, Constant(costs.PYTHON_OPERATION * n), record)) for _, record, n in metered]
-
-    def _weigh_copying(self, per_turn: float, record: Any) -> None:
-        """Credits a run of a loop with a heap. Copying a large container for a few turns can lose much."""
-        gain = per_turn * record.item(TURNS_WORD) - record.image.copying.cost
-        self._credit(gain, self)
-        self._lately = min(self._lately + gain, max(gain, _MOST_LOST_ON_SHORT_LOOPS) * _LOSSES_AFTER_A_WIN)
-        if self._lately < -_MOST_LOST_ON_SHORT_LOOPS:
-            self._give_up(self)
+        return [Bind(Computed(meter, *(record for _, record in rates)))]
 
     @cached_property
     def _test_early_checks(self) -> Replay:
@@ -94,6 +90,14 @@ class PricedReplay:
         worth_trying = costs.WORTH_A_SEARCH + costs.WORTH_A_GUARD * len(self._early_checks)
         self.won -= debt * (self.gain <= worth_trying)
         return self.is_needed or self.won + self.gain > worth_trying
+
+
+def _with_operations_per_turn(regions: list[tuple[Any, Source]]) -> list[tuple[Any, Source, float]]:
+    if not regions:
+        return []
+    from ..codegen.flow.turns import operations_per_turn
+
+    return [(region, record, n) for region, record in regions if (n := operations_per_turn(region.loops))]
 
 
 def is_for_one_input(call: TracedCall) -> bool:

@@ -9,6 +9,7 @@ from types import CellType, CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ..backend.stats import Stats
+from ..capture.bytecode import facts_of
 from ..capture.provenance import Users
 from ..capture.quicker import quicker_method
 from ..codegen.graph.nodes import Origin
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 _DEEPEST = 24  # pieces of pieces
 _MOST_SKELETONS = 32
-_MOST_HELPERS = 256
+_MOST_HELPERS, _DEEPEST_HELPERS = 256, 3
 _RUNS_TO_JUDGE_BY, _WAIT_FACTOR = 256, 16
 _MUTABLE_PARTS = ("__code__", "__defaults__", "__kwdefaults__")
 
@@ -60,9 +61,9 @@ class Skeleton:
     _has_loss: bool
 
     def __init__(self, owner: Owner, function: FunctionType, split: Split, cut: Cut) -> None:
-        self.owner, self.has_helper = owner, cut.is_in_helper or bool(cut.solver)
+        self.owner, self.has_helper = owner, cut.is_in_helper or cut.only_helpers or bool(cut.solver)
         self._helpers: list[Piece] = []  # those that it was the first to call
-        self._calls_numpy = cut.uses_numpy
+        self._calls_numpy = cut.uses_numpy or cut.only_helpers
         self._is_needed = owner._is_strict or cut.is_draw  # whatever its pieces win
         self.runs, self._next_review = 0, _RUNS_TO_JUDGE_BY
         self._function, self._parts = function, {part: getattr(function, part) for part in _MUTABLE_PARTS}
@@ -200,6 +201,20 @@ class Skeleton:
         return partial(piece, *callee.__closure__ or ())
 
 
+def _looping_helpers(function: FunctionType, callers: tuple[FunctionType, ...] = ()) -> set[str]:
+    """Names the global functions of the user's that it may call, and that have loops or call one that has."""
+    users, callers = Users.of(callers[0] if callers else function), (*callers, function)
+    codes = [function.__code__, *(x for x in function.__code__.co_consts if isinstance(x, CodeType))]
+    named = {name: function.__globals__.get(name) for code in codes for name in code.co_names}
+    helpers = {name: x for name, x in named.items() if users.has_function(x) and x not in callers}
+    may_look_deeper = len(callers) < _DEEPEST_HELPERS
+    return {
+        name
+        for name, helper in helpers.items()
+        if facts_of(helper.__code__).has_loops or (may_look_deeper and _looping_helpers(helper, callers))
+    }
+
+
 class Skeletons:
     """Holds the skeletons of one function, by the cut that each makes."""
 
@@ -213,7 +228,7 @@ class Skeletons:
         return [skeleton for skeleton in list(self._known.values()) if skeleton]
 
     def at(self, cut: Cut) -> Skeleton | None:
-        from ..control.outlining import split
+        from ..control.outlining import split, with_helpers
         from ..control.syntax import syntax_of
 
         whole: Callable[..., Any] = self._owner.__wrapped__
@@ -227,6 +242,6 @@ class Skeletons:
             return known
         if len(self._known) >= _MOST_SKELETONS or not (syntax := syntax_of(function.__code__)):
             return None
-        made = split(syntax, cut)
+        made = with_helpers(syntax, _looping_helpers(function)) if cut.only_helpers else split(syntax, cut)
         skeleton = self._known[cut] = made and Skeleton(self._owner, function, made, cut)
         return skeleton

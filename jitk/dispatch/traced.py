@@ -66,6 +66,8 @@ class TracedCall:
             if trace.policy.is_strict or isinstance(trace.runner.backend, Interpreter):
                 raise UnsupportedError(str(cause))
             trace.gave_up = trace.script.obstacle = cause
+            if not internals.problem() and trace.splitter.keep_helpers():
+                return MISS
             trace.runner.used_numpy = True
             return None if trace.policy.is_dry else self.function(*self.args, **self.kwargs)
         try:
@@ -75,7 +77,7 @@ class TracedCall:
         finally:
             trace.finish()
             self.membrane.close()
-        if trace.splitter.skeleton:
+        if trace.splitter.skeleton or (trace.gave_up and trace.splitter.keep_helpers()):
             return MISS
         if not trace.gave_up:
             self._begin(trace.runner.backend, trace.policy)

@@ -6,7 +6,7 @@ A replayed call always pays. Any other runs its Python on stand-ins each time, a
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..codegen.graph import ops
 from ..codegen.graph.nodes import Graph
@@ -99,6 +99,15 @@ class Copying:
         self.cost += COPIED_COLUMN * (columns + 1) + COPIED_CONTAINER * containers + COPIED_ITEM * items * columns
 
 
+class HeapRun(NamedTuple):
+    """Describes the traced run of a region that has a heap."""
+
+    copying: Copying
+    saved: float
+    turns: int
+    record: Source
+
+
 class Ledger:
     """Holds what one traced call has cost and saved so far."""
 
@@ -110,7 +119,7 @@ class Ledger:
         self.helper_calls = self.guarded_items = 0
         self.calls_back = False  # a region calls Python
         self.regions: list[tuple[CompiledRegion, Source]] = []  # each with where a replay has its record
-        self.heaps: list[tuple[Copying, float, Source]] = []  # of those that have one, with what each has saved
+        self.heaps: list[HeapRun] = []
         self.until_call: int | None = None  # after which a choice of plain NumPy is made anew
 
     def write_off(self, until_call: int | None = None) -> None:
@@ -132,7 +141,7 @@ class Ledger:
         saved = turns * (LIBRARY_TURN if region.has_library_turns else PYTHON_TURN)
         saved = saved if region.counts_all_turns else max(saved, region_saving(region))
         self.balance, self.saved = (own + saved - region_saving(region) for own in (self.balance, self.saved))
-        self.heaps.append((copying, saved / max(turns, 1), record))
+        self.heaps.append(HeapRun(copying, saved, turns, record))
 
     def add_raised_loop(self, operations: int) -> None:
         self.balance += _PYTHON_PER_COST * hint(operations)
@@ -151,7 +160,7 @@ class Ledger:
     def _replay_overhead(self) -> float:
         starts = _LAUNCH * self.launches + _DIRECT_CALL * self.direct_calls
         starts += REGION_START * len(self.regions)
-        return starts + _GUARDED_ITEM * self.guarded_items + sum(copying.cost for copying, _, _ in self.heaps)
+        return starts + _GUARDED_ITEM * self.guarded_items + sum(run.copying.cost for run in self.heaps)
 
     def split_gain(self) -> float:
         """Gives what replays would win if the function were split wherever this call has stopped."""

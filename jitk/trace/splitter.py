@@ -29,6 +29,7 @@ class Cut(NamedTuple):
     uses_numpy: bool = False
     is_draw: bool = False  # the span draws so many numbers that a quicker way to do it pays
     solver: Span | None = None  # a call within the span that is given functions of the user's
+    only_helpers: bool = False  # Python does it all, but for its calls of the user's functions that have loops
     # With either of these, the statement around the span stays in a piece, and Python only goes between two.
     starts_piece: bool = False
     ends_piece: bool = False
@@ -65,6 +66,13 @@ class Splitter:
                 trace.script.obstacle = cause
         if self.skeleton and not (cut.starts_piece or cut.ends_piece):
             self.callbacks[cause] = None
+
+    def keep_helpers(self) -> bool:
+        """Lets a function that Python is to run call its helpers' dispatchers, and says whether it has any."""
+        trace = self.trace
+        if trace.policy.split and trace.ledger.until_call is None and not (self.skeleton or trace.must_compile):
+            self.skeleton = trace.policy.split(Cut(only_helpers=True))
+        return bool(self.skeleton)
 
     def here(self) -> Cut | None:
         """Gives the cut that leaves to Python what the outermost function is evaluating."""

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from loop_programs import LoopProgram
 from mixed_programs import MixedProgram, SplitProgram
 from nest_programs import NestProgram
+from object_programs import ObjectProgram
 from programs import GpuProgram, Program
 from shared_programs import SharedCalls, SharedLoops
 from stages.comparing import comparing_stages
@@ -69,6 +70,11 @@ def test_random_loops_agree_with_python(batch, count):
 @pytest.mark.parametrize("batch", range(max(COUNT // BATCH // 4, 1)))
 def test_random_programs_with_containers(batch, count):
     check_series(ContainerProgram, f"containers {batch}", count=count // 2, usable=count // 6)
+
+
+@pytest.mark.parametrize("batch", range(max(COUNT // BATCH // 4, 1)))
+def test_random_programs_with_objects(batch, count):
+    check_series(ObjectProgram, f"objects {batch}", count=count, usable=count // 2)
 
 
 @pytest.mark.parametrize("batch", range(max(COUNT // BATCH // 4, 1)))
