@@ -86,9 +86,9 @@ class Capturer(Membrane):
     def is_pure(self, target: Any) -> bool:
         return effect_of(target) is Effect.PURE
 
-    def hands_over(self, target: Any, given: Iterable[Any]) -> bool:
-        """Says whether the call gives a function of the user's to a solver."""
-        return is_solver(target) and any(map(self._is_users_function, given))
+    def hands_over(self, target: Any, given: Iterable[Any], has_unknown: bool = False) -> bool:
+        """Says whether the call gives a solver a function of the user's, or an unknown object that may be one."""
+        return is_solver(target) and (has_unknown or any(map(self._is_users_function, given)))
 
     def _is_users_function(self, value: Any) -> bool:
         target = value._run if type(value) is BoundMethod else self.target_of(value)[0]

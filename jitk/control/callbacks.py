@@ -116,7 +116,8 @@ class Callbacks:
         assert self.outputs
         region.settle()
         target = region.trace.capture.target_of(function.owner if type(function) is Method else function)[0]
-        if region.trace.capture.hands_over(target, (*args, *kwargs.values())):
+        given = (*args, *kwargs.values())
+        if region.trace.capture.hands_over(target, given, has_held(given)):
             raise refuse("a call of a solver, whose own calls of your function are compiled")
         is_text = any(target is x for x in _FORMATTERS) or (type(target) is str and function.name == "format")
         is_text |= isinstance(expression, ast.BinOp) and type(args[0]) is str
@@ -124,7 +125,7 @@ class Callbacks:
         is_meddler = not (only_reads or _is_self_contained(target))
         operands = _Operands(region, only_reads)
         callee = (lambda given: function) if any(function is x for x in _OURS) else operands.maker(function)
-        readers = [callee, *(operands.operand(x) for x in (*args, *kwargs.values()))]
+        readers = [callee, *(operands.operand(x) for x in given)]
         calling, frame.calling = frame.calling, expression
         exit, frame.calling = exits.at_call(), calling
         if obstacle := operands.obstacle or exit.obstacle or (is_meddler and not exits.can_watch and "this place"):

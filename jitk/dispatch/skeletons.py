@@ -240,7 +240,7 @@ class Skeletons:
         cut = cut._replace(code=function.__code__)
         if cut in self._known and ((known := self._known[cut]) is None or known.is_current()):
             return known
-        if len(self._known) >= _MOST_SKELETONS or not (syntax := syntax_of(function.__code__)):
+        if len(self._known) >= _MOST_SKELETONS or not (syntax := syntax_of(function.__code__, cut.only_helpers)):
             return None
         made = with_helpers(syntax, _looping_helpers(function)) if cut.only_helpers else split(syntax, cut)
         skeleton = self._known[cut] = made and Skeleton(self._owner, function, made, cut)
