@@ -12,6 +12,7 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
+from ..trace.compound import Compound
 from ..trace.trace import Trace
 from .effects import Effect, effect_of
 from .functions import Functions
@@ -47,7 +48,7 @@ class Capturer(Membrane):
 
     def has_rules_for(self, value: Any) -> bool:
         """Says whether it is a transform or a labelled array, which compile outside a region."""
-        return issubclass(type(value), Intrinsic | Labelled)
+        return issubclass(type(value), Intrinsic | Compound | Labelled)
 
     def note_branch(self) -> None:
         self._functions.note_branch()

@@ -15,6 +15,7 @@ from ..runtime import internals
 from ..scoped import temporarily
 from ..trace import costs
 from ..trace.array import Array
+from ..trace.compound import Compound
 from ..trace.events import RanNumpy
 from ..trace.number import pin_all
 from ..trace.trace import Phase
@@ -37,7 +38,8 @@ def _zeros_for(value: Any) -> Any:
 def run_foreign(membrane: Membrane, call: Invocation, problem: Exception, is_own: bool) -> Any:
     """Stops for a call that no rule took. One that `is_own` would have been a direct call, so it counts as compiled."""
     trace, function, name, kinds = membrane.trace, call.function, name_of(call.function), kinds_within(call.given)
-    has_arrays, is_labelled = not kinds.isdisjoint((Array, Labelled)), Labelled in kinds and function is not print
+    has_arrays = not kinds.isdisjoint((Array, Compound, Labelled))
+    is_labelled = not kinds.isdisjoint((Compound, Labelled)) and function is not print
     is_array_library = find_rule(function) is not None or not is_standard(function) or is_labelled
     is_refused, fault = isinstance(problem, Untraceable), problem if isinstance(problem, Fault) else None
     remedy = getattr(problem, "remedy", "") or ("leave out strict=True" if trace.policy.is_strict else NO_REMEDY)

@@ -11,6 +11,7 @@ import numpy as np
 from ..codegen.graph.sizes import Size
 from ..replay.records import Constant, Item, Source
 from ..trace.array import Array
+from ..trace.compound import Compound, structure_of
 from ..trace.number import Number
 from ..trace.unmodelled import Part
 from .guardable import is_constant
@@ -19,7 +20,7 @@ from .membrane import Membrane
 from .outside import Original
 from .proxy import is_proxy, state_of
 
-STAND_INS = (Array, Number, Labelled, Part)
+STAND_INS = (Array, Number, Compound, Labelled, Part)
 
 
 def class_behind(value: Any) -> type:
@@ -62,6 +63,9 @@ def _behind(membrane: Membrane, value: Any) -> Original:
         membrane.compares_identity = True  # which guards that the arrays from outside stay distinct
         real = value.storage.memory if value.is_owner and not value.is_scalar else value.actual
         return Original(value if real is None else real, None)
+    if type(value) is Compound:
+        membrane.compares_identity = True
+        return Original(given.value if (given := structure_of(value).given) else value, None)
     if type(value) is Labelled:
         membrane.compares_identity = True
         return Original(value if value._real is None else value._real, None)

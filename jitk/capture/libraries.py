@@ -18,6 +18,7 @@ from ..runtime import internals
 from ..trace.number import is_stand_in
 from ..trace.trace import Trace
 from .effects import Effect, effect_of
+from .entries import entry_for_function
 from .guardable import is_constant
 from .invocation import Invocation
 from .provenance import is_installed, is_traceable
@@ -44,12 +45,15 @@ class Libraries:
         trace, opaque = self.trace, self.trace.runner.backend.opaque
         if not (trace.takes_regions and is_traceable(function)) or find_rule(function) or function in _INSPECTORS:
             return False
+        if entry_for_function(function):
+            return False
         is_new = function.__code__ not in opaque and len(opaque) < _MOST_TRIALS
         may_begin = is_new and is_installed(function) and trace.can_restart()
         return effect_of(function) is Effect.UNKNOWN and (self.entry is not None or may_begin)
 
     def may_instantiate(self, kind: type) -> bool:
-        return self.entry is not None and internals.is_python_class(kind) and effect_of(kind) is Effect.UNKNOWN
+        is_unknown = effect_of(kind) is Effect.UNKNOWN and not entry_for_function(kind)
+        return self.entry is not None and internals.is_python_class(kind) and is_unknown
 
     def is_settled(self, call: Invocation) -> bool:
         """Says whether making the call again has no effect, as with a cached function."""

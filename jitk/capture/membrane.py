@@ -20,15 +20,18 @@ from ..scoped import temporarily
 from ..spec import Buckets, Spec
 from ..trace import costs
 from ..trace.array import Array
+from ..trace.compound import Compound, structure_of
 from ..trace.memory import is_record
 from ..trace.number import Number, is_named_nan
 from ..trace.records import ROWS, Row
+from ..trace.stages import Found
 from ..trace.trace import Trace
 from ..trace.unmodelled import stop_tracing
 from ..tracebacks import relay
 from . import labelled
 from .bytecode import CodeFacts
 from .effects import is_random_source
+from .entries import entry_for_object
 from .guardable import By, guarded_by, has_state, is_constant
 from .labels import labels_of
 from .libraries import Libraries
@@ -147,6 +150,9 @@ class Membrane:
                 return value
             trace.stop_replay("it was given a stand-in that escaped from another call")
             return self.enter(owner.capture.leave(value), None, name)
+        if kind is Compound:
+            owner = structure_of(value).trace
+            return value if owner is trace else self.enter(owner.capture.leave(value), None, name)
         if kind is labelled.Labelled:
             return value if value._trace is trace else self.enter(labelled.real_of(value), None, name)
         if trace.is_finished or id(value) in self.stores.shadows or id(value) in self.stores.published:
@@ -302,6 +308,9 @@ class Membrane:
             return self._enter_again(value, source)
         script, kind = self.trace.script, type(value)
         self.generators += [value] * (self.trace.policy.is_dry and is_random_source(value))
+        if source and (compound := self._taken_apart(Found(value, source), name)) is not None:
+            self._entered[id(value)], self._distinct[source] = (value, compound, source), None
+            return compound
         labels = labels_of(value) if self.trace.takes_regions and script.is_replayable else None
         if source and labels and (stand_in := labelled.entered(self.trace, labels, value, source, name)) is not None:
             self._entered[id(value)], self._distinct[source] = (value, stand_in, source), None
@@ -325,6 +334,15 @@ class Membrane:
             self._entered[id(value)] = value, proxy, source
             self._note_owner(value, source)
         return proxy
+
+    def _taken_apart(self, given: Found, name: str) -> Compound | None:
+        """Gives the stand-in for an object that is in the registry, if its entry takes it."""
+        trace = self.trace
+        if not (trace.is_recording and trace.script.is_replayable and (entry := entry_for_object(given.value))):
+            return None
+        trace.script.require_type(given.source, type(given.value))
+        structure = entry.taken_apart(trace, given, name)
+        return Compound(structure) if structure else None
 
     def _note_owner(self, value: Any, source: Source) -> None:
         """Gives two instances that share one `__dict__` one copy of it, so that each sees the other's stores."""

@@ -18,6 +18,7 @@ from ..control import unhooked
 from ..replay.records import Attribute, Constant, Item, Source
 from ..runtime import internals
 from ..trace.array import Array
+from ..trace.compound import Assembly, Compound, structure_of
 from ..trace.memory import Lost
 from ..trace.number import Number, is_stand_in, plain
 from ..trace.stages import Found
@@ -81,6 +82,10 @@ class Outside:
             return value.tracer.arrays.real(value)
         if kind is Labelled:
             return real_of(value)
+        if kind is Compound:
+            return self.leave(structure_of(value).whole(), changed)
+        if kind is Assembly:
+            return value.made(lambda part: self.leave(part, changed))
         if kind is Found:
             return value.value
         if is_stand_in(value):

@@ -22,6 +22,7 @@ from ..numpy_api.selection import is_selection
 from ..trace import costs
 from ..trace.array import Array
 from ..trace.arrays import NEEDS_VALUE
+from ..trace.compound import Compound
 from ..trace.events import RanNumpy
 from ..trace.memory import Lost, is_supported
 from ..trace.number import Number, is_scalar, pin_all, plain
@@ -31,6 +32,7 @@ from ..tracebacks import is_from_signal_handler
 from . import tape_calls
 from .direct import REFUSED, DirectCall, is_direct
 from .effects import Effect, effect_of, names_the_clock
+from .entries import by_entry, entry_for_function
 from .foreign import DIRECT, call_outside, run_foreign
 from .invocation import LARGEST_CONSTANT, Invocation, kinds_within
 from .labelled import Labelled, applied
@@ -54,6 +56,13 @@ def route(membrane: Membrane, call: Invocation) -> Any:
         trace.locate()
     kinds = kinds_within(call.given)
     rule = rule_on_records(function) if Row in kinds else rule_making_records(*call) or find_rule(function)
+    if (Compound in kinds or entry_for_function(function)) and (result := by_entry(trace, call)) is not NotImplemented:
+        return result
+    if Compound in kinds:
+        refusal = Untraceable("jitk does not compile it")
+        if trace.depth:
+            raise refusal
+        return run_foreign(membrane, call, refusal, is_own=False)
     if Labelled in kinds:
         if not (kwargs or trace.depth) and (result := applied(trace, function, args)) is not None:
             return result

@@ -14,6 +14,7 @@ from ..codegen.graph.sizes import is_same
 from ..codegen.graph.strided import Strided
 from ..numpy_api.operands import is_array
 from ..trace.array import Array
+from ..trace.compound import Compound, structure_of
 from ..trace.memory import Storage, Window, component
 from ..trace.number import Number
 from ..trace.region import Region
@@ -83,6 +84,8 @@ def is_visible(region: Region, value: Any, since: int) -> bool:
         return region.newest_local(value.tag) < since and is_visible(region, value.options, since)
     if type(value) is Wide:
         return max(map(region.newest_local, (value.bits, value.fits))) < since
+    if type(value) is Compound:
+        return bool(structure_of(value).made_at < since)
     if not is_array(value):
         return getattr(value, "made_at", -1) < since if type(value).__module__.startswith(__package__) else True
     if value.is_scalar:

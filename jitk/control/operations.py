@@ -16,6 +16,7 @@ from ..numpy_api.operands import is_array
 from ..numpy_api.sorting import Sorted, unless_put_off
 from ..replay.records import Test
 from ..trace.array import Weak
+from ..trace.compound import Compound
 from ..trace.number import Number, is_scalar
 from ..trace.unmodelled import BoundMethod
 from . import numbers
@@ -155,6 +156,8 @@ class Operations(Operators):
             return self.for_each_option(lambda own: self.call(own, args, kwargs), [callee], False)
         if type(callee) is Method:
             return self._call_method(*callee, args, kwargs)
+        if type(callee) is BoundMethod and type(callee._owner) is Compound:
+            return callee(*args, **kwargs)
         if type(callee) is BoundMethod:
             return self.call(callee._run, args, kwargs)
         if type(callee) is functools.partial:

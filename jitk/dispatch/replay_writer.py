@@ -31,6 +31,7 @@ from ..replay.records import (
 from ..runtime.native.program import Runnable
 from ..trace.array import Array
 from ..trace.boxed import Boxed
+from ..trace.compound import Assembly, Compound, structure_of
 from ..trace.finding import source_of
 from ..trace.memory import Storage
 from ..trace.number import Number
@@ -89,6 +90,8 @@ class ReplayWriter:
         """Gives the source from which a replay gets `value`. One object is made once."""
         if type(value) is Number or type(value) is Found:
             return value.source
+        if type(value) is Compound:
+            return self._express(structure_of(value).whole())
         if not issubclass(type(value), (Array, Proxy, Labelled, Row, Boxed, tuple)) and is_constant(value):
             return Constant(value)
         if id(value) not in self._made:
@@ -106,6 +109,8 @@ class ReplayWriter:
         """Gives the source of an array or of an object from outside, and None for an object that is to be made."""
         if issubclass(type(value), Array):
             return self._array(value)
+        if type(value) is Assembly:
+            return value.source or self._bound(Computed(value.function, *map(self._express, value.parts)))
         if type(value) is Labelled:
             return self._bound(expressed(value, self._express))
         if type(value) is Row or type(value) is Boxed:

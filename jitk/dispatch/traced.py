@@ -11,6 +11,7 @@ import numpy as np
 from ..backend.host import Backend, Interpreter
 from ..capture.bytecode import facts_of
 from ..capture.capturer import Capturer
+from ..capture.entries import entry_for_object
 from ..capture.functions import is_from_raise_statement
 from ..capture.labels import labels_of
 from ..capture.outside import Changed
@@ -143,7 +144,7 @@ class TracedCall:
                 if not has_stand_in(value.dtype):
                     return Cause(f"it is given an array of {value.dtype}", "pass arrays of numbers", origin)
             elif hasattr(kind, "__array_ufunc__") and not issubclass(kind, (Array, Number)):
-                if is_on_device(value) or labels_of(value):
+                if is_on_device(value) or entry_for_object(value) or labels_of(value):
                     continue
                 return Cause(f"it is given a {kind.__name__}, which has rules of its own", "pass plain arrays", origin)
         return None

@@ -1,0 +1,1 @@
+"""Holds the entries of `capture/entries.py`: what jitk knows of each library whose objects it takes apart."""
