@@ -231,6 +231,8 @@ class _Scalariser:
             return self._picked(point[axis], list(node.operands), (*point[:axis], *point[axis + 1 :]), memo)
         if op is ops.REDUCE:
             return self._reduced(node, point, memo)
+        if op is ops.ORDERED_SUM:
+            return self._added_in_order(node, point, memo)
         if op is ops.GEMM:
             return self._multiplied(node, point, memo)
         operands = [self._element(operand, point, memo) for operand in node.operands]
@@ -284,6 +286,16 @@ class _Scalariser:
             return self._element(source, whole, memo)
 
         return self._total(fold, node, tuple(source.shape[axis] for axis in axes), term, memo)
+
+    def _added_in_order(self, node: Node, point: Point, memo: Memo) -> Node:
+        values, (terms, start), axes = self.values, node.operands, node.params[1]
+        total, kept = values.local(node.dtype, "total"), iter(point)
+        values.block.append(Move([(total, self._element(start, point, memo))], []))
+        with self._over(terms.shape, axes) as inner:
+            whole = tuple(index if axis in axes else next(kept) for axis, index in enumerate(inner))
+            step = self.listener.step_of(node, values.op(ops.ADD, total, self._element(terms, whole, {})))
+            values.block.append(Move([(total, step)], []))
+        return total
 
     def _multiplied(self, node: Node, point: Point, memo: Memo) -> Node:
         left, right = node.operands

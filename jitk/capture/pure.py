@@ -39,6 +39,14 @@ NAMES = {
     "numpy.polynomial.laguerre": "lagder lagfit laggauss lagint lagroots lagval lagvander",
     "scipy.fft": """dct dctn dst dstn fft fft2 fftfreq fftn fftshift hfft idct idctn idst idstn ifft ifft2 ifftn
         ifftshift ihfft irfft irfft2 irfftn next_fast_len rfft rfft2 rfftfreq rfftn""",
+    "scipy.ndimage": """affine_transform binary_closing binary_dilation binary_erosion binary_fill_holes
+        binary_hit_or_miss binary_opening binary_propagation black_tophat convolve convolve1d correlate correlate1d
+        distance_transform_cdt distance_transform_edt fourier_gaussian fourier_shift fourier_uniform gaussian_filter
+        gaussian_filter1d gaussian_gradient_magnitude gaussian_laplace generate_binary_structure grey_closing
+        grey_dilation grey_erosion grey_opening iterate_structure label laplace map_coordinates maximum maximum_filter
+        maximum_filter1d mean median median_filter minimum minimum_filter minimum_filter1d morphological_gradient
+        morphological_laplace percentile_filter prewitt rank_filter rotate shift sobel spline_filter spline_filter1d
+        standard_deviation sum sum_labels uniform_filter uniform_filter1d variance white_tophat zoom""",
     "scipy.special._ufuncs": "",
     "scipy.special": """comb factorial factorial2 lambertw log_softmax logsumexp multigammaln perm polygamma
         roots_chebyt roots_hermite roots_jacobi roots_laguerre roots_legendre sinc softmax spherical_jn spherical_yn

@@ -77,6 +77,9 @@ def fit(
     function: Any, rule: Rule, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Sequence[Any], dict[str, Any]]:
     """Gives a call's arguments as its rule takes them. Raises TypeError or ValueError if it or NumPy refuses them."""
+    if not rule.is_numpys:
+        inspect.signature(function).bind(*args, **kwargs)  # an older release may lack a keyword that the rule has
+        return args, kwargs
     moved, readers = _plan(function, rule, len(args), tuple(kwargs))
     if rule.is_rehearsed and (kwargs or len(args) > getattr(function, "nin", 1)):
         rehearse(function, args, kwargs)

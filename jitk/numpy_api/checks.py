@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from ..codegen.graph.dtypes import UINT64, DType
+from ..errors import Untraceable
 from ..trace.array import Array
+from ..trace.guesses import can_guess
 from ..trace.number import is_scalar
-from ..trace.segment import Failure
+from ..trace.segment import Failure, WrongGuess
 from ..trace.trace import Trace
+from ..trace.values import parts, read
 
 _IS_NAN = 2
 
@@ -23,6 +26,18 @@ def require_none(trace: Trace, witnesses: Any, failure: Failure) -> None:
             trace.check(worst, failure)
         elif known:
             raise failure(int(known), int)
+
+
+def assume_none(trace: Trace, exceptions: Any, assumption: str) -> None:
+    """Adds a check that none of these truths holds. Where one does, the library makes the call in the rule's place."""
+    found = np.any(exceptions)
+    known = trace.arrays.known(found)
+    if known is None and trace.region:
+        trace.region.require(trace.region.parts_of(~found)[0])
+    elif known is None and can_guess(trace):
+        trace.segment.check(parts(read(found.astype(UINT64)))[0], WrongGuess)
+    elif known is None or known:
+        raise Untraceable(f"jitk compiles it where {assumption}, and that can be checked before any effect")
 
 
 def checked_indices(trace: Trace, indices: Array, extent: int, axis: int) -> Any:

@@ -5,6 +5,7 @@ with any other goes to NumPy. So does one that it refuses, by raising before it 
 on stand-ins.
 """
 
+import importlib
 import operator
 import sys
 from collections.abc import Callable
@@ -29,10 +30,14 @@ class Rule(NamedTuple):
     name: str = ""  # in the table of supported functions
     warns_as: str | None = None  # what NumPy's floating-point warnings call its operations
     ignored: tuple[str, ...] = ()  # keywords that change nothing at the values that `arguments.py` lets through
+    is_numpys: bool = True  # so that `arguments.py` reads an `axis` or an `order` as NumPy does
 
 
 RULES: dict[Any, Rule] = {}
 SCIPY_RULES: dict[str, Rule] = {}
+# The module that files the rules for a package. It is imported when a trace first meets one of the package's functions.
+_RULES_OF_PACKAGES = {"scipy.ndimage": "jitk.adapters.ndimage", "scipy.signal": "jitk.adapters.signal"}
+LIBRARY_RULES: dict[Any, Rule] = {}
 # By ufunc method, "__call__" among them, and under "scalar type" for calls such as `np.float32(x)`.
 FAMILIES: dict[str, Callable[..., Any]] = {}
 
@@ -86,6 +91,24 @@ def scipy_rule(build: F) -> F:
     return build
 
 
+def library_rule(*functions: Any, takes_function: bool = False, is_atomic: bool = True) -> Callable[[F], F]:
+    """Files a rule for functions of a package in `_RULES_OF_PACKAGES`. Their C gives no floating-point warnings."""
+
+    def register(build: F) -> F:
+        for function in functions:
+            bound = partial(build, function) if takes_function else build
+            LIBRARY_RULES[function] = Rule(bound, is_atomic=is_atomic, is_numpys=False)
+        return build
+
+    return register
+
+
+def _library_rule_for(function: FunctionType) -> Rule | None:
+    if module := _RULES_OF_PACKAGES.get(str(function.__module__).partition("._")[0]):
+        importlib.import_module(module)
+    return LIBRARY_RULES.get(function)
+
+
 def family(name: str) -> Callable[[F], F]:
     def register(build: F) -> F:
         FAMILIES[name] = build
@@ -108,6 +131,8 @@ def find_rule(function: Any) -> Rule | None:
         return None
     if type(function) is FunctionType and (name := function.__name__) in SCIPY_RULES:
         return SCIPY_RULES[name] if getattr(sys.modules.get("scipy.special"), name, None) is function else None
+    if type(function) is FunctionType:
+        return _library_rule_for(function)
     if isinstance(function, np.ufunc):
         return _member("__call__", function)
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc) and function.__name__ in FAMILIES:

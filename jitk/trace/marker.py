@@ -125,6 +125,10 @@ class Marker:
         """Gives the operations within the block this name in warnings, unless an outer rule has named them."""
         return temporarily(self, "name", name if self.name == OWN_NAMES else self.name)
 
+    def as_numpys(self) -> AbstractContextManager[Any]:
+        """Lets the operations within the block warn under their own names, where a library has NumPy make them."""
+        return temporarily(self, "name", OWN_NAMES)
+
     def masked(self, mask: Any) -> AbstractContextManager[Any]:
         return temporarily(self, "mask", mask)
 
