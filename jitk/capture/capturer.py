@@ -38,6 +38,9 @@ class Capturer(Membrane):
     def borrow(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return self._functions.borrowed(function)(*args, **kwargs)
 
+    def within_region(self, step: Any, function: Any) -> Any:
+        return self._functions.loops.within_region(step, function)
+
     def enters(self, target: Any) -> bool:
         """Says whether calling the target's proxy runs code of the user's on the arguments as they are."""
         inner = target.__func__ if type(target) is MethodType else target

@@ -16,7 +16,7 @@ from .invocation import Invocation
 from .provenance import module_of
 
 # The module of each entry, by the package that its classes and functions are defined in.
-ENTRIES: dict[str, str] = {}
+ENTRIES: dict[str, str] = {"scipy.sparse": "jitk.adapters.sparse"}
 _DEEPEST = 4  # containers around a compound
 
 
