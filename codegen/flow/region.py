@@ -11,7 +11,7 @@ from ..graph.nodes import Node
 from ..passes import run_pass, show
 from ..plan.records import Address, Launch, Plan
 from ..schedule.target import Target
-from .ir import Block, Check, Invoke, Loop, Memory, Traced, blocks_of, walk, written_in
+from .ir import Block, Check, Invoke, Loop, Memory, Traced, blocks_of, has_kernels, walk, written_in
 from .parallel import Chooser
 from .printer import print_region
 from .speculation import make_speculation_safe
@@ -27,8 +27,14 @@ class CompiledRegion(NamedTuple):
     loops: list[Loop]  # the user's
     may_miss: bool
     written: set[Memory]
-    work: int
+    work: int  # that Python would interpret
+    has_library_turns: bool  # its record counts the turns of loops that are not the user's too
     flags: tuple[str, ...]  # for the C compiler
+
+    @property
+    def counts_all_turns(self) -> bool:
+        """Says whether the turns in its record stand for all its work. Those of threads and kernels are not there."""
+        return not any(loop.is_threaded or has_kernels(loop.body) for loop in self.loops)
 
 
 def compile_region(name: str, target: Target, traced: Traced, fastmath: bool) -> CompiledRegion:
@@ -58,7 +64,8 @@ def compile_region(name: str, target: Target, traced: Traced, fastmath: bool) ->
     written = written_in(body)
     loops = [statement for statement in walk(body) if isinstance(statement, Loop) and statement.is_users]
     plan = Plan([source], [launch], 0, 0, _SURE_TO_BE_LONG)
-    return CompiledRegion(plan, loops, may_miss(body, False), written, chooser.work(body), _flags(traced))
+    work, has_library_turns = chooser.interpreted_work(body), sum(isinstance(x, Loop) for x in walk(body)) > len(loops)
+    return CompiledRegion(plan, loops, may_miss(body, False), written, work, has_library_turns, _flags(traced))
 
 
 def _flags(traced: Traced) -> tuple[str, ...]:
