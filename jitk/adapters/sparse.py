@@ -20,13 +20,14 @@ from ..codegen.graph.sizes import is_checked_equal, smaller
 from ..codegen.graph.strided import Shape
 from ..errors import Untraceable
 from ..lib import sparse as loops
+from ..numpy_api.creation import empty
 from ..numpy_api.operands import is_array
 from ..trace.compound import Assembly, Compound, Structure, structure_of
 from ..trace.memory import is_supported
 from ..trace.number import as_size, is_scalar
 from ..trace.stages import Found
 from ..trace.trace import Trace
-from .loops import filled_in_parts
+from .loops import run_in_parts
 
 _TRANSPOSED: dict[type, type] = {sparse.csr_matrix: sparse.csc_matrix, sparse.csr_array: sparse.csc_array}
 _BY_ROWS = tuple(_TRANSPOSED)
@@ -84,7 +85,11 @@ class Matrix(Structure):
         return self.filled(loops.diagonal, parts, self.arrays[0].dtype, (length,))
 
     def filled(self, function: Callable[..., None], parts: int, dtype: DType, shape: Shape, *args: Any) -> Any:
-        return filled_in_parts(self.trace, function, parts, (*self.arrays, *args), dtype, shape)[0]
+        """Gives a new array that this function of `jitk.lib.sparse` fills."""
+        with self.trace.within_rule():
+            out = empty(self.trace, shape, dtype)
+        run_in_parts(self.trace, function, parts, parts, *self.arrays, *args, out)
+        return out
 
 
 def accepts(value: Any) -> bool:

@@ -47,6 +47,10 @@ NAMES = {
         maximum_filter1d mean median median_filter minimum minimum_filter minimum_filter1d morphological_gradient
         morphological_laplace percentile_filter prewitt rank_filter rotate shift sobel spline_filter spline_filter1d
         standard_deviation sum sum_labels uniform_filter uniform_filter1d variance white_tophat zoom""",
+    "scipy.signal": """bessel butter cheby1 cheby2 convolve2d correlate2d decimate ellip fftconvolve filtfilt firwin
+        firwin2 get_window hilbert iirfilter iirnotch iirpeak lfilter lfilter_zi medfilt medfilt2d oaconvolve
+        periodogram resample resample_poly savgol_coeffs savgol_filter sosfilt sosfilt_zi sosfiltfilt spectrogram
+        tf2sos upfirdn welch""",
     "scipy.special._ufuncs": "",
     "scipy.special": """comb factorial factorial2 lambertw log_softmax logsumexp multigammaln perm polygamma
         roots_chebyt roots_hermite roots_jacobi roots_laguerre roots_legendre sinc softmax spherical_jn spherical_yn

@@ -82,7 +82,7 @@ class Loops:
             return self.builder.interpreter.operations.call(step, [], {})
         self._last_refusal = None
         if (after := self.offer(*site_for(self.trace, step, function), is_outermost=False)) is not None:
-            return after[RESULT]
+            return after.get(RESULT)  # None counts as unchanged
         cause = self._last_refusal or self.trace.cause("its loop cannot be compiled")
         raise Untraceable(cause.reason, cause.remedy)
 

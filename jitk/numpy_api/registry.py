@@ -91,13 +91,15 @@ def scipy_rule(build: F) -> F:
     return build
 
 
-def library_rule(*functions: Any, takes_function: bool = False, is_atomic: bool = True) -> Callable[[F], F]:
+def library_rule(
+    *functions: Any, makes_arrays: bool = False, is_atomic: bool = True, takes_function: bool = False
+) -> Callable[[F], F]:
     """Files a rule for functions of a package in `_RULES_OF_PACKAGES`. Their C gives no floating-point warnings."""
 
     def register(build: F) -> F:
         for function in functions:
             bound = partial(build, function) if takes_function else build
-            LIBRARY_RULES[function] = Rule(bound, is_atomic=is_atomic, is_numpys=False)
+            LIBRARY_RULES[function] = Rule(bound, makes_arrays, is_atomic, is_numpys=False)
         return build
 
     return register

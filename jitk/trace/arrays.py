@@ -204,6 +204,11 @@ class Arrays:
         value: Real = storage.laid_over(flat, mapped(int, array.layout), array.dtype)
         return value
 
+    def constant_value(self, array: Array) -> Real | None:
+        """Does what `known` does without pinning a number, for a rule that can do without the value."""
+        node = array.storage.node
+        return None if node and self.trace.segment.has_parameter(node) else self.known(array)
+
     def _pin(self, storage: Storage) -> None:
         """Guards the contents of a small table that is no argument, as it seldom changes. Any other needs Python."""
         assert storage.memory is not None

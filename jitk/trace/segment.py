@@ -229,6 +229,16 @@ class Segment:
                 )
         return self._folded[node]
 
+    def has_parameter(self, node: Node) -> bool:
+        """Says whether the node may rest on a number from outside. A long computation is taken to."""
+        seen, pending = {node}, [node]
+        while pending and len(seen) <= _MOST_FOLDED_NODES:
+            if (current := pending.pop()).op is ops.PARAM:
+                return True
+            pending += set(current.operands) - seen
+            seen.update(current.operands)
+        return bool(pending)
+
     def evaluated(self, node: Node) -> Real:
         """Works out the node's value with NumPy. That has no effect."""
         graph = copy.copy(self.graph)

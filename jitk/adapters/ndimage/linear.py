@@ -30,8 +30,8 @@ from ...numpy_api.stencils import (
     windows,
     windows_along,
 )
-from ...numpy_api.tables import tabulated
 from ...trace.trace import Trace
+from ..tables import tabulated
 from .settings import Output, axes_of, border_of, for_each, image_of, margin_of, placed, size_of
 
 _EPSILON = float(np.finfo(FLOAT64).eps)  # weights that differ by no more count as equal
@@ -63,7 +63,7 @@ def _plain_sum(items: Any, weights: Any) -> Any:
 def _correlated(image: Any, weights: Any, axis: int, margin: Margin, border: Border, output: Output) -> Any:
     """Makes one pass. SciPy adds in pairs if the weights are symmetric or antisymmetric."""
     items, size = windows_along(_lines(image, axis, margin, border), axis, weights.size), weights.size
-    known = image.tracer.arrays.known(weights)
+    known = image.tracer.arrays.constant_value(weights)
     if (known is None and output.dtype.kind == "f") or size % 2 == 0:  # a float may round in any order
         return output.rounded(_plain_sum(items, weights))
     values, half = weights if known is None else known, weights[: size // 2 + 1]
@@ -128,7 +128,7 @@ def _correlate(
     window, margins = placed(_weights_of(trace, weights), image, axes, origin, function is ndimage.convolve)
     items = windows(extended(image, margins, border_of(mode, cval), FLOAT64), window.shape)
     # SciPy leaves out the weights that are next to zero, so a NaN under one does not spread.
-    known = trace.arrays.known(window) if is_few(window.shape, _MOST_KNOWN_TERMS) else None
+    known = trace.arrays.constant_value(window) if is_few(window.shape, _MOST_KNOWN_TERMS) else None
     if known is None:
         terms = np.where(abs(window) > _EPSILON, as_doubles(items) * window, 0)
         return result.filled(added_in_order(0.0, terms, image.ndim))

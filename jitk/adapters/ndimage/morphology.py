@@ -96,7 +96,7 @@ def _along(image: Any, axis: int, margin: Margin, border: Border, step: _Pass) -
 
 def _under(image: Any, footprint: Any, margins: Sequence[Margin], border: Border, step: _Pass) -> Any:
     """Gives the extreme of the elements under the footprint, at each place."""
-    known, padded = image.tracer.arrays.known(footprint), extended(image, margins, border, image.dtype)
+    known, padded = image.tracer.arrays.constant_value(footprint), extended(image, margins, border, image.dtype)
     if known is not None and known.all():
         for axis, size in enumerate(known.shape):
             padded = extreme_along(padded, axis, size, step.extreme)
@@ -220,7 +220,7 @@ def _median_filter(
         raise ValueError("either a size or a footprint is needed")
     sizes = tuple(map(size_of, for_each(axes_of(axes, image), size))) if footprint is None else ()
     given = np.ones(sizes, BOOL) if footprint is None and is_few(sizes, _MOST_RANKED) else footprint
-    known = None if given is None else trace.arrays.known(as_array(trace, given))
+    known = None if given is None else trace.arrays.constant_value(as_array(trace, given))
     if known is None or not 0 < np.count_nonzero(known) <= _MOST_RANKED:
         raise Untraceable(f"jitk compiles it for a constant window of up to {_MOST_RANKED} elements")
     result, (window, margins) = _same_dtype(image, output), placed(known, image, axes, origin, is_flipped=False)
