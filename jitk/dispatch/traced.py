@@ -146,6 +146,8 @@ class TracedCall:
                 if not has_stand_in(value.dtype):
                     return Cause(f"it is given an array of {value.dtype}", "pass arrays of numbers", origin)
             elif hasattr(kind, "__array_ufunc__") and not issubclass(kind, (Array, Number)):
+                if kind is np.matrix and self.trace.policy.is_piece:
+                    continue  # such as a sparse matrix's sums, which the piece's other statements do not touch
                 if is_on_device(value) or entry_for_object(value) or labels_of(value):
                     continue
                 return Cause(f"it is given a {kind.__name__}, which has rules of its own", "pass plain arrays", origin)

@@ -46,8 +46,15 @@ INLINE void store_part_T(E *p, T x, i64 active) {
 // A store that may bypass the caches, if its address has none of the bits of `misaligned`.
 INLINE void stream_T(E *p, T x, i64 active, i64 misaligned) { store_part_T(p, x, active); }
 
+ROUTINE void load_all_lanes_T(T *x, const E *p, i64 stride) { *x = (T){{{n:p[n * stride]}}}; }
+
+// So many lanes are worth a call: GCC 12 takes a minute over a few hundred such loads in line.
 INLINE T load_strided_T(const E *p, i64 stride, i64 active) {
-  return active == LANES ? (T){{{n:p[n * stride]}}} : load_few_T(p, stride, active);
+  if (active != LANES) return load_few_T(p, stride, active);
+  if (LANES < 32) return (T){{{n:p[n * stride]}}};
+  T x;
+  load_all_lanes_T(&x, p, stride);
+  return x;
 }
 
 // The step is in bytes, and need not be a multiple of the element's size.

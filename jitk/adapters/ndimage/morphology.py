@@ -20,7 +20,7 @@ from ...numpy_api.networks import element_of_rank
 from ...numpy_api.operands import as_array, as_axis, as_integer, is_array, is_required_shape
 from ...numpy_api.registry import library_rule
 from ...numpy_api.stencils import Border, Margin, extended, extreme_along, is_few, only_at, windows
-from ...trace.number import as_size, pinned
+from ...trace.number import pinned
 from ...trace.trace import Trace
 from .settings import Output, axes_of, border_of, for_each, image_of, margin_of, placed, size_of
 
@@ -218,7 +218,7 @@ def _median_filter(
     image = image_of(trace, input)
     if (size is None) == (footprint is None):
         raise ValueError("either a size or a footprint is needed")
-    sizes = tuple(map(size_of, for_each(axes_of(axes, image), size))) if footprint is None else ()
+    sizes = tuple(map(as_integer, for_each(axes_of(axes, image), size))) if footprint is None else ()
     given = np.ones(sizes, BOOL) if footprint is None and is_few(sizes, _MOST_RANKED) else footprint
     known = None if given is None else trace.arrays.constant_value(as_array(trace, given))
     if known is None or not 0 < np.count_nonzero(known) <= _MOST_RANKED:
@@ -243,8 +243,8 @@ def _binary(
     origin: Any,
     axes: Any,
 ) -> Any:
-    image, count = image_of(trace, input), as_size(iterations)
-    if type(count) is not int or not 1 <= count <= _MOST_ITERATIONS:
+    image, count = image_of(trace, input), as_integer(iterations)
+    if not 1 <= count <= _MOST_ITERATIONS:
         raise Untraceable(f"jitk compiles it for a constant count of up to {_MOST_ITERATIONS} iterations")
     result = Output(image, output if is_array(output) else BOOL, "b")
     may_change = None if mask is None else image_of(trace, mask)
