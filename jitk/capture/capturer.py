@@ -16,6 +16,7 @@ import numpy as np
 
 from ..codegen.graph.sizes import at_hints
 from ..numpy_api.operands import is_array
+from ..trace.compound import Compound
 from ..trace.number import plain
 from ..trace.trace import Trace
 from ..trace.unmodelled import BoundMethod
@@ -52,6 +53,9 @@ class Capturer(Membrane):
 
     def borrow(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return self._functions.borrowed(function)(*args, **kwargs)
+
+    def within_region(self, step: Any, function: Any) -> Any:
+        return self._functions.loops.within_region(step, function)
 
     def enters(self, target: Any) -> bool:
         """Says whether calling the target's proxy runs code of the user's on the arguments as they are."""
@@ -116,7 +120,7 @@ class Capturer(Membrane):
 
     def has_rules_for(self, value: Any) -> bool:
         """Says whether it is a transform or a labelled array, which compile outside a region."""
-        return issubclass(type(value), Intrinsic | Labelled)
+        return issubclass(type(value), Intrinsic | Compound | Labelled)
 
     def note_branch(self) -> None:
         self._functions.note_branch()
