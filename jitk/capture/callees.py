@@ -8,6 +8,7 @@ import numpy as np
 from ..numpy_api.selection import is_selection
 from ..runtime import internals
 from ..trace.array import Array
+from ..trace.compound import Compound
 from ..trace.number import is_stand_in
 from ..trace.trace import Trace
 from .effects import Effect
@@ -17,6 +18,8 @@ _SIZED = (str, bytes, list, dict, set, deque)
 
 
 def _length_of(value: Any, /) -> Any:
+    if type(value) is Compound:
+        return value.__len__()
     if is_selection(value) and value.ndim == 1 and value.tracer.can_stop:
         return value.tracer.number_from(value.selector.sum(), int)
     if is_proxy(value) and type((state := state_of(value)).target) in _SIZED and state.source:
@@ -49,6 +52,8 @@ def as_callee(trace: Trace, value: Any, frames_up: int) -> Any:
     def call(*args: Any, **kwargs: Any) -> Any:
         if value is not np.ndarray and len(args) == 1 and is_stand_in(args[0]) and not kwargs:
             return trace.numbers.derive(value, *args)
+        if value in (int, float) and len(args) == 1 and type(args[0]) is Compound and not kwargs:
+            return trace.call(value, args, {})
         if value in (int, float) and len(args) == 1 and type(args[0]) is Array and not kwargs:
             return trace.number_from(args[0], value)
         return trace.call(value, args, kwargs) if issubclass(value, np.generic | np.ndarray) else value(*args, **kwargs)

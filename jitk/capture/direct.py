@@ -85,6 +85,25 @@ def is_direct(trace: Trace, call: Invocation) -> bool:
     return has_plain_arguments(given) and trace.takes_stages and not (trace.tape and written_by(call))
 
 
+def has_error_handler(trace: Trace) -> bool:
+    """Says whether a floating-point condition has an effect here, which a miss after a pure call would have twice."""
+    return bool(trace.runner.marker.trapped() and current_modes().kinds_with("call", "log", "print"))
+
+
+def add_call(membrane: Membrane, function: Any, name: str, args: Source, kwargs: Source) -> Source:
+    """Adds a call to the replay as a stage, which a profile shows under this name. Gives the source of its result."""
+    trace = membrane.trace
+    if modes := trace.runner.marker.own_modes():
+        function = np.errstate(**modes._asdict())(function)
+    if recording := trace.runner.backend.recording:
+        function = recording.timed(function, (name, trace.graph.origin))
+    call = Computed(membrane.caller(), Constant(function), args, kwargs)
+    trace.sizes.add_guards()
+    trace.script.add_stage([Bind(call)], [call])
+    trace.ledger.direct_calls += 1
+    return call
+
+
 class DirectCall:
     def __init__(self, membrane: Membrane, call: Invocation) -> None:
         self.membrane, self.trace, self.call, self.function = membrane, membrane.trace, call, call.function
@@ -117,16 +136,9 @@ class DirectCall:
             trace.ledger.saved += _SAVED_PER_ELEMENT * np.size(result[0] if isinstance(result, tuple) else result)
         if self._is_pure and not _never_warns(self.function):
             function = partial(without_warnings, function)
-        if modes := trace.runner.marker.own_modes():
-            function = np.errstate(**modes._asdict())(function)
-        if recording := trace.runner.backend.recording:
-            function = recording.timed(function, (name_of(self.function), trace.graph.origin))
-        call = Computed(self.membrane.caller(), Constant(function), *sources)
-        trace.sizes.add_guards()
-        trace.script.add_stage([Bind(call)], [call])
+        call = add_call(self.membrane, function, name_of(self.function), *sources)
         if has_effect and not (self.membrane.may_catch or self.membrane.stores.has_changes()):
             trace.script.harmless.add(call)
-        trace.ledger.direct_calls += 1
         if not self._is_new(result):
             trace.stop_replay(f"no guard can cover what {name_of(self.function)} returns")
             return self.membrane.enter(result, None)
@@ -177,8 +189,8 @@ class DirectCall:
         trace = self.trace
         is_found = all(x.storage.source for x in self.arrays) and all(state_of(x).source for x in self.generators)
         may_be_written = all(x.is_writeable and not trace.arrays.is_shared(x.storage) for x in self.written)
-        if self._is_pure and trace.runner.marker.trapped() and current_modes().kinds_with("call", "log", "print"):
-            return False  # a miss after this call would have the error handler called twice
+        if self._is_pure and has_error_handler(trace):
+            return False
         return trace.script.is_replayable and is_found and may_be_written
 
     def _source(self, value: Any) -> Source:

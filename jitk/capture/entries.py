@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, Protocol
 
 from ..trace.compound import Compound, Structure, structure_of
@@ -16,7 +17,7 @@ from .invocation import Invocation
 from .provenance import module_of
 
 # The module of each entry, by the package that its classes and functions are defined in.
-ENTRIES: dict[str, str] = {}
+ENTRIES = {"pandas": "jitk.adapters.pandas.entry", "xarray": "jitk.adapters.xarray.entry"}
 _DEEPEST = 4  # containers around a compound
 
 
@@ -43,7 +44,16 @@ def _entry_of(defined: Any) -> Entry | None:
     """Gives the entry of the library in which this class or function is defined."""
     module = f"{module_of(defined)}."
     name = next((name for package, name in ENTRIES.items() if module.startswith(f"{package}.")), None)
-    return importlib.import_module(name) if name else None
+    return _imported(name) if name else None
+
+
+@cache
+def _imported(name: str) -> Entry | None:
+    """Imports an entry. One that does not fit the installed release of its library raises `ImportError`."""
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        return None
 
 
 def entry_for_object(value: Any) -> Entry | None:
@@ -71,5 +81,5 @@ def by_entry(trace: Trace, call: Invocation) -> Any:
     structures = [structure_of(compound) for compound in compounds_within(call.given)]
     if trace.depth or not all(structure.trace is trace and structure.is_traced for structure in structures):
         return NotImplemented
-    entry = entry_for_function(call.function) or (_entry_of(structures[0].kind) if structures else None)
+    entry = entry_for_function(call.function) or (_entry_of(structures[0].library_class) if structures else None)
     return entry.traced(trace, call) if entry and trace.script.is_replayable else NotImplemented

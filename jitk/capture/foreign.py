@@ -22,7 +22,6 @@ from ..trace.trace import Phase
 from .effects import Effect, effect_of, effect_on_arrays
 from .hosted import where_it_can_run
 from .invocation import Invocation, kinds_within
-from .labelled import Labelled
 from .membrane import Membrane
 from .outside import Changed
 from .provenance import is_standard, name_of
@@ -38,9 +37,8 @@ def _zeros_for(value: Any) -> Any:
 def run_foreign(membrane: Membrane, call: Invocation, problem: Exception, is_own: bool) -> Any:
     """Stops for a call that no rule took. One that `is_own` would have been a direct call, so it counts as compiled."""
     trace, function, name, kinds = membrane.trace, call.function, name_of(call.function), kinds_within(call.given)
-    has_arrays = not kinds.isdisjoint((Array, Compound, Labelled))
-    is_labelled = not kinds.isdisjoint((Compound, Labelled)) and function is not print
-    is_array_library = find_rule(function) is not None or not is_standard(function) or is_labelled
+    has_arrays, is_on_compound = not kinds.isdisjoint((Array, Compound)), Compound in kinds and function is not print
+    is_array_library = find_rule(function) is not None or not is_standard(function) or is_on_compound
     is_refused, fault = isinstance(problem, Untraceable), problem if isinstance(problem, Fault) else None
     remedy = getattr(problem, "remedy", "") or ("leave out strict=True" if trace.policy.is_strict else NO_REMEDY)
     reason = str(problem) if is_refused or fault else f"jitk cannot compile it with these arguments ({problem})"

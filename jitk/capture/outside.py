@@ -25,7 +25,6 @@ from ..trace.stages import Found
 from ..trace.trace import Trace
 from ..trace.unmodelled import Part
 from .counters import caught_up
-from .labelled import Labelled, real_of
 from .namespace import Namespace
 from .provenance import owner_of
 from .proxy import Proxy, state_of, unproxied
@@ -38,6 +37,7 @@ class _Checkpoint(NamedTuple):
     attributes: dict[tuple[int, str], tuple[Proxy, Any]]
     globals: dict[int, dict[str, Any]]
     containers: dict[int, Items]
+    items: dict[tuple[int, Any], tuple[Found, Any]]
 
 
 class Original(NamedTuple):
@@ -56,8 +56,9 @@ class Outside:
         self.namespaces: dict[int, Namespace] = {}  # by the id of the real globals
         self.proxies: WeakValueDictionary[int, Proxy] = WeakValueDictionary()  # by the id of the target
         self.attributes: dict[tuple[int, str], tuple[Proxy, Any]] = {}  # by the id of the object, and the name
+        self.items: dict[tuple[int, Any], tuple[Found, Any]] = {}  # of compounds, by the object's id and the key
         self.published: Changed = {}  # what the call made and then stored outside
-        self._checkpoint = _Checkpoint({}, {}, {})
+        self._checkpoint = _Checkpoint({}, {}, {}, {})
         self._retired: list[Any] = []
         self._remade: dict[int, tuple[Any, Any]] = {}  # by id: each holder, and its real counterpart
         self._kept: Changed = {}  # what the call made, and foreign code has held on to
@@ -80,8 +81,6 @@ class Outside:
         kind = type(value)
         if issubclass(kind, Array):
             return value.tracer.arrays.real(value)
-        if kind is Labelled:
-            return real_of(value)
         if kind is Compound:
             return self.leave(structure_of(value).whole(), changed)
         if kind is Assembly:
@@ -234,7 +233,7 @@ class Outside:
                 del self.attributes[key]
 
     def has_changes(self) -> bool:
-        if self.attributes or self.published or any(view.stores() for view in self.namespaces.values()):
+        if self.attributes or self.items or self.published or any(view.stores() for view in self.namespaces.values()):
             return True
         return any(shadow.is_changed() for shadow in self.shadows.values())
 
@@ -244,12 +243,13 @@ class Outside:
             self.attributes.copy(),
             {key: view.stores() for key, view in self.namespaces.items()},
             {key: items_of(shadow.copy) for key, shadow in self.shadows.items()},
+            self.items.copy(),
         )
 
     def roll_back(self) -> None:
         """Forgets the stores since the checkpoint, because the work before them did not finish."""
-        attributes, names, containers = self._checkpoint
-        self.attributes = attributes.copy()
+        attributes, names, containers, items = self._checkpoint
+        self.attributes, self.items = attributes.copy(), items.copy()
         for key, view in self.namespaces.items():
             for name in view.stores():
                 del view[name]
@@ -266,6 +266,9 @@ class Outside:
         for (_, name), (proxy, value) in self.attributes.items():
             object.__setattr__(state_of(proxy).target, name, self.leave(value, changed))
         self.attributes.clear()
+        for (_, key), (owner, value) in self.items.items():
+            owner.value[key] = self.leave(value, changed)
+        self.items.clear()
         for view in self.namespaces.values():
             for name in view.stores():
                 view.real[name] = self.leave(view.pop(name), changed)
@@ -275,7 +278,7 @@ class Outside:
         if not self.trace.is_finished:
             self._pull(lambda _, item: self.trace.capture.enter(item, None))
         self.published |= changed
-        self._checkpoint = _Checkpoint({}, {}, {})
+        self._checkpoint = _Checkpoint({}, {}, {}, {})
 
     def _catch_up_counters(self) -> None:
         for key, (proxy, value) in self.attributes.items():

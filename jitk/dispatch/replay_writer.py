@@ -8,7 +8,6 @@ from typing import Any, cast
 
 from ..capture.counters import summed_anew
 from ..capture.guardable import is_constant
-from ..capture.labelled import Labelled, expressed
 from ..capture.membrane import Membrane
 from ..capture.namespace import Namespace
 from ..capture.outside import attributes_of
@@ -69,6 +68,8 @@ class ReplayWriter:
         membrane = self.membrane
         for (_, name), (proxy, value) in membrane.stores.attributes.items():
             self._store(Attribute(self._express(proxy), name), value)
+        for (_, key), (owner, value) in membrane.stores.items.items():
+            self._store(Item(owner.source, Constant(key)), value)
         for view in membrane.stores.namespaces.values():
             for name, value in view.stores().items():
                 self._store(Item(Constant(view.real), Constant(name)), value)
@@ -92,7 +93,7 @@ class ReplayWriter:
             return value.source
         if type(value) is Compound:
             return self._express(structure_of(value).whole())
-        if not issubclass(type(value), (Array, Proxy, Labelled, Row, Boxed, tuple)) and is_constant(value):
+        if not issubclass(type(value), (Array, Proxy, Row, Boxed, tuple)) and is_constant(value):
             return Constant(value)
         if id(value) not in self._made:
             self._made[id(value)] = value, None
@@ -111,8 +112,6 @@ class ReplayWriter:
             return self._array(value)
         if type(value) is Assembly:
             return value.source or self._bound(Computed(value.function, *map(self._express, value.parts)))
-        if type(value) is Labelled:
-            return self._bound(expressed(value, self._express))
         if type(value) is Row or type(value) is Boxed:
             return self._bound(
                 Computed(value._box if type(value) is Boxed else value._find, self._express(value._owner))

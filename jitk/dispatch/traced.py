@@ -8,12 +8,11 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..backend.host import Backend, Interpreter
+from ..backend.host import MOST_LESSONS, Backend, Interpreter
 from ..capture.bytecode import facts_of
 from ..capture.capturer import Capturer
 from ..capture.entries import entry_for_object
 from ..capture.functions import is_from_raise_statement
-from ..capture.labels import labels_of
 from ..capture.outside import Changed
 from ..errors import Cause, UnsupportedError
 from ..replay.records import ARGS, KWARGS, MISS, Bind, Check, Computed, Step, Test, is_item_of_container
@@ -125,6 +124,8 @@ class TracedCall:
         if ledger.replay_gain(trace.segment.as_if_closed()) < least:
             trace.stop_replay("compiling saves less than a replay's guards and calls would cost", "use strict=True")
             ledger.write_off()
+            if ledger.calls_back:  # Python's own loop around pieces may yet pay
+                trace.runner.backend.lessons, ledger.until_call = MOST_LESSONS, trace.runner.backend.stats.calls
 
     def _obstacle(self) -> Cause | None:
         """Gives the reason, if there is one, why tracing the call is not even begun."""
@@ -144,7 +145,7 @@ class TracedCall:
                 if not has_stand_in(value.dtype):
                     return Cause(f"it is given an array of {value.dtype}", "pass arrays of numbers", origin)
             elif hasattr(kind, "__array_ufunc__") and not issubclass(kind, (Array, Number)):
-                if is_on_device(value) or entry_for_object(value) or labels_of(value):
+                if is_on_device(value) or entry_for_object(value):
                     continue
                 return Cause(f"it is given a {kind.__name__}, which has rules of its own", "pass plain arrays", origin)
         return None

@@ -55,6 +55,7 @@ class Structure:
         """Takes the object's class, and the object itself if it comes from outside."""
         self.trace, self.kind, self.given = trace, kind, given
         self.made_at = len(trace.graph.nodes) if trace.region and not given else -1  # within a loop that is traced
+        self.library_class = kind  # whose entry traces the calls on it
         self._assembly: Assembly | None = None
 
     @property
