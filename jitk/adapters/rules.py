@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Container, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ..capture.invocation import Invocation
-from ..errors import Untraceable
+from ..errors import Fault, UnsupportedError, Untraceable
+from ..trace.memory import Lost
+from ..tracebacks import is_from_signal_handler
 from ..trace.trace import Trace
 from . import library_calls
 from .objects import require, takes_objects
@@ -79,9 +81,26 @@ class Rules:
         """Traces a call by its rule, or else as a stage if it has no effect. Otherwise it gives `NotImplemented`."""
         if not takes_objects(trace):
             return NotImplemented
-        with suppress(Untraceable):
-            return self.apply(trace, call)
-        with suppress(Untraceable):
-            if library_calls.has_no_effect(call, pure_names):
-                return library_calls.staged(trace, call, self.classes[0], is_value)
+        try:
+            with suppress(Untraceable):
+                return self.apply(trace, call)
+            with suppress(Untraceable):
+                if library_calls.has_no_effect(call, pure_names):
+                    return library_calls.staged(trace, call, self.classes[0], is_value)
+        except (UnsupportedError, Lost, Warning):
+            raise
+        except Exception as error:
+            if error is trace.raised or is_from_signal_handler(error):
+                raise
+            trace.runner.report(Fault(error))
         return NotImplemented
+
+
+@contextmanager
+def users_own_errors(trace: Trace) -> Iterator[None]:
+    """Marks the part of a rule that runs the user's code or other calls, whose exceptions are no faults of the rule."""
+    try:
+        yield
+    except Exception as error:
+        trace.raised = error
+        raise

@@ -14,9 +14,10 @@ from ...trace.compound import Assembly, Compound
 from ...trace.number import is_scalar, plain
 from ...trace.trace import Trace
 from ..objects import Accessor, fixed, holds, require, structure_as, structure_if
+from ..rules import users_own_errors
 from . import storage
 from .alignment import by_library, is_number, rule
-from .cleaning import applied, chosen, fitted
+from .cleaning import chosen, fitted
 from .operators import OPERATORS, operated
 from .selection import as_label, copy, header_of, mask_of, position_of
 from .tables import Axis, Run, Table, computed, is_numeric
@@ -130,15 +131,19 @@ def _setitem(trace: Trace, owner: Any, key: Any, value: Any) -> None:
 @rule("assign")
 def _assign(trace: Trace, table: Any, /, **columns: Any) -> Compound:
     frame = copy(trace, table, deep=not storage.copies_on_write())
-    for name, value in columns.items():  # each is a call of its own, which pandas may make
-        frame[name] = applied(value, frame)  # type: ignore[index]
+    with users_own_errors(trace):
+        for name, value in columns.items():  # each is a call of its own, which pandas may make
+            is_function = type(value) is not Compound and callable(value)
+            frame[name] = value(frame) if is_function else value  # type: ignore[index]
     return frame
 
 
 @rule("pipe")
 def _pipe(trace: Trace, table: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     require(type(function) is not tuple)
-    return function(copy(trace, table, deep=False) if storage.copies_on_write() else table, *args, **kwargs)
+    given = copy(trace, table, deep=False) if storage.copies_on_write() else table
+    with users_own_errors(trace):
+        return function(given, *args, **kwargs)
 
 
 def _in_place(function: Any, trace: Trace, table: Any, other: Any) -> Any:

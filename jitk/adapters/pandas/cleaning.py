@@ -6,7 +6,7 @@ Where a column cannot hold the new values, the dtype that pandas gives depends o
 from __future__ import annotations
 
 import operator
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -49,11 +49,6 @@ def chosen(condition: Any, value: Any, array: Any) -> Any:
     """Gives the array with the value in the places where the condition holds."""
     require(is_array(condition) and condition.dtype.kind == "b" and condition.ndim)
     return np.where(condition, fitted(array, value), array).astype(array.dtype, copy=False)
-
-
-def applied(argument: Any, table: Compound) -> Any:
-    """Gives an argument that may be a function of the table."""
-    return argument(table) if type(argument) is not Compound and callable(argument) else argument
 
 
 def _axis_or_none(table: Any, axis: Any) -> int | None:
@@ -114,7 +109,7 @@ def _replace(trace: Trace, table: Any, to_replace: Any, value: Any) -> Any:
     def formula(array: Any) -> Any:
         require(array.dtype == np.float64)
         matches = [np.isnan(array) if target != target else array == target for target in targets]
-        return chosen(np.logical_or.reduce(matches) if matches[1:] else matches[0], value, array)
+        return chosen(reduce(operator.or_, matches), value, array)
 
     return combined(trace, formula, table)
 

@@ -230,10 +230,10 @@ def _by_weights(method: Any, statistic: Formula, trace: Trace, owner: Any, dim: 
             return np.squeeze(statistic(goal, x, weights), goal.reduced)
 
     def call(labelled: Any, weights: Any, dim: Any) -> Any:
-        return method(labelled.weighted(weights.fillna(1).assign_attrs(weights.attrs)), dim, **options)
+        return method(labelled.weighted(weights), dim, **options)
 
     operands = weighting.labelled, weighting.weights
-    return rehearsed(trace, Invocation(call, (*operands, dim), {}), formula, *operands)
+    return rehearsed(trace, Invocation(call, (*operands, dim), {}), formula, *operands, has_gaps=False)
 
 
 def _add_rules() -> None:

@@ -72,13 +72,14 @@ class Variable:
         self.trace, self.dims, self.attrs, self.encoding = trace, dims, attrs, encoding
         self.made: Any = None
         self.real: Real | None = None
+        self._whole: Found | Assembly | None = None  # one object for all that share it, while its attributes stay
 
     @classmethod
     def given(cls, trace: Trace, variable: Found, index: Found | None, name: str) -> Variable:
         own = cls(
             trace, variable.value.dims, Attributes(trace, real=read(variable, "attrs")), read(variable, "encoding")
         )
-        own.real = Real(trace, variable, index, name)
+        own.real, own._whole = Real(trace, variable, index, name), variable
         return own
 
     @property
@@ -110,7 +111,12 @@ class Variable:
         made.made = array
         return made
 
-    def assembled(self) -> Assembly:
+    def assembled(self) -> Found | Assembly:
+        if self.attrs.is_exposed or not self._whole:
+            self._whole = self._assemble()
+        return self._whole
+
+    def _assemble(self) -> Assembly:
         if self.real:
             return Assembly(parts.variable_like, self.real.variable, self.attrs.assembled(), self.encoding)
         return Assembly(parts.new_variable, self.dims, self.made, self.attrs.assembled(), self.encoding)

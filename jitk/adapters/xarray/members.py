@@ -19,6 +19,7 @@ from ...trace.stages import Found
 from ...trace.trace import Trace
 from ..conversions import add_conversions
 from ..objects import Accessor, entered, require, structure_as, structure_if
+from ..rules import users_own_errors
 from .formulas import operated, rule
 from .labelled import Labelled
 from .miniatures import rehearsed
@@ -172,7 +173,8 @@ def _as_number(kind: type, trace: Trace, labelled: Any) -> Any:
 @rule("pipe")
 def _pipe(trace: Trace, labelled: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     require(type(function) is not tuple)
-    return function(labelled, *args, **kwargs)
+    with users_own_errors(trace):
+        return function(labelled, *args, **kwargs)
 
 
 @rule(len)

@@ -58,10 +58,13 @@ def _spread_over(dims: tuple[Hashable, ...], own: tuple[Hashable, ...], array: A
 
 
 class Rehearsal:
-    def __init__(self, trace: Trace, call: Invocation, has_formula: bool) -> None:
-        self.trace, self._has_formula = trace, has_formula
+    """Makes one call on miniatures, and reads from its result what the real call would give."""
+
+    def __init__(self, trace: Trace, call: Invocation, has_formula: bool, has_gaps: bool) -> None:
+        self.trace, self._has_formula, self._has_gaps = trace, has_formula, has_gaps
         self._operands: list[Labelled] = []
         self._small: dict[Variable, Any] = {}  # the miniature of each
+        self._originals: list[tuple[Any, dict[str, _Token], Variable]] = []  # each miniature, its attributes, and whose
         self._classes: dict[tuple[Any, ...], list[Any]] = {}  # one of each set of equal coordinates or attributes
         self._random = np.random.default_rng(0)
         self._plain: dict[int, Any] = {}  # the miniatures of arrays without labels, by the id of their stand-ins
@@ -128,7 +131,7 @@ class Rehearsal:
         if variable in self._small:
             return xr.Variable(variable.dims, self._small[variable].data)
         numbers = self._numbers(len(variable.dims), variable.array.dtype if self._has_formula else np.dtype(float))
-        if numbers.dtype.kind == "f" and numbers.ndim > 1:
+        if self._has_gaps and numbers.dtype.kind == "f" and numbers.ndim > 1:
             numbers.flat[0] = np.nan
         return xr.Variable(variable.dims, numbers)
 
@@ -140,6 +143,7 @@ class Rehearsal:
             small.attrs = self._tokens(name if is_coordinate else DATA, variable.attrs)
             small.encoding = {_SOURCE: id(variable)}
             variables[name] = small
+            self._originals.append((small, dict(small.attrs), variable))
             indexes |= {name: index} if index else {}
             self._small |= {} if is_coordinate else {variable: small}
         if not labelled.is_dataset:
@@ -172,6 +176,10 @@ class Rehearsal:
         require(set(small.shape) <= {EXTENT})
         source = self._source_of(small)
         return Variable(self.trace, small.dims, self._attributes(small.attrs), source and source.encoding)
+
+    def _shared(self, small: Any) -> Variable | None:
+        """Gives an operand's variable if the result has that very object, so that each sees changes to the other."""
+        return next((own for x, attrs, own in self._originals if x is small and attrs == small.attrs), None)
 
     def _coordinate(self, name: Hashable, small: Any) -> Variable:
         candidates = [x.variables[name] for x in self._operands if name in x.coordinates]
@@ -214,7 +222,8 @@ class Rehearsal:
         def result(array_of: Callable[[Variable], Any], other: Callable[[Any], Any]) -> Any:
             arrays = [_spread_over(dims, x.dims, array_of(x)) if type(x) is Variable else other(x) for x in given]
             kept = tuple(dim for dim in dims if dim in small.dims)
-            return _spread_over(small.dims, kept, np.asarray(formula(goal, *arrays)))
+            array = formula(goal, *arrays)
+            return _spread_over(small.dims, kept, array) if kept else array[...]
 
         try:
             with np.errstate(all="ignore"):
@@ -238,7 +247,10 @@ class Rehearsal:
     def labelled(self, formula: Formula | None, operands: tuple[Any, ...]) -> Labelled:
         coordinates, variables = set(parts.coordinate_names(self.result)), {}
         for name, small in parts.variables_of(self.result).items():
-            if name in coordinates:
+            if shared := self._shared(small):
+                require(bool(shared.index) == (name in parts.indexes_of(self.result)) or name not in coordinates)
+                variables[name] = shared
+            elif name in coordinates:
                 variables[name] = self._coordinate(name, small)
             elif passed_on := self._passed_on(small):
                 variables[name] = passed_on
@@ -256,9 +268,12 @@ class Rehearsal:
         return made
 
 
-def rehearsed(trace: Trace, call: Invocation, formula: Formula | None = None, *operands: Any) -> Compound:
+def rehearsed(
+    trace: Trace, call: Invocation, formula: Formula | None = None, *operands: Any, has_gaps: bool = True
+) -> Compound:
     """Gives the call's result, with the labels that xarray gives it.
 
     Each of its arrays is an operand's if xarray passes that on, and otherwise what the formula makes of the operands.
+    `has_gaps` says whether the miniatures may hold NaN.
     """
-    return Compound(Rehearsal(trace, call, formula is not None).labelled(formula, operands))
+    return Compound(Rehearsal(trace, call, formula is not None, has_gaps).labelled(formula, operands))
