@@ -66,7 +66,7 @@ def _assert_same_labelled(got, want, precision):
 
 def assert_identical(got, want, precision=0.0):
     """Labels, dtypes and order must be the same. Floats may differ by rounding at their own precision, or at this one."""
-    assert type(got) is type(want)
+    assert type(got) is type(want), (type(got), type(want))
     if isinstance(want, dict):
         assert list(got) == list(want)
         assert_identical(list(got.values()), list(want.values()), precision)
@@ -105,7 +105,7 @@ def agrees(jitted, make, precision=0.0):
     if type(raised) is not type(expected):
         raise AssertionError(f"raised {raised!r} where the library raises {expected!r}") from raised
     # A floating-point condition in a value that is thrown away may be missed.
-    assert {x for x in due if x[0] is not RuntimeWarning} <= warned <= due or expected
+    assert {x for x in due if x[0] is not RuntimeWarning} <= warned <= due or expected, (warned, due)
     assert_identical((got, *ours), (want, *theirs), precision)
 
 
