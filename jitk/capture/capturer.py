@@ -24,7 +24,6 @@ from .effects import Effect, effect_of, is_solver
 from .functions import Functions
 from .guardable import is_constant
 from .invocation import Invocation
-from .labelled import Labelled
 from .members import Members, class_attribute, is_python
 from .membrane import Membrane
 from .objects import Objects
@@ -119,8 +118,8 @@ class Capturer(Membrane):
             return NotImplemented
 
     def has_rules_for(self, value: Any) -> bool:
-        """Says whether it is a transform or a labelled array, which compile outside a region."""
-        return issubclass(type(value), Intrinsic | Compound | Labelled)
+        """Says whether it is a transform or a compound, which compile outside a region."""
+        return issubclass(type(value), Intrinsic | Compound)
 
     def note_branch(self) -> None:
         self._functions.note_branch()

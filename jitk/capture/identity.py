@@ -15,12 +15,11 @@ from ..trace.compound import Compound, structure_of
 from ..trace.number import Number
 from ..trace.unmodelled import Part
 from .guardable import is_constant
-from .labelled import Labelled
 from .membrane import Membrane
 from .outside import Original
 from .proxy import is_proxy, state_of
 
-STAND_INS = (Array, Number, Compound, Labelled, Part)
+STAND_INS = (Array, Number, Compound, Part)
 
 
 def class_behind(value: Any) -> type:
@@ -66,9 +65,6 @@ def _behind(membrane: Membrane, value: Any) -> Original:
     if type(value) is Compound:
         membrane.compares_identity = True
         return Original(given.value if (given := structure_of(value).given) else value, None)
-    if type(value) is Labelled:
-        membrane.compares_identity = True
-        return Original(value if value._real is None else value._real, None)
     if original := membrane.stores.original_of(value):
         return original
     return Original(value, Constant(value) if is_constant(value) or isinstance(value, type) else None)

@@ -28,12 +28,10 @@ from ..trace.stages import Found
 from ..trace.trace import Trace
 from ..trace.unmodelled import stop_tracing
 from ..tracebacks import relay
-from . import labelled
 from .bytecode import CodeFacts
 from .effects import is_random_source
 from .entries import entry_for_object
 from .guardable import By, guarded_by, has_state, is_constant
-from .labels import labels_of
 from .libraries import Libraries
 from .namespace import Author, Namespace
 from .outside import Original, Outside
@@ -153,8 +151,6 @@ class Membrane:
         if kind is Compound:
             owner = structure_of(value).trace
             return value if owner is trace else self.enter(owner.capture.leave(value), None, name)
-        if kind is labelled.Labelled:
-            return value if value._trace is trace else self.enter(labelled.real_of(value), None, name)
         if trace.is_finished or id(value) in self.stores.shadows or id(value) in self.stores.published:
             return value
         if issubclass(kind, Buckets) and trace.policy.is_dry:
@@ -311,10 +307,6 @@ class Membrane:
         if source and (compound := self._taken_apart(Found(value, source), name)) is not None:
             self._entered[id(value)], self._distinct[source] = (value, compound, source), None
             return compound
-        labels = labels_of(value) if self.trace.takes_regions and script.is_replayable else None
-        if source and labels and (stand_in := labelled.entered(self.trace, labels, value, source, name)) is not None:
-            self._entered[id(value)], self._distinct[source] = (value, stand_in, source), None
-            return stand_in
         if issubclass(kind, (types.ModuleType, type)):
             script.require_same(source, value)
         elif source:

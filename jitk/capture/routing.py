@@ -35,7 +35,6 @@ from .effects import Effect, effect_of, names_the_clock
 from .entries import by_entry, entry_for_function
 from .foreign import DIRECT, call_outside, run_foreign
 from .invocation import LARGEST_CONSTANT, Invocation, kinds_within
-from .labelled import Labelled, applied
 from .membrane import Membrane
 from .provenance import module_of, name_of, owner_of, package_of
 from .proxy import Proxy
@@ -43,7 +42,7 @@ from .proxy import Proxy
 # A rule refuses bad arguments with one of these, and NumPy then raises its own. Any other error is a fault of ours.
 _MISFITS = (TypeError, ValueError, IndexError, OverflowError, ZeroDivisionError)
 _SCALAR_MODULES = ("math", "cmath")
-_MOST_UNROLLED_CALLS = 24  # direct ones, before the loop that makes them is left to Python
+MOST_UNROLLED_CALLS = 24  # direct ones, before the loop that makes them is left to Python
 _WHY_FOREIGN = {Effect.DRAWS: "it draws random numbers"}
 
 
@@ -63,13 +62,6 @@ def route(membrane: Membrane, call: Invocation) -> Any:
         if trace.depth:
             raise refusal
         return run_foreign(membrane, call, refusal, is_own=False)
-    if Labelled in kinds:
-        if not (kwargs or trace.depth) and (result := applied(trace, function, args)) is not None:
-            return result
-        problem: Exception = Untraceable("jitk compiles only element-wise work on arrays with the same labels")
-        if trace.depth:
-            raise problem
-        return run_foreign(membrane, call, problem, is_own=False)
     is_constant = kinds.isdisjoint((Array, Proxy)) and not (rule and rule.makes_arrays)
     has_numbers = not kinds.isdisjoint((Number, Size))
     try:
@@ -155,7 +147,7 @@ def _without_graph(membrane: Membrane, call: Invocation, problem: Exception, nee
         is_reported = trace.policy.is_dry and package_of(function) not in _SCALAR_MODULES
         if is_reported and (Array in kinds_within(call.given) or is_array(result)):
             trace.runner.events.append(RanNumpy(name_of(function), trace.cause(*DIRECT)))
-        if trace.ledger.direct_calls > _MOST_UNROLLED_CALLS:
+        if trace.ledger.direct_calls > MOST_UNROLLED_CALLS:
             trace.splitter.leave_loop()
         return result
     if needs_values:

@@ -13,7 +13,6 @@ from ..capture.bytecode import facts_of
 from ..capture.capturer import Capturer
 from ..capture.entries import entry_for_object
 from ..capture.functions import is_from_raise_statement
-from ..capture.labels import labels_of
 from ..capture.outside import Changed
 from ..errors import Cause, UnsupportedError
 from ..replay.records import ARGS, KWARGS, MISS, Bind, Check, Computed, Step, Test, is_item_of_container
@@ -150,7 +149,7 @@ class TracedCall:
             elif hasattr(kind, "__array_ufunc__") and not issubclass(kind, (Array, Number)):
                 if kind is np.matrix and self.trace.policy.is_piece:
                     continue  # such as a sparse matrix's sums, which the piece's other statements do not touch
-                if is_on_device(value) or entry_for_object(value) or labels_of(value):
+                if is_on_device(value) or entry_for_object(value):
                     continue
                 return Cause(f"it is given a {kind.__name__}, which has rules of its own", "pass plain arrays", origin)
         return None

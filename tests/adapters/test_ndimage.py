@@ -3,7 +3,7 @@
 import filter_calls
 import numpy as np
 import pytest
-from oracle import assert_same, check, noise, outcome
+from oracle import assert_same, check, noise
 from scipy import ndimage
 
 import jitk

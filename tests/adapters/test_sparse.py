@@ -186,7 +186,11 @@ OTHER_USES = [
 def densified(value):
     if isinstance(value, tuple):
         return tuple(map(densified, value))
-    return (type(value), value.toarray(), value.indices.dtype if value.format[1] == "s" else None) if sparse.issparse(value) else value
+    return (
+        (type(value), value.toarray(), value.indices.dtype if value.format[1] == "s" else None)
+        if sparse.issparse(value)
+        else value
+    )
 
 
 @pytest.mark.parametrize("use", OTHER_USES)

@@ -4,11 +4,9 @@ import numpy as np
 from scipy import ndimage
 
 MODES = ["reflect", "mirror", "nearest", "wrap", "constant", "grid-mirror"]
-LINEAR = """correlate1d convolve1d correlate convolve gaussian_filter1d gaussian_filter gaussian_laplace
-    gaussian_gradient_magnitude sobel prewitt laplace uniform_filter1d uniform_filter""".split()
-GREY = """minimum_filter1d maximum_filter1d minimum_filter maximum_filter grey_erosion grey_dilation grey_opening
-    grey_closing white_tophat black_tophat morphological_gradient median_filter""".split()
-BINARY = "binary_erosion binary_dilation binary_opening binary_closing".split()
+LINEAR = ["correlate1d", "convolve1d", "correlate", "convolve", "gaussian_filter1d", "gaussian_filter", "gaussian_laplace", "gaussian_gradient_magnitude", "sobel", "prewitt", "laplace", "uniform_filter1d", "uniform_filter"]
+GREY = ["minimum_filter1d", "maximum_filter1d", "minimum_filter", "maximum_filter", "grey_erosion", "grey_dilation", "grey_opening", "grey_closing", "white_tophat", "black_tophat", "morphological_gradient", "median_filter"]
+BINARY = ["binary_erosion", "binary_dilation", "binary_opening", "binary_closing"]
 NAMES = [*LINEAR, *GREY, *BINARY]
 
 
@@ -87,7 +85,11 @@ def random_call(name, seed, shape=None):
     window = settings.pop(key)
     if name == "median_filter" or rng.random() < 0.5:
         rows = _as_tuples(window.tolist())
-        return (lambda x: function(x, **{key: np.array(rows)}, **settings)), (image,), not has_floats or key != "weights"
+        return (
+            (lambda x: function(x, **{key: np.array(rows)}, **settings)),
+            (image,),
+            not has_floats or key != "weights",
+        )
     is_exact = not (has_floats and key == "weights")
     return (lambda x, given: function(x, **{key: given}, **settings)), (image, window), is_exact
 

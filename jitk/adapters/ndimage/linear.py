@@ -274,7 +274,9 @@ def _running_mean(image: Any, axis: int, size: int, origin: Any, border: Border,
     before, after = margin_of(size, origin)
     lines, count = _lines(image, axis, (before + size, after), border), image.shape[axis] + size - 1
     has_left = iota(image.tracer, count).reshape(only_at(axis, image.ndim, count, 1)) >= size
-    changes = as_doubles(lines[along(axis, slice(size, None))]) - np.where(has_left, lines[along(axis, slice(count))], 0)
+    changes = as_doubles(lines[along(axis, slice(size, None))]) - np.where(
+        has_left, lines[along(axis, slice(count))], 0
+    )
     return output.rounded(np.cumsum(changes, axis)[along(axis, slice(size - 1, None))] / size)
 
 

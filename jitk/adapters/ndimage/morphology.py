@@ -145,7 +145,11 @@ def _extreme_filter1d(
     origin: Any = 0,
 ) -> Any:
     image = _comparable(trace, input)
-    result, margin, border = _same_dtype(image, output), margin_of(size_of(size), origin), _exact_border(image, mode, cval)
+    result, margin, border = (
+        _same_dtype(image, output),
+        margin_of(size_of(size), origin),
+        _exact_border(image, mode, cval),
+    )
     return result.filled(_along(image, as_axis(axis, image.ndim), margin, border, _FILTERS_1D[function]))
 
 

@@ -1,0 +1,1 @@
+"""Holds the entry for pandas. Start at `entry.py`."""

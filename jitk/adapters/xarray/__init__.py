@@ -1,0 +1,1 @@
+"""Holds the entry for xarray. Start at `entry.py`."""
