@@ -89,7 +89,7 @@ def _texts_in(value: Any) -> list[str]:
 
 def has_no_effect(call: Invocation, pure_names: Container[str]) -> bool:
     """Says whether the call changes nothing. Of the library's own functions and methods, those with these names do."""
-    function, args, kwargs = call
+    function, args, _ = call
     name = getattr(function, "__name__", "")
     if function is getattr:
         return not args[1].startswith("_")

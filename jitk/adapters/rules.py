@@ -32,8 +32,8 @@ def called(rule: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 class Rules:
     """Maps functions and methods to the rules that trace them.
 
-    A rule takes the trace and then the call's own arguments. Its signature declares those that it handles, and it raises
-    `Untraceable` for any other case. It must have had no effect by then.
+    A rule takes the trace and then the call's own arguments. Its signature declares those that it handles, and it
+    raises `Untraceable` for any other case. It must have had no effect by then.
     """
 
     def __init__(self, classes: tuple[type, ...], overhead: float) -> None:

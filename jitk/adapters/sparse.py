@@ -140,7 +140,7 @@ def _product(left: Any, right: Any) -> Any:
 
 
 def _star(left: Any, right: Any) -> Any:
-    """Traces `*`, which scales by a number. With a dense array it is the product, but only for the `_matrix` classes."""
+    """Traces `*`, which scales by a number. For the `_matrix` classes, it is the product with a dense array."""
     matrix, other = (_matrix(left), right) if _matrix(left) else (_matrix(right), left)
     if matrix and _is_number(other):
         return _scaled(matrix, matrix.arrays[0] * other)

@@ -70,7 +70,7 @@ def _assert_same_labelled(got, want, precision):
 
 
 def assert_identical(got, want, precision=0.0):
-    """Labels, dtypes and order must be the same. Floats may differ by rounding at their own precision, or at this one."""
+    """Labels, dtypes and order must be the same. Floats may differ by rounding, at their precision or this one."""
     assert type(got) is type(want), (type(got), type(want))
     if isinstance(want, dict):
         assert list(got) == list(want)

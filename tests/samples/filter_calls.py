@@ -4,8 +4,18 @@ import numpy as np
 from scipy import ndimage
 
 MODES = ["reflect", "mirror", "nearest", "wrap", "constant", "grid-mirror"]
-LINEAR = ["correlate1d", "convolve1d", "correlate", "convolve", "gaussian_filter1d", "gaussian_filter", "gaussian_laplace", "gaussian_gradient_magnitude", "sobel", "prewitt", "laplace", "uniform_filter1d", "uniform_filter"]
-GREY = ["minimum_filter1d", "maximum_filter1d", "minimum_filter", "maximum_filter", "grey_erosion", "grey_dilation", "grey_opening", "grey_closing", "white_tophat", "black_tophat", "morphological_gradient", "median_filter"]
+LINEAR = ["correlate1d", "convolve1d", "correlate", "convolve", "gaussian_filter1d", "gaussian_filter"]
+LINEAR += [
+    "gaussian_laplace",
+    "gaussian_gradient_magnitude",
+    "sobel",
+    "prewitt",
+    "laplace",
+    "uniform_filter1d",
+    "uniform_filter",
+]
+GREY = ["minimum_filter1d", "maximum_filter1d", "minimum_filter", "maximum_filter", "grey_erosion", "grey_dilation"]
+GREY += ["grey_opening", "grey_closing", "white_tophat", "black_tophat", "morphological_gradient", "median_filter"]
 BINARY = ["binary_erosion", "binary_dilation", "binary_opening", "binary_closing"]
 NAMES = [*LINEAR, *GREY, *BINARY]
 

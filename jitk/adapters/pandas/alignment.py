@@ -1,4 +1,4 @@
-"""Applies a formula on arrays to tables, block by block, where their labels are such that pandas would align nothing."""
+"""Applies a formula on arrays to tables, block by block, where their labels leave pandas nothing to align."""
 
 from __future__ import annotations
 
@@ -101,7 +101,7 @@ def _part_of(model: Table, operand: Any, axis: int | None) -> Callable[[slice], 
 def combined(
     trace: Trace, formula: Callable[..., Any], *given: Any, axis: int | None = COLUMNS, keeps_name: bool = True
 ) -> Compound:
-    """Applies an element-wise formula. A `Series` or a vector goes along this axis of a frame, or is refused if None."""
+    """Applies an element-wise formula. A `Series` or a vector goes along this axis of a frame, if there is one."""
     operands = [numeric(x) if structure_if(Table, x) else x for x in given]
     tables = [x for x in operands if isinstance(x, Table)]
     require(tables)

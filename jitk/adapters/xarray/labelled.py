@@ -1,6 +1,6 @@
 """Defines what a traced `DataArray` or `Dataset` consists of: variables with names, some of which are coordinates.
 
-Names and dimensions are constants of a trace. The values of coordinates and attributes are not: each replay finds them anew.
+Names and dimensions are constants of a trace. Each replay finds the values of coordinates and attributes anew.
 """
 
 from __future__ import annotations

@@ -1,7 +1,7 @@
 """Traces `sel`, `isel` and indexing by position, on arrays that are not computed yet.
 
-In each replay xarray makes the selection on a probe, which has the real coordinates and holds positions in place of data.
-The arrays are then indexed by the positions that are left.
+In each replay xarray makes the selection on a probe, which has the real coordinates and holds positions in place of
+data. The arrays are then indexed by the positions that are left.
 """
 
 from __future__ import annotations
