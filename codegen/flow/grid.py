@@ -163,7 +163,7 @@ def compile_for_grid(name: str, target: Target, traced: Traced) -> CompiledRegio
     ]
     plan, loops = Plan(kernels, launches, 0, 0, 0), [loop for loop in _loops(body) if loop.is_users]
     work = Chooser(traced, 1).work(body)
-    return CompiledRegion(plan, loops, may_miss(body, bool(nest)), written_in(body), work, ())
+    return CompiledRegion(plan, loops, may_miss(body, bool(nest)), written_in(body), work, False, ())
 
 
 def _extent(loop: Loop, traced: Traced) -> int:

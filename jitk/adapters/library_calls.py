@@ -74,7 +74,7 @@ def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
 
 
 def _changeables_in(value: Any) -> list[Changeable]:
-    changeables = []
+    changeables: list[Changeable] = []
     for structure in map(structure_of, compounds_within(value)):
         if isinstance(structure, Accessor):
             structure = structure_of(structure.owner)

@@ -46,7 +46,7 @@ class Rules:
 
     def functions(self, targets: Iterable[Any]) -> list[Any]:
         """Gives these functions, where text stands for the methods with the names that it lists."""
-        functions = []
+        functions: list[Any] = []
         for target in targets:
             if type(target) is str:
                 methods = (getattr(kind, name, None) for name in target.split() for kind in self.classes)

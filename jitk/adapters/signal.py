@@ -50,7 +50,7 @@ class _Filter(NamedTuple):
 
 def _signals(trace: Trace, x: Any, axis: Any) -> tuple[Any, int]:
     """Gives the array with its samples along the last axis, and the axis that they came from."""
-    array = as_array(trace, x)
+    array: Any = as_array(trace, x)
     if not (array.ndim and array.size):
         raise Untraceable("jitk compiles it for arrays that are not empty")
     for extent in array.shape if trace.region else ():
@@ -122,7 +122,8 @@ def _sections(trace: Trace, sos: Any, dtype_with: Callable[[Any], DType]) -> _Fi
 @library_rule(signal.sosfilt, is_atomic=False)
 def _sosfilt(trace: Trace, sos: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
     with trace.within_rule():
-        (signals, axis), given = _signals(trace, x, axis), None if zi is None else as_array(trace, zi)
+        signals, axis = _signals(trace, x, axis)
+        given: Any = None if zi is None else as_array(trace, zi)
         own = _sections(trace, sos, lambda sections: _common_dtype(sections, signals, given))
         channels, pairs, first = signals.shape[:-1], (own.order // 2, 2), 0.0
         if given is not None:
@@ -187,7 +188,8 @@ def _without_feedback(trace: Trace, taps: Any, signals: Any, first: Any) -> tupl
 def _lfilter(trace: Trace, b: Any, a: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
     with trace.within_rule():
         (signals, axis), (b, a) = _signals(trace, x, axis), _vectors(trace, b, a)
-        first = None if zi is None else np.moveaxis(as_array(trace, zi), axis, -1)
+        given: Any = None if zi is None else as_array(trace, zi)
+        first = None if given is None else np.moveaxis(given, axis, -1)
         dtype = _common_dtype(b, a, signals, first)
         if first is not None and not is_required_shape(first, (*signals.shape[:-1], max(b.size, a.size) - 1)):
             raise Untraceable("jitk compiles it for states of the full shape")

@@ -49,7 +49,7 @@ class Matrix(Structure):
 
     def assemble(self) -> Assembly:
         if self.original:
-            return Assembly(self.original.kind.transpose, self.original.whole())
+            return Assembly(operator.methodcaller("transpose"), self.original.whole())
         return Assembly(self.kind, self.arrays, self.shape)
 
     def transposed(self) -> Matrix:

@@ -67,8 +67,8 @@ def _bytes_of(trace: Trace, array: Any) -> tuple[bytes, Source]:
     if found.storage.memory is None and trace.can_stop:
         run_pending(trace)
     storage = found.storage
-    is_at_hand = storage.source and type(storage.memory) is np.ndarray and not (storage.is_written or trace.tape)
-    if not is_at_hand or found.dtype != array.dtype or found.layout.size > _LARGEST_ARGUMENT:
+    is_at_hand = type(storage.memory) is np.ndarray and not (storage.is_written or trace.tape)
+    if not (storage.source and is_at_hand) or found.dtype != array.dtype or found.layout.size > _LARGEST_ARGUMENT:
         raise Untraceable("jitk compiles it for a few coefficients that are settled before the loop")
     source = source_of(found, storage.source, trace.script.bound)
     return trace.arrays.real(found).tobytes(), trace.script.computed(bytes, trace.script.computed(np.ravel, source))

@@ -61,7 +61,7 @@ class Capturer(Membrane):
         inner = target.__func__ if type(target) is MethodType else target
         return isinstance(inner, Inlined | functools.partial) or self._functions.can_enter(inner)
 
-    def blank(self, kind: type) -> list[Any]:
+    def blank(self, kind: Any) -> list[Any]:
         """Gives, in a list, a new instance whose `__init__` has not run, if the class is a plain one of the user's."""
         is_plain = (
             type(kind).__call__ is type.__call__ and kind.__new__ is object.__new__ and not hasattr(kind, "__del__")
@@ -73,7 +73,7 @@ class Capturer(Membrane):
 
     def setter_of(self, owner: Any, name: str) -> Any:
         """Gives the Python function that an assignment to the attribute calls, if that is a property with one."""
-        kind = type(self.target_of(owner)[0])
+        kind: Any = type(self.target_of(owner)[0])
         found = class_attribute(kind, name)
         if (
             is_proxy(owner)
@@ -94,7 +94,7 @@ class Capturer(Membrane):
         return is_solver(target) and (has_unknown or any(map(self._is_users_function, given)))
 
     def _is_users_function(self, value: Any) -> bool:
-        target = value._run if type(value) is BoundMethod else self.target_of(value)[0]
+        target: Any = value._run if type(value) is BoundMethod else self.target_of(value)[0]
         if type(target) in (functools.partial, MethodType):
             return self._is_users_function(target.__func__ if type(target) is MethodType else target.func)
         return type(target) is FunctionType and (self.is_traced(target) or self.users.has_function(target))

@@ -46,21 +46,15 @@ def is_plain_attribute(target: Any, name: str) -> bool:
 
 def fields_of_dataclass(kind: Any, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any] | None:
     """Gives what the `__init__` that `dataclass` has written would assign. It has no source to trace."""
-    if (
-        not dataclasses.is_dataclass(kind)
-        or getattr(kind.__init__, "__code__", None) is None
-        or syntax_of(kind.__init__.__code__)
-    ):
+    code = getattr(kind.__init__, "__code__", None)
+    if not (hasattr(kind, "__dataclass_fields__") and code) or syntax_of(code):
         return None
     given = dict(list(inspect.signature(kind.__init__).bind(None, *args, **kwargs).arguments.items())[1:])
     fields = dataclasses.fields(kind)
     defaults = {x.name: x.default for x in fields if x.init and type(x.default) in (int, float, bool, str, type(None))}
     is_plain = kind.__dataclass_params__.frozen or all(is_plain_attribute(object.__new__(kind), x.name) for x in fields)
-    if (
-        not is_plain
-        or (given | defaults).keys() != {x.name for x in fields}
-        or "__dataclass_fields__" not in vars(kind)
-    ):
+    has_each = (given | defaults).keys() == {x.name for x in fields}
+    if not (is_plain and has_each and "__dataclass_fields__" in vars(kind)):
         raise refuse(f"making this {kind.__name__}", "give each field a value")
     return {x.name: (defaults | given)[x.name] for x in fields}
 

@@ -251,11 +251,9 @@ class RegionBuilder:
         """Raises the whole statement, if that can be done."""
         trace, tape, knowledge = self.trace, self.trace.tape, self._knowledge
         # The second derivative of a length needs a rewrite that raising does not make.
-        has_objects = (
-            knowledge.classes or knowledge.has_heap or knowledge.attributes or self.interpreter.callbacks.answers
-        )
+        has_objects = bool(knowledge.classes or knowledge.has_heap or knowledge.attributes)
+        has_objects |= bool(self.interpreter.callbacks.answers or self.interpreter.fields.has_older)
         has_kinks = tape and tape.order > 1 and (has_lengths(region.graph) or has_lengths(self._outer_graph))
-        has_objects = has_objects or self.interpreter.fields.has_older
         if self.interpreter.frame.returns.edges or has_objects or knowledge.is_stale or has_kinks:
             return None
         may_stop = trace.runner.is_on_cpu and not (tape or trace.arrays.has_specs)

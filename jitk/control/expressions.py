@@ -48,7 +48,8 @@ _UNARY: dict[type, Any] = {ast.USub: operator.neg, ast.UAdd: operator.pos, ast.I
 _TESTS: dict[type, Any] = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge}
 _TESTS |= {ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Is: operator.is_, ast.IsNot: operator.is_not}
 _ITERATORS: tuple[type, ...] = (enumerate, zip, reversed, type(reversed([])))
-_BY_NAME = (dict, type({}.keys()), type({}.items()), zip, tuple)  # likely to give a few constant keys
+# These are likely to give a few constant keys.
+_BY_NAME: tuple[type, ...] = (dict, type({}.keys()), type({}.items()), zip, tuple)
 _GATHERERS = (sum, min, max, any, all, list)
 MOST_UNROLLED, LONGEST_UNROLLED_RANGE = 64, 4
 _BY_IDENTITY = (operator.is_, operator.is_not, id)  # a call back would give these copies

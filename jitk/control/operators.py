@@ -288,7 +288,8 @@ class Operators(Variants):
         if type(container) is Rows:
             return container.put(collapsed(key), collapsed(value))
         if self._is_field(container, key, value):
-            return self.heap.fields.assign(container, key % len(container) if type(key) is int else key, value)
+            self.heap.fields.assign(container, key % len(container) if type(key) is int else key, value)
+            return None
         is_plain = type(key) is not slice or type(value) in (tuple, list)
         container = self.to_change(container, key) if is_plain else self.heap.promoted(container)
         if type(container) in (list, dict):

@@ -21,6 +21,7 @@ class Statements(Protocol):
     """Traces what takes a branch, a loop or a frame of its own."""
 
     region: Region
+    forks: int
 
     def choose(self, condition: Node | bool, chosen: Callable[[], Any], other: Callable[[], Any]) -> Any: ...
     def usually(self, condition: Node | bool, usual: Callable[[], Any], rare: Callable[[], Any]) -> Any: ...

@@ -205,7 +205,7 @@ def _looping_helpers(function: FunctionType, callers: tuple[FunctionType, ...] =
     """Names the global functions of the user's that it may call, and that have loops or call one that has."""
     users, callers = Users.of(callers[0] if callers else function), (*callers, function)
     codes = [function.__code__, *(x for x in function.__code__.co_consts if isinstance(x, CodeType))]
-    named = {name: function.__globals__.get(name) for code in codes for name in code.co_names}
+    named: dict[str, Any] = {name: function.__globals__.get(name) for code in codes for name in code.co_names}
     helpers = {name: x for name, x in named.items() if users.has_function(x) and x not in callers}
     may_look_deeper = len(callers) < _DEEPEST_HELPERS
     return {

@@ -30,7 +30,7 @@ def require_none(trace: Trace, witnesses: Any, failure: Failure) -> None:
 
 def assume_none(trace: Trace, exceptions: Any, assumption: str) -> None:
     """Adds a check that none of these truths holds. Where one does, the library makes the call in the rule's place."""
-    found = np.any(exceptions)
+    found: Any = np.any(exceptions)
     known = trace.arrays.constant_value(found)
     if known is None and trace.region:
         trace.region.require(trace.region.parts_of(~found)[0])

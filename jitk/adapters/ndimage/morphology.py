@@ -197,6 +197,7 @@ def _grey_morphology(
 
     if function in _GREY:
         return result.filled(after(*_GREY[function]))
+    subtract: np.ufunc
     if function is ndimage.morphological_gradient:
         subtract, upper, lower = np.subtract, after(_DILATE), after(_ERODE)
     else:

@@ -134,7 +134,7 @@ def _assign(trace: Trace, table: Any, /, **columns: Any) -> Compound:
     with users_own_errors(trace):
         for name, value in columns.items():  # each is a call of its own, which pandas may make
             is_function = type(value) is not Compound and callable(value)
-            frame[name] = value(frame) if is_function else value  # type: ignore[index]
+            frame[name] = value(frame) if is_function else value
     return frame
 
 

@@ -28,11 +28,11 @@ _PURE = frozenset(
     abs add add_prefix add_suffix agg aggregate align all any apply argmax argmin argsort asfreq asof astype at_time
     autocorr between between_time bfill capitalize ceil clip combine_first contains convert_dtypes copy corr corrwith
     count cov cumcount cummax cummin cumprod cumsum day_name describe diff difference div divide dot drop
-    drop_duplicates droplevel dropna duplicated endswith eq equals eval ewm expanding explode extract ffill fillna filter first floor
-    floordiv ge get get_group get_indexer get_level_values get_loc groupby gt head idxmax idxmin infer_objects
-    interpolate intersection isin isna isnull isocalendar item join kurt kurtosis last le len lower lstrip lt map mask
-    match max mean median melt merge min mod mode month_name mul multiply ne ngroup nlargest normalize notna notnull
-    nsmallest nunique ohlc pct_change pivot pivot_table pow prod product quantile query radd rank rdiv reindex
+    drop_duplicates droplevel dropna duplicated endswith eq equals eval ewm expanding explode extract ffill fillna
+    filter first floor floordiv ge get get_group get_indexer get_level_values get_loc groupby gt head idxmax idxmin
+    infer_objects interpolate intersection isin isna isnull isocalendar item join kurt kurtosis last le len lower lstrip
+    lt map mask match max mean median melt merge min mod mode month_name mul multiply ne ngroup nlargest normalize notna
+    notnull nsmallest nunique ohlc pct_change pivot pivot_table pow prod product quantile query radd rank rdiv reindex
     reindex_like rename rename_axis repeat replace resample reset_index rmul rolling round rpow rstrip rsub rtruediv
     searchsorted select_dtypes sem set_axis set_index shift size skew slice sort_index sort_values split squeeze stack
     startswith std strftime strip sub subtract sum swaplevel tail take title to_frame to_numpy to_period to_series

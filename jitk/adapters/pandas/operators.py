@@ -27,7 +27,7 @@ _COMPARISONS = {name: getattr(operator, name) for name in COMPARISONS}
 _UNARY = (operator.neg, operator.pos, operator.abs, operator.invert)
 _LOGICAL = (operator.and_, operator.or_, operator.xor)
 # pandas turns these ufuncs into its operators.
-_OPERATOR_OF = {
+_OPERATOR_OF: dict[np.ufunc, Any] = {
     **{np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul, np.divide: operator.truediv},
     **{np.floor_divide: operator.floordiv, np.remainder: operator.mod, np.power: operator.pow},
     **{np.bitwise_and: operator.and_, np.bitwise_or: operator.or_, np.bitwise_xor: operator.xor},
@@ -53,9 +53,9 @@ def _dtype_of(function: Any, operands: tuple[Any, ...], wrap: Callable[[Any], An
 
 
 def _as_python_number(operand: Any) -> Any:
-    if not isinstance(operand, np.integer | np.floating):
+    if not issubclass(operand.__class__, np.integer | np.floating):
         return operand
-    kind = int if isinstance(operand, np.integer) else float
+    kind = int if issubclass(operand.__class__, np.integer) else float
     if is_array(operand):
         return Weak.of(operand.astype(kind))
     return operand.tracer.numbers.derive(kind, operand) if operand is not plain(operand) else kind(operand)

@@ -239,8 +239,8 @@ def _by_weights(method: Any, statistic: Formula, trace: Trace, owner: Any, dim: 
 def _add_rules() -> None:
     for function in (*(getattr(operator, f"__{name}__") for name in (*ARITHMETIC, *COMPARISONS)), *_UNARY):
         rule.add(function, partial(operated, function))
-    folds = {"sum": (missing.total, np.sum), "prod": (missing.product, np.prod), "mean": (missing.mean, np.mean)}
-    folds |= {"min": (missing.least, np.min), "max": (missing.greatest, np.max)}
+    folds: dict[str, Any] = {"sum": (missing.total, np.sum), "prod": (missing.product, np.prod)}
+    folds |= {"mean": (missing.mean, np.mean), "min": (missing.least, np.min), "max": (missing.greatest, np.max)}
     folds |= {"count": (missing.count, missing.count), "any": (np.any, np.any), "all": (np.all, np.all)}
     for name, (skipping, plain_fold) in folds.items():
         formula_for(name)(partial(_reduction, skipping, plain_fold))

@@ -136,7 +136,7 @@ class Rehearsal:
         return xr.Variable(variable.dims, numbers)
 
     def _of_labelled(self, labelled: Labelled) -> Any:
-        variables, indexes = {}, {}
+        variables, indexes = {}, dict[Any, Any]()
         for name, variable in labelled.variables.items():
             is_coordinate = name in labelled.coordinates
             small, index = self._of_coordinate(name, variable) if is_coordinate else (self._of_data(variable), None)
