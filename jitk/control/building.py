@@ -23,6 +23,7 @@ from ..trace.region import Region
 from ..trace.splitter import KEPT_IN_STEP
 from ..trace.trace import origin_of
 from .composites import Container
+from .containers import LocalList
 from .fields import State
 from .frames import VALUE, Frame, Unreachable, Variables
 from .functions import Generator
@@ -221,7 +222,8 @@ class RegionBuilder:
     def _trace_tail(self) -> None:
         interpreter, trace = self.interpreter, self.trace
         region, returns, start = interpreter.region, interpreter.frame.returns, len(interpreter.region.block)
-        has_containers = self._has_containers()
+        # Outside, a list that the loop has filled would be guarded item by item, and by its length.
+        has_containers = self._has_containers() or LocalList in map(type, interpreter.frame.variables.values())
         region.is_in_tail = True
         try:
             interpreter.block(self.site.tail or [])

@@ -10,15 +10,16 @@ from ..codegen.graph.dtypes import INT64, DType
 from ..codegen.graph.sizes import exceeds_one, is_changing, is_checked_equal, is_same
 from ..codegen.graph.strided import Shape, Strided, broadcast_shapes
 from ..errors import Untraceable
+from ..replay.records import Constant, Display, Source
 from ..trace.array import Array, Weak
 from ..trace.marker import OWN_NAMES
 from ..trace.memory import is_supported
-from ..trace.number import as_size, is_scalar, is_stand_in, pin_all, plain
+from ..trace.number import Number, as_size, is_scalar, is_stand_in, pin_all, plain
 from ..trace.trace import Trace
 from ..trace.values import Value, convert, each_part, new_array, parts, read, scalar, write
 from .order import kept_order
 
-# A list with more run-time numbers than this is a table, and its numbers are pinned.
+# A list with more run-time numbers than this is a table, which NumPy makes in each replay.
 _MOST_LISTED_NUMBERS = 32
 
 
@@ -86,9 +87,24 @@ def as_array(trace: Trace, value: Any, dtype: Any = None) -> Array:
         )
         stacked: Any = np.stack([as_array(trace, item, common) for item in value], dtype=common, casting="unsafe")
         return stacked if stacked.is_contiguous("C") else stacked.copy("C")  # type: ignore[no-any-return]
+    if numbers and trace.takes_stages:
+        checked_dtype((table := np.array(_plain_lists(value), dtype)).dtype)
+        source = trace.script.fresh(np.array, _listed_source(trace, value), Constant(dtype))
+        return trace.capture.enter(table, source, "table")  # type: ignore[no-any-return]
     table = value if type(value) is np.ndarray else np.array(pin_all(value), dtype)
     checked_dtype(table.dtype)
     return trace.arrays.constant(table)
+
+
+def _listed_source(trace: Trace, value: Any) -> Source:
+    """Gives where a replay finds a number, or nested lists of them."""
+    if type(value) in (list, tuple):
+        return Display(list, *(_listed_source(trace, item) for item in value))
+    return value.source if type(value) is Number else Constant(pin_all(value))
+
+
+def _plain_lists(value: Any) -> Any:
+    return list(map(_plain_lists, value)) if type(value) in (list, tuple) else plain(value)
 
 
 def option(choices: dict[str, Any], name: Any) -> Any:

@@ -132,3 +132,34 @@ def test_objects_keep_their_identity_and_their_state_when_python_takes_over(func
     jitted, x = jitk.jit(function), np.arange(50.0)
     for steps in (42, 0, 1, 2, 42, 43):
         assert_same(spelt_out(outcome(jitted, x, steps)[0], {}), spelt_out(function(x, steps), {}))
+
+
+def history_and_large_result(x, steps):
+    peaks = []
+    for _ in range(steps):
+        x = 0.5 * (x + np.roll(x, 1))
+        peaks.append(x.max())
+        if peaks[-1] < 0.6:
+            break
+    return np.array(peaks), int(np.argmin(peaks)), 2 * x
+
+
+def test_a_history_with_other_values_and_another_length_needs_no_trace():
+    jitted = jitk.jit(history_and_large_result, strict=True)
+    for seed in range(4):
+        x = np.random.default_rng(seed).random(5000)
+        assert_same(jitted(x, 900), history_and_large_result(x, 900))
+    assert jitted.stats.traces == 1
+
+
+def test_a_long_list_of_other_numbers_needs_no_trace():
+    def weighted(x, weights):
+        table = np.asarray(weights)
+        table[0] += 1
+        return x * table, np.array([weights, weights], np.float32), table
+
+    jitted = jitk.jit(weighted, strict=True)
+    for seed in range(4):
+        x, weights = np.random.default_rng(seed).random((2, 100))
+        assert_same(jitted(x, weights.tolist()), weighted(x, weights.tolist()))
+    assert jitted.stats.traces == 1
