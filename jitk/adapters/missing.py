@@ -58,8 +58,9 @@ def variance(x: Any, axes: Axes, ddof: Any, dtype: Any = None) -> Any:
     """Gives the variance, worked out in `dtype` if one is given. It is NaN where there are `ddof` values or fewer."""
     dtype = dtype or _float_for(x)
     summed = np.sum(filled(x, 0), axes, dtype, keepdims=True)
+    counts = _divisor(x, axes, dtype, keepdims=True)
     with np.errstate(all="ignore"):
-        centre = summed / _divisor(x, axes, dtype, keepdims=True)
+        centre = summed / np.where(counts > ddof, counts, np.nan).astype(dtype)  # so a lone infinity gives no warning
     deviations = np.where(is_present(x), x, centre) - centre
     squares, freedom = np.sum(deviations * deviations, axes), _divisor(x, axes, dtype) - ddof
     with np.errstate(all="ignore"):

@@ -111,7 +111,8 @@ class Outputs:
         address, ndim, outer = self._emit(memory), array.ndim, [m for m in memory.roots() if m.slot is not None]
         candidates = [(self._emit(m), m.slot or 0) for m in sorted(outer, key=lambda m: m.slot or 0)]
         is_whole = self._emit(region.node_of(region.wholeness(array)))
-        take, order = None, kept_order(array) or tuple(range(ndim))
+        has_any_order = any(map(region.is_local, layout.strides))  # as a variable has that the loop transposes
+        take, order = None, (not has_any_order and kept_order(array)) or tuple(range(ndim))
         if (inner := memory.roots().difference(outer)) and (inner & self._given_up or region.heap.is_kept(memory)):
             return self._kept_array(array, address, first, is_whole)
         if inner:
@@ -122,7 +123,7 @@ class Outputs:
             count = dense.size * (dtype.itemsize // whole.storage.dtype.itemsize)
             take = self._handed_over(region.memory_of(whole.storage), count)
 
-        if take and not candidates and order == tuple(range(ndim)) and not has_sizes(layout.shape):
+        if take and not candidates and order == tuple(range(ndim)) and not (has_sizes(layout.shape) or has_any_order):
             return lambda record, _, take=take, shape=layout.shape: take(record, shape, dtype)  # type: ignore[misc]
 
         def read(record: Real, inputs: Sequence[Real]) -> Real:
@@ -133,6 +134,8 @@ class Outputs:
                 window = Window(shape, dtype, unit * offset, strides, is_writeable)
                 return array_within(given, window, bool(record[is_whole]))
             assert copy is not None
+            if has_any_order:
+                return _in_order_of(strides, copy)
             return copy if order == tuple(range(ndim)) else copy.transpose(inverse(order))
 
         return read
@@ -180,6 +183,13 @@ class Outputs:
             return real_values(layout, columns.__getitem__, record.item(count))
 
         return read
+
+
+def _in_order_of(strides: tuple[int, ...], array: Any) -> Any:
+    """Gives the array, or a copy, whose axes lie in memory in the order of these strides."""
+    order = tuple(sorted(range(len(strides)), key=lambda axis: -abs(strides[axis])))
+    turned = array.transpose(order)
+    return array if turned.flags.c_contiguous else turned.copy().transpose(inverse(order))
 
 
 def holds_only_data(region: Region, cls: Class) -> bool:

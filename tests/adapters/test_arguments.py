@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from oracle import noise, outcome
+from labelled import agrees
+from oracle import noise
 from scipy import special
 
 import jitk
@@ -17,29 +18,6 @@ def series(seed, name="a", dtype="f8", size=50, start=0):
 def data_array(seed, name="a", dtype="f8", size=50, start=0):
     coords = {"x": ("x", np.arange(size) + start, {"units": "m"}), "height": 2.0}
     return xr.DataArray(noise(size, 3, dtype=dtype, seed=seed), coords, ("x", "y"), name, {"units": "K"})
-
-
-def assert_identical(got, want):
-    assert type(got) is type(want)
-    if isinstance(want, tuple):
-        for ours, theirs in zip(got, want, strict=True):
-            assert_identical(ours, theirs)
-    elif isinstance(want, pd.Series):
-        pd.testing.assert_series_equal(got, want, rtol=1e-6 if want.dtype == "f4" else 1e-14)
-    elif isinstance(want, xr.DataArray):
-        xr.testing.assert_allclose(got, want, rtol=1e-6 if want.dtype == "f4" else 1e-14)
-        xr.testing.assert_identical(got.copy(data=want.data), want)
-        assert got.dtype == want.dtype
-    else:
-        np.testing.assert_allclose(got, want, rtol=1e-14)
-
-
-def agrees(jitted, make):
-    ours, theirs = make(), make()
-    (got, raised), (want, expected) = outcome(jitted, *ours), outcome(jitted.__wrapped__, *theirs)
-    assert type(raised) is type(expected)
-    if expected is None:
-        assert_identical((got, *ours), (want, *theirs))
 
 
 ELEMENTWISE = [

@@ -163,3 +163,19 @@ def test_a_long_list_of_other_numbers_needs_no_trace():
         x, weights = np.random.default_rng(seed).random((2, 100))
         assert_same(jitted(x, weights.tolist()), weighted(x, weights.tolist()))
     assert jitted.stats.traces == 1
+
+
+@pytest.mark.parametrize("shape", [(5, 3), (4, 1, 6), (200, 100)])
+def test_an_array_whose_order_a_loop_changes_comes_back_in_numpys_order(shape):
+    def turned(x, steps):
+        state = x.copy()
+        for _ in range(steps):
+            state = (x.T.copy() + state[0, 0, ...].max()).T
+        return state
+
+    jitted, x = jitk.jit(turned, strict=True), np.arange(np.prod(shape), dtype=float).reshape(shape)
+    for steps in (90, 91, 0, 92):
+        got, want = jitted(x, steps), turned(x, steps)
+        assert_same(got, want)
+        assert (got.flags.c_contiguous, got.flags.f_contiguous) == (want.flags.c_contiguous, want.flags.f_contiguous)
+    assert jitted.stats.numpy_calls == 0

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.linalg
 import scipy.ndimage
 import scipy.optimize
 from oracle import assert_same, check, noise
@@ -99,8 +100,9 @@ def test_other_kinds_of_array(value):
         for _ in range(2):
             got, want = jitted(arg), function(arg)
             assert type(got) is type(want) and repr(got) == repr(want)
-    with pytest.raises(jitk.UnsupportedError):
-        jitk.jit(lambda x: x + x, strict=True)(value)
+    if not isinstance(value, pd.Series):  # a replay calls pandas for that
+        with pytest.raises(jitk.UnsupportedError):
+            jitk.jit(lambda x: x + x, strict=True)(value)
 
 
 def test_a_memory_mapped_file(tmp_path):
@@ -146,12 +148,12 @@ def test_a_scalar_loop_that_needs_python_is_given_up_and_finishes(empty_cache):
 def test_strict_names_the_line_and_a_remedy():
     def function(x):
         y = x * 2
-        return scipy.ndimage.median_filter(y, 3)
+        return scipy.linalg.expm(y)
 
     line = function.__code__.co_firstlineno + 2
     with pytest.raises(
         jitk.UnsupportedError,
-        match=rf"(?s)test_fallback.py:{line}: scipy.ndimage.median_filter.*filter\(y, 3\).*To fix",
+        match=rf"(?s)test_fallback.py:{line}: scipy.linalg.expm.*expm\(y\).*To fix",
     ):
         jitk.jit(function, strict=True)(np.eye(3))
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...numpy_api.checks import assume_none
 from ...trace.compound import Compound
 from ...trace.number import pinned, plain
 from ...trace.trace import Trace
@@ -58,7 +59,10 @@ def _reduced(
     if axis_number(own, axis) != ROWS:
         return Compound(Table(trace, own.index, [computed(trace, fold(stacked(own), (0,)))]))
     if not own.header:
-        return fold(own.columns[0].array, (0,))
+        array = own.columns[0].array
+        if fold is missing.mean and array.dtype.kind == "f":  # pandas gives `np.nan` itself, which is no NumPy scalar
+            assume_none(trace, missing.count(array, (0,)) == 0, "a value is present")
+        return fold(array, (0,))
     results = [np.atleast_1d(fold(run.array, (run.array.ndim - 1,))) for run in own.runs]
     require(len({result.dtype.kind == "b" for result in results}) == 1)
     return Compound(Table(trace, own.header, [computed(trace, np.concatenate(results))]))
