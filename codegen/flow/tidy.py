@@ -58,9 +58,10 @@ def remove_dead_code(body: Block, kept: Iterable[Node] = ()) -> None:
 def remove_unread_arrays(body: Block) -> None:
     """Removes each array that is filled and never looked at, such as one that only a dead dictionary holds."""
     mentions = Counter(memory for statement in walk(body) for memory in set(memories(statement)))
+    allocated = {statement.memory for statement in walk(body) if isinstance(statement, Allocate)}
     unread: set[Memory] = set()
     for fill in reversed([x for x in walk(body) if isinstance(x, Assign) and x.is_first]):
-        if mentions[memory := fill.array.params[0]] == 2 and memory.slot is None:  # its allocation, and this
+        if mentions[memory := fill.array.params[0]] == 2 and memory in allocated:  # its allocation, and this
             unread.add(memory)
             mentions.subtract(set(memories(fill)))
     rewrite(body, lambda statement: [statement] if unread.isdisjoint(memories(statement)) else [])

@@ -30,7 +30,7 @@ class Effect(enum.Enum):
 _ALL = "*"  # of a module's public names
 _TABLE: dict[Effect, dict[str, str]] = {
     Effect.TRANSPARENT: {
-        "builtins": """abs all any ascii bin bool bytes callable chr complex dict divmod enumerate filter float format
+        "builtins": """abs all any ascii bin bool bytes chr complex dict divmod enumerate filter float format
             frozenset hash hex int iter len list map max min next oct ord pow range repr reversed round set slice sorted
             str sum tuple zip""",
         "operator": _ALL,
@@ -47,7 +47,7 @@ _TABLE: dict[Effect, dict[str, str]] = {
             timedelta64""",
     },
     Effect.INSPECTS: {
-        "builtins": "delattr getattr hasattr isinstance issubclass setattr type",
+        "builtins": "callable delattr getattr hasattr isinstance issubclass setattr type",
         "operator": "attrgetter is_ is_not",
     },
     Effect.PURE: pure.NAMES | {"math": _ALL, "cmath": _ALL},

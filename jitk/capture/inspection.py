@@ -15,6 +15,7 @@ from ..numpy_api.selection import Selection
 from ..numpy_api.sorting import Sorted
 from ..replay.printer import ARITHMETIC, COMPARISONS
 from ..trace.array import Array, Flags, is_memory_mapped, specimen
+from ..trace.compound import Compound
 from ..trace.number import Number, plain
 from ..trace.unmodelled import BoundMethod, real_for, stop_tracing
 from .identity import STAND_INS, are_same, class_behind
@@ -87,6 +88,11 @@ class Inspection:
         if issubclass(type(value), STAND_INS):
             return self._is_subclass(class_behind(value), classes)
         return self._is_subclass(unproxied(value).__class__, classes) or isinstance(unproxied(value), classes)
+
+    def is_callable(self, value: Any) -> bool:
+        if type(value) is Compound:  # which passes on a call, whatever its class
+            return any("__call__" in vars(base) for base in value.__class__.__mro__)
+        return callable(value)
 
     def is_subclass(self, kind: Any, classes: Any) -> Any:
         kind, classes = self._real_classes((kind, classes))
@@ -185,6 +191,7 @@ _ANSWERS: dict[Any, tuple[Callable[..., Any], typing.Container[int]]] = {
     type: (Inspection.type_of, [1]),
     isinstance: (Inspection.is_instance, [2]),
     issubclass: (Inspection.is_subclass, [2]),
+    callable: (Inspection.is_callable, [1]),
     hasattr: (Inspection.has, [2]),
     getattr: (Inspection.get, [2, 3]),
     setattr: (Inspection.set, [3]),

@@ -126,7 +126,7 @@ class Makers(Outputs):
             return self._view(value) if not value.is_scalar else _of_record(self.reader(value))
         if kind is Original:
             return self.maker(value.value)
-        if kind is list or self.region.heap.has_made(value):
+        if kind in (list, dict) or self.region.heap.has_made(value):
             return self._object(value)
         if (split := apart(value)) and split[0].can_be_real:
             return self.called(split[0].real, *split[1])

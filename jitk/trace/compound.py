@@ -95,6 +95,9 @@ class Compound:
             trace, self, name, MethodType, lambda *args, **named: trace.call(found, (self, *args), named)
         )
 
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return structure_of(self).trace.call(operator.call, (self, *args), kwargs)
+
     def __array_ufunc__(self, ufunc: np.ufunc, how: str, *args: Any, **kwargs: Any) -> Any:
         return structure_of(self).trace.call(ufunc if how == "__call__" else getattr(ufunc, how), args, kwargs)
 

@@ -160,8 +160,8 @@ def write(
     graph, storage, at = array.tracer.graph, array.storage, layout or array.layout
     if at.size == 0:
         return
-    is_better_in_numpy = array.tracer.takes_stages and not array.tracer.tape and hint(at.size) > _MOST_WRITTEN_IN_PIECES
-    if is_better_in_numpy and is_in_pieces(array):
+    may_use_numpy = array.tracer.takes_stages and not (array.tracer.tape or array.tracer.policy.is_strict)
+    if may_use_numpy and hint(at.size) > _MOST_WRITTEN_IN_PIECES and is_in_pieces(array):
         raise Untraceable("it writes to unaligned elements, which NumPy does faster", "use an aligned array")
     node = _encode(graph, value, array.dtype, storage.dtype, at.shape)
     if len(node.shape) != len(at.shape):

@@ -444,3 +444,12 @@ def test_a_fault_in_a_rule_gives_a_warning_and_pandas_answer(monkeypatch):
     df, _ = usual(0, 100_000)
     with pytest.warns(RuntimeWarning, match="jitk has a fault"):
         assert_identical(jitk.jit(lambda df: df.a.shift() * 2)(df), df.a.shift() * 2)
+
+
+def test_only_what_can_be_called_says_so():
+    def function(df):
+        return callable(df), callable(df.a), callable(df.loc), df.loc(axis=1)["a"] * 2
+
+    jitted = jitk.jit(function)
+    for _ in range(2):
+        agrees(jitted, lambda: (pd.DataFrame({"a": np.arange(50_000.0)}),))

@@ -1,7 +1,6 @@
 """What `explain` and `source` say of loops, and what is left to Python."""
 
 import runpy
-import types
 
 import numpy as np
 import pytest
@@ -26,7 +25,9 @@ def running(x):
 def counts(x):
     seen = []
     for value in x:
-        seen.append(types.SimpleNamespace(value=value))
+        import fractions
+
+        seen.append(fractions.Fraction(value))
     return len(seen)
 
 
@@ -56,7 +57,7 @@ def test_the_c_has_the_users_names():
     assert "x_0[i_0]" in source and "// line" in source
 
 
-@pytest.mark.parametrize(("function", "line"), [(counts, "import types"), (labels, "text +=")])
+@pytest.mark.parametrize(("function", "line"), [(counts, "import fractions"), (labels, "text +=")])
 def test_what_does_not_compile_runs_as_python_from_its_start(function, line):
     x, jitted = np.arange(5000.0) % 7, jitk.jit(function)
     for _ in range(2):

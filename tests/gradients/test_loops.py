@@ -301,3 +301,17 @@ def test_the_tangent_of_a_maximum_in_a_split_loop(always_split):
     m, change = np.random.default_rng(0).standard_normal((2, 300, 40))
     want = change[np.arange(300), m.argmax(1)][::2].sum()
     assert_close(replayed(lambda m, change: jitk.jvp(function, (m,), (change,))[1], m, change), want)
+
+
+def test_a_mapped_loop_says_which_of_its_two_ways_it_ended():
+    def first_large(x):
+        for value in x:
+            if value > 9:
+                return value
+        return x[:2]
+
+    def total(x):
+        return first_large(x).sum()
+
+    x = np.arange(12.0).reshape(3, 4) / 2
+    np.testing.assert_array_equal(jitk.vmap(total)(x), list(map(total, x)))

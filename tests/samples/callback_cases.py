@@ -122,7 +122,8 @@ class Keeper:
         self.kept.append(row)
 
     def rescale(self, value):
-        self.scale = abs(float(value))
+        if value > 2:
+            self.scale = float(value)
 
     def __eq__(self, other):
         return self.scale == other.scale and np.array_equal(self.kept, other.kept)
@@ -141,6 +142,5 @@ def callee_meddles(x, keeper):
     total = 0.0
     for value in x:
         total += keeper.scale
-        if value > 2:
-            operator.call(keeper.rescale, value)
+        operator.call(keeper.rescale, value)
     return total
