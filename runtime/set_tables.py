@@ -57,6 +57,22 @@ def table_of(real: set[Any]) -> Table:
             return Table(keys, slots, int(_words(id(real) + DATA_OFFSET, _SMALL_TABLE)[_FINGER]))
 
 
+def replace_keys(real: set[Any], keys: list[Any]) -> None:
+    """Replaces the set's keys with these. If they have the same hashes in turn, each takes the same slot."""
+    table = table_of(real) if is_known() else None
+    is_alike = table and _entries(real)[table.slots >= 0, 1].tolist() == list(map(hash, keys))
+    real.clear()
+    real.update(keys)
+    if table and is_alike:
+        rearrange(real, table._replace(keys=keys))
+
+
+def copy_order(real: set[Any], model: set[Any]) -> None:
+    """Gives a set the table of another, if it has the same keys."""
+    if is_known():
+        rearrange(real, table_of(model))
+
+
 def rearrange(real: set[Any], table: Table) -> None:
     """Gives the set this table, if it has the same keys. That moves references, and changes no count of them."""
     old, slots = _entries(real), np.asarray(table.slots)

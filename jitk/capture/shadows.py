@@ -10,6 +10,7 @@ from types import CellType
 from typing import Any
 
 from ..replay.records import Attribute, Constant, Item, Source
+from ..runtime import set_tables
 
 MUTABLE = (list, dict, OrderedDict, set, CellType, deque)
 
@@ -39,10 +40,12 @@ def refill(container: Any, items: Items) -> None:
             del container.cell_contents
     elif isinstance(container, dict) and all(type(k) is str for k in container) and [*container] == keys:
         container.update(items)  # a loop over it may be under way
+    elif isinstance(container, set):
+        set_tables.replace_keys(container, keys)
     else:
         container.clear()
-        if isinstance(container, dict | set):
-            container.update(items if isinstance(container, dict) else keys)
+        if isinstance(container, dict):
+            container.update(items)
         else:
             container.extend(item for _, item in items)
 
@@ -81,6 +84,8 @@ class Shadow:
         self.real_items = items_of(self.real)
         on_keys([key for key, _ in self.real_items])
         refill(self.copy, [(key, enter(key, item)) for key, item in self.real_items])
+        if type(self.real) is set:
+            set_tables.copy_order(self.copy, self.real)
         self.copy_items = items_of(self.copy)
 
     def push(self, leave: Callable[[Any], Any]) -> None:
@@ -92,6 +97,7 @@ class Shadow:
             before, after = {key for key, _ in old}, {key for key, _ in new}
             self.real.difference_update(map(leave, before - after))
             self.real.update(map(leave, after - before))
+            set_tables.copy_order(self.real, self.copy)
         elif type(self.real) is CellType:
             refill(self.real, [(key, leave(item)) for key, item in new])
         else:

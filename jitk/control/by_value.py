@@ -93,7 +93,7 @@ class ByValue:
         if shape not in known:  # the variable may have begun with an older object of this shape
             known[shape] = True
             heap.learnt()
-        origin = None if id(value) in heap.own else Original(value)
+        origin = None if heap.has_made(value) or heap.is_only_name(name, value) else Original(value)
         passed = self._passed.setdefault(id(value), _Passed(value, shape, None, origin=origin))
         if self.fields.is_tracked(value) or passed.destination not in (None, name):
             self.retreat(shape)

@@ -166,6 +166,10 @@ class Heap:
         """Says whether it is a container of Python's or an instance that the region itself has made."""
         return id(value) in self.own and not isinstance(self.own[id(value)].site, str)
 
+    def is_only_name(self, name: Hashable, value: Any) -> bool:
+        """Says whether this variable of the present function was the only way to the container before the region."""
+        return id(value) in self.own and self.own[id(value)].site == name and len(self._paths.frames) == 1
+
     @property
     def can_promote(self) -> bool:
         return self.is_available and not self.knowledge.is_stuck

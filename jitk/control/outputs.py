@@ -108,12 +108,13 @@ class Outputs:
         region, dtype, is_writeable = self.region, array.dtype, array.is_writeable
         memory, layout, unit = region.memory_of(array.storage), array.layout, array.storage.dtype.itemsize
         first, *_ = [self._emit(region.node_of(n)) for n in (layout.offset, *layout.shape, *layout.strides)]
-        address, ndim, outer = self._emit(memory), array.ndim, [m for m in memory.roots() if m.slot is not None]
+        address, ndim, outer = self._emit(memory), array.ndim, [m for m in memory.pointees() if m.slot is not None]
         candidates = [(self._emit(m), m.slot or 0) for m in sorted(outer, key=lambda m: m.slot or 0)]
         is_whole = self._emit(region.node_of(region.wholeness(array)))
         has_any_order = any(map(region.is_local, layout.strides))  # as a variable has that the loop transposes
         take, order = None, (not has_any_order and kept_order(array)) or tuple(range(ndim))
-        if (inner := memory.roots().difference(outer)) and (inner & self._given_up or region.heap.is_kept(memory)):
+        inner = {root for root in memory.roots() if root.slot is None}
+        if inner and (inner & self._given_up or region.heap.is_kept(memory)):
             return self._kept_array(array, address, first, is_whole)
         if inner:
             self._given_up |= inner

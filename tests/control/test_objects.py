@@ -127,7 +127,29 @@ def overflows_midway(x, steps):
     return rod, big
 
 
-@pytest.mark.parametrize("function", [second_name, overflows_midway])
+def takes_an_older_object(x, steps):
+    first, chosen = {"u": x + 1}, {"u": x + 2}
+    for _ in range(steps):
+        chosen = dict(first) if x[0] > 100 else first
+        x = (chosen["u"] + x) % 16
+    return first, chosen, x
+
+
+def copied_if_large(first, x):
+    if x[0] > 100:
+        first = dict(first)
+    return first
+
+
+def passes_an_older_object_on(x, steps):
+    first, chosen = {"u": x + 1}, {"u": x + 2}
+    for _ in range(steps):
+        chosen = copied_if_large(first, x)
+        x = (chosen["u"] + x) % 16
+    return first, chosen, x
+
+
+@pytest.mark.parametrize("function", [second_name, overflows_midway, takes_an_older_object, passes_an_older_object_on])
 def test_objects_keep_their_identity_and_their_state_when_python_takes_over(function):
     jitted, x = jitk.jit(function), np.arange(50.0)
     for steps in (42, 0, 1, 2, 42, 43):
