@@ -186,7 +186,7 @@ class Outputs:
         return read
 
 
-def _in_order_of(strides: tuple[int, ...], array: Any) -> Any:
+def _in_order_of(strides: tuple[int, ...], array: Real) -> Real:
     """Gives the array, or a copy, whose axes lie in memory in the order of these strides."""
     order = tuple(sorted(range(len(strides)), key=lambda axis: -abs(strides[axis])))
     turned = array.transpose(order)
