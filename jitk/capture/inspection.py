@@ -77,6 +77,8 @@ class Inspection:
     def _real_classes(self, classes: Any) -> Any:
         if type(classes) is tuple:
             return tuple(map(self._real_classes, classes))
+        if type(classes) is types.UnionType and any(map(is_proxy, classes.__args__)):  # from 3.14, `|` takes anything
+            return self._real_classes(classes.__args__)
         return pinned_object(classes) if is_proxy(classes) else classes
 
     def is_instance(self, value: Any, classes: Any) -> Any:

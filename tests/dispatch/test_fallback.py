@@ -30,7 +30,7 @@ LARGE = noise(1000, 1000)
         lambda y: scipy.ndimage.uniform_filter(y, 3),
         lambda y: y[y > 0][1:],
         lambda y: y + pd.Series(y[0]).rolling(2).max().sum(),
-        lambda y: y + scipy.optimize.brentq(lambda t: (y[0] - t).mean(), -9, 9),
+        lambda y: y + scipy.optimize.brentq(lambda t: (y[0] - t).min(), -9, 9),
         lambda y: y * len(json.dumps({"first": y[0, 0], "size": y.size})),
     ],
 )
