@@ -84,7 +84,11 @@ class Changeable(Structure):
         """Notes that an item has been assigned. The caller's object gets it once its arrays have been computed."""
         self.is_changed = True
         if self.is_outside and self.given:
-            membrane_of(self.trace).stores.items[id(self.given.value), key] = self.given, item
+            membrane_of(self.trace).stores.items[id(self.given.value), key] = self.receiver(self.given), item
+
+    def receiver(self, given: Found) -> Found:
+        """Gives the object that takes the assignments which are meant for the caller's."""
+        return given
 
 
 class Accessor(Structure):

@@ -306,7 +306,8 @@ class Piece(Dispatcher):
             self._forget_plain_choices()
 
     def _switch_off(self, is_loss: bool) -> None:
-        if not self._replays:
+        # Each level tells the one above it twice, so passing on what is no news would take exponential time.
+        if not self._replays and (self.is_on or (is_loss and not self._skeleton.has_loss)):
             self.is_on = False
             self._skeleton.note_off(is_loss)
 

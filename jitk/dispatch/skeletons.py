@@ -58,7 +58,7 @@ class Skeleton:
     is_all_on: bool
     idle_until: float  # the last call of its owner that runs as plain Python, since the pieces do not pay
     uses_numpy: bool
-    _has_loss: bool
+    has_loss: bool
 
     def __init__(self, owner: Owner, function: FunctionType, split: Split, cut: Cut) -> None:
         self.owner, self.has_helper = owner, cut.is_in_helper or cut.only_helpers or bool(cut.solver)
@@ -134,19 +134,19 @@ class Skeleton:
 
     def switch_on(self) -> None:
         """Switches all pieces on, for a call that may be larger than those which some of them did not pay for."""
-        self.is_all_on, self.idle_until, self._has_loss = True, 0, self._calls_numpy
+        self.is_all_on, self.idle_until, self.has_loss = True, 0, self._calls_numpy
         for gate in self._gates.values():
             gate.open()
-        self.uses_numpy = self._has_loss or (self.owner._is_whole and not (self.pieces or self.has_helper))
+        self.uses_numpy = self.has_loss or (self.owner._is_whole and not (self.pieces or self.has_helper))
         for piece in [*self.pieces, *self._helpers]:
             piece.switch_on()
 
     def note_off(self, is_loss: bool) -> None:
         """Notes that a piece is off. That `is_loss` if the piece had work that would have been worth compiling."""
         are_all_off = not self.has_helper and not any(piece.is_on for piece in self.pieces)
-        self.is_all_on, self._has_loss = False, self._has_loss or is_loss
-        self.uses_numpy = self._has_loss or (are_all_off and self.owner._is_whole)
-        self.owner._note_piece_off(are_all_off, self._has_loss)
+        self.is_all_on, self.has_loss = False, self.has_loss or is_loss
+        self.uses_numpy = self.has_loss or (are_all_off and self.owner._is_whole)
+        self.owner._note_piece_off(are_all_off, self.has_loss)
         if are_all_off and not self._is_needed:
             self._idle(until=math.inf)
 

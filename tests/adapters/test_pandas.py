@@ -79,7 +79,7 @@ def assigns(df, k):
     df["d"] = df.a * k
     df["a"] = df["d"] + df.n
     df["e"], df["f"], df["g"] = k, np.where(df.b > 0, 1, 2), df.c
-    df["b"] += 1
+    df["b"] = df["b"] + 1
 
 
 def assigns_to_a_copy(df, k):
@@ -401,6 +401,16 @@ def test_later_writes_go_where_they_would_without_jit():
     assert jitted.stats.traces == 1
 
 
+def test_a_column_is_updated_in_place(copies_on_write):
+    def function(df, k):
+        df["b"] += k
+
+    if copies_on_write:
+        is_replayed(function, usual)
+    else:  # it is then a write to the caller's memory, which pandas makes
+        agrees_on_all(function, [partial(usual, 0)])
+
+
 def test_a_frame_from_outside_is_never_stale():
     df, _ = usual(0)
     jitted = jitk.jit(lambda: df.a * df["b"], strict=True)
@@ -441,7 +451,7 @@ def test_a_report_changes_no_frame():
 
 def test_a_fault_in_a_rule_gives_a_warning_and_pandas_answer(monkeypatch):
     monkeypatch.setattr(missing, "shifted", lambda *_: {}["fault"])
-    df, _ = usual(0, 100_000)
+    df, _ = usual(0, 80_000)
     with pytest.warns(RuntimeWarning, match="jitk has a fault"):
         assert_identical(jitk.jit(lambda df: df.a.shift() * 2)(df), df.a.shift() * 2)
 

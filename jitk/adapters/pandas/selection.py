@@ -52,7 +52,7 @@ def column_at(frame: Table, position: int) -> Compound:
     if not column.block.real or column.block.real.value.shape[0] == 1:
         column.block.name = str(label)
     series = Table(frame.trace, frame.index, [column], name=label)
-    series.is_column = True
+    series.is_column, series.frame = True, frame
     return Compound(series)
 
 

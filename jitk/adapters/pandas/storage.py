@@ -99,6 +99,16 @@ def frame_of(index: Any, columns: Any, *runs: tuple[Any, Any, slice]) -> Any:
     return pd.DataFrame._from_mgr(manager, manager.axes)
 
 
+class SharingColumns:
+    """Assigns columns to a frame without the copy that pandas 2 makes, so that what was read from them stays a view."""
+
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame
+
+    def __setitem__(self, label: Any, column: Any) -> None:
+        self._frame._set_item_mgr(label, column._values)
+
+
 def _fits() -> bool:
     frame = pd.DataFrame({"a": [1.0, 2.0]}, index=[5, 7])
     (block,), columns, index = blocks_and_axes(frame)
@@ -106,7 +116,7 @@ def _fits() -> bool:
     column = series_of(index, "a", block.values, new_sharers())
     is_alike = twin.equals(frame) and column.equals(frame["a"]) and is_plain(twin) and not any(arrangement(twin))
     if IS_VERSION_2:
-        is_alike &= len(modes()) == 2 and not warns_on_assignment(twin)
+        is_alike &= len(modes()) == 2 and not warns_on_assignment(twin) and hasattr(twin, "_set_item_mgr")
     twin.iloc[0, 0] = 3.0
     return bool(is_alike and (frame.iloc[0, 0] == 1) == copies_on_write())
 

@@ -6,6 +6,7 @@ an assignment puts a new block in a column's place, and writes to none.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -183,6 +184,7 @@ class Table(Changeable):
         super().__init__(trace, pd.DataFrame if header else pd.Series, given)
         self.index, self.header, self.name = index, header, name
         self.is_column = False  # it was taken from a frame, and an assignment to it may be meant for that
+        self.frame: Table | None = None  # which has it as a whole column
         self.is_suspect = False  # pandas 2 warns of an assignment to it
         self.consolidated: Table | None = None  # an equal table with fewer blocks
         self.set_columns(runs)
@@ -210,10 +212,16 @@ class Table(Changeable):
         runs = self.runs
         for run in runs:
             run.block.is_exposed |= not storage.copies_on_write()  # the library may make a view of it
+        frame = self.frame
+        if frame and frame.is_outside and not (frame.is_changed or storage.copies_on_write()):
+            return Assembly(operator.getitem, frame.given, self.name)  # pandas 2 ties such a column to its frame
         if not self.header:
             return Assembly(storage.series_of, self.index.labels, self.name, runs[0].values, runs[0].block.sharers)
         parts = [(run.values, run.block.sharers, fixed(self.trace, place)) for run, place in placed(runs)]
         return Assembly(storage.frame_of, self.index.labels, self.header.labels, *parts)
+
+    def receiver(self, given: Found) -> Found:
+        return given if storage.copies_on_write() else asked(self.trace, storage.SharingColumns, given)
 
     def become_own(self, arguments: list[Changeable]) -> None:
         super().become_own(arguments)
