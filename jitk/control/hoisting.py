@@ -171,7 +171,9 @@ class Hoisted:
     def _mark(self, node: ast.AST) -> None:
         self._marked.add(node)
         self._tainted.update([node], self._around(node))
-        if isinstance(parent := self._parents.get(node), ast.Call) and parent.func is node:
+        while isinstance(parent := self._parents.get(node), ast.Attribute) and is_path(parent):
+            node = parent  # no part of a callee's name is hoisted, so the call is Python's
+        if isinstance(parent, ast.Call) and parent.func is node:
             self._mark(parent)
 
     def _mark_boundary(self, cut: Cut, nodes: list[Any]) -> None:

@@ -2,6 +2,7 @@
 
 import operator
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from scipy import special
 
 import jitk
 from jitk.adapters import missing
+from jitk.dispatch.skeletons import Skeleton
 
 IS_VERSION_2 = pd.__version__.startswith("2.")
 SINGLE = float(np.finfo("f4").eps)
@@ -409,6 +411,13 @@ def test_a_column_is_updated_in_place(copies_on_write):
         is_replayed(function, usual)
     else:  # it is then a write to the caller's memory, which pandas makes
         agrees_on_all(function, [partial(usual, 0)])
+
+
+def test_an_attribute_in_the_name_of_a_callee_is_split_off_once():
+    jitted = jitk.jit(lambda df, k: df.a * k + df.index.day.to_numpy())
+    with mock.patch.object(Skeleton, "__init__", autospec=True, side_effect=Skeleton.__init__) as made:
+        agrees(jitted, lambda: (usual(0)[0].reset_index(), 2.0))  # whose index has no days
+    assert 0 < made.call_count < 5
 
 
 def test_a_frame_from_outside_is_never_stale():
