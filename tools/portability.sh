@@ -26,8 +26,10 @@ for part in ${@:-gcc clang sanitisers aarch64 oldest newest free-threaded}; do
     gcc | clang)
       for width in 16 32 64; do CC=$part numerical "$python" --widest-vectors $width; done ;;
     sanitisers)
+      # The tests link with -nostdlib, so the process must have the libraries of the sanitisers.
+      libraries=$(for name in asan ubsan stdc++; do gcc -print-file-name=lib$name.so; done | xargs)
       CC="gcc -fsanitize=address,undefined -fno-sanitize-recover=all" ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
-        LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)" numerical "$python" --widest-vectors 64 ;;
+        LD_PRELOAD="$libraries" numerical "$python" --widest-vectors 64 ;;
     aarch64)
       command -v aarch64-linux-gnu-gcc qemu-aarch64
       "$python" -m pytest -q --all tests/cli/test_export.py -k aarch64 ;;

@@ -159,6 +159,52 @@ def test_a_million_calls_leave_memory_flat():
     assert sys.getallocatedblocks() - before[0] < 1000 and psutil.Process().memory_info().rss - before[1] < 4 << 20
 
 
+def test_a_loop_frees_its_containers_on_every_way_out():
+    def churn(steps, last):
+        total, recent = 0, []
+        for step in range(steps):
+            recent.append({key: [key] * 200 for key in range(step % 7 + 10)})
+            if len(recent) > 5:
+                recent.pop(0)
+            total += len(recent[0][3])
+            if step == last:
+                raise ValueError("it has gone far enough")
+        return total
+
+    jitted = jitk.jit(churn, strict=True)
+    for calls in (10, 500):
+        before = psutil.Process().memory_info().rss
+        for _ in range(calls):
+            assert jitted(100, -1) == 100 * 200
+            with pytest.raises(ValueError, match="far enough"):
+                jitted(100, 50)
+    assert psutil.Process().memory_info().rss - before < 8 << 20 and jitted.stats.numpy_calls == 0
+
+
+@pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="the sanitiser needs all of the address space")
+def test_a_loop_runs_out_of_memory_only_for_what_it_keeps():
+    script = """
+import psutil, resource, jitk
+def make_rows(count, most):
+    rows = []
+    for i in range(count):
+        rows.append([i] * 100_000)
+        if len(rows) > most:
+            rows.pop(0)
+    return rows[-1][0]
+f = jitk.jit(make_rows, strict=True)
+f(50, 40), f(51, 41)
+resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + (400 << 20),) * 2)
+print(f(2000, 40), f.stats.numpy_calls)
+try:
+    f(2000, 2000)
+except MemoryError:
+    print("exhausted")
+print(f(60, 40))
+"""
+    assert run(script=script) == ["1999", "0", "exhausted", "59"]
+
+
 def test_caches_in_memory_are_bounded(empty_cache, monkeypatch):
     for name in (
         "dispatch.dispatcher._MOST_SIGNATURES",
