@@ -106,7 +106,7 @@ def update(real: Any, old: Any, new: Any) -> None:
     elif isinstance(real, set):
         real -= set(old) - new
         real |= new.difference(old)
-        set_tables.rearrange(real, set_tables.table_of(new))
+        set_tables.copy_order(real, new)
     else:
         _update_dictionary(real, old, new)
 
