@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import contextvars
 import sys
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -18,18 +17,16 @@ from ..runtime import internals
 from ..runtime.build.processor import thread_count
 from ..runtime.native.buffers import pooled_if_large
 from ..runtime.native.executor import Executor, executor
+from ..runtime.native.normals import FEWEST_NORMALS, normal_filler
 from .effects import is_random_source
 from .provenance import module_of
 
-_FEWEST_NORMALS = 1024
 _NORMALS = {"standard_normal": ("size",), "normal": ("loc", "scale", "size")}
 _ELEMENTS_IN_PART = {"special": 4096, "linalg": 8192, "fft": 32768}  # each takes about 100 microseconds
 _MOST_PARTS = 32
 _WIDEST_MATRIX = 64  # LAPACK has threads of its own for larger ones
 _ON_STACKS = "cholesky det eigh eigvalsh inv pinv qr slogdet solve svd svdvals".split()  # noqa: SIM905
 _ON_ROWS = ("fft", "ifft", "rfft", "irfft")
-
-_preparing = threading.Lock()
 
 
 def quicker(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -121,7 +118,7 @@ def draws_many_normals(function: Any, args: Sequence[Any], kwargs: dict[str, Any
     size: Any = given.get("size")
     extents = size if type(size) in (tuple, list) else [size]
     is_plain = all(isinstance(given.get(name, 0), int | float) for name in ("loc", "scale"))
-    return is_plain and all(isinstance(n, int | np.integer) for n in extents) and prod(extents) >= _FEWEST_NORMALS
+    return is_plain and all(isinstance(n, int | np.integer) for n in extents) and prod(extents) >= FEWEST_NORMALS
 
 
 def quicker_method(method: Any) -> Any:
@@ -136,34 +133,5 @@ def quicker_method(method: Any) -> Any:
 def _normal_draws(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if not draws_many_normals(function, args, kwargs):
         return function
-    with _preparing:
-        fill = _normal_filler()
-    return partial(_normal if function.__name__ == "normal" else _standard_normal, fill) if fill else function
-
-
-@cache
-def _normal_filler() -> Callable[..., Any] | None:
-    """Gives our C routine for normal draws, if a trial shows that it yields this NumPy's numbers."""
-    loaded, address = executor(), internals.distribution("random_standard_normal")
-    if not (loaded and address):
-        return None
-    loaded.normals(address)
-    fill, ours, theirs = partial(loaded.normals, address), np.random.default_rng(0), np.random.default_rng(0)
-    is_same = np.array_equal(_normal(fill, ours, 0.3, 1.7, 30_000), theirs.normal(0.3, 1.7, 30_000))
-    return fill if is_same and ours.bit_generator.state == theirs.bit_generator.state else None
-
-
-def _standard_normal(fill: Callable[..., Any], generator: Any, size: Any) -> Any:
-    draws = np.empty(size)
-    with generator.bit_generator.lock:
-        fill(draws.__array_interface__["data"][0], draws.size, internals.bits_address(generator.bit_generator))
-    return draws
-
-
-def _normal(fill: Callable[..., Any], generator: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-    if not 0 < scale < 1e150 or not abs(loc) < 1e150:
-        return generator.normal(loc, scale, size)
-    draws = _standard_normal(fill, generator, size)
-    draws *= scale
-    draws += loc
-    return draws
+    filler = normal_filler()
+    return getattr(filler, function.__name__) if filler else function

@@ -17,6 +17,7 @@ from ..lib.streams import Stream
 from ..numpy_api.operands import is_array
 from ..replay.records import Source
 from ..runtime import internals
+from ..runtime.native.normals import Filler
 from ..scoped import temporarily
 from ..trace.array import Array
 from ..trace.number import Number
@@ -71,13 +72,21 @@ class TracedStream(Modelled):
 
     def draw(self, name: str, dtype: DType, args: tuple[Any, ...]) -> Node:
         """Calls one of NumPy's C functions on the bit generator."""
+        return self._call(internals.distribution(name), dtype, args)
+
+    def fill(self, filler: Filler, out: Array) -> None:
+        """Fills a new array with standard normal draws."""
+        region = self.region
+        self._call(filler.address, INT64, (out, region.integer(out.layout.size), _opaque(region, filler.numpys_draw)))
+
+    def _call(self, function: int, dtype: DType, args: tuple[Any, ...]) -> Node:
         region, script = self.region, self.region.trace.script
         found_in = self._bits_source and script.computed(internals.bits_address, self._bits_source)
         bits = _opaque(region, internals.bits_address(self._bits), found_in)
         # The function ignores a last argument, from which the C compiler learns that the state may change.
         args = args if self.twister is None else (*args, self.twister)
         written = tuple(region.before_write(x.storage) for x in args if is_array(x) and not x.is_scalar)
-        call = _call_of(region, name, dtype, bits, *(_argument(region, arg) for arg in args))
+        call = _call_of(region, function, dtype, bits, *(_argument(region, arg) for arg in args))
         region.block.append(call._replace(is_seen=self._is_seen, reads=written, writes=written))
         region.note_change()
         return call.target
@@ -90,6 +99,8 @@ def _opaque(region: Region, address: int, source: Source | None = None) -> Node:
 
 
 def _argument(region: Region, value: Any) -> Node:
+    if type(value) is Node:
+        return value
     if is_array(value) and not value.is_scalar:
         return _address_of(region, region.memory_of(value.storage))
     return region.node_of(size_of(region, value)) if is_integer(value) else as_float(region, value)
@@ -100,12 +111,13 @@ def _address_of(region: Region, memory: Memory) -> Node:
     return target
 
 
-def _call_of(region: Region, name: str, dtype: DType, *arguments: Node) -> Call:
-    return Call(region.local(dtype, "draw"), _opaque(region, internals.distribution(name)), arguments)
+def _call_of(region: Region, function: int, dtype: DType, *arguments: Node) -> Call:
+    return Call(region.local(dtype, "draw"), _opaque(region, function), arguments)
 
 
 def call_libm(region: Region, name: str, args: tuple[Any, ...]) -> Node:
-    region.block.append(call := _call_of(region, name, FLOAT64, *(as_float(region, arg) for arg in args)))
+    arguments = (as_float(region, arg) for arg in args)
+    region.block.append(call := _call_of(region, internals.distribution(name), FLOAT64, *arguments))
     return call.target
 
 

@@ -14,5 +14,9 @@ def uniform(stream: Stream, low: float, high: float) -> float:
     return native(stream, "random_uniform", low, high - low)
 
 
+def scaled_normal(stream: Stream, standard: float, loc: float, scale: float) -> float:
+    return loc + scale * standard
+
+
 def binomial(stream: Stream, n: int, p: float) -> int:
     return native_count(stream, "random_binomial", p, n, np.zeros(BINOMIAL_SETUP))

@@ -187,16 +187,17 @@ static object *run_parts(object *self, object **args, intptr_t count) {
   return PyLong_FromLongLong(has_run);
 }
 
-// normals(address of NumPy's function) prepares, and normals(that, address of the result, count, generator) draws.
+// normals(address of NumPy's function) prepares, and gives the address of `fill_normals`.
+// normals(address of NumPy's function, address of the result, count, generator) draws.
 static object *normals(object *self, object **args, intptr_t count) {
   distribution *normal = (distribution *)PyLong_AsVoidPtr(args[0]);
   if (count == 1) read_layers(normal);
-  if (count == 1) return PyLong_FromLongLong(0);
+  if (count == 1) return PyLong_FromLongLong((intptr_t)fill_normals);
   double *out = PyLong_AsVoidPtr(args[1]);
   const int64_t size = PyLong_AsLong(args[2]);
   bit_generator *generator = PyLong_AsVoidPtr(args[3]);
   void *thread = PyEval_SaveThread();
-  fill_normals(out, size, generator, normal);
+  fill_normals(generator, out, size, normal);
   PyEval_RestoreThread(thread);
   return PyLong_FromLongLong(0);
 }

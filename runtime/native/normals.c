@@ -40,7 +40,8 @@ static void read_layers(distribution *normal) {
   }
 }
 
-static void fill_normals(double *out, int64_t count, bit_generator *generator, distribution *normal) {
+// A compiled loop calls this as it does NumPy's distributions, which take the generator first and have a result.
+static int64_t fill_normals(bit_generator *generator, double *out, int64_t count, distribution *normal) {
   for (int64_t i = 0; i < count; i++) {
     const uint64_t word = generator->word(generator->state), size = word >> FIRST_BIT & ((UINT64_C(1) << SIZE_BITS) - 1);
     double x = (double)(int64_t)size * layers[word % LAYERS].width;
@@ -50,4 +51,5 @@ static void fill_normals(double *out, int64_t count, bit_generator *generator, d
     memcpy(&x, &bits, sizeof x);
     out[i] = size < layers[word % LAYERS].limit ? x : draw_from(&(primed){word, 0, generator}, normal);
   }
+  return count;
 }

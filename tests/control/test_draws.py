@@ -250,3 +250,15 @@ def test_threads_that_share_a_generator_lose_no_draw():
     for thread in threads:
         thread.join()
     assert_same(np.sort(drawn, None), np.sort(np.random.RandomState(0).random(drawn.size)))
+
+
+@pytest.mark.parametrize("kind", MAKERS)
+def test_many_normals_in_each_step(kind):
+    def walk(rng, x, steps, scale):
+        for step in range(steps):
+            rng.standard_normal(2000)  # which only moves the stream on
+            x = x + rng.standard_normal(x.shape) * rng.random() + rng.normal(step, scale, x.shape)
+        return x
+
+    check_draws(walk, kind, np.zeros((30, 70)), 40, 0.3)
+    check_draws(walk, kind, np.zeros(3000), 40, -1.0, is_compiled=False)

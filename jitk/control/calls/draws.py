@@ -16,10 +16,12 @@ import numpy as np
 
 from ...codegen.flow.values import HIGHEST
 from ...codegen.graph.dtypes import FLOAT64, INT64
-from ...lib import sampling, streams
+from ...lib import distributions, sampling, streams
+from ...numpy_api.c_calls import likely_size
 from ...numpy_api.operands import is_array
 from ...replay.records import Source
 from ...runtime import internals
+from ...runtime.native.normals import FEWEST_NORMALS, normal_filler
 from ...trace.number import pin_all
 from ..composites import Method, class_of
 from ..draws import TracedStream, call_libm, drawing, is_generator, stream_of
@@ -96,7 +98,22 @@ class Draws:
             return NotImplemented
         holds = is_valid(*(x if _has_axes(x) else self._numpy(np.float64, x) for x in parameters))
         self._require(holds.all() if _has_axes(holds) else holds)
+        is_normal = name in ("standard_normal", "normal") and not any(map(_has_axes, parameters))
+        if is_normal and (normals := self._many_normals(size)) is not None:
+            scale = partial(self._draw, distributions.scaled_normal)
+            return self._filled(size, FLOAT64, scale, normals, *parameters) if parameters else normals
         return self._filled(size, INT64 if name in COUNTS else FLOAT64, partial(self._draw, *sampler), *parameters)
+
+    def _many_normals(self, size: Any) -> Any:
+        """Gives an array of standard normal draws from one call of C, or None if they are few or that is no way."""
+        if size is None or self._stream.is_legacy:
+            return None
+        result = self._numpy(np.empty, size, FLOAT64)
+        if likely_size(result.layout.shape) < FEWEST_NORMALS or not (filler := normal_filler()):
+            return None
+        self._region.settle()
+        self._stream.fill(filler, result)
+        return result
 
     def rand(self, *shape: Any) -> Any:
         return self.distribution("random", size=shape or None)
