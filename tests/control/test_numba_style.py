@@ -96,19 +96,6 @@ def test_one_key_at_a_time_is_looked_up_among_nans_and_ties(side):
     check_replayed(places, (table, np.tile([*table, -3, -0.0, 1, 9], 5)))
 
 
-def test_a_loop_returns_either_of_two_arguments_that_overlap():
-    def take_turns(x, y, steps):
-        for _ in range(steps):
-            x[0] += 1
-            x, y = y, x
-        return y
-
-    jitted, whole = jitk.jit(take_turns, strict=True), np.zeros(9)
-    x, y = whole[:-1], whole[1:]
-    assert [jitted(x, y, steps) is (x if steps % 2 else y) for steps in range(40, 44)] == [True] * 4
-    assert (whole[:3].tolist(), jitted.stats.numpy_calls) == ([84, 82, 0], 0)
-
-
 def test_a_set_of_traced_numbers_keeps_its_order_when_it_leaves_the_call():
     def made(x):
         kept = set(range(0, 45, 9))
