@@ -28,6 +28,12 @@ def _research() -> None:
     new_data.report(RESEARCH)
 
 
+def _unseen() -> None:
+    from .programs.unseen import UNSEEN
+
+    new_data.report(UNSEEN)
+
+
 SECTIONS: dict[str, Callable[[], object]] = {
     "loops": loops.report,
     "loops-start-up": loops.first_calls,
@@ -45,6 +51,7 @@ SECTIONS: dict[str, Callable[[], object]] = {
     "never-slower": overheads.never_slower,
     "algorithms": lambda: new_data.report(ALGORITHMS),
     "research": _research,
+    "unseen": _unseen,
     "everyday": lambda: new_data.report(EVERYDAY),
     "compile-time": overheads.compile_time,
     "new-sizes": ragged.new_shapes,
