@@ -17,8 +17,8 @@ from .numba_options import refuse_options, refuse_signature
 from .runtime.build.toolchain import CompilerError
 
 if TYPE_CHECKING:
-    from .report.explanation import Explanation
     from .report.profile import Profile
+    from .report.shown import ShownExplanation
     from .spec import Buckets
     from .trace.trace import Trace
     from .warmup import Bucket
@@ -81,17 +81,17 @@ class Jitted(Dispatcher, Generic[P, R]):
         new.__kwdefaults__, new.__qualname__ = old.__kwdefaults__, f"{old.__qualname__}._renamed"
         return new
 
-    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
+    def explain(self, /, *args: Any, **kwargs: Any) -> ShownExplanation:
         """Explains what a call with these arguments does. It runs the function's Python, and writes to no array."""
-        from .report.shown import ShownExplanation
+        from .report.reporting import explain
 
-        return ShownExplanation(self._dry_run(args, kwargs))
+        return explain(self, functools.partial(Jitted, options=self.options), args, kwargs)
 
     def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
         """Measures where such a call's time goes. It runs the function many times, on copies of what that writes."""
-        from .report.measuring import measure
+        from .report.reporting import profile
 
-        return measure(Jitted(self.__wrapped__, self.options), args, kwargs)
+        return profile(self.__wrapped__, functools.partial(Jitted, options=self.options), args, kwargs)
 
     def warmup(self, /, *args: Any, **kwargs: Any) -> list[Bucket]:
         """Compiles all that calls with these arguments need. A `Spec` stands for an array, `Buckets` for a size."""
@@ -112,7 +112,9 @@ class Jitted(Dispatcher, Generic[P, R]):
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
         """Gives the C for a call with these arguments. A `Spec` may stand for any array."""
-        return self.explain(*args, **kwargs).stage("c")
+        from .report.reporting import dry_report
+
+        return dry_report(self, args, kwargs).stage("c")
 
 
 def _unpickled(function: Callable[P, R], options: Options, cells: list[str]) -> Jitted[P, R]:

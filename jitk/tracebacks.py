@@ -45,6 +45,10 @@ def relay(line: Line, names: dict[str, Any]) -> Callable[[Any, Sequence[Any], di
     return FunctionType(_relay_at(line), names)
 
 
+def is_relay(code: CodeType) -> bool:
+    return code.co_varnames[:1] == ("jitk_callee",)
+
+
 def traceback_at(stack: Sequence[Line]) -> TracebackType | None:
     """Makes a traceback for an error that compiled code found, from the lines that asked for it, innermost first."""
     # An entry keeps the frames above it. A variable for it in one of those would make a cycle, with the user's arrays.

@@ -17,7 +17,7 @@ CORES = 64
 def supersteps(function: Callable[..., Any], args: list[Any], cores: int) -> list[tuple[int, int]]:
     """The estimated work and the pieces of each superstep, in a plan for that many cores."""
     with mock.patch.dict(os.environ, JITK_NUM_THREADS=str(cores)):
-        compilations = jitk.jit(function, strict=True).explain(*args)._compilations
+        compilations = jitk.jit(function, strict=True).explain(*args).compilations
     return [
         (
             sum(work_of(tiled.launch.kernel, tiled.launch.schedule) for tiled in superstep.launches),

@@ -19,7 +19,7 @@ from ..capture.effects import Effect, effect_of, effect_on_arrays
 from ..capture.entries import compounds_within, entry_for_object
 from ..capture.foreign import DIRECT
 from ..capture.invocation import Invocation
-from ..capture.provenance import name_of, package_of
+from ..capture.provenance import package_of
 from ..capture.proxy import is_proxy, pinned_object, state_of
 from ..capture.quiet import without_warnings
 from ..capture.routing import MOST_UNROLLED_CALLS
@@ -146,11 +146,11 @@ def staged(trace: Trace, call: Invocation, library_class: type, is_value: Callab
     except Exception:
         raise Untraceable("it raises an exception or gives a warning") from None
     require(_can_be_guarded(result) and trace.script.is_replayable)
-    name = call.args[1] if call.function is getattr else name_of(call.function)
+    name = call.name
     source = add_call(membrane, function, name, args.source, kwargs.source)
     trace.ledger.numpy_overhead -= _OVERHEAD
     if trace.policy.is_dry:
-        trace.runner.events.append(RanNumpy(name, trace.cause(*DIRECT)))
+        trace.runner.note(RanNumpy(name, trace.cause(*DIRECT)))
     if trace.ledger.direct_calls > MOST_UNROLLED_CALLS:
         trace.splitter.leave_loop()
     for given, real in zip(call.given, (*args.value, *kwargs.value.values()), strict=True):

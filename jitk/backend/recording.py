@@ -1,34 +1,29 @@
-"""Holds what a backend notes for `f.profile`: all that it compiles, and the times of calls."""
+"""Holds what is noted about real calls of a function, for a report on them."""
 
 from __future__ import annotations
 
-import time
-from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ..codegen.graph.nodes import Origin
 
 if TYPE_CHECKING:
-    from ..codegen.flow.region import CompiledRegion
     from ..codegen.pipeline import Compilation
-
-Place = tuple[str, Origin | None]  # the name of a library's function, and the line that calls it
 
 
 class Recording:
     def __init__(self) -> None:
         self.compilations: list[Compilation] = []
-        self.regions: list[tuple[CompiledRegion, Origin | None]] = []
-        self.seconds: defaultdict[Place, float] = defaultdict(float)
-        self.calls = Counter[Place]()
+        self.calls: list[Any] = []  # each `TracedCall` of the function, its pieces and its helpers
 
-    def timed(self, function: Callable[..., Any], place: Place) -> Callable[..., Any]:
-        def call(*args: Any, **kwargs: Any) -> Any:
-            start = time.perf_counter()
-            result = function(*args, **kwargs)
-            self.seconds[place] += time.perf_counter() - start
-            self.calls[place] += 1
-            return result
 
-        return call
+def labelled(function: Callable[..., Any], name: str, origin: Origin | None) -> Callable[..., Any]:
+    """Wraps a function in a frame from which a stopwatch can read its name and the line that calls it."""
+
+    def call(args: tuple[Any, ...], kwargs: dict[str, Any], label: tuple[str, Origin | None] = (name, origin)) -> Any:
+        return function(*args, **kwargs)
+
+    return lambda *args, **kwargs: call(args, kwargs)
+
+
+LABELLED_CODE = next(x for x in labelled.__code__.co_consts if getattr(x, "co_name", "") == "call")

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from ..backend.recording import labelled
 from ..codegen.graph.names import UNNAMED, assigned_at
 from ..codegen.graph.sizes import Size
 from ..codegen.graph.sizes import mapped as mapped_sizes
@@ -95,8 +96,8 @@ def add_call(membrane: Membrane, function: Any, name: str, args: Source, kwargs:
     trace = membrane.trace
     if modes := trace.runner.marker.own_modes():
         function = np.errstate(**modes._asdict())(function)
-    if recording := trace.runner.backend.recording:
-        function = recording.timed(function, (name, trace.graph.origin))
+    if trace.runner.backend.recording:
+        function = labelled(function, name, trace.graph.origin)
     call = Computed(membrane.caller(), Constant(function), args, kwargs)
     trace.sizes.add_guards()
     trace.script.add_stage([Bind(call)], [call])

@@ -36,7 +36,7 @@ def _zeros_for(value: Any) -> Any:
 
 def run_foreign(membrane: Membrane, call: Invocation, problem: Exception, is_own: bool) -> Any:
     """Stops for a call that no rule took. One that `is_own` would have been a direct call, so it counts as compiled."""
-    trace, function, name, kinds = membrane.trace, call.function, name_of(call.function), kinds_within(call.given)
+    trace, function, name, kinds = membrane.trace, call.function, call.name, kinds_within(call.given)
     has_arrays, is_on_compound = not kinds.isdisjoint((Array, Compound)), Compound in kinds and function is not print
     is_array_library = find_rule(function) is not None or not is_standard(function) or is_on_compound
     hands_over = trace.capture.hands_over(function, call.given)
@@ -44,15 +44,19 @@ def run_foreign(membrane: Membrane, call: Invocation, problem: Exception, is_own
     is_refused, fault = isinstance(problem, Untraceable), problem if isinstance(problem, Fault) else None
     remedy = getattr(problem, "remedy", "") or ("leave out strict=True" if trace.policy.is_strict else NO_REMEDY)
     reason = str(problem) if is_refused or fault else f"jitk cannot compile it with these arguments ({problem})"
+    verb = "uses" if " " in name or name == "indexing" else "calls"
     if trace.region:
-        raise Uncapturable(f"it calls {name}, and {reason}", getattr(problem, "remedy", ""), trace.graph.origin)
+        raise Uncapturable(f"it {verb} {name}, and {reason}", getattr(problem, "remedy", ""), trace.graph.origin)
     cause = trace.cause(f"{name} is left to NumPy: {reason}", remedy)
     if trace.policy.is_strict and has_arrays and is_array_library and is_refused and not is_own:
         raise UnsupportedError(str(cause))
     if trace.arrays.has_specs and not is_refused:
         call.mapped(_zeros_for).run()  # so that a mistake is named even if a Spec has no values
     del problem
-    stop = f"it calls {name}, which jitk cannot see into", "call it outside the function"
+    step = RanNumpy(name, trace.cause(*DIRECT) if is_own else cause._replace(reason=reason))
+    if trace.runner.backend.recording and (is_array_library or hands_over):  # before a split begins the call again
+        trace.runner.note(step)
+    stop = f"it {verb} {name}, which jitk cannot see into", "call it outside the function"
     if not fault and (trace.script.is_replayable or not is_own):
         trace.needs_python(*stop, uses_numpy=is_array_library and has_arrays and not is_own, hands_over=hands_over)
     trace.flush(*stop)
@@ -69,8 +73,7 @@ def run_foreign(membrane: Membrane, call: Invocation, problem: Exception, is_own
             raise UnsupportedError(str(cause))
         trace.runner.used_numpy |= not is_own
         if trace.policy.is_dry:
-            why = trace.cause(*DIRECT) if is_own else cause._replace(reason=reason)
-            trace.runner.events.append(RanNumpy(name, why))
+            trace.runner.note(step)
     return result
 
 

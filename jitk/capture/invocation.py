@@ -10,7 +10,9 @@ import numpy as np
 
 from ..trace.array import Array
 from ..trace.boxed import Boxed
+from ..trace.compound import Compound
 from ..trace.records import Row
+from .provenance import module_of, name_of, name_of_member
 from .proxy import Proxy
 
 LARGEST_CONSTANT = 1 << 20  # elements
@@ -25,6 +27,18 @@ class Invocation(NamedTuple):
     @property
     def given(self) -> tuple[Any, ...]:
         return (*self.args, *self.kwargs.values())
+
+    @property
+    def name(self) -> str:
+        """Names the callee for a message. A method or an operator of a library's object is named by its class."""
+        function, name = self.function, getattr(self.function, "__name__", "")
+        is_operator = module_of(function) == "_operator"
+        owner = next((x.__class__ for x in self.args[: 1 + is_operator] if type(x) is Compound), None)
+        if owner and function is getattr:
+            return name_of_member("", owner, self.args[1])
+        if owner and (is_operator or getattr(owner, name, None) is function):
+            return name_of_member("", owner, f"__{name.rstrip('_')}__" if is_operator else name)
+        return name_of(function)
 
     def leaves(self) -> Iterator[Any]:
         return leaves(self.given)

@@ -16,6 +16,34 @@ _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _TRACED_MODULES = ("jitk.optim", "jitk.trees", "jitk.gradients.check")
 _BOUND = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
 _NAMED = (type, types.FunctionType, types.BuiltinFunctionType, type(np.sum))
+_SYMBOLS = {
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "matmul": "@",
+    "truediv": "/",
+    "floordiv": "//",
+    "mod": "%",
+    "pow": "**",
+}
+_SYMBOLS |= {"and": "&", "or": "|", "xor": "^", "lshift": "<<", "rshift": ">>"}
+_OTHER_SYMBOLS = {
+    "lt": "<",
+    "le": "<=",
+    "eq": "==",
+    "ne": "!=",
+    "gt": ">",
+    "ge": ">=",
+    "neg": "-",
+    "pos": "+",
+    "invert": "~",
+}
+# How users write each special method.
+_SYNTAX = {f"__{name}__": f"the operator {symbol}" for name, symbol in (_SYMBOLS | _OTHER_SYMBOLS).items()}
+_SYNTAX |= {f"__r{name}__": f"the operator {symbol}" for name, symbol in _SYMBOLS.items()}
+_SYNTAX |= {f"__i{name}__": f"the operator {symbol}=" for name, symbol in _SYMBOLS.items()}
+_SYNTAX |= {"__getitem__": "indexing", "__setitem__": "assignment to an index", "__contains__": "the operator in"}
+_SYNTAX |= {"__getattr__": "an attribute", "__iter__": "iteration", "__len__": "len"}
 
 
 def owner_of(function: Any) -> Any:
@@ -40,18 +68,35 @@ def is_standard(function: Any) -> bool:
 
 
 def name_of(function: Any) -> str:
-    name, module = getattr(function, "__name__", type(function).__name__), module_of(function)
+    """Gives a name for messages that a user would know the function by."""
+    name, module = str(getattr(function, "__name__", type(function).__name__)), module_of(function)
     if type(function) is np.vectorize or function is np.vectorize.__call__:
         return "numpy.vectorize"
-    if function is np.ufunc.__call__ or str(name).endswith(" (vectorized)"):
+    if function is np.ufunc.__call__ or name.endswith(" (vectorized)"):
         return "numpy.frompyfunc"
     if module == "uarray":  # which wraps the functions of scipy.fft
         module = function.__module__
-    if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
-        name = f"{owner.__name__}.{name}"
-    if module in ("_operator", "builtins"):
-        return {"getitem": "indexing", "setitem": "assignment to an index"}.get(name, name)
-    return f"{'.'.join(part for part in module.split('.') if not part.startswith('_')) or module}.{name}".lstrip(".")
+    if isinstance(owner := owner_of(function), np.ufunc):
+        return name_of_member(module, None, f"{owner.__name__}.{name}")
+    if module == "_operator":
+        return _SYNTAX.get(f"__{name.rstrip('_')}__", name)
+    if module == "builtins":
+        return name
+    return name_of_member(module, owner if owner is None or isinstance(owner, type) else type(owner), name)
+
+
+def name_of_member(module: str, owner: type | None, name: str) -> str:
+    """Names a function of a module or a method of a class, by the shortest path. With no name, names the class."""
+    if name in _SYNTAX:
+        whose = name_of_member(module, owner, "") if owner else f"an object of {module.partition('.')[0]}"
+        return f"{_SYNTAX[name]} of {whose}"
+    names = [owner.__name__] if owner else []
+    names += [name] if name and name not in ("__init__", "__new__", "__call__") else []
+    parts = (owner.__module__ if owner else module).split(".")
+    paths = [".".join(parts[: length + 1]) for length in range(len(parts))]
+    homes = (path for path in paths if names and names[0] in getattr(sys.modules.get(path), "__dict__", ()))
+    home = next(homes, module)
+    return ".".join([*([x for x in home.split(".") if x and not x.startswith("_")] or [home] * bool(home)), *names])
 
 
 def _is_library_file(file: str) -> bool:
@@ -91,12 +136,20 @@ class Users(NamedTuple):
         if type(function) is not types.FunctionType or type(function.__globals__) is not dict:
             return False
         code, module = function.__code__, str(function.__globals__.get("__name__"))
-        if module in _TRACED_MODULES:
-            return True
+        return module in _TRACED_MODULES or (
+            self.has_code(code, module) and not (find_rule(function) or facts_of(code).obstacle)
+        )
+
+    def has_code(self, code: types.CodeType, module: str) -> bool:
+        return self._has_file(code.co_filename, module)
+
+    def has_module(self, module: types.ModuleType) -> bool:
+        file = vars(module).get("__file__")
+        return isinstance(file, str) and self._has_file(file, module.__name__)
+
+    def _has_file(self, file: str, module: str) -> bool:
         package = module.partition(".")[0]
-        if package in ("jitk", "numpy") or find_rule(function) or facts_of(code).obstacle:
-            return False
-        return package == self.package or not _is_library_file(code.co_filename)
+        return package not in ("jitk", "numpy") and (package == self.package or not _is_library_file(file))
 
     def has_class(self, kind: type) -> bool:
         is_at_home = package_of(kind) == self.package and self.package not in ("jitk", "numpy")

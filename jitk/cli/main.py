@@ -17,7 +17,8 @@ from ..backend.host import host_target
 from ..codegen.schedule.target import AVX2, AVX512, BASELINE
 from ..errors import UnsupportedError
 from ..function import Jitted, jit
-from ..report.explanation import STAGES
+from ..report.listings import STAGES
+from ..report.reporting import dry_report
 from ..runtime.build.toolchain import CompilerError
 from ..runtime.cuda.driver import CudaError
 from ..runtime.internals import accept_negative_numbers
@@ -114,7 +115,10 @@ def _execute(options: argparse.Namespace, words: list[str]) -> int:
             print(*export(jitted, args, kwargs, name, options.output, target), sep="\n")
             return 0
         with redirect_stdout(sys.stderr):
-            explanation = jitted.explain(*args, **kwargs)
+            if options.command == "show":
+                shown = dry_report(jitted, tuple(args), kwargs)
+            else:
+                explanation = jitted.explain(*args, **kwargs)
     except (UsageError, UnsupportedError, CudaError, BrokenPipeError):
         raise
     except Exception as error:
@@ -128,7 +132,7 @@ def _execute(options: argparse.Namespace, words: list[str]) -> int:
     if options.command == "explain":
         print(json.dumps(explanation.to_dict(), indent=2) if options.json else explanation)
     else:
-        print_code(explanation.stage(options.stage), _LEXERS[options.stage])
+        print_code(shown.stage(options.stage), _LEXERS[options.stage])
     return 0
 
 

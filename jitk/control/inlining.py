@@ -174,7 +174,7 @@ class Inliner:
             site = mark.site._replace(checks_before=len(trace.segment.failures))
             trace.segment.add_mark(mark.moved(self._made.__getitem__)._replace(site=site))
         trace.ledger.add_raised_loop(raised.turns)
-        if trace.policy.is_dry:
+        if trace.runner.is_reported:
             trace.runner.events += [InlinedLoop(self.region.listings["graph"]), *raised.loops]
         values = {name: _each(lambda build: build(), own) for name, own in self._described.items()}
         # Reading a Python int runs the graph, so all the other variables must have been made by then.

@@ -136,7 +136,7 @@ class Loops:
     def _note_left(self, builder: RegionBuilder, cause: Cause | None) -> None:
         trace = self.trace
         if isinstance(builder.placing.site.statement, LOOPS) or builder.head.likely_count > ALWAYS_UNROLLED:
-            trace.runner.events += [LeftLoop(trace.graph.origin, cause)] * trace.policy.is_dry
+            trace.runner.note(LeftLoop(trace.graph.origin, cause))
             trace.unrolled_because = cause or trace.unrolled_because
 
     def _to_python(self, cause: Cause, is_rare: bool) -> None:

@@ -128,6 +128,8 @@ class Dispatcher(Inlined):
         self.stats.note_trace()
         policy = self._current_policy(history=self._history, arguments=(args, kwargs))
         call, guessed = TracedCall(self.__wrapped__, args, kwargs, self._backend, policy), self._backend.guesses
+        if self._backend.recording:
+            self._backend.recording.calls.append(call)
         try:
             result = call.run()
         finally:

@@ -12,7 +12,7 @@ from pygments.lexers.c_cpp import CLexer
 from ..codegen.graph.nodes import Origin
 from .explanation import Explanation
 from .picture import fused_graph
-from .terminal import Entry, sections
+from .terminal import Entry, opening, sections
 
 _CELL = 'style="text-align:left;vertical-align:top;padding:4px 10px;border-top:1px solid #8884"'
 
@@ -27,18 +27,19 @@ def table(rows: Iterable[list[str]]) -> str:
     return f'<table style="border-collapse:collapse">{body}</table>'
 
 
-def _cells(entry: Entry) -> list[str]:
+def cells_of(entry: Entry) -> list[str]:
     notes = rf"\({escape(entry.latex)}\)" if entry.latex else "<br>".join(map(escape, entry.notes))
     return [*[escape(entry.head)] * bool(entry.head), source_lines(entry.origins), notes]
 
 
 def as_html(explanation: Explanation) -> str:
     parts = [f"<p><b>{escape(explanation.summary)}</b></p>"]
+    parts.append(table(map(cells_of, opening(explanation))))
     if explanation.kernels:
         parts.append(fused_graph(explanation.kernels))
     for title, entries in sections(explanation, explanation.kernels).items():
-        parts += [f"<h4>{escape(title)}</h4>" * bool(title), table(map(_cells, entries))]
-    source = "\n\n".join(kernel.text for kernel in explanation.sources())
+        parts += [f"<h4>{escape(title)}</h4>", table(map(cells_of, entries))]
+    source = "\n\n".join(kernel.text for kernel in explanation.sources)
     if source and explanation.mode != "numpy":
         formatter = HtmlFormatter(noclasses=True, prestyles="color:#222;padding:8px;overflow:auto")
         code = highlight(source, CLexer(), formatter)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..codegen.graph.names import UNNAMED
 from ..codegen.graph.primitive import primitive
-from .explanation import KernelReport
+from .kernels import KernelReport
 
 _MOST_KERNELS = 24
 _CHARACTER, _LINE, _PADDING, _GAP = 7.3, 16, 8, 44

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from html import escape
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from ..codegen.graph.nodes import Origin
-from .explanation import Explanation
-from .terminal import duration, quoted
+from .explanation import Step
+from .shown import ShownExplanation
+from .terminal import duration, opening, printed, quoted
 
 if TYPE_CHECKING:
     from .peaks import Peaks
@@ -17,29 +17,10 @@ _COLOURS = {"kernel": "#4c78a8", "loop": "#54a24b", "numpy": "#f58518", "python"
 _BAR_PIXELS = 240
 
 
-class Step(NamedTuple):
-    """Holds the totals of one step of the work, in one call."""
-
-    kind: str  # a key of _COLOURS
-    name: str
-    lines: tuple[Origin, ...]
-    calls: float
-    seconds: float
-    bytes: float = 0.0
-    operations: float = 0.0  # on single elements
-    lanes: int = 1
-
-
 class Profile:
-    def __init__(
-        self, explanation: Explanation, steps: list[Step], seconds: float, plain_seconds: float, peaks: Peaks | None
-    ) -> None:
+    def __init__(self, explanation: ShownExplanation, plain_seconds: float, peaks: Peaks | None) -> None:
         self._explanation, self._peaks = explanation, peaks
-        self.seconds, self.plain_seconds = seconds, plain_seconds
-        rest = Step(
-            "python", "Python: guards, callbacks and all else", (), 1, max(seconds - sum(x.seconds for x in steps), 0)
-        )
-        self.steps = sorted([*steps, rest], key=lambda step: -step.seconds)
+        self.steps, self.seconds, self.plain_seconds = explanation.steps, explanation.seconds, plain_seconds
 
     def _summary(self) -> str:
         lead = self.plain_seconds / self.seconds
@@ -56,7 +37,7 @@ class Profile:
         return rates + f", {computed / 1e9:.3g} GFLOP/s ({of_arithmetic:.0%} of peak)" * bool(computed)
 
     def _title(self, step: Step) -> str:
-        return step.name + (f", {step.calls:,.0f} times" if step.calls > 1 else "")
+        return step.name + (f", {step.calls:,.0f} times" if step.calls > 1 and step.kind != "python" else "")
 
     def to_dict(self) -> dict[str, Any]:
         steps = [step._asdict() | {"lines": [line._asdict() for line in step.lines]} for step in self.steps]
@@ -67,7 +48,7 @@ class Profile:
         }
 
     def breakdown(self) -> str:
-        lines = []
+        lines = [*printed(opening(self._explanation)), ""]
         for step in self.steps[:_MOST_STEPS]:
             lines.append(f"{duration(step.seconds):>9} {step.seconds / self.seconds:>4.0%}  {self._title(step)}")
             lines += [
@@ -79,12 +60,12 @@ class Profile:
         return "\n".join(lines)
 
     def __str__(self) -> str:
-        return f"{self._summary()}\n\n{self.breakdown()}"
+        return f"{self._summary()}\n{self.breakdown()}"
 
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        from .notebook import source_lines, table  # which imports Pygments
+        from .notebook import cells_of, source_lines, table  # which imports Pygments
 
         rows = []
         for step in self.steps[:_MOST_STEPS]:
@@ -93,4 +74,5 @@ class Profile:
             bar = f'<svg width="{_BAR_PIXELS}" height="14">{filled}</svg>'
             title = f"{escape(self._title(step))}<br>{escape(self._rates(step))}"
             rows.append([bar, duration(step.seconds), title, source_lines(step.lines)])
-        return f"<div><p><b>{escape(self._summary())}</b></p>{table(rows)}</div>"
+        limits = table(map(cells_of, opening(self._explanation)))
+        return f"<div><p><b>{escape(self._summary())}</b></p>{limits}{table(rows)}</div>"

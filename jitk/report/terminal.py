@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 from ..codegen.graph.nodes import Origin
 from ..codegen.graph.primitive import primitive
-from ..errors import NO_REMEDY, Cause
-from .explanation import Explanation, KernelReport, LoopReport
+from ..errors import NO_REMEDY
+from .explanation import Explanation, LoopReport, NumpyReport
+from .kernels import KernelReport
+from .limits import limits_of
 
 _WIDTH = 110
 _MOST_ENTRIES = 6
@@ -82,9 +84,28 @@ def _wrapped(text: str, indent: int) -> list[str]:
     return textwrap.wrap(text, _WIDTH, initial_indent=" " * indent, subsequent_indent=" " * (indent + 2))
 
 
-def _explained(title: str, cause: Cause) -> Entry:
-    advice = [f"To change that, {cause.advice}."] * (cause.advice != NO_REMEDY)
-    return Entry(f"{title}: {cause.reason}.", [cause.origin], advice)
+def _advice(remedy: str) -> list[str]:
+    return [f"To change that, {remedy}."] * (remedy != NO_REMEDY)
+
+
+def _library_call(step: NumpyReport) -> Entry:
+    time = "" if step.seconds is None else f", {duration(step.seconds)}"
+    head = f"{step.name}, {plural(step.calls, 'call')}{time}: {step.cause.reason}."
+    return Entry(head, [step.cause.origin], _advice(step.cause.advice))
+
+
+def opening(explanation: Explanation) -> list[Entry]:
+    """Gives the lines that limit the speed, with which every report begins."""
+    return [
+        Entry(f"{'Limit' if share is None else f'{share:.0%} of the time'}: {reason}.", lines, _advice(remedy))
+        for lines, reason, remedy, share in limits_of(explanation)
+    ]
+
+
+def printed(entries: list[Entry]) -> Iterator[str]:
+    for entry in entries:
+        yield from (*_wrapped(entry.head, 2), *quoted(entry.origins))
+        yield from (line for note in entry.notes for line in _wrapped(note, 4 if entry.head else 11))
 
 
 def sections(explanation: Explanation, kernels: list[KernelReport]) -> dict[str, list[Entry]]:
@@ -92,7 +113,6 @@ def sections(explanation: Explanation, kernels: list[KernelReport]) -> dict[str,
     launches = plural(sum(kernel.launches for kernel in explanation.kernels), "launch")
     temporaries = amount(explanation.temporary_bytes, "B")
     found = {
-        "": [_explained("Why", explanation.cause)] if explanation.cause else [],
         f"{plural(len(explanation.kernels), 'kernel')}, {launches}, {temporaries} of temporaries": [
             Entry(f"{own.name}: {how_it_runs(own)}", own.lines, [f"{_what_it_moves(own)}; {_what_it_computes(own)}"])
             for own in kernels
@@ -104,23 +124,18 @@ def sections(explanation: Explanation, kernels: list[KernelReport]) -> dict[str,
             Entry("", [own.line], [f"{own.before}  ->  {own.after}"], own.latex) for own in explanation.rewrites
         ],
         "Left to Python": [Entry("", [cause.origin], [cause.reason]) for cause in explanation.callbacks],
-        "Left to NumPy": [
-            _explained(f"{own.name}, {plural(own.calls, 'call')}", own.cause) for own in explanation.numpy
-        ],
+        "Left to libraries": list(map(_library_call, explanation.numpy)),
     }
     return {title: entries for title, entries in found.items() if entries}
 
 
 def as_text(explanation: Explanation) -> str:
-    lines = _wrapped(explanation.summary, 0)
+    lines = [*_wrapped(explanation.summary, 0), *printed(opening(explanation))]
     kernels = explanation.kernels
-    largest = sorted(kernels, key=lambda kernel: -kernel.bytes_read - kernel.bytes_written)[:_MOST_ENTRIES]
+    largest = sorted(kernels, key=lambda kernel: -kernel.bytes_moved)[:_MOST_ENTRIES]
     smaller = [kernel for kernel in kernels if kernel not in largest]
     for title, entries in sections(explanation, [kernel for kernel in kernels if kernel in largest] + smaller).items():
-        shown = entries if title == "Loops" else entries[:_MOST_ENTRIES]
-        lines += ["", title] * bool(title)
-        for entry in shown:
-            lines += [*_wrapped(entry.head, 2), *quoted(entry.origins)]
-            lines += [line for note in entry.notes for line in _wrapped(note, 4 if entry.head else 11)]
+        shown = entries if title in ("Loops", "Left to libraries") else entries[:_MOST_ENTRIES]
+        lines += ["", title, *printed(shown)]
         lines += [f"  and {len(entries) - len(shown)} more"] * (len(entries) > len(shown))
     return "\n".join(lines)

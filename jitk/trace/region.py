@@ -162,13 +162,13 @@ class Region(Segment, Values):
             run_pass(remove_unread_arrays, self.body, changes=self)
             may_guess = self.may_guess and not (self.has_effects or self.trace.tape)
             raised = run_pass(outline_kernels, self, self.raising._replace(may_guess=may_guess), changes=self)
-            self.trace.runner.events += raised * self.trace.policy.is_dry
+            self.trace.runner.note(*raised)
         self.list_as("simplified")
         run_pass(scalarise, self, self.marked, self.is_plain, changes=self)
 
     def list_as(self, stage: str) -> None:
         """Keeps its present text for a report, since the passes change it in place."""
-        if self.trace.policy.is_dry:
+        if self.trace.runner.is_reported:
             self.listings[stage] = format_region(self)
 
     # Checks

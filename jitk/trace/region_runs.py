@@ -101,7 +101,7 @@ def run_region(
     launchers = add_launchers(region)
     compiled, program = runner.region_program(region)
     region.list_as("loops")
-    if trace.policy.is_dry:  # the region itself is cleared with the trace's scaffolding
+    if runner.is_reported:  # the region itself is cleared with the trace's scaffolding
         runner.events.append(CompiledLoop(compiled, origin, copy(region)))
     new_record, shape = (region.new_record, [words]) if region.new_record else (np.zeros, [words, np.int64])
     source = Computed(new_record, *map(Constant, shape))

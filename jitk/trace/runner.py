@@ -41,7 +41,7 @@ class Runner:
         self.trace = trace
         self.backend = backend
         self.home: Home | None = None  # of the arrays that are on a GPU, and so of the results
-        self.events: list[Event] = []  # of a dry run
+        self.events: list[Event] = []  # for a report
         self.used_numpy = False
         self.marker = Marker(trace)
         self._plans_before = backend.plans_made
@@ -49,6 +49,14 @@ class Runner:
     @property
     def is_on_cpu(self) -> bool:
         return self.backend.target.name == "cpu"
+
+    @property
+    def is_reported(self) -> bool:
+        return self.trace.policy.is_dry or self.backend.recording is not None
+
+    def note(self, *events: Event) -> None:
+        if self.is_reported:
+            self.events += events
 
     def move_to(self, home: Home, name: str) -> None:
         if self.home not in (None, home):
@@ -141,8 +149,6 @@ class Runner:
         self._check_devices(region)
         with trace.recording_into(region):
             compiled = self.backend.compile_region(region)
-        if self.backend.recording:
-            self.backend.recording.regions.append((compiled, trace.graph.origin))
         region.note_written(compiled.written)
         region.overlapping.update(storage for storage, memory in region.outer.items() if memory.overlaps)
         if trace.arrays.has_specs and not trace.policy.warmed:

@@ -53,19 +53,20 @@ class Splitter:
 
     def cut(self, cause: Cause, cut: Cut) -> None:
         """Starts the call again in the skeleton, if it can. Otherwise the trace goes on."""
-        trace = self.trace
+        trace, is_first_cut = self.trace, False
         if not (cut.starts_piece or cut.ends_piece):
             self.check_for_forbidden()
         # Between two pieces that only pass variables on, arrays can stay on a GPU.
         can_split = trace.takes_stages or (trace.takes_loops and (cut.starts_piece or cut.ends_piece))
         if trace.script.is_replayable and trace.policy.split and can_split and not trace.tape:
             self.skeleton = trace.policy.split(cut)
-            if self.skeleton and trace.can_restart() and not trace.policy.is_dry:
-                trace.restart()
-            if self.skeleton:
-                trace.script.obstacle = cause
+            is_first_cut = bool(self.skeleton)
         if self.skeleton and not (cut.starts_piece or cut.ends_piece):
             self.callbacks[cause] = None
+        if is_first_cut:
+            if trace.policy.ends_at_split or (trace.can_restart() and not trace.policy.is_dry):
+                trace.restart()
+            trace.script.obstacle = cause
 
     def keep_helpers(self) -> bool:
         """Lets a function that Python is to run call its helpers' dispatchers, and says whether it has any."""

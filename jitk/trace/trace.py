@@ -56,6 +56,7 @@ class Phase(Enum):
 class Policy(NamedTuple):
     is_strict: bool = False
     is_dry: bool = False  # for a report: the caller's arrays are not written
+    ends_at_split: bool = False  # a dry run that is only to find out whether the function needs a skeleton
     is_export: bool = False  # no Python runs between its stages, and one plan is to serve all sizes
     history: History | None = None  # without it, no array's size is a symbol
     point: Mapping[Buckets, int] = MappingProxyType({})  # the hints of the sizes that a dry run was given by name

@@ -165,9 +165,9 @@ static object *limit_threads(object *self, object **args, intptr_t count) {
   return PyLong_FromLongLong(0);
 }
 
-// time_launches(address of the rows, their number); no rows end it.
+// time_launches(address of the rows, their number, address of the time counted); no rows end it.
 static object *time_launches(object *self, object **args, intptr_t count) {
-  profile.rows = PyLong_AsVoidPtr(args[0]), profile.count = PyLong_AsLong(args[1]);
+  profile.rows = PyLong_AsVoidPtr(args[0]), profile.count = PyLong_AsLong(args[1]), profile.counted = PyLong_AsVoidPtr(args[2]);
   return PyLong_FromLongLong(0);
 }
 

@@ -152,9 +152,10 @@ static int share_loop(progress *progress, iterations *run, const void *context, 
   return progress->has_failed;
 }
 
-// While `f.profile` runs on this thread, each kernel has a row here. The first free row has no kernel.
+// While a report times this thread, each kernel has a row here. The first free row has no kernel.
+// `counted` is the time that has been given to rows, or by Python to its own lines.
 typedef struct { int64_t kernel, launches, nanoseconds; } timing;
-static _Thread_local struct { timing *rows; int64_t count, counted; } profile;
+static _Thread_local struct { timing *rows; int64_t count, *counted; } profile;
 
 static void run_timed_piece(progress *progress, int64_t piece, int64_t scratch_offset) {
   const launch *next = progress->first;
@@ -186,13 +187,13 @@ static int run_superstep(const program *program, progress *progress) {
 // Launches that take turns share the superstep's time as their threads did.
 static int run_timed_superstep(const program *program, progress *progress) {
   const launch *next = progress->first;
-  const int64_t count = next->followers + 1, start = nanoseconds(), counted = profile.counted;
+  const int64_t count = next->followers + 1, start = nanoseconds(), counted = *profile.counted;
   _Atomic int64_t spent[count];
   for (int64_t i = 0; i < count; i++) spent[i] = 0;
   progress->spent = spent;
   const int status = run_superstep(program, progress);
-  double elapsed = nanoseconds() - start - (profile.counted - counted), total = 0;  // a region's kernels have their own rows
-  profile.counted += elapsed;
+  double elapsed = nanoseconds() - start - (*profile.counted - counted), total = 0;  // less a region's kernels and calls back
+  *profile.counted += elapsed;
   for (int64_t i = 0; i < count; i++) total += spent[i];
   for (int64_t i = 0; i < count && total; i++, next = launch_after(next)) {
     timing *row = profile.rows, *end = row + profile.count;

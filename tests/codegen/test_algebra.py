@@ -102,7 +102,7 @@ def simplified(text, args, fastmath=False):
     function = eval(
         f"lambda x, y, z: np.positive({text} + (x - y) * z)" if args[0].dtype != bool else f"lambda x, y, z: {text} ^ z"
     )
-    (compilation,) = jitk.jit(function, strict=True, fastmath=fastmath).explain(*args)._compilations
+    (compilation,) = jitk.jit(function, strict=True, fastmath=fastmath).explain(*args).compilations
     inputs = [args["xyz".index(name)] for (op, _), name in compilation.traced.names.items() if op is ops.INPUT]
     with np.errstate(all="ignore"):
         return interpret(compilation.simplified, inputs)[0], function(*args)

@@ -60,8 +60,8 @@ def test_a_method_runs_on_a_copy_of_its_object():
 
 
 def test_plain_numpy_is_all_python():
-    (step,) = jitk.jit(lambda x: x + x).profile(np.array(["a"])).to_dict()["steps"]
-    assert step["kind"] == "python"
+    report = jitk.jit(lambda x: x + x).profile(np.array(["a"])).to_dict()
+    assert report["mode"] == "numpy" and {step["kind"] for step in report["steps"]} == {"python"}
 
 
 def test_a_spec_is_refused():
