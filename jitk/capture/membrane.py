@@ -22,7 +22,7 @@ from ..trace import costs
 from ..trace.array import Array
 from ..trace.compound import Compound, structure_of
 from ..trace.memory import is_record
-from ..trace.number import Number, is_named_nan
+from ..trace.number import Number, is_named_nan, is_number
 from ..trace.records import ROWS, Row
 from ..trace.stages import Found
 from ..trace.trace import Trace
@@ -40,7 +40,7 @@ from .proxy import Handlers, Proxied, Proxy, is_proxy, make_proxy, state_of
 from .shadows import Shadow, items_of
 
 # A container longer or deeper than this is not copied, and each use of it is a foreign call.
-_LONGEST_COPIED = 1024
+_LONGEST_COPIED, _FEWEST_VARYING = 1024, 12
 _DEEPEST_COPIED = 32
 # Code loads one of these when it is handling an event that the next call may not meet.
 _ACCIDENTS = (BaseException, KeyboardInterrupt, MemoryError, RecursionError, TimeoutError)
@@ -246,12 +246,21 @@ class Membrane:
     def _may_copy(self, container: Any, name: str) -> bool:
         if name in self.trace.runner.backend.uncopied and type(container) is not types.CellType:
             return False
+        if self._has_varying_length(container, name):
+            return False
         is_taken_from = name in self._takes_from and type(container) is not types.CellType
         if type(container) is set and self.is_small(container) and (items := [*container]) != [*{*items}]:
             return False  # a copy would give its items in another order
         if type(container) is dict and "__builtins__" in container:
             return False  # it holds a module's globals, which a view stands for
         return self.is_small(container) and not (is_taken_from and threading.active_count() > 1)
+
+    def _has_varying_length(self, container: Any, name: str) -> bool:
+        """Says whether it is a list of numbers that has had another length, so that a copy would suit few calls."""
+        history = self.trace.policy.history
+        if not history or self.trace.must_compile or type(container) is not list or len(container) < _FEWEST_VARYING:
+            return False
+        return all(map(is_number, container)) and history.varies(f"the length of {name}", len(container))
 
     def _enter_array(self, value: Any, source: Source | None, name: str) -> Any:
         script = self.trace.script

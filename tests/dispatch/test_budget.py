@@ -309,3 +309,18 @@ def test_a_loop_whose_call_of_python_always_ends_it_goes_into_pieces():
         return x
 
     assert calls_of_pieces(jitk.jit(noted), lambda rng: (rng.random(LARGE), [])) >= 40
+
+
+def mean_of_quiet_windows(x, starts):
+    quiet = [start for start in starts if x[:, start : start + 200].max() < 3.5]
+    spectrum = np.sort(np.exp(x), axis=1)
+    return np.stack([spectrum[:, start : start + 200] for start in quiet]).mean(axis=0), len(quiet), str(len(x))
+
+
+def test_a_list_of_numbers_whose_length_follows_the_data_does_not_keep_tracing():
+    jitted = jitk.jit(mean_of_quiet_windows)
+    counts = []
+    for seeds in (range(4), range(4, 10)):
+        call_on_new_data(jitted, lambda rng: (rng.standard_normal((8, 12_000)), np.arange(0, 11_000, 200)), seeds)
+        counts.append((jitted.stats.traces, jitted.stats.numpy_calls))
+    assert counts[0] == counts[1]
