@@ -19,8 +19,8 @@ from ..graph.sizes import heuristic, is_same
 from ..graph.strided import Shape, Strided, dense_strides, laid_out
 from .lifetimes import MOST_HELD_BYTES, last_uses
 
-# Below this size the copies stay in cache, and cost less than compiling the borders.
-_SMALLEST_ARRAY = 1 << 15
+# Below this size the copies cost little more than launching the borders, and less than compiling them.
+_SMALLEST_ARRAY = 1 << 12
 _MOST_PARTS = 9
 _DEEPEST = 2  # a roll of a roll
 MOST_OPERATIONS = 500  # in all boxes together
