@@ -1,12 +1,13 @@
 """Traces the source of functions that NumPy writes in Python on top of others, so that they round as NumPy does."""
 
 import inspect
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from ..trace.trace import Trace
-from .operands import as_array, as_axes
+from .operands import as_array, as_axes, is_array
 from .registry import rule
 from .smooth import as_length, with_slope_of_sinc
 
@@ -19,7 +20,7 @@ def trace_source(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> Any:
 
 rule(
     "atleast_1d atleast_2d atleast_3d hstack vstack dstack column_stack unstack tile pad resize",
-    "diff gradient trapezoid cumulative_sum cumulative_prod ptp outer kron cross tensordot polyval vander",
+    "diff trapezoid cumulative_sum cumulative_prod ptp outer kron cross tensordot polyval vander",
     "isclose isposinf isneginf iscomplex isreal nan_to_num select angle tril triu",
     "take_along_axis put_along_axis",
     "linalg.vector_norm linalg.matrix_norm linalg.outer linalg.cross linalg.trace linalg.tensordot",
@@ -29,6 +30,14 @@ rule(
 rule("identity indices", np.mgrid.__getitem__, np.ogrid.__getitem__, makes_arrays=True, takes_function=True)(
     trace_source
 )
+
+
+@rule("gradient", is_atomic=False)
+def _gradient(trace: Trace, f: Any, *spacings: Any, axis: Any = None, edge_order: Any = 1) -> Any:
+    """Lets the trace stop for NumPy's test of whether coordinates are evenly spaced, if it is given any."""
+    may_stop = trace.can_stop and any(is_array(x) and x.ndim for x in spacings)
+    with nullcontext() if may_stop else trace.within_rule():
+        return trace_source(np.gradient, trace, f, *spacings, axis=axis, edge_order=edge_order)
 
 
 @rule("linalg.norm")

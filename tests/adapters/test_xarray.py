@@ -120,6 +120,7 @@ COMPILED = {
         (ds.a < k).all(),
     ),
     "spreads": lambda ds, k: (ds.a.std("time"), ds.a.var(["lat", "time"], ddof=1), ds.a.mean("lon", skipna=False)),
+    "calculus": lambda ds, k: ((ds.a * k).differentiate("lat"), ds.b.integrate("lat"), ds[["a", "w"]].integrate("lat")),
     "scans": lambda ds, k: (ds.a.cumsum("time"), ds.a.cumprod("lat"), ds.a.shift(time=2), ds.a.shift({"lon": -1}) * k),
     "weighted": lambda ds, k: (
         (ds.a * k).weighted(ds.w).mean(("lat", "lon")),

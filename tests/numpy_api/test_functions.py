@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from oracle import check, noise
 
+import jitk
 from jitk.numpy_api.registry import RULES
 
 # `a` and `b` are 6x9, `t` is 4x5x3, `v` and `w` have 9 elements, `i` indexes those, `z` is complex, `n` has NaN.
@@ -217,3 +218,16 @@ def test_a_masked_write_through_a_view_with_an_axis_of_one():
         np.add(x[None], x, out=x[None], where=x[None] != 1)
 
     check(raised, np.arange(3.0))
+
+
+@pytest.mark.parametrize("edge_order", [1, 2])
+@pytest.mark.parametrize("positions", [np.arange(50.0), np.arange(50) ** 2, np.linspace(1, 2, 50) ** 3])
+def test_a_gradient_along_coordinates_is_compiled(positions, edge_order):
+    def slopes(y, x):
+        return np.gradient(y * 2, x, axis=1, edge_order=edge_order)
+
+    assert not check(slopes, noise(30, 50), positions).explain(noise(30, 50), positions).numpy
+
+
+def test_a_gradient_along_coordinates_has_a_derivative():
+    jitk.check_grad(lambda y, x: np.sum(np.gradient(y, x) ** 2), noise(20), np.linspace(1, 2, 20) ** 3)

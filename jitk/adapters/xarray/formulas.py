@@ -21,7 +21,7 @@ from .. import missing
 from ..objects import require, structure_as
 from ..rules import Rules, called
 from .labelled import Labelled
-from .miniatures import Formula, Goal, rehearsed
+from .miniatures import EXTENT, Formula, Goal, rehearsed
 from .parts import DATA
 
 rule = Rules((xr.DataArray, xr.Dataset), overhead=100.0)
@@ -163,6 +163,19 @@ def _shift(function: Any, trace: Trace, labelled: Any, shifts: Any = None, **nam
     return rehearsed(trace, Invocation(function, (labelled, {dim: 1}), {}), formula, labelled)
 
 
+def _along_coordinate(calculus: Any, labelled: Any, coord: Any) -> Any:
+    own = structure_as(Labelled, labelled)
+    require(type(coord) is str and coord in own.coordinates and own.variables[coord].index)
+    require(own.variables[coord].dims == (coord,) and own.extent(coord) >= EXTENT)
+    positions = own.variables[coord].array
+
+    def formula(goal: Goal, x: Any) -> Any:
+        require(x.dtype == goal.dtype == positions.dtype == np.float64)  # a miniature's coordinates are integers
+        return calculus(x, positions if is_array(x) else np.arange(EXTENT), axis=goal.dims.index(coord))
+
+    return formula, labelled
+
+
 class Weighting(Structure):
     """Stands for what `weighted` gives."""
 
@@ -248,6 +261,8 @@ def _add_rules() -> None:
     formula_for("std")(partial(_spread, missing.deviation))
     formula_for("cumsum")(partial(_scan, np.cumsum, 0))
     formula_for("cumprod")(partial(_scan, np.cumprod, 1))
+    formula_for("differentiate")(partial(_along_coordinate, np.gradient))
+    formula_for("integrate")(partial(_along_coordinate, np.trapezoid))
     for method in rule.functions(["shift"]):
         rule.add(method, partial(_shift, method))
     statistics = {"sum": _weighted_sum, "sum_of_weights": _sum_of_weights, "mean": _weighted_mean}
