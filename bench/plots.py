@@ -10,6 +10,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from .measurements import loops
 from .measurements.limits import Distance
+from .measurements.new_data import Comparison
 from .measurements.overheads import StartUp
 from .measurements.speed import Row, ratios
 
@@ -70,6 +71,18 @@ def against_numba(rows: Mapping[str, Row], what: str = "Loops") -> Any:
     labels = {"numba": "serial", "prange": "with prange"}
     _pairs(axes, {label: [loops.lead(row, peer) for row in rows.values()] for peer, label in labels.items()})
     axes.axvline(1, color="black", linewidth=0.8)
+    return axes.figure
+
+
+def against_plain(rows: Mapping[str, Comparison], what: str) -> Any:
+    leads = [1 / row.ratio for row in rows.values()]
+    title = f"{what}, with one decorator: geometric mean {statistics.geometric_mean(leads):.1f}x"
+    axes = _chart(list(rows), title, "jitk's speed over plain Python's")
+    bars = axes.barh(range(len(leads)), [lead - 1 for lead in leads], left=1, color=OURS)
+    axes.bar_label(bars, [f"{lead:.1f}x" for lead in leads], size=9, padding=2)
+    axes.set(xscale="log", xlim=(min(0.8, *leads), max(leads) * 1.7))
+    axes.axvline(1, color="black", linewidth=0.8)
+    _in_factors(axes.xaxis)
     return axes.figure
 
 

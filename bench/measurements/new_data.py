@@ -49,11 +49,17 @@ def compare(function: Function, make_args: MakeArguments) -> Comparison:
     return Comparison(first, statistics.median(plain), statistics.median(ours), ratio, jitted.stats.traces - traces)
 
 
-def report(programs: Programs) -> None:
+def report(programs: Programs) -> dict[str, Comparison]:
+    rows = {}
     print("| program | first call (ms) | plain (us) | jitk (us) | ratio | later traces | within 5% + 1 us |")
     print("|---|--:|--:|--:|--:|--:|---|")
     for name, (function, make_args) in programs.items():
-        first, plain, ours, ratio, late_traces = compare(function, make_args)
+        first, plain, ours, ratio, late_traces = rows[name] = compare(function, make_args)
         verdict = "yes" if ratio <= 1.05 + 1e-6 / plain else "NO"
         times = f"{first * 1e3:,.0f} | {plain * 1e6:,.1f} | {ours * 1e6:,.1f}"
         print(f"| {name} | {times} | {ratio:.2f} | {late_traces} | {verdict} |", flush=True)
+    leads = [1 / row.ratio for row in rows.values()]
+    print(
+        f"\nThe geometric mean is {statistics.geometric_mean(leads):.1f}x, and the median {statistics.median(leads):.1f}x."
+    )
+    return rows
