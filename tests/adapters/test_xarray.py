@@ -296,3 +296,11 @@ def test_a_report_changes_no_dataset():
     jitted = jitk.jit(assigns, strict=True)
     assert "assigns" in str(jitted.explain(ds, k)) and "assigns" in str(jitted.profile(ds, k))
     assert_identical(ds, usual(0)[0])
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "?"])
+def test_narrow_weights_wrap_as_in_xarray(dtype):
+    def make():
+        return xr.DataArray(np.arange(400.0), dims="x"), xr.DataArray(np.full(400, 100).astype(dtype), dims="x")
+
+    agrees_on_all(lambda x, w: (x.weighted(w).mean(), x.astype("i2").weighted(w).sum()), [make])

@@ -238,7 +238,9 @@ def _by_weights(method: Any, statistic: Formula, trace: Trace, owner: Any, dim: 
     require(options.keys() <= {"keep_attrs"})
 
     def formula(goal: Goal, x: Any, weights: Any) -> Any:
-        require(x.dtype.kind != "b" or weights.dtype.kind != "b")
+        # xarray adds in the operands' own dtype, where a narrow integer wraps.
+        is_wide = [own.dtype.kind == "f" or own.dtype.itemsize == 8 for own in (x, weights)]
+        require(is_wide[1] or (is_wide[0] and weights.dtype.kind == "b"))
         with np.errstate(all="ignore"):
             return np.squeeze(statistic(goal, x, weights), goal.reduced)
 
