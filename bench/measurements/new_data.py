@@ -59,7 +59,6 @@ def report(programs: Programs) -> dict[str, Comparison]:
         times = f"{first * 1e3:,.0f} | {plain * 1e6:,.1f} | {ours * 1e6:,.1f}"
         print(f"| {name} | {times} | {ratio:.2f} | {late_traces} | {verdict} |", flush=True)
     leads = [1 / row.ratio for row in rows.values()]
-    print(
-        f"\nThe geometric mean is {statistics.geometric_mean(leads):.1f}x, and the median {statistics.median(leads):.1f}x."
-    )
+    mean, median = statistics.geometric_mean(leads), statistics.median(leads)
+    print(f"\nThe geometric mean is {mean:.1f}x, and the median {median:.1f}x.")
     return rows

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from ..graph import ops
 from ..graph.nodes import TINY_EXTENT, Node, stack_maps
-from ..graph.sizes import heuristic, larger
+from ..graph.sizes import heuristic, is_same, larger
 from ..graph.strided import Shape, Strided, is_equal
 from ..machine import CACHE_LINE, Machine
 from .kernel import Axes, Terms
 
-_MOST_UNROLLED = 16
+_MOST_UNROLLED, _MANY_FILLS = 16, 4
 _WIDEST_ELEMENT = 8
 # Rows enough for the threads. It is no function of their number, because it decides the order of sums.
 _PARALLEL_ROWS = 16
@@ -59,6 +59,14 @@ def domain_of(root: Node) -> Shape:
     return shape
 
 
+def _is_one_of_many_fills(root: Node) -> bool:
+    """Says whether it ends a chain of updates of one shape. Their kernel has work enough without unrolling."""
+    chain = [root]
+    while len(chain) < _MANY_FILLS and chain[-1].op is ops.UPDATE:
+        chain.append(chain[-1].operands[0])
+    return all(node.op is ops.UPDATE and is_same(node.params[0].shape, root.params[0].shape) for node in chain)
+
+
 def _first_factors(product: Node) -> list[Strided]:
     """Maps a position in a `gemm` to those of the first term of its sum in the two operands, and of its reach."""
     left, right, *reach = (Strided.dense(operand.shape).strides for operand in product.operands)
@@ -93,7 +101,7 @@ class Group:
     @heuristic
     def _tiny_axes(self) -> Axes:
         tiny: list[int] = []
-        for axis in reversed(self.axes):
+        for axis in reversed(self.axes[-1:] if _is_one_of_many_fills(self.root) else self.axes):
             if self.extents[axis] <= TINY_EXTENT and self.size([*tiny, axis]) <= _MOST_UNROLLED:
                 tiny.append(axis)
         return frozenset(tiny)

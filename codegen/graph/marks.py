@@ -11,8 +11,8 @@ from .nodes import Node
 class Mark(NamedTuple):
     """Holds one operation of the user's as nodes. A complex value has two, one after the other."""
 
-    # A ufunc's name, "cast", "fold" for a sum or a running product, "product" of matrices, "scatter" for
-    # `ufunc.at`, or "statistic". For the last two, the results after the first only say whether the mark is live.
+    # A ufunc's name, "cast", "fold" for a sum or a running product, "product" of matrices, a Fourier "transform",
+    # "scatter" for `ufunc.at`, or "statistic". For the last two, later results only say whether the mark is live.
     formula: str
     operands: tuple[Node, ...]
     results: tuple[Node, ...]

@@ -7,7 +7,17 @@ from functools import lru_cache
 from math import inf, prod
 from typing import NamedTuple
 
-from .sizes import Size, common_factor, exceeds_one, hint, is_changing, is_checked_equal, is_surely_equal, split
+from .sizes import (
+    Size,
+    common_factor,
+    exceeds_one,
+    hint,
+    is_changing,
+    is_checked_equal,
+    is_same,
+    is_surely_equal,
+    split,
+)
 
 Shape = tuple[int, ...]
 
@@ -128,7 +138,7 @@ class Strided(NamedTuple):
             return True
         steps = [abs(stride) for view in (self, other) for stride in view.collapsed().strides if stride]
         periods = dict.fromkeys([*steps, common_factor(*steps)] if steps else [])
-        return any(_apart_within(period, self, other) for period in periods)
+        return any(_apart_within(period, self, other) for period in periods) or _is_out_of_step(self, other)
 
     def coordinates(self, shape: Shape) -> list[Strided] | None:
         """Reads the positions as flat indices into `shape`: one affine map for each of its axes, if such exist."""
@@ -169,6 +179,20 @@ def _unravel(position: int, shape: Shape) -> Sequence[int]:
         coordinate, position = split(position, stride)
         index.append(coordinate)
     return index
+
+
+def _is_out_of_step(first: Strided, second: Strided) -> bool:
+    """Says whether one map is the other moved by a distance that no whole steps along its axes make up."""
+    (shape, strides, _), distance = first.ascending(), second.offset - first.offset
+    if not all(type(x) is int for x in (*shape[1:], *strides, distance)) or not is_same(first[:2], second[:2]):
+        return False
+    distances = {distance}
+    for axis, stride in enumerate(strides):
+        reach = sum((extent - 1) * step for extent, step in zip(shape[axis + 1 :], strides[axis + 1 :], strict=True))
+        if reach >= stride:
+            return False
+        distances = {left for own in distances for left in (own % stride, own % stride - stride) if abs(left) <= reach}
+    return not distances
 
 
 def _apart_within(period: int, first: Strided, second: Strided) -> bool:

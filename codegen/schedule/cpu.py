@@ -7,7 +7,7 @@ from ..fuse.zeros import is_clearing
 from ..graph import ops
 from .axes import collapse
 from .gemm import Product, find_product
-from .general import Schedule, Scheduled, complete
+from .general import Schedule, Scheduled, complete, has_many_stores
 from .kept_values import kept_values
 from .prefetch import prefetches
 from .split import split_reductions
@@ -119,6 +119,8 @@ def _scalars(kernel: Kernel, choice: Vectorisation, kept: frozenset[int]) -> fro
 def _streamed(kernel: Kernel, choice: Vectorisation, order: tuple[int, ...], target: Target) -> frozenset[int]:
     innermost = [axis for axis in order if axis in kernel.axes][-1:]
     if not target.overrides or kernel.ragged or kernel.in_order or not choice.axes.intersection(innermost):
+        return frozenset()
+    if has_many_stores(kernel):  # a core combines the writes of only a few streams
         return frozenset()
     stores = {position: kernel.values[position] for position in kernel.positions(ops.STORE)}
     return frozenset(

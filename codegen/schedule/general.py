@@ -22,6 +22,7 @@ _MEDIUM_BODY = 64
 _LARGEST_INTERLEAVED = 700
 # A sum of this many terms may run in one accumulator without losing more than NumPy's pairwise sum does.
 _PLAIN_SUM_TERMS = 64
+_MANY_STORES = 6
 
 
 class Schedule(NamedTuple):
@@ -116,6 +117,11 @@ def complete(kernel: Kernel, choice: Vectorisation, target: Target) -> Schedule:
     )
 
 
+def has_many_stores(kernel: Kernel) -> bool:
+    """Says whether it has so many results that its work overlaps by itself, and a test at each access would show."""
+    return len(kernel.positions(ops.STORE)) >= _MANY_STORES
+
+
 @heuristic
 def is_long_sum(kernel: Kernel, value: Value) -> bool:
     return value.op is ops.REDUCE and value.is_float_sum and kernel.size(value.axes) > _PLAIN_SUM_TERMS
@@ -141,7 +147,7 @@ def _tiles(
                 # Too short for one whole tile: all its vectors still advance together.
                 tiles[axis] = int(-(-kernel.extents[axis] // lanes))
                 overlapped.add(axis)
-        elif body <= _LIGHT_BODY:
+        elif body <= _LIGHT_BODY or (target.name == "cpu" and has_many_stores(kernel)):
             tiles[axis] = 1
         elif target.interleaves and axis not in reduced and (copies := min(_LARGEST_INTERLEAVED // body, 3)) > 1:
             tiles[axis] = copies

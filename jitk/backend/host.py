@@ -65,7 +65,6 @@ class Backend:
         self.recording: Recording | None = None
         self.guesses = True  # until NumPy and a kernel disagree on which way a branch goes
         self.tests_every_result = False  # in its loops, once one has raised a flag that no test explains
-        self.makes_transforms = False  # the function names an FFT
         self.opaque: set[CodeType] = set()  # the functions of libraries that are called, since tracing them failed
         self.stats = stats
         self.target = host_target()
@@ -79,7 +78,7 @@ class Backend:
     def for_piece(self) -> Backend:
         """Makes a piece's backend, with its own plans and counts. It shares what is known of the whole function."""
         made = Backend(self.name, Stats(self.stats), self.fastmath)
-        made.makes_transforms, made.opaque, made.recording = self.makes_transforms, self.opaque, self.recording
+        made.opaque, made.recording = self.opaque, self.recording
         return made
 
     def planned_for(self) -> Target:

@@ -2,7 +2,6 @@
 
 import dis
 import itertools
-import re
 from functools import lru_cache
 from types import CodeType
 from typing import NamedTuple
@@ -11,7 +10,6 @@ from ..runtime import internals
 
 _COVER_MEMORY_ERRORS = {"MemoryError", "Exception", "BaseException"}
 _NEVER_LATE = ("NameError", "ImportError", "ModuleNotFoundError", "AttributeError", "KeyError")
-_TRANSFORM = re.compile("i?fft[2n]?")
 # Two threads that do this to copies of one container would both get the same item.
 _TAKING_METHODS = {"pop", "popitem", "remove", "setdefault"}
 
@@ -22,7 +20,6 @@ class CodeFacts(NamedTuple):
     catches_memory_errors: bool
     catches_everything: bool
     has_loops: bool
-    makes_transforms: bool
     takes_from: frozenset[str]  # the names of containers
 
 
@@ -47,7 +44,6 @@ def facts_of(code: CodeType, is_nested: bool = False) -> CodeFacts:
         catches_memory_errors or any(facts.catches_memory_errors for facts in inner),
         has_bare_except or "BaseException" in code.co_names or any(facts.catches_everything for facts in inner),
         any("BACKWARD" in name or name == "FOR_ITER" for name in used) or any(facts.has_loops for facts in inner),
-        any(map(_TRANSFORM.fullmatch, code.co_names)) or any(facts.makes_transforms for facts in inner),
         _takes_from(code).union(*(facts.takes_from for facts in inner)),
     )
 

@@ -79,7 +79,7 @@ class Functions:
             self._files.add(function.__code__.co_filename)
             note_file_of(function)
         facts = facts_of(function.__code__)
-        membrane.expect(facts if is_users else facts._replace(catches_everything=False, makes_transforms=False))
+        membrane.expect(facts if is_users else facts._replace(catches_everything=False))
         if source:
             script.require_same(script.attribute(source, "__code__"), function.__code__)
             if type(source) is not Constant:

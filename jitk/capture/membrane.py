@@ -135,8 +135,6 @@ class Membrane:
         self.may_catch |= facts.may_catch
         self.catches_memory_errors |= facts.catches_memory_errors
         self.catches_everything |= facts.catches_everything
-        backend = self.trace.runner.backend
-        backend.makes_transforms |= facts.makes_transforms and not backend.fastmath
         self._takes_from |= facts.takes_from
 
     def enter(self, value: Any, source: Source | None, name: str = "") -> Any:

@@ -94,7 +94,7 @@ def name_of_member(module: str, owner: type | None, name: str) -> str:
     names += [name] if name and name not in ("__init__", "__new__", "__call__") else []
     parts = (owner.__module__ if owner else module).split(".")
     paths = [".".join(parts[: length + 1]) for length in range(len(parts))]
-    homes = (path for path in paths if names and names[0] in getattr(sys.modules.get(path), "__dict__", ()))
+    homes = (path for path in paths if names and callable(getattr(sys.modules.get(path), "__dict__", {}).get(names[0])))
     home = next(homes, module)
     return ".".join([*([x for x in home.split(".") if x and not x.startswith("_")] or [home] * bool(home)), *names])
 

@@ -25,6 +25,7 @@ def _table(rows: dict[str, int]) -> dict[str, int]:
     return {name: kinds for names, kinds in rows.items() for name in names.split()}
 
 
+_SUMS = ("fold", "product", "transform")  # whose terms NumPy may add in another order
 _OF_FLOATS = _table(
     {
         "add subtract": OVERFLOW | INVALID,
@@ -42,7 +43,7 @@ _OF_FLOATS = _table(
         "tanh arctan arcsinh": DOUBT,
         "arctan2 deg2rad radians logaddexp logaddexp2 nextafter spacing": UNDERFLOW | DOUBT,
         "scatter": OVERFLOW | INVALID,
-        "fold product": OVERFLOW | UNDERFLOW | INVALID | DOUBT,
+        "fold product transform": OVERFLOW | UNDERFLOW | INVALID | DOUBT,
     }
 )
 _OF_INTEGERS = _table({"floor_divide divmod": DIVIDE | OVERFLOW, "remainder fmod": DIVIDE, "reciprocal": DOUBT})
@@ -165,13 +166,13 @@ class Tests:
             found = [graph.cast(graph.scan(ops.MAXIMUM, graph.cast(found[0], FLOAT32), result.params[1]), BOOL)]
         elif self.mark.formula == "fold":
             found[0] = graph.reduce(ops.BITWISE_OR, found[0], result.params[1])
-        elif self.mark.formula == "scatter":  # any value may go to any place
+        elif self.mark.formula in ("scatter", "transform"):  # any value may go to any place
             found = [graph.reduce(ops.BITWISE_OR, x, range(len(x.shape))) if x.shape else x for x in found]
         return self._any(*found)
 
     def _turns_infinite(self) -> Node:
         # A sum that overflows in both directions ends as NaN.
-        is_hit = self._is_special if self.mark.formula in ("fold", "product", "scatter") else self._is_infinite
+        is_hit = self._is_special if self.mark.formula in (*_SUMS, "scatter") else self._is_infinite
         return self._all(self._any(*map(is_hit, self.results)), self._not(self._in_operands(self._is_special)))
 
     def _is_at_pole(self) -> Node:
@@ -194,7 +195,7 @@ class Tests:
             return self._op("less", self.operands[0], 0)
         # The C library's complex functions have rules of their own for infinite arguments.
         is_excused = self._is_special if mark.is_complex and mark.formula not in WRAPPING else self._is_nan
-        if mark.formula in ("fold", "product"):  # in NumPy's order, finite terms may overflow in one direction only
+        if mark.formula in _SUMS:  # in NumPy's order, finite terms may overflow in one direction only
             is_made = self._all(self._is_nan(self.results[0]), self._in_operands(self._is_infinite))
             return self._all(is_made, self._not(self._in_operands(self._is_nan)))
         return self._all(self._any(*map(self._is_nan, self.results)), self._not(self._in_operands(is_excused)))
@@ -203,6 +204,8 @@ class Tests:
         """Tests for an underflow. It errs on the safe side, since it only decides whether NumPy is to run the call."""
         tiny = float(np.finfo(self.mark.results[0].dtype).tiny)
         if (self.mark.is_complex and self.mark.formula not in WRAPPING) or self.mark.formula.startswith("logaddexp"):
+            return self.graph.const(True, BOOL)
+        if self.mark.formula == "transform":
             return self.graph.const(True, BOOL)
         if self.mark.formula == "product" or self.mark.is_complex:
             return self._in_operands(lambda x: self._is_within(x, tiny**0.5))
@@ -214,7 +217,7 @@ class Tests:
 
     def _is_doubtful(self) -> Node:
         special = self._any(*map(self._is_special, self.results))
-        if self.mark.formula in ("fold", "product"):
+        if self.mark.formula in _SUMS:
             return special
         small = float(np.finfo(self.mark.results[0].dtype).tiny)
         return self._any(special, self._in_operands(self._is_special), self._is_within(self.results[0], small))

@@ -4,6 +4,7 @@ from . import (  # noqa: F401
     borrowed,
     creation,
     einsum,
+    fourier,
     indexing,
     inquiry,
     joining,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -169,27 +168,3 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "logical_xor": lambda a, b: a.truth() ^ b.truth(),
     "logical_not": lambda z: ~z.truth(),
 }
-
-
-def _fused_multiply(a: Pair, b: Pair) -> Pair:
-    return Pair(a.re.fma(b.re, -(a.im * b.im)), a.re.fma(b.im, a.im * b.re))
-
-
-def _scaled_absolute(z: Pair) -> Term:
-    larger, smaller = abs(z.re).maximum(abs(z.im)), abs(z.re).minimum(abs(z.im))
-    ratio = larger.equals(0).pick(0, smaller / larger)
-    return z.is_inf().pick(np.inf, ratio.fma(ratio, 1).sqrt() * larger)
-
-
-@cache
-def rounded_as_numpy() -> dict[str, Callable[..., Any]]:
-    """Gives slower formulas, with the bits of NumPy's own loops, for a function that makes Fourier transforms.
-
-    A transform spreads each element's rounding error over all others, so its small results are NumPy's only if its
-    input has NumPy's bits.
-    """
-    z = np.full(8, complex(1 + 2**-30, 1 + 2**-30))
-    is_fused = bool((z * z).real[0])
-    return {"exp": _library(ops.EXP)} | (
-        {"multiply": _fused_multiply, "absolute": _scaled_absolute} if is_fused else {}
-    )

@@ -158,8 +158,6 @@ def _compute(
         results = terms[1].equals(0.5).pick(root, terms[0].power(terms[1]))
     else:
         formulas = (complex_formulas if dtypes[0].kind == "c" else real_formulas).FORMULAS
-        if dtypes[0].char == "D" and trace.runner.backend.makes_transforms and trace.runner.is_on_cpu:
-            formulas = formulas | complex_formulas.rounded_as_numpy()
         if name not in formulas:
             raise Untraceable(f"jitk does not compile it for {dtypes[0]}")
         results = formulas[name](*terms)

@@ -39,6 +39,12 @@ def name_of_squaring() -> str | None:
     return _name_reported_by(np.var, np.array([1e300, -1e300]))
 
 
+@cache
+def name_of_transform(function: Callable[..., object], is_odd: int) -> str | None:
+    """Gives the name in warnings of a Fourier transform, which may depend on whether its length is odd."""
+    return _name_reported_by(function, np.full(8, 1e308), 8 + is_odd)
+
+
 def _name_reported_by(function: Callable[..., object], *arguments: object) -> str | None:
     try:
         with np.errstate(all="raise"):

@@ -126,6 +126,13 @@ def new_array(
     if is_scalar and not dtype.isnative:
         dtype = dtype.newbyteorder()  # a NumPy scalar has no other byte order
     node = _encode(trace.graph, value, dtype, component(dtype), in_memory)
+    return array_of_units(trace, node, dtype, shape, order, is_scalar)
+
+
+def array_of_units(
+    trace: Trace, node: Node, dtype: DType, shape: Shape, order: Sequence[int] | None = None, is_scalar: bool = False
+) -> Array:
+    """Does what `new_array` does, for a node that has the elements as they lie in memory."""
     is_taped = trace.tape and not trace.region
     array = _holding(trace, node if is_taped else trace.segment.kept_or_repeated(node), dtype, shape, order)
     array.is_scalar = is_scalar

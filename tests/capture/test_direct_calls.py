@@ -141,13 +141,6 @@ def test_a_loop_of_any_count_is_traced_once():
     agrees(function, lambda: [noise(64), 0])
 
 
-def test_complex_work_around_a_transform_has_numpys_bits():
-    def function(z, phase):
-        return np.fft.fft(z * np.exp(-1j * (phase + np.abs(z) ** 2)))
-
-    check(function, noise(256, dtype=complex), noise(256), direct=True)
-
-
 def test_errstate_and_warnings_are_as_in_numpy():
     def quiet(x):
         with np.errstate(all="ignore"):
@@ -174,7 +167,7 @@ def test_errstate_and_warnings_are_as_in_numpy():
         (lambda x: np.linalg.eigh(x), (900, 6, 6)),
         (lambda x: np.linalg.solve(x, x[:1]), (900, 6, 6)),
         (lambda x: np.linalg.inv(x * (np.arange(900) != 700)[:, None, None]), (900, 6, 6)),
-        (lambda x: np.fft.rfft(x, n=300), (400, 256)),
+        (lambda x: np.fft.rfft(x, n=301), (400, 256)),
     ],
 )
 def test_large_calls_are_shared_out(function, shape, monkeypatch):

@@ -25,7 +25,7 @@ LARGE = noise(1000, 1000)
         lambda y: y + len(np.nonzero(y > 1)[0]),
         lambda y: y + np.unique(y.round()).size,
         lambda y: y + np.linalg.solve(y[:5, :5], y[:5, 0])[0],
-        lambda y: np.fft.rfft(y).real,
+        lambda y: np.fft.rfft(y, 1001).real,
         lambda y: y + np.random.default_rng(1).random(y.shape),
         lambda y: scipy.ndimage.uniform_filter(y, 3),
         lambda y: y[y > 0][1:],

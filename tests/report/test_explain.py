@@ -21,7 +21,7 @@ def test_a_replayed_function():
 def test_what_numpy_ran_and_why():
     def function(x):
         y = np.exp(x) + 1
-        return np.sqrt(abs(np.fft.rfft(y).real)) * 2
+        return np.sqrt(abs(np.fft.rfft(y, 1001).real)) * 2
 
     report = jitk.jit(function).explain(LARGE).to_dict()
     (step,) = report["numpy"]
@@ -52,7 +52,7 @@ def test_a_spec_has_no_values():
 def test_a_notebook_gets_a_picture_and_escaped_text():
     def function(x):
         y = np.exp(x) * 2  # <script>alert(1)</script>
-        return np.fft.fft(y).real + 1  # <img src=x>
+        return np.fft.fft(y, 1001).real + 1  # <img src=x>
 
     function.__name__ = "<marquee>"
     tags, texts, parser = [], [], HTMLParser()

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...lib import ranges
+from ...numpy_api.fourier import steps_of
 from ...numpy_api.native import run_inner_loop
 from ...numpy_api.operands import as_array
 from ...numpy_api.order import miniature
@@ -60,18 +61,9 @@ def _transform(
 
 def _over_axes(original: Any, tracer: Tracer, a: Any, s: Any = None, axes: Any = ..., norm: Any = None) -> Any:
     """Traces a transform over several axes as one along each, in NumPy's order. The last is the real one, if any is."""
-    name, array = original.__name__, array_of(tracer, a, "biufc")
-    axes = axes if axes is not ... else (-2, -1) if name[-1] == "2" else None
-    axes = tuple(range(array.ndim)) if axes is None and s is None else axes
-    expect(type(axes) in (tuple, list) and axes and (s is None or (type(s) in (tuple, list) and len(s) == len(axes))))
-    along_last, along_others = getattr(np.fft, name[:-1]), np.fft.ifft if name[0] == "i" else np.fft.fft
-    *others, last = [(None if s is None else number_of(s[at], "iu"), axis) for at, axis in enumerate(axes)]
-    if along_last is np.fft.irfft:
-        steps = [*((along_others, step) for step in others), (along_last, last)]
-    else:
-        steps = [(along_last, last), *((along_others, step) for step in reversed(others))]
-    for function, step in steps:
-        array = _transform(function, tracer, array, *step, norm)
+    array = array_of(tracer, a, "biufc")
+    for function, points, axis in steps_of(original, array.ndim, s, axes):
+        array = _transform(function, tracer, array, points, axis, norm)
     return array
 
 

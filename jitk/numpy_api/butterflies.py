@@ -1,0 +1,183 @@
+"""Builds a Fourier transform as passes of element-wise nodes, which the compiler fuses and vectorises like any others.
+
+A signal has the shape `(batch, points, columns)`, and is transformed along its points. A pass is Stockham's: it cuts
+the points into `radix` blocks, combines those, and stores the outcomes side by side as more columns. So every load
+and store is contiguous along the columns, and the last pass leaves the points in order.
+
+    (batch, radix * m, columns)  =>  (batch, m, radix * columns)
+
+A single column would fill no vector. Its points are laid out as a matrix, whose columns are transformed, multiplied
+by roots of unity, transposed, and transformed again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..codegen.graph import ops
+from ..codegen.graph.dtypes import DType
+from ..codegen.graph.nodes import Graph, Node
+from ..codegen.graph.strided import Shape, Strided
+from ..trace.trace import Trace
+from ..trace.values import parts, read
+from .complex_formulas import Pair
+from .terms import Term
+
+FEWEST_COLUMNS = 8
+_PADDING_BYTES = 320  # after a plane, so that the two do not compete for the same sets of a cache
+_QUARTER_TURNS = np.array([1, -1j, -1, 1j])
+
+
+def radices_of(points: int) -> list[int] | None:
+    """Gives the radix of each pass, or None if the number has a prime factor above 5."""
+    radices = []
+    for radix in (8, 4, 2, 3, 5):
+        while points % radix == 0:
+            radices.append(radix)
+            points //= radix
+    if 8 in radices and 2 in radices:
+        radices.remove(8)
+        radices = [4, 4, *(radix for radix in radices if radix != 2)]
+    return sorted(radices) if points == 1 else None
+
+
+def roots_of_unity(powers: Any, points: int) -> Any:
+    """Gives `exp(-2j * pi * powers / points)`. Whole quarter turns go first, to keep the angle accurate."""
+    quarters = (8 * powers + points) // (2 * points)
+    angles = (4 * powers - quarters * points) * (-np.pi / (2 * points))
+    return (np.cos(angles) + 1j * np.sin(angles)) * _QUARTER_TURNS[quarters % 4]
+
+
+def plus(a: Pair, b: Pair) -> Pair:
+    return Pair(a.re + b.re, a.im + b.im)
+
+
+def minus(a: Pair, b: Pair) -> Pair:
+    return Pair(a.re - b.re, a.im - b.im)
+
+
+def times(a: Pair, b: Pair) -> Pair:
+    return Pair(a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re)
+
+
+def _with_quarter_turns(a: Pair, b: Pair) -> tuple[Pair, Pair]:
+    """Gives `a - 1j * b` and `a + 1j * b`."""
+    return Pair(a.re + b.im, a.im - b.re), Pair(a.re - b.im, a.im + b.re)
+
+
+def _butterfly(terms: Sequence[Pair]) -> list[Pair]:
+    """Writes out the transform of a few terms."""
+    count, half = len(terms), len(terms) // 2
+    if count % 2:
+        return _odd_butterfly(terms)
+    pairs = []
+    for k, (even, odd) in enumerate(zip(_butterfly(terms[::2]), _butterfly(terms[1::2]), strict=True)):
+        if 4 * k % count:  # an eighth of a turn, or three
+            odd = Pair(odd.re + odd.im, odd.im - odd.re).scaled(0.5**0.5)
+        pairs.append(_with_quarter_turns(even, odd) if 2 * k >= half > 1 else (plus(even, odd), minus(even, odd)))
+    return [pair[side] for side in (0, 1) for pair in pairs]
+
+
+def _odd_butterfly(terms: Sequence[Pair]) -> list[Pair]:
+    count, steps = len(terms), range(1, len(terms) // 2 + 1)
+    sums, differences = ([combine(terms[j], terms[-j]) for j in steps] for combine in (plus, minus))
+    outcomes = [terms[0]] * count
+    for total in sums:
+        outcomes[0] = plus(outcomes[0], total)
+    for k in steps:
+        roots = roots_of_unity(k * np.array(steps), count)
+        even, odd = terms[0], None
+        for total, difference, root in zip(sums, differences, roots, strict=True):
+            even, term = plus(even, total.scaled(root.real)), difference.scaled(-root.imag)
+            odd = plus(odd, term) if odd else term
+        assert odd
+        outcomes[k], outcomes[-k] = _with_quarter_turns(even, odd)
+    return outcomes
+
+
+def viewed(z: Pair, view: Strided) -> Pair:
+    return Pair(*(Term(part.graph, part.graph.view(part.node, view)) for part in z))
+
+
+def table_of(trace: Trace, values: Any, model: Pair) -> Pair:
+    """Gives these complex constants at the precision of the model."""
+    planes = (trace.arrays.constant(np.asarray(part, model.re.dtype)) for part in (values.real, values.imag))
+    return Pair(*(Term(trace.graph, parts(read(plane))[0]) for plane in planes))
+
+
+class Pieces(NamedTuple):
+    """Holds a signal that is not stored yet. The map of each piece gives its positions within one batch."""
+
+    shape: Shape
+    pieces: list[tuple[Strided, Pair]]
+
+    def each(self, function: Callable[[Pair], Pair]) -> Pieces:
+        return self._replace(pieces=[(where, function(piece)) for where, piece in self.pieces])
+
+    def stored(self) -> Pair:
+        """Stores it as a plane of real parts and one of imaginary parts."""
+        (batch, points, columns), (graph, dtype) = self.shape, self._home()
+        plane = points * columns + _PADDING_BYTES // dtype.itemsize
+        memory = graph.empty((batch, 2, plane), dtype)
+        for where, piece in self.pieces:
+            for start, part in zip((0, plane), piece, strict=True):
+                view = Strided(where.shape, (2 * plane, *where.strides[1:]), start + where.offset)
+                memory = graph.update(memory, view, graph.broadcast(part.node, view.shape))
+        views = (Strided(self.shape, (2 * plane, columns, 1), start) for start in (0, plane))
+        return Pair(*(Term(graph, graph.view(memory, view)) for view in views))
+
+    def interleaved(self, shape: Shape) -> Node:
+        """Stores it in memory of this shape, with the two parts of each number side by side."""
+        (_, points, columns), (graph, dtype) = self.shape, self._home()
+        values = [graph.stack([graph.broadcast(x.node, at.shape) for x in piece], 3) for at, piece in self.pieces]
+        memory = graph.empty(shape, dtype)
+        for (where, _), value in zip(self.pieces, values, strict=True):
+            strides = (2 * stride for stride in (points * columns, *where.strides[1:]))
+            memory = graph.update(memory, Strided(value.shape, (*strides, 1), 2 * where.offset), value)
+        return memory
+
+    def _home(self) -> tuple[Graph, DType]:
+        return self.pieces[0][1].re.graph, self.pieces[0][1].re.dtype
+
+
+def _pass(trace: Trace, z: Pair, radix: int, factors: Any = None) -> Pieces:
+    """Makes one pass. The last of a transform may multiply its outcomes by a matrix of `factors`."""
+    batch, points, columns = z.re.node.shape
+    block = Strided((batch, points // radix, columns), (points * columns, columns, 1))
+    outcomes = _butterfly([viewed(z, block._replace(offset=j * block.shape[1] * columns)) for j in range(radix)])
+    is_last = points == radix
+    factors = factors if is_last else roots_of_unity(np.outer(np.arange(radix), np.arange(points // radix)), points)
+    if factors is not None:
+        table, steps = table_of(trace, factors, z), (0, 0, 1) if is_last else (0, 1, 0)
+        for k in range(not is_last, radix):
+            outcomes[k] = times(outcomes[k], viewed(table, Strided(block.shape, steps, k * factors.size // radix)))
+    places = (Strided(block.shape, (0, radix * columns, 1), k * columns) for k in range(radix))
+    return Pieces((batch, points // radix, radix * columns), list(zip(places, outcomes, strict=True)))
+
+
+def _down_columns(trace: Trace, z: Pair, radices: Sequence[int], factors: Any = None) -> Pieces:
+    shape = z.re.node.shape
+    for radix in radices[:-1]:
+        z = _pass(trace, z, radix).stored()
+    return _pass(trace, z, radices[-1], factors)._replace(shape=shape)
+
+
+def transform(trace: Trace, z: Pair) -> Pieces:
+    """Gives the forward transform of a signal that has one column, or at least `FEWEST_COLUMNS`."""
+    batch, points, columns = shape = z.re.node.shape
+    radices = radices_of(points)
+    assert radices
+    if columns != 1:
+        return _down_columns(trace, z, radices)
+    # Alternate radices give two sides of about one length.
+    first, second = radices[-2::-2][::-1], radices[::-2][::-1]
+    height, width = prod(first), prod(second)
+    factors = roots_of_unity(np.outer(np.arange(height), np.arange(width)), points)
+    z = _down_columns(trace, viewed(z, Strided.dense((batch, height, width))), first, factors).stored()
+    turned = viewed(z, Strided((batch, width, height), (points, 1, width)))
+    z = Pair(*(part.apply(ops.KEPT) for part in turned))
+    return _down_columns(trace, z, second)._replace(shape=shape)
