@@ -21,6 +21,7 @@ import numpy as np
 from ..codegen.graph import ops
 from ..codegen.graph.dtypes import DType
 from ..codegen.graph.nodes import Graph, Node
+from ..codegen.graph.sizes import is_same
 from ..codegen.graph.strided import Shape, Strided
 from ..trace.trace import Trace
 from ..trace.values import parts, read
@@ -28,6 +29,7 @@ from .complex_formulas import Pair
 from .terms import Term
 
 FEWEST_COLUMNS = 8
+_POINTS_IN_CACHE, _FEWEST_BLOCKS = 4096, 4
 _PADDING_BYTES = 320  # after a plane, so that the two do not compete for the same sets of a cache
 _QUARTER_TURNS = np.array([1, -1j, -1, 1j])
 
@@ -110,7 +112,7 @@ def table_of(trace: Trace, values: Any, model: Pair) -> Pair:
 
 
 class Pieces(NamedTuple):
-    """Holds a signal that is not stored yet. The map of each piece gives its positions within one batch."""
+    """Holds a signal that is not stored yet. A piece's map goes over the batch, or else over blocks of its only item."""
 
     shape: Shape
     pieces: list[tuple[Strided, Pair]]
@@ -120,14 +122,27 @@ class Pieces(NamedTuple):
 
     def stored(self) -> Pair:
         """Stores it as a plane of real parts and one of imaginary parts."""
+        return self._planes(self._in_planes(), self.shape)
+
+    def transposed(self) -> Pair:
+        """Stores it in planes, with its points and its columns exchanged."""
+        (batch, points, columns), (graph, _), memory = self.shape, self._home(), self._in_planes()
+        turned = graph.view(memory, Strided((2 * batch, columns, points), (memory.shape[-1], 1, columns)))
+        return self._planes(graph.apply(ops.KEPT, turned), (batch, columns, points))
+
+    def _in_planes(self) -> Node:
         (batch, points, columns), (graph, dtype) = self.shape, self._home()
         plane = points * columns + _PADDING_BYTES // dtype.itemsize
-        memory = graph.empty((batch, 2, plane), dtype)
+        memory = graph.empty((2 * batch, plane), dtype)
         for where, piece in self.pieces:
             for start, part in zip((0, plane), piece, strict=True):
-                view = Strided(where.shape, (2 * plane, *where.strides[1:]), start + where.offset)
+                view = Strided(where.shape, (where.strides[0] or 2 * plane, *where.strides[1:]), start + where.offset)
                 memory = graph.update(memory, view, graph.broadcast(part.node, view.shape))
-        views = (Strided(self.shape, (2 * plane, columns, 1), start) for start in (0, plane))
+        return memory
+
+    def _planes(self, memory: Node, shape: Shape) -> Pair:
+        (graph, _), plane = self._home(), prod(memory.shape[1:])
+        views = (Strided(shape, (2 * plane, shape[2], 1), start) for start in (0, plane))
         return Pair(*(Term(graph, graph.view(memory, view)) for view in views))
 
     def interleaved(self, shape: Shape) -> Node:
@@ -136,7 +151,7 @@ class Pieces(NamedTuple):
         values = [graph.stack([graph.broadcast(x.node, at.shape) for x in piece], 3) for at, piece in self.pieces]
         memory = graph.empty(shape, dtype)
         for (where, _), value in zip(self.pieces, values, strict=True):
-            strides = (2 * stride for stride in (points * columns, *where.strides[1:]))
+            strides = (2 * stride for stride in (where.strides[0] or points * columns, *where.strides[1:]))
             memory = graph.update(memory, Strided(value.shape, (*strides, 1), 2 * where.offset), value)
         return memory
 
@@ -144,26 +159,49 @@ class Pieces(NamedTuple):
         return self.pieces[0][1].re.graph, self.pieces[0][1].re.dtype
 
 
-def _pass(trace: Trace, z: Pair, radix: int, factors: Any = None) -> Pieces:
-    """Makes one pass. The last of a transform may multiply its outcomes by a matrix of `factors`."""
+def _combined(z: Pair, radix: int, rows: int) -> list[Pair]:
+    """Cuts the points into so many blocks, and gives their butterflies, each laid out in this number of rows."""
     batch, points, columns = z.re.node.shape
-    block = Strided((batch, points // radix, columns), (points * columns, columns, 1))
-    outcomes = _butterfly([viewed(z, block._replace(offset=j * block.shape[1] * columns)) for j in range(radix)])
-    is_last = points == radix
-    factors = factors if is_last else roots_of_unity(np.outer(np.arange(radix), np.arange(points // radix)), points)
-    if factors is not None:
-        table, steps = table_of(trace, factors, z), (0, 0, 1) if is_last else (0, 1, 0)
-        for k in range(not is_last, radix):
-            outcomes[k] = times(outcomes[k], viewed(table, Strided(block.shape, steps, k * factors.size // radix)))
-    places = (Strided(block.shape, (0, radix * columns, 1), k * columns) for k in range(radix))
-    return Pieces((batch, points // radix, radix * columns), list(zip(places, outcomes, strict=True)))
+    size = points * columns // radix
+    block = Strided((batch, rows, size // rows), (points * columns, size // rows, 1))
+    return _butterfly([viewed(z, block._replace(offset=j * size)) for j in range(radix)])
+
+
+def _pass(trace: Trace, z: Pair, radix: int) -> Pair:
+    """Makes a pass that is not the last."""
+    batch, points, columns = z.re.node.shape
+    shape = batch, (rows := points // radix), columns
+    outcomes = _combined(z, radix, rows)
+    table = table_of(trace, roots_of_unity(np.outer(np.arange(radix), np.arange(rows)), points), z)
+    for k in range(1, radix):
+        outcomes[k] = times(outcomes[k], viewed(table, Strided(shape, (0, 1, 0), k * rows)))
+    places = (Strided(shape, (0, radix * columns, 1), k * columns) for k in range(radix))
+    return Pieces((batch, rows, radix * columns), list(zip(places, outcomes, strict=True))).stored()
+
+
+def _blocks_of(shape: Shape) -> list[Strided]:
+    """Cuts one large signal into a batch of narrow ones, which stay in one core's cache, and the columns left over."""
+    batch, points, columns = shape
+    width = max(1 << (_POINTS_IN_CACHE // points // 2).bit_length(), FEWEST_COLUMNS)
+    if not (is_same(batch, 1) and type(columns) is int and columns >= _FEWEST_BLOCKS * width):
+        return [Strided(shape, (0, columns, 1))]
+    count = columns // width - bool(columns % width)
+    rest = Strided((1, points, columns - count * width), (0, columns, 1), count * width)
+    return [*[rest] * bool(rest.size), Strided((count, points, width), (width, columns, 1))]
 
 
 def _down_columns(trace: Trace, z: Pair, radices: Sequence[int], factors: Any = None) -> Pieces:
-    shape = z.re.node.shape
-    for radix in radices[:-1]:
-        z = _pass(trace, z, radix).stored()
-    return _pass(trace, z, radices[-1], factors)._replace(shape=shape)
+    """Transforms each column, and multiplies the outcome by a matrix of `factors` if there is one."""
+    (_, points, columns), pieces = z.re.node.shape, list[tuple[Strided, Pair]]()
+    table, rows = factors is not None and table_of(trace, factors, z), points // radices[-1]
+    for block in _blocks_of(z.re.node.shape):
+        own = viewed(z, block._replace(strides=(block.strides[0] or points * columns, columns, 1)))
+        for radix in radices[:-1]:
+            own = _pass(trace, own, radix)
+        for k, outcome in enumerate(_combined(own, radices[-1], rows)):
+            where = Strided(outcome.re.node.shape, block.strides, block.offset + k * rows * columns)
+            pieces.insert(k, (where, times(outcome, viewed(table, where)) if table else outcome))
+    return Pieces(z.re.node.shape, pieces)
 
 
 def transform(trace: Trace, z: Pair) -> Pieces:
@@ -177,7 +215,5 @@ def transform(trace: Trace, z: Pair) -> Pieces:
     first, second = radices[-2::-2][::-1], radices[::-2][::-1]
     height, width = prod(first), prod(second)
     factors = roots_of_unity(np.outer(np.arange(height), np.arange(width)), points)
-    z = _down_columns(trace, viewed(z, Strided.dense((batch, height, width))), first, factors).stored()
-    turned = viewed(z, Strided((batch, width, height), (points, 1, width)))
-    z = Pair(*(part.apply(ops.KEPT) for part in turned))
+    z = _down_columns(trace, viewed(z, Strided.dense((batch, height, width))), first, factors).transposed()
     return _down_columns(trace, z, second)._replace(shape=shape)

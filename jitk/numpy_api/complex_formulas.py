@@ -65,7 +65,8 @@ def as_fraction(a: Pair, b: Pair, is_top_real: bool = False) -> tuple[Pair, Term
 
 def _divide(a: Pair, b: Pair) -> Pair:
     top, scale = as_fraction(a, b)
-    return pick(b.is_zero(), Pair(a.re / 0, a.im / 0), top.scaled(1 / scale))
+    # One division serves both cases, and raises no flag in the case that does not apply.
+    return pick(b.is_zero(), a, top).scaled(1 / b.is_zero().pick(0, scale))
 
 
 def _reciprocal(z: Pair) -> Pair:
