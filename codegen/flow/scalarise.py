@@ -135,14 +135,15 @@ class _Scalariser:
         product_node = value.operands[0] if value.op is ops.COPY else value
         if self.groups_rows and statement.is_first and product_node.op is ops.GEMM and len(at.shape) == 2:
             return self._multiply_by_groups(product_node, store)
-        if _is_small(at.shape):  # all is read before anything is written
+        # The parts of a complex number share most of their work, so they are written out like a small array.
+        has_parts = product_node.op is ops.STACK and product_node.params[0] == len(at.shape) - 1 and not offsets
+        looped = 0 if _is_small(at.shape) else len(at.shape) - (has_parts and _is_small(at.shape[-1:]))
+        outer = Strided(at.shape[:looped], tuple(map(hint, at.strides[:looped])))
+        with self._over(outer.shape, range(looped) if offsets else outer.memory_order()) as start:
             memo: Memo = {}
-            for point, element in [(p, self._element(value, p, memo)) for p in product(*map(range, at.shape))]:
+            points = [(*start, *rest) for rest in product(*map(range, at.shape[looped:]))]
+            for point, element in [(p, self._element(value, p, memo)) for p in points]:  # all is read first
                 store(point, element)
-            return
-        order = range(len(at.shape)) if offsets else Strided(at.shape, tuple(map(hint, at.strides))).memory_order()
-        with self._over(at.shape, order) as point:
-            store(point, self._element(value, point, {}))
 
     def _multiply_by_groups(self, node: Node, store: Callable[[Point, Node], None]) -> None:
         """Stores a product of two matrices. The sums of a group of rows share their loads, and overlap their additions.
