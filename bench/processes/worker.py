@@ -16,6 +16,7 @@ from ..programs.algorithms import ALGORITHMS
 from ..programs.catalogue import program
 from ..programs.derivatives import DERIVATIVES
 from ..programs.fields import FIELDS
+from ..programs.irregular import IRREGULAR
 from ..programs.loop_workloads import LOOPS, TIME_STEPS
 from ..programs.mixed_workloads import MIXED
 from ..programs.serial import SERIAL
@@ -54,7 +55,7 @@ def prepare(contender: str, name: str) -> Callable[[], Any]:
         return with_numpy.prepare(name, function, args)
     if contender == "jitk":
         return partial(jitk.jit(function, strict=True), *args)
-    if name in MIXED or (name in FIELDS and contender != "jax"):
+    if name in MIXED or ((name in FIELDS or name in IRREGULAR) and contender != "jax"):
         from ..peers import unmodified
 
         return unmodified.prepare(contender, function, args)

@@ -293,12 +293,21 @@ class _KernelBuilder:
         reads = Counter((self._arguments[x.slot or 0].buffer, x.terms) for x in values if x.op is ops.LOAD)
         is_stencil = max(reads.values(), default=0) > 2
         kernel = Kernel(values, tuple(group.extents), group.axes, group.unrolled, group.in_order, None, is_stencil)
+        kernel = kernel._replace(has_own_rows=group.in_order and _scatters_within_rows(group.root))
         check = group.root.params[0] if group.root.op is ops.CHECK else None
         return KernelCall(kernel, tuple(self._arguments), tuple(dict.fromkeys(self._origins())), check)
 
     def _origins(self) -> Iterator[Origin]:
         nodes = [member.node for member in reversed(self.group.members) if member.node.op is not ops.VIEW]
         return (node.origin for node in nodes + [output.node for output in self.group.outputs] if node.origin)
+
+
+def _scatters_within_rows(update: Node) -> bool:
+    """Says whether a scatter's first axis goes over all rows of a matrix, so that its offsets stay within a row."""
+    view: Strided = update.params[0]
+    if len(view.shape) != 2 or len(update.shape) != 2 or any(extent == 1 for extent in view.shape):
+        return False
+    return is_same((view.shape[0], *view.strides, view.offset), (*update.shape, 0, 0))
 
 
 def _flat(index: Index) -> tuple[tuple[int, int], ...]:

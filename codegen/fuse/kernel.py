@@ -77,6 +77,7 @@ class Kernel(NamedTuple):
     in_order: bool = False  # stores may collide, so the last one must win
     ragged: Ragged | None = None
     is_stencil: bool = False  # it reads one array at several nearby places
+    has_own_rows: bool = False  # it is `in_order`, but stores that differ along its first axis cannot collide
 
     @property
     def has_ordered_sum(self) -> bool:

@@ -27,7 +27,7 @@ class Lowered(NamedTuple):
 
     @property
     def may_chain(self) -> bool:
-        return bool(self.schedule.parallel) and self.check is None and not self.kernel.ragged
+        return bool(self.schedule.parallel) and self.check is None and not (self.kernel.ragged or self.kernel.in_order)
 
     def measures(self) -> dict[str, int]:
         """Gives the parameters that are sizes, by name."""

@@ -107,7 +107,9 @@ class Scheduled(NamedTuple):
 
 def complete(kernel: Kernel, choice: Vectorisation, target: Target) -> Schedule:
     order = loop_order(kernel, choice.axes)
-    parallel = () if kernel.in_order else tuple(axis for axis in order if axis in levels(kernel)[0])
+    parallel = tuple(axis for axis in order if axis in levels(kernel)[0])
+    if kernel.in_order:
+        parallel = kernel.axes[:1] if kernel.has_own_rows and target.name == "cpu" else ()
     if kernel.ragged and kernel.has_ordered_sum:  # its bands of rows come in turn
         parallel = tuple(axis for axis in parallel if axis != kernel.ragged.chunks)
     is_sequential = kernel.in_order or any(choice.axes & {*kernel.values[p].axes} for p in kernel.positions(ops.SCAN))

@@ -2,6 +2,7 @@
 
 from . import (  # noqa: F401
     borrowed,
+    counting,
     creation,
     einsum,
     fourier,

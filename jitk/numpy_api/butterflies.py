@@ -112,7 +112,7 @@ def table_of(trace: Trace, values: Any, model: Pair) -> Pair:
 
 
 class Pieces(NamedTuple):
-    """Holds a signal that is not stored yet. A piece's map goes over the batch, or else over blocks of its only item."""
+    """Holds a signal that is not stored yet. A map with a first stride goes over blocks of one item."""
 
     shape: Shape
     pieces: list[tuple[Strided, Pair]]

@@ -316,15 +316,3 @@ def _fill(trace: Trace, array: Array, value: Any) -> None:
     if np.ndim(value):
         raise ValueError("fill takes a scalar")
     assign(array, as_element(trace, value, array.dtype))
-
-
-@rule("bincount")
-def _bincount(trace: Trace, x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
-    indices: Any = as_array(trace, x)
-    if indices.ndim != 1 or not indices.size or np.shape(x if weights is None else weights) != indices.shape:
-        raise Untraceable("jitk compiles it for a vector that is not empty")
-    if indices.dtype.kind != "u" or np.iinfo(indices.dtype).max >= as_size(minlength):
-        raise Untraceable("the length of its result depends on the data", "use np.add.at on an array of zeros")
-    counts = np.zeros_like(indices, INT64 if weights is None else float, shape=as_size(minlength))
-    np.add.at(counts, indices, 1 if weights is None else as_array(trace, weights).astype(float, casting="safe"))
-    return counts

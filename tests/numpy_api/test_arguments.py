@@ -92,6 +92,7 @@ NEEDED = {
     "isclose allclose array_equal broadcast_arrays add multiply maximum less divmod add.outer": lambda x: [x, x * 2],
     "cross linalg.cross": lambda x: [x[:, :3], x[:, 3:]],
     "convolve correlate polyval linalg.outer meshgrid": lambda x: [x[0], x[1, :3]],
+    "histogram2d": lambda x: [x[0], x[1]],
     "vander cumulative_sum cumulative_prod": lambda x: [x[0]],
     "searchsorted .searchsorted": lambda x: [x[0] * 0 + VECTOR, x],
     "interp": lambda x: [x, VECTOR, x[0]],

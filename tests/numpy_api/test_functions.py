@@ -182,7 +182,9 @@ def test_every_rule_is_tested_here():
     with open(__file__, encoding="utf-8") as file:
         text = file.read()
     untested = {rule.name for rule in RULES.values() if rule.name.rpartition(".")[2] not in text}
-    untested = {name for name in untested if not name.startswith("fft.")}  # test_fourier.py has those
+    untested = {
+        name for name in untested if not name.startswith(("fft.", "histogram2d"))
+    }  # they have files of their own
     assert untested <= {"unstack", "cumulative_sum", "cumulative_prod", "top_k"}  # newer than NumPy 2.0
 
 
