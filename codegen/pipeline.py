@@ -29,6 +29,7 @@ from .simplify.narrow import narrow_integers
 from .simplify.product_forms import keep_factors, split_deep_products
 from .simplify.reaches import skip_unread_columns
 from .simplify.rules import simplify
+from .simplify.sweeps import share_sweeps
 from .tile.supersteps import Superstep, Tiled
 from .tile.tiler import form_supersteps
 
@@ -78,6 +79,7 @@ def compile_graph(traced: Graph, name: str, target: Target, algebra: Algebra, fa
     graph = run_pass(stack_columns, graph)
     if is_for_cpu:
         graph = run_pass(take_moments_together, graph, target.machine)
+        graph = run_pass(share_sweeps, graph, target.machine)
         graph = run_pass(attend_in_stretches, graph, target.machine)
         graph = run_pass(skip_unread_columns, graph)
         graph = run_pass(split_deep_products, graph)

@@ -11,10 +11,11 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from ..graph import ops
-from ..graph.nodes import Graph, Node, viewed
-from ..graph.sizes import heuristic, is_same, larger
+from ..graph.nodes import Graph, Node
+from ..graph.sizes import heuristic, larger
 from ..graph.strided import Strided
 from ..machine import Machine
+from ..simplify.sweeps import sweep_of
 from .group import Group, Index, Member, Nest, Output, domain_of, is_tiny_reduction
 from .lifetimes import Holdings, has_many_outputs
 from .versions import deadlines
@@ -27,7 +28,6 @@ _COMFORTABLE_WEIGHT = 120
 _LARGEST_WEIGHT = 400
 _MOST_FILLS = 64
 _NEAR = 4
-_LARGE_MATRIX = 1 << 16  # elements
 
 Uses = dict[tuple[Group, Index], list[Nest]]
 Task = Group | Node  # a kernel or a commit
@@ -54,19 +54,6 @@ def _shares_work(node: Node, group: Group) -> bool:
     for _ in range(_NEAR):
         near |= {x for reader in near if reader is node or not reader.op.is_memory for x in reader.operands if x.shape}
     return any(x in group.demanded for x in near if _viewed(x).shape) or not node.shape
-
-
-@heuristic
-def _swept_matrix(node: Node) -> tuple[Node, bool] | None:
-    """Gives the large array that a reduction reads all of, and whether it folds neighbours in memory together."""
-    if node.op is not ops.REDUCE or not node.shape or (terms := node.operands[0]).size < _LARGE_MATRIX:
-        return None
-    for source, view in map(viewed, terms.operands if terms.op.is_elementwise else [terms]):
-        if is_same(source.size, terms.size):
-            return source, any(
-                is_same(view.strides[axis], 1) for axis in node.params[1] if not is_same(view.shape[axis], 1)
-            )
-    return None
 
 
 class _Partition:
@@ -214,9 +201,9 @@ class _Partition:
 
     def _crosses(self, node: Node, group: Group) -> bool:
         """Says whether the node sums the rows of a large matrix and the group its columns, or the other way round."""
-        if not (own := _swept_matrix(node)):
+        if not (own := sweep_of(node)):
             return False
-        return any(_swept_matrix(other) == (own[0], not own[1]) for other, _ in group.reduced_axes)
+        return any(sweep_of(other) == (own.matrix, not own.is_along_rows) for other, _ in group.reduced_axes)
 
     def _fills_beside(self, node: Node, group: Group) -> bool:
         """Says whether the group only fills in other parts of the array that `node` fills."""

@@ -199,3 +199,13 @@ def test_long_sums_with_a_small_result_are_shared_out(dtype):
     assert jitted.stats.traces == 2 and any(
         k.is_threaded and k.operations.get("add", 0) > 10**6 for k in jitted.explain(x, w).kernels
     )
+
+
+@pytest.mark.parametrize("rows", [4000, 4001])
+def test_sums_of_rows_and_of_columns_share_a_pass_over_a_large_matrix(rows):
+    def both(a, u, v):
+        return a.T @ (np.maximum(a @ v, 0) - u), u * (a @ v), v * (u @ a)
+
+    a, u, v = (np.rint(3 * x) for x in (noise(rows, 4400), noise(rows), noise(4400)))
+    report = check(both, lambda: (a, u, v)).explain(a, u, v)
+    assert any(kernel.in_strips and "a" in kernel.reads for kernel in report.kernels) == (rows == 4000)
