@@ -33,7 +33,8 @@ def _totals(trace: Trace, places: Any, weights: Any, bins: int) -> Any:
     dtype, size = INT64 if weights is None else FLOAT64, places.layout.size
 
     def in_rows(first: int, shape: tuple[int, int]) -> Any:
-        totals, part = np.zeros_like(places, dtype, shape=(shape[0], bins)), slice(first, first + shape[0] * shape[1])
+        totals: Any = np.zeros_like(places, dtype, shape=(shape[0], bins))
+        part = slice(first, first + shape[0] * shape[1])
         terms = value_of(trace, 1 if weights is None else weights[part].reshape(shape), dtype, shape)
         offsets: Any = value_of(trace, places[part].reshape(shape), INT64, shape)
         write(totals, terms, Strided(shape, (bins, 0)), offsets, ops.ADD)
