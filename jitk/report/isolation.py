@@ -6,7 +6,8 @@ import copy
 import gc
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from types import CellType, FunctionType, MethodType, ModuleType
+from functools import partial
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,13 @@ from ..control.texts import codes_in
 class Isolation:
     """Holds a copy of a call: the user's functions, the globals and cells that they name, and the arguments.
 
-    Classes, modules and jitted functions are not copied, so all that they can reach stays *shared* with the user.
+    Classes, modules, jitted functions and functions within other objects are not copied, so all that they can reach
+    stays *shared* with the user.
     """
 
     def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._users, self._given = Users.of(function), (args, kwargs)
-        reached = self._reached([function, args, kwargs], enters_shared=False)
+        reached = self._reached([function, *args, *kwargs.values()], enters_shared=False)
         shared = self._reached(filter(self._is_shared, reached.values()), enters_shared=True)
         self.shared_arrays = [x for x in shared.values() if isinstance(x, np.ndarray) and x.flags.writeable]
         self._shared_generators = [np.random, *filter(is_random_source, shared.values())]
@@ -36,7 +38,7 @@ class Isolation:
         self._globals: dict[int, dict[str, Any]] = {}
         self._functions = list(filter(self._users.has_function, own))
         self._fixed |= {id(original): self._twin_of(original) for original in self._functions}
-        self.function: Any = copy.deepcopy(function, dict(self._fixed))
+        self.function: Any = _copied(function, dict(self._fixed))
         self.fresh_arguments()
 
     def _is_shared(self, value: Any) -> bool:
@@ -53,9 +55,11 @@ class Isolation:
             return [*vars(value).values(), *value.__bases__] if self._users.has_class(value) else ()
         if isinstance(value, ModuleType):
             return [x for name, x in vars(value).items() if name[:2] != "__"] if self._users.has_module(value) else ()
-        if isinstance(value, MethodType):
-            return [value.__self__, Shared(value.__func__)]  # as `deepcopy` keeps a method's function
-        return [value.__wrapped__] if isinstance(value, Inlined) else gc.get_referents(value)
+        if isinstance(value, Inlined):
+            return [value.__wrapped__]
+        held = gc.get_referents(value)
+        # `deepcopy` keeps each function that it finds within an object.
+        return held if type(value) is CellType else [Shared(x) if type(x) is FunctionType else x for x in held]
 
     def _reached(self, roots: Iterable[Any], enters_shared: bool) -> dict[int, Any]:
         found, pending = dict[int, Any](), list(roots)
@@ -74,11 +78,7 @@ class Isolation:
 
     def fresh_arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Gives new copies of the arguments, and puts the copy of the function back as it began."""
-        memo = dict(self._fixed)
-
-        def copied(value: Any) -> Any:
-            return value if isinstance(value, ModuleType) else copy.deepcopy(value, memo)
-
+        (args, kwargs), copied = self._given, partial(_copied, memo=dict(self._fixed))
         for original in self._functions:
             twin = self._fixed[id(original)]
             twin.__globals__.update({name: copied(original.__globals__[name]) for name in _global_names(original)})
@@ -87,7 +87,7 @@ class Isolation:
             for cell, own in zip(original.__closure__ or (), twin.__closure__ or (), strict=True):
                 with suppress(ValueError):  # the cell is empty
                     own.cell_contents = copied(cell.cell_contents)
-        return copied(self._given)  # type: ignore[no-any-return]
+        return tuple(map(copied, args)), {name: copied(value) for name, value in kwargs.items()}
 
     @contextmanager
     def restoring_shared(self) -> Iterator[None]:
@@ -111,6 +111,12 @@ class Shared(Inlined):
 
     def __init__(self, function: Any) -> None:
         self.__wrapped__ = function
+
+
+def _copied(value: Any, memo: dict[int, Any]) -> Any:
+    if id(value) in memo or isinstance(value, ModuleType):
+        return memo.get(id(value), value)
+    return copy.deepcopy(value, memo)
 
 
 def _global_names(function: FunctionType) -> set[str]:

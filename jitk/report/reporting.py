@@ -57,7 +57,7 @@ def _isolated(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> I
         isolation = Isolation(function, args, kwargs)
     except Exception as error:
         return f"its data cannot be copied ({error})"
-    return "a class or a module shares an array with it" if isolation.shared_arrays else isolation
+    return "code that cannot be copied shares an array with it" if isolation.shared_arrays else isolation
 
 
 def profile(function: Any, make_twin: MakeTwin, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Profile:

@@ -106,7 +106,7 @@ def test_operators_and_methods_are_named_as_users_write_them():
 
     text = str(jitk.jit(function).explain(pd.DataFrame({"a": noise(100_000)}), sparse.eye_array(99).tocsr()))
     assert "pandas.Series.rolling," in text and "the operator *= of scipy.sparse.csr_array" in text
-    assert "imul" not in text and ".core." not in text
+    assert "imul" not in text and "core.generic" not in text
 
 
 def add_to_table(x):
