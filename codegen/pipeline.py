@@ -9,6 +9,7 @@ from .fuse.lifetimes import write_early
 from .fuse.overlays import merge_overlays
 from .fuse.partition import partition
 from .fuse.pieces import load_whole
+from .fuse.sweeps import share_sweeps
 from .fuse.versions import separate_results, snapshot_late_reads
 from .fuse.zeros import clear_lazily
 from .graph.nodes import Graph
@@ -29,7 +30,6 @@ from .simplify.narrow import narrow_integers
 from .simplify.product_forms import keep_factors, split_deep_products
 from .simplify.reaches import skip_unread_columns
 from .simplify.rules import simplify
-from .simplify.sweeps import share_sweeps
 from .tile.supersteps import Superstep, Tiled
 from .tile.tiler import form_supersteps
 

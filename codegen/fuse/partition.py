@@ -15,9 +15,9 @@ from ..graph.nodes import Graph, Node
 from ..graph.sizes import heuristic, larger
 from ..graph.strided import Strided
 from ..machine import Machine
-from ..simplify.sweeps import sweep_of
 from .group import Group, Index, Member, Nest, Output, domain_of, is_tiny_reduction
 from .lifetimes import Holdings, has_many_outputs
+from .sweeps import sweep_of
 from .versions import deadlines
 
 # Writing a vector and reading it back, in the units of a primitive's cost.
