@@ -29,7 +29,6 @@ from ..trace.trace import Trace
 from ..trace.unmodelled import stop_tracing
 from ..tracebacks import relay
 from .bytecode import CodeFacts
-from .effects import is_random_source
 from .entries import entry_for_object
 from .guardable import By, guarded_by, has_state, is_constant
 from .libraries import Libraries
@@ -54,7 +53,6 @@ class Membrane:
         self.users = Users.of(root)
         self.stores = Outside(trace)
         self.libraries = Libraries(trace, self.stores.shadows)
-        self.generators: list[Any] = []  # of random numbers
         self.equals: dict[int, list[Original]] = {}  # by id: the objects that are guarded only to be equal
         self._distinct: dict[Source, None] = {}  # of the objects that the call could tell apart
         self._fixed: set[int] = set()  # the ids of more such objects, which are the same in each replay
@@ -310,7 +308,6 @@ class Membrane:
         if id(value) in self._entered:
             return self._enter_again(value, source)
         script, kind = self.trace.script, type(value)
-        self.generators += [value] * (self.trace.policy.is_dry and is_random_source(value))
         if source and (compound := self._taken_apart(Found(value, source), name)) is not None:
             self._entered[id(value)], self._distinct[source] = (value, compound, source), None
             return compound

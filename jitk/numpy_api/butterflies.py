@@ -25,7 +25,7 @@ from ..codegen.graph.sizes import is_same
 from ..codegen.graph.strided import Shape, Strided
 from ..trace.trace import Trace
 from ..trace.values import parts, read
-from .complex_formulas import Pair
+from .complex_formulas import Pair, multiply
 from .terms import Term
 
 FEWEST_COLUMNS = 8
@@ -60,10 +60,6 @@ def plus(a: Pair, b: Pair) -> Pair:
 
 def minus(a: Pair, b: Pair) -> Pair:
     return Pair(a.re - b.re, a.im - b.im)
-
-
-def times(a: Pair, b: Pair) -> Pair:
-    return Pair(a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re)
 
 
 def _with_quarter_turns(a: Pair, b: Pair) -> tuple[Pair, Pair]:
@@ -174,7 +170,7 @@ def _pass(trace: Trace, z: Pair, radix: int) -> Pair:
     outcomes = _combined(z, radix, rows)
     table = table_of(trace, roots_of_unity(np.outer(np.arange(radix), np.arange(rows)), points), z)
     for k in range(1, radix):
-        outcomes[k] = times(outcomes[k], viewed(table, Strided(shape, (0, 1, 0), k * rows)))
+        outcomes[k] = multiply(outcomes[k], viewed(table, Strided(shape, (0, 1, 0), k * rows)))
     places = (Strided(shape, (0, radix * columns, 1), k * columns) for k in range(radix))
     return Pieces((batch, rows, radix * columns), list(zip(places, outcomes, strict=True))).stored()
 
@@ -200,7 +196,7 @@ def _down_columns(trace: Trace, z: Pair, radices: Sequence[int], factors: Any = 
             own = _pass(trace, own, radix)
         for k, outcome in enumerate(_combined(own, radices[-1], rows)):
             where = Strided(outcome.re.node.shape, block.strides, block.offset + k * rows * columns)
-            pieces.insert(k, (where, times(outcome, viewed(table, where)) if table else outcome))
+            pieces.insert(k, (where, multiply(outcome, viewed(table, where)) if table else outcome))
     return Pieces(z.re.node.shape, pieces)
 
 

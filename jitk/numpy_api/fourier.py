@@ -22,11 +22,10 @@ from .butterflies import (
     radices_of,
     roots_of_unity,
     table_of,
-    times,
     transform,
     viewed,
 )
-from .complex_formulas import Pair
+from .complex_formulas import Pair, multiply
 from .operands import as_array, as_axis, as_extent, option, value_of
 from .order import miniature, order_of
 from .registry import rule
@@ -61,7 +60,7 @@ def _mirrored(trace: Trace, z: Pair, factors: Any) -> Pair:
     count = len(factors) - 1
     own, (re, im) = _rows(z, 1, count), _rows(z, count, count, -1)
     mirror, table = Pair(re, -im), viewed(table_of(trace, factors, z), Strided(re.node.shape, (0, 1, 0), 1))
-    return plus(plus(own, mirror), times(minus(own, mirror), table))
+    return plus(plus(own, mirror), multiply(minus(own, mirror), table))
 
 
 def _from_rows(shape: Shape, pieces: dict[int, Pair]) -> Pieces:

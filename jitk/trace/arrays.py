@@ -47,7 +47,6 @@ class Arrays:
         self.has_specs = False
         self.largest: tuple[int, Source | None] = (0, None)  # the size and source of the largest array seen
         self.overlaps = Overlaps()
-        self.given: list[tuple[Storage, Real]] = []  # in a dry run: each array from outside, of which it writes a copy
         self._stand_ins: WeakValueDictionary[int, Array] = WeakValueDictionary()  # by the id of their real arrays
         self._constants: dict[Any, Array] = {}
 
@@ -78,8 +77,6 @@ class Arrays:
                 shape, strides = self.trace.sizes.layout_of(array, source, name)
             storage, layout = storage_like(shape, array.dtype, strides, address, name)
             storage.memory = array
-            if self.trace.policy.is_dry and isinstance(array, np.ndarray):
-                self.given.append((storage, array))
             for other in self.overlaps.others(storage) if self.overlaps.is_in_use else ():
                 if other.is_shared is False:
                     other.is_shared = True
