@@ -28,7 +28,9 @@ class Isolation:
     def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._users, self._given = Users.of(function), (args, kwargs)
         reached = self._reached([function, *args, *kwargs.values()], enters_shared=False)
-        shared = self._reached(filter(self._is_shared, reached.values()), enters_shared=True)
+        named = (x for function in filter(self._users.has_function, reached.values()) for x in _named_by(function))
+        roots = [*filter(self._is_shared, reached.values()), *filter(_resists_copying, named)]
+        shared = self._reached(roots, enters_shared=True)
         self.shared_arrays = [x for x in shared.values() if isinstance(x, np.ndarray) and x.flags.writeable]
         self._shared_generators = [np.random, *filter(is_random_source, shared.values())]
         own = [x for key, x in reached.items() if key not in shared]
@@ -117,6 +119,19 @@ def _copied(value: Any, memo: dict[int, Any]) -> Any:
     if id(value) in memo or isinstance(value, ModuleType):
         return memo.get(id(value), value)
     return copy.deepcopy(value, memo)
+
+
+def _named_by(function: FunctionType) -> list[Any]:
+    """Gives the values of the globals and the cells that the function names."""
+    return [*map(function.__globals__.get, _global_names(function)), *gc.get_referents(*(function.__closure__ or ()))]
+
+
+def _resists_copying(value: Any) -> bool:
+    try:
+        _copied(value, {})
+    except Exception:
+        return True
+    return False
 
 
 def _global_names(function: FunctionType) -> set[str]:

@@ -37,9 +37,9 @@ def explain(jitted: Dispatcher, make_twin: MakeTwin, args: tuple[Any, ...], kwar
     trace, report = call.trace, from_dry_run(call.trace, call.is_worth_tracing)
     calls_back = any(isinstance(x, CompiledLoop) for x in trace.runner.events) and trace.ledger.calls_back
     is_mixed = trace.splitter.skeleton or (report.mode == "replayed" and (report.numpy or calls_back))
-    if may_run and is_mixed and trace.runner.is_on_cpu:
+    if may_run and is_mixed:
         whole = cache(lambda: dry_report(jitted, args, kwargs) if trace.splitter.skeleton else report)
-        isolation = _isolated(jitted.__wrapped__, args, kwargs)
+        isolation = _isolated(jitted.__wrapped__, args, kwargs) if trace.runner.is_on_cpu else "it runs on a GPU"
         if isinstance(isolation, str):
             report = whole()
             report.unmeasured = isolation if trace.splitter.skeleton else ""

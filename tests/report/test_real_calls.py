@@ -160,3 +160,14 @@ def test_a_debuggers_hooks_are_put_back():
         assert sys.gettrace() is hook and sys.getprofile() is None
     finally:
         sys.settrace(before)
+
+
+def test_a_lock_that_the_function_names_is_shared():
+    lock = threading.Lock()
+
+    def function(x):
+        y = np.exp(x) + 1
+        lock.locked()
+        return y * 2
+
+    assert any(step.kind == "kernel" for step in jitk.jit(function).profile(noise(50_000)).steps)
