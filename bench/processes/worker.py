@@ -16,6 +16,7 @@ from ..programs.algorithms import ALGORITHMS
 from ..programs.catalogue import program
 from ..programs.derivatives import DERIVATIVES
 from ..programs.fields import FIELDS
+from ..programs.fresh import FRESH
 from ..programs.irregular import IRREGULAR
 from ..programs.loop_workloads import LOOPS, TIME_STEPS
 from ..programs.mixed_workloads import MIXED
@@ -32,6 +33,7 @@ CONTENDERS = {
     "torch.compile": "torch",
     "numba": "numba",
 }
+_AS_WRITTEN = FIELDS | IRREGULAR | FRESH  # the peers get no spelling of their own
 _SHORTEST_TIMED = 2e-4  # quicker calls are timed in batches
 _PATIENCE = 45  # seconds for the first call of an unmodified program, whose loops a peer may unroll
 
@@ -54,8 +56,8 @@ def prepare(contender: str, name: str) -> Callable[[], Any]:
     if contender == "numpy":
         return with_numpy.prepare(name, function, args)
     if contender == "jitk":
-        return partial(jitk.jit(function, strict=True), *args)
-    if name in MIXED or ((name in FIELDS or name in IRREGULAR) and contender != "jax"):
+        return partial(jitk.jit(function, strict=name not in FRESH), *args)
+    if name in MIXED or (name in _AS_WRITTEN and contender != "jax"):
         from ..peers import unmodified
 
         return unmodified.prepare(contender, function, args)
@@ -108,7 +110,7 @@ def serve(contender: str, connection: Connection) -> None:
     while (request := connection.recv()) is not None:
         if isinstance(request, str):
             try:
-                signal.alarm(_PATIENCE if request in MIXED | FIELDS else 0)
+                signal.alarm(_PATIENCE if request in MIXED | _AS_WRITTEN else 0)
                 call = prepare(contender, request)
                 # Python would take minutes over a job's loops, so its array spelling gives the answer.
                 function, args = program(request.replace("_loops", "_arrays") if request in SPELLINGS else request)

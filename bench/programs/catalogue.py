@@ -14,6 +14,7 @@ from .algorithms import ALGORITHMS
 from .awkward import AWKWARD
 from .derivatives import DERIVATIVES
 from .fields import FIELDS
+from .fresh import FRESH
 from .irregular import IRREGULAR
 from .loop_workloads import LOOPS, TIME_STEPS
 from .mixed_workloads import MIXED
@@ -72,7 +73,7 @@ TRANSFORMERS: dict[str, Program] = {
 }
 
 PROGRAMS: dict[str, Program] = WORKLOADS | PRODUCTS | TRANSFORMERS | AWKWARD | FIELDS | STEPS | MIXED | DERIVATIVES
-PROGRAMS |= LOOPS | TIME_STEPS | SERIAL | SPELLINGS | IRREGULAR
+PROGRAMS |= LOOPS | TIME_STEPS | SERIAL | SPELLINGS | IRREGULAR | FRESH
 PROGRAMS |= {name: (function, partial(_seeded, make)) for name, (function, make) in ALGORITHMS.items()}
 
 
@@ -83,6 +84,7 @@ GROUPS = {
     "transformers": list(TRANSFORMERS),
     "awkward": list(AWKWARD),
     "fields": list(FIELDS),
+    "fresh": list(FRESH),
     "irregular": list(IRREGULAR),
     "training": list(STEPS),
     "derivatives": list(DERIVATIVES),
