@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import copy
 import gc
+import sys
+import threading
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -93,19 +96,35 @@ class Isolation:
 
     @contextmanager
     def restoring_shared(self) -> Iterator[None]:
-        """Puts back the shared arrays and random generators that are changed within the block."""
+        """Puts back the shared arrays and random generators, unless their changes may be another thread's."""
+        had_company = self._has_company()
+        if self.shared_arrays and (had_company or any(isinstance(x, np.memmap) for x in self.shared_arrays)):
+            raise RuntimeError(
+                "the function reaches an array that cannot be copied, and that another thread or process may write: "
+                "pass that array as an argument"
+            )
         contents, states = [x.copy() for x in self.shared_arrays], list(map(_state_of, self._shared_generators))
         try:
             yield
         finally:
-            for array, old in zip(self.shared_arrays, contents, strict=True):
-                if array.tobytes() != old.tobytes():
-                    array[...] = old
-            for generator, state in zip(self._shared_generators, states, strict=True):
-                if hasattr(generator, "set_state"):
-                    generator.set_state(state)
-                else:
-                    generator.bit_generator.state = state
+            if not (had_company or self._has_company()):
+                self._put_back(contents, states)
+
+    def _has_company(self) -> bool:
+        """Says whether another thread is within the user's code."""
+        others = [top for thread, top in sys._current_frames().items() if thread != threading.get_ident()]
+        frames = (frame for top in others for frame, _ in traceback.walk_stack(top))
+        return any(self._users.has_code(x.f_code, str(x.f_globals.get("__name__"))) for x in frames)
+
+    def _put_back(self, contents: list[Any], states: list[Any]) -> None:
+        for array, old in zip(self.shared_arrays, contents, strict=True):
+            if array.tobytes() != old.tobytes():
+                array[...] = old
+        for generator, state in zip(self._shared_generators, states, strict=True):
+            if hasattr(generator, "set_state"):
+                generator.set_state(state)
+            else:
+                generator.bit_generator.state = state
 
 
 class Shared(Inlined):

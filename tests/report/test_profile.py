@@ -1,4 +1,6 @@
 import json
+import threading
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -43,6 +45,39 @@ def test_it_leaves_arrays_and_generators_as_they_were():
     assert_same(
         [x, rng, TOTALS, SHARED_RNG.bit_generator.state], [np.ones(8), np.random.default_rng(1), np.zeros(8), state]
     )
+
+
+@contextmanager
+def beside(step):
+    is_over = threading.Event()
+
+    def repeat():
+        while not is_over.wait(0.001):
+            step()
+
+    (thread := threading.Thread(target=repeat)).start()
+    try:
+        yield
+    finally:
+        is_over.set()
+        thread.join()
+
+
+def test_it_undoes_no_draw_of_another_thread():
+    drawn = []
+    with beside(lambda: drawn.append(np.random.rand())):
+        jitk.jit(lambda a: np.linalg.inv(a * 2), strict=True).profile(noise(300, 300))
+    assert len(set(drawn)) == len(drawn) > 10
+
+
+class Tally:
+    counts = np.zeros(2)
+
+
+def test_it_refuses_an_array_that_it_could_not_put_back():
+    with beside(lambda: None), pytest.raises(RuntimeError, match="another thread"):
+        jitk.jit(lambda x: Tally.counts.fill(x[0])).profile(np.ones(3))
+    assert not Tally.counts.any()
 
 
 class Counter:
