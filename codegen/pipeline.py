@@ -11,6 +11,7 @@ from .fuse.partition import partition
 from .fuse.pieces import load_whole
 from .fuse.sweeps import share_sweeps
 from .fuse.versions import separate_results, snapshot_late_reads
+from .fuse.witnesses import check_in_passing
 from .fuse.zeros import clear_lazily
 from .graph.nodes import Graph
 from .loops.lowered import lower_calls
@@ -90,6 +91,7 @@ def compile_graph(traced: Graph, name: str, target: Target, algebra: Algebra, fa
     graph = run_pass(read_parts_in_place, graph)
     if is_for_cpu:
         graph = run_pass(merge_overlays, graph)
+        graph = run_pass(check_in_passing, graph)
     graph = run_pass(write_early, graph)
     graph = run_pass(separate_results, graph)
     graph = run_pass(snapshot_late_reads, graph)

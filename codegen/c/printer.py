@@ -98,6 +98,8 @@ def _conversion(value: Expr, source: Type, type: Type) -> str:
     if (kind == "f") != (new_kind == "f") and (new_bits if kind == "f" else bits) < 32:
         middle = Type("i32", type.lanes)
         return _conversion(_conversion(value, source, middle), middle, type)
+    if {source.element, type.element} == {"f64", "i64"} and type.lanes > 1:
+        return f"convert_{type}({print_expression(value)})"
     if "f" in (kind, new_kind):
         return f"__builtin_convertvector({print_expression(value)}, {type})"
     if bits == new_bits:

@@ -18,6 +18,7 @@ from .kernel import Kernel, Value, copy_kernel
 from .partition import Task
 
 _LITERALS = (0, 1, float("inf"), float("-inf"))
+_SHIFTS = (ops.LEFT_SHIFT, ops.RIGHT_SHIFT)
 
 Arms = tuple[int, ...] | None  # of a masked store: the argument of a `where` that is the old value, if it is in one
 
@@ -231,6 +232,8 @@ class _KernelBuilder:
 
     def compute(self, member: Member) -> None:
         node, index, operands, access = member
+        if node.op in _SHIFTS and (count := operands[1][0]).op is ops.CONST:  # a known count needs no clamp
+            self._computed[operands[1]] = self._add(Value(ops.CONST, count.dtype, literal=count.params[0]))
         args, dtype = tuple([self.value(*operand) for operand in operands]), node.dtype
         if node.op.only_moves:
             position = args[0]

@@ -35,7 +35,9 @@ def _positions(view: Strided, offsets: Array) -> Array:
 
 def update(node: Node, base: Array, value: Array, offsets: Array | None = None) -> Array:
     view, combine = node.params
-    if offsets is None:
+    if offsets is None and combine:
+        base[...] = max(base, value.max())
+    elif offsets is None:
         _window(base, view)[...] = value
     elif combine:
         combine.ufunc.at(base.reshape(-1), _positions(view, offsets), value)

@@ -94,7 +94,8 @@ SCAN = Primitive(
 GEMM = Primitive("gemm", None, "f", meaning=lambda node, a, b, *reach: a @ b, is_routine=True)
 # (ranking): for each row along the last axis, k pairs: a position, and the bits of the element there
 TOPK = Primitive("topk", 1, "if", 8, meanings.topk, is_routine=True, is_sequential=True, removes_axes=True, own_axes=2)
-# (map, fold or None): the first operand with the second written at the map's positions, plus the third if any
+# (map, fold or None): the first operand with the second written at the map's positions, plus the third if any.
+# With a fold and no third, the first is one unsigned cell, which takes the maximum of values that are nearly all 0.
 UPDATE = Primitive("update", None, meaning=meanings.update, is_memory=True, overwrites=True)
 # (slot): makes the operand, a version of that input, visible to the caller
 COMMIT = Primitive(

@@ -8,6 +8,7 @@ from ..fuse.kernel import Kernel
 from ..graph import ops
 from ..graph.sizes import larger
 from ..machine import CACHE_LINE
+from ..schedule.bands import BAND_ROWS
 from ..schedule.general import Schedule, is_long_sum
 from .ir import (
     ADDRESS_OF,
@@ -47,6 +48,7 @@ class Lowering:
         self.rows: dict[object, tuple[str, Type]] = {}
         self.row_sizes: list[Measure] = []
         self.running: dict[tuple[int, Point], str] = {}  # the accumulators of scans
+        self.band: tuple[str, str] | None = None  # its first row and its end, while its loop is open
         result = frozenset(kernel.axes)
         self.stores = [store for store in kernel.positions(ops.STORE) if self.looped[store] <= result]
         self.inner_stores: dict[int, list[int]] = {}  # by the reduction in whose loop they happen
@@ -88,7 +90,9 @@ class Lowering:
     def nest(self, scope: Scope, axes: list[int]) -> None:
         """Emits the loops over the results. Stores come last, so a kernel may overwrite what it has read."""
         self._compute(scope, self.stores)
-        if axes:
+        if len(axes) == 1 and self.schedule.banded is not None and not self.band:
+            self._in_bands(scope, self.schedule.banded, axes)
+        elif axes:
             for position in self.kernel.positions(ops.SCAN):
                 if self.kernel.values[position].axes == (axes[0],):
                     self._start_scan(scope, position)
@@ -96,10 +100,37 @@ class Lowering:
                 self.nest(inner, axes[1:])
         else:
             self._prefetch(scope, 0)
-        self._store(scope, [store for store in self.stores if self.looped[store] == scope.axes])
+        stores = [store for store in self.stores if self.looped[store] == scope.axes]
+        for store in stores if self.band else ():
+            self._join_earlier_bands(scope, store)
+        self._store(scope, stores)
+
+    def _join_earlier_bands(self, scope: Scope, position: int) -> None:
+        assert self.band
+        values, store = self.values, self.kernel.values[position]
+        fold, type = self.kernel.values[store.args[0]].folding, values.type_of(store.dtype)
+        is_first = Op("equal", values.mask, tuple(Op("splat", values.mask, (x,)) for x in (self.band[0], 0)))
+        nothing = values.constant(fold.identity(store.dtype), store.dtype)
+        for point in scope.points(self.free[position]):
+            earlier = values.select(is_first, type, nothing, values.stored_before(scope, store, point))
+            total = Op(fold.name, type, (earlier, scope.names[store.args[0], point]))
+            scope.names[store.args[0], point] = values.let(scope, "v", type, total)
+
+    def _in_bands(self, scope: Scope, folded: int, axes: list[int]) -> None:
+        (start, stop), inner, first = (
+            self.bounds(scope, folded),
+            Scope(scope.copies, scope),
+            self.values.fresh_name("band"),
+        )
+        scope.statements.append(Loop(first, start, stop, BAND_ROWS, inner.statements))
+        self.band = first, self.values.let(inner, "stop", INDEX, minimum(stop, add(first, BAND_ROWS)))
+        self.nest(inner, axes)
+        self.band = None
 
     def bounds(self, scope: Scope, axis: int) -> tuple[Expr, Expr]:
         variable, ragged = self.values.variable(axis), self.kernel.ragged
+        if self.band and axis == self.schedule.banded:
+            return self.band
         if axis in self.schedule.parallel:
             return f"{variable}_begin", f"{variable}_end"
         extent = self.values.extent(axis)

@@ -8,6 +8,7 @@ from ..fuse.kernel import Kernel, Terms, Value
 from ..graph import ops
 from ..graph.dtypes import BOOL, FLOAT16, DType, short_name
 from ..graph.nodes import is_tiny
+from ..machine import CACHE_LINE
 from ..schedule.general import Schedule
 from ..schedule.prefetch import Prefetch
 from .ir import INDEX, MISALIGNED, Expr, Let, Literal, Measure, Op, Parameter, Type, add, multiply
@@ -198,6 +199,11 @@ class ValueLowering:
             )
         return self._from_memory(loaded, value.dtype)
 
+    def stored_before(self, scope: Scope, store: Value, point: Point) -> Expr:
+        """Loads what a store is about to replace."""
+        self._argument(store, "write")
+        return self._load(scope, store, point, [])
+
     def _from_memory(self, loaded: Op, dtype: DType) -> Expr:
         if dtype != BOOL:
             return loaded
@@ -208,6 +214,11 @@ class ValueLowering:
         type, stride = Type(stored_element(value.dtype), self.width), self._lane_stride(value.terms)
         if self.kernel.in_order:
             return self._scatter(scope, value)
+        if value.fold:
+            for point in scope.points(axes):
+                given = self._address(scope, value, point, "write", []), self.operand(scope, value.args[0], point)
+                scope.statements.append(Op("raise_cell", type, (*given, scope.active(point) or self.lanes)))
+            return None
         if (old := self.kernel.kept_by(value)) is not None:
             return self._store_changed(scope, position, old)
         # Channels that lie side by side in memory are stored together.
@@ -279,6 +290,10 @@ class ValueLowering:
         value = self.kernel.values[prefetch.access]
         ahead = multiply(prefetch.steps, self._stride(value.terms, prefetch.axis))
         for point in scope.points(self.free[prefetch.access]):
+            if any(
+                axis in self.vector and copy * self.lanes * value.dtype.itemsize % CACHE_LINE for axis, copy in point
+            ):
+                continue
             address = self._address(scope, value, point, "read" if value.op is ops.LOAD else "write", [])
             type = Type(stored_element(value.dtype), self.width)
             if prefetch.access in self.streamed:

@@ -6,6 +6,7 @@ from ..fuse.kernel import Axes, Kernel
 from ..fuse.zeros import is_clearing
 from ..graph import ops
 from .axes import collapse
+from .bands import banded_axis
 from .gemm import Product, find_product
 from .general import Schedule, Scheduled, complete, has_many_stores
 from .kept_values import kept_values
@@ -13,7 +14,7 @@ from .prefetch import prefetches
 from .split import split_reductions
 from .target import Target
 from .topk import ranking_of, stretch_for
-from .transpose import LARGEST_SQUARE, find_transposition
+from .transpose import LARGEST_SQUARE, find_transposition, needs_padding
 from .vectorise import TRANSPOSING_COST, Vectorisation, vectorise, vectorise_along
 
 # What the TopK routine spends on a vector of its input, and on an element of its result.
@@ -26,7 +27,8 @@ def schedule(kernel: Kernel, target: Target) -> Scheduled:
     scheduled, kernel = Scheduled([], {}, kernel.next_slot()), collapse(kernel)
 
     def pack(part: Kernel, position: int, contiguous: Axes) -> Kernel:
-        packer, part = scheduled.packed(part, position, contiguous)
+        is_padded = not ranking_of(part) and needs_padding(part, part.values[position], contiguous)
+        packer, part = scheduled.packed(part, position, contiguous, is_padded=is_padded)
         scheduled.kernels.append(
             (packer, _transposing(packer, target) or _complete(packer, vectorise(packer, target), target))
         )
@@ -90,11 +92,13 @@ def _transposing(kernel: Kernel, target: Target) -> Schedule | None:
 
 def _complete(kernel: Kernel, choice: Vectorisation, target: Target) -> Schedule:
     own, kept = complete(kernel, choice, target), kept_values(kernel, choice.axes)
+    banded = banded_axis(kernel, choice.axes)
     return own._replace(
+        banded=banded,
         kept=kept,
         scalars=_scalars(kernel, choice, kept),
-        prefetches=prefetches(kernel, choice.axes, own.parallel),
-        streamed=_streamed(kernel, choice, own.order, target),
+        prefetches=prefetches(kernel, choice.axes, own.parallel, frozenset(dict(own.tiles))),
+        streamed=_streamed(kernel, choice, own.order, target) if banded is None else frozenset(),
     )
 
 

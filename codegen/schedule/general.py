@@ -1,11 +1,13 @@
 """Defines a schedule as plain data, and the decisions that all targets share."""
 
 from collections.abc import Callable
+from math import prod
 from typing import NamedTuple
 
 from ..fuse.kernel import Axes, Kernel, Value, dense_terms
 from ..graph import ops
 from ..graph.sizes import heuristic
+from ..machine import CACHE_LINE
 from .axes import levels, loop_order
 from .gemm import Product
 from .prefetch import Prefetch
@@ -22,6 +24,7 @@ _MEDIUM_BODY = 64
 _LARGEST_INTERLEAVED = 700
 # A sum of this many terms may run in one accumulator without losing more than NumPy's pairwise sum does.
 _PLAIN_SUM_TERMS = 64
+_LARGEST_SIMPLE, _QUICK = 100, 3
 _MANY_STORES = 6
 
 
@@ -42,6 +45,7 @@ class Schedule(NamedTuple):
     transposition: Transposition | None = None
     streamed: frozenset[int] = frozenset()  # the stores that write whole vectors in order, and so may bypass the caches
     scalars: frozenset[int] = frozenset()  # the values that are worked out in one lane
+    banded: int | None = None  # the axis whose folds go in bands, as `bands.py` shows
     team: int = 1  # the threads that hold a vector between them
     # One of the library's that is the whole kernel. It gets the pointers, the range and the other extents.
     routine: str = ""
@@ -68,14 +72,21 @@ class Scheduled(NamedTuple):
         self.temporaries[slot := self.first_slot + len(self.temporaries)] = size
         return slot
 
-    def packed(self, kernel: Kernel, position: int, contiguous: Axes, last_but_one: int = -1) -> tuple[Kernel, Kernel]:
-        """Gives a kernel that stores one value contiguously along an axis, and one that loads it from there."""
+    def packed(
+        self, kernel: Kernel, position: int, contiguous: Axes, last_but_one: int = -1, is_padded: bool = False
+    ) -> tuple[Kernel, Kernel]:
+        """Gives a kernel that stores one value contiguously along an axis, and one that loads it from there.
+
+        A padded row is an odd number of cache lines, so that the rows of a column do not compete for the same sets.
+        """
         value, is_searched = kernel.values[position], bool(ranking_of(kernel))
         axes = kernel.free_axes()[position] | (contiguous if is_searched or last_but_one >= 0 else frozenset())
-        terms = dense_terms(
-            sorted(axes, key=lambda axis: (axis in contiguous, axis == last_but_one, axis)), kernel.extents
-        )
-        slot = self.temporary(kernel.size(axes) * value.dtype.itemsize)
+        order, room = sorted(axes, key=lambda axis: (axis in contiguous, axis == last_but_one, axis)), [*kernel.extents]
+        if is_padded:
+            line = CACHE_LINE // value.dtype.itemsize
+            room[order[-1]] = -(-room[order[-1]] // (2 * line)) * 2 * line + line
+        terms = dense_terms(order, tuple(room))
+        slot = self.temporary(prod(room[axis] for axis in axes) * value.dtype.itemsize)
         store = Value(ops.STORE, value.dtype, (position,), slot, terms)
         packer = Kernel((*kernel.values, store), kernel.extents, tuple(sorted(axes))).keeping([len(kernel.values)])
         values = (
@@ -129,6 +140,13 @@ def is_long_sum(kernel: Kernel, value: Value) -> bool:
     return value.op is ops.REDUCE and value.is_float_sum and kernel.size(value.axes) > _PLAIN_SUM_TERMS
 
 
+def _longest_chain(kernel: Kernel) -> int:
+    lengths: list[int] = []
+    for value in kernel.values:
+        lengths.append(1 + max((lengths[arg] for arg in value.args), default=0))
+    return max(lengths)
+
+
 @heuristic
 def _tiles(
     kernel: Kernel, choice: Vectorisation, parallel: tuple[int, ...], target: Target
@@ -151,6 +169,9 @@ def _tiles(
                 overlapped.add(axis)
         elif body <= _LIGHT_BODY or (target.name == "cpu" and has_many_stores(kernel)):
             tiles[axis] = 1
+        elif target.name == "cpu" and body <= _LARGEST_SIMPLE and max(costs) <= _QUICK:
+            # Masks would show beside such quick work. The core overlaps it by itself, unless it is one long chain.
+            tiles[axis] = 2 if 3 * _longest_chain(kernel) > 2 * len(costs) else 1
         elif target.interleaves and axis not in reduced and (copies := min(_LARGEST_INTERLEAVED // body, 3)) > 1:
             tiles[axis] = copies
             overlapped.add(axis)

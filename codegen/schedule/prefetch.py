@@ -17,8 +17,9 @@ class Prefetch(NamedTuple):
     steps: int  # ahead along that axis
 
 
-def prefetches(kernel: Kernel, vector: Axes, parallel: tuple[int, ...]) -> tuple[Prefetch, ...]:
-    along_rows = list(_next_row(kernel, vector, parallel)) or _streams(kernel, vector)
+def prefetches(kernel: Kernel, vector: Axes, parallel: tuple[int, ...], tiled: Axes) -> tuple[Prefetch, ...]:
+    has_streams = tiled <= vector  # the hardware does better by itself on several rows at once
+    along_rows = list(_next_row(kernel, vector, parallel)) or (_streams(kernel, vector) if has_streams else [])
     return (*along_rows, *_next_columns(kernel, vector))
 
 

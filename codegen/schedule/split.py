@@ -10,6 +10,7 @@ from ..fuse.kernel import Kernel, Ragged, Value, dense_terms
 from ..graph import ops
 from ..graph.sizes import heuristic, is_same, larger
 from .axes import levels, memory_order, without_axis
+from .bands import FEWEST_BANDED_COLUMNS, MOST_BANDED_ROWS
 from .target import Target
 from .transpose import has_crossing_loads
 
@@ -121,7 +122,9 @@ def _choose_chunks(kernel: Kernel, axes: tuple[int, ...], target: Target) -> tup
     body = sum(value.cost for value, free in zip(kernel.values, kernel.free_axes(), strict=True) if axis in free)
     share = 1 if is_columnwise or target.name != "cpu" else _EVEN_SHARE
     elements = target.chunk_elements // (_HEAVY_SHARE if body > _HEAVY_BODY else share)
-    return axis, larger(elements // per_step, _FEWEST_CHUNK_ROWS if is_columnwise else 1)
+    is_banded = target.name == "cpu" and len(axes) == 1 and per_step >= FEWEST_BANDED_COLUMNS
+    fewest = MOST_BANDED_ROWS if is_banded and total >= _PARALLEL_ROWS * MOST_BANDED_ROWS else _FEWEST_CHUNK_ROWS
+    return axis, larger(elements // per_step, fewest if is_columnwise else 1)
 
 
 def _is_reused(kernel: Kernel, axes: tuple[int, ...]) -> bool:

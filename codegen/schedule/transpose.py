@@ -5,9 +5,10 @@ from typing import NamedTuple
 from ..fuse.kernel import Axes, Kernel, Value
 from ..graph import ops
 from ..graph.sizes import heuristic
+from ..machine import CACHE_LINE
 
 LARGEST_SQUARE = 16
-_FEWEST_ELEMENTS = 1 << 12
+_FEWEST_ELEMENTS, _ALIASED_BYTES = 1 << 12, 512
 
 
 class Transposition(NamedTuple):
@@ -23,6 +24,14 @@ def crossing_axis(kernel: Kernel, load: Value, vector: Axes) -> int | None:
     if load.args or kernel.size(own) < _FEWEST_ELEMENTS or not vector.intersection(long):
         return None
     return next((axis for axis in long if load.stride(axis) == 1 and axis not in vector), None)
+
+
+@heuristic
+def needs_padding(kernel: Kernel, load: Value, vector: Axes) -> bool:
+    """Says whether the load's transposed copy would have rows that all begin in the same few sets of a cache."""
+    rows = [kernel.extents[axis] * load.dtype.itemsize + CACHE_LINE for axis in vector if load.stride(axis)]
+    is_aliased = any(row > _ALIASED_BYTES and row % _ALIASED_BYTES < 2 * CACHE_LINE for row in rows)
+    return is_aliased and crossing_axis(kernel, load, vector) is not None
 
 
 @heuristic

@@ -128,11 +128,9 @@ def _is_strided(kernel: Kernel, value: Value, vector: Axes, free: Axes) -> bool:
 def _strided_cost(value: Value, vector: Axes, lanes: int) -> int:
     """Gives the cost of a strided access. Interleaved channels take a few shuffles; all else goes lane by lane."""
     stride = larger(0, *map(value.stride, vector))
-    return (
-        stride
-        if 1 < stride <= TINY_EXTENT and len(value.args) == (value.op is ops.STORE)
-        else min(lanes, _DEAREST_ACCESS)
-    )
+    if len(value.args) > (value.op is ops.STORE):  # each lane's position must be taken out of a vector too
+        return min(2 * lanes, _DEAREST_ACCESS)
+    return stride if 1 < stride <= TINY_EXTENT else min(lanes, _DEAREST_ACCESS)
 
 
 def _can_pack(kernel: Kernel, position: int) -> bool:

@@ -34,6 +34,7 @@ _STRIP_EIGHTHS, _TRAPEZOID_EIGHTHS = 3, 6
 _LEAST_MOVED = 16 << 10  # by a strip, so that its launches cost little
 # A product packs its right operand anew for each strip, which takes this many rows to repay, and more to hide.
 _FEWEST_PRODUCT_ROWS, _AMPLE_PRODUCT_ROWS = 48, 144
+_TRANSPOSED_RUN = 256  # the bytes that a strip should read before it jumps to the next row of the source
 # All that trapezoids write is alive at once, so more would raise the peak of memory.
 _TALLEST_TRAPEZOID, _MOST_WRITTEN = 16, 4
 
@@ -173,6 +174,8 @@ def _strip_height(chain: Chain, machine: Machine) -> int:
             rows = larger(_FEWEST_PRODUCT_ROWS, smaller(kernel.extents[product.inner], kernel.extents[product.column]))
             wanted, fewest = larger(wanted, _AMPLE_PRODUCT_ROWS // steps), larger(fewest, -(-rows // steps))
             each = 2
+        elif launch.schedule.transposition and axes[-1] == launch.schedule.transposition.row:
+            wanted = larger(wanted, _TRANSPOSED_RUN // kernel.values[0].dtype.itemsize // steps)
     height = larger(fewest, smaller(wanted, count // (each * machine.cores)))
     height = smaller(-(-height // multiple) * multiple, _period(chain))
     moved = sum(bytes_moved(member.launch.kernel) for member in chain.members)

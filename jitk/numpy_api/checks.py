@@ -46,16 +46,21 @@ def checked_indices(trace: Trace, indices: Array, extent: int, axis: int) -> Any
         raise IndexError("these are no indices for this axis")
     if indices.dtype.kind == "u" and np.iinfo(indices.dtype).max < extent:
         return indices.astype(np.int64)
-    # Narrow indices stay narrow, for twice the lanes.
-    is_narrow = type(extent) is int and extent < 1 << 31 and np.can_cast(indices.dtype, np.int32) and not trace.region
-    given: Any = indices.astype("i4" if is_narrow else "i8")
-    wrapped = np.where(given < 0, given + extent, given).astype(f"u{given.itemsize}")  # what is still negative is huge
 
     def failure(index: int, value_of: Callable[[int], int]) -> Exception:
         return IndexError(f"index {index} is out of bounds for axis {axis} with size {value_of(extent)}")
 
-    require_none(trace, np.where(wrapped >= extent, given, 0), failure)
-    # Another thread could change the indices after the check; that must not reach outside the array.
+    # On a short axis, 32 bits give twice the lanes and cheaper products.
+    is_short = type(extent) is int and extent < 1 << 30 and not trace.region
+    given: Any = indices.astype("i4" if is_short and np.can_cast(indices.dtype, np.int32) else "i8")
+    if is_short:
+        is_outside = (given + extent).astype(f"u{given.itemsize}") >= 2 * extent
+        wrapped = np.minimum(low := given.astype(np.uint32), low + extent)
+    else:
+        wrapped = np.where(given < 0, given + extent, given).astype(UINT64)  # what is still negative is huge
+        is_outside = wrapped >= extent
+    require_none(trace, np.where(is_outside, given, 0), failure)
+    # The check may come after the use, and another thread could change the indices; neither may reach outside.
     return np.minimum(wrapped, extent and extent - 1).astype(np.int64)
 
 

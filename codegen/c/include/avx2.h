@@ -68,3 +68,14 @@ INLINE T [[maximum|minimum]]_U(T a, T b) {
   return where_T((I)(a [[>|<]] b), a, b);
 #endif
 }
+
+// AVX2 converts no 64-bit integers. Each half goes into the mantissa of a power of two, and only their sum rounds.
+INLINE T convert_f64xN(I x) {
+  const T low = (T)(((U)x & 0xffffffff) | 0x4330000000000000), high = (T)((U)x >> 32 ^ 0x4530000080000000);
+  return (high - (0x1p84 + 0x1p63 + 0x1p52)) + low;
+}
+
+INLINE T convert_i64xN(f64xN x) {
+  if (__builtin_expect(any_T(((T)x & 0x7fffffffffffffff) > 0x4310000000000000), 0)) return __builtin_convertvector(x, T);
+  return (T)(trunc_f64xN(x) + 0x1.8p52) - 0x4338000000000000;
+}

@@ -199,6 +199,18 @@ INLINE void scatter_FOLD_T(E *p, i64xN at, T x, i64 active) {
     if (lane < active) p[places[lane]] = FOLD_S((S){p[places[lane]]}, (S){values[lane]})[0];
 }
 
+COLD void raise_cell_by_lanes_U(E *p, const T *x, i64 active) {
+  for (i64 lane = 0; lane < active; lane++)
+    for (E old = 0; old < (*x)[lane] && !__atomic_compare_exchange_n(p, &old, (*x)[lane], 0, __ATOMIC_RELAXED, __ATOMIC_RELAXED);) continue;
+}
+
+// Leaves the largest lane in a cell that threads share, unless the cell is larger. Nearly always, all lanes are 0.
+INLINE void raise_cell_U(E *p, T x, i64 active) {
+  if (__builtin_expect(!any_I((I)(x != 0)), 1)) return;
+  const T copy = x;
+  raise_cell_by_lanes_T(p, &copy, active);
+}
+
 INLINE void scatter_where_T(E *p, i64xN at, T x, i64xN mask) {
   for (u64 lanes = set_lanes_i64xN(mask); lanes; lanes &= lanes - 1) p[at[__builtin_ctzll(lanes)]] = x[__builtin_ctzll(lanes)];
 }

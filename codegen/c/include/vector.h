@@ -55,6 +55,8 @@ INLINE T bitwise_or_Z(T a, T b) { return a | b; }
 
 INLINE T bitwise_xor_Z(T a, T b) { return a ^ b; }
 
+INLINE T convert_[[f64|i64]]xN([[i64|f64]]xN x) { return __builtin_convertvector(x, T); }
+
 INLINE T byteswap_T(T x) {
   U bits = (U)x, swapped = {0};
   for (int shift = 0; shift < BITS; shift += 8) swapped |= (bits >> shift & 255) << (BITS - 8 - shift);
