@@ -132,7 +132,7 @@ class DirectCall:
         _, args, kwargs = self.call.mapped(self._real)
         if (result := self._result(args, kwargs)) is REFUSED:
             return REFUSED
-        function = quicker(self.function, args, kwargs)
+        function = quicker(self.function, args, kwargs, self.membrane.factors)
         if function is not self.function:
             trace.ledger.saved += _SAVED_PER_ELEMENT * np.size(result[0] if isinstance(result, tuple) else result)
         if self._is_pure and not _never_warns(self.function):

@@ -30,6 +30,7 @@ from ..trace.unmodelled import stop_tracing
 from ..tracebacks import relay
 from .bytecode import CodeFacts
 from .entries import entry_for_object
+from .factors import SharedFactors
 from .guardable import By, guarded_by, has_state, is_constant
 from .libraries import Libraries
 from .namespace import Author, Namespace
@@ -53,6 +54,7 @@ class Membrane:
         self.users = Users.of(root)
         self.stores = Outside(trace)
         self.libraries = Libraries(trace, self.stores.shadows)
+        self.factors = SharedFactors()
         self.equals: dict[int, list[Original]] = {}  # by id: the objects that are guarded only to be equal
         self._distinct: dict[Source, None] = {}  # of the objects that the call could tell apart
         self._fixed: set[int] = set()  # the ids of more such objects, which are the same in each replay

@@ -8,46 +8,62 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from math import prod
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from ..conditions.settings import heeds_special_errors
+from ..numpy_api.registry import SHARED_BY_ROWS
 from ..runtime import internals
 from ..runtime.build.processor import thread_count
+from ..runtime.lapack import on_one_thread
 from ..runtime.native.buffers import pooled_if_large
 from ..runtime.native.executor import Executor, executor
 from ..runtime.native.normals import FEWEST_NORMALS, normal_filler
 from .effects import is_random_source
+from .factors import SharedFactors
 from .provenance import module_of
 
 _NORMALS = {"standard_normal": ("size",), "normal": ("loc", "scale", "size")}
-_ELEMENTS_IN_PART = {"special": 4096, "linalg": 8192, "fft": 32768}  # each takes about 100 microseconds
+_ELEMENTS_IN_PART = {"special": 4096, "linalg": 8192, "rows": 32768}  # each takes about 100 microseconds
 _MOST_PARTS = 32
 _WIDEST_MATRIX = 64  # LAPACK has threads of its own for larger ones
+_THREADED_IN_VAIN = range(64**2, 256**2 + 1)  # the elements of one matrix
 _ON_STACKS = "cholesky det eigh eigvalsh inv pinv qr slogdet solve svd svdvals".split()  # noqa: SIM905
-_ON_ROWS = ("fft", "ifft", "rfft", "irfft")
+_ON_ROWS = ("fft", "ifft", "rfft", "irfft")  # along an axis that can be named
 
 
-def quicker(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def quicker(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], factors: SharedFactors) -> Any:
     """Gives what a replay calls in place of the function, on arguments of the same types and ranks as these."""
     name, module = function.__name__, module_of(function)
     if module.startswith("numpy.random") and type(args[0]) is np.random.Generator:
         return _normal_draws(function, args[1:], kwargs)
+    is_linear_algebra = module.startswith("numpy.linalg") or (module, name) == ("numpy", "solve")
+    if is_linear_algebra and args and type(args[0]) is np.ndarray and args[0].ndim == 2:
+        function = (not kwargs and factors.sharing(function, args)) or function
+        return partial(_sparing_threads, function) if args[0].size in _THREADED_IN_VAIN else function
     if type(function) is np.ufunc and not function.signature and vars(np).get(name) is not function:
         kind, core = "special" if _is_scipy_thread_safe() and len(args) == function.nin else "", 0
     elif module.startswith("numpy.linalg") and name in _ON_STACKS:
         kind, core = "linalg" if all(np.ndim(x) > 2 and x.shape[-1] <= _WIDEST_MATRIX for x in args) else "", 2
     else:
-        kind, core = "fft" if module.startswith("numpy.fft") and name in _ON_ROWS and len(args) == 1 else "", 1
+        is_transform = module.startswith("numpy.fft") and name in _ON_ROWS
+        is_by_rows = is_transform or (type(function) is FunctionType and function in SHARED_BY_ROWS)
+        kind, core = "rows" if is_by_rows and len(args) == 1 else "", 1
     arrays = [x for x in args if type(x) is np.ndarray and x.ndim > core]
-    is_plain = all(type(x) is np.ndarray or np.isscalar(x) for x in args) and kwargs.keys() <= {"norm", "n"}
+    is_plain = all(type(x) is np.ndarray or np.isscalar(x) for x in args) and kwargs.keys() <= {"norm", "n", "axis"}
     if not (kind and is_plain and arrays) or max(x.size for x in arrays) < 2 * _ELEMENTS_IN_PART[kind]:
-        return _bare_transform(function, *args) if kind == "fft" and is_plain and not kwargs else function
+        return _bare_transform(function, *args) if kind == "rows" and is_plain and not kwargs else function
     threads, loaded = thread_count(), executor()
-    if not loaded or threads == 1:
+    if not loaded or threads == 1 or (kind != "rows" and "axis" in kwargs):
         return function
     return partial(_in_parts, loaded, threads, _ELEMENTS_IN_PART[kind], function)
+
+
+def _sparing_threads(function: Any, matrix: Any, /, *args: Any, **kwargs: Any) -> Any:
+    is_small = all(np.size(x) < _THREADED_IN_VAIN.stop for x in (matrix, *args))
+    return on_one_thread(function, matrix, *args, **kwargs) if is_small else function(matrix, *args, **kwargs)
 
 
 def _bare_transform(function: Any, array: Any) -> Any:
@@ -71,22 +87,28 @@ def _is_scipy_thread_safe() -> bool:
 
 
 def _in_parts(loaded: Executor, threads: int, elements: int, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Shares the first axis out over the pool. After any error, the plain call raises its own."""
+    """Shares the first axis out over the pool, or the last if the work goes along the first.
+
+    After any error, the plain call raises its own.
+    """
     arrays = [x for x in args if type(x) is np.ndarray]
     largest = max(arrays, key=lambda x: (x.ndim, x.shape[:1]))
-    length, is_cut = len(largest), [np.ndim(x) == largest.ndim and len(x) > 1 for x in args]
+    axis = largest.ndim - 1 if kwargs.get("axis", -1) in (0, -largest.ndim) else 0
+    length, before = largest.shape[axis], (slice(None),) * axis
+    is_cut = [np.ndim(x) == largest.ndim and x.shape[axis] > 1 for x in args]
     parts = min(length, largest.size // elements, _MOST_PARTS)
-    fits = all(len(x) == length for x, cut in zip(args, is_cut, strict=True) if cut)
+    fits = all(x.shape[axis] == length for x, cut in zip(args, is_cut, strict=True) if cut)
     is_heeded = type(function) is np.ufunc and heeds_special_errors()  # SciPy keeps that setting for each thread
     if parts < 2 or not fits or is_heeded or not all(x.flags.c_contiguous for x in arrays):
         return function(*args, **kwargs)
 
     def on(rows: slice) -> Any:
-        return function(*(x[rows] if cut else x for x, cut in zip(args, is_cut, strict=True)), **kwargs)
+        return function(*(x[(*before, rows)] if cut else x for x, cut in zip(args, is_cut, strict=True)), **kwargs)
 
     with np.errstate(all="ignore"):
         model = on(slice(2))
-    shapes = [((length, *x.shape[1:]), x.dtype) for x in (model if isinstance(model, tuple) else [model])]
+    pieces = model if isinstance(model, tuple) else [model]
+    shapes = [((*x.shape[:axis], length, *x.shape[axis + 1 :]), x.dtype) for x in pieces]
     results = [pooled_if_large(prod(shape) * dtype.itemsize, np.empty, shape, dtype) for shape, dtype in shapes]
     context, done, errors = contextvars.copy_context(), list[int](), list[BaseException]()
 
@@ -95,7 +117,7 @@ def _in_parts(loaded: Executor, threads: int, elements: int, function: Any, /, *
         try:
             found = () if errors else context.copy().run(on, rows)
             for result, piece in zip(results, found if isinstance(found, tuple) else [found], strict=True):
-                result[rows] = piece
+                result[(*before, rows)] = piece
             done.append(part)
         except BaseException as error:
             errors.append(error)

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from types import FunctionType
 from typing import Any, NamedTuple, TypeVar, cast
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 
@@ -43,6 +43,8 @@ FAMILIES: dict[str, Callable[..., Any]] = {}
 
 # Pure functions that rules leave to NumPy, each with the axis of its result whose extent depends on the data.
 LEFT_TO_NUMPY: WeakKeyDictionary[Any, int | None] = WeakKeyDictionary()
+# Those of them that take an array and an `axis`, keep its rank, and work on each row along that axis by itself.
+SHARED_BY_ROWS: WeakSet[Any] = WeakSet()
 
 
 def left_to_numpy(function: F, name: str, free_axis: int | None = None) -> F:
