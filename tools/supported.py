@@ -20,6 +20,8 @@ TITLES = {
     "einsum": "Products",
     "matrices": "Linear algebra, on matrices up to 4x4 and stacks of them",
     "masks": "Masks and bins",
+    "counting": "Masks and bins",
+    "fourier": "Fourier transforms, for lengths made of 2, 3 and 5",
     "sorting": "Sorting, where only an end is taken",
     "signals": "Convolution, search and interpolation",
     "inquiry": "Questions about arrays",

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..numpy_api.operands import as_array, as_axes
-from ..numpy_api.statistics import median_by_halves
+from ..numpy_api.quantiles import median_by_halves
 from .rules import own_rule, rule
 
 

@@ -12,6 +12,7 @@ from . import (  # noqa: F401
     masks,
     matrices,
     products,
+    quantiles,
     reductions,
     signals,
     sorting,

@@ -23,15 +23,16 @@ from ..codegen.graph.dtypes import DType
 from ..codegen.graph.nodes import Graph, Node
 from ..codegen.graph.sizes import is_same
 from ..codegen.graph.strided import Shape, Strided
-from ..trace.trace import Trace
-from ..trace.values import parts, read
-from .complex_formulas import Pair, multiply
+from .complex_formulas import Pair
 from .terms import Term
 
 FEWEST_COLUMNS = 8
 _POINTS_IN_CACHE, _FEWEST_BLOCKS = 4096, 4
+_LONG_RUN, _MANY_BLOCKS = 32, 16  # so many columns fill enough lines for the hardware to prefetch them
 _PADDING_BYTES = 320  # after a plane, so that the two do not compete for the same sets of a cache
 _QUARTER_TURNS = np.array([1, -1j, -1, 1j])
+
+Constant = Callable[[Any], Node]  # puts a real array into the graph
 
 
 def radices_of(points: int) -> list[int] | None:
@@ -101,10 +102,13 @@ def viewed(z: Pair, view: Strided) -> Pair:
     return Pair(*(Term(part.graph, part.graph.view(part.node, view)) for part in z))
 
 
-def table_of(trace: Trace, values: Any, model: Pair) -> Pair:
+def table_of(constant: Constant, values: Any, model: Pair) -> Pair:
     """Gives these complex constants at the precision of the model."""
-    planes = (trace.arrays.constant(np.asarray(part, model.re.dtype)) for part in (values.real, values.imag))
-    return Pair(*(Term(trace.graph, parts(read(plane))[0]) for plane in planes))
+    return Pair(*(Term(model.re.graph, constant(np.asarray(x, model.re.dtype))) for x in (values.real, values.imag)))
+
+
+def multiply(a: Pair, b: Pair) -> Pair:
+    return Pair(a.re.fma(b.re, -(a.im * b.im)), a.re.fma(b.im, a.im * b.re))
 
 
 class Pieces(NamedTuple):
@@ -163,12 +167,12 @@ def _combined(z: Pair, radix: int, rows: int) -> list[Pair]:
     return _butterfly([viewed(z, block._replace(offset=j * size)) for j in range(radix)])
 
 
-def _pass(trace: Trace, z: Pair, radix: int) -> Pair:
+def _pass(constant: Constant, z: Pair, radix: int) -> Pair:
     """Makes a pass that is not the last."""
     batch, points, columns = z.re.node.shape
     shape = batch, (rows := points // radix), columns
     outcomes = _combined(z, radix, rows)
-    table = table_of(trace, roots_of_unity(np.outer(np.arange(radix), np.arange(rows)), points), z)
+    table = table_of(constant, roots_of_unity(np.outer(np.arange(radix), np.arange(rows)), points), z)
     for k in range(1, radix):
         outcomes[k] = multiply(outcomes[k], viewed(table, Strided(shape, (0, 1, 0), k * rows)))
     places = (Strided(shape, (0, radix * columns, 1), k * columns) for k in range(radix))
@@ -178,7 +182,8 @@ def _pass(trace: Trace, z: Pair, radix: int) -> Pair:
 def _blocks_of(shape: Shape) -> list[Strided]:
     """Cuts one large signal into a batch of narrow ones, which stay in one core's cache, and the columns left over."""
     batch, points, columns = shape
-    width = max(1 << (_POINTS_IN_CACHE // points // 2).bit_length(), FEWEST_COLUMNS)
+    narrowest = _LONG_RUN if type(columns) is int and columns >= _MANY_BLOCKS * _LONG_RUN else FEWEST_COLUMNS
+    width = max(1 << (_POINTS_IN_CACHE // points // 2).bit_length(), narrowest)
     if not (is_same(batch, 1) and type(columns) is int and columns >= _FEWEST_BLOCKS * width):
         return [Strided(shape, (0, columns, 1))]
     count = columns // width - bool(columns % width)
@@ -186,30 +191,30 @@ def _blocks_of(shape: Shape) -> list[Strided]:
     return [*[rest] * bool(rest.size), Strided((count, points, width), (width, columns, 1))]
 
 
-def _down_columns(trace: Trace, z: Pair, radices: Sequence[int], factors: Any = None) -> Pieces:
+def _down_columns(constant: Constant, z: Pair, radices: Sequence[int], factors: Any = None) -> Pieces:
     """Transforms each column, and multiplies the outcome by a matrix of `factors` if there is one."""
     (_, points, columns), pieces = z.re.node.shape, list[tuple[Strided, Pair]]()
-    table, rows = factors is not None and table_of(trace, factors, z), points // radices[-1]
+    table, rows = factors is not None and table_of(constant, factors, z), points // radices[-1]
     for block in _blocks_of(z.re.node.shape):
         own = viewed(z, block._replace(strides=(block.strides[0] or points * columns, columns, 1)))
         for radix in radices[:-1]:
-            own = _pass(trace, own, radix)
+            own = _pass(constant, own, radix)
         for k, outcome in enumerate(_combined(own, radices[-1], rows)):
             where = Strided(outcome.re.node.shape, block.strides, block.offset + k * rows * columns)
             pieces.insert(k, (where, multiply(outcome, viewed(table, where)) if table else outcome))
     return Pieces(z.re.node.shape, pieces)
 
 
-def transform(trace: Trace, z: Pair) -> Pieces:
+def transform(constant: Constant, z: Pair) -> Pieces:
     """Gives the forward transform of a signal that has one column, or at least `FEWEST_COLUMNS`."""
     batch, points, columns = shape = z.re.node.shape
     radices = radices_of(points)
     assert radices
     if columns != 1:
-        return _down_columns(trace, z, radices)
+        return _down_columns(constant, z, radices)
     # Alternate radices give two sides of about one length.
     first, second = radices[-2::-2][::-1], radices[::-2][::-1]
     height, width = prod(first), prod(second)
     factors = roots_of_unity(np.outer(np.arange(height), np.arange(width)), points)
-    z = _down_columns(trace, viewed(z, Strided.dense((batch, height, width))), first, factors).transposed()
-    return _down_columns(trace, z, second)._replace(shape=shape)
+    z = _down_columns(constant, viewed(z, Strided.dense((batch, height, width))), first, factors).transposed()
+    return _down_columns(constant, z, second)._replace(shape=shape)

@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import nullcontext
 from math import prod
 from typing import Any
 
 import numpy as np
 
+from ..codegen.flow.ir import reached
+from ..codegen.graph import ops
+from ..codegen.graph.dtypes import DType
+from ..codegen.graph.marks import Mark
+from ..codegen.graph.nodes import Node
 from ..codegen.graph.sizes import hint
 from ..codegen.graph.strided import Shape, Strided
+from ..codegen.raising.attempts import LARGE_WORK
 from ..errors import Untraceable
 from ..runtime.internals import fft_loop
 from ..trace.array import Array
+from ..trace.region import Region
 from ..trace.trace import Trace
-from ..trace.values import array_of_units, parts
+from ..trace.values import array_of_units, parts, read
 from .butterflies import (
     FEWEST_COLUMNS,
+    Constant,
     Pieces,
     minus,
+    multiply,
     plus,
     radices_of,
     roots_of_unity,
@@ -25,16 +36,16 @@ from .butterflies import (
     transform,
     viewed,
 )
-from .complex_formulas import Pair, multiply
+from .complex_formulas import Pair
+from .loop_kernels import KernelsInLoop
 from .operands import as_array, as_axis, as_extent, option, value_of
 from .order import miniature, order_of
 from .registry import rule
 from .terms import Term
 from .warning_names import name_of_transform
 
-# On fewer elements, a direct call is about as quick, and needs no compile.
-_FEWEST_ELEMENTS, _FEWEST_POINTS = 4096, 8
-_FEWEST_IN_A_ROW = 64
+_FEWEST_ELEMENTS, _FEWEST_POINTS = 64, 8
+_FEWEST_IN_A_ROW, _FEWEST_SHARED = 64, 1 << 16
 
 
 def _require(holds: Any, what: str) -> None:
@@ -46,8 +57,8 @@ def _swapped(z: Pair) -> Pair:
     return Pair(z.im, z.re)
 
 
-def _inverse(trace: Trace, z: Pair) -> Pieces:
-    return transform(trace, _swapped(z)).each(_swapped)
+def _inverse(constant: Constant, z: Pair) -> Pieces:
+    return transform(constant, _swapped(z)).each(_swapped)
 
 
 def _rows(z: Pair, first: int, count: int, step: int = 1) -> Pair:
@@ -55,11 +66,11 @@ def _rows(z: Pair, first: int, count: int, step: int = 1) -> Pair:
     return viewed(z, Strided((batch, count, columns), (points * columns, step * columns, 1), first * columns))
 
 
-def _mirrored(trace: Trace, z: Pair, factors: Any) -> Pair:
+def _mirrored(constant: Constant, z: Pair, factors: Any) -> Pair:
     """Gives `a + b + factors * (a - b)` from the second point on, where `b` is the conjugate of the mirror image."""
     count = len(factors) - 1
     own, (re, im) = _rows(z, 1, count), _rows(z, count, count, -1)
-    mirror, table = Pair(re, -im), viewed(table_of(trace, factors, z), Strided(re.node.shape, (0, 1, 0), 1))
+    mirror, table = Pair(re, -im), viewed(table_of(constant, factors, z), Strided(re.node.shape, (0, 1, 0), 1))
     return plus(plus(own, mirror), multiply(minus(own, mirror), table))
 
 
@@ -68,25 +79,25 @@ def _from_rows(shape: Shape, pieces: dict[int, Pair]) -> Pieces:
     return Pieces(shape, [(Strided(z.re.node.shape, (0, shape[2], 1), at * shape[2]), z) for at, z in pieces.items()])
 
 
-def _of_real(trace: Trace, x: Term) -> Pieces:
+def _of_real(constant: Constant, x: Term) -> Pieces:
     """Transforms real points by a transform of half their number, with the odd ones as its imaginary parts."""
     batch, points, columns = x.node.shape
     half, shape = points // 2, (batch, points // 2 + 1, columns)
     if points % 2:
         zero = Term(x.graph, x.graph.broadcast(x.like(0).node, x.node.shape))
-        return _from_rows(shape, {0: _rows(transform(trace, Pair(x, zero)).stored(), 0, half + 1)})
-    z = transform(trace, Pair(*(_rows(Pair(x, x), first, half, 2).re for first in (0, 1)))).stored()
-    inner, (re, im) = _mirrored(trace, z, -1j * roots_of_unity(np.arange(half), points)).scaled(0.5), _rows(z, 0, 1)
+        return _from_rows(shape, {0: _rows(transform(constant, Pair(x, zero)).stored(), 0, half + 1)})
+    z = transform(constant, Pair(*(_rows(Pair(x, x), first, half, 2).re for first in (0, 1)))).stored()
+    inner, (re, im) = _mirrored(constant, z, -1j * roots_of_unity(np.arange(half), points)).scaled(0.5), _rows(z, 0, 1)
     return _from_rows(shape, {0: Pair(re + im, x.like(0)), half: Pair(re - im, x.like(0)), 1: inner})
 
 
-def _to_real(trace: Trace, z: Pair) -> Pieces:
+def _to_real(constant: Constant, z: Pair) -> Pieces:
     """Undoes `_of_real`, and gives the even and the odd points as one complex signal. The ends count as real."""
     batch, count, columns = z.re.node.shape
-    inner = _mirrored(trace, z, 1j * roots_of_unity(-np.arange(count - 1), 2 * count - 2))
+    inner = _mirrored(constant, z, 1j * roots_of_unity(-np.arange(count - 1), 2 * count - 2))
     first, last = (_rows(z, at, 1).re for at in (0, count - 1))
     packed = _from_rows((batch, count - 1, columns), {0: Pair(first + last, first - last), 1: inner})
-    return _inverse(trace, packed.stored())
+    return _inverse(constant, packed.stored())
 
 
 _ON_COMPLEX = {"fft": transform, "ifft": _inverse, "irfft": _to_real}
@@ -105,10 +116,36 @@ def _pinned_points(trace: Trace, points: int) -> int:
     return int(points)
 
 
+def _suits_kernels(region: Region, array: Array) -> bool:
+    """Says whether a loop should start kernels. A loop over small slices is better shared among threads."""
+    if not region.is_plain or region.is_local(array.layout.shape) or region.trace.runner.marker.trapped():
+        return False
+    nodes = reached(list(parts(read(array))), region.scalars)
+    is_slice = any(node.op is ops.VIEW and region.is_local(node.params[0].offset) for node in nodes)
+    return not is_slice or hint(array.layout.size) >= LARGE_WORK
+
+
+class _InSegment:
+    """Is to the pending graph what `KernelsInLoop` is to a graph of its own."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace, self.graph = trace, trace.graph
+
+    def parts_of(self, array: Array, dtype: DType, order: Sequence[int]) -> Sequence[Node]:
+        return parts(value_of(self._trace, array, dtype, array.layout.shape, order))
+
+    def constant(self, values: Any) -> Node:
+        return parts(read(self._trace.arrays.constant(values)))[0]
+
+    def finished(self, node: Node, mark: Mark | None) -> Node:
+        return node
+
+
 @rule("fft.fft fft.ifft fft.rfft fft.irfft", takes_function=True)
-def _along_one_axis(function: Any, trace: Trace, a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Array:
-    array, name, graph = as_array(trace, a), function.__name__, trace.graph
-    _require(trace.runner.is_on_cpu and not (trace.tape or trace.region), "the CPU, outside loops and transforms")
+def along_one_axis(function: Any, trace: Trace, a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Array:
+    array, name, region = as_array(trace, a), function.__name__, trace.region
+    _require(trace.runner.is_on_cpu and not trace.tape, "the CPU, outside transforms")
+    _require(not region or _suits_kernels(region, array), "sizes that do not change within a loop")
     _require(array.dtype.kind in ("biuf" if name == "rfft" else "biufc") and array.dtype.char != "e", "other dtypes")
     axis = as_axis(axis, array.ndim)
     length = array.layout.shape[axis]
@@ -130,9 +167,10 @@ def _along_one_axis(function: Any, trace: Trace, a: Any, n: Any = None, axis: An
     unit = loop.resolve_dtypes((array.dtype, model.real.dtype if exponent else int, model.dtype))[1]
     unit = model.real.dtype if trace.runner.backend.fastmath else unit
     dtype = unit if name == "rfft" else np.result_type(unit, np.complex64)
-    given = parts(value_of(trace, array, dtype, array.layout.shape, order))
+    place = KernelsInLoop(region) if region else _InSegment(trace)
+    graph, given = place.graph, place.parts_of(array, dtype, order)
     terms = [Term(graph, graph.reshape(graph.broadcast(part, tuple(extents)), shape)) for part in given]
-    found = _of_real(trace, *terms) if name == "rfft" else _ON_COMPLEX[name](trace, Pair(*terms))
+    found = _of_real(place.constant, *terms) if name == "rfft" else _ON_COMPLEX[name](place.constant, Pair(*terms))
     found = found.each(lambda z: z.scaled(points**-exponent)) if exponent else found
     found = found.each(lambda z: Pair(*(part.to(model.real.dtype) for part in z)))
     extents[at] = points // 2 + 1 if name == "rfft" else points
@@ -140,18 +178,26 @@ def _along_one_axis(function: Any, trace: Trace, a: Any, n: Any = None, axis: An
     if name == "irfft" and shape[2] != 1:  # the odd points are to follow all the columns of the even ones
         node = graph.reshape(graph.transpose(graph.reshape(node, (*found.shape, 2)), (0, 1, 3, 2)), node.shape)
     with trace.runner.marker.as_numpys():
-        if warns_as := name_of_transform(function, points % 2):
-            trace.runner.marker.mark(warns_as, "transform", given, [node])
-    return array_of_units(
-        trace, node, model.dtype, tuple(extents[order.index(own)] for own in range(array.ndim)), order
-    )
+        warns_as = name_of_transform(function, points % 2)
+        mark = trace.runner.marker.mark(warns_as, "transform", given, [node]) if warns_as else None
+    own_shape = tuple(extents[order.index(own)] for own in range(array.ndim))
+    return array_of_units(trace, place.finished(node, mark), model.dtype, own_shape, order)
 
 
-@rule("fft.fft2 fft.ifft2 fft.rfft2 fft.irfft2 fft.fftn fft.ifftn fft.rfftn fft.irfftn", takes_function=True)
+@rule(
+    "fft.fft2 fft.ifft2 fft.rfft2 fft.irfft2 fft.fftn fft.ifftn fft.rfftn fft.irfftn",
+    takes_function=True,
+    is_atomic=False,
+)
 def _along_axes(function: Any, trace: Trace, a: Any, s: Any = None, axes: Any = ..., norm: Any = None) -> Any:
-    array = as_array(trace, a)
-    for one_axis, points, axis in steps_of(function, array.ndim, s, axes):
-        array = _along_one_axis(one_axis, trace, array, points, axis, norm)
+    """Traces one axis at a time. On a large array, NumPy may take an axis that has no kernels, and threads share it."""
+    with trace.within_rule():
+        array = as_array(trace, a)
+        steps = steps_of(function, array.ndim, s, axes)
+    may_mix = trace.can_stop_for_values and hint(array.layout.size) >= _FEWEST_SHARED
+    with nullcontext() if may_mix else trace.within_rule():
+        for one_axis, points, axis in steps:
+            array = trace.call(one_axis, (array,), {"n": points, "axis": axis, "norm": norm})
     return array
 
 

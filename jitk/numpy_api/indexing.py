@@ -16,6 +16,7 @@ from ..trace.number import as_size, is_scalar, pinned, plain
 from ..trace.trace import Trace
 from ..trace.values import new_array, parts, read, write
 from .checks import as_element, checked_indices, require_fit
+from .counting import folded_in_chunks
 from .operands import (
     after_write,
     as_array,
@@ -33,7 +34,7 @@ from .operands import (
     writable,
 )
 from .order import copy_order, miniature, order_of
-from .packing import plain_region, positions_where
+from .packing import mask_like, plain_region, positions_where
 from .registry import family, rule
 from .selection import Selection, at_full_size, is_selection
 from .terms import primitive_of
@@ -200,7 +201,7 @@ def _getitem(trace: Trace, array: Any, index: Any) -> Any:
         return copy_of(view, is_scalar=True) if key.is_element else view
     if (masked := _lone_mask(array, key.entries)) and trace.arrays.known(masked[1]) is None:
         view, mask, first = masked
-        return Selection(copy_of(view, order=copy_order(view, "K")), copy_of(mask), skipped=first).copied_from(view)
+        return Selection(copy_of(view, order=copy_order(view, "K")), mask_like(mask), skipped=first).copied_from(view)
     return _gather(array, key)
 
 
@@ -254,6 +255,8 @@ def _at(ufunc: np.ufunc, trace: Trace, array: Any, index: Any, operand: Any) -> 
     if any(map(is_array, key.entries)) and not _lone_mask(array, key.entries):
         if dtype.kind in "fc":
             trace.runner.marker.require_no_trap()
+        if array.ndim == len(key.entries) == 1 and folded_in_chunks(array, key.entries[0], source, op, name):
+            return
         is_marked = dtype.kind == "f" and ufunc in (np.add, np.subtract, np.multiply)
         _scatter(array, key, source, op, name if is_marked and not (trace.region or trace.tape) else "")
     else:

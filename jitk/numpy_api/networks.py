@@ -24,7 +24,10 @@ def _sorting(first: int, count: int) -> Iterator[tuple[int, int]]:
 
 
 def element_of_rank(arrays: Sequence[Any], rank: int) -> Any:
-    """Gives `np.sort(arrays, 0)[rank]` for arrays without NaN. The exchanges that it does not need are dead code."""
+    """Gives `np.sort(arrays, 0)[rank]` for arrays without NaN, and NaN where there is one.
+
+    The exchanges that it does not need are dead code.
+    """
     items = list(arrays)
     for low, high in _sorting(0, 1 << (len(items) - 1).bit_length()):
         if high < len(items):  # the missing ones count as the largest, and so never move

@@ -10,23 +10,20 @@ from weakref import ref
 
 import numpy as np
 
-from ..codegen.graph.dtypes import BOOL, INT64
+from ..codegen.graph.dtypes import BOOL
 from ..codegen.graph.nodes import Node
 from ..codegen.graph.sizes import hint
 from ..codegen.graph.strided import Strided
 from ..errors import UnsupportedError, Untraceable
 from ..trace.array import Array
 from ..trace.memory import Storage
-from ..trace.stages import run_pending
-from ..trace.values import read, write
-from .operands import as_extent, copy_of, is_array, value_of
-from .packing import picked, plain_region
+from ..trace.values import read
+from .operands import copy_of, is_array
+from .packing import SMALLEST_GATHERED, Mask, mask_like, plain_region
 from .registry import left_to_numpy
 
 _REMEDY = "use np.where, or assign it back through the same mask"
 _ALL = slice(None)
-_SMALLEST_PACKED = 1 << 15  # below this, NumPy is done before a second program has started
-_SPARSEST_PACKED = 12  # elements for each that is selected
 
 
 @cache
@@ -49,40 +46,29 @@ def _is_list_of_integers(index: Any) -> bool:
     return type(index) is list and bool(index) and all(type(item) is int for item in index)
 
 
-def packed(values: Array, mask: Any, count: Any) -> Any:
-    """Gives `values[mask]` for two large arrays of one shape. What is not selected goes to a spare place at the end."""
-    trace = values.tracer
-    with trace.within_rule():
-        size, flat = as_extent(count), np.ravel(mask)
-        places = np.where(flat, np.cumsum(flat, dtype=np.int32 if flat.size < 2**31 else INT64) - 1, size)
-        result: Any = np.empty_like(values, order="C", shape=size + 1)
-        offsets: Any = value_of(trace, places, INT64, flat.shape)
-        write(result, value_of(trace, np.ravel(values), values.dtype, flat.shape), Strided(flat.shape, (0,)), offsets)
-        selected = result[:size]
-    del flat, places
-    run_pending(trace)  # whoever asked for its memory may want the values next
-    return selected
-
-
 class Selection(Array):
     """Stands for `full[selector]`, with the mask after `skipped` axes. Array's other fields are set on first use."""
 
-    __slots__ = ("_is_pending", "_original", "_view_of", "full", "is_by_columns", "selector", "skipped")
+    __slots__ = ("_is_pending", "_original", "_view_of", "full", "is_by_columns", "mask", "skipped")
 
     def __init__(
         self,
         values: Array,
-        mask: Array,
+        mask: Mask,
         view_of: tuple[Selection, Callable[[Any], Any]] | None = None,
         skipped: int = 0,
     ) -> None:
         self.tracer, self.dtype, self.is_scalar = values.tracer, values.dtype, False
-        self.full, self.selector, self.skipped = values, mask, skipped
+        self.full, self.mask, self.skipped = values, mask, skipped
         self._is_pending, self.is_by_columns = True, False
         self._original: tuple[ref[Storage], Node | None, Strided, Node | None] | None = None
         self._view_of = view_of  # another selection whose memory this shares, and how to view that
         if region := plain_region(self.tracer):
             region.put_off[id(self)] = self
+
+    @property
+    def selector(self) -> Any:
+        return self.mask.array
 
     @property
     def is_pending(self) -> bool:
@@ -105,35 +91,30 @@ class Selection(Array):
         if self._view_of:
             parent, view = self._view_of
             selected = view(parent.viewed(parent.layout))
-        elif region:
-            selected = region.in_rule(picked, region, self.full, self.selector, self.skipped)
-            selected = np.asfortranarray(selected) if self.is_by_columns else selected
+        elif region or self._is_worth_gathering():
+            selected = self.mask.pick(self._without_copy(), self.skipped)
+            with trace.within_rule():
+                selected = np.asfortranarray(selected) if self.is_by_columns else selected
         elif trace.differentiates:
             selected = self.full[(*[_ALL] * self.skipped, *positions_in(self.selector))]
-        elif (count := self._count_to_pack()) is not None:
-            selected = packed(self.full, self.selector, count)
         else:
             select = _boolean_indexing(self.skipped, self.is_by_columns)
             selected = trace.call(select, (self._without_copy(), self.selector), {})
         selected = selected if is_array(selected) else trace.arrays.adopt(selected, None, "selected")
         self.storage, self.layout, self.actual = selected.storage, selected.layout, selected.actual
         self.is_owner, self.is_writeable, self._is_pending = selected.is_owner, selected.is_writeable, False
-        del self.full, self.selector
+        del self.full, self.mask
         return getattr(self, name)
 
     def copied_from(self, array: Array) -> Selection:
         self._original = ref(array.storage), array.storage.node, array.layout, self.full.storage.node
         return self
 
-    def _count_to_pack(self) -> Any:
-        """Counts the selected elements, or gives None if NumPy is to select: it is quick on a nearly all-false mask."""
-        trace, full = self.tracer, self._without_copy()
-        is_plain = full.ndim == self.selector.ndim and full.dtype.kind != "c" and full.dtype.isnative
-        is_staged = trace.can_stop and not trace.arrays.has_specs
-        if not (is_plain and is_staged and hint(full.layout.size) >= _SMALLEST_PACKED):
-            return None
-        count = trace.number_from(self.selector.sum(), int)
-        return count if count * _SPARSEST_PACKED > full.size else None
+    def _is_worth_gathering(self) -> bool:
+        trace = self.tracer
+        is_staged = trace.can_stop and not (trace.arrays.has_specs or trace.differentiates)
+        is_large = self.mask.is_listed or hint(self.full.layout.size) >= SMALLEST_GATHERED
+        return is_staged and is_large and self.selector.ndim > 0 and self.dtype.isnative
 
     def _without_copy(self) -> Array:
         """Gives the values. They were copied in case either array is written; if neither was, no copy is ever made."""
@@ -148,20 +129,20 @@ class Selection(Array):
         return self.selector[(..., *[None] * (self.full.ndim - self.selector.ndim - self.skipped))]
 
     def has_mask(self, mask: Array, skipped: int) -> bool:
-        is_same = mask is self.selector or (
+        is_same = (mask is self.selector or mask_like(mask) is self.mask) or (
             mask.shape == self.selector.shape and read(copy_of(mask)) is read(self.selector)
         )
         return is_same and skipped == self.skipped
 
     def with_values(self, values: Array, view: Callable[[Any], Any] | None = None) -> Selection:
-        made = Selection(values, self.selector, view and (self, view), self.skipped)
+        made = Selection(values, self.mask, view and (self, view), self.skipped)
         made.is_by_columns = self.is_by_columns
         return made
 
     def indexed(self, index: Any) -> Selection:
         """Indexes it by a mask that was selected in the same way, or along the axes after the selected one."""
         if is_selection(index) and index.dtype == BOOL and index.ndim == 1 and not self.skipped:
-            return Selection(copy_of(self.full), self.selector & at_full_size(index, self.selector, 0, 1))
+            return Selection(copy_of(self.full), mask_like(self.selector & at_full_size(index, self.selector, 0, 1)))
         first, *rest = index if type(index) is tuple else (index,)
         lists = [entry for entry in rest if type(entry) is list or is_array(entry)]
         is_basic = not lists and all(entry is None or entry is ... or isinstance(entry, int | slice) for entry in rest)

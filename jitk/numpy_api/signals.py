@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..codegen.graph.sizes import rounded_up
+from ..codegen.graph.sizes import rounded_up, smaller
 from ..errors import Untraceable
 from ..trace.array import Weak
 from ..trace.trace import Trace
 from .operands import as_array, option, result_type, take_unchecked
 from .registry import rule
+
+_FIRST_BLOCKS = 16
 
 
 def _slide(signal: Any, taps: Any, mode: str) -> Any:
@@ -55,11 +57,15 @@ def _correlate(trace: Trace, a: Any, v: Any, mode: str = "valid") -> Any:
 
 
 def _count_before(table: Any, is_before: Any) -> Any:
-    """Gives how many leading entries of the table satisfy `is_before`, by a bisection without branches."""
-    start: Any = np.int64(0)
-    step = rounded_up(table.size) // 2
-    if step:  # the first probe leaves a power of two entries, at one end or the other
-        start = is_before(take_unchecked(table, start + step)) * (start + (table.size - step))
+    """Gives how many leading entries of the table satisfy `is_before`, by a bisection without branches.
+
+    Its first steps compare with evenly spaced entries instead, which all lanes share and which wait for nothing.
+    """
+    step = max(rounded_up(table.size) // (2 if table.tracer.region else _FIRST_BLOCKS), 1)
+    last, count = table.size - step, np.zeros((), table.dtype if table.dtype.char in "fd" else np.int32)[()]
+    for place in range(step, table.size if type(table.size) is int else rounded_up(table.size), step):
+        count = count + is_before(table[smaller(place, last)])
+    start = np.minimum(count.astype(np.int32) * np.int64(step), last)
     while step := step // 2:
         start = start + is_before(take_unchecked(table, start + step)) * np.int64(step)
     return start + is_before(take_unchecked(table, start))
@@ -72,22 +78,19 @@ def _searchsorted(trace: Trace, a: Any, v: Any, side: str = "left", sorter: None
     if sorter is not None or dtype.kind == "c":
         raise Untraceable("jitk compiles it for a real array that is sorted already", "sort the array first")
     table, keys = table.astype(dtype, copy=False), keys.astype(dtype, order="C", copy=False)
-    if not option({"left": False, "right": True}, side):
-        return _count_before(table, lambda entry: _precedes(entry, keys))
-    # Each step waits for the last, so NaN, which comes after all, is dealt with once.
-    count = _count_before(table, lambda entry: entry <= keys)
-    return np.maximum(count, (keys != keys) * np.int64(table.size)) if dtype.kind == "f" else count
+    is_right = option({"left": False, "right": True}, side)
+    count = _count_before(table, lambda entry: entry <= keys if is_right else entry < keys)
+    if dtype.kind != "f":
+        return count
+    # Each step waits for the last, so NaN, which comes after all numbers, is dealt with once.
+    place_of_nan = np.int64(0) + table.size if is_right else _count_before(table, lambda entry: entry == entry)
+    return np.maximum(count, (keys != keys) * place_of_nan)
 
 
 def _keys(trace: Trace, value: Any) -> Any:
     """Gives what is looked up as an array. A Python number has its full precision here, whatever the table's is."""
     keys = as_array(trace, value)
     return keys.viewed(keys.layout) if type(keys) is Weak else keys
-
-
-def _precedes(a: Any, b: Any) -> Any:
-    """Says where `a` comes before `b` in the order of `np.sort`, in which NaN comes last."""
-    return (a < b) | ((b != b) & (a == a)) if a.dtype.kind == "f" else a < b
 
 
 @rule("interp")

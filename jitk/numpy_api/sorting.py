@@ -23,11 +23,12 @@ from ..trace.trace import Trace
 from .operands import as_array, as_axis, assign, copy_of, is_array
 from .order import copy_order, inverse
 from .ranking import ranked
-from .registry import left_to_numpy, rule
+from .registry import SHARED_BY_ROWS, left_to_numpy, rule
 
 # NumPy's own sort is quicker than a TopK of more than this share of a row, unless that is very few.
 _LARGEST_SHARE = 16
 _ALWAYS_FEW = 16
+_LONG, _LONG_RUN = range(1 << 12, 1 << 31), 8
 
 
 class _Part(NamedTuple):
@@ -138,7 +139,7 @@ class Sorted(Array):
             sorting.add(np.take_along_axis(source, positions, axis).copy(), 0)  # type: ignore[arg-type]
         else:
             stable = _left_to_numpy(np.argsort if sorting.gives_positions else np.sort, kind="stable")
-            whole = trace.call(stable if sorting.parts else by_numpy, (source, axis), {})
+            whole = trace.call(stable if sorting.parts else by_numpy, (source,), {"axis": axis})
             if not is_array(whole):
                 trace.runner.used_numpy, whole = True, trace.arrays.adopt(whole, None, "sorted")
             sorting.add(whole, 0)
@@ -165,10 +166,29 @@ class _Request(NamedTuple):
 def _left_to_numpy(function: Any, *args: Any, **options: Any) -> Callable[[Any, int], Any]:
     """Gives the call under its own name but without its rule. Its axis counts from the end, to suit a batch too."""
 
+    is_stable = options.get("stable") or options.get("kind") in ("stable", "mergesort")
+
     def call(array: Any, axis: int) -> Any:
+        if function is np.argsort and is_stable and array.ndim == 1 and array.itemsize >= 4 and len(array) in _LONG:
+            return _stable_positions(array)
         return np.ascontiguousarray(function(array, *args, axis=axis, **options))
 
+    SHARED_BY_ROWS.add(call)
     return left_to_numpy(call, function.__name__)
+
+
+def _stable_positions(values: Any) -> Any:
+    """Gives a stable `argsort` by NumPy's vectorised sorts: one of the values, and one of their ties' positions."""
+    if np.count_nonzero(values[1:] < values[:-1]) * _LONG_RUN < len(values):
+        return np.argsort(values, kind="stable")  # it merges runs, and these are few
+    positions = np.argsort(values)
+    ordered = values[positions]
+    is_new = (ordered[1:] != ordered[:-1]) & (ordered[:-1] == ordered[:-1])  # the NaNs at the end are ties too
+    if not is_new.all():
+        positions[1:] |= np.cumsum(is_new) << 32
+        positions.sort()
+        positions &= (1 << 32) - 1
+    return positions
 
 
 def _put_off(trace: Trace, function: Any, a: Any, axis: Any, *args: Any, **options: Any) -> Any:

@@ -13,10 +13,10 @@ from ..trace.number import is_scalar
 from ..trace.trace import Trace
 from ..trace.values import parts
 from .checks import require_none
-from .operands import as_array, as_axes, as_axis, is_array, result_type, value_of, writable
+from .operands import as_array, as_axes, is_array, result_type, value_of, writable
 from .order import kept_order
 from .reductions import over_selection, shaped
-from .registry import left_to_numpy, rule
+from .registry import rule
 from .rehearsal import rehearse
 from .releases import is_at_least
 from .selection import is_selection
@@ -270,24 +270,3 @@ def _count_nonzero(trace: Trace, a: Any, axis: Any = None, *, keepdims: bool = F
     if axis is None and not keepdims and isinstance(np.count_nonzero(0), int):  # as it is before NumPy 2.3
         return Weak.of(count) if trace.region else int(count)
     return count
-
-
-def median_by_halves(array: Any, axis: Any) -> Any:
-    """Gives the median by one partition. NumPy's asks for several places, which keeps it from the vectorised one."""
-    rows = np.ravel(array) if axis is None else np.moveaxis(array, axis, -1)
-    half = rows.shape[-1] // 2
-    parted = np.partition(rows, half)
-    middle = parted[..., half]
-    median = middle + 0.0 if rows.shape[-1] % 2 else (parted[..., :half].max(-1) + middle + 0.0) / 2
-    return np.where(np.isnan(parted[..., half:].max(-1)), np.nan, median)[()]
-
-
-left_to_numpy(median_by_halves, "median")
-
-
-@rule("median", is_atomic=False)
-def _median(trace: Trace, a: Any, axis: Any = None) -> Any:
-    is_real = is_array(a) and a.dtype.isnative and a.dtype.char in "fd" and 0 < a.ndim <= (64 if axis is None else 2)
-    if not (is_real and trace.takes_regions and type(axis) in (int, type(None)) and a.size):
-        raise Untraceable("jitk does not compile it")
-    return trace.call(median_by_halves, (a, axis if axis is None else as_axis(axis, a.ndim)), {})

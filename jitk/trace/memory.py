@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import count
@@ -131,6 +131,7 @@ class Storage:
     is_private: bool = True  # the caller cannot see it
     is_shared: bool | None = None  # with another storage; None until that is known
     before_use: Callable[[], None] | None = None  # checks that its contents are not out of date
+    derived: dict[Hashable, Any] = field(default_factory=dict)  # what rules have worked out from its contents
 
     @property
     def size(self) -> int:

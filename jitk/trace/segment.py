@@ -68,6 +68,7 @@ class Segment:
         self.precedes_effects = (
             False  # the call could begin again at its first mark, and no effect comes before its run
         )
+        self.selectors: WeakValueDictionary[Node, Any] = WeakValueDictionary()  # the masks of pending selections
         self.has_begun_writing = False
         self.is_oversized = False  # it has an array that there is no memory for
         self._has_grown = False

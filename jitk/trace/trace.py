@@ -191,6 +191,11 @@ class Trace:
         """Says whether a replay could run what is pending here, and go on."""
         return self.takes_regions and self.script.is_replayable
 
+    @property
+    def can_stop_for_values(self) -> bool:
+        """Says whether it could also use what it finds there: there are values, and no transform must follow them."""
+        return self.can_stop and not (self.tape or self.arrays.has_specs)
+
     def can_restart(self) -> bool:
         return self.script.is_replayable and not (self.has_effect or self.capture.catches_everything)
 

@@ -76,6 +76,7 @@ NEEDED = {
     "linspace": lambda x: [x[0], 2, 4],
     "full_like .fill fill_diagonal tile repeat .repeat roll pad split array_split hsplit vsplit": lambda x: [x, 2],
     "partition argpartition .argpartition expand_dims rollaxis": lambda x: [x, 1],
+    "quantile percentile": lambda x: [x, 0.3],
     "dsplit": lambda x: [x[None], 2],
     "astype .astype can_cast": lambda x: [x, "f8"],
     "promote_types": lambda x: [x.dtype, "i8"],

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from oracle import assert_same, check, noise
+from reports import compare
 
 import jitk
 
@@ -66,3 +67,53 @@ def test_the_bits_do_not_depend_on_the_threads(monkeypatch):
         monkeypatch.setenv("JITK_NUM_THREADS", threads)
         found.add(jitk.jit(lambda x: np.histogram(x, 30, (-2, 2), weights=x)[0], strict=True)(noise(500_000)).tobytes())
     assert len(found) == 1
+
+
+@pytest.mark.parametrize(
+    ("ufunc", "dtype"), [(np.add, "f8"), (np.add, "f4"), (np.add, "u1"), (np.maximum, "i4"), (np.bitwise_xor, "i8")]
+)
+def test_threads_share_a_long_ufunc_at(ufunc, dtype):
+    def function(index, values):
+        totals = np.zeros(101, dtype)
+        ufunc.at(totals, index, values)
+        return totals
+
+    index, values = noise(200_003, dtype="i8"), noise(200_003, dtype="i2", seed=1).astype(dtype)
+    check(function, index, values)
+    assert any(kernel.is_threaded for kernel in jitk.jit(function).explain(index, values).kernels)
+    index[77] = 101
+    check(function, index, values)
+
+
+@pytest.mark.parametrize("setting", ["default", "raise"])
+@pytest.mark.parametrize("value", [1e308, np.inf, 1.0])
+def test_a_shared_add_at_warns_as_numpys_does(setting, value):
+    def function(index, values):
+        np.add.at(totals := np.zeros(5), index, values)
+        return totals
+
+    compare(jitk.jit(function), setting, np.arange(100_000) % 5, np.full(100_000, value))
+
+
+def test_a_selection_is_counted_where_it_lies():
+    def function(x, w):
+        keep = w > -0.5
+        return np.bincount(x[keep], w[keep] > 1, 40), np.histogram(w[keep], 9, (0, 2), weights=(x * 1.0)[keep])[0]
+
+    jitted, x, w = jitk.jit(function, strict=True), np.arange(100_000) % 40, noise(100_000)
+    x[w < -0.5] = -1
+    assert_same(jitted(x, w), function(x, w))
+    assert not jitted.explain(x, w).numpy
+    for args in [(x * 2, w), (x, w - 100), (x, w)]:  # more bins than the least, and nothing to count
+        assert_same(jitted(*args), function(*args))
+
+
+def test_labels_that_change_between_two_counts():
+    def function(x, step):
+        first = np.bincount(x)
+        x += step
+        return first, np.bincount(x)
+
+    jitted = jitk.jit(function)
+    for step in (0, 0, 3, 0):
+        assert_same(jitted(np.arange(50_000) % 7, step), function(np.arange(50_000) % 7, step))

@@ -86,3 +86,42 @@ def test_an_infinity_warns_and_a_nan_does_not(setting, value):
 def test_bad_arguments_raise_numpys_error(call):
     with pytest.raises(ValueError if "axis" not in call else IndexError):
         jitk.jit(lambda x: np.fft.fft(x, **call))(noise(64, 64))
+
+
+def stepped(psi, steps):
+    for _ in range(steps):
+        psi = np.fft.ifft(np.exp(1j * psi.real) * np.fft.fft(psi, norm="ortho"), norm="ortho")
+    return psi
+
+
+def smoothed(u, steps):
+    for _ in range(steps):
+        u = np.fft.irfft2(np.fft.rfft2(u) * 0.9, u.shape) + 1
+    return u
+
+
+@pytest.mark.parametrize(("function", "x"), [(stepped, noise(256, dtype="c16") / 9), (smoothed, noise(24, 128))])
+def test_a_loop_starts_its_transforms_as_kernels(function, x):
+    jitted = jitk.jit(function, strict=True)
+    for steps in (50, 51, 0):
+        assert error_of(jitted(x, steps), function(x, steps)) < 1e-11
+    assert jitted.stats.traces == 1 and "fma(" in jitted.explain(x, 50).stage("simplified")
+
+
+@pytest.mark.parametrize("setting", ["default", "raise"])
+def test_a_transform_in_a_loop_warns(setting):
+    def function(x, steps):
+        for _ in range(steps):
+            x = np.fft.fft(x)
+        return np.isfinite(x).any()
+
+    x = np.zeros(64, complex)
+    x[5:7] = np.inf
+    compare(jitk.jit(function), setting, x, 50)
+
+
+@pytest.mark.parametrize("shape", [(259, 256), (256, 259)])
+def test_numpy_takes_only_the_axis_that_has_no_kernels(shape):
+    jitted, x = jitk.jit(lambda x: np.fft.fft2(x), strict=True), noise(*shape, dtype="c16")
+    assert max(error_of(jitted(x), np.fft.fft2(x)) for _ in range(2)) < 1e-15
+    assert [step.name for step in jitted.explain(x).numpy] == ["numpy.fft.fft"] and jitted.stats.traces == 1

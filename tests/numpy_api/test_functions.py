@@ -182,9 +182,8 @@ def test_every_rule_is_tested_here():
     with open(__file__, encoding="utf-8") as file:
         text = file.read()
     untested = {rule.name for rule in RULES.values() if rule.name.rpartition(".")[2] not in text}
-    untested = {
-        name for name in untested if not name.startswith(("fft.", "histogram2d"))
-    }  # they have files of their own
+    in_other_files = ("fft.", "histogram2d", "flatnonzero", "quantile", "percentile")
+    untested = {name for name in untested if not name.startswith(in_other_files)}
     assert untested <= {"unstack", "cumulative_sum", "cumulative_prod", "top_k"}  # newer than NumPy 2.0
 
 

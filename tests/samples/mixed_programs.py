@@ -74,7 +74,7 @@ class MixedProgram(Program):
         self._run(self._filled(_CALLBACKS))
 
     def allowed_calls(self):
-        return mock.patch("jitk.numpy_api.selection._SMALLEST_PACKED", 4) if self.is_cut_fine else nullcontext()
+        return mock.patch("jitk.numpy_api.selection.SMALLEST_GATHERED", 4) if self.is_cut_fine else nullcontext()
 
     def check(self):
         """The middle calls have other data, so that guards on what NumPy returns fail halfway through a replay."""

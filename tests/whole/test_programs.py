@@ -6,6 +6,7 @@ from container_programs import ContainerProgram
 from derivative_programs import DifferentiatedLoops, DifferentiatedProgram, DifferentiatedSteps
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
+from irregular_programs import IrregularProgram
 from loop_programs import LoopProgram
 from mixed_programs import MixedProgram, SplitProgram
 from nest_programs import NestProgram
@@ -75,6 +76,11 @@ def test_random_programs_with_containers(batch, count):
 @pytest.mark.parametrize("batch", range(max(COUNT // BATCH // 4, 1)))
 def test_random_programs_with_objects(batch, count):
     check_series(ObjectProgram, f"objects {batch}", count=count, usable=count // 2)
+
+
+@pytest.mark.parametrize("batch", range(max(COUNT // BATCH // 4, 1)))
+def test_random_programs_that_select_and_count(batch, count):
+    check_series(IrregularProgram, f"irregular {batch}", count=count // 3, usable=count // 6)
 
 
 @pytest.mark.parametrize("batch", range(max(COUNT // BATCH // 4, 1)))

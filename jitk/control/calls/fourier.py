@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import operator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ...errors import Untraceable
 from ...lib import ranges
-from ...numpy_api.fourier import steps_of
+from ...numpy_api.fourier import along_one_axis, steps_of
 from ...numpy_api.native import run_inner_loop
 from ...numpy_api.operands import as_array
 from ...numpy_api.order import miniature
@@ -36,6 +38,9 @@ def _transform(
     array = array_of(tracer, a, "biuf" if name == "rfft" else "biufc")
     expect(out is None and (norm is None or (type(norm) is str and norm in ("backward", "ortho", "forward"))))
     expect(array.ndim and array.layout.size and array.dtype.char not in "egG")
+    with suppress(Untraceable):
+        if not is_run_time(n) and type(axis) is int:
+            return region.in_rule(along_one_axis, original, region.trace, array, n, axis, norm)
     rows = np.moveaxis(array, axis := axis_of(axis, array.ndim), -1)
     length = rows.layout.shape[-1]
     count = (2 * length - 2 if name == "irfft" else length) if n is None else size_of(region, number_of(n, "iu"))
