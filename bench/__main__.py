@@ -5,6 +5,7 @@ from collections.abc import Callable
 from .measurements import (
     accuracy,
     calls_back,
+    cliffs,
     gpu,
     limits,
     loops,
@@ -16,6 +17,7 @@ from .measurements import (
     sizes,
     speed,
     symbolic,
+    transforms,
 )
 from .programs.algorithms import ALGORITHMS
 from .programs.catalogue import GROUPS, PROGRAMS
@@ -59,6 +61,8 @@ SECTIONS: dict[str, Callable[[], object]] = {
     "generation": ragged.generation,
     "many-shapes": ragged.memory,
     "sizes": sizes.report,
+    "cliffs": cliffs.report,
+    "transforms": transforms.report,
     "cores": scaling.report,
     "limits": limits.report,
     "accuracy": accuracy.report,
