@@ -64,7 +64,8 @@ def find_product(kernel: Kernel, machine: Machine, dtypes: Collection[DType]) ->
     if len(longest) < 2 or total.axes[0] in longest.values():
         return None
     # Columns are the axis along which the result lies in memory.
-    (left, row), (right, column) = sorted(longest.items(), key=lambda entry: -abs(stores[-1].stride(entry[1])))
+    result = next((store for store in reversed(stores) if not store.fold), stores[-1])  # and not a check's cell
+    (left, row), (right, column) = sorted(longest.items(), key=lambda entry: -abs(result.stride(entry[1])))
     rows, columns, terms = (kernel.extents[axis] for axis in (row, column, *total.axes))
     if total.dtype not in dtypes or not is_blocked_product(FLOAT32, rows, terms, columns):
         return None

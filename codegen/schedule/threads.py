@@ -69,6 +69,8 @@ def _grains(kernel: Kernel, schedule: Schedule, pieces: int, threads: int) -> di
     grains, made = dict[int, int](), 1
     while counts and (not grains or hint(made) < min(hint(pieces), 2 * threads)):
         axis = max(counts, key=lambda axis: smaller(counts[axis], pieces, 16 * threads))
+        if kernel.ragged and kernel.ragged.chunks in counts:  # narrow pieces would each go down all the rows
+            axis = kernel.ragged.chunks
         count = counts.pop(axis)
         steps = -(-count // -(-pieces // made))
         grains[axis], made = step_of(schedule, axis) * steps, made * -(-count // steps)

@@ -139,3 +139,24 @@ def test_columns_are_folded_in_bands(shape):
         return a.sum(0), a.max(0), (a > 90).any(0), a[:, 0] @ a
 
     check(function, noise(*shape, dtype="i4").astype("f8"), np.ones(shape[1]))
+
+
+def test_a_checked_gather_beside_a_product():
+    def function(a, b, table, i):
+        return a @ b + table[i], np.maximum(a @ b, table[i[0]])
+
+    a, b = noise(150, 700, dtype="i2") * 1.0, noise(700, 130, dtype="i2") * 1.0
+    for index in (5, 100):
+        i = noise(150, 130, dtype="i8")
+        i[-1, -1] = index
+        check(function, a, b, np.arange(100.0), i)
+
+
+@pytest.mark.parametrize("dtype", ["i4", "i8"])
+def test_columns_are_gathered_from_an_array_that_is_laid_out_in_planes(dtype):
+    def function(f, order):
+        f = f.copy()
+        f[..., 0], f[..., 1], f[..., 2], f[..., 3], f[..., 4] = 0, 1, 2, 3, 4
+        return f[:, :, order] + 1
+
+    check(function, noise(100, 200, 9, dtype="i2") * 1.0, np.arange(9, dtype=dtype)[::-1])
