@@ -100,6 +100,17 @@ def against_size(points: Sequence[tuple[str, int, float, float]]) -> Any:
     return figure
 
 
+def near_powers_of_two(points: Sequence[tuple[str, int, float]]) -> Any:
+    figure, axes = plt.subplots(figsize=(9, 3.8), dpi=90, layout="constrained")
+    for name in dict.fromkeys(point[0] for point in points):
+        sides, seconds = zip(*(point[1:] for point in points if point[0] == name), strict=True)
+        axes.semilogy(np.array(seconds) * 1e9, marker=".", label=name)
+    axes.set_xticks(range(len(sides)), map(str, sides), rotation=90)
+    axes.set(title="Squares of float32", xlabel="side", ylabel="ns for each element")
+    figure.legend(frameon=False, loc="outside right center")
+    return figure
+
+
 def against_limits(distances: Sequence[Distance]) -> Any:
     axes = _chart(
         [d.name for d in distances], "Distance from the machine's limits", "the floor's share of jitk's time (%)"

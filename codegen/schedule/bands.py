@@ -24,8 +24,9 @@ def banded_axis(kernel: Kernel, vector: Axes) -> int | None:
         return None
     (axis,) = axes
     stores = [position for position in kernel.positions(ops.STORE) if axis not in free[position]]
-    is_plain = all(values[values[at].args[0]].op is ops.REDUCE and vector <= free[at] for at in stores)
-    is_plain &= len({values[at].args for at in stores}) == len(stores) and not kernel.positions(ops.SCAN)
+    totals = [values[at].args[0] for at in stores]
+    is_plain = all(values[at].op is ops.REDUCE and free[at] >= set(kernel.axes) for at in totals)
+    is_plain &= len(set(totals)) == len(totals) and not kernel.positions(ops.SCAN)
     # What does not move with the rows could be the very array that the results replace.
     is_apart = kernel.ragged or all(axis in free[position] for position in kernel.positions(ops.LOAD))
     is_wide = kernel.size(vector) >= FEWEST_BANDED_COLUMNS and 2 * BAND_ROWS <= kernel.extents[axis] <= MOST_BANDED_ROWS

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..fuse.kernel import Axes, Kernel, Value
 from ..graph import ops
 from ..graph.dtypes import BOOL
-from ..graph.nodes import TINY_EXTENT
+from ..graph.nodes import TINY_EXTENT, is_tiny
 from ..graph.sizes import heuristic, larger
 from .axes import loop_order, memory_order
 from .target import Target
@@ -44,7 +44,9 @@ def choices(kernel: Kernel, target: Target, lanes: int = 0) -> list[Vectorisatio
     nests += [looped[position].union(kernel.values[position].axes) for position in kernel.positions(ops.REDUCE)]
     banned = {axis for value in kernel.values if value.op is ops.SCAN and target.name == "cpu" for axis in value.axes}
     banned |= {axis for value in kernel.values if value.is_ordered for axis in value.axes}
-    banned |= set(kernel.axes[:-1]) if kernel.in_order else set()
+    if kernel.in_order:  # a masked store of a few elements is slow, and the next row may have to wait for it
+        is_short = target.name == "cpu" and all(is_tiny(kernel.extents[axis]) for axis in kernel.axes[-1:])
+        banned |= set(kernel.axes if is_short else kernel.axes[:-1])
     banned |= {kernel.ragged.chunks} if kernel.ragged else set()
     allowed = [axis for axis in reversed(memory_order(kernel)) if axis not in banned]
 

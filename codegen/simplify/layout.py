@@ -100,7 +100,8 @@ class _Turner:
         if at and node.op is ops.GATHER and is_same(view.offset % width, 0) and _is_in_one_column(view, width):
             offsets, spread = viewed(other)
             rows, columns = (
-                graph.apply(op, graph.cast(offsets, INT64), graph.const(width, INT64)) for op in (ops.FLOOR_DIVIDE, ops.REMAINDER)
+                graph.apply(op, graph.cast(offsets, INT64), graph.const(width, INT64))
+                for op in (ops.FLOOR_DIVIDE, ops.REMAINDER)
             )
             moved = graph.apply(ops.ADD, rows, graph.apply(ops.MULTIPLY, columns, graph.number(planes.size // width)))
             return graph.gather(planes, at, graph.view(moved, spread))

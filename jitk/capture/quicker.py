@@ -39,7 +39,9 @@ def quicker(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], factor
     name, module = function.__name__, module_of(function)
     if module.startswith("numpy.random") and type(args[0]) is np.random.Generator:
         return _normal_draws(function, args[1:], kwargs)
-    is_linear_algebra = module.startswith("numpy.linalg") or (module, name) == ("numpy", "solve")
+    is_linear_algebra = name in _ON_STACKS and (
+        module.startswith("numpy.linalg") or (module, name) == ("numpy", "solve")
+    )
     if is_linear_algebra and args and type(args[0]) is np.ndarray and args[0].ndim == 2:
         function = (not kwargs and factors.sharing(function, args)) or function
         return partial(_sparing_threads, function) if args[0].size in _THREADED_IN_VAIN else function

@@ -125,3 +125,29 @@ def test_numpy_takes_only_the_axis_that_has_no_kernels(shape):
     jitted, x = jitk.jit(lambda x: np.fft.fft2(x), strict=True), noise(*shape, dtype="c16")
     assert max(error_of(jitted(x), np.fft.fft2(x)) for _ in range(2)) < 1e-15
     assert [step.name for step in jitted.explain(x).numpy] == ["numpy.fft.fft"] and jitted.stats.traces == 1
+
+
+def nested(x, depth):
+    def inner(z, depth):
+        return z if depth == 0 else np.fft.ifft(inner(np.fft.fft(z), depth - 1))
+
+    for _ in range(depth):
+        x = inner(x, depth)
+    return x
+
+
+def by_frames(x, count):
+    out = np.zeros((count, 64), complex)
+    for i in range(count):
+        frame = x[i : i + 64].copy()
+        frame[0] = 0
+        out[i] = np.fft.fft(frame) + np.fft.fft(x[i : i + 64])
+    return out
+
+
+@pytest.mark.parametrize("function", [nested, by_frames])
+def test_transforms_in_recursions_and_independent_iterations(function):
+    jitted, x = jitk.jit(function), noise(128, dtype="c16")
+    for count in (40, 41, 42):
+        assert error_of(jitted(x, count), function(x, count)) < 1e-11
+    assert not jitted.stats.numpy_calls

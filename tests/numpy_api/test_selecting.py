@@ -136,7 +136,7 @@ def test_conversions_of_64_bit_integers():
 def test_columns_are_folded_in_bands(shape):
     def function(a, u):
         u[:] = (a * u).sum(0)
-        return a.sum(0), a.max(0), (a > 90).any(0), a[:, 0] @ a
+        return a.sum(0), a.max(0), (a > 90).any(0), a[:, 0] @ a, np.full(len(u), a[:, 1].sum())
 
     check(function, noise(*shape, dtype="i4").astype("f8"), np.ones(shape[1]))
 

@@ -37,6 +37,8 @@ class Rejected(Exception):
 
 # With these limits, small arrays get the schedules of large ones.
 AS_IF_LARGE = {
+    "fuse.witnesses._FEWEST_WITNESSES": 2,
+    "schedule.bands.FEWEST_BANDED_COLUMNS": 2,
     "fuse.borders._SMALLEST_ARRAY": 2,
     "schedule.threads._SMALLEST_PIECE": 10,
     "schedule.threads._WORTH_THREADS": 50,
