@@ -13,6 +13,8 @@ import numpy as np
 from ..codegen.graph import ops
 from ..codegen.graph.nodes import Node
 from ..codegen.graph.sizes import Size
+from ..conditions.kinds import FLAGGED
+from ..conditions.settings import met_by
 from ..lib import iterators, tables
 from ..numpy_api.operands import is_array
 from ..numpy_api.sorting import Sorted, unless_put_off
@@ -121,7 +123,7 @@ class Operators(Variants):
             raise refuse("this operator on a range or a sorted array")
         function = _IN_PLACE.get(function, function) if kind_of(args[0]) else function
         if not any(map(is_run_time, args)):
-            return function(*args)
+            return self._on_constants(function, args)
         if any(arg is None for arg in args) and function not in (operator.eq, operator.ne):
             raise Exit
         if not all(map(kind_of, args)):
@@ -135,6 +137,15 @@ class Operators(Variants):
             sizes: list[Any] = [x.as_size if type(x) is Number and x.__class__ is int else None for x in args]
             args = tuple(self.region.integer(n) if type(n) is Size else x for x, n in zip(args, sizes, strict=True))
         return self.trace.call(function, args, {})
+
+    def _on_constants(self, function: Any, args: tuple[Any, ...]) -> Any:
+        """Works it out now. If that meets a condition, Python is to do it, since the loop may never get there."""
+        if any(type(arg) is Number for arg in args) or not any(isinstance(arg, np.generic) for arg in args):
+            return function(*args)
+        result, met = met_by(function, *args)
+        if any(kind & FLAGGED for _, kind in met) and self.trace.runner.marker.is_on and not self.trace.tape:
+            raise Exit
+        return result
 
     def _on_variants(self, function: Any, args: tuple[Any, ...]) -> Any:
         arrays, merged = [arg for arg in args if is_array(arg) and not arg.is_scalar], collapsed(args)

@@ -93,8 +93,8 @@ class Selection(Array):
             selected = view(parent.viewed(parent.layout))
         elif region or self._is_worth_gathering():
             selected = self.mask.pick(self._without_copy(), self.skipped)
-            with trace.within_rule():
-                selected = np.asfortranarray(selected) if self.is_by_columns else selected
+            if self.is_by_columns:
+                selected = copy_of(selected, order=tuple(range(selected.ndim))[::-1])
         elif trace.differentiates:
             selected = self.full[(*[_ALL] * self.skipped, *positions_in(self.selector))]
         else:

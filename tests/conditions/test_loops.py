@@ -143,3 +143,16 @@ def test_a_loop_that_python_begins_anew_warns_once():
         with warnings.catch_warnings(record=True, action="always") as caught, pytest.raises(ValueError, match="NaN"):
             jitted(a, b)
         assert len(caught) == 1
+
+
+@pytest.mark.parametrize("limit", [0.0, 2.0])
+def test_arithmetic_on_constants_warns_only_where_the_loop_gets_to_it(limit):
+    def function(x):
+        for i in range(len(x)):
+            if x[i] > limit:
+                x[i] = 0 - np.uint64(5)
+        return x
+
+    jitted = jitk.jit(function)
+    for _ in range(2):
+        compare(jitted, "default", np.ones(N))

@@ -30,7 +30,7 @@ def changed_values(x, table):
 
 
 def matrix(x, table):
-    return table.T[table.T < 0][::-1], table[table < 0][::-1], table.T[:, x > 0][::-1]
+    return table.T[table.T < 0][::-1], table[table < 0][::-1], table.T[:, x > 0][::-1], table[x > 0][:, [2, 0]]
 
 
 def shrinking(x, table):
