@@ -22,7 +22,7 @@ def converge(u: Any, tolerance: float) -> Any:
 
 def long_chain(x: Any, operations: int) -> Any:
     y = x
-    for step in [*range(operations // 2)]:  # a loop over a list is unrolled
+    for step in [*range(operations // 2)]:
         y = y * x + 1 / (step + 2)
     return y
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from ..backend.recording import labelled
 from ..codegen.graph.names import UNNAMED, assigned_at
-from ..codegen.graph.sizes import Size
+from ..codegen.graph.sizes import Size, hint
 from ..codegen.graph.sizes import mapped as mapped_sizes
 from ..conditions.settings import current_modes
 from ..numpy_api.operands import is_array
@@ -42,6 +42,7 @@ _MOST_RESULTS = 32
 # These only move elements. They are quick, so that the filter of warnings would show in their time.
 _ONLY_MOVE = {"getitem", "item", "tolist", "sort", "argsort", "nonzero", "flatnonzero", "argwhere", "searchsorted"}
 _SAVED_PER_ELEMENT = 0.005  # microseconds, by a quicker way
+_THREADED_ELEMENTS = 1 << 15  # a kernel on so many has the pool
 # The length of what these return depends on the data, so it is a symbol from the first call on.
 _SIZED_BY_DATA = """argwhere bincount compress delete extract flatnonzero getitem intersect1d nonzero repeat setdiff1d
     setxor1d union1d unique unique_all unique_counts unique_inverse unique_values where""".split()  # noqa: SIM905
@@ -121,6 +122,7 @@ class DirectCall:
         has_effect = self._has_effect()
         if has_effect:
             self._leave_to_python()
+        follows_kernels = any(hint(node.size) >= _THREADED_ELEMENTS for node in trace.graph.nodes)
         run_pending(trace)
         if not self._can_repeat():
             return REFUSED
@@ -132,7 +134,7 @@ class DirectCall:
         _, args, kwargs = self.call.mapped(self._real)
         if (result := self._result(args, kwargs)) is REFUSED:
             return REFUSED
-        function = quicker(self.function, args, kwargs, self.membrane.factors)
+        function = quicker(self.function, args, kwargs, self.membrane.factors, follows_kernels)
         if function is not self.function:
             trace.ledger.saved += _SAVED_PER_ELEMENT * np.size(result[0] if isinstance(result, tuple) else result)
         if self._is_pure and not _never_warns(self.function):

@@ -49,6 +49,8 @@ class SharedFactors:
         return partial(self._call, function, rows, self._calls[rows])
 
     def _call(self, function: Any, rows: int, number: int, matrix: Any, *sides: Any) -> Any:
+        if self._calls[rows] == 1:
+            return function(matrix, *sides)
         fits = _is_float_matrix(matrix, *sides) and all(len(x) == len(matrix) for x in sides)
         # The `solve` of derivatives has a quicker way with a triangle.
         is_triangle = (

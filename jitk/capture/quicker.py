@@ -34,7 +34,9 @@ _ON_STACKS = "cholesky det eigh eigvalsh inv pinv qr slogdet solve svd svdvals".
 _ON_ROWS = ("fft", "ifft", "rfft", "irfft")  # along an axis that can be named
 
 
-def quicker(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], factors: SharedFactors) -> Any:
+def quicker(
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], factors: SharedFactors, follows_kernels: bool
+) -> Any:
     """Gives what a replay calls in place of the function, on arguments of the same types and ranks as these."""
     name, module = function.__name__, module_of(function)
     if module.startswith("numpy.random") and type(args[0]) is np.random.Generator:
@@ -44,7 +46,9 @@ def quicker(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], factor
     )
     if is_linear_algebra and args and type(args[0]) is np.ndarray and args[0].ndim == 2:
         function = (not kwargs and factors.sharing(function, args)) or function
-        return partial(_sparing_threads, function) if args[0].size in _THREADED_IN_VAIN else function
+        return (
+            partial(_sparing_threads, function) if follows_kernels and args[0].size in _THREADED_IN_VAIN else function
+        )
     if type(function) is np.ufunc and not function.signature and vars(np).get(name) is not function:
         kind, core = "special" if _is_scipy_thread_safe() and len(args) == function.nin else "", 0
     elif module.startswith("numpy.linalg") and name in _ON_STACKS:

@@ -13,6 +13,8 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
+import numpy as np
+
 from ..codegen.flow.heap import HeapUse
 from ..codegen.flow.ir import Memory, Scope
 from ..codegen.graph.nodes import Node
@@ -31,6 +33,13 @@ from .layouts import ArrayKind, Class, Slot
 from .paths import Paths
 from .scalars import Variant, refuse
 from .strings import as_text, is_text
+
+_MOST_APPENDED = 64  # items with a statement each; the C compiler takes the square of their number
+
+
+def _are_plain_numbers(items: list[Any]) -> bool:
+    """Says whether they are all Python's floats, or all its ints within 64 bits."""
+    return all(type(x) is float for x in items) or all(type(x) is int and abs(x) < 2**63 for x in items)
 
 
 class _Own(NamedTuple):
@@ -122,6 +131,9 @@ class Heap:
     def new_list(self, site: Hashable, name: str, items: list[Any]) -> Listed:
         cls = self.class_at(site, lists.List, name)
         made = HeapList.new(self.region, cls, name) if cls.is_on_heap else LocalList(self.region, cls, name)
+        if len(items) > _MOST_APPENDED and _are_plain_numbers(items) and not self.region.is_in_routine:
+            self.call(lists.append_each, made, self.region.trace.arrays.constant(np.array(items)))
+            return made
         for item in items:
             made.append(item)
         return made

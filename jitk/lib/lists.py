@@ -20,6 +20,11 @@ def walk(items: Any) -> Iterator[Any]:
         yield items[position - 1]
 
 
+def append_each(items: Any, array: Any) -> None:
+    for at in range(len(array)):
+        items.append(array[at].item())
+
+
 def repeated(items: Any, count: Any) -> Any:
     made = []
     for _ in range(count):

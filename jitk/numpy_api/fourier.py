@@ -45,7 +45,7 @@ from .terms import Term
 from .warning_names import name_of_transform
 
 _FEWEST_ELEMENTS, _FEWEST_POINTS = 64, 8
-_FEWEST_IN_A_ROW, _FEWEST_SHARED = 64, 1 << 16
+_FEWEST_IN_A_ROW, _FEWEST_SHARED = 32, 1 << 16
 
 
 def _require(holds: Any, what: str) -> None:

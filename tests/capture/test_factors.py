@@ -66,7 +66,11 @@ def test_a_changed_matrix_is_factorised_anew():
 
 
 def test_a_singular_matrix_raises_and_the_threads_stay_as_they_were():
-    jitted, a, before = jitk.jit(likelihood, strict=True), noise(120, 120), threadpoolctl.threadpool_info()
+    jitted, a, before = (
+        jitk.jit(lambda a, b: likelihood(a * 2, b), strict=True),
+        noise(200, 200),
+        threadpoolctl.threadpool_info(),
+    )
     counted(jitted, a, a[0] + 1)
     a[:, 5] = 0
     with pytest.raises(np.linalg.LinAlgError):

@@ -54,6 +54,11 @@ def test_several_axes(name):
     assert_as_accurate_as_numpys(lambda x: getattr(np.fft, name)(x), x)
 
 
+@pytest.mark.parametrize("length", [64, 72, 90, 100])
+def test_the_shortest_real_transforms(length):
+    assert_as_accurate_as_numpys(lambda x: np.fft.rfft(x), noise(length))
+
+
 def test_a_convolution_is_one_program():
     def convolved(x):
         return np.fft.irfft(np.fft.rfft(x * 2) * np.fft.rfft(x[:100], len(x)), len(x)) + 1
