@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+THREADED_IN_VAIN = range(64**2, 256**2 + 1)  # the elements of a matrix, on which its threads save little
 _SMALLEST_PIVOT = 1e-12  # relative to the largest; below that, NumPy is to say whether the matrix is singular
 
 

@@ -17,7 +17,7 @@ from ..conditions.settings import heeds_special_errors
 from ..numpy_api.registry import SHARED_BY_ROWS
 from ..runtime import internals
 from ..runtime.build.processor import thread_count
-from ..runtime.lapack import on_one_thread
+from ..runtime.lapack import THREADED_IN_VAIN, on_one_thread
 from ..runtime.native.buffers import pooled_if_large
 from ..runtime.native.executor import Executor, executor
 from ..runtime.native.normals import FEWEST_NORMALS, normal_filler
@@ -29,7 +29,6 @@ _NORMALS = {"standard_normal": ("size",), "normal": ("loc", "scale", "size")}
 _ELEMENTS_IN_PART = {"special": 4096, "linalg": 8192, "rows": 32768}  # each takes about 100 microseconds
 _MOST_PARTS = 32
 _WIDEST_MATRIX = 64  # LAPACK has threads of its own for larger ones
-_THREADED_IN_VAIN = range(64**2, 256**2 + 1)  # the elements of one matrix
 _ON_STACKS = "cholesky det eigh eigvalsh inv pinv qr slogdet solve svd svdvals".split()  # noqa: SIM905
 _ON_ROWS = ("fft", "ifft", "rfft", "irfft")  # along an axis that can be named
 
@@ -46,9 +45,7 @@ def quicker(
     )
     if is_linear_algebra and args and type(args[0]) is np.ndarray and args[0].ndim == 2:
         function = (not kwargs and factors.sharing(function, args)) or function
-        return (
-            partial(_sparing_threads, function) if follows_kernels and args[0].size in _THREADED_IN_VAIN else function
-        )
+        return partial(_sparing_threads, function) if follows_kernels and args[0].size in THREADED_IN_VAIN else function
     if type(function) is np.ufunc and not function.signature and vars(np).get(name) is not function:
         kind, core = "special" if _is_scipy_thread_safe() and len(args) == function.nin else "", 0
     elif module.startswith("numpy.linalg") and name in _ON_STACKS:
@@ -68,7 +65,7 @@ def quicker(
 
 
 def _sparing_threads(function: Any, matrix: Any, /, *args: Any, **kwargs: Any) -> Any:
-    is_small = all(np.size(x) < _THREADED_IN_VAIN.stop for x in (matrix, *args))
+    is_small = all(np.size(x) < THREADED_IN_VAIN.stop for x in (matrix, *args))
     return on_one_thread(function, matrix, *args, **kwargs) if is_small else function(matrix, *args, **kwargs)
 
 

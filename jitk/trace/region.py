@@ -84,6 +84,7 @@ class Region(Segment, Values):
         self.ufunc_name = ""  # of a ufunc that is calling Python, and warns of what Python's floats meet
         self.has_read_elements = False  # at positions that change
         self.largest_array = 0  # the elements of the largest that it has worked on, at the present sizes
+        self.largest_for_lapack = 0  # the same among the arrays that it gives to LAPACK
         self.may_guess = can_guess(trace)  # that its checks hold
         self.owners: dict[Memory, Window] = {}  # the array that each of its own memories holds
         self.cut: Cut | None = None  # the one that would leave its statement to Python

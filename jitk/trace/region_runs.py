@@ -16,6 +16,7 @@ from ..codegen.flow.record import ENDING_WORD, EXIT_WORD, FIRST_ERROR, NO_ROOM, 
 from ..codegen.graph.sizes import Binding
 from ..replay.records import ARGS, KWARGS, MISS, Bind, Check, Computed, Constant, Display, Item, Run, Source, Test
 from ..runtime.cuda.device_arrays import DeviceArray
+from ..runtime.lapack import THREADED_IN_VAIN, on_one_thread
 from ..runtime.native.program import FIRST_CHECK
 from .events import CompiledLoop
 from .memory import Real
@@ -123,6 +124,8 @@ def run_region(
         needs_copies = not (trace.tape or (trace.can_restart() and not trace.is_transformed))
         private = [at for at, storage in written if storage.is_private and needs_copies]
         replayed, run = program.run, partial(_on_trial, program.run, private, False)
+    if launchers and region.largest_for_lapack in THREADED_IN_VAIN and not (supervision and supervision.callees):
+        replayed, run = partial(on_one_thread, replayed), partial(on_one_thread, run)
     outside: list[Source] = []
     if supervision:
         run, outside = _supervised(trace, region, supervision, run)

@@ -9,6 +9,7 @@ from oracle import assert_same, noise
 
 import jitk
 from jitk.capture import factors
+from jitk.trace import region_runs
 
 pytestmark = pytest.mark.skipif(not factors.can_factorise(), reason="this NumPy has another LAPACK than its wheels")
 
@@ -80,3 +81,21 @@ def test_a_singular_matrix_raises_and_the_threads_stay_as_they_were():
         for info in (before, threadpoolctl.threadpool_info())
     ]
     assert blas[0] == blas[1]
+
+
+def test_a_loop_of_kernels_and_small_solves_spares_the_threads():
+    def function(x, steps):
+        w = np.zeros(100)
+        for _ in range(steps):
+            w = np.linalg.solve((x.T * np.exp(-abs(x @ w))) @ x, x[0])
+        return w
+
+    x, before = noise(500, 100), threadpoolctl.threadpool_info()
+    with mock.patch.object(region_runs, "on_one_thread", wraps=region_runs.on_one_thread) as sparing:
+        jitted = jitk.jit(function, strict=True)
+        for steps in (40, 41):
+            assert_same(jitted(x, steps), function(x, steps), ulp=2**12, scale=1)
+    assert (sparing.call_count, jitted.stats.traces) == (2, 1)
+    assert [x for x in threadpoolctl.threadpool_info() if x["user_api"] == "blas"] == [
+        x for x in before if x["user_api"] == "blas"
+    ]

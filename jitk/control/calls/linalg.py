@@ -30,6 +30,7 @@ from ..scalars import is_run_time
 from .array_calls import array_of, expect, flag_of, laid_out_like, means_on_cpu, number_of, run
 
 _THREADED_BY_LAPACK = 10_000  # elements
+_ANY_SIZE = 2**62
 
 
 def _matrices(tracer: Tracer, value: Any, is_square: bool = False) -> Any:
@@ -60,6 +61,8 @@ def _lapack(
     obstacle = "" if lapack_takes_threads() else "this NumPy's LAPACK cannot run on several threads"
     if likely_size(operands[0].layout.shape[-2:]) >= _THREADED_BY_LAPACK:
         obstacle = "LAPACK has threads of its own for so large a matrix"
+    sizes = (_ANY_SIZE if is_changing(x.layout.shape) else hint(x.layout.size) for x in operands)
+    region.largest_for_lapack = max(region.largest_for_lapack, *sizes)
     overwrites = gufunc.__name__.startswith("qr_r_raw")
     return region.in_rule(run_inner_loop, region, gufunc, operands, dtypes, results, heeded, obstacle, overwrites)
 
