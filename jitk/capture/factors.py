@@ -25,7 +25,7 @@ class _Kept(NamedTuple):
 def _is_float_matrix(matrix: Any, *sides: Any) -> bool:
     if not all(type(x) is np.ndarray and x.dtype == np.float64 and x.size for x in (matrix, *sides)):
         return False
-    return matrix.shape == (len(matrix),) * 2 if matrix.ndim == 2 and all(x.ndim in (1, 2) for x in sides) else False
+    return matrix.ndim == 2 and matrix.shape[0] == matrix.shape[1] and all(x.ndim in (1, 2) for x in sides)
 
 
 def _is_equal(a: Any, b: Any) -> bool:

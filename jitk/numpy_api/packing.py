@@ -12,6 +12,7 @@ from ..codegen.graph.sizes import bounds, hint, is_same
 from ..codegen.graph.strided import Strided
 from ..errors import Untraceable
 from ..trace.array import Array
+from ..trace.memory import Storage
 from ..trace.region import Region
 from ..trace.trace import Trace
 from ..trace.values import new_array
@@ -100,11 +101,16 @@ class Mask:
             return values[(*[slice(None)] * skipped, *_along_axes(positions, self.array))]
 
 
+def _is_as_made(trace: Trace, storage: Storage) -> bool:
+    """Says whether nothing has written to it: no operation, no other view, and no code that the trace cannot see."""
+    is_watched = trace.takes_stages and trace.script.is_replayable and not trace.ledger.calls_back
+    return is_watched and storage.is_private and not (storage.is_written or trace.arrays.is_shared(storage))
+
+
 def _known_like(array: Array) -> Mask | None:
     """Gives the mask with these very elements, if a selection has one."""
     trace, storage = array.tracer, array.storage
-    is_unchanged = storage.is_private and not (storage.is_written or trace.region)
-    if is_unchanged and (listed := storage.derived.get((Mask, array.layout))):
+    if (listed := storage.derived.get((Mask, array.layout))) and _is_as_made(trace, storage):
         return listed  # type: ignore[no-any-return]
     copy = copy_of(array)
     mask: Mask | None = trace.segment.selectors.get(node := trace.segment.contents(copy.storage))

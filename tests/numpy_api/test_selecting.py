@@ -1,5 +1,8 @@
 """Selections, gathers, searches and ranks, on arrays so large that their quick ways apply."""
 
+import functools
+import io
+
 import numpy as np
 import pytest
 from oracle import assert_same, check, noise
@@ -58,6 +61,16 @@ def rewritten_in_a_loop(x, table):
 @pytest.mark.parametrize("function", [several, changed_mask, changed_values, matrix, shrinking, rewritten_in_a_loop])
 def test_selections_that_share_a_mask(function):
     check(function, noise(SIZE), noise(SIZE, 3, dtype="i4"), direct=True)
+
+
+def test_a_mask_that_foreign_code_has_changed_is_listed_anew():
+    def function(x):
+        keep = x > 0.3
+        first = x[keep][::-1]
+        io.BytesIO(bytes(1000)).readinto(keep)
+        return first, x[keep][::-1]
+
+    check(functools.partial(function), noise(SIZE), strict=False)  # a partial is not split
 
 
 def test_a_mask_is_listed_once():
