@@ -109,7 +109,8 @@ class Lowering:
         assert self.band
         values, store = self.values, self.kernel.values[position]
         fold, type = self.kernel.values[store.args[0]].folding, values.type_of(store.dtype)
-        is_first = Op("equal", values.mask, tuple(Op("splat", values.mask, (x,)) for x in (self.band[0], 0)))
+        is_later = minimum(self.band[0], 1)  # a mask of bytes could not hold the row's number
+        is_first = Op("equal", values.mask, tuple(Op("splat", values.mask, (x,)) for x in (is_later, 0)))
         nothing = values.constant(fold.identity(store.dtype), store.dtype)
         for point in scope.points(self.free[position]):
             earlier = values.select(is_first, type, nothing, values.stored_before(scope, store, point))

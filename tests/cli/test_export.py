@@ -258,3 +258,13 @@ def test_named_sizes_are_arguments(model, capsys):
     assert main(["export", "exported.py:stepped", "f32[n]", "-o", "."]) == 1
     assert "needs the value of a size" in capsys.readouterr().err
     assert main(["show", "exported.py:stepped", "f32[n]"]) == 2
+
+
+def test_bytes_are_folded_over_more_rows_than_a_byte_counts(model):
+    (model / "columns.py").write_text("def top(a):\n    return a.max(0)\n")
+    assert main(["export", "columns.py:top", "u8[n,m]", "-o", "out"]) == 0
+    source = """#include "out/top.h"
+        static uint8_t a[1000][10] = {{7}}, top[10];
+        int main(void) { return jitk_top(1000, 10, a[0], top) + top[0]; }"""
+    subprocess.run([*MACHINES["no flags"][0], "out/top.c", "-xc", "-", "-lm"], input=source.encode(), check=True)
+    assert subprocess.run(["./a.out"]).returncode == 7
