@@ -65,10 +65,8 @@ def can_factorise() -> bool:
 def factorised(matrix: Any) -> Factors | None:
     """Gives the factors of a square matrix of float64; None if it is nearly singular, or not finite."""
     size, factors = len(matrix), Factors(np.array(matrix, order="F"), np.empty(len(matrix), np.int64))
-    status, sizes = (
-        _call("dgetrf_", size, size, factors.triangles, size, factors.pivots),
-        abs(factors.triangles.diagonal()),
-    )
+    status = _call("dgetrf_", size, size, factors.triangles, size, factors.pivots)
+    sizes = abs(factors.triangles.diagonal())
     return factors if not status and float(sizes.min()) > _SMALLEST_PIVOT * float(sizes.max()) else None
 
 

@@ -118,11 +118,8 @@ class Lowering:
             scope.names[store.args[0], point] = values.let(scope, "v", type, total)
 
     def _in_bands(self, scope: Scope, folded: int, axes: list[int]) -> None:
-        (start, stop), inner, first = (
-            self.bounds(scope, folded),
-            Scope(scope.copies, scope),
-            self.values.fresh_name("band"),
-        )
+        start, stop = self.bounds(scope, folded)
+        inner, first = Scope(scope.copies, scope), self.values.fresh_name("band")
         scope.statements.append(Loop(first, start, stop, BAND_ROWS, inner.statements))
         self.band = first, self.values.let(inner, "stop", INDEX, minimum(stop, add(first, BAND_ROWS)))
         self.nest(inner, axes)

@@ -66,7 +66,7 @@ _OF_SORTED_ROWS = {function: _of_sorted_rows(function) for function in (np.quant
 
 @rule("quantile percentile", takes_function=True, is_atomic=False)
 def _quantile(function: Any, trace: Trace, a: Any, q: Any, axis: Any = None) -> Any:
-    """Has the threads sort many rows, after which NumPy's search among them takes next to no time."""
+    """Has the threads sort many rows, which makes NumPy's search among them several times as quick."""
     is_plain = trace.can_stop_for_values and _is_real(a) and type(axis) is int
     if not (is_plain and a.ndim == 2 and hint(a.layout.size) >= _FEWEST_SORTED):
         raise Untraceable("jitk does not compile it")
